@@ -1,0 +1,1 @@
+"""kubectl apply that keeps secret values out of metadata."""

@@ -1,0 +1,1 @@
+"""Everything that talks to the API server, and the configuration for it."""

@@ -1,0 +1,1 @@
+"""Files, URLs, kustomize and sops in; objects out."""

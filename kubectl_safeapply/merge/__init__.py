@@ -1,0 +1,1 @@
+"""Pure: the schema view, the three-way merge and field ownership."""

@@ -1,0 +1,153 @@
+"""Kubernetes objects as plain JSON: their identity, and paths to their fields."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+Json = Any
+Object = dict[str, Any]
+Path = tuple[str | int, ...]
+
+# Metadata that only the server sets. Exported manifests carry it.
+SERVER_METADATA = frozenset(
+    {
+        "creationTimestamp",
+        "deletionGracePeriodSeconds",
+        "deletionTimestamp",
+        "generation",
+        "managedFields",
+        "resourceVersion",
+        "selfLink",
+        "uid",
+    }
+)
+
+_PLAIN_KEY = re.compile(r"[\w-]+", re.ASCII)
+
+
+class ObjectRef(NamedTuple):
+    """An object's identity. It has no version, as every version shows the same object."""
+
+    group: str
+    kind: str
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, obj: Object) -> "ObjectRef":
+        meta = metadata(obj)
+        group = str(obj.get("apiVersion", "")).rpartition("/")[0]
+        return cls(group, obj.get("kind", ""), meta.get("namespace") or "", meta.get("name", ""))
+
+    @property
+    def group_kind(self) -> tuple[str, str]:
+        return self.group, self.kind
+
+    def __str__(self) -> str:
+        """As kubectl prints it: `deployment.apps/web`."""
+        return f"{self.kind.lower()}{'.' if self.group else ''}{self.group}/{self.name}"
+
+
+SECRET = ("", "Secret")
+CONFIG_MAP = ("", "ConfigMap")
+NAMESPACE = ("", "Namespace")
+CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
+
+
+def is_secret(obj: Object) -> bool:
+    return obj.get("kind") == "Secret" and obj.get("apiVersion") == "v1"
+
+
+def as_map(value: Json) -> Object:
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: Json) -> list[Json]:
+    return value if isinstance(value, list) else []
+
+
+def metadata(obj: Object) -> Object:
+    return as_map(obj.get("metadata"))
+
+
+def annotations(obj: Object) -> Object:
+    return as_map(metadata(obj).get("annotations"))
+
+
+def with_metadata(obj: Object, **fields: Json) -> Object:
+    return {**obj, "metadata": {**metadata(obj), **fields}}
+
+
+def without(mapping: Object, keys: Iterable[str]) -> Object:
+    kept = dict(mapping)
+    for key in keys:
+        kept.pop(key, None)
+    return kept
+
+
+def without_server_metadata(obj: Object) -> Object:
+    if "metadata" not in obj:
+        return obj
+    return {**obj, "metadata": without(metadata(obj), SERVER_METADATA)}
+
+
+def with_annotation(obj: Object, name: str, value: str | None) -> Object:
+    """A copy with the annotation set, or removed for None."""
+    changed = without(annotations(obj), [name]) | ({} if value is None else {name: value})
+    if changed:
+        return with_metadata(obj, annotations=changed)
+    return {**obj, "metadata": without(metadata(obj), ["annotations"])}
+
+
+def get_at(node: Json, path: Path) -> Json:
+    """The value at a path, or None."""
+    for step in path:
+        if isinstance(node, dict):
+            node = node.get(step)
+        elif isinstance(node, list) and isinstance(step, int) and step < len(node):
+            node = node[step]
+        else:
+            return None
+    return node
+
+
+def replace_at(node: Json, values: dict[Path, Json]) -> Json:
+    """A copy with values set at paths whose parents exist. It shares what it leaves alone."""
+    if () in values:
+        return values[()]
+    if not values:
+        return node
+    by_step: dict[Any, dict[Path, Json]] = {}
+    for path, value in values.items():
+        by_step.setdefault(path[0], {})[path[1:]] = value
+    copy = node.copy()
+    for step, below in by_step.items():
+        copy[step] = replace_at(get_at(node, (step,)), below)
+    return copy
+
+
+def children(node: Json) -> Iterable[tuple[Any, Json]]:
+    if isinstance(node, dict):
+        return node.items()
+    return enumerate(node) if isinstance(node, list) else ()
+
+
+def scalars(node: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
+    """Every scalar below a node, but for nulls."""
+    if isinstance(node, dict | list):
+        for step, child in children(node):
+            yield from scalars(child, (*path, step))
+    elif node is not None:
+        yield path, node
+
+
+def format_path(path: Path) -> str:
+    """`spec.containers[0].image`, or `data["tls.key"]` for a key that is not a plain word."""
+    return "".join(map(format_step, path)).removeprefix(".")
+
+
+def format_step(step: str | int) -> str:
+    if isinstance(step, str) and _PLAIN_KEY.fullmatch(step):
+        return f".{step}"
+    return f"[{json.dumps(step, ensure_ascii=False)}]"

@@ -1,0 +1,1 @@
+"""The verbs: objects and a client in, results out. Nothing here prints."""

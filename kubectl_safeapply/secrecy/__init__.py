@@ -1,0 +1,1 @@
+"""Pure: what is sensitive, masking, the record, the envelope and safe messages."""

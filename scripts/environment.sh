@@ -1,0 +1,14 @@
+# Sourced by the other scripts: makes the virtual environment, and puts it first on PATH.
+# PYTHON picks the interpreter; each version gets an environment of its own.
+root=$(cd "$(dirname "$0")/.." && pwd)
+python=${PYTHON:-python3}
+venv=$root/.venv-$("$python" -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+
+if ! cmp -s "$root/setup.cfg" "$venv/installed-setup.cfg"; then
+    echo "Installing the project and its tools into $venv" >&2
+    "$python" -m venv "$venv"
+    "$venv/bin/python" -m pip install --quiet --editable "$root[dev]" >&2
+    cp "$root/setup.cfg" "$venv/installed-setup.cfg"
+fi
+PATH=$venv/bin:$PATH
+export PATH

@@ -1,0 +1,36 @@
+import contextlib
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from control_plane import control_plane  # noqa: E402
+from harness.cluster import Cluster  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def plane():
+    with control_plane() as running:
+        yield running
+
+
+@pytest.fixture
+def cluster(plane, tmp_path):
+    """A namespace of its own on the shared control plane. It is scanned for canaries afterwards."""
+    cluster = Cluster(plane, tmp_path)
+    yield cluster
+    cluster.scan_for_canaries()
+
+
+@pytest.fixture
+def empty_cluster(tmp_path_factory):
+    """Starts whole control planes, for tests that need one to themselves."""
+    with contextlib.ExitStack() as stack:
+
+        def start(*flags):
+            running = stack.enter_context(control_plane(flags))
+            cluster = Cluster(running, tmp_path_factory.mktemp("cluster"))
+            stack.callback(cluster.scan_for_canaries)
+            return cluster
+
+        yield start

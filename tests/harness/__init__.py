@@ -1,0 +1,1 @@
+"""What the tests share: a real cluster, canaries and the scan for them."""

@@ -1,0 +1,71 @@
+"""Small manifests."""
+
+RECORD = "kubectl.kubernetes.io/last-applied-configuration"
+MARKER = "values removed by kubectl-safeapply; this record cannot be applied"
+
+
+def manifest(api_version, kind, name, *, namespace=None, labels=None, annotations=None, **fields):
+    optional = {"namespace": namespace, "labels": labels, "annotations": annotations}
+    metadata = {"name": name} | {key: value for key, value in optional.items() if value is not None}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+
+
+def secret(name="db", **fields):
+    return manifest("v1", "Secret", name, **fields)
+
+
+def config_map(name="settings", **fields):
+    return manifest("v1", "ConfigMap", name, **fields)
+
+
+def namespace(name, **fields):
+    return manifest("v1", "Namespace", name, **fields)
+
+
+def service(name="web", ports=({"port": 80},), spec=None, **fields):
+    return manifest("v1", "Service", name, spec={"ports": list(ports), **(spec or {})}, **fields)
+
+
+def pod_template(name, env=None, container=None, pod=None):
+    first = {"name": "app", "image": "app:1", **(container or {})}
+    if env is not None:
+        first["env"] = [{"name": key, "value": value} for key, value in env.items()]
+    return {"metadata": {"labels": {"app": name}}, "spec": {"containers": [first], **(pod or {})}}
+
+
+def deployment(
+    name="web", *, env=None, container=None, pod=None, spec=None, kind="Deployment", **fields
+):
+    template = pod_template(name, env, container, pod)
+    body = {"selector": {"matchLabels": {"app": name}}, "template": template, **(spec or {})}
+    return manifest("apps/v1", kind, name, spec=body, **fields)
+
+
+def job(name="migrate", *, env=None, container=None, **fields):
+    template = pod_template(name, env, container, {"restartPolicy": "Never"})
+    return manifest("batch/v1", "Job", name, spec={"template": template}, **fields)
+
+
+FREE_FORM = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+
+
+def crd(group, spec_schema=FREE_FORM, *, kind="Widget", status_subresource=True, **fields):
+    plural = f"{kind.lower()}s"
+    root = {"type": "object", "properties": {"spec": spec_schema, "status": FREE_FORM}}
+    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": root}}
+    if status_subresource:
+        version["subresources"] = {"status": {}}
+    spec = {
+        "group": group,
+        "scope": "Namespaced",
+        "names": {"kind": kind, "plural": plural},
+        "versions": [version],
+    }
+    name = f"{plural}.{group}"
+    return manifest(
+        "apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=spec, **fields
+    )
+
+
+def widget(group, name="w", **fields):
+    return manifest(f"{group}/v1", "Widget", name, **fields)
