@@ -1,0 +1,109 @@
+"""From flags and kubeconfig, or from an ApiClient, to a transport. No request is sent here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from kubectl_safeapply.cluster.config_document import Section, read_file
+from kubectl_safeapply.cluster.endpoint import Endpoint, parse_server
+from kubectl_safeapply.cluster.headers import impersonation
+from kubectl_safeapply.cluster.kubeconfig import Selection, select
+from kubectl_safeapply.cluster.kubeconfig_user import credential_source
+from kubectl_safeapply.cluster.options import ConnectionOptions
+from kubectl_safeapply.cluster.pod import Pod, surrounding_pod
+from kubectl_safeapply.cluster.proxy import parse_proxy, proxy_from_environment
+from kubectl_safeapply.cluster.tls import Trust
+from kubectl_safeapply.cluster.transport import Transport
+from kubectl_safeapply.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Connection:
+    transport: Transport
+    server: str  # its URL, without credentials
+    namespace: str = "default"  # for objects that name none
+    namespace_is_explicit: bool = False  # it came from the flag, so objects must agree with it
+
+
+def connect(
+    options: ConnectionOptions,
+    *,
+    pool_size: int = 16,
+    trace: Callable[[str], None] | None = None,
+) -> Connection:
+    selection, pod = select(options), surrounding_pod()
+    # As in kubectl, a pod's namespace holds even when a kubeconfig names the cluster.
+    namespace = selection.namespace or (pod and pod.namespace) or "default"
+    headers = impersonation(selection.user)
+    if not selection.cluster.text("server"):
+        selection = _in_cluster(selection, pod, options)
+    endpoint = _endpoint(selection.cluster)
+    transport = Transport(
+        endpoint,
+        credential_source(selection, endpoint, options),
+        headers=headers,
+        pool_size=pool_size,
+        timeout=options.request_timeout,
+        compress=not selection.cluster.flag("disable-compression"),
+        trace=trace,
+    )
+    return Connection(transport, endpoint.url, namespace, bool(options.namespace))
+
+
+def connect_api_client(api_client: Any, *, pool_size: int = 16) -> Connection:
+    """Reaches what a `kubernetes.client.ApiClient` reaches, over connections of our own."""
+    from kubectl_safeapply.cluster.api_client import transport_like
+
+    transport = transport_like(api_client, pool_size)
+    return Connection(transport, transport.server)
+
+
+def _in_cluster(selection: Selection, pod: Pod | None, options: ConnectionOptions) -> Selection:
+    if selection.cluster.folder:  # so it is an entry of a file
+        raise selection.cluster.error("server is missing")
+    if not pod:
+        raise ConfigError(
+            "no cluster is configured; set KUBECONFIG or pass --kubeconfig, and choose a context "
+            "with --context or `kubectl config use-context`"
+        )
+    if options.user or options.client_certificate or options.username:
+        raise ConfigError(
+            "no cluster is configured, and the pod's own is reached with a token; "
+            "pass --server to use other credentials"
+        )
+    cluster = {
+        "server": pod.server,
+        "certificate-authority": selection.cluster.path("certificate-authority")
+        or pod.authority_file,
+        "disable-compression": str(options.disable_compression),
+    }
+    user = {"tokenFile": pod.token_file, "token": options.token}
+    return replace(
+        selection,
+        cluster=Section(cluster, "the pod's cluster"),
+        user=Section(user, "the pod's service account"),
+    )
+
+
+def _endpoint(cluster: Section) -> Endpoint:
+    server = parse_server(cluster.text("server"), "the server's address")
+    if proxy_url := cluster.text("proxy-url"):
+        proxy = parse_proxy(proxy_url, f"{cluster.place}: proxy-url")
+        return Endpoint(server, _trust(cluster, server.scheme), proxy)
+    return Endpoint(server, _trust(cluster, server.scheme), proxy_from_environment(server))
+
+
+def _trust(cluster: Section, scheme: str) -> Trust:
+    if scheme == "http":
+        return Trust()
+    path, data = cluster.path("certificate-authority"), cluster.data("certificate-authority-data")
+    insecure = cluster.flag("insecure-skip-tls-verify")
+    if path and data:
+        raise cluster.error("both certificate-authority and its -data form are given; keep one")
+    if insecure and (path or data):
+        raise cluster.error("both a certificate authority and insecure-skip-tls-verify; keep one")
+    return Trust(
+        read_file(path, f"the certificate-authority of {cluster.place}") if path else data or None,
+        verify=not insecure,
+        server_name=cluster.text("tls-server-name") or None,
+    )

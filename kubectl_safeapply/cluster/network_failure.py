@@ -1,0 +1,75 @@
+"""What a failed attempt means: how to say it, and whether another could do better.
+
+A library's message can quote a URL with its password or what a peer sent, so none is passed on.
+"""
+
+import re
+import ssl
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from urllib3 import exceptions
+
+
+class Stage(Enum):
+    HOPELESS = auto()  # it would fail the same way again
+    NOT_SENT = auto()
+    TIMED_OUT = auto()
+    DROPPED = auto()
+
+
+@dataclass(frozen=True)
+class NetworkFailure:
+    stage: Stage
+    reason: str
+
+
+def diagnose(error: exceptions.HTTPError) -> NetworkFailure:
+    causes = list(_causes(error))
+    for cause in causes:
+        if isinstance(cause, ssl.SSLError) and (reason := _tls_refusal(cause)):
+            return NetworkFailure(Stage.HOPELESS, reason)
+        if type(cause) is OSError and (refusal := re.match(r"Tunnel.*?: (\d{3})", str(cause))):
+            advice = "; check its user name and password" if refusal[1] == "407" else ""
+            stage = Stage.NOT_SENT if refusal[1].startswith("5") else Stage.HOPELESS
+            return NetworkFailure(stage, f"the proxy answered {refusal[1]}{advice}")
+    # NewConnectionError is a ConnectTimeoutError, whatever its cause.
+    if any(isinstance(cause, exceptions.ConnectTimeoutError) for cause in causes):
+        return NetworkFailure(Stage.NOT_SENT, f"{_system_reason(causes)}; check host and port")
+    if any(isinstance(cause, (exceptions.TimeoutError, TimeoutError)) for cause in causes):
+        return NetworkFailure(Stage.TIMED_OUT, "it timed out; --request-timeout sets the limit")
+    return NetworkFailure(Stage.DROPPED, "the connection ended without a complete answer")
+
+
+def _tls_refusal(error: ssl.SSLError) -> str | None:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        problem = getattr(error, "verify_message", "it is for another host name").rstrip(".")
+        return (
+            f"its certificate is not trusted ({problem}); "
+            "check certificate-authority and tls-server-name"
+        )
+    reason = getattr(error, "reason", None) or ""
+    if reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+        return "it does not speak TLS; check the URL's scheme and port"
+    if "ALERT" in reason:
+        alert = reason.partition("ALERT_")[2].replace("_", " ").lower()
+        return f"it refused the TLS handshake ({alert}); check the client certificate"
+    return None
+
+
+def _system_reason(causes: list[BaseException]) -> str:
+    for cause in causes:
+        if isinstance(cause, OSError) and cause.strerror:
+            return cause.strerror.lower()
+    if any(isinstance(cause, TimeoutError) for cause in causes):
+        return "connecting timed out"
+    return "no connection was made"
+
+
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    """urllib3 wraps an error in its arguments, or chains it."""
+    yield error
+    wrapped = (arg for arg in error.args if isinstance(arg, BaseException))
+    if inner := next(wrapped, error.__cause__ or error.__context__):
+        yield from _causes(inner)

@@ -1,0 +1,28 @@
+"""kubectl's connection flags. The command line imports this at start-up, so keep it light."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class ConnectionOptions:
+    """Overrides for the kubeconfig. As in kubectl, an empty or false one overrides nothing."""
+
+    kubeconfig: str | None = None
+    context: str | None = None
+    cluster: str | None = None
+    user: str | None = None
+    namespace: str | None = None
+    server: str | None = field(default=None, repr=False)  # a URL can hold a password
+    token: str | None = field(default=None, repr=False)
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    as_user: str | None = None
+    as_groups: tuple[str, ...] = ()
+    as_uid: str | None = None
+    certificate_authority: str | None = None
+    client_certificate: str | None = None
+    client_key: str | None = None
+    tls_server_name: str | None = None
+    insecure_skip_tls_verify: bool | None = None
+    request_timeout: float | None = None  # seconds; None and 0 mean the transport's default
+    disable_compression: bool = False

@@ -1,0 +1,86 @@
+"""TLS contexts. A private key that comes as text goes to OpenSSL through a pipe, never a file."""
+
+import contextlib
+import os
+import ssl
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from kubectl_safeapply.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Trust:
+    """How to check the server."""
+
+    authorities: bytes | None = None  # PEM; None means the system's
+    verify: bool = True
+    server_name: str | None = None
+
+
+@dataclass(frozen=True)
+class KeyPair:
+    """A client certificate and its key, each as PEM bytes or as a file's path."""
+
+    certificate: bytes | str
+    key: bytes | str = field(repr=False)
+
+
+def tls_context(trust: Trust, key_pair: KeyPair | None) -> ssl.SSLContext:
+    # Not create_default_context: from Python 3.13 on, it refuses CAs that kubectl accepts.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    context.hostname_checks_common_name = False
+    if not trust.verify:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    elif trust.authorities is None:
+        context.load_default_certs()
+    else:
+        try:
+            context.load_verify_locations(cadata=trust.authorities.decode("ascii", "ignore"))
+        except (ssl.SSLError, ValueError):
+            raise ConfigError("the certificate authority is not a PEM certificate") from None
+    if key_pair:
+        _load_key_pair(context, key_pair)
+    return context
+
+
+def _load_key_pair(context: ssl.SSLContext, pair: KeyPair) -> None:
+    try:
+        with _as_path(pair.certificate) as certificate, _as_path(pair.key) as key:
+            context.load_cert_chain(certificate, key, password=_refuse_passphrase)
+    except ssl.SSLError as error:
+        if error.reason in ("KEY_VALUES_MISMATCH", "NO_CERTIFICATE_ASSIGNED"):
+            raise ConfigError("the client key does not belong to the client certificate") from None
+        cause = error.reason or "not PEM"
+        raise ConfigError(f"the client certificate or its key cannot be used: {cause}") from None
+    except OSError as error:
+        raise ConfigError(f"cannot read the client certificate or key: {error.strerror}") from None
+
+
+def _refuse_passphrase() -> NoReturn:
+    raise ConfigError("the client key has a passphrase, which kubectl does not support either")
+
+
+@contextlib.contextmanager
+def _as_path(source: bytes | str) -> Iterator[str]:
+    if isinstance(source, str):
+        yield source
+        return
+    if os.name == "nt":
+        raise ConfigError("on Windows, give client-certificate and client-key as files")
+    reading, writing = os.pipe()
+
+    def feed() -> None:
+        with contextlib.suppress(BrokenPipeError), open(writing, "wb") as pipe:
+            pipe.write(source)
+
+    # A long chain may not fit in the pipe's buffer.
+    threading.Thread(target=feed, daemon=True).start()
+    try:
+        yield f"/dev/fd/{reading}"
+    finally:
+        os.close(reading)
