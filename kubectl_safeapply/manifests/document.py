@@ -1,0 +1,33 @@
+"""What the YAML and JSON readers return."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from kubectl_safeapply.objects import Json, Path
+
+Warn = Callable[[str], None]
+
+
+class Document(NamedTuple):
+    value: Json
+    line: int
+
+
+class Lines(NamedTuple):
+    """Where a field starts, and the same for each key or item in it."""
+
+    line: int
+    below: dict[str | int, "Lines"]
+
+    def nearest(self, path: Path) -> int:
+        found = self
+        for step in path:
+            if step not in found.below:
+                break
+            found = found.below[step]
+        return found.line
+
+
+def repeated_key_warning(source: str, line: int) -> str:
+    # The key is not named: a mistyped value can be read as one.
+    return f"{source}:{line}: this key is already in its map; the last value wins"

@@ -1,0 +1,87 @@
+"""`-k`, through `kubectl kustomize`.
+
+kustomize's errors quote literals, patches and lines of env files. So we show none of its text:
+only our own words for a phrase that we know, a line number, and the name of a manifest file.
+"""
+
+import os
+import re
+
+from kubectl_safeapply.manifests import programs
+from kubectl_safeapply.manifests.document import Warn
+from kubectl_safeapply.manifests.refusal import Refusal, printable
+
+# The first phrase found decides, so the specific ones come first.
+_CAUSES = {
+    "is not in or below": "a file lies outside the kustomization's directory",
+    "cycle detected": "the kustomizations include each other",
+    "already registered id": "two resources have the same kind, name and namespace",
+    "behavior must be merge or replace": "a generator repeats a name; set its behavior",
+    "cannot merge or replace": "a generator's behavior needs an object that does not exist",
+    "invalid literal source": "a generator's literal is not KEY=VALUE",
+    "illegally repeats the key": "a generator has the same key twice",
+    "invalid utf8": "a generator's env file is not UTF-8",
+    "unknown field": "the kustomization file has an unknown field",
+    "cannot unmarshal": "a field has the wrong type",
+    "already defined": "a map has the same key twice",
+    "yaml: ": "invalid YAML",
+    "missing metadata.name": "a resource has no metadata.name",
+    "missing kind": "a resource has no kind",
+    "failed to find unique target": "a patch matches no resource, or more than one",
+    "no resource matches": "a patch matches no resource",
+    "unable to parse SM or JSON patch": "a patch is malformed",
+    "operation does not apply": "a JSON patch names a path that does not exist",
+    "--enable-helm": "Helm charts need `kubectl kustomize --enable-helm DIR`, piped to `-f -`",
+    "external plugins disabled": "plugins need `kubectl kustomize` with its flags, piped to `-f -`",
+    "unable to find one of": "a directory has no kustomization.yaml",
+    "multiple kustomization files": "a directory has more than one kustomization file",
+    "kustomization.yaml is empty": "the kustomization file is empty",
+    "git fetch": "a remote base can't be fetched",
+    "no such file or directory": "a file or directory that it names does not exist",
+}
+_LINE = re.compile(r"yaml: (?:unmarshal errors:\s+)?line (\d{1,6}):")
+_RESOURCE = re.compile(r"accumulating resources from '([\w./-]+\.(?:ya?ml|json))'")
+_DEPRECATED = re.compile(
+    r"^# Warning: '(bases|commonLabels|imageTags|patchesJson6902|patchesStrategicMerge|vars)' is",
+    re.MULTILINE,
+)
+
+
+def source_name(directory: str) -> str:
+    """Lines count in the output of this command, so it is the name of the source."""
+    return f"(kubectl kustomize {_shown(directory)})"
+
+
+def build(directory: str, warn: Warn) -> bytes:
+    shown = _shown(directory)
+    if not directory:
+        raise Refusal("-k", "the directory's name is empty; check for an unset variable")
+    if os.path.isfile(directory):
+        raise Refusal(shown, "is a file; give -k the directory that holds kustomization.yaml")
+    done = programs.run(["kubectl", "kustomize", "--", directory], shown, purpose="-k")
+    see_more = "run `kubectl kustomize` on it for the full text, which may quote secrets"
+    if done.code:
+        raise Refusal(shown, f"kustomize failed{_explain(done.complaint)}; {see_more}")
+    deprecated = _DEPRECATED.findall(done.complaint)
+    for field in dict.fromkeys(deprecated):
+        warn(f"{shown}: the kustomization field {field} is deprecated; run `kustomize edit fix`")
+    if len(done.complaint.strip().splitlines()) > len(deprecated):
+        warn(f"{shown}: kustomize gave a warning; {see_more}")
+    return done.output
+
+
+def _shown(directory: str) -> str:
+    if os.path.exists(directory):
+        return printable(directory)
+    from kubectl_safeapply.manifests import urls
+
+    if "://" in directory:
+        return urls.source_name(directory)
+    return printable(directory.partition("?")[0].rpartition("@")[2])
+
+
+def _explain(complaint: str) -> str:
+    cause = next((why for phrase, why in _CAUSES.items() if phrase in complaint), None)
+    place = _RESOURCE.findall(complaint)[-1:]
+    place += [f"line {line}" for line in _LINE.findall(complaint)[:1]]
+    return (f" at {', '.join(place)}" if place else "") + (f": {cause}" if cause else "")

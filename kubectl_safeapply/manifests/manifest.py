@@ -1,0 +1,178 @@
+"""A checked object that knows where it was written, and the way from documents to such objects."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+
+from kubectl_safeapply.manifests import limits, sops
+from kubectl_safeapply.manifests.json_reader import OUT_OF_RANGE, check_characters
+from kubectl_safeapply.manifests.refusal import BadNode, Refusal
+from kubectl_safeapply.manifests.scalars import go_number
+from kubectl_safeapply.objects import Json, Object, Path, as_list, metadata
+
+Locate = Callable[[Path], str]
+
+_LIST_FIELDS = frozenset({"apiVersion", "kind", "metadata", "items"})
+
+
+class Manifest:
+    """`body` is plain JSON that shares no map or list with any other place."""
+
+    __slots__ = ("_locate", "_prefix", "body")
+
+    def __init__(self, body: Object, locate: Locate, prefix: Path = ()) -> None:
+        self.body = body
+        self._locate = locate
+        self._prefix = prefix
+
+    def where(self, path: Path = ()) -> str:
+        """`db.yaml:7`: the line of a field's key, or else of its nearest parent's."""
+        return self._locate((*self._prefix, *path))
+
+
+def manifests_from_objects(objects: Iterable[Object]) -> list[Manifest]:
+    """Checked copies of objects that a Python caller built."""
+    if isinstance(objects, dict | str | bytes) or not isinstance(objects, Iterable):
+        raise Refusal("objects", "must be a list of objects; put a single one in a list")
+    manifests = []
+    for index, obj in enumerate(objects):
+        place = f"objects[{index}]"
+        try:
+            body = _json_copy(obj, 0)
+            check_characters(json.dumps(body, ensure_ascii=False))
+        except BadNode as error:
+            raise Refusal(place, str(error)) from None
+        for manifest in checked_manifests(body, _always(place)):
+            sops.refuse_encrypted(manifest.body, manifest.where)
+            manifests.append(manifest)
+    return manifests
+
+
+def checked_manifests(document: Json, locate: Locate) -> Iterator[Manifest]:
+    for path, body in _flatten(document, ()):
+        if not isinstance(body, dict):
+            raise Refusal(locate(path), _why_no_object(body))
+        manifest = Manifest(body, locate, path)
+        _check_identity(manifest)
+        yield manifest
+
+
+def exported_manifests(document: Json, locate: Locate) -> Iterator[Manifest]:
+    """Whatever has metadata. The parts of its identity that are missing become empty strings."""
+    roots: Iterable[tuple[Path, Json]] = [((), document)]
+    if isinstance(document, list):
+        roots = (((index,), item) for index, item in enumerate(document))
+    for root_path, root in roots:
+        for path, body in _flatten(root, root_path):
+            if isinstance(body, dict) and isinstance(meta := body.get("metadata"), dict):
+                for parent, key in (body, "apiVersion"), (body, "kind"), (meta, "name"):
+                    parent[key] = _as_text(parent.get(key))
+                if "namespace" in meta:
+                    meta["namespace"] = _as_text(meta["namespace"])
+                yield Manifest(body, locate, path)
+
+
+def _as_text(value: Json) -> str:
+    return "" if value is None or isinstance(value, dict | list) else str(value)
+
+
+def _flatten(node: Json, path: Path) -> Iterator[tuple[Path, Json]]:
+    if not _is_list_object(node):
+        yield path, node
+        return
+    item_kind = _as_text(node.get("kind")).removesuffix("List")
+    for index, item in enumerate(as_list(node.get("items"))):
+        # The server leaves the type out of the items of a typed list.
+        if item_kind and isinstance(item, dict) and not item.get("kind"):
+            item["kind"] = item_kind
+            item["apiVersion"] = item.get("apiVersion") or node.get("apiVersion")
+        yield from _flatten(item, (*path, "items", index))
+
+
+def _is_list_object(node: Json) -> bool:
+    """A custom resource may have a field `items`, or a kind such as `AllowList`."""
+    if not isinstance(node, dict):
+        return False
+    named_as_list = _as_text(node.get("kind")).endswith("List")
+    if isinstance(node.get("items"), list):
+        return named_as_list or not metadata(node).get("name")
+    # With any other field, such as a misspelt `items`, there may be objects that would be lost.
+    is_empty = node.get("items") is None and node.keys() <= _LIST_FIELDS
+    return named_as_list and is_empty and (node["kind"] == "List" or not metadata(node).get("name"))
+
+
+def _why_no_object(value: Json) -> str:
+    hint = "it must be a map with apiVersion, kind and metadata"
+    if isinstance(value, list):
+        hint = "separate objects with ---, or make them the items of a `kind: List`"
+    return f"this is {_type_name(value)}, not a Kubernetes object; {hint}"
+
+
+def _check_identity(manifest: Manifest) -> None:
+    body = manifest.body
+    _check_text(manifest, body, ("apiVersion",))
+    _check_text(manifest, body, ("kind",))
+    if body["kind"] == "List":
+        raise Refusal(manifest.where(("items",)), "a List must hold its objects as a list in items")
+    meta = body.get("metadata")
+    if meta is not None and not isinstance(meta, dict):
+        why = f"metadata is {_type_name(meta)}, but must be a map"
+        raise Refusal(manifest.where(("metadata",)), why)
+    meta = meta or {}
+    if meta.get("generateName") and not meta.get("name"):
+        raise Refusal(
+            manifest.where(("metadata", "generateName")),
+            "generateName can't be applied; set metadata.name, or use `kubectl create`",
+        )
+    for key in ("name", "namespace"):
+        if key == "namespace" and meta.get(key) in (None, ""):
+            continue
+        _check_text(manifest, meta, ("metadata", key))
+        if meta[key] in (".", "..") or "/" in meta[key] or "%" in meta[key]:
+            why = f"metadata.{key} may not be '.' or '..', nor contain '/' or '%'"
+            raise Refusal(manifest.where(("metadata", key)), why)
+
+
+def _check_text(manifest: Manifest, parent: Object, path: tuple[str, ...]) -> None:
+    value = parent.get(path[-1])
+    if value and isinstance(value, str):
+        return
+    if value is None or value == "":
+        why = "is not set; add it, or check its spelling and indentation"
+    else:
+        hint = "" if isinstance(value, dict | list) else "; put it in quotes"
+        why = f"is {_type_name(value)}, but must be a string{hint}"
+    raise Refusal(manifest.where(path), f"{'.'.join(path)} {why}")
+
+
+def _type_name(value: Json) -> str:
+    names = {dict: "a map", list: "a list", str: "text", bool: "a boolean", type(None): "empty"}
+    return names.get(type(value), "a number")
+
+
+def _always(place: str) -> Locate:
+    return lambda _path: place
+
+
+def _json_copy(node: object, depth: int) -> Json:
+    if node is None or isinstance(node, bool):
+        return node
+    if isinstance(node, str):
+        # Not str(node), which gives the name of an enum's member in place of its value.
+        return str.__str__(node)
+    if isinstance(node, int | float):
+        try:
+            return go_number(int(node) if isinstance(node, int) else node)
+        except OverflowError:
+            raise BadNode(f"holds infinity or NaN, or {OUT_OF_RANGE}") from None
+    if depth >= limits.MAX_DEPTH:
+        raise BadNode(limits.TOO_DEEP)
+    if isinstance(node, list | tuple):
+        return [_json_copy(item, depth + 1) for item in node]
+    if not isinstance(node, dict):
+        raise BadNode(
+            f"holds a value of type {type(node).__name__}, which is not JSON; "
+            "use dicts, lists, strings, numbers, booleans and None"
+        )
+    if not all(isinstance(key, str) for key in node):
+        raise BadNode("holds a key that is not a string")
+    return {str.__str__(key): _json_copy(value, depth + 1) for key, value in node.items()}

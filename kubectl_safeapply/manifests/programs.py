@@ -1,0 +1,28 @@
+"""Runs the programs that produce manifests. Their output stays in memory."""
+
+from typing import NamedTuple
+
+from kubectl_safeapply.manifests import limits
+from kubectl_safeapply.manifests.refusal import Refusal
+
+
+class Finished(NamedTuple):
+    code: int
+    output: bytes
+    # It can quote secrets, so it is matched against known phrases and never shown.
+    complaint: str
+
+
+def run(command: list[str], source: str, *, purpose: str, stdin: bytes = b"") -> Finished:
+    import subprocess
+
+    try:
+        done = subprocess.run(command, input=stdin, capture_output=True, check=False)
+    except FileNotFoundError:
+        why = f"{purpose} needs the program {command[0]}; install it on your PATH"
+        raise Refusal(source, why) from None
+    except OSError as error:
+        raise Refusal(source, f"could not run {command[0]}: {error.strerror}") from None
+    if len(done.stdout) > limits.MAX_BYTES:
+        raise Refusal(source, limits.TOO_LARGE)
+    return Finished(done.returncode, done.stdout, done.stderr.decode(errors="replace"))

@@ -1,0 +1,121 @@
+"""From the values of `-f` and `-k` to manifests."""
+
+import csv
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NoReturn
+
+from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.manifests import files, limits, sops
+from kubectl_safeapply.manifests.document import Warn
+from kubectl_safeapply.manifests.manifest import Manifest, checked_manifests, exported_manifests
+from kubectl_safeapply.manifests.parsed_file import ParsedFile, decode
+from kubectl_safeapply.manifests.refusal import Refusal, printable
+
+_Fetch = Callable[[], bytes | bytearray]
+
+
+def read_manifests(
+    filenames: Sequence[str],
+    *,
+    recursive: bool = False,
+    kustomization: str | None = None,
+    warn: Warn,
+) -> list[Manifest]:
+    """Every object of the input, in order. The first fault is an InputError."""
+    if kustomization is not None:
+        if filenames:
+            raise InputError("only one of -f or -k can be specified")
+        if recursive:
+            raise InputError("the -k flag can't be used with -f or -R")
+        from kubectl_safeapply.manifests import kustomize
+
+        source = kustomize.source_name(kustomization)
+        built = _parse(source, partial(kustomize.build, kustomization, warn), warn)
+        return list(_manifests(built, built))
+
+    manifests: list[Manifest] = []
+    for source, fetch in _sources(filenames, recursive, _raise):
+        written = clear = _parse(source, fetch, warn)
+        if sops.is_encrypted(written):
+            clear = _parse(f"{source} (decrypted)", partial(sops.decrypt, written), warn)
+        manifests += _manifests(clear, written)
+    return manifests
+
+
+def read_export(
+    filenames: Sequence[str],
+    *,
+    recursive: bool,
+    warn: Warn,
+    unreadable: Callable[[str, str], None],
+) -> Iterator[Manifest]:
+    """The objects of exports and backups, unchecked and undecrypted, one file at a time."""
+
+    def failed(refusal: Refusal) -> None:
+        unreadable(refusal.place, refusal.why)
+
+    for source, fetch in _sources(filenames, recursive, failed):
+        try:
+            file = _parse(source, fetch, warn)
+        except Refusal as refusal:
+            failed(refusal)
+            continue
+        for document in file.documents:
+            yield from exported_manifests(document.value, partial(file.where, document))
+
+
+def _raise(refusal: Refusal) -> NoReturn:
+    raise refusal from None
+
+
+def _sources(
+    filenames: Sequence[str], recursive: bool, failed: Callable[[Refusal], None]
+) -> Iterator[tuple[str, _Fetch]]:
+    names = [name for value in filenames for name in _split(value)]
+    if names.count("-") > 1:
+        raise InputError("standard input can be read only once; give `-f -` once")
+    for name in names:
+        if name == "-":
+            yield files.STDIN, files.read_stdin
+        elif name.startswith(("http://", "https://")):
+            from kubectl_safeapply.manifests import urls
+
+            yield urls.source_name(name), partial(urls.download, name)
+        else:
+            for path in files.find_files(name, recursive, failed):
+                yield printable(path), partial(files.read_file, path)
+
+
+def _split(value: str) -> list[str]:
+    """kubectl reads the value of -f as one line of CSV."""
+    if "\n" in value:
+        raise InputError("-f takes a name, not text of several lines; pipe manifests to `-f -`")
+    try:
+        names = next(csv.reader([value], strict=True))
+    except csv.Error:
+        raise InputError("the value of -f has a misplaced quote or line break") from None
+    if not names or not all(names):
+        raise InputError("-f has an empty file name; check for a stray comma or an unset variable")
+    return names
+
+
+def _parse(source: str, fetch: _Fetch, warn: Warn) -> ParsedFile:
+    try:
+        return ParsedFile(decode(fetch(), source), source, warn)
+    except MemoryError:
+        pass
+    # Out here the traceback has let go of what filled the memory.
+    raise Refusal(source, limits.OUT_OF_MEMORY)
+
+
+def _manifests(clear: ParsedFile, written: ParsedFile) -> Iterator[Manifest]:
+    """Places are those of the file as written, whose fields sops leaves where they are."""
+    if len(written.documents) != len(clear.documents):
+        written = clear
+    suspect = sops.may_hold_ciphertext(clear.text)
+    for document, original in zip(clear.documents, written.documents, strict=True):
+        for manifest in checked_manifests(document.value, partial(written.where, original)):
+            if suspect:
+                sops.refuse_encrypted(manifest.body, manifest.where)
+            yield manifest

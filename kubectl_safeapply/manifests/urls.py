@@ -1,0 +1,182 @@
+"""`-f URL`. It shares nothing with the cluster's connection, so no credential can cross over."""
+
+import ipaddress
+import os
+import ssl
+import threading
+from urllib.parse import SplitResult, unquote, urljoin, urlsplit
+
+import urllib3
+
+from kubectl_safeapply.manifests import limits
+from kubectl_safeapply.manifests.refusal import Refusal, printable
+
+SILENCE_SECONDS = 30.0
+TOTAL_SECONDS = 120.0
+MAX_REDIRECTS = 10
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_RETRIES = urllib3.Retry(
+    total=2,
+    other=0,
+    status_forcelist=(500, 502, 503, 504),
+    backoff_factor=0.25,
+    raise_on_status=False,
+    respect_retry_after_header=False,
+)
+_HINTS = {
+    401: "it needs credentials, so download the file and pipe it to `-f -`",
+    403: "check that the link is public and has not expired",
+    404: "check the address",
+    407: "check the credentials in HTTPS_PROXY or HTTP_PROXY",
+}
+
+
+def source_name(url: str) -> str:
+    """Without the user, the password and the query, which are where tokens go."""
+    scheme, _, rest = url.partition("://")
+    address = rest.partition("?")[0].partition("#")[0]
+    # A password with a bare /, ? or # ends the host early. Then no part is known to be safe.
+    host, _, path = address.partition("/")
+    if "@" in rest[len(host) :] and not _has_plain_host(url):
+        return f"{scheme}://..."
+    return printable(f"{scheme}://{host.rpartition('@')[2]}{'/' if path else ''}{path}")
+
+
+def _has_plain_host(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.port is not None or not parts.netloc.endswith(":")
+    except ValueError:
+        return False
+
+
+def download(url: str) -> bytearray:
+    source = source_name(url)
+    outcome: list[bytearray | Exception] = []
+
+    def fetch() -> None:
+        try:
+            outcome.append(_follow_redirects(url, source))
+        except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
+            outcome.append(Refusal(source, f"can't be downloaded: {_explain(error)}"))
+        except Exception as error:
+            outcome.append(error)
+
+    # Socket time-outs don't bound a server that trickles, nor a name lookup.
+    thread = threading.Thread(target=fetch, daemon=True)
+    thread.start()
+    thread.join(TOTAL_SECONDS)
+    if not outcome:
+        why = f"the download passed the limit of {TOTAL_SECONDS:g} seconds; save the file first"
+        raise Refusal(source, why)
+    if isinstance(outcome[0], Exception):
+        raise outcome[0]
+    return outcome[0]
+
+
+def _follow_redirects(url: str, source: str) -> bytearray:
+    for _ in range(MAX_REDIRECTS + 1):
+        parts = urlsplit(url)
+        if parts.scheme not in _DEFAULT_PORTS:
+            raise Refusal(source, "redirects to an address that is not http or https")
+        with _pool_for(parts) as pool:
+            response = pool.request(
+                "GET",
+                _without_credentials(parts),
+                headers=_basic_auth(parts, "Authorization"),
+                redirect=False,
+                retries=_RETRIES,
+                timeout=SILENCE_SECONDS,
+                preload_content=False,
+            )
+            with response:
+                location = response.get_redirect_location()
+                if not location:
+                    return _body(response, source)
+        # A relative address keeps the URL's own credentials. Any other drops them.
+        url = urljoin(url, location)
+    raise Refusal(source, f"redirects more than {MAX_REDIRECTS} times")
+
+
+def _body(response: urllib3.BaseHTTPResponse, source: str) -> bytearray:
+    if response.status != 200:
+        hint = _HINTS.get(response.status, "check the address, or try again later")
+        raise Refusal(source, f"the server answered {response.status}; {hint}")
+    if (response.length_remaining or 0) > limits.MAX_BYTES:
+        raise Refusal(source, limits.TOO_LARGE)
+    content = limits.join_within_limit(response.stream(limits.CHUNK_BYTES), source)
+    if content[:256].lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        raise Refusal(source, "is a web page, not a manifest; use the address of the raw file")
+    return content
+
+
+def _pool_for(target: SplitResult) -> urllib3.PoolManager:
+    proxy = proxy_for(target)
+    if proxy is None:
+        return urllib3.PoolManager()
+    headers = _basic_auth(proxy, "Proxy-Authorization")
+    return urllib3.ProxyManager(_without_credentials(proxy), proxy_headers=headers)
+
+
+def _without_credentials(parts: SplitResult) -> str:
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+
+def _basic_auth(parts: SplitResult, header: str) -> dict[str, str]:
+    if parts.username is None:
+        return {}
+    # Latin-1 carries each %-escaped byte through unchanged.
+    pair = unquote(f"{parts.username}:{parts.password or ''}".encode(), encoding="latin-1")
+    return {header: urllib3.make_headers(basic_auth=pair)["authorization"]}
+
+
+def proxy_for(target: SplitResult) -> SplitResult | None:
+    """Go's rules: upper case wins, loopback goes direct, and NO_PROXY takes domains and ranges."""
+    proxy = _variable(f"{target.scheme}_proxy")
+    host, port = target.hostname or "", target.port or _DEFAULT_PORTS[target.scheme]
+    entries = ["127.0.0.0/8", "::1", *_variable("no_proxy").lower().split(",")]
+    if not proxy or host == "localhost" or any(_covers(e.strip(), host, port) for e in entries):
+        return None
+    return urlsplit(proxy if "://" in proxy else f"http://{proxy}")
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name.upper()) or os.environ.get(name) or ""
+
+
+def _covers(entry: str, host: str, port: int) -> bool:
+    if entry == "*":
+        return True
+    if entry.startswith("[") or entry.count(":") == 1:
+        entry = entry.removesuffix(f":{port}").strip("[]")
+    try:
+        return ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False)
+    except ValueError:
+        domain = entry.removeprefix("*")
+    if domain.startswith("."):
+        return host.endswith(domain)
+    return bool(domain) and (host == domain or host.endswith(f".{domain}"))
+
+
+def _explain(error: Exception) -> str:
+    """urllib3's own messages hold the whole URL."""
+    problems = urllib3.exceptions
+    cause = (error.reason if isinstance(error, problems.MaxRetryError) else None) or error
+    if isinstance(cause, problems.ProxyError):
+        return "the proxy refused or is unreachable; check HTTPS_PROXY and HTTP_PROXY"
+    if isinstance(cause, problems.ProxySchemeUnknown):
+        return "the proxy must be an http or https one; download the file and pipe it to `-f -`"
+    if isinstance(cause, problems.SSLError):
+        if cause.args and isinstance(cause.args[0], ssl.SSLCertVerificationError):
+            return "the server's certificate is not trusted; name its authority in SSL_CERT_FILE"
+        return "the TLS connection failed; check that the server speaks https"
+    if isinstance(cause, problems.NameResolutionError):
+        return "the host name is unknown; check the address"
+    if isinstance(cause, problems.NewConnectionError):
+        return "the server is unreachable; check the address"
+    if isinstance(cause, problems.TimeoutError):
+        return f"the server was silent for {SILENCE_SECONDS:g} seconds"
+    if isinstance(cause, ValueError):
+        return "the address, or the proxy's, is malformed"
+    return "the connection broke before the file was complete; try again"

@@ -1,0 +1,214 @@
+"""kubectl's YAML dialect, built from libyaml's events.
+
+PyYAML's own loaders read another dialect, take five times as long, quote the file in their errors
+and recurse without a limit.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+from yaml import (
+    AliasEvent,
+    MappingEndEvent,
+    MappingStartEvent,
+    ScalarEvent,
+    SequenceEndEvent,
+    SequenceStartEvent,
+)
+from yaml._yaml import CParser
+
+from kubectl_safeapply.manifests import limits, scalars
+from kubectl_safeapply.manifests.aliases import Aliases, unshared
+from kubectl_safeapply.manifests.document import Document, Lines, Warn, repeated_key_warning
+from kubectl_safeapply.manifests.refusal import BadNode, Refusal
+from kubectl_safeapply.manifests.yaml_errors import explain
+from kubectl_safeapply.objects import Json, Object
+
+_HEADER = ("apiVersion", "kind", "metadata")
+
+
+def read_yaml(text: str, source: str, warn: Warn) -> list[Document]:
+    """The documents that are not empty."""
+    text = _as_one_stream(text)
+    try:
+        return list(_Reader(text, source, warn).documents())
+    except yaml.YAMLError as error:
+        refusal = explain(error, text, source)
+    except UnicodeDecodeError:
+        # From the %-escapes of a tag, which libyaml passes on unchecked.
+        refusal = Refusal(source, "a value starts with !, as a YAML tag does; put it in quotes")
+    # Raised out here, so that the parser's exception is not even its context.
+    raise refusal
+
+
+def _as_one_stream(text: str) -> str:
+    """kubectl cuts a file at `---` and parses the pieces. This lets libyaml see the same ones."""
+    text = text.replace("\n\ufeff", "\n").replace("\n---#", "\n--- #")
+    if text.startswith("---#"):
+        text = "--- " + text[3:]
+    return text if text.endswith("\n") else text + "\n"
+
+
+class _Reader:
+    def __init__(self, text: str, source: str, warn: Warn) -> None:
+        self._parser: Any = CParser(text)
+        self._source = source
+        self._warn = warn
+        self._aliases = Aliases(len(text))
+        # Manifests repeat themselves, so most scalars are resolved once and share one string.
+        self._keys: dict[str, str] = {}
+        self._values: dict[str, Json] = {}
+        self._empty_anchors: dict[str, Any] = {}
+
+    def documents(self) -> Iterator[Document]:
+        parser = self._parser
+        parser.get_event()
+        while isinstance(parser.get_event(), yaml.DocumentStartEvent):
+            first = parser.get_event()
+            value = self._node(first, 0)
+            parser.get_event()
+            for event in self._empty_anchors.values():
+                raise self._refusal(
+                    event,
+                    "a value that starts with & is read as an anchor and would be lost; "
+                    "put it in quotes",
+                )
+            if self._aliases.end_document():
+                value = unshared(value)
+            if value is not None:
+                yield Document(value, first.start_mark.line + 1)
+
+    def _node(self, event: Any, depth: int) -> Json:
+        kind = type(event)
+        if kind is MappingStartEvent or kind is SequenceStartEvent:
+            if depth >= limits.MAX_DEPTH:
+                raise self._refusal(event, limits.TOO_DEEP)
+            collection: Any = {} if kind is MappingStartEvent else []
+            if event.anchor:
+                self._aliases.begin(event.anchor, collection)
+            if kind is MappingStartEvent:
+                self._fill_map(collection, depth + 1)
+            else:
+                self._fill_list(collection, depth + 1)
+            if event.anchor:
+                self._aliases.finish(collection)
+            return collection
+        try:
+            if kind is AliasEvent:
+                self._empty_anchors.pop(event.anchor, None)
+                return self._aliases.follow(event.anchor, depth)
+            return self._scalar(event)
+        except BadNode as error:
+            raise self._refusal(event, str(error)) from None
+
+    def _scalar(self, event: Any) -> Json:
+        text = event.value
+        if event.tag:
+            value = scalars.tagged_value(event.tag, text)
+        elif event.style:
+            value = text
+        else:
+            value = self._values[text] = scalars.plain_value(text)
+        if event.anchor:
+            self._aliases.define(event.anchor, value)
+            if value is None and not text:
+                self._empty_anchors[event.anchor] = event
+        return value
+
+    def _fill_list(self, items: list[Json], depth: int) -> None:
+        next_event = self._parser.get_event
+        while type(event := next_event()) is not SequenceEndEvent:
+            items.append(self._node(event, depth))
+
+    def _fill_map(self, mapping: Object, depth: int) -> None:
+        """The hot loop: a scalar seen before is handled here, without a call."""
+        next_event, keys, values = self._parser.get_event, self._keys, self._values
+        # Keys that only `<<` has set. Overriding one is no repetition.
+        inherited: set[str] = set()
+        repeated: dict[str, Any] = {}
+        while type(event := next_event()) is not MappingEndEvent:
+            key = keys.get(event.value) if _is_bare(event) else None
+            if key is None and (key := self._key(event, depth)) is None:
+                inherited |= self._merge(mapping, next_event(), depth)
+                continue
+            if key in mapping:
+                if key in inherited:
+                    inherited.remove(key)
+                else:
+                    self._repeated(key, event, repeated, depth)
+            event = next_event()
+            if _is_bare(event) and event.value in values:
+                mapping[key] = values[event.value]
+            else:
+                mapping[key] = self._node(event, depth)
+        for event in repeated.values():
+            self._warn(repeated_key_warning(self._source, event.start_mark.line + 1))
+
+    def _key(self, event: Any, depth: int) -> str | None:
+        """None for the merge key."""
+        try:
+            if _is_bare(event):
+                if event.value == scalars.MERGE_KEY:
+                    return None
+                key = self._keys[event.value] = scalars.plain_key(event.value)
+                return key
+            if type(event) is ScalarEvent and event.tag == scalars.STANDARD_TAG + "merge":
+                return None
+            return scalars.key_text(self._node(event, depth))
+        except BadNode as error:
+            raise self._refusal(event, str(error)) from None
+
+    def _merge(self, mapping: Object, event: Any, depth: int) -> set[str]:
+        """For kubectl, `<<` overwrites the keys above it. Returns the keys that it adds."""
+        value = self._node(event, depth)
+        added: set[str] = set()
+        for other in reversed(value) if isinstance(value, list) else [value]:
+            if not isinstance(other, dict):
+                raise self._refusal(event, "<< must be followed by a map or a list of maps")
+            added.update(key for key in other if key not in mapping)
+            mapping.update(other)
+        return added
+
+    def _repeated(self, key: str, event: Any, repeated: dict[str, Any], depth: int) -> None:
+        repeated.setdefault(key, event)
+        # Charts do repeat a single key. Only a second object repeats both what and who it is.
+        if "metadata" in repeated and ("kind" in repeated or "apiVersion" in repeated):
+            separator = "a line with ---" if depth == 1 else "a dash"
+            raise self._refusal(
+                next(repeated[name] for name in repeated if name in _HEADER),
+                f"a second object starts here and would replace the first; put {separator} "
+                "before it",
+            )
+
+    def _refusal(self, event: Any, why: str) -> Refusal:
+        mark = event.start_mark
+        return Refusal(f"{self._source}:{mark.line + 1}:{mark.column + 1}", why)
+
+
+def _is_bare(event: Any) -> bool:
+    """Whether it is a scalar with no quotes, tag or anchor."""
+    return type(event) is ScalarEvent and not (event.style or event.tag or event.anchor)
+
+
+def yaml_lines(text: str) -> list[Lines]:
+    """The lines of the fields of each document, for a text that `read_yaml` has accepted."""
+    parser: Any = CParser(_as_one_stream(text))
+
+    def lines_of(event: Any, line: int) -> Lines:
+        below: dict[str | int, Lines] = {}
+        if type(event) is SequenceStartEvent:
+            while type(item := parser.get_event()) is not SequenceEndEvent:
+                below[len(below)] = lines_of(item, item.start_mark.line + 1)
+        elif type(event) is MappingStartEvent:
+            while type(key := parser.get_event()) is not MappingEndEvent:
+                field = lines_of(parser.get_event(), key.start_mark.line + 1)
+                if type(key) is ScalarEvent:
+                    below[scalars.plain_key(key.value) if _is_bare(key) else key.value] = field
+        return Lines(line, below)
+
+    documents = []
+    while event := parser.get_event():
+        if type(event) in (MappingStartEvent, SequenceStartEvent):
+            documents.append(lines_of(event, event.start_mark.line + 1))
+    return documents
