@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,13 +19,17 @@ class _Unquoted(str):
 
 
 class _Loader(yaml.CSafeLoader):
-    pass
+    def construct_unquoted(self, node: yaml.ScalarNode) -> _Unquoted:
+        return _Unquoted(self.construct_text(node))
+
+    def construct_text(self, node: yaml.ScalarNode) -> str:
+        return str(self.construct_scalar(node))
 
 
 for _tag in ("int", "float", "bool"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: _Unquoted(node.value))
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_unquoted)
 for _tag in ("timestamp", "value"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: str(node.value))
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_text)
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,8 @@ class Section:
 
     def path(self, key: str) -> str:
         name = self.text(key)
+        if "\0" in name:
+            raise self.error(f"{key} is not a file's name")
         return name and os.path.normpath(os.path.join(self.folder, name))
 
     def data(self, key: str) -> bytes:
@@ -106,8 +113,8 @@ def read_file(path: str, description: str) -> bytes:
         with open(path, "rb") as file:
             return file.read()
     except OSError as error:
-        # People paste a key or a token where its path belongs, so show a name only if it is one.
-        name = f" {path}" if os.path.lexists(path) else ""
+        # People paste a key or a token where its path belongs, so show only what is surely a name.
+        name = f" {path}" if os.path.lexists(path) or re.fullmatch(r".*\.[a-z]{3,5}", path) else ""
         raise ConfigError(f"cannot read {description}{name}: {error.strerror}") from None
 
 

@@ -71,13 +71,9 @@ def _in_cluster(selection: Selection, pod: Pod | None, options: ConnectionOption
             "no cluster is configured, and the pod's own is reached with a token; "
             "pass --server to use other credentials"
         )
-    cluster = {
-        "server": pod.server,
-        "certificate-authority": selection.cluster.path("certificate-authority")
-        or pod.authority_file,
-        "disable-compression": str(options.disable_compression),
-    }
-    user = {"tokenFile": pod.token_file, "token": options.token}
+    flags = selection.cluster.fields
+    cluster = {"server": pod.server, "certificate-authority": pod.authority_file} | flags
+    user = {"token": options.token} if options.token else {"tokenFile": pod.token_file}
     return replace(
         selection,
         cluster=Section(cluster, "the pod's cluster"),
@@ -87,15 +83,14 @@ def _in_cluster(selection: Selection, pod: Pod | None, options: ConnectionOption
 
 def _endpoint(cluster: Section) -> Endpoint:
     server = parse_server(cluster.text("server"), "the server's address")
-    if proxy_url := cluster.text("proxy-url"):
-        proxy = parse_proxy(proxy_url, f"{cluster.place}: proxy-url")
-        return Endpoint(server, _trust(cluster, server.scheme), proxy)
-    return Endpoint(server, _trust(cluster, server.scheme), proxy_from_environment(server))
+    url = cluster.text("proxy-url")
+    proxy = (
+        parse_proxy(url, f"{cluster.place}: proxy-url") if url else proxy_from_environment(server)
+    )
+    return Endpoint(server, _trust(cluster) if server.scheme == "https" else Trust(), proxy)
 
 
-def _trust(cluster: Section, scheme: str) -> Trust:
-    if scheme == "http":
-        return Trust()
+def _trust(cluster: Section) -> Trust:
     path, data = cluster.path("certificate-authority"), cluster.data("certificate-authority-data")
     insecure = cluster.flag("insecure-skip-tls-verify")
     if path and data:

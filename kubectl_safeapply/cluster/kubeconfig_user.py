@@ -31,7 +31,7 @@ def credential_source(
 
     if from_url:
         return fixed(from_url)
-    if token_file and not options.token:
+    if token_file:  # in kubectl it beats even --token
         description = f"the tokenFile of {user.place}"
         return token_file_source(token_file, description, fallback=token, key_pair=key_pair)
     if token:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from urllib3 import exceptions
+from urllib3.util.ssl_match_hostname import CertificateError
 
 
 class Stage(Enum):
@@ -28,7 +29,7 @@ class NetworkFailure:
 def diagnose(error: exceptions.HTTPError) -> NetworkFailure:
     causes = list(_causes(error))
     for cause in causes:
-        if isinstance(cause, ssl.SSLError) and (reason := _tls_refusal(cause)):
+        if reason := _tls_refusal(cause):
             return NetworkFailure(Stage.HOPELESS, reason)
         if type(cause) is OSError and (refusal := re.match(r"Tunnel.*?: (\d{3})", str(cause))):
             advice = "; check its user name and password" if refusal[1] == "407" else ""
@@ -42,14 +43,14 @@ def diagnose(error: exceptions.HTTPError) -> NetworkFailure:
     return NetworkFailure(Stage.DROPPED, "the connection ended without a complete answer")
 
 
-def _tls_refusal(error: ssl.SSLError) -> str | None:
-    if isinstance(error, ssl.SSLCertVerificationError):
+def _tls_refusal(error: BaseException) -> str | None:
+    if isinstance(error, (ssl.SSLCertVerificationError, CertificateError)):
         problem = getattr(error, "verify_message", "it is for another host name").rstrip(".")
         return (
             f"its certificate is not trusted ({problem}); "
             "check certificate-authority and tls-server-name"
         )
-    reason = getattr(error, "reason", None) or ""
+    reason = str(getattr(error, "reason", "")) if isinstance(error, ssl.SSLError) else ""
     if reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
         return "it does not speak TLS; check the URL's scheme and port"
     if "ALERT" in reason:

@@ -1,6 +1,7 @@
 """TLS contexts. A private key that comes as text goes to OpenSSL through a pipe, never a file."""
 
 import contextlib
+import errno
 import os
 import ssl
 import threading
@@ -58,6 +59,8 @@ def _load_key_pair(context: ssl.SSLContext, pair: KeyPair) -> None:
         cause = error.reason or "not PEM"
         raise ConfigError(f"the client certificate or its key cannot be used: {cause}") from None
     except OSError as error:
+        if error.errno == errno.ESPIPE:  # OpenSSL found no key, and tried to rewind the pipe
+            raise ConfigError("the client certificate or its key cannot be used: not PEM") from None
         raise ConfigError(f"cannot read the client certificate or key: {error.strerror}") from None
 
 

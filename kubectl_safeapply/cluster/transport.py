@@ -152,7 +152,7 @@ class Transport:
             if self._closed.is_set():
                 raise ClusterError(f"the connection to {self.server} has been closed")
             if key_pair not in self._pools:
-                self._pools = {key_pair: self._endpoint.open_pool(key_pair, self._pool_size)}
+                self._pools[key_pair] = self._endpoint.open_pool(key_pair, self._pool_size)
             return self._pools[key_pair]
 
     def _retries_after(self, failure: NetworkFailure) -> int:

@@ -1,8 +1,11 @@
 """URLs of servers and proxies. They can hold a password, so errors never quote them."""
 
+import re
 from urllib.parse import SplitResult, urlsplit
 
 from kubectl_safeapply.errors import ConfigError
+
+_HOST = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-f.]*:[\w:.%]+")  # a name, or IPv6
 
 
 def parse_url(text: str, description: str, schemes: tuple[str, ...]) -> SplitResult:
@@ -10,10 +13,9 @@ def parse_url(text: str, description: str, schemes: tuple[str, ...]) -> SplitRes
     try:
         url = urlsplit(text if "://" in text else f"http://{text}")
         # A `/`, `?` or `#` in a password ends the host early, and leaves the `@` behind it.
-        cut_short = "@" in url.query + url.fragment or ("@" in url.path and url.port is None)
-        plain = text.isprintable() and " " not in url.netloc
-        if url.scheme in schemes and url.hostname and url.port != 0 and plain and not cut_short:
-            url.hostname.encode("idna")
+        is_whole = text.isprintable() and "@" not in url.path + url.query + url.fragment
+        has_host = _HOST.fullmatch(url.hostname or "") and url.port != 0
+        if url.scheme in schemes and is_whole and has_host:
             return url
     except ValueError:
         pass
