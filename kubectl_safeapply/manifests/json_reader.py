@@ -19,6 +19,7 @@ _TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[][{}]|\w[-+.\w]*')
 LONE_SURROGATE = "a string holds half of a surrogate pair, which is no character; fix its escape"
 OUT_OF_RANGE = "a number is too large for a 64-bit float; put it in quotes"
 
+_COMMENT = "JSON has no comments; remove this one"
 _EXPLANATIONS = {
     "Expecting ','": "a comma or a closing bracket is missing, or a quote is not escaped",
     "Expecting ':'": "a colon is missing after a key",
@@ -63,7 +64,8 @@ def read_json(text: str, source: str, warn: Warn) -> list[Document]:
             if _SURROGATE_ESCAPE.search(text, start, end):
                 check_characters(json.dumps(value, ensure_ascii=False))
         except json.JSONDecodeError as error:
-            why = f"invalid JSON: {_explain(error.msg)}"
+            is_comment = text.startswith(("//", "/*"), error.pos)
+            why = f"invalid JSON: {_COMMENT if is_comment else _explain(error.msg)}"
             raise NotJson(place_of(source, text, error.pos), why) from None
         except RecursionError:
             raise Refusal(f"{source}:{line}", limits.TOO_DEEP) from None

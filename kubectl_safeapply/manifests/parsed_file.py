@@ -31,19 +31,20 @@ class ParsedFile:
 
     def where(self, document: Document, path: Path) -> str:
         line = document.line
-        if path and (lines := self._lines.get(line)):
+        if path and (lines := self._lines.get(id(document))):
             line = lines.nearest(path)
         return f"{self.source}:{line}"
 
     @cached_property
     def _lines(self) -> dict[int, Lines]:
-        """By each document's first line. Only a message needs them, so they cost a second pass."""
+        """By each document's id. Only a message needs them, so they cost a second pass."""
         find_lines: Callable[[str], list[Lines]] = json_lines
         if not self.is_json:
             from kubectl_safeapply.manifests.yaml_reader import yaml_lines
 
             find_lines = yaml_lines
-        return {lines.line: lines for lines in find_lines(self.text)}
+        collections = [each for each in self.documents if isinstance(each.value, dict | list)]
+        return dict(zip(map(id, collections), find_lines(self.text), strict=True))
 
 
 def _parse(text: str, source: str, warn: Warn) -> tuple[bool, list[Document]]:

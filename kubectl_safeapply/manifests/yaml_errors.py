@@ -2,6 +2,7 @@
 
 import yaml
 
+from kubectl_safeapply.manifests import limits
 from kubectl_safeapply.manifests.refusal import Refusal, place_of
 
 _TAB = "a tab is used as indentation; use spaces"
@@ -14,6 +15,7 @@ _TEMPLATE = "this line holds {{, as a template does; render it first, or " + _QU
 # The first phrase found in libyaml's context and problem decides. True points at where the
 # construct began, because the parser notices only much later that it never ends.
 _EXPLANATIONS: list[tuple[str, bool, str]] = [
+    ("nesting", False, limits.TOO_DEEP),
     ("tab character", False, _TAB),
     ("escape", False, _ESCAPE),
     ("hexdecimal", False, _ESCAPE),
@@ -64,16 +66,23 @@ def explain(error: yaml.YAMLError, text: str, source: str) -> Refusal:
             if points_at_start and error.context_mark:
                 mark = error.context_mark
             break
-    why = _likelier_cause(_line(text, mark.line), mark.column) or why
+    why = _likelier_cause(text, mark.line, mark.column) or why
     return Refusal(f"{source}:{mark.line + 1}:{mark.column + 1}", f"invalid YAML: {why}")
 
 
-def _likelier_cause(line: str, column: int) -> str | None:
-    """Causes that libyaml reports as something else."""
+def _likelier_cause(text: str, number: int, column: int) -> str | None:
+    """Causes that libyaml reports as something else, often one line late."""
+    line, above = _line(text, number), _line(text, max(number - 1, 0))
     if line[column : column + 1] == "\t":
         return _TAB
     if line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
         return "this is the marker of a merge conflict; resolve the conflict"
+    if line.startswith("```"):
+        return "this is a Markdown code fence; remove it"
+    if "\u00a0" in line + above:
+        return "this line or the one above holds a non-breaking space; use ordinary spaces"
+    if any(each.lstrip().startswith(("//", "/*")) for each in (line, above, text[:80])):
+        return "// and /* start no comment in YAML or JSON; remove the comment"
     return _TEMPLATE if "{{" in line else None
 
 

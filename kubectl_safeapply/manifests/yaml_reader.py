@@ -1,6 +1,6 @@
 """kubectl's YAML dialect, built from libyaml's events.
 
-PyYAML's own loaders read another dialect, take five times as long, quote the file in their errors
+PyYAML's own loaders read another dialect, are several times slower, quote the file in their errors
 and recurse without a limit.
 """
 
@@ -60,6 +60,7 @@ class _Reader:
         self._keys: dict[str, str] = {}
         self._values: dict[str, Json] = {}
         self._empty_anchors: dict[str, Any] = {}
+        self._repeated_lines: list[int] = []
 
     def documents(self) -> Iterator[Document]:
         parser = self._parser
@@ -78,6 +79,9 @@ class _Reader:
                 value = unshared(value)
             if value is not None:
                 yield Document(value, first.start_mark.line + 1)
+        # Only now, as a refusal would make them noise.
+        for line in self._repeated_lines:
+            self._warn(repeated_key_warning(self._source, line))
 
     def _node(self, event: Any, depth: int) -> Json:
         kind = type(event)
@@ -136,14 +140,12 @@ class _Reader:
                 if key in inherited:
                     inherited.remove(key)
                 else:
-                    self._repeated(key, event, repeated, depth)
+                    self._note_repeat(key, event, repeated, depth)
             event = next_event()
             if _is_bare(event) and event.value in values:
                 mapping[key] = values[event.value]
             else:
                 mapping[key] = self._node(event, depth)
-        for event in repeated.values():
-            self._warn(repeated_key_warning(self._source, event.start_mark.line + 1))
 
     def _key(self, event: Any, depth: int) -> str | None:
         """None for the merge key."""
@@ -170,8 +172,9 @@ class _Reader:
             mapping.update(other)
         return added
 
-    def _repeated(self, key: str, event: Any, repeated: dict[str, Any], depth: int) -> None:
+    def _note_repeat(self, key: str, event: Any, repeated: dict[str, Any], depth: int) -> None:
         repeated.setdefault(key, event)
+        self._repeated_lines.append(event.start_mark.line + 1)
         # Charts do repeat a single key. Only a second object repeats both what and who it is.
         if "metadata" in repeated and ("kind" in repeated or "apiVersion" in repeated):
             separator = "a line with ---" if depth == 1 else "a dash"
