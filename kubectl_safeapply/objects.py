@@ -9,6 +9,8 @@ Json = Any
 Object = dict[str, Any]
 Path = tuple[str | int, ...]
 
+RECORD = "kubectl.kubernetes.io/last-applied-configuration"
+
 # Metadata that only the server sets. Exported manifests carry it.
 SERVER_METADATA = frozenset(
     {
@@ -84,6 +86,14 @@ def without(mapping: Object, keys: Iterable[str]) -> Object:
     for key in keys:
         kept.pop(key, None)
     return kept
+
+
+def without_path(obj: Object, path: Path) -> Object:
+    """A copy without one key of a map, at any depth."""
+    parent = get_at(obj, path[:-1])
+    if path[-1] not in as_map(parent):
+        return obj
+    return as_map(replace_at(obj, {path[:-1]: without(parent, [str(path[-1])])}))
 
 
 def without_server_metadata(obj: Object) -> Object:

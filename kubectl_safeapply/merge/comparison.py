@@ -1,0 +1,167 @@
+"""Comparing what was asked for with what the server stored, which defaults and normalises."""
+
+import enum
+from collections.abc import Iterator
+from functools import lru_cache
+
+from kubectl_safeapply.merge.lists import by_slot
+from kubectl_safeapply.merge.ownership import FieldPath, decode_step, raw_entries
+from kubectl_safeapply.merge.quantities import parse_quantity
+from kubectl_safeapply.merge.schema import Schema
+from kubectl_safeapply.objects import Json, Object, as_map, children
+
+# The server omits most false, 0 and "" fields, and OpenAPI does not say which it keeps.
+_KEPT_WHEN_ZERO = frozenset(
+    {
+        "allowPrivilegeEscalation",
+        "automountServiceAccountToken",
+        "enableServiceLinks",
+        "fsGroup",
+        "hostUsers",
+        "privileged",
+        "readOnlyRootFilesystem",
+        "runAsGroup",
+        "runAsNonRoot",
+        "runAsUser",
+        "storageClassName",
+        "ttlSecondsAfterFinished",
+    }
+)
+
+
+class Difference(enum.Enum):
+    CHANGED = "changed"
+    MISSING = "missing"
+    UNVERIFIED = "unverified"
+
+
+def same(left: Json, right: Json) -> bool:
+    """Equality that tells true from 1."""
+    return left is right or (left == right and _same_booleans(left, right))
+
+
+def _same_booleans(left: Json, right: Json) -> bool:
+    if isinstance(left, dict | list):
+        return left is right or all(
+            type(child) is str or _same_booleans(child, right[step])
+            for step, child in children(left)
+        )
+    return isinstance(left, bool) == isinstance(right, bool)
+
+
+def plainly_holds(desired: Object, live: Object) -> bool:
+    """Whether the live object surely needs no merge, given that its record is this manifest.
+
+    It needs no schema: with one writer, managedFields shows which maps and lists are merged by
+    key, and any extra field in those is a default.
+    """
+    writers = [entry for entry in raw_entries(live) if entry.get("subresource") != "status"]
+    fields = as_map(writers[0].get("fieldsV1")) if len(writers) == 1 else {}
+    shared = {"f:metadata": {"f:labels": {".": {}}, "f:annotations": {".": {}}}}
+    return _holds(desired, live, fields | shared)
+
+
+def _holds(desired: Json, live: Json, fields: Object) -> bool:
+    if not fields or type(desired) is not type(live):
+        return same(desired, live)
+    if isinstance(desired, dict):
+        return all(
+            _holds(value, live.get(key), fields.get(f"f:{key}", {}))
+            for key, value in desired.items()
+        )
+    if same(desired, live):
+        return True
+    if not isinstance(desired, list) or len(desired) != len(live):
+        return False
+    keyed = {_item_key(step): below for step, below in fields.items() if step.startswith("k:")}
+    names = [name for name, _ in next(iter(keyed), ())]
+    return all(
+        _holds(item, stored, keyed.get(tuple((n, as_map(stored).get(n)) for n in names), {}))
+        for item, stored in zip(desired, live, strict=True)
+    )
+
+
+@lru_cache(maxsize=4096)
+def _item_key(step: str) -> Json:
+    return decode_step(step)
+
+
+def is_settled(merged: Json, live: Json, schema: Schema) -> bool:
+    """Whether writing `merged` would surely leave `live`. In doubt the server must be asked."""
+    if same(merged, live):
+        return True
+    if isinstance(merged, dict) and isinstance(live, dict):
+        return all(
+            is_settled(merged.get(key), live.get(key), schema.field(key)) for key in merged | live
+        )
+    if isinstance(merged, list) and isinstance(live, list):
+        return len(merged) == len(live) and all(
+            is_settled(item, stored, schema.item) for item, stored in zip(merged, live, strict=True)
+        )
+    if merged is None:
+        return same(schema.default, live)
+    if live is None:
+        is_collection = schema.node.get("type") == "array" or "additionalProperties" in schema.node
+        return schema.built_in and is_collection and merged in ([], {})
+    return _same_quantity(merged, live, schema)
+
+
+def differences(
+    wanted: Json, live: Json, schema: Schema, *, unknown: str | None = None, path: FieldPath = ()
+) -> Iterator[tuple[FieldPath, Difference]]:
+    """Where `live` departs from `wanted`. Additions are none; values equal to `unknown` may be."""
+    if wanted is None:
+        return
+    if isinstance(wanted, dict) and (isinstance(live, dict) or (wanted and schema.is_free_form)):
+        for key, value in wanted.items():
+            field, stored = schema.field(key), as_map(live).get(key)
+            if stored is not None or not _is_omitted(key, value, schema):
+                yield from differences(value, stored, field, unknown=unknown, path=(*path, key))
+    elif isinstance(wanted, list) and isinstance(live, list | None) and schema.list_keys is not None:
+        present = by_slot(live or [], schema)
+        for slot, item in by_slot(wanted, schema).items():
+            at = (*path, slot[0])
+            yield from differences(item, present.get(slot), schema.item, unknown=unknown, path=at)
+    elif isinstance(wanted, list) and isinstance(live, list) and len(wanted) == len(live):
+        for index, (item, stored) in enumerate(zip(wanted, live, strict=True)):
+            yield from differences(item, stored, schema.item, unknown=unknown, path=(*path, index))
+    elif live is None:
+        yield path, Difference.MISSING
+    elif wanted == unknown:
+        yield path, Difference.UNVERIFIED
+    elif not same(wanted, live) and not _same_quantity(wanted, live, schema):
+        # The server fills an empty string with its default, as for `clusterIP`.
+        if not (schema.built_in and wanted == "" and path[-1] in _DEFAULTED_WHEN_EMPTY):
+            yield path, Difference.CHANGED
+
+
+_DEFAULTED_WHEN_EMPTY = frozenset(
+    {"apiGroup", "caBundle", "clusterIP", "imagePullPolicy", "protocol", "sessionAffinity", "type"}
+)
+
+
+def _is_omitted(key: str, value: Json, parent: Schema) -> bool:
+    if not parent.built_in or parent.is_free_form or value or key in _KEPT_WHEN_ZERO:
+        return False
+    return not isinstance(value, dict) or parent.field(key).is_free_form
+
+
+def _same_quantity(left: Json, right: Json, schema: Schema) -> bool:
+    if not schema.is_quantity:
+        return False
+    amount = parse_quantity(left)
+    return amount is not None and amount == parse_quantity(right)
+
+
+def with_defaults(value: Json, schema: Schema) -> Json:
+    """A custom resource as the server would default it."""
+    if isinstance(value, list):
+        return [with_defaults(item, schema.item) for item in value]
+    if not isinstance(value, dict) or not schema.is_known:
+        return value
+    defaults = {key: schema.field(key).default for key in schema.properties if key not in value}
+    return {
+        key: with_defaults(child, schema.field(key))
+        for key, child in (value | defaults).items()
+        if child is not None
+    }

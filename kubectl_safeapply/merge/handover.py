@@ -1,0 +1,125 @@
+"""Moving an object's fields between client-side and server-side apply."""
+
+from kubectl_safeapply.merge.comparison import same
+from kubectl_safeapply.merge.ownership import Entry, FieldPath, Locator, read_entries
+from kubectl_safeapply.merge.schema import Schema
+from kubectl_safeapply.merge.secret_data import fold_string_data
+from kubectl_safeapply.objects import RECORD, Object, as_map, is_secret
+
+CLIENT_SIDE_MANAGER = "kubectl-client-side-apply"
+SERVER_SIDE_MANAGER = "kubectl-safeapply"
+# The server refills the record, values and all, on every apply by this manager.
+STOCK_MANAGER = "kubectl"
+
+RECORD_FIELD: FieldPath = ("metadata", "annotations", RECORD)
+_KUBECTL_UPDATERS = frozenset({CLIENT_SIDE_MANAGER, "kubectl-create", "before-first-apply"})
+
+
+def record_owner(live: Object) -> Entry | None:
+    updates = (entry for entry in read_entries(live) if not entry.is_apply)
+    return next((entry for entry in updates if RECORD_FIELD in entry.fields), None)
+
+
+def applied_fields(entries: list[Entry], manager: str) -> frozenset[FieldPath]:
+    """What server-side apply owns, under our name or kubectl's."""
+    return frozenset(
+        ("data", *path[1:]) if path[0] == "stringData" else path
+        for entry in entries
+        if _is_applier(entry, manager)
+        for path in entry.fields
+    )
+
+
+def to_server_side(
+    live: Object, record: Object, desired: Object, schema: Schema, *, manager: str, force: bool
+) -> list[Entry]:
+    """managedFields, with all that earlier applies declared moved into the manager's entry.
+
+    The server then removes whatever of it the manifest drops, and sees no conflict with our past.
+    """
+    entries = read_entries(live, subresource=None)
+    record = fold_string_data(record)
+    recorded, wanted, present = Locator(record), Locator(desired), Locator(live)
+    applied = applied_fields(entries, manager)
+    ours = set(applied)
+    if is_secret(live):
+        # Keys that were applied through `stringData` have no owner.
+        keys = as_map(record.get("data"))
+        ours |= {path for key in keys if (path := ("data", key)) in recorded and path in present}
+
+    def was_edited(path: FieldPath) -> bool:
+        before, now = recorded.find(path), present.find(path)
+        return not (before and now and same(before[1], now[1]))
+
+    taken: dict[int, set[FieldPath]] = {}
+    for index, entry in enumerate(entries):
+        if not entry.is_apply and not entry.header.get("subresource"):
+            declared = {path for path in entry.fields if path in recorded}
+            if not force and not _is_kubectl(entry):
+                # Another writer's edit stays theirs, so that the server reports the conflict.
+                declared = {path for path in declared if path not in wanted or not was_edited(path)}
+            taken[index] = declared | (entry.fields & applied)
+            ours |= taken[index]
+
+    # An update also owns the defaults that it got; left behind, they keep half a struct alive.
+    dropped = _dropped_structs(ours, wanted, schema)
+    for index in taken:
+        if dropped and _is_kubectl(entries[index]):
+            fields = entries[index].fields
+            taken[index] |= {path for path in fields if not dropped.isdisjoint(_prefixes(path))}
+            ours |= taken[index]
+
+    others = [
+        entry._replace(fields=entry.fields - taken.get(index, set()) - {RECORD_FIELD})
+        for index, entry in enumerate(entries)
+        if not _is_applier(entry, manager)
+    ]
+    header = {"manager": manager, "operation": "Apply", "apiVersion": desired["apiVersion"]}
+    mine = Entry(header, frozenset(ours - {RECORD_FIELD}))
+    return [entry for entry in (mine, *others) if entry.fields]
+
+
+def to_client_side(live: Object, *, applier: str, updater: str) -> list[Entry]:
+    """managedFields, with server-side apply's fields moved to the client-side manager."""
+    entries = read_entries(live, subresource=None)
+    fields = applied_fields(entries, applier)
+    others = []
+    for entry in entries:
+        if entry.manager == updater and not entry.is_apply and not entry.header.get("subresource"):
+            fields |= entry.fields
+        elif not _is_applier(entry, applier):
+            others.append(entry)
+    header = {"manager": updater, "operation": "Update", "apiVersion": live["apiVersion"]}
+    return [Entry(header, fields), *others]
+
+
+def same_ownership(left: list[Entry], right: list[Entry]) -> bool:
+    def summary(entries: list[Entry]) -> set[object]:
+        return {(entry.manager, entry.is_apply, entry.fields) for entry in entries if entry.fields}
+
+    return summary(left) == summary(right)
+
+
+def _is_applier(entry: Entry, manager: str) -> bool:
+    return (
+        entry.is_apply
+        and entry.manager in (manager, SERVER_SIDE_MANAGER, STOCK_MANAGER)
+        and not entry.header.get("subresource")
+    )
+
+
+def _is_kubectl(entry: Entry) -> bool:
+    return entry.manager in _KUBECTL_UPDATERS or RECORD_FIELD in entry.fields
+
+
+def _prefixes(path: FieldPath) -> list[FieldPath]:
+    return [path[:length] for length in range(1, len(path) + 1)]
+
+
+def _dropped_structs(ours: set[FieldPath], wanted: Locator, schema: Schema) -> set[FieldPath]:
+    tops = {
+        next(prefix for prefix in _prefixes(path) if prefix not in wanted)
+        for path in ours
+        if path not in wanted
+    }
+    return {path for path in tops if not schema.at(path).is_free_form}

@@ -1,0 +1,49 @@
+"""A change as a JSON Patch that only lands on the state that it was computed from."""
+
+from collections.abc import Iterator
+
+from kubectl_safeapply.merge.comparison import same
+from kubectl_safeapply.merge.pointers import format_pointer
+from kubectl_safeapply.objects import Json, Object, metadata, without
+
+# The server takes at most 10,000 operations, so a map that changes more is sent whole.
+_MOST_OPERATIONS_PER_MAP = 200
+_GUARDED_METADATA = ("uid", "labels", "annotations", "finalizers", "ownerReferences")
+
+
+def content(obj: Object) -> Object:
+    """All of an object that a write of its status leaves alone."""
+    meta = metadata(obj)
+    return without(obj, ["status"]) | {"metadata": {key: meta.get(key) for key in _GUARDED_METADATA}}
+
+
+def guarded_patch(live: Object, target: Object, *, ignore_status: bool = False) -> list[Object]:
+    """Guarded by resourceVersion or, where status writes keep changing that, by content."""
+    changes = list(_changes(live, target, ()))
+    if not ignore_status:
+        version = metadata(live)["resourceVersion"]
+        return [*changes, _operation("add", ("metadata", "resourceVersion"), version)]
+    # A test for null passes on an absent field.
+    expected = dict.fromkeys(without(target, ["status"])) | content(live)
+    guards = {("metadata", key): value for key, value in expected.pop("metadata").items()} | {
+        (key,): value for key, value in without(expected, ["apiVersion", "kind"]).items()
+    }
+    return [*(_operation("test", path, value) for path, value in guards.items()), *changes]
+
+
+def _changes(live: Json, target: Json, path: tuple[str, ...]) -> Iterator[Object]:
+    if same(live, target):
+        return
+    if isinstance(live, dict) and isinstance(target, dict) and "" not in live | target:
+        removed = [key for key in live if key not in target]
+        operations = [{"op": "remove", "path": format_pointer((*path, key))} for key in removed]
+        for key, value in target.items():
+            operations += _changes(live.get(key), value, (*path, key))
+        if len(operations) <= _MOST_OPERATIONS_PER_MAP or path in ((), ("metadata",)):
+            yield from operations
+            return
+    yield _operation("add", path, target)
+
+
+def _operation(verb: str, path: tuple[str, ...], value: Json) -> Object:
+    return {"op": verb, "path": format_pointer(path), "value": value}

@@ -1,0 +1,180 @@
+"""managedFields: who owns which field."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from kubectl_safeapply.merge.schema import ItemKey, Schema, member_key
+from kubectl_safeapply.objects import Json, Object, Path, as_list, as_map, format_step, metadata
+
+# Unlike a Path, it names a keyed list's item by its key, so it holds across versions of an object.
+FieldPath = tuple[str | int | ItemKey, ...]
+
+
+class Entry(NamedTuple):
+    header: Object  # all of a managedFields entry but the fields
+    fields: frozenset[FieldPath]
+
+    @property
+    def manager(self) -> str:
+        return str(self.header.get("manager", ""))
+
+    @property
+    def is_apply(self) -> bool:
+        return self.header.get("operation") == "Apply"
+
+    @property
+    def time(self) -> str:
+        return str(self.header.get("time", ""))
+
+    def to_json(self) -> Object:
+        tree: Object = {}
+        for path in sorted(self.fields, key=len, reverse=True):
+            node = tree
+            for step in path:
+                node = node.setdefault(_encode_step(step), {})
+            if node:
+                node["."] = {}
+        return {**self.header, "fieldsType": "FieldsV1", "fieldsV1": tree}
+
+
+def raw_entries(obj: Object) -> list[Object]:
+    return [as_map(entry) for entry in as_list(metadata(obj).get("managedFields"))]
+
+
+def read_entries(obj: Object, *, subresource: str | None = "") -> list[Entry]:
+    """The entries of the main resource, of one subresource, or for None all of them."""
+    return [
+        Entry(
+            {key: value for key, value in entry.items() if key != "fieldsV1"},
+            frozenset(_paths(as_map(entry.get("fieldsV1")), ())),
+        )
+        for entry in raw_entries(obj)
+        if subresource in (None, entry.get("subresource", ""))
+    ]
+
+
+def is_applied_by(obj: Object, manager: str) -> bool:
+    return any(
+        entry.get("manager") == manager
+        and entry.get("operation") == "Apply"
+        and not entry.get("subresource")
+        for entry in raw_entries(obj)
+    )
+
+
+def owners(entries: list[Entry], path: FieldPath) -> list[Entry]:
+    """Who owns a field, or the list around it that is owned whole. The latest writer is first."""
+    whole = next((path[:at] for at, step in enumerate(path) if isinstance(step, int)), path)
+    found = [entry for entry in entries if whole in entry.fields]
+    return sorted(found, key=lambda entry: entry.time, reverse=True)
+
+
+def format_field_path(path: FieldPath) -> str:
+    """`spec.containers[name=app].image`. A set's member is a value, so it is not shown."""
+    steps = (
+        "[" + ",".join(f"{name}={value}" for name, value in step if name) + "]"
+        if isinstance(step, tuple)
+        else format_step(step)
+        for step in path
+    )
+    return "".join(steps).removeprefix(".")
+
+
+def decode_step(text: str) -> str | int | ItemKey:
+    kind, body = text[0], text[2:]
+    if kind == "f":
+        return body
+    if kind == "k":
+        return tuple(sorted(json.loads(body).items()))
+    return int(body) if kind == "i" else member_key(json.loads(body))
+
+
+def _encode_step(step: str | int | ItemKey) -> str:
+    if not isinstance(step, tuple):
+        return f"f:{step}" if isinstance(step, str) else f"i:{step}"
+    key = dict(step)
+    return f"v:{key['']}" if "" in key else f"k:{json.dumps(key, separators=(',', ':'))}"
+
+
+def _paths(tree: Object, path: FieldPath) -> Iterator[FieldPath]:
+    if path and (not tree or "." in tree):
+        yield path
+    for step, below in tree.items():
+        if step != ".":
+            yield from _paths(below, (*path, decode_step(step)))
+
+
+class Locator:
+    """Finds managedFields' paths in one object, with no schema."""
+
+    def __init__(self, obj: Object) -> None:
+        self._obj = obj
+        self._indexes: dict[tuple[Path, tuple[str, ...]], dict[ItemKey, int]] = {}
+
+    def __contains__(self, path: FieldPath) -> bool:
+        return self.find(path) is not None
+
+    def find(self, path: FieldPath) -> tuple[Path, Json] | None:
+        at: Path = ()
+        node: Json = self._obj
+        for step in path:
+            found = self._position(at, as_list(node), step) if isinstance(step, tuple) else step
+            places = as_map(node) if isinstance(found, str) else range(len(as_list(node)))
+            if found is None or found not in places or node[found] is None:
+                return None
+            at, node = (*at, found), node[found]
+        return at, node
+
+    def _position(self, at: Path, items: list[Json], key: ItemKey) -> int | None:
+        names = tuple(name for name, _ in key)
+        if (at, names) not in self._indexes:
+            self._indexes[at, names] = {
+                _written_key(item, names): position for position, item in enumerate(items)
+            }
+        index = self._indexes[at, names]
+        # A manifest may leave out a part of the key that has a default.
+        partial = (key[:left_out] + key[left_out + 1 :] for left_out in range(len(key)))
+        return next((index[each] for each in (key, *partial) if each and each in index), None)
+
+
+def _written_key(item: Json, names: tuple[str, ...]) -> ItemKey:
+    if names == ("",):
+        return member_key(item)
+    # Without this default, a port in a manifest would also match its twin on UDP.
+    fields = {"protocol": "TCP", **as_map(item)}
+    return tuple(
+        (name, fields[name]) for name in names if isinstance(fields.get(name), str | int | float)
+    )
+
+
+def extract(live: Object, fields: Iterable[FieldPath], schema: Schema) -> Object:
+    """The part of an object that the fields cover: a stand-in for the record."""
+    locator = Locator(live)
+    tree: dict[str | int, Json] = {}
+    for found in filter(None, map(locator.find, fields)):
+        node = tree
+        for step in found[0]:
+            node = node.setdefault(step, {})
+    return as_map(_select(live, tree, schema)) if tree else {}
+
+
+def _select(node: Json, tree: dict[Json, Json], schema: Schema) -> Json:
+    # To own a shared map or list is to own only its existence, not others' entries in it.
+    if not tree and schema.is_owned_whole and (schema.is_known or isinstance(node, list)):
+        return node
+    if isinstance(node, dict):
+        return {key: _select(node[key], below, schema.field(key)) for key, below in tree.items()}
+    if isinstance(node, list):
+        if schema.list_keys == ():
+            return [node[index] for index in sorted(tree)]
+        keys: Object = {name: {} for name in schema.list_keys or ()}
+        return [
+            _select(node[index], _present(keys, node[index]) | tree[index], schema.item)
+            for index in sorted(tree)
+        ]
+    return node
+
+
+def _present(keys: Object, item: Json) -> Object:
+    return {name: below for name, below in keys.items() if name in as_map(item)}

@@ -1,0 +1,33 @@
+"""A Secret's two spellings, `data` and `stringData`, as the one that the server stores."""
+
+import base64
+import re
+
+from kubectl_safeapply.objects import Json, Object, as_map, is_secret, without
+
+_BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
+
+
+def decode_base64(text: str) -> bytes | None:
+    """By the server's rules: padding is required, and line breaks are ignored."""
+    text = text.replace("\n", "").replace("\r", "")
+    return None if len(text) % 4 or not _BASE64.fullmatch(text) else base64.b64decode(text)
+
+
+def fold_string_data(obj: Object, *, keep: str | None = None) -> Object:
+    """`stringData` moved into `data`, in canonical base64. Values equal to `keep` stay as is."""
+    if not is_secret(obj) or not obj.keys() & {"data", "stringData"}:
+        return obj
+    data = {key: _canonical(value) for key, value in as_map(obj.get("data")).items()}
+    for key, value in as_map(obj.get("stringData")).items():
+        if isinstance(value, str) and value != keep:
+            data[key] = base64.b64encode(value.encode()).decode()
+        elif value is not None or key not in data:
+            data[key] = value
+    is_null = obj.get("data") is None and obj.get("stringData") is None
+    return {**without(obj, ["stringData"]), "data": None if is_null else data}
+
+
+def _canonical(value: Json) -> Json:
+    decoded = decode_base64(value) if isinstance(value, str) else None
+    return value if decoded is None else base64.b64encode(decoded).decode()

@@ -1,0 +1,168 @@
+"""Checks against a schema that the server would make, made here because its refusals quote values.
+
+Problems name a path and a rule, never a value.
+"""
+
+import re
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from kubectl_safeapply.merge.comparison import same, with_defaults
+from kubectl_safeapply.merge.quantities import parse_quantity
+from kubectl_safeapply.merge.schema import Schema
+from kubectl_safeapply.merge.secret_data import decode_base64
+from kubectl_safeapply.objects import Json, Object, Path, format_path, get_at
+
+_TYPES: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "boolean": (bool,),
+    "integer": (int,),
+    "number": (int, float),
+    "object": (dict,),
+    "array": (list,),
+}
+_NOUNS = {
+    str: "a string",
+    bool: "a boolean",
+    int: "a number",
+    float: "a fraction",
+    dict: "a map",
+    list: "a list",
+}
+_DATE_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)")
+# A key that is anything else is most likely a value with a colon or a space missing.
+_SHOWABLE_KEY = re.compile(r"[\w./-]{1,317}", re.ASCII)
+_RULES = {
+    "enum": "must be one of {}",
+    "minimum": "is below its minimum, {}",
+    "maximum": "is above its maximum, {}",
+    "multipleOf": "must be a multiple of {}",
+    "minLength": "must have at least {} characters",
+    "maxLength": "must have at most {} characters",
+    "minItems": "must have at least {} items",
+    "maxItems": "must have at most {} items",
+    "minProperties": "must have at least {} keys",
+    "maxProperties": "must have at most {} keys",
+    "pattern": "must match {}",
+}
+
+
+class Problem(NamedTuple):
+    path: Path
+    text: str
+    is_unknown_field: bool = False
+
+    def __str__(self) -> str:
+        shown = tuple(
+            step if _SHOWABLE_KEY.fullmatch(str(step)) else "(a key that is not shown)"
+            for step in self.path
+        )
+        return f"{format_path(shown) or 'the object'} {self.text}"
+
+
+def decoding_problems(value: Json, schema: Schema, path: Path = ()) -> Iterator[Problem]:
+    """Wrong types, malformed values and unknown fields."""
+    if value is None or not schema.is_known:
+        return
+    if text := _type_problem(value, schema) or _format_problem(value, schema):
+        yield Problem(path, text)
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from decoding_problems(item, schema.item, (*path, index))
+    elif isinstance(value, dict):
+        for key, child in value.items():
+            if key in schema.properties or _takes_any_key(key, schema):
+                yield from decoding_problems(child, schema.field(key), (*path, key))
+            else:
+                yield Problem((*path, key), _unknown_field(key, schema), is_unknown_field=True)
+
+
+def _takes_any_key(key: str, schema: Schema) -> bool:
+    node = schema.node
+    if node.get("x-kubernetes-embedded-resource") and key in ("apiVersion", "kind", "metadata"):
+        return True
+    if node.get("additionalProperties") is not None:
+        return node["additionalProperties"] is not False
+    if node.get("x-kubernetes-preserve-unknown-fields") or node.get("type") != "object":
+        return True
+    return schema.built_in and schema.is_free_form
+
+
+def _unknown_field(key: str, schema: Schema) -> str:
+    from difflib import get_close_matches
+
+    if close := get_close_matches(key, schema.properties, n=1):
+        return f"is an unknown field; did you mean {close[0]}?"
+    return "is an unknown field; check its spelling and indentation"
+
+
+def _type_problem(value: Json, schema: Schema) -> str | None:
+    node = schema.node
+    if schema.is_quantity:
+        return None
+    if node.get("x-kubernetes-int-or-string") or node.get("format") == "int-or-string":
+        allowed: tuple[type, ...] = (int, str)
+    else:
+        allowed = _TYPES.get(node.get("type", ""), ())
+    if not allowed or type(value) in allowed:
+        return None
+    wanted = "a whole number" if allowed == (int,) else _NOUNS[allowed[0]]
+    text = f"is {_NOUNS[type(value)]}, but must be {wanted}"
+    if str in allowed:
+        return text + (" or a string" if int in allowed else "; put it in quotes")
+    return text
+
+
+def _format_problem(value: Json, schema: Schema) -> str | None:
+    form = schema.node.get("format")
+    if schema.is_quantity and parse_quantity(value) is None:
+        return "is not a quantity such as 500m or 2Gi"
+    if isinstance(value, str):
+        if form == "byte" and decode_base64(value) is None:
+            return "is not valid base64"
+        if form == "date-time" and schema.built_in and not _DATE_TIME.fullmatch(value):
+            return "is not a time such as 2006-01-02T15:04:05Z"
+    elif isinstance(value, int):
+        bits = 32 if form in ("int32", "int-or-string") else 64
+        if schema.node.get("type") != "number" and not -(2 ** (bits - 1)) <= value < 2 ** (bits - 1):
+            return f"does not fit in {bits} bits"
+    return None
+
+
+def constraint_problems(obj: Object, live: Object | None, schema: Schema) -> Iterator[Problem]:
+    """A custom resource's required fields, enums, bounds and patterns."""
+    from jsonschema import Draft4Validator, ValidationError, validators
+
+    def pattern(_validator: object, rule: str, value: Json, _node: Object) -> Iterator[Exception]:
+        if isinstance(value, str) and _surely_fails(rule, value):
+            yield ValidationError("")
+
+    root = {**schema.node, "components": {"schemas": schema.definitions}}
+    root.pop("$ref", None)
+    checker = validators.extend(Draft4Validator, {"pattern": pattern})  # type: ignore[no-untyped-call]
+    for error in checker(root).iter_errors(with_defaults(obj, schema)):
+        path = tuple(error.absolute_path)
+        # The server lets an update keep an invalid value that it does not touch.
+        if path[:1] == ("metadata",) or (live and same(get_at(live, path), error.instance)):
+            continue
+        if error.validator == "required":
+            for name in error.validator_value:
+                if name not in error.instance:
+                    yield Problem((*path, name), "is required")
+        elif error.validator in _RULES:
+            yield Problem(path, _RULES[error.validator].format(error.validator_value))
+        else:
+            yield Problem(path, f"breaks the schema's {error.validator} rule")
+
+
+def _surely_fails(pattern: str, text: str) -> bool:
+    """Patterns are Go's. Those that Python reads otherwise, or not at all, are left to the server."""
+    if "[:" in pattern or not text.isascii():
+        return False
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return re.search(pattern, text) is None
+    except re.error:
+        return False

@@ -1,0 +1,65 @@
+"""Mistakes in a manifest that would leak or destroy a value, found before anything is written."""
+
+import json
+import re
+from collections.abc import Collection, Iterator
+
+from kubectl_safeapply.merge.local_schemas import SECRET_SCHEMA
+from kubectl_safeapply.merge.secret_data import decode_base64, fold_string_data
+from kubectl_safeapply.merge.validation import Problem, decoding_problems
+from kubectl_safeapply.objects import Object, Path, annotations, as_map, get_at, is_secret
+from kubectl_safeapply.secrecy.record import MARKER_PATH, SEALED, is_stripped
+from kubectl_safeapply.secrecy.sensitive import PLACEHOLDER
+
+_SECRET_KEY = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}")
+_JSON_KEYS = {
+    "kubernetes.io/dockerconfigjson": ".dockerconfigjson",
+    "kubernetes.io/dockercfg": ".dockercfg",
+}
+_USE_THE_SOURCE = "apply the original manifest, or the output of `view-last-applied --reveal`"
+
+
+def input_problems(manifest: Object, sensitive: Collection[Path]) -> Iterator[Problem]:
+    if is_stripped(manifest):
+        yield Problem(MARKER_PATH, f"marks a record whose values were removed; {_USE_THE_SOURCE}")
+    if SEALED in annotations(manifest):
+        path = ("metadata", "annotations", SEALED)
+        yield Problem(path, f"belongs inside a record, not in a manifest; {_USE_THE_SOURCE}")
+    yield from placeholder_problems(manifest, sensitive)
+    if is_secret(manifest):
+        yield from _secret_problems(manifest)
+    else:
+        meta = SECRET_SCHEMA.field("metadata")
+        for name in ("labels", "annotations"):
+            value = manifest["metadata"].get(name)
+            yield from decoding_problems(value, meta.field(name), ("metadata", name))
+
+
+def placeholder_problems(manifest: Object, sensitive: Collection[Path]) -> Iterator[Problem]:
+    for path in sorted(sensitive, key=str):
+        if str(get_at(manifest, path)).startswith(PLACEHOLDER):
+            yield Problem(path, f"is the placeholder {PLACEHOLDER}, not a value; {_USE_THE_SOURCE}")
+
+
+def _secret_problems(secret: Object) -> Iterator[Problem]:
+    for section in ("data", "stringData"):
+        for key in as_map(secret.get(section)):
+            if not _SECRET_KEY.fullmatch(key):
+                yield Problem(
+                    (section, key),
+                    "is not a valid key: use letters, digits, '-', '_' and '.', "
+                    "and write each entry as `KEY: value`",
+                )
+    # Also without strict validation: the typo `stringdata` would empty the Secret.
+    for problem in decoding_problems(secret, SECRET_SCHEMA):
+        if problem.path[0] == "data" and problem.text.endswith("base64"):
+            problem = problem._replace(text=f"{problem.text}; encode it, or move it to stringData")
+        yield problem
+    key = _JSON_KEYS.get(str(secret.get("type")))
+    value = get_at(fold_string_data(secret), ("data", key or ""))
+    if key and isinstance(value, str):
+        try:
+            json.loads(decode_base64(value) or b"")
+        except (ValueError, RecursionError):
+            section = "stringData" if key in as_map(secret.get("stringData")) else "data"
+            yield Problem((section, key), "is not valid JSON")

@@ -1,0 +1,122 @@
+"""The record: kubectl's last-applied annotation, with its sensitive values removed."""
+
+import json
+from collections.abc import Collection
+
+from kubectl_safeapply.objects import (
+    RECORD,
+    Json,
+    Object,
+    ObjectRef,
+    Path,
+    annotations,
+    metadata,
+    replace_at,
+    with_metadata,
+    without,
+    without_path,
+)
+from kubectl_safeapply.secrecy.go_json import go_json
+from kubectl_safeapply.secrecy.sensitive import PLACEHOLDER
+
+# Not a time, so stock kubectl refuses to replay the record over the real values.
+MARKER = "values removed by kubectl-safeapply; this record cannot be applied"
+MARKER_PATH = ("metadata", "creationTimestamp")
+SEALED = "kubectl-safeapply/sealed"
+ANNOTATION_LIMIT = 262_144
+
+
+def as_recorded(manifest: Object) -> Object:
+    """A manifest as kubectl records it, values and all."""
+    kept = without(annotations(manifest), [RECORD])
+    filled = {name: "" if value is None else value for name, value in kept.items()}
+    return with_metadata(manifest, annotations=filled)
+
+
+def strip(recorded: Object, sensitive: Collection[Path]) -> Object:
+    if not sensitive:
+        return recorded
+    return with_metadata(redact(recorded, sensitive), creationTimestamp=MARKER)
+
+
+def redact(obj: Object, sensitive: Collection[Path]) -> Object:
+    redacted: Object = replace_at(obj, dict.fromkeys(sensitive, PLACEHOLDER))
+    return redacted
+
+
+def is_stripped(record: Object) -> bool:
+    return metadata(record).get("creationTimestamp") == MARKER
+
+
+def envelope_of(record: Object | None) -> Json:
+    return annotations(record or {}).get(SEALED)
+
+
+def with_envelope(record: Object, envelope: str) -> Object:
+    return with_metadata(record, annotations=annotations(record) | {SEALED: envelope})
+
+
+def without_envelope(record: Object) -> Object:
+    return without_path(record, ("metadata", "annotations", SEALED))
+
+
+def encode_record(record: Object) -> str:
+    text = go_json(record) + "\n"
+    return text.replace(go_json(PLACEHOLDER), f'"{PLACEHOLDER}"') if is_stripped(record) else text
+
+
+def record_text(obj: Object) -> str | None:
+    text = annotations(obj).get(RECORD)
+    return text if isinstance(text, str) and text else None
+
+
+def read_record(obj: Object) -> Object | None:
+    """An object's record, or None if it has none that is a JSON object."""
+    return parse_document(record_text(obj) or "")
+
+
+def parse_document(text: str | bytes) -> Object | None:
+    try:
+        document = json.loads(text, parse_constant=int)
+        # A lone surrogate parses, but no later step could write it.
+        if isinstance(text, bytes) or "\\ud" in text or "\\uD" in text:
+            go_json(document).encode()
+    except (ValueError, RecursionError):
+        return None
+    return document if isinstance(document, dict) and _is_shallow(document, text) else None
+
+
+def _is_shallow(document: Object, text: str | bytes) -> bool:
+    """Anyone who can annotate can write a record, and our walks are recursive."""
+    level: list[Json] = [document] if len(text) > 400 else []
+    for _ in range(201):
+        level = [
+            child
+            for node in level
+            for child in (node.values() if isinstance(node, dict) else node)
+            if isinstance(child, dict | list)
+        ]
+        if not level:
+            return True
+    return False
+
+
+def same_record(left: Object | None, right: Object | None) -> bool:
+    """`set-last-applied` and the server leave out the empty `annotations` that apply writes."""
+    if left is None or right is None:
+        return left is right
+    return go_json(as_recorded(left)) == go_json(as_recorded(right))
+
+
+def is_own_record(record: Object, obj: Object) -> bool:
+    """Controllers copy annotations, and so records, onto the objects that they make."""
+    recorded, actual = ObjectRef.of(record), ObjectRef.of(obj)
+    return (recorded.kind, recorded.name) == (actual.kind, actual.name) and (
+        recorded.namespace in ("", actual.namespace) or not actual.namespace
+    )
+
+
+def fits(other_annotations: Object, text: str) -> bool:
+    every = other_annotations | {RECORD: text}
+    size = sum(len(f"{name}{value}".encode()) for name, value in every.items())
+    return size <= ANNOTATION_LIMIT
