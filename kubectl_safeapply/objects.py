@@ -11,6 +11,9 @@ Path = tuple[str | int, ...]
 
 RECORD = "kubectl.kubernetes.io/last-applied-configuration"
 
+# Our walks are recursive, so nothing deeper is let in.
+MAX_DEPTH = 200
+
 # Metadata that only the server sets. Exported manifests carry it.
 SERVER_METADATA = frozenset(
     {

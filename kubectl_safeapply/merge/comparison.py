@@ -57,7 +57,7 @@ def plainly_holds(desired: Object, live: Object) -> bool:
     """
     writers = [entry for entry in raw_entries(live) if entry.get("subresource") != "status"]
     fields = as_map(writers[0].get("fieldsV1")) if len(writers) == 1 else {}
-    shared = {"f:metadata": {"f:labels": {".": {}}, "f:annotations": {".": {}}}}
+    shared: Object = {"f:metadata": {"f:labels": {".": {}}, "f:annotations": {".": {}}}}
     return _holds(desired, live, fields | shared)
 
 
@@ -117,7 +117,9 @@ def differences(
             field, stored = schema.field(key), as_map(live).get(key)
             if stored is not None or not _is_omitted(key, value, schema):
                 yield from differences(value, stored, field, unknown=unknown, path=(*path, key))
-    elif isinstance(wanted, list) and isinstance(live, list | None) and schema.list_keys is not None:
+    elif (
+        isinstance(wanted, list) and isinstance(live, list | None) and schema.list_keys is not None
+    ):
         present = by_slot(live or [], schema)
         for slot, item in by_slot(wanted, schema).items():
             at = (*path, slot[0])
@@ -130,8 +132,8 @@ def differences(
     elif wanted == unknown:
         yield path, Difference.UNVERIFIED
     elif not same(wanted, live) and not _same_quantity(wanted, live, schema):
-        # The server fills an empty string with its default, as for `clusterIP`.
-        if not (schema.built_in and wanted == "" and path[-1] in _DEFAULTED_WHEN_EMPTY):
+        is_defaulted = schema.built_in and wanted == "" and path[-1] in _DEFAULTED_WHEN_EMPTY
+        if not is_defaulted:
             yield path, Difference.CHANGED
 
 

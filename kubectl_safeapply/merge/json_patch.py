@@ -14,7 +14,9 @@ _GUARDED_METADATA = ("uid", "labels", "annotations", "finalizers", "ownerReferen
 def content(obj: Object) -> Object:
     """All of an object that a write of its status leaves alone."""
     meta = metadata(obj)
-    return without(obj, ["status"]) | {"metadata": {key: meta.get(key) for key in _GUARDED_METADATA}}
+    return without(obj, ["status"]) | {
+        "metadata": {key: meta.get(key) for key in _GUARDED_METADATA}
+    }
 
 
 def guarded_patch(live: Object, target: Object, *, ignore_status: bool = False) -> list[Object]:
@@ -24,7 +26,7 @@ def guarded_patch(live: Object, target: Object, *, ignore_status: bool = False) 
         version = metadata(live)["resourceVersion"]
         return [*changes, _operation("add", ("metadata", "resourceVersion"), version)]
     # A test for null passes on an absent field.
-    expected = dict.fromkeys(without(target, ["status"])) | content(live)
+    expected: Object = dict.fromkeys(without(target, ["status"])) | content(live)
     guards = {("metadata", key): value for key, value in expected.pop("metadata").items()} | {
         (key,): value for key, value in without(expected, ["apiVersion", "kind"]).items()
     }

@@ -125,7 +125,9 @@ def _format_problem(value: Json, schema: Schema) -> str | None:
             return "is not a time such as 2006-01-02T15:04:05Z"
     elif isinstance(value, int):
         bits = 32 if form in ("int32", "int-or-string") else 64
-        if schema.node.get("type") != "number" and not -(2 ** (bits - 1)) <= value < 2 ** (bits - 1):
+        if schema.node.get("type") != "number" and not -(2 ** (bits - 1)) <= value < 2 ** (
+            bits - 1
+        ):
             return f"does not fit in {bits} bits"
     return None
 
@@ -157,7 +159,7 @@ def constraint_problems(obj: Object, live: Object | None, schema: Schema) -> Ite
 
 
 def _surely_fails(pattern: str, text: str) -> bool:
-    """Patterns are Go's. Those that Python reads otherwise, or not at all, are left to the server."""
+    """Patterns are Go's. Those that Python reads otherwise, or not at all, pass."""
     if "[:" in pattern or not text.isascii():
         return False
     try:

@@ -55,8 +55,8 @@ def _secret_problems(secret: Object) -> Iterator[Problem]:
         if problem.path[0] == "data" and problem.text.endswith("base64"):
             problem = problem._replace(text=f"{problem.text}; encode it, or move it to stringData")
         yield problem
-    key = _JSON_KEYS.get(str(secret.get("type")))
-    value = get_at(fold_string_data(secret), ("data", key or ""))
+    key = _JSON_KEYS.get(str(secret.get("type")), "")
+    value = get_at(fold_string_data(secret), ("data", key))
     if key and isinstance(value, str):
         try:
             json.loads(decode_base64(value) or b"")

@@ -89,7 +89,7 @@ def _marked(obj: Json, other: Json, twins: dict[Path, Path | None], side: str) -
 
 
 def _twins(obj: Json, other: Json, paths: set[Path]) -> dict[Path, Path | None]:
-    """For each path, that of the same field in the other object, where list items may have moved."""
+    """For each path, that of the same field in the other object, whose items may have moved."""
     ways = {path[:length] for path in paths for length in range(len(path))}
     twins: dict[Path, Path | None] = dict.fromkeys(paths)
 

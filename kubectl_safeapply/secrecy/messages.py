@@ -29,7 +29,8 @@ _RULE = re.compile(
     r"|(?:must be no more than|must have at most|may not be more than) \d+ [a-z]{4,10}"
     r"|a lowercase RFC 1123 (?:subdomain|label) must consist of lower case alphanumeric characters"
     r"|(?:a valid (?:label|config key|environment variable name)|name part) must [a-z ]{10,70}"
-    r"|may not (?:be specified when `\w+`(?: `\w+`)? is (?:not empty|'\w+')|specify more than \d[a-z ]+)"
+    r"|may not (?:be specified when `\w+`(?: `\w+`)? is (?:not empty|'\w+'))"
+    r"|may not specify more than \d[a-z ]+"
     r"|must be of type (?:string|integer|number|boolean|object|array)"
     r"|should (?:match|be one of|be (?:greater|less) than|be at least \d+ chars long)"
     r"|provided (?:IP|port) is already allocated"
@@ -83,7 +84,9 @@ def safe_refusal(code: int, status: Object, values: Iterable[str]) -> str:
     sentences = _KNOWN_SENTENCES.findall(str(status.get("message", ""))[:4096])
     parts = [*sentences, *filter(None, map(_safe_cause, causes_of(status)))]
     values = list(values)
-    kept = [part for part in dict.fromkeys(parts) if not any(value in part for value in _long(values))]
+    kept = [
+        part for part in dict.fromkeys(parts) if not any(value in part for value in _long(values))
+    ]
     return "; ".join(kept[:10]) or (
         f"the server answered {code}; its message is withheld, as it may quote a sensitive value"
     )

@@ -58,6 +58,7 @@ class Sealing(NamedTuple):
         sealed = seal(stripped, recorded, ref, self.keys[0])
         if not fits(other_annotations, encode_record(sealed)):
             return NextRecord(
-                stripped, "the envelope would not fit in the annotations, so the values are not kept"
+                stripped,
+                "the envelope would not fit in the annotations, so the values are not kept",
             )
         return NextRecord(sealed, warning)

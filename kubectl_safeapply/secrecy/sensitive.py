@@ -51,9 +51,7 @@ def find_sensitive(
 ) -> set[Path]:
     """The paths of an object's sensitive scalars. Whatever `records` redact is sensitive too."""
     found = set(_evident(obj, ()))
-    named = {
-        path for at, node in matches(obj, list(pointers)) for path, _ in scalars(node, at)
-    }
+    named = {path for at, node in matches(obj, list(pointers)) for path, _ in scalars(node, at)}
     for record in filter(None, records):
         named.update(_already_redacted(obj, record))
     return found | {path for path in named - found if not _must_stay_readable(path, schema())}
