@@ -42,7 +42,7 @@ class Schema:
             return self
         slot = name if name in self.properties else None
         if slot not in self._fields:
-            node = self.properties[name] if slot else self.node.get("additionalProperties")
+            node = self.node.get("additionalProperties") if slot is None else self.properties[name]
             self._fields[slot] = self._child(as_map(node))
         return self._fields[slot]
 
@@ -122,9 +122,6 @@ class Schema:
         return tuple(pairs)
 
 
-UNKNOWN = Schema({})
-
-
 def member_key(value: Json) -> ItemKey:
     return (("", json.dumps(value, sort_keys=True)),)
 
@@ -166,3 +163,6 @@ def _referenced_name(node: Object) -> str | None:
         if "$ref" in candidate:
             return str(candidate["$ref"]).rpartition("/")[2]
     return None
+
+
+UNKNOWN = Schema({})
