@@ -123,7 +123,10 @@ def differences(
         present = by_slot(live or [], schema)
         for slot, item in by_slot(wanted, schema).items():
             at = (*path, slot[0])
-            yield from differences(item, present.get(slot), schema.item, unknown=unknown, path=at)
+            if slot in present:
+                yield from differences(item, present[slot], schema.item, unknown=unknown, path=at)
+            else:
+                yield at, Difference.MISSING
     elif isinstance(wanted, list) and isinstance(live, list) and len(wanted) == len(live):
         for index, (item, stored) in enumerate(zip(wanted, live, strict=True)):
             yield from differences(item, stored, schema.item, unknown=unknown, path=(*path, index))

@@ -44,8 +44,9 @@ def to_server_side(
     ours = set(applied)
     if is_secret(live):
         # Keys that were applied through `stringData` have no owner.
-        keys = as_map(record.get("data"))
-        ours |= {path for key in keys if (path := ("data", key)) in recorded and path in present}
+        keys: set[FieldPath] = {("data", key) for key in as_map(record.get("data"))}
+        unowned = keys.difference(*(entry.fields for entry in entries))
+        ours |= {path for path in unowned if path in recorded and path in present}
 
     def was_edited(path: FieldPath) -> bool:
         before, now = recorded.find(path), present.find(path)

@@ -5,7 +5,15 @@ from kubectl_safeapply.merge.create_only import create_only_pointers, with_live_
 from kubectl_safeapply.merge.schema import UNKNOWN, Schema, compact_schema
 from kubectl_safeapply.merge.secret_data import fold_string_data
 from kubectl_safeapply.merge.three_way import merge
-from kubectl_safeapply.objects import MAX_DEPTH, Json, Object, as_map, is_secret
+from kubectl_safeapply.objects import (
+    MAX_DEPTH,
+    RECORD,
+    Json,
+    Object,
+    as_map,
+    is_secret,
+    without_path,
+)
 
 
 def three_way_merge(
@@ -20,6 +28,7 @@ def three_way_merge(
     """
     last = {} if last_applied is None else _copy_of(last_applied, "last_applied")
     desired, live = _copy_of(desired, "desired"), _copy_of(live, "live")
+    desired = without_path(desired, ("metadata", "annotations", RECORD))
     for section in ("data", "stringData"):
         # Folding would read it as empty, and so remove every key.
         if is_secret(desired) and not isinstance(desired.get(section), dict | None):
@@ -29,6 +38,8 @@ def three_way_merge(
         pointers = create_only_pointers(desired)
         wanted = with_live_values(fold_string_data(desired), live, pointers, schema)
         return merge(last, wanted, live, schema)
+    except UnicodeEncodeError:
+        raise InputError("a Secret's stringData holds a lone surrogate, not text") from None
     except (AttributeError, LookupError, TypeError, ValueError):
         raise InputError("openapi, or live's metadata.managedFields, is malformed") from None
 

@@ -21,6 +21,8 @@ from kubectl_safeapply.objects import (
 
 def merge(last: Object, desired: Object, live: Object, schema: Schema) -> Object:
     last, desired = (without_server_metadata(fold_string_data(obj)) for obj in (last, desired))
+    # The record names the namespace even where the manifest leaves it to the context.
+    last = without_path(last, ("metadata", "namespace"))
     for entry in read_entries(live, subresource="scale"):
         for path in entry.fields:
             # An autoscaler has taken the count over; removing it would scale to the default.

@@ -12,7 +12,7 @@ from kubectl_safeapply.merge.comparison import same, with_defaults
 from kubectl_safeapply.merge.quantities import parse_quantity
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.merge.secret_data import decode_base64
-from kubectl_safeapply.objects import Json, Object, Path, format_path, get_at
+from kubectl_safeapply.objects import Json, Object, Path, format_step, get_at
 
 _TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
@@ -33,6 +33,11 @@ _NOUNS = {
 _DATE_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)")
 # A key that is anything else is most likely a value with a colon or a space missing.
 _SHOWABLE_KEY = re.compile(r"[\w./-]{1,317}", re.ASCII)
+# An unknown field may be a piece of a value that lost its quotes or its indentation.
+_MADE_OF_WORDS = re.compile(
+    r"[A-Za-z][a-z]*(?:[A-Z][a-z]{2,}|[_-][a-z]+)*(?:[A-Z]{2,4}s?)?|[A-Z]+(?:_[A-Z]+)+"
+)
+_HIDDEN_KEY = "(a key that is not shown)"
 _RULES = {
     "enum": "must be one of {}",
     "minimum": "is below its minimum, {}",
@@ -52,13 +57,18 @@ class Problem(NamedTuple):
     path: Path
     text: str
     is_unknown_field: bool = False
+    hides_key: bool = False  # the path's last step may be a value
 
     def __str__(self) -> str:
-        shown = tuple(
-            step if _SHOWABLE_KEY.fullmatch(str(step)) else "(a key that is not shown)"
-            for step in self.path
-        )
-        return f"{format_path(shown) or 'the object'} {self.text}"
+        shown = [step if _SHOWABLE_KEY.fullmatch(str(step)) else _HIDDEN_KEY for step in self.path]
+        if self.hides_key:
+            shown[-1] = _HIDDEN_KEY
+        steps = (f".{step}" if step is _HIDDEN_KEY else format_step(step) for step in shown)
+        return f"{''.join(steps).removeprefix('.') or 'the object'} {self.text}"
+
+
+def looks_like_a_field_name(key: str) -> bool:
+    return len(key) <= 40 and bool(_MADE_OF_WORDS.fullmatch(key))
 
 
 def decoding_problems(value: Json, schema: Schema, path: Path = ()) -> Iterator[Problem]:
@@ -75,7 +85,10 @@ def decoding_problems(value: Json, schema: Schema, path: Path = ()) -> Iterator[
             if key in schema.properties or _takes_any_key(key, schema):
                 yield from decoding_problems(child, schema.field(key), (*path, key))
             else:
-                yield Problem((*path, key), _unknown_field(key, schema), is_unknown_field=True)
+                # `{password: one,two}` makes the key `two`, with no value.
+                hides_key = child is None or not looks_like_a_field_name(key)
+                text = _unknown_field(key, schema)
+                yield Problem((*path, key), text, is_unknown_field=True, hides_key=hides_key)
 
 
 def _takes_any_key(key: str, schema: Schema) -> bool:
@@ -143,14 +156,21 @@ def constraint_problems(obj: Object, live: Object | None, schema: Schema) -> Ite
     root = {**schema.node, "components": {"schemas": schema.definitions}}
     root.pop("$ref", None)
     checker = validators.extend(Draft4Validator, {"pattern": pattern})  # type: ignore[no-untyped-call]
+    missing: set[Path] = set()
     for error in checker(root).iter_errors(with_defaults(obj, schema)):
         path = tuple(error.absolute_path)
         # The server lets an update keep an invalid value that it does not touch.
         if path[:1] == ("metadata",) or (live and same(get_at(live, path), error.instance)):
             continue
+        # Draft 4 knows no `nullable`, and divides fractions more strictly than the server.
+        is_fraction = float in (type(error.instance), type(error.validator_value))
+        if error.instance is None or (error.validator == "multipleOf" and is_fraction):
+            continue
         if error.validator == "required":
+            # There is one error for each missing field, and none says which.
             for name in error.validator_value:
-                if name not in error.instance:
+                if name not in error.instance and (*path, name) not in missing:
+                    missing.add((*path, name))
                     yield Problem((*path, name), "is required")
         elif error.validator in _RULES:
             yield Problem(path, _RULES[error.validator].format(error.validator_value))
