@@ -6,14 +6,16 @@ from functools import lru_cache
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # Also as the end of a longer word: PGPASSWORD, AUTHTOKEN.
 _CREDENTIAL_ENDING = re.compile(
-    r"(PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|CREDENTIAL|APIKEY|ACCESSKEY|SECRETKEY|PRIVATEKEY)S?$"
+    r"(PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|CREDENTIAL"
+    r"|(ACCESS|ACCOUNT|API|AUTH|ENCRYPTION|LICENSE|MASTER|PRIVATE|SECRET|SIGNING)KEY"
+    r"|(ADMIN|DB|ROOT|SMTP|SSH|STORE|USER)(PASS|PWD?))S?$"
 )
-_CREDENTIAL_WORDS = frozenset({"PASS", "PWD", "PW", "PSK", "CREDS", "PAT", "DBPASS"})
+_CREDENTIAL_WORDS = frozenset({"PASS", "PWD", "PW", "PSK", "CREDS", "PAT"})
 # Before KEY, these make it an index into something, or a key that is no secret.
 _HARMLESS_KEYS = frozenset(
     """
-    ANNOTATION CACHE CONFIG CONFIGMAP FOREIGN GROUP HASH IDEMPOTENCY LABEL LOCK MAP MESSAGE OBJECT
-    PARTITION PRIMARY PROJECT PUB PUBLIC PUBLISHABLE ROUTING SELECTOR SHARD SITE SORT TAINT TOPOLOGY
+    ANNOTATION CACHE CONFIG CONFIGMAP FOREIGN GROUP IDEMPOTENCY LABEL LOCK MAP MESSAGE OBJECT
+    PARTITION PROJECT PUB PUBLIC PUBLISHABLE ROUTING SELECTOR SHARD SITE SORT TAINT TOPOLOGY
     """.split()  # noqa: SIM905
 )
 # After a credential word, these make the value a fact about the credential.
@@ -26,14 +28,17 @@ _DESCRIPTORS = frozenset(
     SOURCE STORE TIMEOUT TTL TYPE URI URL USER USERNAME VERSION
     """.split()  # noqa: SIM905
 )
-_SWITCHES = frozenset({"ALLOW", "DISABLE", "ENABLE", "MAX", "MIN", "REQUIRE", "SKIP", "USE"})
+# ENABLE_PASSWORD is a switch and MAX_TOKENS a count, but MAX_MIND_LICENSE_KEY is neither.
+_SETTING = re.compile(r"(ALLOW|DISABLE|ENABLE|REQUIRE|SKIP|USE)[_.-]|(MAX|MIN)[_.-].*[NY]S$", re.I)
 
 
 @lru_cache(maxsize=4096)
 def is_credential_name(name: str) -> bool:
     words = [word.upper() for word in _WORD.findall(name)]
-    if words in ([], ["PWD"], ["GOOGLE", "APPLICATION", "CREDENTIALS"]) or words[0] in _SWITCHES:
+    if words in ([], ["PWD"], ["GOOGLE", "APPLICATION", "CREDENTIALS"]) or _SETTING.match(name):
         return False
+    if words[-2:] == ["SECRET", "ID"] and {"VAULT", "APPROLE"} & set(words):
+        return True  # an AppRole's password
     for index in reversed(range(len(words))):
         word = words[index]
         if word in _DESCRIPTORS:

@@ -16,6 +16,10 @@ _JSON_KEYS = {
     "kubernetes.io/dockerconfigjson": ".dockerconfigjson",
     "kubernetes.io/dockercfg": ".dockercfg",
 }
+_NOT_A_KEY = (
+    "is not a valid key: use letters, digits, '-', '_' and '.', "
+    "and write each entry as `KEY: value`"
+)
 _USE_THE_SOURCE = "apply the original manifest, or the output of `view-last-applied --reveal`"
 
 
@@ -42,16 +46,18 @@ def placeholder_problems(manifest: Object, sensitive: Collection[Path]) -> Itera
 
 
 def _secret_problems(secret: Object) -> Iterator[Problem]:
-    for section in ("data", "stringData"):
-        for key in as_map(secret.get(section)):
-            if not _SECRET_KEY.fullmatch(key):
-                yield Problem(
-                    (section, key),
-                    "is not a valid key: use letters, digits, '-', '_' and '.', "
-                    "and write each entry as `KEY: value`",
-                )
+    bad_keys = dict.fromkeys(
+        (section, key)
+        for section in ("data", "stringData")
+        for key in as_map(secret.get(section))
+        if not _SECRET_KEY.fullmatch(key)
+    )
+    for path in bad_keys:
+        yield Problem(path, _NOT_A_KEY, hides_key=True)
     # Also without strict validation: the typo `stringdata` would empty the Secret.
     for problem in decoding_problems(secret, SECRET_SCHEMA):
+        if problem.path in bad_keys:
+            continue
         if problem.path[0] == "data" and problem.text.endswith("base64"):
             problem = problem._replace(text=f"{problem.text}; encode it, or move it to stringData")
         yield problem

@@ -33,7 +33,7 @@ Keyring = Sequence[Key]
 def parse_keys(text: str, origin: str) -> list[Key]:
     """Keys in base64, one to a line or between commas. `#` starts a comment."""
     keys = []
-    for number, line in enumerate(text.splitlines(), start=1):
+    for number, line in enumerate(text.removeprefix("\ufeff").splitlines(), start=1):
         for word in line.partition("#")[0].replace(",", " ").split():
             material = decode_base64(word)
             if material is None or len(material) != _KEY_BYTES:

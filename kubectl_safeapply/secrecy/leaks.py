@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from kubectl_safeapply.merge.pointers import Pointer, annotated_pointers
 from kubectl_safeapply.merge.schema import UNKNOWN, Schema
 from kubectl_safeapply.objects import RECORD, Json, Object, Path, annotations, get_at
-from kubectl_safeapply.secrecy.record import parse_document
+from kubectl_safeapply.secrecy.record import MARKER, parse_document, read_record, record_text
 from kubectl_safeapply.secrecy.sensitive import (
     PLACEHOLDER,
     SENSITIVE,
@@ -18,6 +19,14 @@ from kubectl_safeapply.secrecy.sensitive import (
     pointers_for,
 )
 
+_COPIES = (
+    RECORD,
+    "kapp.k14s.io/original",
+    "kubecfg.ksonnet.io/last-applied-configuration",
+    "qbec.io/last-applied",
+)
+# Lists of changes in YAML, with the old and new values.
+_KAPP_DIFFS = ("kapp.k14s.io/original-diff", "kapp.k14s.io/original-diff-full")
 _GZIP_IN_BASE64 = "H4sI"
 _LARGEST_UNPACKED = 32 * 2**20
 
@@ -32,14 +41,15 @@ def find_leaks(
     fields: Sequence[SensitiveField] = (),
     pointers: Sequence[Pointer] = (),
     schema: Callable[[], Schema] = lambda: UNKNOWN,
+    records: Sequence[Object | None] = (),
 ) -> Iterator[Leak]:
     """`pointers` are for manifests of the object's own kind; `fields` reach copies of any kind."""
     for name, text in annotations(obj).items():
         document = stored_manifest(text)
         if document is None:
-            if name == RECORD and text and (obj.get("kind") == "Secret" or _hints_at_values(text)):
+            if text and _may_hold_values(name, str(text), obj, fields, pointers):
                 yield Leak(name, [])
-        elif paths := exposed_paths(document, obj, fields, pointers, schema):
+        elif paths := exposed_paths(document, obj, fields, pointers, schema, records):
             yield Leak(name, sorted(paths, key=str))
 
 
@@ -49,12 +59,14 @@ def exposed_paths(
     fields: Sequence[SensitiveField],
     pointers: Sequence[Pointer],
     schema: Callable[[], Schema],
+    records: Sequence[Object | None] = (),
 ) -> set[Path]:
     # Some tools leave the kind out of their copy.
     document = {"apiVersion": host.get("apiVersion"), "kind": host.get("kind")} | document
     named = pointers_for(document, fields) + annotated_pointers(host, SENSITIVE)
     if document["kind"] == host.get("kind"):
-        found = find_sensitive(document, [*named, *pointers], schema=schema)
+        own = read_record(host) if MARKER in (record_text(host) or "") else None
+        found = find_sensitive(document, [*named, *pointers], [*records, own], schema)
     else:
         found = find_sensitive(document, named)
     return {path for path in found if get_at(document, path) != PLACEHOLDER}
@@ -75,5 +87,13 @@ def stored_manifest(text: Json) -> Object | None:
         return None
 
 
-def _hints_at_values(text: Json) -> bool:
-    return any(word in str(text) for word in ("Secret", "env"))
+def _may_hold_values(
+    name: str, text: str, host: Object, fields: Sequence[SensitiveField], named: Sequence[Pointer]
+) -> bool:
+    """For an annotation that cannot be read as a manifest."""
+    is_secret = host.get("kind") == "Secret"
+    if name in _KAPP_DIFFS:
+        return bool(re.search(r"\b(data|stringData)\b" if is_secret else r"\benv\b", text))
+    return name in _COPIES and bool(
+        is_secret or named or pointers_for(host, fields) or "Secret" in text or "env" in text
+    )

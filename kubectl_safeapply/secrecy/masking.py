@@ -19,7 +19,7 @@ from kubectl_safeapply.objects import (
     replace_at,
     with_annotation,
 )
-from kubectl_safeapply.secrecy.leaks import find_leaks
+from kubectl_safeapply.secrecy.leaks import exposed_paths, find_leaks
 from kubectl_safeapply.secrecy.record import (
     encode_record,
     read_record,
@@ -43,7 +43,7 @@ class Mask(NamedTuple):
         pointers = [*self.pointers, *annotated_pointers(obj, SENSITIVE)]
         bare = with_annotation(obj, RECORD, None)
         found = find_sensitive(bare, pointers, [*self.records, read_record(obj)], self.schema)
-        leaks = find_leaks(obj, pointers=pointers, schema=self.schema)
+        leaks = find_leaks(obj, pointers=pointers, schema=self.schema, records=self.records)
         return found | {("metadata", "annotations", leak.annotation) for leak in leaks}
 
     def record(self, record: Object) -> Object:
@@ -55,8 +55,11 @@ class Mask(NamedTuple):
         if record_text(obj) is None:
             return masked
         record = read_record(obj)
-        text = PLACEHOLDER if record is None else encode_record(self.record(record))
-        return with_annotation(masked, RECORD, text)
+        if record is None:
+            return with_annotation(masked, RECORD, PLACEHOLDER)
+        # The object can know more than its record: a newer annotation, or its kind.
+        record = strip(record, exposed_paths(record, obj, (), self.pointers, self.schema))
+        return with_annotation(masked, RECORD, encode_record(self.record(record)))
 
     def change(self, before: Object | None, after: Object | None) -> tuple[Json, Json]:
         """Both sides with no record, masked so that a changed value still makes a changed line."""

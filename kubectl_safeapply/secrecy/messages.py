@@ -4,14 +4,16 @@ A refusal can quote values that we never saw, so its text is never passed on. Th
 from the status code, the reason, field paths, and phrases that are known to hold no value.
 """
 
+import json
 import re
 from collections.abc import Iterable
 
 from kubectl_safeapply.merge.secret_data import decode_base64
+from kubectl_safeapply.merge.validation import looks_like_a_field_name
 from kubectl_safeapply.objects import Object, as_list, as_map
 
 _NAME = r"[\w:.@/+-]{0,253}"
-_FIELD = r"[\w.-]+(?:\[[\w./-]*\][\w.-]*)*"
+_FIELD = r"[\w.-]+(?:\[[\w./-]{0,253}\][\w.-]*)*"
 _IMMUTABLE = (
     r"(?:field|[Vv]alue) is immutable(?: when `immutable` is set)?"
     r"|is immutable(?: after creation)?"
@@ -82,7 +84,10 @@ def blames_immutable_field(status: Object) -> bool:
 def safe_refusal(code: int, status: Object, values: Iterable[str]) -> str:
     """What to fix, with none of the server's own words but known ones."""
     sentences = _KNOWN_SENTENCES.findall(str(status.get("message", ""))[:4096])
-    parts = [*sentences, *filter(None, map(_safe_cause, causes_of(status)))]
+    parts = [
+        *map(_without_stray_key, sentences),
+        *filter(None, map(_safe_cause, causes_of(status))),
+    ]
     values = list(values)
     kept = [
         part for part in dict.fromkeys(parts) if not any(value in part for value in _long(values))
@@ -90,6 +95,14 @@ def safe_refusal(code: int, status: Object, values: Iterable[str]) -> str:
     return "; ".join(kept[:10]) or (
         f"the server answered {code}; its message is withheld, as it may quote a sensitive value"
     )
+
+
+def _without_stray_key(sentence: str) -> str:
+    """An unknown field may be a piece of a value that lost its quotes."""
+    match = re.fullmatch(r'unknown field "(?:(.*)\.)?(.*)"', sentence)
+    if not match or looks_like_a_field_name(match[2]):
+        return sentence
+    return f"unknown field in {match[1] or 'the object'}, whose name is not shown"
 
 
 def _safe_cause(cause: Object) -> str | None:
@@ -115,7 +128,13 @@ def safe_warning(text: str, values: Iterable[str]) -> str:
     lowered = text.lower()
     size = _SHORTEST_FRAGMENT
     pieces = {lowered[at : at + size] for at in range(len(lowered) - size + 1)}
-    for value in map(str.lower, values):
+    # The server quotes a value with its escapes, or trimmed.
+    quoted = (
+        spelling
+        for value in values
+        for spelling in {value.strip(), json.dumps(value, ensure_ascii=False)[1:-1]}
+    )
+    for value in map(str.lower, quoted):
         if len(value) < size:
             shows = bool(value and re.search(rf"(?<!\w){re.escape(value)}(?!\w)", lowered))
         else:

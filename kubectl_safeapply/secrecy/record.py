@@ -1,9 +1,11 @@
 """The record: kubectl's last-applied annotation, with its sensitive values removed."""
 
 import json
+import math
 from collections.abc import Collection
 
 from kubectl_safeapply.objects import (
+    MAX_DEPTH,
     RECORD,
     Json,
     Object,
@@ -17,10 +19,9 @@ from kubectl_safeapply.objects import (
     without_path,
 )
 from kubectl_safeapply.secrecy.go_json import go_json
+from kubectl_safeapply.secrecy.sensitive import MARKER as MARKER
 from kubectl_safeapply.secrecy.sensitive import PLACEHOLDER
 
-# Not a time, so stock kubectl refuses to replay the record over the real values.
-MARKER = "values removed by kubectl-safeapply; this record cannot be applied"
 MARKER_PATH = ("metadata", "creationTimestamp")
 SEALED = "kubectl-safeapply/sealed"
 ANNOTATION_LIMIT = 262_144
@@ -77,19 +78,25 @@ def read_record(obj: Object) -> Object | None:
 
 def parse_document(text: str | bytes) -> Object | None:
     try:
-        document = json.loads(text, parse_constant=int)
+        document = json.loads(text, parse_float=_finite, parse_constant=_finite)
         # A lone surrogate parses, but no later step could write it.
-        if isinstance(text, bytes) or "\\ud" in text or "\\uD" in text:
+        if isinstance(text, bytes) or not text.isascii() or "\\ud" in text or "\\uD" in text:
             go_json(document).encode()
     except (ValueError, RecursionError):
         return None
     return document if isinstance(document, dict) and _is_shallow(document, text) else None
 
 
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError
+    return number
+
+
 def _is_shallow(document: Object, text: str | bytes) -> bool:
     """Anyone who can annotate can write a record, and our walks are recursive."""
     level: list[Json] = [document] if len(text) > 400 else []
-    for _ in range(201):
+    for _ in range(MAX_DEPTH + 1):
         level = [
             child
             for node in level

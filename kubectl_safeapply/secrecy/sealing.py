@@ -42,23 +42,28 @@ class Sealing(NamedTuple):
         was_sealed = envelope_of(old) is not None
         if self.mode == "strip" or not is_stripped(stripped) or not (self.mode or was_sealed):
             return NextRecord(stripped)
+        if self.mode and not self.keys:
+            raise EnvelopeError("--secrets encrypt needs a key: give --key-file or SAFEAPPLY_KEY")
         warning = None
         if old and was_sealed:
             same_shape = same_record(without_envelope(old), stripped)
             try:
                 if same_record(unseal(old, ref, self.keys), recorded) and same_shape:
-                    return NextRecord(old)
+                    return _if_it_fits(NextRecord(old), stripped, other_annotations)
             except EnvelopeError as error:
                 lacks_key = isinstance(error, MissingKeyError) or not self.keys
                 if lacks_key and same_shape and not object_changes and not self.mode:
-                    return NextRecord(old)
+                    return _if_it_fits(NextRecord(old), stripped, other_annotations)
                 if not self.keys:
                     return NextRecord(stripped, f"dropped the outdated envelope: {error}")
                 warning = f"sealed anew with key {self.keys[0].id}, as {error}"
         sealed = seal(stripped, recorded, ref, self.keys[0])
-        if not fits(other_annotations, encode_record(sealed)):
-            return NextRecord(
-                stripped,
-                "the envelope would not fit in the annotations, so the values are not kept",
-            )
-        return NextRecord(sealed, warning)
+        return _if_it_fits(NextRecord(sealed, warning), stripped, other_annotations)
+
+
+def _if_it_fits(sealed: NextRecord, stripped: Object, other_annotations: Object) -> NextRecord:
+    if fits(other_annotations, encode_record(sealed.record)):
+        return sealed
+    return NextRecord(
+        stripped, "the envelope would not fit in the annotations, so the values are not kept"
+    )

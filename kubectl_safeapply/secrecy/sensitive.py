@@ -7,15 +7,20 @@ from typing import NamedTuple
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.merge.pointers import Pointer, annotated_pointers, matches, parse_pointer
 from kubectl_safeapply.merge.schema import UNKNOWN, Schema
-from kubectl_safeapply.objects import Json, Object, Path, as_map, children, scalars
+from kubectl_safeapply.objects import Json, Object, Path, as_map, children, metadata, scalars
 from kubectl_safeapply.secrecy.credential_names import is_credential_name
+from kubectl_safeapply.secrecy.inherited import inherited_paths
 
 PLACEHOLDER = "<redacted>"
+# Not a time, so stock kubectl refuses to replay the record over the real values.
+MARKER = "values removed by kubectl-safeapply; this record cannot be applied"
 SENSITIVE = "kubectl-safeapply/sensitive"
 
 _IDENTITY = {("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")}
-_SECRET_KIND_IN_TEXT = re.compile(r"""(^[ \t-]*kind|"kind")\s*:\s*["']?Secret\b["']?""", re.M)
-_SECRET_DATA_IN_TEXT = re.compile(r"""^[ \t-]*(stringD|d)ata\s*:|"(stringD|d)ata"\s*:""", re.M)
+# A key of YAML in block or flow style, or of JSON.
+_KEY_IN_TEXT = r"""(?:^[ \t-]*|[{,]\s*)["']?(?:%s)["']?\s*:"""
+_SECRET_KIND_IN_TEXT = re.compile(_KEY_IN_TEXT % "kind" + r"""\s*["']?Secret\b""", re.M)
+_SECRET_DATA_IN_TEXT = re.compile(_KEY_IN_TEXT % "data|stringData", re.M)
 
 
 class SensitiveField(NamedTuple):
@@ -58,7 +63,8 @@ def find_sensitive(
 
 
 def _must_stay_readable(path: Path, schema: Schema) -> bool:
-    if path in _IDENTITY or (len(path) == 3 and str(path[2]).startswith("kubectl-safeapply/")):
+    is_annotation = path[:-1] == ("metadata", "annotations")
+    if path in _IDENTITY or (is_annotation and str(path[-1]).startswith("kubectl-safeapply/")):
         return True
     for at, step in enumerate(path):
         if isinstance(step, int):
@@ -94,43 +100,9 @@ def _is_secret_as_text(text: str) -> bool:
 
 
 def _already_redacted(obj: Object, record: Object) -> Iterator[Path]:
-    redacted = {path for path, value in scalars(record) if value == PLACEHOLDER}
-    # What the other rules explain they will find again, and more exactly.
-    redacted = redacted and redacted - set(_evident(record, ()))
-    ways = {path[:length] for path in redacted for length in range(len(path) + 1)}
-    if ways:
-        yield from _follow(obj, (), [((), record)], ways, is_same_place=True)
-
-
-def _follow(
-    node: Json, path: Path, places: list[tuple[Path, Json]], ways: set[Path], *, is_same_place: bool
-) -> Iterator[Path]:
-    """Walks an object beside the places in the record that a node may stem from.
-
-    List items move, so an item with no name may stem from any. Its value is then redacted unless
-    the record shows it in the clear.
-    """
-    if not any(at in ways for at, _ in places):
-        return
-    if any(at in ways and old == PLACEHOLDER for at, old in places):
-        if is_same_place or not any(old == node != PLACEHOLDER for _, old in places):
-            yield from (at for at, _ in scalars(node, path))
-        return
-    old_children = [((*at, step), old) for at, parent in places for step, old in children(parent)]
-    by_label: dict[object, list[tuple[Path, Json]]] = {}
-    for at, old in old_children:
-        by_label.setdefault(_label(at[-1], old), []).append((at, old))
-    for step, child in children(node):
-        label = _label(step, child)
-        matched = by_label.get(label, [])
-        is_new_item = isinstance(step, int) and not matched and path[-1:] != ("env",)
-        is_same = is_same_place and label is not None and not is_new_item
-        origins = old_children if is_new_item else matched
-        yield from _follow(child, (*path, step), origins, ways, is_same_place=is_same)
-
-
-def _label(step: str | int, node: Json) -> object:
-    if isinstance(step, str):
-        return step
-    name = as_map(node).get("name")
-    return ("name", name) if isinstance(name, str) and name != PLACEHOLDER else None
+    # In a record with no marker, the placeholder is just what some manifest said.
+    if metadata(record).get("creationTimestamp") == MARKER:
+        hidden = {path for path, value in scalars(record) if value == PLACEHOLDER}
+        # What the other rules explain they will find again, and more exactly.
+        if redacted := hidden - set(_evident(record, ())):
+            yield from inherited_paths(obj, record, redacted, hidden)
