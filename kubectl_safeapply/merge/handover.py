@@ -102,11 +102,9 @@ def same_ownership(left: list[Entry], right: list[Entry]) -> bool:
 
 
 def _is_applier(entry: Entry, manager: str) -> bool:
-    return (
-        entry.is_apply
-        and entry.manager in (manager, SERVER_SIDE_MANAGER, STOCK_MANAGER)
-        and not entry.header.get("subresource")
-    )
+    # A manager that the user names may apply just a part of an object, so it inherits nothing.
+    names = (manager, STOCK_MANAGER) if manager == SERVER_SIDE_MANAGER else (manager,)
+    return entry.is_apply and entry.manager in names and not entry.header.get("subresource")
 
 
 def _is_kubectl(entry: Entry) -> bool:

@@ -1,0 +1,3 @@
+from kubectl_safeapply.cli.main import main
+
+main()

@@ -1,0 +1,78 @@
+"""Client-side apply for Python programs."""
+
+import contextlib
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Literal
+
+from kubectl_safeapply.cluster.connection import connect, connect_api_client
+from kubectl_safeapply.cluster.options import ConnectionOptions
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.manifests.manifest import manifests_from_objects
+from kubectl_safeapply.operations.apply import ApplyRun
+from kubectl_safeapply.operations.key_sources import load_sealing
+from kubectl_safeapply.operations.options import DEFAULT_WORKERS, ApplyOptions
+from kubectl_safeapply.results import ApplyError, Listener, Result
+from kubectl_safeapply.secrecy.sensitive import SensitiveField
+
+
+def apply(
+    objects: Iterable[Any],
+    *,
+    api_client: Any = None,
+    namespace: str | None = None,
+    secrets: Literal["strip", "encrypt"] | None = None,
+    key_file: str | os.PathLike[str] | None = None,
+    sensitive: Iterable[str] = (),
+    server_side: bool | None = None,
+    force_conflicts: bool = False,
+    dry_run: Literal["client", "server"] | None = None,
+) -> list[Result]:
+    """Applies dicts or the `kubernetes` client's models, as `kubectl safeapply` would.
+
+    `api_client` is a `kubernetes.client.ApiClient`; by default the user's kubeconfig is used.
+    The other arguments are the flags of the same names. There is a result for each object, in
+    order. If some fail, the rest are still applied, and an ApplyError then holds all results.
+    """
+    if dry_run not in (None, "client", "server"):
+        raise InputError('dry_run must be None, "client" or "server"')
+    if isinstance(sensitive, str):
+        raise InputError("sensitive must be a list of KIND:POINTER; put a single one in a list")
+    notes: list[str] = []
+    options = ApplyOptions(
+        sensitive=[SensitiveField.parse(text) for text in sensitive],
+        sealing=load_sealing(secrets, os.fspath(key_file) if key_file else None, notes.append),
+        server_side=server_side,
+        force_conflicts=force_conflicts,
+        dry_run=dry_run,
+        with_objects=True,
+    )
+    is_collection = isinstance(objects, Iterable) and not isinstance(objects, dict | str | bytes)
+    manifests = manifests_from_objects(map(_as_dict, objects) if is_collection else objects)
+    if api_client is None:
+        connection = connect(ConnectionOptions(namespace=namespace), pool_size=DEFAULT_WORKERS)
+    else:
+        connection = connect_api_client(api_client, pool_size=DEFAULT_WORKERS)
+        if namespace:
+            connection = replace(connection, namespace=namespace, namespace_is_explicit=True)
+    with contextlib.closing(connection.transport):
+        session = Session(connection, workers=DEFAULT_WORKERS, warn=notes.append)
+        run = ApplyRun(session, manifests, options, Listener(warn=notes.append))
+        run.execute()
+    first, *rest = (outcome.result for outcome in run.outcomes())
+    # What concerns the whole call has nowhere else to go, as nothing may be printed.
+    results = [replace(first, warnings=tuple(dict.fromkeys([*notes, *first.warnings]))), *rest]
+    if any(result.error for result in results):
+        raise ApplyError(results)
+    return results
+
+
+def _as_dict(obj: Any) -> Any:
+    if not any(base.__module__.startswith("kubernetes.") for base in type(obj).__mro__):
+        return obj
+    from kubernetes.client import ApiClient
+
+    with ApiClient() as serializer:
+        return serializer.sanitize_for_serialization(obj)

@@ -1,0 +1,120 @@
+"""A click command that reads its arguments as kubectl does, and words its help as kubectl does."""
+
+import inspect
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import click
+
+from kubectl_safeapply.cli.flags import Decorator, Flag
+
+PROGRAM = "kubectl safeapply"
+
+
+class Command(click.Command):
+    """Its function takes the console and the flags, and returns the exit code."""
+
+    def __init__(self, name: str, *, usage: str, error_code: int = 1, **settings: Any) -> None:
+        super().__init__(name, add_help_option=False, **settings)
+        self.usage = usage
+        self.error_code = error_code
+        self.flags = [param for param in self.params if isinstance(param, Flag)]
+        self.flags_by_name = {name: flag for flag in self.flags for name in flag.opts}
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        named, positional = [], []
+        for _, flag_name, value in self.read(args):
+            if flag_name is None:
+                positional.append(value)
+            elif flag_name in ("-h", "--help"):
+                raise HelpWanted
+            elif flag := self.flags_by_name.get(flag_name):
+                named += [max(flag.opts, key=len), value]
+            else:
+                shown = (name for flag in self.flags if not flag.hidden for name in flag.opts)
+                raise click.UsageError(f"unknown flag: {flag_name}{suggestion(flag_name, shown)}")
+        if positional and len(self.flags) == len(self.params):
+            # They are not quoted: one may be a value that has lost its flag.
+            raise click.UsageError(
+                "unexpected arguments; give each file its own -f, put a glob in quotes, "
+                "and join a switch to its value with =, as in --dry-run=client"
+            )
+        return super().parse_args(ctx, [*named, "--", *positional])
+
+    def read(self, args: Sequence[str]) -> Iterator[tuple[int, str | None, str]]:
+        """Position, flag and value, by the rules of Go's pflag. A positional one has no flag."""
+        pending = iter(enumerate(args))
+
+        def value_of(name: str) -> str:
+            flag = self.flags_by_name.get(name)
+            if flag is None or flag.bare is not None:
+                return (flag and flag.bare) or ""
+            if (following := next(pending, None)) is None:
+                raise click.UsageError(f"flag needs an argument: {name}")
+            return following[1]
+
+        for position, arg in pending:
+            if arg == "--":
+                yield from ((at, None, text) for at, text in pending)
+            elif arg.startswith("--"):
+                name, equals, value = arg.partition("=")
+                name = name.replace("_", "-")
+                yield position, name, value if equals else value_of(name)
+            elif arg.startswith("-") and arg != "-":
+                for end in range(2, len(arg) + 1):
+                    name, rest = f"-{arg[end - 1]}", arg[end:]
+                    flag = self.flags_by_name.get(name)
+                    if rest and (rest[0] == "=" or flag is None or flag.bare is None):
+                        yield position, name, rest.removeprefix("=")
+                        break
+                    yield position, name, value_of(name)
+            else:
+                yield position, None, arg
+
+    def help_text(self, commands: Iterable["Command"] = ()) -> str:
+        listed = "".join(f"  {each.name:<19} {each.summary}\n" for each in commands)
+        own = flags_help(flag for flag in self.flags if not flag.is_global)
+        has_globals = any(flag.is_global for flag in self.flags)
+        sections = [
+            inspect.cleandoc(self.help or "") + "\n",
+            listed and f"Available Commands:\n{listed}",
+            own and f"Options:\n{own}",
+            f"Usage:\n  {PROGRAM} {self.usage}\n",
+            has_globals
+            and f'Use "{PROGRAM} options" for the flags that choose cluster and user.\n',
+        ]
+        return "\n".join(section for section in sections if section)
+
+    @property
+    def summary(self) -> str:
+        return (self.help or "").strip().partition("\n")[0].removesuffix(".")
+
+
+class HelpWanted(Exception):
+    pass
+
+
+def command(name: str, *, usage: str, error_code: int = 1) -> Decorator:
+    def decorate(function: Any) -> Any:
+        make = click.command(name, cls=Command, usage=usage, error_code=error_code)
+        return make(click.pass_obj(function))
+
+    return decorate
+
+
+def flags_help(flags: Iterable[Flag]) -> str:
+    entries = []
+    for flag in sorted(flags, key=lambda flag: max(flag.opts, key=len)):
+        if not flag.hidden:
+            default = flag.default if isinstance(flag.default, str | int | float) else ""
+            shown = f"'{default}'" if isinstance(default, str) else str(default).lower()
+            names = ", ".join(sorted(flag.opts, key=len))
+            entries.append(f"    {names}={'[]' if flag.multiple else shown}:\n\t{flag.help}\n")
+    return "\n".join(entries)
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    from difflib import get_close_matches
+
+    close = get_close_matches(word, list(known), n=1, cutoff=0.7)
+    return f"; did you mean {close[0]}?" if close else f"; see `{PROGRAM} --help`"

@@ -1,0 +1,16 @@
+"""The commands by name. Each is imported when it is used, to keep the start quick."""
+
+from importlib import import_module
+
+from kubectl_safeapply.cli.command import Command
+
+NAMES = (
+    "apply",
+    "diff",
+)
+
+
+def load(name: str) -> Command:
+    identifier = name.replace("-", "_")
+    found: Command = getattr(import_module(f"kubectl_safeapply.cli.{identifier}"), identifier)
+    return found

@@ -1,0 +1,97 @@
+"""From arguments to a command, and from each way that it can end to a line and an exit code."""
+
+import traceback
+
+import click
+
+from kubectl_safeapply._version import VERSION
+from kubectl_safeapply.cli import commands
+from kubectl_safeapply.cli.command import PROGRAM, Command, HelpWanted, flags_help, suggestion
+from kubectl_safeapply.errors import InputError, SafeApplyError
+from kubectl_safeapply.output.console import Console
+
+
+def run(args: list[str]) -> int:
+    console, error_code = Console(), 1
+    try:
+        name, args = _split(args)
+        if name in commands.NAMES:
+            command = commands.load(name)
+            error_code = command.error_code
+            code = _invoke(command, args, console)
+        else:
+            console.document(_information(name, args))
+            code = 0
+        console.finish()
+    except click.ClickException as error:
+        console.error(error.format_message())
+    except SafeApplyError as error:
+        console.error(str(error))
+    except KeyboardInterrupt:
+        console.error("interrupted")
+        raise
+    except BrokenPipeError:
+        raise
+    except Exception as error:
+        # Its message could hold a value. Its type and frames can't.
+        console.error(f"internal error, {type(error).__name__}; please report these lines:")
+        for frame in traceback.extract_tb(error.__traceback__):
+            console.note(f"  {frame.filename}:{frame.lineno} in {frame.name}")
+    else:
+        return code
+    return error_code
+
+
+def _split(args: list[str]) -> tuple[str, list[str]]:
+    """The first argument that is no flag names the command. With none, it is apply."""
+    if args == ["--version"]:
+        return "version", []
+    if not args:
+        return "help", []
+    read = [(0, None, args[0])] if args[0][:1] != "-" else commands.load("apply").read(args)
+    for position, flag, value in read:
+        if flag is None:
+            rest = args[:position] + args[position + 1 :]
+            if value == "apply" and rest[:1] and rest[0].endswith("-last-applied"):
+                return rest[0], rest[1:]
+            return value, rest
+        if flag in ("-f", "--filename", "-k", "--kustomize"):
+            break  # what follows is more likely a stray file name than a command
+    return "apply", args
+
+
+def _invoke(command: Command, args: list[str], console: Console) -> int:
+    try:
+        context = command.make_context(command.name, args, obj=console)
+    except HelpWanted:
+        console.document(_help(command))
+        return 0
+    with context:
+        code: int = command.invoke(context)
+    if context.params.get("warnings_as_errors") and (count := len(console.server_warnings)):
+        console.error(f"{count} warning{'s' * (count > 1)} received")
+        return command.error_code
+    return code
+
+
+def _information(name: str, args: list[str]) -> str:
+    if name == "version":
+        return f"kubectl-safeapply {VERSION}\n"
+    if name == "options":
+        listed = flags_help(flag for flag in commands.load("apply").flags if flag.is_global)
+        return f"These flags go after `{PROGRAM}`, for any command that uses a cluster:\n\n{listed}"
+    if name == "help":
+        return _help(commands.load(args[0] if args and args[0] in commands.NAMES else "apply"))
+    if name == "edit-last-applied":
+        raise InputError(
+            "edit-last-applied is not supported, as it would put values into a temporary file; "
+            "edit the manifest and use set-last-applied"
+        )
+    if name.endswith((".yaml", ".yml", ".json")) or "/" in name:
+        raise InputError(f'unknown command "{name}"; to apply a file, put -f before it')
+    raise InputError(f'unknown command "{name}"{suggestion(name, commands.NAMES)}')
+
+
+def _help(command: Command) -> str:
+    others = commands.NAMES[1:] if command.name == "apply" else ()
+    return command.help_text(map(commands.load, others))

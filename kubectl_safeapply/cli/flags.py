@@ -1,0 +1,63 @@
+"""Flags as kubectl has them, on top of click."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+Flags = dict[str, Any]
+
+_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_PART = rf"(\d+\.?\d*|\.\d+)({'|'.join(_UNITS)})"
+
+
+class Flag(click.Option):
+    """Every flag takes a value. One with `bare` gets that when it is written without `=`."""
+
+    def __init__(
+        self, *args: Any, bare: str | None = None, is_global: bool = False, **settings: Any
+    ) -> None:
+        super().__init__(*args, **settings)
+        self.bare = bare
+        self.is_global = is_global
+
+
+class Duration(click.ParamType):  # type: ignore[type-arg]
+    """Go's `1m30s`, or a number of seconds."""
+
+    name = "duration"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> float:
+        text = f"{value}s" if re.fullmatch(r"[\d.]+", str(value)) else str(value)
+        if not re.fullmatch(f"(?:{_PART})+", text):
+            self.fail("write a duration such as 30s, 5m or 1h30m", param, ctx)
+        return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
+
+
+def flag(*names: str, **settings: Any) -> Decorator:
+    return click.option(*names, cls=Flag, **settings)
+
+
+def switch(*names: str, default: bool | None = False, **settings: Any) -> Decorator:
+    return flag(*names, type=click.BOOL, bare="true", default=default, **settings)
+
+
+def refused(name: str, advice: str, *, unless: str | None = None, **settings: Any) -> Decorator:
+    """One of kubectl's that we don't take, except with the value at which it does nothing."""
+
+    def refuse(_context: click.Context, _flag: click.Parameter, value: str | None) -> None:
+        if value is not None and value.lower() != unless:
+            raise click.UsageError(f"{name} is not supported; {advice}")
+
+    return flag(name, callback=refuse, expose_value=False, hidden=True, **settings)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(function: Any) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate

@@ -1,0 +1,37 @@
+"""The process: its streams, its signals and its end."""
+
+import gc
+import io
+import os
+import signal
+import sys
+from typing import NoReturn
+
+_SIGNALLED = 128
+_SIGPIPE = 13
+
+
+def main() -> NoReturn:
+    # Manifests are many small containers and no cycles; collecting often would only take time.
+    gc.set_threshold(1_000_000)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    received = [int(signal.SIGINT)]
+
+    def stop(number: int, _frame: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, stop)
+    try:
+        # Imported here, so that Ctrl-C during the imports ends quietly too.
+        from kubectl_safeapply.cli.dispatch import run
+
+        code = run(sys.argv[1:])
+    except KeyboardInterrupt:
+        code = _SIGNALLED + received[-1]
+    except BrokenPipeError:
+        code = _SIGNALLED + _SIGPIPE
+    # A normal exit would free every object one by one, and flush a closed pipe again.
+    os._exit(code)

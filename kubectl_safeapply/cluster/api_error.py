@@ -1,0 +1,52 @@
+"""A refusal by the API server."""
+
+import re
+from collections.abc import Iterable
+
+from kubectl_safeapply.cluster.transport import Response
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.secrecy.messages import blames_immutable_field, causes_of, safe_refusal
+from kubectl_safeapply.secrecy.record import parse_document
+
+_REASON = re.compile(r"[A-Za-z]{1,40}")
+_LONGEST_MESSAGE = 1500
+
+
+class ApiError(ObjectError):
+    """Its text is safe whatever the object holds. The server's own words must be asked for."""
+
+    def __init__(self, response: Response) -> None:
+        self.code = response.status
+        self.repeated = response.repeated
+        self._status = parse_document(response.body) or {}
+        reason = str(self._status.get("reason", ""))
+        self.reason = reason if _REASON.fullmatch(reason) else f"HTTP {self.code}"
+        super().__init__(self.without_values(()))
+
+    def without_values(self, values: Iterable[str]) -> str:
+        return f"{self.reason}: {safe_refusal(self.code, self._status, values)}"
+
+    def in_full(self) -> str:
+        """Only for a request about which nothing is sensitive."""
+        message = str(self._status.get("message") or "")
+        if len(message) > _LONGEST_MESSAGE:
+            # The middle of a long one is the object, quoted back.
+            half = _LONGEST_MESSAGE // 3
+            message = f"{message[:half]} ... {message[-half:]}"
+        return f"{self.reason}: {message}" if message else str(self)
+
+    @property
+    def blames_immutable_field(self) -> bool:
+        return blames_immutable_field(self._status)
+
+    @property
+    def is_field_conflict(self) -> bool:
+        causes = causes_of(self._status)
+        return any(cause.get("reason") == "FieldManagerConflict" for cause in causes)
+
+    @property
+    def may_be_stale(self) -> bool:
+        """Whether a guard may have failed. A JSON Patch that does not apply names no cause."""
+        if self.code == 422:
+            return not causes_of(self._status)
+        return self.code in (404, 409) and not self.is_field_conflict

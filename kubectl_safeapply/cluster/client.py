@@ -1,0 +1,148 @@
+"""The API server's verbs, on objects as plain JSON."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.resources import Address, Resource
+from kubectl_safeapply.cluster.transport import Response, Transport
+from kubectl_safeapply.errors import ClusterError
+from kubectl_safeapply.objects import Json, Object, as_list, metadata
+from kubectl_safeapply.secrecy.go_json import go_json
+
+_JSON = "application/json"
+# With no plain JSON to fall back on, so that a Secret's data is never sent in its place.
+_METADATA = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+_METADATA_LIST = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+_MOST_RESTARTS = 5
+# The server reads an apply patch as YAML, which refuses these characters or takes them for breaks.
+_NOT_YAML = re.compile("[\x7f-\x9f\ufeff\ufffe\uffff]")
+
+
+class WriteOptions(NamedTuple):
+    manager: str
+    validation: str = "Strict"
+    dry_run: bool = False
+
+    @property
+    def query(self) -> dict[str, str]:
+        query = {"fieldManager": self.manager, "fieldValidation": self.validation}
+        return query | ({"dryRun": "All"} if self.dry_run else {})
+
+
+class Reply(NamedTuple):
+    object: Object
+    warnings: tuple[str, ...]  # as the server sent them, so they may quote values
+    repeated: bool  # an earlier attempt, whose reply was lost, may have taken effect
+
+
+class Client:
+    """A refusal is an ApiError. `warn` gets the warnings of reads, which quote no request."""
+
+    def __init__(self, transport: Transport, warn: Callable[[str], None]) -> None:
+        self._transport = transport
+        self._warn = warn
+
+    def read(self, path: str, query: dict[str, str] | None = None, accept: str = _JSON) -> Object:
+        response = self._transport.request("GET", path, query=query, accept=accept)
+        for warning in response.warnings:
+            self._warn(warning)
+        return self._decode(response)
+
+    def get(self, address: Address, *, metadata_only: bool = False) -> Object | None:
+        try:
+            obj = self.read(address.path, accept=_METADATA if metadata_only else _JSON)
+        except ApiError as error:
+            if error.code == 404:
+                return None
+            raise
+        return _typed(obj, address.resource) if metadata_only else obj
+
+    def count(self, resource: Resource, namespace: str) -> int | None:
+        """How many objects there are, if the server says."""
+        page = self.read(resource.collection_path(namespace), {"limit": "1"}, _METADATA_LIST)
+        rest = metadata(page).get("remainingItemCount") if metadata(page).get("continue") else 0
+        return None if rest is None else len(as_list(page.get("items"))) + int(rest)
+
+    def list(
+        self,
+        resource: Resource,
+        namespace: str,
+        *,
+        selector: str = "",
+        metadata_only: bool = False,
+        page_size: int = 500,
+    ) -> Iterator[Object]:
+        """Each object once, a page in memory at a time. No namespace means all of them."""
+        path = resource.collection_path(namespace)
+        first = {"limit": str(page_size)} | ({"labelSelector": selector} if selector else {})
+        query, restarts = first, 0
+        seen: set[tuple[str, str]] = set()
+        while True:
+            try:
+                page = self.read(path, query, _METADATA_LIST if metadata_only else _JSON)
+            except ApiError as error:
+                if error.code != 410 or restarts == _MOST_RESTARTS:
+                    raise
+                query, restarts = first, restarts + 1  # the token has expired
+                continue
+            for item in as_list(page.pop("items", None)):
+                identity = metadata(item).get("namespace", ""), metadata(item).get("name", "")
+                if identity not in seen:
+                    seen.add(identity)
+                    yield _typed(item, resource)
+            if not (token := metadata(page).get("continue")):
+                return
+            query = first | {"continue": token}
+
+    def create(self, address: Address, obj: Object, options: WriteOptions) -> Reply:
+        path = address.resource.collection_path(address.namespace)
+        return self._write("POST", path, go_json(obj), _JSON, options.query)
+
+    def patch(self, address: Address, patch: Json, options: WriteOptions) -> Reply:
+        """A list is a JSON Patch, whose tests compare Go's bytes. A map is a merge patch."""
+        content_type = f"application/{'merge' if isinstance(patch, dict) else 'json'}-patch+json"
+        return self._write("PATCH", address.path, go_json(patch), content_type, options.query)
+
+    def apply(self, address: Address, obj: Object, options: WriteOptions, *, force: bool) -> Reply:
+        text = _NOT_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", go_json(obj))
+        query = options.query | {"force": str(force).lower()}
+        return self._write("PATCH", address.path, text, "application/apply-patch+yaml", query)
+
+    def delete(self, address: Address, options: Object) -> None:
+        """`options` are DeleteOptions. An object that has gone already is no error."""
+        try:
+            self._write("DELETE", address.path, go_json(options), _JSON, {})
+        except ApiError as error:
+            if error.code != 404:
+                raise
+
+    def _write(
+        self, method: str, path: str, text: str, content_type: str, query: dict[str, str]
+    ) -> Reply:
+        response = self._transport.request(
+            method, path, query=query, body=text.encode(), content_type=content_type
+        )
+        return Reply(self._decode(response), response.warnings, response.repeated)
+
+    def _decode(self, response: Response) -> Object:
+        if not 200 <= response.status < 300:
+            raise ApiError(response)
+        try:
+            document = json.loads(response.body)
+        except (ValueError, RecursionError):
+            document = None
+        if not isinstance(document, dict):
+            raise ClusterError(
+                f"the answer from {self._transport.server} is not the Kubernetes API's; "
+                "check the server's address and any proxy"
+            )
+        return document
+
+
+def _typed(obj: Object, resource: Resource) -> Object:
+    """The items of a list, and metadata-only objects, don't say what they are."""
+    obj.update(apiVersion=resource.api_version, kind=resource.kind)
+    return obj

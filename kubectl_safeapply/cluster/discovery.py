@@ -1,0 +1,124 @@
+"""Which types the server has. Each group is asked on its own, so a broken one blocks no other."""
+
+from typing import NamedTuple
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.cache import Cache
+from kubectl_safeapply.cluster.client import Client
+from kubectl_safeapply.cluster.parallel import in_parallel
+from kubectl_safeapply.cluster.resources import Resource, group_version_path, is_path_step
+from kubectl_safeapply.objects import Object, as_list
+
+_CACHE_SECONDS = 6 * 3600
+_BUILT_IN_GROUPS = frozenset(
+    f"{name}.k8s.io"
+    for name in (
+        *("admissionregistration", "apiextensions", "apiregistration", "certificates"),
+        *("coordination", "discovery", "events", "flowcontrol.apiserver", "networking", "node"),
+        *("rbac.authorization", "resource", "scheduling", "storage"),
+    )
+)
+
+
+def is_built_in(group: str) -> bool:
+    # A CRD's group must hold a dot.
+    return "." not in group or group in _BUILT_IN_GROUPS
+
+
+class Catalog(NamedTuple):
+    resources: list[Resource]  # each type once, at its preferred version, in the server's order
+    unreadable: dict[str, str]  # why, by group and version
+
+
+class Discovery:
+    def __init__(self, client: Client, cache: Cache, server: str, workers: int) -> None:
+        self._client = client
+        self._cache = cache
+        self._server = server
+        self._workers = workers
+        self._catalog: Catalog | None = None
+
+    def find(self, api_version: str, kind: str) -> Resource | None:
+        return self.find_all(api_version, [kind]).get(kind)
+
+    def find_all(self, api_version: str, kinds: list[str]) -> dict[str, Resource]:
+        """By kind. Only built-in types are cached, as a CRD can come back with another scope."""
+        group, slash, version = api_version.rpartition("/")
+        if not is_path_step(version) or (slash and not is_path_step(group)):
+            return {}
+        key = f"discovery {self._server} {api_version}"
+        if is_built_in(group) and (cached := self._cache.read(key, max_age=_CACHE_SECONDS)):
+            known = {resource.kind: resource for resource in _resources(api_version, cached)}
+            if known.keys() >= set(kinds):
+                return known
+        entries = self._entries(api_version)
+        if entries and is_built_in(group):
+            self._cache.write(key, entries)
+        return {resource.kind: resource for resource in _resources(api_version, entries)}
+
+    def catalog(self) -> Catalog:
+        if self._catalog is None:
+            self._catalog = self._read_catalog()
+        return self._catalog
+
+    def find_by_name(self, text: str) -> Resource | None:
+        """As kubectl reads `deploy`, `Deployment`, `deployments.apps` or `deployments.v1.apps`."""
+        name, dot, qualifier = text.lower().partition(".")
+        resources = self.catalog().resources
+        # A real name beats another type's short name.
+        named = [each for each in resources if name in (each.plural, each.kind.lower())]
+        for resource in named + [each for each in resources if name in each.aliases]:
+            if not dot or f"{resource.group}.".startswith(f"{qualifier}."):
+                return resource
+            version, _, group = qualifier.partition(".")
+            if group == resource.group:
+                return self.find(f"{group}/{version}" if group else version, resource.kind)
+        return None
+
+    def _read_catalog(self) -> Catalog:
+        versions = ["v1"]
+        for group in as_list(self._client.read("/apis").get("groups")):
+            served = [group.get("preferredVersion"), *as_list(group.get("versions"))]
+            versions += dict.fromkeys(each["groupVersion"] for each in served if each)
+        unreadable = {}
+
+        def read(api_version: str) -> list[Resource]:
+            try:
+                return _resources(api_version, self._entries(api_version))
+            except ApiError as error:
+                unreadable[api_version] = error.in_full()
+                return []
+
+        types: dict[str, Resource] = {}
+        for resources in in_parallel(read, versions, self._workers):
+            for resource in resources:
+                types.setdefault(str(resource), resource)
+        return Catalog(list(types.values()), unreadable)
+
+    def _entries(self, api_version: str) -> list[Object]:
+        try:
+            return as_list(self._client.read(group_version_path(api_version)).get("resources"))
+        except ApiError as error:
+            if error.code == 404:
+                return []
+            raise
+
+
+def _resources(api_version: str, entries: list[Object]) -> list[Resource]:
+    group, _, version = api_version.rpartition("/")
+    parts = [entry["name"].partition("/") for entry in entries]
+    return [
+        Resource(
+            group,
+            version,
+            entry["kind"],
+            entry["name"],
+            namespaced=entry["namespaced"],
+            aliases=tuple(filter(None, [entry.get("singularName"), *entry.get("shortNames", ())])),
+            verbs=tuple(as_list(entry.get("verbs"))),
+            subresources=tuple(sub for name, _, sub in parts if sub and name == entry["name"]),
+            categories=tuple(as_list(entry.get("categories"))),
+        )
+        for entry in entries
+        if "/" not in entry["name"]
+    ]

@@ -1,0 +1,47 @@
+"""Running requests side by side, in threads that Ctrl-C does not have to wait for."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+_SECONDS_TO_FINISH = 1.0
+
+
+def in_parallel(work: Callable[[Item], Value], items: Sequence[Item], workers: int) -> list[Value]:
+    """The values in the items' order. After an exception no more work starts, and it is raised."""
+    values: dict[int, Value] = {}
+    failures: list[BaseException] = []
+    pending = iter(list(enumerate(items)))
+    finished = threading.Semaphore(0)
+
+    def drain() -> None:
+        try:
+            while not failures and (task := next(pending, None)):
+                values[task[0]] = work(task[1])
+        except BaseException as error:
+            failures.append(error)
+        finally:
+            finished.release()
+
+    running = 0
+    try:
+        for _ in range(min(workers, len(items))):
+            threading.Thread(target=drain, daemon=True).start()
+            running += 1
+        while running:
+            finished.acquire()
+            running -= 1
+    except BaseException as interruption:
+        failures.append(interruption)
+        # Most requests in flight end within a moment, and can then be reported.
+        deadline = time.monotonic() + _SECONDS_TO_FINISH
+        for _ in range(running):
+            finished.acquire(timeout=max(deadline - time.monotonic(), 0))
+        raise
+    if failures:
+        raise failures[0]
+    return [values[index] for index in range(len(items))]

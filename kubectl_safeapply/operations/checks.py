@@ -1,0 +1,80 @@
+"""Checks that the server would make, made here.
+
+For an object with sensitive values, because the server quotes what it refuses into its audit log.
+For any object, when the server can't check a plan yet, or to find the line of a fault.
+"""
+
+from collections.abc import Iterator
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.client import Client, WriteOptions
+from kubectl_safeapply.cluster.discovery import is_built_in
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.merge.ownership import FieldPath, format_field_path
+from kubectl_safeapply.merge.validation import Problem, constraint_problems, decoding_problems
+from kubectl_safeapply.objects import Object, get_at, is_secret, without_server_metadata
+from kubectl_safeapply.operations.plan import Plan
+from kubectl_safeapply.operations.targets import ManifestError, Target
+
+_SCHEDULING = {"affinity", "nodeSelector", "schedulingGates", "tolerations"}
+_MUTABLE_IN_POD = {"activeDeadlineSeconds", "terminationGracePeriodSeconds", "tolerations"}
+
+
+class ImmutableFieldError(ObjectError):
+    """The server would refuse the change, and quote the values around the field."""
+
+
+def manifest_problems(target: Target, validation: str) -> Iterator[Problem]:
+    if is_secret(target.desired):
+        return  # it was checked with the input
+    for problem in decoding_problems(target.desired, target.schema):
+        if validation == "Strict" or not problem.is_unknown_field:
+            yield problem
+
+
+def check_against_schema(plan: Plan, validation: str) -> None:
+    target = plan.target
+    problems = list(manifest_problems(target, validation))
+    if not problems and not is_built_in(target.ref.group) and target.schema.is_known:
+        problems = list(constraint_problems(plan.after, plan.live, target.schema))
+    if problems:
+        raise ManifestError(problems)
+
+
+def prove_no_echo(plan: Plan, client: Client, options: WriteOptions) -> None:
+    check_against_schema(plan, options.validation)
+    if plan.live is None and not plan.server_side:
+        return
+    if not is_built_in(plan.target.ref.group):
+        # The schema that we hold may be absent or outdated. A create that fails to decode
+        # echoes nothing, where a patch would echo the whole object.
+        probe = without_server_metadata(plan.after)
+        try:
+            client.create(plan.target.address, probe, options._replace(dry_run=True))
+        except ApiError as error:
+            if error.code == 400:
+                raise
+    refuse_immutable_pod_change(plan)
+
+
+def refuse_immutable_pod_change(plan: Plan) -> None:
+    is_frozen = {("batch", "Job"): _is_frozen_in_job, ("", "Pod"): _is_frozen_in_pod}.get(
+        plan.target.ref.group_kind
+    )
+    if is_frozen and plan.live:
+        for path in plan.changed_fields + plan.removed_fields:
+            if len(path) > 1 and is_frozen(path, plan.live):
+                raise ImmutableFieldError(f"Invalid: {format_field_path(path)}: field is immutable")
+
+
+def _is_frozen_in_job(path: FieldPath, job: Object) -> bool:
+    if path[:2] != ("spec", "template"):
+        return False
+    is_waiting = get_at(job, ("spec", "suspend")) and not get_at(job, ("status", "startTime"))
+    return not (is_waiting and (path[2:3] == ("metadata",) or _SCHEDULING.intersection(path[3:4])))
+
+
+def _is_frozen_in_pod(path: FieldPath, pod: Object) -> bool:
+    if path[0] != "spec" or path[1] in _MUTABLE_IN_POD or path[3:] == ("image",):
+        return False
+    return not (get_at(pod, ("spec", "schedulingGates")) and path[1] in _SCHEDULING)

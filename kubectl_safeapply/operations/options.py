@@ -1,0 +1,79 @@
+"""What a user can ask of an apply."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.merge.handover import CLIENT_SIDE_MANAGER, SERVER_SIDE_MANAGER, STOCK_MANAGER
+from kubectl_safeapply.objects import CRD, NAMESPACE, Object
+from kubectl_safeapply.secrecy.sealing import Sealing
+from kubectl_safeapply.secrecy.sensitive import SensitiveField
+
+DryRun = Literal["client", "server"]
+
+DEFAULT_TIMEOUT = 300.0
+DEFAULT_WORKERS = 16
+# To delete one of these is to delete what is in it, or stored on it.
+PROTECTED_KINDS = frozenset(
+    {NAMESPACE, CRD, ("", "PersistentVolume"), ("", "PersistentVolumeClaim")}
+)
+
+
+@dataclass(frozen=True)
+class Deletion:
+    cascade: str = "background"
+    grace_period: int = -1  # negative for the object's own
+    wait: bool = False
+
+    def options(self, **preconditions: str) -> Object:
+        grace = {"gracePeriodSeconds": self.grace_period} if self.grace_period >= 0 else {}
+        return {"propagationPolicy": self.cascade.title(), "preconditions": preconditions, **grace}
+
+
+@dataclass(frozen=True)
+class Pruning:
+    allowlist: Sequence[str] = ()  # each GROUP/VERSION/KIND
+    applyset: str = ""
+
+
+@dataclass(frozen=True)
+class ApplyOptions:
+    selector: str = ""
+    sensitive: Sequence[SensitiveField] = ()
+    sealing: Sealing = Sealing()  # noqa: RUF009 (it is a tuple)
+    server_side: bool | None = None  # None leaves it to each object
+    force_conflicts: bool = False
+    field_manager: str = ""
+    subresource: str = ""
+    validation: str = "Strict"
+    overwrite: bool = True
+    dry_run: DryRun | None = None
+    force: bool = False
+    deletion: Deletion = Deletion()
+    pruning: Pruning | None = None
+    allow_missing_crds: bool = False
+    restart_dependents: bool = False
+    timeout: float = DEFAULT_TIMEOUT
+    with_objects: bool = False
+    with_changes: bool = False
+
+    def __post_init__(self) -> None:
+        if self.force_conflicts and not self.server_side:
+            raise InputError("--force-conflicts only works with --server-side")
+        if self.subresource and not self.server_side:
+            raise InputError("--subresource only works with --server-side")
+        if self.server_side and self.field_manager == STOCK_MANAGER:
+            raise InputError(
+                "--field-manager=kubectl is refused with --server-side, as for that name the "
+                "server copies the values into the last-applied annotation; leave the flag out"
+            )
+
+    @property
+    def updater(self) -> str:
+        return self.field_manager or CLIENT_SIDE_MANAGER
+
+    @property
+    def applier(self) -> str:
+        """The automatic fallback keeps our name, by which later runs know the object's mode."""
+        return (self.server_side and self.field_manager) or SERVER_SIDE_MANAGER

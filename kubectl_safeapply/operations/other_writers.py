@@ -1,0 +1,78 @@
+"""Whether a plan would undo what someone else wrote."""
+
+import contextlib
+
+from kubectl_safeapply.errors import EnvelopeError, ObjectError
+from kubectl_safeapply.merge.comparison import Difference, differences
+from kubectl_safeapply.merge.handover import RECORD_FIELD, SERVER_SIDE_MANAGER, record_owner
+from kubectl_safeapply.merge.ownership import FieldPath, format_field_path, read_entries
+from kubectl_safeapply.operations.options import ApplyOptions
+from kubectl_safeapply.operations.plan import Plan
+from kubectl_safeapply.secrecy.envelope import unseal
+from kubectl_safeapply.secrecy.record import envelope_of, read_record
+from kubectl_safeapply.secrecy.sensitive import PLACEHOLDER
+
+_MOST_FIELDS = 10
+
+
+def conflicts(plan: Plan, options: ApplyOptions) -> dict[FieldPath, str]:
+    """The fields that a server-side apply would have to take from another manager."""
+    return _other_owners(plan, plan.changed_fields, {options.applier})
+
+
+def refuse_conflicts(plan: Plan, options: ApplyOptions) -> None:
+    """As the server would, for a plan that it can't be asked about."""
+    if options.server_side and not options.force_conflicts and (found := conflicts(plan, options)):
+        raise ObjectError(f"Conflict: {_listed(found)}; pass --force-conflicts to take them over")
+
+
+def refuse_overwrite(plan: Plan, options: ApplyOptions) -> None:
+    """For `--overwrite=false`. Where the record has no value to compare, managedFields decides."""
+    if plan.live is None:
+        return
+    target, last = plan.target, plan.last or {}
+    record = read_record(plan.live)
+    if record and envelope_of(record) is not None and not plan.server_side:
+        with contextlib.suppress(EnvelopeError):
+            last = target.writable(unseal(record, target.ref, options.sealing.keys))
+    drifted = dict(differences(last, plan.live, target.schema, unknown=PLACEHOLDER))
+    edited = {path for path, kind in drifted.items() if kind is not Difference.UNVERIFIED}
+    touched = [path for path in plan.changed_fields + plan.removed_fields if _is_content(path)]
+    us = {options.updater, options.applier, SERVER_SIDE_MANAGER}
+    if owner := record_owner(plan.live):
+        us.add(owner.manager)
+    found = {path: "another writer" for path in touched if _is_below(path, edited)}
+    found |= _other_owners(plan, touched, us)
+    if found:
+        raise ObjectError(
+            f"--overwrite=false keeps {_listed(found)}; change the manifest to match, "
+            "mark the field create-only, or leave the flag out"
+        )
+
+
+def _other_owners(plan: Plan, paths: list[FieldPath], us: set[str]) -> dict[FieldPath, str]:
+    entries = read_entries(plan.handed_over or plan.live or {}, subresource=None)
+    found = {}
+    for path in filter(_is_content, paths):
+        for entry in entries:
+            if entry.manager not in us and _whole(path) in entry.fields:
+                found[path] = f'"{entry.manager}"'
+    return found
+
+
+def _whole(path: FieldPath) -> FieldPath:
+    """A list with no keys is owned whole."""
+    return next((path[:at] for at, step in enumerate(path) if isinstance(step, int)), path)
+
+
+def _is_content(path: FieldPath) -> bool:
+    return path != RECORD_FIELD and path[:2] != ("metadata", "managedFields")
+
+
+def _is_below(path: FieldPath, parents: set[FieldPath]) -> bool:
+    return any(path[:length] in parents for length in range(1, len(path) + 1))
+
+
+def _listed(found: dict[FieldPath, str]) -> str:
+    named = [f"{format_field_path(path)}, set by {who}" for path, who in found.items()]
+    return "; ".join(named[:_MOST_FIELDS]) + ("; and more" if named[_MOST_FIELDS:] else "")

@@ -1,0 +1,75 @@
+"""From what an apply did, values and all, to outcomes that are safe to hand on."""
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.objects import Object, with_metadata, without
+from kubectl_safeapply.operations.apply_object import ObjectApply
+from kubectl_safeapply.operations.checks import ImmutableFieldError, manifest_problems
+from kubectl_safeapply.operations.options import PROTECTED_KINDS, ApplyOptions
+from kubectl_safeapply.operations.plan import Plan
+from kubectl_safeapply.operations.targets import ManifestError, Target
+from kubectl_safeapply.results import Action, Change, Outcome, Result
+from kubectl_safeapply.secrecy.masking import Mask
+from kubectl_safeapply.secrecy.messages import safe_warning
+
+
+def success(done: ObjectApply, plan: Plan, options: ApplyOptions) -> Outcome:
+    target = done.target
+    from_server = tuple(safe_warning(text, plan.sensitive_values) for text in done.server_warnings)
+    ours = tuple(f"{target.ref}: {text}" for text in dict.fromkeys(done.warnings))
+    change = None
+    if options.with_changes and done.action != "unchanged":
+        after = done.after
+        if done.before and after and target.has_status_subresource and "status" in done.before:
+            after = after | {"status": done.before["status"]}  # a controller's change is not ours
+        change = masked_change(plan.mask, done.before, after)
+    result = Result(
+        target.ref,
+        done.action,
+        target.recorded["apiVersion"],
+        plan.server_side,
+        warnings=ours + from_server,
+        object=plan.mask.object(done.after) if options.with_objects and done.after else None,
+    )
+    return Outcome(result, from_server, change, checked_locally=done.is_local)
+
+
+def failure(
+    target: Target, error: ObjectError, plan: Plan | None, options: ApplyOptions
+) -> Outcome:
+    if plan and isinstance(error, ApiError) and error.code in (400, 422, 500):
+        error = _located(error, target, options)
+    text = str(error)
+    if isinstance(error, ApiError):
+        text = plan.describe(error) if plan else error.without_values(())
+        if error.is_field_conflict:
+            text += "; pass --force-conflicts to take the fields over"
+    is_immutable = isinstance(error, ImmutableFieldError) or (
+        isinstance(error, ApiError) and error.blames_immutable_field
+    )
+    if is_immutable and target.ref.group_kind not in PROTECTED_KINDS:
+        text += "; pass --force to delete and recreate it"
+    path = error.path if isinstance(error, ManifestError) else ()
+    return bare(target, "failed", target.message(text, path))
+
+
+def bare(target: Target, action: Action, error: str | None = None) -> Outcome:
+    return Outcome(Result(target.ref, action, target.recorded["apiVersion"], error=error))
+
+
+def masked_change(mask: Mask, before: Object | None, after: Object | None) -> Change:
+    return Change(*(obj and _without_bookkeeping(obj) for obj in mask.change(before, after)))
+
+
+def _without_bookkeeping(obj: Object) -> Object:
+    noise = ("creationTimestamp", "generation", "resourceVersion", "uid")
+    return with_metadata(without(obj, ["metadata"]), **without(obj["metadata"], noise))
+
+
+def _located(error: ApiError, target: Target, options: ApplyOptions) -> ObjectError:
+    """The schema can name the line of a fault, where the server may not even name the field."""
+    try:
+        problems = list(manifest_problems(target, options.validation))
+    except ObjectError:
+        return error
+    return ManifestError(problems) if problems else error

@@ -1,0 +1,184 @@
+"""`--prune`: deleting what was applied before, and is no longer in the input."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.parallel import in_parallel
+from kubectl_safeapply.cluster.resources import Resource
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.errors import InputError, ObjectError
+from kubectl_safeapply.manifests.manifest import Manifest
+from kubectl_safeapply.merge.handover import STOCK_MANAGER
+from kubectl_safeapply.merge.ownership import is_applied_by
+from kubectl_safeapply.objects import CRD, NAMESPACE, Object, ObjectRef, metadata
+from kubectl_safeapply.operations.applyset import PART_OF, ApplySet, Scope
+from kubectl_safeapply.operations.options import PROTECTED_KINDS, ApplyOptions, Pruning
+from kubectl_safeapply.operations.outcomes import masked_change
+from kubectl_safeapply.operations.targets import Target
+from kubectl_safeapply.operations.waiting import wait_until_gone
+from kubectl_safeapply.results import Listener, Outcome, Result
+from kubectl_safeapply.secrecy.masking import Mask
+from kubectl_safeapply.secrecy.record import is_own_record, read_record
+from kubectl_safeapply.secrecy.sensitive import pointers_for
+
+# kubectl's default list, without the protected kinds.
+_DEFAULT_KINDS = {
+    "v1": ["ConfigMap", "Endpoints", "Pod", "ReplicationController", "Secret", "Service"],
+    "batch/v1": ["Job", "CronJob"],
+    "networking.k8s.io/v1": ["Ingress"],
+    "apps/v1": ["DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"],
+}
+
+
+class Pruner:
+    def __init__(
+        self,
+        session: Session,
+        manifests: Sequence[Manifest],
+        options: ApplyOptions,
+        pruning: Pruning,
+        listener: Listener,
+    ) -> None:
+        self._session = session
+        self._options = options
+        self._warn = listener.warn
+        self._allowlist = [self._allowed(entry) for entry in pruning.allowlist]
+        self._set = ApplySet(session, pruning.applyset) if pruning.applyset else None
+        self.member_labels = {PART_OF: self._set.id} if self._set else None
+        # Also those that the selector leaves out: their live labels may still match it.
+        refs = [ObjectRef.of(manifest.body) for manifest in manifests]
+        self._named = {
+            ref._replace(namespace=namespace)
+            for ref in refs
+            for namespace in ("", ref.namespace or session.namespace)
+        }
+
+    def announce(self, targets: Sequence[Target]) -> None:
+        """Before members are written, so that an interrupted run leaves none out of sight."""
+        if self._set and not self._options.dry_run:
+            self._set.write(self._set.scope.joined(_scope_of(targets)))
+
+    def prune(
+        self,
+        targets: Sequence[Target],
+        outcomes: Sequence[Outcome],
+        report: Callable[[Outcome], None],
+    ) -> None:
+        if any(outcome.result.error for outcome in outcomes):
+            self._warn("nothing is pruned, because of the errors")
+            return
+        in_use = _scope_of(targets)
+        # All is listed before anything is deleted, so a list that fails deletes nothing.
+        listed = in_parallel(self._list, list(self._places(in_use)), self._session.workers)
+        found = {metadata(obj)["uid"]: (kind, obj) for each in listed for kind, obj in each}
+        named = {uid for each in listed for uid in self._named_uids(each)}
+        remaining = in_use
+        for uid, (resource, obj) in found.items():
+            if uid in named or not self._was_applied(obj):
+                continue
+            ref, outcome = ObjectRef.of(obj), None
+            if why := self._reason_to_keep(ref, targets, in_use):
+                self._warn(f"{ref} is not pruned, as {why}")
+            elif outcome := self._delete(resource, obj):
+                report(outcome)
+            if why or (outcome and outcome.result.error):
+                remaining = remaining.joined(_scope_around([ref]))
+        if self._set and not self._options.dry_run:
+            self._set.write(remaining)
+
+    def _allowed(self, entry: str) -> Resource:
+        api_version, _, kind = entry.removeprefix("core/").removeprefix("/").rpartition("/")
+        if entry.count("/") != 2:
+            raise InputError("--prune-allowlist takes GROUP/VERSION/KIND, such as core/v1/Secret")
+        if resource := self._session.discovery.find(api_version, kind):
+            return resource
+        raise InputError(f"--prune-allowlist names {entry}, a type that the server does not have")
+
+    def _places(self, in_use: Scope) -> Iterator[tuple[Resource, str]]:
+        session, namespaces = self._session, in_use.namespaces
+        if self._set:
+            scope, catalog = self._set.scope.joined(in_use), session.discovery.catalog()
+            groups = {group for group, _ in scope.kinds}
+            for api_version, why in catalog.unreadable.items():
+                if api_version.rpartition("/")[0] in groups:
+                    raise ObjectError(f"nothing is pruned, as {api_version} is unreadable: {why}")
+            resources = [each for each in catalog.resources if each.group_kind in scope.kinds]
+            namespaces = scope.namespaces
+        else:
+            resources = self._allowlist or list(self._default_resources())
+            namespaces |= {session.namespace} if session.namespace_is_explicit else set()
+        for resource in resources:
+            for namespace in sorted(namespaces) if resource.namespaced else [""]:
+                yield resource, namespace
+
+    def _default_resources(self) -> Iterator[Resource]:
+        for api_version, kinds in _DEFAULT_KINDS.items():
+            served = self._session.discovery.find_all(api_version, kinds)
+            yield from (served[kind] for kind in kinds if kind in served)
+
+    def _list(self, place: tuple[Resource, str]) -> list[tuple[Resource, Object]]:
+        resource = place[0]
+        selector = f"{PART_OF}={self._set.id}" if self._set else self._options.selector
+        try:
+            listed = self._session.client.list(*place, selector=selector, metadata_only=True)
+            return [(resource, obj) for obj in listed]
+        except ApiError as error:
+            raise ObjectError(
+                f"nothing is pruned, as {resource} can't be listed: {error}"
+            ) from None
+
+    def _named_uids(self, listed: list[tuple[Resource, Object]]) -> Iterator[str]:
+        """By uid, because two groups can serve one object."""
+        return (metadata(obj)["uid"] for _, obj in listed if ObjectRef.of(obj) in self._named)
+
+    def _was_applied(self, obj: Object) -> bool:
+        """Controllers copy labels and annotations onto what they make, so neither is proof."""
+        if metadata(obj).get("deletionTimestamp"):
+            return False
+        record = read_record(obj)
+        appliers = (self._options.applier, STOCK_MANAGER)
+        return bool(record and is_own_record(record, obj)) or any(
+            is_applied_by(obj, manager) for manager in appliers
+        )
+
+    def _reason_to_keep(self, ref: ObjectRef, targets: Sequence[Target], in_use: Scope) -> str:
+        allowed = {resource.group_kind for resource in self._allowlist}
+        if ref.group_kind in PROTECTED_KINDS - allowed:
+            return "what it holds would go with it; name its kind in --prune-allowlist"
+        parent_namespace = self._set.parent.namespace if self._set else None
+        if ref.group_kind == NAMESPACE and ref.name in (*in_use.namespaces, parent_namespace):
+            return "the input still has objects in it"
+        if ref.group_kind == CRD and any(str(t.kind.resource) == ref.name for t in targets):
+            return "the input still has objects of its kind"
+        if self._set and ref == self._set.parent.ref:
+            return "it is the ApplySet's parent"
+        return ""
+
+    def _delete(self, resource: Resource, obj: Object) -> Outcome | None:
+        client, options = self._session.client, self._options
+        address, uid = resource.address_of(obj), metadata(obj)["uid"]
+        change = None
+        try:
+            if options.with_changes and (live := client.get(address)):
+                pointers = pointers_for(live, options.sensitive, resource.names)
+                mask = Mask(pointers, schema=lambda: self._session.schemas.of(resource))
+                change = masked_change(mask, live, None)
+            if not options.dry_run:
+                client.delete(address, options.deletion.options(uid=uid))
+                if options.deletion.wait:
+                    wait_until_gone(client, address, uid, options.timeout)
+        except ObjectError as error:
+            if isinstance(error, ApiError) and error.code == 409:
+                return None  # another object has taken its name
+            why = f"{address.ref}: cannot be pruned: {error}"
+            return Outcome(Result(address.ref, "failed", resource.api_version, error=why))
+        return Outcome(Result(address.ref, "pruned", resource.api_version), change=change)
+
+
+def _scope_of(targets: Sequence[Target]) -> Scope:
+    return _scope_around([target.ref for target in targets])
+
+
+def _scope_around(refs: Sequence[ObjectRef]) -> Scope:
+    namespaces = frozenset(ref.namespace for ref in refs if ref.namespace)
+    return Scope(frozenset(ref.group_kind for ref in refs), namespaces)

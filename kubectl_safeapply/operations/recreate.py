@@ -1,0 +1,165 @@
+"""`--force`: deleting an object whose immutable field must change, and creating it anew."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.client import Client, Reply, WriteOptions
+from kubectl_safeapply.errors import ClusterError, ObjectError
+from kubectl_safeapply.merge.create_only import with_live_values
+from kubectl_safeapply.merge.three_way import without_nulls
+from kubectl_safeapply.objects import (
+    CONFIG_MAP,
+    RECORD,
+    SECRET,
+    Object,
+    as_list,
+    get_at,
+    metadata,
+    replace_at,
+    with_annotation,
+    without,
+    without_path,
+    without_server_metadata,
+)
+from kubectl_safeapply.operations.options import PROTECTED_KINDS, ApplyOptions
+from kubectl_safeapply.operations.plan import Plan
+from kubectl_safeapply.operations.waiting import polls, wait_until_gone
+from kubectl_safeapply.secrecy.record import encode_record, is_stripped, read_record, record_text
+
+# These hold other writers' values, which exist nowhere else.
+_DATA_KINDS = (SECRET, CONFIG_MAP)
+_JOB_UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
+_SECONDS_TO_RESTORE = 10.0
+
+
+class Gaps:
+    """The moments between a delete and its create, in which the process must not end."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._open = 0
+        self._is_closing = False
+
+    @contextlib.contextmanager
+    def one(self) -> Iterator[None]:
+        with self._changed:
+            if self._is_closing:
+                raise ObjectError("was not recreated, as the run was stopped")
+            self._open += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._open -= 1
+                self._changed.notify_all()
+
+    def close(self) -> None:
+        with self._changed:
+            self._is_closing = True
+            self._changed.wait_for(lambda: not self._open)
+
+
+def recreate(plan: Plan, live: Object, client: Client, options: ApplyOptions, gaps: Gaps) -> Reply:
+    """If the delete finds the object changed, its ApiError comes through and nothing is done."""
+    target, meta = plan.target, metadata(live)
+    if target.ref.group_kind in PROTECTED_KINDS:
+        raise ObjectError(
+            f"an immutable field must change, but --force never recreates a {target.ref.kind}, "
+            "as what it holds would be lost; delete it yourself if you mean to"
+        )
+    holds_data = target.ref.group_kind in _DATA_KINDS
+    if holds_data and meta.get("finalizers"):
+        raise ObjectError(
+            "--force does not recreate it, as its finalizers could hold up the delete until "
+            "this run is over, and its data would be lost; remove them first"
+        )
+    write = WriteOptions(options.updater, options.validation)
+    replacement = _replacement(plan, live, holds_data)
+    _check(plan, client, _without_held_addresses(replacement, live), write)
+    if options.dry_run:
+        return Reply(plan.after, (), repeated=False)
+
+    guards = {key: meta[key] for key in (("uid", "resourceVersion") if holds_data else ("uid",))}
+    with gaps.one() if holds_data else contextlib.nullcontext():
+        client.delete(target.address, options.deletion.options(**guards))
+        wait_until_gone(client, target.address, meta["uid"], options.timeout)
+        with gaps.one() if not holds_data else contextlib.nullcontext():
+            return _create_or_restore(plan, live, replacement, client, write)
+
+
+def _replacement(plan: Plan, live: Object, holds_data: bool) -> Object:
+    if holds_data:
+        return without_server_metadata(plan.after)
+    # The server has filled the live object with values of its own, such as a Job's selector.
+    target = plan.target
+    desired = with_live_values(target.desired, live, target.create_only, target.schema)
+    return with_annotation(without_nulls(desired), RECORD, record_text(plan.after))
+
+
+def _check(plan: Plan, client: Client, replacement: Object, write: WriteOptions) -> None:
+    try:
+        client.create(plan.target.address, replacement, write._replace(dry_run=True))
+    except ApiError as error:
+        # The name is looked up last, after validation and admission.
+        if error.reason != "AlreadyExists":
+            why = plan.describe(error)
+            raise ObjectError(f"was kept, as its replacement would be refused: {why}") from None
+
+
+def _without_held_addresses(replacement: Object, live: Object) -> Object:
+    """A dry run would find a Service's ports taken, by the very Service that it replaces."""
+    ports = as_list(get_at(replacement, ("spec", "ports")))
+    if (live["apiVersion"], live["kind"]) != ("v1", "Service") or not ports:
+        return replacement
+    held = {port.get("nodePort") for port in as_list(get_at(live, ("spec", "ports")))}
+    free = [without(port, ["nodePort"]) if port.get("nodePort") in held else port for port in ports]
+    probe: Object = replace_at(replacement, {("spec", "ports"): free})
+    return probe
+
+
+def _create_or_restore(
+    plan: Plan, live: Object, replacement: Object, client: Client, write: WriteOptions
+) -> Reply:
+    address = plan.target.address
+    try:
+        return client.create(address, replacement, write)
+    except ApiError as error:
+        if error.reason == "AlreadyExists" and error.repeated and (made := client.get(address)):
+            return Reply(made, (), repeated=True)
+        why = plan.describe(error)
+    except ClusterError as error:
+        why = str(error)
+    failure = ""
+    for _ in polls(_SECONDS_TO_RESTORE):
+        try:
+            client.create(address, _restorable(plan, live), write._replace(validation="Ignore"))
+        except ApiError as error:
+            if error.reason == "AlreadyExists":
+                raise ObjectError(f"was deleted, and exists again, but check it: {why}") from None
+            failure = plan.describe(error)
+        except ClusterError as error:
+            failure = str(error)
+        else:
+            raise ObjectError(f"was restored, as its replacement was refused: {why}")
+    raise ObjectError(
+        f"WAS DELETED, and could be neither replaced ({why}) nor restored ({failure})"
+    )
+
+
+def _restorable(plan: Plan, live: Object) -> Object:
+    old = without_server_metadata(live)
+    record = read_record(live)
+    if not (record and is_stripped(record)):
+        old = with_annotation(
+            old, RECORD, encode_record(plan.mask.record(record)) if record else None
+        )
+    is_job = plan.target.ref.group_kind == ("batch", "Job")
+    if is_job and not get_at(old, ("spec", "manualSelector")):
+        # The server makes these from the uid, and refuses any others.
+        old = without_path(old, ("spec", "selector"))
+        for label in _JOB_UID_LABELS:
+            old = without_path(old, ("metadata", "labels", label))
+            old = without_path(old, ("spec", "template", "metadata", "labels", label))
+    return old

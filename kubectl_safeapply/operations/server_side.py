@@ -1,0 +1,107 @@
+"""Planning a server-side apply: the handover of fields, and then what to apply."""
+
+from kubectl_safeapply.merge.comparison import is_settled
+from kubectl_safeapply.merge.create_only import with_live_values
+from kubectl_safeapply.merge.handover import STOCK_MANAGER, same_ownership, to_server_side
+from kubectl_safeapply.merge.ownership import (
+    Entry,
+    FieldPath,
+    extract,
+    is_applied_by,
+    raw_entries,
+    read_entries,
+)
+from kubectl_safeapply.merge.pointers import matches
+from kubectl_safeapply.merge.three_way import merge, without_nulls
+from kubectl_safeapply.objects import (
+    RECORD,
+    Object,
+    get_at,
+    is_secret,
+    metadata,
+    replace_at,
+    with_annotation,
+    with_metadata,
+    without_path,
+)
+from kubectl_safeapply.operations.options import ApplyOptions
+from kubectl_safeapply.operations.plan import Plan
+from kubectl_safeapply.operations.targets import Target
+from kubectl_safeapply.secrecy.masking import Mask
+from kubectl_safeapply.secrecy.record import record_text
+
+
+def plan_server_side(
+    target: Target,
+    live: Object | None,
+    record: Object | None,
+    mask: Mask,
+    options: ApplyOptions,
+    warnings: tuple[str, ...] = (),
+) -> Plan:
+    desired = without_nulls(target.desired)
+    if is_secret(desired):
+        # Without it, dropping our last key would take keys that have no owner along.
+        desired = {"data": {}} | desired
+    if options.subresource:
+        desired |= {key: value for key, value in target.recorded.items() if key == "status"}
+    if live is None or options.subresource:
+        after = merge({}, desired, live, target.schema) if live else desired
+        return Plan(target, live, mask, after, warnings=warnings, applied=desired)
+
+    before = read_entries(live, subresource=None)
+    has_record = record_text(live) is not None
+    if not has_record and not is_applied_by(live, STOCK_MANAGER):
+        owned = _owned(target, live, _fields_of(before, options.applier))
+        applied = _with_create_only(target, desired, live, owned)
+        if is_applied_by(live, options.applier) and is_settled(applied, owned, target.schema):
+            return Plan(target, live, mask, live, owned, True, warnings, applied)
+
+    force = options.force_conflicts or not options.server_side
+    entries = to_server_side(
+        live, record or {}, desired, target.schema, manager=options.applier, force=force
+    )
+    handed_over = None
+    if has_record or not same_ownership(entries, before):
+        handed_over = with_annotation(live, RECORD, None)
+        if entries:
+            listed = [entry.to_json() for entry in entries]
+            handed_over = with_metadata(handed_over, managedFields=listed)
+
+    ours = _fields_of(entries, options.applier)
+    applied = _with_create_only(target, desired, live, _owned(target, live, ours))
+    shared = (entry.fields for entry in entries if entry.manager != options.applier)
+    # The server removes a field that we drop only if nobody else owns it.
+    last = extract(live, ours.difference(*shared), target.schema)
+    if record and not raw_entries(live):
+        last = target.writable(record)
+    after = merge(last, applied, handed_over or live, target.schema)
+    return Plan(target, live, mask, after, last, False, warnings, applied, handed_over)
+
+
+def identity_of(obj: Object) -> Object:
+    meta = {key: value for key, value in metadata(obj).items() if key in ("name", "namespace")}
+    return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": meta}
+
+
+def _fields_of(entries: list[Entry], manager: str) -> frozenset[FieldPath]:
+    for entry in entries:
+        if entry.is_apply and entry.manager == manager and not entry.header.get("subresource"):
+            return entry.fields
+    return frozenset()
+
+
+def _owned(target: Target, live: Object, fields: frozenset[FieldPath]) -> Object:
+    return merge({}, identity_of(live), extract(live, fields, target.schema), target.schema)
+
+
+def _with_create_only(target: Target, desired: Object, live: Object, owned: Object) -> Object:
+    """A create-only field that we own keeps its live value. One that we don't is not claimed."""
+    pinned: Object = with_live_values(desired, live, target.create_only, target.schema)
+    for path, _ in matches(live, target.create_only):
+        if all(isinstance(step, str) for step in path):
+            ours = get_at(owned, path)
+            pinned = (
+                without_path(pinned, path) if ours is None else replace_at(pinned, {path: ours})
+            )
+    return pinned

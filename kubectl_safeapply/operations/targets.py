@@ -1,0 +1,165 @@
+"""From manifests to checked targets. A fault found here stops the run before any write."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+from kubectl_safeapply.cluster.resources import Address
+from kubectl_safeapply.errors import InputError, ObjectError
+from kubectl_safeapply.manifests.manifest import Manifest
+from kubectl_safeapply.merge.create_only import CREATE_ONLY, create_only_pointers
+from kubectl_safeapply.merge.pointers import annotated_pointers, format_pointer, matches
+from kubectl_safeapply.merge.schema import Schema
+from kubectl_safeapply.merge.secret_data import fold_string_data
+from kubectl_safeapply.merge.validation import Problem
+from kubectl_safeapply.objects import (
+    RECORD,
+    Object,
+    ObjectRef,
+    Path,
+    as_map,
+    is_secret,
+    metadata,
+    scalars,
+    with_annotation,
+    with_metadata,
+    without,
+    without_server_metadata,
+)
+from kubectl_safeapply.operations.kinds import Kind, Kinds
+from kubectl_safeapply.secrecy.input_checks import input_problems
+from kubectl_safeapply.secrecy.masking import Mask
+from kubectl_safeapply.secrecy.record import as_recorded, encode_record, read_record, strip
+from kubectl_safeapply.secrecy.sensitive import SENSITIVE, SensitiveField, pointers_for
+
+_MOST_PROBLEMS = 5
+
+
+class ManifestError(ObjectError):
+    """Faults in fields of one manifest. The first one's path gives the line."""
+
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        super().__init__("; ".join(dict.fromkeys(map(str, problems[:_MOST_PROBLEMS]))))
+        self.path = problems[0].path
+
+
+class Target:
+    """One object of the input, in its namespace."""
+
+    def __init__(
+        self, manifest: Manifest, body: Object, kind: Kind, fields: Sequence[SensitiveField]
+    ) -> None:
+        self.manifest = manifest
+        self.kind = kind
+        self.ref = ObjectRef.of(body)
+        self.recorded = as_recorded(body)
+        names = kind.resource.names if kind.resource else ()
+        # An export's record is dropped, but it still tells what is sensitive.
+        self.mask = Mask(pointers_for(body, fields, names), [read_record(body)], kind.schema)
+        self.create_only = create_only_pointers(body)
+
+    @property
+    def address(self) -> Address:
+        return self.kind.served().address(self.ref.namespace, self.ref.name)
+
+    @property
+    def schema(self) -> Schema:
+        return self.kind.schema()
+
+    @property
+    def has_status_subresource(self) -> bool:
+        return "status" in self.kind.served().subresources
+
+    @cached_property
+    def sensitive(self) -> set[Path]:
+        """As far as the input tells. The live object's record may add more."""
+        return self.mask.paths(self.recorded)
+
+    @cached_property
+    def record_text(self) -> str:
+        return encode_record(strip(self.recorded, self.sensitive))
+
+    @cached_property
+    def desired(self) -> Object:
+        """The manifest as it is to be stored."""
+        return self.writable(with_annotation(self.recorded, RECORD, None))
+
+    def writable(self, obj: Object) -> Object:
+        """The part of a manifest or a record that a write of the object can change."""
+        if self.has_status_subresource:
+            obj = without(obj, ["status"])
+        return fold_string_data(without_server_metadata(obj))
+
+    def message(self, text: str, path: Path = ()) -> str:
+        return f"{self.manifest.where(path)}: {self.ref}: {text}"
+
+
+class TargetMaker:
+    def __init__(
+        self,
+        kinds: Kinds,
+        fields: Sequence[SensitiveField],
+        warn: Callable[[str], None],
+        labels: Object | None = None,
+    ) -> None:
+        self._kinds = kinds
+        self._fields = fields
+        self._warn = warn
+        self._labels = labels
+
+    def make_all(self, manifests: Sequence[Manifest]) -> list[Target]:
+        self._kinds.look_up(manifest.body for manifest in manifests)
+        targets: dict[ObjectRef, Target] = {}
+        for target in map(self.make, manifests):
+            if earlier := targets.get(target.ref):
+                place = earlier.manifest.where()
+                self._warn(target.message(f"is also given at {place}; the last one wins"))
+            targets[target.ref] = target
+        for target in targets.values():
+            for text in _idle_pointers(target):
+                self._warn(target.message(text))
+        for field in self._fields:
+            if not any(field.pointer in target.mask.pointers for target in targets.values()):
+                self._warn(f"--sensitive names the kind {field.kind}, which the input lacks")
+        return list(targets.values())
+
+    def make(self, manifest: Manifest) -> Target:
+        kind = self._kinds.of(manifest.body)
+        body = self._placed(manifest, kind)
+        if self._labels:
+            body = with_metadata(body, labels=as_map(metadata(body).get("labels")) | self._labels)
+        target = Target(manifest, body, kind, self._fields)
+        for annotation in (SENSITIVE, CREATE_ONLY):
+            try:
+                annotated_pointers(body, annotation, strict=True)
+            except InputError as error:
+                path = ("metadata", "annotations", annotation)
+                raise InputError(target.message(str(error), path)) from None
+        if problems := list(input_problems(manifest.body, target.sensitive)):
+            fault = ManifestError(problems)
+            raise InputError(target.message(str(fault), fault.path))
+        return target
+
+    def _placed(self, manifest: Manifest, kind: Kind) -> Object:
+        body, session = manifest.body, self._kinds.session
+        if kind.resource and not kind.resource.namespaced:
+            return {**body, "metadata": without(metadata(body), ["namespace"])}
+        namespace = metadata(body).get("namespace") or session.namespace
+        if kind.resource and session.namespace_is_explicit and namespace != session.namespace:
+            raise InputError(
+                f"{manifest.where(('metadata', 'namespace'))}: {ObjectRef.of(body)}: its namespace "
+                f'"{namespace}" does not match --namespace={session.namespace}; change one of them'
+            )
+        return with_metadata(body, namespace=namespace)
+
+
+def _idle_pointers(target: Target) -> Iterator[str]:
+    """A mistyped pointer would leave a value in the clear without a word."""
+    if is_secret(target.recorded):
+        return
+    for pointer in target.mask.pointers:
+        found = matches(target.recorded, [pointer])
+        paths = {path for at, node in found for path, _ in scalars(node, at)}
+        if not paths:
+            yield f"the sensitive field {format_pointer(pointer)} matches nothing"
+        elif paths - target.sensitive:
+            yield f"{format_pointer(pointer)} covers names or merge keys, which stay readable"

@@ -1,0 +1,96 @@
+"""The two streams. Every line is made harmless to a terminal, as names and messages are others'."""
+
+import os
+import sys
+import threading
+import time
+from typing import Any
+
+from kubectl_safeapply.manifests.refusal import printable
+from kubectl_safeapply.results import Listener
+
+_SECONDS_BEFORE_PROGRESS = 0.5
+
+
+class Console:
+    """Any thread may use it."""
+
+    def __init__(self) -> None:
+        self.server_warnings: set[str] = set()
+        self._warned: set[str] = set()
+        self._lock = threading.RLock()
+        self._shows_progress = sys.stderr.isatty()
+        self._started = time.monotonic()
+        self._bar: Any = None
+
+    @property
+    def listener(self) -> Listener:
+        return Listener(self.warn, self.progress)
+
+    @property
+    def uses_colour(self) -> bool:
+        is_wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        return is_wanted and sys.stdout.isatty()
+
+    def line(self, text: str) -> None:
+        self.document(f"{_harmless(text)}\n")
+
+    def document(self, text: str) -> None:
+        """Text whose format has escaped control characters already, such as YAML."""
+        with self._lock:
+            self._end_progress()
+            sys.stdout.write(text)
+
+    def note(self, text: str) -> None:
+        with self._lock:
+            self.finish()  # so that both streams stay in order on one terminal or pipe
+            sys.stderr.write(f"{_harmless(text)}\n")
+            sys.stderr.flush()
+
+    def error(self, text: str) -> None:
+        self.note(f"error: {text}")
+
+    def warn(self, text: str) -> None:
+        with self._lock:
+            if text not in self._warned:
+                self._warned.add(text)
+                self.note(f"Warning: {text}")
+
+    def warn_from_server(self, text: str) -> None:
+        self.server_warnings.add(text)
+        self.warn(text)
+
+    def progress(self, activity: str, done: int, total: int | None) -> None:
+        if not self._shows_progress or time.monotonic() < self._started + _SECONDS_BEFORE_PROGRESS:
+            return
+        with self._lock:
+            if self._bar is None or (self._bar.desc, self._bar.total) != (activity, total):
+                from tqdm import tqdm
+
+                self._end_progress()
+                # Its default lock would be a multiprocessing one, with a helper process.
+                tqdm.set_lock(self._lock)
+                self._bar = tqdm(
+                    desc=activity,
+                    total=total,
+                    initial=done,
+                    unit=" objects",
+                    leave=False,
+                    miniters=0,
+                )
+            self._bar.update(done - self._bar.n)
+
+    def finish(self) -> None:
+        """Leaves the streams to others."""
+        with self._lock:
+            self._end_progress()
+            sys.stdout.flush()
+
+    def _end_progress(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+
+
+def _harmless(text: str) -> str:
+    return text if text.isprintable() else printable(text)

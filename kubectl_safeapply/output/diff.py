@@ -1,0 +1,101 @@
+"""Masked changes as a unified diff, or through KUBECTL_EXTERNAL_DIFF."""
+
+import difflib
+import os
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.manifests.refusal import printable
+from kubectl_safeapply.objects import Object, without_path
+from kubectl_safeapply.output.console import Console
+from kubectl_safeapply.output.documents import to_yaml
+from kubectl_safeapply.output.outcomes import print_problems, print_unchecked
+from kubectl_safeapply.results import Outcome, Result
+
+_COLOURS = {"diff ": "1", "--- ": "1", "+++ ": "1", "@@": "36", "-": "31", "+": "32"}
+_LONGEST_FILE_NAME = 240
+
+
+class _Pair(NamedTuple):
+    name: str
+    live: str
+    merged: str
+
+
+def print_diff(console: Console, outcomes: Sequence[Outcome], *, show_managed_fields: bool) -> bool:
+    """Tells whether anything differs."""
+    pairs = []
+    for outcome in outcomes:
+        result = outcome.result
+        print_problems(console, outcome)
+        if result.action == "deferred":
+            console.line(f"{result.ref} deferred: its CRD is not installed yet")
+        if result.action == "recreated":
+            console.note(f"note: {result.ref} would be deleted and created again")
+        if outcome.change:
+            live, merged = (_text(side, show_managed_fields) for side in outcome.change)
+            if live == merged:
+                console.note(
+                    f"note: of {result.ref}, only the record or managedFields would change"
+                )
+            else:
+                pairs.append(_Pair(_file_name(result), live, merged))
+    print_unchecked(console, outcomes)
+    has_deferred = any(outcome.result.action == "deferred" for outcome in outcomes)
+    if program := os.environ.get("KUBECTL_EXTERNAL_DIFF", "").strip():
+        console.finish()
+        return _run_external(program, pairs) or has_deferred
+    paint = _coloured if console.uses_colour else str
+    for pair in pairs:
+        console.document("".join(f"{paint(line)}\n" for line in _unified(pair)))
+    return bool(pairs) or has_deferred
+
+
+def _text(obj: Object | None, show_managed_fields: bool) -> str:
+    if obj is None:
+        return ""
+    return to_yaml(obj if show_managed_fields else without_path(obj, ("metadata", "managedFields")))
+
+
+def _file_name(result: Result) -> str:
+    """kubectl's: `apps.v1.Deployment.default.web`."""
+    ref = result.ref
+    name = ".".join([result.api_version, ref.kind, ref.namespace, ref.name])
+    return printable(name).replace("/", ".").replace("\\", "_")
+
+
+def _unified(pair: _Pair) -> Iterator[str]:
+    old, new = f"LIVE/{pair.name}", f"MERGED/{pair.name}"
+    yield f"diff -u -N {old} {new}"
+    yield from difflib.unified_diff(
+        pair.live.splitlines(), pair.merged.splitlines(), old, new, lineterm=""
+    )
+
+
+def _coloured(line: str) -> str:
+    colour = next((code for start, code in _COLOURS.items() if line.startswith(start)), None)
+    return f"\x1b[{colour}m{line}\x1b[0m" if colour else line
+
+
+def _run_external(program: str, pairs: list[_Pair]) -> bool:
+    with tempfile.TemporaryDirectory(prefix="kubectl-safeapply-") as root:
+        folders = [os.path.join(root, side) for side in ("LIVE", "MERGED")]
+        for folder in folders:
+            os.mkdir(folder)
+        for number, (name, *texts) in enumerate(pairs):
+            if len(name) > _LONGEST_FILE_NAME:
+                name = f"{name[:_LONGEST_FILE_NAME]}.{number}"
+            for folder, text in zip(folders, texts, strict=True):
+                with open(os.path.join(folder, name), "w", encoding="utf-8") as file:
+                    file.write(text)
+        try:
+            code = subprocess.run([*shlex.split(program), *folders]).returncode
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot run KUBECTL_EXTERNAL_DIFF: {error}") from None
+    if code not in (0, 1):
+        raise InputError(f"KUBECTL_EXTERNAL_DIFF ended with exit code {code}")
+    return code == 1

@@ -1,0 +1,67 @@
+"""What operations hand back: references, paths, verbs and masked data. Never a value."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.objects import Object, ObjectRef
+
+Action = Literal[
+    "created", "configured", "unchanged", "recreated", "pruned", "deferred", "failed", "unfinished"
+]
+
+
+class Change(NamedTuple):
+    """Both sides of a diff, masked, and without the record or the server's bookkeeping."""
+
+    before: Object | None
+    after: Object | None
+
+
+@dataclass(frozen=True)
+class Result:
+    """The outcome for one object."""
+
+    ref: ObjectRef
+    action: Action
+    api_version: str = ""
+    server_side: bool = False
+    error: str | None = None  # a whole message: place, object and cause
+    warnings: tuple[str, ...] = ()
+    object: Object | None = None  # masked
+
+
+class ApplyError(ObjectError):
+    """Some objects failed. The others were applied, and `results` tells of all."""
+
+    def __init__(self, results: list[Result]) -> None:
+        super().__init__(results)
+        self.results = results
+
+    def __str__(self) -> str:
+        return "\n".join(result.error for result in self.results if result.error)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A result, with what only the command line's flags add to it."""
+
+    result: Result
+    server_warnings: tuple[str, ...] = ()  # those among the result's that the server sent
+    change: Change | None = None
+    checked_locally: bool = False  # a plan that the server could not check yet
+    restarted: bool = False
+    ready: bool | None = None
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+class Listener(NamedTuple):
+    """What an operation says while it runs, from any thread."""
+
+    warn: Callable[[str], None] = _ignore
+    # The activity, how much of it is done, and the total if that is known.
+    progress: Callable[[str, int, int | None], None] = _ignore
