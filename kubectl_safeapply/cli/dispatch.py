@@ -82,6 +82,10 @@ def _information(name: str, args: list[str]) -> str:
         return f"These flags go after `{PROGRAM}`, for any command that uses a cluster:\n\n{listed}"
     if name == "help":
         return _help(commands.load(args[0] if args and args[0] in commands.NAMES else "apply"))
+    if name in ("completion", "__complete"):
+        from kubectl_safeapply.cli import completion
+
+        return completion.shim(args) if name == "completion" else completion.answer(args)
     if name == "edit-last-applied":
         raise InputError(
             "edit-last-applied is not supported, as it would put values into a temporary file; "

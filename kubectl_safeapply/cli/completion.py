@@ -1,0 +1,112 @@
+"""Tab completion. kubectl runs `kubectl_complete-safeapply WORDS`, and reads cobra's protocol."""
+
+import sys
+from typing import NoReturn
+
+import click
+
+from kubectl_safeapply.cli import commands
+from kubectl_safeapply.cli.command import PROGRAM, Command
+from kubectl_safeapply.cli.flags import Flag
+from kubectl_safeapply.cli.main import main as run_plugin
+from kubectl_safeapply.errors import InputError
+
+Candidates = dict[str, str]  # each with its description
+
+# The last line of an answer tells the shell what to do when there is no candidate.
+_OFFER_FILES, _OFFER_NOTHING = ":0", ":4"
+
+_BUILT_IN = {
+    "completion": "Print the script that gives a krew install tab completion",
+    "help": "Describe a command",
+    "options": "List the flags that choose cluster and user",
+    "version": "Print the version",
+}
+_PATH_FLAGS = frozenset(
+    {
+        "--cache-dir",
+        "--certificate-authority",
+        "--client-certificate",
+        "--client-key",
+        "--filename",
+        "--key-file",
+        "--kubeconfig",
+        "--kustomize",
+        "--report",
+        "--template",
+    }
+)
+_SHIM = """\
+#!/bin/sh
+# Save this on your PATH as kubectl_complete-safeapply, and make it executable.
+kubectl-safeapply __complete "$@"
+"""
+
+
+def main() -> NoReturn:
+    sys.argv.insert(1, "__complete")
+    run_plugin()
+
+
+def shim(args: list[str]) -> str:
+    if args not in ([], ["-h"], ["--help"]):
+        raise InputError(
+            "completion takes no arguments, as one script serves every shell; save the output "
+            f"of `{PROGRAM} completion` on your PATH as kubectl_complete-safeapply"
+        )
+    return _SHIM
+
+
+def answer(args: list[str]) -> str:
+    """The last argument is the word under the cursor, and may be empty."""
+    *before, word = args or [""]
+    found = _candidates(before, word)
+    if found is None:
+        return f"{_OFFER_FILES}\n"
+    lines = [f"{text}\t{description}".rstrip() for text, description in sorted(found.items())]
+    return "\n".join([*lines, _OFFER_NOTHING, ""])
+
+
+def _candidates(before: list[str], word: str) -> Candidates | None:
+    """None stands for the names of files."""
+    apply = commands.load("apply")
+    name = next((value for _, flag, value in apply.read([*before, ""]) if flag is None), "")
+    if name in _BUILT_IN:
+        return _starting_with(word, _summaries()) if before == ["help"] else {}
+    command = commands.load(name) if name in commands.NAMES else apply
+    # An empty word is never a flag, so it shows whether the flag before it waits for a value.
+    *_, (_, waiting, _) = command.read([*before, ""])
+    if waiting:
+        return _values(command, waiting, word)
+    if word.startswith("-"):
+        flag_name, equals, value = word.partition("=")
+        return _values(command, flag_name, value) if equals else _flags(command, word)
+    return {} if before else _starting_with(word, _summaries() | _BUILT_IN)
+
+
+def _summaries() -> Candidates:
+    return {name: commands.load(name).summary for name in commands.NAMES}
+
+
+def _flags(command: Command, word: str) -> Candidates:
+    shown = (flag for flag in command.flags if not flag.hidden)
+    described = {name: _first_sentence(flag) for flag in shown for name in flag.opts}
+    return _starting_with(word, described | {"--help": _BUILT_IN["help"]})
+
+
+def _first_sentence(flag: Flag) -> str:
+    return (flag.help or "").partition(". ")[0].removesuffix(".")
+
+
+def _values(command: Command, flag_name: str, word: str) -> Candidates | None:
+    flag = command.flags_by_name.get(flag_name)
+    if flag is None:
+        return {}
+    if _PATH_FLAGS.intersection(flag.opts):
+        return None
+    values = ["true", "false"] if flag.type is click.BOOL else getattr(flag.type, "choices", ())
+    return _starting_with(word, dict.fromkeys(values, ""))
+
+
+def _starting_with(word: str, candidates: Candidates) -> Candidates:
+    return {text: about for text, about in candidates.items() if text.startswith(word)}
