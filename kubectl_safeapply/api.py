@@ -4,13 +4,15 @@ import contextlib
 import os
 from collections.abc import Iterable
 from dataclasses import replace
+from http.client import HTTPConnection
 from typing import Any, Literal
 
 from kubectl_safeapply.cluster.connection import connect, connect_api_client
 from kubectl_safeapply.cluster.options import ConnectionOptions
 from kubectl_safeapply.cluster.session import Session
-from kubectl_safeapply.errors import InputError
-from kubectl_safeapply.manifests.manifest import manifests_from_objects
+from kubectl_safeapply.errors import ConfigError, InputError
+from kubectl_safeapply.manifests.manifest import Manifest, manifests_from_objects
+from kubectl_safeapply.manifests.models import is_model, without_models
 from kubectl_safeapply.operations.apply import ApplyRun
 from kubectl_safeapply.operations.key_sources import load_sealing
 from kubectl_safeapply.operations.options import DEFAULT_WORKERS, ApplyOptions
@@ -36,10 +38,14 @@ def apply(
     The other arguments are the flags of the same names. There is a result for each object, in
     order. If some fail, the rest are still applied, and an ApplyError then holds all results.
     """
-    if dry_run not in (None, "client", "server"):
-        raise InputError('dry_run must be None, "client" or "server"')
-    if isinstance(sensitive, str):
-        raise InputError("sensitive must be a list of KIND:POINTER; put a single one in a list")
+    if isinstance(sensitive, Iterable) and not isinstance(sensitive, str):
+        sensitive = list(sensitive)
+    _check_options(namespace, key_file, sensitive, dry_run, [server_side, force_conflicts])
+    if HTTPConnection.debuglevel > 0:
+        raise ConfigError(
+            "http.client's debugging is on, and would print values and credentials; set `debug` "
+            "to False on the client's Configuration, or HTTPConnection.debuglevel to 0"
+        )
     notes: list[str] = []
     options = ApplyOptions(
         sensitive=[SensitiveField.parse(text) for text in sensitive],
@@ -49,8 +55,7 @@ def apply(
         dry_run=dry_run,
         with_objects=True,
     )
-    is_collection = isinstance(objects, Iterable) and not isinstance(objects, dict | str | bytes)
-    manifests = manifests_from_objects(map(_as_dict, objects) if is_collection else objects)
+    manifests = _manifests(objects)
     if api_client is None:
         connection = connect(ConnectionOptions(namespace=namespace), pool_size=DEFAULT_WORKERS)
     else:
@@ -69,10 +74,27 @@ def apply(
     return results
 
 
-def _as_dict(obj: Any) -> Any:
-    if not any(base.__module__.startswith("kubernetes.") for base in type(obj).__mro__):
-        return obj
-    from kubernetes.client import ApiClient
+def _manifests(objects: Iterable[Any]) -> list[Manifest]:
+    is_single = isinstance(objects, dict | str | bytes) or is_model(objects)
+    if is_single or not isinstance(objects, Iterable):
+        raise InputError("objects must be a list of objects; put a single one in a list")
+    return manifests_from_objects(
+        without_models(obj, f"objects[{index}]") for index, obj in enumerate(objects)
+    )
 
-    with ApiClient() as serializer:
-        return serializer.sanitize_for_serialization(obj)
+
+def _check_options(
+    namespace: object, key_file: object, sensitive: object, dry_run: object, switches: list[object]
+) -> None:
+    """No message quotes an argument, as a value or a key may be in the wrong one."""
+    if not isinstance(namespace, str | None):
+        raise InputError("namespace must be a string")
+    if not isinstance(key_file, str | os.PathLike | None):
+        raise InputError("key_file must be a path")
+    if not isinstance(sensitive, list) or not all(isinstance(each, str) for each in sensitive):
+        raise InputError("sensitive must be a list of KIND:POINTER; put a single one in a list")
+    if dry_run not in (None, "client", "server"):
+        raise InputError('dry_run must be None, "client" or "server"')
+    # The text "false" would count as true.
+    if not all(isinstance(each, bool | None) for each in switches):
+        raise InputError("server_side and force_conflicts must be True or False")
