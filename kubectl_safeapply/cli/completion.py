@@ -75,13 +75,14 @@ def _candidates(before: list[str], word: str) -> Candidates | None:
         return _starting_with(word, _summaries()) if before == ["help"] else {}
     command = commands.load(name) if name in commands.NAMES else apply
     # An empty word is never a flag, so it shows whether the flag before it waits for a value.
-    *_, (_, waiting, _) = command.read([*before, ""])
-    if waiting:
+    flags = [flag for _, flag, _ in command.read([*before, ""])]
+    if waiting := flags[-1]:
         return _values(command, waiting, word)
     if word.startswith("-"):
         flag_name, equals, value = word.partition("=")
         return _values(command, flag_name, value) if equals else _flags(command, word)
-    return {} if before else _starting_with(word, _summaries() | _BUILT_IN)
+    has_command = name or {"-f", "--filename", "-k", "--kustomize"}.intersection(flags)
+    return {} if has_command else _starting_with(word, _summaries() | _BUILT_IN)
 
 
 def _summaries() -> Candidates:
