@@ -65,3 +65,68 @@ class Listener(NamedTuple):
     warn: Callable[[str], None] = _ignore
     # The activity, how much of it is done, and the total if that is known.
     progress: Callable[[str, int, int | None], None] = _ignore
+
+
+class Unreadable(NamedTuple):
+    what: str  # a type, an API group, an object or a file
+    why: str
+    is_error: bool  # it was asked for, or nothing else could be read
+
+
+class Coverage(NamedTuple):
+    """How much of a selection was looked at."""
+
+    scope: str  # such as `in namespace shop`
+    objects: int
+    unreadable: tuple[Unreadable, ...]
+
+    @property
+    def failed(self) -> bool:
+        return any(each.is_error for each in self.unreadable)
+
+
+class Finding(NamedTuple):
+    """An annotation that exposes values."""
+
+    ref: ObjectRef
+    annotation: str
+    fields: tuple[str, ...]  # none if it should hold a manifest, but cannot be read as one
+    source: str = ""  # its place in an export
+
+
+class Rewrite(NamedTuple):
+    """What scrub or rekey did to one object's record."""
+
+    ref: ObjectRef
+    changed: bool = False
+    warnings: tuple[str, ...] = ()
+    server_warnings: tuple[str, ...] = ()
+    error: str | None = None
+
+
+class FieldDrift(NamedTuple):
+    path: str
+    state: str  # changed, missing or unverified
+    writer: str | None  # who last wrote it, if managedFields knows
+
+
+class Drift(NamedTuple):
+    """One object against its record."""
+
+    ref: ObjectRef
+    fields: tuple[FieldDrift, ...] = ()
+    not_checked: str | None = None  # why
+    error: str | None = None
+
+    @property
+    def has_drifted(self) -> bool:
+        return any(field.state != "unverified" for field in self.fields)
+
+
+class LastApplied(NamedTuple):
+    """An object's record. It is masked, but for `--reveal`: the one result that can hold values."""
+
+    ref: ObjectRef
+    manifest: Object | None = None
+    warning: str | None = None
+    error: str | None = None

@@ -7,6 +7,14 @@ from kubectl_safeapply.cli.command import Command
 NAMES = (
     "apply",
     "diff",
+    "audit",
+    "scrub",
+    "drift",
+    "view-last-applied",
+    "set-last-applied",
+    "keygen",
+    "rekey",
+    "guard",
 )
 
 

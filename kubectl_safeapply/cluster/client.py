@@ -45,6 +45,9 @@ class Client:
         self._transport = transport
         self._warn = warn
 
+    def without_warnings(self) -> "Client":
+        return Client(self._transport, lambda _text: None)
+
     def read(self, path: str, query: dict[str, str] | None = None, accept: str = _JSON) -> Object:
         response = self._transport.request("GET", path, query=query, accept=accept)
         for warning in response.warnings:

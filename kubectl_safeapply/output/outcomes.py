@@ -6,7 +6,7 @@ from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.formats import Format
 from kubectl_safeapply.results import Outcome
 
-_DRY_RUN_SUFFIXES = {None: "", "client": " (dry run)", "server": " (server dry run)"}
+DRY_RUN_SUFFIXES = {None: "", "client": " (dry run)", "server": " (server dry run)"}
 _APPLIED = ("created", "configured", "unchanged", "recreated")
 
 
@@ -30,7 +30,7 @@ def print_outcomes(
             continue
         verbs = [] if result.object else [_verb(result.action, server_side)]
         for verb in verbs + ["restarted"] * outcome.restarted:
-            say(f"{result.ref} {verb}{_DRY_RUN_SUFFIXES[dry_run]}")
+            say(f"{result.ref} {verb}{DRY_RUN_SUFFIXES[dry_run]}")
     if objects := [outcome.result.object for outcome in outcomes if outcome.result.object]:
         named = sum(outcome.result.action != "pruned" for outcome in outcomes)
         console.document(output.render(objects, as_list=named > 1))

@@ -61,6 +61,24 @@ def exposed_paths(
     schema: Callable[[], Schema],
     records: Sequence[Object | None] = (),
 ) -> set[Path]:
+    """The values that a manifest shows, which was found in an annotation of `host`."""
+    found = _shown_values(document, host, fields, pointers, schema, records)
+    # A manifest that began as an export carries other tools' copies in its own annotations.
+    for name, text in annotations(document).items():
+        inner = stored_manifest(text)
+        if inner and _shown_values(inner, host, fields, pointers, schema, records):
+            found.add(("metadata", "annotations", name))
+    return found
+
+
+def _shown_values(
+    document: Object,
+    host: Object,
+    fields: Sequence[SensitiveField],
+    pointers: Sequence[Pointer],
+    schema: Callable[[], Schema],
+    records: Sequence[Object | None],
+) -> set[Path]:
     # Some tools leave the kind out of their copy.
     document = {"apiVersion": host.get("apiVersion"), "kind": host.get("kind")} | document
     named = pointers_for(document, fields) + annotated_pointers(host, SENSITIVE)

@@ -1,0 +1,116 @@
+"""Taking values out of records that have them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from kubectl_safeapply.cluster.resources import Address
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.errors import EnvelopeError
+from kubectl_safeapply.merge.handover import STOCK_MANAGER
+from kubectl_safeapply.merge.ownership import is_applied_by
+from kubectl_safeapply.merge.schema import Schema
+from kubectl_safeapply.objects import RECORD, Object, ObjectRef, annotations, is_secret
+from kubectl_safeapply.operations.options import DryRun
+from kubectl_safeapply.operations.record_writes import NewRecord, at_owners_version, rewrite_all
+from kubectl_safeapply.operations.selection import Scan, Selection, with_full_kinds
+from kubectl_safeapply.results import Coverage, Listener, Rewrite
+from kubectl_safeapply.secrecy.envelope import unseal
+from kubectl_safeapply.secrecy.leaks import find_leaks
+from kubectl_safeapply.secrecy.masking import Mask
+from kubectl_safeapply.secrecy.record import (
+    encode_record,
+    envelope_of,
+    fits,
+    is_own_record,
+    is_stripped,
+    read_record,
+    record_text,
+    strip,
+    without_envelope,
+)
+from kubectl_safeapply.secrecy.sealing import NextRecord, Sealing
+from kubectl_safeapply.secrecy.sensitive import SensitiveField, pointers_for
+
+_NOT_JSON = "its record is not a JSON object and may hold values"
+_WOULD_BE_REFILLED = (
+    "its record is deleted, as the next `kubectl apply --server-side` would refill a stripped one; "
+    "kubectl safeapply will apply it server-side"
+)
+
+
+def scrub_cluster(
+    session: Session,
+    selection: Selection,
+    fields: Sequence[SensitiveField],
+    sealing: Sealing,
+    dry_run: DryRun | None,
+    listener: Listener,
+    report: Callable[[Rewrite], None],
+) -> Coverage:
+    """Reports each object that exposes values, in its record or in another tool's annotation."""
+    scan = Scan(session, selection, listener)
+    fields = with_full_kinds(session, fields, listener.warn)
+
+    def schema_of(address: Address) -> Callable[[], Schema]:
+        return partial(session.schemas.of, address.resource)
+
+    def look(address: Address, obj: Object) -> Iterator[Address]:
+        if any(find_leaks(obj, fields, schema=schema_of(address))):
+            yield at_owners_version(session, address, obj)
+
+    def decide(address: Address, live: Object) -> NewRecord:
+        return _scrubbed(live, fields, schema_of(address), sealing)
+
+    def progress(done: int, total: int) -> None:
+        listener.progress("scrubbing", done, total)
+
+    rewrite_all(session, scan.visit("auditing", look), decide, dry_run, progress, report)
+    return scan.coverage
+
+
+def _scrubbed(
+    live: Object, fields: Sequence[SensitiveField], schema: Callable[[], Schema], sealing: Sealing
+) -> NewRecord:
+    leaks = dict(find_leaks(live, fields, schema=schema))
+    exposed = leaks.pop(RECORD, None)
+    left = [
+        f"the annotation {name} {'holds' if paths else 'may hold'} values; it is another "
+        "tool's, so it is left alone"
+        for name, paths in leaks.items()
+    ]
+
+    def becomes(text: str | None, *warnings: str | None) -> NewRecord:
+        mask = Mask(pointers_for(live, fields), schema=schema)
+        return NewRecord(text, mask, (*filter(None, warnings), *left))
+
+    record = read_record(live)
+    if exposed is None:
+        return becomes(record_text(live))
+    if is_applied_by(live, STOCK_MANAGER):
+        return becomes(None, _WOULD_BE_REFILLED)
+    if record is None and is_secret(live):
+        return becomes(None, f"{_NOT_JSON}, so it is deleted")
+    if record is None:
+        return becomes(record_text(live), f"{_NOT_JSON}; apply the object again to replace it")
+    new, warning = _sealed_if_due(strip(without_envelope(record), exposed), record, live, sealing)
+    if not fits(annotations(live), text := encode_record(new)):
+        return becomes(None, "its record is deleted, as a stripped one would not fit")
+    return becomes(text, warning)
+
+
+def _sealed_if_due(stripped: Object, old: Object, live: Object, sealing: Sealing) -> NextRecord:
+    if sealing.mode == "strip" or not is_own_record(old, live):
+        return NextRecord(stripped)
+    ref, recorded = ObjectRef.of(live), old
+    if envelope_of(old) is not None:
+        try:
+            recorded = unseal(old, ref, sealing.keys)
+        except EnvelopeError as error:
+            return NextRecord(stripped, f"dropped the outdated envelope: {error}")
+    elif is_stripped(old):
+        # An envelope must give the whole manifest back.
+        why = "not sealed, as its record had lost other values already; apply it to seal them all"
+        return NextRecord(stripped, why if sealing.mode else None)
+    return sealing.next_record(
+        stripped, recorded, ref, old, other_annotations=annotations(live), object_changes=False
+    )

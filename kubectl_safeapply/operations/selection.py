@@ -1,0 +1,191 @@
+"""kubectl's way to select live objects, and a walk over them that notes what it could not read."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.parallel import in_parallel
+from kubectl_safeapply.cluster.resources import Address, Resource, is_path_step
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.errors import InputError, ObjectError
+from kubectl_safeapply.manifests.selector import parse_selector
+from kubectl_safeapply.objects import Object
+from kubectl_safeapply.results import Coverage, Listener, Unreadable
+from kubectl_safeapply.secrecy.sensitive import SensitiveField
+
+Found = TypeVar("Found")
+
+NOT_FOUND = "NotFound: there is no such object"
+
+# Each of the kinds that are read side by side holds one page in memory.
+_PAGE_SIZE = 250
+# The first shows core's events again. The second stores nothing: to list it is to run probes.
+_NO_OBJECTS_OF_THEIR_OWN = ("events.events.k8s.io", "componentstatuses")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """`TYPE[,TYPE] [NAME...]` or `TYPE/NAME...`. With no arguments, every kind."""
+
+    arguments: Sequence[str] = ()
+    all_namespaces: bool = False
+    selector: str = ""
+
+    def __post_init__(self) -> None:
+        parse_selector(self.selector)
+        if len({"/" in text for text in self.arguments}) > 1:
+            raise InputError("write either TYPE NAME... or TYPE/NAME..., but do not mix the two")
+        for kind, name in self.pairs:
+            if not kind or (name is not None and not is_path_step(name)):
+                raise InputError("a type or name is empty or malformed; write TYPE or TYPE/NAME")
+        if self.has_names and self.selector:
+            raise InputError("a name cannot be given together with -l")
+        if self.has_names and self.all_namespaces:
+            raise InputError("a name cannot be given together with -A; give its namespace by -n")
+
+    @property
+    def pairs(self) -> list[tuple[str, str | None]]:
+        """Each type, with a name or with None for all of its objects."""
+        if not self.arguments:
+            return []
+        first, *names = self.arguments
+        if "/" in first:
+            return [(text.partition("/")[0], text.partition("/")[2]) for text in self.arguments]
+        wanted: Sequence[str | None] = names or (None,)
+        return [(kind.strip(), name) for kind in first.split(",") for name in wanted]
+
+    @property
+    def has_names(self) -> bool:
+        return any(name is not None for _, name in self.pairs)
+
+
+class _Source(NamedTuple):
+    resource: Resource
+    name: str | None
+
+
+class Scan:
+    """Making one finds the types. After `visit`, `coverage` tells what was seen."""
+
+    def __init__(self, session: Session, selection: Selection, listener: Listener) -> None:
+        self._session = session
+        self._selection = selection
+        self._listener = listener
+        self._namespace = "" if selection.all_namespaces else session.namespace
+        self._lock = threading.Lock()
+        self._objects = 0
+        self._has_read = False
+        self._unreadable: list[Unreadable] = []
+        self._sources = list(dict.fromkeys(self._find_sources()))
+
+    def visit(
+        self,
+        activity: str,
+        look: Callable[[Address, Object], Iterable[Found]],
+        *,
+        metadata_only: bool = True,
+    ) -> list[Found]:
+        """All that `look` finds, by type and in the server's order. It runs in many threads."""
+
+        def walk(source: _Source) -> list[Found]:
+            found: list[Found] = []
+            for obj in self._read(source, metadata_only):
+                address = source.resource.address_of(obj)
+                try:
+                    found += look(address, obj)
+                except ObjectError as error:
+                    self._unreadable.append(Unreadable(str(address.ref), str(error), is_error=True))
+                with self._lock:
+                    self._objects += 1
+                    self._listener.progress(activity, self._objects, None)
+            return found
+
+        walked = in_parallel(walk, self._sources, self._session.workers)
+        return [each for found in walked for each in found]
+
+    @property
+    def coverage(self) -> Coverage:
+        if not any(source.resource.namespaced for source in self._sources):
+            scope = "in the cluster"
+        elif not self._namespace:
+            scope = "in all namespaces"
+        elif all(source.resource.namespaced for source in self._sources):
+            scope = f"in namespace {self._namespace}"
+        else:
+            scope = f"in namespace {self._namespace} and at cluster scope"
+        unreadable = sorted(
+            each if self._has_read else each._replace(is_error=True) for each in self._unreadable
+        )
+        return Coverage(scope, self._objects, tuple(unreadable))
+
+    def _read(self, source: _Source, metadata_only: bool) -> Iterator[Object]:
+        resource, name = source
+        was_asked_for = bool(self._selection.arguments)
+        # That a type is deprecated is no news to someone who did not name it.
+        client = self._session.client if was_asked_for else self._session.client.without_warnings()
+        what = str(resource if name is None else resource.address("", name).ref)
+        try:
+            if name is None:
+                yield from client.list(
+                    resource,
+                    self._namespace,
+                    selector=self._selection.selector,
+                    metadata_only=metadata_only,
+                    page_size=_PAGE_SIZE,
+                )
+            elif obj := client.get(
+                resource.address(self._namespace, name), metadata_only=metadata_only
+            ):
+                yield obj
+            else:
+                raise ObjectError(NOT_FOUND)
+        except ObjectError as error:
+            is_one_of_many = not was_asked_for and isinstance(error, ApiError) and error.code == 403
+            why = "Forbidden: you may not list them" if is_one_of_many else str(error)
+            self._unreadable.append(Unreadable(what, why, was_asked_for))
+        else:
+            self._has_read = True
+
+    def _find_sources(self) -> Iterator[_Source]:
+        discovery = self._session.discovery
+        catalog = discovery.catalog()
+        listable = [each for each in catalog.resources if "list" in each.verbs]
+        may_lack_types = not self._selection.arguments
+        if may_lack_types:
+            for resource in listable:
+                if str(resource) not in _NO_OBJECTS_OF_THEIR_OWN:
+                    yield _Source(resource, None)
+        for kind, name in self._selection.pairs:
+            if named := discovery.find_by_name(kind):
+                yield _Source(named, name)
+            elif members := [each for each in listable if kind.lower() in each.categories]:
+                may_lack_types = True
+                yield from (_Source(member, name) for member in members)
+            else:
+                broken = ", ".join(sorted(catalog.unreadable))
+                hint = f"it may be in an API that cannot be read: {broken}" if broken else ""
+                raise InputError(
+                    f'the server doesn\'t have a resource type "{kind}"; '
+                    + (hint or "`kubectl api-resources` lists those that it has")
+                )
+        if may_lack_types:
+            self._unreadable += [
+                Unreadable(f"the API {api_version}", why, is_error=False)
+                for api_version, why in catalog.unreadable.items()
+            ]
+
+
+def with_full_kinds(
+    session: Session, fields: Sequence[SensitiveField], warn: Callable[[str], None]
+) -> list[SensitiveField]:
+    """`--sensitive` may use a short name, by which a record does not know its kind."""
+    resolved = list(fields)
+    for field in fields:
+        if resource := session.discovery.find_by_name(field.kind):
+            kind = ".".join(filter(None, [resource.kind.lower(), resource.group]))
+            resolved.append(field._replace(kind=kind))
+        else:
+            warn(f"--sensitive names the kind {field.kind}, which the server lacks")
+    return resolved

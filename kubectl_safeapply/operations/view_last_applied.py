@@ -1,0 +1,93 @@
+"""Reading records: masked, or for `--reveal` as they were applied."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from kubectl_safeapply.cluster.parallel import in_parallel
+from kubectl_safeapply.cluster.resources import Address
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.errors import EnvelopeError, ObjectError
+from kubectl_safeapply.manifests.manifest import Manifest
+from kubectl_safeapply.merge.pointers import Pointer
+from kubectl_safeapply.objects import Object, ObjectRef
+from kubectl_safeapply.operations.kinds import Kinds
+from kubectl_safeapply.operations.selection import NOT_FOUND, Scan, Selection, with_full_kinds
+from kubectl_safeapply.operations.targets import Target, TargetMaker
+from kubectl_safeapply.results import LastApplied, Listener, Unreadable
+from kubectl_safeapply.secrecy.envelope import unseal
+from kubectl_safeapply.secrecy.keys import Keyring
+from kubectl_safeapply.secrecy.leaks import exposed_paths
+from kubectl_safeapply.secrecy.masking import Mask
+from kubectl_safeapply.secrecy.record import (
+    envelope_of,
+    is_own_record,
+    is_stripped,
+    read_record,
+    record_text,
+    strip,
+)
+from kubectl_safeapply.secrecy.sensitive import SensitiveField
+
+_NO_RECORD = "no last-applied-configuration annotation found"
+
+
+class ViewOptions(NamedTuple):
+    sensitive: Sequence[SensitiveField]
+    reveal: bool
+    keys: Keyring
+
+
+class Viewer:
+    def __init__(self, session: Session, options: ViewOptions, listener: Listener) -> None:
+        self._session = session
+        self._options = options
+        self._listener = listener
+        self._fields = with_full_kinds(session, options.sensitive, listener.warn)
+
+    def of_selection(self, selection: Selection) -> tuple[list[LastApplied], Sequence[Unreadable]]:
+        def look(address: Address, obj: Object) -> list[LastApplied]:
+            if record_text(obj) is None and not selection.has_names:
+                return [LastApplied(address.ref, warning=_NO_RECORD)]
+            return [self._view(address, obj)]
+
+        scan = Scan(self._session, selection, self._listener)
+        return scan.visit("reading", look), scan.coverage.unreadable
+
+    def of_manifests(self, manifests: Sequence[Manifest]) -> list[LastApplied]:
+        def look(target: Target) -> LastApplied:
+            try:
+                if obj := self._session.client.get(target.address, metadata_only=True):
+                    return self._view(target.address, obj, target.mask.pointers)
+                return LastApplied(target.ref, error=NOT_FOUND)
+            except ObjectError as error:
+                return LastApplied(target.ref, error=str(error))
+
+        maker = TargetMaker(Kinds(self._session, ()), (), self._listener.warn)
+        return in_parallel(look, maker.make_all(manifests), self._session.workers)
+
+    def _view(self, address: Address, obj: Object, pointers: Sequence[Pointer] = ()) -> LastApplied:
+        ref, record = address.ref, read_record(obj)
+        if record is None:
+            why = "its last-applied annotation is not a JSON object"
+            return LastApplied(ref, error=why if record_text(obj) else _NO_RECORD)
+        warning = None if is_own_record(record, obj) else "its record is a copy of another object's"
+        if self._options.reveal:
+            try:
+                return LastApplied(ref, _revealed(record, ref, self._options.keys), warning)
+            except EnvelopeError as error:
+                return LastApplied(ref, error=str(error))
+        schema = partial(self._session.schemas.of, address.resource)
+        stripped = strip(record, exposed_paths(record, obj, self._fields, pointers, schema))
+        return LastApplied(ref, Mask(schema=schema).record(stripped), warning)
+
+
+def _revealed(record: Object, ref: ObjectRef, keys: Keyring) -> Object:
+    if envelope_of(record) is not None:
+        return unseal(record, ref, keys)
+    if is_stripped(record):
+        raise EnvelopeError(
+            "its values were not kept, as the record is stripped; "
+            "an apply with --secrets encrypt keeps them"
+        )
+    return record

@@ -1,0 +1,65 @@
+"""Drift, as a table or as JSON."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from kubectl_safeapply.objects import Object
+from kubectl_safeapply.output.console import Console
+from kubectl_safeapply.output.documents import to_json
+from kubectl_safeapply.output.scans import (
+    coverage_json,
+    print_summary,
+    print_table,
+    print_unreadable,
+)
+from kubectl_safeapply.results import Coverage, Drift
+
+
+def print_drift(
+    console: Console, drifts: Sequence[Drift], coverage: Coverage, *, as_json: bool
+) -> None:
+    print_unreadable(console, coverage.unreadable)
+    for each in drifts:
+        if each.error:
+            where = f" in namespace {each.ref.namespace}" if each.ref.namespace else ""
+            console.error(f"{each.ref}{where}: {each.error}")
+    if as_json:
+        console.document(to_json({"results": [*map(_json, drifts)], **coverage_json(coverage)}))
+        return
+    rows = (
+        (each.ref.namespace, str(each.ref), field.path, field.state, field.writer or "")
+        for each in drifts
+        for field in each.fields
+    )
+    print_table(console, ("NAMESPACE", "OBJECT", "FIELD", "STATE", "LAST WRITER"), rows)
+    states = Counter(map(_state, drifts))
+    reasons = Counter(each.not_checked for each in drifts if each.not_checked)
+    totals = [
+        f"{states['drifted']:,} drifted",
+        f"{states['in sync']:,} in sync",
+        *([f"{states['unverified']:,} unverified"] if states["unverified"] else []),
+        *(f"{count:,} not checked ({reason})" for reason, count in reasons.items()),
+    ]
+    print_summary(console, coverage, ", ".join(totals))
+    if any(field.state == "unverified" for each in drifts for field in each.fields):
+        console.note(
+            "note: an unverified field's value is not in the record; to compare it, use "
+            "`kubectl safeapply diff`, or --secrets encrypt and its key"
+        )
+
+
+def _state(drift: Drift) -> str:
+    if drift.not_checked:
+        return "not checked"
+    if drift.has_drifted:
+        return "drifted"
+    return "unverified" if drift.fields else "in sync"
+
+
+def _json(drift: Drift) -> Object:
+    return {
+        **drift.ref._asdict(),
+        "state": _state(drift),
+        "reason": drift.not_checked or drift.error,
+        "fields": [field._asdict() for field in drift.fields],
+    }

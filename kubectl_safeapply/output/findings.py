@@ -1,0 +1,50 @@
+"""An audit's findings, as a table or as JSON."""
+
+from collections.abc import Sequence
+
+from kubectl_safeapply.objects import Object
+from kubectl_safeapply.output.console import Console
+from kubectl_safeapply.output.documents import to_json
+from kubectl_safeapply.output.scans import (
+    counted,
+    coverage_json,
+    print_summary,
+    print_table,
+    print_unreadable,
+)
+from kubectl_safeapply.results import Coverage, Finding
+
+
+def print_findings(
+    console: Console, findings: Sequence[Finding], coverage: Coverage, *, as_json: bool
+) -> None:
+    print_unreadable(console, coverage.unreadable)
+    if as_json:
+        console.document(to_json({"findings": [*map(_json, findings)], **coverage_json(coverage)}))
+        return
+    first = 0 if any(finding.source for finding in findings) else 1
+    header = ("SOURCE", "NAMESPACE", "OBJECT", "ANNOTATION", "FIELDS")
+    print_table(console, header[first:], (_row(finding)[first:] for finding in findings))
+    exposing = len({(finding.ref, finding.source) for finding in findings})
+    verdict = f"found values in the metadata of {counted(exposing, 'object')}"
+    print_summary(console, coverage, verdict if findings else "found no values in their metadata")
+    if findings:
+        console.note(
+            "note: `kubectl safeapply scrub` takes values out of a cluster's records; "
+            "then rotate them, as they may have been read"
+        )
+
+
+def _row(finding: Finding) -> tuple[str, ...]:
+    fields = ", ".join(finding.fields) or "(unreadable; it may hold values)"
+    return finding.source, finding.ref.namespace, str(finding.ref), finding.annotation, fields
+
+
+def _json(finding: Finding) -> Object:
+    source = {"source": finding.source} if finding.source else {}
+    return {
+        **finding.ref._asdict(),
+        "annotation": finding.annotation,
+        "fields": finding.fields,
+        **source,
+    }

@@ -1,0 +1,52 @@
+"""What the commands that walk over a selection print alike."""
+
+from collections.abc import Iterable, Sequence
+
+from kubectl_safeapply.manifests.refusal import printable
+from kubectl_safeapply.objects import Object
+from kubectl_safeapply.output.console import Console
+from kubectl_safeapply.results import Coverage, Unreadable
+
+_GAP = "   "
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def print_table(console: Console, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Nothing if there are no rows, and otherwise a blank line after them."""
+    table = [header, *([_cell(text) for text in row] for row in rows)]
+    if len(table) > 1:
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)][:-1]
+        for row in table:
+            console.line(_GAP.join([*map(str.ljust, row, widths), row[-1]]))
+        console.line("")
+
+
+def _cell(text: str) -> str:
+    return (text if text.isprintable() else printable(text)) or "-"
+
+
+def print_unreadable(console: Console, unreadable: Sequence[Unreadable]) -> None:
+    """A line for each cause, as a user may lack the right to dozens of types."""
+    by_cause: dict[tuple[bool, str], list[str]] = {}
+    for each in unreadable:
+        by_cause.setdefault((each.is_error, each.why), []).append(each.what)
+    for (is_error, why), names in by_cause.items():
+        (console.error if is_error else console.warn)(f"cannot read {', '.join(names)}: {why}")
+
+
+def print_summary(console: Console, coverage: Coverage, verdict: str) -> None:
+    """No verdict is given without saying what it leaves out."""
+    checked = f"Read {counted(coverage.objects, 'object')} {coverage.scope}"
+    gaps = f" Incomplete: {len(coverage.unreadable)} unreadable." if coverage.unreadable else ""
+    console.line(f"{checked}{f': {verdict}' if coverage.objects else ''}.{gaps}")
+
+
+def coverage_json(coverage: Coverage) -> Object:
+    return {
+        "objects": coverage.objects,
+        "complete": not coverage.unreadable,
+        "unreadable": [{"what": each.what, "why": each.why} for each in coverage.unreadable],
+    }
