@@ -4,8 +4,8 @@ def lose_replies_to_creates(request, forward):
     reply = forward()
     return None if request.method == "POST" else reply
 
-with faulty_relay(cluster.plane, lose_replies_to_creates) as url:
-    cluster.plane.write_kubeconfig(cluster.kubeconfig, namespace=cluster.namespace, url=url)
+with through_relay(cluster, lose_replies_to_creates):
+    cluster.safeapply(...)
 """
 
 import contextlib
@@ -13,6 +13,7 @@ import http.server
 import json
 import ssl
 from dataclasses import dataclass, field
+from functools import partial
 
 import urllib3
 
@@ -83,6 +84,18 @@ def faulty_relay(plane, intercept, *, tls=True):
         yield f"{'https' if tls else 'http'}://127.0.0.1:{port}"
         if errors:
             raise errors[0]
+
+
+@contextlib.contextmanager
+def through_relay(cluster, intercept):
+    """Points the test's kubeconfig at a faulty relay."""
+    point = partial(cluster.plane.write_kubeconfig, cluster.kubeconfig, namespace=cluster.namespace)
+    with faulty_relay(cluster.plane, intercept) as url:
+        point(url=url)
+        try:
+            yield
+        finally:
+            point()
 
 
 def serving_context(plane):

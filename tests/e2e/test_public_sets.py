@@ -1,0 +1,82 @@
+"""Real projects' manifests, installed and upgraded here and, on another cluster, by kubectl."""
+
+import re
+
+import pytest
+
+from control_plane import control_plane
+from harness.builders import secret
+from harness.canaries import canary
+from harness.cluster import Cluster
+from harness.comparing import comparable
+from harness.public_data import PUBLIC, needs_public_data
+from kubectl_safeapply.manifests.sources import read_manifests
+
+pytestmark = needs_public_data
+
+# kubectl can't apply these two client-side: their CRDs don't fit in an annotation.
+TOO_LARGE_FOR_KUBECTL = ("kube-prometheus", "argo-cd")
+IMMUTABLE_JOBS = {f"job.batch/ingress-nginx-admission-{name}" for name in ("create", "patch")}
+
+
+@pytest.fixture(scope="module")
+def planes():
+    with control_plane() as ours, control_plane() as theirs:
+        yield ours, theirs
+
+
+def objects_in(folder, namespace):
+    objects = [each.body for each in read_manifests([str(folder)], recursive=True, warn=print)]
+    for obj in objects:
+        obj["metadata"].setdefault("namespace", namespace)
+    return objects
+
+
+def lines_ending(verb, result):
+    return [line.split()[0] for line in result.stdout.splitlines() if line.endswith(verb)]
+
+
+def named_in_diff(result):
+    """Kind and name of each object."""
+    pattern = r"^--- LIVE/(?:\S+?\.)?v\d\w*\.([A-Z]\w+)\.[\w-]*\.(\S+)$"
+    return sorted((kind.lower(), name) for kind, name in re.findall(pattern, result.stdout, re.M))
+
+
+def kubectl_applies(cluster, name, args):
+    if name not in TOO_LARGE_FOR_KUBECTL:
+        cluster.kubectl("apply", "--force", *args)
+    elif cluster.kubectl("apply", "--server-side", *args, code=None).returncode:
+        # Its first pass only gets the Namespace and the CRDs in.
+        cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        cluster.kubectl("apply", "--server-side", *args)
+
+
+@pytest.mark.parametrize("name", [*TOO_LARGE_FOR_KUBECTL, "ingress-nginx", "microservices-demo"])
+def test_a_set_installs_and_upgrades_as_planned_and_as_with_kubectl(planes, tmp_path_factory, name):
+    ours, theirs = (Cluster(plane, tmp_path_factory.mktemp("cluster")) for plane in planes)
+    ours.safeapply(secret("planted", stringData={"password": canary()}))
+    for release in ("old", "new"):
+        args = ["-R", "-f", PUBLIC / name / release]
+        force = ["--force"] * (name == "ingress-nginx" and release == "new")
+        if force:
+            refusal = ours.safeapply(*args, "--dry-run=server", code=1).stderr
+            assert set(re.findall(r"(job\.batch/\S+): .*immutable", refusal)) == IMMUTABLE_JOBS
+            assert refusal.count("pass --force") == refusal.count("error: ") == 2
+
+        writes = len(ours.writes())
+        planned = named_in_diff(ours.safeapply("diff", *args, *force, code=1))
+        assert len(ours.writes()) == writes
+        result = ours.safeapply(*args, *force)
+        changed = lines_ending(" created", result) + lines_ending(" configured", result)
+        assert planned == sorted((re.split("[./]", ref)[0], ref.split("/")[1]) for ref in changed)
+
+        objects = objects_in(PUBLIC / name / release, ours.namespace)
+        assert release == "new" or len(planned) == len(objects)
+        assert len(lines_ending(" unchanged", ours.safeapply(*args))) == len(objects)
+        assert ours.safeapply("diff", *args).stdout == ""
+
+        kubectl_applies(theirs, name, args)
+        twins = objects_in(PUBLIC / name / release, theirs.namespace)
+        for obj, twin in zip(objects, twins, strict=True):
+            assert comparable(ours.get(obj)) == comparable(theirs.get(twin))
+    ours.scan_for_canaries()
