@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.cluster import needs_kubernetes
 from kubectl_safeapply.cli import commands, completion
 
 FILES, NO_FILES = ":0", ":4"
@@ -11,6 +12,7 @@ def candidates(output):
     return [line.partition("\t")[0] for line in output.splitlines()]
 
 
+@needs_kubernetes(26, "kubectl's completion for plugins")
 def test_kubectl_completes_commands_flags_and_choices(cluster):
     def complete(*words):
         return cluster.kubectl("__complete", "safeapply", *words).stdout

@@ -131,7 +131,7 @@ def test_krew_installs_it_from_an_index_and_it_applies_encrypts_and_audits(clust
 
     shim = cluster.folder / "bin/kubectl_complete-safeapply"
     script(shim, kubectl("safeapply", "completion"))
-    assert kubectl("__complete", "safeapply", "--secrets", "e") == "encrypt\n:4\n"
+    assert run(shim, "--secrets", "e", env=user).stdout == "encrypt\n:4\n"
 
     kubectl("krew", "uninstall", "safeapply")
     kubectl("safeapply", "--version", code=1)

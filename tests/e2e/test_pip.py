@@ -48,7 +48,7 @@ def test_the_wheel_and_a_git_url_each_give_a_working_plugin_and_library(cluster,
         env = {"PATH": f"{venv / 'bin'}:{control_plane_programs()}"}
         version = cluster.kubectl("safeapply", "--version", env=env).stdout
         assert version == f"kubectl-safeapply {__version__}\n"
-        completed = cluster.kubectl("__complete", "safeapply", "--secrets", "e", env=env).stdout
+        completed = run(venv / "bin/kubectl_complete-safeapply", "--secrets", "e")
         assert completed == "encrypt\n:4\n"
         db = secret(name, stringData={"password": canary()})
         assert cluster.kubectl("safeapply", db, env=env).stdout == f"secret/{name} created\n"
