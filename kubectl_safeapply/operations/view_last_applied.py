@@ -30,6 +30,7 @@ from kubectl_safeapply.secrecy.record import (
 from kubectl_safeapply.secrecy.sensitive import SensitiveField
 
 _NO_RECORD = "no last-applied-configuration annotation found"
+_A_COPY = "its record is a copy of another object's"
 
 
 class ViewOptions(NamedTuple):
@@ -71,22 +72,25 @@ class Viewer:
         if record is None:
             why = "its last-applied annotation is not a JSON object"
             return LastApplied(ref, error=why if record_text(obj) else _NO_RECORD)
-        warning = None if is_own_record(record, obj) else "its record is a copy of another object's"
         if self._options.reveal:
             try:
-                return LastApplied(ref, _revealed(record, ref, self._options.keys), warning)
-            except EnvelopeError as error:
+                return LastApplied(ref, _revealed(record, obj, self._options.keys))
+            except (EnvelopeError, ObjectError) as error:
                 return LastApplied(ref, error=str(error))
         schema = partial(self._session.schemas.of, address.resource)
         stripped = strip(record, exposed_paths(record, obj, self._fields, pointers, schema))
+        warning = None if is_own_record(record, obj) else _A_COPY
         return LastApplied(ref, Mask(schema=schema).record(stripped), warning)
 
 
-def _revealed(record: Object, ref: ObjectRef, keys: Keyring) -> Object:
+def _revealed(record: Object, obj: Object, keys: Keyring) -> Object:
     if envelope_of(record) is not None:
-        return unseal(record, ref, keys)
+        return unseal(record, ObjectRef.of(obj), keys)
+    if not is_own_record(record, obj):
+        # Piped into an apply, it would overwrite that other object.
+        raise ObjectError(f"{_A_COPY}, so it is not revealed")
     if is_stripped(record):
-        raise EnvelopeError(
+        raise ObjectError(
             "its values were not kept, as the record is stripped; "
             "an apply with --secrets encrypt keeps them"
         )
