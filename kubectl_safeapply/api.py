@@ -87,9 +87,9 @@ def _check_options(
     namespace: object, key_file: object, sensitive: object, dry_run: object, switches: list[object]
 ) -> None:
     """No message quotes an argument, as a value or a key may be in the wrong one."""
-    if not isinstance(namespace, str | None):
-        raise InputError("namespace must be a string")
-    if not isinstance(key_file, str | os.PathLike | None):
+    if namespace is not None and not (isinstance(namespace, str) and namespace.isprintable()):
+        raise InputError("namespace must be a string of printable characters")
+    if not isinstance(key_file, str | os.PathLike | None) or "\0" in str(key_file):
         raise InputError("key_file must be a path")
     if not isinstance(sensitive, list) or not all(isinstance(each, str) for each in sensitive):
         raise InputError("sensitive must be a list of KIND:POINTER; put a single one in a list")

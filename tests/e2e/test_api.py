@@ -208,6 +208,8 @@ def test_bad_arguments_raise_our_errors_before_any_write(cluster, apply):
         ([good], {"sensitive": "Secret:/type"}, InputError, "sensitive"),
         ([good], {"sensitive": None}, InputError, "sensitive"),
         ([good], {"namespace": 1}, InputError, "namespace"),
+        ([good], {"namespace": "\ud800"}, InputError, "namespace"),
+        ([good], {"key_file": "a\0"}, InputError, "key_file"),
         ([good], {"key_file": 1}, InputError, "key_file"),
         ([good], {"secrets": "hide"}, InputError, "strip or encrypt"),
         ([good], {"secrets": "encrypt"}, EnvelopeError, "needs a key"),
