@@ -79,8 +79,7 @@ def _shown_values(
     schema: Callable[[], Schema],
     records: Sequence[Object | None],
 ) -> set[Path]:
-    # Some tools leave the kind out of their copy.
-    document = {"apiVersion": host.get("apiVersion"), "kind": host.get("kind")} | document
+    document = {"apiVersion": host.get("apiVersion")} | document | {"kind": _kind(document, host)}
     named = pointers_for(document, fields) + annotated_pointers(host, SENSITIVE)
     if document["kind"] == host.get("kind"):
         own = read_record(host) if MARKER in (record_text(host) or "") else None
@@ -88,6 +87,13 @@ def _shown_values(
     else:
         found = find_sensitive(document, named)
     return {path for path in found if get_at(document, path) != PLACEHOLDER}
+
+
+def _kind(document: Object, host: Object) -> Json:
+    """Some tools leave the kind out of their copy. On a Secret, a wrong one must hide nothing."""
+    kind = document.get("kind")
+    has_data = kind != "ConfigMap" and document.keys() & {"data", "stringData"}
+    return host.get("kind") if not kind or (has_data and host.get("kind") == "Secret") else kind
 
 
 def stored_manifest(text: Json) -> Object | None:

@@ -76,6 +76,7 @@ def test_copies_on_any_kind_and_of_other_tools_are_found_once(cluster):
         ),
         secret("others", labels=mine, annotations=others),
         secret("cut", labels=mine, annotations={RECORD: json.dumps(source)[:-3]}),
+        secret("typo", labels=mine, annotations={RECORD: json.dumps(source | {"kind": "secret"})}),
         secret("export", labels=mine, annotations={RECORD: exported}),
     ):
         cluster.create(obj)
@@ -87,9 +88,10 @@ def test_copies_on_any_kind_and_of_other_tools_are_found_once(cluster):
         ("ControllerRevision/web-1", RECORD): ["spec.template.spec.containers[0].env[0].value"],
         **{("Secret/others", name): ["stringData.a"] for name in others},
         ("Secret/cut", RECORD): [],
+        ("Secret/typo", RECORD): ["stringData.a"],
         ("Secret/export", RECORD): [f'metadata.annotations["{QBEC}"]'],
     }
-    assert json.loads(result.stdout)["objects"] == 7
+    assert json.loads(result.stdout)["objects"] == 8
     assert "deprecated" not in result.stderr
 
 

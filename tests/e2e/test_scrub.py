@@ -3,7 +3,8 @@ import json
 import pytest
 
 from harness.builders import MARKER, RECORD, config_map, deployment, manifest, secret
-from harness.canaries import assert_no_canary, canary
+from harness.canaries import assert_no_canary, b64, canary
+from harness.cluster import needs_kubernetes
 from harness.faulty_relay import through_relay
 from harness.rights import as_user_who_may
 
@@ -52,19 +53,23 @@ def test_only_the_record_changes_even_on_an_immutable_secret(cluster):
     assert len(cluster.writes()) == 2
 
 
-def test_stock_kubectl_still_merges_prunes_and_moves_to_server_side(cluster):
+def test_stock_kubectl_still_merges_and_prunes(cluster):
     cluster.leaves_leak_on_purpose = True
-    kept = {"labels": {"app": "shop"}, "data": {"kept": "eA=="}}
-    full = kept | {"data": {"kept": "eA==", "dropped": "eQ=="}}
-    cluster.kubectl("apply", *(secret(name, **full) for name in ("merged", "moved", "pruned")))
-    assert "scrubbed 3 records" in cluster.safeapply("scrub", "secrets").stdout
-
-    cluster.kubectl("apply", "--server-side", secret("moved", **kept))
-    assert cluster.secret_data("moved") == {"kept": "x"}
-    cluster.kubectl("delete", "secret/moved")
-    cluster.kubectl("apply", "--prune", "-l", "app=shop", secret("merged", **kept))
-    assert cluster.secret_data("merged") == {"kept": "x"}
+    full = {"labels": {"app": "shop"}, "data": {"kept": "eA==", "dropped": b64(canary())}}
+    cluster.kubectl("apply", secret(**full), secret("pruned", **full))
+    assert "scrubbed 2 records" in cluster.safeapply("scrub", "secrets").stdout
+    fewer = secret(labels={"app": "shop"}, data={"kept": "eA=="})
+    cluster.kubectl("apply", "--prune", "-l", "app=shop", fewer)
+    assert cluster.secret_data() == {"kept": "x"}
     assert cluster.get(secret("pruned")) is None
+
+
+@needs_kubernetes(26, "kubectl's move of its fields to server-side apply")
+def test_stock_kubectls_move_to_server_side_still_removes_dropped_keys(cluster):
+    cluster.kubectl("apply", secret(data={"kept": "eA==", "dropped": b64(canary())}))
+    assert "scrubbed 1 record" in cluster.safeapply("scrub", "secrets").stdout
+    cluster.kubectl("apply", "--server-side", secret(data={"kept": "eA=="}))
+    assert cluster.secret_data() == {"kept": "x"}
 
 
 def test_the_record_is_deleted_where_server_side_apply_would_refill_it(cluster):
