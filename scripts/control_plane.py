@@ -2,9 +2,12 @@
 
 import contextlib
 import json
+import os
 import secrets
+import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -59,6 +62,16 @@ class ControlPlane:
         path.write_text(json.dumps(config))
         return path
 
+    def environment(self, home: Path) -> dict[str, str]:
+        """For a shell that has kubectl and the plugin, and knows no cluster but this one."""
+        folders = [Path(sys.executable).parent, control_plane_programs(), "/usr/bin", "/bin"]
+        return {
+            "PATH": os.pathsep.join(map(str, folders)),
+            "HOME": str(home),
+            "KUBECONFIG": str(self.write_kubeconfig(home / "kubeconfig")),
+            "LANG": "C.UTF-8",
+        }
+
     def connection_pool(self) -> urllib3.HTTPSConnectionPool:
         """Connections as `admin`."""
         return urllib3.HTTPSConnectionPool(
@@ -70,6 +83,11 @@ class ControlPlane:
             retries=False,
             timeout=60,
         )
+
+
+def end_cleanly_on_sigterm() -> None:
+    """By default the signal would leave the servers running."""
+    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
 
 
 @contextlib.contextmanager

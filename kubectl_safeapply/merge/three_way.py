@@ -70,11 +70,14 @@ def _merge_list(
     recorded, wanted, present = (by_slot(items, schema) for items in (last, desired, live))
     our_keys = {key for key, _ in recorded | wanted}
     others = [slot for slot in present if slot[0] not in our_keys]
+    # In kubectl's order, a new item goes first, but a map that replaces a dropped one goes last.
+    dropped = len(present.keys() - wanted.keys()) - len(others) if schema.list_keys else 0
+    replacements = [slot for slot in wanted if slot not in present][:dropped]
     return [
         _merge_value(recorded.get(slot), wanted[slot], present.get(slot), schema.item)
         if slot in wanted
         else present[slot]
-        for slot in interleave(list(wanted), others, list(present))
+        for slot in interleave(list(wanted), others, [*present, *replacements])
     ]
 
 

@@ -124,7 +124,7 @@ def _rollout(obj: Object, status: Object, updated: str, available: str) -> NotRe
     if status.get(updated, 0) < to_update:
         return NotReady(f"{status.get(updated, 0)} of {to_update} replicas are updated{cause}")
     if status.get("replicas", 0) > wanted:
-        return NotReady(f"{status['replicas'] - wanted} old replicas are still there")
+        return NotReady(f"{status['replicas'] - wanted} old replicas remain")
     if status.get(available, 0) < wanted:
         return NotReady(f"{status.get(available, 0)} of {wanted} replicas are available{cause}")
     return None

@@ -58,7 +58,9 @@ class Gaps:
     def close(self) -> None:
         with self._changed:
             self._is_closing = True
-            self._changed.wait_for(lambda: not self._open)
+            while self._open:
+                with contextlib.suppress(KeyboardInterrupt):
+                    self._changed.wait()
 
 
 def recreate(plan: Plan, live: Object, client: Client, options: ApplyOptions, gaps: Gaps) -> Reply:
@@ -83,9 +85,13 @@ def recreate(plan: Plan, live: Object, client: Client, options: ApplyOptions, ga
 
     guards = {key: meta[key] for key in (("uid", "resourceVersion") if holds_data else ("uid",))}
     with gaps.one() if holds_data else contextlib.nullcontext():
-        client.delete(target.address, options.deletion.options(**guards))
-        wait_until_gone(client, target.address, meta["uid"], options.timeout)
-        with gaps.one() if not holds_data else contextlib.nullcontext():
+        # If it can't be told whether the object has gone, the create must still be tried.
+        with contextlib.suppress(ClusterError):
+            client.delete(target.address, options.deletion.options(**guards))
+            with contextlib.suppress(ApiError):
+                wait_until_gone(client, target.address, meta["uid"], options.timeout)
+        # Other kinds can take minutes to go, and the manifest is enough to make them again.
+        with contextlib.nullcontext() if holds_data else gaps.one():
             return _create_or_restore(plan, live, replacement, client, write)
 
 
@@ -137,7 +143,7 @@ def _create_or_restore(
             client.create(address, _restorable(plan, live), write._replace(validation="Ignore"))
         except ApiError as error:
             if error.reason == "AlreadyExists":
-                raise ObjectError(f"was deleted, and exists again, but check it: {why}") from None
+                raise ObjectError(f"may not have been replaced, so apply it again: {why}") from None
             failure = plan.describe(error)
         except ClusterError as error:
             failure = str(error)

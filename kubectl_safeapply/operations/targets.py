@@ -29,7 +29,7 @@ from kubectl_safeapply.operations.kinds import Kind, Kinds
 from kubectl_safeapply.secrecy.input_checks import input_problems
 from kubectl_safeapply.secrecy.masking import Mask
 from kubectl_safeapply.secrecy.record import as_recorded, encode_record, read_record, strip
-from kubectl_safeapply.secrecy.sensitive import SENSITIVE, SensitiveField, pointers_for
+from kubectl_safeapply.secrecy.sensitive import PLACEHOLDER, SENSITIVE, SensitiveField, pointers_for
 
 _MOST_PROBLEMS = 5
 
@@ -87,7 +87,7 @@ class Target:
         """The part of a manifest or a record that a write of the object can change."""
         if self.has_status_subresource:
             obj = without(obj, ["status"])
-        return fold_string_data(without_server_metadata(obj))
+        return fold_string_data(without_server_metadata(obj), keep=PLACEHOLDER)
 
     def message(self, text: str, path: Path = ()) -> str:
         return f"{self.manifest.where(path)}: {self.ref}: {text}"

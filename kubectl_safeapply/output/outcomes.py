@@ -42,6 +42,7 @@ def print_outcomes(
             f"note: {unfinished} of {len(outcomes)} objects are not known to be applied; "
             "run the command again to finish"
         )
+    console.finish()  # a long wait may follow
 
 
 def print_readiness(console: Console, outcomes: Sequence[Outcome]) -> None:

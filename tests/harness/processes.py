@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import pty
+import signal
 import struct
 import subprocess
 import termios
@@ -15,6 +16,8 @@ from harness.cluster import PLUGIN
 @contextlib.contextmanager
 def started(cluster, *args, **options):
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": cluster.env}
+    # A shell makes its background jobs, and so perhaps these tests, deaf to Ctrl-C.
+    streams["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     command = [PLUGIN, *map(str, args)]
     with subprocess.Popen(command, cwd=cluster.folder, text=True, **streams | options) as process:
         try:

@@ -93,7 +93,7 @@ SPECS = {
     "value clears valueFrom with no record": (None, env("A1"), {"env": [FROM]}, env("A1")),
     "a list of type map merges by its keys": (
         {"users": [{"id": "a"}]}, {"users": [{"id": "c"}]}, {"users": [{"id": "a"}, {"id": "b"}]},
-        {"users": [{"id": "c"}, {"id": "b"}]}),
+        {"users": [{"id": "b"}, {"id": "c"}]}),
     "a set merges by its members": (
         {"tags": ["a"]}, {"tags": ["c"]}, {"tags": ["a", "b"]}, {"tags": ["c", "b"]}),
     "any other list is replaced": (None, {"args": ["c"]}, {"args": ["a"]}, {"args": ["c"]}),

@@ -1,0 +1,159 @@
+import json
+import signal
+import threading
+
+import pytest
+
+from harness.builders import config_map, crd, deployment, job, manifest, secret, service
+from harness.canaries import b64, canary
+from harness.comparing import container, uid
+from harness.faulty_relay import Reply, through_relay
+from harness.processes import finished, started
+
+BOTH_MODES = pytest.mark.parametrize("mode", ["--server-side=false", "--server-side"])
+
+
+def frozen(**fields):
+    return secret(immutable=True, stringData={"password": canary()}, **fields)
+
+
+def is_real_create(request):
+    return request.method == "POST" and "dryRun" not in request.path
+
+
+@BOTH_MODES
+def test_an_immutable_secret_is_recreated_with_others_keys(cluster, mode):
+    theirs = canary()
+    cluster.create(secret(stringData={"theirs": theirs}))
+    cluster.safeapply(frozen(), mode)
+    before, new = cluster.get(secret()), frozen(labels={"dropped": "later"})
+    assert "is immutable" in cluster.safeapply(new, mode, code=1).stderr
+    planned = cluster.safeapply("diff", new, mode, "--force", code=1)
+    assert "would be deleted and created again" in planned.stderr
+    assert cluster.get(new) == before
+
+    cluster.safeapply(new, mode, "--force")
+    assert uid(cluster.get(new)) != uid(before)
+    assert cluster.secret_data() == new["stringData"] | {"theirs": theirs}
+    del new["metadata"]["labels"]
+    cluster.safeapply(new, mode)
+    assert "labels" not in cluster.get(new)["metadata"]
+
+
+@BOTH_MODES
+def test_a_job_and_a_service_are_recreated(cluster, mode):
+    def exposed(address):
+        spec = {"type": "NodePort", "clusterIP": address}
+        return service(ports=[{"port": 80, "nodePort": port}], spec=spec)
+
+    port = 32000 + ("=" in mode)
+    cluster.safeapply(
+        job(env={"DB_PASSWORD": canary()}), exposed(f"127.77.0.{port % 100 + 20}"), mode
+    )
+    new = [job(env={"DB_PASSWORD": canary()}), exposed(f"127.77.0.{port % 100 + 30}")]
+    cluster.safeapply(*new, mode, "--force")
+    assert container(cluster.get(new[0]))["env"] == container(new[0])["env"]
+    assert cluster.get(new[1])["spec"]["clusterIP"] == new[1]["spec"]["clusterIP"]
+
+
+def test_nothing_is_deleted_for_another_cause_or_an_invalid_replacement(cluster):
+    app = deployment(env={"DB_PASSWORD": canary()})
+    cluster.safeapply(app, frozen())
+    invalid = cluster.safeapply(deployment(spec={"replicas": -1}), "--force", code=1)
+    assert "spec.replicas" in invalid.stderr
+    lacks_keys = cluster.safeapply(frozen(type="kubernetes.io/tls"), "--force", code=1)
+    assert "was kept, as its replacement would be refused" in lacks_keys.stderr
+    assert "data[tls.crt] is required" in lacks_keys.stderr
+    assert "delete" not in {event["verb"] for event in cluster.writes()}
+
+
+def test_kinds_that_hold_things_are_never_recreated(cluster):
+    def claim(mode):
+        spec = {"accessModes": [mode], "resources": {"requests": {"storage": "1Gi"}}}
+        return manifest("v1", "PersistentVolumeClaim", "data", spec=spec)
+
+    rescoped = crd(cluster.group)
+    cluster.safeapply(claim("ReadWriteOnce"), rescoped, frozen())
+    rescoped["spec"]["scope"] = "Cluster"
+    result = cluster.safeapply(claim("ReadWriteMany"), rescoped, "--force", code=1)
+    assert result.stderr.count("--force never recreates a") == 2
+    assert "delete" not in {event["verb"] for event in cluster.writes()}
+
+
+def test_a_secret_with_a_finalizer_is_not_deleted(cluster):
+    cluster.safeapply(frozen())
+    before = cluster.patch(secret(), {"metadata": {"finalizers": ["example.com/hold"]}})
+    assert "its finalizers" in cluster.safeapply(frozen(), "--force", code=1).stderr
+    assert cluster.get(before) == before
+
+
+@pytest.mark.parametrize("make", [frozen, lambda: job(env={"DB_PASSWORD": canary()})])
+def test_the_old_object_is_restored_if_the_create_fails_all_the_same(cluster, make):
+    cluster.kubectl("apply", make())
+    before, refusals = cluster.get(make()), [Reply(403, body={"reason": "Forbidden"})]
+
+    def refuse_the_replacement(request, forward):
+        return refusals.pop() if refusals and is_real_create(request) else forward()
+
+    with through_relay(cluster, refuse_the_replacement):
+        assert "was restored" in cluster.safeapply(make(), "--force", code=1).stderr
+    after = cluster.get(before)
+    assert uid(after) != uid(before)
+    assert (after.get("data") or container(after)) == (before.get("data") or container(before))
+
+
+def test_a_key_written_just_before_the_delete_is_kept(cluster):
+    cluster.safeapply(secret(stringData={"password": canary()}))
+    late = [canary()]
+    expected = {"late": late[0]}
+
+    def write_first(request, forward):
+        if late and request.method == "DELETE":
+            cluster.patch(secret(), {"data": {"late": b64(late.pop())}})
+        return forward()
+
+    retyped = secret(type="example.com/db", stringData={"password": canary()})
+    with through_relay(cluster, write_first):
+        cluster.safeapply(retyped, "--force")
+    assert cluster.secret_data() == retyped["stringData"] | expected
+
+
+def test_ctrl_c_between_delete_and_create_waits_for_the_create(cluster):
+    cluster.safeapply(frozen())
+    new, deleted = frozen(), threading.Event()
+
+    def dawdle(request, forward):
+        reply = forward()
+        if request.method == "DELETE":
+            deleted.set()
+            threading.Event().wait(2)
+        return reply
+
+    path = cluster.file("db.yaml", new)
+    with through_relay(cluster, dawdle), started(cluster, "-f", path, "--force") as process:
+        assert deleted.wait(60)
+        for _ in range(3):
+            process.send_signal(signal.SIGINT)
+            threading.Event().wait(0.3)
+        assert finished(process).returncode == 130
+    assert cluster.secret_data() == new["stringData"]
+
+
+def test_cascade_and_grace_period_go_into_the_delete(cluster):
+    cluster.safeapply(config_map(immutable=True, data={"a": "1"}), frozen())
+    deletes = []
+
+    def note(request, forward):
+        if request.method == "DELETE":
+            deletes.append(json.loads(request.body))
+        return forward()
+
+    cluster.safeapply(job())
+    flags = ["--force", "--cascade=orphan", "--grace-period=7", "--timeout=300ms"]
+    with through_relay(cluster, note):
+        # With no garbage collector here, the orphan finalizer stays.
+        result = cluster.safeapply(job(env={"A": "1"}), *flags, code=1)
+    assert "still being deleted after 0.3s, held by orphan" in result.stderr
+    assert [(each["propagationPolicy"], each["gracePeriodSeconds"]) for each in deletes] == [
+        ("Orphan", 7)
+    ]

@@ -1,0 +1,135 @@
+import pytest
+
+from harness.builders import RECORD, config_map, crd, manifest, namespace, secret, widget
+from harness.canaries import canary
+from harness.cluster import needs_kubernetes
+from harness.faulty_relay import through_relay
+
+APP = {"app": "shop"}
+BY_LABEL = ("--prune", "-l", "app=shop")
+BY_SET = ("--prune", "--applyset=shop")
+KUBECTL_APPLYSET = {"KUBECTL_APPLYSET": "true"}
+
+
+def member(name, **fields):
+    return secret(name, stringData={"password": canary()}, **{"labels": APP} | fields)
+
+
+def claim():
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    return manifest("v1", "PersistentVolumeClaim", "data", labels=APP, spec=spec)
+
+
+def is_there(cluster, obj):
+    live = cluster.get(obj)
+    return live is not None and "deletionTimestamp" not in live["metadata"]
+
+
+def pruned(result):
+    return sorted(line.split()[0] for line in result.stdout.splitlines() if " pruned" in line)
+
+
+def test_only_what_was_applied_is_pruned(cluster):
+    kept = member("kept")
+    cluster.safeapply(kept, member("stripped"), member("unlabelled", labels={}))
+    cluster.safeapply(member("server-side"), "--server-side")
+    cluster.kubectl("apply", "--server-side", member("stock"))
+    cluster.create(member("created"))
+    cluster.create(member("copy", annotations={RECORD: cluster.record_text(member("stripped"))}))
+    expected = ["secret/server-side", "secret/stock", "secret/stripped"]
+
+    planned = cluster.safeapply("diff", kept, *BY_LABEL, code=1).stdout
+    assert planned.count("-  password: <redacted>\n") == 3
+    for mode in ("client", "server"):
+        assert pruned(cluster.safeapply(kept, *BY_LABEL, f"--dry-run={mode}")) == expected
+    assert pruned(cluster.safeapply(kept, *BY_LABEL, "--wait")) == expected
+    left = cluster.request("GET", cluster.path(kept, named=False))[1]["items"]
+    assert [obj["metadata"]["name"] for obj in left] == ["copy", "created", "kept", "unlabelled"]
+    assert pruned(cluster.safeapply(kept, "--prune", "--all")) == ["secret/unlabelled"]
+
+
+@pytest.mark.parametrize("scope", [BY_LABEL, BY_SET])
+def test_nothing_is_pruned_after_an_error_or_on_empty_input(cluster, scope):
+    cluster.safeapply(member("old"), *scope)
+    broken = manifest("v1", "Service", "no-ports", labels=APP)
+    assert "nothing is pruned" in cluster.safeapply(member("new"), broken, *scope, code=1).stderr
+    assert "no objects" in cluster.safeapply("-f-", *scope, stdin="---\n", code=1).stderr
+    assert is_there(cluster, member("old"))
+
+
+def test_an_object_that_the_input_names_is_never_pruned(cluster):
+    cluster.safeapply(member("a"), member("b"))
+    assert pruned(cluster.safeapply(member("a"), member("b", labels={}), *BY_LABEL)) == []
+
+
+@pytest.mark.parametrize("scope", [["--prune"], ["--prune", "-l", " "], [*BY_SET, "--all"]])
+def test_prune_needs_exactly_one_scope(cluster, scope):
+    assert "exactly one of" in cluster.safeapply(member("a"), *scope, code=1).stderr
+
+
+def test_an_object_that_took_the_name_meanwhile_is_not_deleted(cluster):
+    cluster.safeapply(member("kept"), member("old"))
+
+    def replace_it_first(request, forward):
+        if request.method == "DELETE":
+            cluster.request("DELETE", cluster.path(member("old")))
+            cluster.create(member("old"))
+        return forward()
+
+    with through_relay(cluster, replace_it_first):
+        assert pruned(cluster.safeapply(member("kept"), *BY_LABEL)) == []
+    assert is_there(cluster, member("old"))
+
+
+def test_the_allowlist_replaces_the_usual_kinds_and_unlocks_protected_ones(cluster):
+    cluster.safeapply(member("kept"), member("old"), claim())
+    only_claims = "--prune-allowlist=core/v1/PersistentVolumeClaim"
+    dry = cluster.safeapply(member("kept"), *BY_LABEL, "--dry-run=client")
+    assert pruned(dry) == ["secret/old"]
+    real = cluster.safeapply(member("kept"), *BY_LABEL, only_claims)
+    assert pruned(real) == ["persistentvolumeclaim/data"]
+    for entry, cause in (("Secret", "GROUP/VERSION/KIND"), ("core/v1/Secrets", "does not have")):
+        flag = f"--prune-allowlist={entry}"
+        assert cause in cluster.safeapply(member("kept"), *BY_LABEL, flag, code=1).stderr
+
+
+def test_an_applyset_finds_kinds_and_namespaces_that_the_input_has_left(cluster):
+    away = f"{cluster.namespace}-away"
+    protected = [namespace(away), crd(cluster.group), claim()]
+    leaving = [member("far", namespace=away), widget(cluster.group)]
+    kept = config_map()
+    cluster.safeapply(kept, *protected, *leaving, *BY_SET)
+
+    result = cluster.safeapply(kept, *BY_SET)
+    assert pruned(result) == ["secret/far", f"widget.{cluster.group}/w"]
+    assert result.stderr.count("name its kind in --prune-allowlist") == 3
+    assert all(is_there(cluster, obj) for obj in protected)
+
+    unlock = "--prune-allowlist=core/v1/Namespace"
+    in_use = cluster.safeapply(kept, leaving[0], *BY_SET, unlock)
+    assert "the input still has objects in it" in in_use.stderr
+    assert pruned(cluster.safeapply(kept, *BY_SET, unlock)) == [f"namespace/{away}", "secret/far"]
+
+
+@needs_kubernetes(30, "kubectl's --applyset")
+def test_kubectl_and_we_take_turns_on_one_applyset(cluster):
+    flags = (*BY_SET, "-n", cluster.namespace)
+    kept = config_map("kept")
+    cluster.kubectl("apply", kept, member("theirs"), *flags, env=KUBECTL_APPLYSET)
+    result = cluster.safeapply(kept, member("ours"), *flags)
+    assert result.stdout == "configmap/kept unchanged\nsecret/ours created\nsecret/theirs pruned\n"
+    assert pruned(cluster.kubectl("apply", kept, *flags, env=KUBECTL_APPLYSET)) == ["secret/ours"]
+
+
+def test_a_secret_that_is_no_parent_is_not_made_one(cluster):
+    before = cluster.create(member("shop"))
+    assert "is not the parent" in cluster.safeapply(member("a"), *BY_SET, code=1).stderr
+    assert (cluster.get(before), cluster.writes()) == (before, [])
+
+
+def test_wait_names_the_finalizer_that_holds_a_pruned_object(cluster):
+    held = member("held")
+    held["metadata"]["finalizers"] = ["example.com/hold"]
+    cluster.safeapply(member("kept"), held)
+    result = cluster.safeapply(member("kept"), *BY_LABEL, "--wait", "--timeout=200ms", code=1)
+    assert "still being deleted after 0.2s, held by example.com/hold" in result.stderr
