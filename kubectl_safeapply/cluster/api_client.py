@@ -8,10 +8,10 @@ from kubectl_safeapply.cluster.config_document import read_file
 from kubectl_safeapply.cluster.credentials import Credential
 from kubectl_safeapply.cluster.endpoint import Endpoint, parse_server
 from kubectl_safeapply.cluster.headers import Headers, header_value
-from kubectl_safeapply.cluster.proxy import parse_proxy
 from kubectl_safeapply.cluster.tls import KeyPair, Trust
 from kubectl_safeapply.cluster.transport import Transport
 from kubectl_safeapply.errors import ConfigError
+from kubectl_safeapply.network.proxy import parse_proxy
 
 _UNCONFIGURED_HOST = "http://localhost"
 

@@ -11,10 +11,10 @@ from kubectl_safeapply.cluster.kubeconfig import Selection, select
 from kubectl_safeapply.cluster.kubeconfig_user import credential_source
 from kubectl_safeapply.cluster.options import ConnectionOptions
 from kubectl_safeapply.cluster.pod import Pod, surrounding_pod
-from kubectl_safeapply.cluster.proxy import parse_proxy, proxy_from_environment
 from kubectl_safeapply.cluster.tls import Trust
 from kubectl_safeapply.cluster.transport import Transport
 from kubectl_safeapply.errors import ConfigError
+from kubectl_safeapply.network.proxy import parse_proxy, proxy_from_environment
 
 
 @dataclass(frozen=True)

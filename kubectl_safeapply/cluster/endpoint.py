@@ -11,8 +11,8 @@ import urllib3
 
 from kubectl_safeapply.cluster.headers import Headers, basic_from_url
 from kubectl_safeapply.cluster.tls import KeyPair, Trust, tls_context
-from kubectl_safeapply.cluster.urls import origin, parse_url, port_of
 from kubectl_safeapply.errors import ConfigError
+from kubectl_safeapply.network.urls import origin, parse_url, port_of
 
 
 def parse_server(url: str, description: str) -> SplitResult:

@@ -15,8 +15,8 @@ from kubectl_safeapply.cluster.endpoint import Endpoint
 from kubectl_safeapply.cluster.headers import Headers, warning_texts
 from kubectl_safeapply.cluster.network_failure import NetworkFailure, Stage, diagnose
 from kubectl_safeapply.cluster.tls import KeyPair
-from kubectl_safeapply.cluster.urls import origin
 from kubectl_safeapply.errors import ClusterError
+from kubectl_safeapply.network.urls import origin
 
 # In seconds. The API server gives up on a request after 60, and its answer says more than ours.
 DEFAULT_TIMEOUT = 65.0

@@ -1,7 +1,5 @@
 """`-f URL`. It shares nothing with the cluster's connection, so no credential can cross over."""
 
-import ipaddress
-import os
 import ssl
 import threading
 from urllib.parse import SplitResult, unquote, urljoin, urlsplit
@@ -10,12 +8,12 @@ import urllib3
 
 from kubectl_safeapply.manifests import limits
 from kubectl_safeapply.manifests.refusal import Refusal, printable
+from kubectl_safeapply.network.proxy import proxy_from_environment
 
 SILENCE_SECONDS = 30.0
 TOTAL_SECONDS = 120.0
 MAX_REDIRECTS = 10
 
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 _RETRIES = urllib3.Retry(
     total=2,
     other=0,
@@ -78,7 +76,7 @@ def download(url: str) -> bytearray:
 def _follow_redirects(url: str, source: str) -> bytearray:
     for _ in range(MAX_REDIRECTS + 1):
         parts = urlsplit(url)
-        if parts.scheme not in _DEFAULT_PORTS:
+        if parts.scheme not in ("http", "https"):
             raise Refusal(source, "redirects to an address that is not http or https")
         with _pool_for(parts) as pool:
             response = pool.request(
@@ -112,7 +110,7 @@ def _body(response: urllib3.BaseHTTPResponse, source: str) -> bytearray:
 
 
 def _pool_for(target: SplitResult) -> urllib3.PoolManager:
-    proxy = proxy_for(target)
+    proxy = proxy_from_environment(target)
     if proxy is None:
         return urllib3.PoolManager()
     headers = _basic_auth(proxy, "Proxy-Authorization")
@@ -129,34 +127,6 @@ def _basic_auth(parts: SplitResult, header: str) -> dict[str, str]:
     # Latin-1 carries each %-escaped byte through unchanged.
     pair = unquote(f"{parts.username}:{parts.password or ''}".encode(), encoding="latin-1")
     return {header: urllib3.make_headers(basic_auth=pair)["authorization"]}
-
-
-def proxy_for(target: SplitResult) -> SplitResult | None:
-    """Go's rules: upper case wins, loopback goes direct, and NO_PROXY takes domains and ranges."""
-    proxy = _variable(f"{target.scheme}_proxy")
-    host, port = target.hostname or "", target.port or _DEFAULT_PORTS[target.scheme]
-    entries = ["127.0.0.0/8", "::1", *_variable("no_proxy").lower().split(",")]
-    if not proxy or host == "localhost" or any(_covers(e.strip(), host, port) for e in entries):
-        return None
-    return urlsplit(proxy if "://" in proxy else f"http://{proxy}")
-
-
-def _variable(name: str) -> str:
-    return os.environ.get(name.upper()) or os.environ.get(name) or ""
-
-
-def _covers(entry: str, host: str, port: int) -> bool:
-    if entry == "*":
-        return True
-    if entry.startswith("[") or entry.count(":") == 1:
-        entry = entry.removesuffix(f":{port}").strip("[]")
-    try:
-        return ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False)
-    except ValueError:
-        domain = entry.removeprefix("*")
-    if domain.startswith("."):
-        return host.endswith(domain)
-    return bool(domain) and (host == domain or host.endswith(f".{domain}"))
 
 
 def _explain(error: Exception) -> str:

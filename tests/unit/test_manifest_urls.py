@@ -106,27 +106,3 @@ def test_a_download_goes_through_the_proxy_with_its_credentials(server, monkeypa
     ((path, headers),) = server.seen
     assert path == "http://files.invalid/db.json"
     assert headers["Proxy-Authorization"] == f"Basic {b64('me:CANARY')}"
-
-
-@pytest.mark.parametrize(
-    ("url", "no_proxy", "proxied"),
-    [
-        ("https://a.test", "", True),
-        ("http://a.test", "", False),
-        ("https://localhost", "", False),
-        ("https://[::1]:8443", "", False),
-        ("https://a.test", "*", False),
-        ("https://b.a.test", "x, A.test", False),
-        ("https://ba.test", "a.test", True),
-        ("https://a.test", ".a.test", True),
-        ("https://b.a.test", "*.a.test", False),
-        ("https://a.test", "a.test:443", False),
-        ("https://a.test", "a.test:8443", True),
-        ("https://192.0.2.7", "192.0.2.0/24", False),
-        ("https://192.0.2.7", "192.0.2.8", True),
-    ],
-)
-def test_the_proxy_is_chosen_by_gos_rules(monkeypatch, url, no_proxy, proxied):
-    monkeypatch.setenv("HTTPS_PROXY", "proxy.invalid:3128")
-    monkeypatch.setenv("no_proxy", no_proxy)
-    assert (urls.proxy_for(urlsplit(url)) is not None) is proxied

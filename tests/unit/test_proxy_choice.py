@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from kubectl_safeapply.cluster.proxy import proxy_from_environment
+from kubectl_safeapply.network.proxy import proxy_from_environment
 
 
 @pytest.mark.parametrize(
@@ -26,6 +26,7 @@ from kubectl_safeapply.cluster.proxy import proxy_from_environment
         ("[2001:db8::1]", "2001:db8:0::1", False),
         ("[2001:db8::1]:6443", "[2001:db8::1]:6443", False),
         ("[2001:db8::1]", "2001:db8::/32", False),
+        ("localhost", "", False),
         ("[::1]", "", False),
         ("127.8.0.1", "", False),
     ],

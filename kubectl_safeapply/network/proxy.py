@@ -4,7 +4,7 @@ import ipaddress
 import os
 from urllib.parse import SplitResult
 
-from kubectl_safeapply.cluster.urls import parse_url, port_of
+from kubectl_safeapply.network.urls import parse_url, port_of
 
 _SCHEMES = ("http", "https", "socks5", "socks5h")
 

@@ -1,0 +1,1 @@
+"""URLs and proxies, which both the cluster connection and downloads need."""
