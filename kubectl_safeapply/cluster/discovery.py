@@ -1,5 +1,6 @@
 """Which types the server has. Each group is asked on its own, so a broken one blocks no other."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 from kubectl_safeapply.cluster.api_error import ApiError
@@ -63,6 +64,10 @@ class Discovery:
 
     def find_by_name(self, text: str) -> Resource | None:
         """As kubectl reads `deploy`, `Deployment`, `deployments.apps` or `deployments.v1.apps`."""
+        # The core group's real names beat all others, so those need no other group to be read.
+        for resource in self._core:
+            if text.lower() in (resource.plural, resource.kind.lower()):
+                return resource
         name, dot, qualifier = text.lower().partition(".")
         resources = self.catalog().resources
         # A real name beats another type's short name.
@@ -74,6 +79,10 @@ class Discovery:
             if group == resource.group:
                 return self.find(f"{group}/{version}" if group else version, resource.kind)
         return None
+
+    @cached_property
+    def _core(self) -> list[Resource]:
+        return _resources("v1", self._entries("v1"))
 
     def _read_catalog(self) -> Catalog:
         versions = ["v1"]

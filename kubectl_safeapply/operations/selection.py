@@ -150,21 +150,23 @@ class Scan:
 
     def _find_sources(self) -> Iterator[_Source]:
         discovery = self._session.discovery
-        catalog = discovery.catalog()
-        listable = [each for each in catalog.resources if "list" in each.verbs]
+
+        def listable() -> list[Resource]:
+            return [each for each in discovery.catalog().resources if "list" in each.verbs]
+
         may_lack_types = not self._selection.arguments
         if may_lack_types:
-            for resource in listable:
+            for resource in listable():
                 if str(resource) not in _NO_OBJECTS_OF_THEIR_OWN:
                     yield _Source(resource, None)
         for kind, name in self._selection.pairs:
             if named := discovery.find_by_name(kind):
                 yield _Source(named, name)
-            elif members := [each for each in listable if kind.lower() in each.categories]:
+            elif members := [each for each in listable() if kind.lower() in each.categories]:
                 may_lack_types = True
                 yield from (_Source(member, name) for member in members)
             else:
-                broken = ", ".join(sorted(catalog.unreadable))
+                broken = ", ".join(sorted(discovery.catalog().unreadable))
                 hint = f"it may be in an API that cannot be read: {broken}" if broken else ""
                 raise InputError(
                     f'the server doesn\'t have a resource type "{kind}"; '
@@ -173,7 +175,7 @@ class Scan:
         if may_lack_types:
             self._unreadable += [
                 Unreadable(f"the API {api_version}", why, is_error=False)
-                for api_version, why in catalog.unreadable.items()
+                for api_version, why in discovery.catalog().unreadable.items()
             ]
 
 
