@@ -61,7 +61,7 @@ def apply(
     else:
         connection = connect_api_client(api_client, pool_size=DEFAULT_WORKERS)
         if namespace:
-            connection = replace(connection, namespace=namespace, namespace_is_explicit=True)
+            connection = connection._replace(namespace=namespace, namespace_is_explicit=True)
     with contextlib.closing(connection.transport):
         session = Session(connection, workers=DEFAULT_WORKERS, warn=notes.append)
         run = ApplyRun(session, manifests, options, Listener(warn=notes.append))

@@ -73,7 +73,8 @@ def as_list(value: Json) -> list[Json]:
 
 
 def metadata(obj: Object) -> Object:
-    return as_map(obj.get("metadata"))
+    meta = obj.get("metadata")
+    return meta if isinstance(meta, dict) else {}
 
 
 def annotations(obj: Object) -> Object:

@@ -43,8 +43,7 @@ class ApplyError(ObjectError):
         return "\n".join(result.error for result in self.results if result.error)
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     """A result, with what only the command line's flags add to it."""
 
     result: Result

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from typing import Any
 
 import click
@@ -60,7 +59,7 @@ def apply(console: Console, /, **flags: Any) -> int:
     """
     with reporting(flags["report"], dry_run_from(flags)) as report:
         output = format_from(flags)
-        options = replace(_options(console, flags), with_objects=output.prints_objects)
+        options = _options(console, flags)._replace(with_objects=output.prints_objects)
         manifests = manifests_from(console, flags)
         with open_session(console, flags) as session:
             run = ApplyRun(session, manifests, options, console.listener)
@@ -87,8 +86,7 @@ def _options(console: Console, flags: Flags) -> ApplyOptions:
     if grace_period == 0 and not flags["force"]:
         grace_period = 1  # as in kubectl, only --force removes a pod without waiting for its node
     cascade = _CASCADES.get(flags["cascade"]) or flags["cascade"]
-    return replace(
-        plan_options(console, flags),
+    return plan_options(console, flags)._replace(
         dry_run=dry_run_from(flags),
         deletion=Deletion(cascade, grace_period, flags["wait"]),
         restart_dependents=flags["restart_dependents"],

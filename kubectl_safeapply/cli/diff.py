@@ -1,4 +1,3 @@
-from dataclasses import replace
 from typing import Any
 
 from kubectl_safeapply.cli.command import command
@@ -29,7 +28,7 @@ def diff(console: Console, /, **flags: Any) -> int:
     """
     if flags["prune"] and not (flags["selector"] or flags["applyset"]):
         flags["all"] = True  # `kubectl diff` has no --all, and takes it for granted
-    options = replace(plan_options(console, flags), dry_run="server", with_changes=True)
+    options = plan_options(console, flags)._replace(dry_run="server", with_changes=True)
     manifests = manifests_from(console, flags)
     with open_session(console, flags) as session:
         run = ApplyRun(session, manifests, options, console.listener)

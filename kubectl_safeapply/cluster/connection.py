@@ -1,8 +1,8 @@
 """From flags and kubeconfig, or from an ApiClient, to a transport. No request is sent here."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from kubectl_safeapply.cluster.config_document import Section, read_file
 from kubectl_safeapply.cluster.endpoint import Endpoint, parse_server
@@ -17,8 +17,7 @@ from kubectl_safeapply.errors import ConfigError
 from kubectl_safeapply.network.proxy import parse_proxy, proxy_from_environment
 
 
-@dataclass(frozen=True)
-class Connection:
+class Connection(NamedTuple):
     transport: Transport
     server: str  # its URL, without credentials
     namespace: str = "default"  # for objects that name none

@@ -6,8 +6,8 @@ A library's message can quote a URL with its password or what a peer sent, so no
 import re
 import ssl
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 from urllib3 import exceptions
 from urllib3.util.ssl_match_hostname import CertificateError
@@ -20,8 +20,7 @@ class Stage(Enum):
     DROPPED = auto()
 
 
-@dataclass(frozen=True)
-class NetworkFailure:
+class NetworkFailure(NamedTuple):
     stage: Stage
     reason: str
 

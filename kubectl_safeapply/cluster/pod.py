@@ -1,15 +1,14 @@
 """What Kubernetes tells a pod about its cluster: address, authority, token and namespace."""
 
 import os
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from kubectl_safeapply.cluster.config_document import read_file
 
 SERVICE_ACCOUNT_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
-@dataclass(frozen=True)
-class Pod:
+class Pod(NamedTuple):
     server: str
     token_file: str
     authority_file: str

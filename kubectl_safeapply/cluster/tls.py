@@ -7,13 +7,12 @@ import ssl
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from kubectl_safeapply.errors import ConfigError
 
 
-@dataclass(frozen=True)
-class Trust:
+class Trust(NamedTuple):
     """How to check the server."""
 
     authorities: bytes | None = None  # PEM; None means the system's

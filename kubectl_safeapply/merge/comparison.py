@@ -65,10 +65,14 @@ def _holds(desired: Json, live: Json, fields: Object) -> bool:
     if not fields or type(desired) is not type(live):
         return same(desired, live)
     if isinstance(desired, dict):
-        return all(
-            _holds(value, live.get(key), fields.get(f"f:{key}", {}))
-            for key, value in desired.items()
-        )
+        for key, value in desired.items():
+            stored = live.get(key)
+            # Most fields are equal strings, and this is the hot loop of a run with no changes.
+            if type(value) is str and value == stored:
+                continue
+            if not _holds(value, stored, fields.get(f"f:{key}", {})):
+                return False
+        return True
     if same(desired, live):
         return True
     if not isinstance(desired, list) or len(desired) != len(live):

@@ -27,7 +27,9 @@ def format_pointer(pointer: Pointer) -> str:
 def annotated_pointers(obj: Object, annotation: str, *, strict: bool = False) -> list[Pointer]:
     """Only input is read strictly: a typo on a live object must not block its repair."""
     listed = annotations(obj).get(annotation)
-    texts = [] if listed is None else [text.strip() for text in re.split("[,\n]", str(listed))]
+    if listed is None:
+        return []
+    texts = [text.strip() for text in re.split("[,\n]", str(listed))]
     pointers = [
         parse_pointer(text, f"the annotation {annotation}")
         for text in texts

@@ -34,6 +34,7 @@ class ApplyRun:
         options: ApplyOptions,
         listener: Listener,
     ) -> None:
+        options.check()
         self._session = session
         self._options = options
         self._listener = listener
@@ -159,8 +160,8 @@ class ApplyRun:
         try:
             if not self._options.dry_run:
                 self._restarts.roll(self._session.client, target)
-            outcome = replace(outcome, restarted=True)
+            outcome = outcome._replace(restarted=True)
         except ObjectError as error:
             message = target.message(f"could not be restarted: {error}")
-            outcome = replace(outcome, result=replace(outcome.result, error=message))
+            outcome = outcome._replace(result=replace(outcome.result, error=message))
         self._done[target.manifest] = outcome

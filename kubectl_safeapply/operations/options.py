@@ -1,8 +1,7 @@
 """What a user can ask of an apply."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.merge.handover import CLIENT_SIDE_MANAGER, SERVER_SIDE_MANAGER, STOCK_MANAGER
@@ -20,8 +19,7 @@ PROTECTED_KINDS = frozenset(
 )
 
 
-@dataclass(frozen=True)
-class Deletion:
+class Deletion(NamedTuple):
     cascade: str = "background"
     grace_period: int = -1  # negative for the object's own
     wait: bool = False
@@ -31,17 +29,15 @@ class Deletion:
         return {"propagationPolicy": self.cascade.title(), "preconditions": preconditions, **grace}
 
 
-@dataclass(frozen=True)
-class Pruning:
+class Pruning(NamedTuple):
     allowlist: Sequence[str] = ()  # each GROUP/VERSION/KIND
     applyset: str = ""
 
 
-@dataclass(frozen=True)
-class ApplyOptions:
+class ApplyOptions(NamedTuple):
     selector: str = ""
     sensitive: Sequence[SensitiveField] = ()
-    sealing: Sealing = Sealing()  # noqa: RUF009 (it is a tuple)
+    sealing: Sealing = Sealing()
     server_side: bool | None = None  # None leaves it to each object
     force_conflicts: bool = False
     field_manager: str = ""
@@ -58,7 +54,7 @@ class ApplyOptions:
     with_objects: bool = False
     with_changes: bool = False
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         if self.force_conflicts and not self.server_side:
             raise InputError("--force-conflicts only works with --server-side")
         if self.subresource and not self.server_side:

@@ -1,7 +1,6 @@
 """What one apply is to do to one object. Apply, diff and dry runs all carry out the same plan."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.merge.comparison import Difference, differences
@@ -12,8 +11,7 @@ from kubectl_safeapply.secrecy.masking import Mask
 from kubectl_safeapply.secrecy.messages import spellings
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     target: Target
     live: Object | None
     mask: Mask
@@ -29,7 +27,7 @@ class Plan:
     def server_side(self) -> bool:
         return self.applied is not None
 
-    @cached_property
+    @property
     def sensitive_values(self) -> list[str]:
         return [
             spelling
@@ -41,17 +39,21 @@ class Plan:
     @property
     def is_sensitive(self) -> bool:
         # Another writer can put a value into an empty Secret at any moment.
-        return is_secret(self.target.recorded) or bool(self.sensitive_values)
+        if is_secret(self.target.recorded) or self.target.sensitive:
+            return True
+        # A mask that adds nothing to the input's finds nothing more in the manifest.
+        manifest = None if self.mask == self.target.mask else self.target.recorded
+        return any(self.mask.paths(obj) for obj in (self.live, manifest) if obj)
 
     def describe(self, error: ApiError) -> str:
         return error.without_values(self.sensitive_values) if self.is_sensitive else error.in_full()
 
-    @cached_property
+    @property
     def changed_fields(self) -> list[FieldPath]:
         """What the plan sets to something else or adds, apart from any order and spelling."""
         return [path for path, _ in differences(self.after, self.live, self.target.schema)]
 
-    @cached_property
+    @property
     def removed_fields(self) -> list[FieldPath]:
         """A list that is replaced whole loses the server's defaults, but gets them back."""
         return [

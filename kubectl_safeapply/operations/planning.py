@@ -24,6 +24,7 @@ from kubectl_safeapply.secrecy.record import (
     encode_record,
     envelope_of,
     fits,
+    is_stripped,
     read_record,
     record_text,
     same_record,
@@ -41,7 +42,7 @@ def make_plan(
 
     old = read_record(live or {})
     mask = mask_with(earlier.mask if earlier else target.mask, live)
-    sensitive = mask.paths(target.recorded) if live else target.sensitive
+    sensitive = target.sensitive if mask == target.mask else mask.paths(target.recorded)
     if problems := list(placeholder_problems(target.recorded, sensitive)):
         raise ManifestError(problems)
     stripped = strip(target.recorded, sensitive)
@@ -63,9 +64,10 @@ def make_plan(
 
 def mask_with(mask: Mask, live: Object | None) -> Mask:
     """The mask, with what a live object adds to it."""
+    record = read_record(live or {})
     return mask._replace(
         pointers=[*mask.pointers, *annotated_pointers(live or {}, SENSITIVE)],
-        records=[*mask.records, read_record(live or {})],
+        records=[*mask.records, record] if record and is_stripped(record) else mask.records,
     )
 
 

@@ -68,8 +68,7 @@ def wait_until_ready(
     errors = {t.ref: t.message(f"is not ready: {verdict.why}") for t, verdict in pending.items()}
     judged = {target.ref for target in watched}
     return [
-        replace(
-            outcome,
+        outcome._replace(
             ready=outcome.result.ref not in errors,
             result=replace(outcome.result, error=errors.get(outcome.result.ref)),
         )

@@ -1,7 +1,6 @@
 """From manifests to checked targets. A fault found here stops the run before any write."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 
 from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.errors import InputError, ObjectError
@@ -56,6 +55,12 @@ class Target:
         # An export's record is dropped, but it still tells what is sensitive.
         self.mask = Mask(pointers_for(body, fields, names), [read_record(body)], kind.schema)
         self.create_only = create_only_pointers(body)
+        self.has_status_subresource = bool(kind.resource and "status" in kind.resource.subresources)
+        # As far as the input tells. The live object's record may add more.
+        self.sensitive = self.mask.paths(self.recorded)
+        self.record_text = encode_record(strip(self.recorded, self.sensitive))
+        # The manifest as it is to be stored.
+        self.desired = self.writable(with_annotation(self.recorded, RECORD, None))
 
     @property
     def address(self) -> Address:
@@ -64,24 +69,6 @@ class Target:
     @property
     def schema(self) -> Schema:
         return self.kind.schema()
-
-    @property
-    def has_status_subresource(self) -> bool:
-        return "status" in self.kind.served().subresources
-
-    @cached_property
-    def sensitive(self) -> set[Path]:
-        """As far as the input tells. The live object's record may add more."""
-        return self.mask.paths(self.recorded)
-
-    @cached_property
-    def record_text(self) -> str:
-        return encode_record(strip(self.recorded, self.sensitive))
-
-    @cached_property
-    def desired(self) -> Object:
-        """The manifest as it is to be stored."""
-        return self.writable(with_annotation(self.recorded, RECORD, None))
 
     def writable(self, obj: Object) -> Object:
         """The part of a manifest or a record that a write of the object can change."""

@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.objects import Object, without_path
@@ -15,8 +15,7 @@ _TEMPLATES = (
 )
 
 
-@dataclass(frozen=True)
-class Format:
+class Format(NamedTuple):
     output: str = ""
     template: str = ""
     allow_missing_keys: bool = True

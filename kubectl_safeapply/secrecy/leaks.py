@@ -45,7 +45,7 @@ def find_leaks(
 ) -> Iterator[Leak]:
     """`pointers` are for manifests of the object's own kind; `fields` reach copies of any kind."""
     for name, text in annotations(obj).items():
-        document = stored_manifest(text)
+        document = (name == RECORD and read_record(obj)) or stored_manifest(text)
         if document is None:
             if text and _may_hold_values(name, str(text), obj, fields, pointers):
                 yield Leak(name, [])

@@ -12,6 +12,7 @@ from kubectl_safeapply.objects import (
     Json,
     Object,
     Path,
+    annotations,
     as_list,
     as_map,
     children,
@@ -41,7 +42,7 @@ class Mask(NamedTuple):
     def paths(self, obj: Object) -> set[Path]:
         """Sensitive fields, and whole annotations that hold a manifest with some."""
         pointers = [*self.pointers, *annotated_pointers(obj, SENSITIVE)]
-        bare = with_annotation(obj, RECORD, None)
+        bare = with_annotation(obj, RECORD, None) if RECORD in annotations(obj) else obj
         found = find_sensitive(bare, pointers, [*self.records, read_record(obj)], self.schema)
         leaks = find_leaks(obj, pointers=pointers, schema=self.schema, records=self.records)
         return found | {("metadata", "annotations", leak.annotation) for leak in leaks}

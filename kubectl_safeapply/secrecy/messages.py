@@ -12,6 +12,7 @@ from kubectl_safeapply.merge.secret_data import decode_base64
 from kubectl_safeapply.merge.validation import looks_like_a_field_name
 from kubectl_safeapply.objects import Object, as_list, as_map
 
+# Not compiled here, as most runs meet no refusal.
 _NAME = r"[\w:.@/+-]{0,253}"
 _FIELD = r"[\w.-]+(?:\[[\w./-]{0,253}\][\w.-]*)*"
 _IMMUTABLE = (
@@ -24,7 +25,7 @@ _IMMUTABLE = (
     r"|pod updates may not change fields"
     r"|(?:may not|cannot) be changed"
 )
-_RULE = re.compile(
+_RULE = (
     _IMMUTABLE + r"|`selector` does not match template `labels`"
     r"|must be (?:greater|less) than (?:or equal to )?(?:-?\d{1,5}\b|[a-z-]+ limit)"
     r"|must be between \d+ and \d+, inclusive"
@@ -37,7 +38,7 @@ _RULE = re.compile(
     r"|should (?:match|be one of|be (?:greater|less) than|be at least \d+ chars long)"
     r"|provided (?:IP|port) is already allocated"
 )
-_SUPPORTED = re.compile(r'supported values: ("[\w./-]*"(?:, "[\w./-]*")*)$')
+_SUPPORTED = r'supported values: ("[\w./-]*"(?:, "[\w./-]*")*)$'
 _CAUSES = {
     "FieldValueRequired": "is required",
     "FieldValueDuplicate": "is a duplicate",
@@ -48,7 +49,7 @@ _CAUSES = {
     "FieldValueTooMany": "has too many items",
     "FieldValueTypeInvalid": "has the wrong type",
 }
-_KNOWN_SENTENCES = re.compile(
+_KNOWN_SENTENCES = (
     rf'User "{_NAME}" cannot \w+ resource "{_NAME}" in API group "{_NAME}"'
     rf'(?: in the namespace "{_NAME}"| at the cluster scope)?'
     rf'|^[\w.-]+ "{_NAME}" (?:not found|already exists)$'
@@ -83,7 +84,7 @@ def blames_immutable_field(status: Object) -> bool:
 
 def safe_refusal(code: int, status: Object, values: Iterable[str]) -> str:
     """What to fix, with none of the server's own words but known ones."""
-    sentences = _KNOWN_SENTENCES.findall(str(status.get("message", ""))[:4096])
+    sentences = re.findall(_KNOWN_SENTENCES, str(status.get("message", ""))[:4096])
     parts = [
         *map(_without_stray_key, sentences),
         *filter(None, map(_safe_cause, causes_of(status))),
@@ -113,7 +114,7 @@ def _safe_cause(cause: Object) -> str | None:
         return f"{path}: {manager[0] if manager else 'conflict'}"
     if not (path_match := re.match(_FIELD, field)):
         return None
-    rule = _RULE.search(_after_value(message)) or _SUPPORTED.search(message)
+    rule = re.search(_RULE, _after_value(message)) or re.search(_SUPPORTED, message)
     verdict = _CAUSES.get(str(cause.get("reason")), "is invalid")
     return f"{path_match[0]} {verdict}" + (f": {rule[0]}" if rule else "")
 

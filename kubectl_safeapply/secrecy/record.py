@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Collection
+from functools import lru_cache
 
 from kubectl_safeapply.objects import (
     MAX_DEPTH,
@@ -25,6 +26,7 @@ from kubectl_safeapply.secrecy.sensitive import PLACEHOLDER
 MARKER_PATH = ("metadata", "creationTimestamp")
 SEALED = "kubectl-safeapply/sealed"
 ANNOTATION_LIMIT = 262_144
+_ESCAPED_PLACEHOLDER = go_json(PLACEHOLDER)
 
 
 def as_recorded(manifest: Object) -> Object:
@@ -63,7 +65,7 @@ def without_envelope(record: Object) -> Object:
 
 def encode_record(record: Object) -> str:
     text = go_json(record) + "\n"
-    return text.replace(go_json(PLACEHOLDER), f'"{PLACEHOLDER}"') if is_stripped(record) else text
+    return text.replace(_ESCAPED_PLACEHOLDER, f'"{PLACEHOLDER}"') if is_stripped(record) else text
 
 
 def record_text(obj: Object) -> str | None:
@@ -73,7 +75,14 @@ def record_text(obj: Object) -> str | None:
 
 def read_record(obj: Object) -> Object | None:
     """An object's record, or None if it has none that is a JSON object."""
-    return parse_document(record_text(obj) or "")
+    text = record_text(obj)
+    return _parse_record(text) if text else None
+
+
+# One object's plan asks for its record several times.
+@lru_cache(maxsize=32)
+def _parse_record(text: str) -> Object | None:
+    return parse_document(text)
 
 
 def parse_document(text: str | bytes) -> Object | None:

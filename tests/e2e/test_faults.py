@@ -3,6 +3,7 @@
 import json
 import signal
 import threading
+import time
 
 import pytest
 
@@ -17,7 +18,7 @@ FAULTS = {
     "500 after acting": lambda forward: forward() and Reply(500, {"Retry-After": "0"}),
     "dropped before": lambda forward: None,
     "dropped after": lambda forward: forward() and None,
-    "silent after": lambda forward: (forward(), threading.Event().wait(1.2)) and None,
+    "silent after": lambda forward: forward() and time.sleep(1.2),
 }
 
 
@@ -58,7 +59,7 @@ def test_a_passing_fault_changes_neither_the_verb_nor_the_result(cluster, fault)
     [
         (lambda: Reply(429, {"Retry-After": "0"}), 11, "429"),
         (lambda: None, 5, "cannot reach the server"),
-        (lambda: threading.Event().wait(0.5) or None, 3, "cannot reach the server"),
+        (lambda: time.sleep(0.5), 3, "cannot reach the server"),
         (lambda: Reply(200, body=b"<html>Log in</html>"), 1, "is not the Kubernetes API's"),
     ],
     ids=["busy", "dropping", "silent", "another server"],

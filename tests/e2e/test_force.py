@@ -1,6 +1,7 @@
 import json
 import signal
 import threading
+import time
 
 import pytest
 
@@ -126,7 +127,7 @@ def test_ctrl_c_between_delete_and_create_waits_for_the_create(cluster):
         reply = forward()
         if request.method == "DELETE":
             deleted.set()
-            threading.Event().wait(2)
+            time.sleep(2)
         return reply
 
     path = cluster.file("db.yaml", new)
@@ -134,7 +135,7 @@ def test_ctrl_c_between_delete_and_create_waits_for_the_create(cluster):
         assert deleted.wait(60)
         for _ in range(3):
             process.send_signal(signal.SIGINT)
-            threading.Event().wait(0.3)
+            time.sleep(0.3)
         assert finished(process).returncode == 130
     assert cluster.secret_data() == new["stringData"]
 
