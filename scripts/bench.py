@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from bench_inputs import SECRET, write_input
 from bench_report import Row, chart, table
-from control_plane import ControlPlane, control_plane, end_cleanly_on_sigterm
+from control_plane import ControlPlane, control_plane, end_cleanly_on_sigterm, environment
 from relay import delaying_relay
 
 OURS, CLIENT_SIDE, SERVER_SIDE = ("safeapply",), ("apply",), ("apply", "--server-side")
@@ -37,8 +37,8 @@ class Shell:
 
     def __init__(self, plane: ControlPlane, url: str = "") -> None:
         self.folder = Path(tempfile.mkdtemp(dir=plane.folder))
-        self.env = plane.environment(self.folder)
-        plane.write_kubeconfig(Path(self.env["KUBECONFIG"]), url=url)
+        kubeconfig = plane.write_kubeconfig(self.folder / "kubeconfig", url=url)
+        self.env = environment(self.folder, kubeconfig)
 
     def run(self, *args: object, every_line_ends: str = "") -> Run:
         """A run that fails, or that did other work than it should, ends the benchmark."""

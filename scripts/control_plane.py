@@ -62,16 +62,6 @@ class ControlPlane:
         path.write_text(json.dumps(config))
         return path
 
-    def environment(self, home: Path) -> dict[str, str]:
-        """For a shell that has kubectl and the plugin, and knows no cluster but this one."""
-        folders = [Path(sys.executable).parent, control_plane_programs(), "/usr/bin", "/bin"]
-        return {
-            "PATH": os.pathsep.join(map(str, folders)),
-            "HOME": str(home),
-            "KUBECONFIG": str(self.write_kubeconfig(home / "kubeconfig")),
-            "LANG": "C.UTF-8",
-        }
-
     def connection_pool(self) -> urllib3.HTTPSConnectionPool:
         """Connections as `admin`."""
         return urllib3.HTTPSConnectionPool(
@@ -83,6 +73,17 @@ class ControlPlane:
             retries=False,
             timeout=60,
         )
+
+
+def environment(home: Path, kubeconfig: Path) -> dict[str, str]:
+    """For a process that finds kubectl and the plugin, and knows of no other cluster."""
+    folders = [Path(sys.executable).parent, control_plane_programs(), "/usr/bin", "/bin"]
+    return {
+        "PATH": os.pathsep.join(map(str, folders)),
+        "HOME": str(home),
+        "KUBECONFIG": str(kubeconfig),
+        "LANG": "C.UTF-8",
+    }
 
 
 def end_cleanly_on_sigterm() -> None:

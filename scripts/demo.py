@@ -4,7 +4,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from control_plane import control_plane, end_cleanly_on_sigterm
+from control_plane import control_plane, end_cleanly_on_sigterm, environment
 
 HERE = Path(__file__).parent
 ANNOTATIONS = "jsonpath={range .items[*]}{.metadata.annotations.*}{end}"
@@ -14,7 +14,7 @@ def main() -> None:
     end_cleanly_on_sigterm()
     print("Starting etcd and kube-apiserver on loopback...", flush=True)
     with control_plane(audit=False) as plane:
-        env = plane.environment(plane.folder)
+        env = environment(plane.folder, plane.write_kubeconfig(plane.folder / "kubeconfig"))
 
         def kubectl(*args: str, expected: int = 0) -> None:
             command = ["kubectl", *args]

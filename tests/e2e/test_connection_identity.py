@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from control_plane import control_plane
-from harness.canaries import b64, canary
+from harness.canaries import b64
 from harness.certificates import Authority
 from harness.cluster import Cluster
 from harness.faulty_relay import Reply, faulty_relay
@@ -24,7 +24,7 @@ CERTIFICATE, KEY = AUTHORITY.issue("carol")
 INLINE = {"client-certificate-data": b64(CERTIFICATE), "client-key-data": b64(KEY)}
 FILES = {"client-certificate": "carol.crt", "client-key": "carol.key"}
 DAVE_FLAGS = {"client_certificate": "dave.crt", "client_key": "dave.key"}
-WRONG = canary()
+WRONG = "CANARYwrong"  # fixed, as it shows in the ids of tests
 V1 = "client.authentication.k8s.io/v1"
 
 

@@ -42,13 +42,15 @@ def named_in_diff(result):
     return sorted((kind.lower(), name) for kind, name in re.findall(pattern, result.stdout, re.M))
 
 
-def kubectl_applies(cluster, name, args):
-    if name not in TOO_LARGE_FOR_KUBECTL:
-        cluster.kubectl("apply", "--force", *args)
-    elif cluster.kubectl("apply", "--server-side", *args, code=None).returncode:
-        # Its first pass only gets the Namespace and the CRDs in.
-        cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
-        cluster.kubectl("apply", "--server-side", *args)
+def kubectl_applies(cluster, name, folder):
+    if name == "kube-prometheus":  # it takes kubectl two passes
+        cluster.kubectl("apply", "--server-side", "-f", folder / "setup")
+        for obj in objects_in(folder, cluster.namespace):
+            cluster.path(obj)  # waits until its kind is served
+        cluster.kubectl("apply", "--server-side", "-f", folder)
+    else:
+        mode = "--server-side" if name in TOO_LARGE_FOR_KUBECTL else "--force"
+        cluster.kubectl("apply", mode, "-f", folder)
 
 
 @pytest.mark.parametrize("name", [*TOO_LARGE_FOR_KUBECTL, "ingress-nginx", "microservices-demo"])
@@ -75,7 +77,7 @@ def test_a_set_installs_and_upgrades_as_planned_and_as_with_kubectl(planes, tmp_
         assert len(lines_ending(" unchanged", ours.safeapply(*args))) == len(objects)
         assert ours.safeapply("diff", *args).stdout == ""
 
-        kubectl_applies(theirs, name, args)
+        kubectl_applies(theirs, name, PUBLIC / name / release)
         twins = objects_in(PUBLIC / name / release, theirs.namespace)
         for obj, twin in zip(objects, twins, strict=True):
             assert comparable(ours.get(obj)) == comparable(theirs.get(twin))

@@ -13,8 +13,8 @@ STARTS = {
     "create": [["create"]],
     "apply": [["apply"]],
     "server-side": [["apply", "--server-side"]],
-    "apply, then server-side": [["apply"], ["apply", "--server-side"]],
-    "server-side, then apply": [["apply", "--server-side"], ["apply"]],
+    "apply-then-server-side": [["apply"], ["apply", "--server-side"]],
+    "server-side-then-apply": [["apply", "--server-side"], ["apply"]],
 }
 MODES = {"default": [], "server-side": ["--server-side"], "client": ["--server-side=false"]}
 
@@ -23,31 +23,38 @@ def large(**data):
     return config_map(data={"filler": "x" * 300_000, **data})
 
 
-@pytest.mark.parametrize("spelling", ["data", "stringData"])
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("start", STARTS)
-def test_from_any_start_their_key_stays_and_our_dropped_key_goes(cluster, start, mode, spelling):
-    def ours(*keys):
-        encode = b64 if spelling == "data" else str
-        return secret(**{spelling: {key: encode(values[key]) for key in keys}})
-
+def test_from_any_start_their_key_stays_and_our_dropped_key_goes(cluster, mode):
+    """One Secret for each start and each spelling, named after them."""
     values = {key: canary() for key in ("kept", "early", "late", "theirs")}
-    for command in STARTS[start]:
-        cluster.kubectl(*command, ours("kept", "early", "late"))
-    if start in ("absent", "create"):
-        # An object with no record is adopted whole; only what we then declare is ours.
-        cluster.safeapply(ours("kept", "early", "late"), *MODES[mode])
-    before = version(cluster.patch(secret(), {"data": {"theirs": b64(values["theirs"])}}))
 
+    def ours(starts, *keys):
+        return [
+            secret(f"{start}.{field.lower()}", **{field: data} if keys else {})
+            for start in starts
+            for field, encode in (("data", b64), ("stringData", str))
+            for data in [{key: encode(values[key]) for key in keys}]
+        ]
+
+    for start, commands in STARTS.items():
+        for command in commands:
+            cluster.kubectl(*command, *ours([start], "kept", "early", "late"))
+    # An object with no record is adopted whole; only what we then declare is ours.
+    cluster.safeapply(*ours(["absent", "create"], "kept", "early", "late"), *MODES[mode])
+    for obj in ours(STARTS):
+        before = version(cluster.patch(obj, {"data": {"theirs": b64(values["theirs"])}}))
+
+    names = [obj["metadata"]["name"] for obj in ours(STARTS)]
     for keys in (("kept", "late"), ("kept",), ()):
-        manifest = ours(*keys) if keys else secret()
-        cluster.safeapply(manifest, *MODES[mode])
-        assert cluster.secret_data() == {key: values[key] for key in (*keys, "theirs")}
-    settled = version(cluster.get(secret()))
-    cluster.safeapply(secret(), *MODES[mode])
-    assert version(cluster.get(secret())) == settled
-    for state in states_since(cluster, secret(), before):
+        cluster.safeapply(*ours(STARTS, *keys), *MODES[mode])
+        expected = {key: values[key] for key in (*keys, "theirs")}
+        assert {name: cluster.secret_data(name) for name in names} == dict.fromkeys(names, expected)
+    states = states_since(cluster, secret(), before)
+    assert len(states) >= 3 * len(names)
+    for state in states:
         assert_no_canary(json.dumps(state["metadata"]), "a watch")
+    cluster.safeapply(*ours(STARTS), *MODES[mode])
+    assert states_since(cluster, secret(), version(states[-1])) == []
 
 
 def test_an_object_that_outgrows_its_record_falls_back_and_comes_back_when_asked(cluster):
@@ -99,7 +106,7 @@ def test_a_real_conflict_is_reported_until_it_is_forced(cluster):
     assert all(part in refusal for part in ("data.password", '"rotator"', "--force-conflicts"))
 
 
-@pytest.mark.parametrize("start", ["apply", "server-side", "apply, then server-side"])
+@pytest.mark.parametrize("start", ["apply", "server-side", "apply-then-server-side"])
 def test_kubectls_own_applies_are_no_conflict(cluster, start):
     probe = {"livenessProbe": {"httpGet": {"port": 80}}}
     for command in STARTS[start]:

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import os
 import secrets
 import subprocess
 import sys
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from control_plane import environment
 from harness.builders import RECORD, namespace
 from harness.canaries import assert_no_canary
 from programs import KUBERNETES_VERSION, control_plane_programs
@@ -42,19 +42,12 @@ class Cluster:
         self.group = f"{self.namespace}.example.com"
         # Set this in a test that ends with a value in metadata, put there by stock kubectl.
         self.leaves_leak_on_purpose = False
-        self.kubeconfig = plane.write_kubeconfig(folder / "kubeconfig", namespace=self.namespace)
         self.home, self.temporary = folder / "home", folder / "tmp"
         self.home.mkdir()
         self.temporary.mkdir()
-        self.env = {
-            "PATH": os.pathsep.join(
-                [str(PLUGIN.parent), str(control_plane_programs()), "/usr/bin", "/bin"]
-            ),
-            "HOME": str(self.home),
-            "TMPDIR": str(self.temporary),
-            "KUBECONFIG": str(self.kubeconfig),
-            "LANG": "C.UTF-8",
-        }
+        self.kubeconfig = plane.write_kubeconfig(folder / "kubeconfig", namespace=self.namespace)
+        self.env = environment(self.home, self.kubeconfig) | {"TMPDIR": str(self.temporary)}
+        self._resources = {}
         self._pool = plane.connection_pool()
         self._audit_start = plane.audit_log.stat().st_size
         self.create(namespace(self.namespace))
@@ -116,7 +109,9 @@ class Cluster:
             resources = (self.request("GET", prefix)[1] or {}).get("resources", [])
             return [each for each in resources if each["kind"] == kind and "/" not in each["name"]]
 
-        resource = eventually(served)[0]
+        if (version, kind) not in self._resources:
+            self._resources[version, kind] = eventually(served)[0]
+        resource = self._resources[version, kind]
         if resource["namespaced"]:
             prefix += f"/namespaces/{meta.get('namespace', self.namespace)}"
         return f"{prefix}/{resource['name']}" + (f"/{meta['name']}" if named else "")
@@ -180,7 +175,15 @@ class Cluster:
                 assert_no_canary(path.read_text(errors="replace"), path)
         if self.leaves_leak_on_purpose:
             return
-        for path in {event["requestURI"].partition("?")[0] for event in self.writes()}:
+        for path in set(map(_written_path, self.writes())):
             body = self.request("GET", path)[1] or {}
             for obj in body.get("items", [body]):
                 assert_no_canary(json.dumps(obj.get("metadata")), f"metadata under {path}")
+
+
+def _written_path(event):
+    """A create names a collection. One outside any namespace holds other tests' objects too."""
+    path = event["requestURI"].partition("?")[0]
+    if event["verb"] == "create" and "/namespaces/" not in path:
+        return f"{path}/{event['objectRef'].get('name')}"
+    return path

@@ -1,11 +1,12 @@
-"""Every state that an object has been in, as a watch shows them."""
+"""Every state that objects have been in, as a watch shows them."""
 
 import json
 
 
 def states_since(cluster, obj, resource_version):
-    """From just after that version up to the present one."""
-    present = cluster.get(obj)["metadata"]["resourceVersion"]
+    """Those of all objects of its kind in its namespace, from just after that version until now."""
+    listed = cluster.request("GET", cluster.path(obj, named=False))[1]["items"]
+    present = max((each["metadata"]["resourceVersion"] for each in listed), key=int)
     if present == resource_version:
         return []
     query = f"watch=1&resourceVersion={resource_version}&timeoutSeconds=20"

@@ -8,13 +8,13 @@ from unittest import mock
 import pytest
 import yaml
 
-from harness.canaries import assert_no_canary, canary
+from harness.canaries import assert_no_canary
 from kubectl_safeapply.cluster.connection import connect
 from kubectl_safeapply.cluster.kubeconfig import select
 from kubectl_safeapply.cluster.options import ConnectionOptions
 from kubectl_safeapply.errors import ConfigError
 
-TOKEN = canary()
+TOKEN = "CANARYtoken"  # fixed, as it shows in the ids of tests
 CLEAN = f"""\
 apiVersion: v1
 kind: Config
