@@ -17,7 +17,7 @@ from kubectl_safeapply.operations.apply import ApplyRun
 from kubectl_safeapply.operations.key_sources import load_sealing
 from kubectl_safeapply.operations.options import DEFAULT_WORKERS, ApplyOptions
 from kubectl_safeapply.results import ApplyError, Listener, Result
-from kubectl_safeapply.secrecy.sensitive import SensitiveField
+from kubectl_safeapply.secrecy.sensitive import parse_fields
 
 
 def apply(
@@ -48,7 +48,7 @@ def apply(
         )
     notes: list[str] = []
     options = ApplyOptions(
-        sensitive=[SensitiveField.parse(text) for text in sensitive],
+        sensitive=parse_fields(sensitive),
         sealing=load_sealing(secrets, os.fspath(key_file) if key_file else None, notes.append),
         server_side=server_side,
         force_conflicts=force_conflicts,

@@ -26,3 +26,10 @@ class ObjectError(SafeApplyError):
 
 class EnvelopeError(SafeApplyError):
     """A key is missing or malformed, or an envelope does not open."""
+
+
+def printable(text: str) -> str:
+    """Others' text, with whatever would break a line or steer a terminal escaped."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

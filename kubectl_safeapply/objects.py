@@ -57,6 +57,10 @@ class ObjectRef(NamedTuple):
 SECRET = ("", "Secret")
 CONFIG_MAP = ("", "ConfigMap")
 NAMESPACE = ("", "Namespace")
+CLAIM = ("", "PersistentVolumeClaim")
+POD = ("", "Pod")
+JOB = ("batch", "Job")
+STATEFUL_SET = ("apps", "StatefulSet")
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
 
 
@@ -145,6 +149,21 @@ def children(node: Json) -> Iterable[tuple[Any, Json]]:
     if isinstance(node, dict):
         return node.items()
     return enumerate(node) if isinstance(node, list) else ()
+
+
+def is_too_deep(value: Json) -> bool:
+    """Our walks are recursive, so this one is not."""
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        if not level:
+            return False
+        level = [
+            child
+            for node in level
+            for child in (node.values() if isinstance(node, dict) else node)
+            if type(child) is dict or type(child) is list
+        ]
+    return bool(level)
 
 
 def scalars(node: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:

@@ -13,6 +13,7 @@ from kubectl_safeapply.cli.shared_flags import (
     manifests_from,
     output_flags,
 )
+from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.operations.apply import ApplyRun
 from kubectl_safeapply.operations.options import DEFAULT_TIMEOUT, ApplyOptions, Deletion
 from kubectl_safeapply.output.console import Console
@@ -40,6 +41,8 @@ _CASCADES = {"true": "background", "false": "orphan"}
 @switch("--restart-dependents", help="Roll the workloads whose Secrets or ConfigMaps change.")
 @flag("--report", help="A file to write each object's outcome to, as JSON.")
 @refused("--openapi-patch", "the merge always uses OpenAPI; omit it", unless="true", bare="true")
+@refused("--record", "set the annotation kubernetes.io/change-cause", unless="false", bare="true")
+@refused("--prune-whitelist", "use --prune-allowlist")
 @global_flags
 def apply(console: Console, /, **flags: Any) -> int:
     """Apply manifests, and keep secret values out of the last-applied annotation.
@@ -57,6 +60,8 @@ def apply(console: Console, /, **flags: Any) -> int:
       # Delete what has left the directory, and wait for the rollout
       kubectl safeapply -f manifests/ --prune --applyset shop --wait-ready
     """
+    if flags["report"] in ("-", *flags["filename"]):
+        raise InputError("--report needs a file of its own")
     with reporting(flags["report"], dry_run_from(flags)) as report:
         output = format_from(flags)
         options = _options(console, flags)._replace(with_objects=output.prints_objects)
@@ -78,6 +83,8 @@ def apply(console: Console, /, **flags: Any) -> int:
                     session, run.targets, report, options.timeout, console.listener
                 )
                 print_readiness(console, report)
+        if flags["warnings_as_errors"]:
+            console.refuse_server_warnings()  # here, so that the report tells of it
     return int(any(outcome.result.error for outcome in report))
 
 

@@ -1,6 +1,7 @@
 """A click command that reads its arguments as kubectl does, and words its help as kubectl does."""
 
 import inspect
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -9,6 +10,12 @@ import click
 from kubectl_safeapply.cli.flags import Decorator, Flag
 
 PROGRAM = "kubectl safeapply"
+
+_STRAY_ARGUMENTS = (
+    "give each file its own -f, put a glob in quotes, and join a switch to its value with =, "
+    "as in --dry-run=client"
+)
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class Command(click.Command):
@@ -29,16 +36,17 @@ class Command(click.Command):
             elif flag_name in ("-h", "--help"):
                 raise HelpWanted
             elif flag := self.flags_by_name.get(flag_name):
+                if not flag.takes_path and _UNDECODED.search(value):
+                    raise click.UsageError(f"the value of {flag_name} is not valid UTF-8")
                 named += [max(flag.opts, key=len), value]
             else:
                 shown = (name for flag in self.flags if not flag.hidden for name in flag.opts)
-                raise click.UsageError(f"unknown flag: {flag_name}{suggestion(flag_name, shown)}")
+                advice = suggestion(flag_name, shown, f"{PROGRAM} {self.name}")
+                raise click.UsageError(f"unknown flag: {flag_name}{advice}")
         if positional and len(self.flags) == len(self.params):
             # They are not quoted: one may be a value that has lost its flag.
-            raise click.UsageError(
-                "unexpected arguments; give each file its own -f, put a glob in quotes, "
-                "and join a switch to its value with =, as in --dry-run=client"
-            )
+            advice = _STRAY_ARGUMENTS if "-f" in self.flags_by_name else f"use {self.usage}"
+            raise click.UsageError(f"unexpected arguments; {advice}")
         return super().parse_args(ctx, [*named, "--", *positional])
 
     def read(self, args: Sequence[str]) -> Iterator[tuple[int, str | None, str]]:
@@ -113,8 +121,8 @@ def flags_help(flags: Iterable[Flag]) -> str:
     return "\n".join(entries)
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], program: str = PROGRAM) -> str:
     from difflib import get_close_matches
 
     close = get_close_matches(word, list(known), n=1, cutoff=0.7)
-    return f"; did you mean {close[0]}?" if close else f"; see `{PROGRAM} --help`"
+    return f"; did you mean {close[0]}?" if close else f"; see `{program} --help`"

@@ -3,8 +3,6 @@
 import sys
 from typing import NoReturn
 
-import click
-
 from kubectl_safeapply.cli import commands
 from kubectl_safeapply.cli.command import PROGRAM, Command
 from kubectl_safeapply.cli.flags import Flag
@@ -22,20 +20,6 @@ _BUILT_IN = {
     "options": "List the flags that choose cluster and user",
     "version": "Print the version",
 }
-_PATH_FLAGS = frozenset(
-    {
-        "--cache-dir",
-        "--certificate-authority",
-        "--client-certificate",
-        "--client-key",
-        "--filename",
-        "--key-file",
-        "--kubeconfig",
-        "--kustomize",
-        "--report",
-        "--template",
-    }
-)
 _SHIM = """\
 #!/bin/sh
 # Save this on your PATH as kubectl_complete-safeapply, and make it executable.
@@ -103,9 +87,9 @@ def _values(command: Command, flag_name: str, word: str) -> Candidates | None:
     flag = command.flags_by_name.get(flag_name)
     if flag is None:
         return {}
-    if _PATH_FLAGS.intersection(flag.opts):
+    if flag.takes_path:
         return None
-    values = ["true", "false"] if flag.type is click.BOOL else getattr(flag.type, "choices", ())
+    values = getattr(flag.type, "choices", ())
     return _starting_with(word, dict.fromkeys(values, ""))
 
 

@@ -13,6 +13,10 @@ from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.operations.options import DEFAULT_WORKERS
 from kubectl_safeapply.output.console import Console
 
+_USE_V = "use -v=6 to log requests to stderr"
+_LOG_FLAGS = """add-dir-header alsologtostderr log-backtrace-at log-dir log-file log-file-max-size
+    logtostderr one-output skip-headers skip-log-headers stderrthreshold"""
+
 
 def _global(*names: str, help: str, **settings: object) -> Decorator:
     return flag(*names, help=help, is_global=True, **settings)
@@ -59,7 +63,9 @@ global_flags = together(
     refused("--match-server-version", "run `kubectl version`", unless="false", bare="true"),
     refused("--profile", "use -v=6 for the time of each request", unless="none"),
     refused("--profile-output", "use -v=6 for the time of each request"),
-    refused("--vmodule", "use -v=6 to log requests"),
+    # The logging flags of kubectl 1.25.
+    *(refused(f"--{name}", _USE_V, bare="true") for name in _LOG_FLAGS.split()),
+    refused("--vmodule", _USE_V),
 )
 
 

@@ -4,7 +4,7 @@ from kubectl_safeapply.cli.command import command
 from kubectl_safeapply.cli.connecting import global_flags, open_session
 from kubectl_safeapply.cli.plan_flags import plan_flags, plan_options
 from kubectl_safeapply.cli.shared_flags import managed_fields_flag, manifests_from
-from kubectl_safeapply.operations.apply import ApplyRun
+from kubectl_safeapply.operations.apply import ApplyRun, NoObjectsError
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.diff import print_diff
 
@@ -31,7 +31,11 @@ def diff(console: Console, /, **flags: Any) -> int:
     options = plan_options(console, flags)._replace(dry_run="server", with_changes=True)
     manifests = manifests_from(console, flags)
     with open_session(console, flags) as session:
-        run = ApplyRun(session, manifests, options, console.listener)
+        try:
+            run = ApplyRun(session, manifests, options, console.listener)
+        except NoObjectsError:
+            console.warn("the input has no objects to compare")
+            return 0
         try:
             run.execute()
         finally:

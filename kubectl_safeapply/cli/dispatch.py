@@ -32,6 +32,8 @@ def run(args: list[str]) -> int:
         raise
     except BrokenPipeError:
         raise
+    except OSError as error:  # such as a full disk
+        console.error(f"input or output failed: {error.strerror or type(error).__name__}")
     except Exception as error:
         # Its message could hold a value. Its type and frames can't.
         console.error(f"internal error, {type(error).__name__}; please report these lines:")
@@ -48,16 +50,21 @@ def _split(args: list[str]) -> tuple[str, list[str]]:
         return "version", []
     if not args:
         return "help", []
-    read = [(0, None, args[0])] if args[0][:1] != "-" else commands.load("apply").read(args)
-    for position, flag, value in read:
-        if flag is None:
-            rest = args[:position] + args[position + 1 :]
-            if value == "apply" and rest[:1] and rest[0].endswith("-last-applied"):
-                return rest[0], rest[1:]
-            return value, rest
-        if flag in ("-f", "--filename", "-k", "--kustomize"):
-            break  # what follows is more likely a stray file name than a command
-    return "apply", args
+    if args[0] == "apply":
+        name, rest = _after_flags(args[1:])
+        return (name, rest) if name.endswith("-last-applied") else ("apply", args[1:])
+    if not args[0].startswith("-"):
+        return args[0], args[1:]
+    name, rest = _after_flags(args)
+    return _split([name, *rest]) if name else ("apply", args)
+
+
+def _after_flags(args: list[str]) -> tuple[str, list[str]]:
+    """Only a known name counts here. Any other word may be the value of a mistyped flag."""
+    for position, flag, value in commands.load("apply").read(args):
+        if flag is None and value in (*commands.NAMES, "edit-last-applied"):
+            return value, args[:position] + args[position + 1 :]
+    return "", args
 
 
 def _invoke(command: Command, args: list[str], console: Console) -> int:
@@ -68,9 +75,8 @@ def _invoke(command: Command, args: list[str], console: Console) -> int:
         return 0
     with context:
         code: int = command.invoke(context)
-    if context.params.get("warnings_as_errors") and (count := len(console.server_warnings)):
-        console.error(f"{count} warning{'s' * (count > 1)} received")
-        return command.error_code
+    if context.params.get("warnings_as_errors"):
+        console.refuse_server_warnings()
     return code
 
 

@@ -11,6 +11,20 @@ Flags = dict[str, Any]
 
 _UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _PART = rf"(\d+\.?\d*|\.\d+)({'|'.join(_UNITS)})"
+_PATH_FLAGS = frozenset(
+    {
+        "--cache-dir",
+        "--certificate-authority",
+        "--client-certificate",
+        "--client-key",
+        "--filename",
+        "--key-file",
+        "--kubeconfig",
+        "--kustomize",
+        "--report",
+        "--template",
+    }
+)
 
 
 class Flag(click.Option):
@@ -22,6 +36,20 @@ class Flag(click.Option):
         super().__init__(*args, **settings)
         self.bare = bare
         self.is_global = is_global
+        self.takes_path = not _PATH_FLAGS.isdisjoint(self.opts)
+
+
+class Boolean(click.ParamType):  # type: ignore[type-arg]
+    """Unlike click's, it does not take an empty value, as from an unset variable, for false."""
+
+    name = "boolean"
+    choices = ("true", "false")
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> bool:
+        text = str(value).lower()
+        if text not in ("1", "t", "true", "0", "f", "false"):
+            self.fail("write true or false", param, ctx)
+        return text[0] in "1t"
 
 
 class Duration(click.ParamType):  # type: ignore[type-arg]
@@ -41,7 +69,7 @@ def flag(*names: str, **settings: Any) -> Decorator:
 
 
 def switch(*names: str, default: bool | None = False, **settings: Any) -> Decorator:
-    return flag(*names, type=click.BOOL, bare="true", default=default, **settings)
+    return flag(*names, type=Boolean(), bare="true", default=default, **settings)
 
 
 def refused(name: str, advice: str, *, unless: str | None = None, **settings: Any) -> Decorator:

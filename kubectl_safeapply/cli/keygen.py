@@ -4,7 +4,7 @@ from kubectl_safeapply.cli.command import command
 from kubectl_safeapply.cli.flags import flag
 from kubectl_safeapply.operations.keygen import add_key
 from kubectl_safeapply.output.console import Console
-from kubectl_safeapply.output.scans import counted
+from kubectl_safeapply.output.wording import counted
 from kubectl_safeapply.secrecy.keys import Key
 
 
@@ -18,7 +18,7 @@ def keygen(console: Console, /, **flags: Any) -> int:
     Examples:
       kubectl safeapply keygen --key-file safeapply.key
     """
-    if flags["key_file"] is None:
+    if flags["key_file"] in (None, "-"):
         console.line(Key.generate().to_text())
         return 0
     new, *older = add_key(flags["key_file"])

@@ -14,6 +14,8 @@ _SIGPIPE = 13
 def main() -> NoReturn:
     # Manifests are many small containers and no cycles; collecting often would only take time.
     gc.set_threshold(1_000_000)
+    # Python sets a stream that was closed to None.
+    sys.stdout, sys.stderr = (stream or io.StringIO() for stream in (sys.stdout, sys.stderr))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -11,7 +11,7 @@ from kubectl_safeapply.operations.options import DryRun
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.formats import Format
 from kubectl_safeapply.secrecy.sealing import Sealing
-from kubectl_safeapply.secrecy.sensitive import SensitiveField
+from kubectl_safeapply.secrecy.sensitive import SensitiveField, parse_fields
 
 file_flags = together(
     flag(
@@ -82,7 +82,7 @@ def manifests_from(console: Console, flags: Flags) -> list[Manifest]:
 
 
 def sensitive_from(flags: Flags) -> list[SensitiveField]:
-    return [SensitiveField.parse(text) for text in flags["sensitive"]]
+    return parse_fields(flags["sensitive"])
 
 
 def sealing_from(console: Console, flags: Flags) -> Sealing:
@@ -96,8 +96,9 @@ def dry_run_from(flags: Flags) -> DryRun | None:
 
 
 def format_from(flags: Flags) -> Format:
+    name, equals, template = flags["output"].partition("=")
     output = Format(
-        flags["output"],
+        name.lower() + equals + template,
         flags["template"],
         flags["allow_missing_template_keys"],
         flags["show_managed_fields"],

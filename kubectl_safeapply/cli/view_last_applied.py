@@ -17,7 +17,6 @@ from kubectl_safeapply.cli.shared_flags import (
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.manifests.selector import parse_selector
-from kubectl_safeapply.objects import as_map, metadata
 from kubectl_safeapply.operations.key_sources import load_keys
 from kubectl_safeapply.operations.selection import Selection
 from kubectl_safeapply.operations.view_last_applied import Viewer, ViewOptions
@@ -64,6 +63,7 @@ def view_last_applied(console: Console, /, **flags: Any) -> int:
             views, unreadable = viewer.of_selection(selection)
         else:
             views = viewer.of_manifests(manifests)
+    viewer.named.warn_of_idle(console.warn)
     print_view_problems(console, views, unreadable)
     failed = any(each.is_error for each in unreadable) or any(view.error for view in views)
     # Piped into an apply that prunes, a part of the objects would delete the rest.
@@ -79,7 +79,7 @@ def _manifests(console: Console, flags: Flags, selection: Selection) -> list[Man
     if not selection.arguments:
         selects = parse_selector(selection.selector)
         manifests = manifests_from(console, flags)
-        return [each for each in manifests if selects(as_map(metadata(each.body).get("labels")))]
-    if selection.has_names + bool(selection.selector.strip()) + flags["all"] != 1:
-        raise InputError("after the type, give exactly one of a name, -l and --all")
+        return [each for each in manifests if selects(each.body)]
+    if selection.has_names + bool(selection.selector.strip()) + flags["all"] > 1:
+        raise InputError("after the type, give only one of a name, -l and --all")
     return None

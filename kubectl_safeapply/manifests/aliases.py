@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kubectl_safeapply.manifests import limits
 from kubectl_safeapply.manifests.refusal import BadNode
-from kubectl_safeapply.objects import Json
+from kubectl_safeapply.objects import MAX_DEPTH, Json
 
 
 class _Size(NamedTuple):
@@ -53,7 +53,7 @@ class Aliases:
         self._nodes_in_document += size.nodes
         self._nodes_left -= size.nodes
         self._characters_left -= size.characters
-        if depth + size.depth > limits.MAX_DEPTH:
+        if depth + size.depth > MAX_DEPTH:
             raise BadNode(limits.TOO_DEEP)
         if self._nodes_in_document > limits.MAX_ALIASED_NODES or self._nodes_left < 0:
             raise BadNode(limits.TOO_MANY_NODES)

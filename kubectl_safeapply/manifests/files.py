@@ -7,13 +7,18 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import BinaryIO
 
+from kubectl_safeapply.errors import printable
 from kubectl_safeapply.manifests import limits
-from kubectl_safeapply.manifests.refusal import Refusal, printable
+from kubectl_safeapply.manifests.refusal import Refusal
 
 STDIN = "STDIN"
 
 _EXTENSIONS = (".json", ".yaml", ".yml")
 _WILDCARD = re.compile(r"[*?[]")
+
+
+class SkippedFolder(Refusal):
+    """No fault in an apply's input, but a gap in an audit."""
 
 
 def find_files(name: str, recursive: bool, failed: Callable[[Refusal], None]) -> Iterator[str]:
@@ -76,6 +81,8 @@ def _walk(folder: str, recursive: bool, failed: Callable[[Refusal], None]) -> It
         if entry.is_dir(follow_symlinks=False):
             if recursive:
                 yield from _walk(entry.path, recursive, failed)
+            else:
+                failed(SkippedFolder(printable(entry.path), "it is a subfolder; pass -R"))
         elif entry.name.endswith(_EXTENSIONS):
             yield os.path.normpath(entry.path) if folder == os.curdir else entry.path
 

@@ -9,7 +9,7 @@ from kubectl_safeapply.manifests import limits
 from kubectl_safeapply.manifests.document import Document, Lines, Warn, repeated_key_warning
 from kubectl_safeapply.manifests.refusal import BadNode, Refusal, place_of
 from kubectl_safeapply.manifests.scalars import go_number
-from kubectl_safeapply.objects import Json, Object
+from kubectl_safeapply.objects import Json, Object, is_too_deep
 
 _BETWEEN_DOCUMENTS = re.compile(r"[ \t\r\n\ufeff]*(?:^---[ \t\r\n]+)?", re.MULTILINE)
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -102,17 +102,7 @@ def _float(digits: str) -> int | float:
 
 
 def _check_depth(value: Json) -> None:
-    level = [value] if isinstance(value, dict | list) else []
-    for _ in range(limits.MAX_DEPTH):
-        if not level:
-            return
-        level = [
-            child
-            for node in level
-            for child in (node.values() if isinstance(node, dict) else node)
-            if type(child) is dict or type(child) is list
-        ]
-    if level:
+    if is_too_deep(value):
         raise BadNode(limits.TOO_DEEP)
 
 

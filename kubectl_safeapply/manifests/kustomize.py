@@ -7,9 +7,10 @@ only our own words for a phrase that we know, a line number, and the name of a m
 import os
 import re
 
+from kubectl_safeapply.errors import printable
 from kubectl_safeapply.manifests import programs
 from kubectl_safeapply.manifests.document import Warn
-from kubectl_safeapply.manifests.refusal import Refusal, printable
+from kubectl_safeapply.manifests.refusal import Refusal
 
 # The first phrase found decides, so the specific ones come first.
 _CAUSES = {

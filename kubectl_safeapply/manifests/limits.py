@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from kubectl_safeapply.manifests.refusal import Refusal
+from kubectl_safeapply.objects import MAX_DEPTH
 
 MAX_BYTES = 256 * 2**20
-MAX_DEPTH = 200
 MAX_ALIASED_NODES = 1_000_000
 CHUNK_BYTES = 2**16
 

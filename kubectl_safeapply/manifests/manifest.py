@@ -7,7 +7,7 @@ from kubectl_safeapply.manifests import limits, sops
 from kubectl_safeapply.manifests.json_reader import OUT_OF_RANGE, check_characters
 from kubectl_safeapply.manifests.refusal import BadNode, Refusal
 from kubectl_safeapply.manifests.scalars import go_number
-from kubectl_safeapply.objects import Json, Object, Path, as_list, metadata
+from kubectl_safeapply.objects import MAX_DEPTH, Json, Object, Path, as_list, metadata
 
 Locate = Callable[[Path], str]
 
@@ -164,7 +164,7 @@ def _json_copy(node: object, depth: int) -> Json:
             return go_number(int(node) if isinstance(node, int) else node)
         except OverflowError:
             raise BadNode(f"holds infinity or NaN, or {OUT_OF_RANGE}") from None
-    if depth >= limits.MAX_DEPTH:
+    if depth >= MAX_DEPTH:
         raise BadNode(limits.TOO_DEEP)
     if isinstance(node, list | tuple):
         return [_json_copy(item, depth + 1) for item in node]

@@ -6,7 +6,7 @@ from typing import Any
 
 from kubectl_safeapply.manifests import limits
 from kubectl_safeapply.manifests.refusal import Refusal
-from kubectl_safeapply.objects import Json, Object
+from kubectl_safeapply.objects import MAX_DEPTH, Json, Object
 
 # A model's class names its version and kind, but not its group. Only kinds that are in one group
 # are here, so not Event; the others need `api_version` and `kind`.
@@ -43,7 +43,7 @@ def without_models(obj: object, place: str) -> Json:
     """Whatever else is not JSON stays, for `manifests_from_objects` to refuse."""
 
     def plain(node: Any, depth: int, is_object: bool = False) -> Json:
-        if depth > limits.MAX_DEPTH:
+        if depth > MAX_DEPTH:
             raise Refusal(place, limits.TOO_DEEP)
         if is_model(node):
             node = (_type_of(node) if is_object else {}) | _fields(node)

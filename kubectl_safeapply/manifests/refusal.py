@@ -24,8 +24,3 @@ def place_of(source: str, text: str, offset: int) -> str:
     line = text.count("\n", 0, offset) + 1
     column = offset - text.rfind("\n", 0, offset)
     return f"{source}:{line}:{column}"
-
-
-def printable(name: str) -> str:
-    """A file's name, with whatever would break a line or steer a terminal escaped."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in name)

@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable, Mapping
 
 from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.objects import Object, as_map, metadata
 
-Selector = Callable[[Mapping[str, object]], bool]
+_Test = Callable[[Mapping[str, object]], bool]
 
 _WORD = r"[^\s!=<>(),]"
 _REQUIREMENT = re.compile(
@@ -24,9 +25,9 @@ _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
 _NAME_RULE = "up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
 
 
-def parse_selector(text: str) -> Selector:
+def parse_selector(text: str) -> Callable[[Object], bool]:
     """A test of an object's labels. The empty selector matches everything."""
-    requirements: list[Selector] = []
+    requirements: list[_Test] = []
     offset, more = 0, bool(text.strip())
     while more:
         match = _REQUIREMENT.match(text, offset)
@@ -37,10 +38,10 @@ def parse_selector(text: str) -> Selector:
             )
         requirements.append(_requirement(match))
         offset, more = match.end(), bool(match["end"])
-    return lambda labels: all(holds(labels) for holds in requirements)
+    return lambda obj: all(holds(as_map(metadata(obj).get("labels"))) for holds in requirements)
 
 
-def _requirement(match: re.Match[str]) -> Selector:
+def _requirement(match: re.Match[str]) -> _Test:
     key = match["absent"] or match["key"]
     _check_key(key)
     operator = match["operator"] or match["membership"]
@@ -58,7 +59,7 @@ def _requirement(match: re.Match[str]) -> Selector:
     return lambda labels: (_label(labels, key) in values) == wanted
 
 
-def _comparison(key: str, operator: str, bound: str) -> Selector:
+def _comparison(key: str, operator: str, bound: str) -> _Test:
     if not _INTEGER.fullmatch(bound):
         raise InputError(f"the label selector's value after {key}{operator} must be an integer")
 

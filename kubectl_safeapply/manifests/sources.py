@@ -3,14 +3,13 @@
 import csv
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NoReturn
 
-from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.errors import InputError, printable
 from kubectl_safeapply.manifests import files, limits, sops
 from kubectl_safeapply.manifests.document import Warn
 from kubectl_safeapply.manifests.manifest import Manifest, checked_manifests, exported_manifests
 from kubectl_safeapply.manifests.parsed_file import ParsedFile, decode
-from kubectl_safeapply.manifests.refusal import Refusal, printable
+from kubectl_safeapply.manifests.refusal import Refusal
 
 _Fetch = Callable[[], bytes | bytearray]
 
@@ -65,8 +64,9 @@ def read_export(
             yield from exported_manifests(document.value, partial(file.where, document))
 
 
-def _raise(refusal: Refusal) -> NoReturn:
-    raise refusal from None
+def _raise(refusal: Refusal) -> None:
+    if not isinstance(refusal, files.SkippedFolder):
+        raise refusal from None
 
 
 def _sources(

@@ -6,8 +6,9 @@ from urllib.parse import SplitResult, unquote, urljoin, urlsplit
 
 import urllib3
 
+from kubectl_safeapply.errors import printable
 from kubectl_safeapply.manifests import limits
-from kubectl_safeapply.manifests.refusal import Refusal, printable
+from kubectl_safeapply.manifests.refusal import Refusal
 from kubectl_safeapply.network.proxy import proxy_from_environment
 
 SILENCE_SECONDS = 30.0

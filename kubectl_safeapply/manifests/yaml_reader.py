@@ -23,7 +23,7 @@ from kubectl_safeapply.manifests.aliases import Aliases, unshared
 from kubectl_safeapply.manifests.document import Document, Lines, Warn, repeated_key_warning
 from kubectl_safeapply.manifests.refusal import BadNode, Refusal
 from kubectl_safeapply.manifests.yaml_errors import explain
-from kubectl_safeapply.objects import Json, Object
+from kubectl_safeapply.objects import MAX_DEPTH, Json, Object
 
 _HEADER = ("apiVersion", "kind", "metadata")
 
@@ -86,7 +86,7 @@ class _Reader:
     def _node(self, event: Any, depth: int) -> Json:
         kind = type(event)
         if kind is MappingStartEvent or kind is SequenceStartEvent:
-            if depth >= limits.MAX_DEPTH:
+            if depth >= MAX_DEPTH:
                 raise self._refusal(event, limits.TOO_DEEP)
             collection: Any = {} if kind is MappingStartEvent else []
             if event.anchor:

@@ -149,6 +149,18 @@ _DEFAULTED_WHEN_EMPTY = frozenset(
 )
 
 
+# What the server fills in within lists that have no keys. OpenAPI does not list these.
+_DEFAULTED_IN_LISTS = _DEFAULTED_WHEN_EMPTY | {
+    *("apiVersion", "divisor", "expirationSeconds", "kind", "port", "scope", "status", "volumeMode")
+}
+
+
+def is_defaulted(path: FieldPath, schema: Schema) -> bool:
+    """Whether the server would fill a list item's field in again."""
+    field = schema.at(path)
+    return field.default is not None or (field.built_in and path[-1] in _DEFAULTED_IN_LISTS)
+
+
 def _is_omitted(key: str, value: Json, parent: Schema) -> bool:
     if not parent.built_in or parent.is_free_form or value or key in _KEPT_WHEN_ZERO:
         return False

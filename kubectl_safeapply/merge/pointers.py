@@ -24,6 +24,15 @@ def format_pointer(pointer: Pointer) -> str:
     return "".join("/" + step.replace("~", "~0").replace("/", "~1") for step in pointer)
 
 
+def format_pointers(pointers: Iterable[Pointer]) -> str:
+    """For an annotation. A key that could not be read back from one is widened to `*`."""
+    widened = (
+        tuple(step if re.fullmatch(r"[^,\s]+", step) else "*" for step in pointer)
+        for pointer in pointers
+    )
+    return ",".join(sorted(set(map(format_pointer, widened))))
+
+
 def annotated_pointers(obj: Object, annotation: str, *, strict: bool = False) -> list[Pointer]:
     """Only input is read strictly: a typo on a live object must not block its repair."""
     listed = annotations(obj).get(annotation)

@@ -9,7 +9,7 @@ from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.manifests.selector import parse_selector
-from kubectl_safeapply.objects import CRD, NAMESPACE, Object, ObjectRef, as_list, as_map, get_at
+from kubectl_safeapply.objects import CRD, NAMESPACE, Object, ObjectRef, as_list, get_at
 from kubectl_safeapply.operations import outcomes
 from kubectl_safeapply.operations.apply_object import ObjectApply, Surroundings
 from kubectl_safeapply.operations.kinds import Kinds
@@ -22,6 +22,10 @@ from kubectl_safeapply.operations.waiting import polls, wait_until_established
 from kubectl_safeapply.results import Listener, Outcome
 
 _SECONDS_FOR_CRD_TO_SETTLE = 3.0
+
+
+class NoObjectsError(InputError):
+    pass
 
 
 class ApplyRun:
@@ -39,9 +43,9 @@ class ApplyRun:
         self._options = options
         self._listener = listener
         selects = parse_selector(options.selector)
-        chosen = [m for m in manifests if selects(as_map(get_at(m.body, ("metadata", "labels"))))]
+        chosen = [manifest for manifest in manifests if selects(manifest.body)]
         if not chosen:
-            raise InputError("no objects passed to apply")
+            raise NoObjectsError("no objects passed to apply")
         self._pruner = None
         if options.pruning:
             from kubectl_safeapply.operations.prune import Pruner
@@ -82,7 +86,7 @@ class ApplyRun:
         finally:
             self._surroundings.gaps.close()
         if options.restart_dependents:
-            in_parallel(self._restart, self._restarts.due(), session.workers)
+            self._restart_dependents()
         if self._pruner:
             self._pruner.prune(self.targets, self.outcomes(), self._pruned.append)
 
@@ -154,6 +158,15 @@ class ApplyRun:
         for target in waiting:
             why = f"its CRD was not installed within {self._options.timeout:g}s"
             self._done[target.manifest] = outcomes.bare(target, "failed", target.message(why))
+
+    def _restart_dependents(self) -> None:
+        for target in self.targets:
+            if self._done[target.manifest].result.error and self._restarts.would_be_due(target):
+                self._listener.warn(
+                    f"{target.ref} uses changed data but was not restarted, and a later run won't "
+                    "know; use `kubectl rollout restart`"
+                )
+        in_parallel(self._restart, self._restarts.due(), self._session.workers)
 
     def _restart(self, target: Target) -> None:
         outcome = self._done[target.manifest]

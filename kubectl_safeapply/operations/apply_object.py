@@ -12,6 +12,7 @@ from kubectl_safeapply.merge.json_patch import content
 from kubectl_safeapply.merge.ownership import raw_entries, read_entries
 from kubectl_safeapply.objects import Object, ObjectRef, metadata, with_metadata
 from kubectl_safeapply.operations import checks, other_writers
+from kubectl_safeapply.operations.frozen_pods import ImmutableFieldError
 from kubectl_safeapply.operations.guarded import Guarded, version_of
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan import Plan
@@ -79,13 +80,13 @@ class ObjectApply:
     def _carry_out_or_recreate(self, plan: Plan) -> bool:
         try:
             return self._carry_out(plan)
-        except (ApiError, checks.ImmutableFieldError) as error:
+        except (ApiError, ImmutableFieldError) as error:
             is_immutable = not isinstance(error, ApiError) or error.blames_immutable_field
             if not (is_immutable and self._options.force and plan.live):
                 raise
         reply = recreate(plan, plan.live, self._client, self._options, self._surroundings.gaps)
-        self._accept(plan, reply)
         self.action = "recreated"
+        self._accept(plan, reply)
         if plan.server_side and not self._options.dry_run:
             # The create made its fields an update's. Declaring them hands them over.
             declared = self.target.recorded
@@ -150,7 +151,8 @@ class ObjectApply:
 
     def _apply(self, plan: Plan, applied: Object, write: WriteOptions) -> Reply:
         options = self._options
-        force = options.force_conflicts or not options.server_side
+        # A conflict on an object that was absent means that another has just made it.
+        force = plan.live is not None and options.takes_fields_over
         if plan.live and (self.target.create_only or not options.overwrite):
             # What we apply depends on what we read. Unforced, another's write is a conflict,
             # which guards as well as a resourceVersion and is blind to status.
@@ -163,7 +165,6 @@ class ObjectApply:
 
     def _predict_locally(self, plan: Plan) -> None:
         checks.check_against_schema(plan, self._options.validation)
-        checks.refuse_immutable_pod_change(plan)
         self.after = (
             with_defaults(plan.after, plan.target.schema) if plan.target.kind.crd else plan.after
         )

@@ -9,19 +9,11 @@ from collections.abc import Iterator
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Client, WriteOptions
 from kubectl_safeapply.cluster.discovery import is_built_in
-from kubectl_safeapply.errors import ObjectError
-from kubectl_safeapply.merge.ownership import FieldPath, format_field_path
 from kubectl_safeapply.merge.validation import Problem, constraint_problems, decoding_problems
-from kubectl_safeapply.objects import Object, get_at, is_secret, without_server_metadata
+from kubectl_safeapply.objects import is_secret, without_server_metadata
+from kubectl_safeapply.operations.frozen_pods import refuse_frozen_change
 from kubectl_safeapply.operations.plan import Plan
 from kubectl_safeapply.operations.targets import ManifestError, Target
-
-_SCHEDULING = {"affinity", "nodeSelector", "schedulingGates", "tolerations"}
-_MUTABLE_IN_POD = {"activeDeadlineSeconds", "terminationGracePeriodSeconds", "tolerations"}
-
-
-class ImmutableFieldError(ObjectError):
-    """The server would refuse the change, and quote the values around the field."""
 
 
 def manifest_problems(target: Target, validation: str) -> Iterator[Problem]:
@@ -54,27 +46,4 @@ def prove_no_echo(plan: Plan, client: Client, options: WriteOptions) -> None:
         except ApiError as error:
             if error.code == 400:
                 raise
-    refuse_immutable_pod_change(plan)
-
-
-def refuse_immutable_pod_change(plan: Plan) -> None:
-    is_frozen = {("batch", "Job"): _is_frozen_in_job, ("", "Pod"): _is_frozen_in_pod}.get(
-        plan.target.ref.group_kind
-    )
-    if is_frozen and plan.live:
-        for path in plan.changed_fields + plan.removed_fields:
-            if len(path) > 1 and is_frozen(path, plan.live):
-                raise ImmutableFieldError(f"Invalid: {format_field_path(path)}: field is immutable")
-
-
-def _is_frozen_in_job(path: FieldPath, job: Object) -> bool:
-    if path[:2] != ("spec", "template"):
-        return False
-    is_waiting = get_at(job, ("spec", "suspend")) and not get_at(job, ("status", "startTime"))
-    return not (is_waiting and (path[2:3] == ("metadata",) or _SCHEDULING.intersection(path[3:4])))
-
-
-def _is_frozen_in_pod(path: FieldPath, pod: Object) -> bool:
-    if path[0] != "spec" or path[1] in _MUTABLE_IN_POD or path[3:] == ("image",):
-        return False
-    return not (get_at(pod, ("spec", "schedulingGates")) and path[1] in _SCHEDULING)
+    refuse_frozen_change(plan, client, options)

@@ -35,7 +35,8 @@ class Guarded:
     def recover(self, error: ApiError) -> bool:
         """Reads again, and tells whether the refusal came from a state that had moved on."""
         self.may_have_written |= error.repeated
-        if not error.may_be_stale:
+        conflict_guards = self.live is None or self.is_busy
+        if not (error.may_be_stale or (error.is_field_conflict and conflict_guards)):
             return False
         self._conflicts += 1
         if self._conflicts > _MOST_CONFLICTS:

@@ -12,10 +12,6 @@ from kubectl_safeapply.secrecy.sealing import Sealing
 _LARGEST_KEY_FILE = 2**20
 
 
-def key_file_path(flag: str | None) -> str | None:
-    return flag or os.environ.get("SAFEAPPLY_KEY_FILE") or None
-
-
 def load_sealing(mode: str | None, key_file: str | None, warn: Callable[[str], None]) -> Sealing:
     mode = mode or os.environ.get("SAFEAPPLY_SECRETS") or None
     if mode == "strip":
@@ -32,8 +28,8 @@ def load_sealing(mode: str | None, key_file: str | None, warn: Callable[[str], N
 
 
 def load_keys(key_file: str | None, warn: Callable[[str], None]) -> list[Key]:
-    path = key_file_path(key_file)
-    if path is None:
+    path = key_file or os.environ.get("SAFEAPPLY_KEY_FILE")
+    if not path:
         return parse_keys(os.environ.get("SAFEAPPLY_KEY", ""), "SAFEAPPLY_KEY")
     try:
         with open(path, "rb") as file:

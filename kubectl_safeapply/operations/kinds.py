@@ -21,6 +21,10 @@ class Kind(NamedTuple):
     failure: str = ""  # why there is no resource
     is_missing: bool = False  # as opposed to unreadable
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.resource.names if self.resource else ()
+
     def served(self) -> Resource:
         if self.resource is None:
             raise ObjectError(self.failure)
@@ -31,7 +35,7 @@ class Kinds:
     def __init__(self, session: Session, objects: Iterable[Object]) -> None:
         self.session = session
         self._kinds: dict[tuple[str, str], Kind] = {}
-        self._crds = {defined_kind(obj): obj for obj in objects if is_crd(obj)}
+        self._crds = {_defined_kind(obj): obj for obj in objects if _is_crd(obj)}
 
     def of(self, obj: Object) -> Kind:
         return self._kinds[obj["apiVersion"], obj["kind"]]
@@ -75,9 +79,9 @@ class Kinds:
             self._kinds[api_version, name] = kind
 
 
-def is_crd(obj: Object) -> bool:
+def _is_crd(obj: Object) -> bool:
     return obj.get("kind") == CRD[1] and ObjectRef.of(obj).group_kind == CRD
 
 
-def defined_kind(crd: Object) -> tuple[str, str]:
+def _defined_kind(crd: Object) -> tuple[str, str]:
     return str(get_at(crd, ("spec", "group"))), str(get_at(crd, ("spec", "names", "kind")))

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.merge.handover import CLIENT_SIDE_MANAGER, SERVER_SIDE_MANAGER, STOCK_MANAGER
-from kubectl_safeapply.objects import CRD, NAMESPACE, Object
+from kubectl_safeapply.objects import CLAIM, CRD, NAMESPACE, Object, get_at
 from kubectl_safeapply.secrecy.sealing import Sealing
 from kubectl_safeapply.secrecy.sensitive import SensitiveField
 
@@ -14,15 +14,17 @@ DryRun = Literal["client", "server"]
 DEFAULT_TIMEOUT = 300.0
 DEFAULT_WORKERS = 16
 # To delete one of these is to delete what is in it, or stored on it.
-PROTECTED_KINDS = frozenset(
-    {NAMESPACE, CRD, ("", "PersistentVolume"), ("", "PersistentVolumeClaim")}
-)
+PROTECTED_KINDS = frozenset({NAMESPACE, CRD, ("", "PersistentVolume"), CLAIM})
 
 
 class Deletion(NamedTuple):
     cascade: str = "background"
     grace_period: int = -1  # negative for the object's own
     wait: bool = False
+
+    def takes_claims_of(self, obj: Object) -> bool:
+        policy = get_at(obj, ("spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted"))
+        return policy == "Delete" and self.cascade != "orphan"
 
     def options(self, **preconditions: str) -> Object:
         grace = {"gracePeriodSeconds": self.grace_period} if self.grace_period >= 0 else {}
@@ -64,6 +66,11 @@ class ApplyOptions(NamedTuple):
                 "--field-manager=kubectl is refused with --server-side, as for that name the "
                 "server copies the values into the last-applied annotation; leave the flag out"
             )
+
+    @property
+    def takes_fields_over(self) -> bool:
+        """The automatic fallback overwrites, as client-side apply would."""
+        return self.force_conflicts or not self.server_side
 
     @property
     def updater(self) -> str:

@@ -22,7 +22,7 @@ def conflicts(plan: Plan, options: ApplyOptions) -> dict[FieldPath, str]:
 
 def refuse_conflicts(plan: Plan, options: ApplyOptions) -> None:
     """As the server would, for a plan that it can't be asked about."""
-    if options.server_side and not options.force_conflicts and (found := conflicts(plan, options)):
+    if not options.takes_fields_over and (found := conflicts(plan, options)):
         raise ObjectError(f"Conflict: {_listed(found)}; pass --force-conflicts to take them over")
 
 
@@ -66,7 +66,9 @@ def _whole(path: FieldPath) -> FieldPath:
 
 
 def _is_content(path: FieldPath) -> bool:
-    return path != RECORD_FIELD and path[:2] != ("metadata", "managedFields")
+    return (
+        path != RECORD_FIELD and path[0] != "status" and path[:2] != ("metadata", "managedFields")
+    )
 
 
 def _is_below(path: FieldPath, parents: set[FieldPath]) -> bool:

@@ -4,7 +4,8 @@ from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.objects import Object, with_metadata, without
 from kubectl_safeapply.operations.apply_object import ObjectApply
-from kubectl_safeapply.operations.checks import ImmutableFieldError, manifest_problems
+from kubectl_safeapply.operations.checks import manifest_problems
+from kubectl_safeapply.operations.frozen_pods import ImmutableFieldError
 from kubectl_safeapply.operations.options import PROTECTED_KINDS, ApplyOptions
 from kubectl_safeapply.operations.plan import Plan
 from kubectl_safeapply.operations.targets import ManifestError, Target

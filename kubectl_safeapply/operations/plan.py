@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from kubectl_safeapply.cluster.api_error import ApiError
-from kubectl_safeapply.merge.comparison import Difference, differences
+from kubectl_safeapply.merge.comparison import Difference, differences, is_defaulted
 from kubectl_safeapply.merge.ownership import FieldPath
 from kubectl_safeapply.objects import Object, get_at, is_secret
 from kubectl_safeapply.operations.targets import Target
@@ -56,8 +56,10 @@ class Plan(NamedTuple):
     @property
     def removed_fields(self) -> list[FieldPath]:
         """A list that is replaced whole loses the server's defaults, but gets them back."""
+        schema = self.target.schema
         return [
             path
-            for path, kind in differences(self.live, self.after, self.target.schema)
-            if kind is Difference.MISSING and not any(isinstance(step, int) for step in path)
+            for path, kind in differences(self.live, self.after, schema)
+            if kind is Difference.MISSING
+            and not (any(isinstance(step, int) for step in path) and is_defaulted(path, schema))
         ]

@@ -13,7 +13,14 @@ from kubectl_safeapply.merge.handover import (
 from kubectl_safeapply.merge.ownership import extract, is_applied_by, read_entries
 from kubectl_safeapply.merge.pointers import annotated_pointers
 from kubectl_safeapply.merge.three_way import merge, without_nulls
-from kubectl_safeapply.objects import RECORD, Object, annotations, with_annotation, with_metadata
+from kubectl_safeapply.objects import (
+    RECORD,
+    Object,
+    annotations,
+    metadata,
+    with_annotation,
+    with_metadata,
+)
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan import Plan
 from kubectl_safeapply.operations.server_side import plan_server_side
@@ -48,6 +55,8 @@ def make_plan(
     stripped = strip(target.recorded, sensitive)
     text = target.record_text if sensitive == target.sensitive else encode_record(stripped)
     warnings = []
+    if "deletionTimestamp" in metadata(live or {}):
+        warnings.append("is being deleted; apply it again when it has gone")
     if old is None and record_text(live or {}):
         warnings.append("its last-applied annotation is not a JSON object, so nothing is removed")
 
@@ -75,6 +84,7 @@ def _is_plainly_unchanged(target: Target, live: Object, options: ApplyOptions) -
     """The common case, decided with no schema and no merge."""
     return (
         not options.server_side
+        and "deletionTimestamp" not in metadata(live)
         and record_text(live) == target.record_text
         and not (options.sealing.mode == "encrypt" and target.sensitive)
         and annotations(live).get(SENSITIVE) == annotations(target.desired).get(SENSITIVE)

@@ -4,13 +4,21 @@ from collections.abc import Callable, Iterator, Sequence
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.parallel import in_parallel
-from kubectl_safeapply.cluster.resources import Resource
+from kubectl_safeapply.cluster.resources import Address, Resource
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.merge.handover import STOCK_MANAGER
 from kubectl_safeapply.merge.ownership import is_applied_by
-from kubectl_safeapply.objects import CRD, NAMESPACE, Object, ObjectRef, metadata
+from kubectl_safeapply.objects import (
+    CLAIM,
+    CRD,
+    NAMESPACE,
+    STATEFUL_SET,
+    Object,
+    ObjectRef,
+    metadata,
+)
 from kubectl_safeapply.operations.applyset import PART_OF, ApplySet, Scope
 from kubectl_safeapply.operations.options import PROTECTED_KINDS, ApplyOptions, Pruning
 from kubectl_safeapply.operations.outcomes import masked_change
@@ -52,6 +60,8 @@ class Pruner:
             for ref in refs
             for namespace in ("", ref.namespace or session.namespace)
         }
+        if self._set:
+            self._named.add(self._set.parent.ref)
 
     def announce(self, targets: Sequence[Target]) -> None:
         """Before members are written, so that an interrupted run leaves none out of sight."""
@@ -77,7 +87,7 @@ class Pruner:
             if uid in named or not self._was_applied(obj):
                 continue
             ref, outcome = ObjectRef.of(obj), None
-            if why := self._reason_to_keep(ref, targets, in_use):
+            if why := self._reason_to_keep(resource.address_of(obj)):
                 self._warn(f"{ref} is not pruned, as {why}")
             elif outcome := self._delete(resource, obj):
                 report(outcome)
@@ -141,17 +151,21 @@ class Pruner:
             is_applied_by(obj, manager) for manager in appliers
         )
 
-    def _reason_to_keep(self, ref: ObjectRef, targets: Sequence[Target], in_use: Scope) -> str:
-        allowed = {resource.group_kind for resource in self._allowlist}
-        if ref.group_kind in PROTECTED_KINDS - allowed:
+    def _reason_to_keep(self, address: Address) -> str:
+        ref, session = address.ref, self._session
+        locked = PROTECTED_KINDS - {resource.group_kind for resource in self._allowlist}
+        if ref.group_kind in locked:
             return "what it holds would go with it; name its kind in --prune-allowlist"
-        parent_namespace = self._set.parent.namespace if self._set else None
-        if ref.group_kind == NAMESPACE and ref.name in (*in_use.namespaces, parent_namespace):
+        may_own_claims = ref.group_kind == STATEFUL_SET and CLAIM in locked
+        if may_own_claims and self._options.deletion.takes_claims_of(
+            session.client.get(address) or {}
+        ):
+            return "its claims would go with it; name their kind in --prune-allowlist"
+        if ref.group_kind == NAMESPACE and any(each.namespace == ref.name for each in self._named):
             return "the input still has objects in it"
-        if ref.group_kind == CRD and any(str(t.kind.resource) == ref.name for t in targets):
+        defined = session.discovery.find_by_name(ref.name) if ref.group_kind == CRD else None
+        if defined and any(each.group_kind == defined.group_kind for each in self._named):
             return "the input still has objects of its kind"
-        if self._set and ref == self._set.parent.ref:
-            return "it is the ApplySet's parent"
         return ""
 
     def _delete(self, resource: Resource, obj: Object) -> Outcome | None:

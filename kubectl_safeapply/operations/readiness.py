@@ -10,7 +10,7 @@ from kubectl_safeapply.cluster.discovery import is_built_in
 from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.merge.schema import Schema
-from kubectl_safeapply.objects import Object, ObjectRef, as_map, get_at, metadata
+from kubectl_safeapply.objects import JOB, POD, Object, ObjectRef, as_map, get_at, metadata
 from kubectl_safeapply.operations.plan import Plan
 from kubectl_safeapply.operations.planning import mask_with
 from kubectl_safeapply.operations.targets import Target
@@ -19,8 +19,6 @@ from kubectl_safeapply.results import Listener, Outcome
 from kubectl_safeapply.secrecy.messages import safe_warning
 
 _REASON = re.compile(r"[A-Za-z][\w-]{0,63}")
-_POD = ("", "Pod")
-_JOB = ("batch", "Job")
 _REPLICA_COUNTS = {
     ("apps", "Deployment"): ("updatedReplicas", "availableReplicas"),
     ("apps", "StatefulSet"): ("updatedReplicas", "readyReplicas"),
@@ -79,18 +77,20 @@ def wait_until_ready(
 
 
 def _has_readiness(ref: ObjectRef) -> bool:
-    return ref.group_kind in (*_REPLICA_COUNTS, _POD, _JOB) or not is_built_in(ref.group)
+    return ref.group_kind in (*_REPLICA_COUNTS, POD, JOB) or not is_built_in(ref.group)
 
 
 def not_ready(obj: Object, schema: Schema) -> NotReady | None:
     kind, status = ObjectRef.of(obj).group_kind, as_map(obj.get("status"))
     generation = metadata(obj).get("generation", 0)
-    if kind == _JOB:
+    if metadata(obj).get("deletionTimestamp"):
+        return NotReady("it is being deleted", is_final=True)
+    if kind == JOB:
         if (failed := condition(obj, "Failed")).get("status") == "True":
             return NotReady(f"it has failed{_reason(failed)}", is_final=True)
         is_done = condition(obj, "Complete").get("status") == "True"
         return None if is_done else NotReady("it has not completed")
-    if kind == _POD and status.get("phase") in ("Succeeded", "Failed"):
+    if kind == POD and status.get("phase") in ("Succeeded", "Failed"):
         return NotReady("it has failed", is_final=True) if status["phase"] == "Failed" else None
     ready = condition(obj, "Ready")
     seen = status.get("observedGeneration", 0 if kind in _REPLICA_COUNTS else generation)
@@ -106,7 +106,7 @@ def not_ready(obj: Object, schema: Schema) -> NotReady | None:
         return None if ready.get("status") == "True" else NotReady(why, is_stalled)
     # A controller that has yet to look has written no conditions, and so no Ready one.
     expects_conditions = "conditions" in schema.field("status").properties
-    if kind == _POD or (expects_conditions and not status.get("conditions")):
+    if kind == POD or (expects_conditions and not status.get("conditions")):
         return NotReady("it has no Ready condition yet")
     return None
 

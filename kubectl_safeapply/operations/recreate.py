@@ -14,23 +14,24 @@ from kubectl_safeapply.objects import (
     RECORD,
     SECRET,
     Object,
+    ObjectRef,
     as_list,
     get_at,
     metadata,
     replace_at,
     with_annotation,
     without,
-    without_path,
     without_server_metadata,
 )
-from kubectl_safeapply.operations.options import PROTECTED_KINDS, ApplyOptions
+from kubectl_safeapply.operations.copies import as_if_created, creatable
+from kubectl_safeapply.operations.options import PROTECTED_KINDS, ApplyOptions, Deletion
+from kubectl_safeapply.operations.other_writers import refuse_overwrite
 from kubectl_safeapply.operations.plan import Plan
 from kubectl_safeapply.operations.waiting import polls, wait_until_gone
 from kubectl_safeapply.secrecy.record import encode_record, is_stripped, read_record, record_text
 
 # These hold other writers' values, which exist nowhere else.
 _DATA_KINDS = (SECRET, CONFIG_MAP)
-_JOB_UID_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 _SECONDS_TO_RESTORE = 10.0
 
 
@@ -66,33 +67,50 @@ class Gaps:
 def recreate(plan: Plan, live: Object, client: Client, options: ApplyOptions, gaps: Gaps) -> Reply:
     """If the delete finds the object changed, its ApiError comes through and nothing is done."""
     target, meta = plan.target, metadata(live)
-    if target.ref.group_kind in PROTECTED_KINDS:
-        raise ObjectError(
-            f"an immutable field must change, but --force never recreates a {target.ref.kind}, "
-            "as what it holds would be lost; delete it yourself if you mean to"
-        )
     holds_data = target.ref.group_kind in _DATA_KINDS
-    if holds_data and meta.get("finalizers"):
-        raise ObjectError(
-            "--force does not recreate it, as its finalizers could hold up the delete until "
-            "this run is over, and its data would be lost; remove them first"
-        )
+    if why := _reason_to_keep(live, options.deletion):
+        raise ObjectError(f"an immutable field must change, but --force {why}")
     write = WriteOptions(options.updater, options.validation)
     replacement = _replacement(plan, live, holds_data)
-    _check(plan, client, _without_held_addresses(replacement, live), write)
-    if options.dry_run:
-        return Reply(plan.after, (), repeated=False)
+    probe = _without_held_addresses(replacement, live)
+    _check(plan, client, probe, write)
+    if options.dry_run or not options.overwrite:
+        preview = replacement
+        with contextlib.suppress(ApiError):  # not every kind can take another name
+            preview = as_if_created(probe, target.address, client, write)
+        if not options.overwrite:
+            refuse_overwrite(plan._replace(after=preview), options)
+        if options.dry_run:
+            return Reply(preview, (), repeated=False)
 
+    # A foreground delete would wait for the garbage collector, with the data only in our memory.
+    deletion = options.deletion._replace(cascade="background") if holds_data else options.deletion
     guards = {key: meta[key] for key in (("uid", "resourceVersion") if holds_data else ("uid",))}
     with gaps.one() if holds_data else contextlib.nullcontext():
         # If it can't be told whether the object has gone, the create must still be tried.
         with contextlib.suppress(ClusterError):
-            client.delete(target.address, options.deletion.options(**guards))
+            client.delete(target.address, deletion.options(**guards))
             with contextlib.suppress(ApiError):
                 wait_until_gone(client, target.address, meta["uid"], options.timeout)
         # Other kinds can take minutes to go, and the manifest is enough to make them again.
         with contextlib.nullcontext() if holds_data else gaps.one():
             return _create_or_restore(plan, live, replacement, client, write)
+
+
+def _reason_to_keep(live: Object, deletion: Deletion) -> str | None:
+    ref = ObjectRef.of(live)
+    if ref.group_kind in PROTECTED_KINDS:
+        return f"never recreates a {ref.kind}, as what it holds would be lost; delete it yourself"
+    if deletion.takes_claims_of(live):
+        return "would delete its claims with it; add --cascade=orphan to keep them"
+    if ref.group_kind in _DATA_KINDS and (
+        metadata(live).get("finalizers") or deletion.cascade == "orphan"
+    ):
+        return (
+            "does not recreate it while its finalizers or --cascade=orphan could hold up the "
+            "delete until this run is over, as its data would then be lost"
+        )
+    return None
 
 
 def _replacement(plan: Plan, live: Object, holds_data: bool) -> Object:
@@ -155,17 +173,10 @@ def _create_or_restore(
 
 
 def _restorable(plan: Plan, live: Object) -> Object:
-    old = without_server_metadata(live)
+    old = creatable(live)
     record = read_record(live)
     if not (record and is_stripped(record)):
         old = with_annotation(
             old, RECORD, encode_record(plan.mask.record(record)) if record else None
         )
-    is_job = plan.target.ref.group_kind == ("batch", "Job")
-    if is_job and not get_at(old, ("spec", "manualSelector")):
-        # The server makes these from the uid, and refuses any others.
-        old = without_path(old, ("spec", "selector"))
-        for label in _JOB_UID_LABELS:
-            old = without_path(old, ("metadata", "labels", label))
-            old = without_path(old, ("spec", "template", "metadata", "labels", label))
     return old

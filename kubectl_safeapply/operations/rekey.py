@@ -1,6 +1,7 @@
 """Sealing envelopes anew with the first key."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.cluster.session import Session
@@ -51,9 +52,7 @@ def rekey_cluster(
         resealed = seal(without_envelope(record), recorded, address.ref, keys[0])
         return NewRecord(encode_record(resealed))
 
-    def progress(done: int, total: int) -> None:
-        listener.progress("resealing", done, total)
-
+    progress = partial(listener.progress, "resealing")
     rewrite_all(
         session, scan.visit("looking for envelopes", look), decide, dry_run, progress, report
     )

@@ -41,6 +41,11 @@ class Restarts:
     def due(self) -> list[Target]:
         return [target for target, used in self._uses.items() if used & self._changed]
 
+    def would_be_due(self, target: Target) -> bool:
+        """For a workload whose own apply failed."""
+        used = _references(get_at(target.desired, _TEMPLATE), target.ref.namespace)
+        return target.ref.group_kind in _WORKLOADS and not self._changed.isdisjoint(used)
+
     def roll(self, client: Client, target: Target) -> None:
         """As `kubectl rollout restart` does. The time tells nothing of the data."""
         now = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

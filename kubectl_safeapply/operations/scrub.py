@@ -10,9 +10,10 @@ from kubectl_safeapply.merge.handover import STOCK_MANAGER
 from kubectl_safeapply.merge.ownership import is_applied_by
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.objects import RECORD, Object, ObjectRef, annotations, is_secret
+from kubectl_safeapply.operations.named_fields import NamedFields
 from kubectl_safeapply.operations.options import DryRun
 from kubectl_safeapply.operations.record_writes import NewRecord, at_owners_version, rewrite_all
-from kubectl_safeapply.operations.selection import Scan, Selection, with_full_kinds
+from kubectl_safeapply.operations.selection import Scan, Selection
 from kubectl_safeapply.results import Coverage, Listener, Rewrite
 from kubectl_safeapply.secrecy.envelope import unseal
 from kubectl_safeapply.secrecy.leaks import find_leaks
@@ -49,22 +50,22 @@ def scrub_cluster(
 ) -> Coverage:
     """Reports each object that exposes values, in its record or in another tool's annotation."""
     scan = Scan(session, selection, listener)
-    fields = with_full_kinds(session, fields, listener.warn)
+    named = NamedFields(fields, session.discovery)
 
     def schema_of(address: Address) -> Callable[[], Schema]:
         return partial(session.schemas.of, address.resource)
 
     def look(address: Address, obj: Object) -> Iterator[Address]:
-        if any(find_leaks(obj, fields, schema=schema_of(address))):
+        named.note(obj)
+        if any(find_leaks(obj, named.fields, schema=schema_of(address))):
             yield at_owners_version(session, address, obj)
 
     def decide(address: Address, live: Object) -> NewRecord:
-        return _scrubbed(live, fields, schema_of(address), sealing)
+        return _scrubbed(live, named.fields, schema_of(address), sealing)
 
-    def progress(done: int, total: int) -> None:
-        listener.progress("scrubbing", done, total)
-
+    progress = partial(listener.progress, "scrubbing")
     rewrite_all(session, scan.visit("auditing", look), decide, dry_run, progress, report)
+    named.warn_of_idle(listener.warn)
     return scan.coverage
 
 

@@ -1,5 +1,6 @@
 """kubectl's way to select live objects, and a walk over them that notes what it could not read."""
 
+import contextlib
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,6 @@ from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.manifests.selector import parse_selector
 from kubectl_safeapply.objects import Object
 from kubectl_safeapply.results import Coverage, Listener, Unreadable
-from kubectl_safeapply.secrecy.sensitive import SensitiveField
 
 Found = TypeVar("Found")
 
@@ -76,7 +76,7 @@ class Scan:
         self._namespace = "" if selection.all_namespaces else session.namespace
         self._lock = threading.Lock()
         self._objects = 0
-        self._has_read = False
+        self._has_read = self._saw_namespace = False
         self._unreadable: list[Unreadable] = []
         self._sources = list(dict.fromkeys(self._find_sources()))
 
@@ -99,10 +99,13 @@ class Scan:
                     self._unreadable.append(Unreadable(str(address.ref), str(error), is_error=True))
                 with self._lock:
                     self._objects += 1
+                    self._saw_namespace |= bool(address.namespace)
                     self._listener.progress(activity, self._objects, None)
             return found
 
         walked = in_parallel(walk, self._sources, self._session.workers)
+        if self._namespace and not self._saw_namespace and not self._selection.has_names:
+            self._warn_if_namespace_is_absent()
         return [each for found in walked for each in found]
 
     @property
@@ -119,6 +122,13 @@ class Scan:
             each if self._has_read else each._replace(is_error=True) for each in self._unreadable
         )
         return Coverage(scope, self._objects, tuple(unreadable))
+
+    def _warn_if_namespace_is_absent(self) -> None:
+        """The server lists a mistyped namespace as an empty one."""
+        namespaces = Resource("", "v1", "Namespace", "namespaces", namespaced=False)
+        with contextlib.suppress(ApiError):
+            if not self._session.client.get(namespaces.address("", self._namespace)):
+                self._listener.warn(f'there is no namespace "{self._namespace}"')
 
     def _read(self, source: _Source, metadata_only: bool) -> Iterator[Object]:
         resource, name = source
@@ -177,17 +187,3 @@ class Scan:
                 Unreadable(f"the API {api_version}", why, is_error=False)
                 for api_version, why in discovery.catalog().unreadable.items()
             ]
-
-
-def with_full_kinds(
-    session: Session, fields: Sequence[SensitiveField], warn: Callable[[str], None]
-) -> list[SensitiveField]:
-    """`--sensitive` may use a short name, by which a record does not know its kind."""
-    resolved = list(fields)
-    for field in fields:
-        if resource := session.discovery.find_by_name(field.kind):
-            kind = ".".join(filter(None, [resource.kind.lower(), resource.group]))
-            resolved.append(field._replace(kind=kind))
-        else:
-            warn(f"--sensitive names the kind {field.kind}, which the server lacks")
-    return resolved

@@ -11,7 +11,7 @@ from kubectl_safeapply.merge.ownership import (
     raw_entries,
     read_entries,
 )
-from kubectl_safeapply.merge.pointers import matches
+from kubectl_safeapply.merge.pointers import annotated_pointers, format_pointers, matches
 from kubectl_safeapply.merge.three_way import merge, without_nulls
 from kubectl_safeapply.objects import (
     RECORD,
@@ -29,6 +29,7 @@ from kubectl_safeapply.operations.plan import Plan
 from kubectl_safeapply.operations.targets import Target
 from kubectl_safeapply.secrecy.masking import Mask
 from kubectl_safeapply.secrecy.record import record_text
+from kubectl_safeapply.secrecy.sensitive import SENSITIVE
 
 
 def plan_server_side(
@@ -39,7 +40,7 @@ def plan_server_side(
     options: ApplyOptions,
     warnings: tuple[str, ...] = (),
 ) -> Plan:
-    desired = without_nulls(target.desired)
+    desired = _naming_its_sensitive_fields(without_nulls(target.desired), target, mask)
     if is_secret(desired):
         # Without it, dropping our last key would take keys that have no owner along.
         desired = {"data": {}} | desired
@@ -57,7 +58,7 @@ def plan_server_side(
         if is_applied_by(live, options.applier) and is_settled(applied, owned, target.schema):
             return Plan(target, live, mask, live, owned, True, warnings, applied)
 
-    force = options.force_conflicts or not options.server_side
+    force = options.takes_fields_over
     entries = to_server_side(
         live, record or {}, desired, target.schema, manager=options.applier, force=force
     )
@@ -84,6 +85,22 @@ def identity_of(obj: Object) -> Object:
     return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": meta}
 
 
+def _naming_its_sensitive_fields(desired: Object, target: Target, mask: Mask) -> Object:
+    """With no record to remember a `--sensitive` flag, the annotation must."""
+    pointers = set(mask.pointers)
+    if any(mask.records):
+        only_recorded = mask.paths(target.recorded) - mask._replace(records=()).paths(
+            target.recorded
+        )
+        # List items move, so all are named.
+        pointers |= {
+            tuple(s if isinstance(s, str) else "*" for s in path) for path in only_recorded
+        }
+    if pointers <= set(annotated_pointers(desired, SENSITIVE)):
+        return desired
+    return with_annotation(desired, SENSITIVE, format_pointers(pointers))
+
+
 def _fields_of(entries: list[Entry], manager: str) -> frozenset[FieldPath]:
     for entry in entries:
         if entry.is_apply and entry.manager == manager and not entry.header.get("subresource"):
@@ -99,7 +116,11 @@ def _with_create_only(target: Target, desired: Object, live: Object, owned: Obje
     """A create-only field that we own keeps its live value. One that we don't is not claimed."""
     pinned: Object = with_live_values(desired, live, target.create_only, target.schema)
     for path, _ in matches(live, target.create_only):
-        if all(isinstance(step, str) for step in path):
+        parents = (target.schema.at(path[:length]) for length in range(len(path)))
+        # To leave it out of a list, or of a map that is applied whole, would remove it.
+        if all(isinstance(step, str) for step in path) and not any(
+            parent.is_known and parent.is_owned_whole for parent in parents
+        ):
             ours = get_at(owned, path)
             pinned = (
                 without_path(pinned, path) if ours is None else replace_at(pinned, {path: ours})

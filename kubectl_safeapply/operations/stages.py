@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from kubectl_safeapply.objects import CONFIG_MAP, CRD, NAMESPACE, SECRET
+from kubectl_safeapply.objects import CLAIM, CONFIG_MAP, CRD, NAMESPACE, SECRET
 from kubectl_safeapply.operations.targets import Target
 
 _RBAC = "rbac.authorization.k8s.io"
@@ -26,7 +26,7 @@ _STAGES = [
         CONFIG_MAP,
         ("", "Service"),
         ("", "PersistentVolume"),
-        ("", "PersistentVolumeClaim"),
+        CLAIM,
         (_RBAC, "RoleBinding"),
         (_RBAC, "ClusterRoleBinding"),
         ("networking.k8s.io", "NetworkPolicy"),

@@ -51,9 +51,8 @@ class Target:
         self.kind = kind
         self.ref = ObjectRef.of(body)
         self.recorded = as_recorded(body)
-        names = kind.resource.names if kind.resource else ()
         # An export's record is dropped, but it still tells what is sensitive.
-        self.mask = Mask(pointers_for(body, fields, names), [read_record(body)], kind.schema)
+        self.mask = Mask(pointers_for(body, fields, kind.names), [read_record(body)], kind.schema)
         self.create_only = create_only_pointers(body)
         self.has_status_subresource = bool(kind.resource and "status" in kind.resource.subresources)
         # As far as the input tells. The live object's record may add more.
@@ -105,7 +104,7 @@ class TargetMaker:
             for text in _idle_pointers(target):
                 self._warn(target.message(text))
         for field in self._fields:
-            if not any(field.pointer in target.mask.pointers for target in targets.values()):
+            if not any(field.names_kind_of(t.recorded, t.kind.names) for t in targets.values()):
                 self._warn(f"--sensitive names the kind {field.kind}, which the input lacks")
         return list(targets.values())
 

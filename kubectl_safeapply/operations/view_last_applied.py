@@ -12,7 +12,8 @@ from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.merge.pointers import Pointer
 from kubectl_safeapply.objects import Object, ObjectRef
 from kubectl_safeapply.operations.kinds import Kinds
-from kubectl_safeapply.operations.selection import NOT_FOUND, Scan, Selection, with_full_kinds
+from kubectl_safeapply.operations.named_fields import NamedFields
+from kubectl_safeapply.operations.selection import NOT_FOUND, Scan, Selection
 from kubectl_safeapply.operations.targets import Target, TargetMaker
 from kubectl_safeapply.results import LastApplied, Listener, Unreadable
 from kubectl_safeapply.secrecy.envelope import unseal
@@ -44,7 +45,7 @@ class Viewer:
         self._session = session
         self._options = options
         self._listener = listener
-        self._fields = with_full_kinds(session, options.sensitive, listener.warn)
+        self.named = NamedFields(options.sensitive, session.discovery)
 
     def of_selection(self, selection: Selection) -> tuple[list[LastApplied], Sequence[Unreadable]]:
         def look(address: Address, obj: Object) -> list[LastApplied]:
@@ -69,6 +70,7 @@ class Viewer:
 
     def _view(self, address: Address, obj: Object, pointers: Sequence[Pointer] = ()) -> LastApplied:
         ref, record = address.ref, read_record(obj)
+        self.named.note(obj)
         if record is None:
             why = "its last-applied annotation is not a JSON object"
             return LastApplied(ref, error=why if record_text(obj) else _NO_RECORD)
@@ -78,7 +80,7 @@ class Viewer:
             except (EnvelopeError, ObjectError) as error:
                 return LastApplied(ref, error=str(error))
         schema = partial(self._session.schemas.of, address.resource)
-        stripped = strip(record, exposed_paths(record, obj, self._fields, pointers, schema))
+        stripped = strip(record, exposed_paths(record, obj, self.named.fields, pointers, schema))
         warning = None if is_own_record(record, obj) else _A_COPY
         return LastApplied(ref, Mask(schema=schema).record(stripped), warning)
 

@@ -1,12 +1,14 @@
 """The two streams. Every line is made harmless to a terminal, as names and messages are others'."""
 
+import contextlib
 import os
 import sys
 import threading
 import time
 from typing import Any
 
-from kubectl_safeapply.manifests.refusal import printable
+from kubectl_safeapply.errors import ObjectError, printable
+from kubectl_safeapply.output.wording import counted
 from kubectl_safeapply.results import Listener
 
 _SECONDS_BEFORE_PROGRESS = 0.5
@@ -16,7 +18,7 @@ class Console:
     """Any thread may use it."""
 
     def __init__(self) -> None:
-        self.server_warnings: set[str] = set()
+        self._server_warnings: set[str] = set()
         self._warned: set[str] = set()
         self._lock = threading.RLock()
         self._shows_progress = sys.stderr.isatty()
@@ -33,7 +35,7 @@ class Console:
         return is_wanted and sys.stdout.isatty()
 
     def line(self, text: str) -> None:
-        self.document(f"{_harmless(text)}\n")
+        self.document(f"{printable(text)}\n")
 
     def document(self, text: str) -> None:
         """Text whose format has escaped control characters already, such as YAML."""
@@ -43,8 +45,10 @@ class Console:
 
     def note(self, text: str) -> None:
         with self._lock:
-            self.finish()  # so that both streams stay in order on one terminal or pipe
-            sys.stderr.write(f"{_harmless(text)}\n")
+            # It keeps both streams in order, but a broken stdout must not silence stderr.
+            with contextlib.suppress(OSError):
+                self.finish()
+            sys.stderr.write(f"{printable(text)}\n")
             sys.stderr.flush()
 
     def error(self, text: str) -> None:
@@ -57,8 +61,12 @@ class Console:
                 self.note(f"Warning: {text}")
 
     def warn_from_server(self, text: str) -> None:
-        self.server_warnings.add(text)
+        self._server_warnings.add(text)
         self.warn(text)
+
+    def refuse_server_warnings(self) -> None:
+        if self._server_warnings:
+            raise ObjectError(f"{counted(len(self._server_warnings), 'warning')} received")
 
     def progress(self, activity: str, done: int, total: int | None) -> None:
         if not self._shows_progress or time.monotonic() < self._started + _SECONDS_BEFORE_PROGRESS:
@@ -90,7 +98,3 @@ class Console:
         if self._bar is not None:
             self._bar.close()
             self._bar = None
-
-
-def _harmless(text: str) -> str:
-    return text if text.isprintable() else printable(text)

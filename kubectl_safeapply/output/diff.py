@@ -8,8 +8,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kubectl_safeapply.errors import InputError
-from kubectl_safeapply.manifests.refusal import printable
+from kubectl_safeapply.errors import InputError, printable
 from kubectl_safeapply.objects import Object, without_path
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.documents import to_yaml

@@ -6,12 +6,12 @@ from kubectl_safeapply.objects import Object
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.documents import to_json
 from kubectl_safeapply.output.scans import (
-    counted,
     coverage_json,
     print_summary,
     print_table,
     print_unreadable,
 )
+from kubectl_safeapply.output.wording import counted
 from kubectl_safeapply.results import Coverage, Finding
 
 

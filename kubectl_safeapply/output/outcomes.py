@@ -1,12 +1,12 @@
-"""An apply's outcomes: kubectl's lines, objects, and the report."""
+"""An apply's outcomes: kubectl's lines, or objects."""
 
 from collections.abc import Sequence
 
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.formats import Format
+from kubectl_safeapply.output.wording import DRY_RUN_SUFFIXES
 from kubectl_safeapply.results import Outcome
 
-DRY_RUN_SUFFIXES = {None: "", "client": " (dry run)", "server": " (server dry run)"}
 _APPLIED = ("created", "configured", "unchanged", "recreated")
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from kubectl_safeapply.output.console import Console
-from kubectl_safeapply.output.outcomes import DRY_RUN_SUFFIXES
-from kubectl_safeapply.output.scans import counted, print_summary, print_unreadable
+from kubectl_safeapply.output.scans import print_summary, print_unreadable
+from kubectl_safeapply.output.wording import DRY_RUN_SUFFIXES, counted
 from kubectl_safeapply.results import Coverage, Rewrite
 
 

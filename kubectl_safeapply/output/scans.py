@@ -2,30 +2,23 @@
 
 from collections.abc import Iterable, Sequence
 
-from kubectl_safeapply.manifests.refusal import printable
+from kubectl_safeapply.errors import printable
 from kubectl_safeapply.objects import Object
 from kubectl_safeapply.output.console import Console
+from kubectl_safeapply.output.wording import counted
 from kubectl_safeapply.results import Coverage, Unreadable
 
 _GAP = "   "
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def print_table(console: Console, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Nothing if there are no rows, and otherwise a blank line after them."""
-    table = [header, *([_cell(text) for text in row] for row in rows)]
+    table = [header, *([printable(text) or "-" for text in row] for row in rows)]
     if len(table) > 1:
         widths = [max(map(len, column)) for column in zip(*table, strict=True)][:-1]
         for row in table:
             console.line(_GAP.join([*map(str.ljust, row, widths), row[-1]]))
         console.line("")
-
-
-def _cell(text: str) -> str:
-    return (text if text.isprintable() else printable(text)) or "-"
 
 
 def print_unreadable(console: Console, unreadable: Sequence[Unreadable]) -> None:

@@ -4,12 +4,13 @@ import json
 import re
 from collections.abc import Collection, Iterator
 
+from kubectl_safeapply.merge.create_only import CREATE_ONLY
 from kubectl_safeapply.merge.local_schemas import SECRET_SCHEMA
 from kubectl_safeapply.merge.secret_data import decode_base64, fold_string_data
 from kubectl_safeapply.merge.validation import Problem, decoding_problems
 from kubectl_safeapply.objects import Object, Path, annotations, as_map, get_at, is_secret
 from kubectl_safeapply.secrecy.record import MARKER_PATH, SEALED, is_stripped
-from kubectl_safeapply.secrecy.sensitive import PLACEHOLDER
+from kubectl_safeapply.secrecy.sensitive import PLACEHOLDER, SENSITIVE
 
 _SECRET_KEY = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}")
 _JSON_KEYS = {
@@ -29,8 +30,14 @@ def input_problems(manifest: Object, sensitive: Collection[Path]) -> Iterator[Pr
     if SEALED in annotations(manifest):
         path = ("metadata", "annotations", SEALED)
         yield Problem(path, f"belongs inside a record, not in a manifest; {_USE_THE_SOURCE}")
-    yield from placeholder_problems(manifest, sensitive)
-    if is_secret(manifest):
+    for name in annotations(manifest):
+        if name.startswith("kubectl-safeapply/") and name not in (SENSITIVE, CREATE_ONLY, SEALED):
+            known = f"the plugin's annotations are {SENSITIVE} and {CREATE_ONLY}"
+            yield Problem(("metadata", "annotations", name), f"is unknown; {known}")
+    # One is enough to tell that this is masked output, which is wrong in other ways too.
+    if placeholder := next(placeholder_problems(manifest, sensitive), None):
+        yield placeholder
+    elif is_secret(manifest):
         yield from _secret_problems(manifest)
     else:
         meta = SECRET_SCHEMA.field("metadata")

@@ -13,6 +13,7 @@ from kubectl_safeapply.objects import (
     ObjectRef,
     Path,
     annotations,
+    is_too_deep,
     metadata,
     replace_at,
     with_metadata,
@@ -93,28 +94,15 @@ def parse_document(text: str | bytes) -> Object | None:
             go_json(document).encode()
     except (ValueError, RecursionError):
         return None
-    return document if isinstance(document, dict) and _is_shallow(document, text) else None
+    # Anyone who can annotate can write a record.
+    is_deep = len(text) > 2 * MAX_DEPTH and is_too_deep(document)
+    return document if isinstance(document, dict) and not is_deep else None
 
 
 def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
         raise ValueError
     return number
-
-
-def _is_shallow(document: Object, text: str | bytes) -> bool:
-    """Anyone who can annotate can write a record, and our walks are recursive."""
-    level: list[Json] = [document] if len(text) > 400 else []
-    for _ in range(MAX_DEPTH + 1):
-        level = [
-            child
-            for node in level
-            for child in (node.values() if isinstance(node, dict) else node)
-            if isinstance(child, dict | list)
-        ]
-        if not level:
-            return True
-    return False
 
 
 def same_record(left: Object | None, right: Object | None) -> bool:

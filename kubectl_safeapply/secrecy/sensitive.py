@@ -29,22 +29,34 @@ class SensitiveField(NamedTuple):
     kind: str
     pointer: Pointer
 
-    @classmethod
-    def parse(cls, text: str) -> "SensitiveField":
-        kind, colon, pointer = text.partition(":")
-        if not kind or not colon or "/" in kind:
-            raise InputError("--sensitive takes KIND:POINTER, such as ConfigMap:/data/password")
-        return cls(kind.lower(), parse_pointer(pointer, "--sensitive"))
+    def names_kind_of(self, obj: Object, aliases: Iterable[str] = ()) -> bool:
+        """`aliases` are the kind's names on the server. Its plural is guessed, for want of one."""
+        name, _, qualifier = self.kind.partition(".")
+        kind = str(obj.get("kind", "")).lower()
+        group, _, version = str(obj.get("apiVersion", "")).rpartition("/")
+        names = (kind, f"{kind}s", f"{kind}es", f"{kind[:-1]}ies", *aliases)
+        return name in names and qualifier in ("", group, f"{version}.{group}")
+
+
+def parse_fields(texts: Iterable[str]) -> list[SensitiveField]:
+    """Each text is KIND:POINTER. As in the annotation, more may follow after commas."""
+    fields = []
+    for text in texts:
+        kind = ""
+        for part in map(str.strip, text.split(",")):
+            if not part.startswith("/"):
+                kind, _, part = map(str.strip, part.partition(":"))
+            if not kind or "/" in kind:
+                raise InputError("--sensitive takes KIND:POINTER, such as ConfigMap:/data/password")
+            fields.append(SensitiveField(kind.lower(), parse_pointer(part, "--sensitive")))
+    return fields
 
 
 def pointers_for(
-    obj: Object, fields: Iterable[SensitiveField], aliases: Iterable[str] = ()
+    obj: Object, fields: Iterable[SensitiveField], aliases: Sequence[str] = ()
 ) -> list[Pointer]:
-    """What the user names for an object, by annotation or flag. `aliases` are its kind's names."""
-    group = str(obj.get("apiVersion", "")).rpartition("/")[0]
-    names = {str(obj.get("kind", "")).lower(), *aliases}
-    names |= {f"{name}.{group}" for name in names}
-    flagged = [field.pointer for field in fields if field.kind in names]
+    """What the user names for an object, by annotation or flag."""
+    flagged = [field.pointer for field in fields if field.names_kind_of(obj, aliases)]
     return annotated_pointers(obj, SENSITIVE) + flagged
 
 

@@ -138,3 +138,22 @@ def test_the_report_tells_of_each_object_also_when_some_fail(cluster):
     unwritable = cluster.safeapply(secret("other"), "--report=nowhere/report.json", code=1)
     assert "cannot write the report" in unwritable.stderr
     assert cluster.get(secret("other")) is None
+
+
+def test_a_restart_that_a_failure_prevents_is_pointed_out(cluster):
+    cluster.safeapply(secret(stringData={"password": canary()}), deployment(container=FROM_SECRET))
+    broken = deployment(container=FROM_SECRET, spec={"replicas": -1})
+    result = cluster.safeapply(
+        secret(stringData={"password": canary()}), broken, "--restart-dependents", code=1
+    )
+    assert "deployment.apps/web uses changed data but was not restarted" in result.stderr
+
+
+def test_an_object_that_is_being_deleted_is_pointed_out_and_is_not_ready(cluster):
+    app = deployment(env={"DB_PASSWORD": canary()})
+    app["metadata"]["finalizers"] = ["example.com/hold"]
+    cluster.safeapply(app)
+    cluster.request("DELETE", cluster.path(app))
+    warning, error = cluster.safeapply(app, "--wait-ready", code=1).stderr.splitlines()
+    assert warning.startswith("Warning: deployment.apps/web: is being deleted")
+    assert error.endswith("is not ready: it is being deleted")

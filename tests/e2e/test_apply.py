@@ -189,6 +189,15 @@ def test_a_custom_resources_keyed_list_merges_by_the_clusters_schema(cluster):
     assert cluster.get(widget(cluster.group))["spec"]["users"] == [ours, theirs]
 
 
+def test_status_is_applied_where_it_is_no_subresource(cluster):
+    planted = secret(stringData={"password": canary()})
+    definition = crd(cluster.group, status_subresource=False)
+    cluster.safeapply(definition, widget(cluster.group, status={"a": 1}), planted)
+    changed = widget(cluster.group, status={"b": 2})
+    assert cluster.safeapply(changed).stdout.endswith(" configured\n")
+    assert cluster.get(changed)["status"] == {"b": 2}
+
+
 def test_a_record_that_is_not_json_counts_as_none(cluster):
     kept = canary()
     cluster.create(secret(stringData={"theirs": kept}, annotations={RECORD: f"{{{kept}"}))

@@ -77,6 +77,8 @@ def test_a_pointer_that_protects_nothing_is_pointed_out(cluster):
         data={"a": canary()}, annotations={"kubectl-safeapply/sensitive": "data.a"}
     )
     assert "must hold JSON Pointers" in cluster.safeapply(mistyped, code=1).stderr
+    mistyped["metadata"]["annotations"] = {"kubectl-safeapply/sensitve": "/data/a"}
+    assert "is unknown; the plugin's annotations" in cluster.safeapply(mistyped, code=1).stderr
 
 
 def test_taking_over_from_kubectl_cleans_the_record_in_the_same_write(cluster):
@@ -150,6 +152,52 @@ def test_a_jobs_immutable_template_is_not_echoed(cluster, mode):
     cluster.safeapply(job(env={"DB_PASSWORD": canary()}), mode)
     result = cluster.safeapply(job(env={"DB_PASSWORD": canary()}), mode, code=1)
     assert "env[name=DB_PASSWORD].value: field is immutable; pass --force" in result.stderr
+
+
+def test_a_jobs_template_is_judged_exactly_as_the_server_judges_it(cluster):
+    password = canary()
+
+    def variant(name, *, env=("DB_PASSWORD", "A"), container=None, suspend=False, **pod):
+        values = {"DB_PASSWORD": password, "A": "1"}
+        made = job(name, env={key: values[key] for key in env}, container=container)
+        made["spec"]["template"]["spec"] |= pod
+        made["spec"]["suspend"] = suspend
+        return made
+
+    toleration = {"key": "k", "operator": "Exists"}
+    apart = {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "zone"}]}
+    tiny = {"container": {"resources": {"limits": {"cpu": 0.0001}}}}
+    refused = {
+        "order": ({}, {"env": ("A", "DB_PASSWORD")}),
+        "item": (
+            {"tolerations": [toleration | {"effect": "NoSchedule"}]},
+            {"tolerations": [toleration]},
+        ),
+        "zero": ({}, {"shareProcessNamespace": False}),
+        "affinity": ({"suspend": True}, {"suspend": True, "affinity": {"podAntiAffinity": apart}}),
+    }
+    accepted = {
+        "default": ({"container": {"imagePullPolicy": "IfNotPresent"}}, {}),
+        "rounded": (tiny, tiny),
+        "waiting": ({"suspend": True}, {"suspend": True, "nodeSelector": {"zone": "a"}}),
+    }
+    cluster.safeapply(*(variant(name, **old) for name, (old, _) in (refused | accepted).items()))
+    result = cluster.safeapply(
+        *(variant(name, **new) for name, (_, new) in refused.items()), code=1
+    )
+    assert result.stderr.count("field is immutable") == len(refused)
+    cluster.safeapply(*(variant(name, **new) for name, (_, new) in accepted.items()))
+
+
+@pytest.mark.parametrize("first", [[], ["--server-side"]])
+def test_a_forgotten_flag_leaks_nothing_on_the_server_side_either(cluster, first):
+    cluster.safeapply(config_map(data={"dsn": canary()}), "--sensitive=cm:/data/dsn", *first)
+    settings = config_map(data={"dsn": canary()})
+    cluster.safeapply(settings, "--server-side")
+    assert cluster.safeapply(settings).stdout == "configmap/settings unchanged\n"
+    assert "(after)" in cluster.safeapply("diff", config_map(data={"dsn": canary()}), code=1).stdout
+    cluster.safeapply(settings, "--server-side=false")
+    assert cluster.record(settings)["data"] == {"dsn": "<redacted>"}
 
 
 def test_a_pod_takes_a_new_image_but_no_new_variable(cluster):

@@ -209,3 +209,15 @@ def test_an_export_is_scanned_with_no_cluster(cluster):
 
     table = cluster.safeapply("audit", "-f", "-", stdin="NAME TYPE\ndb Opaque\n", code=2)
     assert "holds no Kubernetes object" in table.stderr
+
+
+def test_a_typo_or_a_skipped_folder_does_not_pass_for_clean(cluster):
+    cluster.safeapply(config_map(data={"mode": "a"}), secret(stringData={"password": canary()}))
+    mistyped = cluster.safeapply("audit", "cm", "--sensitive=cm:/data/mdoe").stderr
+    assert "--sensitive cm:/data/mdoe matches nothing in any record" in mistyped
+    assert 'no namespace "absent"' in cluster.safeapply("audit", "cm", "-n", "absent").stderr
+    cluster.file("backup/settings.yaml", cluster.get(config_map()))
+    cluster.file("backup/shop/db.yaml", config_map())
+    result = cluster.safeapply("audit", "-f", "backup", "--sensitive=configmaps:/data/mode", code=2)
+    assert "data.mode" in result.stdout
+    assert "cannot read backup/shop: it is a subfolder; pass -R" in result.stderr

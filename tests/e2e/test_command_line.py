@@ -41,7 +41,7 @@ SERIES = [
     ["-f a.yaml,b.yaml -o 'jsonpath={range .items[*]}{.metadata.name}{\"\\n\"}{end}'"],
     ["-f a.yaml -o go-template --template '{{.data.k}}'", "-f a.yaml --template '{{.kind}}'"],
     ["-f a.yaml -o 'jsonpath={.nope}' --allow-missing-template-keys=false"],
-    ["-f a.yaml -f app/db.yaml", "-f a.yaml --prune -l app=shop --prune-allowlist=core/v1/Secret"],
+    ["-f a.yaml -f app/db.yaml", "-f a.yaml --prune -l app=shop"],
     ["-k kustomized", "-k kustomized -f a.yaml"],
     ["-f a.yaml --overwrite=false --wait --timeout=1m --grace-period=5 --cascade=foreground"],
     ["-f a.yaml --as=nobody", "-f a.yaml --context=absent", "-f elsewhere.yaml -n default"],
@@ -58,7 +58,8 @@ def lay_out(cluster):
     cluster.file("typo.yaml", typo)
     cluster.file("elsewhere.yaml", config_map(namespace="kube-public"))
     cluster.file("app/db.yaml", db)
-    cluster.file("app/web/all.yaml", exposed, app)
+    cluster.file("app/web/service.yaml", exposed)
+    cluster.file("app/web/deployment.yaml", app)
     cluster.file("kustomized/b.yaml", b)
     cluster.file("kustomized/kustomization.yaml", {"resources": ["b.yaml"]})
 
@@ -96,6 +97,12 @@ def test_every_flag_in_kubectls_help_is_taken_or_refused(cluster, path):
         ("a.yaml", "put -f before it"),
         ("-f a.yaml --server-sid", "unknown flag: --server-sid; did you mean --server-side?"),
         ("-f a.yaml --tokn=CANARY", "unknown flag: --tokn; did you mean --token?"),
+        ("--tokn CANARY -f a.yaml", "unknown flag: --tokn; did you mean --token?"),
+        ("--dry-run server -f a.yaml", "join a switch to its value with ="),
+        ("-f a.yaml --overwrite=", "write true or false"),
+        ("-f a.yaml -n \udcff", "-n is not valid UTF-8"),
+        ("-f a.yaml --report a.yaml", "a file of its own"),
+        ("scrub --everything", "see `kubectl safeapply scrub --help`"),
         ("-f a.yaml CANARY", "give each file its own -f"),
         ("-f a.yaml --openapi-patch=false", "--openapi-patch is not supported; "),
         ("-f a.yaml --vmodule=x=1", "--vmodule is not supported; use -v"),
@@ -123,6 +130,21 @@ def test_help_names_the_program_as_it_is_typed(cluster):
 def test_flags_may_come_before_the_command(cluster):
     db = secret(stringData={"password": canary()})
     assert "+kind: Secret" in cluster.safeapply("-n", cluster.namespace, "diff", db, code=1).stdout
+    cluster.safeapply(db)
+    shown = cluster.safeapply("apply", "-o", "json", "view-last-applied", "secrets").stdout
+    assert '"password": "<redacted>"' in shown
+
+
+def test_a_diff_of_nothing_finds_nothing_as_in_kubectl(cluster):
+    args = ["diff", secret(stringData={"password": canary()}), "-l", "app=none"]
+    assert cluster.safeapply(*args).stdout == cluster.kubectl(*args).stdout == ""
+
+
+def test_a_full_disk_gets_one_line(cluster):
+    path = cluster.file("db.yaml", secret(stringData={"password": canary()}))
+    with open("/dev/full", "w") as full, started(cluster, "-f", path, stdout=full) as process:
+        assert process.stderr.read() == "error: input or output failed: No space left on device\n"
+        assert process.wait() == 1
 
 
 def test_verbosity_logs_requests_but_no_body_or_token(cluster):

@@ -7,6 +7,7 @@ import pytest
 
 from harness.builders import config_map, crd, deployment, job, manifest, secret, service
 from harness.canaries import b64, canary
+from harness.cluster import needs_kubernetes
 from harness.comparing import container, uid
 from harness.faulty_relay import Reply, through_relay
 from harness.processes import finished, started
@@ -158,3 +159,39 @@ def test_cascade_and_grace_period_go_into_the_delete(cluster):
     assert [(each["propagationPolicy"], each["gracePeriodSeconds"]) for each in deletes] == [
         ("Orphan", 7)
     ]
+
+
+def test_what_a_recreation_would_lose_shows_and_is_kept_without_overwrite(cluster):
+    cluster.safeapply(deployment(env={"DB_PASSWORD": canary()}))
+    before = cluster.patch(deployment(), {"spec": {"replicas": 10}})
+    moved = deployment("other", env={"DB_PASSWORD": canary()}) | {"metadata": {"name": "web"}}
+    shown = cluster.safeapply("diff", moved, "--force", code=1).stdout
+    assert "-  replicas: 10\n+  replicas: 1\n" in shown and "dry-run" not in shown
+    assert (
+        "spec.replicas" in cluster.safeapply(moved, "--force", "--overwrite=false", code=1).stderr
+    )
+    assert cluster.get(before) == before
+
+
+@needs_kubernetes(27, "a retention policy for claims")
+def test_a_stateful_set_that_would_take_its_claims_along_is_not_deleted(cluster):
+    def database(service_name):
+        policy = {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}
+        return deployment(kind="StatefulSet", spec={"serviceName": service_name, **policy})
+
+    db = frozen()
+    cluster.safeapply(database("a"), db)
+    assert "would delete its claims" in cluster.safeapply(database("b"), "--force", code=1).stderr
+    assert "its claims would go with it" in cluster.safeapply(db, "--prune", "--all").stderr
+    assert "delete" not in {event["verb"] for event in cluster.writes()}
+
+
+def test_a_secrets_delete_never_waits_for_the_garbage_collector(cluster):
+    cluster.safeapply(frozen())
+    assert (
+        "--cascade=orphan"
+        in cluster.safeapply(frozen(), "--force", "--cascade=orphan", code=1).stderr
+    )
+    new = frozen()
+    cluster.safeapply(new, "--force", "--cascade=foreground", "--timeout=5s")
+    assert cluster.secret_data() == new["stringData"]

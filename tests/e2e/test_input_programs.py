@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from harness.builders import config_map, secret
 from harness.canaries import assert_no_canary, b64, canary
+from harness.cluster import needs_kubernetes
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.sources import read_manifests
 from programs import companion_programs, control_plane_programs
@@ -124,6 +125,7 @@ def test_a_config_map_may_carry_a_whole_sops_file():
     assert read_manifests(["carrier.json"], warn=pytest.fail)[0].body == carrier
 
 
+@needs_kubernetes(27, "kustomize's warning of deprecated fields")
 def test_a_kustomization_is_built_and_its_deprecations_are_passed_on():
     Path("-base").mkdir()
     Path("-base/kustomization.yaml").write_text(

@@ -54,7 +54,7 @@ def test_objects_are_chosen_by_label_file_kustomization_or_all(cluster):
     ("args", "message"),
     [
         ([], "give either TYPE/NAME"),
-        (["secrets"], "exactly one of a name, -l and --all"),
+        (["secret/db", "--all"], "only one of a name, -l and --all"),
         (["secret/absent"], "secret/absent: NotFound"),
         ([secret("absent")], "secret/absent: NotFound"),
         (["secret/db"], "secret/db: no last-applied-configuration annotation found"),

@@ -133,3 +133,16 @@ def test_wait_names_the_finalizer_that_holds_a_pruned_object(cluster):
     cluster.safeapply(member("kept"), held)
     result = cluster.safeapply(member("kept"), *BY_LABEL, "--wait", "--timeout=200ms", code=1)
     assert "still being deleted after 0.2s, held by example.com/hold" in result.stderr
+
+
+def test_a_namespace_or_crd_is_kept_for_objects_that_the_selector_leaves_out(cluster):
+    label, away = {"test": cluster.namespace}, f"{cluster.namespace}-away"
+    left_out = [member("db", namespace=away), widget(cluster.group)]
+    kept = config_map(labels=label)
+    cluster.safeapply(
+        kept, namespace(away, labels=label), crd(cluster.group, labels=label), *left_out
+    )
+    kinds = ["core/v1/Namespace", "apiextensions.k8s.io/v1/CustomResourceDefinition"]
+    flags = ["--prune", f"-ltest={cluster.namespace}", *(f"--prune-allowlist={k}" for k in kinds)]
+    result = cluster.safeapply(kept, *left_out, *flags)
+    assert (pruned(result), result.stderr.count("the input still has objects")) == ([], 2)

@@ -2,9 +2,10 @@
 
 import pytest
 
-from harness.builders import config_map, deployment, secret
+from harness.builders import config_map, deployment, manifest, secret, service
 from harness.canaries import b64, canary
 from harness.comparing import container
+from harness.faulty_relay import through_relay
 
 pytestmark = pytest.mark.parametrize("mode", ["--server-side=false", "--server-side"])
 
@@ -70,3 +71,36 @@ def test_without_overwrite_another_writers_change_stands(cluster, mode):
     assert 'data.level, set by "admin"' in second
     assert cluster.secret_data() == {"password": theirs}
     cluster.safeapply(*both(theirs, "9"), mode, "--overwrite=false")
+
+
+def test_a_create_only_field_survives_in_a_map_that_is_applied_whole(cluster, mode):
+    selector = {"app": "web", "colour": "blue"}
+    web = service(spec={"selector": selector}, annotations=create_only("/spec/selector/colour"))
+    cluster.safeapply(web, secret(stringData={"password": canary()}), mode)
+    cluster.patch(web, {"spec": {"selector": {"colour": "green"}}})
+    cluster.safeapply(web, mode)
+    assert cluster.get(web)["spec"]["selector"] == selector | {"colour": "green"}
+
+
+def test_a_create_only_value_that_appears_after_the_read_is_kept(cluster, mode):
+    theirs = {"key": canary()}
+
+    def create_first(request, forward):
+        if request.method != "GET" and not cluster.get(secret()):
+            cluster.create(secret(stringData=theirs))
+        return forward()
+
+    seeded = secret(stringData={"key": "seed"}, annotations=create_only("/data/*"))
+    with through_relay(cluster, create_first):
+        cluster.safeapply(seeded, mode, *["--force-conflicts"] * ("=" not in mode))
+    assert cluster.secret_data() == theirs
+
+
+def test_without_overwrite_an_addition_inside_a_plain_list_stands(cluster, mode):
+    rule = {"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"]}
+    role = manifest("rbac.authorization.k8s.io/v1", "Role", "reader", rules=[rule])
+    cluster.safeapply(role, secret(stringData={"password": canary()}), mode)
+    cluster.patch(role, {"rules": [rule | {"resourceNames": ["one"]}]})
+    refusal = cluster.safeapply(role, mode, "--overwrite=false", code=1).stderr
+    assert "keeps rules[0].resourceNames" in refusal
+    assert " configured " in cluster.safeapply(role, "--dry-run=client").stdout

@@ -30,7 +30,7 @@ LABELS = {"app": "web", "example.com/size": "3", "empty": "", "in": "notin"}
     ],
 )
 def test_a_selector_matches_labels(text, matches):
-    assert parse_selector(text)(LABELS) is matches
+    assert parse_selector(text)({"metadata": {"labels": LABELS}}) is matches
 
 
 @pytest.mark.parametrize(

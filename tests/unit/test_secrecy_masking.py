@@ -12,7 +12,7 @@ from kubectl_safeapply.secrecy.keys import Key
 from kubectl_safeapply.secrecy.leaks import find_leaks
 from kubectl_safeapply.secrecy.masking import Mask
 from kubectl_safeapply.secrecy.record import as_recorded, encode_record, read_record, strip
-from kubectl_safeapply.secrecy.sensitive import SENSITIVE, SensitiveField
+from kubectl_safeapply.secrecy.sensitive import SENSITIVE, parse_fields
 
 R, BEFORE, AFTER = "<redacted>", "<redacted> (before)", "<redacted> (after)"
 KAPP, QBEC = "kapp.k14s.io/original", "qbec.io/last-applied"
@@ -72,7 +72,7 @@ def test_other_annotations_are_clean(obj):
 
 def test_a_flag_reaches_a_copy_of_its_kind_on_another():
     host = secret(annotations={KAPP: json.dumps(SETTINGS)})
-    assert leaks(host, [SensitiveField.parse("ConfigMap:/data/a")]) == {KAPP: ["data.a"]}
+    assert leaks(host, parse_fields(["ConfigMap:/data/a"])) == {KAPP: ["data.a"]}
 
 
 def test_what_the_record_redacts_is_a_leak_in_the_copy_of_another_tool():

@@ -13,8 +13,8 @@ from kubectl_safeapply.secrecy.record import as_recorded, redact, strip
 from kubectl_safeapply.secrecy.sensitive import (
     PLACEHOLDER,
     SENSITIVE,
-    SensitiveField,
     find_sensitive,
+    parse_fields,
     pointers_for,
 )
 
@@ -24,7 +24,7 @@ def thing(spec, **fields):
 
 
 def found(obj, *flags, **more):
-    pointers = pointers_for(obj, map(SensitiveField.parse, flags))
+    pointers = pointers_for(obj, parse_fields(flags))
     return sorted(map(format_path, find_sensitive(obj, pointers, **more)))
 
 
@@ -104,7 +104,7 @@ def test_identity_merge_keys_and_our_annotations_stay_readable():
 )
 def test_a_malformed_flag_is_refused(flag):
     with pytest.raises(InputError, match="--sensitive"):
-        SensitiveField.parse(flag)
+        parse_fields([flag])
 
 
 def test_a_malformed_annotation_is_refused_in_input_and_skipped_on_a_live_object():
@@ -197,3 +197,15 @@ def test_no_reordering_of_lists_brings_a_redacted_value_back():
         later = shuffled(rng, obj)
         record = strip(later, find_sensitive(later, records=[strip(obj, hidden)]))
         assert set(hidden.values()).isdisjoint(value for _, value in scalars(record))
+
+
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "Widget:/spec/a,/spec/b ",
+        "widgets:/spec/a, Gadget:/spec/c,Widget.x.io: /spec/b",
+        "Widget.v1.x.io:/spec/a,/spec/b,Widget.y.io:/spec/c",
+    ],
+)
+def test_a_flag_takes_a_list_and_any_spelling_of_the_kind(flag):
+    assert found(thing(dict.fromkeys("abc", "x")), flag) == ["spec.a", "spec.b"]
