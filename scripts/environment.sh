@@ -7,7 +7,9 @@ venv=$root/.venv-$("$python" -c 'import sys; print("%d.%d" % sys.version_info[:2
 if ! cmp -s "$root/setup.cfg" "$venv/installed-setup.cfg"; then
     echo "Installing the project and its tools into $venv" >&2
     "$python" -m venv "$venv"
-    "$venv/bin/python" -m pip install --quiet --no-compile --editable "$root[dev]" >&2
+    # The default editable mode adds an import hook, which slows every start.
+    "$venv/bin/python" -m pip install --quiet --no-compile --editable "$root[dev]" \
+        --config-settings editable_mode=compat >&2
     cp "$root/setup.cfg" "$venv/installed-setup.cfg"
 fi
 # Modules are compiled when first imported, as most of `kubernetes` never is.

@@ -125,7 +125,7 @@ def test_a_config_map_may_carry_a_whole_sops_file():
     assert read_manifests(["carrier.json"], warn=pytest.fail)[0].body == carrier
 
 
-@needs_kubernetes(27, "kustomize's warning of deprecated fields")
+@needs_kubernetes(31, "the warning that commonLabels is deprecated")
 def test_a_kustomization_is_built_and_its_deprecations_are_passed_on():
     Path("-base").mkdir()
     Path("-base/kustomization.yaml").write_text(
