@@ -1,6 +1,7 @@
 """Times whole runs of the plugin and of kubectl, in turns, on one throwaway cluster."""
 
 import argparse
+import contextlib
 import itertools
 import os
 import statistics
@@ -8,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -19,8 +20,8 @@ from control_plane import ControlPlane, control_plane, end_cleanly_on_sigterm, e
 from relay import delaying_relay
 
 OURS, CLIENT_SIDE, SERVER_SIDE = ("safeapply",), ("apply",), ("apply", "--server-side")
-ROUND_TRIP = 0.03
-MOST_RUNS, SECONDS_FOR_REPEATS = 15, 12.0
+NETWORKS = {"loopback": 0, "30 ms": 0.03}  # the round trip that each adds
+MOST_RUNS, SECONDS_FOR_REPEATS = 31, 12.0
 
 Verb = tuple[str, ...]
 
@@ -65,6 +66,19 @@ class Shell:
         return name
 
 
+@contextlib.contextmanager
+def reached(plane: ControlPlane, network: str) -> Iterator[Shell]:
+    if not NETWORKS[network]:
+        yield Shell(plane)
+        return
+    with delaying_relay(plane.port, NETWORKS[network]) as port:
+        yield Shell(plane, f"https://127.0.0.1:{port}")
+
+
+def named(verb: Verb) -> str:
+    return " ".join(("kubectl", *verb))
+
+
 def medians(*contenders: Callable[[], Run], most_runs: int = MOST_RUNS) -> list[float]:
     """They take turns, each until it has had its runs or its time."""
     times: list[list[float]] = [[] for _ in contenders]
@@ -87,10 +101,8 @@ class Bench:
     ) -> None:
         ours, *theirs = medians(*map(make, (OURS, *rivals)), most_runs=self.most_runs)
         for rival, seconds in zip(rivals, theirs, strict=True):
-            self.rows.append(
-                Row(workload, " ".join(("kubectl", *rival)), self.network, seconds, ours)
-            )
-            print(*self.rows[-1], file=sys.stderr)
+            self.rows.append(Row(workload, named(rival), self.network, seconds, ours))
+            print(f"measured: {workload}, {self.network}, {named(rival)}", file=sys.stderr)
 
     def installed(self, verb: Verb, path: Path) -> str:
         namespace = self.near.namespace()
@@ -135,42 +147,18 @@ def kube_prometheus(folder: Path) -> list[Row]:
     """Its cluster-wide objects can have only one applier, so each program gets a cluster."""
     rows = []
     with control_plane(audit=False) as ours, control_plane(audit=False) as theirs:
-        Shell(ours).run(*OURS, "-R", "-f", folder)
-        # kubectl can't install it in one pass, so the plugin makes its CRDs known first.
-        Shell(theirs).run(*OURS, "--server-side", "-R", "-f", folder)
-        with (
-            delaying_relay(ours.port, ROUND_TRIP) as our_port,
-            delaying_relay(theirs.port, ROUND_TRIP) as their_port,
-        ):
-            for network, ports in (
-                ("loopback", (ours.port, theirs.port)),
-                ("30 ms", (our_port, their_port)),
-            ):
-                runs = [
-                    partial(
-                        Shell(plane, f"https://127.0.0.1:{port}").apply,
-                        verb,
-                        "-R",
-                        "-f",
-                        folder,
-                        outcome="unchanged",
-                    )
-                    for plane, port, verb in zip(
-                        (ours, theirs), ports, (OURS, SERVER_SIDE), strict=True
-                    )
-                ]
-                for warm_up in runs:
-                    warm_up()
+        Shell(theirs).run(*SERVER_SIDE, "-f", folder / "setup")
+        Shell(theirs).run("wait", "--for=condition=Established", "crd", "--all")
+        for network in NETWORKS:
+            with reached(ours, network) as our_shell, reached(theirs, network) as their_shell:
+                runs = []
+                for shell, verb in ((our_shell, OURS), (their_shell, SERVER_SIDE)):
+                    for _ in ("installs", "fills the caches"):
+                        shell.run(*verb, "-R", "-f", folder)
+                    runs.append(partial(shell.apply, verb, "-R", "-f", folder, outcome="unchanged"))
                 our_time, their_time = medians(*runs)
-                rows.append(
-                    Row(
-                        "kube-prometheus, no change",
-                        "kubectl apply --server-side",
-                        network,
-                        their_time,
-                        our_time,
-                    )
-                )
+            workload = "kube-prometheus, no change"
+            rows.append(Row(workload, named(SERVER_SIDE), network, their_time, our_time))
     return rows
 
 
@@ -203,18 +191,18 @@ def main() -> None:
     args = parser.parse_args()
     end_cleanly_on_sigterm()
     count, rows = 50 if args.quick else 1000, []
-    for network in ("loopback", "30 ms"):
-        with control_plane(audit=False) as plane, delaying_relay(plane.port, ROUND_TRIP) as port:
-            url = "" if network == "loopback" else f"https://127.0.0.1:{port}"
-            bench = Bench(Shell(plane), Shell(plane, url), network, 1 if args.quick else MOST_RUNS)
+    for network in NETWORKS:
+        with control_plane(audit=False) as plane, reached(plane, network) as timed:
+            bench = Bench(Shell(plane), timed, network, 1 if args.quick else MOST_RUNS)
             bench.one_secret()
             bench.generated(count)
             rows += bench.rows
     if args.kube_prometheus:
         rows += kube_prometheus(args.kube_prometheus.resolve())
-    print(table(rows), growth(count), sep="\n\n")
+    print(table(rows), end="\n\n", flush=True)
     if args.chart:
         args.chart.write_text(chart(rows))
+    print(growth(count))
 
 
 if __name__ == "__main__":
