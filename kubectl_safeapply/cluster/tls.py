@@ -5,7 +5,7 @@ import errno
 import os
 import ssl
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 
@@ -28,9 +28,15 @@ class KeyPair:
     key: bytes | str = field(repr=False)
 
 
+class _SharedContext(ssl.SSLContext):
+    def set_alpn_protocols(self, alpn_protocols: Iterable[str]) -> None:
+        """urllib3 sets these for each connection, and OpenSSL frees the old ones under others."""
+
+
 def tls_context(trust: Trust, key_pair: KeyPair | None) -> ssl.SSLContext:
     # Not create_default_context: from Python 3.13 on, it refuses CAs that kubectl accepts.
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context = _SharedContext(ssl.PROTOCOL_TLS_CLIENT)
+    ssl.SSLContext.set_alpn_protocols(context, ["http/1.1"])
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     context.hostname_checks_common_name = False
     if not trust.verify:

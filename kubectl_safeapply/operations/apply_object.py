@@ -23,6 +23,7 @@ from kubectl_safeapply.operations.targets import Target
 from kubectl_safeapply.results import Action
 
 _PAUSE_WHILE_CRD_SETTLES = 0.2
+_MOST_STEPS = 8
 
 
 @dataclass
@@ -63,6 +64,7 @@ class ObjectApply:
         self._state = Guarded(client, target.address, live)
 
     def run(self) -> None:
+        steps = 0
         while True:
             plan = self.plan = make_plan(self.target, self._state.live, self._options, self.plan)
             self.warnings += plan.warnings
@@ -71,6 +73,11 @@ class ObjectApply:
             try:
                 if self._carry_out_or_recreate(plan):
                     break
+                if (steps := steps + 1) == _MOST_STEPS:
+                    raise ObjectError(
+                        "its record or managedFields keep coming back, so it can't be applied "
+                        "server-side; look for an admission webhook that restores them"
+                    )
             except ApiError as error:
                 if not self._state.recover(error) and not self._wait_for_crd(error):
                     raise
@@ -82,7 +89,8 @@ class ObjectApply:
             return self._carry_out(plan)
         except (ApiError, ImmutableFieldError) as error:
             is_immutable = not isinstance(error, ApiError) or error.blames_immutable_field
-            if not (is_immutable and self._options.force and plan.live):
+            may_recreate = self._options.force and self.action != "recreated"
+            if not (is_immutable and may_recreate and plan.live):
                 raise
         reply = recreate(plan, plan.live, self._client, self._options, self._surroundings.gaps)
         self.action = "recreated"

@@ -97,7 +97,6 @@ def test_a_proxys_refusal_is_reported_without_its_password(cluster):
 
 
 def test_a_socks_proxy_resolves_the_name_and_gets_its_credentials(cluster):
-    pytest.importorskip("socks", reason="SOCKS proxies need PySocks")
     with socks_proxy(cluster.plane) as (port, tunnels):
         entry = {
             "server": f"https://localhost:{cluster.plane.port}",

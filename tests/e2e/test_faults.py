@@ -98,6 +98,17 @@ def test_an_object_deleted_between_read_and_write_is_created_again(cluster, mode
     assert cluster.secret_data() == db["stringData"]
 
 
+def test_a_handover_that_is_undone_each_time_is_given_up(cluster):
+    db = secret(stringData={"password": canary()})
+    cluster.safeapply(db)
+
+    def undo(request, forward):
+        return Reply(200, body=cluster.get(db)) if request.method == "PATCH" else forward()
+
+    with through_relay(cluster, undo):
+        assert "keep coming back" in cluster.safeapply(db, "--server-side", code=1).stderr
+
+
 def test_a_broken_aggregated_api_blocks_no_other_kind(cluster):
     def broken(request, forward):
         return Reply(503, body=b"service unavailable") if "metrics" in request.path else forward()
