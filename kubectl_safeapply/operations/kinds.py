@@ -5,6 +5,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.discovery import is_built_in
 from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.resources import Resource
 from kubectl_safeapply.cluster.session import Session
@@ -71,9 +72,13 @@ class Kinds:
             if resource := found.get(name):
                 kind = Kind(resource, partial(self.session.schemas.of, resource))
             else:
+                if is_built_in(api_version.rpartition("/")[0]):
+                    advice = "and whether the server's version of Kubernetes has it"
+                else:
+                    advice = "add its CRD to the input, or pass --allow-missing-crds"
                 failure = (
-                    f'the server has no kind "{name}" in version "{api_version}"; check the '
-                    "spelling, add its CRD to the input, or pass --allow-missing-crds"
+                    f'the server has no kind "{name}" in version "{api_version}"; '
+                    f"check the spelling, {advice}"
                 )
                 kind = Kind(None, failure=failure, is_missing=True)
             self._kinds[api_version, name] = kind

@@ -274,6 +274,11 @@ def test_one_objects_failure_does_not_stop_the_others(cluster):
     assert result.stdout == "secret/db created\n"
 
 
+def test_a_built_in_kind_that_the_server_lacks_points_at_its_version(cluster):
+    objects = [manifest("batch/v1beta1", "CronJob", "c"), secret(stringData={"a": canary()})]
+    assert "the server's version of Kubernetes" in cluster.safeapply(*objects, code=1).stderr
+
+
 def test_a_bad_file_among_good_ones_writes_nothing(cluster):
     cluster.file("in/a.yaml", config_map())
     (cluster.folder / "in" / "b.yaml").write_text(f'kind: Secret\nstringData:\n  a: "{canary()}\n')
