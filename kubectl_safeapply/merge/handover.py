@@ -1,7 +1,7 @@
 """Moving an object's fields between client-side and server-side apply."""
 
 from kubectl_safeapply.merge.comparison import same
-from kubectl_safeapply.merge.ownership import Entry, FieldPath, Locator, read_entries
+from kubectl_safeapply.merge.ownership import Entry, FieldPath, Locator, prefixes, read_entries
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.merge.secret_data import fold_string_data
 from kubectl_safeapply.objects import RECORD, Object, as_map, is_secret
@@ -67,7 +67,7 @@ def to_server_side(
     for index in taken:
         if dropped and _is_kubectl(entries[index]):
             fields = entries[index].fields
-            taken[index] |= {path for path in fields if not dropped.isdisjoint(_prefixes(path))}
+            taken[index] |= {path for path in fields if not dropped.isdisjoint(prefixes(path))}
             ours |= taken[index]
 
     others = [
@@ -111,13 +111,9 @@ def _is_kubectl(entry: Entry) -> bool:
     return entry.manager in _KUBECTL_UPDATERS or RECORD_FIELD in entry.fields
 
 
-def _prefixes(path: FieldPath) -> list[FieldPath]:
-    return [path[:length] for length in range(1, len(path) + 1)]
-
-
 def _dropped_structs(ours: set[FieldPath], wanted: Locator, schema: Schema) -> set[FieldPath]:
     tops = {
-        next(prefix for prefix in _prefixes(path) if prefix not in wanted)
+        next(prefix for prefix in prefixes(path) if prefix not in wanted)
         for path in ours
         if path not in wanted
     }

@@ -70,6 +70,10 @@ def owners(entries: list[Entry], path: FieldPath) -> list[Entry]:
     return sorted(found, key=lambda entry: entry.time, reverse=True)
 
 
+def prefixes(path: FieldPath) -> list[FieldPath]:
+    return [path[:length] for length in range(1, len(path) + 1)]
+
+
 def format_field_path(path: FieldPath) -> str:
     """`spec.containers[name=app].image`. A set's member is a value, so it is not shown."""
     steps = (

@@ -12,7 +12,7 @@ from kubectl_safeapply.merge.json_patch import content
 from kubectl_safeapply.merge.ownership import raw_entries, read_entries
 from kubectl_safeapply.objects import Object, ObjectRef, metadata, with_metadata
 from kubectl_safeapply.operations import checks, other_writers
-from kubectl_safeapply.operations.frozen_pods import ImmutableFieldError
+from kubectl_safeapply.operations.frozen_pods import blames_immutable_field
 from kubectl_safeapply.operations.guarded import Guarded, version_of
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan import Plan
@@ -87,10 +87,9 @@ class ObjectApply:
     def _carry_out_or_recreate(self, plan: Plan) -> bool:
         try:
             return self._carry_out(plan)
-        except (ApiError, ImmutableFieldError) as error:
-            is_immutable = not isinstance(error, ApiError) or error.blames_immutable_field
+        except ObjectError as error:
             may_recreate = self._options.force and self.action != "recreated"
-            if not (is_immutable and may_recreate and plan.live):
+            if not (blames_immutable_field(error) and may_recreate and plan.live):
                 raise
         reply = recreate(plan, plan.live, self._client, self._options, self._surroundings.gaps)
         self.action = "recreated"

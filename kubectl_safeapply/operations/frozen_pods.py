@@ -27,6 +27,13 @@ class ImmutableFieldError(ObjectError):
     """The server would refuse the change."""
 
 
+def blames_immutable_field(error: ObjectError) -> bool:
+    """Whether the server said so, or we did in its place."""
+    if isinstance(error, ApiError):
+        return error.blames_immutable_field
+    return isinstance(error, ImmutableFieldError)
+
+
 def refuse_frozen_change(plan: Plan, client: Client, options: WriteOptions) -> None:
     """Exactly as the server judges: order counts, and a default that is left out does not."""
     target, live = plan.target, plan.live

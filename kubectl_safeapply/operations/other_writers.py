@@ -5,7 +5,13 @@ import contextlib
 from kubectl_safeapply.errors import EnvelopeError, ObjectError
 from kubectl_safeapply.merge.comparison import Difference, differences
 from kubectl_safeapply.merge.handover import RECORD_FIELD, SERVER_SIDE_MANAGER, record_owner
-from kubectl_safeapply.merge.ownership import FieldPath, format_field_path, read_entries
+from kubectl_safeapply.merge.ownership import (
+    FieldPath,
+    format_field_path,
+    owners,
+    prefixes,
+    read_entries,
+)
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan import Plan
 from kubectl_safeapply.secrecy.envelope import unseal
@@ -41,7 +47,7 @@ def refuse_overwrite(plan: Plan, options: ApplyOptions) -> None:
     us = {options.updater, options.applier, SERVER_SIDE_MANAGER}
     if owner := record_owner(plan.live):
         us.add(owner.manager)
-    found = {path: "another writer" for path in touched if _is_below(path, edited)}
+    found = {path: "another writer" for path in touched if edited.intersection(prefixes(path))}
     found |= _other_owners(plan, touched, us)
     if found:
         raise ObjectError(
@@ -54,25 +60,15 @@ def _other_owners(plan: Plan, paths: list[FieldPath], us: set[str]) -> dict[Fiel
     entries = read_entries(plan.handed_over or plan.live or {}, subresource=None)
     found = {}
     for path in filter(_is_content, paths):
-        for entry in entries:
-            if entry.manager not in us and _whole(path) in entry.fields:
-                found[path] = f'"{entry.manager}"'
+        if others := [entry for entry in owners(entries, path) if entry.manager not in us]:
+            found[path] = f'"{others[0].manager}"'
     return found
-
-
-def _whole(path: FieldPath) -> FieldPath:
-    """A list with no keys is owned whole."""
-    return next((path[:at] for at, step in enumerate(path) if isinstance(step, int)), path)
 
 
 def _is_content(path: FieldPath) -> bool:
     return (
         path != RECORD_FIELD and path[0] != "status" and path[:2] != ("metadata", "managedFields")
     )
-
-
-def _is_below(path: FieldPath, parents: set[FieldPath]) -> bool:
-    return any(path[:length] in parents for length in range(1, len(path) + 1))
 
 
 def _listed(found: dict[FieldPath, str]) -> str:

@@ -5,7 +5,7 @@ from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.objects import Object, with_metadata, without
 from kubectl_safeapply.operations.apply_object import ObjectApply
 from kubectl_safeapply.operations.checks import manifest_problems
-from kubectl_safeapply.operations.frozen_pods import ImmutableFieldError
+from kubectl_safeapply.operations.frozen_pods import blames_immutable_field
 from kubectl_safeapply.operations.options import PROTECTED_KINDS, ApplyOptions
 from kubectl_safeapply.operations.plan import Plan
 from kubectl_safeapply.operations.targets import ManifestError, Target
@@ -45,10 +45,7 @@ def failure(
         text = plan.describe(error) if plan else error.without_values(())
         if error.is_field_conflict:
             text += "; pass --force-conflicts to take the fields over"
-    is_immutable = isinstance(error, ImmutableFieldError) or (
-        isinstance(error, ApiError) and error.blames_immutable_field
-    )
-    if is_immutable and target.ref.group_kind not in PROTECTED_KINDS:
+    if blames_immutable_field(error) and target.ref.group_kind not in PROTECTED_KINDS:
         text += "; pass --force to delete and recreate it"
     path = error.path if isinstance(error, ManifestError) else ()
     return bare(target, "failed", target.message(text, path))
