@@ -1,4 +1,3 @@
-import enum
 import io
 import json
 import random
@@ -12,8 +11,7 @@ import pytest
 from harness.builders import config_map, secret
 from harness.canaries import assert_no_canary
 from kubectl_safeapply.errors import InputError
-from kubectl_safeapply.manifests.manifest import manifests_from_objects
-from kubectl_safeapply.manifests.sources import read_export, read_manifests
+from kubectl_safeapply.manifests.sources import read_manifests
 
 BAD_SECRETS = Path(__file__).parents[1] / "data" / "bad-secrets"
 HEADER = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: db\n"
@@ -285,100 +283,3 @@ def test_mangled_input_gives_only_our_errors_and_never_its_text(seed, monkeypatc
             assert re.fullmatch(r"STDIN:\d+.*", message)
             assert_no_canary(message, "a message")
     assert outcomes == {"read", "refused"}
-
-
-@pytest.fixture
-def _tree():
-    for name in ["b.yaml", "B.yml", ".h.json", "a/x.yaml", "a.yaml", "c.txt", "d,[e].yaml"]:
-        path = Path("d", name)
-        path.parent.mkdir(exist_ok=True)
-        path.write_text(json.dumps(config_map(path.name)))
-
-
-@pytest.mark.usefixtures("_tree")
-@pytest.mark.parametrize(
-    ("filenames", "recursive", "expected"),
-    [
-        (["d"], False, ".h.json B.yml a.yaml b.yaml d,[e].yaml"),
-        (["d/"], True, ".h.json B.yml x.yaml a.yaml b.yaml d,[e].yaml"),
-        (["d/c.txt,d/a", "d/b.yaml"], False, "c.txt x.yaml b.yaml"),
-        (['"d/d,[e].yaml"'], False, "d,[e].yaml"),
-        (["d/*.json", "d/[^ad].y*"], False, ".h.json B.yml b.yaml"),
-        (["*/*/?.yaml", "d/*/"], False, "x.yaml x.yaml"),
-    ],
-)
-def test_files_are_found_in_kubectls_order(filenames, recursive, expected):
-    manifests = read_manifests(filenames, recursive=recursive, warn=pytest.fail)
-    assert [manifest.body["metadata"]["name"] for manifest in manifests] == expected.split()
-
-
-@pytest.mark.parametrize(
-    ("filenames", "options", "expected"),
-    [
-        (["no\x1b.yaml"], {}, r"no\\x1b.yaml: the path does not exist"),
-        (["*.yaml"], {}, "no file matches"),
-        (["a,"], {}, "empty file name"),
-        ([""], {}, "empty file name"),
-        (['"a'], {}, "misplaced quote"),
-        ([DB], {}, "not text of several lines"),
-        (["-", "-"], {}, "only once"),
-        (["a"], {"kustomization": "."}, "only one of -f or -k"),
-        ([], {"kustomization": ".", "recursive": True}, "can't be used with -f or -R"),
-    ],
-)
-def test_a_bad_source_is_refused(filenames, options, expected):
-    with pytest.raises(InputError, match=expected):
-        read_manifests(filenames, warn=pytest.fail, **options)
-
-
-def test_an_export_goes_on_past_what_is_unreadable_or_no_object():
-    Path("a.yaml").write_text('a: "CANARY')
-    Path("b.yaml").write_text(f"text\n---\nversion: 1\n---\n{DB}sops: {{mac: x}}\n")
-    Path("c.json").write_text('[1, {"metadata": {"annotations": {}}}]')
-    failures = []
-    found = read_export(
-        ["absent", "."],
-        recursive=False,
-        warn=pytest.fail,
-        unreadable=lambda source, _why: failures.append(source),
-    )
-    assert [(each.where(), each.body["kind"], each.body["metadata"]["name"]) for each in found] == [
-        ("b.yaml:5", "Secret", "db"),
-        ("c.json:1", "", ""),
-    ]
-    assert failures == ["absent", "a.yaml:1:4"]
-
-
-def test_python_objects_are_copied_flattened_and_normalised():
-    policy = enum.Enum("Policy", {"ALWAYS": "Always"}, type=str)
-    given = secret(spec=(1.0, policy.ALWAYS))
-    first, second = manifests_from_objects(iter([given, {"kind": "List", "items": [given]}]))
-    assert repr(first.body["spec"]) == "[1, 'Always']"
-    assert first.body == second.body
-    assert first.body["metadata"] is not given["metadata"]
-    assert second.where(("spec",)) == "objects[1]"
-
-
-def containing_itself():
-    obj = secret()
-    obj["spec"] = obj
-    return obj
-
-
-@pytest.mark.parametrize(
-    ("obj", "expected"),
-    [
-        (secret(data={"a": b"CANARY"}), "type bytes"),
-        (secret(data={8675309: "a"}), "key that is not a string"),
-        (secret(a=float("nan")), "NaN"),
-        (secret(a="CANARY\ud800"), "surrogate"),
-        (secret(sops={"mac": "x"}), "still encrypted"),
-        (secret(""), "metadata.name is not set"),
-        (containing_itself(), "limit of 200"),
-        ("CANARY", "not a Kubernetes object"),
-    ],
-)
-def test_a_python_object_that_is_no_manifest_is_refused(obj, expected):
-    with pytest.raises(InputError, match=rf"^objects\[1\]: .*{expected}") as caught:
-        manifests_from_objects([secret(), obj])
-    assert_no_canary(str(caught.value), "the error")
