@@ -1,4 +1,4 @@
-"""A throwaway etcd and kube-apiserver on loopback, for the tests, the demo and the benchmark."""
+"""A throwaway control plane on loopback, for the tests, the demo and the benchmark."""
 
 import contextlib
 import json
@@ -26,6 +26,10 @@ AUDIT_POLICY = {
     "omitStages": ["RequestReceived"],
     "rules": [{"level": "None", "users": ["system:apiserver"]}, {"level": "Metadata"}],
 }
+CONTROLLERS = (
+    *("deployment", "replicaset", "statefulset", "daemonset", "job", "ttl-after-finished"),
+    *("garbagecollector", "namespace", "resourcequota", "clusterrole-aggregation"),
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,10 @@ class ControlPlane:
     @property
     def ca_file(self) -> Path:
         return self.folder / "certs" / "apiserver.crt"
+
+    @property
+    def signing_key(self) -> Path:
+        return self.folder / "service-account.key"
 
     @property
     def audit_log(self) -> Path:
@@ -92,7 +100,10 @@ def end_cleanly_on_sigterm() -> None:
 
 
 @contextlib.contextmanager
-def control_plane(extra_flags: Sequence[str] = (), *, audit: bool = True) -> Iterator[ControlPlane]:
+def control_plane(
+    extra_flags: Sequence[str] = (), *, audit: bool = True, webhooks: bool = False
+) -> Iterator[ControlPlane]:
+    """etcd and kube-apiserver. With `webhooks`, give it no manifest that names another host."""
     programs = control_plane_programs()
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="control-plane-")))
@@ -113,7 +124,7 @@ def control_plane(extra_flags: Sequence[str] = (), *, audit: bool = True) -> Ite
         server = [
             str(programs / "kube-apiserver"),
             f"--etcd-servers={etcd_url}",
-            *_server_flags(plane),
+            *_server_flags(plane, webhooks),
             *(_audit_flags(plane) if audit else ()),
             *extra_flags,
         ]
@@ -123,9 +134,23 @@ def control_plane(extra_flags: Sequence[str] = (), *, audit: bool = True) -> Ite
         yield plane
 
 
-def _server_flags(plane: ControlPlane) -> list[str]:
-    signing_key = plane.folder / "service-account.key"
-    signing_key.write_bytes(
+@contextlib.contextmanager
+def controllers(plane: ControlPlane) -> Iterator[None]:
+    """The real kube-controller-manager. It listens on no port."""
+    command = [
+        str(control_plane_programs() / "kube-controller-manager"),
+        f"--kubeconfig={plane.write_kubeconfig(plane.folder / 'controllers.kubeconfig')}",
+        "--secure-port=0",
+        "--leader-elect=false",
+        f"--service-account-private-key-file={plane.signing_key}",
+        f"--controllers={','.join(CONTROLLERS)}",
+    ]
+    with _running(command, plane.folder / "controllers.log"):
+        yield
+
+
+def _server_flags(plane: ControlPlane, webhooks: bool) -> list[str]:
+    plane.signing_key.write_bytes(
         ec.generate_private_key(ec.SECP256R1()).private_bytes(
             serialization.Encoding.PEM,
             serialization.PrivateFormat.TraditionalOpenSSL,
@@ -143,13 +168,13 @@ def _server_flags(plane: ControlPlane) -> list[str]:
         "--endpoint-reconciler-type=none",
         # Real manifests hold webhooks and Services; these two keep the server from dialling out.
         "--service-cluster-ip-range=127.77.0.0/16",
-        "--disable-admission-plugins="
-        "ServiceAccount,MutatingAdmissionWebhook,ValidatingAdmissionWebhook",
+        "--disable-admission-plugins=ServiceAccount"
+        + ("" if webhooks else ",MutatingAdmissionWebhook,ValidatingAdmissionWebhook"),
         f"--cert-dir={plane.ca_file.parent}",
         f"--token-auth-file={token_file}",
         "--authorization-mode=RBAC",
-        f"--service-account-key-file={signing_key}",
-        f"--service-account-signing-key-file={signing_key}",
+        f"--service-account-key-file={plane.signing_key}",
+        f"--service-account-signing-key-file={plane.signing_key}",
         f"--service-account-issuer={plane.url}",
         "--allow-privileged=true",
     ]

@@ -10,7 +10,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kube
 
 
 def control_plane_programs() -> Path:
-    """The folder that holds etcd, kube-apiserver and kubectl."""
+    """The folder that holds etcd, kube-apiserver, kube-controller-manager and kubectl."""
     if assets := os.environ.get("KUBEBUILDER_ASSETS"):
         return Path(assets)
     pinned = [f"kubernetes-{part} =={KUBERNETES_VERSION}" for part in ("server", "client")]

@@ -4,8 +4,9 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from control_plane import control_plane  # noqa: E402
+from control_plane import control_plane, controllers  # noqa: E402
 from harness.cluster import Cluster  # noqa: E402
+from harness.kubelet import kubelet  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -18,6 +19,20 @@ def plane():
 def cluster(plane, tmp_path):
     """A namespace of its own on the shared control plane. It is scanned for canaries afterwards."""
     cluster = Cluster(plane, tmp_path)
+    yield cluster
+    cluster.scan_for_canaries()
+
+
+@pytest.fixture(scope="session")
+def busy_plane():
+    with control_plane(webhooks=True) as running, controllers(running), kubelet(running):
+        yield running
+
+
+@pytest.fixture
+def busy_cluster(busy_plane, tmp_path):
+    """Like `cluster`, but controllers run, pods get a status, and webhooks are called."""
+    cluster = Cluster(busy_plane, tmp_path)
     yield cluster
     cluster.scan_for_canaries()
 
