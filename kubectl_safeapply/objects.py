@@ -53,6 +53,15 @@ class ObjectRef(NamedTuple):
         """As kubectl prints it: `deployment.apps/web`."""
         return f"{self.kind.lower()}{'.' if self.group else ''}{self.group}/{self.name}"
 
+    def describe(self, *, with_namespace: bool) -> str:
+        has_namespace = with_namespace and self.namespace
+        return f"{self} in namespace {self.namespace}" if has_namespace else str(self)
+
+
+def span_namespaces(refs: Iterable[ObjectRef]) -> bool:
+    """Whether a message must name the namespace to tell which of these objects it means."""
+    return len({ref.namespace for ref in refs} - {""}) > 1
+
 
 SECRET = ("", "Secret")
 CONFIG_MAP = ("", "ConfigMap")

@@ -69,7 +69,7 @@ class Listener(NamedTuple):
 class Unreadable(NamedTuple):
     what: str  # a type, an API group, an object or a file
     why: str
-    is_error: bool  # it was asked for, or nothing else could be read
+    is_error: bool  # all but a lack of rights to one of many types that nobody named
 
 
 class Coverage(NamedTuple):
@@ -105,7 +105,7 @@ class Rewrite(NamedTuple):
 
 class FieldDrift(NamedTuple):
     path: str
-    state: str  # changed, missing or unverified
+    state: str  # changed, missing, redacted or unverified
     writer: str | None  # who last wrote it, if managedFields knows
 
 

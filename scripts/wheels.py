@@ -21,6 +21,14 @@ PLATFORM_TAGS = {
     "darwin-amd64": "macosx_11_0_x86_64",
     "darwin-arm64": "macosx_11_0_arm64",
 }
+# RE2 has no wheels for such old systems. It is loaded only to check a custom resource's patterns.
+_NEWER_TAGS = {
+    "linux-amd64": "manylinux_2_28_x86_64",
+    "linux-arm64": "manylinux_2_28_aarch64",
+    "darwin-amd64": "macosx_13_0_x86_64",
+    "darwin-arm64": "macosx_13_0_arm64",
+}
+_NEEDS_NEWER_SYSTEM = "google"
 _STORE = CACHE / "wheels"
 # Only the Python API meets this one, and an archive has no Python API.
 _LEFT_OUT = "kubernetes"
@@ -82,13 +90,22 @@ def _pins(wheel_names: Iterable[str]) -> list[str]:
 
 
 def _download(platform: str, python_version: str, arguments: list[str]) -> list[str]:
+    newer = [each for each in arguments if each.startswith(_NEEDS_NEWER_SYSTEM)]
+    others = [each for each in arguments if each not in newer]
+    names = _pip_download(_NEWER_TAGS[platform], python_version, newer) if newer else []
+    if set(others) - {"--no-deps"}:
+        names += _pip_download(PLATFORM_TAGS[platform], python_version, others)
+    return names
+
+
+def _pip_download(tag: str, python_version: str, arguments: list[str]) -> list[str]:
     _STORE.mkdir(parents=True, exist_ok=True)
-    target = ["--platform", PLATFORM_TAGS[platform], "--python-version", python_version]
+    target = ["--platform", tag, "--python-version", python_version]
     pip = [sys.executable, "-m", "pip", "download", "--quiet", "--only-binary=:all:", *target]
     # Files enter the store whole, as another build may be reading it.
     with tempfile.TemporaryDirectory(dir=_STORE) as folder:
         if subprocess.call([*pip, "--dest", folder, *arguments]):
-            sys.exit(f"error: could not download wheels for {platform}, Python {python_version}")
+            sys.exit(f"error: could not download wheels for {tag}, Python {python_version}")
         return [path.replace(_STORE / path.name).name for path in list(Path(folder).iterdir())]
 
 

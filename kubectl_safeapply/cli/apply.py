@@ -1,10 +1,8 @@
 from typing import Any
 
-import click
-
 from kubectl_safeapply.cli.command import command
 from kubectl_safeapply.cli.connecting import global_flags, open_session
-from kubectl_safeapply.cli.flags import Duration, Flags, flag, refused, switch
+from kubectl_safeapply.cli.flags import Flags, flag, refused, switch
 from kubectl_safeapply.cli.plan_flags import plan_flags, plan_options
 from kubectl_safeapply.cli.shared_flags import (
     dry_run_flag,
@@ -15,29 +13,18 @@ from kubectl_safeapply.cli.shared_flags import (
 )
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.operations.apply import ApplyRun
-from kubectl_safeapply.operations.options import DEFAULT_TIMEOUT, ApplyOptions, Deletion
+from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.outcomes import print_outcomes, print_readiness
 from kubectl_safeapply.output.report import reporting
-
-_CASCADES = {"true": "background", "false": "orphan"}
 
 
 @command("apply", usage="(-f FILENAME | -k DIRECTORY) [options]")
 @plan_flags
 @dry_run_flag
 @output_flags
-@flag(
-    "--cascade",
-    type=click.Choice(["background", "foreground", "orphan", *_CASCADES]),
-    default="background",
-    bare="background",
-    help="What becomes of a deleted object's dependents: background, foreground or orphan.",
-)
-@flag("--grace-period", type=int, default=-1, help="Seconds that a deleted pod gets to end.")
 @switch("--wait", help="Wait until pruned objects are gone.")
 @switch("--wait-ready", help="Wait until workloads, Jobs and custom resources are ready.")
-@flag("--timeout", type=Duration(), default="0s", help="The limit of each wait; 0s means 5m.")
 @switch("--restart-dependents", help="Roll the workloads whose Secrets or ConfigMaps change.")
 @flag("--report", help="A file to write each object's outcome to, as JSON.")
 @refused("--openapi-patch", "the merge always uses OpenAPI; omit it", unless="true", bare="true")
@@ -89,13 +76,9 @@ def apply(console: Console, /, **flags: Any) -> int:
 
 
 def _options(console: Console, flags: Flags) -> ApplyOptions:
-    grace_period = flags["grace_period"]
-    if grace_period == 0 and not flags["force"]:
-        grace_period = 1  # as in kubectl, only --force removes a pod without waiting for its node
-    cascade = _CASCADES.get(flags["cascade"]) or flags["cascade"]
-    return plan_options(console, flags)._replace(
+    options = plan_options(console, flags)
+    return options._replace(
         dry_run=dry_run_from(flags),
-        deletion=Deletion(cascade, grace_period, flags["wait"]),
+        deletion=options.deletion._replace(wait=flags["wait"]),
         restart_dependents=flags["restart_dependents"],
-        timeout=flags["timeout"] or DEFAULT_TIMEOUT,
     )

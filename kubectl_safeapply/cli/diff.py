@@ -2,6 +2,7 @@ from typing import Any
 
 from kubectl_safeapply.cli.command import command
 from kubectl_safeapply.cli.connecting import global_flags, open_session
+from kubectl_safeapply.cli.flags import refused
 from kubectl_safeapply.cli.plan_flags import plan_flags, plan_options
 from kubectl_safeapply.cli.shared_flags import managed_fields_flag, manifests_from
 from kubectl_safeapply.operations.apply import ApplyRun, NoObjectsError
@@ -12,6 +13,12 @@ from kubectl_safeapply.output.diff import print_diff
 @command("diff", usage="diff (-f FILENAME | -k DIRECTORY) [options]", error_code=2)
 @plan_flags
 @managed_fields_flag
+@refused(
+    "--show-secrets",
+    "diff never prints a value; `kubectl get secret` shows the live ones",
+    unless="false",
+    bare="true",
+)
 @global_flags
 def diff(console: Console, /, **flags: Any) -> int:
     """Show what an apply would change, with secret values hidden.

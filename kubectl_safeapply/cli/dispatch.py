@@ -1,5 +1,6 @@
 """From arguments to a command, and from each way that it can end to a line and an exit code."""
 
+import contextlib
 import traceback
 
 import click
@@ -23,25 +24,32 @@ def run(args: list[str]) -> int:
             console.document(_information(name, args))
             code = 0
         console.finish()
-    except click.ClickException as error:
-        console.error(error.format_message())
-    except SafeApplyError as error:
-        console.error(str(error))
-    except KeyboardInterrupt:
-        console.error("interrupted")
-        raise
     except BrokenPipeError:
         raise
-    except OSError as error:  # such as a full disk
+    except (Exception, KeyboardInterrupt) as error:
+        # If stderr can't be written, the exit code must still tell of the error.
+        with contextlib.suppress(OSError):
+            _print_failure(console, error)
+        if isinstance(error, KeyboardInterrupt):
+            raise
+        return error_code
+    return code
+
+
+def _print_failure(console: Console, error: BaseException) -> None:
+    if isinstance(error, click.ClickException):
+        console.error(error.format_message())
+    elif isinstance(error, SafeApplyError):
+        console.error(str(error))
+    elif isinstance(error, KeyboardInterrupt):
+        console.error("interrupted")
+    elif isinstance(error, OSError):  # such as a full disk
         console.error(f"input or output failed: {error.strerror or type(error).__name__}")
-    except Exception as error:
+    else:
         # Its message could hold a value. Its type and frames can't.
         console.error(f"internal error, {type(error).__name__}; please report these lines:")
         for frame in traceback.extract_tb(error.__traceback__):
             console.note(f"  {frame.filename}:{frame.lineno} in {frame.name}")
-    else:
-        return code
-    return error_code
 
 
 def _split(args: list[str]) -> tuple[str, list[str]]:
@@ -64,6 +72,8 @@ def _after_flags(args: list[str]) -> tuple[str, list[str]]:
     for position, flag, value in commands.load("apply").read(args):
         if flag is None and value in (*commands.NAMES, "edit-last-applied"):
             return value, args[:position] + args[position + 1 :]
+        if flag is None and value in ("completion", "help", "options", "version"):
+            return value, args[position + 1 :]
     return "", args
 
 

@@ -20,6 +20,7 @@ _PATH_FLAGS = frozenset(
         "--filename",
         "--key-file",
         "--kubeconfig",
+        "--kuberc",
         "--kustomize",
         "--report",
         "--template",

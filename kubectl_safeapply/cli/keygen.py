@@ -1,6 +1,7 @@
 from typing import Any
 
 from kubectl_safeapply.cli.command import command
+from kubectl_safeapply.cli.connecting import global_flags
 from kubectl_safeapply.cli.flags import flag
 from kubectl_safeapply.operations.keygen import add_key
 from kubectl_safeapply.output.console import Console
@@ -10,6 +11,7 @@ from kubectl_safeapply.secrecy.keys import Key
 
 @command("keygen", usage="keygen [--key-file FILE]")
 @flag("--key-file", help="The file to create, or to put the new key first in.")
+@global_flags
 def keygen(console: Console, /, **flags: Any) -> int:
     """Make a key for --secrets encrypt.
 

@@ -2,7 +2,7 @@
 
 import click
 
-from kubectl_safeapply.cli.flags import Flags, flag, switch, together
+from kubectl_safeapply.cli.flags import Duration, Flags, flag, switch, together
 from kubectl_safeapply.cli.shared_flags import (
     input_flags,
     sealing_from,
@@ -11,9 +11,10 @@ from kubectl_safeapply.cli.shared_flags import (
     sensitive_from,
 )
 from kubectl_safeapply.errors import InputError
-from kubectl_safeapply.operations.options import ApplyOptions, Pruning
+from kubectl_safeapply.operations.options import DEFAULT_TIMEOUT, ApplyOptions, Deletion, Pruning
 from kubectl_safeapply.output.console import Console
 
+_CASCADES = {"true": "background", "false": "orphan"}
 _VALIDATIONS = {
     "strict": "Strict",
     "true": "Strict",
@@ -44,6 +45,15 @@ plan_flags = together(
     ),
     switch("--overwrite", default=True, help="With =false, never undo another writer's change."),
     switch("--force", help="Delete and recreate an object whose immutable field must change."),
+    flag(
+        "--cascade",
+        type=click.Choice(["background", "foreground", "orphan", *_CASCADES]),
+        default="background",
+        bare="background",
+        help="What becomes of a deleted object's dependents: background, foreground or orphan.",
+    ),
+    flag("--grace-period", type=int, default=-1, help="Seconds that a deleted pod gets to end."),
+    flag("--timeout", type=Duration(), default="0s", help="The limit of each wait; 0s means 5m."),
     switch("--prune", help="Delete what was applied before and has left the input."),
     switch("--all", help="With --prune, consider every object in the input's namespaces."),
     flag(
@@ -59,7 +69,12 @@ plan_flags = together(
 
 
 def plan_options(console: Console, flags: Flags) -> ApplyOptions:
+    grace_period = flags["grace_period"]
+    if grace_period == 0 and not flags["force"]:
+        grace_period = 1  # as in kubectl, only --force removes a pod without waiting for its node
     return ApplyOptions(
+        deletion=Deletion(_CASCADES.get(flags["cascade"]) or flags["cascade"], grace_period),
+        timeout=flags["timeout"] or DEFAULT_TIMEOUT,
         selector=flags["selector"],
         sensitive=sensitive_from(flags),
         sealing=sealing_from(console, flags),

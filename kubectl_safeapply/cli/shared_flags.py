@@ -59,7 +59,7 @@ output_flags = together(
         "-o",
         "--output",
         default="",
-        help="name, json, yaml, jsonpath=..., go-template=... or their like. Values are masked.",
+        help="name, json, yaml, kyaml, jsonpath=... or go-template=...; values are masked.",
     ),
     flag("--template", default="", help="The template, or its file, for -o."),
     switch(

@@ -5,10 +5,16 @@ from collections.abc import Iterable
 
 from kubectl_safeapply.cluster.transport import Response
 from kubectl_safeapply.errors import ObjectError
-from kubectl_safeapply.secrecy.messages import blames_immutable_field, causes_of, safe_refusal
+from kubectl_safeapply.secrecy.messages import (
+    blames_immutable_field,
+    causes_in_brief,
+    causes_of,
+    safe_refusal,
+)
 from kubectl_safeapply.secrecy.record import parse_document
 
 _REASON = re.compile(r"[A-Za-z]{1,40}")
+_LONGEST_LINE = 300
 _LONGEST_MESSAGE = 1500
 
 
@@ -17,7 +23,8 @@ class ApiError(ObjectError):
 
     def __init__(self, response: Response) -> None:
         self.code = response.status
-        self.repeated = response.repeated
+        # A gateway, or the server itself, can fail after a write has been stored.
+        self.may_have_acted = response.repeated or response.status >= 500
         self._status = parse_document(response.body) or {}
         reason = str(self._status.get("reason", ""))
         self.reason = reason if _REASON.fullmatch(reason) else f"HTTP {self.code}"
@@ -29,6 +36,8 @@ class ApiError(ObjectError):
     def in_full(self) -> str:
         """Only for a request about which nothing is sensitive."""
         message = str(self._status.get("message") or "")
+        if len(message) > _LONGEST_LINE and (causes := causes_in_brief(self._status)):
+            message = causes
         if len(message) > _LONGEST_MESSAGE:
             # The middle of a long one is the object, quoted back.
             half = _LONGEST_MESSAGE // 3
@@ -43,6 +52,10 @@ class ApiError(ObjectError):
     def is_field_conflict(self) -> bool:
         causes = causes_of(self._status)
         return any(cause.get("reason") == "FieldManagerConflict" for cause in causes)
+
+    @property
+    def exceeds_quota(self) -> bool:
+        return self.code == 403 and "exceeded quota: " in str(self._status.get("message"))
 
     @property
     def may_be_stale(self) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.resources import Address, Resource
 from kubectl_safeapply.cluster.transport import Response, Transport
-from kubectl_safeapply.errors import ClusterError
+from kubectl_safeapply.errors import ClusterError, ObjectError
 from kubectl_safeapply.objects import Json, Object, as_list, metadata
 from kubectl_safeapply.secrecy.go_json import go_json
 
@@ -17,6 +17,8 @@ _JSON = "application/json"
 _METADATA = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _METADATA_LIST = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _MOST_RESTARTS = 5
+# The server hangs up on a larger one, which would look like a fault of the network.
+_LARGEST_REQUEST = 3 * 2**20
 # The server reads an apply patch as YAML, which refuses these characters or takes them for breaks.
 _NOT_YAML = re.compile("[\x7f-\x9f\ufeff\ufffe\uffff]")
 
@@ -35,7 +37,6 @@ class WriteOptions(NamedTuple):
 class Reply(NamedTuple):
     object: Object
     warnings: tuple[str, ...]  # as the server sent them, so they may quote values
-    repeated: bool  # an earlier attempt, whose reply was lost, may have taken effect
 
 
 class Client:
@@ -115,20 +116,30 @@ class Client:
         return self._write("PATCH", address.path, text, "application/apply-patch+yaml", query)
 
     def delete(self, address: Address, options: Object) -> None:
-        """`options` are DeleteOptions. An object that has gone already is no error."""
+        """`options` are DeleteOptions with a uid. An object that has gone already is no error."""
         try:
             self._write("DELETE", address.path, go_json(options), _JSON, {})
         except ApiError as error:
-            if error.code != 404:
+            uid = options["preconditions"]["uid"]
+            if error.code != 404 and not (error.may_have_acted and self._is_deleted(address, uid)):
                 raise
+
+    def _is_deleted(self, address: Address, uid: str) -> bool:
+        try:
+            meta = metadata(self.get(address, metadata_only=True) or {})
+        except ApiError:
+            return False
+        return meta.get("uid") != uid or "deletionTimestamp" in meta
 
     def _write(
         self, method: str, path: str, text: str, content_type: str, query: dict[str, str]
     ) -> Reply:
+        if len(body := text.encode()) > _LARGEST_REQUEST:
+            raise ObjectError("is too large: the server takes at most 3 MiB in a request; split it")
         response = self._transport.request(
-            method, path, query=query, body=text.encode(), content_type=content_type
+            method, path, query=query, body=body, content_type=content_type
         )
-        return Reply(self._decode(response), response.warnings, response.repeated)
+        return Reply(self._decode(response), response.warnings)
 
     def _decode(self, response: Response) -> Object:
         if not 200 <= response.status < 300:

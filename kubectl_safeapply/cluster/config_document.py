@@ -3,6 +3,7 @@
 import base64
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -94,18 +95,23 @@ class Section:
 
 
 def parse_document(content: bytes, place: str, folder: str = "") -> Section:
-    """YAML or JSON. Like kubectl, it reads the first document only."""
+    """Like kubectl, it reads the first document only."""
+    return next(parse_documents(content, place, folder), Section({}, place, folder))
+
+
+def parse_documents(content: bytes, place: str, folder: str = "") -> Iterator[Section]:
+    """YAML or JSON."""
     try:
-        fields = next(yaml.load_all(content, _Loader), None)
+        for fields in yaml.load_all(content, _Loader):
+            if fields is not None and not isinstance(fields, dict):
+                raise ConfigError(f"{place}: not a YAML or JSON map")
+            yield Section(fields or {}, place, folder)
     except yaml.reader.ReaderError:
         raise ConfigError(f"{place}: not text; save it as UTF-8") from None
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         raise ConfigError(f"{place}: not valid YAML or JSON{where}") from None
-    if fields is not None and not isinstance(fields, dict):
-        raise ConfigError(f"{place}: not a YAML or JSON map")
-    return Section(fields or {}, place, folder)
 
 
 def read_file(path: str, description: str) -> bytes:

@@ -1,5 +1,6 @@
 """Which types the server has. Each group is asked on its own, so a broken one blocks no other."""
 
+import re
 from functools import cached_property
 from typing import NamedTuple
 
@@ -28,7 +29,7 @@ def is_built_in(group: str) -> bool:
 
 class Catalog(NamedTuple):
     resources: list[Resource]  # each type once, at its preferred version, in the server's order
-    unreadable: dict[str, str]  # why, by group and version
+    unreadable: dict[str, ApiError]  # by group and version
 
 
 class Discovery:
@@ -81,6 +82,13 @@ class Discovery:
         return None
 
     @cached_property
+    def minor_version(self) -> int:
+        """The server's: 34 for Kubernetes 1.34. Some providers write it as `34+`."""
+        version = self._client.read("/version")
+        minor = re.match(r"\d+", str(version.get("emulationMinor") or version.get("minor")))
+        return int(minor[0]) if minor else 0
+
+    @cached_property
     def _core(self) -> list[Resource]:
         return _resources("v1", self._entries("v1"))
 
@@ -95,7 +103,7 @@ class Discovery:
             try:
                 return _resources(api_version, self._entries(api_version))
             except ApiError as error:
-                unreadable[api_version] = error.in_full()
+                unreadable[api_version] = error
                 return []
 
         types: dict[str, Resource] = {}

@@ -12,6 +12,7 @@ from typing import Any
 from kubectl_safeapply.cluster.config_document import Section, parse_document
 from kubectl_safeapply.cluster.credentials import Credential
 from kubectl_safeapply.cluster.headers import bearer
+from kubectl_safeapply.cluster.kuberc import allowed_program
 from kubectl_safeapply.cluster.tls import KeyPair, Trust
 from kubectl_safeapply.errors import ConfigError
 
@@ -21,13 +22,13 @@ _EXTENSION = "client.authentication.k8s.io/exec"
 
 
 class ExecPlugin:
-    def __init__(self, config: Section, cluster: Section, trust: Trust) -> None:
+    def __init__(self, config: Section, cluster: Section, trust: Trust, kuberc: str | None) -> None:
         command = config.text("command")
         if not command:
             raise config.error("command is missing")
         self._name = f"the credential plugin {command}"
         program = config.path("command") if os.sep in command else command
-        self._command = [program, *config.texts("args")]
+        self._command = [allowed_program(program, kuberc), *config.texts("args")]
         self._install_hint = " ".join(config.text("installHint").split())
         self._version = config.text("apiVersion")
         if self._version not in (_V1, _V1BETA1):
@@ -112,7 +113,8 @@ def _cluster_info(cluster: Section, trust: Trust) -> dict[str, Any]:
 
 def _expiry(status: Section) -> float:
     text = status.text("expirationTimestamp")
-    if not text:
+    # A plugin in Go that sets no time writes the zero one.
+    if not text or text.startswith("0001-01-01T"):
         return math.inf
     try:
         # Python reads no more than six digits of a fraction, and Go writes up to nine.

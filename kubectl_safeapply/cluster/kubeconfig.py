@@ -7,6 +7,13 @@ from kubectl_safeapply.cluster.config_document import Section, parse_document, r
 from kubectl_safeapply.cluster.options import ConnectionOptions
 from kubectl_safeapply.errors import ConfigError
 
+# As in kubectl from 1.35 on, a flag also beats the kubeconfig's other way to give the same thing.
+_DISPLACED_BY_FLAG = {
+    "token": "tokenFile",
+    "client-certificate": "client-certificate-data",
+    "client-key": "client-key-data",
+}
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -107,9 +114,20 @@ def _user_with_flags(user: Section, options: ConnectionOptions) -> Section:
         "as": options.as_user,
         "as-groups": list(options.as_groups),
         "as-uid": options.as_uid,
+        "as-user-extra": _extras(options.as_user_extra),
     }
     given = {key: value for key, value in flags.items() if value}
-    return replace(user, fields=user.fields | given)
+    displaced = {field: None for flag, field in _DISPLACED_BY_FLAG.items() if flag in given}
+    return replace(user, fields=user.fields | displaced | given)
+
+
+def _extras(pairs: tuple[str, ...]) -> dict[str, list[str]]:
+    extras: dict[str, list[str]] = {}
+    for key, equals, value in (pair.partition("=") for pair in pairs):
+        if not key or not equals:
+            raise ConfigError("--as-user-extra takes KEY=VALUE")
+        extras.setdefault(key, []).append(value)
+    return extras
 
 
 def _absolute(path: str | None) -> str | None:

@@ -31,7 +31,7 @@ def credential_source(
 
     if from_url:
         return fixed(from_url)
-    if token_file:  # in kubectl it beats even --token
+    if token_file:
         description = f"the tokenFile of {user.place}"
         return token_file_source(token_file, description, fallback=token, key_pair=key_pair)
     if token:
@@ -47,7 +47,9 @@ def credential_source(
     if user.has("exec"):
         from kubectl_safeapply.cluster.exec_plugin import ExecPlugin
 
-        return ExecPlugin(user.section("exec"), selection.cluster, endpoint.trust).run
+        return ExecPlugin(
+            user.section("exec"), selection.cluster, endpoint.trust, options.kuberc
+        ).run
     # kubectl would ask for a password here. Going on would be acting as the anonymous user.
     raise user.error("no credentials; add some to the kubeconfig, or pass --user or --token")
 

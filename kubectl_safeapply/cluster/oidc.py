@@ -16,6 +16,7 @@ from kubectl_safeapply.cluster.kubeconfig import select
 from kubectl_safeapply.cluster.options import ConnectionOptions
 from kubectl_safeapply.cluster.tls import KeyPair
 from kubectl_safeapply.errors import ConfigError
+from kubectl_safeapply.kubectl import kubectl_program
 
 _MARGIN = 10  # seconds; kubectl refreshes a token this long before it expires, and no earlier
 _REFRESH_TIMEOUT = 60
@@ -72,7 +73,7 @@ def _let_kubectl_refresh(options: ConnectionOptions) -> None:
     try:
         # Its errors quote the identity provider's answer, so they are not passed on.
         subprocess.run(
-            ["kubectl", "get", "--raw=/version", *given],
+            [kubectl_program(), "get", "--raw=/version", *given],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_REFRESH_TIMEOUT,

@@ -26,6 +26,9 @@ _LONGEST_RETRY_AFTER = 30
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
 
 _BUSY_RETRIES = 10
+_GATEWAY_FAILURES, _GATEWAY_RETRIES = (502, 503, 504), 4
+# A 500 may be a passing fault of etcd, but is also the server's answer to some bad input.
+_SERVER_ERROR_RETRIES = 1
 _NETWORK_RETRIES = {Stage.HOPELESS: 0, Stage.TIMED_OUT: 2, Stage.DROPPED: 4, Stage.NOT_SENT: 5}
 
 
@@ -97,7 +100,7 @@ class Transport:
                 if renewed or self._credential.get(rejected=credential).is_same_as(credential):
                     raise self._unauthorized(credential)
                 renewed = True
-            elif busy_answers < _BUSY_RETRIES and _asks_for_retry(outcome):
+            elif busy_answers < _retries_after_answer(outcome):
                 repeated |= outcome.status != 429
                 self._closed.wait(_retry_after(outcome, default=_back_off(busy_answers)))
                 busy_answers += 1
@@ -174,8 +177,12 @@ class Transport:
         return ClusterError(f"the server {self.server} answered 401 Unauthorized; {advice}")
 
 
-def _asks_for_retry(response: urllib3.BaseHTTPResponse) -> bool:
-    return response.status == 429 or (response.status >= 500 and "Retry-After" in response.headers)
+def _retries_after_answer(response: urllib3.BaseHTTPResponse) -> int:
+    if response.status == 429 or (response.status >= 500 and "Retry-After" in response.headers):
+        return _BUSY_RETRIES
+    if response.status in _GATEWAY_FAILURES:
+        return _GATEWAY_RETRIES
+    return _SERVER_ERROR_RETRIES if response.status >= 500 else 0
 
 
 def _retry_after(response: urllib3.BaseHTTPResponse, default: float) -> float:

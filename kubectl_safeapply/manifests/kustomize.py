@@ -8,6 +8,7 @@ import os
 import re
 
 from kubectl_safeapply.errors import printable
+from kubectl_safeapply.kubectl import kubectl_program
 from kubectl_safeapply.manifests import programs
 from kubectl_safeapply.manifests.document import Warn
 from kubectl_safeapply.manifests.refusal import Refusal
@@ -61,7 +62,7 @@ def build(directory: str, warn: Warn) -> bytes:
         raise Refusal("-k", "the directory's name is empty; check for an unset variable")
     if os.path.isfile(directory):
         raise Refusal(shown, "is a file; give -k the directory that holds kustomization.yaml")
-    done = programs.run(["kubectl", "kustomize", "--", directory], shown, purpose="-k")
+    done = programs.run([kubectl_program(), "kustomize", "--", directory], shown, purpose="-k")
     see_more = "run `kubectl kustomize` on it for the full text, which may quote secrets"
     if done.code:
         raise Refusal(shown, f"kustomize failed{_explain(done.complaint)}; {see_more}")

@@ -7,7 +7,16 @@ from kubectl_safeapply.manifests import limits, sops
 from kubectl_safeapply.manifests.json_reader import OUT_OF_RANGE, check_characters
 from kubectl_safeapply.manifests.refusal import BadNode, Refusal
 from kubectl_safeapply.manifests.scalars import go_number
-from kubectl_safeapply.objects import MAX_DEPTH, Json, Object, Path, as_list, metadata
+from kubectl_safeapply.objects import (
+    MAX_DEPTH,
+    Json,
+    Object,
+    Path,
+    as_list,
+    as_map,
+    get_at,
+    metadata,
+)
 
 Locate = Callable[[Path], str]
 
@@ -17,16 +26,23 @@ _LIST_FIELDS = frozenset({"apiVersion", "kind", "metadata", "items"})
 class Manifest:
     """`body` is plain JSON that shares no map or list with any other place."""
 
-    __slots__ = ("_locate", "_prefix", "body")
+    __slots__ = ("_locate", "_prefix", "body", "is_yaml")
 
     def __init__(self, body: Object, locate: Locate, prefix: Path = ()) -> None:
         self.body = body
+        self.is_yaml = False
         self._locate = locate
         self._prefix = prefix
 
     def where(self, path: Path = ()) -> str:
         """`db.yaml:7`: the line of a field's key, or else of its nearest parent's."""
         return self._locate((*self._prefix, *path))
+
+    def may_be_split(self, path: Path) -> bool:
+        """Whether a key may be a piece of a value, as `two` is in `{password: one,two}`."""
+        neighbours = (key for key in as_map(get_at(self.body, path[:-1])) if key != path[-1])
+        line = self.where(path)
+        return self.is_yaml and any(self.where((*path[:-1], key)) == line for key in neighbours)
 
 
 def manifests_from_objects(objects: Iterable[Object]) -> list[Manifest]:

@@ -1,6 +1,7 @@
 """From the values of `-f` and `-k` to manifests."""
 
 import csv
+import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -10,8 +11,11 @@ from kubectl_safeapply.manifests.document import Warn
 from kubectl_safeapply.manifests.manifest import Manifest, checked_manifests, exported_manifests
 from kubectl_safeapply.manifests.parsed_file import ParsedFile, decode
 from kubectl_safeapply.manifests.refusal import Refusal
+from kubectl_safeapply.objects import as_map
 
 _Fetch = Callable[[], bytes | bytearray]
+
+_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 
 def read_manifests(
@@ -35,7 +39,11 @@ def read_manifests(
 
     manifests: list[Manifest] = []
     for source, fetch in _sources(filenames, recursive, _raise):
+        if os.path.basename(source) == ".sops.yaml":
+            warn(f"{source} is skipped, as it holds the settings of sops and no manifest")
+            continue
         written = clear = _parse(source, fetch, warn)
+        _refuse_other_tools_file(written)
         if sops.is_encrypted(written):
             clear = _parse(f"{source} (decrypted)", partial(sops.decrypt, written), warn)
         manifests += _manifests(clear, written)
@@ -62,6 +70,17 @@ def read_export(
             continue
         for document in file.documents:
             yield from exported_manifests(document.value, partial(file.where, document))
+
+
+def _refuse_other_tools_file(file: ParsedFile) -> None:
+    """To skip it would apply its folder without the changes that the tool makes."""
+    name = os.path.basename(file.source)
+    for value in (as_map(document.value) for document in file.documents):
+        is_kustomization = str(value.get("apiVersion")).startswith("kustomize.config.k8s.io/")
+        if is_kustomization or (name in _KUSTOMIZATIONS and "apiVersion" not in value):
+            raise Refusal(file.source, "is a kustomization, not a manifest; give its folder to -k")
+        if name == "Chart.yaml" and "kind" not in value:
+            raise Refusal(file.source, "is a Helm chart's; pipe `helm template` to `-f -`")
 
 
 def _raise(refusal: Refusal) -> None:
@@ -116,6 +135,7 @@ def _manifests(clear: ParsedFile, written: ParsedFile) -> Iterator[Manifest]:
     suspect = sops.may_hold_ciphertext(clear.text)
     for document, original in zip(clear.documents, written.documents, strict=True):
         for manifest in checked_manifests(document.value, partial(written.where, original)):
+            manifest.is_yaml = not written.is_json
             if suspect:
                 sops.refuse_encrypted(manifest.body, manifest.where)
             yield manifest

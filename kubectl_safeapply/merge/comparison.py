@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from kubectl_safeapply.merge.lists import by_slot
+from kubectl_safeapply.merge.nulls import can_be_null
 from kubectl_safeapply.merge.ownership import FieldPath, decode_step, raw_entries
 from kubectl_safeapply.merge.quantities import parse_quantity
 from kubectl_safeapply.merge.schema import Schema
@@ -181,8 +182,9 @@ def with_defaults(value: Json, schema: Schema) -> Json:
     if not isinstance(value, dict) or not schema.is_known:
         return value
     defaults = {key: schema.field(key).default for key in schema.properties if key not in value}
+    defaults = {key: default for key, default in defaults.items() if default is not None}
     return {
         key: with_defaults(child, schema.field(key))
         for key, child in (value | defaults).items()
-        if child is not None
+        if child is not None or can_be_null(schema.field(key))
     }

@@ -23,14 +23,16 @@ def with_live_values(desired: Json, live: Json, pointers: list[Pointer], schema:
     if isinstance(live, dict) and isinstance(desired, dict | None):
         pinned = dict(desired or {})
         for key, value in live.items():
-            kept = with_live_values(pinned.get(key), value, below(pointers, key), schema.field(key))
+            kept = with_live_values(
+                pinned.get(key), value, below(pointers, key, value), schema.field(key)
+            )
             if kept is not None:
                 pinned[key] = kept
         return pinned or desired
     if isinstance(live, list) and isinstance(desired, list):
         pairs = enumerate(zip(desired, counterparts(desired, live, schema), strict=True))
         return [
-            with_live_values(item, other, below(pointers, index), schema.item)
+            with_live_values(item, other, below(pointers, index, item), schema.item)
             for index, (item, other) in pairs
         ]
     return desired

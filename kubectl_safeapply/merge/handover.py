@@ -1,5 +1,6 @@
 """Moving an object's fields between client-side and server-side apply."""
 
+from kubectl_safeapply.merge.built_in_kinds import ACCOUNT_FIELDS, as_declared, pod_spec_path
 from kubectl_safeapply.merge.comparison import same
 from kubectl_safeapply.merge.ownership import Entry, FieldPath, Locator, prefixes, read_entries
 from kubectl_safeapply.merge.schema import Schema
@@ -38,9 +39,13 @@ def to_server_side(
     The server then removes whatever of it the manifest drops, and sees no conflict with our past.
     """
     entries = read_entries(live, subresource=None)
-    record = fold_string_data(record)
-    recorded, wanted, present = Locator(record), Locator(desired), Locator(live)
+    record = fold_string_data(as_declared(record))
+    recorded, present = Locator(record), Locator(live)
+    wanted = Locator(desired, finds_nulls=True)
     applied = applied_fields(entries, manager)
+    accounts = {(*(pod_spec_path(live) or ()), field) for field in ACCOUNT_FIELDS}
+    if any(path in applied for path in accounts) and not any(path in wanted for path in accounts):
+        applied |= {path for path in accounts if path in present}
     ours = set(applied)
     if is_secret(live):
         # Keys that were applied through `stringData` have no owner.
@@ -56,7 +61,10 @@ def to_server_side(
     for index, entry in enumerate(entries):
         if not entry.is_apply and not entry.header.get("subresource"):
             declared = {path for path in entry.fields if path in recorded}
-            if not force and not _is_kubectl(entry):
+            if RECORD_FIELD in entry.fields:
+                # It also owns the defaults that it got, and the manifest may now set one of them.
+                declared |= {path for path in entry.fields if path in wanted}
+            elif not force and not _is_kubectl(entry):
                 # Another writer's edit stays theirs, so that the server reports the conflict.
                 declared = {path for path in declared if path not in wanted or not was_edited(path)}
             taken[index] = declared | (entry.fields & applied)

@@ -40,7 +40,10 @@ def _changes(live: Json, target: Json, path: tuple[str, ...]) -> Iterator[Object
         removed = [key for key in live if key not in target]
         operations = [{"op": "remove", "path": format_pointer((*path, key))} for key in removed]
         for key, value in target.items():
-            operations += _changes(live.get(key), value, (*path, key))
+            if key in live:
+                operations += _changes(live[key], value, (*path, key))
+            else:
+                operations.append(_operation("add", (*path, key), value))
         if len(operations) <= _MOST_OPERATIONS_PER_MAP or path in ((), ("metadata",)):
             yield from operations
             return

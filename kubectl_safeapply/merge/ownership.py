@@ -5,7 +5,16 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from kubectl_safeapply.merge.schema import ItemKey, Schema, member_key
-from kubectl_safeapply.objects import Json, Object, Path, as_list, as_map, format_step, metadata
+from kubectl_safeapply.objects import (
+    Json,
+    Object,
+    Path,
+    as_list,
+    as_map,
+    format_step,
+    get_at,
+    metadata,
+)
 
 # Unlike a Path, it names a keyed list's item by its key, so it holds across versions of an object.
 FieldPath = tuple[str | int | ItemKey, ...]
@@ -74,6 +83,16 @@ def prefixes(path: FieldPath) -> list[FieldPath]:
     return [path[:length] for length in range(1, len(path) + 1)]
 
 
+def keyed_path(obj: Object, path: Path, schema: Schema) -> FieldPath:
+    """The path with each item of a keyed list named by its key."""
+    return tuple(
+        schema.at(path[:at]).key_of(get_at(obj, path[: at + 1]))
+        if isinstance(step, int) and schema.at(path[:at]).list_keys is not None
+        else step
+        for at, step in enumerate(path)
+    )
+
+
 def format_field_path(path: FieldPath) -> str:
     """`spec.containers[name=app].image`. A set's member is a value, so it is not shown."""
     steps = (
@@ -112,8 +131,9 @@ def _paths(tree: Object, path: FieldPath) -> Iterator[FieldPath]:
 class Locator:
     """Finds managedFields' paths in one object, with no schema."""
 
-    def __init__(self, obj: Object) -> None:
+    def __init__(self, obj: Object, *, finds_nulls: bool = False) -> None:
         self._obj = obj
+        self._finds_nulls = finds_nulls
         self._indexes: dict[tuple[Path, tuple[str, ...]], dict[ItemKey, int]] = {}
 
     def __contains__(self, path: FieldPath) -> bool:
@@ -125,7 +145,9 @@ class Locator:
         for step in path:
             found = self._position(at, as_list(node), step) if isinstance(step, tuple) else step
             places = as_map(node) if isinstance(found, str) else range(len(as_list(node)))
-            if found is None or found not in places or node[found] is None:
+            if found is None or found not in places:
+                return None
+            if node[found] is None and not self._finds_nulls:
                 return None
             at, node = (*at, found), node[found]
         return at, node
@@ -154,7 +176,7 @@ def _written_key(item: Json, names: tuple[str, ...]) -> ItemKey:
 
 def extract(live: Object, fields: Iterable[FieldPath], schema: Schema) -> Object:
     """The part of an object that the fields cover: a stand-in for the record."""
-    locator = Locator(live)
+    locator = Locator(live, finds_nulls=not schema.built_in)
     tree: dict[str | int, Json] = {}
     for found in filter(None, map(locator.find, fields)):
         node = tree

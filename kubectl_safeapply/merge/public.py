@@ -1,6 +1,7 @@
 """The merge for library callers: checked arguments, and a result of their own."""
 
 from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.merge.built_in_kinds import as_declared
 from kubectl_safeapply.merge.create_only import create_only_pointers, with_live_values
 from kubectl_safeapply.merge.schema import UNKNOWN, Schema, compact_schema
 from kubectl_safeapply.merge.secret_data import fold_string_data
@@ -36,6 +37,7 @@ def three_way_merge(
     try:
         schema = UNKNOWN if openapi is None else _schema_of(desired, openapi)
         pointers = create_only_pointers(desired)
+        last, desired = as_declared(last), as_declared(desired)
         wanted = with_live_values(fold_string_data(desired), live, pointers, schema)
         return merge(last, wanted, live, schema)
     except UnicodeEncodeError:

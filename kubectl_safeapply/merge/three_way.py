@@ -4,7 +4,9 @@ It reads only the record's keys, never its values, which is why the values can b
 Results share unchanged parts with the arguments, so nothing may be changed in place.
 """
 
+from kubectl_safeapply.merge.built_in_kinds import with_added_tolerations
 from kubectl_safeapply.merge.lists import by_slot, interleave
+from kubectl_safeapply.merge.nulls import null_paths, replacing, without_nulls
 from kubectl_safeapply.merge.ownership import read_entries
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.merge.secret_data import fold_string_data
@@ -27,16 +29,15 @@ def merge(last: Object, desired: Object, live: Object, schema: Schema) -> Object
         for path in entry.fields:
             # An autoscaler has taken the count over; removing it would scale to the default.
             last = without_path(last, tuple(map(str, path)))
-    return _merge_map(last, desired, live, schema)
+    return _merge_map(last, with_added_tolerations(desired, live, last), live, schema)
 
 
-def without_nulls(value: Json) -> Json:
-    """A null field means "remove", so in a value that is written whole it means "absent"."""
-    if isinstance(value, dict):
-        return {key: without_nulls(child) for key, child in value.items() if child is not None}
-    if isinstance(value, list):
-        return [without_nulls(item) for item in value]
-    return value
+def merge_storing_nulls(last: Object, desired: Object, live: Object, schema: Schema) -> Object:
+    """As server-side apply merges: a null in the manifest is a value like any other."""
+    if not null_paths(desired):
+        return merge(last, desired, live, schema)
+    null = object()
+    return as_map(replacing(merge(last, replacing(desired, None, null), live, schema), null, None))
 
 
 def _merge_value(last: Json, desired: Json, live: Json, schema: Schema) -> Json:

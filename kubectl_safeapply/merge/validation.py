@@ -4,15 +4,15 @@ Problems name a path and a rule, never a value.
 """
 
 import re
-import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from kubectl_safeapply.merge.comparison import same, with_defaults
+from kubectl_safeapply.merge.lists import by_slot
 from kubectl_safeapply.merge.quantities import parse_quantity
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.merge.secret_data import decode_base64
-from kubectl_safeapply.objects import Json, Object, Path, format_step, get_at
+from kubectl_safeapply.objects import Json, Object, Path, children, format_step, get_at
 
 _TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
@@ -150,7 +150,7 @@ def constraint_problems(obj: Object, live: Object | None, schema: Schema) -> Ite
     from jsonschema import Draft4Validator, ValidationError, validators
 
     def pattern(_validator: object, rule: str, value: Json, _node: Object) -> Iterator[Exception]:
-        if isinstance(value, str) and _surely_fails(rule, value):
+        if isinstance(value, str) and _fails(rule, value):
             yield ValidationError("")
 
     root = {**schema.node, "components": {"schemas": schema.definitions}}
@@ -178,13 +178,25 @@ def constraint_problems(obj: Object, live: Object | None, schema: Schema) -> Ite
             yield Problem(path, f"breaks the schema's {error.validator} rule")
 
 
-def _surely_fails(pattern: str, text: str) -> bool:
-    """Patterns are Go's. Those that Python reads otherwise, or not at all, pass."""
-    if "[:" in pattern or not text.isascii():
-        return False
+def _fails(pattern: str, text: str) -> bool:
+    """The server runs patterns with Go's `regexp`, whose syntax and linear time are RE2's."""
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return re.search(pattern, text) is None
-    except re.error:
-        return False
+        return re2.search(pattern, text, options) is None
+    except re2.error:
+        return False  # the server refuses a CRD with such a pattern
+
+
+def duplicate_problems(value: Json, schema: Schema, path: Path = ()) -> Iterator[Problem]:
+    """Items of a keyed list that repeat a key, which server-side apply refuses."""
+    if isinstance(value, list) and schema.list_keys is not None:
+        key = " and ".join(schema.list_keys) or "value"
+        for index, (_, earlier) in enumerate(by_slot(value, schema)):
+            if earlier:
+                text = f"is a duplicate: an earlier item has the same {key}; remove one of them"
+                yield Problem((*path, index), text)
+    for step, child in children(value) if schema.is_known else ():
+        yield from duplicate_problems(child, schema.at([step]), (*path, step))

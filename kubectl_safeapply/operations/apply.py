@@ -85,6 +85,8 @@ class ApplyRun:
             self._apply_when_served(deferred)
         finally:
             self._surroundings.gaps.close()
+        if self._pruner:
+            self._pruner.announce(self.targets)  # another run may have narrowed the set meanwhile
         if options.restart_dependents:
             self._restart_dependents()
         if self._pruner:
@@ -97,9 +99,7 @@ class ApplyRun:
         work = None
         try:
             live = self._read(target)
-            work = ObjectApply(
-                target, live, self._session.client, self._options, self._surroundings
-            )
+            work = ObjectApply(target, live, self._session, self._options, self._surroundings)
             work.run()
             assert work.plan
             self._follow_up(work)
@@ -163,7 +163,7 @@ class ApplyRun:
         for target in self.targets:
             if self._done[target.manifest].result.error and self._restarts.would_be_due(target):
                 self._listener.warn(
-                    f"{target.ref} uses changed data but was not restarted, and a later run won't "
+                    f"{target.name} uses changed data but was not restarted, and a later run won't "
                     "know; use `kubectl rollout restart`"
                 )
         in_parallel(self._restart, self._restarts.due(), self._session.workers)

@@ -4,7 +4,8 @@ import time
 from dataclasses import dataclass, field
 
 from kubectl_safeapply.cluster.api_error import ApiError
-from kubectl_safeapply.cluster.client import Client, Reply, WriteOptions
+from kubectl_safeapply.cluster.client import Reply, WriteOptions
+from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.merge.comparison import same, with_defaults
 from kubectl_safeapply.merge.handover import same_ownership
@@ -12,18 +13,20 @@ from kubectl_safeapply.merge.json_patch import content
 from kubectl_safeapply.merge.ownership import raw_entries, read_entries
 from kubectl_safeapply.objects import Object, ObjectRef, metadata, with_metadata
 from kubectl_safeapply.operations import checks, other_writers
-from kubectl_safeapply.operations.frozen_pods import blames_immutable_field
+from kubectl_safeapply.operations.frozen_pods import blames_immutable_field, refuse_frozen_change
+from kubectl_safeapply.operations.gaps import Gaps
 from kubectl_safeapply.operations.guarded import Guarded, version_of
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan import Plan
 from kubectl_safeapply.operations.planning import make_plan
-from kubectl_safeapply.operations.recreate import Gaps, recreate
+from kubectl_safeapply.operations.recreate import recreate
 from kubectl_safeapply.operations.server_side import identity_of, plan_server_side
 from kubectl_safeapply.operations.targets import Target
 from kubectl_safeapply.results import Action
 
 _PAUSE_WHILE_CRD_SETTLES = 0.2
 _MOST_STEPS = 8
+_MOST_RECREATIONS = 3
 
 
 @dataclass
@@ -47,7 +50,7 @@ class ObjectApply:
         self,
         target: Target,
         live: Object | None,
-        client: Client,
+        session: Session,
         options: ApplyOptions,
         surroundings: Surroundings,
     ) -> None:
@@ -58,10 +61,12 @@ class ObjectApply:
         self.warnings: list[str] = []
         self.server_warnings: list[str] = []
         self.is_local = options.dry_run == "client" or not surroundings.server_can_check(target)
-        self._client = client
+        self._recreations_left = _MOST_RECREATIONS
+        self._session = session
+        self._client = session.client
         self._options = options
         self._surroundings = surroundings
-        self._state = Guarded(client, target.address, live)
+        self._state = Guarded(session.client, target.address, live)
 
     def run(self) -> None:
         steps = 0
@@ -88,12 +93,17 @@ class ObjectApply:
         try:
             return self._carry_out(plan)
         except ObjectError as error:
-            may_recreate = self._options.force and self.action != "recreated"
+            may_recreate = self._options.force and self._recreations_left
             if not (blames_immutable_field(error) and may_recreate and plan.live):
                 raise
-        reply = recreate(plan, plan.live, self._client, self._options, self._surroundings.gaps)
+        reply, is_ours = recreate(
+            plan, plan.live, self._client, self._options, self._surroundings.gaps
+        )
+        self._recreations_left = 0 if is_ours else self._recreations_left - 1
         self.action = "recreated"
         self._accept(plan, reply)
+        if not is_ours:
+            return False
         if plan.server_side and not self._options.dry_run:
             # The create made its fields an update's. Declaring them hands them over.
             declared = self.target.recorded
@@ -116,6 +126,7 @@ class ObjectApply:
         write = WriteOptions(options.updater, options.validation, bool(options.dry_run))
         if plan.is_sensitive:
             checks.prove_no_echo(plan, self._client, write)
+            refuse_frozen_change(plan, self._session, write)
         if plan.handed_over and not options.dry_run:
             self._accept(plan, self._hand_over(plan.handed_over, write))
             return False
@@ -177,7 +188,7 @@ class ObjectApply:
         )
         if plan.live is None:
             self.action = "created"
-        elif plan.changed_fields or plan.removed_fields:
+        elif plan.changed_fields or plan.removed_fields or plan.changes_nulls:
             self.action = "configured"
         else:
             self.after = plan.live

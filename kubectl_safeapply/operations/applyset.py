@@ -2,14 +2,18 @@
 
 import base64
 import hashlib
+from collections.abc import Callable
 from typing import NamedTuple
 
 from kubectl_safeapply._version import VERSION
+from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import WriteOptions
 from kubectl_safeapply.cluster.discovery import is_built_in
+from kubectl_safeapply.cluster.resources import Resource
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import InputError, ObjectError
-from kubectl_safeapply.objects import CONFIG_MAP, SECRET, Object, annotations, get_at
+from kubectl_safeapply.objects import CONFIG_MAP, CRD, SECRET, Object, annotations, get_at
+from kubectl_safeapply.operations.guarded import Guarded, version_of
 
 PART_OF = "applyset.kubernetes.io/part-of"
 _ID = "applyset.kubernetes.io/id"
@@ -19,6 +23,8 @@ _RESOURCES = "applyset.kubernetes.io/contains-group-resources"  # kubectl 1.27 w
 _NAMESPACES = "applyset.kubernetes.io/additional-namespaces"
 # kubectl refuses a set that another tool keeps, and the two must be able to take turns.
 _TOOL = "kubectl"
+_IS_PARENT_TYPE = "applyset.kubernetes.io/is-parent-type"
+_CRDS = Resource(CRD[0], "v1", CRD[1], "customresourcedefinitions", namespaced=False)
 
 
 class Scope(NamedTuple):
@@ -28,9 +34,12 @@ class Scope(NamedTuple):
     def joined(self, other: "Scope") -> "Scope":
         return Scope(self.kinds | other.kinds, self.namespaces | other.namespaces)
 
+    def without(self, other: "Scope") -> "Scope":
+        return Scope(self.kinds - other.kinds, self.namespaces - other.namespaces)
+
 
 class ApplySet:
-    def __init__(self, session: Session, reference: str) -> None:
+    def __init__(self, session: Session, reference: str, warn: Callable[[str], None]) -> None:
         self._session = session
         type_name, _, name = reference.rpartition("/")
         discovery = session.discovery
@@ -48,22 +57,55 @@ class ApplySet:
         ref = self.parent.ref
         digest = hashlib.sha256(f"{name}.{ref.namespace}.{ref.kind}.{ref.group}".encode()).digest()
         self.id = f"applyset-{base64.urlsafe_b64encode(digest).decode().rstrip('=')}-v1"
-        try:
-            live = session.client.get(self.parent, metadata_only=True)
-        except ObjectError as error:
-            raise InputError(f"cannot read the ApplySet's parent {ref}: {error}") from None
-        if live is None and is_custom:
-            raise InputError(
-                f"the ApplySet's parent {ref} is a custom resource, so create it first"
-            )
-        self._written = self._read_scope(live) if live else None
+        live = self._read_parent()
+        if is_custom:
+            self._check_custom_parent(live, warn)
         own = frozenset(filter(None, [ref.namespace]))
-        self.scope = Scope(namespaces=own).joined(self._written or Scope())
+        # As it was when the run began.
+        self.scope = Scope(namespaces=own).joined(self._read_scope(live) if live else Scope())
 
-    def write(self, scope: Scope) -> None:
-        scope = Scope(scope.kinds, scope.namespaces - {self.parent.namespace})
-        if scope == self._written:
+    def update(self, *, adding: Scope, dropping: Scope) -> tuple[Scope, Scope]:
+        """Changes the scope as it is now, whoever wrote it last. Returns it before and after."""
+        own = Scope(namespaces=frozenset(filter(None, [self.parent.namespace])))
+        state = Guarded(self._session.client, self.parent, self._read_parent())
+        while True:
+            before = own.joined(self._read_scope(state.live) if state.live else Scope())
+            after = own.joined(before.without(dropping)).joined(adding)
+            try:
+                if after != before or not state.live:
+                    self._write(after.without(own), state.live)
+                return before, after
+            except ApiError as error:
+                if not state.recover(error):
+                    why = f"cannot write the ApplySet's parent {self.parent.ref}: {error}"
+                    raise ObjectError(why) from None
+
+    def _read_parent(self) -> Object | None:
+        try:
+            return self._session.client.get(self.parent, metadata_only=True)
+        except ObjectError as error:
+            raise InputError(
+                f"cannot read the ApplySet's parent {self.parent.ref}: {error}"
+            ) from None
+
+    def _check_custom_parent(self, live: Object | None, warn: Callable[[str], None]) -> None:
+        name = str(self.parent.resource)
+        if live is None:
+            raise InputError(
+                f"the ApplySet's parent {self.parent.ref} is a custom resource, so create it first"
+            )
+        try:
+            crd = self._session.client.get(_CRDS.address("", name), metadata_only=True)
+        except ApiError as error:
+            warn(f"cannot tell whether the CRD {name} has the label {_IS_PARENT_TYPE}: {error}")
             return
+        if get_at(crd, ("metadata", "labels", _IS_PARENT_TYPE)) != "true":
+            raise InputError(
+                f"{name} cannot be an ApplySet's parent, and kubectl would refuse the set; "
+                f"give its CRD the label {_IS_PARENT_TYPE}=true"
+            )
+
+    def _write(self, scope: Scope, live: Object | None) -> None:
         resource = self.parent.resource
         kinds = (f"{kind}.{group}".rstrip(".") for group, kind in scope.kinds)
         listed = {
@@ -72,15 +114,10 @@ class ApplySet:
             _NAMESPACES: ",".join(sorted(scope.namespaces)),
         }
         meta = {"name": self.parent.name, "labels": {_ID: self.id}, "annotations": listed}
+        # With a version that no object has, an apply can create the parent but not overwrite one.
+        meta["resourceVersion"] = version_of(live) or "1"
         body = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": meta}
-        try:
-            options = WriteOptions("kubectl-applyset")
-            self._session.client.apply(self.parent, body, options, force=True)
-        except ObjectError as error:
-            raise ObjectError(
-                f"cannot write the ApplySet's parent {self.parent.ref}: {error}"
-            ) from None
-        self._written = scope
+        self._session.client.apply(self.parent, body, WriteOptions("kubectl-applyset"), force=True)
 
     def _read_scope(self, parent: Object) -> Scope:
         listed = annotations(parent)

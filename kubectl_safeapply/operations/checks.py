@@ -11,7 +11,6 @@ from kubectl_safeapply.cluster.client import Client, WriteOptions
 from kubectl_safeapply.cluster.discovery import is_built_in
 from kubectl_safeapply.merge.validation import Problem, constraint_problems, decoding_problems
 from kubectl_safeapply.objects import is_secret, without_server_metadata
-from kubectl_safeapply.operations.frozen_pods import refuse_frozen_change
 from kubectl_safeapply.operations.plan import Plan
 from kubectl_safeapply.operations.targets import ManifestError, Target
 
@@ -44,6 +43,5 @@ def prove_no_echo(plan: Plan, client: Client, options: WriteOptions) -> None:
         try:
             client.create(plan.target.address, probe, options._replace(dry_run=True))
         except ApiError as error:
-            if error.code == 400:
+            if error.code in (400, 502, 503, 504):  # a gateway's answer proves nothing
                 raise
-    refuse_frozen_change(plan, client, options)

@@ -6,6 +6,10 @@ from functools import cache
 from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import EnvelopeError
+from kubectl_safeapply.merge.built_in_kinds import (
+    with_added_tolerations,
+    without_fields_of_controllers,
+)
 from kubectl_safeapply.merge.comparison import Difference, differences
 from kubectl_safeapply.merge.create_only import create_only_pointers
 from kubectl_safeapply.merge.handover import record_owner
@@ -14,15 +18,18 @@ from kubectl_safeapply.merge.ownership import (
     FieldPath,
     Locator,
     format_field_path,
+    keyed_path,
     owners,
     read_entries,
 )
 from kubectl_safeapply.merge.pointers import matches
 from kubectl_safeapply.merge.schema import Schema
-from kubectl_safeapply.merge.secret_data import fold_string_data
+from kubectl_safeapply.merge.secret_data import decode_base64, fold_string_data
 from kubectl_safeapply.objects import (
     Object,
     ObjectRef,
+    is_secret,
+    scalars,
     without,
     without_path,
     without_server_metadata,
@@ -39,7 +46,7 @@ from kubectl_safeapply.secrecy.record import (
     record_text,
     without_envelope,
 )
-from kubectl_safeapply.secrecy.sensitive import PLACEHOLDER
+from kubectl_safeapply.secrecy.sensitive import PLACEHOLDER, PLACEHOLDERS
 
 
 def find_drift(
@@ -47,6 +54,12 @@ def find_drift(
 ) -> tuple[list[Drift], Coverage]:
     scan = Scan(session, selection, listener)
     find_type = cache(session.discovery.find)
+
+    def look(address: Address, live: Object) -> list[Drift]:
+        drift = compare(address, live)
+        replayed = {field.path: field for field in _replayed_fields(live, address, session)}
+        others = (field for field in drift.fields if field.path not in replayed)
+        return [drift._replace(fields=(*replayed.values(), *others))]
 
     def compare(address: Address, live: Object) -> Drift:
         ref, resource, record = address.ref, address.resource, read_record(live)
@@ -74,14 +87,29 @@ def find_drift(
         fields = tuple(_drifted_fields(record, live, session.schemas.of(resource)))
         return Drift(ref, fields, error=error)
 
-    found = scan.visit("comparing", lambda *each: [compare(*each)], metadata_only=False)
+    found = scan.visit("comparing", look, metadata_only=False)
     return found, scan.coverage
+
+
+def _replayed_fields(live: Object, address: Address, session: Session) -> Iterator[FieldDrift]:
+    """The placeholder goes live when someone applies a record that has lost its marker."""
+    for path, value in scalars(without(live, ["status"])):
+        if is_secret(live) and path[0] == "data":
+            value = (decode_base64(value) or b"").decode(errors="replace")
+        if value in PLACEHOLDERS:
+            schema = session.schemas.of(address.resource)
+            keyed = keyed_path(live, path, schema)
+            writers = owners(read_entries(live, subresource=None), _owned_path(keyed, schema))
+            yield FieldDrift(
+                format_field_path(keyed), "redacted", writers[0].manager if writers else None
+            )
 
 
 def _drifted_fields(record: Object, live: Object, schema: Schema) -> Iterator[FieldDrift]:
     unknown = PLACEHOLDER if is_stripped(record) else None
     wanted = without(without_server_metadata(without_envelope(record)), ["status"])
     wanted = fold_string_data(without_path(wanted, ("metadata", "namespace")), keep=unknown)
+    wanted = with_added_tolerations(without_fields_of_controllers(wanted), live, {})
     found = list(differences(wanted, live, schema, unknown=unknown))
     if not found:
         return

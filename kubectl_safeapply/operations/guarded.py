@@ -34,9 +34,10 @@ class Guarded:
 
     def recover(self, error: ApiError) -> bool:
         """Reads again, and tells whether the refusal came from a state that had moved on."""
-        self.may_have_written |= error.repeated
+        self.may_have_written |= error.may_have_acted
         conflict_guards = self.live is None or self.is_busy
-        if not (error.may_be_stale or (error.is_field_conflict and conflict_guards)):
+        is_conflict = error.may_be_stale or (error.is_field_conflict and conflict_guards)
+        if not (is_conflict or error.may_have_acted):
             return False
         self._conflicts += 1
         if self._conflicts > _MOST_CONFLICTS:
@@ -45,12 +46,24 @@ class Guarded:
             )
         if self._conflicts > 2:
             time.sleep(random.uniform(0, 0.02 * self._conflicts))
-        before, self.live = self.live, self.client.get(self.address)
+        before, self.live = self.live, self._read_after(error)
+        if not is_conflict:
+            return not same(before and content(before), self.live and content(self.live))
         if version_of(before) == version_of(self.live) and not self.is_busy:
             return False
         if before and self.live and same(content(before), content(self.live)):
             self.is_busy = not self.is_busy
         return True
+
+    def _read_after(self, error: ApiError) -> Object | None:
+        try:
+            return self.client.get(self.address)
+        except ApiError:
+            if not error.may_have_acted:
+                raise
+        raise ObjectError(
+            f"{error}; the write may have taken effect all the same, so run the command again"
+        )
 
 
 def version_of(obj: Object | None) -> str | None:

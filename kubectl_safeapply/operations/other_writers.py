@@ -3,6 +3,7 @@
 import contextlib
 
 from kubectl_safeapply.errors import EnvelopeError, ObjectError
+from kubectl_safeapply.merge.built_in_kinds import with_added_tolerations
 from kubectl_safeapply.merge.comparison import Difference, differences
 from kubectl_safeapply.merge.handover import RECORD_FIELD, SERVER_SIDE_MANAGER, record_owner
 from kubectl_safeapply.merge.ownership import (
@@ -41,6 +42,7 @@ def refuse_overwrite(plan: Plan, options: ApplyOptions) -> None:
     if record and envelope_of(record) is not None and not plan.server_side:
         with contextlib.suppress(EnvelopeError):
             last = target.writable(unseal(record, target.ref, options.sealing.keys))
+    last = with_added_tolerations(last, plan.live, {})
     drifted = dict(differences(last, plan.live, target.schema, unknown=PLACEHOLDER))
     edited = {path for path, kind in drifted.items() if kind is not Difference.UNVERIFIED}
     touched = [path for path in plan.changed_fields + plan.removed_fields if _is_content(path)]

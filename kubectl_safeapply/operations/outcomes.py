@@ -2,6 +2,7 @@
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.merge.validation import duplicate_problems
 from kubectl_safeapply.objects import Object, with_metadata, without
 from kubectl_safeapply.operations.apply_object import ObjectApply
 from kubectl_safeapply.operations.checks import manifest_problems
@@ -11,13 +12,17 @@ from kubectl_safeapply.operations.plan import Plan
 from kubectl_safeapply.operations.targets import ManifestError, Target
 from kubectl_safeapply.results import Action, Change, Outcome, Result
 from kubectl_safeapply.secrecy.masking import Mask
-from kubectl_safeapply.secrecy.messages import safe_warning
+from kubectl_safeapply.secrecy.warnings import WITHHELD
 
 
 def success(done: ObjectApply, plan: Plan, options: ApplyOptions) -> Outcome:
     target = done.target
-    from_server = tuple(safe_warning(text, plan.sensitive_values) for text in done.server_warnings)
-    ours = tuple(f"{target.ref}: {text}" for text in dict.fromkeys(done.warnings))
+    versions = [target.recorded, done.before, done.after]
+    from_server = tuple(
+        f"{target.name}: {text}" if text == WITHHELD else text
+        for text in plan.mask.warnings(done.server_warnings, versions)
+    )
+    ours = tuple(f"{target.name}: {text}" for text in dict.fromkeys(done.warnings))
     change = None
     if options.with_changes and done.action != "unchanged":
         after = done.after
@@ -39,7 +44,7 @@ def failure(
     target: Target, error: ObjectError, plan: Plan | None, options: ApplyOptions
 ) -> Outcome:
     if plan and isinstance(error, ApiError) and error.code in (400, 422, 500):
-        error = _located(error, target, options)
+        error = _located(error, plan, options)
     text = str(error)
     if isinstance(error, ApiError):
         text = plan.describe(error) if plan else error.without_values(())
@@ -64,10 +69,12 @@ def _without_bookkeeping(obj: Object) -> Object:
     return with_metadata(without(obj, ["metadata"]), **without(obj["metadata"], noise))
 
 
-def _located(error: ApiError, target: Target, options: ApplyOptions) -> ObjectError:
+def _located(error: ApiError, plan: Plan, options: ApplyOptions) -> ObjectError:
     """The schema can name the line of a fault, where the server may not even name the field."""
     try:
-        problems = list(manifest_problems(target, options.validation))
+        problems = list(manifest_problems(plan.target, options.validation))
+        if plan.server_side and error.code == 500:
+            problems += duplicate_problems(plan.target.desired, plan.target.schema)
     except ObjectError:
         return error
     return ManifestError(problems) if problems else error

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.merge.comparison import Difference, differences, is_defaulted
+from kubectl_safeapply.merge.nulls import null_paths
 from kubectl_safeapply.merge.ownership import FieldPath
-from kubectl_safeapply.objects import Object, get_at, is_secret
+from kubectl_safeapply.objects import Object, is_secret
 from kubectl_safeapply.operations.targets import Target
 from kubectl_safeapply.secrecy.masking import Mask
-from kubectl_safeapply.secrecy.messages import spellings
 
 
 class Plan(NamedTuple):
@@ -29,12 +29,7 @@ class Plan(NamedTuple):
 
     @property
     def sensitive_values(self) -> list[str]:
-        return [
-            spelling
-            for obj in filter(None, [self.target.recorded, self.live])
-            for path in self.mask.paths(obj)
-            for spelling in spellings(get_at(obj, path))
-        ]
+        return self.mask.values([self.target.recorded, self.live])
 
     @property
     def is_sensitive(self) -> bool:
@@ -52,6 +47,10 @@ class Plan(NamedTuple):
     def changed_fields(self) -> list[FieldPath]:
         """What the plan sets to something else or adds, apart from any order and spelling."""
         return [path for path, _ in differences(self.after, self.live, self.target.schema)]
+
+    @property
+    def changes_nulls(self) -> bool:
+        return self.server_side and null_paths(self.after) != null_paths(self.live)
 
     @property
     def removed_fields(self) -> list[FieldPath]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from kubectl_safeapply.merge.built_in_kinds import stays_headless
 from kubectl_safeapply.merge.comparison import differences, is_settled, plainly_holds
 from kubectl_safeapply.merge.create_only import with_live_values
 from kubectl_safeapply.merge.handover import (
@@ -11,8 +12,8 @@ from kubectl_safeapply.merge.handover import (
     to_client_side,
 )
 from kubectl_safeapply.merge.ownership import extract, is_applied_by, read_entries
-from kubectl_safeapply.merge.pointers import annotated_pointers
-from kubectl_safeapply.merge.three_way import merge, without_nulls
+from kubectl_safeapply.merge.pointers import annotated_pointers, has_position, without_positions
+from kubectl_safeapply.merge.three_way import merge
 from kubectl_safeapply.objects import (
     RECORD,
     Object,
@@ -23,7 +24,7 @@ from kubectl_safeapply.objects import (
 )
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan import Plan
-from kubectl_safeapply.operations.server_side import plan_server_side
+from kubectl_safeapply.operations.server_side import identity_of, plan_server_side
 from kubectl_safeapply.operations.targets import ManifestError, Target
 from kubectl_safeapply.secrecy.input_checks import placeholder_problems
 from kubectl_safeapply.secrecy.masking import Mask
@@ -39,11 +40,27 @@ from kubectl_safeapply.secrecy.record import (
 )
 from kubectl_safeapply.secrecy.sensitive import SENSITIVE
 
+_ADOPTED = (
+    f"has no {RECORD} annotation, so it is adopted: "
+    "it gets one now, and fields that the manifest lacks are kept"
+)
+_STAYS_HEADLESS = (
+    "stays headless, as the server keeps `clusterIP: None` when the manifest drops it; "
+    "delete the Service and apply it again to give it an address"
+)
+
 
 def make_plan(
     target: Target, live: Object | None, options: ApplyOptions, earlier: Plan | None = None
 ) -> Plan:
     """`earlier` was made for a state whose record, now gone perhaps, told what is sensitive."""
+    plan = _plan(target, live, options, earlier)
+    if live and plan.last and stays_headless(plan.last, target.desired, live):
+        return plan._replace(warnings=(*plan.warnings, _STAYS_HEADLESS))
+    return plan
+
+
+def _plan(target: Target, live: Object | None, options: ApplyOptions, earlier: Plan | None) -> Plan:
     if live and _is_plainly_unchanged(target, live, options):
         return Plan(target, live, target.mask, live, is_settled=True)
 
@@ -74,8 +91,17 @@ def make_plan(
 def mask_with(mask: Mask, live: Object | None) -> Mask:
     """The mask, with what a live object adds to it."""
     record = read_record(live or {})
+    annotated = annotated_pointers(live or {}, SENSITIVE)
+    if record is None:
+        own = [
+            pointer for pointer in annotated if has_position(pointer) and pointer in mask.pointers
+        ]
+        annotated = without_positions([pointer for pointer in annotated if pointer not in own])
+    elif any(map(has_position, annotated)):
+        # The positions are those of the recorded manifest, from which the items can be followed.
+        record = Mask(annotated, schema=mask.schema).record(record)
     return mask._replace(
-        pointers=[*mask.pointers, *annotated_pointers(live or {}, SENSITIVE)],
+        pointers=[*mask.pointers, *annotated],
         records=[*mask.records, record] if record and is_stripped(record) else mask.records,
     )
 
@@ -110,7 +136,7 @@ def _plan_client_side(
 ) -> Plan:
     last = target.writable(old or {})
     if live is None:
-        merged = without_nulls(target.desired)
+        merged = target.initial
     else:
         desired = with_live_values(target.desired, live, target.create_only, target.schema)
         base = live
@@ -119,8 +145,11 @@ def _plan_client_side(
             owned = applied_fields(read_entries(live), SERVER_SIDE_MANAGER)
             entries = to_client_side(live, applier=SERVER_SIDE_MANAGER, updater=options.updater)
             base = with_metadata(live, managedFields=[entry.to_json() for entry in entries])
-            last = merge({}, last, extract(live, owned, target.schema), target.schema)
+            declared = identity_of(live) | extract(live, owned, target.schema)
+            last = merge({}, last, target.writable(declared), target.schema)
         merged = merge(last, desired, base, target.schema)
+    if live and old is None and not record_text(live) and not _is_server_side(live, old):
+        warnings = [*warnings, _ADOPTED]
 
     record, warning = options.sealing.next_record(
         stripped,

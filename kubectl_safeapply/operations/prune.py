@@ -22,12 +22,12 @@ from kubectl_safeapply.objects import (
 from kubectl_safeapply.operations.applyset import PART_OF, ApplySet, Scope
 from kubectl_safeapply.operations.options import PROTECTED_KINDS, ApplyOptions, Pruning
 from kubectl_safeapply.operations.outcomes import masked_change
+from kubectl_safeapply.operations.planning import mask_with
 from kubectl_safeapply.operations.targets import Target
 from kubectl_safeapply.operations.waiting import wait_until_gone
 from kubectl_safeapply.results import Listener, Outcome, Result
 from kubectl_safeapply.secrecy.masking import Mask
 from kubectl_safeapply.secrecy.record import is_own_record, read_record
-from kubectl_safeapply.secrecy.sensitive import pointers_for
 
 # kubectl's default list, without the protected kinds.
 _DEFAULT_KINDS = {
@@ -51,7 +51,7 @@ class Pruner:
         self._options = options
         self._warn = listener.warn
         self._allowlist = [self._allowed(entry) for entry in pruning.allowlist]
-        self._set = ApplySet(session, pruning.applyset) if pruning.applyset else None
+        self._set = ApplySet(session, pruning.applyset, listener.warn) if pruning.applyset else None
         self.member_labels = {PART_OF: self._set.id} if self._set else None
         # Also those that the selector leaves out: their live labels may still match it.
         refs = [ObjectRef.of(manifest.body) for manifest in manifests]
@@ -66,7 +66,7 @@ class Pruner:
     def announce(self, targets: Sequence[Target]) -> None:
         """Before members are written, so that an interrupted run leaves none out of sight."""
         if self._set and not self._options.dry_run:
-            self._set.write(self._set.scope.joined(_scope_of(targets)))
+            self._set.update(adding=_scope_of(targets), dropping=Scope())
 
     def prune(
         self,
@@ -79,7 +79,8 @@ class Pruner:
             return
         in_use = _scope_of(targets)
         # All is listed before anything is deleted, so a list that fails deletes nothing.
-        listed = in_parallel(self._list, list(self._places(in_use)), self._session.workers)
+        scope = self._set.scope.joined(in_use) if self._set else in_use
+        listed = in_parallel(self._list, list(self._places(scope)), self._session.workers)
         found = {metadata(obj)["uid"]: (kind, obj) for each in listed for kind, obj in each}
         named = {uid for each in listed for uid in self._named_uids(each)}
         remaining = in_use
@@ -87,14 +88,33 @@ class Pruner:
             if uid in named or not self._was_applied(obj):
                 continue
             ref, outcome = ObjectRef.of(obj), None
+            name = ref.describe(with_namespace=len(scope.namespaces) > 1)
             if why := self._reason_to_keep(resource.address_of(obj)):
-                self._warn(f"{ref} is not pruned, as {why}")
-            elif outcome := self._delete(resource, obj):
+                self._warn(f"{name} is not pruned, as {why}")
+            elif outcome := self._delete(resource, obj, name):
                 report(outcome)
             if why or (outcome and outcome.result.error):
                 remaining = remaining.joined(_scope_around([ref]))
         if self._set and not self._options.dry_run:
-            self._set.write(remaining)
+            self._narrow(self._set, remaining, scope.without(remaining))
+
+    def _narrow(self, members: ApplySet, remaining: Scope, emptied: Scope) -> None:
+        """Takes kinds and namespaces off the parent, unless another run has just used them."""
+        before, after = members.update(adding=remaining, dropping=emptied)
+        if before == after:
+            return
+        # The other run writes its member and then reads the parent; we do the reverse. So one of
+        # us sees what the other did.
+        kept = set(self._places(after))
+        try:
+            unwatched = [place for place in self._places(before) if place not in kept]
+            listed = in_parallel(self._list, unwatched, self._session.workers)
+        except ObjectError:
+            members.update(adding=before, dropping=Scope())
+            return
+        added = [ObjectRef.of(obj) for each in listed for _, obj in each if self._was_applied(obj)]
+        if added:
+            members.update(adding=_scope_around(added), dropping=Scope())
 
     def _allowed(self, entry: str) -> Resource:
         api_version, _, kind = entry.removeprefix("core/").removeprefix("/").rpartition("/")
@@ -104,16 +124,17 @@ class Pruner:
             return resource
         raise InputError(f"--prune-allowlist names {entry}, a type that the server does not have")
 
-    def _places(self, in_use: Scope) -> Iterator[tuple[Resource, str]]:
-        session, namespaces = self._session, in_use.namespaces
+    def _places(self, scope: Scope) -> Iterator[tuple[Resource, str]]:
+        session, namespaces = self._session, scope.namespaces
         if self._set:
-            scope, catalog = self._set.scope.joined(in_use), session.discovery.catalog()
+            catalog = session.discovery.catalog()
             groups = {group for group, _ in scope.kinds}
-            for api_version, why in catalog.unreadable.items():
+            for api_version, error in catalog.unreadable.items():
                 if api_version.rpartition("/")[0] in groups:
-                    raise ObjectError(f"nothing is pruned, as {api_version} is unreadable: {why}")
+                    raise ObjectError(
+                        f"nothing is pruned, as {api_version} is unreadable: {error.in_full()}"
+                    )
             resources = [each for each in catalog.resources if each.group_kind in scope.kinds]
-            namespaces = scope.namespaces
         else:
             resources = self._allowlist or list(self._default_resources())
             namespaces |= {session.namespace} if session.namespace_is_explicit else set()
@@ -129,8 +150,12 @@ class Pruner:
     def _list(self, place: tuple[Resource, str]) -> list[tuple[Resource, Object]]:
         resource = place[0]
         selector = f"{PART_OF}={self._set.id}" if self._set else self._options.selector
+        # That a type is deprecated is no news to someone who did not name it.
+        client = (
+            self._session.client if self._allowlist else self._session.client.without_warnings()
+        )
         try:
-            listed = self._session.client.list(*place, selector=selector, metadata_only=True)
+            listed = client.list(*place, selector=selector, metadata_only=True)
             return [(resource, obj) for obj in listed]
         except ApiError as error:
             raise ObjectError(
@@ -168,15 +193,19 @@ class Pruner:
             return "the input still has objects of its kind"
         return ""
 
-    def _delete(self, resource: Resource, obj: Object) -> Outcome | None:
+    def _delete(self, resource: Resource, obj: Object, name: str) -> Outcome | None:
         client, options = self._session.client, self._options
         address, uid = resource.address_of(obj), metadata(obj)["uid"]
         change = None
         try:
             if options.with_changes and (live := client.get(address)):
-                pointers = pointers_for(live, options.sensitive, resource.names)
-                mask = Mask(pointers, schema=lambda: self._session.schemas.of(resource))
-                change = masked_change(mask, live, None)
+                flagged = [
+                    field.pointer
+                    for field in options.sensitive
+                    if field.names_kind_of(live, resource.names)
+                ]
+                mask = Mask(flagged, schema=lambda: self._session.schemas.of(resource))
+                change = masked_change(mask_with(mask, live), live, None)
             if not options.dry_run:
                 client.delete(address, options.deletion.options(uid=uid))
                 if options.deletion.wait:
@@ -184,7 +213,7 @@ class Pruner:
         except ObjectError as error:
             if isinstance(error, ApiError) and error.code == 409:
                 return None  # another object has taken its name
-            why = f"{address.ref}: cannot be pruned: {error}"
+            why = f"{name}: cannot be pruned: {error}"
             return Outcome(Result(address.ref, "failed", resource.api_version, error=why))
         return Outcome(Result(address.ref, "pruned", resource.api_version), change=change)
 

@@ -11,12 +11,11 @@ from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.objects import JOB, POD, Object, ObjectRef, as_map, get_at, metadata
-from kubectl_safeapply.operations.plan import Plan
 from kubectl_safeapply.operations.planning import mask_with
 from kubectl_safeapply.operations.targets import Target
 from kubectl_safeapply.operations.waiting import condition, polls
 from kubectl_safeapply.results import Listener, Outcome
-from kubectl_safeapply.secrecy.messages import safe_warning
+from kubectl_safeapply.secrecy.warnings import WITHHELD, quotes_any
 
 _REASON = re.compile(r"[A-Za-z][\w-]{0,63}")
 _REPLICA_COUNTS = {
@@ -52,8 +51,8 @@ def wait_until_ready(
         verdict = not_ready(live, target.schema) if live else NotReady("it was deleted", True)
         if not verdict:
             return None
-        values = Plan(target, live, mask_with(target.mask, live), {}).sensitive_values
-        return verdict._replace(why=safe_warning(verdict.why, values))
+        values = mask_with(target.mask, live).values([target.recorded, live])
+        return verdict._replace(why=WITHHELD) if quotes_any(verdict.why, values) else verdict
 
     pending = dict.fromkeys(watched, NotReady(""))
     for _ in polls(timeout):

@@ -10,12 +10,11 @@ from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import EnvelopeError, ObjectError
 from kubectl_safeapply.merge.handover import CLIENT_SIDE_MANAGER, record_owner
-from kubectl_safeapply.objects import RECORD, Object, get_at, with_annotation
+from kubectl_safeapply.objects import RECORD, Object, with_annotation
 from kubectl_safeapply.operations.guarded import Guarded
 from kubectl_safeapply.operations.options import DryRun
 from kubectl_safeapply.results import Rewrite
 from kubectl_safeapply.secrecy.masking import Mask
-from kubectl_safeapply.secrecy.messages import safe_warning, spellings
 from kubectl_safeapply.secrecy.record import read_record, record_text
 
 
@@ -66,19 +65,10 @@ def write_record(
             continue
         if record_text(reply.object) != new.text:
             raise ObjectError("the server stored another record; look for a mutating webhook")
-        warnings = tuple(safe_warning(text, _values(live, new.mask)) for text in reply.warnings)
+        mask = new.mask._replace(records=[*new.mask.records, read_record(live)])
+        warnings = mask.warnings(reply.warnings, [live, read_record(live), reply.object])
         return Written(reply.object, new, changed=True, server_warnings=warnings)
     return None
-
-
-def _values(live: Object, mask: Mask) -> list[str]:
-    mask = mask._replace(records=[*mask.records, read_record(live)])
-    return [
-        spelling
-        for obj in (with_annotation(live, RECORD, None), read_record(live) or {})
-        for path in mask.paths(obj)
-        for spelling in spellings(get_at(obj, path))
-    ]
 
 
 def at_owners_version(session: Session, address: Address, obj: Object) -> Address:

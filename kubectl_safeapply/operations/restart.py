@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, timezone
 
+from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Client, WriteOptions
 from kubectl_safeapply.objects import (
     CONFIG_MAP,
@@ -10,6 +11,7 @@ from kubectl_safeapply.objects import (
     Json,
     Object,
     ObjectRef,
+    annotations,
     as_map,
     children,
     get_at,
@@ -18,6 +20,7 @@ from kubectl_safeapply.operations.targets import Target
 
 _WORKLOADS = frozenset(("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet"))
 _TEMPLATE = ("spec", "template")
+_RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 # The fields through which a pod reads data. A running pod has no use for a new pull secret.
 _REFERENCES = {
     **dict.fromkeys(["secret", "secretRef", "secretKeyRef"], SECRET),
@@ -49,9 +52,13 @@ class Restarts:
     def roll(self, client: Client, target: Target) -> None:
         """As `kubectl rollout restart` does. The time tells nothing of the data."""
         now = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        meta = {"annotations": {"kubectl.kubernetes.io/restartedAt": now}}
-        patch = {"spec": {"template": {"metadata": meta}}}
-        client.patch(target.address, patch, WriteOptions("kubectl-rollout"))
+        patch = {"spec": {"template": {"metadata": {"annotations": {_RESTARTED_AT: now}}}}}
+        try:
+            client.patch(target.address, patch, WriteOptions("kubectl-rollout"))
+        except ApiError as error:
+            live = client.get(target.address) if error.may_have_acted else None
+            if annotations(as_map(get_at(live, _TEMPLATE))).get(_RESTARTED_AT) != now:
+                raise
 
 
 def _has_same_pods(old: Object, new: Object) -> bool:

@@ -96,7 +96,8 @@ class Scan:
                 try:
                     found += look(address, obj)
                 except ObjectError as error:
-                    self._unreadable.append(Unreadable(str(address.ref), str(error), is_error=True))
+                    what = address.ref.describe(with_namespace=self._selection.all_namespaces)
+                    self._unreadable.append(Unreadable(what, str(error), is_error=True))
                 with self._lock:
                     self._objects += 1
                     self._saw_namespace |= bool(address.namespace)
@@ -154,7 +155,7 @@ class Scan:
         except ObjectError as error:
             is_one_of_many = not was_asked_for and isinstance(error, ApiError) and error.code == 403
             why = "Forbidden: you may not list them" if is_one_of_many else str(error)
-            self._unreadable.append(Unreadable(what, why, was_asked_for))
+            self._unreadable.append(Unreadable(what, why, is_error=not is_one_of_many))
         else:
             self._has_read = True
 
@@ -184,6 +185,6 @@ class Scan:
                 )
         if may_lack_types:
             self._unreadable += [
-                Unreadable(f"the API {api_version}", why, is_error=False)
-                for api_version, why in discovery.catalog().unreadable.items()
+                Unreadable(f"the API {api_version}", error.in_full(), is_error=error.code != 403)
+                for api_version, error in discovery.catalog().unreadable.items()
             ]

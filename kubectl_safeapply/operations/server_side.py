@@ -3,6 +3,7 @@
 from kubectl_safeapply.merge.comparison import is_settled
 from kubectl_safeapply.merge.create_only import with_live_values
 from kubectl_safeapply.merge.handover import STOCK_MANAGER, same_ownership, to_server_side
+from kubectl_safeapply.merge.nulls import null_paths, with_only_storable_nulls
 from kubectl_safeapply.merge.ownership import (
     Entry,
     FieldPath,
@@ -11,8 +12,14 @@ from kubectl_safeapply.merge.ownership import (
     raw_entries,
     read_entries,
 )
-from kubectl_safeapply.merge.pointers import annotated_pointers, format_pointers, matches
-from kubectl_safeapply.merge.three_way import merge, without_nulls
+from kubectl_safeapply.merge.pointers import (
+    annotated_pointers,
+    format_pointers,
+    has_position,
+    lasting_pointer,
+    matches,
+)
+from kubectl_safeapply.merge.three_way import merge, merge_storing_nulls
 from kubectl_safeapply.objects import (
     RECORD,
     Object,
@@ -40,14 +47,15 @@ def plan_server_side(
     options: ApplyOptions,
     warnings: tuple[str, ...] = (),
 ) -> Plan:
-    desired = _naming_its_sensitive_fields(without_nulls(target.desired), target, mask)
+    desired = with_only_storable_nulls(target.desired, target.schema)
+    desired = _naming_its_sensitive_fields(desired, target, mask)
     if is_secret(desired):
         # Without it, dropping our last key would take keys that have no owner along.
         desired = {"data": {}} | desired
     if options.subresource:
         desired |= {key: value for key, value in target.recorded.items() if key == "status"}
     if live is None or options.subresource:
-        after = merge({}, desired, live, target.schema) if live else desired
+        after = merge_storing_nulls({}, desired, live, target.schema) if live else desired
         return Plan(target, live, mask, after, warnings=warnings, applied=desired)
 
     before = read_entries(live, subresource=None)
@@ -55,7 +63,10 @@ def plan_server_side(
     if not has_record and not is_applied_by(live, STOCK_MANAGER):
         owned = _owned(target, live, _fields_of(before, options.applier))
         applied = _with_create_only(target, desired, live, owned)
-        if is_applied_by(live, options.applier) and is_settled(applied, owned, target.schema):
+        is_held = is_settled(applied, owned, target.schema) and null_paths(applied) == null_paths(
+            owned
+        )
+        if is_held and is_applied_by(live, options.applier):
             return Plan(target, live, mask, live, owned, True, warnings, applied)
 
     force = options.takes_fields_over
@@ -76,7 +87,7 @@ def plan_server_side(
     last = extract(live, ours.difference(*shared), target.schema)
     if record and not raw_entries(live):
         last = target.writable(record)
-    after = merge(last, applied, handed_over or live, target.schema)
+    after = merge_storing_nulls(last, applied, handed_over or live, target.schema)
     return Plan(target, live, mask, after, last, False, warnings, applied, handed_over)
 
 
@@ -87,16 +98,14 @@ def identity_of(obj: Object) -> Object:
 
 def _naming_its_sensitive_fields(desired: Object, target: Target, mask: Mask) -> Object:
     """With no record to remember a `--sensitive` flag, the annotation must."""
-    pointers = set(mask.pointers)
+    declared = set(annotated_pointers(desired, SENSITIVE))
+    pointers = declared | {pointer for pointer in mask.pointers if not has_position(pointer)}
     if any(mask.records):
-        only_recorded = mask.paths(target.recorded) - mask._replace(records=()).paths(
-            target.recorded
-        )
-        # List items move, so all are named.
-        pointers |= {
-            tuple(s if isinstance(s, str) else "*" for s in path) for path in only_recorded
-        }
-    if pointers <= set(annotated_pointers(desired, SENSITIVE)):
+        manifest = with_annotation(target.recorded, SENSITIVE, None)
+        lasting = Mask([each for each in pointers if not has_position(each)], schema=mask.schema)
+        others = mask.paths(target.recorded) - lasting.paths(manifest)
+        pointers |= {lasting_pointer(manifest, path) for path in others}
+    if pointers == declared:
         return desired
     return with_annotation(desired, SENSITIVE, format_pointers(pointers))
 

@@ -54,7 +54,7 @@ def set_records(
             masked = done.record.mask.object(done.object) if options.with_objects else None
         except ObjectError as error:
             return outcomes.failure(target, error, None, options)
-        ours = tuple(f"{target.ref}: {text}" for text in done.record.warnings)
+        ours = tuple(f"{target.name}: {text}" for text in done.record.warnings)
         result = Result(
             target.ref,
             "configured" if done.changed else "unchanged",

@@ -5,13 +5,22 @@ from collections.abc import Callable, Iterator, Sequence
 from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.manifests.manifest import Manifest
+from kubectl_safeapply.merge.built_in_kinds import as_declared
 from kubectl_safeapply.merge.create_only import CREATE_ONLY, create_only_pointers
-from kubectl_safeapply.merge.pointers import annotated_pointers, format_pointer, matches
+from kubectl_safeapply.merge.nulls import without_nulls
+from kubectl_safeapply.merge.pointers import (
+    annotated_pointers,
+    format_pointer,
+    has_position,
+    matches,
+)
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.merge.secret_data import fold_string_data
 from kubectl_safeapply.merge.validation import Problem
 from kubectl_safeapply.objects import (
+    CONFIG_MAP,
     RECORD,
+    SECRET,
     Object,
     ObjectRef,
     Path,
@@ -19,6 +28,7 @@ from kubectl_safeapply.objects import (
     is_secret,
     metadata,
     scalars,
+    span_namespaces,
     with_annotation,
     with_metadata,
     without,
@@ -50,6 +60,7 @@ class Target:
         self.manifest = manifest
         self.kind = kind
         self.ref = ObjectRef.of(body)
+        self.name = str(self.ref)  # as messages call it
         self.recorded = as_recorded(body)
         # An export's record is dropped, but it still tells what is sensitive.
         self.mask = Mask(pointers_for(body, fields, kind.names), [read_record(body)], kind.schema)
@@ -57,7 +68,11 @@ class Target:
         self.has_status_subresource = bool(kind.resource and "status" in kind.resource.subresources)
         # As far as the input tells. The live object's record may add more.
         self.sensitive = self.mask.paths(self.recorded)
-        self.record_text = encode_record(strip(self.recorded, self.sensitive))
+        stripped = strip(self.recorded, self.sensitive)
+        self.record_text = encode_record(stripped)
+        if any(map(has_position, self.mask.pointers)):
+            # The positions are the manifest's. In the live object, the items may be elsewhere.
+            self.mask = self.mask._replace(records=[*self.mask.records, stripped])
         # The manifest as it is to be stored.
         self.desired = self.writable(with_annotation(self.recorded, RECORD, None))
 
@@ -69,14 +84,22 @@ class Target:
     def schema(self) -> Schema:
         return self.kind.schema()
 
+    @property
+    def initial(self) -> Object:
+        """The manifest as it is to be created, with the fields that controllers then take over."""
+        return as_map(without_nulls(self._storable(with_annotation(self.recorded, RECORD, None))))
+
     def writable(self, obj: Object) -> Object:
-        """The part of a manifest or a record that a write of the object can change."""
+        """The part of a manifest or a record that a write of the object is to change."""
+        return as_declared(self._storable(obj))
+
+    def _storable(self, obj: Object) -> Object:
         if self.has_status_subresource:
             obj = without(obj, ["status"])
         return fold_string_data(without_server_metadata(obj), keep=PLACEHOLDER)
 
     def message(self, text: str, path: Path = ()) -> str:
-        return f"{self.manifest.where(path)}: {self.ref}: {text}"
+        return f"{self.manifest.where(path)}: {self.name}: {text}"
 
 
 class TargetMaker:
@@ -91,9 +114,11 @@ class TargetMaker:
         self._fields = fields
         self._warn = warn
         self._labels = labels
+        self._with_namespace = False
 
     def make_all(self, manifests: Sequence[Manifest]) -> list[Target]:
         self._kinds.look_up(manifest.body for manifest in manifests)
+        self._with_namespace = span_namespaces(map(self._ref_of, manifests))
         targets: dict[ObjectRef, Target] = {}
         for target in map(self.make, manifests):
             if earlier := targets.get(target.ref):
@@ -103,6 +128,8 @@ class TargetMaker:
         for target in targets.values():
             for text in _idle_pointers(target):
                 self._warn(target.message(text))
+            for problem in _keys_without_values(target):
+                self._warn(target.message(str(problem), problem.path))
         for field in self._fields:
             if not any(field.names_kind_of(t.recorded, t.kind.names) for t in targets.values()):
                 self._warn(f"--sensitive names the kind {field.kind}, which the input lacks")
@@ -114,6 +141,7 @@ class TargetMaker:
         if self._labels:
             body = with_metadata(body, labels=as_map(metadata(body).get("labels")) | self._labels)
         target = Target(manifest, body, kind, self._fields)
+        target.name = target.ref.describe(with_namespace=self._with_namespace)
         for annotation in (SENSITIVE, CREATE_ONLY):
             try:
                 annotated_pointers(body, annotation, strict=True)
@@ -124,6 +152,9 @@ class TargetMaker:
             fault = ManifestError(problems)
             raise InputError(target.message(str(fault), fault.path))
         return target
+
+    def _ref_of(self, manifest: Manifest) -> ObjectRef:
+        return ObjectRef.of(self._placed(manifest, self._kinds.of(manifest.body)))
 
     def _placed(self, manifest: Manifest, kind: Kind) -> Object:
         body, session = manifest.body, self._kinds.session
@@ -149,3 +180,16 @@ def _idle_pointers(target: Target) -> Iterator[str]:
             yield f"the sensitive field {format_pointer(pointer)} matches nothing"
         elif paths - target.sensitive:
             yield f"{format_pointer(pointer)} covers names or merge keys, which stay readable"
+
+
+def _keys_without_values(target: Target) -> Iterator[Problem]:
+    """`password:` with nothing after it is what an unset variable leaves in a template."""
+    if target.ref.group_kind not in (SECRET, CONFIG_MAP):
+        return
+    text = 'has no value, so the key is left out, or removed; write "" for an empty one'
+    for section in ("data", "stringData", "binaryData"):
+        for key, value in as_map(target.recorded.get(section)).items():
+            if value is None:
+                yield Problem(
+                    (section, key), text, hides_key=target.manifest.may_be_split((section, key))
+                )

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kubectl_safeapply.errors import InputError, printable
-from kubectl_safeapply.objects import Object, without_path
+from kubectl_safeapply.objects import Object, span_namespaces, without_path
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.documents import to_yaml
 from kubectl_safeapply.output.outcomes import print_problems, print_unchecked
@@ -28,19 +28,19 @@ class _Pair(NamedTuple):
 def print_diff(console: Console, outcomes: Sequence[Outcome], *, show_managed_fields: bool) -> bool:
     """Tells whether anything differs."""
     pairs = []
+    with_namespace = span_namespaces(outcome.result.ref for outcome in outcomes)
     for outcome in outcomes:
         result = outcome.result
+        name = result.ref.describe(with_namespace=with_namespace)
         print_problems(console, outcome)
         if result.action == "deferred":
-            console.line(f"{result.ref} deferred: its CRD is not installed yet")
+            console.line(f"{name} deferred: its CRD is not installed yet")
         if result.action == "recreated":
-            console.note(f"note: {result.ref} would be deleted and created again")
+            console.note(f"note: {name} would be deleted and created again")
         if outcome.change:
             live, merged = (_text(side, show_managed_fields) for side in outcome.change)
             if live == merged:
-                console.note(
-                    f"note: of {result.ref}, only the record or managedFields would change"
-                )
+                console.note(f"note: of {name}, only the record or managedFields would change")
             else:
                 pairs.append(_Pair(_file_name(result), live, merged))
     print_unchecked(console, outcomes)

@@ -21,8 +21,7 @@ def print_drift(
     print_unreadable(console, coverage.unreadable)
     for each in drifts:
         if each.error:
-            where = f" in namespace {each.ref.namespace}" if each.ref.namespace else ""
-            console.error(f"{each.ref}{where}: {each.error}")
+            console.error(f"{each.ref.describe(with_namespace=True)}: {each.error}")
     if as_json:
         console.document(to_json({"results": [*map(_json, drifts)], **coverage_json(coverage)}))
         return
@@ -33,7 +32,7 @@ def print_drift(
     )
     print_table(console, ("NAMESPACE", "OBJECT", "FIELD", "STATE", "LAST WRITER"), rows)
     states = Counter(map(_state, drifts))
-    reasons = Counter(each.not_checked for each in drifts if each.not_checked)
+    reasons = Counter(each.not_checked for each in drifts if _state(each) == "not checked")
     totals = [
         f"{states['drifted']:,} drifted",
         f"{states['in sync']:,} in sync",
@@ -41,6 +40,11 @@ def print_drift(
         *(f"{count:,} not checked ({reason})" for reason, count in reasons.items()),
     ]
     print_summary(console, coverage, ", ".join(totals))
+    if any(field.state == "redacted" for each in drifts for field in each.fields):
+        console.note(
+            "note: a redacted field holds the placeholder in place of its value, as someone has "
+            "applied a stripped record or masked output; apply the original manifest again"
+        )
     if any(field.state == "unverified" for each in drifts for field in each.fields):
         console.note(
             "note: an unverified field's value is not in the record; to compare it, use "
@@ -49,10 +53,10 @@ def print_drift(
 
 
 def _state(drift: Drift) -> str:
-    if drift.not_checked:
-        return "not checked"
     if drift.has_drifted:
         return "drifted"
+    if drift.not_checked:
+        return "not checked"
     return "unverified" if drift.fields else "in sync"
 
 

@@ -5,6 +5,7 @@ import os
 from typing import NamedTuple
 
 from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.kubectl import kubectl_program
 from kubectl_safeapply.objects import Object, without_path
 from kubectl_safeapply.output.documents import to_json, to_yaml
 
@@ -12,6 +13,7 @@ _PLAIN = ("", "json", "name", "yaml")
 _TEMPLATES = (
     *("go-template", "go-template-file", "template", "templatefile"),
     *("jsonpath", "jsonpath-as-json", "jsonpath-file"),
+    "kyaml",
 )
 
 
@@ -46,7 +48,7 @@ class Format(NamedTuple):
             raise InputError("--template needs -o go-template or -o jsonpath")
 
     def render(self, objects: list[Object], *, as_list: bool) -> str:
-        if not self.show_managed_fields and not self._is_template:
+        if not self.show_managed_fields and self.output in (*_PLAIN, "kyaml") and not self.template:
             objects = [without_path(obj, ("metadata", "managedFields")) for obj in objects]
         listed = {"apiVersion": "v1", "kind": "List", "metadata": {}, "items": objects}
         document = listed if as_list else objects[0]
@@ -67,17 +69,30 @@ class Format(NamedTuple):
             with open(patch_file, "w", encoding="ascii") as file:
                 json.dump(patch, file)
             command = [
-                *("kubectl", "patch", "--local", f"--kubeconfig={os.devnull}", "--filename=-"),
+                *(
+                    kubectl_program(),
+                    "patch",
+                    "--local",
+                    f"--kubeconfig={os.devnull}",
+                    "--filename=-",
+                ),
                 *("--type=json", f"--patch-file={patch_file}"),
                 f"--output={self.output or 'go-template'}",
+                f"--show-managed-fields={self.show_managed_fields}",
                 f"--allow-missing-template-keys={self.allow_missing_keys}",
                 *([f"--template={self.template}"] if self.template else []),
             ]
             empty = json.dumps({"apiVersion": "v1", "kind": "Empty"})
             try:
-                done = subprocess.run(command, input=empty, capture_output=True, encoding="utf-8")
+                done = subprocess.run(
+                    command,
+                    input=empty,
+                    capture_output=True,
+                    encoding="utf-8",
+                    env={"KUBECTL_KYAML": "true"} | os.environ,  # kubectl 1.34 needs the switch
+                )
             except OSError:
-                raise InputError("templates need kubectl on the PATH; or use -o json") from None
+                raise InputError("this format needs kubectl on the PATH; or use -o json") from None
         if done.returncode:
             raise InputError(done.stderr.partition("\n")[0].removeprefix("error: "))
         return done.stdout

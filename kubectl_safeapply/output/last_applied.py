@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from kubectl_safeapply.objects import span_namespaces
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.documents import to_json, to_yaml
 from kubectl_safeapply.output.scans import print_unreadable
@@ -12,11 +13,13 @@ def print_view_problems(
     console: Console, views: Sequence[LastApplied], unreadable: Sequence[Unreadable]
 ) -> None:
     print_unreadable(console, unreadable)
+    with_namespace = span_namespaces(view.ref for view in views)
     for view in views:
+        name = view.ref.describe(with_namespace=with_namespace)
         if view.warning:
-            console.warn(f"{view.ref}: {view.warning}")
+            console.warn(f"{name}: {view.warning}")
         if view.error:
-            console.error(f"{view.ref}: {view.error}")
+            console.error(f"{name}: {view.error}")
     if not views and not unreadable:
         console.note("No resources found")
 

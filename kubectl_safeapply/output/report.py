@@ -1,6 +1,8 @@
 """`--report`: each object's outcome as JSON, however the run ends."""
 
 import contextlib
+import json
+import os
 from collections.abc import Iterator, Sequence
 
 from kubectl_safeapply.errors import InputError, SafeApplyError
@@ -16,6 +18,10 @@ def reporting(path: str | None, dry_run: str | None) -> Iterator[list[Outcome]]:
     if path is None:
         yield outcomes
         return
+    if _holds_something_else(path):
+        raise InputError(
+            f"--report would overwrite {path}, which is not a report; name another file"
+        )
     # A file that can't be written must stop the run now.
     _write(path, "a", "")
     error = None
@@ -26,6 +32,18 @@ def reporting(path: str | None, dry_run: str | None) -> Iterator[list[Outcome]]:
         raise
     finally:
         _write(path, "w", to_json(_report(outcomes, error, dry_run)))
+
+
+def _holds_something_else(path: str) -> bool:
+    """Such as a manifest or a key, under whatever spelling of its name."""
+    try:
+        if not os.path.isfile(path) or not os.path.getsize(path):
+            return False
+        with open(path, "rb") as file:
+            content = json.load(file)
+    except (OSError, ValueError, RecursionError):
+        return True
+    return not (isinstance(content, dict) and content.keys() >= _report([], None, None).keys())
 
 
 def _write(path: str, mode: str, text: str) -> None:

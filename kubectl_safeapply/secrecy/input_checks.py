@@ -8,11 +8,22 @@ from kubectl_safeapply.merge.create_only import CREATE_ONLY
 from kubectl_safeapply.merge.local_schemas import SECRET_SCHEMA
 from kubectl_safeapply.merge.secret_data import decode_base64, fold_string_data
 from kubectl_safeapply.merge.validation import Problem, decoding_problems
-from kubectl_safeapply.objects import Object, Path, annotations, as_map, get_at, is_secret
+from kubectl_safeapply.objects import (
+    CONFIG_MAP,
+    SECRET,
+    Object,
+    ObjectRef,
+    Path,
+    annotations,
+    as_map,
+    get_at,
+    is_secret,
+)
 from kubectl_safeapply.secrecy.record import MARKER_PATH, SEALED, is_stripped
 from kubectl_safeapply.secrecy.sensitive import PLACEHOLDER, SENSITIVE
 
 _SECRET_KEY = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}")
+_LARGEST_DATA = 2**20
 _JSON_KEYS = {
     "kubernetes.io/dockerconfigjson": ".dockerconfigjson",
     "kubernetes.io/dockercfg": ".dockercfg",
@@ -34,6 +45,7 @@ def input_problems(manifest: Object, sensitive: Collection[Path]) -> Iterator[Pr
         if name.startswith("kubectl-safeapply/") and name not in (SENSITIVE, CREATE_ONLY, SEALED):
             known = f"the plugin's annotations are {SENSITIVE} and {CREATE_ONLY}"
             yield Problem(("metadata", "annotations", name), f"is unknown; {known}")
+    yield from _size_problems(manifest)
     # One is enough to tell that this is masked output, which is wrong in other ways too.
     if placeholder := next(placeholder_problems(manifest, sensitive), None):
         yield placeholder
@@ -50,6 +62,24 @@ def placeholder_problems(manifest: Object, sensitive: Collection[Path]) -> Itera
     for path in sorted(sensitive, key=str):
         if str(get_at(manifest, path)).startswith(PLACEHOLDER):
             yield Problem(path, f"is the placeholder {PLACEHOLDER}, not a value; {_USE_THE_SOURCE}")
+
+
+def _size_problems(manifest: Object) -> Iterator[Problem]:
+    """The size itself is not given, as it may be the length of one value."""
+    if ObjectRef.of(manifest).group_kind not in (SECRET, CONFIG_MAP):
+        return
+    folded = fold_string_data(manifest)
+    size = 0
+    for section in ("data", "binaryData"):
+        is_base64 = is_secret(manifest) or section == "binaryData"
+        for value in map(str, filter(None, as_map(folded.get(section)).values())):
+            size += (
+                len("".join(value.split()).rstrip("=")) * 3 // 4
+                if is_base64
+                else len(value.encode())
+            )
+    if size > _LARGEST_DATA:
+        yield Problem((), "is too large: its values may have at most 1 MiB in all; split it")
 
 
 def _secret_problems(secret: Object) -> Iterator[Problem]:

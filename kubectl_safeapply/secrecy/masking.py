@@ -1,6 +1,6 @@
 """Copies of objects that are safe to print."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from kubectl_safeapply.merge.comparison import same
@@ -17,10 +17,13 @@ from kubectl_safeapply.objects import (
     as_map,
     children,
     get_at,
+    is_secret,
     replace_at,
+    scalars,
     with_annotation,
 )
 from kubectl_safeapply.secrecy.leaks import exposed_paths, find_leaks
+from kubectl_safeapply.secrecy.messages import spellings
 from kubectl_safeapply.secrecy.record import (
     encode_record,
     read_record,
@@ -30,6 +33,7 @@ from kubectl_safeapply.secrecy.record import (
     without_envelope,
 )
 from kubectl_safeapply.secrecy.sensitive import PLACEHOLDER, SENSITIVE, find_sensitive
+from kubectl_safeapply.secrecy.warnings import safe_warning
 
 
 class Mask(NamedTuple):
@@ -46,6 +50,29 @@ class Mask(NamedTuple):
         found = find_sensitive(bare, pointers, [*self.records, read_record(obj)], self.schema)
         leaks = find_leaks(obj, pointers=pointers, schema=self.schema, records=self.records)
         return found | {("metadata", "annotations", leak.annotation) for leak in leaks}
+
+    def values(self, objects: Iterable[Object | None]) -> list[str]:
+        """Each sensitive value of these versions of the object, in each of its spellings."""
+        return [
+            spelling
+            for obj in filter(None, objects)
+            for path in self.paths(obj)
+            for spelling in spellings(get_at(obj, path))
+        ]
+
+    def warnings(self, texts: Sequence[str], objects: Sequence[Object | None]) -> tuple[str, ...]:
+        """The server's warnings about these versions of the object, made safe to print."""
+        known = [with_annotation(obj, RECORD, None) for obj in objects if obj] if texts else []
+        values = self.values(known)
+        if not values and not any(map(is_secret, known)):
+            return tuple(texts)
+        names = {
+            str(name)
+            for obj in known
+            for path, value in scalars(redact(obj, self.paths(obj)))
+            for name in (*path, value)
+        }
+        return tuple(safe_warning(text, values, names) for text in texts)
 
     def record(self, record: Object) -> Object:
         """A record, whoever wrote it, with no values and no envelope."""

@@ -1,10 +1,11 @@
-"""The server's refusals and warnings, made safe for an object that has sensitive values.
+"""The server's refusals, made safe for an object that has sensitive values.
 
 A refusal can quote values that we never saw, so its text is never passed on. The message is built
+import base64
 from the status code, the reason, field paths, and phrases that are known to hold no value.
 """
 
-import json
+import base64
 import re
 from collections.abc import Iterable
 
@@ -22,7 +23,13 @@ _IMMUTABLE = (
     r"|cannot change roleRef"
     r"|updates to statefulset spec for fields other than [\w', ]+ are forbidden"
     r"|updates to \w+ are forbidden"
-    r"|pod updates may not change fields"
+    r"|pod updates may not (?:change fields|add or remove containers)"
+    r"|existing toleration can not be modified"
+    r"|must be less than or equal to previous value"
+    r"|must not update from a positive integer to nil value"
+    r"|only (?:deletion is|additions (?:to spec.nodeSelector )?are) allowed"
+    r"|can only be modified in tandem with spec.parallelism"
+    r"|failed rule: self == oldSelf"
     r"|(?:may not|cannot) be changed"
 )
 _RULE = (
@@ -67,7 +74,6 @@ _KNOWN_SENTENCES = (
     r"|the server could not find the requested resource"
     r"|[Rr]equest (?:entity )?(?:is )?too large"
 )
-_SHORTEST_FRAGMENT = 6
 
 
 def causes_of(status: Object) -> list[Object]:
@@ -80,6 +86,19 @@ def blames_immutable_field(status: Object) -> bool:
         cause.get("field") and re.search(_IMMUTABLE, _after_value(str(cause.get("message"))))
         for cause in causes_of(status)
     )
+
+
+def causes_in_brief(status: Object) -> str:
+    """Each field with its rule, but not the Go struct or the diff that the server prints of it."""
+    causes = [(cause.get("field"), str(cause.get("message"))) for cause in causes_of(status)]
+    if not all(field for field, _ in causes):
+        return ""
+    return "; ".join(f"{field}: {_in_brief(message)}" for field, message in causes)
+
+
+def _in_brief(message: str) -> str:
+    first_line = message.partition("\n")[0]
+    return re.sub(r"^[\w ]+: [\w.&\[\]]*[{\[].*[}\]]: ", "", first_line, count=1)
 
 
 def safe_refusal(code: int, status: Object, values: Iterable[str]) -> str:
@@ -124,31 +143,11 @@ def _after_value(message: str) -> str:
     return re.sub(r'^[\w ]+: (?:"(?:[^"\\]|\\.)*"|.*\}): ', "", message, count=1)
 
 
-def safe_warning(text: str, values: Iterable[str]) -> str:
-    """A warning is about the request, whose values we know; one with a piece of any is withheld."""
-    lowered = text.lower()
-    size = _SHORTEST_FRAGMENT
-    pieces = {lowered[at : at + size] for at in range(len(lowered) - size + 1)}
-    # The server quotes a value with its escapes, or trimmed.
-    quoted = (
-        spelling
-        for value in values
-        for spelling in {value.strip(), json.dumps(value, ensure_ascii=False)[1:-1]}
-    )
-    for value in map(str.lower, quoted):
-        if len(value) < size:
-            shows = bool(value and re.search(rf"(?<!\w){re.escape(value)}(?!\w)", lowered))
-        else:
-            shows = any(piece in value for piece in pieces)
-        if shows:
-            return "the server sent a warning that is withheld, as it may quote a sensitive value"
-    return text
-
-
 def spellings(value: object) -> list[str]:
-    """A value as it is stored and, if that is base64, as it was typed."""
-    decoded = decode_base64(str(value))
-    return [str(value), *([decoded.decode(errors="replace")] if decoded else [])]
+    """A value as it is given, in base64 and, if it is base64 itself, as it was typed."""
+    text, decoded = str(value), decode_base64(str(value))
+    encoded = base64.b64encode(text.encode()).decode()
+    return [text, encoded, *([decoded.decode(errors="replace")] if decoded else [])]
 
 
 def _long(values: list[str]) -> list[str]:

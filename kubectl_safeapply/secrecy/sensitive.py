@@ -12,6 +12,7 @@ from kubectl_safeapply.secrecy.credential_names import is_credential_name
 from kubectl_safeapply.secrecy.inherited import inherited_paths
 
 PLACEHOLDER = "<redacted>"
+PLACEHOLDERS = (PLACEHOLDER, f"{PLACEHOLDER} (before)", f"{PLACEHOLDER} (after)")
 # Not a time, so stock kubectl refuses to replay the record over the real values.
 MARKER = "values removed by kubectl-safeapply; this record cannot be applied"
 SENSITIVE = "kubectl-safeapply/sensitive"

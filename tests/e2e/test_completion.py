@@ -36,7 +36,7 @@ def test_kubectl_completes_commands_flags_and_choices(cluster):
         (["-n", "shop", "dif"], ["diff", NO_FILES]),
         (["-f", "a.yaml", "dif"], [NO_FILES]),
         (["diff", "dif"], [NO_FILES]),
-        (["--kuber"], [NO_FILES]),
+        (["--profi"], [NO_FILES]),
         (["--dry-run", "dif"], ["diff", NO_FILES]),
         (["--overwrite=f"], ["false", NO_FILES]),
         (["-Rf", "man"], [FILES]),

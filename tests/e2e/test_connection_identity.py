@@ -12,6 +12,7 @@ from harness.certificates import Authority
 from harness.cluster import Cluster
 from harness.faulty_relay import Reply, faulty_relay
 from harness.side_by_side import (
+    as_seen_by_server,
     both_act_as,
     both_refuse,
     configure,
@@ -79,7 +80,6 @@ def with_tokens(cluster, fields):
         ({"tokenFile": "nobody.token"}, {}, "nobody"),
         ({"token": "$admin", "tokenFile": "nobody.token"}, {}, "nobody"),
         ({"token": "$admin", "tokenFile": "absent"}, {}, "admin"),
-        ({"tokenFile": "nobody.token"}, {"token": "$admin"}, "nobody"),
         (INLINE, {}, "carol"),
         (FILES, {}, "carol"),
         ({"client-certificate": "carol.crt", "client-key-data": b64(KEY)}, {}, "carol"),
@@ -101,6 +101,26 @@ def test_the_same_credentials_win_as_in_kubectl(cluster, user, flags, expected):
 
 
 @pytest.mark.parametrize(
+    ("user", "flags", "expected"),
+    [({"tokenFile": "admin.token"}, {"token": "$nobody"}, "nobody"), (INLINE, DAVE_FLAGS, "dave")],
+)
+def test_a_flag_beats_the_kubeconfig_as_it_does_from_kubectl_1_35(cluster, user, flags, expected):
+    (cluster.folder / "admin.token").write_text(cluster.plane.tokens["admin"])
+    configure(cluster, user=user)
+    error, seen = as_seen_by_server(
+        cluster, lambda: our_request(cluster, **with_tokens(cluster, flags))
+    )
+    assert (error, seen["user"]) == (None, expected)
+
+
+def test_as_user_extra_reaches_the_server(cluster):
+    flags = {"as_user": "u", "as_user_extra": ("scope=a=b", "scope=c", "x/y=")}
+    _, seen = as_seen_by_server(cluster, lambda: our_request(cluster, **flags))
+    assert seen["as"]["extra"] == {"scope": ["a=b", "c"], "x/y": [""]}
+    assert "KEY=VALUE" in our_request(cluster, as_user="u", as_user_extra=("scope",))
+
+
+@pytest.mark.parametrize(
     ("user", "flags", "cause"),
     [
         ({}, {}, "no credentials"),
@@ -116,7 +136,7 @@ def test_the_same_credentials_win_as_in_kubectl(cluster, user, flags, expected):
         ({"token": "$admin"}, {"kubeconfig": "typo"}, "typo does not exist"),
         ({"token": "$admin"}, {"as_uid": "1"}, "needs a user too"),
         ({"token": "$admin"}, {"as_user": f"a\r\nX: {WRONG}"}, "holds a line break"),
-        (INLINE, DAVE_FLAGS, "keep one"),
+        (INLINE | FILES, {}, "keep one"),
         ({"client-certificate": "carol.crt"}, {}, "needs client-key"),
         (FILES | {"client-key": "dave.key"}, {}, "does not belong"),
         (FILES | {"client-key": "locked.key"}, {}, "passphrase"),

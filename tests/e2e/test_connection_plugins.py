@@ -94,9 +94,42 @@ def test_a_plugin_is_told_what_kubectl_tells_it(cluster, capfd, version, mode):
     assert capfd.readouterr().err == "log in, $HOME; x please\n"
 
 
-def test_a_plugin_runs_once_for_all_threads(cluster):
+ALLOW_LIST = "credentialPluginPolicy: Allowlist\ncredentialPluginAllowlist: "
+
+
+@pytest.mark.parametrize(
+    ("kuberc", "env", "refusal"),
+    [
+        ("aliases: []", {}, None),
+        ("credentialPluginPolicy: AllowAll", {}, None),
+        ("credentialPluginPolicy: DenyAll", {}, "is not allowed"),
+        ("aliases: []\n---\ncredentialPluginPolicy: DenyAll", {}, "is not allowed"),
+        ("credentialPluginPolicy: DenyAll", {"KUBERC": "off"}, None),
+        ("credentialPluginPolicy: DenyAll", {"KUBECTL_KUBERC": "false"}, None),
+        ("credentialPluginPolicy: AllowAll", {"KUBERC": "absent"}, "cannot read the kuberc"),
+        ("credentialPluginPolicy: denyall", {}, "must be AllowAll, DenyAll or Allowlist"),
+        ("credentialPluginPolicy: [", {}, "not valid YAML"),
+        ("credentialPluginAllowlist: [{name: login}]", {}, "needs credentialPluginPolicy"),
+        (ALLOW_LIST + "[{command: $BIN/login}]", {}, None),
+        (ALLOW_LIST + "[{name: login}]", {"PATH": "$BIN:/usr/bin:/bin"}, None),
+        (ALLOW_LIST + "[{name: login}]", {}, "is not allowed"),
+        (ALLOW_LIST + "[]", {}, "is not allowed"),
+    ],
+)
+def test_a_plugin_runs_only_if_kuberc_allows_it(cluster, kuberc, env, refusal):
+    runs, folder = install_plugin(cluster, answer(cluster.plane.tokens["admin"])), cluster.folder
+    (cluster.home / ".kube").mkdir()
+    (cluster.home / ".kube/kuberc").write_text(kuberc.replace("$BIN", f"{folder}/bin"))
+    env = {name: value.replace("$BIN", f"{folder}/bin") for name, value in env.items()}
+    error = our_request(cluster, env)
+    assert error is None if refusal is None else refusal in error
+    assert len(runs()) == (refusal is None)
+
+
+@pytest.mark.parametrize("expiry", ["2999-01-01T00:00:00+01:00", "0001-01-01T00:00:00Z"])
+def test_a_plugin_runs_once_for_all_threads(cluster, expiry):
     token = cluster.plane.tokens["admin"]
-    runs = install_plugin(cluster, answer(token, expirationTimestamp="2999-01-01T00:00:00+01:00"))
+    runs = install_plugin(cluster, answer(token, expirationTimestamp=expiry))
     assert request_from_threads(cluster) == {200}
     assert len(runs()) == 1
 

@@ -100,7 +100,13 @@ def test_a_create_whose_reply_was_lost_is_marked_as_repeated(behind, create):
 
 @pytest.mark.parametrize(
     ("reply", "tries"),
-    [(BUSY, 11), (UNAVAILABLE, 11), (Reply(503), 1), (Reply(403, {"Retry-After": 0}), 1)],
+    [
+        (BUSY, 11),
+        (UNAVAILABLE, 11),
+        (Reply(503), 5),
+        (Reply(500), 2),
+        (Reply(403, {"Retry-After": 0}), 1),
+    ],
 )
 def test_a_lasting_refusal_is_returned_after_bounded_tries(behind, create, attempts, reply, tries):
     with behind(lambda request, forward: reply) as transport:

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from harness.builders import config_map, deployment, manifest, secret
+from harness.builders import RECORD, config_map, deployment, manifest, secret
 from harness.canaries import assert_no_canary, b64, canary
 from harness.faulty_relay import Reply, through_relay
 from harness.processes import finished, started
@@ -16,6 +16,9 @@ FAULTS = {
     "429": lambda forward: Reply(429, {"Retry-After": "0"}),
     "503": lambda forward: Reply(503, {"Retry-After": "0"}),
     "500 after acting": lambda forward: forward() and Reply(500, {"Retry-After": "0"}),
+    "500 before acting": lambda forward: Reply(500),
+    "502 before acting": lambda forward: Reply(502, body=b"Bad Gateway"),
+    "504 after acting": lambda forward: forward() and Reply(504, body=b"Gateway Timeout"),
     "dropped before": lambda forward: None,
     "dropped after": lambda forward: forward() and None,
     "silent after": lambda forward: forward() and time.sleep(1.2),
@@ -77,6 +80,53 @@ def test_a_lasting_fault_ends_the_run(cluster, fault, attempts, message):
         db = secret(stringData={"password": canary()})
         result = cluster.safeapply(db, "--request-timeout=400ms", code=1)
     assert (len(writes), message in result.stderr) == (attempts, True)
+
+
+def test_every_kind_of_write_is_looked_up_after_a_lasting_5xx(cluster):
+    def fail_afterwards(request, forward):
+        reply = forward()
+        return reply if request.method == "GET" else Reply(500)
+
+    app = deployment(container={"envFrom": [{"secretRef": {"name": "db"}}]})
+    flags = ["--prune", "--applyset=shop", "--restart-dependents"]
+    with through_relay(cluster, fail_afterwards):
+        first = cluster.safeapply(secret(stringData={"a": canary()}), config_map(), app, *flags)
+        second = cluster.safeapply(secret(stringData={"a": canary()}), app, *flags)
+        cluster.create(
+            secret(
+                "old", annotations={RECORD: json.dumps(secret("old", data={"a": b64(canary())}))}
+            )
+        )
+        assert "secret/old scrubbed" in cluster.safeapply("scrub", "secrets").stdout
+    assert first.stdout.count(" created\n") == 3
+    assert second.stdout.splitlines() == [
+        "secret/db configured",
+        "deployment.apps/web unchanged",
+        "deployment.apps/web restarted",
+        "configmap/settings pruned",
+    ]
+
+
+def test_a_write_whose_fate_cannot_be_looked_up_says_so(cluster):
+    writes = []
+
+    def fail_from_the_write_on(request, forward):
+        writes.extend([request] * (request.method == "POST"))
+        return Reply(500) if writes else forward()
+
+    with through_relay(cluster, fail_from_the_write_on):
+        result = cluster.safeapply(secret(stringData={"password": canary()}), code=1)
+    assert "the write may have taken effect" in result.stderr
+
+
+@pytest.mark.parametrize(("command", "code"), [("audit", 2), ("scrub", 1), ("drift", 2)])
+def test_a_kind_that_fails_to_list_is_an_error_even_if_nobody_named_it(cluster, command, code):
+    def fail(request, forward):
+        return Reply(503, {"Retry-After": "0"}) if "/secrets" in request.path else forward()
+
+    with through_relay(cluster, fail):
+        result = cluster.safeapply(command, "-l", "nothing=here", code=code)
+    assert "error: cannot read secrets" in result.stderr
 
 
 @pytest.mark.parametrize("mode", [[], ["--server-side"]])

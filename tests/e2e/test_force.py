@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from harness.builders import config_map, crd, deployment, job, manifest, secret, service
+from harness.builders import config_map, crd, deployment, job, manifest, pod, secret, service
 from harness.canaries import b64, canary
-from harness.cluster import needs_kubernetes
+from harness.cluster import eventually, needs_kubernetes
 from harness.comparing import container, uid
 from harness.faulty_relay import Reply, through_relay
 from harness.processes import finished, started
@@ -195,3 +195,141 @@ def test_a_secrets_delete_never_waits_for_the_garbage_collector(cluster):
     new = frozen()
     cluster.safeapply(new, "--force", "--cascade=foreground", "--timeout=5s")
     assert cluster.secret_data() == new["stringData"]
+
+
+def with_a_key_of_another_writer(cluster, *mode):
+    theirs = {"theirs": canary()}
+    cluster.create(secret(stringData=theirs, labels={"team": "a"}))
+    cluster.safeapply(frozen(), *mode)
+    return theirs
+
+
+@pytest.mark.parametrize("failing", [["DELETE"], ["POST"], ["DELETE", "POST"]])
+@pytest.mark.parametrize("status", [500, 502])
+def test_a_write_that_takes_effect_but_is_answered_with_5xx_loses_nothing(cluster, failing, status):
+    theirs, new = with_a_key_of_another_writer(cluster), frozen()
+
+    def fail_afterwards(request, forward):
+        reply = forward()
+        return (
+            Reply(status) if request.method in failing and "dryRun" not in request.path else reply
+        )
+
+    with through_relay(cluster, fail_afterwards):
+        assert cluster.safeapply(new, "--force").stdout == "secret/db configured\n"
+    assert cluster.secret_data() == new["stringData"] | theirs
+
+
+def test_a_secret_is_put_back_when_the_gateway_fails_for_a_while_after_the_delete(cluster):
+    theirs, outage = with_a_key_of_another_writer(cluster), []
+
+    def fail(request, forward):
+        if request.method == "DELETE" and not outage:
+            forward()
+            outage.extend(range(22))
+        return Reply(502) if len(outage) > 1 and outage.pop() else forward()
+
+    with through_relay(cluster, fail):
+        assert "was restored" in cluster.safeapply(frozen(), "--force", code=1).stderr
+    assert cluster.secret_data()["theirs"] == theirs["theirs"]
+
+
+@BOTH_MODES
+@pytest.mark.parametrize("immutable", [True, False])
+def test_others_keys_are_merged_back_into_a_secret_that_appears_in_the_gap(
+    cluster, mode, immutable
+):
+    theirs, new = with_a_key_of_another_writer(cluster, mode), frozen()
+    newer = {"newer": canary()}
+    pending = [secret(immutable=immutable, stringData=newer | {"password": canary()})]
+
+    def create_first(request, forward):
+        if pending and is_real_create(request):
+            cluster.create(pending.pop())
+        return forward()
+
+    with through_relay(cluster, create_first):
+        cluster.safeapply(new, mode, "--force", *["--force-conflicts"] * ("=" not in mode))
+    assert cluster.secret_data() == new["stringData"] | theirs | newer
+    assert cluster.get(new)["metadata"]["labels"] == {"team": "a"}
+
+
+def quota(secrets):
+    return manifest("v1", "ResourceQuota", "few", spec={"hard": {"secrets": str(secrets)}})
+
+
+def test_secrets_under_a_tight_quota_are_recreated_one_at_a_time(busy_cluster):
+    cluster, names = busy_cluster, "abcdef"
+    cluster.safeapply(*(frozen(name=name) for name in names))
+    cluster.create(quota(7))
+    eventually(lambda: cluster.get(quota(7))["status"].get("used") == {"secrets": "6"})
+    new, missing, most_missing = [frozen(name=name) for name in names], set(), set()
+
+    def count(request, forward):
+        if request.method == "DELETE":
+            missing.add(request.path.rpartition("/")[2])
+            most_missing.add(len(missing))
+        reply = forward()
+        if is_real_create(request) and reply.status == 201:
+            missing.remove(json.loads(request.body)["metadata"]["name"])
+        return reply
+
+    with through_relay(cluster, count):
+        cluster.safeapply(*new, "--force")
+    assert most_missing == {1}
+    assert [cluster.secret_data(name) for name in names] == [each["stringData"] for each in new]
+
+
+def test_after_one_recreation_fails_no_other_object_is_deleted(cluster):
+    cluster.safeapply(*(frozen(name=name) for name in "abc"))
+    refusals = [Reply(403, body={"reason": "Forbidden"})]
+
+    def refuse_the_first(request, forward):
+        return refusals.pop() if refusals and is_real_create(request) else forward()
+
+    with through_relay(cluster, refuse_the_first):
+        result = cluster.safeapply(*(frozen(name=name) for name in "abc"), "--force", code=1)
+    assert (result.stderr.count("was restored"), result.stderr.count("was kept, as")) == (1, 2)
+    assert [event["verb"] for event in cluster.writes()].count("delete") == 1
+
+
+@pytest.mark.parametrize("env", [None, {"DB_PASSWORD": "CANARY0"}])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda spec: spec["containers"].append({"name": "second", "image": "app:1"}),
+        lambda spec: spec["tolerations"][0].update(key="other"),
+    ],
+    ids=["container", "toleration"],
+)
+def test_a_pod_is_recreated_for_any_change_that_it_cannot_take(cluster, env, change):
+    wanted = pod(env=env, tolerations=[{"key": "gpu", "operator": "Exists"}])
+    cluster.safeapply(wanted)
+    before = cluster.get(wanted)
+    change(wanted["spec"])
+    assert "pass --force" in cluster.safeapply(wanted, code=1).stderr
+    cluster.safeapply(wanted, "--force")
+    assert uid(cluster.get(wanted)) != uid(before)
+    assert cluster.safeapply(wanted).stdout == "pod/app unchanged\n"
+
+
+def test_a_suspended_job_is_resized_only_where_the_server_allows_it(cluster):
+    def resizable(cpu):
+        sized = {"resources": {"requests": {"cpu": cpu}}}
+        obj = job(env={"DB_PASSWORD": "CANARY0"}, container=sized)
+        return obj | {"spec": obj["spec"] | {"suspend": True}}
+
+    def be_newer(request, forward):
+        if request.path == "/version":
+            return Reply(200, body={"major": "1", "minor": "36+"})
+        if request.method == "PATCH":
+            patches.append(request)
+            return Reply(200, body=cluster.get(job()))
+        return forward()
+
+    patches = []
+    cluster.safeapply(resizable("1"))
+    assert "field is immutable" in cluster.safeapply(resizable("2"), code=1).stderr
+    with through_relay(cluster, be_newer):
+        cluster.safeapply(resizable("2"))
+    assert len(patches) == 1

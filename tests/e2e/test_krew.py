@@ -176,7 +176,7 @@ def test_the_archive_holds_plain_files_each_licence_and_modules_for_each_python(
     for version in PYTHON_VERSIONS:
         compiled = [name for name in names if f".cpython-{version.replace('.', '')}-" in name]
         modules = {Path(name).name.partition(".")[0] for name in compiled}
-        assert modules == {"_cffi_backend", "_yaml", "rpds"}
+        assert modules == {"_cffi_backend", "_re2", "_yaml", "rpds"}
 
 
 def test_every_dependency_loads_from_the_archive_alone(unpacked):

@@ -1,6 +1,9 @@
+import base64
+import hashlib
+
 import pytest
 
-from harness.builders import RECORD, config_map, crd, manifest, namespace, secret, widget
+from harness.builders import RECORD, config_map, crd, manifest, namespace, secret, service, widget
 from harness.canaries import canary
 from harness.cluster import needs_kubernetes
 from harness.faulty_relay import through_relay
@@ -146,3 +149,60 @@ def test_a_namespace_or_crd_is_kept_for_objects_that_the_selector_leaves_out(clu
     flags = ["--prune", f"-ltest={cluster.namespace}", *(f"--prune-allowlist={k}" for k in kinds)]
     result = cluster.safeapply(kept, *left_out, *flags)
     assert (pruned(result), result.stderr.count("the input still has objects")) == ([], 2)
+
+
+@pytest.mark.parametrize("was_listed", [False, True], ids=["new kind", "emptied kind"])
+def test_a_member_that_another_run_adds_during_a_prune_stays_in_the_set(cluster, was_listed):
+    kept, late = config_map("kept"), member("late")
+    cluster.safeapply(kept, service(), *[member("early")] * was_listed, *BY_SET)
+    others = [(kept, service(), late)]
+
+    def run_the_other_pipeline(request, forward):
+        if others and request.method == "DELETE":
+            kubeconfig = cluster.plane.write_kubeconfig(
+                cluster.folder / "b", namespace=cluster.namespace
+            )
+            cluster.safeapply(*others.pop(), *BY_SET, f"--kubeconfig={kubeconfig}")
+        return forward()
+
+    with through_relay(cluster, run_the_other_pipeline):
+        cluster.safeapply(kept, *BY_SET)
+    assert is_there(cluster, late)
+    assert pruned(cluster.safeapply(kept, *BY_SET)) == ["secret/late"]
+
+
+def test_a_kind_that_another_run_drops_during_an_apply_is_listed_again(cluster):
+    kept, late, others = config_map("kept"), member("late"), [1]
+
+    def run_the_other_pipeline(request, forward):
+        if others and request.method == "POST" and b'"late"' in request.body:
+            others.pop()
+            kubeconfig = cluster.plane.write_kubeconfig(
+                cluster.folder / "b", namespace=cluster.namespace
+            )
+            cluster.safeapply(kept, *BY_SET, f"--kubeconfig={kubeconfig}")
+        return forward()
+
+    with through_relay(cluster, run_the_other_pipeline):
+        cluster.safeapply(kept, late, service(ports=[{"port": -1}]), *BY_SET, code=1)
+    assert pruned(cluster.safeapply(kept, *BY_SET)) == ["secret/late"]
+
+
+def test_a_custom_parent_needs_the_label_that_kubectl_asks_for(cluster):
+    definition, name = crd(cluster.group), f"widgets.{cluster.group}"
+    identity = hashlib.sha256(f"w.{cluster.namespace}.Widget.{cluster.group}".encode()).digest()
+    set_id = f"applyset-{base64.urlsafe_b64encode(identity).decode().rstrip('=')}-v1"
+    marks = {
+        "labels": {"applyset.kubernetes.io/id": set_id},
+        "annotations": {"applyset.kubernetes.io/tooling": "kubectl/v1.34"},
+    }
+    cluster.safeapply(definition, widget(cluster.group, **marks))
+    args = [member("db"), "--prune", f"--applyset={name}/w"]
+    assert "applyset.kubernetes.io/is-parent-type=true" in cluster.safeapply(*args, code=1).stderr
+    label = {"applyset.kubernetes.io/is-parent-type": "true"}
+    cluster.patch(definition, {"metadata": {"labels": label}})
+    assert cluster.safeapply(*args).stdout == "secret/db created\n"
+
+
+def test_prune_does_not_warn_of_kinds_that_the_user_never_named(cluster):
+    assert cluster.safeapply(member("db"), *BY_LABEL, "--warnings-as-errors").stderr == ""

@@ -41,6 +41,12 @@ def deployment(
     return manifest("apps/v1", kind, name, spec=body, **fields)
 
 
+def pod(name="app", *, env=None, labels=None, **spec):
+    return manifest(
+        "v1", "Pod", name, labels=labels, spec=pod_template(name, env, pod=spec)["spec"]
+    )
+
+
 def job(name="migrate", *, env=None, container=None, **fields):
     template = pod_template(name, env, container, {"restartPolicy": "Never"})
     return manifest("batch/v1", "Job", name, spec={"template": template}, **fields)

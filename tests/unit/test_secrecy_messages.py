@@ -11,8 +11,6 @@ from kubectl_safeapply.secrecy.input_checks import input_problems
 from kubectl_safeapply.secrecy.messages import (
     blames_immutable_field,
     safe_refusal,
-    safe_warning,
-    spellings,
 )
 from kubectl_safeapply.secrecy.sensitive import find_sensitive
 
@@ -149,21 +147,3 @@ def test_only_the_servers_own_words_blame_an_immutable_field():
     assert blames_immutable_field(IMMUTABLE)
     assert not blames_immutable_field(invalid("patch", f"Invalid value: {ECHO}: bad"))
     assert not blames_immutable_field(invalid("", "field is immutable"))
-
-
-@pytest.mark.parametrize(
-    ("text", "value", "is_shown"),
-    [
-        ("v1 is deprecated", "CANARY1", True),
-        ("v1 is deprecated", "", True),
-        ("v1 is deprecated", "pre", True),
-        ("bad value canary1", "CANARY1", False),
-        ("bad value CANARY...", "CANARY123456", False),
-        ("bad value CANARY1", b64("CANARY1"), False),
-        ('bad value "abc"', "abc\n", False),
-        (r'bad value "a\"b\nc"', 'a"b\nc', False),
-    ],
-)
-def test_a_warning_with_a_piece_of_a_value_is_withheld(text, value, is_shown):
-    safe = safe_warning(text, spellings(value))
-    assert safe == text if is_shown else "withheld" in safe

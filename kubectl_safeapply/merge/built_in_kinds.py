@@ -1,0 +1,110 @@
+"""Fields of built-in kinds that the server or a controller treats in a way that no schema tells."""
+
+from kubectl_safeapply.objects import (
+    CRD,
+    JOB,
+    POD,
+    Json,
+    Object,
+    ObjectRef,
+    Path,
+    as_list,
+    as_map,
+    get_at,
+    replace_at,
+    without,
+    without_path,
+)
+
+_TEMPLATED: Path = ("spec", "template", "spec")
+_POD_SPECS: dict[tuple[str, str], Path] = {
+    POD: ("spec",),
+    ("", "PodTemplate"): ("template", "spec"),
+    ("", "ReplicationController"): _TEMPLATED,
+    JOB: _TEMPLATED,
+    ("batch", "CronJob"): ("spec", "jobTemplate", *_TEMPLATED),
+    **{
+        ("apps", kind): _TEMPLATED
+        for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")
+    },
+}
+# The second is the first one's old name. The server fills either in from the other.
+ACCOUNT_FIELDS = ("serviceAccountName", "serviceAccount")
+
+_CLUSTER_ROLE = ("rbac.authorization.k8s.io", "ClusterRole")
+_ADMISSION = "admissionregistration.k8s.io"
+_CA_BUNDLES: dict[tuple[str, str], Path] = {
+    CRD: ("spec", "conversion", "webhook", "clientConfig", "caBundle"),
+    ("apiregistration.k8s.io", "APIService"): ("spec", "caBundle"),
+}
+_NO_AUTHORITY = (None, "", "Cg==")  # the last is a line break, which older servers needed
+
+_TOLERATIONS: Path = ("spec", "tolerations")
+_SECONDS_TOLERATED_BY_DEFAULT = 300
+
+
+def pod_spec_path(obj: Object) -> Path | None:
+    return _POD_SPECS.get(ObjectRef.of(obj).group_kind)
+
+
+def as_declared(obj: Object) -> Object:
+    """What a manifest or a record really asks of an existing object."""
+    return without_fields_of_controllers(_with_both_account_fields(obj))
+
+
+def _with_both_account_fields(obj: Object) -> Object:
+    """So that changing or dropping one of them is not undone by the other."""
+    path = pod_spec_path(obj)
+    pod = as_map(get_at(obj, path)) if path else {}
+    named = [pod[field] for field in ACCOUNT_FIELDS if pod.get(field) is not None]
+    # To drop `default` changes no account, and must roll no pods.
+    if not path or named in ([], ["default"]):
+        return obj
+    account = next(filter(None, named), "")
+    return as_map(replace_at(obj, {path: pod | dict.fromkeys(ACCOUNT_FIELDS, account)}))
+
+
+def without_fields_of_controllers(obj: Object) -> Object:
+    """A manifest's aggregated `rules` and its empty `caBundle` only hold a controller's place."""
+    kind = ObjectRef.of(obj).group_kind
+    if kind == _CLUSTER_ROLE and obj.get("aggregationRule"):
+        return without(obj, ["rules"])
+    bundles = [_CA_BUNDLES[kind]] if kind in _CA_BUNDLES else []
+    if kind[0] == _ADMISSION:
+        hooks = range(len(as_list(obj.get("webhooks"))))
+        bundles = [("webhooks", index, "clientConfig", "caBundle") for index in hooks]
+    for path in bundles:
+        if get_at(obj, path) in _NO_AUTHORITY:
+            obj = without_path(obj, path)
+    return obj
+
+
+def with_added_tolerations(wanted: Object, live: Object, last: Object) -> Object:
+    """Admission adds to a Pod's tolerations, which have no merge key and can't be taken away."""
+    ours, recorded, present = (as_list(get_at(obj, _TOLERATIONS)) for obj in (wanted, last, live))
+    if not ours or ObjectRef.of(wanted).group_kind != POD:
+        return wanted
+    named, dropped = (list(map(_tolerated, each)) for each in (ours, recorded))
+    added = [
+        each
+        for each in present
+        if _tolerated(each) not in named and (_tolerated(each) not in dropped or _is_default(each))
+    ]
+    return as_map(replace_at(wanted, {_TOLERATIONS: ours + added}))
+
+
+def _tolerated(toleration: Json) -> list[Json]:
+    return [as_map(toleration).get(field) or "" for field in ("key", "operator", "value", "effect")]
+
+
+def _is_default(toleration: Object) -> bool:
+    is_about_node = toleration.get("key", "").startswith("node.kubernetes.io/")
+    return is_about_node and toleration.get("tolerationSeconds") == _SECONDS_TOLERATED_BY_DEFAULT
+
+
+def stays_headless(last: Object, desired: Object, live: Object) -> bool:
+    """The server keeps a Service's `clusterIP` when a write leaves it out."""
+    was, wanted, present = (get_at(obj, ("spec", "clusterIP")) for obj in (last, desired, live))
+    is_service = ObjectRef.of(live).group_kind == ("", "Service")
+    has_address = get_at(desired, ("spec", "type")) != "ExternalName"
+    return is_service and has_address and was == present == "None" and not wanted

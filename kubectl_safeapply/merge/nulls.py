@@ -1,0 +1,50 @@
+"""Nulls in a manifest. Most mean "absent", but server-side apply stores some custom resources'."""
+
+from kubectl_safeapply.merge.schema import Schema
+from kubectl_safeapply.objects import Json, Path, children
+
+
+def without_nulls(value: Json) -> Json:
+    """A null field means "remove", so in a value that is written whole it means "absent"."""
+    if isinstance(value, dict):
+        return {key: without_nulls(child) for key, child in value.items() if child is not None}
+    if isinstance(value, list):
+        return [without_nulls(item) for item in value]
+    return value
+
+
+def with_only_storable_nulls(value: Json, schema: Schema, path: Path = ()) -> Json:
+    """It keeps those of a field that is `nullable`, or that the schema says nothing about."""
+    if schema.built_in or path == ("metadata",):
+        return without_nulls(value)
+    if isinstance(value, list):
+        return [with_only_storable_nulls(item, schema.item, (*path, 0)) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: with_only_storable_nulls(child, schema.field(key), (*path, key))
+        for key, child in value.items()
+        if child is not None or can_be_null(schema.field(key))
+    }
+
+
+def can_be_null(field: Schema) -> bool:
+    return not field.built_in and (not field.is_known or bool(field.node.get("nullable")))
+
+
+def null_paths(obj: Json, path: Path = ()) -> set[Path]:
+    """Apart from those in the parts that the server writes."""
+    return {
+        found
+        for step, child in children(obj)
+        if path or step not in ("metadata", "status")
+        for found in ([(*path, step)] if child is None else null_paths(child, (*path, step)))
+    }
+
+
+def replacing(value: Json, old: object, new: object) -> Json:
+    if isinstance(value, dict):
+        return {key: replacing(child, old, new) for key, child in value.items()}
+    if isinstance(value, list):
+        return [replacing(item, old, new) for item in value]
+    return new if value is old else value

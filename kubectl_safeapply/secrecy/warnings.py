@@ -1,0 +1,63 @@
+"""The server's warnings about an object that has sensitive values.
+
+A webhook can say anything about a value: quote it, encode it, or give its length or its hash. So a
+warning is shown only if it quotes no value that we know, and reads as ordinary words.
+"""
+
+import json
+import re
+from collections.abc import Collection, Iterable
+
+from kubectl_safeapply.merge.validation import looks_like_a_field_name
+
+WITHHELD = "the server sent a warning that is withheld, as it may tell of a sensitive value"
+
+_SHORTEST_FRAGMENT = 6
+# Digits that say nothing of a value: an item's position, a version, and PodSecurity's advice.
+_HARMLESS_DIGITS = re.compile(
+    r"(?<=[a-z])\[\d{1,3}\]|\bv\d(?:(?:alpha|beta)\d|\.\d\d?)?\b|\bk8s\b|runAsUser=0"
+)
+_NUMBER_WORD = re.compile(
+    r"(?:two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|hundred|thousand"
+    r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty)",
+    re.IGNORECASE,
+)
+_ACRONYMS = frozenset({"ALL", "API", "CPU", "DNS", "HTTP", "HTTPS", "IP", "JSON", "TLS", "URL"})
+_NAME = re.compile(r"[\w./-]*\w")
+# A webhook that shortens a value, as in `hun***` or `hun...`, still shows a part of it.
+_SHORTENED = re.compile(r"\*|\.\.|…")
+
+
+def safe_warning(text: str, values: Iterable[str], names: Collection[str]) -> str:
+    """`names` are the object's keys and its text that is not sensitive, which may hold digits."""
+    unknown = (
+        word
+        for name in _NAME.findall(_HARMLESS_DIGITS.sub("", text))
+        if name.isdigit() or name not in names
+        for word in re.split(r"[./-]+", name)
+        if word and (word.isdigit() or word not in names)
+    )
+    is_plain = all(map(_is_ordinary_word, unknown)) and not _SHORTENED.search(text)
+    return text if is_plain and not quotes_any(text, values) else WITHHELD
+
+
+def _is_ordinary_word(word: str) -> bool:
+    return word in _ACRONYMS or (looks_like_a_field_name(word) and not _NUMBER_WORD.fullmatch(word))
+
+
+def quotes_any(text: str, values: Iterable[str]) -> bool:
+    """Whether the text holds a short value as a word, or any piece of a longer one."""
+    lowered, size = text.lower(), _SHORTEST_FRAGMENT
+    pieces = {lowered[at : at + size] for at in range(len(lowered) - size + 1)}
+    # The server quotes a value with its escapes, or trimmed.
+    quoted = (
+        spelling.lower()
+        for value in values
+        for spelling in {value.strip(), json.dumps(value, ensure_ascii=False)[1:-1]}
+    )
+    return any(
+        any(piece in value for piece in pieces)
+        if len(value) >= size
+        else value and re.search(rf"(?<!\w){re.escape(value)}(?!\w)", lowered)
+        for value in quoted
+    )

@@ -1,0 +1,50 @@
+import pytest
+
+from harness.builders import config_map, deployment, secret
+from harness.canaries import b64
+from kubectl_safeapply.secrecy.masking import Mask
+from kubectl_safeapply.secrecy.warnings import WITHHELD
+
+SHOWN = [
+    "v1 is deprecated",
+    "v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice",
+    "batch/v1beta1 CronJob is deprecated in v1.21+, unavailable in v1.25+; use batch/v1 CronJob",
+    'spec.template.spec.containers[0].env[1]: hides previous definition of "DB_PASSWORD"',
+    'would violate PodSecurity "restricted:v1.30": container "app" must not set runAsUser=0',
+    'must set securityContext.capabilities.drop=["ALL"]',
+    "web-7 has no team label, and uses the key s3_key",
+]
+
+
+@pytest.mark.parametrize("text", SHOWN)
+@pytest.mark.parametrize("value", ["CANARY1", "", "pre"])
+def test_a_warning_in_ordinary_words_is_shown(text, value):
+    obj = deployment("web-7", env={"DB_PASSWORD": value}, labels={"s3_key": "x"})
+    assert Mask().warnings([text], [obj]) == (text,)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("bad value canary1", "CANARY1"),
+        ("bad value CANARY...", "CANARY123456"),
+        ("bad value can***", "canarybird"),
+        ("bad value canarybird", b64("canarybird")),
+        ('bad value "abc"', "abc\n"),
+        (r'bad value "a\"b\nc"', 'a"b\nc'),
+        (f"bad value {b64('canarybird')}", "canarybird"),
+        (f"bad value {b'canarybird'.hex()}", "canarybird"),
+        ("the password has 10 characters", "canarybird"),
+        ("the password has ten characters", "canarybird"),
+        ("too short (len=10)", "canarybird"),
+        ("its hash is 5f4dcc3b", "canarybird"),
+        ("replaced by Yt5nRb7cWe1q", "canarybird"),
+    ],
+)
+def test_a_warning_that_may_tell_of_a_value_is_withheld(text, value):
+    obj = secret(stringData={"password": value}, labels={"size": "10"})
+    assert Mask().warnings([text], [obj]) == (WITHHELD,)
+
+
+def test_any_warning_about_an_object_with_nothing_sensitive_is_shown():
+    assert Mask().warnings(["has 10 keys"], [config_map(data={"a": "b"})]) == ("has 10 keys",)
