@@ -7,17 +7,17 @@ from dataclasses import replace
 from http.client import HTTPConnection
 from typing import Any, Literal
 
-from kubectl_safeapply.cluster.connection import connect, connect_api_client
-from kubectl_safeapply.cluster.options import ConnectionOptions
+from kubectl_safeapply.cluster.config.connection import connect, connect_api_client
+from kubectl_safeapply.cluster.config.options import ConnectionOptions
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ConfigError, InputError
-from kubectl_safeapply.manifests.manifest import Manifest, manifests_from_objects
-from kubectl_safeapply.manifests.models import is_model, without_models
-from kubectl_safeapply.operations.apply import ApplyRun
-from kubectl_safeapply.operations.key_sources import load_sealing
+from kubectl_safeapply.manifests.manifest import manifests_from_objects
+from kubectl_safeapply.operations.apply.run import ApplyRun
+from kubectl_safeapply.operations.keys.sources import load_sealing
 from kubectl_safeapply.operations.options import DEFAULT_WORKERS, ApplyOptions
 from kubectl_safeapply.results import ApplyError, Listener, Result
-from kubectl_safeapply.secrecy.sensitive import parse_fields
+from kubectl_safeapply.secrecy.named_fields import parse_fields
+from kubectl_safeapply.secrecy.sensitivity import Sensitivity
 
 
 def apply(
@@ -48,14 +48,14 @@ def apply(
         )
     notes: list[str] = []
     options = ApplyOptions(
-        sensitive=parse_fields(sensitive),
+        sensitivity=Sensitivity(parse_fields(sensitive)),
         sealing=load_sealing(secrets, os.fspath(key_file) if key_file else None, notes.append),
         server_side=server_side,
         force_conflicts=force_conflicts,
         dry_run=dry_run,
         with_objects=True,
     )
-    manifests = _manifests(objects)
+    manifests = manifests_from_objects(objects)
     if api_client is None:
         connection = connect(ConnectionOptions(namespace=namespace), pool_size=DEFAULT_WORKERS)
     else:
@@ -64,23 +64,14 @@ def apply(
             connection = connection._replace(namespace=namespace, namespace_is_explicit=True)
     with contextlib.closing(connection.transport):
         session = Session(connection, workers=DEFAULT_WORKERS, warn=notes.append)
-        run = ApplyRun(session, manifests, options, Listener(warn=notes.append))
+        run = ApplyRun(session, lambda: manifests, options, Listener(warn=notes.append))
         run.execute()
-    first, *rest = (outcome.result for outcome in run.outcomes())
+    first, *rest = (detail.result for detail in run.results())
     # What concerns the whole call has nowhere else to go, as nothing may be printed.
     results = [replace(first, warnings=tuple(dict.fromkeys([*notes, *first.warnings]))), *rest]
     if any(result.error for result in results):
         raise ApplyError(results)
     return results
-
-
-def _manifests(objects: Iterable[Any]) -> list[Manifest]:
-    is_single = isinstance(objects, dict | str | bytes) or is_model(objects)
-    if is_single or not isinstance(objects, Iterable):
-        raise InputError("objects must be a list of objects; put a single one in a list")
-    return manifests_from_objects(
-        without_models(obj, f"objects[{index}]") for index, obj in enumerate(objects)
-    )
 
 
 def _check_options(

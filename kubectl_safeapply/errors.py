@@ -23,6 +23,8 @@ class ClusterError(SafeApplyError):
 class ObjectError(SafeApplyError):
     """One object or kind could not be handled. The others go on."""
 
+    is_about_immutable_field = False
+
 
 class EnvelopeError(SafeApplyError):
     """A key is missing or malformed, or an envelope does not open."""

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 Json = Any
 Object = dict[str, Any]
@@ -29,6 +29,18 @@ SERVER_METADATA = frozenset(
 )
 
 _PLAIN_KEY = re.compile(r"[\w-]+", re.ASCII)
+
+_Class = TypeVar("_Class", bound=type)
+
+
+def holds_values(cls: _Class) -> _Class:
+    """Gives a class a `repr` with no fields, as loggers and debuggers print that unasked."""
+    setattr(cls, "__repr__", lambda _self: f"<{cls.__name__}>")  # noqa: B010
+    return cls
+
+
+class NotJsonError(ValueError):
+    """Its text follows the name of what was copied, and quotes nothing."""
 
 
 class ObjectRef(NamedTuple):
@@ -92,6 +104,15 @@ def metadata(obj: Object) -> Object:
 
 def annotations(obj: Object) -> Object:
     return as_map(metadata(obj).get("annotations"))
+
+
+def version_of(obj: Object | None) -> str | None:
+    return metadata(obj or {}).get("resourceVersion")
+
+
+def identity_of(obj: Object) -> Object:
+    meta = {key: value for key, value in metadata(obj).items() if key in ("name", "namespace")}
+    return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": meta}
 
 
 def with_metadata(obj: Object, **fields: Json) -> Object:
@@ -158,6 +179,30 @@ def children(node: Json) -> Iterable[tuple[Any, Json]]:
     if isinstance(node, dict):
         return node.items()
     return enumerate(node) if isinstance(node, list) else ()
+
+
+def json_copy(
+    node: object, number: Callable[[Any], Json] = lambda value: value, depth: int = 0
+) -> Json:
+    """Plain JSON in which every map and list has one parent, which `deepcopy` would not give."""
+    if node is None or isinstance(node, bool):
+        return node
+    if isinstance(node, str):
+        return str.__str__(node)  # str(node) would give an enum's name in place of its value
+    if isinstance(node, int | float):
+        return number(int(node) if isinstance(node, int) else node)
+    if depth >= MAX_DEPTH:
+        raise NotJsonError(f"is nested deeper than the limit of {MAX_DEPTH} levels")
+    if isinstance(node, list | tuple):
+        return [json_copy(item, number, depth + 1) for item in node]
+    if not isinstance(node, dict):
+        raise NotJsonError(
+            f"holds a value of type {type(node).__name__}, which is not JSON; "
+            "use dicts, lists, strings, numbers, booleans and None"
+        )
+    if not all(isinstance(key, str) for key in node):
+        raise NotJsonError("holds a key that is not a string")
+    return {str.__str__(key): json_copy(value, number, depth + 1) for key, value in node.items()}
 
 
 def is_too_deep(value: Json) -> bool:

@@ -5,18 +5,12 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from kubectl_safeapply.errors import ObjectError
-from kubectl_safeapply.objects import Object, ObjectRef
+from kubectl_safeapply.objects import Object, ObjectRef, holds_values
+from kubectl_safeapply.secrecy.masking import Change, Masked, Revealed
 
 Action = Literal[
     "created", "configured", "unchanged", "recreated", "pruned", "deferred", "failed", "unfinished"
 ]
-
-
-class Change(NamedTuple):
-    """Both sides of a diff, masked, and without the record or the server's bookkeeping."""
-
-    before: Object | None
-    after: Object | None
 
 
 @dataclass(frozen=True)
@@ -43,11 +37,12 @@ class ApplyError(ObjectError):
         return "\n".join(result.error for result in self.results if result.error)
 
 
-class Outcome(NamedTuple):
+class DetailedResult(NamedTuple):
     """A result, with what only the command line's flags add to it."""
 
     result: Result
     server_warnings: tuple[str, ...] = ()  # those among the result's that the server sent
+    masked: Masked | None = None  # the result's object, in the type that printers take
     change: Change | None = None
     checked_locally: bool = False  # a plan that the server could not check yet
     restarted: bool = False
@@ -122,10 +117,11 @@ class Drift(NamedTuple):
         return any(field.state != "unverified" for field in self.fields)
 
 
+@holds_values
 class LastApplied(NamedTuple):
     """An object's record. It is masked, but for `--reveal`: the one result that can hold values."""
 
     ref: ObjectRef
-    manifest: Object | None = None
+    manifest: Masked | Revealed | None = None
     warning: str | None = None
     error: str | None = None

@@ -4,9 +4,9 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from control_plane import control_plane, controllers  # noqa: E402
 from harness.cluster import Cluster  # noqa: E402
 from harness.kubelet import kubelet  # noqa: E402
+from support.cluster.control_plane import control_plane, controllers  # noqa: E402
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,8 @@
 """Tab completion. kubectl runs `kubectl_complete-safeapply WORDS`, and reads cobra's protocol."""
 
-import sys
-from typing import NoReturn
-
-from kubectl_safeapply.cli import commands
-from kubectl_safeapply.cli.command import PROGRAM, Command
-from kubectl_safeapply.cli.flags import Flag
-from kubectl_safeapply.cli.main import main as run_plugin
+from kubectl_safeapply.cli import registry
+from kubectl_safeapply.cli.flags.types import Flag
+from kubectl_safeapply.cli.parsing import PROGRAM, Command
 from kubectl_safeapply.errors import InputError
 
 Candidates = dict[str, str]  # each with its description
@@ -25,11 +21,6 @@ _SHIM = """\
 # Save this on your PATH as kubectl_complete-safeapply, and make it executable.
 kubectl-safeapply __complete "$@"
 """
-
-
-def main() -> NoReturn:
-    sys.argv.insert(1, "__complete")
-    run_plugin()
 
 
 def shim(args: list[str]) -> str:
@@ -53,11 +44,11 @@ def answer(args: list[str]) -> str:
 
 def _candidates(before: list[str], word: str) -> Candidates | None:
     """None stands for the names of files."""
-    apply = commands.load("apply")
+    apply = registry.load("apply")
     name = next((value for _, flag, value in apply.read([*before, ""]) if flag is None), "")
     if name in _BUILT_IN:
         return _starting_with(word, _summaries()) if before == ["help"] else {}
-    command = commands.load(name) if name in commands.NAMES else apply
+    command = registry.load(name) if name in registry.NAMES else apply
     # An empty word is never a flag, so it shows whether the flag before it waits for a value.
     flags = [flag for _, flag, _ in command.read([*before, ""])]
     if waiting := flags[-1]:
@@ -70,7 +61,7 @@ def _candidates(before: list[str], word: str) -> Candidates | None:
 
 
 def _summaries() -> Candidates:
-    return {name: commands.load(name).summary for name in commands.NAMES}
+    return {name: registry.load(name).summary for name in registry.NAMES}
 
 
 def _flags(command: Command, word: str) -> Candidates:

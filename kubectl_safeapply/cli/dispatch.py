@@ -6,8 +6,8 @@ import traceback
 import click
 
 from kubectl_safeapply._version import VERSION
-from kubectl_safeapply.cli import commands
-from kubectl_safeapply.cli.command import PROGRAM, Command, HelpWanted, flags_help, suggestion
+from kubectl_safeapply.cli import completion, registry
+from kubectl_safeapply.cli.parsing import PROGRAM, Command, HelpWanted, flags_help, suggestion
 from kubectl_safeapply.errors import InputError, SafeApplyError
 from kubectl_safeapply.output.console import Console
 
@@ -16,8 +16,8 @@ def run(args: list[str]) -> int:
     console, error_code = Console(), 1
     try:
         name, args = _split(args)
-        if name in commands.NAMES:
-            command = commands.load(name)
+        if name in registry.NAMES:
+            command = registry.load(name)
             error_code = command.error_code
             code = _invoke(command, args, console)
         else:
@@ -69,8 +69,8 @@ def _split(args: list[str]) -> tuple[str, list[str]]:
 
 def _after_flags(args: list[str]) -> tuple[str, list[str]]:
     """Only a known name counts here. Any other word may be the value of a mistyped flag."""
-    for position, flag, value in commands.load("apply").read(args):
-        if flag is None and value in (*commands.NAMES, "edit-last-applied"):
+    for position, flag, value in registry.load("apply").read(args):
+        if flag is None and value in (*registry.NAMES, "edit-last-applied"):
             return value, args[:position] + args[position + 1 :]
         if flag is None and value in ("completion", "help", "options", "version"):
             return value, args[position + 1 :]
@@ -94,13 +94,11 @@ def _information(name: str, args: list[str]) -> str:
     if name == "version":
         return f"kubectl-safeapply {VERSION}\n"
     if name == "options":
-        listed = flags_help(flag for flag in commands.load("apply").flags if flag.is_global)
+        listed = flags_help(flag for flag in registry.load("apply").flags if flag.is_global)
         return f"These flags go after `{PROGRAM}`, for any command that uses a cluster:\n\n{listed}"
     if name == "help":
-        return _help(commands.load(args[0] if args and args[0] in commands.NAMES else "apply"))
+        return _help(registry.load(args[0] if args and args[0] in registry.NAMES else "apply"))
     if name in ("completion", "__complete"):
-        from kubectl_safeapply.cli import completion
-
         return completion.shim(args) if name == "completion" else completion.answer(args)
     if name == "edit-last-applied":
         raise InputError(
@@ -109,9 +107,9 @@ def _information(name: str, args: list[str]) -> str:
         )
     if name.endswith((".yaml", ".yml", ".json")) or "/" in name:
         raise InputError(f'unknown command "{name}"; to apply a file, put -f before it')
-    raise InputError(f'unknown command "{name}"{suggestion(name, commands.NAMES)}')
+    raise InputError(f'unknown command "{name}"{suggestion(name, registry.NAMES)}')
 
 
 def _help(command: Command) -> str:
-    others = commands.NAMES[1:] if command.name == "apply" else ()
-    return command.help_text(map(commands.load, others))
+    others = registry.NAMES[1:] if command.name == "apply" else ()
+    return command.help_text(map(registry.load, others))

@@ -37,3 +37,8 @@ def main() -> NoReturn:
         code = _SIGNALLED + _SIGPIPE
     # A normal exit would free every object one by one, and flush a closed pipe again.
     os._exit(code)
+
+
+def complete() -> NoReturn:
+    sys.argv.insert(1, "__complete")
+    main()

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterable
 
-from kubectl_safeapply.cluster.transport import Response
+from kubectl_safeapply.cluster.http.transport import Response
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.secrecy.messages import (
-    blames_immutable_field,
     causes_in_brief,
     causes_of,
     safe_refusal,
+    says_immutable,
 )
-from kubectl_safeapply.secrecy.record import parse_document
+from kubectl_safeapply.secrecy.record import parse_json_object
 
 _REASON = re.compile(r"[A-Za-z]{1,40}")
 _LONGEST_LINE = 300
@@ -25,7 +25,8 @@ class ApiError(ObjectError):
         self.code = response.status
         # A gateway, or the server itself, can fail after a write has been stored.
         self.may_have_acted = response.repeated or response.status >= 500
-        self._status = parse_document(response.body) or {}
+        self._status = parse_json_object(response.body) or {}
+        self.is_about_immutable_field = says_immutable(self._status)
         reason = str(self._status.get("reason", ""))
         self.reason = reason if _REASON.fullmatch(reason) else f"HTTP {self.code}"
         super().__init__(self.without_values(()))
@@ -43,10 +44,6 @@ class ApiError(ObjectError):
             half = _LONGEST_MESSAGE // 3
             message = f"{message[:half]} ... {message[-half:]}"
         return f"{self.reason}: {message}" if message else str(self)
-
-    @property
-    def blames_immutable_field(self) -> bool:
-        return blames_immutable_field(self._status)
 
     @property
     def is_field_conflict(self) -> bool:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.http.transport import Response, Transport
 from kubectl_safeapply.cluster.resources import Address, Resource
-from kubectl_safeapply.cluster.transport import Response, Transport
 from kubectl_safeapply.errors import ClusterError, ObjectError
-from kubectl_safeapply.objects import Json, Object, as_list, metadata
+from kubectl_safeapply.objects import Json, Object, as_list, holds_values, metadata
 from kubectl_safeapply.secrecy.go_json import go_json
 
 _JSON = "application/json"
@@ -34,6 +34,7 @@ class WriteOptions(NamedTuple):
         return query | ({"dryRun": "All"} if self.dry_run else {})
 
 
+@holds_values
 class Reply(NamedTuple):
     object: Object
     warnings: tuple[str, ...]  # as the server sent them, so they may quote values

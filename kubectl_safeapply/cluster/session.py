@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from kubectl_safeapply.cluster.cache import Cache
 from kubectl_safeapply.cluster.client import Client
-from kubectl_safeapply.cluster.connection import Connection
+from kubectl_safeapply.cluster.config.connection import Connection
 from kubectl_safeapply.cluster.discovery import Discovery
-from kubectl_safeapply.cluster.openapi import Schemas
+from kubectl_safeapply.cluster.schemas import Schemas
 
 
 class Session:

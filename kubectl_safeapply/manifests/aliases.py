@@ -82,10 +82,3 @@ class Aliases:
                 depth = max(depth, size.depth)
             self._sizes[id(node)] = node, _Size(nodes, characters, depth + 1)
         return self._sizes[id(node)][1]
-
-
-def unshared(node: Json) -> Json:
-    """A copy in which every map and list has one parent. `copy.deepcopy` would keep the sharing."""
-    if isinstance(node, dict):
-        return {key: unshared(child) for key, child in node.items()}
-    return [unshared(child) for child in node] if isinstance(node, list) else node

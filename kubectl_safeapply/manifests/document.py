@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from kubectl_safeapply.objects import Json, Path
+from kubectl_safeapply.objects import Json, Path, holds_values
 
 Warn = Callable[[str], None]
 
 
+@holds_values
 class Document(NamedTuple):
     value: Json
     line: int

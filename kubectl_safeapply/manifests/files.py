@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
 from functools import partial
 from typing import BinaryIO
 
@@ -89,8 +90,6 @@ def _walk(folder: str, recursive: bool, failed: Callable[[Refusal], None]) -> It
 
 def _glob(pattern: str) -> list[str]:
     """Go's globs, unlike the `glob` module's, match hidden files and negate with `[^`."""
-    from fnmatch import fnmatchcase
-
     parent, last = os.path.split(pattern)
     folders = _glob(parent) if parent != pattern and _WILDCARD.search(parent) else [parent]
     matches: list[str] = []

@@ -9,7 +9,7 @@ import re
 
 from kubectl_safeapply.errors import printable
 from kubectl_safeapply.kubectl import kubectl_program
-from kubectl_safeapply.manifests import programs
+from kubectl_safeapply.manifests import programs, urls
 from kubectl_safeapply.manifests.document import Warn
 from kubectl_safeapply.manifests.refusal import Refusal
 
@@ -77,8 +77,6 @@ def build(directory: str, warn: Warn) -> bytes:
 def _shown(directory: str) -> str:
     if os.path.exists(directory):
         return printable(directory)
-    from kubectl_safeapply.manifests import urls
-
     if "://" in directory:
         return urls.source_name(directory)
     return printable(directory.partition("?")[0].rpartition("@")[2])

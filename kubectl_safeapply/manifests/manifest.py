@@ -3,18 +3,21 @@
 import json
 from collections.abc import Callable, Iterable, Iterator
 
-from kubectl_safeapply.manifests import limits, sops
+from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.manifests import sops
 from kubectl_safeapply.manifests.json_reader import OUT_OF_RANGE, check_characters
+from kubectl_safeapply.manifests.models import is_model, without_models
 from kubectl_safeapply.manifests.refusal import BadNode, Refusal
 from kubectl_safeapply.manifests.scalars import go_number
 from kubectl_safeapply.objects import (
-    MAX_DEPTH,
     Json,
+    NotJsonError,
     Object,
     Path,
     as_list,
     as_map,
     get_at,
+    json_copy,
     metadata,
 )
 
@@ -45,17 +48,20 @@ class Manifest:
         return self.is_yaml and any(self.where((*path[:-1], key)) == line for key in neighbours)
 
 
-def manifests_from_objects(objects: Iterable[Object]) -> list[Manifest]:
-    """Checked copies of objects that a Python caller built."""
-    if isinstance(objects, dict | str | bytes) or not isinstance(objects, Iterable):
-        raise Refusal("objects", "must be a list of objects; put a single one in a list")
+def manifests_from_objects(objects: Iterable[object]) -> list[Manifest]:
+    """Checked copies of the dicts or models that a Python caller built."""
+    is_single = isinstance(objects, dict | str | bytes) or is_model(objects)
+    if is_single or not isinstance(objects, Iterable):
+        raise InputError("objects must be a list of objects; put a single one in a list")
     manifests = []
     for index, obj in enumerate(objects):
         place = f"objects[{index}]"
         try:
-            body = _json_copy(obj, 0)
+            body = json_copy(without_models(obj, place), go_number)
             check_characters(json.dumps(body, ensure_ascii=False))
-        except BadNode as error:
+        except OverflowError:
+            raise Refusal(place, f"holds infinity or NaN, or {OUT_OF_RANGE}") from None
+        except (BadNode, NotJsonError) as error:
             raise Refusal(place, str(error)) from None
         for manifest in checked_manifests(body, _always(place)):
             sops.refuse_encrypted(manifest.body, manifest.where)
@@ -167,28 +173,3 @@ def _type_name(value: Json) -> str:
 
 def _always(place: str) -> Locate:
     return lambda _path: place
-
-
-def _json_copy(node: object, depth: int) -> Json:
-    if node is None or isinstance(node, bool):
-        return node
-    if isinstance(node, str):
-        # Not str(node), which gives the name of an enum's member in place of its value.
-        return str.__str__(node)
-    if isinstance(node, int | float):
-        try:
-            return go_number(int(node) if isinstance(node, int) else node)
-        except OverflowError:
-            raise BadNode(f"holds infinity or NaN, or {OUT_OF_RANGE}") from None
-    if depth >= MAX_DEPTH:
-        raise BadNode(limits.TOO_DEEP)
-    if isinstance(node, list | tuple):
-        return [_json_copy(item, depth + 1) for item in node]
-    if not isinstance(node, dict):
-        raise BadNode(
-            f"holds a value of type {type(node).__name__}, which is not JSON; "
-            "use dicts, lists, strings, numbers, booleans and None"
-        )
-    if not all(isinstance(key, str) for key in node):
-        raise BadNode("holds a key that is not a string")
-    return {str.__str__(key): _json_copy(value, depth + 1) for key, value in node.items()}

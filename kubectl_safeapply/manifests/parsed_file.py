@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Callable
 from functools import cached_property
 
 from kubectl_safeapply.manifests.document import Document, Lines, Warn
 from kubectl_safeapply.manifests.json_reader import NotJson, json_lines, read_json
 from kubectl_safeapply.manifests.refusal import Refusal, place_of
+from kubectl_safeapply.manifests.yaml_reader import read_yaml, yaml_lines
 from kubectl_safeapply.objects import Path
 
 _STARTS_WITH_BRACE = re.compile(r"\s*(?:\[\s*)?\{")
@@ -38,13 +38,9 @@ class ParsedFile:
     @cached_property
     def _lines(self) -> dict[int, Lines]:
         """By each document's id. Only a message needs them, so they cost a second pass."""
-        find_lines: Callable[[str], list[Lines]] = json_lines
-        if not self.is_json:
-            from kubectl_safeapply.manifests.yaml_reader import yaml_lines
-
-            find_lines = yaml_lines
+        lines = json_lines(self.text) if self.is_json else yaml_lines(self.text)
         collections = [each for each in self.documents if isinstance(each.value, dict | list)]
-        return dict(zip(map(id, collections), find_lines(self.text), strict=True))
+        return dict(zip(map(id, collections), lines, strict=True))
 
 
 def _parse(text: str, source: str, warn: Warn) -> tuple[bool, list[Document]]:
@@ -55,9 +51,6 @@ def _parse(text: str, source: str, warn: Warn) -> tuple[bool, list[Document]]:
             return True, read_json(text, source, warn)
         except NotJson as refusal:
             json_refusal = Refusal(refusal.place, refusal.why)
-
-    from kubectl_safeapply.manifests.yaml_reader import read_yaml
-
     try:
         return False, read_yaml(text, source, warn)
     except Refusal:

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 from kubectl_safeapply.manifests import limits
 from kubectl_safeapply.manifests.refusal import Refusal
+from kubectl_safeapply.objects import holds_values
 
 
+@holds_values
 class Finished(NamedTuple):
     code: int
     output: bytes

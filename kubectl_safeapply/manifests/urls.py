@@ -1,6 +1,5 @@
 """`-f URL`. It shares nothing with the cluster's connection, so no credential can cross over."""
 
-import ssl
 import threading
 from urllib.parse import SplitResult, unquote, urljoin, urlsplit
 
@@ -9,6 +8,7 @@ import urllib3
 from kubectl_safeapply.errors import printable
 from kubectl_safeapply.manifests import limits
 from kubectl_safeapply.manifests.refusal import Refusal
+from kubectl_safeapply.network.diagnosis import diagnose
 from kubectl_safeapply.network.proxy import proxy_from_environment
 
 SILENCE_SECONDS = 30.0
@@ -131,23 +131,10 @@ def _basic_auth(parts: SplitResult, header: str) -> dict[str, str]:
 
 
 def _explain(error: Exception) -> str:
-    """urllib3's own messages hold the whole URL."""
-    problems = urllib3.exceptions
-    cause = (error.reason if isinstance(error, problems.MaxRetryError) else None) or error
-    if isinstance(cause, problems.ProxyError):
-        return "the proxy refused or is unreachable; check HTTPS_PROXY and HTTP_PROXY"
-    if isinstance(cause, problems.ProxySchemeUnknown):
+    if isinstance(error, urllib3.exceptions.ProxySchemeUnknown):
         return "the proxy must be an http or https one; download the file and pipe it to `-f -`"
-    if isinstance(cause, problems.SSLError):
-        if cause.args and isinstance(cause.args[0], ssl.SSLCertVerificationError):
-            return "the server's certificate is not trusted; name its authority in SSL_CERT_FILE"
-        return "the TLS connection failed; check that the server speaks https"
-    if isinstance(cause, problems.NameResolutionError):
-        return "the host name is unknown; check the address"
-    if isinstance(cause, problems.NewConnectionError):
-        return "the server is unreachable; check the address"
-    if isinstance(cause, problems.TimeoutError):
-        return f"the server was silent for {SILENCE_SECONDS:g} seconds"
-    if isinstance(cause, ValueError):
+    if isinstance(error, ValueError):
         return "the address, or the proxy's, is malformed"
-    return "the connection broke before the file was complete; try again"
+    why = diagnose(error).with_advice({"authority": "name its authority in SSL_CERT_FILE"})
+    is_proxy = isinstance(getattr(error, "reason", error), urllib3.exceptions.ProxyError)
+    return f"the proxy of HTTPS_PROXY or HTTP_PROXY failed: {why}" if is_proxy else why

@@ -19,11 +19,11 @@ from yaml import (
 from yaml._yaml import CParser
 
 from kubectl_safeapply.manifests import limits, scalars
-from kubectl_safeapply.manifests.aliases import Aliases, unshared
+from kubectl_safeapply.manifests.aliases import Aliases
 from kubectl_safeapply.manifests.document import Document, Lines, Warn, repeated_key_warning
 from kubectl_safeapply.manifests.refusal import BadNode, Refusal
 from kubectl_safeapply.manifests.yaml_errors import explain
-from kubectl_safeapply.objects import MAX_DEPTH, Json, Object
+from kubectl_safeapply.objects import MAX_DEPTH, Json, Object, json_copy
 
 _HEADER = ("apiVersion", "kind", "metadata")
 
@@ -76,7 +76,7 @@ class _Reader:
                     "put it in quotes",
                 )
             if self._aliases.end_document():
-                value = unshared(value)
+                value = json_copy(value)
             if value is not None:
                 yield Document(value, first.start_mark.line + 1)
         # Only now, as a refusal would make them noise.

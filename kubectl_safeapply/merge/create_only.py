@@ -1,13 +1,11 @@
 """Fields that are set when absent and then left to other writers."""
 
-from kubectl_safeapply.merge.lists import by_slot
+from kubectl_safeapply.merge.lists import counterparts
 from kubectl_safeapply.merge.pointers import Pointer, annotated_pointers, below
 from kubectl_safeapply.merge.schema import Schema
-from kubectl_safeapply.objects import Json, Object, as_map
+from kubectl_safeapply.objects import Json, Object
 
 CREATE_ONLY = "kubectl-safeapply/create-only"
-
-_BY_NAME = Schema({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]})
 
 
 def create_only_pointers(obj: Object) -> list[Pointer]:
@@ -30,19 +28,9 @@ def with_live_values(desired: Json, live: Json, pointers: list[Pointer], schema:
                 pinned[key] = kept
         return pinned or desired
     if isinstance(live, list) and isinstance(desired, list):
-        pairs = enumerate(zip(desired, counterparts(desired, live, schema), strict=True))
+        present = [None if at is None else live[at] for at in counterparts(desired, live, schema)]
         return [
-            with_live_values(item, other, below(pointers, index, item), schema.item)
-            for index, (item, other) in pairs
+            with_live_values(item, present[index], below(pointers, index, item), schema.item)
+            for index, item in enumerate(desired)
         ]
     return desired
-
-
-def counterparts(items: list[Json], others: list[Json], schema: Schema) -> list[Json]:
-    """For each item, the same one in another list, or None: by key, by name, or by position."""
-    if schema.list_keys is None:
-        if not all("name" in as_map(item) for item in items):
-            return (others + [None] * len(items))[: len(items)]
-        schema = _BY_NAME
-    slots = by_slot(others, schema)
-    return [slots.get(slot) for slot in by_slot(items, schema)]

@@ -70,7 +70,8 @@ def to_server_side(
             taken[index] = declared | (entry.fields & applied)
             ours |= taken[index]
 
-    # An update also owns the defaults that it got; left behind, they keep half a struct alive.
+    # When the manifest drops a whole struct, such as a probe, the server's defaults in it must go
+    # too. They belong to the update that got them, and would remain as an invalid half of a probe.
     dropped = _dropped_structs(ours, wanted, schema)
     for index in taken:
         if dropped and _is_kubectl(entries[index]):

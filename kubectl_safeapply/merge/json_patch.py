@@ -19,7 +19,7 @@ def content(obj: Object) -> Object:
     }
 
 
-def guarded_patch(live: Object, target: Object, *, ignore_status: bool = False) -> list[Object]:
+def conditional_patch(live: Object, target: Object, *, ignore_status: bool = False) -> list[Object]:
     """Guarded by resourceVersion or, where status writes keep changing that, by content."""
     changes = list(_changes(live, target, ()))
     if not ignore_status:

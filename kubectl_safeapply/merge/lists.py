@@ -3,10 +3,12 @@
 from collections import Counter, deque
 
 from kubectl_safeapply.merge.schema import ItemKey, Schema
-from kubectl_safeapply.objects import Json
+from kubectl_safeapply.objects import Json, as_map
 
 # A key, and how many earlier items share it: duplicates pair up in their order.
 Slot = tuple[ItemKey, int]
+
+_BY_NAME = Schema({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]})
 
 
 def by_slot(items: list[Json], schema: Schema) -> dict[Slot, Json]:
@@ -17,6 +19,16 @@ def by_slot(items: list[Json], schema: Schema) -> dict[Slot, Json]:
         slots[key, seen[key]] = item
         seen[key] += 1
     return slots
+
+
+def counterparts(items: list[Json], others: list[Json], schema: Schema) -> list[int | None]:
+    """Where each item is in another version of its list: by key, by name, or by position."""
+    if schema.list_keys is None:
+        if not all("name" in as_map(item) for item in items):
+            return [index if index < len(others) else None for index in range(len(items))]
+        schema = _BY_NAME
+    positions = {slot: index for index, slot in enumerate(by_slot(others, schema))}
+    return [positions.get(slot) for slot in by_slot(items, schema)]
 
 
 def interleave(ours: list[Slot], others: list[Slot], live: list[Slot]) -> list[Slot]:

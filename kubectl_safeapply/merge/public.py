@@ -7,12 +7,13 @@ from kubectl_safeapply.merge.schema import UNKNOWN, Schema, compact_schema
 from kubectl_safeapply.merge.secret_data import fold_string_data
 from kubectl_safeapply.merge.three_way import merge
 from kubectl_safeapply.objects import (
-    MAX_DEPTH,
     RECORD,
     Json,
+    NotJsonError,
     Object,
     as_map,
     is_secret,
+    json_copy,
     without_path,
 )
 
@@ -56,18 +57,7 @@ def _schema_of(desired: Object, openapi: Object) -> Schema:
 def _copy_of(obj: Json, name: str) -> Object:
     if not isinstance(obj, dict):
         raise InputError(f"{name} must be a dict, not {type(obj).__name__}")
-
-    def copy(node: Json, depth: int) -> Json:
-        if isinstance(node, str | int | float | None):
-            return node
-        if depth >= MAX_DEPTH:
-            raise InputError(f"{name} is nested deeper than the limit of {MAX_DEPTH} levels")
-        if isinstance(node, list | tuple):
-            return [copy(item, depth + 1) for item in node]
-        if not isinstance(node, dict):
-            raise InputError(f"{name} holds a {type(node).__name__}, which is not JSON")
-        if not all(isinstance(key, str) for key in node):
-            raise InputError(f"{name} holds a key that is not a string")
-        return {key: copy(value, depth + 1) for key, value in node.items()}
-
-    return as_map(copy(obj, 0))
+    try:
+        return as_map(json_copy(obj))
+    except NotJsonError as error:
+        raise InputError(f"{name} {error}") from None

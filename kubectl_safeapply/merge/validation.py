@@ -5,6 +5,7 @@ Problems name a path and a rule, never a value.
 
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 from typing import NamedTuple
 
 from kubectl_safeapply.merge.comparison import same, with_defaults
@@ -12,7 +13,15 @@ from kubectl_safeapply.merge.lists import by_slot
 from kubectl_safeapply.merge.quantities import parse_quantity
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.merge.secret_data import decode_base64
-from kubectl_safeapply.objects import Json, Object, Path, children, format_step, get_at
+from kubectl_safeapply.objects import (
+    Json,
+    Object,
+    Path,
+    children,
+    format_step,
+    get_at,
+    holds_values,
+)
 
 _TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
@@ -53,6 +62,7 @@ _RULES = {
 }
 
 
+@holds_values
 class Problem(NamedTuple):
     path: Path
     text: str
@@ -103,8 +113,6 @@ def _takes_any_key(key: str, schema: Schema) -> bool:
 
 
 def _unknown_field(key: str, schema: Schema) -> str:
-    from difflib import get_close_matches
-
     if close := get_close_matches(key, schema.properties, n=1):
         return f"is an unknown field; did you mean {close[0]}?"
     return "is an unknown field; check its spelling and indentation"

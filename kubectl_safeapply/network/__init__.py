@@ -1,1 +1,1 @@
-"""URLs and proxies, which both the cluster connection and downloads need."""
+"""URLs, proxies and network faults, which both the cluster connection and downloads need."""

@@ -5,26 +5,20 @@ from typing import Literal, NamedTuple
 
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.merge.handover import CLIENT_SIDE_MANAGER, SERVER_SIDE_MANAGER, STOCK_MANAGER
-from kubectl_safeapply.objects import CLAIM, CRD, NAMESPACE, Object, get_at
+from kubectl_safeapply.objects import Object
 from kubectl_safeapply.secrecy.sealing import Sealing
-from kubectl_safeapply.secrecy.sensitive import SensitiveField
+from kubectl_safeapply.secrecy.sensitivity import Sensitivity
 
 DryRun = Literal["client", "server"]
 
 DEFAULT_TIMEOUT = 300.0
 DEFAULT_WORKERS = 16
-# To delete one of these is to delete what is in it, or stored on it.
-PROTECTED_KINDS = frozenset({NAMESPACE, CRD, ("", "PersistentVolume"), CLAIM})
 
 
 class Deletion(NamedTuple):
     cascade: str = "background"
     grace_period: int = -1  # negative for the object's own
     wait: bool = False
-
-    def takes_claims_of(self, obj: Object) -> bool:
-        policy = get_at(obj, ("spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted"))
-        return policy == "Delete" and self.cascade != "orphan"
 
     def options(self, **preconditions: str) -> Object:
         grace = {"gracePeriodSeconds": self.grace_period} if self.grace_period >= 0 else {}
@@ -38,7 +32,7 @@ class Pruning(NamedTuple):
 
 class ApplyOptions(NamedTuple):
     selector: str = ""
-    sensitive: Sequence[SensitiveField] = ()
+    sensitivity: Sensitivity = Sensitivity()
     sealing: Sealing = Sealing()
     server_side: bool | None = None  # None leaves it to each object
     force_conflicts: bool = False

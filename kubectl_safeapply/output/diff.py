@@ -9,11 +9,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kubectl_safeapply.errors import InputError, printable
-from kubectl_safeapply.objects import Object, span_namespaces, without_path
+from kubectl_safeapply.objects import span_namespaces
+from kubectl_safeapply.output.applied import print_problems, print_unchecked
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.documents import to_yaml
-from kubectl_safeapply.output.outcomes import print_problems, print_unchecked
-from kubectl_safeapply.results import Outcome, Result
+from kubectl_safeapply.results import DetailedResult, Result
+from kubectl_safeapply.secrecy.masking import Masked, without_managed_fields
 
 _COLOURS = {"diff ": "1", "--- ": "1", "+++ ": "1", "@@": "36", "-": "31", "+": "32"}
 _LONGEST_FILE_NAME = 240
@@ -25,26 +26,28 @@ class _Pair(NamedTuple):
     merged: str
 
 
-def print_diff(console: Console, outcomes: Sequence[Outcome], *, show_managed_fields: bool) -> bool:
+def print_diff(
+    console: Console, details: Sequence[DetailedResult], *, show_managed_fields: bool
+) -> bool:
     """Tells whether anything differs."""
     pairs = []
-    with_namespace = span_namespaces(outcome.result.ref for outcome in outcomes)
-    for outcome in outcomes:
-        result = outcome.result
+    with_namespace = span_namespaces(detail.result.ref for detail in details)
+    for detail in details:
+        result = detail.result
         name = result.ref.describe(with_namespace=with_namespace)
-        print_problems(console, outcome)
+        print_problems(console, detail)
         if result.action == "deferred":
             console.line(f"{name} deferred: its CRD is not installed yet")
         if result.action == "recreated":
             console.note(f"note: {name} would be deleted and created again")
-        if outcome.change:
-            live, merged = (_text(side, show_managed_fields) for side in outcome.change)
+        if detail.change:
+            live, merged = (_text(side, show_managed_fields) for side in detail.change)
             if live == merged:
                 console.note(f"note: of {name}, only the record or managedFields would change")
             else:
                 pairs.append(_Pair(_file_name(result), live, merged))
-    print_unchecked(console, outcomes)
-    has_deferred = any(outcome.result.action == "deferred" for outcome in outcomes)
+    print_unchecked(console, details)
+    has_deferred = any(detail.result.action == "deferred" for detail in details)
     if program := os.environ.get("KUBECTL_EXTERNAL_DIFF", "").strip():
         console.finish()
         return _run_external(program, pairs) or has_deferred
@@ -54,10 +57,10 @@ def print_diff(console: Console, outcomes: Sequence[Outcome], *, show_managed_fi
     return bool(pairs) or has_deferred
 
 
-def _text(obj: Object | None, show_managed_fields: bool) -> str:
+def _text(obj: Masked | None, show_managed_fields: bool) -> str:
     if obj is None:
         return ""
-    return to_yaml(obj if show_managed_fields else without_path(obj, ("metadata", "managedFields")))
+    return to_yaml(obj if show_managed_fields else without_managed_fields(obj))
 
 
 def _file_name(result: Result) -> str:

@@ -1,47 +1,47 @@
-"""Objects as JSON, and as YAML that kubectl reads back the same."""
+"""Objects as JSON, and as YAML that kubectl reads back the same. A raw object does not fit."""
 
 import json
 import re
-from functools import cache
-from typing import Any
+from typing import NewType
+
+import yaml
 
 from kubectl_safeapply.manifests.refusal import BadNode
 from kubectl_safeapply.manifests.scalars import plain_value
-from kubectl_safeapply.objects import Json
+from kubectl_safeapply.objects import Object
+from kubectl_safeapply.secrecy.masking import Masked, Revealed
+
+# What we put together ourselves from names, paths and fixed text, such as a report.
+OwnDocument = NewType("OwnDocument", Object)
+Printable = Masked | Revealed | OwnDocument
 
 _NO_FOLDING = 2**30
 _TERMINAL_CONTROLS = re.compile("[\x7f-\x9f\u2028\u2029]")
 
 
-def to_json(value: Json) -> str:
-    text = json.dumps(value, indent=4, sort_keys=True, ensure_ascii=False)
+def to_json(document: Printable) -> str:
+    text = json.dumps(document, indent=4, sort_keys=True, ensure_ascii=False)
     return _TERMINAL_CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
 
 
-def to_yaml(value: Json) -> str:
-    import yaml
-
-    return yaml.dump(value, Dumper=_dumper(), allow_unicode=True, width=_NO_FOLDING)
+def to_yaml(document: Printable) -> str:
+    return yaml.dump(document, Dumper=_Dumper, allow_unicode=True, width=_NO_FOLDING)
 
 
-@cache
-def _dumper() -> Any:
-    import yaml
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
 
-    class Dumper(yaml.CSafeDumper):
-        def ignore_aliases(self, data: object) -> bool:
-            return True
-
-    def represent_text(dumper: Dumper, text: str) -> yaml.Node:
-        is_plain = dumper.resolve(yaml.ScalarNode, text, (True, False)).endswith(":str")  # type: ignore[no-untyped-call]
+    def represent_text(self, text: str) -> yaml.Node:
+        is_plain = self.resolve(yaml.ScalarNode, text, (True, False)).endswith(":str")  # type: ignore[no-untyped-call]
         if _TERMINAL_CONTROLS.search(text) or not (is_plain and _kubectl_reads_as_text(text)):
             style = '"'
         else:
             style = "|" if "\n" in text else ""
-        return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
-    Dumper.add_representer(str, represent_text)
-    return Dumper
+
+_Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def _kubectl_reads_as_text(text: str) -> bool:

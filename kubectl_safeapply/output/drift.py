@@ -5,13 +5,7 @@ from collections.abc import Sequence
 
 from kubectl_safeapply.objects import Object
 from kubectl_safeapply.output.console import Console
-from kubectl_safeapply.output.documents import to_json
-from kubectl_safeapply.output.scans import (
-    coverage_json,
-    print_summary,
-    print_table,
-    print_unreadable,
-)
+from kubectl_safeapply.output.scans import print_json, print_summary, print_table, print_unreadable
 from kubectl_safeapply.results import Coverage, Drift
 
 
@@ -23,7 +17,7 @@ def print_drift(
         if each.error:
             console.error(f"{each.ref.describe(with_namespace=True)}: {each.error}")
     if as_json:
-        console.document(to_json({"results": [*map(_json, drifts)], **coverage_json(coverage)}))
+        print_json(console, "results", map(_json, drifts), coverage)
         return
     rows = (
         (each.ref.namespace, str(each.ref), field.path, field.state, field.writer or "")

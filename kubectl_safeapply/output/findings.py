@@ -4,13 +4,7 @@ from collections.abc import Sequence
 
 from kubectl_safeapply.objects import Object
 from kubectl_safeapply.output.console import Console
-from kubectl_safeapply.output.documents import to_json
-from kubectl_safeapply.output.scans import (
-    coverage_json,
-    print_summary,
-    print_table,
-    print_unreadable,
-)
+from kubectl_safeapply.output.scans import print_json, print_summary, print_table, print_unreadable
 from kubectl_safeapply.output.wording import counted
 from kubectl_safeapply.results import Coverage, Finding
 
@@ -20,7 +14,7 @@ def print_findings(
 ) -> None:
     print_unreadable(console, coverage.unreadable)
     if as_json:
-        console.document(to_json({"findings": [*map(_json, findings)], **coverage_json(coverage)}))
+        print_json(console, "findings", map(_json, findings), coverage)
         return
     first = 0 if any(finding.source for finding in findings) else 1
     header = ("SOURCE", "NAMESPACE", "OBJECT", "ANNOTATION", "FIELDS")

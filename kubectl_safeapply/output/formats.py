@@ -2,12 +2,13 @@
 
 import json
 import os
+import tempfile
 from typing import NamedTuple
 
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.kubectl import kubectl_program
-from kubectl_safeapply.objects import Object, without_path
-from kubectl_safeapply.output.documents import to_json, to_yaml
+from kubectl_safeapply.output.documents import OwnDocument, Printable, to_json, to_yaml
+from kubectl_safeapply.secrecy.masking import Masked, masked_list, without_managed_fields
 
 _PLAIN = ("", "json", "name", "yaml")
 _TEMPLATES = (
@@ -37,7 +38,7 @@ class Format(NamedTuple):
         """Before anything is written."""
         if self._is_template:
             try:
-                self._through_kubectl({"apiVersion": "v1", "kind": "Probe"})
+                self._through_kubectl(OwnDocument({"apiVersion": "v1", "kind": "Probe"}))
             except InputError as error:
                 # A sound template may fail on the probe, but only while it is executed.
                 if "executing" not in str(error):
@@ -47,18 +48,16 @@ class Format(NamedTuple):
         elif self.template:
             raise InputError("--template needs -o go-template or -o jsonpath")
 
-    def render(self, objects: list[Object], *, as_list: bool) -> str:
+    def render(self, objects: list[Masked], *, as_list: bool) -> str:
         if not self.show_managed_fields and self.output in (*_PLAIN, "kyaml") and not self.template:
-            objects = [without_path(obj, ("metadata", "managedFields")) for obj in objects]
-        listed = {"apiVersion": "v1", "kind": "List", "metadata": {}, "items": objects}
-        document = listed if as_list else objects[0]
+            objects = [without_managed_fields(obj) for obj in objects]
+        document = masked_list(objects) if as_list else objects[0]
         if self._is_template:
             return self._through_kubectl(document)
         return to_json(document) if self.output == "json" else to_yaml(document)
 
-    def _through_kubectl(self, document: Object) -> str:
+    def _through_kubectl(self, document: Printable) -> str:
         import subprocess
-        import tempfile
 
         # kubectl would take a List apart on reading, so it gets the document as a local patch.
         patch = [

@@ -1,4 +1,4 @@
-"""`--report`: each object's outcome as JSON, however the run ends."""
+"""`--report`: each object's result as JSON, however the run ends."""
 
 import contextlib
 import json
@@ -7,16 +7,16 @@ from collections.abc import Iterator, Sequence
 
 from kubectl_safeapply.errors import InputError, SafeApplyError
 from kubectl_safeapply.objects import Object
-from kubectl_safeapply.output.documents import to_json
-from kubectl_safeapply.results import Outcome
+from kubectl_safeapply.output.documents import OwnDocument, to_json
+from kubectl_safeapply.results import DetailedResult
 
 
 @contextlib.contextmanager
-def reporting(path: str | None, dry_run: str | None) -> Iterator[list[Outcome]]:
+def reporting(path: str | None, dry_run: str | None) -> Iterator[list[DetailedResult]]:
     """Yields the list to fill."""
-    outcomes: list[Outcome] = []
+    details: list[DetailedResult] = []
     if path is None:
-        yield outcomes
+        yield details
         return
     if _holds_something_else(path):
         raise InputError(
@@ -26,12 +26,12 @@ def reporting(path: str | None, dry_run: str | None) -> Iterator[list[Outcome]]:
     _write(path, "a", "")
     error = None
     try:
-        yield outcomes
+        yield details
     except BaseException as failure:
         error = str(failure) if isinstance(failure, SafeApplyError) else "the run was cut short"
         raise
     finally:
-        _write(path, "w", to_json(_report(outcomes, error, dry_run)))
+        _write(path, "w", to_json(OwnDocument(_report(details, error, dry_run))))
 
 
 def _holds_something_else(path: str) -> bool:
@@ -54,19 +54,19 @@ def _write(path: str, mode: str, text: str) -> None:
         raise InputError(f"cannot write the report {path}: {error.strerror}") from None
 
 
-def _report(outcomes: Sequence[Outcome], error: str | None, dry_run: str | None) -> Object:
+def _report(details: Sequence[DetailedResult], error: str | None, dry_run: str | None) -> Object:
     objects = [
         {
-            **outcome.result.ref._asdict(),
-            "apiVersion": outcome.result.api_version,
-            "action": outcome.result.action,
-            "serverSide": outcome.result.server_side,
-            "restarted": outcome.restarted,
-            "ready": outcome.ready,
-            "error": outcome.result.error,
-            "warnings": list(outcome.result.warnings),
+            **detail.result.ref._asdict(),
+            "apiVersion": detail.result.api_version,
+            "action": detail.result.action,
+            "serverSide": detail.result.server_side,
+            "restarted": detail.restarted,
+            "ready": detail.ready,
+            "error": detail.result.error,
+            "warnings": list(detail.result.warnings),
         }
-        for outcome in outcomes
+        for detail in details
     ]
-    succeeded = not error and not any(outcome.result.error for outcome in outcomes)
+    succeeded = not error and not any(detail.result.error for detail in details)
     return {"succeeded": succeeded, "dryRun": dry_run, "error": error, "objects": objects}

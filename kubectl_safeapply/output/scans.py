@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from kubectl_safeapply.errors import printable
 from kubectl_safeapply.objects import Object
 from kubectl_safeapply.output.console import Console
+from kubectl_safeapply.output.documents import OwnDocument, to_json
 from kubectl_safeapply.output.wording import counted
 from kubectl_safeapply.results import Coverage, Unreadable
 
@@ -37,9 +38,11 @@ def print_summary(console: Console, coverage: Coverage, verdict: str) -> None:
     console.line(f"{checked}{f': {verdict}' if coverage.objects else ''}.{gaps}")
 
 
-def coverage_json(coverage: Coverage) -> Object:
-    return {
+def print_json(console: Console, name: str, entries: Iterable[Object], coverage: Coverage) -> None:
+    document = {
+        name: list(entries),
         "objects": coverage.objects,
         "complete": not coverage.unreadable,
         "unreadable": [{"what": each.what, "why": each.why} for each in coverage.unreadable],
     }
+    console.document(to_json(OwnDocument(document)))

@@ -21,12 +21,12 @@ from kubectl_safeapply.secrecy.go_json import go_json
 from kubectl_safeapply.secrecy.keys import Key, Keyring
 from kubectl_safeapply.secrecy.record import (
     MARKER_PATH,
+    PLACEHOLDER,
     as_recorded,
     envelope_of,
     with_envelope,
     without_envelope,
 )
-from kubectl_safeapply.secrecy.sensitive import PLACEHOLDER
 
 _ENVELOPE = re.compile(r"v1\.([0-9a-f]{8})\.(.+)")
 _NONCE_BYTES = 12

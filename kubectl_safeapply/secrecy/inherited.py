@@ -1,80 +1,95 @@
-"""Carrying what a record redacts over to a later version of its object, whose items may have moved.
+"""Finding what a record redacts in a later version of its object, whose list items may have moved.
 
-Where it cannot be told which item is which, a value is redacted unless the record shows it.
+Both are walked together, from the top. A map's children are paired by key, and a list's by name.
+Items that can't be paired are compared as a group: each new one may stem from any of the old ones.
+A new value in such a group is redacted unless the record shows that very value there.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from kubectl_safeapply.objects import Json, Object, Path, as_map, children, scalars
+from kubectl_safeapply.objects import Json, Object, Path, as_map, children, holds_values, scalars
 
-_Place = tuple[Path, Json]
+
+@holds_values
+class _Node(NamedTuple):
+    path: Path
+    value: Json
+
+
+class _ItemName(NamedTuple):
+    name: str | None  # None for a list item that has no name, or whose name is redacted
+
+
+_NAMELESS = _ItemName(None)
+_Groups = dict[str | _ItemName, list[_Node]]  # a map's children by key, and a list's by name
 
 
 def inherited_paths(
-    obj: Object, record: Object, redacted: set[Path], hidden: set[Path]
+    obj: Object, record: Object, wanted: set[Path], redacted: set[Path]
 ) -> Iterator[Path]:
-    """The scalars that may stem from `redacted`, a part of the paths that the record has hidden."""
-    ways = {path[:length] for path in redacted for length in range(len(path) + 1)}
+    """The scalars that may stem from `wanted`, which are some of the record's `redacted` paths."""
+    ancestors = {path[:length] for path in wanted for length in range(len(path) + 1)}
 
-    def follow(new: list[_Place], old: list[_Place], *, is_env: bool) -> Iterator[Path]:
-        """Each of the new places may stem from any of the old ones."""
-        if not any(at in ways for at, _ in old):
+    def follow(new: list[_Node], old: list[_Node], *, is_env: bool = False) -> Iterator[Path]:
+        if not any(node.path in ancestors for node in old):
             return
-        if len(new) == len(old) == 1 and isinstance(new[0][1], list):
-            (path, items), (at, recorded) = new[0], old[0]
-            if _is_unmoved(items, recorded, at, hidden):
-                yield from (
-                    (*path, *rest) for rest, _ in scalars(items) if (*at, *rest) in redacted
-                )
-                return
-        if any(at in redacted for at, _ in old):
-            yield from _unexplained(new, [node for at, node in old if at not in hidden])
-        new_groups, old_groups = _by_label(new, set()), _by_label(old, hidden)
-        strays = new_groups.pop(None, [])
+        is_one_list = len(new) == len(old) == 1 and isinstance(new[0].value, list)
+        if is_one_list and _is_as_recorded(new[0].value, old[0], redacted):
+            below = (path for path, _ in scalars(new[0].value))
+            yield from (new[0].path + path for path in below if old[0].path + path in wanted)
+            return
+        if any(node.path in wanted for node in old):
+            yield from _not_shown(new, [node.value for node in old if node.path not in redacted])
+        new_groups, old_groups = _grouped_children(new, set()), _grouped_children(old, redacted)
+        unpaired = new_groups.pop(_NAMELESS, [])
         for label, group in new_groups.items():
             if label in old_groups:
                 yield from follow(group, old_groups[label], is_env=label == "env")
-            elif not isinstance(label, str):
-                strays += group
-        if strays:
+            elif isinstance(label, _ItemName):
+                unpaired += group
+        if unpaired:
             # Variables have nothing in common but their list, so a new one inherits nothing.
-            labels = [None] if is_env else [key for key in old_groups if not isinstance(key, str)]
-            origins = [place for label in labels for place in old_groups.get(label, [])]
-            yield from follow(strays, origins, is_env=False)
+            items = [label for label in old_groups if isinstance(label, _ItemName)]
+            origins = [_NAMELESS] if is_env else items
+            yield from follow(unpaired, [node for label in origins for node in old_groups[label]])
 
-    return follow([((), obj)], [((), record)], is_env=False)
+    return follow([_Node((), obj)], [_Node((), record)])
 
 
-def _is_unmoved(node: Json, old: Json, at: Path, hidden: set[Path]) -> bool:
-    """Whether a node is as recorded, but for the values that the record hides."""
-    if not isinstance(old, dict | list):
-        return not isinstance(node, dict | list | None) if at in hidden else node == old
-    if type(node) is not type(old) or len(node) != len(old):
+def _is_as_recorded(value: Json, old: _Node, redacted: set[Path]) -> bool:
+    """Whether nothing has moved or changed, apart from the values that the record redacts."""
+    if old.path in redacted:
+        return not isinstance(value, dict | list | None)
+    if not isinstance(old.value, dict | list):
+        return bool(value == old.value)
+    if type(value) is not type(old.value) or len(value) != len(old.value):
         return False
-    return as_map(node).keys() == as_map(old).keys() and all(
-        _is_unmoved(node[step], child, (*at, step), hidden) for step, child in children(old)
+    return as_map(value).keys() == as_map(old.value).keys() and all(
+        _is_as_recorded(value[step], _Node((*old.path, step), child), redacted)
+        for step, child in children(old.value)
     )
 
 
-def _unexplained(new: list[_Place], shown: list[Json]) -> Iterator[Path]:
-    """A password may equal the user name beside it, so a shown value explains only one new one."""
-    surplus = Counter(repr(node) for _, node in new if not isinstance(node, dict | list))
-    surplus.subtract(repr(node) for node in shown if not isinstance(node, dict | list))
+def _not_shown(new: list[_Node], shown: list[Json]) -> Iterator[Path]:
+    """The scalars of the new nodes that the record's readable values don't account for."""
+    # A password may equal the user name beside it, so a shown value accounts for only one new one.
+    surplus = Counter(repr(value) for _, value in new if not isinstance(value, dict | list))
+    surplus.subtract(repr(value) for value in shown if not isinstance(value, dict | list))
     shown_types = set(map(type, shown))
-    for path, node in new:
-        is_collection = isinstance(node, dict | list)
-        if type(node) not in shown_types if is_collection else surplus[repr(node)] > 0:
-            yield from (at for at, _ in scalars(node, path))
+    for path, value in new:
+        is_collection = isinstance(value, dict | list)
+        if type(value) not in shown_types if is_collection else surplus[repr(value)] > 0:
+            yield from (at for at, _ in scalars(value, path))
 
 
-def _by_label(places: list[_Place], hidden: set[Path]) -> dict[object, list[_Place]]:
-    """The places' children: a map's by key, a list's by name, and nameless items under None."""
-    groups: dict[object, list[_Place]] = defaultdict(list)
-    for path, parent in places:
+def _grouped_children(parents: list[_Node], redacted: set[Path]) -> _Groups:
+    groups: _Groups = defaultdict(list)
+    for path, parent in parents:
         for step, child in children(parent):
             name = as_map(child).get("name")
-            is_named = isinstance(name, str) and (*path, step, "name") not in hidden
-            label = step if isinstance(step, str) else ("name", name) if is_named else None
-            groups[label].append(((*path, step), child))
+            is_named = isinstance(name, str) and (*path, step, "name") not in redacted
+            label = step if isinstance(step, str) else _ItemName(name if is_named else None)
+            groups[label].append(_Node((*path, step), child))
     return groups

@@ -19,8 +19,8 @@ from kubectl_safeapply.objects import (
     get_at,
     is_secret,
 )
-from kubectl_safeapply.secrecy.record import MARKER_PATH, SEALED, is_stripped
-from kubectl_safeapply.secrecy.sensitive import PLACEHOLDER, SENSITIVE
+from kubectl_safeapply.secrecy.named_fields import SENSITIVE
+from kubectl_safeapply.secrecy.record import MARKER_PATH, PLACEHOLDER, SEALED, is_stripped
 
 _SECRET_KEY = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}")
 _LARGEST_DATA = 2**20

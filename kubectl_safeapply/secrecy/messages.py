@@ -80,7 +80,7 @@ def causes_of(status: Object) -> list[Object]:
     return [as_map(cause) for cause in as_list(as_map(status.get("details")).get("causes"))]
 
 
-def blames_immutable_field(status: Object) -> bool:
+def says_immutable(status: Object) -> bool:
     # An admission policy's denial can use the same words, but names no field.
     return status.get("reason") == "Invalid" and any(
         cause.get("field") and re.search(_IMMUTABLE, _after_value(str(cause.get("message"))))

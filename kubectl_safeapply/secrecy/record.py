@@ -21,9 +21,10 @@ from kubectl_safeapply.objects import (
     without_path,
 )
 from kubectl_safeapply.secrecy.go_json import go_json
-from kubectl_safeapply.secrecy.sensitive import MARKER as MARKER
-from kubectl_safeapply.secrecy.sensitive import PLACEHOLDER
 
+PLACEHOLDER = "<redacted>"
+# Not a time, so stock kubectl refuses to replay the record over the real values.
+MARKER = "values removed by kubectl-safeapply; this record cannot be applied"
 MARKER_PATH = ("metadata", "creationTimestamp")
 SEALED = "kubectl-safeapply/sealed"
 ANNOTATION_LIMIT = 262_144
@@ -83,10 +84,10 @@ def read_record(obj: Object) -> Object | None:
 # One object's plan asks for its record several times.
 @lru_cache(maxsize=32)
 def _parse_record(text: str) -> Object | None:
-    return parse_document(text)
+    return parse_json_object(text)
 
 
-def parse_document(text: str | bytes) -> Object | None:
+def parse_json_object(text: str | bytes) -> Object | None:
     try:
         document = json.loads(text, parse_float=_finite, parse_constant=_finite)
         # A lone surrogate parses, but no later step could write it.

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from kubectl_safeapply.errors import EnvelopeError
-from kubectl_safeapply.objects import Object, ObjectRef
+from kubectl_safeapply.objects import Object, ObjectRef, holds_values
 from kubectl_safeapply.secrecy.envelope import MissingKeyError, seal, unseal
 from kubectl_safeapply.secrecy.keys import Keyring
 from kubectl_safeapply.secrecy.record import (
@@ -18,7 +18,8 @@ from kubectl_safeapply.secrecy.record import (
 SecretsMode = Literal["strip", "encrypt"]
 
 
-class NextRecord(NamedTuple):
+@holds_values
+class SealedIfDue(NamedTuple):
     record: Object
     warning: str | None = None
 
@@ -38,32 +39,36 @@ class Sealing(NamedTuple):
         *,
         other_annotations: Object,
         object_changes: bool,
-    ) -> NextRecord:
+    ) -> SealedIfDue:
+        """The table of docs/formats.md, "What an apply does to an envelope"."""
         was_sealed = envelope_of(old) is not None
         if self.mode == "strip" or not is_stripped(stripped) or not (self.mode or was_sealed):
-            return NextRecord(stripped)
+            return SealedIfDue(stripped)
         if self.mode and not self.keys:
             raise EnvelopeError("--secrets encrypt needs a key: give --key-file or SAFEAPPLY_KEY")
-        warning = None
-        if old and was_sealed:
-            same_shape = same_record(without_envelope(old), stripped)
-            try:
-                if same_record(unseal(old, ref, self.keys), recorded) and same_shape:
-                    return _if_it_fits(NextRecord(old), stripped, other_annotations)
-            except EnvelopeError as error:
-                lacks_key = isinstance(error, MissingKeyError) or not self.keys
-                if lacks_key and same_shape and not object_changes and not self.mode:
-                    return _if_it_fits(NextRecord(old), stripped, other_annotations)
-                if not self.keys:
-                    return NextRecord(stripped, f"dropped the outdated envelope: {error}")
+        old = old or {}
+        held = self._opened(old, ref) if was_sealed else None
+        has_same_shape = same_record(without_envelope(old), stripped)
+        lacks_key = isinstance(held, MissingKeyError) or not self.keys
+        match held:
+            case dict() if has_same_shape and same_record(held, recorded):
+                sealed, warning = old, None
+            case dict() | None:
+                sealed, warning = seal(stripped, recorded, ref, self.keys[0]), None
+            case _ if lacks_key and has_same_shape and not object_changes and not self.mode:
+                sealed, warning = old, None
+            case error if self.keys:
                 warning = f"sealed anew with key {self.keys[0].id}, as {error}"
-        sealed = seal(stripped, recorded, ref, self.keys[0])
-        return _if_it_fits(NextRecord(sealed, warning), stripped, other_annotations)
+                sealed = seal(stripped, recorded, ref, self.keys[0])
+            case error:
+                return SealedIfDue(stripped, f"dropped the outdated envelope: {error}")
+        if fits(other_annotations, encode_record(sealed)):
+            return SealedIfDue(sealed, warning)
+        warning = "the envelope would not fit in the annotations, so the values are not kept"
+        return SealedIfDue(stripped, warning)
 
-
-def _if_it_fits(sealed: NextRecord, stripped: Object, other_annotations: Object) -> NextRecord:
-    if fits(other_annotations, encode_record(sealed.record)):
-        return sealed
-    return NextRecord(
-        stripped, "the envelope would not fit in the annotations, so the values are not kept"
-    )
+    def _opened(self, record: Object, ref: ObjectRef) -> Object | EnvelopeError:
+        try:
+            return unseal(record, ref, self.keys)
+        except EnvelopeError as error:
+            return error

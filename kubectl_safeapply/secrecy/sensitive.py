@@ -1,21 +1,17 @@
-"""Which values of an object are sensitive."""
+"""The rules that say which values of an object are sensitive."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal
 
-from kubectl_safeapply.errors import InputError
-from kubectl_safeapply.merge.pointers import Pointer, annotated_pointers, matches, parse_pointer
+from kubectl_safeapply.merge.pointers import Pointer, matches
 from kubectl_safeapply.merge.schema import UNKNOWN, Schema
-from kubectl_safeapply.objects import Json, Object, Path, as_map, children, metadata, scalars
+from kubectl_safeapply.objects import Json, Object, Path, as_map, children, scalars
 from kubectl_safeapply.secrecy.credential_names import is_credential_name
 from kubectl_safeapply.secrecy.inherited import inherited_paths
+from kubectl_safeapply.secrecy.record import PLACEHOLDER, is_stripped
 
-PLACEHOLDER = "<redacted>"
-PLACEHOLDERS = (PLACEHOLDER, f"{PLACEHOLDER} (before)", f"{PLACEHOLDER} (after)")
-# Not a time, so stock kubectl refuses to replay the record over the real values.
-MARKER = "values removed by kubectl-safeapply; this record cannot be applied"
-SENSITIVE = "kubectl-safeapply/sensitive"
+Rule = Literal["secret", "env", "named", "record", "stored-manifest"]
 
 _IDENTITY = {("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")}
 # A key of YAML in block or flow style, or of JSON.
@@ -24,55 +20,20 @@ _SECRET_KIND_IN_TEXT = re.compile(_KEY_IN_TEXT % "kind" + r"""\s*["']?Secret\b""
 _SECRET_DATA_IN_TEXT = re.compile(_KEY_IN_TEXT % "data|stringData", re.M)
 
 
-class SensitiveField(NamedTuple):
-    """One `--sensitive KIND:POINTER`."""
-
-    kind: str
-    pointer: Pointer
-
-    def names_kind_of(self, obj: Object, aliases: Iterable[str] = ()) -> bool:
-        """`aliases` are the kind's names on the server. Its plural is guessed, for want of one."""
-        name, _, qualifier = self.kind.partition(".")
-        kind = str(obj.get("kind", "")).lower()
-        group, _, version = str(obj.get("apiVersion", "")).rpartition("/")
-        names = (kind, f"{kind}s", f"{kind}es", f"{kind[:-1]}ies", *aliases)
-        return name in names and qualifier in ("", group, f"{version}.{group}")
-
-
-def parse_fields(texts: Iterable[str]) -> list[SensitiveField]:
-    """Each text is KIND:POINTER. As in the annotation, more may follow after commas."""
-    fields = []
-    for text in texts:
-        kind = ""
-        for part in map(str.strip, text.split(",")):
-            if not part.startswith("/"):
-                kind, _, part = map(str.strip, part.partition(":"))
-            if not kind or "/" in kind:
-                raise InputError("--sensitive takes KIND:POINTER, such as ConfigMap:/data/password")
-            fields.append(SensitiveField(kind.lower(), parse_pointer(part, "--sensitive")))
-    return fields
-
-
-def pointers_for(
-    obj: Object, fields: Iterable[SensitiveField], aliases: Sequence[str] = ()
-) -> list[Pointer]:
-    """What the user names for an object, by annotation or flag."""
-    flagged = [field.pointer for field in fields if field.names_kind_of(obj, aliases)]
-    return annotated_pointers(obj, SENSITIVE) + flagged
-
-
 def find_sensitive(
     obj: Object,
     pointers: Sequence[Pointer] = (),
     records: Iterable[Object | None] = (),
     schema: Callable[[], Schema] = lambda: UNKNOWN,
-) -> set[Path]:
-    """The paths of an object's sensitive scalars. Whatever `records` redact is sensitive too."""
-    found = set(_evident(obj, ()))
-    named = {path for at, node in matches(obj, list(pointers)) for path, _ in scalars(node, at)}
-    for record in filter(None, records):
-        named.update(_already_redacted(obj, record))
-    return found | {path for path in named - found if not _must_stay_readable(path, schema())}
+) -> dict[Path, Rule]:
+    """An object's sensitive scalars. Whatever `records` redact is sensitive too."""
+    named: dict[Path, Rule] = {
+        path: "record" for record in records if record for path in _already_redacted(obj, record)
+    }
+    for at, node in matches(obj, list(pointers)):
+        named |= {path: "named" for path, _ in scalars(node, at)}
+    hidden = {path: rule for path, rule in named.items() if not _must_stay_readable(path, schema())}
+    return hidden | dict(_evident(obj, ()))
 
 
 def _must_stay_readable(path: Path, schema: Schema) -> bool:
@@ -87,18 +48,18 @@ def _must_stay_readable(path: Path, schema: Schema) -> bool:
     return False
 
 
-def _evident(node: Json, path: Path) -> Iterator[Path]:
+def _evident(node: Json, path: Path) -> Iterator[tuple[Path, Rule]]:
     """Secrets' values and credentials in `env`, at any depth."""
     is_secret_manifest = isinstance(node, dict) and node.get("kind") == "Secret"
     for step, child in children(node):
         if is_secret_manifest and step in ("data", "stringData"):
-            yield from (at for at, _ in scalars(child, (*path, step)))
+            yield from ((at, "secret") for at, _ in scalars(child, (*path, step)))
         elif isinstance(child, str):
             if "Secret" in child and _is_secret_as_text(child):
-                yield (*path, step)
+                yield (*path, step), "secret"
         elif isinstance(child, dict | list) and step != "managedFields":
             if step == "env" and isinstance(child, list):
-                yield from _credentials(child, (*path, step))
+                yield from ((at, "env") for at in _credentials(child, (*path, step)))
             yield from _evident(child, (*path, step))
 
 
@@ -114,8 +75,8 @@ def _is_secret_as_text(text: str) -> bool:
 
 def _already_redacted(obj: Object, record: Object) -> Iterator[Path]:
     # In a record with no marker, the placeholder is just what some manifest said.
-    if metadata(record).get("creationTimestamp") == MARKER:
+    if is_stripped(record):
         hidden = {path for path, value in scalars(record) if value == PLACEHOLDER}
         # What the other rules explain they will find again, and more exactly.
-        if redacted := hidden - set(_evident(record, ())):
+        if redacted := hidden - dict(_evident(record, ())).keys():
             yield from inherited_paths(obj, record, redacted, hidden)

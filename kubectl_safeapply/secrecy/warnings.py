@@ -6,9 +6,12 @@ warning is shown only if it quotes no value that we know, and reads as ordinary 
 
 import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from kubectl_safeapply.merge.validation import looks_like_a_field_name
+from kubectl_safeapply.objects import RECORD, Object, is_secret, scalars, with_annotation
+from kubectl_safeapply.secrecy.masking import mask_object
+from kubectl_safeapply.secrecy.sensitivity import Mask
 
 WITHHELD = "the server sent a warning that is withheld, as it may tell of a sensitive value"
 
@@ -28,7 +31,20 @@ _NAME = re.compile(r"[\w./-]*\w")
 _SHORTENED = re.compile(r"\*|\.\.|…")
 
 
-def safe_warning(text: str, values: Iterable[str], names: Collection[str]) -> str:
+def safe_warnings(
+    texts: Sequence[str], mask: Mask, versions: Sequence[Object | None]
+) -> tuple[str, ...]:
+    """`versions` are those of the object that the server may have seen."""
+    known = [with_annotation(obj, RECORD, None) for obj in versions if obj] if texts else []
+    values = mask.values(known)
+    if not values and not any(map(is_secret, known)):
+        return tuple(texts)
+    readable = (each for obj in known for each in scalars(mask_object(mask, obj)))
+    names = {str(name) for path, value in readable for name in (*path, value)}
+    return tuple(_safe_warning(text, values, names) for text in texts)
+
+
+def _safe_warning(text: str, values: Iterable[str], names: Collection[str]) -> str:
     """`names` are the object's keys and its text that is not sensitive, which may hold digits."""
     unknown = (
         word

@@ -12,7 +12,7 @@ from harness.cluster import Cluster
 from harness.comparing import comparable
 from harness.faulty_relay import Reply, through_relay
 from harness.processes import finished, started
-from kubectl_safeapply.cli import commands
+from kubectl_safeapply.cli import registry
 
 APP = {"app": "shop"}
 OBJECTS = [
@@ -87,7 +87,7 @@ def test_every_flag_in_kubectls_help_is_taken_or_refused(cluster, path):
     listed = re.findall(r"^ +(?:(-\w), )?(--[\w-]+)=", text, re.M)
     names = {name for pair in listed for name in pair if name}
     assert {"-f", "--filename", "--kubeconfig"} <= names
-    assert names - commands.load(path.split()[-1]).flags_by_name.keys() == set()
+    assert names - registry.load(path.split()[-1]).flags_by_name.keys() == set()
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_help_names_the_program_as_it_is_typed(cluster):
     text = cluster.kubectl("safeapply", "--help").stdout
     for part in ("Examples:\n", "\n    -f, --filename=[]:\n", "Usage:\n  kubectl safeapply (-f"):
         assert part in text
-    for name in commands.NAMES[1:]:
+    for name in registry.NAMES[1:]:
         assert f"\n  {name} " in text
         assert f"Usage:\n  kubectl safeapply {name}" in cluster.safeapply(name, "-h").stdout
     assert "--as-group=[]" in cluster.safeapply("options").stdout

@@ -3,7 +3,7 @@
 import pytest
 
 from harness.cluster import needs_kubernetes
-from kubectl_safeapply.cli import commands, completion
+from kubectl_safeapply.cli import completion, registry
 
 FILES, NO_FILES = ":0", ":4"
 
@@ -17,8 +17,8 @@ def test_kubectl_completes_commands_flags_and_choices(cluster):
     def complete(*words):
         return cluster.kubectl("__complete", "safeapply", *words).stdout
 
-    assert {*commands.NAMES, "completion", "version"} <= set(candidates(complete("")))
-    assert complete("dif") == f"diff\t{commands.load('diff').summary}\n{NO_FILES}\n"
+    assert {*registry.NAMES, "completion", "version"} <= set(candidates(complete("")))
+    assert complete("dif") == f"diff\t{registry.load('diff').summary}\n{NO_FILES}\n"
     assert candidates(complete("diff", "--force-c")) == ["--force-conflicts", NO_FILES]
     assert candidates(complete("--secrets", "")) == ["encrypt", "strip", NO_FILES]
     assert candidates(complete("--dry-run=s")) == ["server", NO_FILES]
@@ -51,9 +51,9 @@ def test_the_words_before_the_cursor_decide_what_is_offered(words, expected):
     assert candidates(completion.answer(words)) == expected
 
 
-@pytest.mark.parametrize("name", commands.NAMES)
+@pytest.mark.parametrize("name", registry.NAMES)
 def test_every_flag_that_help_shows_is_offered_and_has_an_answer_for_its_value(name):
-    shown = {each for flag in commands.load(name).flags if not flag.hidden for each in flag.opts}
+    shown = {each for flag in registry.load(name).flags if not flag.hidden for each in flag.opts}
     assert set(candidates(completion.answer([name, "-"]))) == {*shown, "--help", NO_FILES}
     for flag in shown:
         assert candidates(completion.answer([name, flag, ""]))[-1] in (FILES, NO_FILES)

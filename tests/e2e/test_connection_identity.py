@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from control_plane import control_plane
 from harness.canaries import b64
 from harness.certificates import Authority
 from harness.cluster import Cluster
@@ -19,6 +18,7 @@ from harness.side_by_side import (
     kubectl_request,
     our_request,
 )
+from support.cluster.control_plane import control_plane
 
 AUTHORITY = Authority()
 CERTIFICATE, KEY = AUTHORITY.issue("carol")
@@ -241,7 +241,7 @@ def test_an_inline_key_is_used_by_a_process_that_cannot_write_a_byte_to_disk(clu
     configure(cluster, user=INLINE | {"client-certificate-data": b64(long_chain)})
     program = (
         "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0));"
-        "from kubectl_safeapply.cluster.connection import *;"
+        "from kubectl_safeapply.cluster.config.connection import *;"
         "connect(ConnectionOptions()).transport.request('GET', '/api')"
     )
     subprocess.run([sys.executable, "-Bc", program], env=cluster.env, check=True)

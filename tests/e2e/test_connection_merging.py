@@ -5,8 +5,8 @@ import random
 
 from harness.canaries import canary
 from harness.side_by_side import surroundings
-from kubectl_safeapply.cluster.kubeconfig import select
-from kubectl_safeapply.cluster.options import ConnectionOptions
+from kubectl_safeapply.cluster.config.kubeconfig import select
+from kubectl_safeapply.cluster.config.options import ConnectionOptions
 
 NAMES = ["a", "b"]
 

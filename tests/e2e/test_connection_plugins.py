@@ -21,9 +21,9 @@ from harness.side_by_side import (
     our_request,
     surroundings,
 )
-from kubectl_safeapply.cluster import pod
-from kubectl_safeapply.cluster.connection import connect
-from kubectl_safeapply.cluster.options import ConnectionOptions
+from kubectl_safeapply.cluster.config import pod
+from kubectl_safeapply.cluster.config.connection import connect
+from kubectl_safeapply.cluster.config.options import ConnectionOptions
 from kubectl_safeapply.errors import ClusterError, ConfigError
 
 V1 = "client.authentication.k8s.io/v1"
@@ -189,7 +189,7 @@ def test_a_plugin_can_prompt_on_the_terminal_if_its_mode_allows(cluster, mode, s
     config = {"apiVersion": V1, "command": "sh", "args": ["-c", script], "interactiveMode": mode}
     configure(cluster, user={"exec": config})
     program = (
-        "from kubectl_safeapply.cluster.connection import *;"
+        "from kubectl_safeapply.cluster.config.connection import *;"
         "connect(ConnectionOptions(), trace=print).transport.request('GET', '/api')"
     )
     keyboard, terminal = pty.openpty()

@@ -12,11 +12,11 @@ import pytest
 from harness.builders import secret
 from harness.canaries import assert_no_canary, canary
 from harness.faulty_relay import Reply, faulty_relay
-from kubectl_safeapply.cluster import transport as transport_module
-from kubectl_safeapply.cluster.connection import connect
-from kubectl_safeapply.cluster.options import ConnectionOptions
+from kubectl_safeapply.cluster.config.connection import connect
+from kubectl_safeapply.cluster.config.options import ConnectionOptions
+from kubectl_safeapply.cluster.http import transport as transport_module
 from kubectl_safeapply.errors import ClusterError
-from relay import delaying_relay
+from support.cluster.relay import delaying_relay
 
 BUSY = Reply(429, {"Retry-After": 0})
 UNAVAILABLE = Reply(503, {"Retry-After": 0})

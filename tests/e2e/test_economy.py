@@ -8,7 +8,7 @@ from harness.builders import deployment, secret, service
 from harness.canaries import canary
 from harness.faulty_relay import through_relay
 from harness.processes import on_terminal
-from relay import delaying_relay
+from support.cluster.relay import delaying_relay
 
 
 def requests(cluster, *args):

@@ -16,7 +16,7 @@ from harness.canaries import assert_no_canary, b64, canary
 from harness.cluster import needs_kubernetes
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.sources import read_manifests
-from programs import companion_programs, control_plane_programs
+from support.cluster.programs import companion_programs, control_plane_programs
 
 PASSWORD = canary()
 DB = secret(stringData={"password": PASSWORD, "flag": "yes", "pem": "a\nb\n"})

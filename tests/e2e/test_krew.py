@@ -18,15 +18,15 @@ import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
-import wheels
-from archive.start import PYTHON_VERSIONS
 from harness.builders import secret
 from harness.canaries import assert_no_canary, canary
 from harness.side_by_side import configure
-from krew_install import this_platform
 from kubectl_safeapply import __version__
-from programs import companion_programs, control_plane_programs
-from releasing import MANIFEST_NAME
+from support.cluster.programs import companion_programs, control_plane_programs
+from support.packaging import wheels
+from support.packaging.archive.start import PYTHON_VERSIONS
+from support.packaging.krew_install import this_platform
+from support.packaging.releasing import MANIFEST_NAME
 
 SCRIPTS = wheels.ROOT / "scripts"
 PYTHON = os.path.realpath(sys.executable)

@@ -10,7 +10,7 @@ from harness.cluster import needs_kubernetes
 from harness.comparing import container
 from harness.processes import started
 from harness.webhook import webhook
-from programs import control_plane_programs
+from support.cluster.programs import control_plane_programs
 
 GENERATED = "canarybird"  # an ordinary word, so only knowing it as a value keeps it out
 

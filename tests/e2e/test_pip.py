@@ -3,12 +3,12 @@
 import subprocess
 import sys
 
-from distributions import build_wheel_and_sdist
 from harness.builders import secret
 from harness.canaries import canary
 from kubectl_safeapply import __version__
-from programs import control_plane_programs
-from wheels import ROOT
+from support.cluster.programs import control_plane_programs
+from support.packaging.distributions import build_wheel_and_sdist
+from support.packaging.wheels import ROOT
 
 
 def run(*command, **options):

@@ -4,13 +4,13 @@ import re
 
 import pytest
 
-from control_plane import control_plane
 from harness.builders import secret
 from harness.canaries import canary
 from harness.cluster import Cluster
 from harness.comparing import comparable
 from harness.public_data import PUBLIC, needs_public_data
 from kubectl_safeapply.manifests.sources import read_manifests
+from support.cluster.control_plane import control_plane
 
 pytestmark = needs_public_data
 

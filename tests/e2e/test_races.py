@@ -13,7 +13,7 @@ from harness.comparing import container, version
 from harness.faulty_relay import through_relay
 from harness.processes import finished, started
 from harness.watching import states_since
-from relay import delaying_relay
+from support.cluster.relay import delaying_relay
 
 
 @contextlib.contextmanager

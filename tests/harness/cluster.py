@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from control_plane import environment
 from harness.builders import RECORD, namespace
 from harness.canaries import assert_no_canary
-from programs import KUBERNETES_VERSION, control_plane_programs
+from support.cluster.control_plane import environment
+from support.cluster.programs import KUBERNETES_VERSION, control_plane_programs
 
 PLUGIN = Path(sys.executable).parent / "kubectl-safeapply"
 MINOR_VERSION = int(KUBERNETES_VERSION.split(".")[1])

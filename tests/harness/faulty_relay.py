@@ -17,7 +17,7 @@ from functools import partial
 
 import urllib3
 
-from relay import LoopbackServer
+from support.cluster.relay import LoopbackServer
 
 _PER_HOP = {"connection", "content-encoding", "content-length", "host", "transfer-encoding"}
 

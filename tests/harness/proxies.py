@@ -4,7 +4,7 @@ import contextlib
 import http.client
 
 from harness.faulty_relay import serving_context
-from relay import LoopbackServer, relay_to
+from support.cluster.relay import LoopbackServer, relay_to
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ from harness.builders import config_map, manifest
 from harness.canaries import b64
 from harness.cluster import eventually
 from harness.faulty_relay import serving_context
-from relay import LoopbackServer
+from support.cluster.relay import LoopbackServer
 
 _PROBE = "is-the-webhook-called"
 

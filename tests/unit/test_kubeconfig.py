@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 from harness.canaries import assert_no_canary
-from kubectl_safeapply.cluster.connection import connect
-from kubectl_safeapply.cluster.kubeconfig import select
-from kubectl_safeapply.cluster.options import ConnectionOptions
+from kubectl_safeapply.cluster.config.connection import connect
+from kubectl_safeapply.cluster.config.kubeconfig import select
+from kubectl_safeapply.cluster.config.options import ConnectionOptions
 from kubectl_safeapply.errors import ConfigError
 
 TOKEN = "CANARYtoken"  # fixed, as it shows in the ids of tests

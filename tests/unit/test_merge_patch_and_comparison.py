@@ -7,7 +7,7 @@ import pytest
 
 from harness.builders import config_map
 from kubectl_safeapply.merge.comparison import differences, is_settled, plainly_holds, same
-from kubectl_safeapply.merge.json_patch import guarded_patch
+from kubectl_safeapply.merge.json_patch import conditional_patch
 from kubectl_safeapply.merge.local_schemas import crd_schema
 from kubectl_safeapply.merge.ownership import format_field_path
 from kubectl_safeapply.merge.quantities import parse_quantity
@@ -51,13 +51,13 @@ def test_a_patch_turns_the_live_object_into_the_target(ignore_status):
     rng = random.Random(2)
     for _ in range(500):
         live, target = stored(spec=random_json(rng)), stored(spec=random_json(rng))
-        result = patched(live, guarded_patch(live, target, ignore_status=ignore_status))
+        result = patched(live, conditional_patch(live, target, ignore_status=ignore_status))
         assert json.dumps(result, sort_keys=True) == json.dumps(target, sort_keys=True)
 
 
 def test_a_patch_holds_only_the_change_and_the_version():
     live, target = stored(data={"a": "1", "b": "2"}), stored(data={"a": "1", "c/d": "3"})
-    assert guarded_patch(live, target) == [
+    assert conditional_patch(live, target) == [
         {"op": "remove", "path": "/data/b"},
         {"op": "add", "path": "/data/c~1d", "value": "3"},
         {"op": "add", "path": "/metadata/resourceVersion", "value": "7"},
@@ -75,14 +75,14 @@ def test_a_patch_holds_only_the_change_and_the_version():
 )
 def test_a_patch_guarded_by_content_passes_only_status_writes(meanwhile, lands):
     target = stored(data={"a": "2"}, binaryData={"a": ""})
-    patch = guarded_patch(stored(data={"a": "1"}), target, ignore_status=True)
+    patch = conditional_patch(stored(data={"a": "1"}), target, ignore_status=True)
     now = stored("8", **{"data": {"a": "1"}, **meanwhile})
     assert (patched(now, patch) is not None) == lands
 
 
 def test_a_map_with_more_changes_than_the_server_takes_is_sent_whole():
     target = stored(data={str(index): "" for index in range(11_000)})
-    patch = guarded_patch(stored(data={"a": ""}), target)
+    patch = conditional_patch(stored(data={"a": ""}), target)
     assert [operation["path"] for operation in patch] == ["/data", "/metadata/resourceVersion"]
 
 

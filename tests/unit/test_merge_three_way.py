@@ -210,7 +210,7 @@ LOOP["self"] = LOOP
         (('{"a": "CANARY"}', {}, {}), "last_applied must be a dict, not str"),
         ((None, None, {}), "desired must be a dict"),
         ((None, {}, []), "live must be a dict"),
-        ((None, {"a": b"CANARY"}, {}), "desired holds a bytes"),
+        ((None, {"a": b"CANARY"}, {}), "desired holds a value of type bytes"),
         ((None, {8675309: ""}, {}), "key that is not a string"),
         ((None, LOOP, {}), "nested deeper than the limit of 200"),
         ((None, secret(stringData=["CANARY"]), {}), "stringData must be a dict"),

@@ -2,7 +2,7 @@ import pytest
 
 from harness.builders import deployment, job, manifest, widget
 from kubectl_safeapply.merge.schema import UNKNOWN, Schema
-from kubectl_safeapply.operations.readiness import NotReady, not_ready
+from kubectl_safeapply.operations.apply.readiness import NotReady, not_ready
 
 POD = manifest("v1", "Pod", "p")
 WIDGET = widget("example.com")

@@ -15,18 +15,18 @@ from kubectl_safeapply.objects import ObjectRef, children, replace_at
 from kubectl_safeapply.secrecy.envelope import seal, unseal
 from kubectl_safeapply.secrecy.input_checks import input_problems
 from kubectl_safeapply.secrecy.keys import Key, parse_keys
-from kubectl_safeapply.secrecy.leaks import find_leaks
-from kubectl_safeapply.secrecy.masking import Mask
+from kubectl_safeapply.secrecy.masking import mask_change, mask_object
 from kubectl_safeapply.secrecy.record import (
     as_recorded,
     encode_record,
     is_own_record,
-    parse_document,
+    parse_json_object,
     read_record,
     strip,
 )
 from kubectl_safeapply.secrecy.sealing import Sealing
 from kubectl_safeapply.secrecy.sensitive import find_sensitive
+from kubectl_safeapply.secrecy.sensitivity import Mask, Sensitivity
 
 KEY = Key(base64.b64decode("CANARY00" * 5 + "AAA="))
 RECORDED = as_recorded(secret(stringData={"a": "CANARY1"}, labels={"b": "c"}))
@@ -70,12 +70,12 @@ def test_any_record_can_be_read_merged_scanned_and_masked():
         record = read_record(live)
         merged = merge(record or {}, RECORDED, live, SECRET_SCHEMA)
         assert base64.b64decode(merged["data"]["a"]) == b"CANARY1"
-        assert find_sensitive(RECORDED, records=[record]) >= {("stringData", "a")}
+        assert find_sensitive(RECORDED, records=[record]).keys() >= {("stringData", "a")}
         outputs = [
-            list(find_leaks(live)),
+            list(Sensitivity().of_live(live).leaks(live)),
             is_own_record(record or {}, live),
-            Mask().object(live),
-            Mask().change(live, merged),
+            mask_object(Mask(), live),
+            mask_change(Mask(), live, merged),
             Sealing(None, [KEY]).next_record(
                 STRIPPED, RECORDED, REF, record, other_annotations={}, object_changes=True
             ),
@@ -87,7 +87,7 @@ def test_a_mangled_envelope_opens_whole_or_not_at_all():
     texts = [json.dumps(replace_at(SEALED, change)) for change in misshapen(SEALED)]
     refused = 0
     for record in filter(
-        None, map(parse_document, [*texts, *mangled(encode_record(SEALED), 1000)])
+        None, map(parse_json_object, [*texts, *mangled(encode_record(SEALED), 1000)])
     ):
         try:
             assert as_recorded(unseal(record, REF, [KEY])) == RECORDED

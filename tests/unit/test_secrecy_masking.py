@@ -9,10 +9,10 @@ from harness.canaries import assert_no_canary, b64
 from kubectl_safeapply.objects import ObjectRef, format_path
 from kubectl_safeapply.secrecy.envelope import seal
 from kubectl_safeapply.secrecy.keys import Key
-from kubectl_safeapply.secrecy.leaks import find_leaks
-from kubectl_safeapply.secrecy.masking import Mask
+from kubectl_safeapply.secrecy.masking import mask_change, mask_object, mask_record
+from kubectl_safeapply.secrecy.named_fields import SENSITIVE, parse_fields
 from kubectl_safeapply.secrecy.record import as_recorded, encode_record, read_record, strip
-from kubectl_safeapply.secrecy.sensitive import SENSITIVE, parse_fields
+from kubectl_safeapply.secrecy.sensitivity import Mask, Sensitivity
 
 R, BEFORE, AFTER = "<redacted>", "<redacted> (before)", "<redacted> (after)"
 KAPP, QBEC = "kapp.k14s.io/original", "qbec.io/last-applied"
@@ -29,8 +29,9 @@ def packed(obj):
     return base64.b64encode(gzip.compress(json.dumps(obj).encode() + b"\n")).decode()
 
 
-def leaks(obj, *more):
-    return {leak.annotation: list(map(format_path, leak.paths)) for leak in find_leaks(obj, *more)}
+def leaks(obj, fields=()):
+    found = Sensitivity(fields).of_live(obj).leaks(obj)
+    return {name: list(map(format_path, paths)) for name, paths in found.items()}
 
 
 # The host, the annotation, its text, and the paths: none where the text is no manifest.
@@ -51,10 +52,10 @@ LEAKS = {
 def test_a_value_in_an_annotation_is_found_and_masked(host, name, text, paths):
     obj = host(annotations={name: text, "owner": "shop"})
     assert leaks(obj) == {name: paths}
-    masked = Mask().object(obj)
+    masked = mask_object(Mask(), obj)
     assert masked["metadata"]["annotations"]["owner"] == "shop"
     assert text not in masked["metadata"]["annotations"].values()
-    assert_no_canary(json.dumps([masked, Mask().change(obj, obj)]), "a masked copy")
+    assert_no_canary(json.dumps([masked, mask_change(Mask(), obj, obj)]), "a masked copy")
 
 
 @pytest.mark.parametrize(
@@ -78,7 +79,9 @@ def test_a_flag_reaches_a_copy_of_its_kind_on_another():
 def test_what_the_record_redacts_is_a_leak_in_the_copy_of_another_tool():
     obj = config_map(annotations={RECORD: STRIPPED_SETTINGS, KAPP: json.dumps(SETTINGS)})
     assert leaks(obj) == {KAPP: ["data.a"]}
-    assert_no_canary(json.dumps([Mask().object(obj), Mask().change(obj, None)]), "a masked copy")
+    assert_no_canary(
+        json.dumps([mask_object(Mask(), obj), mask_change(Mask(), obj, None)]), "a masked copy"
+    )
 
 
 @pytest.mark.parametrize(
@@ -92,34 +95,37 @@ def test_what_the_record_redacts_is_a_leak_in_the_copy_of_another_tool():
 )
 def test_a_named_field_is_masked_in_the_object_and_in_its_record(mask, annotations):
     obj = config_map(annotations=annotations, data=dict(SETTINGS["data"]))
-    masked = mask.object(obj)
+    masked = mask_object(mask, obj)
     assert masked["data"] == read_record(masked)["data"] == {"a": R, "b": "plain"}
     assert obj["data"] == SETTINGS["data"]
 
 
 def test_a_masked_record_has_no_envelope():
     stripped = strip(as_recorded(SECRET), [("stringData", "a")])
-    assert Mask().record(seal(stripped, SECRET, ObjectRef.of(SECRET), Key.generate())) == stripped
+    assert (
+        mask_record(Mask(), seal(stripped, SECRET, ObjectRef.of(SECRET), Key.generate()), SECRET)
+        == stripped
+    )
 
 
 def test_a_change_shows_which_keys_changed_came_and_went():
     before = secret(data={"same": b64("1"), "changed": b64("2"), "gone": b64("3")})
     after = secret(data={"same": b64("1"), "changed": b64("4"), "new": b64("5")})
-    assert Mask().change(before, after) == (
+    assert mask_change(Mask(), before, after) == (
         secret(data={"same": R, "changed": BEFORE, "gone": R}),
         secret(data={"same": R, "changed": AFTER, "new": R}),
     )
 
 
 def test_a_creation_and_a_deletion_have_one_masked_side():
-    assert Mask().change(None, SECRET) == (None, secret(stringData={"a": R}))
-    assert Mask().change(SECRET, None) == (secret(stringData={"a": R}), None)
+    assert mask_change(Mask(), None, SECRET) == (None, secret(stringData={"a": R}))
+    assert mask_change(Mask(), SECRET, None) == (secret(stringData={"a": R}), None)
 
 
 def test_a_variable_that_only_moved_has_not_changed():
     before = deployment(env={"A_TOKEN": "1", "B_TOKEN": "2"})
     after = deployment(env={"MODE": "x", "B_TOKEN": "3", "A_TOKEN": "1"})
-    assert Mask().change(before, after) == (
+    assert mask_change(Mask(), before, after) == (
         deployment(env={"A_TOKEN": R, "B_TOKEN": BEFORE}),
         deployment(env={"MODE": "x", "B_TOKEN": AFTER, "A_TOKEN": R}),
     )
@@ -129,10 +135,10 @@ def test_a_variable_that_only_moved_has_not_changed():
 def test_a_field_that_one_side_calls_sensitive_is_hidden_on_both(note):
     knowing = config_map(annotations=note, data={"a": "CANARY2", "b": "plain"})
     for pair in (knowing, SETTINGS), (SETTINGS, knowing):
-        sides = [side["data"] for side in Mask().change(*pair)]
+        sides = [side["data"] for side in mask_change(Mask(), *pair)]
         assert sides == [{"a": BEFORE, "b": "plain"}, {"a": AFTER, "b": "plain"}]
 
 
 def test_an_embedded_secret_that_loses_its_kind_is_hidden_on_both_sides():
     before, after = (widget("x.io", spec=SECRET | {"kind": kind}) for kind in ("Secret", "secret"))
-    assert_no_canary(json.dumps(Mask().change(before, after)), "a masked change")
+    assert_no_canary(json.dumps(mask_change(Mask(), before, after)), "a masked change")

@@ -8,10 +8,7 @@ from harness.canaries import assert_no_canary, b64
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.sources import read_manifests
 from kubectl_safeapply.secrecy.input_checks import input_problems
-from kubectl_safeapply.secrecy.messages import (
-    blames_immutable_field,
-    safe_refusal,
-)
+from kubectl_safeapply.secrecy.messages import safe_refusal, says_immutable
 from kubectl_safeapply.secrecy.sensitive import find_sensitive
 
 BAD_SECRETS = Path(__file__).parents[1] / "data" / "bad-secrets"
@@ -144,6 +141,6 @@ def test_a_known_phrase_that_holds_a_value_is_left_out():
 
 
 def test_only_the_servers_own_words_blame_an_immutable_field():
-    assert blames_immutable_field(IMMUTABLE)
-    assert not blames_immutable_field(invalid("patch", f"Invalid value: {ECHO}: bad"))
-    assert not blames_immutable_field(invalid("", "field is immutable"))
+    assert says_immutable(IMMUTABLE)
+    assert not says_immutable(invalid("patch", f"Invalid value: {ECHO}: bad"))
+    assert not says_immutable(invalid("", "field is immutable"))

@@ -18,7 +18,7 @@ from kubectl_safeapply.secrecy.record import (
     envelope_of,
     fits,
     is_stripped,
-    parse_document,
+    parse_json_object,
     same_record,
     strip,
     with_envelope,
@@ -73,7 +73,7 @@ def test_a_stripped_record_keeps_the_shape_and_gains_the_marker():
     ids=lambda text: ascii(text)[:20],
 )
 def test_a_record_that_could_not_be_written_back_counts_as_none(text):
-    assert parse_document(text) is None
+    assert parse_json_object(text) is None
 
 
 def test_records_compare_without_the_empty_annotations():
@@ -96,7 +96,7 @@ def test_an_envelope_gives_the_manifest_back(value, metadata):
     recorded["metadata"] |= metadata
     text = encode_record(seal(strip(recorded, find_sensitive(recorded)), recorded, REF, KEY))
     assert_no_canary(text, "the record")
-    opened = unseal(parse_document(text), REF, [OTHER_KEY, KEY])
+    opened = unseal(parse_json_object(text), REF, [OTHER_KEY, KEY])
     assert encode_record(opened) == encode_record(recorded)
 
 
@@ -222,13 +222,13 @@ def stored(name):
 
 def test_a_stored_stripped_record_of_format_1_is_what_we_write():
     manifest = json.loads(stored("manifest.json"))
-    assert is_stripped(parse_document(stored("stripped-record.json")))
+    assert is_stripped(parse_json_object(stored("stripped-record.json")))
     written = encode_record(strip(as_recorded(manifest), find_sensitive(manifest)))
     assert written == stored("stripped-record.json")
 
 
 def test_a_stored_sealed_record_of_format_1_opens_whole():
-    record = parse_document(stored("sealed-record.json"))
+    record = parse_json_object(stored("sealed-record.json"))
     ref = ObjectRef(**json.loads(stored("identity.json")))
     keys = parse_keys(stored("keys.txt"), "keys.txt")
     assert unseal(record, ref, keys) == json.loads(stored("manifest.json"))

@@ -9,14 +9,10 @@ from kubectl_safeapply.merge.pointers import annotated_pointers
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.objects import format_path, scalars
 from kubectl_safeapply.secrecy.credential_names import is_credential_name
-from kubectl_safeapply.secrecy.record import as_recorded, redact, strip
-from kubectl_safeapply.secrecy.sensitive import (
-    PLACEHOLDER,
-    SENSITIVE,
-    find_sensitive,
-    parse_fields,
-    pointers_for,
-)
+from kubectl_safeapply.secrecy.named_fields import SENSITIVE, parse_fields
+from kubectl_safeapply.secrecy.record import PLACEHOLDER, as_recorded, redact, strip
+from kubectl_safeapply.secrecy.sensitive import find_sensitive
+from kubectl_safeapply.secrecy.sensitivity import Sensitivity
 
 
 def thing(spec, **fields):
@@ -24,7 +20,7 @@ def thing(spec, **fields):
 
 
 def found(obj, *flags, **more):
-    pointers = pointers_for(obj, parse_fields(flags))
+    pointers = Sensitivity(parse_fields(flags)).of_manifest(obj).pointers
     return sorted(map(format_path, find_sensitive(obj, pointers, **more)))
 
 
@@ -178,7 +174,7 @@ def test_stripping_again_against_its_own_record_redacts_the_same_paths():
     for _ in range(2000):
         obj = thing(random_tree(rng, 4, lambda: rng.choice(["x", "y", 1, True, None])))
         paths = {path for path, _ in scalars(obj["spec"], ("spec",)) if rng.random() < 0.3}
-        assert find_sensitive(obj, records=[strip(as_recorded(obj), paths)]) == paths
+        assert find_sensitive(obj, records=[strip(as_recorded(obj), paths)]).keys() == set(paths)
 
 
 def shuffled(rng, node):

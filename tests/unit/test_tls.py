@@ -2,7 +2,7 @@ import ssl
 
 import pytest
 
-from kubectl_safeapply.cluster.tls import Trust, tls_context
+from kubectl_safeapply.cluster.http.tls import Trust, tls_context
 
 
 def test_one_connection_cannot_change_the_protocols_that_another_offers():

@@ -1,0 +1,59 @@
+from dataclasses import dataclass
+
+from kubectl_safeapply.cli.flags.cluster import ClusterFlags
+from kubectl_safeapply.cli.flags.shared import InputFlags, KeyFlag, SelectorFlag, SensitivityFlags
+from kubectl_safeapply.cli.flags.types import choice, positional, switch
+from kubectl_safeapply.cli.parsing import command
+from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.operations.keys.sources import load_keys
+from kubectl_safeapply.operations.records.selection import Selection
+from kubectl_safeapply.operations.records.view_last_applied import Viewer
+from kubectl_safeapply.output.console import Console
+from kubectl_safeapply.output.last_applied import print_records, print_view_problems
+
+
+@dataclass(repr=False, eq=False)
+class ViewFlags(InputFlags, SelectorFlag, SensitivityFlags, KeyFlag, ClusterFlags):
+    arguments: tuple[str, ...] = positional()
+    all: bool = switch("--all", help="Every object of the type in the namespace.")
+    reveal: bool = switch(
+        "--reveal", help="Print the manifest as it was applied, with its secret values."
+    )
+    output: str = choice(
+        "-o", "--output", of=["yaml", "json"], default="yaml", help="yaml or json."
+    )
+
+
+@command(
+    "view-last-applied",
+    usage="view-last-applied (TYPE [NAME | -l LABEL | --all] | TYPE/NAME | -f FILENAME) [options]",
+)
+def view_last_applied(console: Console, flags: ViewFlags) -> int:
+    """Show what was last applied, with secret values hidden.
+
+    Examples:
+      kubectl safeapply view-last-applied deployment/web
+
+      # Undo drift, from an encrypted record
+      kubectl safeapply view-last-applied secret/db --reveal | kubectl safeapply -f -
+    """
+    selection = Selection(flags.arguments, selector=flags.selector)
+    if bool(flags.filenames or flags.kustomization) == bool(flags.arguments):
+        raise InputError("give either TYPE/NAME, or manifests by -f or -k")
+    if flags.arguments and selection.has_names + bool(flags.selector.strip()) + flags.all > 1:
+        raise InputError("after the type, give only one of a name, -l and --all")
+    keys = load_keys(flags.key_file, console.warn) if flags.reveal else []
+    sensitivity = flags.sensitivity()
+    with flags.session(console) as session:
+        viewer = Viewer(session, sensitivity, console.listener, reveals=flags.reveal, keys=keys)
+        if flags.arguments:
+            views, unreadable = viewer.of_selection(selection)
+        else:
+            views, unreadable = viewer.of_manifests(flags.reader(console), flags.selector), ()
+    viewer.masks.warn_of_idle(console.warn)
+    print_view_problems(console, views, unreadable)
+    failed = any(each.is_error for each in unreadable) or any(view.error for view in views)
+    # Piped into an apply that prunes, a part of the objects would delete the rest.
+    if not (failed and flags.reveal):
+        print_records(console, views, as_json=flags.output == "json")
+    return int(failed)

@@ -1,0 +1,1 @@
+"""The flags, as a dataclass for each group that commands share."""

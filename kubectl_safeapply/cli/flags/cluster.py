@@ -1,0 +1,102 @@
+"""kubectl's global flags, and the session that they open."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+import click
+
+from kubectl_safeapply.cli.flags.types import Duration, Flag, flag, refused, switch
+from kubectl_safeapply.cluster.config.connection import connect
+from kubectl_safeapply.cluster.config.options import ConnectionOptions
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.operations.options import DEFAULT_WORKERS
+from kubectl_safeapply.output.console import Console
+
+_USE_V = "use -v=6 to log requests to stderr"
+# Those of kubectl 1.25.
+_LOG_FLAGS = """add-dir-header alsologtostderr log-backtrace-at log-dir log-file log-file-max-size
+    logtostderr one-output skip-headers skip-log-headers stderrthreshold"""
+
+_flag, _switch = partial(flag, is_global=True), partial(switch, is_global=True)
+_path = partial(_flag, takes_path=True)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class ClusterFlags(ConnectionOptions):
+    as_user: str | None = _flag("--as", help="The user or service account to act as.")
+    as_groups: tuple[str, ...] = _flag(
+        "--as-group", multiple=True, help="A group to act as. Repeatable."
+    )
+    as_uid: str | None = _flag("--as-uid", help="The UID to act as.")
+    as_user_extra: tuple[str, ...] = _flag(
+        "--as-user-extra", multiple=True, help="KEY=VALUE of the user to act as. Repeatable."
+    )
+    cache_dir: str | None = _path(
+        "--cache-dir", help="Where discovery and schemas are kept, in place of ~/.kube/cache."
+    )
+    certificate_authority: str | None = _path(
+        "--certificate-authority", help="A file with the authority that signs for the server."
+    )
+    client_certificate: str | None = _path(
+        "--client-certificate", help="A file with your client certificate."
+    )
+    client_key: str | None = _path("--client-key", help="A file with that certificate's key.")
+    cluster: str | None = _flag("--cluster", help="The kubeconfig's cluster to use.")
+    context: str | None = _flag("--context", help="The kubeconfig's context to use.")
+    kubeconfig: str | None = _path(
+        "--kubeconfig", help="The kubeconfig file, in place of KUBECONFIG or ~/.kube/config."
+    )
+    kuberc: str | None = _path("--kuberc", help="The kuberc with the policy for exec plugins.")
+    namespace: str | None = _flag("-n", "--namespace", help="The namespace to work in.")
+    password: str | None = _flag("--password", help="The password for basic authentication.")
+    request_timeout: float | None = _flag(
+        "--request-timeout", type=Duration(), help="How long the server may stay silent."
+    )
+    server: str | None = _flag("-s", "--server", help="The API server's address.")
+    tls_server_name: str | None = _flag(
+        "--tls-server-name", help="The name that the server's certificate must hold."
+    )
+    token: str | None = _flag("--token", help="A bearer token.")
+    user: str | None = _flag("--user", help="The kubeconfig's user to use.")
+    username: str | None = _flag("--username", help="The user name for basic authentication.")
+    verbosity: int = _flag(
+        "-v",
+        "--v",
+        default=0,
+        help="Above 0, log each request's method, path, status and time. Never a body or a token.",
+    )
+    disable_compression: bool = _switch(
+        "--disable-compression", help="Ask for answers without gzip."
+    )
+    insecure_skip_tls_verify: bool = _switch(
+        "--insecure-skip-tls-verify", help="Trust any server's certificate."
+    )
+    warnings_as_errors: bool = _switch(
+        "--warnings-as-errors", help="Fail if the server sends a warning."
+    )
+    concurrency: int = flag(
+        "--concurrency",
+        type=click.IntRange(1, 256),
+        default=DEFAULT_WORKERS,
+        help="How many requests to have under way at once.",
+    )
+
+    REFUSED: ClassVar[Sequence[Flag]] = (
+        refused("--log-flush-frequency", "-v writes each line at once"),
+        refused("--match-server-version", "run `kubectl version`", unless="false", bare="true"),
+        refused("--profile", "use -v=6 for the time of each request", unless="none"),
+        refused("--profile-output", "use -v=6 for the time of each request"),
+        refused("--vmodule", _USE_V),
+        *(refused(f"--{name}", _USE_V, bare="true") for name in _LOG_FLAGS.split()),
+    )
+
+    @contextlib.contextmanager
+    def session(self, console: Console) -> Iterator[Session]:
+        trace = console.note if self.verbosity > 0 else None
+        connection = connect(self, pool_size=self.concurrency, trace=trace)
+        with contextlib.closing(connection.transport):
+            warn = console.warn_from_server
+            yield Session(connection, workers=self.concurrency, warn=warn, cache_dir=self.cache_dir)

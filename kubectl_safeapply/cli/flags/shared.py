@@ -1,0 +1,139 @@
+"""The flags that several commands have, and what is made of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from kubectl_safeapply.cli.flags.types import choice, flag, switch
+from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.manifests.manifest import Manifest
+from kubectl_safeapply.manifests.sources import read_manifests
+from kubectl_safeapply.operations.keys.sources import load_sealing
+from kubectl_safeapply.operations.options import DryRun
+from kubectl_safeapply.output.console import Console
+from kubectl_safeapply.output.formats import Format
+from kubectl_safeapply.secrecy.named_fields import parse_fields
+from kubectl_safeapply.secrecy.sealing import Sealing
+from kubectl_safeapply.secrecy.sensitivity import Sensitivity
+
+
+@dataclass(repr=False, eq=False)
+class FileFlags:
+    filenames: tuple[str, ...] = flag(
+        "-f",
+        "--filename",
+        multiple=True,
+        takes_path=True,
+        help="A file, directory, glob or URL with manifests, or - for standard input. Repeatable.",
+    )
+    recursive: bool = switch("-R", "--recursive", help="Descend into the directories of -f.")
+
+
+@dataclass(repr=False, eq=False)
+class InputFlags(FileFlags):
+    kustomization: str | None = flag(
+        "-k", "--kustomize", takes_path=True, help="A kustomization's directory, in place of -f."
+    )
+
+    def reader(self, console: Console) -> Callable[[], list[Manifest]]:
+        """The operation calls it, so that the command line never holds a raw manifest."""
+        if not self.filenames and not self.kustomization:
+            raise InputError("must specify one of -f and -k")
+        return partial(
+            read_manifests,
+            self.filenames,
+            recursive=self.recursive,
+            kustomization=self.kustomization or None,
+            warn=console.warn,
+        )
+
+
+@dataclass(repr=False, eq=False)
+class SelectorFlag:
+    selector: str = flag(
+        "-l",
+        "--selector",
+        default="",
+        help="Only objects with these labels, as in app=web,tier!=db.",
+    )
+
+
+@dataclass(repr=False, eq=False)
+class SensitivityFlags:
+    sensitive: tuple[str, ...] = flag(
+        "--sensitive",
+        multiple=True,
+        help="KIND:POINTER of more fields to protect, as in ConfigMap:/data/password. Repeatable.",
+    )
+
+    def sensitivity(self) -> Sensitivity:
+        return Sensitivity(parse_fields(self.sensitive))
+
+
+@dataclass(repr=False, eq=False)
+class KeyFlag:
+    key_file: str | None = flag(
+        "--key-file",
+        takes_path=True,
+        help="The file of keys, in place of SAFEAPPLY_KEY_FILE or SAFEAPPLY_KEY.",
+    )
+
+
+@dataclass(repr=False, eq=False)
+class SealingFlags(KeyFlag):
+    secrets: str | None = choice(
+        "--secrets",
+        of=["strip", "encrypt"],
+        help="Whether the record loses sensitive values (strip) or keeps them sealed (encrypt). "
+        "Without it or SAFEAPPLY_SECRETS, a sealed record stays sealed and others are stripped.",
+    )
+
+    def sealing(self, console: Console) -> Sealing:
+        return load_sealing(self.secrets, self.key_file, console.warn)
+
+
+@dataclass(repr=False, eq=False)
+class DryRunFlag:
+    _dry_run: str = choice(
+        "--dry-run",
+        of=["none", "client", "server", "true", "false"],
+        default="none",
+        bare="client",
+        help="Write nothing, and check the plan here (client) or on the server (server).",
+    )
+
+    @property
+    def dry_run(self) -> DryRun | None:
+        if self._dry_run in ("none", "false"):
+            return None
+        return "server" if self._dry_run == "server" else "client"
+
+
+@dataclass(repr=False, eq=False)
+class ManagedFieldsFlag:
+    show_managed_fields: bool = switch(
+        "--show-managed-fields", help="Keep managedFields in the output."
+    )
+
+
+@dataclass(repr=False, eq=False)
+class OutputFlags(ManagedFieldsFlag):
+    output: str = flag(
+        "-o",
+        "--output",
+        default="",
+        help="name, json, yaml, kyaml, jsonpath=... or go-template=...; values are masked.",
+    )
+    template: str = flag(
+        "--template", default="", takes_path=True, help="The template, or its file, for -o."
+    )
+    allow_missing_keys: bool = switch(
+        "--allow-missing-template-keys", default=True, help="Let a template name an absent field."
+    )
+
+    def format(self) -> Format:
+        name, equals, inline = self.output.partition("=")
+        spelt = name.lower() + equals + inline
+        output = Format(spelt, self.template, self.allow_missing_keys, self.show_managed_fields)
+        output.check()
+        return output

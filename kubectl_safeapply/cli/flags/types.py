@@ -1,0 +1,85 @@
+"""Flags as kubectl has them, on top of click. Each is declared as a field of a dataclass."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import field, fields
+from typing import Any
+
+import click
+
+_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_PART = rf"(\d+\.?\d*|\.\d+)({'|'.join(_UNITS)})"
+
+
+class Flag(click.Option):
+    """Every flag takes a value. One with `bare` gets that when it is written without `=`."""
+
+    def __init__(
+        self,
+        *args: Any,
+        bare: str | None = None,
+        is_global: bool = False,
+        takes_path: bool = False,
+        **settings: Any,
+    ) -> None:
+        super().__init__(*args, **settings)
+        self.bare = bare
+        self.is_global = is_global
+        self.takes_path = takes_path
+
+
+class Boolean(click.ParamType):  # type: ignore[type-arg]
+    """Unlike click's, it does not take an empty value, as from an unset variable, for false."""
+
+    name = "boolean"
+    choices = ("true", "false")
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> bool:
+        text = str(value).lower()
+        if text not in ("1", "t", "true", "0", "f", "false"):
+            self.fail("write true or false", param, ctx)
+        return text[0] in "1t"
+
+
+class Duration(click.ParamType):  # type: ignore[type-arg]
+    """Go's `1m30s`, or a number of seconds."""
+
+    name = "duration"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> float:
+        text = f"{value}s" if re.fullmatch(r"[\d.]+", str(value)) else str(value)
+        if not re.fullmatch(f"(?:{_PART})+", text):
+            self.fail("write a duration such as 30s, 5m or 1h30m", param, ctx)
+        return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
+
+
+def flag(*names: str, **settings: Any) -> Any:
+    return field(metadata={"declare": lambda name: Flag([*names, name], **settings)})
+
+
+def switch(*names: str, default: bool | None = False, **settings: Any) -> Any:
+    return flag(*names, type=Boolean(), bare="true", default=default, **settings)
+
+
+def choice(*names: str, of: Iterable[str], **settings: Any) -> Any:
+    return flag(*names, type=click.Choice(list(of), case_sensitive=False), **settings)
+
+
+def positional() -> Any:
+    return field(metadata={"declare": lambda name: click.Argument([name], nargs=-1)})
+
+
+def refused(name: str, advice: str, *, unless: str | None = None, **settings: Any) -> Flag:
+    """One of kubectl's that we don't take, except with the value at which it does nothing."""
+
+    def refuse(_context: click.Context, _flag: click.Parameter, value: str | None) -> None:
+        if value is not None and value.lower() != unless:
+            raise click.UsageError(f"{name} is not supported; {advice}")
+
+    return Flag([name], callback=refuse, expose_value=False, hidden=True, **settings)
+
+
+def parameters_of(group: Any) -> list[click.Parameter]:
+    """Those of a dataclass's fields, and the `REFUSED` flags of it and of its bases."""
+    declared = [each.metadata["declare"](each.name) for each in fields(group)]
+    return declared + [each for base in group.__mro__ for each in vars(base).get("REFUSED", ())]

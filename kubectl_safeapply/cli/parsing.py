@@ -1,0 +1,141 @@
+"""A click command that reads its arguments as kubectl does, and words its help as kubectl does."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+import click
+
+from kubectl_safeapply.cli.flags.types import Flag, parameters_of
+from kubectl_safeapply.output.console import Console
+
+PROGRAM = "kubectl safeapply"
+
+_STRAY_ARGUMENTS = (
+    "give each file its own -f, put a glob in quotes, and join a switch to its value with =, "
+    "as in --dry-run=client"
+)
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+class Command(click.Command):
+    def __init__(self, name: str, *, usage: str, error_code: int = 1, **settings: Any) -> None:
+        super().__init__(name, add_help_option=False, **settings)
+        self.usage = usage
+        self.error_code = error_code
+        self.flags = [param for param in self.params if isinstance(param, Flag)]
+        self.flags_by_name = {name: flag for flag in self.flags for name in flag.opts}
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        named, positional = [], []
+        for _, flag_name, value in self.read(args):
+            if flag_name is None:
+                positional.append(value)
+            elif flag_name in ("-h", "--help"):
+                raise HelpWanted
+            elif flag := self.flags_by_name.get(flag_name):
+                if not flag.takes_path and _UNDECODED.search(value):
+                    raise click.UsageError(f"the value of {flag_name} is not valid UTF-8")
+                named += [max(flag.opts, key=len), value]
+            else:
+                shown = (name for flag in self.flags if not flag.hidden for name in flag.opts)
+                advice = suggestion(flag_name, shown, f"{PROGRAM} {self.name}")
+                raise click.UsageError(f"unknown flag: {flag_name}{advice}")
+        if positional and len(self.flags) == len(self.params):
+            # They are not quoted: one may be a value that has lost its flag.
+            advice = _STRAY_ARGUMENTS if "-f" in self.flags_by_name else f"use {self.usage}"
+            raise click.UsageError(f"unexpected arguments; {advice}")
+        return super().parse_args(ctx, [*named, "--", *positional])
+
+    def read(self, args: Sequence[str]) -> Iterator[tuple[int, str | None, str]]:
+        """Position, flag and value, by the rules of Go's pflag. A positional one has no flag."""
+        pending = iter(enumerate(args))
+
+        def value_of(name: str) -> str:
+            flag = self.flags_by_name.get(name)
+            if flag is None or flag.bare is not None:
+                return (flag and flag.bare) or ""
+            if (following := next(pending, None)) is None:
+                raise click.UsageError(f"flag needs an argument: {name}")
+            return following[1]
+
+        for position, arg in pending:
+            if arg == "--":
+                yield from ((at, None, text) for at, text in pending)
+            elif arg.startswith("--"):
+                name, equals, value = arg.partition("=")
+                name = name.replace("_", "-")
+                yield position, name, value if equals else value_of(name)
+            elif arg.startswith("-") and arg != "-":
+                for end in range(2, len(arg) + 1):
+                    name, rest = f"-{arg[end - 1]}", arg[end:]
+                    flag = self.flags_by_name.get(name)
+                    if rest and (rest[0] == "=" or flag is None or flag.bare is None):
+                        yield position, name, rest.removeprefix("=")
+                        break
+                    yield position, name, value_of(name)
+            else:
+                yield position, None, arg
+
+    def help_text(self, commands: Iterable["Command"] = ()) -> str:
+        listed = "".join(f"  {each.name:<19} {each.summary}\n" for each in commands)
+        own = flags_help(flag for flag in self.flags if not flag.is_global)
+        has_globals = any(flag.is_global for flag in self.flags)
+        sections = [
+            inspect.cleandoc(self.help or "") + "\n",
+            listed and f"Available Commands:\n{listed}",
+            own and f"Options:\n{own}",
+            f"Usage:\n  {PROGRAM} {self.usage}\n",
+            has_globals
+            and f'Use "{PROGRAM} options" for the flags that choose cluster and user.\n',
+        ]
+        return "\n".join(section for section in sections if section)
+
+    @property
+    def summary(self) -> str:
+        return (self.help or "").strip().partition("\n")[0].removesuffix(".")
+
+
+class HelpWanted(Exception):
+    pass
+
+
+def command(
+    name: str, *, usage: str, error_code: int = 1
+) -> Callable[[Callable[[Console, Any], int]], Command]:
+    """The type of the function's `flags` says which flags the command has."""
+
+    def decorate(function: Callable[[Console, Any], int]) -> Command:
+        group = function.__annotations__["flags"]
+
+        def run(console: Console, /, **values: Any) -> int:
+            return function(console, group(**values))
+
+        return Command(
+            name,
+            usage=usage,
+            error_code=error_code,
+            help=function.__doc__,
+            params=parameters_of(group),
+            callback=click.pass_obj(run),
+        )
+
+    return decorate
+
+
+def flags_help(flags: Iterable[Flag]) -> str:
+    entries = []
+    for flag in sorted(flags, key=lambda flag: max(flag.opts, key=len)):
+        if not flag.hidden:
+            default = flag.default if isinstance(flag.default, str | int | float) else ""
+            shown = f"'{default}'" if isinstance(default, str) else str(default).lower()
+            names = ", ".join(sorted(flag.opts, key=len))
+            entries.append(f"    {names}={'[]' if flag.multiple else shown}:\n\t{flag.help}\n")
+    return "\n".join(entries)
+
+
+def suggestion(word: str, known: Iterable[str], program: str = PROGRAM) -> str:
+    close = get_close_matches(word, list(known), n=1, cutoff=0.7)
+    return f"; did you mean {close[0]}?" if close else f"; see `{program} --help`"

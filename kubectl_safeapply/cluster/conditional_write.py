@@ -1,0 +1,79 @@
+"""Writing only onto the state that was read, and reading again when that has moved on."""
+
+import random
+import time
+from typing import Literal
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.client import Client, Reply, WriteOptions
+from kubectl_safeapply.cluster.resources import Address
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.merge.comparison import same
+from kubectl_safeapply.merge.json_patch import conditional_patch, content
+from kubectl_safeapply.objects import Object, version_of
+
+_MOST_CONFLICTS = 30
+
+
+class ConditionalWriter:
+    """One object's latest known state. Callers compute from `live`, write, and `recover`."""
+
+    def __init__(self, client: Client, address: Address, live: Object | None) -> None:
+        self._client = client
+        self._address = address
+        self._conflicts = 0
+        self.live = live
+        self.original = live  # the last state that was read before any of our writes took effect
+        self.may_have_written = False
+        # What a write requires to be unchanged. The version also changes with the status.
+        self.condition: Literal["version", "content"] = "version"
+
+    def patch(self, target: Object, options: WriteOptions) -> Reply:
+        live = self.live or {}
+        by_content = self.condition == "content" and same(live.get("status"), target.get("status"))
+        patch = conditional_patch(live, target, ignore_status=by_content)
+        return self._client.patch(self._address, patch, options)
+
+    def accept(self, reply: Reply) -> None:
+        self.live, self.may_have_written = reply.object, True
+
+    def recover(self, error: ApiError) -> bool:
+        """Reads again, and tells whether the refusal came from a state that had moved on."""
+        self.may_have_written |= error.may_have_acted
+        # A server-side apply has no condition on content; its conflicts serve as one.
+        relies_on_conflicts = self.live is None or self.condition == "content"
+        is_conflict = error.may_be_stale or (error.is_field_conflict and relies_on_conflicts)
+        if not (is_conflict or error.may_have_acted):
+            return False
+        self._back_off()
+        before, self.live = self.live, self._read_after(error)
+        if not self.may_have_written:
+            self.original = self.live
+        has_same_content = same(before and content(before), self.live and content(self.live))
+        if not is_conflict:
+            return not has_same_content
+        if self.condition == "version" and version_of(before) == version_of(self.live):
+            return False
+        if before and has_same_content:
+            # The condition failed though only the status moved, so the other one gets a try.
+            self.condition = "content" if self.condition == "version" else "version"
+        return True
+
+    def _back_off(self) -> None:
+        self._conflicts += 1
+        if self._conflicts > _MOST_CONFLICTS:
+            raise ObjectError(
+                f"other writers changed it during each of {_MOST_CONFLICTS} attempts; try again"
+            )
+        if self._conflicts > 2:
+            time.sleep(random.uniform(0, 0.02 * self._conflicts))
+
+    def _read_after(self, error: ApiError) -> Object | None:
+        try:
+            return self._client.get(self._address)
+        except ApiError:
+            if not error.may_have_acted:
+                raise
+        raise ObjectError(
+            f"{error}; the write may have taken effect all the same, so run the command again"
+        )

@@ -1,0 +1,92 @@
+"""Reads the settings of a `kubernetes.client.ApiClient`, of version 30 or newer."""
+
+import ssl
+from typing import Any
+from urllib.parse import SplitResult
+
+from kubectl_safeapply.cluster.config.document import read_config_file
+from kubectl_safeapply.cluster.http.credentials import Credential
+from kubectl_safeapply.cluster.http.endpoint import Endpoint, parse_server
+from kubectl_safeapply.cluster.http.headers import Headers, header_value
+from kubectl_safeapply.cluster.http.tls import KeyPair, Trust
+from kubectl_safeapply.cluster.http.transport import Transport
+from kubectl_safeapply.errors import ConfigError
+from kubectl_safeapply.network.proxy import parse_proxy
+
+_UNCONFIGURED_HOST = "http://localhost"
+
+
+def transport_like(api_client: Any, pool_size: int) -> Transport:
+    configuration = getattr(api_client, "configuration", None)
+    if configuration is None or not hasattr(api_client, "default_headers"):
+        raise ConfigError("api_client must be a kubernetes.client.ApiClient")
+    headers = dict(api_client.default_headers)
+    if api_client.cookie:
+        headers["Cookie"] = api_client.cookie
+    return Transport(
+        _endpoint(configuration),
+        lambda: _credential(configuration),
+        headers=_checked(headers),
+        pool_size=pool_size,
+    )
+
+
+def _endpoint(configuration: Any) -> Endpoint:
+    if configuration.host in (None, "", _UNCONFIGURED_HOST):
+        raise ConfigError("the ApiClient has no host; load a configuration before you create it")
+    trust = Trust(
+        _authorities(configuration),
+        verify=bool(configuration.verify_ssl),
+        server_name=configuration.tls_server_name or None,
+    )
+    name = configuration.assert_hostname
+    return Endpoint(
+        parse_server(configuration.host, "the ApiClient's host"),
+        trust,
+        _proxy(configuration),
+        proxy_headers=_checked(configuration.proxy_headers or {}),
+        proxy_tls=getattr(configuration, "proxy_ssl_context", None),
+        assert_hostname=None if name is True else name,
+    )
+
+
+def _authorities(configuration: Any) -> bytes | None:
+    path, data = configuration.ssl_ca_cert, getattr(configuration, "ca_cert_data", None)
+    if isinstance(data, bytes):  # `ssl` takes bytes for DER, and text for PEM
+        data = ssl.DER_cert_to_PEM_cert(data)
+    parts = [read_config_file(path, "the ApiClient's ssl_ca_cert")] if path else []
+    parts += [data.encode()] if data else []
+    return b"\n".join(parts) if parts else None
+
+
+def _proxy(configuration: Any) -> SplitResult | None:
+    from kubernetes.client.rest import should_bypass_proxies
+
+    if not configuration.proxy or should_bypass_proxies(
+        configuration.host, configuration.no_proxy or ""
+    ):
+        return None
+    return parse_proxy(configuration.proxy, "the ApiClient's proxy")
+
+
+def _credential(configuration: Any) -> Credential:
+    try:
+        # This calls the refresh hook, which may change the certificate as well.
+        token = configuration.auth_settings().get("BearerToken", {}).get("value")
+    except Exception as error:
+        raise ConfigError(f"the ApiClient's token refresh raised {type(error).__name__}") from None
+    certificate = configuration.cert_file
+    key = configuration.key_file or certificate
+    return Credential(
+        # The client's loaders keep the newline that ends a token file.
+        header_value(token.strip(), "the ApiClient's token") if token else None,
+        KeyPair(str(certificate), str(key)) if certificate else None,
+        expires=0,  # the hook decides when to refresh, so ask it for every request
+    )
+
+
+def _checked(headers: Any) -> Headers:
+    return tuple(
+        (name, header_value(str(value), f"the ApiClient's {name} header"))
+        for name, value in headers.items()
+    )

@@ -1,0 +1,135 @@
+"""Finds and merges kubeconfig files, and picks a context, cluster and user, as kubectl does."""
+
+import os
+from dataclasses import dataclass, replace
+
+from kubectl_safeapply.cluster.config.document import Section, parse_config, read_config_file
+from kubectl_safeapply.cluster.config.options import ConnectionOptions
+from kubectl_safeapply.errors import ConfigError
+
+# As in kubectl from 1.35 on, a flag also beats the kubeconfig's other way to give the same thing.
+_DISPLACED_BY_FLAG = {
+    "token": "tokenFile",
+    "client-certificate": "client-certificate-data",
+    "client-key": "client-key-data",
+}
+
+
+@dataclass(frozen=True)
+class ChosenEntries:
+    """The chosen entries, with the flags laid over them. Any of them may be empty."""
+
+    namespace: str
+    cluster: Section
+    user: Section
+
+
+def select(options: ConnectionOptions) -> ChosenEntries:
+    files = [_read(path) for path in _paths(options.kubeconfig)]
+    current = next(filter(None, (file.text("current-context") for file in files)), "")
+    context = _entry(files, "context", options.context or current)
+    cluster = _entry(files, "cluster", options.cluster or context.text("cluster"))
+    # A context may name a user that isn't there, as long as flags or plain HTTP make up for it.
+    user = _entry(files, "user", options.user or context.text("user"), required=bool(options.user))
+    return ChosenEntries(
+        namespace=options.namespace or context.text("namespace"),
+        cluster=_cluster_with_flags(cluster, options),
+        user=_user_with_flags(user, options),
+    )
+
+
+def _paths(explicit: str | None) -> list[str]:
+    if explicit:
+        if not os.path.exists(explicit):
+            raise ConfigError(f"the kubeconfig {explicit} does not exist")
+        return [explicit]
+    listed = os.environ.get("KUBECONFIG")
+    paths = listed.split(os.pathsep) if listed else [os.path.expanduser("~/.kube/config")]
+    return [path for path in dict.fromkeys(paths) if not _is_absent(path)]
+
+
+def _is_absent(path: str) -> bool:
+    """Not `os.path.exists`: skipping a file that we may not see could select another cluster."""
+    try:
+        os.stat(path)
+    except FileNotFoundError:
+        return True
+    except OSError as error:
+        raise ConfigError(f"cannot read the kubeconfig {path}: {error.strerror}") from None
+    return False
+
+
+def _read(path: str) -> Section:
+    folder = os.path.dirname(os.path.abspath(path))
+    file = parse_config(read_config_file(path, "the kubeconfig"), f"kubeconfig {path}", folder)
+    if file.text("kind") not in ("", "Config") or file.text("apiVersion") not in ("", "v1"):
+        raise file.error("this is not a kubeconfig, which has apiVersion v1 and kind Config")
+    return file
+
+
+def _entry(files: list[Section], kind: str, name: str, *, required: bool = True) -> Section:
+    """The first file that has the name supplies the whole entry."""
+    for entries in [_entries(file, kind) for file in files]:
+        if name in entries:
+            return entries[name]
+    if name and required:
+        raise ConfigError(
+            f'the {kind} "{name}" is not in the kubeconfig; see `kubectl config get-{kind}s`'
+        )
+    return Section(place=f'{kind} "{name}" (not in the kubeconfig)' if name else f"the {kind}")
+
+
+def _entries(file: Section, kind: str) -> dict[str, Section]:
+    entries = {}
+    for item in file.sections(f"{kind}s"):
+        name = item.text("name")
+        if name in entries:
+            raise file.error(f'two {kind}s are named "{name}"; remove or rename one')
+        entries[name] = replace(item.section(kind), place=f'{file.place}: {kind} "{name}"')
+    return entries
+
+
+def _cluster_with_flags(cluster: Section, options: ConnectionOptions) -> Section:
+    flags: dict[str, object] = {}
+    if options.server:
+        flags["server"] = options.server
+    if options.server or options.tls_server_name:
+        flags["tls-server-name"] = options.tls_server_name
+    if options.insecure_skip_tls_verify or options.certificate_authority:
+        flags["insecure-skip-tls-verify"] = str(bool(options.insecure_skip_tls_verify))
+        flags["certificate-authority"] = _absolute(options.certificate_authority)
+        flags["certificate-authority-data"] = None
+    if options.disable_compression:
+        flags["disable-compression"] = "true"
+    return replace(cluster, fields=cluster.fields | flags)
+
+
+def _user_with_flags(user: Section, options: ConnectionOptions) -> Section:
+    flags = {
+        "token": options.token,
+        "username": options.username,
+        "password": options.password,
+        "client-certificate": _absolute(options.client_certificate),
+        "client-key": _absolute(options.client_key),
+        "as": options.as_user,
+        "as-groups": list(options.as_groups),
+        "as-uid": options.as_uid,
+        "as-user-extra": _extras(options.as_user_extra),
+    }
+    given = {key: value for key, value in flags.items() if value}
+    displaced = {field: None for flag, field in _DISPLACED_BY_FLAG.items() if flag in given}
+    return replace(user, fields=user.fields | displaced | given)
+
+
+def _extras(pairs: tuple[str, ...]) -> dict[str, list[str]]:
+    extras: dict[str, list[str]] = {}
+    for key, equals, value in (pair.partition("=") for pair in pairs):
+        if not key or not equals:
+            raise ConfigError("--as-user-extra takes KEY=VALUE")
+        extras.setdefault(key, []).append(value)
+    return extras
+
+
+def _absolute(path: str | None) -> str | None:
+    """A flag's path starts from the working directory, not from the kubeconfig's."""
+    return path and os.path.abspath(path)

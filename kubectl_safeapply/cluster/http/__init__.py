@@ -1,0 +1,1 @@
+"""Requests over TLS, with retries. It knows nothing of Kubernetes' objects."""

@@ -1,0 +1,94 @@
+"""Where the API server is and how to get there, and the pool of connections that follows."""
+
+import re
+import ssl
+import warnings
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Any, Literal
+from urllib.parse import SplitResult, quote, unquote
+
+import urllib3
+
+from kubectl_safeapply.cluster.http.headers import Headers, basic_from_url
+from kubectl_safeapply.cluster.http.tls import KeyPair, Trust, tls_context
+from kubectl_safeapply.errors import ConfigError
+from kubectl_safeapply.network.urls import origin, parse_url, port_of
+
+
+def parse_server(url: str, description: str) -> SplitResult:
+    return parse_url(url, description, ("https", "http"))
+
+
+@dataclass(frozen=True, repr=False)
+class Endpoint:
+    server: SplitResult
+    trust: Trust = field(default_factory=Trust)
+    proxy: SplitResult | None = None
+    # These three can be set on an ApiClient only.
+    proxy_headers: Headers = ()
+    proxy_tls: ssl.SSLContext | None = None
+    assert_hostname: str | Literal[False] | None = None
+
+    @property
+    def url(self) -> str:
+        """The server's URL, without credentials."""
+        return origin(self.server) + self._path_prefix
+
+    @property
+    def request_prefix(self) -> str:
+        """What goes before an API path in the request line."""
+        forwarded = self.proxy and self.server.scheme == "http" and "http" in self.proxy.scheme
+        return self.url if forwarded else self._path_prefix
+
+    @property
+    def _path_prefix(self) -> str:
+        return quote(self.server.path.rstrip("/"), safe="/%:@!$&'()*+,;=")
+
+    def open_pool(self, key_pair: KeyPair | None, size: int) -> urllib3.HTTPConnectionPool:
+        """It connects only when it is first used."""
+        settings: dict[str, Any] = {"maxsize": size}
+        if self.server.scheme == "https" or (self.proxy and self.proxy.scheme == "https"):
+            settings |= {
+                "ssl_context": tls_context(self.trust, key_pair),
+                "cert_reqs": ssl.CERT_REQUIRED if self.trust.verify else ssl.CERT_NONE,
+                "server_hostname": self.trust.server_name,
+                "assert_hostname": self.assert_hostname,
+            }
+        if not self.trust.verify:
+            self._silence_insecure_warning()
+        manager = self._manager(settings)
+        host = self.server.hostname
+        return manager.connection_from_host(host, port_of(self.server), self.server.scheme)
+
+    def _manager(self, settings: dict[str, Any]) -> urllib3.PoolManager:
+        if not self.proxy:
+            return urllib3.PoolManager(**settings)
+        if self.proxy.scheme.startswith("socks"):
+            return _socks_manager(self.proxy, settings)
+        headers = dict(self.proxy_headers)
+        if authorization := basic_from_url(self.proxy):
+            headers["Proxy-Authorization"] = authorization
+        # kubectl checks an HTTPS proxy against the cluster's authority too.
+        proxy_tls = self.proxy_tls or settings.get("ssl_context")
+        return urllib3.ProxyManager(
+            origin(self.proxy), proxy_headers=headers, proxy_ssl_context=proxy_tls, **settings
+        )
+
+    def _silence_insecure_warning(self) -> None:
+        """The user asked for no verification, and only `output` may print."""
+        hosts = "|".join(re.escape(url.hostname or "") for url in (self.server, self.proxy) if url)
+        warnings.filterwarnings(
+            "ignore", f".* host '({hosts})'", urllib3.exceptions.InsecureRequestWarning
+        )
+
+
+def _socks_manager(proxy: SplitResult, settings: dict[str, Any]) -> urllib3.PoolManager:
+    if not find_spec("socks"):
+        raise ConfigError("a SOCKS proxy needs the PySocks package; install it, or use an HTTP one")
+    from urllib3.contrib.socks import SOCKSProxyManager
+
+    # Go always lets the proxy resolve the name, which urllib3 calls socks5h.
+    url = origin(proxy._replace(scheme="socks5h"))
+    username, password = (part and unquote(part) for part in (proxy.username, proxy.password))
+    return SOCKSProxyManager(url, username, password, **settings)

@@ -1,0 +1,208 @@
+"""Requests to the API server, from any thread: pooled, compressed, authenticated and retried."""
+
+import random
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from urllib.parse import urlencode
+
+import urllib3
+
+from kubectl_safeapply._version import VERSION
+from kubectl_safeapply.cluster.http.credentials import (
+    Credential,
+    CredentialSource,
+    SharedCredential,
+)
+from kubectl_safeapply.cluster.http.endpoint import Endpoint
+from kubectl_safeapply.cluster.http.headers import Headers, warning_texts
+from kubectl_safeapply.cluster.http.tls import KeyPair
+from kubectl_safeapply.errors import ClusterError
+from kubectl_safeapply.network.diagnosis import NetworkFailure, Stage, diagnose
+from kubectl_safeapply.network.urls import origin
+
+# In seconds. The API server gives up on a request after 60, and its answer says more than ours.
+DEFAULT_TIMEOUT = 65.0
+_CONNECT_TIMEOUT = 10.0
+_LONGEST_TIMEOUT = 86_400.0
+_LONGEST_RETRY_AFTER = 30
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
+
+_BUSY_RETRIES = 10
+_GATEWAY_FAILURES, _GATEWAY_RETRIES = (502, 503, 504), 4
+# A 500 may be a passing fault of etcd, but is also the server's answer to some bad input.
+_SERVER_ERROR_RETRIES = 1
+_NETWORK_RETRIES = {Stage.HOPELESS: 0, Stage.TIMED_OUT: 2, Stage.DROPPED: 4, Stage.NOT_SENT: 5}
+_ADVICE = {
+    "authority": "check certificate-authority and tls-server-name",
+    "client certificate": "check the client certificate",
+    "time limit": "--request-timeout sets the limit",
+}
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    body: bytes = field(repr=False)
+    warnings: tuple[str, ...] = field(default=(), repr=False)
+    repeated: bool = False  # an earlier attempt may have taken effect
+
+
+class Transport:
+    """It repeats any method, so callers must send only writes that are safe to repeat."""
+
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        credential_source: CredentialSource,
+        *,
+        headers: Headers = (),
+        pool_size: int = 16,
+        timeout: float | None = None,
+        compress: bool = True,
+        trace: Callable[[str], None] | None = None,
+    ) -> None:
+        self.server = endpoint.url
+        self._endpoint = endpoint
+        self._prefix = endpoint.request_prefix
+        self._credential = SharedCredential(credential_source)
+        self._headers = urllib3.HTTPHeaderDict(headers)
+        self._headers["User-Agent"] = f"kubectl-safeapply/{VERSION}"
+        self._headers["Accept-Encoding"] = "gzip" if compress else "identity"
+        seconds = min(timeout or DEFAULT_TIMEOUT, _LONGEST_TIMEOUT)
+        connect = seconds if timeout else _CONNECT_TIMEOUT
+        self._timeout = urllib3.Timeout(connect=connect, read=seconds)
+        self._trace = trace
+        self._pool_size = pool_size
+        self._pools: dict[KeyPair | None, urllib3.HTTPConnectionPool] = {}
+        self._pools_lock = threading.Lock()
+        self._closed = threading.Event()
+        self._has_answered = False
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        content_type: str = "application/json",
+        accept: str = "application/json",
+    ) -> Response:
+        """`path` is percent-encoded already. Redirects are returned, not followed."""
+        if query:
+            path += f"?{urlencode(query, errors='surrogateescape')}"
+        headers = {"Accept": accept} | ({} if body is None else {"Content-Type": content_type})
+        failures = busy_answers = 0
+        repeated = renewed = False
+        while True:
+            credential = self._credential.get()
+            outcome = self._attempt(method, path, headers, body, credential)
+            if isinstance(outcome, NetworkFailure):
+                if failures >= self._retries_after(outcome):
+                    raise self._unreachable(outcome)
+                repeated |= outcome.stage is not Stage.NOT_SENT
+                self._closed.wait(_back_off(failures))
+                failures += 1
+            elif outcome.status == 401:
+                if renewed or self._credential.get(rejected=credential).is_same_as(credential):
+                    raise self._unauthorized(credential)
+                renewed = True
+            elif busy_answers < _retries_after_answer(outcome):
+                repeated |= outcome.status != 429
+                self._closed.wait(_retry_after(outcome, default=_back_off(busy_answers)))
+                busy_answers += 1
+            else:
+                warnings = warning_texts(outcome.headers.getlist("Warning"))
+                return Response(outcome.status, outcome.data, warnings, repeated)
+
+    def close(self) -> None:
+        """Requests that wait for a retry fail at once. Those in flight run to their end."""
+        self._closed.set()
+        with self._pools_lock:
+            for pool in self._pools.values():
+                pool.close()
+
+    def _attempt(
+        self,
+        method: str,
+        path: str,
+        own_headers: dict[str, str],
+        body: bytes | None,
+        credential: Credential,
+    ) -> urllib3.BaseHTTPResponse | NetworkFailure:
+        headers = self._headers.copy()
+        headers.update(own_headers)
+        if credential.authorization:
+            headers["Authorization"] = credential.authorization
+        pool = self._pool(credential.key_pair)
+        started = time.monotonic()
+        outcome: urllib3.BaseHTTPResponse | NetworkFailure
+        try:
+            outcome = pool.urlopen(
+                method,
+                self._prefix + path,
+                body,
+                headers,
+                retries=False,
+                redirect=False,
+                assert_same_host=False,
+                timeout=self._timeout,
+            )
+            self._has_answered = True
+        except urllib3.exceptions.HTTPError as error:
+            outcome = diagnose(error)
+        if self._trace:
+            result = "no answer" if isinstance(outcome, NetworkFailure) else outcome.status
+            self._trace(f"{method} {path} {result} in {(time.monotonic() - started) * 1000:.0f} ms")
+        return outcome
+
+    def _pool(self, key_pair: KeyPair | None) -> urllib3.HTTPConnectionPool:
+        """A connection keeps the certificate that it was opened with, so each has its own pool."""
+        with self._pools_lock:
+            if self._closed.is_set():
+                raise ClusterError(f"the connection to {self.server} has been closed")
+            if key_pair not in self._pools:
+                self._pools[key_pair] = self._endpoint.open_pool(key_pair, self._pool_size)
+            return self._pools[key_pair]
+
+    def _retries_after(self, failure: NetworkFailure) -> int:
+        # A server that has answered may be restarting. One that never has is a wrong address.
+        if failure.stage is Stage.NOT_SENT and not self._has_answered:
+            return 0
+        return _NETWORK_RETRIES[failure.stage]
+
+    def _unreachable(self, failure: NetworkFailure) -> ClusterError:
+        proxy = self._endpoint.proxy
+        route = f" through the proxy {origin(proxy)}" if proxy else ""
+        return ClusterError(
+            f"cannot reach the server {self.server}{route}: {failure.with_advice(_ADVICE)}"
+        )
+
+    def _unauthorized(self, credential: Credential) -> ClusterError:
+        if self._endpoint.server.scheme == "http" and not credential.authorization:
+            advice = "credentials are not sent over plain HTTP, so use an https:// address"
+        else:
+            advice = "your credentials are wrong or have expired, so log in again"
+        return ClusterError(f"the server {self.server} answered 401 Unauthorized; {advice}")
+
+
+def _retries_after_answer(response: urllib3.BaseHTTPResponse) -> int:
+    if response.status == 429 or (response.status >= 500 and "Retry-After" in response.headers):
+        return _BUSY_RETRIES
+    if response.status in _GATEWAY_FAILURES:
+        return _GATEWAY_RETRIES
+    return _SERVER_ERROR_RETRIES if response.status >= 500 else 0
+
+
+def _retry_after(response: urllib3.BaseHTTPResponse, default: float) -> float:
+    try:
+        return min(max(int(response.headers["Retry-After"]), 0), _LONGEST_RETRY_AFTER)
+    except (KeyError, ValueError):
+        return default
+
+
+def _back_off(earlier_retries: int) -> float:
+    """Jittered, so that threads which failed together don't return together."""
+    return min(_FIRST_PAUSE * 2.0**earlier_retries, _LONGEST_PAUSE) * random.uniform(0.5, 1)

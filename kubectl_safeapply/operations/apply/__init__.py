@@ -1,0 +1,1 @@
+"""Carrying plans out: the run, one object, recreating, restarting, waiting and pruning."""

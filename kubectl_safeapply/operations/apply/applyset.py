@@ -1,0 +1,146 @@
+"""The ApplySet standard: a parent object that lists where its labelled members may be."""
+
+import base64
+import hashlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+from kubectl_safeapply._version import VERSION
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.client import WriteOptions
+from kubectl_safeapply.cluster.conditional_write import ConditionalWriter
+from kubectl_safeapply.cluster.discovery import is_built_in
+from kubectl_safeapply.cluster.resources import Resource
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.errors import InputError, ObjectError
+from kubectl_safeapply.objects import (
+    CONFIG_MAP,
+    CRD,
+    SECRET,
+    Object,
+    annotations,
+    get_at,
+    version_of,
+)
+
+PART_OF = "applyset.kubernetes.io/part-of"
+_ID = "applyset.kubernetes.io/id"
+_TOOLING = "applyset.kubernetes.io/tooling"
+_KINDS = "applyset.kubernetes.io/contains-group-kinds"
+_RESOURCES = "applyset.kubernetes.io/contains-group-resources"  # kubectl 1.27 wrote this one
+_NAMESPACES = "applyset.kubernetes.io/additional-namespaces"
+# kubectl refuses a set that another tool keeps, and the two must be able to take turns.
+_TOOL = "kubectl"
+_IS_PARENT_TYPE = "applyset.kubernetes.io/is-parent-type"
+_CRDS = Resource(CRD[0], "v1", CRD[1], "customresourcedefinitions", namespaced=False)
+
+
+class Scope(NamedTuple):
+    kinds: frozenset[tuple[str, str]] = frozenset()
+    namespaces: frozenset[str] = frozenset()
+
+    def joined(self, other: "Scope") -> "Scope":
+        return Scope(self.kinds | other.kinds, self.namespaces | other.namespaces)
+
+    def without(self, other: "Scope") -> "Scope":
+        return Scope(self.kinds - other.kinds, self.namespaces - other.namespaces)
+
+
+class ApplySet:
+    def __init__(self, session: Session, reference: str, warn: Callable[[str], None]) -> None:
+        self._session = session
+        type_name, _, name = reference.rpartition("/")
+        discovery = session.discovery
+        resource = (
+            discovery.find_by_name(type_name) if type_name else discovery.find("v1", "Secret")
+        )
+        if resource is None or not name:
+            raise InputError(
+                "--applyset takes [RESOURCE[.GROUP]/]NAME, of a type that the server has"
+            )
+        is_custom = not is_built_in(resource.group)
+        if not is_custom and resource.group_kind not in (SECRET, CONFIG_MAP):
+            raise InputError("an ApplySet's parent is a Secret, a ConfigMap or a custom resource")
+        self.parent = resource.address(session.namespace, name)
+        ref = self.parent.ref
+        digest = hashlib.sha256(f"{name}.{ref.namespace}.{ref.kind}.{ref.group}".encode()).digest()
+        self.id = f"applyset-{base64.urlsafe_b64encode(digest).decode().rstrip('=')}-v1"
+        live = self._read_parent()
+        if is_custom:
+            self._check_custom_parent(live, warn)
+        own = frozenset(filter(None, [ref.namespace]))
+        # As it was when the run began.
+        self.scope = Scope(namespaces=own).joined(self._read_scope(live) if live else Scope())
+
+    def update(self, *, adding: Scope, dropping: Scope) -> tuple[Scope, Scope]:
+        """Changes the scope as it is now, whoever wrote it last. Returns it before and after."""
+        own = Scope(namespaces=frozenset(filter(None, [self.parent.namespace])))
+        state = ConditionalWriter(self._session.client, self.parent, self._read_parent())
+        while True:
+            before = own.joined(self._read_scope(state.live) if state.live else Scope())
+            after = own.joined(before.without(dropping)).joined(adding)
+            try:
+                if after != before or not state.live:
+                    self._write(after.without(own), state.live)
+                return before, after
+            except ApiError as error:
+                if not state.recover(error):
+                    why = f"cannot write the ApplySet's parent {self.parent.ref}: {error}"
+                    raise ObjectError(why) from None
+
+    def _read_parent(self) -> Object | None:
+        try:
+            return self._session.client.get(self.parent, metadata_only=True)
+        except ObjectError as error:
+            raise InputError(
+                f"cannot read the ApplySet's parent {self.parent.ref}: {error}"
+            ) from None
+
+    def _check_custom_parent(self, live: Object | None, warn: Callable[[str], None]) -> None:
+        name = str(self.parent.resource)
+        if live is None:
+            raise InputError(
+                f"the ApplySet's parent {self.parent.ref} is a custom resource, so create it first"
+            )
+        try:
+            crd = self._session.client.get(_CRDS.address("", name), metadata_only=True)
+        except ApiError as error:
+            warn(f"cannot tell whether the CRD {name} has the label {_IS_PARENT_TYPE}: {error}")
+            return
+        if get_at(crd, ("metadata", "labels", _IS_PARENT_TYPE)) != "true":
+            raise InputError(
+                f"{name} cannot be an ApplySet's parent, and kubectl would refuse the set; "
+                f"give its CRD the label {_IS_PARENT_TYPE}=true"
+            )
+
+    def _write(self, scope: Scope, live: Object | None) -> None:
+        resource = self.parent.resource
+        kinds = (f"{kind}.{group}".rstrip(".") for group, kind in scope.kinds)
+        listed = {
+            _TOOLING: f"{_TOOL}/safeapply-v{VERSION}",
+            _KINDS: ",".join(sorted(kinds)),
+            _NAMESPACES: ",".join(sorted(scope.namespaces)),
+        }
+        meta = {"name": self.parent.name, "labels": {_ID: self.id}, "annotations": listed}
+        # With a version that no object has, an apply can create the parent but not overwrite one.
+        meta["resourceVersion"] = version_of(live) or "1"
+        body = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": meta}
+        self._session.client.apply(self.parent, body, WriteOptions("kubectl-applyset"), force=True)
+
+    def _read_scope(self, parent: Object) -> Scope:
+        listed = annotations(parent)
+        if str(listed.get(_TOOLING, "")).partition("/")[0] != _TOOL:
+            raise InputError(
+                f"{self.parent.ref} exists, but is not the parent of an ApplySet that kubectl "
+                "keeps; choose another name"
+            )
+        if get_at(parent, ("metadata", "labels", _ID)) != self.id:
+            raise InputError(f"the ApplySet's parent {self.parent.ref} must have {_ID}={self.id}")
+
+        def entries(annotation: str) -> list[str]:
+            return list(filter(None, str(listed.get(annotation, "")).split(",")))
+
+        kinds = {(group, kind) for kind, _, group in (e.partition(".") for e in entries(_KINDS))}
+        older = map(self._session.discovery.find_by_name, entries(_RESOURCES))
+        kinds |= {resource.group_kind for resource in older if resource}
+        return Scope(frozenset(kinds), frozenset(entries(_NAMESPACES)))

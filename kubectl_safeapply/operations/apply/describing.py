@@ -1,0 +1,86 @@
+"""From what an apply did, values and all, to results and errors that are safe to hand on."""
+
+from typing import NamedTuple
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.merge.validation import Problem, duplicate_problems
+from kubectl_safeapply.objects import Object, holds_values
+from kubectl_safeapply.operations.apply.checks import manifest_problems
+from kubectl_safeapply.operations.apply.deleting import may_be_recreated
+from kubectl_safeapply.operations.options import ApplyOptions
+from kubectl_safeapply.operations.plan.plans import Plan
+from kubectl_safeapply.operations.plan.targets import ManifestError, Target
+from kubectl_safeapply.results import Action, DetailedResult, Result
+from kubectl_safeapply.secrecy.masking import mask_change, mask_object
+from kubectl_safeapply.secrecy.warnings import WITHHELD, safe_warnings
+
+
+@holds_values
+class Applied(NamedTuple):
+    plan: Plan  # the last one
+    action: Action
+    before: Object | None
+    after: Object
+    warnings: tuple[str, ...] = ()
+    server_warnings: tuple[str, ...] = ()
+    checked_locally: bool = False
+
+
+def success(applied: Applied, options: ApplyOptions) -> DetailedResult:
+    target, mask = applied.plan.target, applied.plan.mask
+    before, after = applied.before, applied.after
+    from_server = tuple(
+        f"{target.name}: {text}" if text == WITHHELD else text
+        for text in safe_warnings(applied.server_warnings, mask, [target.recorded, before, after])
+    )
+    ours = tuple(f"{target.name}: {text}" for text in dict.fromkeys(applied.warnings))
+    masked = mask_object(mask, after) if options.with_objects else None
+    change = None
+    if options.with_changes and applied.action != "unchanged":
+        if before and target.has_status_subresource and "status" in before:
+            after = after | {"status": before["status"]}  # a controller's change is not ours
+        change = mask_change(mask, before, after)
+    result = Result(
+        target.ref,
+        applied.action,
+        target.recorded["apiVersion"],
+        applied.plan.is_server_side,
+        warnings=ours + from_server,
+        object=masked,
+    )
+    return DetailedResult(result, from_server, masked, change, applied.checked_locally)
+
+
+def failure(target: Target, error: ObjectError) -> DetailedResult:
+    path = error.path if isinstance(error, ManifestError) else ()
+    return bare(target, "failed", target.message(str(error), path))
+
+
+def bare(target: Target, action: Action, error: str | None = None) -> DetailedResult:
+    return DetailedResult(Result(target.ref, action, target.recorded["apiVersion"], error=error))
+
+
+def explained(error: ObjectError, plan: Plan, options: ApplyOptions) -> ObjectError:
+    """With as much of the server's text as is safe for this plan, and with what to do next."""
+    text = str(error)
+    if isinstance(error, ApiError):
+        if error.code in (400, 422, 500) and (problems := _problems_behind(error, plan, options)):
+            return ManifestError(problems)
+        text = plan.describe(error)
+        if error.is_field_conflict:
+            text += "; pass --force-conflicts to take the fields over"
+    if error.is_about_immutable_field and may_be_recreated(plan.target.ref):
+        text += "; pass --force to delete and recreate it"
+    return error if isinstance(error, ManifestError) else ObjectError(text)
+
+
+def _problems_behind(error: ApiError, plan: Plan, options: ApplyOptions) -> list[Problem]:
+    """The schema can name the line of a fault, where the server may not even name the field."""
+    try:
+        problems = list(manifest_problems(plan.target, options.validation))
+        if plan.is_server_side and error.code == 500:
+            problems += duplicate_problems(plan.target.desired, plan.target.schema)
+    except ObjectError:
+        return []
+    return problems

@@ -1,0 +1,1 @@
+"""Reading keys, and adding one to a key file."""

@@ -1,0 +1,144 @@
+"""The one planning step: it chooses an object's mode, and plans a client-side apply."""
+
+from dataclasses import replace
+
+from kubectl_safeapply.merge.built_in_kinds import stays_headless
+from kubectl_safeapply.merge.comparison import differences, is_settled, plainly_holds
+from kubectl_safeapply.merge.create_only import with_live_values
+from kubectl_safeapply.merge.handover import (
+    SERVER_SIDE_MANAGER,
+    STOCK_MANAGER,
+    applied_fields,
+    to_client_side,
+)
+from kubectl_safeapply.merge.ownership import extract, is_applied_by, read_entries
+from kubectl_safeapply.merge.three_way import merge
+from kubectl_safeapply.objects import (
+    RECORD,
+    Object,
+    annotations,
+    identity_of,
+    metadata,
+    with_annotation,
+    with_metadata,
+)
+from kubectl_safeapply.operations.options import ApplyOptions
+from kubectl_safeapply.operations.plan.plans import Create, Nothing, Patch, Plan
+from kubectl_safeapply.operations.plan.server_side import plan_server_side
+from kubectl_safeapply.operations.plan.targets import Target
+from kubectl_safeapply.secrecy.named_fields import SENSITIVE
+from kubectl_safeapply.secrecy.record import (
+    encode_record,
+    envelope_of,
+    fits,
+    is_stripped,
+    read_record,
+    record_text,
+    same_record,
+)
+from kubectl_safeapply.secrecy.sensitivity import Mask
+
+_ADOPTED = (
+    f"has no {RECORD} annotation, so it is adopted: "
+    "it gets one now, and fields that the manifest lacks are kept"
+)
+_STAYS_HEADLESS = (
+    "stays headless, as the server keeps `clusterIP: None` when the manifest drops it; "
+    "delete the Service and apply it again to give it an address"
+)
+
+
+def make_plan(
+    target: Target, live: Object | None, options: ApplyOptions, earlier: Mask | None = None
+) -> Plan:
+    """`earlier` is the mask of a state whose record, now gone perhaps, told what is sensitive."""
+    if live and _is_plainly_unchanged(target, live, options):
+        return Nothing(target, live, target.mask, live, {}, ())
+
+    old, mask = read_record(live or {}), (earlier or target.mask).including(live)
+    stripped, text = target.record_under(mask)
+    warnings = []
+    if "deletionTimestamp" in metadata(live or {}):
+        warnings.append("is being deleted; apply it again when it has gone")
+    if old is None and record_text(live or {}):
+        warnings.append("its last-applied annotation is not a JSON object, so nothing is removed")
+
+    is_too_large = not fits(annotations(live or {}) | annotations(target.desired), text)
+    stays = options.server_side is None and live is not None and _is_server_side(live, old)
+    if options.server_side or is_too_large or stays:
+        if options.server_side is False:
+            warnings.append(
+                "is applied server-side, as its record would not fit in the annotations"
+            )
+        is_to_be_sealed = options.sealing.mode == "encrypt" or envelope_of(old) is not None
+        if is_stripped(stripped) and is_to_be_sealed:
+            warnings.append(
+                "is applied server-side and has no record, so no sealed values are kept"
+            )
+        plan = plan_server_side(target, live, old, mask, options)
+    else:
+        plan = _plan_client_side(target, live, old, mask, stripped, options)
+    if live and stays_headless(plan.last, target.desired, live):
+        warnings.append(_STAYS_HEADLESS)
+    return replace(plan, warnings=(*warnings, *plan.warnings)) if warnings else plan
+
+
+def _is_plainly_unchanged(target: Target, live: Object, options: ApplyOptions) -> bool:
+    """The common case, decided with no schema and no merge."""
+    return (
+        not options.server_side
+        and "deletionTimestamp" not in metadata(live)
+        and record_text(live) == target.record_text
+        and not (options.sealing.mode == "encrypt" and target.sensitive)
+        and annotations(live).get(SENSITIVE) == annotations(target.desired).get(SENSITIVE)
+        and not is_applied_by(live, SERVER_SIDE_MANAGER)
+        and plainly_holds(target.desired, live)
+    )
+
+
+def _is_server_side(live: Object, record: Object | None) -> bool:
+    return is_applied_by(live, SERVER_SIDE_MANAGER) or (
+        record is None and is_applied_by(live, STOCK_MANAGER)
+    )
+
+
+def _plan_client_side(
+    target: Target,
+    live: Object | None,
+    old: Object | None,
+    mask: Mask,
+    stripped: Object,
+    options: ApplyOptions,
+) -> Plan:
+    last = target.writable(old or {})
+    if live is None:
+        merged = target.initial
+    else:
+        desired = with_live_values(target.desired, live, target.create_only, target.schema)
+        base = live
+        if _is_server_side(live, old):
+            # On the way back, what server-side apply owns stands in for the record.
+            owned = applied_fields(read_entries(live), SERVER_SIDE_MANAGER)
+            entries = to_client_side(live, applier=SERVER_SIDE_MANAGER, updater=options.updater)
+            base = with_metadata(live, managedFields=[entry.to_json() for entry in entries])
+            declared = identity_of(live) | extract(live, owned, target.schema)
+            last = merge({}, last, target.writable(declared), target.schema)
+        merged = merge(last, desired, base, target.schema)
+
+    record, warning = options.sealing.next_record(
+        stripped,
+        target.recorded,
+        target.ref,
+        old,
+        other_annotations=annotations(merged),
+        object_changes=envelope_of(old) is None or any(differences(merged, live, target.schema)),
+    )
+    text = record_text(live) if live and same_record(old, record) else encode_record(record)
+    after = with_annotation(merged, RECORD, text)
+    warnings = tuple(filter(None, [warning]))
+    if live is None:
+        return Create(target, live, mask, after, last, warnings)
+    if not record_text(live) and not _is_server_side(live, old):
+        warnings += (_ADOPTED,)
+    kind = Nothing if is_settled(after, live, target.schema) else Patch
+    return kind(target, live, mask, after, last, warnings)

@@ -1,0 +1,89 @@
+"""What one apply is to do to one object. Apply, diff and dry runs all carry out the same plan."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.merge.comparison import Difference, differences, is_defaulted
+from kubectl_safeapply.merge.ownership import FieldPath
+from kubectl_safeapply.objects import Object, is_secret
+from kubectl_safeapply.operations.plan.targets import Target
+from kubectl_safeapply.secrecy.sensitivity import Mask
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _Plan:
+    target: Target
+    live: Object | None
+    mask: Mask
+    after: Object  # the object as merged here, before the server's defaults
+    last: Object  # what the previous apply declared
+    warnings: tuple[str, ...]
+
+    is_server_side: ClassVar[bool] = False
+
+    @property
+    def is_sensitive(self) -> bool:
+        # Another writer can put a value into an empty Secret at any moment.
+        if is_secret(self.target.recorded) or self.target.sensitive:
+            return True
+        # A mask that adds nothing to the input's finds nothing more in the manifest.
+        manifest = None if self.mask == self.target.mask else self.target.recorded
+        return any(self.mask.fields(obj) for obj in (self.live, manifest) if obj)
+
+    def describe(self, error: ApiError) -> str:
+        if not self.is_sensitive:
+            return error.in_full()
+        return error.without_values(self.mask.values([self.target.recorded, self.live]))
+
+    @property
+    def changed_fields(self) -> list[FieldPath]:
+        """What the plan sets to something else or adds, apart from any order and spelling."""
+        return [path for path, _ in differences(self.after, self.live, self.target.schema)]
+
+    @property
+    def removed_fields(self) -> list[FieldPath]:
+        """A list that is replaced whole loses the server's defaults, but gets them back."""
+        schema = self.target.schema
+        return [
+            path
+            for path, kind in differences(self.live, self.after, schema)
+            if kind is Difference.MISSING
+            and not (any(isinstance(step, int) for step in path) and is_defaulted(path, schema))
+        ]
+
+
+class Nothing(_Plan):
+    """The object surely is as the manifest wants it."""
+
+
+class NothingServerSide(Nothing):
+    is_server_side = True
+
+
+class Create(_Plan):
+    """Create `after`."""
+
+
+class Patch(_Plan):
+    """Turn `live` into `after`, record and all."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ApplyServerSide(_Plan):
+    applied: Object
+
+    is_server_side: ClassVar[bool] = True
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class HandOver(_Plan):
+    """Remove the record and take over its fields, so that the next plan can apply server-side."""
+
+    applied: Object
+    handed_over: Object  # the live object as it must be made first
+
+    is_server_side: ClassVar[bool] = True
+
+
+Plan = Nothing | Create | Patch | HandOver | ApplyServerSide

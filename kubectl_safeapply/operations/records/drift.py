@@ -1,0 +1,150 @@
+"""Comparing live objects with their records."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from kubectl_safeapply.cluster.resources import Address
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.errors import EnvelopeError
+from kubectl_safeapply.merge.built_in_kinds import (
+    with_added_tolerations,
+    without_fields_of_controllers,
+)
+from kubectl_safeapply.merge.comparison import Difference, differences
+from kubectl_safeapply.merge.create_only import create_only_pointers
+from kubectl_safeapply.merge.handover import record_owner
+from kubectl_safeapply.merge.ownership import (
+    Entry,
+    FieldPath,
+    Locator,
+    format_field_path,
+    keyed_path,
+    owners,
+    read_entries,
+)
+from kubectl_safeapply.merge.pointers import matches
+from kubectl_safeapply.merge.schema import Schema
+from kubectl_safeapply.merge.secret_data import decode_base64, fold_string_data
+from kubectl_safeapply.objects import (
+    Object,
+    ObjectRef,
+    is_secret,
+    scalars,
+    without,
+    without_path,
+    without_server_metadata,
+)
+from kubectl_safeapply.operations.records.selection import Scan, Selection
+from kubectl_safeapply.results import Coverage, Drift, FieldDrift, Listener
+from kubectl_safeapply.secrecy.envelope import unseal
+from kubectl_safeapply.secrecy.keys import Keyring
+from kubectl_safeapply.secrecy.masking import PLACEHOLDERS
+from kubectl_safeapply.secrecy.record import (
+    PLACEHOLDER,
+    envelope_of,
+    is_own_record,
+    is_stripped,
+    read_record,
+    record_text,
+    without_envelope,
+)
+
+
+def find_drift(
+    session: Session, selection: Selection, keys: Keyring, listener: Listener
+) -> tuple[list[Drift], Coverage]:
+    scan = Scan(session, selection, listener)
+    find_type = cache(session.discovery.find)
+
+    def look(address: Address, live: Object) -> list[Drift]:
+        drift = compare(address, live)
+        replayed = {field.path: field for field in _replayed_fields(live, address, session)}
+        others = (field for field in drift.fields if field.path not in replayed)
+        return [drift._replace(fields=(*replayed.values(), *others))]
+
+    def compare(address: Address, live: Object) -> Drift:
+        ref, resource, record = address.ref, address.resource, read_record(live)
+        if record is None:
+            return Drift(
+                ref, not_checked="record is not JSON" if record_text(live) else "no record"
+            )
+        if not is_own_record(record, live) or ObjectRef.of(record).group != ref.group:
+            return Drift(ref, not_checked="record is another object's")
+        if record.get("apiVersion") != resource.api_version:
+            # Fields move between versions, so the object must be read as the record has it.
+            if not (served := find_type(str(record.get("apiVersion")), ref.kind)):
+                return Drift(ref, not_checked="record's version is not served")
+            resource = served
+            converted = session.client.get(address._replace(resource=served)) or {}
+            if record_text(converted) != record_text(live):
+                return Drift(ref, not_checked="changed while it was read")
+            live = converted
+        error = None
+        if keys and envelope_of(record) is not None:
+            try:
+                record = unseal(record, ref, keys)
+            except EnvelopeError as failure:
+                error = str(failure)
+        fields = tuple(_drifted_fields(record, live, session.schemas.of(resource)))
+        return Drift(ref, fields, error=error)
+
+    found = scan.visit("comparing", look, metadata_only=False)
+    return found, scan.coverage
+
+
+def _replayed_fields(live: Object, address: Address, session: Session) -> Iterator[FieldDrift]:
+    """The placeholder goes live when someone applies a record that has lost its marker."""
+    for path, value in scalars(without(live, ["status"])):
+        if is_secret(live) and path[0] == "data":
+            value = (decode_base64(value) or b"").decode(errors="replace")
+        if value in PLACEHOLDERS:
+            schema = session.schemas.of(address.resource)
+            keyed = keyed_path(live, path, schema)
+            writers = owners(read_entries(live, subresource=None), _owned_path(keyed, schema))
+            yield FieldDrift(
+                format_field_path(keyed), "redacted", writers[0].manager if writers else None
+            )
+
+
+def _drifted_fields(record: Object, live: Object, schema: Schema) -> Iterator[FieldDrift]:
+    unknown = PLACEHOLDER if is_stripped(record) else None
+    wanted = without(without_server_metadata(without_envelope(record)), ["status"])
+    wanted = fold_string_data(without_path(wanted, ("metadata", "namespace")), keep=unknown)
+    wanted = with_added_tolerations(without_fields_of_controllers(wanted), live, {})
+    found = list(differences(wanted, live, schema, unknown=unknown))
+    if not found:
+        return
+    create_only = {at for at, _ in matches(wanted, create_only_pointers(record))}
+    recorded, entries = Locator(wanted), read_entries(live, subresource=None)
+    for path, state in found:
+        at, value = recorded.find(path) or ((), None)
+        if any(at[:length] in create_only for length in range(1, len(at) + 1)):
+            continue
+        owned = _owned_path(path, schema)
+        writers = [] if state is Difference.MISSING else owners(entries, owned)
+        if state is Difference.MISSING and unknown and value == unknown:
+            parent = schema.at(path[:-1])
+            if parent.built_in and not parent.is_free_form:
+                state = Difference.UNVERIFIED  # it may have been "", which the server omits
+        elif state is Difference.UNVERIFIED and _was_overwritten(path, writers, record_owner(live)):
+            state = Difference.CHANGED
+        writer = writers[0].manager if writers else None
+        yield FieldDrift(format_field_path(path), state.value, writer)
+
+
+def _owned_path(path: FieldPath, schema: Schema) -> FieldPath:
+    """managedFields knows nothing of the keys in a map such as `nodeSelector`."""
+    for length in range(1, len(path)):
+        parent = schema.at(path[:length])
+        if parent.is_known and parent.is_owned_whole:
+            return path[:length]
+    return path
+
+
+def _was_overwritten(path: FieldPath, writers: list[Entry], applier: Entry | None) -> bool:
+    """Whether managedFields shows that someone set this very field after the record was written."""
+    if not writers or not applier or any(each.manager == applier.manager for each in writers):
+        return False
+    # An apply takes over no field that has the right value already, so its creator keeps that.
+    made_its_parent = any(path[:length] in writers[0].fields for length in range(1, len(path)))
+    return path in writers[0].fields and not made_its_parent and writers[0].time >= applier.time

@@ -1,0 +1,107 @@
+"""Taking values out of records that have them."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from kubectl_safeapply.cluster.resources import Address
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.errors import EnvelopeError
+from kubectl_safeapply.merge.handover import STOCK_MANAGER
+from kubectl_safeapply.merge.ownership import is_applied_by
+from kubectl_safeapply.objects import RECORD, Object, ObjectRef, annotations, is_secret
+from kubectl_safeapply.operations.options import DryRun
+from kubectl_safeapply.operations.records.masks import RecordMasks
+from kubectl_safeapply.operations.records.selection import Scan, Selection
+from kubectl_safeapply.operations.records.writing import RecordEdit, at_owners_version, rewrite_all
+from kubectl_safeapply.results import Coverage, Listener, Rewrite
+from kubectl_safeapply.secrecy.envelope import unseal
+from kubectl_safeapply.secrecy.record import (
+    encode_record,
+    envelope_of,
+    fits,
+    is_own_record,
+    is_stripped,
+    read_record,
+    record_text,
+    strip,
+    without_envelope,
+)
+from kubectl_safeapply.secrecy.sealing import SealedIfDue, Sealing
+from kubectl_safeapply.secrecy.sensitivity import Mask, Sensitivity
+
+_NOT_JSON = "its record is not a JSON object and may hold values"
+_WOULD_BE_REFILLED = (
+    "its record is deleted, as the next `kubectl apply --server-side` would refill a stripped one; "
+    "kubectl safeapply will apply it server-side"
+)
+
+
+def scrub_cluster(
+    session: Session,
+    selection: Selection,
+    sensitivity: Sensitivity,
+    sealing: Sealing,
+    dry_run: DryRun | None,
+    listener: Listener,
+    report: Callable[[Rewrite], None],
+) -> Coverage:
+    """Reports each object that exposes values, in its record or in another tool's annotation."""
+    scan = Scan(session, selection, listener)
+    masks = RecordMasks(sensitivity, session)
+
+    def look(address: Address, obj: Object) -> Iterator[Address]:
+        if masks.mask_of(obj, address).leaks(obj):
+            yield at_owners_version(session, address, obj)
+
+    def decide(address: Address, live: Object) -> RecordEdit:
+        return _scrubbed(live, masks.mask_of(live, address), sealing)
+
+    progress = partial(listener.progress, "scrubbing")
+    rewrite_all(session, scan.visit("auditing", look), decide, dry_run, progress, report)
+    masks.warn_of_idle(listener.warn)
+    return scan.coverage
+
+
+def _scrubbed(live: Object, mask: Mask, sealing: Sealing) -> RecordEdit:
+    leaks = mask.leaks(live)
+    exposed = leaks.pop(RECORD, None)
+    left = [
+        f"the annotation {name} {'holds' if paths else 'may hold'} values; it is another "
+        "tool's, so it is left alone"
+        for name, paths in leaks.items()
+    ]
+
+    def becomes(text: str | None, *warnings: str | None) -> RecordEdit:
+        return RecordEdit(text, mask, (*filter(None, warnings), *left))
+
+    record = read_record(live)
+    if exposed is None:
+        return becomes(record_text(live))
+    if is_applied_by(live, STOCK_MANAGER):
+        return becomes(None, _WOULD_BE_REFILLED)
+    if record is None and is_secret(live):
+        return becomes(None, f"{_NOT_JSON}, so it is deleted")
+    if record is None:
+        return becomes(record_text(live), f"{_NOT_JSON}; apply the object again to replace it")
+    new, warning = _sealed_if_due(strip(without_envelope(record), exposed), record, live, sealing)
+    if not fits(annotations(live), text := encode_record(new)):
+        return becomes(None, "its record is deleted, as a stripped one would not fit")
+    return becomes(text, warning)
+
+
+def _sealed_if_due(stripped: Object, old: Object, live: Object, sealing: Sealing) -> SealedIfDue:
+    if sealing.mode == "strip" or not is_own_record(old, live):
+        return SealedIfDue(stripped)
+    ref, recorded = ObjectRef.of(live), old
+    if envelope_of(old) is not None:
+        try:
+            recorded = unseal(old, ref, sealing.keys)
+        except EnvelopeError as error:
+            return SealedIfDue(stripped, f"dropped the outdated envelope: {error}")
+    elif is_stripped(old):
+        # An envelope must give the whole manifest back.
+        why = "not sealed, as its record had lost other values already; apply it to seal them all"
+        return SealedIfDue(stripped, why if sealing.mode else None)
+    return sealing.next_record(
+        stripped, recorded, ref, old, other_annotations=annotations(live), object_changes=False
+    )

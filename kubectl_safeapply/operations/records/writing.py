@@ -1,0 +1,108 @@
+"""Replacing an object's record and nothing else, for scrub, rekey and set-last-applied."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.client import Client, WriteOptions
+from kubectl_safeapply.cluster.conditional_write import ConditionalWriter
+from kubectl_safeapply.cluster.parallel import in_parallel
+from kubectl_safeapply.cluster.resources import Address
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.errors import EnvelopeError, ObjectError
+from kubectl_safeapply.merge.handover import CLIENT_SIDE_MANAGER, record_owner
+from kubectl_safeapply.objects import RECORD, Object, holds_values, with_annotation
+from kubectl_safeapply.operations.options import DryRun
+from kubectl_safeapply.results import Rewrite
+from kubectl_safeapply.secrecy.record import read_record, record_text
+from kubectl_safeapply.secrecy.sensitivity import Mask
+from kubectl_safeapply.secrecy.warnings import safe_warnings
+
+
+@holds_values
+class RecordEdit(NamedTuple):
+    text: str | None  # None deletes it
+    mask: Mask = Mask()
+    warnings: tuple[str, ...] = ()
+
+
+@holds_values
+class Written(NamedTuple):
+    object: Object
+    record: RecordEdit
+    changed: bool
+    server_warnings: tuple[str, ...] = ()  # safe to print
+
+
+def write_record(
+    client: Client,
+    address: Address,
+    decide: Callable[[Object], RecordEdit],
+    dry_run: DryRun | None,
+    manager: str | None = None,
+) -> Written | None:
+    """None if there is no such object. `decide` is asked again whenever the object has moved on."""
+    state = ConditionalWriter(client, address, client.get(address))
+    attempted = None
+    while live := state.live:
+        new = decide(live)
+        if new.text == record_text(live):
+            if attempted and state.may_have_written:
+                return Written(live, attempted, changed=True)
+            return Written(live, new, changed=False)
+        target = with_annotation(live, RECORD, new.text)
+        if dry_run == "client":
+            return Written(target, new, changed=True)
+        # kubectl's move to server-side apply takes over the fields of whoever owns the record.
+        owner = record_owner(live)
+        name = manager or (owner.manager if owner else CLIENT_SIDE_MANAGER)
+        attempted = new
+        try:
+            # A strict refusal would be about fields that are not ours, and could quote them.
+            reply = state.patch(target, WriteOptions(name, "Ignore", bool(dry_run)))
+        except ApiError as error:
+            if not state.recover(error):
+                raise
+            continue
+        if record_text(reply.object) != new.text:
+            raise ObjectError("the server stored another record; look for a mutating webhook")
+        versions = [live, read_record(live), reply.object]
+        warnings = safe_warnings(reply.warnings, new.mask.including(live), versions)
+        return Written(reply.object, new, changed=True, server_warnings=warnings)
+    return None
+
+
+def at_owners_version(session: Session, address: Address, obj: Object) -> Address:
+    """In managedFields, the same manager at another version is another owner."""
+    owner = record_owner(obj)
+    version = str(owner.header.get("apiVersion")) if owner else address.resource.api_version
+    if version == address.resource.api_version:
+        return address
+    served = session.discovery.find(version, address.resource.kind)
+    return address._replace(resource=served or address.resource)
+
+
+def rewrite_all(
+    session: Session,
+    addresses: Sequence[Address],
+    decide: Callable[[Address, Object], RecordEdit],
+    dry_run: DryRun | None,
+    progress: Callable[[int, int], None],
+    report: Callable[[Rewrite], None],
+) -> None:
+    """`report` gets each result at once, so that a run that is cut short can tell what it did."""
+    finished: list[Address] = []
+
+    def rewrite(address: Address) -> None:
+        try:
+            done = write_record(session.client, address, lambda obj: decide(address, obj), dry_run)
+        except (ObjectError, EnvelopeError) as error:
+            report(Rewrite(address.ref, error=str(error)))
+        else:
+            if done:
+                warnings = done.record.warnings
+                report(Rewrite(address.ref, done.changed, warnings, done.server_warnings))
+        finished.append(address)
+        progress(len(finished), len(addresses))
+
+    in_parallel(rewrite, addresses, session.workers)

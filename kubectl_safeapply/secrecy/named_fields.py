@@ -1,0 +1,39 @@
+"""The fields that a user names as sensitive, by flag or by annotation."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.merge.pointers import Pointer, parse_pointer
+from kubectl_safeapply.objects import Object
+
+SENSITIVE = "kubectl-safeapply/sensitive"
+
+
+class SensitiveField(NamedTuple):
+    """One `--sensitive KIND:POINTER`."""
+
+    kind: str
+    pointer: Pointer
+
+    def names_kind_of(self, obj: Object, aliases: Iterable[str] = ()) -> bool:
+        """`aliases` are the kind's names on the server. Its plural is guessed, for want of one."""
+        name, _, qualifier = self.kind.partition(".")
+        kind = str(obj.get("kind", "")).lower()
+        group, _, version = str(obj.get("apiVersion", "")).rpartition("/")
+        names = (kind, f"{kind}s", f"{kind}es", f"{kind[:-1]}ies", *aliases)
+        return name in names and qualifier in ("", group, f"{version}.{group}")
+
+
+def parse_fields(texts: Iterable[str]) -> list[SensitiveField]:
+    """Each text is KIND:POINTER. As in the annotation, more may follow after commas."""
+    fields = []
+    for text in texts:
+        kind = ""
+        for part in map(str.strip, text.split(",")):
+            if not part.startswith("/"):
+                kind, _, part = map(str.strip, part.partition(":"))
+            if not kind or "/" in kind:
+                raise InputError("--sensitive takes KIND:POINTER, such as ConfigMap:/data/password")
+            fields.append(SensitiveField(kind.lower(), parse_pointer(part, "--sensitive")))
+    return fields

@@ -1,0 +1,41 @@
+"""The leak and the fix, on a throwaway cluster."""
+
+import shlex
+import subprocess
+from pathlib import Path
+
+from support.cluster.control_plane import control_plane, end_cleanly_on_sigterm, environment
+
+HERE = Path(__file__).parent
+ANNOTATIONS = "jsonpath={range .items[*]}{.metadata.annotations.*}{end}"
+
+
+def main() -> None:
+    end_cleanly_on_sigterm()
+    print("Starting etcd and kube-apiserver on loopback...", flush=True)
+    with control_plane(audit=False) as plane:
+        env = environment(plane.folder, plane.write_kubeconfig(plane.folder / "kubeconfig"))
+
+        def kubectl(*args: str, expected: int = 0) -> None:
+            command = ["kubectl", *args]
+            print(f"$ {shlex.join(command)}", flush=True)
+            if (code := subprocess.run(command, env=env, cwd=HERE).returncode) != expected:
+                raise SystemExit(f"that command ended with exit code {code}")
+
+        for verb, namespace, caption in [
+            ("apply", "before", "kubectl copies every value into an annotation."),
+            ("safeapply", "after", "One word changes, and the annotation keeps only the keys."),
+        ]:
+            print(f"\n# {caption}")
+            kubectl("create", "namespace", namespace)
+            kubectl(verb, "-n", namespace, "-f", "demo.yaml")
+            kubectl("get", "-n", namespace, "-f", "demo.yaml", "-o", ANNOTATIONS)
+        print("\n# audit finds what has leaked already, and scrub takes it out.")
+        kubectl("safeapply", "audit", "-A", expected=1)
+        kubectl("safeapply", "scrub", "-A")
+        kubectl("safeapply", "audit", "-A")
+    print("\nThe cluster and its files are gone.")
+
+
+if __name__ == "__main__":
+    main()
