@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar, cast
 
 Json = Any
 Object = dict[str, Any]
@@ -31,6 +31,7 @@ SERVER_METADATA = frozenset(
 _PLAIN_KEY = re.compile(r"[\w-]+", re.ASCII)
 
 _Class = TypeVar("_Class", bound=type)
+_Node = TypeVar("_Node")
 
 
 def holds_values(cls: _Class) -> _Class:
@@ -131,7 +132,7 @@ def without_path(obj: Object, path: Path) -> Object:
     parent = get_at(obj, path[:-1])
     if path[-1] not in as_map(parent):
         return obj
-    return as_map(replace_at(obj, {path[:-1]: without(parent, [str(path[-1])])}))
+    return replace_at(obj, {path[:-1]: without(parent, [str(path[-1])])})
 
 
 def without_server_metadata(obj: Object) -> Object:
@@ -160,19 +161,19 @@ def get_at(node: Json, path: Path) -> Json:
     return node
 
 
-def replace_at(node: Json, values: dict[Path, Json]) -> Json:
+def replace_at(node: _Node, values: Mapping[Path, Json]) -> _Node:
     """A copy with values set at paths whose parents exist. It shares what it leaves alone."""
     if () in values:
-        return values[()]
+        return cast(_Node, values[()])
     if not values:
         return node
     by_step: dict[Any, dict[Path, Json]] = {}
     for path, value in values.items():
         by_step.setdefault(path[0], {})[path[1:]] = value
-    copy = node.copy()
+    copy = cast(Json, node).copy()
     for step, below in by_step.items():
         copy[step] = replace_at(get_at(node, (step,)), below)
-    return copy
+    return cast(_Node, copy)
 
 
 def children(node: Json) -> Iterable[tuple[Any, Json]]:

@@ -61,7 +61,7 @@ def _with_both_account_fields(obj: Object) -> Object:
     if not path or named in ([], ["default"]):
         return obj
     account = next(filter(None, named), "")
-    return as_map(replace_at(obj, {path: pod | dict.fromkeys(ACCOUNT_FIELDS, account)}))
+    return replace_at(obj, {path: pod | dict.fromkeys(ACCOUNT_FIELDS, account)})
 
 
 def without_fields_of_controllers(obj: Object) -> Object:
@@ -90,7 +90,7 @@ def with_added_tolerations(wanted: Object, live: Object, last: Object) -> Object
         for each in present
         if _tolerated(each) not in named and (_tolerated(each) not in dropped or _is_default(each))
     ]
-    return as_map(replace_at(wanted, {_TOLERATIONS: ours + added}))
+    return replace_at(wanted, {_TOLERATIONS: ours + added})
 
 
 def _tolerated(toleration: Json) -> list[Json]:

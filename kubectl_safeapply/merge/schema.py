@@ -1,7 +1,7 @@
 """A view of an OpenAPI v3 schema that answers the merge's questions."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from kubectl_safeapply.objects import Json, Object, as_list, as_map
@@ -166,3 +166,9 @@ def _referenced_name(node: Object) -> str | None:
 
 
 UNKNOWN = Schema({})
+# Most unchanged objects never need their schema, which takes a request to get.
+LazySchema = Callable[[], Schema]
+
+
+def no_schema() -> Schema:
+    return UNKNOWN

@@ -71,8 +71,7 @@ def unseal(record: Object, ref: ObjectRef, keys: Keyring) -> Object:
     except (InvalidTag, ValueError):
         raise _damaged() from None
     values = {tuple(path): value for path, value in json.loads(padded)}
-    recorded: Object = replace_at(without_path(stripped, MARKER_PATH), values)
-    return recorded
+    return replace_at(without_path(stripped, MARKER_PATH), values)
 
 
 def sealing_key_id(record: Object) -> str:

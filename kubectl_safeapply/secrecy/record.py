@@ -45,8 +45,7 @@ def strip(recorded: Object, sensitive: Collection[Path]) -> Object:
 
 
 def redact(obj: Object, sensitive: Collection[Path]) -> Object:
-    redacted: Object = replace_at(obj, dict.fromkeys(sensitive, PLACEHOLDER))
-    return redacted
+    return replace_at(obj, dict.fromkeys(sensitive, PLACEHOLDER))
 
 
 def is_stripped(record: Object) -> bool:

@@ -1,11 +1,11 @@
 """The rules that say which values of an object are sensitive."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from kubectl_safeapply.merge.pointers import Pointer, matches
-from kubectl_safeapply.merge.schema import UNKNOWN, Schema
+from kubectl_safeapply.merge.schema import LazySchema, Schema, no_schema
 from kubectl_safeapply.objects import Json, Object, Path, as_map, children, scalars
 from kubectl_safeapply.secrecy.credential_names import is_credential_name
 from kubectl_safeapply.secrecy.inherited import inherited_paths
@@ -24,7 +24,7 @@ def find_sensitive(
     obj: Object,
     pointers: Sequence[Pointer] = (),
     records: Iterable[Object | None] = (),
-    schema: Callable[[], Schema] = lambda: UNKNOWN,
+    schema: LazySchema = no_schema,
 ) -> dict[Path, Rule]:
     """An object's sensitive scalars. Whatever `records` redact is sensitive too."""
     named: dict[Path, Rule] = {

@@ -1,6 +1,6 @@
 """The one owner of "what is sensitive". Every command asks it, and none applies a rule itself."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from kubectl_safeapply.merge.pointers import (
@@ -10,7 +10,7 @@ from kubectl_safeapply.merge.pointers import (
     lasting_pointer,
     without_positions,
 )
-from kubectl_safeapply.merge.schema import UNKNOWN, Schema
+from kubectl_safeapply.merge.schema import LazySchema, no_schema
 from kubectl_safeapply.objects import (
     RECORD,
     Object,
@@ -40,10 +40,7 @@ class Sensitivity(NamedTuple):
     fields: Sequence[SensitiveField] = ()
 
     def of_manifest(
-        self,
-        obj: Object,
-        schema: Callable[[], Schema] = lambda: UNKNOWN,
-        aliases: Sequence[str] = (),
+        self, obj: Object, schema: LazySchema = no_schema, aliases: Sequence[str] = ()
     ) -> "Mask":
         pointers = annotated_pointers(obj, SENSITIVE) + self.flagged(obj, aliases)
         # An export's record is dropped, but it still tells what is sensitive.
@@ -54,10 +51,7 @@ class Sensitivity(NamedTuple):
         return mask
 
     def of_live(
-        self,
-        obj: Object,
-        schema: Callable[[], Schema] = lambda: UNKNOWN,
-        aliases: Sequence[str] = (),
+        self, obj: Object, schema: LazySchema = no_schema, aliases: Sequence[str] = ()
     ) -> "Mask":
         return Mask(self.flagged(obj, aliases), (), schema, self).including(obj)
 
@@ -71,7 +65,7 @@ class Mask(NamedTuple):
 
     pointers: Sequence[Pointer] = ()
     records: Sequence[Object | None] = ()  # whatever these redact is sensitive
-    schema: Callable[[], Schema] = lambda: UNKNOWN
+    schema: LazySchema = no_schema
     sensitivity: Sensitivity = Sensitivity()  # for copies of other objects in its annotations
 
     def including(self, live: Object | None) -> "Mask":

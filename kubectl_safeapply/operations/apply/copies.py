@@ -87,8 +87,7 @@ def without_held_addresses(replacement: Object, live: Object) -> Object:
         return replacement
     held = {port.get("nodePort") for port in as_list(get_at(live, ("spec", "ports")))}
     free = [without(port, ["nodePort"]) if port.get("nodePort") in held else port for port in ports]
-    probe: Object = replace_at(replacement, {("spec", "ports"): free})
-    return probe
+    return replace_at(replacement, {("spec", "ports"): free})
 
 
 def restorable(plan: Plan, live: Object) -> Object:

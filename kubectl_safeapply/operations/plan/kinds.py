@@ -1,6 +1,6 @@
 """The input's kinds: each is served by the cluster, defined by a CRD in the input, or unknown."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -11,13 +11,13 @@ from kubectl_safeapply.cluster.resources import Resource
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.merge.local_schemas import crd_schema, served_version
-from kubectl_safeapply.merge.schema import UNKNOWN, Schema
+from kubectl_safeapply.merge.schema import LazySchema, no_schema
 from kubectl_safeapply.objects import CRD, Object, ObjectRef, get_at
 
 
 class Kind(NamedTuple):
     resource: Resource | None
-    schema: Callable[[], Schema] = lambda: UNKNOWN
+    schema: LazySchema = no_schema
     crd: ObjectRef | None = None  # if the input defines it
     failure: str = ""  # why there is no resource
     is_missing: bool = False  # as opposed to unreadable
