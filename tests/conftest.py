@@ -15,6 +15,14 @@ def plane():
         yield running
 
 
+@pytest.fixture(autouse=True)
+def _skip_on_older_servers(request):
+    """The server is asked, as KUBEBUILDER_ASSETS may hold any version."""
+    for minor, feature in (mark.args for mark in request.node.iter_markers("needs_kubernetes")):
+        if request.getfixturevalue("plane").minor_version() < minor:
+            pytest.skip(f"{feature} needs Kubernetes 1.{minor}")
+
+
 @pytest.fixture
 def cluster(plane, tmp_path):
     """A namespace of its own on the shared control plane. It is scanned for canaries afterwards."""

@@ -37,7 +37,7 @@ _CA_BUNDLES: dict[tuple[str, str], Path] = {
     CRD: ("spec", "conversion", "webhook", "clientConfig", "caBundle"),
     ("apiregistration.k8s.io", "APIService"): ("spec", "caBundle"),
 }
-_NO_AUTHORITY = (None, "", "Cg==")  # the last is a line break, which older servers needed
+_NO_AUTHORITY = ("", "Cg==")  # the last is a line break, which older servers needed
 
 _TOLERATIONS: Path = ("spec", "tolerations")
 _SECONDS_TOLERATED_BY_DEFAULT = 300
@@ -47,42 +47,49 @@ def pod_spec_path(obj: Object) -> Path | None:
     return _POD_SPECS.get(ObjectRef.of(obj).group_kind)
 
 
-def as_declared(obj: Object) -> Object:
-    """What a manifest or a record really asks of an existing object."""
-    return without_fields_of_controllers(_with_both_account_fields(obj))
+def as_declared(obj: Object, manifest: Object | None = None) -> Object:
+    """What a manifest really asks of an existing object, or what a record before it did."""
+    return without_fields_of_controllers(_with_both_account_fields(obj), manifest or obj)
 
 
 def _with_both_account_fields(obj: Object) -> Object:
     """So that changing or dropping one of them is not undone by the other."""
     path = pod_spec_path(obj)
     pod = as_map(get_at(obj, path)) if path else {}
-    named = [pod[field] for field in ACCOUNT_FIELDS if pod.get(field) is not None]
+    named = [pod[field] for field in ACCOUNT_FIELDS if field in pod]
     # To drop `default` changes no account, and must roll no pods.
     if not path or named in ([], ["default"]):
         return obj
-    account = next(filter(None, named), "")
+    account = next(filter(None, named), named[0])
     return replace_at(obj, {path: pod | dict.fromkeys(ACCOUNT_FIELDS, account)})
 
 
-def without_fields_of_controllers(obj: Object) -> Object:
+def without_fields_of_controllers(obj: Object, manifest: Object) -> Object:
     """A manifest's aggregated `rules` and its empty `caBundle` only hold a controller's place."""
-    kind = ObjectRef.of(obj).group_kind
-    if kind == _CLUSTER_ROLE and obj.get("aggregationRule"):
+    if ObjectRef.of(obj).group_kind == _CLUSTER_ROLE and manifest.get("aggregationRule"):
         return without(obj, ["rules"])
-    bundles = [_CA_BUNDLES[kind]] if kind in _CA_BUNDLES else []
-    if kind[0] == _ADMISSION:
-        hooks = range(len(as_list(obj.get("webhooks"))))
-        bundles = [("webhooks", index, "clientConfig", "caBundle") for index in hooks]
-    for path in bundles:
-        if get_at(obj, path) in _NO_AUTHORITY:
+    wanted = {name: get_at(manifest, path) for name, path in _ca_bundles(manifest).items()}
+    for name, path in _ca_bundles(obj).items():
+        if get_at(obj, path) in _NO_AUTHORITY or wanted.get(name) in _NO_AUTHORITY:
             obj = without_path(obj, path)
     return obj
+
+
+def _ca_bundles(obj: Object) -> dict[str, Path]:
+    """By the webhook's name."""
+    kind = ObjectRef.of(obj).group_kind
+    if kind[0] != _ADMISSION:
+        return {"": _CA_BUNDLES[kind]} if kind in _CA_BUNDLES else {}
+    return {
+        str(as_map(hook).get("name")): ("webhooks", index, "clientConfig", "caBundle")
+        for index, hook in enumerate(as_list(obj.get("webhooks")))
+    }
 
 
 def with_added_tolerations(wanted: Object, live: Object, last: Object) -> Object:
     """Admission adds to a Pod's tolerations, which have no merge key and can't be taken away."""
     ours, recorded, present = (as_list(get_at(obj, _TOLERATIONS)) for obj in (wanted, last, live))
-    if not ours or ObjectRef.of(wanted).group_kind != POD:
+    if get_at(wanted, _TOLERATIONS) is None or ObjectRef.of(wanted).group_kind != POD:
         return wanted
     named, dropped = (list(map(_tolerated, each)) for each in (ours, recorded))
     added = [

@@ -1,5 +1,6 @@
 """Fields that are set when absent and then left to other writers."""
 
+from kubectl_safeapply.merge.built_in_kinds import ACCOUNT_FIELDS
 from kubectl_safeapply.merge.lists import counterparts
 from kubectl_safeapply.merge.pointers import Pointer, annotated_pointers, below
 from kubectl_safeapply.merge.schema import Schema
@@ -9,7 +10,9 @@ CREATE_ONLY = "kubectl-safeapply/create-only"
 
 
 def create_only_pointers(obj: Object) -> list[Pointer]:
-    return annotated_pointers(obj, CREATE_ONLY)
+    pointers = annotated_pointers(obj, CREATE_ONLY)
+    accounts = [pointer[:-1] for pointer in pointers if pointer[-1] in ACCOUNT_FIELDS]
+    return pointers + [(*pod, field) for pod in accounts for field in ACCOUNT_FIELDS]
 
 
 def with_live_values(desired: Json, live: Json, pointers: list[Pointer], schema: Schema) -> Json:

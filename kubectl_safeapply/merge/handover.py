@@ -1,6 +1,6 @@
 """Moving an object's fields between client-side and server-side apply."""
 
-from kubectl_safeapply.merge.built_in_kinds import ACCOUNT_FIELDS, as_declared, pod_spec_path
+from kubectl_safeapply.merge.built_in_kinds import ACCOUNT_FIELDS, pod_spec_path
 from kubectl_safeapply.merge.comparison import same
 from kubectl_safeapply.merge.ownership import Entry, FieldPath, Locator, prefixes, read_entries
 from kubectl_safeapply.merge.schema import Schema
@@ -39,7 +39,7 @@ def to_server_side(
     The server then removes whatever of it the manifest drops, and sees no conflict with our past.
     """
     entries = read_entries(live, subresource=None)
-    record = fold_string_data(as_declared(record))
+    record = fold_string_data(record)
     recorded, present = Locator(record), Locator(live)
     wanted = Locator(desired, finds_nulls=True)
     applied = applied_fields(entries, manager)

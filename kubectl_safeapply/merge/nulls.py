@@ -42,9 +42,12 @@ def null_paths(obj: Json, path: Path = ()) -> set[Path]:
     }
 
 
-def replacing(value: Json, old: object, new: object) -> Json:
-    if isinstance(value, dict):
-        return {key: replacing(child, old, new) for key, child in value.items()}
+def with_fields_replaced(value: Json, old: Json, new: Json) -> Json:
     if isinstance(value, list):
-        return [replacing(item, old, new) for item in value]
-    return new if value is old else value
+        return [with_fields_replaced(item, old, new) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: new if child == old else with_fields_replaced(child, old, new)
+        for key, child in value.items()
+    }

@@ -1,19 +1,10 @@
 """JSON Pointers in which `*` matches any key or list item, and `[name=X]` the item of that name."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from kubectl_safeapply.errors import InputError
-from kubectl_safeapply.objects import (
-    Json,
-    Object,
-    Path,
-    annotations,
-    as_map,
-    children,
-    get_at,
-    is_secret,
-)
+from kubectl_safeapply.objects import Json, Object, Path, annotations, as_map, children, is_secret
 
 Pointer = tuple[str, ...]
 
@@ -62,41 +53,12 @@ def below(pointers: Iterable[Pointer], step: str | int, child: Json) -> list[Poi
     """What is left of each pointer that leads through a step to a child."""
     ways = ["*", str(step)]
     if isinstance(step, int) and isinstance(child, dict):
-        ways.append(_by_name(child))
+        ways.append(by_name(child))
     return [pointer[1:] for pointer in pointers if pointer and pointer[0] in ways]
 
 
-def _by_name(item: Json) -> str:
+def by_name(item: Json) -> str:
     return f"[name={as_map(item).get('name')}]"
-
-
-def has_position(pointer: Pointer) -> bool:
-    return any(map(str.isdigit, pointer))
-
-
-def lasting_pointer(obj: Object, path: Path) -> Pointer:
-    """One that still finds the field after items have moved.
-
-    A variable's value is found by the variable's name. Any other item could be renamed too.
-    """
-    steps = [step if isinstance(step, str) else "*" for step in path]
-    if steps[-3:] == ["env", "*", "value"] and "name" in get_at(obj, path[:-1]):
-        steps[-2] = _by_name(get_at(obj, path[:-1]))
-    return tuple(steps)
-
-
-def without_positions(pointers: Sequence[Pointer]) -> list[Pointer]:
-    """For pointers into a manifest that we don't have, so that any item may be the one meant."""
-
-    def stands_for(lasting: Pointer, pointer: Pointer) -> bool:
-        return all(a == b or b.isdigit() for a, b in zip(lasting, pointer, strict=False))
-
-    kept = [pointer for pointer in pointers if not has_position(pointer)]
-    return kept + [
-        tuple("*" if step.isdigit() else step for step in pointer)
-        for pointer in filter(has_position, pointers)
-        if not any(len(each) >= len(pointer) and stands_for(each, pointer) for each in kept)
-    ]
 
 
 def matches(node: Json, pointers: list[Pointer], path: Path = ()) -> Iterator[tuple[Path, Json]]:

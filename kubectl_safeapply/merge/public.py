@@ -38,7 +38,7 @@ def three_way_merge(
     try:
         schema = UNKNOWN if openapi is None else _schema_of(desired, openapi)
         pointers = create_only_pointers(desired)
-        last, desired = as_declared(last), as_declared(desired)
+        last, desired = as_declared(last, desired), as_declared(desired)
         wanted = with_live_values(fold_string_data(desired), live, pointers, schema)
         return merge(last, wanted, live, schema)
     except UnicodeEncodeError:

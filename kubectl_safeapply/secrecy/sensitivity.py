@@ -3,13 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from kubectl_safeapply.merge.pointers import (
-    Pointer,
-    annotated_pointers,
-    has_position,
-    lasting_pointer,
-    without_positions,
-)
+from kubectl_safeapply.merge.pointers import Pointer, annotated_pointers, matches
 from kubectl_safeapply.merge.schema import LazySchema, no_schema
 from kubectl_safeapply.objects import (
     RECORD,
@@ -22,6 +16,7 @@ from kubectl_safeapply.objects import (
 )
 from kubectl_safeapply.secrecy.messages import spellings
 from kubectl_safeapply.secrecy.named_fields import SENSITIVE, SensitiveField
+from kubectl_safeapply.secrecy.positions import has_position, lasting_pointer, without_positions
 from kubectl_safeapply.secrecy.record import (
     PLACEHOLDER,
     as_recorded,
@@ -45,7 +40,7 @@ class Sensitivity(NamedTuple):
         pointers = annotated_pointers(obj, SENSITIVE) + self.flagged(obj, aliases)
         # An export's record is dropped, but it still tells what is sensitive.
         mask = Mask(pointers, [read_record(obj)], schema, self)
-        if any(map(has_position, pointers)):
+        if any(has_position(pointer, obj) for pointer in pointers):
             # The positions are the manifest's. In the live object, the items may be elsewhere.
             return mask._replace(records=[*mask.records, mask.stripped(as_recorded(obj))])
         return mask
@@ -53,7 +48,7 @@ class Sensitivity(NamedTuple):
     def of_live(
         self, obj: Object, schema: LazySchema = no_schema, aliases: Sequence[str] = ()
     ) -> "Mask":
-        return Mask(self.flagged(obj, aliases), (), schema, self).including(obj)
+        return Mask((), (), schema, self).including(obj, self.flagged(obj, aliases))
 
     def flagged(self, obj: Object, aliases: Sequence[str] = ()) -> list[Pointer]:
         return [field.pointer for field in self.fields if field.names_kind_of(obj, aliases)]
@@ -68,17 +63,20 @@ class Mask(NamedTuple):
     schema: LazySchema = no_schema
     sensitivity: Sensitivity = Sensitivity()  # for copies of other objects in its annotations
 
-    def including(self, live: Object | None) -> "Mask":
+    def including(self, live: Object | None, flagged: Sequence[Pointer] = ()) -> "Mask":
         """With what a live object remembers, so that a forgotten flag leaks nothing."""
-        record = read_record(live or {})
-        annotated = annotated_pointers(live or {}, SENSITIVE)
+        live = live or {}
+        record, added = read_record(live), [*annotated_pointers(live, SENSITIVE), *flagged]
         if record is None:
-            annotated = without_positions([each for each in annotated if each not in self.pointers])
-        elif any(map(has_position, annotated)):
-            # The positions are those of the recorded manifest, from which items can be followed.
-            record = Mask(annotated, schema=self.schema).stripped(without_envelope(record))
+            added = without_positions([each for each in added if each not in self.pointers], live)
+        else:
+            # Positions are those of the recorded manifest, from which the items can be followed.
+            # A stripped record shows which they were; for kubectl's, ours are the best guess.
+            meant = added if is_stripped(record) else [*added, *self.pointers]
+            if positions := [each for each in meant if has_position(each, record)]:
+                record = Mask(positions, schema=self.schema).stripped(without_envelope(record))
         return self._replace(
-            pointers=[*self.pointers, *annotated],
+            pointers=[*self.pointers, *added],
             records=[*self.records, record] if record and is_stripped(record) else self.records,
         )
 
@@ -129,12 +127,17 @@ class Mask(NamedTuple):
 
     def lasting_pointers(self, manifest: Object) -> set[Pointer]:
         """Pointers that find all that is named in the manifest, even after its items have moved."""
-        lasting = [pointer for pointer in self.pointers if not has_position(pointer)]
+        positions = [pointer for pointer in self.pointers if has_position(pointer, manifest)]
+        lasting = {pointer for pointer in self.pointers if pointer not in positions}
         if not any(self.records):
-            return set(lasting)
+            return lasting
+        sensitive = self.fields(manifest)
+        lasting |= {
+            lasting_pointer(manifest, at, sensitive) for at, _ in matches(manifest, positions)
+        }
         bare = with_annotation(manifest, SENSITIVE, None)
-        others = self.fields(manifest).keys() - Mask(lasting, schema=self.schema).fields(bare)
-        return {*lasting, *(lasting_pointer(manifest, path) for path in others)}
+        inherited = sensitive.keys() - Mask(list(lasting), schema=self.schema).fields(bare)
+        return lasting | {lasting_pointer(manifest, path, sensitive) for path in inherited}
 
     def values(self, versions: Iterable[Object | None]) -> list[str]:
         """Each sensitive value of these versions of the object, in each of its spellings."""

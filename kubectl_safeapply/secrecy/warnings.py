@@ -26,6 +26,7 @@ _NUMBER_WORD = re.compile(
     re.IGNORECASE,
 )
 _ACRONYMS = frozenset({"ALL", "API", "CPU", "DNS", "HTTP", "HTTPS", "IP", "JSON", "TLS", "URL"})
+_QUOTED_WORD = re.compile(r"""["'`](\w+)["'`]""")
 _NAME = re.compile(r"[\w./-]*\w")
 # A webhook that shortens a value, as in `hun***` or `hun...`, still shows a part of it.
 _SHORTENED = re.compile(r"\*|\.\.|…")
@@ -44,7 +45,7 @@ def safe_warnings(
     return tuple(_safe_warning(text, values, names) for text in texts)
 
 
-def _safe_warning(text: str, values: Iterable[str], names: Collection[str]) -> str:
+def _safe_warning(text: str, values: Collection[str], names: Collection[str]) -> str:
     """`names` are the object's keys and its text that is not sensitive, which may hold digits."""
     unknown = (
         word
@@ -54,7 +55,10 @@ def _safe_warning(text: str, values: Iterable[str], names: Collection[str]) -> s
         if word and (word.isdigit() or word not in names)
     )
     is_plain = all(map(_is_ordinary_word, unknown)) and not _SHORTENED.search(text)
-    return text if is_plain and not quotes_any(text, values) else WITHHELD
+    # A short password may be only a part of a value, as in a URL.
+    quoted = set(_QUOTED_WORD.findall(text)) - set(names)
+    quotes_a_part = any(re.search(rf"\b{word}\b", value) for word in quoted for value in values)
+    return text if is_plain and not quotes_a_part and not quotes_any(text, values) else WITHHELD
 
 
 def _is_ordinary_word(word: str) -> bool:

@@ -5,6 +5,7 @@ import json
 from harness.builders import config_map, crd, deployment, job, manifest, secret, widget
 from harness.canaries import canary
 from harness.cluster import eventually
+from harness.faulty_relay import Reply, through_relay
 from harness.processes import finished, on_terminal, started
 
 FROM_SECRET = {"envFrom": [{"secretRef": {"name": "db"}}]}
@@ -157,3 +158,20 @@ def test_an_object_that_is_being_deleted_is_pointed_out_and_is_not_ready(cluster
     warning, error = cluster.safeapply(app, "--wait-ready", code=1).stderr.splitlines()
     assert warning.startswith("Warning: deployment.apps/web: is being deleted")
     assert error.endswith("is not ready: it is being deleted")
+
+
+def test_a_restart_is_not_lost_when_the_applysets_parent_cannot_be_read(cluster):
+    app = deployment(container={"envFrom": [{"secretRef": {"name": "db"}}]})
+    flags = ["--prune", "--applyset=set", "--restart-dependents"]
+    cluster.safeapply(secret(stringData={"a": canary()}), app, *flags)
+    new, written = secret(stringData={"a": canary()}), []
+
+    def fail(request, forward):
+        if request.method == "PATCH" and "/secrets/db" in request.path:
+            written.append(1)
+        return Reply(503) if written and "/secrets/set" in request.path else forward()
+
+    with through_relay(cluster, fail):
+        cluster.safeapply(new, app, *flags, code=1)
+    cluster.safeapply(new, app, *flags)
+    assert "restartedAt" in json.dumps(cluster.get(app)["spec"])

@@ -5,7 +5,7 @@ import pytest
 from harness.builders import FREE_FORM, crd, deployment, job, manifest, pod, service, widget
 from harness.canaries import b64, canary
 from harness.cluster import eventually
-from harness.comparing import version
+from harness.comparing import container, version
 
 BOTH_MODES = pytest.mark.parametrize("mode", ["--server-side=false", "--server-side"])
 RBAC = "rbac.authorization.k8s.io/v1"
@@ -126,3 +126,44 @@ def test_server_side_apply_stores_a_custom_resources_nulls_as_kubectl_does(clust
         widget(cluster.group, "ours", spec={"plain": None, "ttl": 1}), "--server-side"
     )
     assert cluster.get(ours)["spec"] == {"ttl": 1}
+
+
+def test_a_create_only_null_is_kept(cluster):
+    g = cluster.group
+    schema = {
+        "type": "object",
+        "properties": {
+            "ttl": {"type": "integer", "nullable": True, "default": 5},
+            "x": {"type": "integer"},
+        },
+    }
+    w = widget(
+        g, spec={"ttl": None, "x": 1}, annotations={"kubectl-safeapply/create-only": "/spec/ttl"}
+    )
+    cluster.safeapply(crd(g, schema), w, "--server-side")
+    cluster.safeapply(w, "--server-side")
+    assert cluster.get(w)["spec"] == {"ttl": None, "x": 1}
+
+
+def test_a_create_only_service_account_covers_its_old_name_too(cluster):
+    notes = {"kubectl-safeapply/create-only": "/spec/template/spec/serviceAccountName"}
+    app = deployment(pod={"serviceAccountName": "a"}, annotations=notes)
+    cluster.safeapply(app, "--server-side")
+    cluster.patch(
+        app, {"spec": {"template": {"spec": {"serviceAccountName": "b", "serviceAccount": "b"}}}}
+    )
+    cluster.safeapply(app, "--server-side")
+    assert account_of(cluster) == "b"
+
+
+def test_a_null_removes_a_service_account_that_the_record_lacks(cluster):
+    cluster.create(deployment(pod={"serviceAccountName": "powerful"}))
+    cluster.safeapply(deployment(pod={"serviceAccountName": None}))
+    assert account_of(cluster) is None
+
+
+def test_a_stray_dash_in_a_keyed_list_is_an_ordinary_error(cluster):
+    app = deployment(env={"DB_PASSWORD": canary()})
+    cluster.safeapply(app, "--server-side")
+    container(app)["env"].append(None)
+    assert "deployment.apps/web: " in cluster.safeapply(app, "--server-side", code=1).stderr

@@ -4,14 +4,19 @@ Another writer edits both between the rounds. The edits stay clear of the differ
 docs/merging.md lists, which have tests of their own; any other difference fails here.
 """
 
+import os
 import random
 
-from harness.builders import crd, deployment, secret, service, widget
+import pytest
+
+from harness.builders import crd, deployment, manifest, secret, service, widget
 from harness.canaries import canary
 from harness.cluster import Cluster
 from harness.comparing import comparable
 
-SEED, OBJECTS_PER_KIND, ROUNDS = 2, 4, 5
+SEEDS = os.environ.get("SAFEAPPLY_SEEDS", "2").split(",")
+OBJECTS_PER_KIND, ROUNDS = 3, 5
+RBAC = "rbac.authorization.k8s.io"
 
 
 def some(rng, entries, at_least=0):
@@ -44,9 +49,9 @@ def random_container(rng, name):
     }
 
 
-def random_deployment(rng, name):
+def random_pod(rng):
     sources = [{"emptyDir": {}}, {"configMap": {"name": "c"}}, {"secret": {"secretName": "s"}}]
-    pod = {
+    return {
         "containers": [random_container(rng, each) for each in ["app", *some(rng, ["a", "b"])]],
         **optional(
             rng,
@@ -55,9 +60,61 @@ def random_deployment(rng, name):
             nodeSelector=some_map(rng, "mn"),
         ),
     }
+
+
+def random_deployment(rng, name):
     strategy = {"type": rng.choice(["Recreate", "RollingUpdate"])}
     spec = optional(rng, replicas=rng.randint(0, 3), strategy=strategy)
-    return deployment(name, pod=pod, spec=spec, labels=some_map(rng, "abc", at_least=1))
+    return deployment(name, pod=random_pod(rng), spec=spec, labels=some_map(rng, "abc", at_least=1))
+
+
+def random_stateful_set(rng, name):
+    rolling = {"type": "RollingUpdate", "rollingUpdate": {"partition": rng.randint(0, 2)}}
+    spec = optional(rng, replicas=rng.randint(0, 3), minReadySeconds=1, updateStrategy=rolling)
+    return deployment(
+        name, kind="StatefulSet", pod=random_pod(rng), spec=spec | {"serviceName": "s"}
+    )
+
+
+def random_cron_job(rng, name):
+    template = {"spec": random_pod(rng) | {"restartPolicy": rng.choice(["Never", "OnFailure"])}}
+    job = {"spec": {"template": template, **optional(rng, backoffLimit=rng.randint(0, 2))}}
+    spec = optional(rng, suspend=rng.random() < 0.5, concurrencyPolicy="Forbid")
+    return manifest(
+        "batch/v1", "CronJob", name, spec={"schedule": "0 0 * * *", "jobTemplate": job, **spec}
+    )
+
+
+def random_ingress(rng, name):
+    def backend():
+        return {"service": {"name": "s", "port": rng.choice([{"number": 80}, {"name": "http"}])}}
+
+    def rule(host):
+        paths = [
+            {"path": f"/{each}", "pathType": "Prefix", "backend": backend()}
+            for each in some(rng, "pq", 1)
+        ]
+        return {"host": f"{host}.example.com", "http": {"paths": paths}}
+
+    spec = optional(rng, ingressClassName=rng.choice("ab"), tls=[{"secretName": rng.choice("ab")}])
+    rules = [rule(host) for host in some(rng, "abc", at_least=1)]
+    return manifest("networking.k8s.io/v1", "Ingress", name, spec={"rules": rules, **spec})
+
+
+def random_role(rng, name):
+    rules = [
+        {"apiGroups": [""], "resources": [each], "verbs": some(rng, ["get", "list"], at_least=1)}
+        for each in some(rng, ["pods", "secrets"])
+    ]
+    return manifest(f"{RBAC}/v1", "Role", name, **optional(rng, rules=rules))
+
+
+def random_binding(rng, name):
+    subjects = [{"kind": rng.choice(["User", "Group"]), "name": each} for each in some(rng, "abc")]
+    role = {"apiGroup": RBAC, "kind": "Role", "name": name}
+    return manifest(
+        f"{RBAC}/v1", "RoleBinding", name, roleRef=role, **optional(rng, subjects=subjects)
+    )
 
 
 def random_service(rng, name):
@@ -79,19 +136,24 @@ def random_tree(rng, depth=2):
 
 def foreign_edit(rng, obj):
     patch = {"metadata": {"labels": some_map(rng, ["a", "theirs"], at_least=1)}}
-    if obj["kind"] == "Deployment":
+    if obj["kind"] in ("Deployment", "StatefulSet"):
         env = [{"name": rng.choice(["A", "THEIRS"]), "value": "theirs"}]
         containers = [{"name": "app", "env": env}, {"name": "sidecar", "image": "proxy:1"}]
         patch["spec"] = {"template": {"spec": {"containers": some(rng, containers, at_least=1)}}}
     elif obj["kind"] == "Service":
         patch["spec"] = {"ports": [{"name": "theirs", "port": 99}]}
-    else:
+    elif obj["kind"] == "RoleBinding":
+        patch["subjects"] = [{"kind": "User", "name": "theirs"}]
+    elif obj["kind"] == "CronJob":
+        patch["spec"] = {"suspend": True}
+    elif obj["kind"] == "Widget":
         patch["spec"] = {"theirs": rng.randint(1, 9)}
     return patch
 
 
-def test_random_edits_end_as_they_do_with_kubectl(cluster, tmp_path_factory):
-    rng = random.Random(SEED)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_edits_end_as_they_do_with_kubectl(cluster, tmp_path_factory, seed):
+    rng = random.Random(int(seed))
     twin = Cluster(cluster.plane, tmp_path_factory.mktemp("twin"))
     cluster.safeapply(crd(cluster.group), secret(stringData={"password": canary()}))
     for _ in range(ROUNDS):
@@ -100,7 +162,12 @@ def test_random_edits_end_as_they_do_with_kubectl(cluster, tmp_path_factory):
             for name in (f"o{number}" for number in range(OBJECTS_PER_KIND))
             for obj in (
                 random_deployment(rng, name),
+                random_stateful_set(rng, name),
+                random_cron_job(rng, name),
                 random_service(rng, name),
+                random_ingress(rng, name),
+                random_role(rng, name),
+                random_binding(rng, name),
                 widget(cluster.group, name, spec=random_tree(rng)),
             )
         ]

@@ -333,3 +333,55 @@ def test_a_suspended_job_is_resized_only_where_the_server_allows_it(cluster):
     with through_relay(cluster, be_newer):
         cluster.safeapply(resizable("2"))
     assert len(patches) == 1
+
+
+def test_keys_survive_a_second_writer_in_the_gap_of_the_merge_back(cluster):
+    cluster.create(secret(stringData={"theirs": canary()}))
+    cluster.safeapply(frozen())
+    pending = [secret(stringData={"c": "3"}), secret(immutable=True, stringData={"b": "2"})]
+
+    def create_first(request, forward):
+        if pending and is_real_create(request):
+            cluster.create(pending.pop())
+        return forward()
+
+    with through_relay(cluster, create_first):
+        cluster.safeapply(frozen(), "--force")
+    assert sorted(cluster.secret_data()) == ["b", "c", "password", "theirs"]
+
+
+def test_owners_are_merged_back_too(cluster):
+    owner = cluster.create(config_map("owner"))
+    old = secret(stringData={"theirs": canary()})
+    refs = [
+        {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["metadata"]["uid"]}
+    ]
+    old["metadata"]["ownerReferences"] = refs
+    cluster.create(old)
+    cluster.safeapply(frozen())
+    pending = [secret(stringData={"b": "2"})]
+
+    def create_first(request, forward):
+        if pending and is_real_create(request):
+            cluster.create(pending.pop())
+        return forward()
+
+    with through_relay(cluster, create_first):
+        cluster.safeapply(frozen(), "--force")
+    assert cluster.get(old)["metadata"].get("ownerReferences") == refs
+
+
+def test_a_delete_that_keeps_failing_tells_why(cluster):
+    cluster.safeapply(job(env={"A": "1"}))
+    status = {
+        "kind": "Status",
+        "reason": "InternalError",
+        "code": 500,
+        "message": 'Internal error occurred: failed calling webhook "x.example.com"',
+    }
+
+    def fail(request, forward):
+        return Reply(500, body=status) if request.method == "DELETE" else forward()
+
+    with through_relay(cluster, fail):
+        assert "webhook" in cluster.safeapply(job(env={"A": "2"}), "--force", code=1).stderr

@@ -206,3 +206,13 @@ def test_a_custom_parent_needs_the_label_that_kubectl_asks_for(cluster):
 
 def test_prune_does_not_warn_of_kinds_that_the_user_never_named(cluster):
     assert cluster.safeapply(member("db"), *BY_LABEL, "--warnings-as-errors").stderr == ""
+
+
+def test_a_member_of_another_field_manager_stays_in_the_set(cluster):
+    by_set = ["--prune", "--applyset=set"]
+    b = [*by_set, "--server-side", "--field-manager=b"]
+    kept, late = config_map("kept"), secret("late", stringData={"a": "b"})
+    cluster.safeapply(kept, late, *b)
+    cluster.safeapply(kept, *by_set)
+    cluster.safeapply(kept, *b, "--force-conflicts")
+    assert cluster.get(late) is None

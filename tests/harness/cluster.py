@@ -13,14 +13,13 @@ import pytest
 from harness.builders import RECORD, namespace
 from harness.canaries import assert_no_canary
 from support.cluster.control_plane import environment
-from support.cluster.programs import KUBERNETES_VERSION, control_plane_programs
+from support.cluster.programs import control_plane_programs
 
 PLUGIN = Path(sys.executable).parent / "kubectl-safeapply"
-MINOR_VERSION = int(KUBERNETES_VERSION.split(".")[1])
 
 
 def needs_kubernetes(minor, feature):
-    return pytest.mark.skipif(minor > MINOR_VERSION, reason=f"{feature} needs Kubernetes 1.{minor}")
+    return pytest.mark.needs_kubernetes.with_args(minor, feature)
 
 
 def eventually(check, seconds=30):

@@ -36,6 +36,7 @@ def test_a_warning_in_ordinary_words_is_shown(text, value):
         (f"bad value {b'canarybird'.hex()}", "canarybird"),
         ("the password has 10 characters", "canarybird"),
         ("the password has ten characters", "canarybird"),
+        ('the password "tiger" is too common', "postgres://scott:tiger@db/app"),
         ("too short (len=10)", "canarybird"),
         ("its hash is 5f4dcc3b", "canarybird"),
         ("replaced by Yt5nRb7cWe1q", "canarybird"),

@@ -6,10 +6,10 @@ import os
 import ssl
 import threading
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 
 from kubectl_safeapply.errors import ConfigError
+from kubectl_safeapply.objects import holds_values
 
 
 class Trust(NamedTuple):
@@ -20,12 +20,12 @@ class Trust(NamedTuple):
     server_name: str | None = None
 
 
-@dataclass(frozen=True)
-class KeyPair:
+@holds_values
+class KeyPair(NamedTuple):
     """A client certificate and its key, each as PEM bytes or as a file's path."""
 
     certificate: bytes | str
-    key: bytes | str = field(repr=False)
+    key: bytes | str
 
 
 class _SharedContext(ssl.SSLContext):

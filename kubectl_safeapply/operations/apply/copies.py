@@ -15,6 +15,7 @@ from kubectl_safeapply.objects import (
     as_list,
     as_map,
     get_at,
+    metadata,
     replace_at,
     with_annotation,
     with_metadata,
@@ -77,6 +78,10 @@ def with_entries_of_others(present: Object, replacement: Object, plan: Plan) -> 
         ours = [RECORD, *as_map(get_at(target.desired, path))]
         if others := without(as_map(get_at(replacement, path)), ours):
             whole = replace_at(whole, {path: others | as_map(get_at(present, path))})
+    # The old owners come back only if there are no new ones, as one of each could be a controller.
+    owners = metadata(replacement).get("ownerReferences")
+    if owners and "ownerReferences" not in metadata(present):
+        whole = with_metadata(whole, ownerReferences=owners)
     return as_map(with_live_values(whole, replacement, target.create_only, target.schema))
 
 

@@ -77,7 +77,11 @@ class Pruner:
         named = {uid for each in listed for uid in self._named_uids(each)}
         remaining = in_use
         for uid, (resource, obj) in found.items():
-            if uid in named or not self._was_applied(obj):
+            if uid in named or _is_going(obj):
+                continue
+            if not self._was_applied(obj):
+                # It may be a member that another field manager applies, and will prune.
+                remaining = remaining.joined(_scope_around([ObjectRef.of(obj)]))
                 continue
             ref, detail = ObjectRef.of(obj), None
             name = ref.describe(with_namespace=len(scope.namespaces) > 1)
@@ -111,7 +115,7 @@ class Pruner:
         except ObjectError:
             members.update(adding=before, dropping=Scope())
             return
-        added = [ObjectRef.of(obj) for each in listed for _, obj in each if self._was_applied(obj)]
+        added = [ObjectRef.of(obj) for each in listed for _, obj in each if not _is_going(obj)]
         if added:
             members.update(adding=_scope_around(added), dropping=Scope())
 
@@ -167,8 +171,6 @@ class Pruner:
 
     def _was_applied(self, obj: Object) -> bool:
         """Controllers copy labels and annotations onto what they make, so neither is proof."""
-        if metadata(obj).get("deletionTimestamp"):
-            return False
         record = read_record(obj)
         appliers = (self._options.applier, STOCK_MANAGER)
         return bool(record and is_own_record(record, obj)) or any(
@@ -194,6 +196,10 @@ class Pruner:
             why = f"{name}: cannot be pruned: {error}"
             return DetailedResult(Result(address.ref, "failed", resource.api_version, error=why))
         return DetailedResult(Result(address.ref, "pruned", resource.api_version), change=change)
+
+
+def _is_going(obj: Object) -> bool:
+    return "deletionTimestamp" in metadata(obj)
 
 
 def _scope_of(targets: Sequence[Target]) -> Scope:

@@ -69,6 +69,8 @@ class _Recreation:
         self._holds_data = plan.target.ref.group_kind in DATA_KINDS
         self._replacement = replacement_for(plan, live)
         self._to_restore = live
+        self._held = self._replacement  # with all that other writers have put in it
+        self._why_not_deleted = "it is still there"
         self._probe = without_held_addresses(self._replacement, live)
 
     def check(self) -> None:
@@ -114,12 +116,10 @@ class _Recreation:
         timeout = self._options.timeout
         try:
             self._client.delete(self._address, request)
-        except ApiError as error:
-            if not error.may_have_acted:
+        except (ApiError, ClusterError) as error:
+            if isinstance(error, ApiError) and not error.may_have_acted:
                 raise
-            timeout = 0
-        except ClusterError:
-            timeout = 0
+            timeout, self._why_not_deleted = 0, self._describe(error)
         self._turns.note_deleted(self._plan.target.name)
         if timeout:
             with contextlib.suppress(ApiError, ClusterError):
@@ -142,7 +142,7 @@ class _Recreation:
             name_is_taken = isinstance(error, ApiError) and error.reason == "AlreadyExists"
             why = self._describe(error)
         # From here on, the task is to get the old object's data back into the cluster.
-        problem, present = "was not recreated, as the server failed to delete it", None
+        problem, present = f"was not recreated, as the delete failed: {self._why_not_deleted}", None
         for _ in polls(_SECONDS_OF_PATIENCE):
             try:
                 present = self._client.get(self._address)
@@ -169,7 +169,7 @@ class _Recreation:
         """Gives an object that another writer has just created the entries that only we hold."""
         if not self._holds_data or metadata(present)["uid"] == metadata(self._live)["uid"]:
             return Reply(present, ())
-        whole = with_entries_of_others(present, self._replacement, self._plan)
+        whole = with_entries_of_others(present, self._held, self._plan)
         if same(whole, present):
             return Reply(present, ())
         try:
@@ -180,7 +180,7 @@ class _Recreation:
             ):
                 raise
         self._delete(present)
-        self._to_restore = whole
+        self._to_restore = self._held = whole
         return self._restore()
 
     def _describe(self, error: ApiError | ClusterError) -> str:

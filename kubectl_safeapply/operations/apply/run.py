@@ -89,11 +89,10 @@ class ApplyRun:
             self._apply_when_served(deferred)
         finally:
             self._turns.stop()
-        if self._pruner:
-            self._pruner.announce(self._targets)  # another run may have narrowed the set meanwhile
         if options.restart_dependents:
             self._restart_dependents()
         if self._pruner:
+            self._pruner.announce(self._targets)  # another run may have narrowed the set meanwhile
             self._pruner.prune(self._targets, self.results(), self._pruned.append)
 
     def wait_until_ready(self) -> None:

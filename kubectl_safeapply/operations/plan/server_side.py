@@ -17,6 +17,7 @@ from kubectl_safeapply.merge.three_way import merge, merge_storing_nulls
 from kubectl_safeapply.objects import (
     RECORD,
     Object,
+    as_map,
     get_at,
     identity_of,
     is_secret,
@@ -65,7 +66,12 @@ def plan_server_side(
 
     force = options.takes_fields_over
     entries = to_server_side(
-        live, record or {}, desired, target.schema, manager=options.applier, force=force
+        live,
+        target.writable(record or {}),
+        desired,
+        target.schema,
+        manager=options.applier,
+        force=force,
     )
     handed_over = None
     if has_record or not same_ownership(entries, before):
@@ -116,8 +122,7 @@ def _with_create_only(target: Target, desired: Object, live: Object, owned: Obje
         if all(isinstance(step, str) for step in path) and not any(
             parent.is_known and parent.is_owned_whole for parent in parents
         ):
-            ours = get_at(owned, path)
-            pinned = (
-                without_path(pinned, path) if ours is None else replace_at(pinned, {path: ours})
-            )
+            is_ours = path[-1] in as_map(get_at(owned, path[:-1]))
+            ours = {path: get_at(owned, path)}
+            pinned = replace_at(pinned, ours) if is_ours else without_path(pinned, path)
     return pinned

@@ -92,7 +92,7 @@ class Target:
 
     def writable(self, obj: Object) -> Object:
         """The part of a manifest or a record that a write of the object is to change."""
-        return as_declared(self._storable(obj))
+        return as_declared(self._storable(obj), self.recorded)
 
     def _storable(self, obj: Object) -> Object:
         if self.has_status_subresource:

@@ -110,7 +110,7 @@ def _drifted_fields(record: Object, live: Object, schema: Schema) -> Iterator[Fi
     unknown = PLACEHOLDER if is_stripped(record) else None
     wanted = without(without_server_metadata(without_envelope(record)), ["status"])
     wanted = fold_string_data(without_path(wanted, ("metadata", "namespace")), keep=unknown)
-    wanted = with_added_tolerations(without_fields_of_controllers(wanted), live, {})
+    wanted = with_added_tolerations(without_fields_of_controllers(wanted, wanted), live, {})
     found = list(differences(wanted, live, schema, unknown=unknown))
     if not found:
         return

@@ -70,6 +70,10 @@ class ControlPlane:
         path.write_text(json.dumps(config))
         return path
 
+    def minor_version(self) -> int:
+        with self.connection_pool() as pool:
+            return int(pool.request("GET", "/version").json()["minor"].rstrip("+"))
+
     def connection_pool(self) -> urllib3.HTTPSConnectionPool:
         """Connections as `admin`."""
         return urllib3.HTTPSConnectionPool(
