@@ -12,6 +12,7 @@ from kubectl_safeapply.cluster.config.options import ConnectionOptions
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ConfigError, InputError
 from kubectl_safeapply.manifests.manifest import manifests_from_objects
+from kubectl_safeapply.manifests.rules_file import load_rules
 from kubectl_safeapply.operations.apply.run import ApplyRun
 from kubectl_safeapply.operations.keys.sources import load_sealing
 from kubectl_safeapply.operations.options import DEFAULT_WORKERS, ApplyOptions
@@ -28,6 +29,7 @@ def apply(
     secrets: Literal["strip", "encrypt"] | None = None,
     key_file: str | os.PathLike[str] | None = None,
     sensitive: Iterable[str] = (),
+    rules: str | os.PathLike[str] | None = None,
     server_side: bool | None = None,
     force_conflicts: bool = False,
     dry_run: Literal["client", "server"] | None = None,
@@ -40,7 +42,8 @@ def apply(
     """
     if isinstance(sensitive, Iterable) and not isinstance(sensitive, str):
         sensitive = list(sensitive)
-    _check_options(namespace, key_file, sensitive, dry_run, [server_side, force_conflicts])
+    _check_options(namespace, sensitive, dry_run, [server_side, force_conflicts])
+    key_path, rules_path = _path("key_file", key_file), _path("rules", rules)
     if HTTPConnection.debuglevel > 0:
         raise ConfigError(
             "http.client's debugging is on, and would print values and credentials; set `debug` "
@@ -48,8 +51,8 @@ def apply(
         )
     notes: list[str] = []
     options = ApplyOptions(
-        sensitivity=Sensitivity(parse_fields(sensitive)),
-        sealing=load_sealing(secrets, os.fspath(key_file) if key_file else None, notes.append),
+        sensitivity=Sensitivity(parse_fields(sensitive), load_rules(rules_path, notes.append)),
+        sealing=load_sealing(secrets, key_path, notes.append),
         server_side=server_side,
         force_conflicts=force_conflicts,
         dry_run=dry_run,
@@ -74,14 +77,18 @@ def apply(
     return results
 
 
+def _path(argument: str, value: str | os.PathLike[str] | None) -> str | None:
+    if not isinstance(value, str | os.PathLike | None) or "\0" in str(value):
+        raise InputError(f"{argument} must be a path")
+    return os.fspath(value) if value else None
+
+
 def _check_options(
-    namespace: object, key_file: object, sensitive: object, dry_run: object, switches: list[object]
+    namespace: object, sensitive: object, dry_run: object, switches: list[object]
 ) -> None:
     """No message quotes an argument, as a value or a key may be in the wrong one."""
     if namespace is not None and not (isinstance(namespace, str) and namespace.isprintable()):
         raise InputError("namespace must be a string of printable characters")
-    if not isinstance(key_file, str | os.PathLike | None) or "\0" in str(key_file):
-        raise InputError("key_file must be a path")
     if not isinstance(sensitive, list) or not all(isinstance(each, str) for each in sensitive):
         raise InputError("sensitive must be a list of KIND:POINTER; put a single one in a list")
     if dry_run not in (None, "client", "server"):

@@ -10,6 +10,7 @@ Object = dict[str, Any]
 Path = tuple[str | int, ...]
 
 RECORD = "kubectl.kubernetes.io/last-applied-configuration"
+CHANGE_CAUSE = "kubernetes.io/change-cause"
 
 # Our walks are recursive, so nothing deeper is let in.
 MAX_DEPTH = 200

@@ -85,7 +85,14 @@ class Finding(NamedTuple):
     ref: ObjectRef
     annotation: str
     fields: tuple[str, ...]  # none if it should hold a manifest, but cannot be read as one
+    rules: tuple[str, ...]  # the one that found each field
     source: str = ""  # its place in an export
+
+
+class HiddenField(NamedTuple):
+    ref: ObjectRef
+    path: str
+    rule: str
 
 
 class Rewrite(NamedTuple):

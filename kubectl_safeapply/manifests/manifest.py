@@ -1,7 +1,7 @@
 """A checked object that knows where it was written, and the way from documents to such objects."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests import sops
@@ -29,17 +29,22 @@ _LIST_FIELDS = frozenset({"apiVersion", "kind", "metadata", "items"})
 class Manifest:
     """`body` is plain JSON that shares no map or list with any other place."""
 
-    __slots__ = ("_locate", "_prefix", "body", "is_yaml")
+    __slots__ = ("_locate", "_prefix", "body", "decrypted", "is_yaml")
 
     def __init__(self, body: Object, locate: Locate, prefix: Path = ()) -> None:
         self.body = body
         self.is_yaml = False
+        self.decrypted: Collection[Path] = ()  # the fields that sops opened
         self._locate = locate
         self._prefix = prefix
 
     def where(self, path: Path = ()) -> str:
         """`db.yaml:7`: the line of a field's key, or else of its nearest parent's."""
         return self._locate((*self._prefix, *path))
+
+    def part_of(self, document: Json) -> Json:
+        """The same object in another version of its document."""
+        return get_at(document, self._prefix)
 
     def may_be_split(self, path: Path) -> bool:
         """Whether a key may be a piece of a value, as `two` is in `{password: one,two}`."""
@@ -75,6 +80,16 @@ def checked_manifests(document: Json, locate: Locate) -> Iterator[Manifest]:
             raise Refusal(locate(path), _why_no_object(body))
         manifest = Manifest(body, locate, path)
         _check_identity(manifest)
+        yield manifest
+
+
+def printable_manifests(document: Json, locate: Locate) -> Iterator[Manifest]:
+    """For `mask`, which needs no names. Without its kind, a Secret would not be known for one."""
+    for path, body in _flatten(document, ()):
+        if not isinstance(body, dict):
+            raise Refusal(locate(path), _why_no_object(body))
+        manifest = Manifest(body, locate, path)
+        _check_text(manifest, body, ("kind",))
         yield manifest
 
 

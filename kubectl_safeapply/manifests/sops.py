@@ -6,7 +6,7 @@ from collections.abc import Callable
 from kubectl_safeapply.manifests import programs
 from kubectl_safeapply.manifests.parsed_file import ParsedFile
 from kubectl_safeapply.manifests.refusal import Refusal
-from kubectl_safeapply.objects import Json, Object, Path, as_map, is_secret, scalars
+from kubectl_safeapply.objects import Json, Object, Path, as_map, get_at, is_secret, scalars
 
 _PREFIX = "ENC[AES256_GCM,"
 # kustomize's secretGenerator encodes what it finds, encrypted or not.
@@ -53,6 +53,11 @@ def decrypt(file: ParsedFile) -> bytes:
         why = _BY_EXIT_CODE.get(done.code, unknown)
         raise Refusal(file.source, f"sops could not decrypt this file: {why}")
     return done.output
+
+
+def decrypted_paths(clear: Object, encrypted: Json) -> list[Path]:
+    """Whatever is not just as it was written. An empty string is one that sops leaves alone."""
+    return [path for path, value in scalars(clear) if get_at(encrypted, path) != value]
 
 
 def may_hold_ciphertext(text: str) -> bool:

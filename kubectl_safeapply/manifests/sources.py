@@ -8,12 +8,18 @@ from functools import partial
 from kubectl_safeapply.errors import InputError, printable
 from kubectl_safeapply.manifests import files, limits, sops
 from kubectl_safeapply.manifests.document import Warn
-from kubectl_safeapply.manifests.manifest import Manifest, checked_manifests, exported_manifests
+from kubectl_safeapply.manifests.manifest import (
+    Locate,
+    Manifest,
+    checked_manifests,
+    exported_manifests,
+)
 from kubectl_safeapply.manifests.parsed_file import ParsedFile, decode
 from kubectl_safeapply.manifests.refusal import Refusal
-from kubectl_safeapply.objects import as_map
+from kubectl_safeapply.objects import Json, as_map
 
 _Fetch = Callable[[], bytes | bytearray]
+_Unpack = Callable[[Json, Locate], Iterator[Manifest]]
 
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
@@ -24,6 +30,7 @@ def read_manifests(
     recursive: bool = False,
     kustomization: str | None = None,
     warn: Warn,
+    unpack: _Unpack = checked_manifests,
 ) -> list[Manifest]:
     """Every object of the input, in order. The first fault is an InputError."""
     if kustomization is not None:
@@ -35,7 +42,7 @@ def read_manifests(
 
         source = kustomize.source_name(kustomization)
         built = _parse(source, partial(kustomize.build, kustomization, warn), warn)
-        return list(_manifests(built, built))
+        return list(_manifests(built, built, unpack))
 
     manifests: list[Manifest] = []
     for source, fetch in _sources(filenames, recursive, _raise):
@@ -46,7 +53,7 @@ def read_manifests(
         _refuse_other_tools_file(written)
         if sops.is_encrypted(written):
             clear = _parse(f"{source} (decrypted)", partial(sops.decrypt, written), warn)
-        manifests += _manifests(clear, written)
+        manifests += _manifests(clear, written, unpack)
     return manifests
 
 
@@ -128,14 +135,18 @@ def _parse(source: str, fetch: _Fetch, warn: Warn) -> ParsedFile:
     raise Refusal(source, limits.OUT_OF_MEMORY)
 
 
-def _manifests(clear: ParsedFile, written: ParsedFile) -> Iterator[Manifest]:
+def _manifests(clear: ParsedFile, written: ParsedFile, unpack: _Unpack) -> Iterator[Manifest]:
     """Places are those of the file as written, whose fields sops leaves where they are."""
-    if len(written.documents) != len(clear.documents):
+    was_encrypted, is_aligned = clear is not written, len(written.documents) == len(clear.documents)
+    if not is_aligned:
         written = clear
     suspect = sops.may_hold_ciphertext(clear.text)
     for document, original in zip(clear.documents, written.documents, strict=True):
-        for manifest in checked_manifests(document.value, partial(written.where, original)):
+        for manifest in unpack(document.value, partial(written.where, original)):
             manifest.is_yaml = not written.is_json
+            if was_encrypted:
+                encrypted = manifest.part_of(original.value) if is_aligned else None
+                manifest.decrypted = sops.decrypted_paths(manifest.body, encrypted)
             if suspect:
                 sops.refuse_encrypted(manifest.body, manifest.where)
             yield manifest

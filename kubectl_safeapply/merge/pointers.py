@@ -4,7 +4,16 @@ import re
 from collections.abc import Iterable, Iterator
 
 from kubectl_safeapply.errors import InputError
-from kubectl_safeapply.objects import Json, Object, Path, annotations, as_map, children, is_secret
+from kubectl_safeapply.objects import (
+    Json,
+    Object,
+    Path,
+    annotations,
+    as_map,
+    children,
+    is_secret,
+    scalars,
+)
 
 Pointer = tuple[str, ...]
 
@@ -67,3 +76,8 @@ def matches(node: Json, pointers: list[Pointer], path: Path = ()) -> Iterator[tu
     elif pointers:
         for step, child in children(node):
             yield from matches(child, below(pointers, step, child), (*path, step))
+
+
+def paths_below(node: Json, pointers: Iterable[Pointer]) -> set[Path]:
+    """Those of the scalars that the pointers name, or whose parents they name."""
+    return {path for at, found in matches(node, list(pointers)) for path, _ in scalars(found, at)}

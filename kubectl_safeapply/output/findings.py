@@ -8,6 +8,11 @@ from kubectl_safeapply.output.scans import print_json, print_summary, print_tabl
 from kubectl_safeapply.output.wording import counted
 from kubectl_safeapply.results import Coverage, Finding
 
+_LOOKED_AT = (
+    "Looked at every annotation, for Secrets' values, named fields and guessed credentials; "
+    "not at labels, data or specs."
+)
+
 
 def print_findings(
     console: Console, findings: Sequence[Finding], coverage: Coverage, *, as_json: bool
@@ -17,11 +22,13 @@ def print_findings(
         print_json(console, "findings", map(_json, findings), coverage)
         return
     first = 0 if any(finding.source for finding in findings) else 1
-    header = ("SOURCE", "NAMESPACE", "OBJECT", "ANNOTATION", "FIELDS")
+    header = ("SOURCE", "NAMESPACE", "OBJECT", "ANNOTATION", "FIELDS", "RULES")
     print_table(console, header[first:], (_row(finding)[first:] for finding in findings))
     exposing = len({(finding.ref, finding.source) for finding in findings})
     verdict = f"found values in the metadata of {counted(exposing, 'object')}"
     print_summary(console, coverage, verdict if findings else "found no values in their metadata")
+    if not findings and coverage.objects:
+        console.line(_LOOKED_AT)
     if findings:
         console.note(
             "note: `kubectl safeapply scrub` takes values out of a cluster's records; "
@@ -31,7 +38,8 @@ def print_findings(
 
 def _row(finding: Finding) -> tuple[str, ...]:
     fields = ", ".join(finding.fields) or "(unreadable; it may hold values)"
-    return finding.source, finding.ref.namespace, str(finding.ref), finding.annotation, fields
+    place = (finding.source, finding.ref.namespace, str(finding.ref), finding.annotation)
+    return *place, fields, ", ".join(finding.rules)
 
 
 def _json(finding: Finding) -> Object:
@@ -40,5 +48,6 @@ def _json(finding: Finding) -> Object:
         **finding.ref._asdict(),
         "annotation": finding.annotation,
         "fields": finding.fields,
+        "rules": finding.rules,
         **source,
     }

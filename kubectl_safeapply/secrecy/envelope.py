@@ -26,6 +26,7 @@ from kubectl_safeapply.secrecy.record import (
     envelope_of,
     with_envelope,
     without_envelope,
+    without_own_entries,
 )
 
 _ENVELOPE = re.compile(r"v1\.([0-9a-f]{8})\.(.+)")
@@ -71,7 +72,7 @@ def unseal(record: Object, ref: ObjectRef, keys: Keyring) -> Object:
     except (InvalidTag, ValueError):
         raise _damaged() from None
     values = {tuple(path): value for path, value in json.loads(padded)}
-    return replace_at(without_path(stripped, MARKER_PATH), values)
+    return replace_at(without_path(without_own_entries(record), MARKER_PATH), values)
 
 
 def sealing_key_id(record: Object) -> str:

@@ -2,15 +2,17 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 
 from kubectl_safeapply.merge.create_only import CREATE_ONLY
 from kubectl_safeapply.merge.local_schemas import SECRET_SCHEMA
 from kubectl_safeapply.merge.secret_data import decode_base64, fold_string_data
 from kubectl_safeapply.merge.validation import Problem, decoding_problems
 from kubectl_safeapply.objects import (
+    CHANGE_CAUSE,
     CONFIG_MAP,
     SECRET,
+    Json,
     Object,
     ObjectRef,
     Path,
@@ -19,8 +21,12 @@ from kubectl_safeapply.objects import (
     get_at,
     is_secret,
 )
-from kubectl_safeapply.secrecy.named_fields import SENSITIVE
-from kubectl_safeapply.secrecy.record import MARKER_PATH, PLACEHOLDER, SEALED, is_stripped
+from kubectl_safeapply.secrecy.found import Found
+from kubectl_safeapply.secrecy.guesses.text import guess_in_text
+from kubectl_safeapply.secrecy.named_fields import PUBLIC, SENSITIVE
+from kubectl_safeapply.secrecy.record import GUESSED, MARKER_PATH, PLACEHOLDER, SEALED, is_stripped
+
+POINTER_ANNOTATIONS = (SENSITIVE, PUBLIC, CREATE_ONLY)
 
 _SECRET_KEY = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}")
 _LARGEST_DATA = 2**20
@@ -35,16 +41,16 @@ _NOT_A_KEY = (
 _USE_THE_SOURCE = "apply the original manifest, or the output of `view-last-applied --reveal`"
 
 
-def input_problems(manifest: Object, sensitive: Collection[Path]) -> Iterator[Problem]:
+def input_problems(manifest: Object, sensitive: Mapping[Path, Found]) -> Iterator[Problem]:
     if is_stripped(manifest):
         yield Problem(MARKER_PATH, f"marks a record whose values were removed; {_USE_THE_SOURCE}")
-    if SEALED in annotations(manifest):
-        path = ("metadata", "annotations", SEALED)
-        yield Problem(path, f"belongs inside a record, not in a manifest; {_USE_THE_SOURCE}")
     for name in annotations(manifest):
-        if name.startswith("kubectl-safeapply/") and name not in (SENSITIVE, CREATE_ONLY, SEALED):
-            known = f"the plugin's annotations are {SENSITIVE} and {CREATE_ONLY}"
-            yield Problem(("metadata", "annotations", name), f"is unknown; {known}")
+        path = ("metadata", "annotations", name)
+        if name in (SEALED, GUESSED):
+            yield Problem(path, f"belongs inside a record, not in a manifest; {_USE_THE_SOURCE}")
+        elif name.startswith("kubectl-safeapply/") and name not in POINTER_ANNOTATIONS:
+            known = ", ".join(POINTER_ANNOTATIONS)
+            yield Problem(path, f"is unknown; the plugin's annotations are {known}")
     yield from _size_problems(manifest)
     # One is enough to tell that this is masked output, which is wrong in other ways too.
     if placeholder := next(placeholder_problems(manifest, sensitive), None):
@@ -58,10 +64,25 @@ def input_problems(manifest: Object, sensitive: Collection[Path]) -> Iterator[Pr
             yield from decoding_problems(value, meta.field(name), ("metadata", name))
 
 
-def placeholder_problems(manifest: Object, sensitive: Collection[Path]) -> Iterator[Problem]:
+def placeholder_problems(manifest: Object, sensitive: Mapping[Path, Found]) -> Iterator[Problem]:
     for path in sorted(sensitive, key=str):
-        if str(get_at(manifest, path)).startswith(PLACEHOLDER):
+        found, value = sensitive[path], get_at(manifest, path)
+        if path[-1] == CHANGE_CAUSE:
+            continue  # scrub leaves one there, and nothing reads it
+        if not found.spans and str(value).startswith(PLACEHOLDER):
             yield Problem(path, f"is the placeholder {PLACEHOLDER}, not a value; {_USE_THE_SOURCE}")
+        elif is_masked_text(value, found):
+            why = f"has the placeholder {PLACEHOLDER} in place of a credential"
+            yield Problem(path, f"{why}; {_USE_THE_SOURCE}")
+
+
+def is_masked_text(value: Json, found: Found | None = None) -> bool:
+    """Whether the placeholder stands for a credential in it, and is not merely mentioned."""
+    if not isinstance(value, str) or PLACEHOLDER not in value:
+        return False
+    # A value that is hidden whole may be a config file that was masked line by line.
+    within = found if found and found.is_guess else guess_in_text(value)
+    return within is not None and any(PLACEHOLDER in part for part in within.parts_of(value))
 
 
 def _size_problems(manifest: Object) -> Iterator[Problem]:

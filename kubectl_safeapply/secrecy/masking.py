@@ -1,41 +1,36 @@
 """Copies of objects that are safe to print. Only this file makes the types that printers take."""
 
-from collections.abc import Collection
+from itertools import repeat
 from typing import NamedTuple, NewType
 
-from kubectl_safeapply.merge.comparison import same
-from kubectl_safeapply.merge.lists import counterparts
-from kubectl_safeapply.merge.schema import UNKNOWN
 from kubectl_safeapply.objects import (
     RECORD,
-    Json,
     Object,
     Path,
-    as_list,
-    as_map,
     get_at,
     metadata,
     replace_at,
     with_annotation,
+    with_metadata,
     without,
     without_path,
 )
+from kubectl_safeapply.secrecy.changes import marked_sides
+from kubectl_safeapply.secrecy.found import Found
+from kubectl_safeapply.secrecy.guesses.text import guess_in_text
 from kubectl_safeapply.secrecy.record import (
+    MARKER,
     PLACEHOLDER,
     encode_record,
     read_record,
     record_text,
-    redact,
-    strip,
-    without_envelope,
+    without_own_entries,
 )
 from kubectl_safeapply.secrecy.sensitivity import Mask
 
 Masked = NewType("Masked", Object)
 Revealed = NewType("Revealed", Object)  # a manifest with its values, for `--reveal` alone
 
-_BEFORE, _AFTER = f"{PLACEHOLDER} (before)", f"{PLACEHOLDER} (after)"
-PLACEHOLDERS = (PLACEHOLDER, _BEFORE, _AFTER)
 _BOOKKEEPING = ("creationTimestamp", "generation", "resourceVersion", "uid")
 
 
@@ -51,7 +46,7 @@ def reveal(manifest: Object) -> Revealed:
 
 
 def mask_object(mask: Mask, obj: Object) -> Masked:
-    masked = redact(obj, mask.fields(obj))
+    masked = _hide(obj, mask.hidden(obj, read_record(obj)))
     if record_text(obj) is not None:
         record = read_record(obj)
         text = PLACEHOLDER if record is None else encode_record(mask_record(mask, record, obj))
@@ -59,11 +54,34 @@ def mask_object(mask: Mask, obj: Object) -> Masked:
     return Masked(masked)
 
 
+def mask_for_good(mask: Mask, obj: Object) -> Masked:
+    """With the marker if it has lost a value, so that nothing applies it."""
+    return Masked(_marked_if_changed(mask_object(mask, obj), obj))
+
+
 def mask_record(mask: Mask, record: Object, host: Object) -> Masked:
     """An object's record, whoever wrote it, with no values and no envelope."""
+    bare = without_own_entries(record)
     # The object can know more than its record: a newer annotation, or its kind.
-    record = strip(without_envelope(record), mask.shown_in_copy(record, host))
-    return Masked(mask.stripped(record))
+    masked = _hide(bare, mask.shown_in_copy(bare, host))
+    return Masked(_marked_if_changed(_hide(masked, mask.hidden(masked)), bare))
+
+
+def mask_text(text: str) -> str:
+    """For a line that quotes a part of an object, such as a path with a list's merge keys."""
+    found = guess_in_text(text)
+    return found.replaced_in(text, repeat(PLACEHOLDER)) if found else text
+
+
+def _hide(obj: Object, found: dict[Path, Found]) -> Object:
+    hidden = {
+        at: each.replaced_in(get_at(obj, at), repeat(PLACEHOLDER)) for at, each in found.items()
+    }
+    return replace_at(obj, hidden)
+
+
+def _marked_if_changed(masked: Object, original: Object) -> Object:
+    return masked if masked == original else with_metadata(masked, creationTimestamp=MARKER)
 
 
 def masked_list(objects: list[Masked]) -> Masked:
@@ -78,44 +96,16 @@ def mask_change(mask: Mask, before: Object | None, after: Object | None) -> Chan
     """Masked so that a changed value still makes a changed line."""
     mask = mask.including(before).including(after)
     old, new = (obj and with_annotation(obj, RECORD, None) for obj in (before, after))
-    old_twins = _twins(old, new, mask.fields(old or {}))
-    new_twins = _twins(new, old, mask.fields(new or {}))
-    # A field that is sensitive on one side is hidden on both.
-    old_twins |= {twin: path for path, twin in new_twins.items() if twin}
-    new_twins |= {twin: path for path, twin in old_twins.items() if twin}
-    return Change(_side(old, new, old_twins, _BEFORE), _side(new, old, new_twins, _AFTER))
+    sides = marked_sides(
+        old or {}, new or {}, mask.hidden(old or {}, new), mask.hidden(new or {}, old)
+    )
+    return Change(
+        *(
+            None if obj is None else _without_bookkeeping(side)
+            for obj, side in zip((old, new), sides, strict=True)
+        )
+    )
 
 
-def _side(
-    obj: Object | None, other: Object | None, twins: dict[Path, Path | None], if_changed: str
-) -> Masked | None:
-    if obj is None:
-        return None
-    placeholders = {
-        path: if_changed
-        if twin and not same(get_at(obj, path), get_at(other, twin))
-        else PLACEHOLDER
-        for path, twin in twins.items()
-    }
-    masked = replace_at(obj, placeholders)
-    return Masked(masked | {"metadata": without(metadata(masked), _BOOKKEEPING)})
-
-
-def _twins(obj: Json, other: Json, paths: Collection[Path]) -> dict[Path, Path | None]:
-    """For each path, that of the same field in the other object, whose items may have moved."""
-    ancestors = {path[:length] for path in paths for length in range(len(path))}
-    twins: dict[Path, Path | None] = dict.fromkeys(paths)
-
-    def walk(node: Json, twin: Json, path: Path, twin_path: Path) -> None:
-        if path in paths and twin is not None:
-            twins[path] = twin_path
-        elif path in ancestors and isinstance(node, dict):
-            for key, child in node.items():
-                walk(child, as_map(twin).get(key), (*path, key), (*twin_path, key))
-        elif path in ancestors:
-            for index, found in enumerate(counterparts(node, as_list(twin), UNKNOWN)):
-                if found is not None:
-                    walk(node[index], twin[found], (*path, index), (*twin_path, found))
-
-    walk(obj, other, (), ())
-    return twins
+def _without_bookkeeping(side: Object) -> Masked:
+    return Masked(side | {"metadata": without(metadata(side), _BOOKKEEPING)})

@@ -1,7 +1,6 @@
 """The server's refusals, made safe for an object that has sensitive values.
 
 A refusal can quote values that we never saw, so its text is never passed on. The message is built
-import base64
 from the status code, the reason, field paths, and phrases that are known to hold no value.
 """
 

@@ -8,6 +8,7 @@ from kubectl_safeapply.merge.pointers import Pointer, parse_pointer
 from kubectl_safeapply.objects import Object
 
 SENSITIVE = "kubectl-safeapply/sensitive"
+PUBLIC = "kubectl-safeapply/public"
 
 
 class SensitiveField(NamedTuple):

@@ -26,7 +26,9 @@ PLACEHOLDER = "<redacted>"
 # Not a time, so stock kubectl refuses to replay the record over the real values.
 MARKER = "values removed by kubectl-safeapply; this record cannot be applied"
 MARKER_PATH = ("metadata", "creationTimestamp")
+# These two stand among the annotations inside a record, and never on an object.
 SEALED = "kubectl-safeapply/sealed"
+GUESSED = "kubectl-safeapply/guessed"
 ANNOTATION_LIMIT = 262_144
 _ESCAPED_PLACEHOLDER = go_json(PLACEHOLDER)
 
@@ -62,6 +64,11 @@ def with_envelope(record: Object, envelope: str) -> Object:
 
 def without_envelope(record: Object) -> Object:
     return without_path(record, ("metadata", "annotations", SEALED))
+
+
+def without_own_entries(record: Object) -> Object:
+    """With only the annotations that the manifest had."""
+    return without_path(without_envelope(record), ("metadata", "annotations", GUESSED))
 
 
 def encode_record(record: Object) -> str:

@@ -1,23 +1,25 @@
-"""The rules that say which values of an object are sensitive."""
+"""An object's sensitive values: the certain ones, the guessed ones, and their copies."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain
 
-from kubectl_safeapply.merge.pointers import Pointer, matches
+from kubectl_safeapply.merge.pointers import Pointer, annotated_pointers, paths_below
 from kubectl_safeapply.merge.schema import LazySchema, Schema, no_schema
-from kubectl_safeapply.objects import Json, Object, Path, as_map, children, scalars
-from kubectl_safeapply.secrecy.credential_names import is_credential_name
-from kubectl_safeapply.secrecy.inherited import inherited_paths
-from kubectl_safeapply.secrecy.record import PLACEHOLDER, is_stripped
-
-Rule = Literal["secret", "env", "named", "record", "stored-manifest"]
+from kubectl_safeapply.merge.secret_data import decode_base64
+from kubectl_safeapply.objects import Json, Object, Path, get_at, scalars
+from kubectl_safeapply.secrecy.found import Found
+from kubectl_safeapply.secrecy.guesses.copies import find_copies, is_distinctive, texts_beside
+from kubectl_safeapply.secrecy.guesses.fields import guess_fields
+from kubectl_safeapply.secrecy.named_fields import PUBLIC
+from kubectl_safeapply.secrecy.remembered import remembered_paths
 
 _IDENTITY = {("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")}
 # A key of YAML in block or flow style, or of JSON.
 _KEY_IN_TEXT = r"""(?:^[ \t-]*|[{,]\s*)["']?(?:%s)["']?\s*:"""
-_SECRET_KIND_IN_TEXT = re.compile(_KEY_IN_TEXT % "kind" + r"""\s*["']?Secret\b""", re.M)
-_SECRET_DATA_IN_TEXT = re.compile(_KEY_IN_TEXT % "data|stringData", re.M)
+_SECRET_KIND_IN_TEXT = _KEY_IN_TEXT % "kind" + r"""\s*["']?Secret\b"""
+_SECRET_DATA_IN_TEXT = _KEY_IN_TEXT % "data|stringData"
+_SECRET, _NAMED, _REMEMBERED = Found("secret"), Found("named"), Found("record")
 
 
 def find_sensitive(
@@ -25,58 +27,116 @@ def find_sensitive(
     pointers: Sequence[Pointer] = (),
     records: Iterable[Object | None] = (),
     schema: LazySchema = no_schema,
-) -> dict[Path, Rule]:
-    """An object's sensitive scalars. Whatever `records` redact is sensitive too."""
-    named: dict[Path, Rule] = {
-        path: "record" for record in records if record for path in _already_redacted(obj, record)
+    known: Collection[str] = (),
+    public: Sequence[Pointer] = (),
+) -> dict[Path, Found]:
+    """What `records` redact is sensitive too, and so are the `known` values of other versions."""
+    certain = _named(obj, pointers, records, schema, known)
+    _add_secrets(obj, (), certain)
+    found = _unless_public(guess_fields(obj), obj, public) | certain
+    if found or known:
+        found |= copies_in(obj, found, chain(known, parts_of(obj, found)), public)
+    for path, each in found.items():
+        # The server shows such a value in managedFields, so the record gives nothing more away.
+        if each.is_guess and _must_stay_readable(path, schema):
+            found[path] = each._replace(is_for_output_only=True)
+    return found
+
+
+def named_values(
+    obj: Object, pointers: Sequence[Pointer], records: Iterable[Object | None], schema: LazySchema
+) -> list[str]:
+    """Those that are unlike enough to anything else to be known again in another field."""
+    values = (get_at(obj, path) for path in _named(obj, pointers, records, schema))
+    return [value for value in values if isinstance(value, str) and is_distinctive(value, obj)]
+
+
+def _named(
+    obj: Object,
+    pointers: Sequence[Pointer],
+    records: Iterable[Object | None],
+    schema: LazySchema,
+    known: Collection[str] = (),
+) -> dict[Path, Found]:
+    named = {
+        path: _REMEMBERED for record in records if record for path in remembered_paths(obj, record)
     }
-    for at, node in matches(obj, list(pointers)):
-        named |= {path: "named" for path, _ in scalars(node, at)}
-    hidden = {path: rule for path, rule in named.items() if not _must_stay_readable(path, schema())}
-    return hidden | dict(_evident(obj, ()))
+    if known:
+        named |= {path: _REMEMBERED for path, text in texts_beside(obj, {}) if text in known}
+    if pointers:
+        named |= dict.fromkeys(paths_below(obj, pointers), _NAMED)
+    return {path: each for path, each in named.items() if not _must_stay_readable(path, schema)}
 
 
-def _must_stay_readable(path: Path, schema: Schema) -> bool:
+def parts_of(obj: Object, found: dict[Path, Found]) -> Iterator[str]:
+    """The values that were found, and for a Secret's `data` also what they decode to."""
+    for path, each in found.items():
+        for part in map(str, each.parts_of(get_at(obj, path))):
+            if each.rule != "checksum":
+                yield part.strip()
+            if each.rule == "secret" and path[-2:-1] == ("data",):
+                yield (decode_base64(part) or b"").decode(errors="replace").strip()
+
+
+def copies_in(
+    obj: Object, found: dict[Path, Found], values: Iterable[str], public: Sequence[Pointer] = ()
+) -> dict[Path, Found]:
+    texts = list(texts_beside(obj, found))
+    copies = dict(find_copies(obj, texts, values, found)) if texts else {}
+    return _unless_public(copies, obj, public)
+
+
+def _unless_public(
+    guesses: dict[Path, Found], obj: Object, public: Sequence[Pointer]
+) -> dict[Path, Found]:
+    public = [*public, *annotated_pointers(obj, PUBLIC)] if guesses else []
+    if not public:
+        return guesses
+    shown = paths_below(obj, public)
+    return {path: each for path, each in guesses.items() if path not in shown}
+
+
+def _must_stay_readable(path: Path, schema: LazySchema) -> bool:
     is_annotation = path[:-1] == ("metadata", "annotations")
     if path in _IDENTITY or (is_annotation and str(path[-1]).startswith("kubectl-safeapply/")):
         return True
-    for at, step in enumerate(path):
-        if isinstance(step, int):
-            keys, rest = schema.at(path[:at]).list_keys, path[at + 1 :]
-            if keys == () or (len(rest) == 1 and rest[0] in (keys or ())):
-                return True
-    return False
+    if _is_in_a_container(path):
+        return False
+    return any(
+        isinstance(step, int) and _tells_items_apart(path, at, schema())
+        for at, step in enumerate(path)
+    )
 
 
-def _evident(node: Json, path: Path) -> Iterator[tuple[Path, Rule]]:
-    """Secrets' values and credentials in `env`, at any depth."""
-    is_secret_manifest = isinstance(node, dict) and node.get("kind") == "Secret"
-    for step, child in children(node):
+def _is_in_a_container(path: Path) -> bool:
+    """The commonest places, which spare the run a download of the schema."""
+    if path[-3:-2] == ("env",) and path[-1] == "value":
+        return True
+    return path[-2:-1] in (("args",), ("command",)) and path[-4:-3] in (
+        ("containers",),
+        ("initContainers",),
+    )
+
+
+def _tells_items_apart(path: Path, at: int, schema: Schema) -> bool:
+    keys, rest = schema.at(path[:at]).list_keys, path[at + 1 :]
+    return keys == () or (len(rest) == 1 and rest[0] in (keys or ()))
+
+
+def _add_secrets(node: Json, path: Path, found: dict[Path, Found]) -> None:
+    """The values of Secrets, at any depth."""
+    is_map = type(node) is dict
+    is_secret_manifest = is_map and node.get("kind") == "Secret"
+    for step, child in node.items() if is_map else enumerate(node):
         if is_secret_manifest and step in ("data", "stringData"):
-            yield from ((at, "secret") for at, _ in scalars(child, (*path, step)))
-        elif isinstance(child, str):
+            found |= {at: _SECRET for at, _ in scalars(child, (*path, step))}
+        elif type(child) is str:
             if "Secret" in child and _is_secret_as_text(child):
-                yield (*path, step), "secret"
+                found[(*path, step)] = _SECRET
         elif isinstance(child, dict | list) and step != "managedFields":
-            if step == "env" and isinstance(child, list):
-                yield from ((at, "env") for at in _credentials(child, (*path, step)))
-            yield from _evident(child, (*path, step))
-
-
-def _credentials(variables: list[Json], path: Path) -> Iterator[Path]:
-    for index, variable in enumerate(map(as_map, variables)):
-        if is_credential_name(str(variable.get("name", ""))):
-            yield from (at for at, _ in scalars(variable.get("value"), (*path, index, "value")))
+            _add_secrets(child, (*path, step), found)
 
 
 def _is_secret_as_text(text: str) -> bool:
-    return bool(_SECRET_KIND_IN_TEXT.search(text) and _SECRET_DATA_IN_TEXT.search(text))
-
-
-def _already_redacted(obj: Object, record: Object) -> Iterator[Path]:
-    # In a record with no marker, the placeholder is just what some manifest said.
-    if is_stripped(record):
-        hidden = {path for path, value in scalars(record) if value == PLACEHOLDER}
-        # What the other rules explain they will find again, and more exactly.
-        if redacted := hidden - dict(_evident(record, ())).keys():
-            yield from inherited_paths(obj, record, redacted, hidden)
+    patterns = (_SECRET_KIND_IN_TEXT, _SECRET_DATA_IN_TEXT)
+    return all(re.search(pattern, text, re.MULTILINE) for pattern in patterns)

@@ -8,7 +8,6 @@ from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.merge.pointers import annotated_pointers
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.objects import format_path, scalars
-from kubectl_safeapply.secrecy.credential_names import is_credential_name
 from kubectl_safeapply.secrecy.named_fields import SENSITIVE, parse_fields
 from kubectl_safeapply.secrecy.record import PLACEHOLDER, as_recorded, redact, strip
 from kubectl_safeapply.secrecy.sensitive import find_sensitive
@@ -29,7 +28,7 @@ def found(obj, *flags, **more):
     [
         (secret(data={"a": "", "b": None}, stringData={"c": 1}), ["data.a", "stringData.c"]),
         (secret(stringData="x", type="Opaque", labels={"a": "b"}), ["stringData"]),
-        (config_map(data={"password": "x"}), []),
+        (config_map(data={"a": "x"}), []),
         (thing([secret(data={"a": "x"}), config_map(data={"a": "x"})]), ["spec[0].data.a"]),
         (thing("kind: Secret\nstringData:\n  a: x\n"), ["spec"]),
         (thing("- data:\r\n    a: x\r\n  'kind': 'Secret'\r\n"), ["spec"]),
@@ -41,22 +40,6 @@ def found(obj, *flags, **more):
 )
 def test_the_values_of_a_secret_are_sensitive_wherever_it_is(obj, paths):
     assert found(obj) == paths
-
-
-CREDENTIALS = """
-DB_PASSWORD API_TOKEN AWS_SECRET_ACCESS_KEY PGPASSWORD MYSQL_PWD db.password dbPassword SSHPASS
-SECRET_KEY_BASE STRIPE_KEY DB_PASSWORD_2 USER_PASSWORD COSMOS_PRIMARY_KEY COOKIE_HASH_KEY MASTERKEY
-MinIO_SECRET_KEY MaxMind__LicenseKey MAX_MIND_LICENSE_KEY VAULT_SECRET_ID GITHUB_PAT
-"""
-PLAIN = """
-TOKEN_TTL PASSWORD_FILE AWS_ACCESS_KEY_ID SECRET_NAME PWD KEY PUBLIC_KEY MAX_TOKENS BYPASS PATH
-ALLOW_EMPTY_PASSWORD GOOGLE_APPLICATION_CREDENTIALS MIN_PASSWORD_LENGTH TOKENIZER MONKEY 123
-"""
-
-
-def test_a_name_says_whether_a_variable_is_a_credential():
-    names = (CREDENTIALS + PLAIN).split()
-    assert list(filter(is_credential_name, names)) == CREDENTIALS.split()
 
 
 def test_only_the_literal_value_of_a_credential_is_sensitive():

@@ -28,7 +28,7 @@ def audit(console: Console, flags: AuditFlags) -> int:
       # A backup, with no cluster
       kubectl safeapply audit -R -f backup/
     """
-    selection, sensitivity = flags.selection(), flags.sensitivity()
+    selection, sensitivity = flags.selection(), flags.sensitivity(console)
     if not flags.filenames:
         with flags.session(console) as session:
             findings, coverage = audit_cluster(session, selection, sensitivity, console.listener)

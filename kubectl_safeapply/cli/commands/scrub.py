@@ -30,7 +30,7 @@ def scrub(console: Console, flags: ScrubFlags) -> int:
       kubectl safeapply scrub secret/db --secrets encrypt --key-file safeapply.key
     """
     selection, dry_run = flags.selection(), flags.dry_run
-    sensitivity, sealing = flags.sensitivity(), flags.sealing(console)
+    sensitivity, sealing = flags.sensitivity(console), flags.sealing(console)
     done: list[Rewrite] = []
     with flags.session(console) as session:
         try:

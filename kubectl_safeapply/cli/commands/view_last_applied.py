@@ -43,7 +43,7 @@ def view_last_applied(console: Console, flags: ViewFlags) -> int:
     if flags.arguments and selection.has_names + bool(flags.selector.strip()) + flags.all > 1:
         raise InputError("after the type, give only one of a name, -l and --all")
     keys = load_keys(flags.key_file, console.warn) if flags.reveal else []
-    sensitivity = flags.sensitivity()
+    sensitivity = flags.sensitivity(console)
     with flags.session(console) as session:
         viewer = Viewer(session, sensitivity, console.listener, reveals=flags.reveal, keys=keys)
         if flags.arguments:

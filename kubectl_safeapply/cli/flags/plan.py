@@ -88,7 +88,7 @@ class PlanFlags(InputFlags, SelectorFlag, SensitivityFlags, SealingFlags, Cluste
         grace_period = 1 if self.grace_period == 0 and not self.force else self.grace_period
         return ApplyOptions(
             selector=self.selector,
-            sensitivity=self.sensitivity(),
+            sensitivity=self.sensitivity(console),
             sealing=self.sealing(console),
             server_side=self.server_side,
             force_conflicts=self.force_conflicts,

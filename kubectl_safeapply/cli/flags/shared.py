@@ -7,6 +7,7 @@ from functools import partial
 from kubectl_safeapply.cli.flags.types import choice, flag, switch
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.manifest import Manifest
+from kubectl_safeapply.manifests.rules_file import load_rules
 from kubectl_safeapply.manifests.sources import read_manifests
 from kubectl_safeapply.operations.keys.sources import load_sealing
 from kubectl_safeapply.operations.options import DryRun
@@ -35,7 +36,7 @@ class InputFlags(FileFlags):
         "-k", "--kustomize", takes_path=True, help="A kustomization's directory, in place of -f."
     )
 
-    def reader(self, console: Console) -> Callable[[], list[Manifest]]:
+    def reader(self, console: Console) -> Callable[..., list[Manifest]]:
         """The operation calls it, so that the command line never holds a raw manifest."""
         if not self.filenames and not self.kustomization:
             raise InputError("must specify one of -f and -k")
@@ -65,9 +66,14 @@ class SensitivityFlags:
         multiple=True,
         help="KIND:POINTER of more fields to protect, as in ConfigMap:/data/password. Repeatable.",
     )
+    rules: str | None = flag(
+        "--rules",
+        takes_path=True,
+        help="A file of rules that annotate manifests, in place of SAFEAPPLY_RULES.",
+    )
 
-    def sensitivity(self) -> Sensitivity:
-        return Sensitivity(parse_fields(self.sensitive))
+    def sensitivity(self, console: Console) -> Sensitivity:
+        return Sensitivity(parse_fields(self.sensitive), load_rules(self.rules, console.warn))
 
 
 @dataclass(repr=False, eq=False)

@@ -36,7 +36,7 @@ from kubectl_safeapply.secrecy.record import (
     record_text,
     same_record,
 )
-from kubectl_safeapply.secrecy.sensitivity import Mask
+from kubectl_safeapply.secrecy.sensitivity import Mask, for_the_record
 
 _ADOPTED = (
     f"has no {RECORD} annotation, so it is adopted: "
@@ -89,7 +89,7 @@ def _is_plainly_unchanged(target: Target, live: Object, options: ApplyOptions) -
         not options.server_side
         and "deletionTimestamp" not in metadata(live)
         and record_text(live) == target.record_text
-        and not (options.sealing.mode == "encrypt" and target.sensitive)
+        and not (options.sealing.mode == "encrypt" and for_the_record(target.sensitive))
         and annotations(live).get(SENSITIVE) == annotations(target.desired).get(SENSITIVE)
         and not is_applied_by(live, SERVER_SIDE_MANAGER)
         and plainly_holds(target.desired, live)

@@ -29,7 +29,7 @@ class _Plan:
             return True
         # A mask that adds nothing to the input's finds nothing more in the manifest.
         manifest = None if self.mask == self.target.mask else self.target.recorded
-        return any(self.mask.fields(obj) for obj in (self.live, manifest) if obj)
+        return any(self.mask.hidden(obj) for obj in (self.live, manifest) if obj)
 
     def describe(self, error: ApiError) -> str:
         if not self.is_sensitive:

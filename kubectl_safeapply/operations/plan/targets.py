@@ -6,9 +6,9 @@ from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.merge.built_in_kinds import as_declared
-from kubectl_safeapply.merge.create_only import CREATE_ONLY, create_only_pointers
+from kubectl_safeapply.merge.create_only import create_only_pointers
 from kubectl_safeapply.merge.nulls import without_nulls
-from kubectl_safeapply.merge.pointers import annotated_pointers, format_pointer, matches
+from kubectl_safeapply.merge.pointers import annotated_pointers, format_pointer, paths_below
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.merge.secret_data import fold_string_data
 from kubectl_safeapply.merge.validation import Problem
@@ -22,7 +22,6 @@ from kubectl_safeapply.objects import (
     as_map,
     is_secret,
     metadata,
-    scalars,
     span_namespaces,
     with_annotation,
     with_metadata,
@@ -30,10 +29,15 @@ from kubectl_safeapply.objects import (
     without_server_metadata,
 )
 from kubectl_safeapply.operations.plan.kinds import Kind, Kinds
-from kubectl_safeapply.secrecy.input_checks import input_problems, placeholder_problems
+from kubectl_safeapply.secrecy.input_checks import (
+    POINTER_ANNOTATIONS,
+    input_problems,
+    placeholder_problems,
+)
 from kubectl_safeapply.secrecy.named_fields import SENSITIVE
-from kubectl_safeapply.secrecy.record import PLACEHOLDER, as_recorded, encode_record, strip
-from kubectl_safeapply.secrecy.sensitivity import Mask, Sensitivity
+from kubectl_safeapply.secrecy.record import PLACEHOLDER, as_recorded, encode_record
+from kubectl_safeapply.secrecy.remembered import strip_found
+from kubectl_safeapply.secrecy.sensitivity import Mask, Sensitivity, for_the_record
 
 _MOST_PROBLEMS = 5
 
@@ -57,24 +61,24 @@ class Target:
         self.ref = ObjectRef.of(body)
         self.name = str(self.ref)  # as messages call it
         self.recorded = as_recorded(body)
-        self.mask = sensitivity.of_manifest(body, kind.schema, kind.names)
+        self.mask = sensitivity.of_manifest(body, kind.schema, kind.names, manifest.decrypted)
         self.create_only = create_only_pointers(body)
         self.has_status_subresource = bool(kind.resource and "status" in kind.resource.subresources)
         # As far as the input tells. The live object's record may add more.
-        self.sensitive = self.mask.fields(self.recorded)
-        self._stripped = strip(self.recorded, self.sensitive)
+        self.sensitive = self.mask.hidden(self.recorded)
+        self._stripped = strip_found(self.recorded, self.sensitive)
         self.record_text = encode_record(self._stripped)
         # The manifest as it is to be stored.
         self.desired = self.writable(with_annotation(self.recorded, RECORD, None))
 
     def record_under(self, mask: Mask) -> tuple[Object, str]:
         """The stripped record and its text, for a mask that includes the live object's."""
-        sensitive = self.sensitive if mask == self.mask else mask.fields(self.recorded)
-        if sensitive.keys() == self.sensitive.keys():
+        sensitive = self.sensitive if mask == self.mask else mask.hidden(self.recorded)
+        if sensitive == self.sensitive:
             return self._stripped, self.record_text
         if problems := list(placeholder_problems(self.recorded, sensitive)):
             raise ManifestError(problems)
-        stripped = strip(self.recorded, sensitive)
+        stripped = strip_found(self.recorded, sensitive)
         return stripped, encode_record(stripped)
 
     @property
@@ -134,6 +138,7 @@ class TargetMaker:
         for field in self._sensitivity.fields:
             if not any(field.names_kind_of(t.recorded, t.kind.names) for t in targets.values()):
                 self._warn(f"--sensitive names the kind {field.kind}, which the input lacks")
+        self._sensitivity.rules.warn_of_idle(self._warn)
         return list(targets.values())
 
     def make(self, manifest: Manifest) -> Target:
@@ -141,9 +146,10 @@ class TargetMaker:
         body = self._placed(manifest, kind)
         if self._labels:
             body = with_metadata(body, labels=as_map(metadata(body).get("labels")) | self._labels)
+        body = self._sensitivity.rules.annotated(body)
         target = Target(manifest, body, kind, self._sensitivity)
         target.name = target.ref.describe(with_namespace=self._with_namespace)
-        for annotation in (SENSITIVE, CREATE_ONLY):
+        for annotation in POINTER_ANNOTATIONS:
             try:
                 annotated_pointers(body, annotation, strict=True)
             except InputError as error:
@@ -174,12 +180,14 @@ def _idle_pointers(target: Target) -> Iterator[str]:
     """A mistyped pointer would leave a value in the clear without a word."""
     if is_secret(target.recorded):
         return
+    # A rule may be meant for others of the objects that it matches, and gets its own warning.
+    own = annotated_pointers(target.manifest.body, SENSITIVE)
+    own += target.mask.sensitivity.flagged(target.recorded, target.kind.names)
     for pointer in target.mask.pointers:
-        found = matches(target.recorded, [pointer])
-        paths = {path for at, node in found for path, _ in scalars(node, at)}
-        if not paths:
+        paths = paths_below(target.recorded, [pointer])
+        if not paths and pointer in own:
             yield f"the sensitive field {format_pointer(pointer)} matches nothing"
-        elif paths - target.sensitive.keys():
+        elif paths - for_the_record(target.sensitive).keys():
             yield f"{format_pointer(pointer)} covers names or merge keys, which stay readable"
 
 

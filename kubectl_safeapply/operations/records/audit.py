@@ -56,5 +56,7 @@ def audit_export(
 
 def _findings(obj: Object, mask: Mask, source: str = "") -> Iterator[Finding]:
     for name, shown in mask.leaks(obj).items():
-        fields = tuple(map(format_path, sorted(shown, key=str)))
-        yield Finding(ObjectRef.of(obj), name, fields, source)
+        paths = sorted(shown, key=str)
+        fields = tuple(format_path(path or ("metadata", "annotations", name)) for path in paths)
+        rules = tuple(shown[path].rule for path in paths)
+        yield Finding(ObjectRef.of(obj), name, fields, rules, source)

@@ -26,6 +26,8 @@ from kubectl_safeapply.merge.pointers import matches
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.merge.secret_data import decode_base64, fold_string_data
 from kubectl_safeapply.objects import (
+    CHANGE_CAUSE,
+    RECORD,
     Object,
     ObjectRef,
     is_secret,
@@ -36,9 +38,11 @@ from kubectl_safeapply.objects import (
 )
 from kubectl_safeapply.operations.records.selection import Scan, Selection
 from kubectl_safeapply.results import Coverage, Drift, FieldDrift, Listener
+from kubectl_safeapply.secrecy.changes import PLACEHOLDERS
 from kubectl_safeapply.secrecy.envelope import unseal
+from kubectl_safeapply.secrecy.input_checks import is_masked_text
 from kubectl_safeapply.secrecy.keys import Keyring
-from kubectl_safeapply.secrecy.masking import PLACEHOLDERS
+from kubectl_safeapply.secrecy.masking import mask_text
 from kubectl_safeapply.secrecy.record import (
     PLACEHOLDER,
     envelope_of,
@@ -46,7 +50,7 @@ from kubectl_safeapply.secrecy.record import (
     is_stripped,
     read_record,
     record_text,
-    without_envelope,
+    without_own_entries,
 )
 
 
@@ -97,18 +101,21 @@ def _replayed_fields(live: Object, address: Address, session: Session) -> Iterat
     for path, value in scalars(without(live, ["status"])):
         if is_secret(live) and path[0] == "data":
             value = (decode_base64(value) or b"").decode(errors="replace")
-        if value in PLACEHOLDERS:
+        is_masked = path[-1] not in (RECORD, CHANGE_CAUSE) and is_masked_text(value)
+        if value in PLACEHOLDERS or is_masked:
             schema = session.schemas.of(address.resource)
             keyed = keyed_path(live, path, schema)
             writers = owners(read_entries(live, subresource=None), _owned_path(keyed, schema))
             yield FieldDrift(
-                format_field_path(keyed), "redacted", writers[0].manager if writers else None
+                mask_text(format_field_path(keyed)),
+                "redacted",
+                writers[0].manager if writers else None,
             )
 
 
 def _drifted_fields(record: Object, live: Object, schema: Schema) -> Iterator[FieldDrift]:
     unknown = PLACEHOLDER if is_stripped(record) else None
-    wanted = without(without_server_metadata(without_envelope(record)), ["status"])
+    wanted = without(without_server_metadata(without_own_entries(record)), ["status"])
     wanted = fold_string_data(without_path(wanted, ("metadata", "namespace")), keep=unknown)
     wanted = with_added_tolerations(without_fields_of_controllers(wanted, wanted), live, {})
     found = list(differences(wanted, live, schema, unknown=unknown))
@@ -129,7 +136,7 @@ def _drifted_fields(record: Object, live: Object, schema: Schema) -> Iterator[Fi
         elif state is Difference.UNVERIFIED and _was_overwritten(path, writers, record_owner(live)):
             state = Difference.CHANGED
         writer = writers[0].manager if writers else None
-        yield FieldDrift(format_field_path(path), state.value, writer)
+        yield FieldDrift(mask_text(format_field_path(path)), state.value, writer)
 
 
 def _owned_path(path: FieldPath, schema: Schema) -> FieldPath:

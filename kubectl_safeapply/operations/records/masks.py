@@ -33,6 +33,7 @@ class RecordMasks:
         return self._sensitivity.of_live(obj)
 
     def warn_of_idle(self, warn: Callable[[str], None]) -> None:
+        self._sensitivity.rules.warn_of_idle(warn)
         for kind, pointer in self._idle:
             warn(f"--sensitive {kind}:{format_pointer(pointer)} matches nothing in any record")
 

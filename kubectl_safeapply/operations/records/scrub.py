@@ -8,13 +8,23 @@ from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import EnvelopeError
 from kubectl_safeapply.merge.handover import STOCK_MANAGER
 from kubectl_safeapply.merge.ownership import is_applied_by
-from kubectl_safeapply.objects import RECORD, Object, ObjectRef, annotations, is_secret
+from kubectl_safeapply.objects import (
+    CHANGE_CAUSE,
+    RECORD,
+    Object,
+    ObjectRef,
+    Path,
+    annotations,
+    is_secret,
+)
 from kubectl_safeapply.operations.options import DryRun
 from kubectl_safeapply.operations.records.masks import RecordMasks
 from kubectl_safeapply.operations.records.selection import Scan, Selection
 from kubectl_safeapply.operations.records.writing import RecordEdit, at_owners_version, rewrite_all
 from kubectl_safeapply.results import Coverage, Listener, Rewrite
 from kubectl_safeapply.secrecy.envelope import unseal
+from kubectl_safeapply.secrecy.found import Found
+from kubectl_safeapply.secrecy.masking import mask_object
 from kubectl_safeapply.secrecy.record import (
     encode_record,
     envelope_of,
@@ -23,9 +33,9 @@ from kubectl_safeapply.secrecy.record import (
     is_stripped,
     read_record,
     record_text,
-    strip,
     without_envelope,
 )
+from kubectl_safeapply.secrecy.remembered import strip_found
 from kubectl_safeapply.secrecy.sealing import SealedIfDue, Sealing
 from kubectl_safeapply.secrecy.sensitivity import Mask, Sensitivity
 
@@ -65,14 +75,14 @@ def scrub_cluster(
 def _scrubbed(live: Object, mask: Mask, sealing: Sealing) -> RecordEdit:
     leaks = mask.leaks(live)
     exposed = leaks.pop(RECORD, None)
-    left = [
-        f"the annotation {name} {'holds' if paths else 'may hold'} values; it is another "
-        "tool's, so it is left alone"
-        for name, paths in leaks.items()
-    ]
+    cause = None
+    if leaks.pop(CHANGE_CAUSE, None):
+        # Only people read it, so it can lose its values, which no other annotation can.
+        cause = annotations(mask_object(mask, live))[CHANGE_CAUSE]
+    left = [_why_left(name, shown) for name, shown in leaks.items()]
 
     def becomes(text: str | None, *warnings: str | None) -> RecordEdit:
-        return RecordEdit(text, mask, (*filter(None, warnings), *left))
+        return RecordEdit(text, mask, (*filter(None, warnings), *left), cause)
 
     record = read_record(live)
     if exposed is None:
@@ -83,10 +93,23 @@ def _scrubbed(live: Object, mask: Mask, sealing: Sealing) -> RecordEdit:
         return becomes(None, f"{_NOT_JSON}, so it is deleted")
     if record is None:
         return becomes(record_text(live), f"{_NOT_JSON}; apply the object again to replace it")
-    new, warning = _sealed_if_due(strip(without_envelope(record), exposed), record, live, sealing)
+    new, warning = _sealed_if_due(
+        strip_found(without_envelope(record), exposed), record, live, sealing
+    )
     if not fits(annotations(live), text := encode_record(new)):
         return becomes(None, "its record is deleted, as a stripped one would not fit")
     return becomes(text, warning)
+
+
+def _why_left(annotation: str, shown: dict[Path, Found]) -> str:
+    if () in shown:
+        return (
+            f"the annotation {annotation} holds a credential; it is left, as something may read it"
+        )
+    return (
+        f"the annotation {annotation} {'holds' if shown else 'may hold'} values; it is another "
+        "tool's, so it is left alone"
+    )
 
 
 def _sealed_if_due(stripped: Object, old: Object, live: Object, sealing: Sealing) -> SealedIfDue:

@@ -1,4 +1,4 @@
-"""Replacing an object's record and nothing else, for scrub, rekey and set-last-applied."""
+"""Replacing an object's record, and none of its content, for scrub, rekey and set-last-applied."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import EnvelopeError, ObjectError
 from kubectl_safeapply.merge.handover import CLIENT_SIDE_MANAGER, record_owner
-from kubectl_safeapply.objects import RECORD, Object, holds_values, with_annotation
+from kubectl_safeapply.objects import CHANGE_CAUSE, RECORD, Object, holds_values, with_annotation
 from kubectl_safeapply.operations.options import DryRun
 from kubectl_safeapply.results import Rewrite
 from kubectl_safeapply.secrecy.record import read_record, record_text
@@ -24,6 +24,7 @@ class RecordEdit(NamedTuple):
     text: str | None  # None deletes it
     mask: Mask = Mask()
     warnings: tuple[str, ...] = ()
+    change_cause: str | None = None  # a new text for that annotation
 
 
 @holds_values
@@ -46,11 +47,13 @@ def write_record(
     attempted = None
     while live := state.live:
         new = decide(live)
-        if new.text == record_text(live):
+        if new.text == record_text(live) and new.change_cause is None:
             if attempted and state.may_have_written:
                 return Written(live, attempted, changed=True)
             return Written(live, new, changed=False)
-        target = with_annotation(live, RECORD, new.text)
+        target = live if new.text == record_text(live) else with_annotation(live, RECORD, new.text)
+        if new.change_cause is not None:
+            target = with_annotation(target, CHANGE_CAUSE, new.change_cause)
         if dry_run == "client":
             return Written(target, new, changed=True)
         # kubectl's move to server-side apply takes over the fields of whoever owns the record.

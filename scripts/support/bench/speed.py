@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from support.bench.detection import detection_table
 from support.bench.inputs import SECRET, write_input
 from support.bench.report import Row, chart, table
 from support.cluster.control_plane import (
@@ -193,7 +194,16 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="50 objects in place of 1,000")
     parser.add_argument("--kube-prometheus", type=Path, help="a folder with its manifests")
     parser.add_argument("--chart", type=Path, help="an SVG file to write")
+    parser.add_argument(
+        "--detection",
+        type=Path,
+        metavar="FOLDER",
+        help="in place of the timings, score `mask` on the folder's charts/ and crd-fields.json",
+    )
     args = parser.parse_args()
+    if args.detection:
+        print(detection_table(args.detection))
+        return
     end_cleanly_on_sigterm()
     count, rows = 50 if args.quick else 1000, []
     for network in NETWORKS:

@@ -1,0 +1,121 @@
+"""Reading the file of `--rules`. Any fault is an error, as a skipped rule could leak a value."""
+
+import os
+from collections.abc import Collection
+from difflib import get_close_matches
+from functools import partial
+
+from kubectl_safeapply.errors import InputError, printable
+from kubectl_safeapply.manifests import files
+from kubectl_safeapply.manifests.document import Warn
+from kubectl_safeapply.manifests.manifest import Locate
+from kubectl_safeapply.manifests.parsed_file import ParsedFile, decode
+from kubectl_safeapply.manifests.refusal import Refusal
+from kubectl_safeapply.merge.create_only import CREATE_ONLY
+from kubectl_safeapply.merge.pointers import Pointer, parse_pointer
+from kubectl_safeapply.merge.validation import looks_like_a_field_name
+from kubectl_safeapply.objects import Json, Object, Path, format_path
+from kubectl_safeapply.secrecy.named_fields import PUBLIC, SENSITIVE
+from kubectl_safeapply.secrecy.rules import Match, Rules, UserRule
+
+_ANNOTATIONS = {"sensitive": SENSITIVE, "public": PUBLIC, "create-only": CREATE_ONLY}
+
+
+def load_rules(filename: str | None, warn: Warn) -> Rules:
+    """From the flag, or else from SAFEAPPLY_RULES. No file is ever found by itself."""
+    if filename == "":
+        raise InputError("--rules has an empty file name; check for an unset variable")
+    if not (filename := filename or os.environ.get("SAFEAPPLY_RULES")):
+        return Rules()
+    source = printable(filename)
+    return parse_rules(decode(files.read_file(filename), source), source, warn)
+
+
+def parse_rules(text: str, source: str, warn: Warn) -> Rules:
+    def refuse_doubts(message: str) -> None:
+        raise InputError(message)
+
+    file = ParsedFile(text, source, refuse_doubts)
+    rules = [
+        rule
+        for document in file.documents
+        if document.value is not None
+        for rule in _Reader(partial(file.where, document)).rules(document.value)
+    ]
+    if not rules:
+        warn(f"{source} holds no rules")
+    return Rules(rules)
+
+
+class _Reader:
+    def __init__(self, locate: Locate) -> None:
+        self._locate = locate
+
+    def rules(self, document: Json) -> list[UserRule]:
+        listed = self._map(document, (), ["rules"]).get("rules")
+        if not isinstance(listed, list | None):
+            raise self._fault(
+                ("rules",), "must be a list, in which each rule starts with `- match:`"
+            )
+        return [self._rule(rule, ("rules", index)) for index, rule in enumerate(listed or ())]
+
+    def _rule(self, value: Json, path: Path) -> UserRule:
+        rule = self._map(value, path, ["match", *_ANNOTATIONS])
+        if rule.get("match") is None:
+            raise self._fault(path, "has no match; write `match: {}` for every object")
+        if len(rule) == 1:
+            raise self._fault(path, f"does nothing; give it one of {', '.join(_ANNOTATIONS)}")
+        pointers = {
+            annotation: self._pointers(rule[key], (*path, key))
+            for key, annotation in _ANNOTATIONS.items()
+            if key in rule
+        }
+        return UserRule(self._locate(path), self._match(rule["match"], (*path, "match")), pointers)
+
+    def _match(self, value: Json, path: Path) -> Match:
+        globs: Object = {}
+        for key, glob in self._map(value, path, Match._fields).items():
+            at = (*path, key)
+            if key in ("labels", "annotations"):
+                globs[key] = {k: self._text(v, (*at, k)) for k, v in self._map(glob, at).items()}
+            else:
+                globs[key] = self._text(glob, at)
+        return Match(**globs)
+
+    def _pointers(self, value: Json, path: Path) -> list[Pointer]:
+        items = value if isinstance(value, list) else [value]
+        texts = [self._text(item, path).replace("\n", ",") for item in items]
+        origin = f"{self._locate(path)}: {format_path(path)}"
+        parts = (part.strip() for text in texts for part in text.split(","))
+        return [parse_pointer(part, origin) for part in parts if part]
+
+    def _text(self, value: Json, path: Path) -> str:
+        if not isinstance(value, str):
+            hint = "" if isinstance(value, dict | list | None) else "; put it in quotes"
+            raise self._fault(path, f"must be text{hint}")
+        return value
+
+    def _map(self, value: Json, path: Path, keys: Collection[str] | None = None) -> Object:
+        if not isinstance(value, dict):
+            raise self._fault(path, f"must be a map{f' of {_listed(keys)}' if keys else ''}")
+        for key in value:
+            if keys and key not in keys:
+                # The wrong file may have been given, whose keys could be anything.
+                name = (
+                    f"the unknown key {key}" if looks_like_a_field_name(key) else "an unknown key"
+                )
+                close = get_close_matches(key, keys, n=1)
+                advice = f"did you mean {close[0]}?" if close else f"it takes {_listed(keys)}"
+                raise Refusal(self._locate((*path, key)), f"{_name(path)} has {name}; {advice}")
+        return value
+
+    def _fault(self, path: Path, why: str) -> Refusal:
+        return Refusal(self._locate(path), f"{_name(path)} {why}")
+
+
+def _name(path: Path) -> str:
+    return format_path(path) or "the rules file"
+
+
+def _listed(keys: Collection[str]) -> str:
+    return ", ".join(keys)

@@ -1,0 +1,1 @@
+"""Guessing where credentials are, from names and from the shapes of values."""

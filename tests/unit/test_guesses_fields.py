@@ -1,0 +1,204 @@
+import json
+
+import pytest
+
+from harness.builders import MARKER, RECORD, config_map, deployment, secret, widget
+from harness.canaries import b64
+from kubectl_safeapply.merge.schema import Schema
+from kubectl_safeapply.objects import CHANGE_CAUSE, format_path
+from kubectl_safeapply.secrecy.guesses.names import Hint, hint_of
+from kubectl_safeapply.secrecy.masking import mask_change, mask_for_good, mask_object
+from kubectl_safeapply.secrecy.named_fields import PUBLIC, SENSITIVE
+from kubectl_safeapply.secrecy.sensitivity import Mask
+
+R, P = "<redacted>", "copper-falcon-33"
+NAMES = {
+    Hint.SURE: """DB_PASSWORD API_TOKEN AWS_SECRET_ACCESS_KEY PGPASSWORD MYSQL_PWD db.password
+        dbPassword SSHPASS SECRET_KEY_BASE DB_PASSWORD_2 MASTERKEY MinIO_SECRET_KEY password.txt
+        MaxMind__LicenseKey MAX_MIND_LICENSE_KEY VAULT_SECRET_ID LDAP_BIND_PW client_secret
+        Authorization X-Api-Key requirepass encryption.salt""",
+    Hint.LIKELY: "secret GITHUB_PAT credentials private_key WEBHOOK_SECRET",
+    Hint.POSSIBLE: "STRIPE_KEY COSMOS_PRIMARY_KEY COOKIE_HASH_KEY tls.key",
+    Hint.FAINT: "KEY auth MONKEY TLS_SECRET routing_key",
+    Hint.NONE: """TOKEN_TTL PASSWORD_FILE AWS_ACCESS_KEY_ID SECRET_NAME PWD PUBLIC_KEY MAX_TOKENS
+        BYPASS PATH ALLOW_EMPTY_PASSWORD MYSQL_ALLOW_EMPTY_PASSWORD GOOGLE_APPLICATION_CREDENTIALS
+        MIN_PASSWORD_LENGTH TOKENIZER 123 PASSWORD_CMD secrets.yaml passwordKey AUTH_MODE""",
+}
+
+
+@pytest.mark.parametrize("hint", NAMES)
+def test_a_name_hints_at_a_credential(hint):
+    names = NAMES[hint].split()
+    assert {name: hint_of(name) for name in names} == dict.fromkeys(names, hint)
+
+
+@pytest.mark.parametrize(
+    ("value", "is_hidden"),
+    [
+        *((value, True) for value in ["12345", "1", "/Zq8vLm2x", "$ecret", "$2a$10$abc", "a b"]),
+        *((value, True) for value in ["$(A)tail", "${A:-default}", "/ab/Zq8v+Lm2x", "admin"]),
+        *((value, False) for value in ["", "$(DB_PASSWORD)", "${env:X}", "{{ .Values.x }}"]),
+        *((value, False) for value in ["$(A):$(B)", "true", "No", "/run/secrets/db", "db.pem"]),
+    ],
+)
+def test_under_the_name_of_a_password_a_value_is_hidden_unless_it_is_plainly_none(value, is_hidden):
+    assert bool(Mask().hidden(deployment(env={"DB_PASSWORD": value}))) == is_hidden
+
+
+def thing(**spec):
+    return widget("x.io", spec=spec)
+
+
+def running(*words):
+    return deployment(container={"command": [words[0]], "args": list(words[1:])})
+
+
+def probed(value):
+    headers = [{"name": "Authorization", "value": value}]
+    return deployment(container={"livenessProbe": {"httpGet": {"httpHeaders": headers}}})
+
+
+# Each makes an object around a value. With a password, it is to be masked to the one with R.
+PLACES = {
+    "a variable": ("env", lambda x: deployment(env={"STRIPE_KEY": x, "MODE": "a"})),
+    "a URL in a variable": ("url", lambda x: deployment(env={"DB": f"postgres://a:{x}@db/shop"})),
+    "a webhook, by its name": ("webhook", lambda x: thing(slackUrl=f"https://a.example.com/{x}")),
+    "a ConfigMap's key": ("key", lambda x: config_map(data={"DB_PASSWORD": x, "DB_USER": "a"})),
+    "a file in a ConfigMap": ("pair", lambda x: config_map(data={"secrets.ini": f"token = {x}"})),
+    "a header": ("key", lambda x: probed(f"Bearer {x}")),
+    "an annotation": ("key", lambda x: config_map(annotations={"example.com/api-token": x})),
+    "JSON in an annotation": (
+        "pair", lambda x: config_map(annotations={"a": json.dumps([{"password": x, "b": 1}])})),
+    "a JSON object in an annotation": (
+        "pair", lambda x: config_map(annotations={"a": json.dumps({"password": x, "b": 1})})),
+    "a flag": ("flag", lambda x: running("app", f"--db-password={x}", "--user=a")),
+    "the item after a flag": ("flag", lambda x: running("app", "--token", x, "--user", "a")),
+    "a program's own flag": ("flag", lambda x: running("redis-cli", "-h", "db", "-a", x, "ping")),
+    "a field": ("field", lambda x: thing(auth={"password": x, "user": "a"})),
+    "a field's value": ("field", lambda x: thing(password={"value": x})),
+    "a list of them": ("field", lambda x: thing(apiKeys=[x])),
+    "a parameter": ("key", lambda x: thing(parameters=[{"name": "auth.password", "value": x}])),
+    "a map of variables": ("key", lambda x: thing(env={"STRIPE_KEY": x})),
+    "an embedded ConfigMap": ("key", lambda x: thing(made=config_map(data={"secret": x}))),
+    "a recorded command": (
+        "pair", lambda x: deployment(annotations={CHANGE_CAUSE: f"kubectl set env d DB_PASS={x}"})),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("rule", "around"), PLACES.values(), ids=PLACES)
+def test_only_the_credential_is_hidden(rule, around):
+    assert mask_object(Mask(), around(P)) == around(R)
+    assert mask_object(Mask(), around(R)) == around(R)
+    assert [found.rule for found in Mask().hidden(around(P)).values()] == [rule]
+
+
+@pytest.mark.parametrize("around", [around for _, around in PLACES.values()], ids=PLACES)
+def test_a_changed_credential_makes_a_changed_line(around):
+    change = mask_change(Mask(), around(P), around("silver-heron-44"))
+    assert change == (around(f"{R} (before)"), around(f"{R} (after)"))
+    assert mask_change(Mask(), around(P), around(P)) == (around(R), around(R))
+
+
+@pytest.mark.parametrize(
+    "obj",
+    [
+        thing(passwordSecretRef={"name": "db", "key": "password"}),
+        thing(passwordSecret={"secretName": "db", "password": "the-key"}),
+        thing(secret="db-login", tlsSecret="web-tls", credentials="aws-2", caSecretKey="ca"),
+        thing(data=[{"secretKey": "password", "remoteRef": {"key": "prod/db"}}]),
+        thing(automountServiceAccountToken=False, password=None, token=""),
+        config_map(labels={"token": P}, annotations={"example.com/auth-secret": "basic-auth"}),
+        running("app", "--password", "--verbose", "--token-file", "a", "--pass", "$(PASS)"),
+        deployment(env={"EXISTING_SECRET": "db", "PASSWORD_CMD": "cat a", "SHARD_KEY": "a"}),
+    ],
+)
+def test_names_and_references_stay_readable(obj):
+    assert mask_for_good(Mask(), obj) == obj
+
+
+@pytest.mark.parametrize(
+    "obj",
+    [
+        thing(password=12345),
+        thing(secret="Zq8vLm2xKp4wYt5nRb7cWe1q"),
+        thing(privateKey="c2VjcmV0+a=="),
+        config_map(binaryData={"a": b64(f"password = {P}")}),
+        config_map(data={"a": "".join(f"token{number} = x\n" for number in range(30_000))}),
+    ],
+)
+def test_some_values_are_hidden_whole(obj):
+    (found,) = Mask().hidden(obj).values()
+    assert not found.spans
+
+
+def test_further_copies_within_the_object_are_hidden():
+    def around(x):
+        return config_map(data={"run": f"[ -n {x} ] && app --pass {x}", "note": f"it is {x}."})
+
+    assert mask_object(Mask(), around(P)) == around(R)
+    noted = secret(data={"a": b64(P)}, annotations={"note": f"is {P}", "encoded": b64(P)})
+    assert mask_object(Mask(), noted)["metadata"]["annotations"] == {
+        "note": f"is {R}",
+        "encoded": R,
+    }
+
+
+@pytest.mark.parametrize("value", ["postgres", "a1b2", "shop-db-user"])
+def test_a_value_that_turns_up_by_chance_is_not_searched_for(value):
+    obj = config_map("shop-db-user", data={"PASSWORD": value, "NOTE": f"runs {value}"})
+    assert list(Mask().hidden(obj)) == [("data", "PASSWORD")]
+
+
+def test_a_credential_that_moves_to_a_place_with_no_rule_is_hidden_in_that_diff():
+    change = mask_change(Mask(), config_map(data={"PASS": P}), config_map(data={"A": P}))
+    assert change.after == config_map(data={"A": R})
+
+
+def test_public_switches_off_guesses_and_nothing_else():
+    notes = {PUBLIC: "/data", SENSITIVE: "/data/named"}
+    obj = config_map(data={"PASSWORD": P, "named": "a"}, annotations=notes)
+    assert mask_object(Mask(), obj)["data"] == {"PASSWORD": P, "named": R}
+    obj = secret(stringData={"a": P}, annotations={PUBLIC: "/stringData,/data"})
+    assert mask_object(Mask(), obj)["stringData"] == {"a": R}
+
+
+def test_checksums_and_merge_keys_are_hidden_in_output_and_kept_in_the_record():
+    obj = deployment()
+    obj["spec"]["template"]["metadata"]["annotations"] = {"checksum/secret": "ab" * 32}
+    obj["spec"]["urls"] = [f"amqp://a:{P}@mq"]
+    urls = {"x-kubernetes-list-type": "set"}
+    mask = Mask(schema=lambda: Schema({"properties": {"spec": {"properties": {"urls": urls}}}}))
+    assert sorted(map(format_path, mask.hidden(obj))) == [
+        'spec.template.metadata.annotations["checksum/secret"]',
+        "spec.urls[0]",
+    ]
+    assert mask.stripped(obj) == obj
+
+
+def test_an_object_that_has_lost_a_value_gets_the_marker_even_if_only_its_record_had_one():
+    recorded = json.dumps(config_map(data={"a": f"user = a\npassword = {P}"}))
+    masked = mask_for_good(Mask(), config_map(annotations={RECORD: recorded}))
+    assert masked["metadata"]["creationTimestamp"] == MARKER
+    assert json.loads(masked["metadata"]["annotations"][RECORD])["data"] == {
+        "a": f"user = a\npassword = {R}"
+    }
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "marks"),
+    [
+        ("[a]\npass=x1\n[b]\npass=y1", "[a]\npass=y1\n[b]\npass=x1", 2),
+        ("[a]\npass=x1", "[new]\npass=y1\n[a]\npass=x1", 0),
+        ("[a]\npass=x1", "[new]\npass=y1\n[a]\npass=z1", 2),
+        ("user=a\npass=x1\ntoken=y1", "user=b\ntoken=y1\npass=z1", 1),
+        ("amqp://a:x1@mq", "amqp://a:y1@other", 1),
+    ],
+)
+def test_only_what_changed_in_a_file_is_marked(before, after, marks):
+    change = mask_change(Mask(), config_map(data={"a": before}), config_map(data={"a": after}))
+    assert change.after["data"]["a"].count("(after)") == marks
+
+
+def test_a_flag_that_moved_and_changed_is_marked():
+    change = mask_change(Mask(), running("app", "--token=a"), running("app", "-v", "--token=b"))
+    assert change.after == running("app", "-v", f"--token={R} (after)")
