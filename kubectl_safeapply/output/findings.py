@@ -9,8 +9,8 @@ from kubectl_safeapply.output.wording import counted
 from kubectl_safeapply.results import Coverage, Finding
 
 _LOOKED_AT = (
-    "Looked at every annotation, for Secrets' values, named fields and guessed credentials; "
-    "not at labels, data or specs."
+    "Looked at each object's own annotations, for Secrets' values, named fields and guessed "
+    "credentials; not at labels, data, specs or pod templates."
 )
 
 

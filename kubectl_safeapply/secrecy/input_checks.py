@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from kubectl_safeapply.merge.create_only import CREATE_ONLY
 from kubectl_safeapply.merge.local_schemas import SECRET_SCHEMA
+from kubectl_safeapply.merge.pointers import annotated_pointers, paths_below
 from kubectl_safeapply.merge.secret_data import decode_base64, fold_string_data
 from kubectl_safeapply.merge.validation import Problem, decoding_problems
 from kubectl_safeapply.objects import (
@@ -71,9 +72,20 @@ def placeholder_problems(manifest: Object, sensitive: Mapping[Path, Found]) -> I
             continue  # scrub leaves one there, and nothing reads it
         if not found.spans and str(value).startswith(PLACEHOLDER):
             yield Problem(path, f"is the placeholder {PLACEHOLDER}, not a value; {_USE_THE_SOURCE}")
-        elif is_masked_text(value, found):
-            why = f"has the placeholder {PLACEHOLDER} in place of a credential"
-            yield Problem(path, f"{why}; {_USE_THE_SOURCE}")
+            continue
+        if found.rule == "secret" and path[-2:-1] == ("data",):
+            value = (decode_base64(str(value)) or b"").decode(errors="replace")
+        if is_masked_text(value, found) and not _is_public(manifest, path):
+            yield Problem(
+                path,
+                f"has the placeholder {PLACEHOLDER} in place of a credential; apply the original "
+                f"manifest or, if the text is meant, list the field in the annotation {PUBLIC}",
+            )
+
+
+def _is_public(manifest: Object, path: Path) -> bool:
+    folded = ("data", *path[1:]) if is_secret(manifest) and path[0] == "stringData" else path
+    return folded in paths_below(fold_string_data(manifest), annotated_pointers(manifest, PUBLIC))
 
 
 def is_masked_text(value: Json, found: Found | None = None) -> bool:

@@ -5,14 +5,9 @@ the whole file. So a record notes which of its redactions were guesses. Without 
 the `env` variables whose names say so, which is all that most records have.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 
-from kubectl_safeapply.merge.pointers import (
-    Pointer,
-    annotated_pointers,
-    format_pointer,
-    paths_below,
-)
+from kubectl_safeapply.merge.pointers import format_pointer
 from kubectl_safeapply.objects import (
     Object,
     Path,
@@ -26,7 +21,6 @@ from kubectl_safeapply.secrecy.found import Found
 from kubectl_safeapply.secrecy.guesses.names import Hint, hint_of
 from kubectl_safeapply.secrecy.guesses.values import is_harmless
 from kubectl_safeapply.secrecy.inherited import inherited_paths
-from kubectl_safeapply.secrecy.named_fields import PUBLIC
 from kubectl_safeapply.secrecy.record import GUESSED, PLACEHOLDER, is_stripped, strip
 
 
@@ -59,10 +53,10 @@ def remembered_paths(obj: Object, record: Object) -> Iterator[Path]:
             yield from inherited_paths(obj, record, named, redacted)
 
 
-def as_seen_beside(record: Object, live: Object, public: Sequence[Pointer]) -> Object:
+def as_seen_beside(record: Object, live: Object) -> Object:
     """A variable that a record redacts, though no guess would hide its live value, was no guess.
 
-    Earlier releases hid every value under such a name. It stays hidden until it is made public.
+    Earlier releases hid every value under such a name. It stays hidden.
     """
     if GUESSED in annotations(record) or "spec" not in live:
         return record
@@ -74,8 +68,7 @@ def as_seen_beside(record: Object, live: Object, public: Sequence[Pointer]) -> O
         for path, value in scalars(live)
         if (name := _variable_at(live, path)) and is_harmless(str(value), hint_of(name))
     }
-    shown = paths_below(record, [*public, *annotated_pointers(live, PUBLIC)])
-    guessed = {at for at in assumed if at in shown or _variable_at(record, at) not in harmless}
+    guessed = {path for path in assumed if _variable_at(record, path) not in harmless}
     return record if guessed == assumed else _with_note(record, guessed)
 
 

@@ -97,7 +97,7 @@ class Mask(NamedTuple):
                 record = Mask(positions, schema=self.schema).stripped(without_envelope(record))
         records = self.records
         if record and is_stripped(record):
-            records = [*records, as_seen_beside(record, live, self.public)]
+            records = [*records, as_seen_beside(record, live)]
         mask = self._replace(pointers=[*self.pointers, *added], records=records)
         if is_secret(live) or not (mask.pointers or any(records)):
             return mask

@@ -42,10 +42,12 @@ def test_the_table_names_object_annotation_and_fields(cluster):
     cluster.safeapply(secret("safe", stringData={"password": canary()}))
     result = cluster.safeapply("audit", "secrets,deploy,cm", code=1)
     ns = cluster.namespace
+    in_secret = 'stringData.password, stringData["tls.key"]'
+    in_env = "spec.template.spec.containers[0].env[1].value"
     assert result.stdout.splitlines() == [
-        f"NAMESPACE       OBJECT                {'ANNOTATION':48}   FIELDS",
-        f'{ns}   secret/db             {RECORD}   stringData.password, stringData["tls.key"]',
-        f"{ns}   deployment.apps/web   {RECORD}   spec.template.spec.containers[0].env[1].value",
+        f"NAMESPACE       OBJECT                {'ANNOTATION':48}   {'FIELDS':45}   RULES",
+        f"{ns}   secret/db             {RECORD}   {in_secret:45}   secret, secret",
+        f"{ns}   deployment.apps/web   {RECORD}   {in_env}   env",
         "",
         f"Read 4 objects in namespace {ns}: found values in the metadata of 2 objects.",
     ]
@@ -197,7 +199,7 @@ def test_an_export_is_scanned_with_no_cluster(cluster):
 
     result = cluster.safeapply("audit", "-f", "backup", env=offline, code=1)
     assert result.stdout.splitlines()[1].split() == [
-        *("backup/all.yaml:3", cluster.namespace, "secret/db", RECORD, "stringData.a")
+        *("backup/all.yaml:3", cluster.namespace, "secret/db", RECORD, "stringData.a", "secret")
     ]
     assert "Read 2 objects in the input" in result.stdout
     cluster.safeapply("audit", "-f", "backup", "-n", "elsewhere", env=offline, code=0)

@@ -56,7 +56,7 @@ def test_what_stock_kubectl_leaked_is_found_by_rule_and_scrubbed(cluster):
     assert [each["rules"] for each in report["findings"]] == [["key", "pair"], ["flag", "url"]]
     assert f"password = {R}" in cluster.safeapply("view-last-applied", "cm/settings").stdout
     cluster.safeapply("scrub", "cm,deploy")
-    assert "Looked at every annotation" in cluster.safeapply("audit", "cm,deploy").stdout
+    assert "Looked at each object's own" in cluster.safeapply("audit", "cm,deploy").stdout
     assert cluster.safeapply(*shop(password)).stdout.count("unchanged") == 2
     diff = cluster.safeapply("diff", *shop(password, "warn"), code=1)
     assert changed_lines(diff) == ["- level = info", "+ level = warn"]
@@ -186,7 +186,7 @@ def test_one_rule_keeps_the_values_that_harbor_makes_up_at_each_rendering(cluste
     cluster.safeapply("--rules", rules, *secrets)
     before = [cluster.get(each)["data"] for each in secrets]
     again = [each | {"data": dict.fromkeys(each["data"], "bmV3")} for each in secrets]
-    cluster.safeapply("diff", *again, code=1)
+    assert "give --rules" in cluster.safeapply("diff", *again, code=1).stderr
     assert (
         cluster.safeapply("--rules", rules, *again).stdout.count("unchanged") == len(secrets) >= 5
     )

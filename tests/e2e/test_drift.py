@@ -62,7 +62,7 @@ def test_without_the_key_it_says_what_is_known(cluster):
     db = secret(stringData={"same": canary(), "edited": canary(), "gone": canary()})
     adopted = secret("adopted", stringData={"a": canary()})
     cluster.create(adopted, manager="creator")
-    cluster.safeapply(db, adopted, deployment(env={"DB_PASSWORD": ""}))
+    cluster.safeapply(db, adopted, deployment(env={"DB_PASSWORD": canary()}))
     quiet = cluster.safeapply("drift", "secrets,deploy")
     assert "0 drifted, 0 in sync, 3 unverified" in quiet.stdout
 

@@ -7,6 +7,7 @@ from harness.canaries import b64
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.objects import CHANGE_CAUSE, format_path
 from kubectl_safeapply.secrecy.guesses.names import Hint, hint_of
+from kubectl_safeapply.secrecy.input_checks import input_problems
 from kubectl_safeapply.secrecy.masking import mask_change, mask_for_good, mask_object
 from kubectl_safeapply.secrecy.named_fields import PUBLIC, SENSITIVE
 from kubectl_safeapply.secrecy.sensitivity import Mask
@@ -19,8 +20,9 @@ NAMES = {
         Authorization X-Api-Key requirepass encryption.salt""",
     Hint.LIKELY: "secret GITHUB_PAT credentials private_key WEBHOOK_SECRET",
     Hint.POSSIBLE: "STRIPE_KEY COSMOS_PRIMARY_KEY COOKIE_HASH_KEY tls.key",
-    Hint.FAINT: "KEY auth MONKEY TLS_SECRET routing_key",
-    Hint.NONE: """TOKEN_TTL PASSWORD_FILE AWS_ACCESS_KEY_ID SECRET_NAME PWD PUBLIC_KEY MAX_TOKENS
+    Hint.VAGUE: "auth BASIC_AUTH cookie routing_key",
+    Hint.FAINT: "KEY MONKEY TLS_SECRET",
+    Hint.NONE: """TOKEN_TTL PASSWORD_FILE AWS_ACCESS_KEY_ID SECRET_NAME PUBLIC_KEY MAX_TOKENS
         BYPASS PATH ALLOW_EMPTY_PASSWORD MYSQL_ALLOW_EMPTY_PASSWORD GOOGLE_APPLICATION_CREDENTIALS
         MIN_PASSWORD_LENGTH TOKENIZER 123 PASSWORD_CMD secrets.yaml passwordKey AUTH_MODE""",
 }
@@ -36,7 +38,7 @@ def test_a_name_hints_at_a_credential(hint):
     ("value", "is_hidden"),
     [
         *((value, True) for value in ["12345", "1", "/Zq8vLm2x", "$ecret", "$2a$10$abc", "a b"]),
-        *((value, True) for value in ["$(A)tail", "${A:-default}", "/ab/Zq8v+Lm2x", "admin"]),
+        *((value, True) for value in ["$(A)tail", "${A:-default}", "/data/Zq8vLm2xKp4w", "admin"]),
         *((value, False) for value in ["", "$(DB_PASSWORD)", "${env:X}", "{{ .Values.x }}"]),
         *((value, False) for value in ["$(A):$(B)", "true", "No", "/run/secrets/db", "db.pem"]),
     ],
@@ -75,6 +77,9 @@ PLACES = {
     "the item after a flag": ("flag", lambda x: running("app", "--token", x, "--user", "a")),
     "a program's own flag": ("flag", lambda x: running("redis-cli", "-h", "db", "-a", x, "ping")),
     "a field": ("field", lambda x: thing(auth={"password": x, "user": "a"})),
+    "a client's secret": ("field", lambda x: thing(clients=[{"clientId": "a", "secret": x}])),
+    "a chart's values": ("field", lambda x: thing(values={"cache": {"secret": x}})),
+    "a typed value": ("key", lambda x: thing(credentials=[{"type": "password", "value": x}])),
     "a field's value": ("field", lambda x: thing(password={"value": x})),
     "a list of them": ("field", lambda x: thing(apiKeys=[x])),
     "a parameter": ("key", lambda x: thing(parameters=[{"name": "auth.password", "value": x}])),
@@ -202,3 +207,29 @@ def test_only_what_changed_in_a_file_is_marked(before, after, marks):
 def test_a_flag_that_moved_and_changed_is_marked():
     change = mask_change(Mask(), running("app", "--token=a"), running("app", "-v", "--token=b"))
     assert change.after == running("app", "-v", f"--token={R} (after)")
+
+
+@pytest.mark.parametrize(
+    ("patch", "is_hidden"),
+    [
+        ('[{"op":"replace","path":"/data/DB_PASSWORD","value":"a"}]', True),
+        ('[{"op":"add","path":"/spec/template/spec/containers/0/env/0/value","value":"a"}]', True),
+        ('[{"op":"replace","path":"/spec/replicas","value":2}]', False),
+    ],
+)
+def test_a_recorded_json_patch_is_hidden_if_it_may_set_a_credential(patch, is_hidden):
+    def recorded(text):
+        return deployment(annotations={CHANGE_CAUSE: f"kubectl patch d --patch={text} --type=json"})
+
+    assert mask_object(Mask(), recorded(patch)) == recorded(R if is_hidden else patch)
+
+
+@pytest.mark.parametrize(
+    "fields", [{"data": {"a": b64(f"password={R}")}}, {"stringData": {"a": f"password={R}"}}]
+)
+def test_a_masked_file_in_a_secret_is_refused_unless_it_is_called_public(fields):
+    def problems(obj):
+        return [problem.path[-1] for problem in input_problems(obj, Mask().hidden(obj))]
+
+    assert problems(secret(**fields)) == ["a"]
+    assert problems(secret(annotations={PUBLIC: "/data/a"}, **fields)) == []

@@ -76,9 +76,28 @@ ROWS = {
         "password = <<EOT\n«one\ntwo»\nEOT\nuser = 1",
         'password="«never closed»\nuser=a',
         "key: «edd1c9f034335f136f87ad84b625c8f1»\nrole: admin",
-        "routing_key: «copper-falcon-33»",
+        "routing_key: «correct-horse-battery»",
+        "Server=db;UID=a;PWD=«§»;",
+        'db.createUser({user: "a", pwd: "«§»"})',
+        'db.auth("root", "«§»")',
+        'KEY = os.environ.get("SECRET_KEY", "«§»")',
+        "SET PASSWORD = PASSWORD('«§»');",
+        "ALTER USER a IDENTIFIED BY «§»;",
+        "cloud.auth: «elastic:§»",
+        "  stats auth «admin:§»",
+        "proxy_set_header X-Api-Key «correct-horse-battery»;",
+        'set $token "«§»";',
+        '{default_pass, <<"«§»">>}',
+        'PlainLoginModule required user_admin="«§»";',
+        "user app on ~* >«§» +@all",
+        "passwords:\n  «admin: §»\nport: 1",
+        "tokens:\n- «§»\nport: 1",
+        "auth_password:\n  inline_string: «§»",
     ],
     "markup": [
+        "- value: «§»\n  name: DB_PASSWORD",
+        '{"type": "password", "value": "«§»"}',
+        "<name>db.password</name><description>a</description><value>«§»</value>",
         "<user>a</user>\n<password>«§»</password>",
         '<Password type="plain">\n  «§»\n</Password>',
         "<password><![CDATA[«a<b c»]]></password>",
@@ -103,6 +122,12 @@ ROWS = {
         "redis-cli -h cache -a «§» ping",
         "kubectl create secret generic db --from-literal=dsn=«§» -n shop",
         "erl -setcookie «§»",
+        "curl -su a:«§» http://api",
+        "sentinel auth-pass main «§»",
+        "mc alias set store $URL admin «§»",
+        "vault login «§»",
+        "openssl pkcs12 -export -passout pass:«§»",
+        "echo «§» | docker login --password-stdin",
     ],
     "url": [
         "postgres://shop:«§»@db/shop",
@@ -113,6 +138,9 @@ ROWS = {
         '{"dsn":"mysql://a:«§»@db","to":"a@example.com"}',
         "https://«0123456789abcdef0123»@errors.example.com/1",
         "a:«§»@tcp(db:3306)/shop",
+        "a:«§»@(db:3306)/",
+        "system/«§»@db:1521/shop",
+        "nats://«§»@mq:4222",
         "jdbc:oracle:thin:a/«§»@db:1521/shop",
         "https://api.example.com/v1?token=«§»&page=2",
         "jdbc:postgresql://db/shop?user=a&password=«§»",
@@ -131,6 +159,7 @@ ROWS = {
     "token": [
         "ghp_«" + "a1B" * 12 + "»",
         "use glpat-«" + "a1" * 10 + "».",
+        "admin:$2y$«10$abcdefghijklmnopqrstuv»",
         "AKIA«" + "A1" * 8 + "»",
         "eyJ«hbGciOiJIUzI1NiJ9.eyJzdWIiOiJhIn0.c2lnbmF0dXJl»",
     ],
@@ -166,6 +195,11 @@ HARMLESS = [
     "-----BEGIN CERTIFICATE-----\nMIIEowIBAAKCAQEA\n-----END CERTIFICATE-----",
     "Basic authentication and Bearer tokens; npm_config_registry_of_the_whole_big_organisation",
     "replacement: <redacted>",
+    "app['db_password'] = ENV['DB_PASSWORD']\ncurl -u a:$(< /run/password) http://api",
+    "PASSWORD=$(cat /a | tr -d x)\nPWD=/home/app",
+    "password_encryption = scram-sha-256\nACCESS_TOKEN_LIFESPAN=5m\npasswordSecret: db-creds",
+    "password = args.password\nsecrets:\n- db-login-01\nkubectl get secret db-login-01",
+    "http://alertmanager-webhook:8080/api/team-k8s-prod example/app@sha256:12/",
 ]
 CASES = [(rule, row) for rule, rows in ROWS.items() for row in rows]
 
@@ -201,6 +235,18 @@ def test_masked_text_stays_as_it_is_and_is_refused_as_input(_rule, row):
     assert mask_text(masked(row)) == masked(row)
     assert is_refused(masked(row))
     assert is_refused(masked(row).replace("<redacted>", "<redacted> (after)"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"a "token": null, "password": false}',
+        '. password: API_KEY=""q\n  user: a',
+        """<a name="password" value="Zq8vLm2xKp4w"'>""",
+    ],
+)
+def test_masking_a_broken_text_again_changes_nothing(text):
+    assert mask_text(mask_text(text)) == mask_text(text)
 
 
 def random_file(rng, rows):
@@ -246,3 +292,8 @@ def test_no_piece_of_a_password_with_spaces_quotes_and_escapes_shows(template):
         )
         text = template % QUOTINGS[template]("QQ" + "".join(f"{each}QQ" for each in symbols))
         assert "QQ" not in mask_text(text), text
+
+
+def test_a_run_of_references_that_ends_in_something_else_is_judged_at_once():
+    # With a pattern that backtracks, this would never end.
+    assert mask_text("password: '" + "${env:b}" * 60 + "!'") == "password: '<redacted>'"

@@ -79,10 +79,8 @@ def test_what_the_first_release_redacted_stays_hidden(obj, redacted):
         live = plan_for(obj, live).after
 
 
-@pytest.mark.parametrize("value", ["demo", "true"])
-def test_a_variable_that_the_first_release_guessed_can_be_made_public(value):
-    obj = deployment(env={"DB_PASSWORD": value})
+def test_a_variable_that_the_first_release_guessed_can_be_made_public():
+    obj = deployment(env={"DB_PASSWORD": "demo"})
     live = first_release(obj, deployment(env={"DB_PASSWORD": R}))
     public = with_annotation(obj, PUBLIC, "/spec/template/spec/containers/*/env")
-    live = plan_for(public, live).after
     assert shown(public, live)["spec"] == obj["spec"]

@@ -18,8 +18,9 @@ class ScrubFlags(SelectionFlags, SensitivityFlags, SealingFlags, DryRunFlag):
 def scrub(console: Console, flags: ScrubFlags) -> int:
     """Take secret values out of last-applied annotations.
 
-    Nothing else in an object changes, and no pod restarts. With no type it reads every kind.
-    Rotate the values afterwards, as they may have been read.
+    It also cleans kubernetes.io/change-cause. Nothing else in an object changes, and no pod
+    restarts. With no type it reads every kind. Rotate the values afterwards, as they may have
+    been read.
 
     Examples:
       # See what it would do, and then do it

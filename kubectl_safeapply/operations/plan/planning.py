@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from kubectl_safeapply.merge.built_in_kinds import stays_headless
 from kubectl_safeapply.merge.comparison import differences, is_settled, plainly_holds
-from kubectl_safeapply.merge.create_only import with_live_values
+from kubectl_safeapply.merge.create_only import create_only_pointers, with_live_values
 from kubectl_safeapply.merge.handover import (
     SERVER_SIDE_MANAGER,
     STOCK_MANAGER,
@@ -12,6 +12,7 @@ from kubectl_safeapply.merge.handover import (
     to_client_side,
 )
 from kubectl_safeapply.merge.ownership import extract, is_applied_by, read_entries
+from kubectl_safeapply.merge.pointers import matches
 from kubectl_safeapply.merge.three_way import merge
 from kubectl_safeapply.objects import (
     RECORD,
@@ -45,6 +46,10 @@ _ADOPTED = (
 _STAYS_HEADLESS = (
     "stays headless, as the server keeps `clusterIP: None` when the manifest drops it; "
     "delete the Service and apply it again to give it an address"
+)
+_NO_LONGER_CREATE_ONLY = (
+    "gets new values in fields that were create-only, as the manifest lacks that annotation; "
+    "if it came from a rule, give --rules to every apply"
 )
 
 
@@ -80,6 +85,8 @@ def make_plan(
         plan = _plan_client_side(target, live, old, mask, stripped, options)
     if live and stays_headless(plan.last, target.desired, live):
         warnings.append(_STAYS_HEADLESS)
+    if live and _changes_what_was_create_only(target, live, plan.after):
+        warnings.append(_NO_LONGER_CREATE_ONLY)
     return replace(plan, warnings=(*warnings, *plan.warnings)) if warnings else plan
 
 
@@ -94,6 +101,12 @@ def _is_plainly_unchanged(target: Target, live: Object, options: ApplyOptions) -
         and not is_applied_by(live, SERVER_SIDE_MANAGER)
         and plainly_holds(target.desired, live)
     )
+
+
+def _changes_what_was_create_only(target: Target, live: Object, after: Object) -> bool:
+    lifted = [each for each in create_only_pointers(live) if each not in target.create_only]
+    old, new = ([value for _, value in matches(obj, lifted)] for obj in (live, after))
+    return old != new
 
 
 def _is_server_side(live: Object, record: Object | None) -> bool:

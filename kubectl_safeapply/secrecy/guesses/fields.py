@@ -13,12 +13,17 @@ from kubectl_safeapply.secrecy.guesses.values import (
     cannot_be_a_name,
     is_credential,
     length_of_scheme,
+    looks_generated,
 )
 from kubectl_safeapply.secrecy.record import PLACEHOLDER
 
 NEVER_GUESSED = frozenset({"labels", "matchLabels", "nodeSelector", "managedFields"})
 
 _REFERENCE_WORDS = frozenset({"REF", "REFS", "REFERENCE", "SELECTOR", "NAMES", "KEYS"})
+# With one of these beside it, `secret` is a client's own and not the name of a Secret.
+_BESIDE_A_CREDENTIAL = frozenset({"clientId", "clientID", "client_id", "id", "redirectURIs"})
+# Below these are an application's settings, in which the conventions of Kubernetes don't hold.
+_HELM_VALUES = frozenset({"values", "valuesObject", "helmValues"})
 _DIGEST = r"(?:sha\d+[:-])?[0-9a-f]{32,}"
 
 
@@ -114,13 +119,17 @@ def _field(parent: Object, path: Path, value: Json) -> Found | None:
     """A scalar in a map."""
     key = str(path[-1])
     if key == "value":
-        name = parent.get("name", parent.get("key"))
+        name = parent.get("name") or parent.get("key") or parent.get("type")
         if isinstance(name, str):
             return _setting("env" if path[-3:-2] == ("env",) else "key", name, value, Hint.POSSIBLE)
         if len(path) > 1 and isinstance(path[-2], str):
             key, path = str(path[-2]), path[:-1]  # password: {value: x}
     if key.isupper():
         return _setting("key", key, value, Hint.POSSIBLE)  # a variable, in a map of them
+    if hint_of(key) == Hint.LIKELY and not _BESIDE_A_CREDENTIAL.isdisjoint(parent):
+        return _setting("field", key, value, Hint.LIKELY)
+    if not _HELM_VALUES.isdisjoint(path) and looks_generated(str(value)):
+        return _setting("field", key, value, Hint.SURE)
     hint = min(hint_of(key), Hint.LIKELY) if _may_name_a_key(path) else hint_of(key)
     return _strict_setting("field", key, value, hint)
 
@@ -163,8 +172,9 @@ def _annotation(name: str, value: Json, *, is_on_secret: bool) -> Found | None:
         return Found("checksum", is_for_output_only=True)
     key = name.rpartition("/")[2]
     found = _strict_setting("key", key, value, hint_of(key))
-    if name == CHANGE_CAUSE and isinstance(value, str) and (is_on_secret or "secret" in value):
-        patch = found_from(commands.find_recorded_patch(value))
+    if name == CHANGE_CAUSE and isinstance(value, str):
+        is_secret = is_on_secret or "secret" in value
+        patch = found_from(commands.find_recorded_patch(value, is_secret=is_secret))
         if patch and found:
             return patch._replace(spans=joined([*patch.spans, *found.spans]))
         return patch or found

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from kubectl_safeapply.merge.secret_data import decode_base64
 from kubectl_safeapply.secrecy.found import Rule
 from kubectl_safeapply.secrecy.guesses.patterns import compiled
-from kubectl_safeapply.secrecy.guesses.values import is_harmless, looks_generated
+from kubectl_safeapply.secrecy.guesses.values import is_harmless, stands_out
 from kubectl_safeapply.secrecy.record import PLACEHOLDER
 
 _BREAK = r"(?:\s|\\{1,4}[rn])"
@@ -43,6 +43,7 @@ TOKEN_PREFIXES = {
 }
 _PREFIXES = "|".join(TOKEN_PREFIXES).replace(".", r"\.")
 _TOKEN = rf"(?<![A-Za-z0-9])({_PREFIXES})(<redacted>|[\w.-]{{16,}}=*)"
+_PASSWORD_HASH = r"\$(?:2[aby]|apr1|6|argon2id)\$(<redacted>|[\w./$=,+]{22,})"
 _AUTHORIZATION = r"""\b(Bearer|Basic) +([^\s"'\\,;]{8,})"""
 
 
@@ -88,6 +89,11 @@ def _has_the_shape(prefix: str, rest: str) -> bool:
     return True
 
 
+def find_password_hashes(text: str, _lowered: str) -> Iterator[tuple[Rule, int, int]]:
+    for match in compiled(_PASSWORD_HASH).finditer(text):
+        yield "token", *match.span(1)
+
+
 def find_marks_of_a_diff(text: str, _lowered: str) -> Iterator[tuple[Rule, int, int]]:
     """Wherever one stands, a credential stood, so that such a text is refused as input."""
     for match in compiled(r"<redacted>(?= \((?:before|after)\))").finditer(text):
@@ -101,6 +107,6 @@ def find_authorizations(text: str, _lowered: str) -> Iterator[tuple[Rule, int, i
         if scheme == "Basic":
             is_credential = b":" in (decode_base64(value) or b"")
         else:
-            is_credential = looks_generated(value.replace(".", "")) and not is_harmless(value)
+            is_credential = stands_out(value.replace(".", "")) and not is_harmless(value)
         if is_credential or value == PLACEHOLDER:
             yield "header", *match.span(2)

@@ -12,15 +12,22 @@ _NAME = rf"(?=[\w.:-]{{0,100}}?(?:{CUES}))(?P<name>[\w.:-]{{1,100}})"
 _ELEMENTS = (
     rf"<{_NAME}(?:\s[^<>]{{0,200}})?(?<!/)>",  # <password>x
     rf"""\s(?:name|key)=["']{_NAME}["'][^<>]{{0,200}}(?<!/)>(?:\s*<value>)?""",  # key="password">x
-    rf"<(?:name|key)>{_NAME}</\w+>\s*<(?:value|string)>",  # <name>password</name><value>x
+    # <name>password</name><value>x
+    rf"<(?:name|key)>{_NAME}</\w+>\s*(?:<description>[^<]*</description>\s*)?<(?:value|string)>",
 )
 _CONTENT = (
     r"\s*(?:<!\[CDATA\[(?P<raw>(?s:.)*?)(?:\]\]>|\Z)|(?P<plain><redacted>|[^<]*)(?P<closed>\s*</)?)"
 )
 # name: DB_PASSWORD, value: x, in YAML, JSON, HCL or XML's attributes
 _NAME_THEN_VALUE = (
-    rf"""\b(?:name|key)\\?["']? ?[:=] ?\\?["']?{_NAME}\\?["']?[,\s]{{1,200}}"""
+    rf"""\b(?:name|key|type)\\?["']? ?[:=] ?\\?["']?{_NAME}\\?["']?[,\s]{{1,200}}"""
     r"""\\?["']?(?P<label>value)\\?["']? ?[:=] ?"""
+)
+# The same with the value first, where keys are not sorted.
+_VALUE_THEN_NAME = (
+    r"""\bvalue["']?: ?(?P<quote>["']?)(?P<value>(?:(?!value)[^\n{}]){1,200}?)(?P=quote)"""
+    r"(?:, ?|\r?\n {1,80})"
+    rf"""["']?name["']?: ?["']?{_NAME}"""
 )
 
 
@@ -50,6 +57,14 @@ def find_named_values(text: str, lowered: str) -> Iterator[tuple[Rule, int, int]
             position = max(position, end)
             if is_credential(text[start:end], hint, Hint.POSSIBLE):
                 yield "markup", start, end
+
+
+def find_values_before_names(text: str, lowered: str) -> Iterator[tuple[Rule, int, int]]:
+    for match in compiled(_VALUE_THEN_NAME).finditer(lowered):
+        start, end = match.span("value")
+        hint = hint_of(text[slice(*match.span("name"))])
+        if hint and is_credential(text[start:end], hint, Hint.POSSIBLE):
+            yield "markup", start, end
 
 
 def _value_at(text: str, label: int, start: int) -> tuple[int, int]:

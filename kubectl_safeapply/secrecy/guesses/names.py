@@ -7,14 +7,18 @@ from functools import lru_cache
 
 class Hint(IntEnum):
     NONE = 0
-    FAINT = 1  # `key` or `auth` alone
-    POSSIBLE = 2  # STRIPE_KEY, but also `time_key`
-    LIKELY = 3  # `secret`, which can also hold the name of a Secret
-    SURE = 4  # `password`, `api_key`
+    FAINT = 1  # `key` alone
+    VAGUE = 2  # `auth`, `cookie`, `routing_key`
+    POSSIBLE = 3  # STRIPE_KEY, but also `time_key`
+    LIKELY = 4  # `secret`, which can also hold the name of a Secret
+    SURE = 5  # `password`, `api_key`
 
 
 # Every name with a hint has one of these in it, in lower case. Most names are spared the rest.
-CUES = "pass|pw|psk|pat(?![a-z])|secret|token|cred|key|auth|salt|pepper|cookie|licen[sc]e|sig"
+CUES = (
+    "pass|pw|psk|pat(?![a-z])|secret|token|cred|key|auth|salt|pepper|cookie|licen[sc]e|sig"
+    "|community|encrypt|userlist"
+)
 _CUE = re.compile(CUES, re.IGNORECASE)
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
@@ -26,49 +30,50 @@ def _words(text: str) -> frozenset[str]:
 # These also count as the end of a longer word, as in PGPASSWORD.
 _PASSWORD_ENDINGS = (
     *("PASSWORD", "PASSWD", "PASSPHRASE", "PASSCODE", "AUTHORIZATION", "MASTERAUTH", "SETCOOKIE"),
-    *("ADMINPW", "BINDPW", "ROOTPW", "PWD"),
+    *("ADMINPW", "BINDPW", "ROOTPW", "PWD", "USERLIST", "ROCOMMUNITY", "RWCOMMUNITY"),
 )
 _NO_PASSWORDS = _words("BYPASS COMPASS OVERPASS SURPASS ENCOMPASS HIGHPASS LOWPASS MULTIPASS")
 _SHORT_WORDS = _words("PASS PW PSK PAT CREDS SALT PEPPER")
-_FAINT_WORDS = _words("AUTH COOKIE LICENSE LICENCE SIG SIGNATURE")
+_VAGUE_WORDS = _words("AUTH COMMUNITY COOKIE ENCRYPT LICENSE LICENCE SIG SIGNATURE")
+_SURE_ENDINGS = (["ERLANG", "COOKIE"], ["REDISCLI", "AUTH"], ["USER", "INFO"], ["KEY", "BASE"])
 
 # What stands before KEY, SECRET or TOKEN decides whether it is one.
 _SURE_KEYS = _words(
-    """ACCESS ACCOUNT ADMIN API APP APPLICATION AUTH CRYPTO ENCRYPT ENCRYPTION HMAC INGEST INGESTION
-    INSERT INTEGRATION JWT LICENCE LICENSE MASTER SECRET SECURITY SERVICE SESSION SHARED SIGNING
-    SUBSCRIPTION UNSEAL WRITE"""
+    """ACCESS ACCOUNT ADMIN API APP APPLICATION AUTH CRYPTO ENCRYPT ENCRYPTION FERNET HMAC INGEST
+    INGESTION INSERT INTEGRATION JWT LICENCE LICENSE MASTER PRESHARED SECRET SECURITY SERVICE
+    SESSION SHARED SIGNING SUBSCRIPTION UNSEAL WRITE"""
 )
 _HARMLESS_KEYS = _words(
     """ANNOTATION CACHE CONFIG CONFIGMAP FOREIGN GROUP IDEMPOTENCY LABEL LOCK MAP MESSAGE OBJECT
     PARTITION PASSWORD PROJECT PUB PUBLIC PUBLISHABLE SELECTOR SHARD SITE SORT TAINT TOKEN TOPOLOGY
-    USER USERNAME"""
+    USERNAME"""
 )
 _SURE_SECRETS = _words(
     """API APP APPLICATION CLIENT CONSUMER COOKIE CSRF ENCRYPTION HMAC JWT SERVER SESSION SHARED"""
 )
 _NAMES_OF_SECRETS = _words(
-    "CA CERT CERTIFICATE CERTS CONFIG EXISTING FROM KUBECONFIG KUBERNETES PULL SSL TLS"
+    "CA CERT CERTIFICATE CERTS CONFIG EXISTING FROM KUBECONFIG KUBERNETES PASSWORD PULL SSL TLS"
 )
 _HARMLESS_TOKENS = _words("CANCEL CONTINUATION IDEMPOTENCY NEXT PAGE REQUEST UPDATE")
 
 # After a credential's word, these make the value a fact about the credential, or a file with some.
 _DESCRIPTORS = _words(
     """ACTION AGE ALG ALGORITHM ALIAS ARN ATTR ATTRIBUTE AUDIENCE AUTHENTICATION BACKEND BITS
-    CACHE CHECK CHECKSUM CLAIM CLASS CMD COLUMN COMMAND COMPLEXITY CONF CONFIG COUNT DAYS
-    DESCRIPTION DIR DIRECTORY DISABLED DOMAIN DURATION ENABLE ENABLED ENCODER ENDPOINT ENGINE ENV
-    EXPIRATION EXPIRE EXPIRES EXPIRY FIELD FILE FILENAME FILEPATH FILES FILTER FORMAT HEADER
-    HEADERS HINT HOST HOURS HTML ID IDENTIFIER IMAGE INI INTERVAL IPS ISSUER JS LABEL LAST LEN
-    LENGTH LIFETIME LIMIT LOCATION LUA MANAGER METHOD METHODS MINUTES MODE MOUNT MS NAME NAMES
-    NAMESPACE PARAM PARAMETER PATH PATTERN PERIOD PLUGIN POLICY PORT PREFIX PROMPT PROPERTIES
-    PROVIDER PY QUERY REF REFERENCE REGEX REGION REQUIRED RESET ROLE ROTATION SCOPE SCOPES SCRIPT
-    SECONDS SELECTOR SH SIZE SOURCE STDIN STORAGE STORE STRATEGY SUFFIX TEMPLATE THUMBPRINT TIME
-    TIMEOUT TOML TPL TTL TYPE URI URL USAGE USER USERNAME UUID VALIDITY VAR VERSION VOLUME XML
-    YAML YML"""
+    BODY CACHE CHECK CHECKSUM CLAIM CLASS CMD COLUMN COMMAND COMPLEXITY CONF CONFIG CONVERTER
+    COUNT DAYS DESCRIPTION DESERIALIZER DIR DIRECTORY DISABLED DOMAIN DURATION ENABLE ENABLED
+    ENCODER ENCRYPTION ENDPOINT ENGINE ENV EXPIRATION EXPIRE EXPIRES EXPIRY FIELD FILE FILENAME
+    FILEPATH FILES FILTER FORMAT HEADER HEADERS HINT HOST HOURS HTML ID IDENTIFIER IMAGE INI
+    INTERVAL IPS ISSUER JS LABEL LAST LEN LENGTH LIFESPAN LIFETIME LIMIT LOCATION LUA MANAGER MAX
+    METHOD METHODS MIN MINUTES MODE MOUNT MS NAME NAMES NAMESPACE PARAM PARAMETER PATH PATTERN
+    PERIOD PLUGIN POLICY PORT PREFIX PROMPT PROPERTIES PROVIDER PY QUERY REF REFERENCE REGEX
+    REGION REQUIRED RESET ROLE ROTATION SCOPE SCOPES SCRIPT SECONDS SELECTOR SERIALIZER SH SIZE
+    SOURCE STDIN STORAGE STORE STRATEGY SUFFIX TEMPLATE THUMBPRINT TIME TIMEOUT TOML TPL TTL TYPE
+    URI URL USAGE USER USERNAME UUID VALIDITY VAR VERSION VOLUME XML YAML YML"""
 )
 # ENABLE_PASSWORD is a switch and MAX_TOKENS a count, but MAX_MIND_LICENSE_KEY is neither.
 _SWITCHES = _words("ALLOW ASK AUTOMOUNT DISABLE ENABLE NO REQUIRE SKIP USE WITH")
 _COUNTS = _words("MAX MIN NUM")
-_NO_CREDENTIALS = (["PWD"], ["OLDPWD"], ["GOOGLE", "APPLICATION", "CREDENTIALS"])
+_NO_CREDENTIALS = (["OLDPWD"], ["GOOGLE", "APPLICATION", "CREDENTIALS"])
 
 
 def words_of(name: str) -> list[str]:
@@ -86,12 +91,14 @@ def hint_of(name: str) -> Hint:
         return Hint.NONE
     if words[-2:] == ["SECRET", "ID"] and {"VAULT", "APPROLE"} & set(words):
         return Hint.SURE  # an AppRole's password
+    if words[-2:] in _SURE_ENDINGS:
+        return Hint.SURE
     for index in reversed(range(len(words))):
         if words[index] in _DESCRIPTORS:
             return Hint.NONE
         hint = _hint_of_word(words[index], words[index - 1] if index else "")
         is_last = index == len(words) - 1
-        if hint is not None and (is_last or hint > Hint.FAINT):
+        if hint is not None and (is_last or hint > Hint.VAGUE):
             return hint
     return Hint.NONE
 
@@ -115,7 +122,7 @@ def _hint_of_word(word: str, before: str) -> Hint | None:
         if (word.removesuffix("TOKEN") or before) in _HARMLESS_TOKENS:
             return Hint.POSSIBLE
         # A client token makes a request idempotent, but Vault calls its login one too.
-        return Hint.LIKELY if is_plural or before == "CLIENT" else Hint.SURE
+        return Hint.LIKELY if (is_plural and before) or before == "CLIENT" else Hint.SURE
     if word.endswith("SECRET"):
         qualifier = word.removesuffix("SECRET") or before
         if qualifier in _NAMES_OF_SECRETS:
@@ -123,12 +130,12 @@ def _hint_of_word(word: str, before: str) -> Hint | None:
         return Hint.SURE if qualifier in _SURE_SECRETS else Hint.LIKELY
     if word.endswith("KEY"):
         return _hint_of_key(word.removesuffix("KEY"), before)
-    return Hint.FAINT if word in _FAINT_WORDS else None
+    return Hint.VAGUE if word in _VAGUE_WORDS else None
 
 
 def _hint_of_key(stem: str, before: str) -> Hint | None:
     qualifier = stem or before
-    if qualifier in _SURE_KEYS or stem.endswith(tuple(_SURE_KEYS)):
+    if qualifier in _SURE_KEYS or stem.endswith(tuple(_SURE_KEYS)) or before.endswith("API"):
         return Hint.SURE
     if qualifier.endswith("PRIVATE"):
         return Hint.LIKELY  # often the path of one
@@ -136,4 +143,6 @@ def _hint_of_key(stem: str, before: str) -> Hint | None:
         return Hint.FAINT  # perhaps MONKEY
     if before in _HARMLESS_KEYS:
         return Hint.NONE
-    return Hint.POSSIBLE if before and before != "ROUTING" else Hint.FAINT
+    if before in ("ROUTING", "USER"):
+        return Hint.VAGUE
+    return Hint.POSSIBLE if before else Hint.FAINT

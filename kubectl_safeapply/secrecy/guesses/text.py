@@ -24,14 +24,17 @@ _RULES = (
     _TextRule(formats.find_private_keys, ("private key",)),
     _TextRule(formats.find_encoded_private_keys, (formats.PEM_IN_BASE64.lower(),)),
     _TextRule(formats.find_tokens, tuple(map(str.lower, formats.TOKEN_PREFIXES))),
+    _TextRule(formats.find_password_hashes, ("$2", "$apr1$", "$6$", "$argon2")),
     _TextRule(formats.find_authorizations, ("bearer ", "basic ")),
     _TextRule(formats.find_marks_of_a_diff, ("<redacted> (",)),
     _TextRule(urls.find_user_info, ("@",)),
     _TextRule(urls.find_webhooks, ("://",)),
     _TextRule(commands.find_program_flags, tuple(f"{name} " for name in commands.FLAGS)),
-    _TextRule(commands.find_sql_passwords, ("identified ",)),
+    _TextRule(commands.find_in_code, tuple(commands.BEFORE_A_PASSWORD)),
+    _TextRule(commands.find_piped_passwords, ("-stdin", "chpasswd")),
     _TextRule(markup.find_elements, ("</",), needs_a_name=True),
     _TextRule(markup.find_named_values, ("value",), needs_a_name=True),
+    _TextRule(markup.find_values_before_names, ("value",), needs_a_name=True),
     _TextRule(pairs.find_pairs, ("=", ":", " ", "\t", ","), needs_a_name=True),
 )
 # A text with more is hidden whole, which keeps the time for a megabyte under a second.

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kubectl_safeapply.secrecy.found import Rule
 from kubectl_safeapply.secrecy.guesses.patterns import compiled
-from kubectl_safeapply.secrecy.guesses.values import is_harmless, looks_generated
+from kubectl_safeapply.secrecy.guesses.values import is_harmless, stands_out
 from kubectl_safeapply.secrecy.record import PLACEHOLDER
 
 # Up to the next URL, as several may be listed with commas.
@@ -12,7 +12,8 @@ _AFTER_SCHEME = r"""://((?:\{\{[^{}\n]{0,99}\}\}|\\"|[^\s":]|:(?!//)|"(?=[^\s",/
 _ONE_URL = r"[a-z][a-z0-9+.:-]{0,40}://[^\s:/@]*:([^\n]*)@[\w.\[\]:,-]+(?:[/?][^\s@]*)?\s*"
 _HOST_AND_PORT = r"[^:]*:(?:\d{1,5}|\$\{?\w+\}?|\$\(\w+\))(?:[/?,;']|\Z)|[^:]*[/?]|\["
 _WITHOUT_SCHEME = (
-    r"""(?<![^\s"'=])[\w.$(){}-]{1,64}:([^\s"']{1,200})@(?:tcp|unix)\(""",  # Go's MySQL driver
+    r"""(?<![^\s"'=])[\w.$(){}-]{1,64}:([^\s"']{1,200})@(?:tcp|unix)?\(""",  # Go's MySQL driver
+    r"""(?<![^\s"'=])\w{1,64}/([^\s"'/]{1,200})@(?!sha\d)(?://)?[\w.-]{1,99}:\d+/""",  # Oracle
     r"jdbc:oracle:\w+:\w{1,64}/(\S{1,200})@",
 )
 # Whoever knows such a URL can post to it.
@@ -20,11 +21,12 @@ _WEBHOOK_WORDS = (
     r"hook|slack|discord|teams|mattermost|telegram|victorops|pagerduty|opsgenie|hc-ping|heartbeat"
 )
 _WEBHOOK = r"""https?://([^\s/"']{1,200})(/(?:[^\s"'?#,;<\\]|<redacted>)*)"""
-_AN_ID = r"\d|[a-z][A-Z]\w{0,20}[a-z][A-Z]|<"
+_AN_ID = r"\d|[a-z][A-Z]\w{0,20}[a-z][A-Z]|<|^(?=.{18})\w+-\w+-"
 _DOCUMENTATION = r"(?:github|gitlab)\.com|(?:docs?|www|help|support)\.|api\.slack\.com"
 
 
 def find_user_info(text: str, _lowered: str) -> Iterator[tuple[Rule, int, int]]:
+    yield from _without_scheme(text)
     # A string that is one URL needs no quoting, so its password may hold anything.
     if len(text) < 2000 and text.count("://") == 1 and (url := compiled(_ONE_URL).fullmatch(text)):
         if _has_user_info(text.partition("://")[2]) and not is_harmless(url[1]):
@@ -40,6 +42,9 @@ def find_user_info(text: str, _lowered: str) -> Iterator[tuple[Rule, int, int]]:
             yield "url", start + len(user) + 1, start + len(user_info)
         elif _is_token(user) and (not password or is_harmless(password)):
             yield "url", start, start + len(user)
+
+
+def _without_scheme(text: str) -> Iterator[tuple[Rule, int, int]]:
     for pattern in _WITHOUT_SCHEME:
         for match in compiled(pattern).finditer(text):
             if not is_harmless(match[1]):
@@ -57,9 +62,7 @@ def _has_user_info(rest: str) -> bool:
 
 
 def _is_token(user: str) -> bool:
-    return user == PLACEHOLDER or (
-        len(user) >= 16 and looks_generated(user) and not is_harmless(user)
-    )
+    return user == PLACEHOLDER or (stands_out(user) and not is_harmless(user))
 
 
 def find_webhooks(text: str, lowered: str) -> Iterator[tuple[Rule, int, int]]:
@@ -78,7 +81,7 @@ def find_webhook_under(name: str, text: str) -> Iterator[tuple[Rule, int, int]]:
 
 def _secret_path(host: str, path: str, start: int) -> Iterator[tuple[Rule, int, int]]:
     """From the first step that is no plain word, to the end of the path."""
-    if compiled(_DOCUMENTATION).match(host):
+    if "." not in host or compiled(_DOCUMENTATION).match(host):
         return
     for step in compiled(r"[^/]{8,}").finditer(path):
         if compiled(_AN_ID).search(step[0][:200]) and not is_harmless(step[0]):

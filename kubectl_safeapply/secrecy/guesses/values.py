@@ -13,7 +13,7 @@ _SWITCHES = frozenset(
     ~ 0 -1 {} [] "" ''""".split()  # noqa: SIM905
 )
 # One reference to a value that is kept elsewhere, in the spellings of common tools.
-_REFERENCE = r"""
+_REFERENCE = r"""(?x)
     \$\((?:[^()]|\([^()]*\))*\)                       # Kubernetes, and the shell's command
   | \$?\{\{(?:[^{}]|\{[^{}]*\})*\}\}                  # templates
   | \$\{(?:[a-z]+:)?[^{}:]*(?::[-=]?(?:\$\w+|\$\{[^{}]*\}|""|'')?|:\?[^{}]*)?\}  # with no default
@@ -22,10 +22,12 @@ _REFERENCE = r"""
   | \$(?:[A-Z]+|[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+|[a-z]+(?:_[a-z]+)+|\d|env:\w+)(?!\w)
   | <%[^<>]*%> | %\([\w.]+\)s | %env\([\w:]+\)% | %[A-Z_]+% | __[A-Z][A-Z_]*__ | @[A-Z_]+@ | %s
 """
-_REFERENCES = rf"(?x) (?:![A-Za-z]+\ )? (?:[\s\"':@/\\;,-]*(?:{_REFERENCE}\n))+ [\s\"'\\;,]*"
+_BETWEEN_REFERENCES = r"""(?:![A-Za-z]+ )?[\s"':@/\\;,-]*"""
 _POINTS_ELSEWHERE = r"""(?x)
     (?:[a-z][a-z0-9+.-]*://|arn:|vault:|env:|file:|classpath:|os\.environ/)\S+
   | !(?:secret|env_var|include)\ \S+
+  | (?:args|self|config|settings|options|os|process|env|var|local)(?:\.[A-Za-z_]+)+[;,]?
+  | \d{1,4}(?:ms|[smhd])                                                # a duration
   | `[^`]*\ [^`]*`                                                      # a command's output
   | [A-Za-z_][\w.:]*(?:\(\)|[(\[][\w.(]*["'$].*[)\]]|\.\w+\(.*\))[;,]?  # code
 """
@@ -37,10 +39,12 @@ _PATH = rf"""(?x)
   | (?:\.{{0,2}}|~|\$\{{?\w+\}}?|\$\(\w+\))(?:/[a-z_.-]+\d?){{2,}}/?
   | [\w./~$(){{}}-]*\.(?:pem|key|crt|json|txt|ya?ml|conf|jks|p12|keytab)
 """
-_COUNT = r"-?\d{1,4}(?:\.\d+)?(?:ms|[smhd])?"
+_COUNT = r"-?\d{1,4}(?:\.\d+)?"
 _SCHEME = r"(?i)(?:Bearer|Basic|Token|ApiKey|Api-Key|Splunk|GenieKey|Bot) +(?=\S)"
 # A mix of letters and digits, or capitals amid lower case, in one word that is no host or path.
 _GENERATED = r"(?=\S*[A-Za-z])(?=\S*\d)[^\s./:]{10,}|[A-Za-z0-9+/]{20,}={0,2}"
+_PHRASE = r"(?=.{18})[a-z]+(?:-[a-z]+){2,}"
+_USER_AND_PASSWORD = r"[\w.@-]+:(?!/|\d+\Z)[^\s:]{4,}|\w+/(?=[^/]*[\d-])[^\s/.$]{8,}"
 _NO_NAME = r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{20}|.[+=!@#%^&]"
 
 
@@ -48,7 +52,7 @@ def is_credential(value: str, hint: Hint, trusted: Hint) -> bool:
     """A name whose hint is below `trusted` needs the support of the value's shape."""
     if value.startswith(PLACEHOLDER):
         return True
-    return (hint >= trusted or looks_generated(value)) and not is_harmless(value, hint)
+    return (hint >= trusted or stands_out(value, hint)) and not is_harmless(value, hint)
 
 
 def is_harmless(value: str, hint: Hint = Hint.SURE) -> bool:
@@ -60,10 +64,23 @@ def is_harmless(value: str, hint: Hint = Hint.SURE) -> bool:
         return True
     if value.isalnum() and not value[0].isdigit():
         return False
-    if value[0] == "$" and value[1:].isalpha() and hint_of(value[1:]) > Hint.FAINT:
+    if value[0] == "$" and value[1:].isalpha() and hint_of(value[1:]) > Hint.VAGUE:
         return True  # a script's variable, such as $password
-    shapes = (_REFERENCES, _POINTS_ELSEWHERE, _PATH, *([_COUNT] if hint < Hint.SURE else []))
+    rest, references = compiled(_REFERENCE).subn("", value)
+    if references and compiled(_BETWEEN_REFERENCES).fullmatch(rest):
+        return True
+    if compiled(_PATH).fullmatch(value):
+        return not any(map(looks_generated, re.split(r"[/.]", rest)))
+    shapes = (_POINTS_ELSEWHERE, *([_COUNT] if hint < Hint.SURE else []))
     return any(compiled(shape).fullmatch(value) for shape in shapes)
+
+
+def stands_out(value: str, hint: Hint = Hint.SURE) -> bool:
+    """Whether it is unlike a word of prose or a name, given what its own name hints at."""
+    if looks_generated(value):
+        return True
+    shapes = (_PHRASE, _USER_AND_PASSWORD) if hint > Hint.FAINT and len(value) > 8 else ()
+    return any(compiled(shape).fullmatch(value[:_LONGEST_HARMLESS].strip()) for shape in shapes)
 
 
 def looks_generated(value: str) -> bool:
