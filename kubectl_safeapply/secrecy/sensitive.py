@@ -126,7 +126,8 @@ def _tells_items_apart(path: Path, at: int, schema: Schema) -> bool:
 def _add_secrets(node: Json, path: Path, found: dict[Path, Found]) -> None:
     """The values of Secrets, at any depth."""
     is_map = type(node) is dict
-    is_secret_manifest = is_map and node.get("kind") == "Secret"
+    # `mask` asks no server, which would refuse the misspelt kinds.
+    is_secret_manifest = is_map and node.get("kind") in ("Secret", "secret", "SECRET", "Secrets")
     for step, child in node.items() if is_map else enumerate(node):
         if is_secret_manifest and step in ("data", "stringData"):
             found |= {at: _SECRET for at, _ in scalars(child, (*path, step))}

@@ -29,6 +29,7 @@ def found(obj, *flags, **more):
         (secret(data={"a": "", "b": None}, stringData={"c": 1}), ["data.a", "stringData.c"]),
         (secret(stringData="x", type="Opaque", labels={"a": "b"}), ["stringData"]),
         (config_map(data={"a": "x"}), []),
+        (secret(data={"a": "x"}) | {"kind": "secret"}, ["data.a"]),
         (thing([secret(data={"a": "x"}), config_map(data={"a": "x"})]), ["spec[0].data.a"]),
         (thing("kind: Secret\nstringData:\n  a: x\n"), ["spec"]),
         (thing("- data:\r\n    a: x\r\n  'kind': 'Secret'\r\n"), ["spec"]),
