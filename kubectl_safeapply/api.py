@@ -28,6 +28,7 @@ def apply(
     namespace: str | None = None,
     secrets: Literal["strip", "encrypt"] | None = None,
     key_file: str | os.PathLike[str] | None = None,
+    recipients: Iterable[str] = (),
     sensitive: Iterable[str] = (),
     rules: str | os.PathLike[str] | None = None,
     server_side: bool | None = None,
@@ -40,9 +41,9 @@ def apply(
     The other arguments are the flags of the same names. There is a result for each object, in
     order. If some fail, the rest are still applied, and an ApplyError then holds all results.
     """
-    if isinstance(sensitive, Iterable) and not isinstance(sensitive, str):
-        sensitive = list(sensitive)
-    _check_options(namespace, sensitive, dry_run, [server_side, force_conflicts])
+    sensitive = _texts(sensitive, "sensitive must be a list of KIND:POINTER")
+    recipients = _texts(recipients, "recipients must be a list of age public keys")
+    _check_options(namespace, dry_run, [server_side, force_conflicts])
     key_path, rules_path = _path("key_file", key_file), _path("rules", rules)
     if HTTPConnection.debuglevel > 0:
         raise ConfigError(
@@ -50,9 +51,10 @@ def apply(
             "to False on the client's Configuration, or HTTPConnection.debuglevel to 0"
         )
     notes: list[str] = []
+    loaded = load_rules(rules_path, notes.append)
     options = ApplyOptions(
-        sensitivity=Sensitivity(parse_fields(sensitive), load_rules(rules_path, notes.append)),
-        sealing=load_sealing(secrets, key_path, notes.append),
+        sensitivity=Sensitivity(parse_fields(sensitive), loaded),
+        sealing=load_sealing(secrets, key_path, notes.append, recipients, loaded.recipients),
         server_side=server_side,
         force_conflicts=force_conflicts,
         dry_run=dry_run,
@@ -77,20 +79,23 @@ def apply(
     return results
 
 
+def _texts(value: object, demand: str) -> list[str]:
+    listed = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [None]
+    if not all(isinstance(each, str) for each in listed):
+        raise InputError(f"{demand}; put a single one in a list")
+    return [str(each) for each in listed]
+
+
 def _path(argument: str, value: str | os.PathLike[str] | None) -> str | None:
     if not isinstance(value, str | os.PathLike | None) or "\0" in str(value):
         raise InputError(f"{argument} must be a path")
     return os.fspath(value) if value else None
 
 
-def _check_options(
-    namespace: object, sensitive: object, dry_run: object, switches: list[object]
-) -> None:
+def _check_options(namespace: object, dry_run: object, switches: list[object]) -> None:
     """No message quotes an argument, as a value or a key may be in the wrong one."""
     if namespace is not None and not (isinstance(namespace, str) and namespace.isprintable()):
         raise InputError("namespace must be a string of printable characters")
-    if not isinstance(sensitive, list) or not all(isinstance(each, str) for each in sensitive):
-        raise InputError("sensitive must be a list of KIND:POINTER; put a single one in a list")
     if dry_run not in (None, "client", "server"):
         raise InputError('dry_run must be None, "client" or "server"')
     # The text "false" would count as true.

@@ -73,6 +73,7 @@ class Coverage(NamedTuple):
     scope: str  # such as `in namespace shop`
     objects: int
     unreadable: tuple[Unreadable, ...]
+    lacks_namespace: bool = False  # the one that was asked for
 
     @property
     def failed(self) -> bool:
@@ -103,6 +104,7 @@ class Rewrite(NamedTuple):
     warnings: tuple[str, ...] = ()
     server_warnings: tuple[str, ...] = ()
     error: str | None = None
+    still_leaks: bool = False
 
 
 class FieldDrift(NamedTuple):
@@ -118,10 +120,15 @@ class Drift(NamedTuple):
     fields: tuple[FieldDrift, ...] = ()
     not_checked: str | None = None  # why
     error: str | None = None
+    is_the_clusters: bool = False  # a controller or the server made it, so nobody applies it
 
     @property
     def has_drifted(self) -> bool:
         return any(field.state != "unverified" for field in self.fields)
+
+    @property
+    def is_unverified(self) -> bool:
+        return any(field.state == "unverified" for field in self.fields)
 
 
 @holds_values

@@ -7,14 +7,14 @@ from functools import partial
 
 from kubectl_safeapply.errors import InputError, printable
 from kubectl_safeapply.manifests import files
-from kubectl_safeapply.manifests.document import Warn
-from kubectl_safeapply.manifests.manifest import Locate
+from kubectl_safeapply.manifests.document import Document, Warn
 from kubectl_safeapply.manifests.parsed_file import ParsedFile, decode
 from kubectl_safeapply.manifests.refusal import Refusal
 from kubectl_safeapply.merge.create_only import CREATE_ONLY
 from kubectl_safeapply.merge.pointers import Pointer, parse_pointer
 from kubectl_safeapply.merge.validation import looks_like_a_field_name
 from kubectl_safeapply.objects import Json, Object, Path, format_path
+from kubectl_safeapply.secrecy.age import parse_recipients
 from kubectl_safeapply.secrecy.named_fields import PUBLIC, SENSITIVE
 from kubectl_safeapply.secrecy.rules import Match, Rules, UserRule
 
@@ -36,28 +36,32 @@ def parse_rules(text: str, source: str, warn: Warn) -> Rules:
         raise InputError(message)
 
     file = ParsedFile(text, source, refuse_doubts)
-    rules = [
-        rule
-        for document in file.documents
-        if document.value is not None
-        for rule in _Reader(partial(file.where, document)).rules(document.value)
-    ]
-    if not rules:
+    reader = _Reader(file)
+    for document in file.documents:
+        if document.value is not None:
+            reader.read(document)
+    if not reader.rules and not reader.recipients:
         warn(f"{source} holds no rules")
-    return Rules(rules)
+    return Rules(reader.rules, reader.recipients)
 
 
 class _Reader:
-    def __init__(self, locate: Locate) -> None:
-        self._locate = locate
+    def __init__(self, file: ParsedFile) -> None:
+        self.rules: list[UserRule] = []
+        self.recipients: list[str] = []
+        self._file = file
 
-    def rules(self, document: Json) -> list[UserRule]:
-        listed = self._map(document, (), ["rules"]).get("rules")
+    def read(self, document: Document) -> None:
+        self._locate = partial(self._file.where, document)
+        top = self._map(document.value, (), ["rules", "recipients"])
+        listed = top.get("rules")
         if not isinstance(listed, list | None):
-            raise self._fault(
-                ("rules",), "must be a list, in which each rule starts with `- match:`"
-            )
-        return [self._rule(rule, ("rules", index)) for index, rule in enumerate(listed or ())]
+            raise self._fault(("rules",), "must be a list, in which each rule starts with `match:`")
+        self.rules += [self._rule(rule, ("rules", at)) for at, rule in enumerate(listed or ())]
+        if "recipients" in top:
+            path = ("recipients",)
+            texts = self._texts(top["recipients"], path)
+            self.recipients += parse_recipients(texts, f"{self._locate(path)}: the list")
 
     def _rule(self, value: Json, path: Path) -> UserRule:
         rule = self._map(value, path, ["match", *_ANNOTATIONS])
@@ -83,11 +87,13 @@ class _Reader:
         return Match(**globs)
 
     def _pointers(self, value: Json, path: Path) -> list[Pointer]:
-        items = value if isinstance(value, list) else [value]
-        texts = [self._text(item, path).replace("\n", ",") for item in items]
+        texts = [text.replace("\n", ",") for text in self._texts(value, path)]
         origin = f"{self._locate(path)}: {format_path(path)}"
         parts = (part.strip() for text in texts for part in text.split(","))
         return [parse_pointer(part, origin) for part in parts if part]
+
+    def _texts(self, value: Json, path: Path) -> list[str]:
+        return [self._text(item, path) for item in (value if isinstance(value, list) else [value])]
 
     def _text(self, value: Json, path: Path) -> str:
         if not isinstance(value, str):

@@ -1,6 +1,6 @@
 """What the commands that walk over a selection print alike."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from kubectl_safeapply.errors import printable
 from kubectl_safeapply.objects import Object
@@ -46,3 +46,15 @@ def print_json(console: Console, name: str, entries: Iterable[Object], coverage:
         "unreadable": [{"what": each.what, "why": each.why} for each in coverage.unreadable],
     }
     console.document(to_json(OwnDocument(document)))
+
+
+def fails_strictly(console: Console, coverage: Coverage, gaps: Mapping[str, int]) -> bool:
+    """For `--strict`. `gaps` counts objects, by what is amiss with them."""
+    missed = [f"{counted(count, 'object')} {what}" for what, count in gaps.items() if count]
+    if coverage.unreadable:
+        missed.append(f"{len(coverage.unreadable):,} unreadable")
+    if coverage.lacks_namespace:
+        missed.append("no such namespace")
+    if missed:
+        console.error(f"--strict: {', '.join(missed)}")
+    return bool(missed)

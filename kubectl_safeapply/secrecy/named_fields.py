@@ -18,12 +18,16 @@ class SensitiveField(NamedTuple):
     pointer: Pointer
 
     def names_kind_of(self, obj: Object, aliases: Iterable[str] = ()) -> bool:
-        """`aliases` are the kind's names on the server. Its plural is guessed, for want of one."""
-        name, _, qualifier = self.kind.partition(".")
-        kind = str(obj.get("kind", "")).lower()
-        group, _, version = str(obj.get("apiVersion", "")).rpartition("/")
-        names = (kind, f"{kind}s", f"{kind}es", f"{kind[:-1]}ies", *aliases)
-        return name in names and qualifier in ("", group, f"{version}.{group}")
+        return names_kind(self.kind, obj, aliases)
+
+
+def names_kind(typed: str, obj: Object, aliases: Iterable[str] = ()) -> bool:
+    """`aliases` are the kind's names on the server. Its plural is guessed, for want of one."""
+    name, _, qualifier = typed.partition(".")
+    kind = str(obj.get("kind", "")).lower()
+    group, _, version = str(obj.get("apiVersion", "")).rpartition("/")
+    names = (kind, f"{kind}s", f"{kind}es", f"{kind[:-1]}ies", *aliases)
+    return name in names and qualifier in ("", group, f"{version}.{group}")
 
 
 def parse_fields(texts: Iterable[str]) -> list[SensitiveField]:

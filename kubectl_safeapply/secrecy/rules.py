@@ -47,7 +47,8 @@ class UserRule(NamedTuple):
 class Rules:
     """They note what they were used for, as a mistyped rule must not pass without a word."""
 
-    def __init__(self, rules: Sequence[UserRule] = ()) -> None:
+    def __init__(self, rules: Sequence[UserRule] = (), recipients: Sequence[str] = ()) -> None:
+        self.recipients = recipients
         self._rules = rules
         self._matched: set[int] = set()
         self._found: set[tuple[int, Pointer]] = set()

@@ -2,10 +2,17 @@
 
 from typing import Literal, NamedTuple
 
-from kubectl_safeapply.errors import EnvelopeError
+from kubectl_safeapply.errors import EnvelopeError, ObjectError
 from kubectl_safeapply.objects import Object, ObjectRef, holds_values
-from kubectl_safeapply.secrecy.envelope import MissingKeyError, seal, unseal
-from kubectl_safeapply.secrecy.keys import Keyring
+from kubectl_safeapply.secrecy.age import Recipients
+from kubectl_safeapply.secrecy.envelope import (
+    MissingKeyError,
+    is_for_recipients,
+    is_sealed_with,
+    seal,
+    unseal,
+)
+from kubectl_safeapply.secrecy.keys import Key, Keyring, identities_in, shared_keys_in
 from kubectl_safeapply.secrecy.record import (
     encode_record,
     envelope_of,
@@ -16,6 +23,11 @@ from kubectl_safeapply.secrecy.record import (
 )
 
 SecretsMode = Literal["strip", "encrypt"]
+
+_NEEDS_RECIPIENTS = (
+    "its record is sealed to public keys, and must be sealed anew; give them by --recipient, "
+    "SAFEAPPLY_RECIPIENTS or the rules file, or drop the sealed values with --secrets strip"
+)
 
 
 @holds_values
@@ -29,6 +41,12 @@ class Sealing(NamedTuple):
 
     mode: SecretsMode | None = None
     keys: Keyring = ()
+    recipients: Recipients | None = None  # they imply the mode `encrypt`
+
+    @property
+    def sealer(self) -> Key | Recipients | None:
+        """An identity never seals: that would shut out the envelope's other recipients."""
+        return self.recipients or next(iter(shared_keys_in(self.keys)), None)
 
     def next_record(
         self,
@@ -44,31 +62,59 @@ class Sealing(NamedTuple):
         was_sealed = envelope_of(old) is not None
         if self.mode == "strip" or not is_stripped(stripped) or not (self.mode or was_sealed):
             return SealedIfDue(stripped)
-        if self.mode and not self.keys:
+        if self.mode and not self.sealer:
             raise EnvelopeError("--secrets encrypt needs a key: give --key-file or SAFEAPPLY_KEY")
         old = old or {}
         held = self._opened(old, ref) if was_sealed else None
-        has_same_shape = same_record(without_envelope(old), stripped)
-        lacks_key = isinstance(held, MissingKeyError) or not self.keys
-        match held:
-            case dict() if has_same_shape and same_record(held, recorded):
-                sealed, warning = old, None
-            case dict() | None:
-                sealed, warning = seal(stripped, recorded, ref, self.keys[0]), None
-            case _ if lacks_key and has_same_shape and not object_changes and not self.mode:
-                sealed, warning = old, None
-            case error if self.keys:
-                warning = f"sealed anew with key {self.keys[0].id}, as {error}"
-                sealed = seal(stripped, recorded, ref, self.keys[0])
-            case error:
-                return SealedIfDue(stripped, f"dropped the outdated envelope: {error}")
+        if self._may_keep(old, held, stripped, recorded, object_changes=object_changes):
+            sealed, warning = old, None
+        elif sealer := self._sealer_after(old):
+            sealed, warning = seal(stripped, recorded, ref, sealer), _why_anew(held, sealer)
+        else:
+            return SealedIfDue(stripped, f"dropped the outdated envelope: {held}")
         if fits(other_annotations, encode_record(sealed)):
             return SealedIfDue(sealed, warning)
         warning = "the envelope would not fit in the annotations, so the values are not kept"
         return SealedIfDue(stripped, warning)
+
+    def _may_keep(
+        self,
+        old: Object,
+        held: Object | EnvelopeError | None,
+        stripped: Object,
+        recorded: Object,
+        *,
+        object_changes: bool,
+    ) -> bool:
+        if held is None or not same_record(without_envelope(old), stripped):
+            return False
+        if self.recipients and not is_sealed_with(old, self.recipients):
+            return False
+        if isinstance(held, dict):
+            return same_record(held, recorded)
+        # It can't be opened here, but if the object stays as it is, so do the values.
+        lacks_key = isinstance(held, MissingKeyError) or not (self.keys or self.recipients)
+        return lacks_key and not object_changes and (not self.mode or is_for_recipients(old))
+
+    def _sealer_after(self, old: Object) -> Key | Recipients | None:
+        if self.recipients or not is_for_recipients(old):
+            return self.sealer
+        for identity in identities_in(self.keys):
+            if is_sealed_with(old, only_own := Recipients([identity.recipient])):
+                return only_own
+        raise ObjectError(_NEEDS_RECIPIENTS)
 
     def _opened(self, record: Object, ref: ObjectRef) -> Object | EnvelopeError:
         try:
             return unseal(record, ref, self.keys)
         except EnvelopeError as error:
             return error
+
+
+def _why_anew(held: Object | EnvelopeError | None, sealer: Key | Recipients) -> str | None:
+    if not isinstance(held, EnvelopeError):
+        return None
+    if isinstance(sealer, Key):
+        return f"sealed anew with key {sealer.id}, as {held}"
+    # Writers are not meant to have an identity.
+    return None if isinstance(held, MissingKeyError) else f"sealed anew, as {held}"

@@ -64,6 +64,9 @@ class Cluster:
         env = {"KUBECACHEDIR": str(self.plane.folder / "kubectl-cache"), **(env or {})}
         return self._run([control_plane_programs() / "kubectl"], args, env=env, **options)
 
+    def run(self, command, **options):
+        return self._run(command, (), **options)
+
     def _run(self, program, args, *, code=0, stdin="", env=None, cwd=None):
         words = [str(arg) for arg in args if not isinstance(arg, dict)]
         if objects := [arg for arg in args if isinstance(arg, dict)]:

@@ -9,7 +9,7 @@ from harness.canaries import assert_no_canary
 from kubectl_safeapply.errors import EnvelopeError
 from kubectl_safeapply.manifests.sources import read_manifests
 from kubectl_safeapply.objects import ObjectRef
-from kubectl_safeapply.secrecy.envelope import MissingKeyError, seal, sealing_key_id, unseal
+from kubectl_safeapply.secrecy.envelope import MissingKeyError, is_sealed_with, seal, unseal
 from kubectl_safeapply.secrecy.keys import Key, parse_keys
 from kubectl_safeapply.secrecy.record import (
     ANNOTATION_LIMIT,
@@ -148,7 +148,7 @@ def test_a_changed_envelope_or_record_does_not_open(record):
 
 def test_a_newer_format_asks_for_an_upgrade():
     with pytest.raises(EnvelopeError, match="upgrade"):
-        unseal(with_envelope(SEALED, "v2.anything"), REF, [KEY])
+        unseal(with_envelope(SEALED, "v3.anything"), REF, [KEY])
 
 
 @pytest.mark.parametrize(
@@ -195,7 +195,7 @@ def test_the_next_record_keeps_gains_or_loses_its_envelope(mode, keys, old, new,
     )
     assert warns in warning if warns else warning is None
     if isinstance(outcome, Key):
-        assert sealing_key_id(record) == outcome.id
+        assert is_sealed_with(record, outcome)
         assert unseal(record, REF, keys) == new[1]
     else:
         assert record == (old if outcome == "old" else new[0])

@@ -1,16 +1,18 @@
 from dataclasses import dataclass
 
 from kubectl_safeapply.cli.flags.selection import SELECTION, SelectionFlags, TableOrJsonFlag
-from kubectl_safeapply.cli.flags.shared import FileFlags, SensitivityFlags
+from kubectl_safeapply.cli.flags.shared import FileFlags, SensitivityFlags, StrictFlag
 from kubectl_safeapply.cli.parsing import command
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.operations.records.audit import audit_cluster, audit_export
+from kubectl_safeapply.operations.records.exports import Export
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.findings import print_findings
+from kubectl_safeapply.output.scans import fails_strictly
 
 
 @dataclass(repr=False, eq=False)
-class AuditFlags(SelectionFlags, FileFlags, SensitivityFlags, TableOrJsonFlag):
+class AuditFlags(SelectionFlags, FileFlags, SensitivityFlags, StrictFlag, TableOrJsonFlag):
     pass
 
 
@@ -35,13 +37,15 @@ def audit(console: Console, flags: AuditFlags) -> int:
     elif selection.arguments:
         raise InputError("give either types or -f; each file needs its own -f")
     else:
-        findings, coverage = audit_export(
-            flags.filenames,
-            sensitivity,
-            console.listener,
-            recursive=flags.recursive,
-            selector=selection.selector,
-            namespace=None if selection.all_namespaces else flags.namespace,
+        namespace = None if selection.all_namespaces else flags.namespace
+        export = Export(
+            flags.filenames, recursive=flags.recursive, selector=flags.selector, namespace=namespace
         )
+        findings, coverage = audit_export(export, sensitivity, console.listener)
     print_findings(console, findings, coverage, as_json=flags.output == "json")
+    unreadable = {(each.ref, each.source) for each in findings if not each.fields}
+    if flags.strict and fails_strictly(
+        console, coverage, {"with an unreadable annotation": len(unreadable)}
+    ):
+        return 2
     return 2 if coverage.failed else int(bool(findings))

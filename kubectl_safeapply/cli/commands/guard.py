@@ -1,9 +1,10 @@
 from dataclasses import dataclass
 
 from kubectl_safeapply.cli.flags.cluster import ClusterFlags
-from kubectl_safeapply.cli.flags.types import switch
+from kubectl_safeapply.cli.flags.types import choice, switch
 from kubectl_safeapply.cli.parsing import command
-from kubectl_safeapply.operations.records.admission_policy import policy_and_binding
+from kubectl_safeapply.operations.guard.noticing import noticing_policy
+from kubectl_safeapply.operations.guard.stripping import VERSIONS, stripping_policy
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.documents import OwnDocument, to_yaml
 
@@ -13,18 +14,30 @@ class GuardFlags(ClusterFlags):
     deny: bool = switch(
         "--deny", help="Refuse such writes. A refused stock kubectl prints the Secret's values."
     )
+    strip: str | None = choice(
+        "--strip",
+        of=VERSIONS,
+        bare="v1",
+        help="Add a policy that strips every writer's record: v1 for Kubernetes 1.36 or newer, "
+        "or v1beta1 for 1.34 and 1.35 with the feature switched on.",
+    )
 
 
-@command("guard", usage="guard [--deny]")
+@command("guard", usage="guard [--strip[=VERSION]] [--deny]")
 def guard(console: Console, flags: GuardFlags) -> int:
-    """Print an admission policy that notices new leaks.
+    """Print admission policies that notice new leaks, or prevent them.
 
-    It warns of any write that puts a Secret's values into its last-applied annotation, and marks
-    it in the audit log. It needs Kubernetes 1.30 or newer.
+    The first warns of any write that puts a Secret's values into its last-applied annotation, and
+    marks it in the audit log. It needs Kubernetes 1.30 or newer.
 
     Examples:
       kubectl safeapply guard | kubectl safeapply -f -
+
+      # Also take the values out, whoever writes them
+      kubectl safeapply guard --strip | kubectl safeapply -f -
     """
-    objects = map(OwnDocument, policy_and_binding(deny=flags.deny))
-    console.document("---\n".join(map(to_yaml, objects)))
+    objects = noticing_policy(deny=flags.deny)
+    if flags.strip:
+        objects += stripping_policy(flags.strip)
+    console.document("---\n".join(to_yaml(OwnDocument(obj)) for obj in objects))
     return 0

@@ -1,16 +1,22 @@
 from dataclasses import dataclass
 
 from kubectl_safeapply.cli.flags.selection import SELECTION, SelectionFlags
-from kubectl_safeapply.cli.flags.shared import DryRunFlag, SealingFlags, SensitivityFlags
+from kubectl_safeapply.cli.flags.shared import (
+    DryRunFlag,
+    SealingFlags,
+    SensitivityFlags,
+    StrictFlag,
+)
 from kubectl_safeapply.cli.parsing import command
 from kubectl_safeapply.operations.records.scrub import scrub_cluster
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.rewrites import print_rewrites, print_scrub_summary
+from kubectl_safeapply.output.scans import fails_strictly
 from kubectl_safeapply.results import Rewrite
 
 
 @dataclass(repr=False, eq=False)
-class ScrubFlags(SelectionFlags, SensitivityFlags, SealingFlags, DryRunFlag):
+class ScrubFlags(SelectionFlags, SensitivityFlags, SealingFlags, StrictFlag, DryRunFlag):
     pass
 
 
@@ -41,4 +47,7 @@ def scrub(console: Console, flags: ScrubFlags) -> int:
         finally:
             print_rewrites(console, done, "scrubbed", dry_run, with_namespace=flags.all_namespaces)
     print_scrub_summary(console, done, coverage, dry_run)
+    left = {"left with values": sum(each.still_leaks for each in done)}
+    if flags.strict and fails_strictly(console, coverage, left):
+        return 1
     return int(coverage.failed or any(each.error for each in done))

@@ -14,6 +14,7 @@ from kubectl_safeapply.operations.options import DryRun
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.formats import Format
 from kubectl_safeapply.secrecy.named_fields import parse_fields
+from kubectl_safeapply.secrecy.rules import Rules
 from kubectl_safeapply.secrecy.sealing import Sealing
 from kubectl_safeapply.secrecy.sensitivity import Sensitivity
 
@@ -60,20 +61,31 @@ class SelectorFlag:
 
 
 @dataclass(repr=False, eq=False)
-class SensitivityFlags:
+class RulesFlag:
+    rules_file: str | None = flag(
+        "--rules",
+        takes_path=True,
+        help="A file with rules that annotate manifests, and with recipients, in place of "
+        "SAFEAPPLY_RULES.",
+    )
+
+    def rules(self, console: Console) -> Rules:
+        """The file is read once, as it may be a pipe."""
+        if not hasattr(self, "_rules"):
+            self._rules = load_rules(self.rules_file, console.warn)
+        return self._rules
+
+
+@dataclass(repr=False, eq=False)
+class SensitivityFlags(RulesFlag):
     sensitive: tuple[str, ...] = flag(
         "--sensitive",
         multiple=True,
-        help="KIND:POINTER of more fields to protect, as in ConfigMap:/data/password. Repeatable.",
-    )
-    rules: str | None = flag(
-        "--rules",
-        takes_path=True,
-        help="A file of rules that annotate manifests, in place of SAFEAPPLY_RULES.",
+        help="KIND:POINTER of more fields to protect, as in ConfigMap:/data/license. Repeatable.",
     )
 
     def sensitivity(self, console: Console) -> Sensitivity:
-        return Sensitivity(parse_fields(self.sensitive), load_rules(self.rules, console.warn))
+        return Sensitivity(parse_fields(self.sensitive), self.rules(console))
 
 
 @dataclass(repr=False, eq=False)
@@ -81,12 +93,26 @@ class KeyFlag:
     key_file: str | None = flag(
         "--key-file",
         takes_path=True,
-        help="The file of keys, in place of SAFEAPPLY_KEY_FILE or SAFEAPPLY_KEY.",
+        help="The file of keys or age identities, in place of SAFEAPPLY_KEY_FILE or SAFEAPPLY_KEY.",
     )
 
 
 @dataclass(repr=False, eq=False)
-class SealingFlags(KeyFlag):
+class RecipientFlags(KeyFlag, RulesFlag):
+    recipients: tuple[str, ...] = flag(
+        "--recipient",
+        multiple=True,
+        help="An age public key to seal records to, in place of SAFEAPPLY_RECIPIENTS or the rules "
+        "file's. Repeatable.",
+    )
+
+    def sealing_for(self, mode: str | None, console: Console) -> Sealing:
+        of_rules = self.rules(console).recipients
+        return load_sealing(mode, self.key_file, console.warn, self.recipients, of_rules)
+
+
+@dataclass(repr=False, eq=False)
+class SealingFlags(RecipientFlags):
     secrets: str | None = choice(
         "--secrets",
         of=["strip", "encrypt"],
@@ -95,7 +121,14 @@ class SealingFlags(KeyFlag):
     )
 
     def sealing(self, console: Console) -> Sealing:
-        return load_sealing(self.secrets, self.key_file, console.warn)
+        return self.sealing_for(self.secrets, console)
+
+
+@dataclass(repr=False, eq=False)
+class StrictFlag:
+    strict: bool = switch(
+        "--strict", help="Fail on whatever was unreadable, unverified or not checked."
+    )
 
 
 @dataclass(repr=False, eq=False)

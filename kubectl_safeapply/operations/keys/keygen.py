@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kubectl_safeapply.errors import EnvelopeError, InputError
 from kubectl_safeapply.manifests.parsed_file import decode
-from kubectl_safeapply.secrecy.keys import Key, parse_keys
+from kubectl_safeapply.secrecy.keys import Key, parse_keys, shared_keys_in
 
 
 def add_key(name: str) -> list[str]:
@@ -27,7 +27,7 @@ def add_key(name: str) -> list[str]:
             os.fsync(folder)
     except OSError as error:
         raise EnvelopeError(f"cannot write the key file: {error.strerror}") from None
-    return [each.id for each in (key, *older)]
+    return [each.id for each in (key, *shared_keys_in(older))]
 
 
 @contextlib.contextmanager

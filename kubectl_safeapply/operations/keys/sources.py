@@ -1,33 +1,53 @@
-"""Where keys come from: `--key-file`, or else SAFEAPPLY_KEY_FILE, or else SAFEAPPLY_KEY."""
+"""Where keys and recipients come from: a flag, or else the environment. Never the cluster."""
 
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from kubectl_safeapply.errors import EnvelopeError, InputError
 from kubectl_safeapply.manifests.parsed_file import decode
-from kubectl_safeapply.secrecy.keys import Key, parse_keys
+from kubectl_safeapply.secrecy.age import Recipients, parse_recipients
+from kubectl_safeapply.secrecy.keys import Keyring, parse_keys, shared_keys_in
 from kubectl_safeapply.secrecy.sealing import Sealing
 
 _LARGEST_KEY_FILE = 2**20
+_NEEDS_A_KEY = (
+    "encrypting needs a key; make one with `kubectl safeapply keygen --key-file FILE`, and give it "
+    "by --key-file, SAFEAPPLY_KEY_FILE or SAFEAPPLY_KEY; or give age public keys by --recipient"
+)
+_NEEDS_RECIPIENTS = (
+    "an age identity only opens records; to seal them, name all who may open them by --recipient, "
+    "SAFEAPPLY_RECIPIENTS or the rules file"
+)
 
 
-def load_sealing(mode: str | None, key_file: str | None, warn: Callable[[str], None]) -> Sealing:
-    mode = mode or os.environ.get("SAFEAPPLY_SECRETS") or None
+def load_sealing(
+    mode: str | None,
+    key_file: str | None,
+    warn: Callable[[str], None],
+    recipients: Sequence[str] = (),
+    recipients_of_rules: Sequence[str] = (),
+) -> Sealing:
+    if mode == "strip" and recipients:
+        raise InputError("--recipient seals the values and --secrets strip drops them; give one")
+    mode = mode or ("encrypt" if recipients else os.environ.get("SAFEAPPLY_SECRETS")) or None
     if mode == "strip":
         return Sealing("strip")
     if mode not in (None, "encrypt"):
         raise InputError("--secrets and SAFEAPPLY_SECRETS take strip or encrypt")
+    if recipients:
+        recipients = parse_recipients(recipients, "--recipient")
+    elif listed := os.environ.get("SAFEAPPLY_RECIPIENTS"):
+        recipients = parse_recipients([listed], "SAFEAPPLY_RECIPIENTS")
     keys = load_keys(key_file, warn)
-    if mode and not keys:
-        raise EnvelopeError(
-            "encrypting needs a key; make one with `kubectl safeapply keygen --key-file FILE`, "
-            "and give it by --key-file, SAFEAPPLY_KEY_FILE or SAFEAPPLY_KEY"
-        )
+    if recipients := recipients or recipients_of_rules:
+        return Sealing("encrypt", keys, Recipients(recipients))
+    if mode and not shared_keys_in(keys):
+        raise EnvelopeError(_NEEDS_RECIPIENTS if keys else _NEEDS_A_KEY)
     return Sealing("encrypt" if mode else None, keys)
 
 
-def load_keys(key_file: str | None, warn: Callable[[str], None]) -> list[Key]:
+def load_keys(key_file: str | None, warn: Callable[[str], None]) -> Keyring:
     path = key_file or os.environ.get("SAFEAPPLY_KEY_FILE")
     if not path:
         return parse_keys(os.environ.get("SAFEAPPLY_KEY", ""), "SAFEAPPLY_KEY")

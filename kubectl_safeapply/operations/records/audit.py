@@ -1,14 +1,13 @@
 """Finding values in annotations, in a cluster or in an export of one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from kubectl_safeapply.cluster.session import Session
-from kubectl_safeapply.manifests.selector import parse_selector
-from kubectl_safeapply.manifests.sources import read_export
 from kubectl_safeapply.objects import Object, ObjectRef, format_path
+from kubectl_safeapply.operations.records.exports import Export
 from kubectl_safeapply.operations.records.masks import RecordMasks
 from kubectl_safeapply.operations.records.selection import Scan, Selection
-from kubectl_safeapply.results import Coverage, Finding, Listener, Unreadable
+from kubectl_safeapply.results import Coverage, Finding, Listener
 from kubectl_safeapply.secrecy.sensitivity import Mask, Sensitivity
 
 
@@ -22,36 +21,16 @@ def audit_cluster(
 
 
 def audit_export(
-    filenames: Sequence[str],
-    sensitivity: Sensitivity,
-    listener: Listener,
-    *,
-    recursive: bool,
-    selector: str,
-    namespace: str | None,
+    export: Export, sensitivity: Sensitivity, listener: Listener
 ) -> tuple[list[Finding], Coverage]:
-    selects, masks = parse_selector(selector), RecordMasks(sensitivity)
-    findings: list[Finding] = []
-    unreadable: list[Unreadable] = []
-
-    def note(place: str, why: str) -> None:
-        unreadable.append(Unreadable(place, why, is_error=True))
-
-    read = selected = 0
-    for manifest in read_export(
-        filenames, recursive=recursive, warn=listener.warn, unreadable=note
-    ):
-        obj = manifest.body
-        read += 1
-        is_elsewhere = namespace and ObjectRef.of(obj).namespace not in ("", namespace)
-        if not is_elsewhere and selects(obj):
-            selected += 1
-            findings += _findings(obj, masks.mask_of(obj), manifest.where())
-        listener.progress("auditing", read, None)
+    masks = RecordMasks(sensitivity)
+    findings = [
+        finding
+        for manifest in export.objects(listener)
+        for finding in _findings(manifest.body, masks.mask_of(manifest.body), manifest.where())
+    ]
     masks.warn_of_idle(listener.warn)
-    if not read and not unreadable:
-        note("the input", "it holds no Kubernetes object; make one with `kubectl get -o yaml`")
-    return findings, Coverage("in the input", selected, tuple(unreadable))
+    return findings, export.coverage
 
 
 def _findings(obj: Object, mask: Mask, source: str = "") -> Iterator[Finding]:

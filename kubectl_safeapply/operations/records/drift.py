@@ -13,6 +13,7 @@ from kubectl_safeapply.merge.built_in_kinds import (
 from kubectl_safeapply.merge.comparison import Difference, differences
 from kubectl_safeapply.merge.create_only import create_only_pointers
 from kubectl_safeapply.merge.handover import record_owner
+from kubectl_safeapply.merge.makers import is_made_by_cluster
 from kubectl_safeapply.merge.ownership import (
     Entry,
     FieldPath,
@@ -64,7 +65,12 @@ def find_drift(
         drift = compare(address, live)
         replayed = {field.path: field for field in _replayed_fields(live, address, session)}
         others = (field for field in drift.fields if field.path not in replayed)
-        return [drift._replace(fields=(*replayed.values(), *others))]
+        is_the_clusters = (
+            bool(drift.not_checked) and not selection.has_names and is_made_by_cluster(live)
+        )
+        return [
+            drift._replace(fields=(*replayed.values(), *others), is_the_clusters=is_the_clusters)
+        ]
 
     def compare(address: Address, live: Object) -> Drift:
         ref, resource, record = address.ref, address.resource, read_record(live)

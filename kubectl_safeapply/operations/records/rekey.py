@@ -1,36 +1,41 @@
-"""Sealing envelopes anew with the first key."""
+"""Sealing envelopes anew to the recipients, or else with the first key."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.cluster.session import Session
-from kubectl_safeapply.objects import Object
+from kubectl_safeapply.errors import EnvelopeError, ObjectError
+from kubectl_safeapply.objects import Object, annotations
 from kubectl_safeapply.operations.options import DryRun
 from kubectl_safeapply.operations.records.selection import Scan, Selection
 from kubectl_safeapply.operations.records.writing import RecordEdit, at_owners_version, rewrite_all
 from kubectl_safeapply.results import Coverage, Listener, Rewrite
-from kubectl_safeapply.secrecy.envelope import seal, sealing_key_id, unseal
-from kubectl_safeapply.secrecy.keys import Keyring
+from kubectl_safeapply.secrecy.envelope import is_sealed_with, seal, unseal
 from kubectl_safeapply.secrecy.record import (
     encode_record,
     envelope_of,
+    fits,
     is_own_record,
     read_record,
     record_text,
     without_envelope,
 )
+from kubectl_safeapply.secrecy.sealing import Sealing
 
 
 def rekey_cluster(
     session: Session,
     selection: Selection,
-    keys: Keyring,
+    sealing: Sealing,
     dry_run: DryRun | None,
     listener: Listener,
     report: Callable[[Rewrite], None],
 ) -> Coverage:
     """Reports each object that has an envelope, but for controllers' copies on other kinds."""
+    keys, sealer = sealing.keys, sealing.sealer
+    if not keys or not sealer:
+        raise EnvelopeError("rekey must open each envelope; give --key-file or SAFEAPPLY_KEY")
     scan = Scan(session, selection, listener)
 
     def look(address: Address, obj: Object) -> Iterator[Address]:
@@ -47,10 +52,12 @@ def rekey_cluster(
             return unchanged._replace(warnings=(why,))
         # Also with the right key id, so that a damaged envelope is never called current.
         recorded = unseal(record, address.ref, keys)
-        if sealing_key_id(record) == keys[0].id:
+        if is_sealed_with(record, sealer):
             return unchanged
-        resealed = seal(without_envelope(record), recorded, address.ref, keys[0])
-        return RecordEdit(encode_record(resealed))
+        resealed = seal(without_envelope(record), recorded, address.ref, sealer)
+        if not fits(annotations(live), text := encode_record(resealed)):
+            raise ObjectError("the new envelope would not fit in its annotations")
+        return RecordEdit(text)
 
     progress = partial(listener.progress, "resealing")
     rewrite_all(

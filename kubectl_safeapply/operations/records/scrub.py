@@ -22,7 +22,7 @@ from kubectl_safeapply.operations.records.masks import RecordMasks
 from kubectl_safeapply.operations.records.selection import Scan, Selection
 from kubectl_safeapply.operations.records.writing import RecordEdit, at_owners_version, rewrite_all
 from kubectl_safeapply.results import Coverage, Listener, Rewrite
-from kubectl_safeapply.secrecy.envelope import unseal
+from kubectl_safeapply.secrecy.envelope import is_for_recipients, unseal
 from kubectl_safeapply.secrecy.found import Found
 from kubectl_safeapply.secrecy.masking import mask_object
 from kubectl_safeapply.secrecy.record import (
@@ -82,7 +82,8 @@ def _scrubbed(live: Object, mask: Mask, sealing: Sealing) -> RecordEdit:
     left = [_why_left(name, shown) for name, shown in leaks.items()]
 
     def becomes(text: str | None, *warnings: str | None) -> RecordEdit:
-        return RecordEdit(text, mask, (*filter(None, warnings), *left), cause)
+        still_leaks = bool(left) or (exposed is not None and text == record_text(live))
+        return RecordEdit(text, mask, (*filter(None, warnings), *left), cause, still_leaks)
 
     record = read_record(live)
     if exposed is None:
@@ -120,6 +121,9 @@ def _sealed_if_due(stripped: Object, old: Object, live: Object, sealing: Sealing
         try:
             recorded = unseal(old, ref, sealing.keys)
         except EnvelopeError as error:
+            if is_for_recipients(old):
+                advice = "or drop the sealed values with --secrets strip"
+                raise EnvelopeError(f"{error}; give it, {advice}") from None
             return SealedIfDue(stripped, f"dropped the outdated envelope: {error}")
     elif is_stripped(old):
         # An envelope must give the whole manifest back.

@@ -76,7 +76,7 @@ class Scan:
         self._namespace = "" if selection.all_namespaces else session.namespace
         self._lock = threading.Lock()
         self._objects = 0
-        self._has_read = self._saw_namespace = False
+        self._has_read = self._saw_namespace = self._lacks_namespace = False
         self._unreadable: list[Unreadable] = []
         self._sources = list(dict.fromkeys(self._find_sources()))
 
@@ -122,13 +122,14 @@ class Scan:
         unreadable = sorted(
             each if self._has_read else each._replace(is_error=True) for each in self._unreadable
         )
-        return Coverage(scope, self._objects, tuple(unreadable))
+        return Coverage(scope, self._objects, tuple(unreadable), self._lacks_namespace)
 
     def _warn_if_namespace_is_absent(self) -> None:
         """The server lists a mistyped namespace as an empty one."""
         namespaces = Resource("", "v1", "Namespace", "namespaces", namespaced=False)
         with contextlib.suppress(ApiError):
             if not self._session.client.get(namespaces.address("", self._namespace)):
+                self._lacks_namespace = True
                 self._listener.warn(f'there is no namespace "{self._namespace}"')
 
     def _read(self, source: _Source, metadata_only: bool) -> Iterator[Object]:

@@ -8,15 +8,17 @@ from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import EnvelopeError, ObjectError
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.manifests.selector import parse_selector
-from kubectl_safeapply.objects import Object, ObjectRef
+from kubectl_safeapply.objects import Object, ObjectRef, metadata, with_metadata
 from kubectl_safeapply.operations.plan.kinds import Kinds
 from kubectl_safeapply.operations.plan.targets import Target, TargetMaker
+from kubectl_safeapply.operations.records.exports import Export
 from kubectl_safeapply.operations.records.masks import RecordMasks
 from kubectl_safeapply.operations.records.selection import NOT_FOUND, Scan, Selection
 from kubectl_safeapply.results import LastApplied, Listener, Unreadable
 from kubectl_safeapply.secrecy.envelope import unseal
 from kubectl_safeapply.secrecy.keys import Keyring
 from kubectl_safeapply.secrecy.masking import mask_record, reveal
+from kubectl_safeapply.secrecy.named_fields import names_kind
 from kubectl_safeapply.secrecy.record import (
     envelope_of,
     is_own_record,
@@ -24,56 +26,74 @@ from kubectl_safeapply.secrecy.record import (
     read_record,
     record_text,
 )
-from kubectl_safeapply.secrecy.sensitivity import Sensitivity
+from kubectl_safeapply.secrecy.sensitivity import Mask, Sensitivity
 
 _NO_RECORD = "no last-applied-configuration annotation found"
 _A_COPY = "its record is a copy of another object's"
 
+_Views = tuple[list[LastApplied], Sequence[Unreadable]]
+
 
 class Viewer:
     def __init__(
-        self,
-        session: Session,
-        sensitivity: Sensitivity,
-        listener: Listener,
-        *,
-        reveals: bool,
-        keys: Keyring,
+        self, masks: RecordMasks, listener: Listener, *, reveals: bool, keys: Keyring
     ) -> None:
-        self._session = session
+        self._masks = masks
         self._reveals = reveals
         self._keys = keys
         self._listener = listener
-        self.masks = RecordMasks(sensitivity, session)
 
-    def of_selection(self, selection: Selection) -> tuple[list[LastApplied], Sequence[Unreadable]]:
+    def of_selection(self, session: Session, selection: Selection) -> _Views:
         def look(address: Address, obj: Object) -> list[LastApplied]:
             if record_text(obj) is None and not selection.has_names:
                 return [LastApplied(address.ref, warning=_NO_RECORD)]
-            return [self._view(address, obj)]
+            return [self._view(address.ref, obj, self._masks.mask_of(obj, address))]
 
-        scan = Scan(self._session, selection, self._listener)
+        scan = Scan(session, selection, self._listener)
         return scan.visit("reading", look), scan.coverage.unreadable
 
+    def of_export(self, export: Export, selection: Selection) -> _Views:
+        """What was not asked for by name, and has no record of its own, is passed over."""
+        views, missing = [], set(selection.pairs)
+        for manifest in export.objects(self._listener):
+            obj = _with_recorded_identity(manifest.body)
+            ref, record = ObjectRef.of(obj), read_record(obj)
+            asking = {
+                (kind, name)
+                for kind, name in selection.pairs
+                if names_kind(kind.lower(), obj) and name in (None, ref.name)
+            }
+            missing -= asking
+            is_applied = record_text(obj) and (record is None or is_own_record(record, obj))
+            if (asking or not selection.pairs) and (is_applied or selection.has_names):
+                views.append(self._view(ref, obj, self._masks.mask_of(obj)))
+        absent = [
+            Unreadable("/".join(filter(None, pair)), "the input has no such object", is_error=True)
+            for pair in sorted(missing, key=str)
+        ]
+        if not views and not absent and not export.unreadable:
+            absent.append(Unreadable("the input", f"{_NO_RECORD} in it", is_error=True))
+        return views, [*export.unreadable, *absent]
+
     def of_manifests(
-        self, read_input: Callable[[], list[Manifest]], selector: str
+        self, session: Session, read_input: Callable[[], list[Manifest]], selector: str
     ) -> list[LastApplied]:
         def look(target: Target) -> LastApplied:
             try:
-                if obj := self._session.client.get(target.address, metadata_only=True):
-                    return self._view(target.address, obj, target.recorded)
+                if obj := session.client.get(target.address, metadata_only=True):
+                    mask = self._masks.mask_of(obj, target.address).including(target.recorded)
+                    return self._view(target.address.ref, obj, mask)
                 return LastApplied(target.ref, error=NOT_FOUND)
             except ObjectError as error:
                 return LastApplied(target.ref, error=str(error))
 
         selects = parse_selector(selector)
         manifests = [each for each in read_input() if selects(each.body)]
-        maker = TargetMaker(Kinds(self._session, ()), Sensitivity(), self._listener.warn)
-        return in_parallel(look, maker.make_all(manifests), self._session.workers)
+        maker = TargetMaker(Kinds(session, ()), Sensitivity(), self._listener.warn)
+        return in_parallel(look, maker.make_all(manifests), session.workers)
 
-    def _view(self, address: Address, obj: Object, manifest: Object | None = None) -> LastApplied:
-        ref, record = address.ref, read_record(obj)
-        mask = self.masks.mask_of(obj, address).including(manifest)
+    def _view(self, ref: ObjectRef, obj: Object, mask: Mask) -> LastApplied:
+        record = read_record(obj)
         if record is None:
             why = "its last-applied annotation is not a JSON object"
             return LastApplied(ref, error=why if record_text(obj) else _NO_RECORD)
@@ -84,6 +104,17 @@ class Viewer:
                 return LastApplied(ref, error=str(error))
         warning = None if is_own_record(record, obj) else _A_COPY
         return LastApplied(ref, mask_record(mask, record, obj), warning)
+
+
+def _with_recorded_identity(obj: Object) -> Object:
+    """An export of metadata alone may not tell the kind. An envelope proves the record's."""
+    record = read_record(obj) or {}
+    if obj["kind"] in ("", "PartialObjectMetadata") and isinstance(record.get("kind"), str):
+        obj = obj | {"apiVersion": str(record.get("apiVersion")), "kind": record["kind"]}
+    recorded = metadata(record).get("namespace")
+    if isinstance(recorded, str) and not metadata(obj).get("namespace"):
+        return with_metadata(obj, namespace=recorded)
+    return obj
 
 
 def _as_applied(record: Object, obj: Object, keys: Keyring) -> Object:

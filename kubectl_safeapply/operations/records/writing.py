@@ -25,6 +25,7 @@ class RecordEdit(NamedTuple):
     mask: Mask = Mask()
     warnings: tuple[str, ...] = ()
     change_cause: str | None = None  # a new text for that annotation
+    still_leaks: bool = False
 
 
 @holds_values
@@ -103,8 +104,10 @@ def rewrite_all(
             report(Rewrite(address.ref, error=str(error)))
         else:
             if done:
-                warnings = done.record.warnings
-                report(Rewrite(address.ref, done.changed, warnings, done.server_warnings))
+                outcome = Rewrite(
+                    address.ref, done.changed, done.record.warnings, done.server_warnings
+                )
+                report(outcome._replace(still_leaks=done.record.still_leaks))
         finished.append(address)
         progress(len(finished), len(addresses))
 

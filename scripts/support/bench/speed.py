@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from support.bench.detection import detection_table
 from support.bench.inputs import SECRET, write_input
+from support.bench.policy import policy_table
 from support.bench.report import Row, chart, table
 from support.cluster.control_plane import (
     ControlPlane,
@@ -200,11 +201,19 @@ def main() -> None:
         metavar="FOLDER",
         help="in place of the timings, score `mask` on the folder's charts/ and crd-fields.json",
     )
+    parser.add_argument(
+        "--strip-policy",
+        action="store_true",
+        help="in place of the timings, measure what `guard --strip` adds to a write",
+    )
     args = parser.parse_args()
     if args.detection:
         print(detection_table(args.detection))
         return
     end_cleanly_on_sigterm()
+    if args.strip_policy:
+        print(policy_table())
+        return
     count, rows = 50 if args.quick else 1000, []
     for network in NETWORKS:
         with control_plane(audit=False) as plane, reached(plane, network) as timed:

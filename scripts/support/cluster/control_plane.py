@@ -30,6 +30,11 @@ CONTROLLERS = (
     *("deployment", "replicaset", "statefulset", "daemonset", "job", "ttl-after-finished"),
     *("garbagecollector", "namespace", "resourcequota", "clusterrole-aggregation"),
 )
+# Kubernetes 1.34 and 1.35 serve MutatingAdmissionPolicy only with these.
+MUTATING_POLICY_FLAGS = (
+    "--feature-gates=MutatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+)
 
 
 @dataclass(frozen=True)
@@ -96,6 +101,12 @@ def environment(home: Path, kubeconfig: Path) -> dict[str, str]:
         "KUBECONFIG": str(kubeconfig),
         "LANG": "C.UTF-8",
     }
+
+
+def has_mutating_policies() -> bool:
+    program = control_plane_programs() / "kube-apiserver"
+    version = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
+    return int(version.split(".")[1]) >= 34
 
 
 def end_cleanly_on_sigterm() -> None:

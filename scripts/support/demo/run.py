@@ -4,7 +4,14 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from support.cluster.control_plane import control_plane, end_cleanly_on_sigterm, environment
+from support.cluster.control_plane import (
+    MUTATING_POLICY_FLAGS,
+    control_plane,
+    end_cleanly_on_sigterm,
+    environment,
+    has_mutating_policies,
+)
+from support.cluster.policies import install_stripping_policy
 
 HERE = Path(__file__).parent
 ANNOTATIONS = "jsonpath={range .items[*]}{.metadata.annotations.*}{end}"
@@ -13,7 +20,8 @@ ANNOTATIONS = "jsonpath={range .items[*]}{.metadata.annotations.*}{end}"
 def main() -> None:
     end_cleanly_on_sigterm()
     print("Starting etcd and kube-apiserver on loopback...", flush=True)
-    with control_plane(audit=False) as plane:
+    can_strip = has_mutating_policies()
+    with control_plane(MUTATING_POLICY_FLAGS if can_strip else (), audit=False) as plane:
         env = environment(plane.folder, plane.write_kubeconfig(plane.folder / "kubeconfig"))
 
         def kubectl(*args: str, expected: int = 0) -> None:
@@ -34,6 +42,22 @@ def main() -> None:
         kubectl("safeapply", "audit", "-A", expected=1)
         kubectl("safeapply", "scrub", "-A")
         kubectl("safeapply", "audit", "-A")
+        if can_strip:
+            print("\n# With the guard in the API server, stock kubectl fails to leak.")
+            print("$ kubectl safeapply guard --strip=v1beta1 | kubectl safeapply -f -", flush=True)
+            print(install_stripping_policy(env), end="")
+            kubectl("create", "namespace", "guarded")
+            kubectl("apply", "-n", "guarded", "-f", "secret.yaml")
+            kubectl(
+                "get",
+                "-n",
+                "guarded",
+                "-f",
+                "secret.yaml",
+                "-o",
+                "jsonpath={.metadata.annotations.*}",
+            )
+            kubectl("safeapply", "audit", "-A")
     print("\nThe cluster and its files are gone.")
 
 

@@ -1,0 +1,75 @@
+"""age's public keys (recipients) and private keys (identities). `pyrage` does the cryptography."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+
+from kubectl_safeapply.errors import EnvelopeError
+
+IDENTITY_PREFIX = "AGE-SECRET-KEY-"
+
+
+class Identity:
+    """A class and not a tuple, so that no repr shows it."""
+
+    def __init__(self, text: str) -> None:
+        """Raises ValueError, which quotes nothing."""
+        from pyrage import IdentityError, x25519
+
+        try:
+            self.key = x25519.Identity.from_str(text)
+        except IdentityError:
+            raise ValueError from None
+        self.recipient = str(self.key.to_public())
+
+
+class Recipients:
+    """Those who can open an envelope. The id tells whether it was sealed to the same ones."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self.texts = sorted(set(texts))
+        listed = "\0".join(["kubectl-safeapply recipients id", *self.texts])
+        self.id = hashlib.sha256(listed.encode()).hexdigest()[:16]
+
+    def wrap(self, data_key: bytes) -> bytes:
+        from pyrage import encrypt, x25519
+
+        return bytes(encrypt(data_key, [x25519.Recipient.from_str(each) for each in self.texts]))
+
+
+def unwrap(wrapped: bytes, identities: Sequence[Identity]) -> bytes | None:
+    """None if it is for other identities. Raises ValueError if it is damaged."""
+    if not identities:
+        return None
+    from pyrage import DecryptError, decrypt
+
+    try:
+        return bytes(decrypt(wrapped, [each.key for each in identities]))
+    except (DecryptError, OSError) as error:
+        if "no matching keys" in str(error).lower():
+            return None
+        raise ValueError from None
+
+
+def parse_recipients(texts: Iterable[str], origin: str) -> list[str]:
+    """Commas and white space part them. No message quotes one, as it may be a private key."""
+    words = [word for text in texts for word in text.replace(",", " ").split()]
+    if any(IDENTITY_PREFIX in word.upper() for word in words):
+        raise EnvelopeError(
+            f"{origin} holds an age identity, which is a private key; give its public key, "
+            "which `age-keygen -y` prints, and replace the identity if others may have seen it"
+        )
+    if not words:
+        raise EnvelopeError(f"{origin} names no recipient; check for an unset variable")
+    return [_parse_recipient(word, f"{origin}: recipient {n}") for n, word in enumerate(words, 1)]
+
+
+def _parse_recipient(word: str, place: str) -> str:
+    from pyrage import RecipientError, x25519
+
+    try:
+        return str(x25519.Recipient.from_str(word))
+    except (RecipientError, UnicodeError):
+        raise EnvelopeError(
+            f"{place} is not an age public key, which is `age1` and 58 more characters; "
+            "SSH keys and age's plugins are not supported"
+        ) from None
