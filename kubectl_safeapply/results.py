@@ -9,7 +9,15 @@ from kubectl_safeapply.objects import Object, ObjectRef, holds_values
 from kubectl_safeapply.secrecy.masking import Change, Masked, Revealed
 
 Action = Literal[
-    "created", "configured", "unchanged", "recreated", "pruned", "deferred", "failed", "unfinished"
+    "created",
+    "configured",
+    "unchanged",
+    "recreated",
+    "pruned",
+    "deferred",
+    "unknown",  # in a read-only plan, for what may not be read
+    "failed",
+    "unfinished",
 ]
 
 
@@ -73,7 +81,7 @@ class Coverage(NamedTuple):
     scope: str  # such as `in namespace shop`
     objects: int
     unreadable: tuple[Unreadable, ...]
-    lacks_namespace: bool = False  # the one that was asked for
+    may_be_mistyped: str = ""  # how a namespace or a selector came to select nothing
 
     @property
     def failed(self) -> bool:

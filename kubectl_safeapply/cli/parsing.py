@@ -10,6 +10,7 @@ import click
 
 from kubectl_safeapply.cli.flags.types import Flag, parameters_of
 from kubectl_safeapply.output.console import Console
+from kubectl_safeapply.secrecy.age import IDENTITY_PREFIX
 
 PROGRAM = "kubectl safeapply"
 
@@ -43,6 +44,8 @@ class Command(click.Command):
                 shown = (name for flag in self.flags if not flag.hidden for name in flag.opts)
                 advice = suggestion(flag_name, shown, f"{PROGRAM} {self.name}")
                 raise click.UsageError(f"unknown flag: {flag_name}{advice}")
+        if any(IDENTITY_PREFIX in text.upper() for text in positional):
+            raise click.UsageError("an argument is an age identity, which belongs in a key file")
         if positional and len(self.flags) == len(self.params):
             # They are not quoted: one may be a value that has lost its flag.
             advice = _STRAY_ARGUMENTS if "-f" in self.flags_by_name else f"use {self.usage}"

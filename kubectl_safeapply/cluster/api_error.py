@@ -14,6 +14,7 @@ from kubectl_safeapply.secrecy.messages import (
 from kubectl_safeapply.secrecy.record import parse_json_object
 
 _REASON = re.compile(r"[A-Za-z]{1,40}")
+_NO_RIGHT = re.compile(r'" cannot \w+ resource "')
 _LONGEST_LINE = 300
 _LONGEST_MESSAGE = 1500
 
@@ -49,6 +50,11 @@ class ApiError(ObjectError):
     def is_field_conflict(self) -> bool:
         causes = causes_of(self._status)
         return any(cause.get("reason") == "FieldManagerConflict" for cause in causes)
+
+    @property
+    def lacks_right(self) -> bool:
+        """RBAC's refusal, and not that of a quota or of admission."""
+        return self.code == 403 and bool(_NO_RIGHT.search(str(self._status.get("message"))))
 
     @property
     def exceeds_quota(self) -> bool:

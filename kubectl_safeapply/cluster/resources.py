@@ -89,3 +89,6 @@ def _path_of(steps: list[str]) -> str:
     if not all(map(is_path_step, steps)):
         raise InputError("a name or namespace may not be empty, '.' or '..', nor hold '/' or '%'")
     return "".join("/" + quote(step, safe=":@", errors="surrogateescape") for step in steps)
+
+
+NAMESPACES = Resource("", "v1", "Namespace", "namespaces", namespaced=False)

@@ -13,20 +13,14 @@ from kubectl_safeapply.objects import Json, Object, as_map, children
 
 # The server omits most false, 0 and "" fields, and OpenAPI does not say which it keeps.
 _KEPT_WHEN_ZERO = frozenset(
-    {
-        "allowPrivilegeEscalation",
-        "automountServiceAccountToken",
-        "enableServiceLinks",
-        "fsGroup",
-        "hostUsers",
-        "privileged",
-        "readOnlyRootFilesystem",
-        "runAsGroup",
-        "runAsNonRoot",
-        "runAsUser",
-        "storageClassName",
-        "ttlSecondsAfterFinished",
-    }
+    """
+    allowPrivilegeEscalation allowVolumeExpansion automountServiceAccountToken backoffLimit default
+    enableServiceLinks expirationSeconds fsGroup hostUsers immutable ingressClassName
+    maxUnavailable minAvailable minimum minItems minLength mode optional privileged
+    readOnlyRootFilesystem runAsGroup runAsNonRoot runAsUser setHostnameAsFQDN shareProcessNamespace
+    stabilizationWindowSeconds startingDeadlineSeconds storageClassName tolerationSeconds
+    ttlSecondsAfterFinished
+    """.split()  # noqa: SIM905
 )
 
 
@@ -120,7 +114,7 @@ def differences(
     if isinstance(wanted, dict) and (isinstance(live, dict) or (wanted and schema.is_free_form)):
         for key, value in wanted.items():
             field, stored = schema.field(key), as_map(live).get(key)
-            if stored is not None or not _is_omitted(key, value, schema):
+            if stored is not None or not is_omitted(key, value, schema):
                 yield from differences(value, stored, field, unknown=unknown, path=(*path, key))
     elif (
         isinstance(wanted, list) and isinstance(live, list | None) and schema.list_keys is not None
@@ -162,7 +156,7 @@ def is_defaulted(path: FieldPath, schema: Schema) -> bool:
     return field.default is not None or (field.built_in and path[-1] in _DEFAULTED_IN_LISTS)
 
 
-def _is_omitted(key: str, value: Json, parent: Schema) -> bool:
+def is_omitted(key: str, value: Json, parent: Schema) -> bool:
     if not parent.built_in or parent.is_free_form or value or key in _KEPT_WHEN_ZERO:
         return False
     return not isinstance(value, dict) or parent.field(key).is_free_form

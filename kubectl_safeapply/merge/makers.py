@@ -8,7 +8,6 @@ _KINDS_OF_STATE = frozenset(
         ("", "Event"),
         ("", "Node"),
         ("coordination.k8s.io", "Lease"),
-        ("discovery.k8s.io", "EndpointSlice"),
     }
 )
 _CONTROL_PLANE = ("kube-apiserver", "kube-controller-manager", "api-priority-and-fairness-")
@@ -18,6 +17,8 @@ def is_made_by_cluster(obj: Object) -> bool:
     """For one with no record of its own."""
     ref, meta = ObjectRef.of(obj), metadata(obj)
     entries = read_entries(obj)
+    if any(entry.is_apply and entry.manager.startswith("kubectl") for entry in entries):
+        return False
     if any(as_map(owner).get("controller") for owner in as_list(meta.get("ownerReferences"))):
         return True
     if any(entry.is_apply and not entry.manager.startswith(_CONTROL_PLANE) for entry in entries):

@@ -20,3 +20,21 @@ def parse_quantity(value: Json) -> Decimal | None:
     return Decimal(number).scaleb(
         3 * ("num kMGTPE".index(decimal) - 3) if decimal else int(exponent or 0)
     )
+
+
+def canonical_quantity(value: Json) -> str:
+    """As the server prints it: a whole number, with the largest suffix of its kind that allows."""
+    text, amount = str(value).strip(" "), parse_quantity(value)
+    if amount is None or (isinstance(value, str) and re.search(r"[eE][+-]?\d", text)):
+        return text
+    if not amount:
+        return "0"
+    if text.endswith("i") and amount == int(amount) and abs(amount) >= 1024:
+        units = [(f"{prefix}i", Decimal(1024) ** at) for at, prefix in enumerate("KMGTPE", 1)]
+        units.insert(0, ("", Decimal(1)))
+    else:
+        units = [(unit.strip(), Decimal(1000) ** at) for at, unit in enumerate("num kMGTPE", -3)]
+    for suffix, size in reversed(units):
+        if (count := amount / size) == count.to_integral_value():
+            return f"{int(count)}{suffix}"
+    return text

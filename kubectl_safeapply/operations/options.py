@@ -49,6 +49,7 @@ class ApplyOptions(NamedTuple):
     timeout: float = DEFAULT_TIMEOUT
     with_objects: bool = False
     with_changes: bool = False
+    read_only: bool = False  # a client dry run that predicts refusals, and may lack rights
 
     def check(self) -> None:
         if self.force_conflicts and not self.server_side:

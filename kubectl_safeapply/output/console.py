@@ -30,9 +30,13 @@ class Console:
         return Listener(self.warn, self.progress)
 
     @property
+    def is_terminal(self) -> bool:
+        return sys.stdout.isatty()
+
+    @property
     def uses_colour(self) -> bool:
         is_wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        return is_wanted and sys.stdout.isatty()
+        return is_wanted and self.is_terminal
 
     def line(self, text: str) -> None:
         self.document(f"{printable(text)}\n")

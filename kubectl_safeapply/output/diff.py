@@ -9,12 +9,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kubectl_safeapply.errors import InputError, printable
-from kubectl_safeapply.objects import span_namespaces
-from kubectl_safeapply.output.applied import print_problems, print_unchecked
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.documents import to_yaml
-from kubectl_safeapply.results import DetailedResult, Result
-from kubectl_safeapply.secrecy.masking import Masked, without_managed_fields
+from kubectl_safeapply.output.plan import Step
+from kubectl_safeapply.results import Result
 
 _COLOURS = {"diff ": "1", "--- ": "1", "+++ ": "1", "@@": "36", "-": "31", "+": "32"}
 _LONGEST_FILE_NAME = 240
@@ -26,41 +24,30 @@ class _Pair(NamedTuple):
     merged: str
 
 
-def print_diff(
-    console: Console, details: Sequence[DetailedResult], *, show_managed_fields: bool
-) -> bool:
+def print_diff(console: Console, steps: Sequence[Step]) -> bool:
     """Tells whether anything differs."""
-    pairs = []
-    with_namespace = span_namespaces(detail.result.ref for detail in details)
-    for detail in details:
-        result = detail.result
-        name = result.ref.describe(with_namespace=with_namespace)
-        print_problems(console, detail)
-        if result.action == "deferred":
-            console.line(f"{name} deferred: its CRD is not installed yet")
-        if result.action == "recreated":
-            console.note(f"note: {name} would be deleted and created again")
-        if detail.change:
-            live, merged = (_text(side, show_managed_fields) for side in detail.change)
-            if live == merged:
-                console.note(f"note: of {name}, only the record or managedFields would change")
-            else:
-                pairs.append(_Pair(_file_name(result), live, merged))
-    print_unchecked(console, details)
-    has_deferred = any(detail.result.action == "deferred" for detail in details)
+    for step in steps:
+        if step.verb == "deferred":
+            console.line(f"{step.name} deferred: its CRD is not installed yet")
     if program := os.environ.get("KUBECTL_EXTERNAL_DIFF", "").strip():
         console.finish()
-        return _run_external(program, pairs) or has_deferred
+        pairs = [_pair_of(step) for step in steps if step.has_diff]
+        differs = _run_external(program, pairs)
+        return differs or any(step.differs and not step.has_diff for step in steps)
     paint = _coloured if console.uses_colour else str
-    for pair in pairs:
-        console.document("".join(f"{paint(line)}\n" for line in _unified(pair)))
-    return bool(pairs) or has_deferred
+    for step in steps:
+        console.document("".join(f"{paint(line)}\n" for line in unified_diff(step)))
+    return any(step.differs for step in steps)
 
 
-def _text(obj: Masked | None, show_managed_fields: bool) -> str:
-    if obj is None:
-        return ""
-    return to_yaml(obj if show_managed_fields else without_managed_fields(obj))
+def unified_diff(step: Step) -> list[str]:
+    """The first three lines name the object."""
+    return list(_unified(_pair_of(step))) if step.has_diff else []
+
+
+def _pair_of(step: Step) -> _Pair:
+    live, merged = ("" if side is None else to_yaml(side) for side in step.change)
+    return _Pair(_file_name(step.detail.result), live, merged)
 
 
 def _file_name(result: Result) -> str:

@@ -28,10 +28,14 @@ def reporting(path: str | None, dry_run: str | None) -> Iterator[list[DetailedRe
     try:
         yield details
     except BaseException as failure:
-        error = str(failure) if isinstance(failure, SafeApplyError) else "the run was cut short"
+        error = what_ended(failure)
         raise
     finally:
-        _write(path, "w", to_json(OwnDocument(_report(details, error, dry_run))))
+        _write(path, "w", to_json(OwnDocument(report_of(details, error, dry_run))))
+
+
+def what_ended(failure: BaseException) -> str:
+    return str(failure) if isinstance(failure, SafeApplyError) else "the run was cut short"
 
 
 def _holds_something_else(path: str) -> bool:
@@ -43,7 +47,7 @@ def _holds_something_else(path: str) -> bool:
             content = json.load(file)
     except (OSError, ValueError, RecursionError):
         return True
-    return not (isinstance(content, dict) and content.keys() >= _report([], None, None).keys())
+    return not (isinstance(content, dict) and content.keys() >= report_of([], None, None).keys())
 
 
 def _write(path: str, mode: str, text: str) -> None:
@@ -54,7 +58,7 @@ def _write(path: str, mode: str, text: str) -> None:
         raise InputError(f"cannot write the report {path}: {error.strerror}") from None
 
 
-def _report(details: Sequence[DetailedResult], error: str | None, dry_run: str | None) -> Object:
+def report_of(details: Sequence[DetailedResult], error: str | None, dry_run: str | None) -> Object:
     objects = [
         {
             **detail.result.ref._asdict(),

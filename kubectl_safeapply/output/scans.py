@@ -53,8 +53,8 @@ def fails_strictly(console: Console, coverage: Coverage, gaps: Mapping[str, int]
     missed = [f"{counted(count, 'object')} {what}" for what, count in gaps.items() if count]
     if coverage.unreadable:
         missed.append(f"{len(coverage.unreadable):,} unreadable")
-    if coverage.lacks_namespace:
-        missed.append("no such namespace")
+    if coverage.may_be_mistyped:
+        missed.append(coverage.may_be_mistyped)
     if missed:
         console.error(f"--strict: {', '.join(missed)}")
     return bool(missed)

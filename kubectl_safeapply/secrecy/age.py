@@ -64,12 +64,17 @@ def parse_recipients(texts: Iterable[str], origin: str) -> list[str]:
 
 
 def _parse_recipient(word: str, place: str) -> str:
-    from pyrage import RecipientError, x25519
+    from pyrage import RecipientError, encrypt, x25519
 
     try:
-        return str(x25519.Recipient.from_str(word))
-    except (RecipientError, UnicodeError):
+        recipient = x25519.Recipient.from_str(word)
+        encrypt(b"", [recipient])  # it panics on a key that no identity can have
+    except BaseException as error:
+        is_panic = type(error).__name__ == "PanicException"
+        if not is_panic and not isinstance(error, RecipientError | UnicodeError):
+            raise
         raise EnvelopeError(
             f"{place} is not an age public key, which is `age1` and 58 more characters; "
             "SSH keys and age's plugins are not supported"
         ) from None
+    return str(recipient)

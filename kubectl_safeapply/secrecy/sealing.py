@@ -74,8 +74,14 @@ class Sealing(NamedTuple):
             return SealedIfDue(stripped, f"dropped the outdated envelope: {held}")
         if fits(other_annotations, encode_record(sealed)):
             return SealedIfDue(sealed, warning)
+        self.refuse_to_drop(old, "its new envelope would not fit in the annotations")
         warning = "the envelope would not fit in the annotations, so the values are not kept"
         return SealedIfDue(stripped, warning)
+
+    def refuse_to_drop(self, old: Object | None, why: str) -> None:
+        """A team's envelope goes only on request, as the writer may not be the one who needs it."""
+        if old and is_for_recipients(old) and self.mode != "strip":
+            raise ObjectError(f"{why}; drop the sealed values with --secrets strip")
 
     def _may_keep(
         self,

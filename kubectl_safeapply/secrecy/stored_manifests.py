@@ -6,6 +6,7 @@ import re
 import zlib
 
 from kubectl_safeapply.objects import RECORD, Json, Object
+from kubectl_safeapply.secrecy.guesses.text import guess_in_text
 from kubectl_safeapply.secrecy.record import parse_json_object
 
 _COPIES = (
@@ -49,4 +50,5 @@ def may_hold_values(name: str, text: str, host: Object, *, is_named: bool) -> bo
     is_secret = host.get("kind") == "Secret"
     if name in _KAPP_DIFFS:
         return bool(re.search(r"\b(data|stringData)\b" if is_secret else r"\benv\b", text))
-    return name in _COPIES and (is_secret or is_named or "Secret" in text or "env" in text)
+    is_suspect = is_secret or is_named or "Secret" in text or "env" in text
+    return name in _COPIES and (is_suspect or guess_in_text(text) is not None)

@@ -111,6 +111,7 @@ def test_stripped_sealed_and_harmless_records_pass_byte_for_byte(cluster):
         json.dumps(json.loads(stripped), indent=2),
         json.dumps(secret(data={"a": None}, stringData={}, labels={"data": "a"})),
         "not JSON",
+        '{"data":{"a":"Yg=="},"type":"Opaq',
     ):
         assert admitted(cluster, record) == record
 
@@ -173,6 +174,14 @@ def test_it_holds_up_to_the_size_limit(cluster, count, size, indent):
     record = json.dumps(manifest, indent=indent, separators=(",", ":"))
     assert 0.85 * ANNOTATION_LIMIT < len(record) < ANNOTATION_LIMIT
     assert json.loads(admitted(cluster, record)) == Mask().stripped(manifest)
+
+
+@pytest.mark.parametrize("time", [{}, {"creationTimestamp": None}])
+@pytest.mark.parametrize(("noted", "size"), [(250_000, 10), (125_000, 125_000), (5000, 250_000)])
+def test_it_holds_with_large_annotations_in_the_record(cluster, noted, size, time):
+    manifest = secret(annotations={"a": "." * noted}, stringData={"a": "CANARY".ljust(size, "x")})
+    manifest["metadata"] |= time
+    assert json.loads(admitted(cluster, go_json(manifest))) == Mask().stripped(manifest)
 
 
 def test_a_record_that_would_outgrow_the_limit_is_removed(cluster):

@@ -1,6 +1,7 @@
 """Real projects' manifests, installed and upgraded here and, on another cluster, by kubectl."""
 
 import re
+from collections import Counter
 
 import pytest
 
@@ -42,6 +43,15 @@ def named_in_diff(result):
     return sorted((kind.lower(), name) for kind, name in re.findall(pattern, result.stdout, re.M))
 
 
+def changed_lines(result, sign):
+    """Those with this sign, less those that only moved."""
+    lines = result.stdout.splitlines()
+    added, removed = (
+        Counter(line[1:].strip(" -") for line in lines if line[:1] == each) for each in "+-"
+    )
+    return added - removed if sign == "+" else removed - added
+
+
 def kubectl_applies(cluster, name, folder):
     if name == "kube-prometheus":  # it takes kubectl two passes
         cluster.kubectl("apply", "--server-side", "-f", folder / "setup")
@@ -66,7 +76,13 @@ def test_a_set_installs_and_upgrades_as_planned_and_as_with_kubectl(planes, tmp_
             assert refusal.count("pass --force") == refusal.count("error: ") == 2
 
         writes = len(ours.writes())
-        planned = named_in_diff(ours.safeapply("diff", *args, *force, code=1))
+        by_server = ours.safeapply("diff", *args, *force, code=1)
+        planned = named_in_diff(by_server)
+        read_only = ours.safeapply("diff", "--read-only", *args, *force, code=1)
+        assert named_in_diff(read_only) == planned
+        # The server gives a recreated Job another uid and status, which no client can foresee.
+        assert force or changed_lines(read_only, "-") == changed_lines(by_server, "-")
+        assert list(changed_lines(read_only, "+") - changed_lines(by_server, "+")) == []
         assert len(ours.writes()) == writes
         result = ours.safeapply(*args, *force)
         changed = lines_ending(" created", result) + lines_ending(" configured", result)
@@ -76,6 +92,7 @@ def test_a_set_installs_and_upgrades_as_planned_and_as_with_kubectl(planes, tmp_
         assert release == "new" or len(planned) == len(objects)
         assert len(lines_ending(" unchanged", ours.safeapply(*args))) == len(objects)
         assert ours.safeapply("diff", *args).stdout == ""
+        assert ours.safeapply("diff", "--read-only", *args).stdout == ""
 
         kubectl_applies(theirs, name, PUBLIC / name / release)
         twins = objects_in(PUBLIC / name / release, theirs.namespace)

@@ -78,6 +78,20 @@ def test_with_no_recipients_a_change_is_refused_and_the_envelope_stays(cluster, 
     assert envelope(cluster) is None
 
 
+def test_only_the_flag_drops_a_teams_envelope(cluster):
+    db = secret(stringData={"a": canary()})
+    cluster.safeapply(*TEAM, db)
+    before, env = envelope(cluster), {"SAFEAPPLY_RECIPIENTS": f"{TO_ANN} {TO_BOB}"}
+    cluster.safeapply(db, env=env | {"SAFEAPPLY_SECRETS": "strip"})
+    for args in (["--server-side", db], [secret(stringData={"a": "x" * 140_000})]):
+        assert "--secrets strip" in cluster.safeapply(*args, env=env, code=1).stderr
+    assert envelope(cluster) == before
+
+
+def test_an_identity_among_the_arguments_is_not_printed(cluster):
+    assert ANN[-20:] not in cluster.safeapply("scrub", "--recipient", TO_ANN, ANN, code=1).stderr
+
+
 def test_scrub_set_last_applied_and_python_seal_to_recipients(cluster, monkeypatch):
     first, second, third = ({"a": canary()} for _ in range(3))
     cluster.kubectl("apply", secret(stringData=first))
@@ -116,10 +130,11 @@ def test_rekey_moves_between_versions_and_recipients(cluster):
         (TO_ANN[:-1], "recipient 1 is not an age public key"),
         (f"{TO_ANN},{SHARED_KEY}", "recipient 2 is not an age public key"),
         (ANN, "is a private key"),
+        ("age1" + "q" * 52 + "5cu47z", "is not an age public key"),
         (ANN.lower(), "is a private key"),
         (" ", "names no recipient"),
     ],
-    ids=["cut short", "a shared key", "an identity", "in lower case", "empty"],
+    ids=["cut short", "a shared key", "an identity", "all zeros", "in lower case", "empty"],
 )
 def test_a_bad_recipient_fails_before_any_write_and_is_not_printed(cluster, given, message):
     rules = cluster.folder / "rules.yaml"

@@ -2,7 +2,7 @@
 
 import json
 
-from harness.builders import config_map, deployment, secret
+from harness.builders import RECORD, config_map, deployment, secret
 from harness.canaries import canary
 from harness.cluster import eventually
 from harness.rights import as_user_who_may
@@ -56,3 +56,17 @@ def test_values_that_scrub_leaves_and_annotations_that_audit_cannot_read_fail(cl
     cluster.safeapply("audit", "secrets", "--strict", code=1)
     cluster.create(secret("cut", annotations={"kapp.k14s.io/original": copy[:-1]}))
     cluster.safeapply("audit", "secrets", "--strict", code=2)
+
+
+def test_an_owner_or_a_mistyped_selector_excuses_nothing(cluster):
+    owner = {"apiVersion": "v1", "kind": "Pod", "name": "a", "uid": "1", "controller": True}
+    applied, damaged = config_map("applied"), config_map("damaged")
+    for each in (applied, damaged):
+        each["metadata"]["ownerReferences"] = [owner]
+    damaged["metadata"]["annotations"] = {RECORD: '{"data":{"password":"hunter2"'}
+    cluster.safeapply("--server-side", applied)
+    cluster.create(damaged)
+    assert "2 objects not checked" in cluster.safeapply("drift", "cm", "--strict", code=2).stderr
+    cluster.safeapply("audit", "cm", "--strict", code=2)
+    typo = cluster.safeapply("drift", "cm", "-l", "a=typo", "--strict", code=2)
+    assert "the selector matches nothing" in typo.stderr

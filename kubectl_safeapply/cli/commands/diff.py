@@ -3,19 +3,39 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from kubectl_safeapply.cli.flags.plan import PlanFlags
-from kubectl_safeapply.cli.flags.shared import ManagedFieldsFlag
-from kubectl_safeapply.cli.flags.types import Flag, refused
+from kubectl_safeapply.cli.flags.shared import ManagedFieldsFlag, StrictFlag
+from kubectl_safeapply.cli.flags.types import Flag, choice, refused, switch
 from kubectl_safeapply.cli.parsing import command
+from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.operations.apply.run import ApplyRun, NoObjectsError
+from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.output.console import Console
-from kubectl_safeapply.output.diff import print_diff
+from kubectl_safeapply.output.plan_formats import PlanPrinter
+from kubectl_safeapply.output.wording import counted
+from kubectl_safeapply.results import DetailedResult
 
 
 @dataclass(repr=False, eq=False)
-class DiffFlags(PlanFlags, ManagedFieldsFlag):
+class DiffFlags(PlanFlags, ManagedFieldsFlag, StrictFlag):
+    read_only: bool = switch(
+        "--read-only", help="Plan with only the right to get, and to list for --prune."
+    )
+    output: str | None = choice(
+        "-o",
+        "--output",
+        of=["summary", "markdown", "json"],
+        help="In place of the diff: summary, markdown for a pull request, or json.",
+    )
+
     REFUSED: ClassVar[Sequence[Flag]] = (
         refused("--show-secrets", "diff never prints a value", unless="false", bare="true"),
     )
+
+    def options(self, console: Console) -> ApplyOptions:
+        if self.prune and not (self.selector or self.applyset):
+            self.all = True  # `kubectl diff` has no --all, and takes it for granted
+        options = super().options(console)._replace(with_changes=True, read_only=self.read_only)
+        return options._replace(dry_run="client" if self.read_only else "server")
 
 
 @command("diff", usage="diff (-f FILENAME | -k DIRECTORY) [options]", error_code=2)
@@ -29,22 +49,38 @@ def diff(console: Console, flags: DiffFlags) -> int:
       # Plan a first install, with its Namespace and CRDs
       kubectl safeapply diff -R -f manifests/
 
-      # Show deletions too
-      kubectl safeapply diff -f manifests/ --prune -l app=shop
+      # Show deletions too, with a line for each object
+      kubectl safeapply diff -f manifests/ --prune -l app=shop -o summary
+
+      # Plan for a pull request, with no right to write
+      kubectl safeapply diff -f manifests/ --read-only -o markdown > comment.md
     """
-    if flags.prune and not (flags.selector or flags.applyset):
-        flags.all = True  # `kubectl diff` has no --all, and takes it for granted
-    options = flags.options(console)._replace(dry_run="server", with_changes=True)
-    read_input = flags.reader(console)
+    printer = PlanPrinter(console, flags.output, flags.read_only, flags.show_managed_fields)
+    details: list[DetailedResult] = []
+    try:
+        _plan(console, flags, details)
+    except BaseException as failure:
+        printer.print(details, failure)
+        raise
+    differs = printer.print(details)
+    return 2 if any(detail.result.error for detail in details) else int(differs)
+
+
+def _plan(console: Console, flags: DiffFlags, details: list[DetailedResult]) -> None:
+    """Fills `details`, also if it fails."""
+    options, read_input = flags.options(console), flags.reader(console)
     with flags.session(console) as session:
         try:
             run = ApplyRun(session, read_input, options, console.listener)
         except NoObjectsError:
+            if flags.prune or flags.strict:
+                raise
             console.warn("the input has no objects to compare")
-            return 0
+            return
         try:
             run.execute()
         finally:
-            details = run.results()
-            differs = print_diff(console, details, show_managed_fields=flags.show_managed_fields)
-    return 2 if any(detail.result.error for detail in details) else int(differs)
+            details += run.results()
+    unseen = sum(detail.result.action in ("unknown", "deferred") for detail in details)
+    if flags.strict and unseen:
+        raise ObjectError(f"--strict: {counted(unseen, 'object')} unknown or deferred")

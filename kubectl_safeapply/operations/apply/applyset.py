@@ -47,8 +47,17 @@ class Scope(NamedTuple):
 
 
 class ApplySet:
-    def __init__(self, session: Session, reference: str, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        session: Session,
+        reference: str,
+        warn: Callable[[str], None],
+        *,
+        may_be_unknown: bool = False,
+    ) -> None:
         self._session = session
+        self._may_be_unknown = may_be_unknown
+        self.is_unknown = False  # whether the parent may not be read
         type_name, _, name = reference.rpartition("/")
         discovery = session.discovery
         resource = (
@@ -66,7 +75,7 @@ class ApplySet:
         digest = hashlib.sha256(f"{name}.{ref.namespace}.{ref.kind}.{ref.group}".encode()).digest()
         self.id = f"applyset-{base64.urlsafe_b64encode(digest).decode().rstrip('=')}-v1"
         live = self._read_parent()
-        if is_custom:
+        if is_custom and not self.is_unknown:
             self._check_custom_parent(live, warn)
         own = frozenset(filter(None, [ref.namespace]))
         # As it was when the run began.
@@ -92,6 +101,9 @@ class ApplySet:
         try:
             return self._session.client.get(self.parent, metadata_only=True)
         except ObjectError as error:
+            if self._may_be_unknown and isinstance(error, ApiError) and error.code == 403:
+                self.is_unknown = True
+                return None
             raise InputError(
                 f"cannot read the ApplySet's parent {self.parent.ref}: {error}"
             ) from None

@@ -5,6 +5,7 @@ For any object, when the server can't check a plan yet, or to find the line of a
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import WriteOptions
@@ -12,6 +13,7 @@ from kubectl_safeapply.cluster.discovery import is_built_in
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.merge.validation import Problem, constraint_problems, decoding_problems
 from kubectl_safeapply.objects import is_secret, without_server_metadata
+from kubectl_safeapply.operations.apply.copies import as_if_created
 from kubectl_safeapply.operations.apply.frozen_pods import refuse_frozen_change
 from kubectl_safeapply.operations.plan.plans import Plan
 from kubectl_safeapply.operations.plan.targets import ManifestError, Target
@@ -47,4 +49,5 @@ def refuse_what_would_be_quoted(plan: Plan, session: Session, options: WriteOpti
         except ApiError as error:
             if error.code in (400, 502, 503, 504):  # a gateway's answer proves nothing
                 raise
-    refuse_frozen_change(plan, session, options)
+    defaulted = partial(as_if_created, plan.after, plan.target.address, session.client, options)
+    refuse_frozen_change(plan, session, defaulted)

@@ -25,8 +25,8 @@ from kubectl_safeapply.objects import (
 )
 from kubectl_safeapply.operations.apply.deleting import DATA_KINDS
 from kubectl_safeapply.operations.plan.plans import ApplyServerSide, HandOver, Plan
-from kubectl_safeapply.secrecy.masking import mask_record
 from kubectl_safeapply.secrecy.record import encode_record, is_stripped, read_record, record_text
+from kubectl_safeapply.secrecy.remembered import strip_found
 
 _JOB_LABELS = [
     prefix + name
@@ -99,7 +99,6 @@ def restorable(plan: Plan, live: Object) -> Object:
     old = creatable(live)
     record = read_record(live)
     if not (record and is_stripped(record)):
-        old = with_annotation(
-            old, RECORD, encode_record(mask_record(plan.mask, record, live)) if record else None
-        )
+        stripped = record and strip_found(record, plan.mask.shown_in_copy(record, live))
+        old = with_annotation(old, RECORD, encode_record(stripped) if stripped else None)
     return old

@@ -52,9 +52,12 @@ def success(applied: Applied, options: ApplyOptions) -> DetailedResult:
     return DetailedResult(result, from_server, masked, change, applied.checked_locally)
 
 
-def failure(target: Target, error: ObjectError) -> DetailedResult:
+def failure(target: Target, error: ObjectError, options: ApplyOptions) -> DetailedResult:
+    if is_unknown(error, options):
+        return bare(target, "unknown")
     path = error.path if isinstance(error, ManifestError) else ()
-    return bare(target, "failed", target.message(str(error), path))
+    text = f"{error}{advice_on_rights(error, options)}"
+    return bare(target, "failed", target.message(text, path))
 
 
 def bare(target: Target, action: Action, error: str | None = None) -> DetailedResult:
@@ -68,11 +71,23 @@ def explained(error: ObjectError, plan: Plan, options: ApplyOptions) -> ObjectEr
         if error.code in (400, 422, 500) and (problems := _problems_behind(error, plan, options)):
             return ManifestError(problems)
         text = plan.describe(error)
+        text += advice_on_rights(error, options)
         if error.is_field_conflict:
             text += "; pass --force-conflicts to take the fields over"
     if error.is_about_immutable_field and may_be_recreated(plan.target.ref):
         text += "; pass --force to delete and recreate it"
     return error if isinstance(error, ManifestError) else ObjectError(text)
+
+
+def advice_on_rights(error: ObjectError, options: ApplyOptions) -> str:
+    is_plain_diff = options.with_changes and not options.read_only
+    if is_plain_diff and isinstance(error, ApiError) and error.lacks_right:
+        return "; `diff --read-only` needs no right to write, and passes over what it can't read"
+    return ""
+
+
+def is_unknown(error: ObjectError, options: ApplyOptions) -> bool:
+    return options.read_only and isinstance(error, ApiError) and error.code == 403
 
 
 def _problems_behind(error: ApiError, plan: Plan, options: ApplyOptions) -> list[Problem]:

@@ -1,14 +1,15 @@
 """The pod of a Job or a Pod can't change. The server's refusal would quote it, `env` and all."""
 
+from collections.abc import Callable
+
 from kubectl_safeapply.cluster.api_error import ApiError
-from kubectl_safeapply.cluster.client import WriteOptions
 from kubectl_safeapply.cluster.discovery import Discovery
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.merge.comparison import differences, is_settled, same
 from kubectl_safeapply.merge.ownership import format_field_path
 from kubectl_safeapply.objects import JOB, POD, Object, Path, as_list, get_at, without_path
-from kubectl_safeapply.operations.apply.copies import as_if_created, creatable
+from kubectl_safeapply.operations.apply.copies import creatable
 from kubectl_safeapply.operations.plan.plans import Plan
 
 _SCHEDULING: list[Path] = [("nodeSelector",), ("affinity", "nodeAffinity")]
@@ -23,8 +24,11 @@ class ImmutableFieldError(ObjectError):
     is_about_immutable_field = True
 
 
-def refuse_frozen_change(plan: Plan, session: Session, options: WriteOptions) -> None:
-    """Exactly as the server judges: order counts, and a default that is left out does not."""
+def refuse_frozen_change(plan: Plan, session: Session, defaulted: Callable[[], Object]) -> None:
+    """Exactly as the server judges: order counts, and a default that is left out does not.
+
+    `defaulted` gives the merged object with the server's defaults.
+    """
     target, live = plan.target, plan.live
     if live is None or target.ref.group_kind not in (JOB, POD):
         return
@@ -33,8 +37,7 @@ def refuse_frozen_change(plan: Plan, session: Session, options: WriteOptions) ->
     if is_settled(after, before, target.schema):
         return
     try:
-        defaulted = as_if_created(plan.after, target.address, session.client, options)
-        after = _frozen_part(defaulted, mutable)
+        after = _frozen_part(defaulted(), mutable)
     except ApiError as error:
         # If the server refuses a copy, the change is refused; `--force` could not create it either.
         if error.code >= 500:

@@ -9,24 +9,22 @@ from kubectl_safeapply.cluster.client import Reply, WriteOptions
 from kubectl_safeapply.cluster.conditional_write import ConditionalWriter
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
-from kubectl_safeapply.merge.comparison import same, with_defaults
+from kubectl_safeapply.merge.comparison import same
 from kubectl_safeapply.merge.handover import same_ownership
 from kubectl_safeapply.merge.json_patch import content
-from kubectl_safeapply.merge.nulls import null_paths
 from kubectl_safeapply.merge.ownership import raw_entries, read_entries
 from kubectl_safeapply.objects import (
     Object,
     ObjectRef,
-    as_map,
     holds_values,
     identity_of,
     metadata,
     version_of,
     with_metadata,
 )
-from kubectl_safeapply.operations.apply import checks
+from kubectl_safeapply.operations.apply import checks, predicting
 from kubectl_safeapply.operations.apply.describing import Applied, explained
-from kubectl_safeapply.operations.apply.recreate import recreate
+from kubectl_safeapply.operations.apply.recreate import recreate, refuse_to_recreate
 from kubectl_safeapply.operations.apply.turns import RecreationTurns
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan import other_writers
@@ -53,6 +51,7 @@ class EarlierStages:
     """What the run has done, or in a dry run would have, that bears on later objects."""
 
     unwritten: set[ObjectRef] = field(default_factory=set)  # Namespaces and CRDs
+    assured: set[ObjectRef] = field(default_factory=set)  # Namespaces that exist, or will
     # The server takes a moment to follow a CRD. Until this time, its refusals may be outdated.
     settling_until: dict[ObjectRef | None, float] = field(default_factory=dict)
 
@@ -144,6 +143,9 @@ class ObjectApply:
             )
             if not (error.is_about_immutable_field and options.force and plan.live) or is_spent:
                 raise
+        if options.read_only:
+            refuse_to_recreate(plan.live, options)
+            return _Step(plan, Reply(predicting.predicted(plan), ()), "recreated")
         reply, is_ours = recreate(plan, plan.live, self._session.client, options, self._turns)
         if not is_ours:
             return _Step(plan, reply, "raced")
@@ -157,7 +159,7 @@ class ObjectApply:
             case Nothing():
                 reply = Reply(plan.live or {}, ())
             case _ if self._is_local:
-                reply = Reply(_predicted(plan), ())
+                reply = Reply(self._predict(plan), ())
             case Create():
                 reply = self._session.client.create(self._target.address, plan.after, self._write)
             case HandOver() if not self._options.dry_run:
@@ -184,6 +186,16 @@ class ObjectApply:
             checks.check_against_schema(plan, options.validation)
         elif plan.is_sensitive:
             checks.refuse_what_would_be_quoted(plan, self._session, self._write)
+
+    def _predict(self, plan: Plan) -> Object:
+        after = predicting.predicted(plan)
+        if self._options.read_only:
+            predicting.refuse_as_the_server_would(plan, after, self._session)
+            namespace = ObjectRef("", "Namespace", "", self._target.ref.namespace)
+            if plan.live is None and namespace.name and namespace not in self._earlier.assured:
+                predicting.refuse_if_namespace_is_absent(namespace.name, self._session)
+                self._earlier.assured.add(namespace)
+        return after
 
     def _hand_over(self, handed_over: Object) -> Reply:
         if raw_entries(self._state.live or {}):
@@ -236,12 +248,3 @@ class ObjectApply:
             and same_ownership(read_entries(before), read_entries(after))
         )
         return "unchanged" if is_same else "configured"
-
-
-def _predicted(plan: Plan) -> Object:
-    """What the server would store, as far as can be told without it."""
-    changes_nulls = plan.is_server_side and null_paths(plan.after) != null_paths(plan.live)
-    if plan.live and not (plan.changed_fields or plan.removed_fields or changes_nulls):
-        return plan.live
-    target = plan.target
-    return as_map(with_defaults(plan.after, target.schema)) if target.kind.crd else plan.after

@@ -15,6 +15,7 @@ from kubectl_safeapply.merge.ownership import is_applied_by
 from kubectl_safeapply.objects import Object, ObjectRef, metadata
 from kubectl_safeapply.operations.apply.applyset import PART_OF, ApplySet, Scope
 from kubectl_safeapply.operations.apply.deleting import reason_not_to_prune
+from kubectl_safeapply.operations.apply.describing import advice_on_rights, is_unknown
 from kubectl_safeapply.operations.options import ApplyOptions, Pruning
 from kubectl_safeapply.operations.plan.targets import Target
 from kubectl_safeapply.results import DetailedResult, Listener, Result
@@ -43,7 +44,12 @@ class Pruner:
         self._options = options
         self._warn = listener.warn
         self._allowlist = [self._allowed(entry) for entry in pruning.allowlist]
-        self._set = ApplySet(session, pruning.applyset, listener.warn) if pruning.applyset else None
+        self._set = None
+        if pruning.applyset:
+            self._set = ApplySet(
+                session, pruning.applyset, listener.warn, may_be_unknown=options.read_only
+            )
+        self._unknown = [self._set.parent] if self._set and self._set.is_unknown else []
         self.member_labels = {PART_OF: self._set.id} if self._set else None
         # Also those that the selector leaves out: their live labels may still match it.
         refs = [ObjectRef.of(manifest.body) for manifest in manifests]
@@ -73,6 +79,8 @@ class Pruner:
         # All is listed before anything is deleted, so a list that fails deletes nothing.
         scope = self._set.scope.joined(in_use) if self._set else in_use
         listed = in_parallel(self._list, list(self._places(scope)), self._session.workers)
+        for address in sorted(self._unknown, key=lambda address: address.ref):
+            report(DetailedResult(Result(address.ref, "unknown", address.resource.api_version)))
         found = {metadata(obj)["uid"]: (kind, obj) for each in listed for kind, obj in each}
         named = {uid for each in listed for uid in self._named_uids(each)}
         remaining = in_use
@@ -161,8 +169,12 @@ class Pruner:
             listed = client.list(*place, selector=selector, metadata_only=True)
             return [(resource, obj) for obj in listed]
         except ApiError as error:
+            if is_unknown(error, self._options):
+                self._unknown.append(resource.address(place[1], "*"))
+                return []
+            advice = advice_on_rights(error, self._options)
             raise ObjectError(
-                f"nothing is pruned, as {resource} can't be listed: {error}"
+                f"nothing is pruned, as {resource} can't be listed: {error}{advice}"
             ) from None
 
     def _named_uids(self, listed: list[tuple[Resource, Object]]) -> Iterator[str]:

@@ -39,8 +39,7 @@ def recreate(
     plan: Plan, live: Object, client: Client, options: ApplyOptions, turns: RecreationTurns
 ) -> Recreated:
     """If the delete finds the object changed, its ApiError comes through and nothing is done."""
-    if why := reason_not_to_recreate(live, options.deletion):
-        raise ObjectError(f"an immutable field must change, but --force {why}")
+    refuse_to_recreate(live, options)
     recreation = _Recreation(plan, live, client, options, turns)
     if options.dry_run:
         recreation.check()
@@ -48,6 +47,11 @@ def recreate(
     with turns.turn():
         recreation.check()
         return recreation.carry_out()
+
+
+def refuse_to_recreate(live: Object, options: ApplyOptions) -> None:
+    if why := reason_not_to_recreate(live, options.deletion):
+        raise ObjectError(f"an immutable field must change, but --force {why}")
 
 
 class _Recreation:

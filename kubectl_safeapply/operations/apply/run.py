@@ -119,7 +119,7 @@ class ApplyRun:
             self._follow_up(applied)
             self._done[target.manifest] = success(applied, options)
         except ObjectError as error:
-            self._done[target.manifest] = failure(target, error)
+            self._done[target.manifest] = failure(target, error, options)
         self._listener.progress("applying", len(self._done), len(self._targets))
 
     def _read(self, target: Target) -> Object | None:
@@ -143,6 +143,8 @@ class ApplyRun:
         is_changed_crd = target.ref.group_kind == CRD and (
             get_at(applied.before, ("spec",)) != get_at(applied.after, ("spec",))
         )
+        if is_new_namespace:
+            self._earlier.assured.add(target.ref)
         if self._options.dry_run and (is_new_namespace or is_changed_crd):
             self._earlier.unwritten.add(target.ref)
             if applied.before:

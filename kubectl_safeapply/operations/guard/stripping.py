@@ -3,6 +3,7 @@
 CEL cannot parse JSON, so the record is cut up with regular expressions that take each string whole.
 The server charges a search by the length of the text times that of the pattern. For a record at the
 size limit, a pattern may have about 150 characters, and each needs a variable of its own.
+`contains` is charged in the same way, and `indexOf` is not.
 """
 
 from kubectl_safeapply.objects import RECORD, Object
@@ -48,10 +49,11 @@ _VARIABLES = {
     f"variables.toTime.substring(0, variables.toTime.lastIndexOf('{_TIME}')) + '{_MARKER}', 1)"
     f" : variables.toGap == '' ? '{{\"metadata\":{{{_MARKER}}},' + variables.before.substring(1)"
     f" : variables.before.replace(variables.toGap, variables.toGap + '{_MARKER}'"
-    " + (variables.before.contains(variables.toGap + '}') ? '' : ','), 1)",
+    " + (variables.before.indexOf(variables.toGap + '}') >= 0 ? '' : ','), 1)",
     "half": _without_values("variables.marked", 0),
     "after": _without_values("variables.half", 1),
-    "isDue": "variables.before.startsWith('{') && variables.after != variables.before"
+    "isDue": "variables.before.startsWith('{') && variables.before.endsWith('}')"
+    " && variables.after != variables.before"
     f" && variables.cleanMaps.exists(m, m.contains({_QUOTED_PLACEHOLDER}))",
     # Placeholders can be longer than the values, and annotations that are too long fail the write.
     "fits": "object.metadata.annotations.map(name, size(name)"

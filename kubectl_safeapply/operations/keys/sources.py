@@ -30,17 +30,20 @@ def load_sealing(
 ) -> Sealing:
     if mode == "strip" and recipients:
         raise InputError("--recipient seals the values and --secrets strip drops them; give one")
+    if mode == "strip":
+        return Sealing("strip")
+    if recipients:
+        recipients = parse_recipients(recipients, "--recipient")
+    elif listed := os.environ.get("SAFEAPPLY_RECIPIENTS"):
+        recipients = parse_recipients([listed], "SAFEAPPLY_RECIPIENTS")
+    recipients = recipients or recipients_of_rules
     mode = mode or ("encrypt" if recipients else os.environ.get("SAFEAPPLY_SECRETS")) or None
     if mode == "strip":
         return Sealing("strip")
     if mode not in (None, "encrypt"):
         raise InputError("--secrets and SAFEAPPLY_SECRETS take strip or encrypt")
-    if recipients:
-        recipients = parse_recipients(recipients, "--recipient")
-    elif listed := os.environ.get("SAFEAPPLY_RECIPIENTS"):
-        recipients = parse_recipients([listed], "SAFEAPPLY_RECIPIENTS")
     keys = load_keys(key_file, warn)
-    if recipients := recipients or recipients_of_rules:
+    if recipients:
         return Sealing("encrypt", keys, Recipients(recipients))
     if mode and not shared_keys_in(keys):
         raise EnvelopeError(_NEEDS_RECIPIENTS if keys else _NEEDS_A_KEY)

@@ -77,6 +77,9 @@ def make_plan(
             )
         is_to_be_sealed = options.sealing.mode == "encrypt" or envelope_of(old) is not None
         if is_stripped(stripped) and is_to_be_sealed:
+            options.sealing.refuse_to_drop(
+                old, "a server-side apply would remove its sealed record"
+            )
             warnings.append(
                 "is applied server-side and has no record, so no sealed values are kept"
             )

@@ -54,6 +54,8 @@ from kubectl_safeapply.secrecy.record import (
     without_own_entries,
 )
 
+_NO_RECORD, _A_COPY = "no record", "record is another object's"
+
 
 def find_drift(
     session: Session, selection: Selection, keys: Keyring, listener: Listener
@@ -65,9 +67,8 @@ def find_drift(
         drift = compare(address, live)
         replayed = {field.path: field for field in _replayed_fields(live, address, session)}
         others = (field for field in drift.fields if field.path not in replayed)
-        is_the_clusters = (
-            bool(drift.not_checked) and not selection.has_names and is_made_by_cluster(live)
-        )
+        is_excused = drift.not_checked in (_NO_RECORD, _A_COPY) and not selection.has_names
+        is_the_clusters = is_excused and is_made_by_cluster(live)
         return [
             drift._replace(fields=(*replayed.values(), *others), is_the_clusters=is_the_clusters)
         ]
@@ -75,11 +76,9 @@ def find_drift(
     def compare(address: Address, live: Object) -> Drift:
         ref, resource, record = address.ref, address.resource, read_record(live)
         if record is None:
-            return Drift(
-                ref, not_checked="record is not JSON" if record_text(live) else "no record"
-            )
+            return Drift(ref, not_checked="record is not JSON" if record_text(live) else _NO_RECORD)
         if not is_own_record(record, live) or ObjectRef.of(record).group != ref.group:
-            return Drift(ref, not_checked="record is another object's")
+            return Drift(ref, not_checked=_A_COPY)
         if record.get("apiVersion") != resource.api_version:
             # Fields move between versions, so the object must be read as the record has it.
             if not (served := find_type(str(record.get("apiVersion")), ref.kind)):

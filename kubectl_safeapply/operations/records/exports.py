@@ -6,6 +6,7 @@ from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.manifests.selector import parse_selector
 from kubectl_safeapply.manifests.sources import read_export
 from kubectl_safeapply.objects import ObjectRef
+from kubectl_safeapply.operations.records.selection import doubt_about
 from kubectl_safeapply.results import Coverage, Listener, Unreadable
 
 
@@ -17,6 +18,7 @@ class Export:
     ) -> None:
         self._filenames = filenames
         self._recursive = recursive
+        self._selector = selector
         self._selects = parse_selector(selector)
         self._namespace = namespace
         self._selected = 0
@@ -43,7 +45,8 @@ class Export:
     @property
     def coverage(self) -> Coverage:
         lacks_namespace = bool(self._namespace) and not self._saw_namespace
-        return Coverage("in the input", self._selected, tuple(self.unreadable), lacks_namespace)
+        doubt = doubt_about(self._selector, self._selected, lacks_namespace=lacks_namespace)
+        return Coverage("in the input", self._selected, tuple(self.unreadable), doubt)
 
     def _note(self, place: str, why: str) -> None:
         self.unreadable.append(Unreadable(place, why, is_error=True))

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.parallel import in_parallel
-from kubectl_safeapply.cluster.resources import Address, Resource, is_path_step
+from kubectl_safeapply.cluster.resources import NAMESPACES, Address, Resource, is_path_step
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.manifests.selector import parse_selector
@@ -59,6 +59,12 @@ class Selection:
     @property
     def has_names(self) -> bool:
         return any(name is not None for _, name in self.pairs)
+
+
+def doubt_about(selector: str, objects: int, *, lacks_namespace: bool) -> str:
+    if lacks_namespace:
+        return "no such namespace"
+    return "the selector matches nothing" if selector and not objects else ""
 
 
 class _Source(NamedTuple):
@@ -122,13 +128,15 @@ class Scan:
         unreadable = sorted(
             each if self._has_read else each._replace(is_error=True) for each in self._unreadable
         )
-        return Coverage(scope, self._objects, tuple(unreadable), self._lacks_namespace)
+        doubt = doubt_about(
+            self._selection.selector, self._objects, lacks_namespace=self._lacks_namespace
+        )
+        return Coverage(scope, self._objects, tuple(unreadable), doubt)
 
     def _warn_if_namespace_is_absent(self) -> None:
         """The server lists a mistyped namespace as an empty one."""
-        namespaces = Resource("", "v1", "Namespace", "namespaces", namespaced=False)
         with contextlib.suppress(ApiError):
-            if not self._session.client.get(namespaces.address("", self._namespace)):
+            if not self._session.client.get(NAMESPACES.address("", self._namespace)):
                 self._lacks_namespace = True
                 self._listener.warn(f'there is no namespace "{self._namespace}"')
 

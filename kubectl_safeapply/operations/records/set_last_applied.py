@@ -52,7 +52,7 @@ def set_records(
                 raise ObjectError(f"{NOT_FOUND}; apply it first")
             masked = mask_object(done.record.mask, done.object) if options.with_objects else None
         except ObjectError as error:
-            return failure(target, error)
+            return failure(target, error, options)
         ours = tuple(f"{target.name}: {text}" for text in done.record.warnings)
         result = Result(
             target.ref,

@@ -1,0 +1,140 @@
+"""A merged object as the server would store it, as far as can be told without asking.
+
+Its purpose is a diff with no false changes. So a default is filled in only where the live object
+has that field, and new content stays as the manifest has it.
+"""
+
+from typing import NamedTuple
+
+from kubectl_safeapply.merge.comparison import is_omitted, same
+from kubectl_safeapply.merge.defaults import JOB_DEFAULTS, KEPT, default_of
+from kubectl_safeapply.merge.lists import counterparts
+from kubectl_safeapply.merge.quantities import canonical_quantity, parse_quantity
+from kubectl_safeapply.merge.schema import Schema
+from kubectl_safeapply.merge.secret_data import decode_base64
+from kubectl_safeapply.objects import (
+    JOB,
+    Json,
+    Object,
+    ObjectRef,
+    as_list,
+    as_map,
+    holds_values,
+    is_secret,
+)
+
+# An item that has moved is searched for only in a list that is no longer than this.
+_LONGEST_SEARCH = 50
+
+
+@holds_values
+class _Beside(NamedTuple):
+    """The same field in the live object, and in what the last apply declared."""
+
+    live: Json
+    last: Json
+
+
+def as_stored(
+    merged: Object, live: Object | None, last: Object, schema: Schema, *, trusts_last: bool
+) -> Object:
+    """`trusts_last`: what the live object has beyond `last` was added by the server."""
+    if live and is_secret(merged):
+        merged = merged | {"type": merged.get("type") or "Opaque"}
+    if live and ObjectRef.of(merged).group_kind == JOB:
+        present = {key: JOB_DEFAULTS[key] for key in JOB_DEFAULTS.keys() & as_map(live.get("spec"))}
+        merged = merged | {"spec": present | as_map(merged.get("spec"))}
+    return as_map(_Server(trusts_last).stored(merged, _Beside(live, last), schema))
+
+
+class _Server(NamedTuple):
+    trusts_last: bool
+
+    def stored(self, value: Json, beside: _Beside, schema: Schema) -> Json:
+        if value is beside.live or (type(value) is str and value == beside.live):
+            return value
+        if isinstance(value, dict):
+            is_unchanged = same(value, beside.live)
+            return value if is_unchanged else self._map(value, beside, _of_a_map(schema))
+        if isinstance(value, list):
+            return value if same(value, beside.live) else self._list(value, beside, schema)
+        if schema.is_quantity and (amount := parse_quantity(value)) is not None:
+            is_same = amount == parse_quantity(beside.live)
+            return beside.live if is_same else canonical_quantity(value)
+        if schema.node.get("format") == "byte" and schema.built_in and beside.live:
+            is_same = decode_base64(str(value)) == decode_base64(str(beside.live))
+            return beside.live if is_same else value
+        return value
+
+    def _map(self, value: Object, beside: _Beside, schema: Schema) -> Object:
+        live, last = as_map(beside.live), as_map(beside.last)
+        given = {
+            key: child for key, child in value.items() if not _is_unset(key, value, live, schema)
+        }
+        stored = {
+            key: self.stored(child, _Beside(live.get(key), last.get(key)), schema.field(key))
+            for key, child in given.items()
+        }
+        for key in live.keys() - stored.keys() if schema.built_in else ():
+            default = default_of(key, given, schema)
+            if default is KEPT or live[key] is None:
+                stored[key] = live[key]
+            elif default is not None:
+                stored[key] = self.stored(
+                    default, _Beside(live[key], last.get(key)), schema.field(key)
+                )
+        is_as_applied = self.trusts_last and isinstance(beside.last, dict)
+        if is_as_applied and last.keys().isdisjoint(live.keys() - stored.keys()):
+            # Only what we don't know of is left, such as a newer default or a webhook's addition.
+            return live if same(live | stored, live) else stored
+        return stored
+
+    def _list(self, items: list[Json], beside: _Beside, schema: Schema) -> list[Json]:
+        live, last = as_list(beside.live), as_list(beside.last)
+        in_live, in_last = counterparts(items, live, schema), counterparts(live, last, schema)
+
+        def beside_item(item: Json, at: int | None) -> Json:
+            recorded = None if at is None else in_last[at]
+            twins = _Beside(
+                None if at is None else live[at], None if recorded is None else last[recorded]
+            )
+            return self.stored(item, twins, schema.item)
+
+        def stored_item(item: Json, at: int | None) -> Json:
+            stored = beside_item(item, at)
+            may_have_moved = (
+                schema.list_keys is None and isinstance(item, dict) and "name" not in item
+            )
+            if may_have_moved and len(live) <= _LONGEST_SEARCH and stored not in live:
+                equal = (each for at, each in enumerate(live) if same(beside_item(item, at), each))
+                return next(equal, stored)
+            return stored
+
+        return list(map(stored_item, items, in_live))
+
+
+def _is_unset(key: str, parent: Object, live: Object, schema: Schema) -> bool:
+    """To the server, most false, 0 and empty fields are as good as absent."""
+    value = parent[key]
+    if not schema.built_in or value:
+        return False
+    if value is None or schema.is_free_form:
+        return value is None
+    default = default_of(key, parent, schema)
+    if value == "" or (value == 0 and key.endswith("Port")):
+        return default is not None or is_omitted(key, value, schema)
+    if key in _ZERO_MEANS_DEFAULT or (key == "subresources" and key not in live):
+        return True
+    # A field that has a default, or that the live object has so, keeps its zero.
+    return default is None and not same(live.get(key), value) and is_omitted(key, value, schema)
+
+
+_ZERO_MEANS_DEFAULT = frozenset(
+    {"timeoutSeconds", "periodSeconds", "successThreshold", "failureThreshold", "policyTypes"}
+)
+
+
+def _of_a_map(schema: Schema) -> Schema:
+    """In a CRD, OpenAPI says nothing of `items` and `additionalProperties`, which are schemas."""
+    name, is_one_of, _ = schema.type_name.partition("JSONSchemaPropsOr")
+    return Schema({"$ref": f"{name}JSONSchemaProps"}, schema.definitions) if is_one_of else schema

@@ -1,0 +1,154 @@
+"""A plan at a glance: a line for each object that changes, and the totals."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from kubectl_safeapply.errors import printable
+from kubectl_safeapply.merge.comparison import same
+from kubectl_safeapply.objects import Json, as_map, format_step, span_namespaces
+from kubectl_safeapply.output.applied import print_problems
+from kubectl_safeapply.output.console import Console
+from kubectl_safeapply.results import DetailedResult
+from kubectl_safeapply.secrecy.masking import Change, without_managed_fields
+
+# In the order in which they are listed. What destroys something comes last, next to the totals.
+_SIGNS = {
+    "create": "+",
+    "change": "~",
+    "deferred": "?",
+    "unknown": "?",
+    "failed": "!",
+    "recreate": "!",
+    "prune": "-",
+}
+_VERBS = {"created": "create", "configured": "change", "recreated": "recreate", "pruned": "prune"}
+_REMARKS = {
+    "deferred": "its CRD is not installed yet",
+    "unknown": "you may not read it",
+    "recreate": "DELETED and created again",
+    "prune": "DELETED",
+}
+_MOST_PATHS = 3
+
+
+class Step:
+    """What the plan does to one object."""
+
+    def __init__(self, detail: DetailedResult, name: str, *, show_managed_fields: bool) -> None:
+        self.detail = detail
+        self.name = printable(name)
+        sides = detail.change or (None, None)
+        self.change = Change(
+            *(
+                side if side is None or show_managed_fields else without_managed_fields(side)
+                for side in sides
+            )
+        )
+        action = detail.result.action
+        self.has_diff = not same(*self.change)
+        # That only the record would change is no difference.
+        is_unchanged = action == "configured" and not self.has_diff
+        self.verb = "unchanged" if is_unchanged else _VERBS.get(action, action)
+
+    @property
+    def destroys(self) -> bool:
+        return self.verb in ("recreate", "prune")
+
+    @property
+    def differs(self) -> bool:
+        return self.has_diff or self.verb in ("deferred", "recreate")
+
+    @cached_property
+    def changed_paths(self) -> list[str]:
+        before, after = self.change
+        paths = _changed_paths(before, after, "") if before and after else ()
+        return [path.removeprefix(".") for path in paths]
+
+    @property
+    def line(self) -> str:
+        remark = _REMARKS.get(self.verb, "")
+        if self.verb == "change":
+            more = len(self.changed_paths) - _MOST_PATHS
+            remark = ", ".join(self.changed_paths[:_MOST_PATHS]) + f" and {more:,} more" * (
+                more > 0
+            )
+        head = f"{_SIGNS[self.verb]} {self.verb:8}  {self.name}"
+        return printable(f"{head}  ({remark})" if remark else head)
+
+
+def steps_of(details: Sequence[DetailedResult], *, show_managed_fields: bool) -> list[Step]:
+    with_namespace = span_namespaces(detail.result.ref for detail in details)
+    return [
+        Step(
+            detail,
+            detail.result.ref.describe(with_namespace=with_namespace),
+            show_managed_fields=show_managed_fields,
+        )
+        for detail in details
+    ]
+
+
+def listed(steps: Sequence[Step]) -> list[Step]:
+    return [step for verb in _SIGNS for step in steps if step.verb == verb]
+
+
+def totals(steps: Sequence[Step]) -> str:
+    counts = Counter(step.verb for step in steps)
+    actions = ", ".join(f"{counts[verb]} to {verb}" for verb in _VERBS.values())
+    others = (
+        f", {counts[what]} {what}"
+        for what in ("deferred", "unknown", "failed", "unfinished")
+        if counts[what]
+    )
+    return f"Plan: {actions}; {counts['unchanged']} unchanged{''.join(others)}."
+
+
+def print_summary(
+    console: Console, steps: Sequence[Step], *, only_destroying: bool, is_whole: bool
+) -> None:
+    for step in listed(steps):
+        if step.destroys and console.uses_colour:
+            console.document(f"\x1b[1;31m{step.line}\x1b[0m\n")
+        elif step.destroys or not only_destroying:
+            console.line(step.line)
+    console.line(totals(steps) + ("" if is_whole else " Incomplete."))
+
+
+def print_notes(console: Console, steps: Sequence[Step]) -> None:
+    """What every format says on standard error."""
+    for step in steps:
+        print_problems(console, step.detail)
+        if step.verb == "unknown":
+            console.warn(f"{step.name} is unknown, as you may not read it")
+        if step.verb == "recreate":
+            console.note(f"note: {step.name} would be deleted and created again")
+        if step.detail.change and not step.has_diff:
+            console.note(f"note: of {step.name}, only the record or managedFields would change")
+
+
+def _changed_paths(before: Json, after: Json, path: str) -> Iterator[str]:
+    if same(before, after):
+        return
+    old, new = _parts(before), _parts(after)
+    if old is None or new is None or type(before) is not type(after):
+        yield path
+        return
+    found = [
+        changed
+        for step in old | new
+        for changed in _changed_paths(old.get(step), new.get(step), path + step)
+    ]
+    is_by_position = isinstance(before, list) and "[0]" in old | new
+    # With nothing found, only the order has changed.
+    yield from [path] if not found or (is_by_position and len(old) != len(new)) else found
+
+
+def _parts(node: Json) -> dict[str, Json] | None:
+    """A map's or a list's children, by their steps in a path."""
+    if isinstance(node, dict):
+        return {format_step(key): node[key] for key in sorted(node)}
+    if not isinstance(node, list):
+        return None
+    named = {f"[name={item['name']}]": item for item in node if "name" in as_map(item)}
+    return named if len(named) == len(node) else {f"[{at}]": item for at, item in enumerate(node)}

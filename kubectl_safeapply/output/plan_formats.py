@@ -1,0 +1,68 @@
+"""What `diff` prints, in each of its formats."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kubectl_safeapply.output.applied import print_unchecked
+from kubectl_safeapply.output.console import Console
+from kubectl_safeapply.output.diff import print_diff, unified_diff
+from kubectl_safeapply.output.documents import OwnDocument, to_json
+from kubectl_safeapply.output.markdown import LIMIT, to_markdown
+from kubectl_safeapply.output.plan import Step, print_notes, print_summary, steps_of
+from kubectl_safeapply.output.report import report_of, what_ended
+from kubectl_safeapply.results import DetailedResult
+
+_LEFT_TO_THE_SERVER = (
+    "this plan was made with no request to write; only the server can check admission, quotas, "
+    "your rights, CEL rules and most validation"
+)
+
+
+class PlanPrinter(NamedTuple):
+    console: Console
+    output: str | None
+    is_read_only: bool
+    show_managed_fields: bool
+
+    def print(
+        self, details: Sequence[DetailedResult], failure: BaseException | None = None
+    ) -> bool:
+        """Tells whether anything differs. `failure` is what ended the run."""
+        console = self.console
+        steps = steps_of(details, show_managed_fields=self.show_managed_fields)
+        differs = any(step.differs for step in steps)
+        print_notes(console, steps)
+        if not self.is_read_only:
+            print_unchecked(console, details)
+        elif differs:
+            console.note(f"note: {_LEFT_TO_THE_SERVER}")
+        if self.output == "json":
+            console.document(to_json(self._report(steps, failure)))
+        elif self.output == "markdown":
+            self._print_markdown(steps, differs=differs, has_failed=failure is not None)
+        elif self.output is None:
+            differs = print_diff(console, steps)
+        has_summary = self.output == "summary" or (self.output is None and console.is_terminal)
+        if has_summary and (steps or not failure):
+            print_summary(console, steps, only_destroying=not self.output, is_whole=not failure)
+        return differs
+
+    def _print_markdown(self, steps: list[Step], *, differs: bool, has_failed: bool) -> None:
+        remarks = ["**The run failed, so this plan is incomplete. Its log says why.**"] * has_failed
+        if self.is_read_only and differs:
+            remarks.append(f"Note: {_LEFT_TO_THE_SERVER}.")
+        text = to_markdown(steps, remarks)
+        if len(text) >= LIMIT:
+            self.console.warn("the deletions alone are too many for one comment")
+        self.console.document(text)
+
+    def _report(self, steps: list[Step], failure: BaseException | None) -> OwnDocument:
+        details, dry_run = (
+            [step.detail for step in steps],
+            "client" if self.is_read_only else "server",
+        )
+        report = report_of(details, what_ended(failure) if failure else None, dry_run)
+        for entry, step in zip(report["objects"], steps, strict=True):
+            entry["changedPaths"] = step.changed_paths
+            entry["diff"] = "".join(f"{line}\n" for line in unified_diff(step))
+        return OwnDocument(report)
