@@ -8,12 +8,19 @@ _RBAC = "rbac.authorization.k8s.io"
 
 def as_user_who_may(cluster, verbs, resource):
     """The flag to act as a user with only these rights, in the test's namespace."""
-    rules = [{"apiGroups": [""], "resources": [resource], "verbs": verbs}]
-    role, user = {"apiGroup": _RBAC, "kind": "Role", "name": "few"}, {"kind": "User", "name": "u"}
-    cluster.create(manifest(f"{_RBAC}/v1", "Role", "few", rules=rules))
-    cluster.create(manifest(f"{_RBAC}/v1", "RoleBinding", "few", roleRef=role, subjects=[user]))
-    right = {"namespace": cluster.namespace, "verb": verbs[0], "resource": resource}
-    review = {"spec": {"user": "u", "resourceAttributes": right}}
+    return as_user_with(cluster, [{"apiGroups": [""], "resources": [resource], "verbs": verbs}])
+
+
+def as_user_with(cluster, rules, name="u"):
+    role, user = {"apiGroup": _RBAC, "kind": "Role", "name": name}, {"kind": "User", "name": name}
+    cluster.create(manifest(f"{_RBAC}/v1", "Role", name, rules=rules))
+    cluster.create(manifest(f"{_RBAC}/v1", "RoleBinding", name, roleRef=role, subjects=[user]))
+    wait_for_right(cluster, name, rules[0]["verbs"][0], rules[0]["resources"][0])
+    return f"--as={name}"
+
+
+def wait_for_right(cluster, user, verb, resource):
+    right = {"namespace": cluster.namespace, "verb": verb, "resource": resource}
+    review = {"spec": {"user": user, "resourceAttributes": right}}
     path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
     eventually(lambda: cluster.request("POST", path, review)[1]["status"]["allowed"])
-    return "--as=u"

@@ -1,0 +1,252 @@
+"""`diff --read-only`, held against the diff that the server works out."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+from harness.builders import (
+    config_map,
+    crd,
+    deployment,
+    job,
+    manifest,
+    namespace,
+    secret,
+    service,
+    widget,
+)
+from harness.canaries import b64, canary
+from harness.rights import as_user_with, wait_for_right
+
+RBAC = "rbac.authorization.k8s.io"
+
+
+def plan(cluster, *args, code=None):
+    report = json.loads(cluster.safeapply("diff", "-o", "json", *args, code=code).stdout)
+    return {each["name"]: (each["action"], each["changedPaths"]) for each in report["objects"]}
+
+
+def database(*, image="db:1", storage="1024Mi", spec=None, **container):
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": storage}}}
+    token = {"serviceAccountToken": {"path": "token"}}
+    own_name = {"name": "NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}
+    return deployment(
+        "db",
+        kind="StatefulSet",
+        spec={
+            "serviceName": "db",
+            "minReadySeconds": 0,
+            "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}],
+            **(spec or {}),
+        },
+        container={
+            "image": image,
+            "env": [own_name, {"name": "EMPTY", "value": ""}],
+            "resources": {"limits": {"cpu": 0.5, "memory": "0.5Gi"}},
+            "readinessProbe": {"httpGet": {"port": 80}, "initialDelaySeconds": 0},
+            "args": [],
+            **container,
+        },
+        pod={
+            "hostNetwork": False,
+            "nodeSelector": {},
+            "volumes": [
+                {"name": "scratch"},
+                {"name": "login", "secret": {"secretName": "db"}},
+                {"name": "token", "projected": {"sources": [token]}},
+            ],
+        },
+    )
+
+
+def network_policy(*ports):
+    spec = {"podSelector": {}, "ingress": [{"ports": [{"port": port} for port in ports]}]}
+    return manifest("networking.k8s.io/v1", "NetworkPolicy", "policy", spec=spec)
+
+
+def binding(role="view", *users):
+    subjects = [{"kind": "User", "name": name} for name in users]
+    role_ref = {"kind": "Role", "name": role}
+    return manifest(f"{RBAC}/v1", "RoleBinding", "binding", roleRef=role_ref, subjects=subjects)
+
+
+def spelt_loosely():
+    return [
+        database(),
+        network_policy(80, 443),
+        binding("view", "ann"),
+        service(ports=[{"port": 80, "nodePort": 0}], spec={"type": "NodePort", "clusterIP": ""}),
+        job(container={"resources": {"requests": {"cpu": "1000m"}}}),
+        secret("login", data={"a": b64("x" * 90)[:76] + "\n" + b64("x" * 90)[76:]}, type=""),
+    ]
+
+
+@pytest.mark.parametrize("mode", [[], ["--server-side"]])
+def test_defaults_spellings_and_replaced_lists_are_no_changes(cluster, mode):
+    cluster.safeapply(*mode, *spelt_loosely())
+    before = len(cluster.audit_events())
+    assert cluster.safeapply("diff", "--read-only", *mode, *spelt_loosely()).stdout == ""
+    labelled = spelt_loosely()
+    for each in labelled:
+        each["metadata"]["labels"] = {"a": "b"}
+    read_only = cluster.safeapply("diff", "--read-only", *mode, *labelled, code=1)
+    assert {event["verb"] for event in cluster.audit_events()[before:]} == {"get"}
+    assert read_only.stdout == cluster.safeapply("diff", *mode, *labelled, code=1).stdout
+    assert read_only.stderr.count("only the server can check") == 1
+
+
+# New content stays as the manifest has it, so this has no default left for the server to add.
+ANN_IN_FULL = {"apiGroup": RBAC, "kind": "User", "name": "ann"}
+CHANGES = {
+    "an image": (database(), database(image="db:2")),
+    "a quantity": (database(), database(resources={"limits": {"cpu": 1.5, "memory": "1.5Gi"}})),
+    "a default that is dropped": (database(spec={"replicas": 1}), database()),
+    "another value that is dropped": (database(spec={"replicas": 3}), database()),
+    "a zero that counts": (database(), database(spec={"replicas": 0})),
+    "a new item before others": (
+        binding("view", "bob"),
+        binding("view") | {"subjects": [ANN_IN_FULL, *binding("view", "bob")["subjects"]]},
+    ),
+    "an item that is dropped": (network_policy(80, 443), network_policy(443)),
+    "a strategy": (deployment(), deployment(spec={"strategy": {"type": "Recreate"}})),
+    "a target port": (service(ports=[{"port": 80, "targetPort": 8080}]), service()),
+    "a type that is dropped": (secret(type="Opaque"), secret()),
+}
+
+
+def test_each_change_is_the_one_that_the_server_would_make(cluster):
+    pairs = [
+        [obj | {"metadata": {"name": re.sub(r"\W", "-", name)}} for obj in pair]
+        for name, pair in CHANGES.items()
+    ]
+    old, new = zip(*pairs, strict=True)
+    cluster.safeapply(*old)
+    read_only = cluster.safeapply("diff", "--read-only", *new, code=1).stdout
+    assert read_only == cluster.safeapply("diff", *new, code=1).stdout
+
+
+def test_another_writers_change_inside_a_replaced_list_shows(cluster):
+    cluster.safeapply(network_policy(80))
+    cluster.patch(
+        network_policy(), {"spec": {"ingress": [{"ports": [{"port": 80, "endPort": 90}]}]}}
+    )
+    assert plan(cluster, "--read-only", network_policy(80)) == {
+        "policy": ("configured", ["spec.ingress[0].ports[0].endPort"])
+    }
+
+
+def test_refusals_and_recreations_are_the_servers(cluster):
+    def objects(version):
+        selected = deployment(f"web{version}") | {"metadata": {"name": "web"}}
+        return [
+            secret("frozen", stringData={"a": canary()}, immutable=True),
+            secret("typed", type=f"example.com/v{version}"),
+            job(container={"image": f"app:{version}"}),
+            selected,
+            database(storage=f"{version}Gi"),
+            binding(f"role{version}"),
+        ]
+
+    cluster.safeapply(*objects(1))
+    for flags, action, code in [([], "failed", 2), (["--force"], "recreated", 1)]:
+        for way in (["--read-only"], []):
+            planned = plan(cluster, *way, *flags, *objects(2), code=code)
+            assert [each for each, _ in planned.values()] == [action] * 6
+    refusal = cluster.safeapply("diff", "--read-only", objects(2)[3], code=2).stderr
+    assert "spec.selector: field is immutable; pass --force" in refusal
+    absent = cluster.safeapply("diff", "--read-only", config_map(namespace="absent"), code=2)
+    assert 'namespaces "absent" not found' in absent.stderr
+
+
+def test_under_the_view_role_secrets_are_unknown(busy_cluster):
+    cluster, labels = busy_cluster, {"app": "shop"}
+    role, user = (
+        {"kind": "ClusterRole", "name": "view"},
+        {"kind": "User", "name": cluster.namespace},
+    )
+    cluster.create(
+        manifest(f"{RBAC}/v1", "ClusterRoleBinding", user["name"], roleRef=role, subjects=[user])
+    )
+    wait_for_right(cluster, user["name"], "list", "configmaps")
+    viewer = f"--as={user['name']}"
+    db = secret(stringData={"a": canary()}, labels=labels)
+    cluster.safeapply(db, config_map(labels=labels), config_map("old", labels=labels))
+    before, read_only = len(cluster.audit_events()), ["--read-only", viewer]
+
+    quiet = cluster.safeapply("diff", *read_only, db, config_map(labels=labels))
+    assert (quiet.stdout, quiet.stderr) == (
+        "",
+        "Warning: secret/db is unknown, as you may not read it\n",
+    )
+    cluster.safeapply("diff", *read_only, "--strict", db, code=2)
+    pruning = plan(
+        cluster, *read_only, "--prune", "-l", "app=shop", db, config_map(labels=labels), code=1
+    )
+    assert {name: action for name, (action, _) in pruning.items()} == {
+        "db": "unknown",
+        "settings": "unchanged",
+        "*": "unknown",
+        "old": "pruned",
+    }
+    in_set = plan(cluster, *read_only, "--prune", "--applyset=shop", config_map("new"), code=1)
+    assert in_set == {"new": ("created", []), "shop": ("unknown", [])}
+    fresh = f"{cluster.namespace}-new"
+    first = plan(cluster, *read_only, namespace(fresh), deployment(namespace=fresh), code=1)
+    assert first == {fresh: ("created", []), "web": ("created", [])}
+    assert {event["verb"] for event in cluster.audit_events()[before:]} == {"get", "list"}
+    for obj in (db, config_map(data={"a": "b"})):
+        assert "`diff --read-only`" in cluster.safeapply("diff", viewer, obj, code=2).stderr
+
+
+def test_a_custom_resource_is_planned_before_and_after_its_crd_exists(cluster):
+    item = {"type": "object", "properties": {"size": {"type": "integer", "default": 3}}}
+    definition = crd(
+        cluster.group, {"type": "object", "properties": {"parts": {"type": "array", "items": item}}}
+    )
+    objects = [definition, widget(cluster.group, spec={"parts": [{}]})]
+    assert "size: 3" in cluster.safeapply("diff", "--read-only", *objects, code=1).stdout
+    cluster.safeapply(*objects)
+    assert cluster.safeapply("diff", "--read-only", *objects).stdout == ""
+
+
+def test_the_roles_and_commands_of_the_guide_work_and_no_verb_is_spare(cluster):
+    page = (Path(__file__).parents[2] / "docs" / "ci.md").read_text()
+    planning, applying, pipeline = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", page, re.S))
+    plan_command, apply_command = (
+        step["run"]
+        for each in pipeline["jobs"].values()
+        for step in each["steps"]
+        if step.get("run", "").startswith("kubectl")
+    )
+
+    def run(command, role, lacking=None):
+        rules = [
+            rule | {"verbs": [v for v in rule["verbs"] if v != lacking]} for rule in role["rules"]
+        ]
+        user = as_user_with(cluster, rules, f"{role['metadata']['name']}-{lacking}".lower())
+        command = command.replace("--prune", f"--prune {user}").replace("--wait-ready", "")
+        return cluster.run(["sh", "-c", command], code=None)
+
+    def next_release():
+        """It takes a create, a patch and a delete."""
+        name = f"only-{canary()[6:]}"
+        changed = secret(stringData={"a": canary()})
+        cluster.file("manifests/all.yaml", config_map(name), changed, service(), deployment())
+
+    next_release()
+    assert run(apply_command, applying).returncode == 0
+    next_release()
+    assert run(plan_command, planning).returncode == 0
+    whole = "Plan: 1 to create, 0 to change, 0 to recreate, 1 to prune; 2 unchanged, 2 unknown."
+    assert whole in (cluster.folder / "plan.md").read_text()
+    for verb in planning["rules"][0]["verbs"]:
+        run(plan_command, planning, verb)
+        assert whole not in (cluster.folder / "plan.md").read_text(), verb
+    for verb in applying["rules"][0]["verbs"]:
+        next_release()
+        assert "Forbidden" in run(apply_command, applying, verb).stderr, verb
+    applying["metadata"]["name"] = "again"
+    assert " pruned" in run(apply_command, applying).stdout
