@@ -14,12 +14,12 @@ from kubectl_safeapply.objects import Json, Object, as_map, children
 # The server omits most false, 0 and "" fields, and OpenAPI does not say which it keeps.
 _KEPT_WHEN_ZERO = frozenset(
     """
-    allowPrivilegeEscalation allowVolumeExpansion automountServiceAccountToken backoffLimit default
-    enableServiceLinks expirationSeconds fsGroup hostUsers immutable ingressClassName
-    maxUnavailable minAvailable minimum minItems minLength mode optional privileged
-    readOnlyRootFilesystem runAsGroup runAsNonRoot runAsUser setHostnameAsFQDN shareProcessNamespace
-    stabilizationWindowSeconds startingDeadlineSeconds storageClassName tolerationSeconds
-    ttlSecondsAfterFinished
+    additionalProperties allowPrivilegeEscalation allowVolumeExpansion automountServiceAccountToken
+    backoffLimit default enableServiceLinks example expirationSeconds fsGroup hostUsers immutable
+    ingressClassName maximum maxItems maxLength maxProperties maxUnavailable minAvailable minimum
+    minItems minLength minProperties mode optional privileged readOnlyRootFilesystem runAsGroup
+    runAsNonRoot runAsUser setHostnameAsFQDN shareProcessNamespace stabilizationWindowSeconds
+    startingDeadlineSeconds storageClassName tolerationSeconds ttlSecondsAfterFinished
     """.split()  # noqa: SIM905
 )
 
@@ -159,7 +159,8 @@ def is_defaulted(path: FieldPath, schema: Schema) -> bool:
 def is_omitted(key: str, value: Json, parent: Schema) -> bool:
     if not parent.built_in or parent.is_free_form or value or key in _KEPT_WHEN_ZERO:
         return False
-    return not isinstance(value, dict) or parent.field(key).is_free_form
+    # An empty map is dropped. An empty struct, such as a CRD's `subresources.status`, is kept.
+    return not isinstance(value, dict) or "additionalProperties" in parent.field(key).node
 
 
 def _same_quantity(left: Json, right: Json, schema: Schema) -> bool:

@@ -128,6 +128,19 @@ def test_each_change_is_the_one_that_the_server_would_make(cluster):
     assert read_only == cluster.safeapply("diff", *new, code=1).stdout
 
 
+def test_what_is_empty_or_zero_in_a_crd_can_be_a_change(cluster):
+    def definition(limits, **fields):
+        size = {"type": "integer", **limits}
+        schema = {"type": "object", "properties": {"size": size}}
+        return crd(f"{cluster.namespace}.example.com", schema, **fields)
+
+    cluster.safeapply(definition({}, status_subresource=False))
+    changed = definition({"maximum": 0})
+    read_only = cluster.safeapply("diff", "--read-only", changed, code=1).stdout
+    assert "status: {}" in read_only
+    assert read_only == cluster.safeapply("diff", changed, code=1).stdout
+
+
 def test_another_writers_change_inside_a_replaced_list_shows(cluster):
     cluster.safeapply(network_policy(80))
     cluster.patch(
