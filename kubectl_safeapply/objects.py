@@ -83,6 +83,7 @@ NAMESPACE = ("", "Namespace")
 CLAIM = ("", "PersistentVolumeClaim")
 POD = ("", "Pod")
 JOB = ("batch", "Job")
+DAEMON_SET = ("apps", "DaemonSet")
 STATEFUL_SET = ("apps", "StatefulSet")
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
 

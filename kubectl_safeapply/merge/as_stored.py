@@ -13,18 +13,23 @@ from kubectl_safeapply.merge.quantities import canonical_quantity, parse_quantit
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.merge.secret_data import decode_base64
 from kubectl_safeapply.objects import (
+    DAEMON_SET,
     JOB,
     Json,
     Object,
     ObjectRef,
+    annotations,
     as_list,
     as_map,
+    get_at,
     holds_values,
     is_secret,
+    with_annotation,
 )
 
 # An item that has moved is searched for only in a list that is no longer than this.
 _LONGEST_SEARCH = 50
+_TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
 
 
 @holds_values
@@ -44,7 +49,18 @@ def as_stored(
     if live and ObjectRef.of(merged).group_kind == JOB:
         present = {key: JOB_DEFAULTS[key] for key in JOB_DEFAULTS.keys() & as_map(live.get("spec"))}
         merged = merged | {"spec": present | as_map(merged.get("spec"))}
-    return as_map(_Server(trusts_last).stored(merged, _Beside(live, last), schema))
+    stored = as_map(_Server(trusts_last).stored(merged, _Beside(live, last), schema))
+    is_daemon_set = ObjectRef.of(merged).group_kind == DAEMON_SET
+    return _with_template_generation(stored, live) if live and is_daemon_set else stored
+
+
+def _with_template_generation(daemon_set: Object, live: Object) -> Object:
+    """The server counts the changes of a DaemonSet's template in an annotation."""
+    count, template = annotations(live).get(_TEMPLATE_GENERATION), ("spec", "template")
+    if count is None:
+        return daemon_set
+    has_changed = not same(get_at(daemon_set, template), get_at(live, template))
+    return with_annotation(daemon_set, _TEMPLATE_GENERATION, str(int(count) + has_changed))
 
 
 class _Server(NamedTuple):
