@@ -4,14 +4,18 @@ Its purpose is a diff with no false changes. So a default is filled in only wher
 has that field, and new content stays as the manifest has it.
 """
 
+from decimal import Decimal
+from math import ceil
 from typing import NamedTuple
 
-from kubectl_safeapply.merge.comparison import is_omitted, same
+from kubectl_safeapply.merge.comparison import same
 from kubectl_safeapply.merge.defaults import JOB_DEFAULTS, KEPT, default_of
 from kubectl_safeapply.merge.lists import counterparts
 from kubectl_safeapply.merge.quantities import canonical_quantity, parse_quantity
+from kubectl_safeapply.merge.rewrites import DROPPED, rewritten
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.merge.secret_data import decode_base64
+from kubectl_safeapply.merge.zero_values import is_omitted
 from kubectl_safeapply.objects import (
     DAEMON_SET,
     JOB,
@@ -47,11 +51,18 @@ def as_stored(
     if live and is_secret(merged):
         merged = merged | {"type": merged.get("type") or "Opaque"}
     if live and ObjectRef.of(merged).group_kind == JOB:
-        present = {key: JOB_DEFAULTS[key] for key in JOB_DEFAULTS.keys() & as_map(live.get("spec"))}
-        merged = merged | {"spec": present | as_map(merged.get("spec"))}
+        merged = _with_job_defaults(merged, live)
     stored = as_map(_Server(trusts_last).stored(merged, _Beside(live, last), schema))
     is_daemon_set = ObjectRef.of(merged).group_kind == DAEMON_SET
     return _with_template_generation(stored, live) if live and is_daemon_set else stored
+
+
+def _with_job_defaults(job: Object, live: Object) -> Object:
+    spec = as_map(job.get("spec"))
+    defaults = {key: JOB_DEFAULTS[key] for key in JOB_DEFAULTS.keys() & as_map(live.get("spec"))}
+    if spec.get("parallelism") is None:
+        defaults["completions"] = 1
+    return job | {"spec": defaults | spec}
 
 
 def _with_template_generation(daemon_set: Object, live: Object) -> Object:
@@ -75,7 +86,8 @@ class _Server(NamedTuple):
         if isinstance(value, list):
             return value if same(value, beside.live) else self._list(value, beside, schema)
         if schema.is_quantity and (amount := parse_quantity(value)) is not None:
-            is_same = amount == parse_quantity(beside.live)
+            # The server rounds a resource up to a thousandth.
+            is_same = parse_quantity(beside.live) in (amount, Decimal(ceil(amount * 1000)) / 1000)
             return beside.live if is_same else canonical_quantity(value)
         if schema.node.get("format") == "byte" and schema.built_in and beside.live:
             is_same = decode_base64(str(value)) == decode_base64(str(beside.live))
@@ -84,6 +96,11 @@ class _Server(NamedTuple):
 
     def _map(self, value: Object, beside: _Beside, schema: Schema) -> Object:
         live, last = as_map(beside.live), as_map(beside.last)
+        value = rewritten(value, live, schema)
+        if dropped := {key for key, child in value.items() if child is DROPPED}:
+            value, live = (
+                {k: v for k, v in each.items() if k not in dropped} for each in (value, live)
+            )
         given = {
             key: child for key, child in value.items() if not _is_unset(key, value, live, schema)
         }
@@ -137,7 +154,7 @@ def _is_unset(key: str, parent: Object, live: Object, schema: Schema) -> bool:
     if value is None or schema.is_free_form:
         return value is None
     default = default_of(key, parent, schema)
-    if value == "" or (value == 0 and key.endswith("Port")):
+    if value in ("", []) or (value == 0 and key.endswith("Port")):
         return default is not None or is_omitted(key, value, schema)
     if key in _ZERO_MEANS_DEFAULT or (key == "subresources" and key not in live):
         return True
@@ -146,7 +163,7 @@ def _is_unset(key: str, parent: Object, live: Object, schema: Schema) -> bool:
 
 
 _ZERO_MEANS_DEFAULT = frozenset(
-    {"timeoutSeconds", "periodSeconds", "successThreshold", "failureThreshold", "policyTypes"}
+    {"timeoutSeconds", "periodSeconds", "successThreshold", "failureThreshold"}
 )
 
 

@@ -9,19 +9,8 @@ from kubectl_safeapply.merge.nulls import can_be_null
 from kubectl_safeapply.merge.ownership import FieldPath, decode_step, raw_entries
 from kubectl_safeapply.merge.quantities import parse_quantity
 from kubectl_safeapply.merge.schema import Schema
+from kubectl_safeapply.merge.zero_values import is_omitted
 from kubectl_safeapply.objects import Json, Object, as_map, children
-
-# The server omits most false, 0 and "" fields, and OpenAPI does not say which it keeps.
-_KEPT_WHEN_ZERO = frozenset(
-    """
-    additionalProperties allowPrivilegeEscalation allowVolumeExpansion automountServiceAccountToken
-    backoffLimit default enableServiceLinks example expirationSeconds fsGroup hostUsers immutable
-    ingressClassName maximum maxItems maxLength maxProperties maxUnavailable minAvailable minimum
-    minItems minLength minProperties mode optional privileged readOnlyRootFilesystem runAsGroup
-    runAsNonRoot runAsUser setHostnameAsFQDN shareProcessNamespace stabilizationWindowSeconds
-    startingDeadlineSeconds storageClassName tolerationSeconds ttlSecondsAfterFinished
-    """.split()  # noqa: SIM905
-)
 
 
 class Difference(enum.Enum):
@@ -154,13 +143,6 @@ def is_defaulted(path: FieldPath, schema: Schema) -> bool:
     """Whether the server would fill a list item's field in again."""
     field = schema.at(path)
     return field.default is not None or (field.built_in and path[-1] in _DEFAULTED_IN_LISTS)
-
-
-def is_omitted(key: str, value: Json, parent: Schema) -> bool:
-    if not parent.built_in or parent.is_free_form or value or key in _KEPT_WHEN_ZERO:
-        return False
-    # An empty map is dropped. An empty struct, such as a CRD's `subresources.status`, is kept.
-    return not isinstance(value, dict) or "additionalProperties" in parent.field(key).node
 
 
 def _same_quantity(left: Json, right: Json, schema: Schema) -> bool:

@@ -37,6 +37,10 @@ _CONTAINER = {
     "terminationMessagePolicy": "File",
     "resources": {},
 }
+_MOSTLY_BUSY = {
+    "type": "Resource",
+    "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 80}},
+}
 _MATCHING = {"matchPolicy": "Equivalent", "namespaceSelector": {}, "objectSelector": {}}
 _WEBHOOK = {**_MATCHING, "failurePolicy": "Fail", "timeoutSeconds": 10}
 
@@ -64,7 +68,8 @@ _DEFAULTS: dict[str, Object] = {
     "ServiceAccountTokenProjection": {"expirationSeconds": 3600},
     "ObjectFieldSelector": {"apiVersion": "v1"},
     "ResourceFieldSelector": {"divisor": "0"},
-    **dict.fromkeys(["ContainerPort", "EndpointPort", "NetworkPolicyPort"], _TCP),
+    **dict.fromkeys(["ContainerPort", "NetworkPolicyPort"], _TCP),
+    "EndpointPort": {**_TCP, "name": ""},
     "ServicePort": {
         "protocol": "TCP",
         "targetPort": lambda port: port.get("port"),
@@ -87,15 +92,8 @@ _DEFAULTS: dict[str, Object] = {
     "SessionAffinityConfig": {"clientIP": {}},
     "ClientIPConfig": {"timeoutSeconds": 10800},
     "NamespaceSpec": {"finalizers": KEPT},
-    "LimitRangeItem": {
-        "default": lambda item: item.get("max") if item.get("type") == "Container" else None,
-        "defaultRequest": lambda item: (
-            {**item.get("min", {}), **item.get("max", {}), **item.get("default", {})} or None
-            if item.get("type") == "Container"
-            else None
-        ),
-    },
     "PersistentVolumeClaim": {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "status": KEPT},
+    "PersistentVolumeClaimStatus": {"phase": "Pending"},
     "PersistentVolumeClaimSpec": {"volumeMode": "Filesystem"},
     "PersistentVolumeSpec": {"volumeMode": "Filesystem", "persistentVolumeReclaimPolicy": "Retain"},
     "StorageClass": {"reclaimPolicy": "Delete", "volumeBindingMode": "Immediate"},
@@ -130,7 +128,7 @@ _DEFAULTS: dict[str, Object] = {
         "successfulJobsHistoryLimit": 3,
         "failedJobsHistoryLimit": 1,
     },
-    "HorizontalPodAutoscalerSpec": {"minReplicas": 1},
+    "HorizontalPodAutoscalerSpec": {"minReplicas": 1, "metrics": [_MOSTLY_BUSY]},
     "NetworkPolicySpec": {"policyTypes": _policy_types},
     "Subject": {"apiGroup": lambda who: None if who.get("kind") == "ServiceAccount" else _RBAC},
     "RoleRef": {"apiGroup": _RBAC},
@@ -150,7 +148,6 @@ _DEFAULTS: dict[str, Object] = {
 JOB_DEFAULTS = {
     "backoffLimit": 6,
     "completionMode": "NonIndexed",
-    "completions": 1,
     "parallelism": 1,
     "suspend": False,
 }
@@ -158,7 +155,7 @@ JOB_DEFAULTS = {
 
 def default_of(key: str, parent: Object, schema: Schema) -> Json:
     """None if the field has none that we know of."""
-    default = _DEFAULTS.get(schema.type_name.rpartition(".")[2], {}).get(key)
+    default = _DEFAULTS.get(schema.short_name, {}).get(key)
     if default is None:
         # OpenAPI gives a field's zero value as its default if the server always prints it.
         return schema.field(key).node.get("default") if key in schema.properties else None

@@ -63,6 +63,10 @@ class Schema:
         return Schema(node, self.definitions, built_in=self.built_in)
 
     @property
+    def short_name(self) -> str:
+        return self.type_name.rpartition(".")[2]
+
+    @property
     def is_known(self) -> bool:
         return bool(self.node)
 

@@ -57,7 +57,7 @@ class Step:
 
     @property
     def differs(self) -> bool:
-        return self.has_diff or self.verb in ("deferred", "recreate")
+        return self.has_diff or self.destroys or self.verb == "deferred"
 
     @cached_property
     def changed_paths(self) -> list[str]:
@@ -123,6 +123,8 @@ def print_notes(console: Console, steps: Sequence[Step]) -> None:
             console.warn(f"{step.name} is unknown, as you may not read it")
         if step.verb == "recreate":
             console.note(f"note: {step.name} would be deleted and created again")
+        if step.verb == "prune" and not step.has_diff:
+            console.note(f"note: {step.name} would be pruned; you may not read it")
         if step.detail.change and not step.has_diff:
             console.note(f"note: of {step.name}, only the record or managedFields would change")
 

@@ -23,6 +23,7 @@ class PlanPrinter(NamedTuple):
     output: str | None
     is_read_only: bool
     show_managed_fields: bool
+    prunes: bool
 
     def print(
         self, details: Sequence[DetailedResult], failure: BaseException | None = None
@@ -49,6 +50,8 @@ class PlanPrinter(NamedTuple):
 
     def _print_markdown(self, steps: list[Step], *, differs: bool, has_failed: bool) -> None:
         remarks = ["**The run failed, so this plan is incomplete. Its log says why.**"] * has_failed
+        if self.prunes and any(step.verb in ("unknown", "failed") for step in steps):
+            remarks.append("**Deletions may be missing, as some objects are unknown or failed.**")
         if self.is_read_only and differs:
             remarks.append(f"Note: {_LEFT_TO_THE_SERVER}.")
         text = to_markdown(steps, remarks)

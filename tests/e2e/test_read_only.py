@@ -39,7 +39,7 @@ def database(*, image="db:1", storage="1024Mi", spec=None, **container):
         spec={
             "serviceName": "db",
             "minReadySeconds": 0,
-            "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}],
+            "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim, "status": {}}],
             **(spec or {}),
         },
         container={
@@ -73,8 +73,35 @@ def binding(role="view", *users):
     return manifest(f"{RBAC}/v1", "RoleBinding", "binding", roleRef=role_ref, subjects=subjects)
 
 
+def cron_job(**job_spec):
+    template = {"spec": job()["spec"] | job_spec}
+    return manifest(
+        "batch/v1", "CronJob", "nightly", spec={"schedule": "@daily", "jobTemplate": template}
+    )
+
+
 def spelt_loosely():
+    scaled = {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}}
+    limit = {"type": "Container", "default": {"memory": "1Gi"}, "defaultRequest": {"cpu": "1"}}
+    affinity = {"sessionAffinity": "None", "sessionAffinityConfig": {"clientIP": {}}}
     return [
+        manifest(
+            "autoscaling/v2",
+            "HorizontalPodAutoscaler",
+            "web",
+            spec=scaled | {"maxReplicas": 2, "metrics": []},
+        ),
+        manifest(
+            "discovery.k8s.io/v1",
+            "EndpointSlice",
+            "web",
+            addressType="IPv4",
+            endpoints=[{"addresses": ["10.0.0.1"]}],
+            ports=[{"port": 80}],
+        ),
+        manifest("v1", "LimitRange", "limits", spec={"limits": [limit]}),
+        service("plain", spec=affinity),
+        deployment(container={"resources": {"requests": {"cpu": "0.0001"}}}),
         database(),
         network_policy(80, 443),
         binding("view", "ann"),
@@ -106,6 +133,16 @@ CHANGES = {
     "a default that is dropped": (database(spec={"replicas": 1}), database()),
     "another value that is dropped": (database(spec={"replicas": 3}), database()),
     "a zero that counts": (database(), database(spec={"replicas": 0})),
+    "a zero that stops every pod": (cron_job(), cron_job(parallelism=0)),
+    "a strategy that is dropped": (
+        database(spec={"updateStrategy": {"type": "RollingUpdate"}}),
+        database(),
+    ),
+    "a node port that goes": (service(spec={"type": "NodePort"}), service()),
+    "an address that goes": (
+        service(),
+        service(spec={"type": "ExternalName", "externalName": "db.example.com"}),
+    ),
     "a new item before others": (
         binding("view", "bob"),
         binding("view") | {"subjects": [ANN_IN_FULL, *binding("view", "bob")["subjects"]]},
@@ -154,10 +191,12 @@ def test_another_writers_change_inside_a_replaced_list_shows(cluster):
 def test_refusals_and_recreations_are_the_servers(cluster):
     def objects(version):
         selected = deployment(f"web{version}") | {"metadata": {"name": "web"}}
+        workers = {"parallelism": 2} if version == 1 else {}
         return [
             secret("frozen", stringData={"a": canary()}, immutable=True),
             secret("typed", type=f"example.com/v{version}"),
             job(container={"image": f"app:{version}"}),
+            job("queue") | {"spec": job("queue")["spec"] | workers},
             selected,
             database(storage=f"{version}Gi"),
             binding(f"role{version}"),
@@ -167,8 +206,8 @@ def test_refusals_and_recreations_are_the_servers(cluster):
     for flags, action, code in [([], "failed", 2), (["--force"], "recreated", 1)]:
         for way in (["--read-only"], []):
             planned = plan(cluster, *way, *flags, *objects(2), code=code)
-            assert [each for each, _ in planned.values()] == [action] * 6
-    refusal = cluster.safeapply("diff", "--read-only", objects(2)[3], code=2).stderr
+            assert [each for each, _ in planned.values()] == [action] * 7
+    refusal = cluster.safeapply("diff", "--read-only", objects(2)[4], code=2).stderr
     assert "spec.selector: field is immutable; pass --force" in refusal
     absent = cluster.safeapply("diff", "--read-only", config_map(namespace="absent"), code=2)
     assert 'namespaces "absent" not found' in absent.stderr
@@ -212,6 +251,33 @@ def test_under_the_view_role_secrets_are_unknown(busy_cluster):
     assert {event["verb"] for event in cluster.audit_events()[before:]} == {"get", "list"}
     for obj in (db, config_map(data={"a": "b"})):
         assert "`diff --read-only`" in cluster.safeapply("diff", viewer, obj, code=2).stderr
+
+
+def test_a_plan_says_when_it_may_lack_deletions(cluster):
+    in_set = ["--prune", "--applyset=shop", "-o", "markdown"]
+    cluster.safeapply(*in_set[:2], config_map(), service())
+    rule = {"apiGroups": [""], "resources": ["configmaps", "services"], "verbs": ["get", "list"]}
+    blind = cluster.safeapply(
+        "diff", "--read-only", as_user_with(cluster, [rule]), *in_set, config_map()
+    )
+    assert "Deletions may be missing" in blind.stdout
+    assert "deletions may be missing" in blind.stderr
+    failed = cluster.safeapply("diff", *in_set, config_map(namespace="absent"), code=2)
+    assert "Deletions may be missing" in failed.stdout
+    whole = cluster.safeapply("diff", *in_set, config_map(), code=1)
+    assert "may be missing" not in whole.stdout + whole.stderr
+
+
+def test_what_may_be_listed_but_not_read_is_still_planned_to_be_pruned(cluster):
+    labels = {"app": "shop"}
+    kept = config_map(labels=labels)
+    cluster.safeapply(kept, secret(stringData={"a": canary()}, labels=labels))
+    rules = [
+        {"apiGroups": ["*"], "resources": ["*"], "verbs": ["list"]},
+        {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]},
+    ]
+    flags = ["--read-only", as_user_with(cluster, rules), "--prune", "-l", "app=shop"]
+    assert plan(cluster, *flags, kept, code=1)["db"] == ("pruned", [])
 
 
 def test_a_custom_resource_is_planned_before_and_after_its_crd_exists(cluster):

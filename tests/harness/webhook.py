@@ -19,8 +19,11 @@ _PROBE = "is-the-webhook-called"
 
 
 @contextlib.contextmanager
-def webhook(cluster, resource, review):
-    """`review(object)` returns the answer's fields, such as `warnings`, `allowed` or `patch`."""
+def webhook(cluster, resources, review):
+    """`review(object)` returns the answer's fields, such as `warnings`, `allowed` or `patch`.
+
+    `resources` are separated by spaces.
+    """
     context, probes = serving_context(cluster.plane), []
 
     class Handler(http.server.BaseHTTPRequestHandler):
@@ -30,7 +33,7 @@ def webhook(cluster, resource, review):
             answer = {"uid": request["uid"], "allowed": True}
             if request.get("name") == _PROBE:
                 probes.append(request)
-            elif request["resource"]["resource"] == resource:
+            elif request["resource"]["resource"] in resources.split():
                 answer |= review(request["object"])
             if "patch" in answer:
                 answer |= {"patchType": "JSONPatch", "patch": b64(json.dumps(answer["patch"]))}
@@ -52,7 +55,7 @@ def webhook(cluster, resource, review):
         return probes
 
     with LoopbackServer(handle).serving() as port:
-        configuration = cluster.create(_configuration(cluster, resource, port))
+        configuration = cluster.create(_configuration(cluster, resources, port))
         try:
             eventually(is_called)
             yield
@@ -60,7 +63,7 @@ def webhook(cluster, resource, review):
             cluster.request("DELETE", cluster.path(configuration))
 
 
-def _configuration(cluster, resource, port):
+def _configuration(cluster, resources, port):
     authority = base64.b64encode(cluster.plane.ca_file.read_bytes()).decode()
     rule = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"]}
     hook = {
@@ -71,7 +74,7 @@ def _configuration(cluster, resource, port):
         "failurePolicy": "Ignore",
         "clientConfig": {"url": f"https://127.0.0.1:{port}", "caBundle": authority},
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": cluster.namespace}},
-        "rules": [rule | {"resources": sorted({resource, "configmaps"}), "scope": "Namespaced"}],
+        "rules": [rule | {"resources": sorted({*resources.split(), "configmaps"})}],
     }
     kind = "MutatingWebhookConfiguration"
     return manifest("admissionregistration.k8s.io/v1", kind, f"hook-{port}", webhooks=[hook])

@@ -55,7 +55,9 @@ def diff(console: Console, flags: DiffFlags) -> int:
       # Plan for a pull request, with no right to write
       kubectl safeapply diff -f manifests/ --read-only -o markdown > comment.md
     """
-    printer = PlanPrinter(console, flags.output, flags.read_only, flags.show_managed_fields)
+    printer = PlanPrinter(
+        console, flags.output, flags.read_only, flags.show_managed_fields, flags.prune
+    )
     details: list[DetailedResult] = []
     try:
         _plan(console, flags, details)

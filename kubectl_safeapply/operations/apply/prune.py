@@ -5,7 +5,7 @@ from functools import partial
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.parallel import in_parallel
-from kubectl_safeapply.cluster.resources import Resource
+from kubectl_safeapply.cluster.resources import Address, Resource
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.cluster.waiting import wait_until_gone
 from kubectl_safeapply.errors import InputError, ObjectError
@@ -79,6 +79,10 @@ class Pruner:
         # All is listed before anything is deleted, so a list that fails deletes nothing.
         scope = self._set.scope.joined(in_use) if self._set else in_use
         listed = in_parallel(self._list, list(self._places(scope)), self._session.workers)
+        if self._unknown:
+            self._warn(
+                "deletions may be missing from this plan, as you may not read all of the set"
+            )
         for address in sorted(self._unknown, key=lambda address: address.ref):
             report(DetailedResult(Result(address.ref, "unknown", address.resource.api_version)))
         found = {metadata(obj)["uid"]: (kind, obj) for each in listed for kind, obj in each}
@@ -194,7 +198,7 @@ class Pruner:
         address, uid = resource.address_of(obj), metadata(obj)["uid"]
         change = None
         try:
-            if options.with_changes and (live := client.get(address)):
+            if options.with_changes and (live := self._read_unless_unknown(address)):
                 schema = partial(self._session.schemas.of, resource)
                 mask = options.sensitivity.of_live(live, schema, resource.names)
                 change = mask_change(mask, live, None)
@@ -208,6 +212,14 @@ class Pruner:
             why = f"{name}: cannot be pruned: {error}"
             return DetailedResult(Result(address.ref, "failed", resource.api_version, error=why))
         return DetailedResult(Result(address.ref, "pruned", resource.api_version), change=change)
+
+    def _read_unless_unknown(self, address: Address) -> Object | None:
+        try:
+            return self._session.client.get(address)
+        except ApiError as error:
+            if is_unknown(error, self._options):
+                return None
+            raise
 
 
 def _is_going(obj: Object) -> bool:
