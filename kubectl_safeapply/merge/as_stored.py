@@ -12,7 +12,7 @@ from kubectl_safeapply.merge.comparison import same
 from kubectl_safeapply.merge.defaults import JOB_DEFAULTS, KEPT, default_of
 from kubectl_safeapply.merge.lists import counterparts
 from kubectl_safeapply.merge.quantities import canonical_quantity, parse_quantity
-from kubectl_safeapply.merge.rewrites import DROPPED, rewritten
+from kubectl_safeapply.merge.rewrites import rewritten
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.merge.secret_data import decode_base64
 from kubectl_safeapply.merge.zero_values import is_omitted
@@ -50,11 +50,11 @@ def as_stored(
     """`trusts_last`: what the live object has beyond `last` was added by the server."""
     if live and is_secret(merged):
         merged = merged | {"type": merged.get("type") or "Opaque"}
-    if live and ObjectRef.of(merged).group_kind == JOB:
+    kind = ObjectRef.of(merged).group_kind
+    if live and kind == JOB:
         merged = _with_job_defaults(merged, live)
     stored = as_map(_Server(trusts_last).stored(merged, _Beside(live, last), schema))
-    is_daemon_set = ObjectRef.of(merged).group_kind == DAEMON_SET
-    return _with_template_generation(stored, live) if live and is_daemon_set else stored
+    return _with_template_generation(stored, live) if live and kind == DAEMON_SET else stored
 
 
 def _with_job_defaults(job: Object, live: Object) -> Object:
@@ -95,12 +95,8 @@ class _Server(NamedTuple):
         return value
 
     def _map(self, value: Object, beside: _Beside, schema: Schema) -> Object:
-        live, last = as_map(beside.live), as_map(beside.last)
-        value = rewritten(value, live, schema)
-        if dropped := {key for key, child in value.items() if child is DROPPED}:
-            value, live = (
-                {k: v for k, v in each.items() if k not in dropped} for each in (value, live)
-            )
+        value, live = rewritten(value, as_map(beside.live), schema)
+        last = as_map(beside.last)
         given = {
             key: child for key, child in value.items() if not _is_unset(key, value, live, schema)
         }

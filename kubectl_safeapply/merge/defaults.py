@@ -37,7 +37,7 @@ _CONTAINER = {
     "terminationMessagePolicy": "File",
     "resources": {},
 }
-_MOSTLY_BUSY = {
+_CPU_AT_80_PERCENT = {
     "type": "Resource",
     "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 80}},
 }
@@ -128,7 +128,7 @@ _DEFAULTS: dict[str, Object] = {
         "successfulJobsHistoryLimit": 3,
         "failedJobsHistoryLimit": 1,
     },
-    "HorizontalPodAutoscalerSpec": {"minReplicas": 1, "metrics": [_MOSTLY_BUSY]},
+    "HorizontalPodAutoscalerSpec": {"minReplicas": 1, "metrics": [_CPU_AT_80_PERCENT]},
     "NetworkPolicySpec": {"policyTypes": _policy_types},
     "Subject": {"apiGroup": lambda who: None if who.get("kind") == "ServiceAccount" else _RBAC},
     "RoleRef": {"apiGroup": _RBAC},

@@ -1,12 +1,9 @@
 """What the server changes in a built-in kind because of the fields around it."""
 
-from collections.abc import Callable
+from collections.abc import Collection
 
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.objects import Object, as_list, as_map
-
-# Stands for a field that the server removes, even though the live object has it.
-DROPPED = object()
 
 _NEED_AN_ADDRESS = (
     "clusterIP",
@@ -16,7 +13,7 @@ _NEED_AN_ADDRESS = (
     "ipFamilyPolicy",
 )
 _NEED_A_BALANCER = ("allocateLoadBalancerNodePorts", "healthCheckNodePort", "loadBalancerClass")
-_NEED_A_NODE_PORT = ("externalTrafficPolicy", *_NEED_A_BALANCER)
+_NEED_A_NODE_PORT = ("externalTrafficPolicy", "nodePort", *_NEED_A_BALANCER)
 _DROPPED_FOR_TYPE = {
     "NodePort": _NEED_A_BALANCER,
     "ClusterIP": _NEED_A_NODE_PORT,
@@ -24,39 +21,37 @@ _DROPPED_FOR_TYPE = {
 }
 
 
-def rewritten(value: Object, live: Object, schema: Schema) -> Object:
-    rewrite = _REWRITES.get(schema.short_name) if schema.built_in else None
-    return rewrite(value, live) if rewrite else value
+def rewritten(value: Object, live: Object, schema: Schema) -> tuple[Object, Object]:
+    """What the server removes is taken out of `live` too, so that it is not filled in again."""
+    match schema.short_name if schema.built_in else None:
+        case "ServiceSpec":
+            dropped = _dropped_from_service(value, live)
+            return _service_without(value, dropped), _service_without(live, dropped)
+        case "LimitRangeItem" if value.get("type") == "Container":
+            default = as_map(value.get("max")) | as_map(value.get("default"))
+            request = as_map(value.get("min")) | default | as_map(value.get("defaultRequest"))
+            return value | {"default": default, "defaultRequest": request}, live
+        case "StatefulSetSpec" if live and not value.get("updateStrategy"):
+            # The server adds a partition only if the whole strategy was left out.
+            strategy = {"type": "RollingUpdate", "rollingUpdate": {"partition": 0}}
+            return value | {"updateStrategy": strategy}, live
+    return value, live
 
 
-def _service(spec: Object, live: Object) -> Object:
+def _dropped_from_service(spec: Object, live: Object) -> set[str]:
     kind = spec.get("type") or "ClusterIP"
     dropped = {*_DROPPED_FOR_TYPE.get(kind, ())} if kind != live.get("type", kind) else set()
     if spec.get("sessionAffinity") != "ClientIP":
         dropped.add("sessionAffinityConfig")
-    spec = spec | dict.fromkeys(dropped, DROPPED)
-    if "externalTrafficPolicy" in dropped and "ports" in spec:
-        spec["ports"] = [as_map(port) | {"nodePort": DROPPED} for port in as_list(spec["ports"])]
-    return spec
+    return dropped
 
 
-def _limits(item: Object, _live: Object) -> Object:
-    if item.get("type") != "Container":
-        return item
-    default = as_map(item.get("max")) | as_map(item.get("default"))
-    request = as_map(item.get("min")) | default | as_map(item.get("defaultRequest"))
-    return item | {"default": default, "defaultRequest": request}
+def _service_without(spec: Object, dropped: Collection[str]) -> Object:
+    kept = _without(spec, dropped)
+    if "ports" in kept:
+        kept["ports"] = [_without(as_map(port), dropped) for port in as_list(kept["ports"])]
+    return kept
 
 
-def _stateful_set(spec: Object, live: Object) -> Object:
-    """Only a strategy that was left out gets a partition."""
-    if spec.get("updateStrategy") or not live:
-        return spec
-    return spec | {"updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"partition": 0}}}
-
-
-_REWRITES: dict[str, Callable[[Object, Object], Object]] = {
-    "ServiceSpec": _service,
-    "LimitRangeItem": _limits,
-    "StatefulSetSpec": _stateful_set,
-}
+def _without(fields: Object, dropped: Collection[str]) -> Object:
+    return {key: value for key, value in fields.items() if key not in dropped}

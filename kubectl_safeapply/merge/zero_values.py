@@ -3,7 +3,7 @@
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.objects import Json
 
-# Newer fields tell zero from absent, so any number or switch that is not listed keeps its zero.
+# The server keeps a false or 0 in every other field, as new fields do by convention.
 _OMITTED_WHEN_ZERO = frozenset(
     """
     chapAuthDiscovery chapAuthSession deprecated exclusiveMaximum exclusiveMinimum globalDefault

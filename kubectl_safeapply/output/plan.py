@@ -124,7 +124,7 @@ def print_notes(console: Console, steps: Sequence[Step]) -> None:
         if step.verb == "recreate":
             console.note(f"note: {step.name} would be deleted and created again")
         if step.verb == "prune" and not step.has_diff:
-            console.note(f"note: {step.name} would be pruned; you may not read it")
+            console.note(f"note: {step.name} would be pruned, but could not be read for a diff")
         if step.detail.change and not step.has_diff:
             console.note(f"note: of {step.name}, only the record or managedFields would change")
 

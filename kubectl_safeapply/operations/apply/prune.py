@@ -81,7 +81,7 @@ class Pruner:
         listed = in_parallel(self._list, list(self._places(scope)), self._session.workers)
         if self._unknown:
             self._warn(
-                "deletions may be missing from this plan, as you may not read all of the set"
+                "deletions may be missing from this plan, as you lack rights to find them all"
             )
         for address in sorted(self._unknown, key=lambda address: address.ref):
             report(DetailedResult(Result(address.ref, "unknown", address.resource.api_version)))
