@@ -14,6 +14,7 @@ from harness.builders import (
     widget,
 )
 from harness.canaries import b64, canary
+from harness.cluster import BOTH_MODES
 from harness.comparing import container, version
 
 BAD_SECRETS = Path(__file__).parents[1] / "data" / "bad-secrets"
@@ -31,7 +32,6 @@ CAUSES = {
     "yaml-quote": "quote",
     "yaml-tag": "YAML tag",
 }
-BOTH_MODES = pytest.mark.parametrize("mode", ["--server-side=false", "--server-side"])
 
 
 def test_the_record_keeps_the_shape_and_loses_the_values(cluster):

@@ -4,10 +4,9 @@ import pytest
 
 from harness.builders import FREE_FORM, crd, deployment, job, manifest, pod, service, widget
 from harness.canaries import b64, canary
-from harness.cluster import eventually
+from harness.cluster import BOTH_MODES, eventually
 from harness.comparing import container, version
 
-BOTH_MODES = pytest.mark.parametrize("mode", ["--server-side=false", "--server-side"])
 RBAC = "rbac.authorization.k8s.io/v1"
 
 

@@ -1,5 +1,7 @@
 """Small manifests."""
 
+from harness.canaries import canary
+
 RECORD = "kubectl.kubernetes.io/last-applied-configuration"
 MARKER = "values removed by kubectl-safeapply; this record cannot be applied"
 
@@ -20,6 +22,11 @@ def config_map(name="settings", **fields):
 
 def namespace(name, **fields):
     return manifest("v1", "Namespace", name, **fields)
+
+
+def frozen(**fields):
+    """An immutable Secret with a new password, so that applying it again takes `--force`."""
+    return secret(immutable=True, stringData={"password": canary()}, **fields)
 
 
 def service(name="web", ports=({"port": 80},), spec=None, **fields):

@@ -17,6 +17,8 @@ from support.cluster.programs import control_plane_programs
 
 PLUGIN = Path(sys.executable).parent / "kubectl-safeapply"
 
+BOTH_MODES = pytest.mark.parametrize("mode", ["--server-side=false", "--server-side"])
+
 
 def needs_kubernetes(minor, feature):
     return pytest.mark.needs_kubernetes.with_args(minor, feature)
