@@ -133,7 +133,8 @@ def _add_secrets(node: Json, path: Path, found: dict[Path, Found]) -> None:
             found |= {at: _SECRET for at, _ in scalars(child, (*path, step))}
         elif type(child) is str:
             if "Secret" in child and _is_secret_as_text(child):
-                found[(*path, step)] = _SECRET
+                place = (*path, step)
+                found[place] = _SECRET
         elif isinstance(child, dict | list) and step != "managedFields":
             _add_secrets(child, (*path, step), found)
 

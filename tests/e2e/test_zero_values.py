@@ -1,5 +1,7 @@
 """Which `false` and `0` the server drops is in no schema, so our table is held against it."""
 
+import json
+
 from harness.builders import manifest
 from harness.webhook import webhook
 from kubectl_safeapply.merge.schema import Schema, compact_schema
@@ -52,7 +54,10 @@ def test_we_know_which_zeros_the_server_drops(busy_cluster):
     cluster, sent, decoded = busy_cluster, {}, {}
     for api_version, kinds in KINDS.items():
         prefix = "api" if api_version == "v1" else "apis"
-        openapi = cluster.request("GET", f"/openapi/v3/{prefix}/{api_version}")[1]
+        served = cluster.kubectl("get", "--raw", f"/openapi/v3/{prefix}/{api_version}", code=None)
+        if kinds == "APIService" and "NotFound" in served.stderr:
+            continue  # Kubernetes 1.25 publishes no schema for it
+        openapi = json.loads(served.stdout)
         for kind in kinds.split():
             schema = Schema.from_compact(compact_schema(openapi, api_version, kind))
             zeros = all_zero(schema) or {}

@@ -59,7 +59,8 @@ class _Walk:
             elif key == "value" or hint_of(key) or (type(child) is str and "://" in child):
                 self._note((*path, key), _field(node, (*path, key), child))
             elif type(child) is str and (found := guess_in_text(child)):
-                self.found[(*path, key)] = found
+                place = (*path, key)
+                self.found[place] = found
         if "command" in node or "args" in node:
             self._command_line(node, path)
 
@@ -88,7 +89,8 @@ class _Walk:
             elif not isinstance(value, bool | None):
                 self._note((*path, key), _setting("key", key, value, Hint.POSSIBLE))
                 if path[-1] == "binaryData" and _holds_one_in_base64(str(value)):
-                    self.found[(*path, key)] = Found("key")
+                    place = (*path, key)
+                    self.found[place] = Found("key")
 
     def _command_line(self, node: Object, path: Path) -> None:
         """A program's own flags, such as `redis-cli -a x`, when each word is an item."""
