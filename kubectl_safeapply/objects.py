@@ -11,6 +11,8 @@ Path = tuple[str | int, ...]
 
 RECORD = "kubectl.kubernetes.io/last-applied-configuration"
 CHANGE_CAUSE = "kubernetes.io/change-cause"
+RESTART_PENDING = "kubectl-safeapply/restart-pending"
+PART_OF = "applyset.kubernetes.io/part-of"  # the label of an ApplySet's members
 
 # Our walks are recursive, so nothing deeper is let in.
 MAX_DEPTH = 200
@@ -83,6 +85,7 @@ NAMESPACE = ("", "Namespace")
 CLAIM = ("", "PersistentVolumeClaim")
 POD = ("", "Pod")
 JOB = ("batch", "Job")
+DEPLOYMENT = ("apps", "Deployment")
 DAEMON_SET = ("apps", "DaemonSet")
 STATEFUL_SET = ("apps", "StatefulSet")
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
@@ -111,6 +114,10 @@ def annotations(obj: Object) -> Object:
 
 def version_of(obj: Object | None) -> str | None:
     return metadata(obj or {}).get("resourceVersion")
+
+
+def is_being_deleted(obj: Object) -> bool:
+    return "deletionTimestamp" in metadata(obj)
 
 
 def identity_of(obj: Object) -> Object:

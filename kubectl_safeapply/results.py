@@ -13,7 +13,9 @@ Action = Literal[
     "configured",
     "unchanged",
     "recreated",
+    "restarted",  # a live workload that is not in the input
     "pruned",
+    "deleted",
     "deferred",
     "unknown",  # in a read-only plan, for what may not be read
     "failed",
@@ -67,6 +69,7 @@ class Listener(NamedTuple):
     warn: Callable[[str], None] = _ignore
     # The activity, how much of it is done, and the total if that is known.
     progress: Callable[[str, int, int | None], None] = _ignore
+    note: Callable[[str], None] = _ignore
 
 
 class Unreadable(NamedTuple):

@@ -7,6 +7,7 @@ from kubectl_safeapply.cli.parsing import Command
 NAMES = (
     "apply",
     "diff",
+    "delete",
     "mask",
     "audit",
     "scrub",

@@ -9,8 +9,17 @@ from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.http.transport import Response, Transport
 from kubectl_safeapply.cluster.resources import Address, Resource
 from kubectl_safeapply.errors import ClusterError, ObjectError
-from kubectl_safeapply.objects import Json, Object, as_list, holds_values, metadata
+from kubectl_safeapply.objects import (
+    Json,
+    Object,
+    as_list,
+    as_map,
+    holds_values,
+    is_being_deleted,
+    metadata,
+)
 from kubectl_safeapply.secrecy.go_json import go_json
+from kubectl_safeapply.secrecy.record import parse_json_object
 
 _JSON = "application/json"
 # With no plain JSON to fall back on, so that a Secret's data is never sent in its place.
@@ -38,6 +47,12 @@ class WriteOptions(NamedTuple):
 class Reply(NamedTuple):
     object: Object
     warnings: tuple[str, ...]  # as the server sent them, so they may quote values
+
+
+@holds_values
+class Event(NamedTuple):
+    object: Object
+    is_deletion: bool
 
 
 class Client:
@@ -102,6 +117,24 @@ class Client:
                 return
             query = first | {"continue": token}
 
+    def watch(
+        self, resource: Resource, namespace: str, *, seconds: int, name: str = "", since: str = ""
+    ) -> Iterator[Event]:
+        """What follows the resourceVersion `since`. Without it, the present objects come first."""
+        query = {"watch": "true", "timeoutSeconds": str(seconds)}
+        if name:
+            query["fieldSelector"] = "metadata.name=" + re.sub(r"[\\,=]", r"\\\g<0>", name)
+        if since:
+            query["resourceVersion"] = since
+        answer = self._transport.stream(resource.collection_path(namespace), query)
+        if isinstance(answer, Response):
+            raise ApiError(answer)
+        return (
+            Event(as_map(event.get("object")), event["type"] == "DELETED")
+            for event in map(parse_json_object, answer)
+            if event and event.get("type") in ("ADDED", "MODIFIED", "DELETED")
+        )
+
     def create(self, address: Address, obj: Object, options: WriteOptions) -> Reply:
         path = address.resource.collection_path(address.namespace)
         return self._write("POST", path, go_json(obj), _JSON, options.query)
@@ -127,10 +160,10 @@ class Client:
 
     def _is_deleted(self, address: Address, uid: str) -> bool:
         try:
-            meta = metadata(self.get(address, metadata_only=True) or {})
+            live = self.get(address, metadata_only=True) or {}
         except ApiError:
             return False
-        return meta.get("uid") != uid or "deletionTimestamp" in meta
+        return metadata(live).get("uid") != uid or is_being_deleted(live)
 
     def _write(
         self, method: str, path: str, text: str, content_type: str, query: dict[str, str]

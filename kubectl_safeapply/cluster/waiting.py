@@ -22,9 +22,12 @@ def polls(timeout: float) -> Iterator[None]:
         yield
 
 
+def conditions(obj: Object) -> list[Object]:
+    return list(map(as_map, as_list(get_at(obj, ("status", "conditions")))))
+
+
 def condition(obj: Object, name: str) -> Object:
-    listed = map(as_map, as_list(get_at(obj, ("status", "conditions"))))
-    return next((each for each in listed if each.get("type") == name), {})
+    return next((each for each in conditions(obj) if each.get("type") == name), {})
 
 
 def wait_until_gone(client: Client, address: Address, uid: str, timeout: float) -> None:

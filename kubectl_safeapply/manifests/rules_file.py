@@ -14,11 +14,14 @@ from kubectl_safeapply.merge.create_only import CREATE_ONLY
 from kubectl_safeapply.merge.pointers import Pointer, parse_pointer
 from kubectl_safeapply.merge.validation import looks_like_a_field_name
 from kubectl_safeapply.objects import Json, Object, Path, format_path
+from kubectl_safeapply.order import RECREATE, WAVE, fault_in
 from kubectl_safeapply.secrecy.age import parse_recipients
 from kubectl_safeapply.secrecy.named_fields import PUBLIC, SENSITIVE
 from kubectl_safeapply.secrecy.rules import Match, Rules, UserRule
 
 _ANNOTATIONS = {"sensitive": SENSITIVE, "public": PUBLIC, "create-only": CREATE_ONLY}
+_SETTINGS = {"wave": WAVE, "recreate": RECREATE}
+_EFFECTS = (*_ANNOTATIONS, *_SETTINGS)
 
 
 def load_rules(filename: str | None, warn: Warn) -> Rules:
@@ -64,17 +67,29 @@ class _Reader:
             self.recipients += parse_recipients(texts, f"{self._locate(path)}: the list")
 
     def _rule(self, value: Json, path: Path) -> UserRule:
-        rule = self._map(value, path, ["match", *_ANNOTATIONS])
+        rule = self._map(value, path, ["match", *_EFFECTS])
         if rule.get("match") is None:
             raise self._fault(path, "has no match; write `match: {}` for every object")
         if len(rule) == 1:
-            raise self._fault(path, f"does nothing; give it one of {', '.join(_ANNOTATIONS)}")
+            raise self._fault(path, f"does nothing; give it one of {_listed(_EFFECTS)}")
         pointers = {
             annotation: self._pointers(rule[key], (*path, key))
             for key, annotation in _ANNOTATIONS.items()
             if key in rule
         }
-        return UserRule(self._locate(path), self._match(rule["match"], (*path, "match")), pointers)
+        settings = {
+            annotation: self._setting(annotation, rule[key], (*path, key))
+            for key, annotation in _SETTINGS.items()
+            if key in rule
+        }
+        match = self._match(rule["match"], (*path, "match"))
+        return UserRule(self._locate(path), match, pointers, settings)
+
+    def _setting(self, annotation: str, value: Json, path: Path) -> str:
+        text = str(value).strip().lower()
+        if fault := fault_in(annotation, text):
+            raise self._fault(path, fault)
+        return text
 
     def _match(self, value: Json, path: Path) -> Match:
         globs: Object = {}

@@ -10,6 +10,7 @@ from kubectl_safeapply.secrecy.sealing import Sealing
 from kubectl_safeapply.secrecy.sensitivity import Sensitivity
 
 DryRun = Literal["client", "server"]
+RestartScope = Literal["input", "namespace"]  # where the workloads to restart are looked for
 
 DEFAULT_TIMEOUT = 300.0
 DEFAULT_WORKERS = 16
@@ -25,11 +26,6 @@ class Deletion(NamedTuple):
         return {"propagationPolicy": self.cascade.title(), "preconditions": preconditions, **grace}
 
 
-class Pruning(NamedTuple):
-    allowlist: Sequence[str] = ()  # each GROUP/VERSION/KIND
-    applyset: str = ""
-
-
 class ApplyOptions(NamedTuple):
     selector: str = ""
     sensitivity: Sensitivity = Sensitivity()
@@ -43,9 +39,12 @@ class ApplyOptions(NamedTuple):
     dry_run: DryRun | None = None
     force: bool = False
     deletion: Deletion = Deletion()
-    pruning: Pruning | None = None
+    applyset: str = ""
+    prune: bool = False
+    prune_allowlist: Sequence[str] = ()  # each GROUP/VERSION/KIND
     allow_missing_crds: bool = False
-    restart_dependents: bool = False
+    restart_dependents: RestartScope | None = None
+    wait_ready: bool = False
     timeout: float = DEFAULT_TIMEOUT
     with_objects: bool = False
     with_changes: bool = False

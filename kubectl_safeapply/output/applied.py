@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.formats import Format
 from kubectl_safeapply.output.wording import DRY_RUN_SUFFIXES
-from kubectl_safeapply.results import DetailedResult
+from kubectl_safeapply.results import DetailedResult, Result
 
 _APPLIED = ("created", "configured", "unchanged", "recreated")
 
@@ -24,15 +24,19 @@ def print_results(
         print_problems(console, detail)
         if result.action in ("failed", "unfinished"):
             continue
+        if result.action == "recreated":
+            was = "would be" if dry_run else "was"
+            console.note(f"note: {result.ref} {was} deleted and created again")
         if output.output == "name":
             if result.action != "deferred":
                 console.line(str(result.ref))
             continue
-        verbs = [] if result.object else [_verb(result.action, server_side)]
+        has_verb = not result.object and result.action != "restarted"
+        verbs = [_verb(result.action, server_side)] * has_verb
         for verb in verbs + ["restarted"] * detail.restarted:
             say(f"{result.ref} {verb}{DRY_RUN_SUFFIXES[dry_run]}")
     if objects := [detail.masked for detail in details if detail.masked]:
-        named = sum(detail.result.action != "pruned" for detail in details)
+        named = sum(detail.result.action != "restarted" for detail in details)
         console.document(output.render(objects, as_list=named > 1))
     if dry_run == "server":
         print_unchecked(console, details)
@@ -45,10 +49,26 @@ def print_results(
     console.finish()  # a long wait may follow
 
 
-def print_readiness(console: Console, details: Sequence[DetailedResult]) -> None:
-    for detail in details:
-        if detail.ready is False:
-            print_problems(console, detail)
+def print_later_results(
+    console: Console,
+    printed: Sequence[DetailedResult],
+    details: Sequence[DetailedResult],
+    output: Format,
+    dry_run: str | None,
+) -> None:
+    """What the wait and the prune have added to the results that were printed before them."""
+    for before, after in zip(printed, details, strict=False):
+        if after.result.error and not before.result.error:
+            console.error(after.result.error)
+    print_results(console, details[len(printed) :], output, dry_run=dry_run)
+
+
+def print_deleted(console: Console, result: Result, dry_run: str | None) -> None:
+    if result.error:
+        console.error(result.error)
+    else:
+        console.line(f"{result.ref} deleted{DRY_RUN_SUFFIXES[dry_run]}")
+        console.finish()
 
 
 def print_problems(console: Console, detail: DetailedResult) -> None:

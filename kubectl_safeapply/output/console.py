@@ -27,7 +27,7 @@ class Console:
 
     @property
     def listener(self) -> Listener:
-        return Listener(self.warn, self.progress)
+        return Listener(self.warn, self.progress, self.note)
 
     @property
     def is_terminal(self) -> bool:

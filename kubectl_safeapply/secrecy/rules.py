@@ -42,6 +42,7 @@ class UserRule(NamedTuple):
     place: str  # its file and line
     match: Match
     pointers: Mapping[str, Sequence[Pointer]]  # by the annotation that they are added to
+    settings: Mapping[str, str]  # annotations that are set outright
 
 
 class Rules:
@@ -60,6 +61,8 @@ class Rules:
                 self._note_use(number, obj)
                 for annotation, pointers in rule.pointers.items():
                     annotated = _with_pointers(annotated, annotation, pointers)
+                for annotation, text in rule.settings.items():
+                    annotated = _with_setting(annotated, annotation, text)
         return annotated
 
     def warn_of_idle(self, warn: Callable[[str], None]) -> None:
@@ -80,10 +83,18 @@ class Rules:
                 self._found.add((number, pointer))
 
 
+def _can_be_annotated(obj: Object) -> bool:
+    """A fault in the manifest's own annotations is left for the input checks to name."""
+    return isinstance(metadata(obj).get("annotations") or {}, dict)
+
+
+def _with_setting(obj: Object, annotation: str, text: str) -> Object:
+    return with_annotation(obj, annotation, text) if _can_be_annotated(obj) else obj
+
+
 def _with_pointers(obj: Object, annotation: str, pointers: Sequence[Pointer]) -> Object:
     present = annotations(obj).get(annotation) or ""
-    # A fault in the manifest's own annotations is left for the input checks to name.
-    if not isinstance(present, str) or not isinstance(metadata(obj).get("annotations") or {}, dict):
+    if not isinstance(present, str) or not _can_be_annotated(obj):
         return obj
     listed = [text.strip() for text in present.replace("\n", ",").split(",")]
     texts = dict.fromkeys([*filter(None, listed), *map(format_pointer, pointers)])

@@ -1,14 +1,12 @@
-"""Restarts, waits and the report. No controllers run here, so the tests write status themselves."""
+"""Waits and the report. No controllers run here, so the tests write status themselves."""
 
 import json
 
 from harness.builders import config_map, crd, deployment, job, manifest, secret, widget
 from harness.canaries import canary
 from harness.cluster import eventually
-from harness.faulty_relay import Reply, through_relay
 from harness.processes import finished, on_terminal, started
 
-FROM_SECRET = {"envFrom": [{"secretRef": {"name": "db"}}]}
 ROLLED_OUT = dict.fromkeys(
     ["observedGeneration", "replicas", "updatedReplicas", "readyReplicas", "availableReplicas"], 1
 )
@@ -21,44 +19,6 @@ def set_status(cluster, obj, status):
 
 def conditions(name, status, reason):
     return {"conditions": [{"type": name, "status": status, "reason": reason, "message": canary()}]}
-
-
-def test_each_user_of_changed_data_is_rolled_once(cluster):
-    def volume(source):
-        return {"volumes": [{"name": "v", **source}]}
-
-    def inputs(level, image):
-        by_key = {"name": "A", "valueFrom": {"configMapKeyRef": {"name": "settings", "key": "a"}}}
-        projected = {"projected": {"sources": [{"configMap": {"name": "settings"}}]}}
-        return [
-            secret(stringData={"password": canary()}),
-            config_map(data={"a": level}),
-            config_map("relabelled", data={"a": "1"}, labels={"level": level}),
-            deployment("both", container=FROM_SECRET | {"env": [by_key]}),
-            deployment("mounts", kind="StatefulSet", pod=volume({"secret": {"secretName": "db"}})),
-            deployment("projects", kind="DaemonSet", pod=volume(projected)),
-            deployment("rolls-anyway", container=FROM_SECRET | {"image": image}),
-            deployment("unaffected", pod=volume({"configMap": {"name": "relabelled"}})),
-        ]
-
-    assert (
-        "restarted" not in cluster.safeapply(*inputs("1", "app:1"), "--restart-dependents").stdout
-    )
-    changed = inputs("2", "app:2")
-    predicted = cluster.safeapply(*changed, "--restart-dependents", "--dry-run=server").stdout
-    result = cluster.safeapply(*changed, "--restart-dependents")
-    assert predicted.replace(" (server dry run)", "") == result.stdout
-    assert [line for line in result.stdout.splitlines() if line.endswith("restarted")] == [
-        "deployment.apps/both restarted",
-        "statefulset.apps/mounts restarted",
-        "daemonset.apps/projects restarted",
-    ]
-    again = cluster.safeapply(*changed, "--restart-dependents")
-    assert again.stdout.count(" unchanged\n") == len(again.stdout.splitlines())
-    workloads = [cluster.get(obj) for obj in changed[3:]]
-    assert [obj["metadata"]["generation"] for obj in workloads] == [2, 2, 2, 2, 1]
-    template = workloads[0]["spec"]["template"]
-    assert list(template["metadata"]["annotations"]) == ["kubectl.kubernetes.io/restartedAt"]
 
 
 def test_the_wait_ends_when_all_is_ready(cluster):
@@ -141,15 +101,6 @@ def test_the_report_tells_of_each_object_also_when_some_fail(cluster):
     assert cluster.get(secret("other")) is None
 
 
-def test_a_restart_that_a_failure_prevents_is_pointed_out(cluster):
-    cluster.safeapply(secret(stringData={"password": canary()}), deployment(container=FROM_SECRET))
-    broken = deployment(container=FROM_SECRET, spec={"replicas": -1})
-    result = cluster.safeapply(
-        secret(stringData={"password": canary()}), broken, "--restart-dependents", code=1
-    )
-    assert "deployment.apps/web uses changed data but was not restarted" in result.stderr
-
-
 def test_an_object_that_is_being_deleted_is_pointed_out_and_is_not_ready(cluster):
     app = deployment(env={"DB_PASSWORD": canary()})
     app["metadata"]["finalizers"] = ["example.com/hold"]
@@ -158,20 +109,3 @@ def test_an_object_that_is_being_deleted_is_pointed_out_and_is_not_ready(cluster
     warning, error = cluster.safeapply(app, "--wait-ready", code=1).stderr.splitlines()
     assert warning.startswith("Warning: deployment.apps/web: is being deleted")
     assert error.endswith("is not ready: it is being deleted")
-
-
-def test_a_restart_is_not_lost_when_the_applysets_parent_cannot_be_read(cluster):
-    app = deployment(container={"envFrom": [{"secretRef": {"name": "db"}}]})
-    flags = ["--prune", "--applyset=set", "--restart-dependents"]
-    cluster.safeapply(secret(stringData={"a": canary()}), app, *flags)
-    new, written = secret(stringData={"a": canary()}), []
-
-    def fail(request, forward):
-        if request.method == "PATCH" and "/secrets/db" in request.path:
-            written.append(1)
-        return Reply(503) if written and "/secrets/set" in request.path else forward()
-
-    with through_relay(cluster, fail):
-        cluster.safeapply(new, app, *flags, code=1)
-    cluster.safeapply(new, app, *flags)
-    assert "restartedAt" in json.dumps(cluster.get(app)["spec"])

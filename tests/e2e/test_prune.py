@@ -3,7 +3,17 @@ import hashlib
 
 import pytest
 
-from harness.builders import RECORD, config_map, crd, manifest, namespace, secret, service, widget
+from harness.builders import (
+    RECORD,
+    claim,
+    config_map,
+    crd,
+    manifest,
+    namespace,
+    secret,
+    service,
+    widget,
+)
 from harness.canaries import canary
 from harness.cluster import needs_kubernetes
 from harness.faulty_relay import through_relay
@@ -16,11 +26,6 @@ KUBECTL_APPLYSET = {"KUBECTL_APPLYSET": "true"}
 
 def member(name, **fields):
     return secret(name, stringData={"password": canary()}, **{"labels": APP} | fields)
-
-
-def claim():
-    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
-    return manifest("v1", "PersistentVolumeClaim", "data", labels=APP, spec=spec)
 
 
 def is_there(cluster, obj):
@@ -85,7 +90,7 @@ def test_an_object_that_took_the_name_meanwhile_is_not_deleted(cluster):
 
 
 def test_the_allowlist_replaces_the_usual_kinds_and_unlocks_protected_ones(cluster):
-    cluster.safeapply(member("kept"), member("old"), claim())
+    cluster.safeapply(member("kept"), member("old"), claim(labels=APP))
     only_claims = "--prune-allowlist=core/v1/PersistentVolumeClaim"
     dry = cluster.safeapply(member("kept"), *BY_LABEL, "--dry-run=client")
     assert pruned(dry) == ["secret/old"]
@@ -98,7 +103,7 @@ def test_the_allowlist_replaces_the_usual_kinds_and_unlocks_protected_ones(clust
 
 def test_an_applyset_finds_kinds_and_namespaces_that_the_input_has_left(cluster):
     away = f"{cluster.namespace}-away"
-    protected = [namespace(away), crd(cluster.group), claim()]
+    protected = [namespace(away), crd(cluster.group), claim(labels=APP)]
     leaving = [member("far", namespace=away), widget(cluster.group)]
     kept = config_map()
     cluster.safeapply(kept, *protected, *leaving, *BY_SET)

@@ -54,9 +54,14 @@ def pod(name="app", *, env=None, labels=None, **spec):
     )
 
 
-def job(name="migrate", *, env=None, container=None, **fields):
+def job(name="migrate", *, env=None, container=None, spec=None, **fields):
     template = pod_template(name, env, container, {"restartPolicy": "Never"})
-    return manifest("batch/v1", "Job", name, spec={"template": template}, **fields)
+    return manifest("batch/v1", "Job", name, spec={"template": template, **(spec or {})}, **fields)
+
+
+def claim(name="data", spec=None, **fields):
+    size = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    return manifest("v1", "PersistentVolumeClaim", name, spec=size | (spec or {}), **fields)
 
 
 FREE_FORM = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}

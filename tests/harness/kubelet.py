@@ -4,7 +4,11 @@ A pod's first image decides its fate:
 
     missing:…   stays in ImagePullBackOff
     failing:…   fails, or stays in CrashLoopBackOff if it is to be restarted
+    slow:…      stays in ContainerCreating, until a test writes its status
     any other   succeeds, or becomes ready if it is to be restarted
+
+A pod with a nodeSelector is unschedulable. One that names a Secret called `absent` gets the status
+that the kubelet gives for a missing one.
 """
 
 import contextlib
@@ -23,7 +27,7 @@ def kubelet(plane):
             headers = {**pool.headers, "Content-Type": "application/merge-patch+json"}
             while not stopped.wait(_SECONDS_BETWEEN_ROUNDS):
                 for pod in pool.request("GET", "/api/v1/pods").json()["items"]:
-                    if "containerStatuses" not in pod["status"]:
+                    if "conditions" not in pod["status"]:
                         path = "/api/v1/namespaces/{namespace}/pods/{name}/status"
                         body = json.dumps({"status": _status(pod["spec"])})
                         pool.request("PATCH", path.format_map(pod["metadata"]), body, None, headers)
@@ -40,7 +44,15 @@ def kubelet(plane):
 def _status(spec):
     image, restarts = spec["containers"][0]["image"], spec["restartPolicy"] == "Always"
     fails = image.startswith("failing:")
-    if image.startswith("missing:"):
+    if "nodeSelector" in spec:
+        scheduled = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+        return {"phase": "Pending", "conditions": [scheduled]}
+    if '"absent"' in json.dumps(spec["containers"]):
+        waiting = {"reason": "CreateContainerConfigError", "message": 'secret "absent" not found'}
+        phase, state = "Pending", {"waiting": waiting}
+    elif image.startswith("slow:") or '"absent"' in json.dumps(spec.get("volumes")):
+        phase, state = "Pending", {"waiting": {"reason": "ContainerCreating"}}
+    elif image.startswith("missing:"):
         phase, state = "Pending", {"waiting": {"reason": "ImagePullBackOff"}}
     elif not restarts:
         phase, state = "Failed" if fails else "Succeeded", {"terminated": {"exitCode": int(fails)}}

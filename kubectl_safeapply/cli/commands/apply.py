@@ -4,12 +4,12 @@ from typing import ClassVar
 
 from kubectl_safeapply.cli.flags.plan import PlanFlags
 from kubectl_safeapply.cli.flags.shared import DryRunFlag, OutputFlags
-from kubectl_safeapply.cli.flags.types import Flag, flag, refused, switch
+from kubectl_safeapply.cli.flags.types import BooleanOr, Flag, flag, refused, switch
 from kubectl_safeapply.cli.parsing import command
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.operations.apply.run import ApplyRun
-from kubectl_safeapply.operations.options import ApplyOptions
-from kubectl_safeapply.output.applied import print_readiness, print_results
+from kubectl_safeapply.operations.options import ApplyOptions, RestartScope
+from kubectl_safeapply.output.applied import print_later_results, print_results
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.report import reporting
 
@@ -18,10 +18,15 @@ from kubectl_safeapply.output.report import reporting
 class ApplyFlags(PlanFlags, DryRunFlag, OutputFlags):
     wait: bool = switch("--wait", help="Wait until pruned objects are gone.")
     wait_ready: bool = switch(
-        "--wait-ready", help="Wait until workloads, Jobs and custom resources are ready."
+        "--wait-ready", help="Wait until workloads, Jobs, claims and custom resources are ready."
     )
-    restart_dependents: bool = switch(
-        "--restart-dependents", help="Roll the workloads whose Secrets or ConfigMaps change."
+    restart_dependents: bool | str = flag(
+        "--restart-dependents",
+        type=BooleanOr("namespace"),
+        bare="true",
+        default=False,
+        help="Roll the input's workloads that read a changed key of a Secret or ConfigMap. With "
+        "=namespace, also the live ones that are not in the input.",
     )
     report: str | None = flag(
         "--report", takes_path=True, help="A file to write each object's outcome to, as JSON."
@@ -39,9 +44,12 @@ class ApplyFlags(PlanFlags, DryRunFlag, OutputFlags):
 
     def options(self, console: Console) -> ApplyOptions:
         options = super().options(console)
-        deletion = options.deletion._replace(wait=self.wait)
+        scope: RestartScope = "namespace" if self.restart_dependents == "namespace" else "input"
         return options._replace(
-            dry_run=self.dry_run, deletion=deletion, restart_dependents=self.restart_dependents
+            dry_run=self.dry_run,
+            deletion=options.deletion._replace(wait=self.wait),
+            restart_dependents=scope if self.restart_dependents else None,
+            wait_ready=self.wait_ready,
         )
 
 
@@ -71,17 +79,18 @@ def apply(console: Console, flags: ApplyFlags) -> int:
         with flags.session(console) as session:
             run = ApplyRun(session, read_input, options, console.listener)
             try:
-                run.execute()
+                run.apply()
             finally:
                 report[:] = run.results()
                 is_explicit = bool(flags.server_side)
                 print_results(
                     console, report, output, dry_run=flags.dry_run, server_side=is_explicit
                 )
-            if flags.wait_ready and not flags.dry_run:
-                run.wait_until_ready()
-                report[:] = run.results()
-                print_readiness(console, report)
+            try:
+                run.wait_and_prune()
+            finally:
+                printed, report[:] = list(report), run.results()
+                print_later_results(console, printed, report, output, flags.dry_run)
         if flags.warnings_as_errors:
             console.refuse_server_warnings()  # here, so that the report tells of it
     return int(any(detail.result.error for detail in report))

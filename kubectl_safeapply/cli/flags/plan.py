@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 from kubectl_safeapply.cli.flags.cluster import ClusterFlags
 from kubectl_safeapply.cli.flags.shared import (
+    DeletionFlags,
     InputFlags,
     SealingFlags,
     SelectorFlag,
     SensitivityFlags,
 )
-from kubectl_safeapply.cli.flags.types import Duration, choice, flag, switch
+from kubectl_safeapply.cli.flags.types import choice, flag, switch
 from kubectl_safeapply.errors import InputError
-from kubectl_safeapply.operations.options import DEFAULT_TIMEOUT, ApplyOptions, Deletion, Pruning
+from kubectl_safeapply.operations.options import DEFAULT_TIMEOUT, ApplyOptions
 from kubectl_safeapply.output.console import Console
 
-_CASCADES = {"true": "background", "false": "orphan"}
 _VALIDATIONS = {
     "strict": "Strict",
     "true": "Strict",
@@ -25,7 +25,9 @@ _VALIDATIONS = {
 
 
 @dataclass(repr=False, eq=False)
-class PlanFlags(InputFlags, SelectorFlag, SensitivityFlags, SealingFlags, ClusterFlags):
+class PlanFlags(
+    InputFlags, SelectorFlag, SensitivityFlags, SealingFlags, DeletionFlags, ClusterFlags
+):
     server_side: bool | None = switch(
         "--server-side",
         default=None,
@@ -54,19 +56,6 @@ class PlanFlags(InputFlags, SelectorFlag, SensitivityFlags, SealingFlags, Cluste
     force: bool = switch(
         "--force", help="Delete and recreate an object whose immutable field must change."
     )
-    cascade: str = choice(
-        "--cascade",
-        of=["background", "foreground", "orphan", *_CASCADES],
-        default="background",
-        bare="background",
-        help="What becomes of a deleted object's dependents: background, foreground or orphan.",
-    )
-    grace_period: int = flag(
-        "--grace-period", default=-1, help="Seconds that a deleted pod gets to end."
-    )
-    timeout: float = flag(
-        "--timeout", type=Duration(), default="0s", help="The limit of each wait; 0s means 5m."
-    )
     prune: bool = switch("--prune", help="Delete what was applied before and has left the input.")
     all: bool = switch(
         "--all", help="With --prune, consider every object in the input's namespaces."
@@ -77,15 +66,16 @@ class PlanFlags(InputFlags, SelectorFlag, SensitivityFlags, SealingFlags, Cluste
         help="GROUP/VERSION/KIND to prune, in place of the usual kinds. Repeatable.",
     )
     applyset: str = flag(
-        "--applyset", default="", help="With --prune, the set's parent: [RESOURCE[.GROUP]/]NAME."
+        "--applyset",
+        default="",
+        help="The set that the objects join, by its parent: [RESOURCE[.GROUP]/]NAME.",
     )
     allow_missing_crds: bool = switch(
         "--allow-missing-crds", help="Wait up to --timeout for others to install unknown kinds."
     )
 
     def options(self, console: Console) -> ApplyOptions:
-        # As in kubectl, only --force removes a pod without waiting for its node.
-        grace_period = 1 if self.grace_period == 0 and not self.force else self.grace_period
+        self._check_scope()
         return ApplyOptions(
             selector=self.selector,
             sensitivity=self.sensitivity(console),
@@ -97,23 +87,22 @@ class PlanFlags(InputFlags, SelectorFlag, SensitivityFlags, SealingFlags, Cluste
             validation=_VALIDATIONS[self.validate],
             overwrite=self.overwrite,
             force=self.force,
-            deletion=Deletion(_CASCADES.get(self.cascade, self.cascade), grace_period),
-            pruning=self._pruning(),
+            deletion=self.deletion(force=self.force),
+            applyset=self.applyset,
+            prune=self.prune,
+            prune_allowlist=self.prune_allowlist,
             allow_missing_crds=self.allow_missing_crds,
             timeout=self.timeout or DEFAULT_TIMEOUT,
         )
 
-    def _pruning(self) -> Pruning | None:
+    def _check_scope(self) -> None:
         # A selector of spaces, as from an unset variable, would match everything.
-        scopes = sum(map(bool, (self.all, self.selector.strip(), self.applyset)))
-        if not self.prune:
-            if self.applyset or self.prune_allowlist:
-                raise InputError("--applyset and --prune-allowlist need --prune")
-            if scopes > 1:
-                raise InputError("cannot set --all and --selector at the same time")
-            return None
-        if scopes != 1:
+        has_selector = bool(self.selector.strip())
+        if self.prune and sum((self.all, has_selector, bool(self.applyset))) != 1:
             raise InputError(
                 "--prune needs exactly one of -l, --all and --applyset, to set its scope"
             )
-        return Pruning(self.prune_allowlist, self.applyset)
+        if self.prune_allowlist and not self.prune:
+            raise InputError("--prune-allowlist needs --prune")
+        if self.all and has_selector:
+            raise InputError("cannot set --all and --selector at the same time")

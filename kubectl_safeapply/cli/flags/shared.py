@@ -4,19 +4,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from kubectl_safeapply.cli.flags.types import choice, flag, switch
+from kubectl_safeapply.cli.flags.types import Duration, choice, flag, switch
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.manifests.rules_file import load_rules
 from kubectl_safeapply.manifests.sources import read_manifests
 from kubectl_safeapply.operations.keys.sources import load_sealing
-from kubectl_safeapply.operations.options import DryRun
+from kubectl_safeapply.operations.options import Deletion, DryRun
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.formats import Format
 from kubectl_safeapply.secrecy.named_fields import parse_fields
 from kubectl_safeapply.secrecy.rules import Rules
 from kubectl_safeapply.secrecy.sealing import Sealing
 from kubectl_safeapply.secrecy.sensitivity import Sensitivity
+
+_CASCADES = {"true": "background", "false": "orphan"}
 
 
 @dataclass(repr=False, eq=False)
@@ -122,6 +124,28 @@ class SealingFlags(RecipientFlags):
 
     def sealing(self, console: Console) -> Sealing:
         return self.sealing_for(self.secrets, console)
+
+
+@dataclass(repr=False, eq=False)
+class DeletionFlags:
+    cascade: str = choice(
+        "--cascade",
+        of=["background", "foreground", "orphan", *_CASCADES],
+        default="background",
+        bare="background",
+        help="What becomes of a deleted object's dependents: background, foreground or orphan.",
+    )
+    grace_period: int = flag(
+        "--grace-period", default=-1, help="Seconds that a deleted pod gets to end."
+    )
+    timeout: float = flag(
+        "--timeout", type=Duration(), default="0s", help="The limit of each wait; 0s means 5m."
+    )
+
+    def deletion(self, *, force: bool = False, wait: bool = False) -> Deletion:
+        # As in kubectl, only --force removes a pod without waiting for its node.
+        grace_period = 1 if self.grace_period == 0 and not force else self.grace_period
+        return Deletion(_CASCADES.get(self.cascade, self.cascade), grace_period, wait)
 
 
 @dataclass(repr=False, eq=False)

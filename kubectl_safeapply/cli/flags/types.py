@@ -32,13 +32,25 @@ class Boolean(click.ParamType):  # type: ignore[type-arg]
     """Unlike click's, it does not take an empty value, as from an unset variable, for false."""
 
     name = "boolean"
-    choices = ("true", "false")
+    choices: tuple[str, ...] = ("true", "false")
 
     def convert(self, value: Any, param: Any, ctx: Any) -> bool:
         text = str(value).lower()
         if text not in ("1", "t", "true", "0", "f", "false"):
-            self.fail("write true or false", param, ctx)
+            self.fail(f"write {' or '.join(self.choices)}", param, ctx)
         return text[0] in "1t"
+
+
+class BooleanOr(Boolean):
+    """A switch that has one more setting."""
+
+    def __init__(self, word: str) -> None:
+        self._word = word
+        self.choices = (*Boolean.choices, word)
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        is_word = str(value).lower() == self._word
+        return self._word if is_word else super().convert(value, param, ctx)
 
 
 class Duration(click.ParamType):  # type: ignore[type-arg]

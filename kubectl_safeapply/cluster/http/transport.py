@@ -1,9 +1,10 @@
 """Requests to the API server, from any thread: pooled, compressed, authenticated and retried."""
 
+import contextlib
 import random
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlencode
 
@@ -117,6 +118,16 @@ class Transport:
                 warnings = warning_texts(outcome.headers.getlist("Warning"))
                 return Response(outcome.status, outcome.data, warnings, repeated)
 
+    def stream(self, path: str, query: Mapping[str, str]) -> Response | Iterator[bytes]:
+        """The lines of a GET's answer as they come, or else its refusal. It is not repeated."""
+        headers, credential = {"Accept": "application/json"}, self._credential.get()
+        url = f"{path}?{urlencode(query)}"
+        outcome = self._attempt("GET", url, headers, None, credential, is_stream=True)
+        if isinstance(outcome, NetworkFailure):
+            raise self._unreachable(outcome)
+        lines = _lines(outcome)
+        return lines if outcome.status == 200 else Response(outcome.status, b"".join(lines))
+
     def close(self) -> None:
         """Requests that wait for a retry fail at once. Those in flight run to their end."""
         self._closed.set()
@@ -131,6 +142,8 @@ class Transport:
         own_headers: dict[str, str],
         body: bytes | None,
         credential: Credential,
+        *,
+        is_stream: bool = False,
     ) -> urllib3.BaseHTTPResponse | NetworkFailure:
         headers = self._headers.copy()
         headers.update(own_headers)
@@ -149,6 +162,7 @@ class Transport:
                 redirect=False,
                 assert_same_host=False,
                 timeout=self._timeout,
+                preload_content=not is_stream,
             )
             self._has_answered = True
         except urllib3.exceptions.HTTPError as error:
@@ -186,6 +200,12 @@ class Transport:
         else:
             advice = "your credentials are wrong or have expired, so log in again"
         return ClusterError(f"the server {self.server} answered 401 Unauthorized; {advice}")
+
+
+def _lines(response: urllib3.BaseHTTPResponse) -> Iterator[bytes]:
+    """They just end if the connection does."""
+    with contextlib.closing(response), contextlib.suppress(urllib3.exceptions.HTTPError):
+        yield from response
 
 
 def _retries_after_answer(response: urllib3.BaseHTTPResponse) -> int:

@@ -1,11 +1,19 @@
 """From what an apply did, values and all, to results and errors that are safe to hand on."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.merge.validation import Problem, duplicate_problems
-from kubectl_safeapply.objects import Object, holds_values
+from kubectl_safeapply.objects import (
+    PART_OF,
+    RESTART_PENDING,
+    Object,
+    annotations,
+    get_at,
+    holds_values,
+)
 from kubectl_safeapply.operations.apply.checks import manifest_problems
 from kubectl_safeapply.operations.apply.deleting import may_be_recreated
 from kubectl_safeapply.operations.options import ApplyOptions
@@ -34,7 +42,8 @@ def success(applied: Applied, options: ApplyOptions) -> DetailedResult:
         f"{target.name}: {text}" if text == WITHHELD else text
         for text in safe_warnings(applied.server_warnings, mask, [target.recorded, before, after])
     )
-    ours = tuple(f"{target.name}: {text}" for text in dict.fromkeys(applied.warnings))
+    texts = dict.fromkeys([*applied.warnings, *_consequences(applied, options)])
+    ours = tuple(f"{target.name}: {text}" for text in texts)
     masked = mask_object(mask, after) if options.with_objects else None
     change = None
     if options.with_changes and applied.action != "unchanged":
@@ -50,6 +59,21 @@ def success(applied: Applied, options: ApplyOptions) -> DetailedResult:
         object=masked,
     )
     return DetailedResult(result, from_server, masked, change, applied.checked_locally)
+
+
+def _consequences(applied: Applied, options: ApplyOptions) -> Iterator[str]:
+    old_set, new_set = (
+        get_at(obj, ("metadata", "labels", PART_OF)) for obj in (applied.before, applied.after)
+    )
+    if old_set and not new_set:
+        yield (
+            f"leaves its ApplySet ({old_set}), which will neither prune nor delete it; "
+            "apply it with --applyset to keep it in the set"
+        )
+    elif old_set and new_set != old_set:
+        yield f"is taken from another ApplySet ({old_set}), whose next apply may take it back"
+    if RESTART_PENDING in annotations(applied.after) and not options.restart_dependents:
+        yield "its readers may still have old data; apply it with --restart-dependents=namespace"
 
 
 def failure(target: Target, error: ObjectError, options: ApplyOptions) -> DetailedResult:

@@ -25,6 +25,7 @@ from kubectl_safeapply.objects import (
 from kubectl_safeapply.operations.apply import checks, predicting
 from kubectl_safeapply.operations.apply.describing import Applied, explained
 from kubectl_safeapply.operations.apply.recreate import recreate, refuse_to_recreate
+from kubectl_safeapply.operations.apply.restarts.pending import with_pending_restart
 from kubectl_safeapply.operations.apply.turns import RecreationTurns
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan import other_writers
@@ -114,7 +115,7 @@ class ObjectApply:
     def _take_step(self, taken: list[_Step]) -> _Step:
         """Plans and writes, anew each time that the object turns out to have changed."""
         while True:
-            plan = self._plan(taken)
+            plan = with_pending_restart(self._plan(taken), self._options)
             try:
                 step = self._carry_out_or_recreate(plan, taken)
             except ObjectError as error:

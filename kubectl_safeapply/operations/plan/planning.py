@@ -19,7 +19,7 @@ from kubectl_safeapply.objects import (
     Object,
     annotations,
     identity_of,
-    metadata,
+    is_being_deleted,
     with_annotation,
     with_metadata,
 )
@@ -63,7 +63,7 @@ def make_plan(
     old, mask = read_record(live or {}), (earlier or target.mask).including(live)
     stripped, text = target.record_under(mask)
     warnings = []
-    if "deletionTimestamp" in metadata(live or {}):
+    if is_being_deleted(live or {}):
         warnings.append("is being deleted; apply it again when it has gone")
     if old is None and record_text(live or {}):
         warnings.append("its last-applied annotation is not a JSON object, so nothing is removed")
@@ -97,7 +97,7 @@ def _is_plainly_unchanged(target: Target, live: Object, options: ApplyOptions) -
     """The common case, decided with no schema and no merge."""
     return (
         not options.server_side
-        and "deletionTimestamp" not in metadata(live)
+        and not is_being_deleted(live)
         and record_text(live) == target.record_text
         and not (options.sealing.mode == "encrypt" and for_the_record(target.sensitive))
         and annotations(live).get(SENSITIVE) == annotations(target.desired).get(SENSITIVE)

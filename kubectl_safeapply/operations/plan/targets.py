@@ -15,10 +15,12 @@ from kubectl_safeapply.merge.validation import Problem
 from kubectl_safeapply.objects import (
     CONFIG_MAP,
     RECORD,
+    RESTART_PENDING,
     SECRET,
     Object,
     ObjectRef,
     Path,
+    annotations,
     as_map,
     is_secret,
     metadata,
@@ -28,6 +30,7 @@ from kubectl_safeapply.objects import (
     without,
     without_server_metadata,
 )
+from kubectl_safeapply.operations.plan.helm_hooks import hook_warning
 from kubectl_safeapply.operations.plan.kinds import Kind, Kinds
 from kubectl_safeapply.secrecy.input_checks import (
     POINTER_ANNOTATIONS,
@@ -131,6 +134,8 @@ class TargetMaker:
                 self._warn(target.message(f"is also given at {place}; the last one wins"))
             targets[target.ref] = target
         for target in targets.values():
+            if warning := hook_warning(target.recorded):
+                self._warn(target.message(warning))
             for text in _idle_pointers(target):
                 self._warn(target.message(text))
             for problem in _keys_without_values(target):
@@ -146,6 +151,8 @@ class TargetMaker:
         body = self._placed(manifest, kind)
         if self._labels:
             body = with_metadata(body, labels=as_map(metadata(body).get("labels")) | self._labels)
+        if RESTART_PENDING in annotations(body):  # as in an export
+            body = with_annotation(body, RESTART_PENDING, None)
         body = self._sensitivity.rules.annotated(body)
         target = Target(manifest, body, kind, self._sensitivity)
         target.name = target.ref.describe(with_namespace=self._with_namespace)

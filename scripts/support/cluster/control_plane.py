@@ -29,6 +29,7 @@ AUDIT_POLICY = {
 CONTROLLERS = (
     *("deployment", "replicaset", "statefulset", "daemonset", "job", "ttl-after-finished"),
     *("garbagecollector", "namespace", "resourcequota", "clusterrole-aggregation"),
+    *("persistentvolume-binder", "pvc-protection"),
 )
 # Kubernetes 1.34 and 1.35 serve MutatingAdmissionPolicy only with these.
 MUTATING_POLICY_FLAGS = (

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from kubectl_safeapply._version import VERSION
@@ -16,14 +16,18 @@ from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.objects import (
     CONFIG_MAP,
     CRD,
+    PART_OF,
     SECRET,
     Object,
+    ObjectRef,
     annotations,
     get_at,
     version_of,
 )
+from kubectl_safeapply.operations.apply.pruning.listing import Place
+from kubectl_safeapply.operations.options import ApplyOptions
+from kubectl_safeapply.operations.plan.targets import Target
 
-PART_OF = "applyset.kubernetes.io/part-of"
 _ID = "applyset.kubernetes.io/id"
 _TOOLING = "applyset.kubernetes.io/tooling"
 _KINDS = "applyset.kubernetes.io/contains-group-kinds"
@@ -39,6 +43,19 @@ class Scope(NamedTuple):
     kinds: frozenset[tuple[str, str]] = frozenset()
     namespaces: frozenset[str] = frozenset()
 
+    @classmethod
+    def around(cls, refs: Iterable[ObjectRef]) -> "Scope":
+        listed = list(refs)
+        namespaces = frozenset(ref.namespace for ref in listed if ref.namespace)
+        return cls(frozenset(ref.group_kind for ref in listed), namespaces)
+
+    def places(self, resources: Iterable[Resource]) -> list[Place]:
+        return [
+            (resource, namespace)
+            for resource in resources
+            for namespace in (sorted(self.namespaces) if resource.namespaced else [""])
+        ]
+
     def joined(self, other: "Scope") -> "Scope":
         return Scope(self.kinds | other.kinds, self.namespaces | other.namespaces)
 
@@ -48,17 +65,12 @@ class Scope(NamedTuple):
 
 class ApplySet:
     def __init__(
-        self,
-        session: Session,
-        reference: str,
-        warn: Callable[[str], None],
-        *,
-        may_be_unknown: bool = False,
+        self, session: Session, options: ApplyOptions, warn: Callable[[str], None]
     ) -> None:
         self._session = session
-        self._may_be_unknown = may_be_unknown
+        self._options = options
         self.is_unknown = False  # whether the parent may not be read
-        type_name, _, name = reference.rpartition("/")
+        type_name, _, name = options.applyset.rpartition("/")
         discovery = session.discovery
         resource = (
             discovery.find_by_name(type_name) if type_name else discovery.find("v1", "Secret")
@@ -74,12 +86,27 @@ class ApplySet:
         ref = self.parent.ref
         digest = hashlib.sha256(f"{name}.{ref.namespace}.{ref.kind}.{ref.group}".encode()).digest()
         self.id = f"applyset-{base64.urlsafe_b64encode(digest).decode().rstrip('=')}-v1"
-        live = self._read_parent()
+        self.member_labels = {PART_OF: self.id}
+        self.selector = f"{PART_OF}={self.id}"
+        self.live_parent = live = self._read_parent()
         if is_custom and not self.is_unknown:
             self._check_custom_parent(live, warn)
         own = frozenset(filter(None, [ref.namespace]))
         # As it was when the run began.
         self.scope = Scope(namespaces=own).joined(self._read_scope(live) if live else Scope())
+
+    def announce(self, targets: Sequence[Target]) -> None:
+        """Before members are written, so that an interrupted run leaves none out of sight."""
+        if not self._options.dry_run:
+            self.update(adding=Scope.around(target.ref for target in targets), dropping=Scope())
+
+    def places(self, scope: Scope) -> list[Place]:
+        catalog = self._session.discovery.catalog()
+        groups = {group for group, _ in scope.kinds}
+        for api_version, error in catalog.unreadable.items():
+            if api_version.rpartition("/")[0] in groups:
+                raise ObjectError(f"{api_version} is unreadable: {error.in_full()}")
+        return scope.places(each for each in catalog.resources if each.group_kind in scope.kinds)
 
     def update(self, *, adding: Scope, dropping: Scope) -> tuple[Scope, Scope]:
         """Changes the scope as it is now, whoever wrote it last. Returns it before and after."""
@@ -101,7 +128,7 @@ class ApplySet:
         try:
             return self._session.client.get(self.parent, metadata_only=True)
         except ObjectError as error:
-            if self._may_be_unknown and isinstance(error, ApiError) and error.code == 403:
+            if self._options.read_only and isinstance(error, ApiError) and error.code == 403:
                 self.is_unknown = True
                 return None
             raise InputError(

@@ -1,0 +1,118 @@
+"""Following objects as they change: by a watch where that is allowed, and otherwise by `get`."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.client import Client
+from kubectl_safeapply.cluster.parallel import in_parallel
+from kubectl_safeapply.cluster.resources import Address, Resource
+from kubectl_safeapply.errors import SafeApplyError
+from kubectl_safeapply.objects import Object, holds_values, metadata, version_of
+
+_SECONDS_PER_WATCH = 30
+_SECONDS_BEFORE_WATCHING_AGAIN = 1.0
+_LONGEST_PAUSE = 1.0
+# A proxy can hold a watch's events back without a sign, so a watched object is read too.
+_PAUSE_WHILE_WATCHED = 5.0
+
+
+@holds_values
+class Sighting(NamedTuple):
+    object: Object  # the last state that is known
+    is_gone: bool = False
+    error: ApiError | None = None
+
+
+class Observer:
+    """`known` has a state of each object, such as the answer to a write."""
+
+    def __init__(self, client: Client, known: Mapping[Address, Object], workers: int) -> None:
+        self._client = client.without_warnings()
+        self._known = dict(known)
+        self._workers = workers
+        self._started = time.monotonic()
+        self._read_at: dict[Address, float] = {}
+        self._from_watches: dict[Address, Sighting] = {}
+        self._watched: set[tuple[Resource, str]] = set()
+        self._stopped = threading.Event()
+
+    def news(self, addresses: Collection[Address]) -> dict[Address, Sighting]:
+        """What watches have told since the last call, and a new read of each that is due one."""
+        found = {
+            each: self._from_watches.pop(each) for each in addresses if each in self._from_watches
+        }
+        due = [each for each in addresses if each not in found and self._is_due(each)]
+        found |= zip(due, in_parallel(self._read, due, self._workers), strict=True)
+        self._read_at |= dict.fromkeys(found, time.monotonic())
+        self._known |= {address: sighting.object for address, sighting in found.items()}
+        return found
+
+    def watch(self, addresses: Collection[Address]) -> None:
+        """One watch serves all objects of a type in a namespace."""
+        names: dict[tuple[Resource, str], set[str]] = {}
+        for address in addresses:
+            names.setdefault(address[:2], set()).add(address.name)
+        for each in names.items():
+            threading.Thread(target=self._keep_watching, args=each, daemon=True).start()
+
+    def may_watch(self, address: Address) -> bool:
+        try:
+            self._client.watch(*address[:2], name=address.name, seconds=1)
+        except SafeApplyError:
+            return False
+        return True
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _is_due(self, address: Address) -> bool:
+        now = time.monotonic()
+        growing = min((now - self._started) / 3, _LONGEST_PAUSE)
+        pause = _PAUSE_WHILE_WATCHED if address[:2] in self._watched else growing
+        return address not in self._read_at or now >= self._read_at[address] + pause
+
+    def _read(self, address: Address) -> Sighting:
+        try:
+            live = self._client.get(address)
+        except ApiError as error:
+            return Sighting(self._known[address], error=error)
+        if live:
+            return Sighting(live)
+        last = self._last_state(address)
+        return self._from_watches.pop(address, None) or Sighting(last, is_gone=True)
+
+    def _last_state(self, address: Address) -> Object:
+        """The server keeps a short history, in which a watch can find how an object ended."""
+        known = self._known[address]
+        with contextlib.suppress(SafeApplyError):
+            since = version_of(known) or ""
+            for event in self._client.watch(
+                *address[:2], name=address.name, since=since, seconds=2
+            ):
+                if event.is_deletion:
+                    return event.object
+        return known
+
+    def _keep_watching(self, place: tuple[Resource, str], names: set[str]) -> None:
+        # A role that lists resourceNames allows a watch only if that names its one object.
+        name = next(iter(names)) if len(names) == 1 else ""
+        while True:
+            try:
+                events = self._client.watch(*place, name=name, seconds=_SECONDS_PER_WATCH)
+                self._watched.add(place)
+                for obj, is_deletion in events:
+                    if self._stopped.is_set():
+                        return
+                    if metadata(obj).get("name") in names:
+                        self._from_watches[place[0].address_of(obj)] = Sighting(obj, is_deletion)
+            except SafeApplyError as error:
+                if isinstance(error, ApiError) and error.code in (403, 405):
+                    return
+            finally:
+                self._watched.discard(place)
+            if self._stopped.wait(_SECONDS_BEFORE_WATCHING_AGAIN):
+                return

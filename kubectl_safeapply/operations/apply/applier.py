@@ -1,0 +1,99 @@
+"""Applying many objects: stage by stage, and side by side within a stage."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from kubectl_safeapply.cluster.parallel import in_parallel
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.cluster.waiting import wait_until_established
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.objects import CRD, NAMESPACE, Object, ObjectRef, as_list, get_at
+from kubectl_safeapply.operations.apply.describing import Applied, failure, success
+from kubectl_safeapply.operations.apply.one_object import EarlierStages, ObjectApply
+from kubectl_safeapply.operations.apply.outcomes import Outcomes
+from kubectl_safeapply.operations.apply.reading import Found, read_ahead
+from kubectl_safeapply.operations.apply.stages import in_stages
+from kubectl_safeapply.operations.apply.turns import RecreationTurns
+from kubectl_safeapply.operations.options import ApplyOptions
+from kubectl_safeapply.operations.plan.targets import Target
+from kubectl_safeapply.order import asks_to_be_recreated
+from kubectl_safeapply.results import Listener
+
+_SECONDS_FOR_CRD_TO_SETTLE = 3.0
+
+
+class Applier:
+    """`on_applied` is told of each object that did not fail, from any thread."""
+
+    def __init__(
+        self,
+        session: Session,
+        options: ApplyOptions,
+        listener: Listener,
+        outcomes: Outcomes,
+        on_applied: Callable[[Applied], None],
+    ) -> None:
+        self._session = session
+        self._options = options
+        self._listener = listener
+        self._outcomes = outcomes
+        self._on_applied = on_applied
+        self._found: Found = {}
+        self._old_crds: dict[ObjectRef | None, Object] = {}
+        self._earlier = EarlierStages()
+        self._turns = RecreationTurns()
+
+    def read_ahead(self, targets: Sequence[Target]) -> None:
+        addresses = [target.address for target in targets if target.kind.resource]
+        self._found = read_ahead(self._session.client, addresses, self._session.workers)
+
+    def apply(self, targets: Sequence[Target]) -> None:
+        for stage in in_stages(targets):
+            in_parallel(self._apply, stage, self._session.workers)
+
+    def stop(self) -> None:
+        self._turns.stop()
+
+    def _apply(self, target: Target) -> None:
+        session, options, earlier = self._session, self._options, self._earlier
+        if asks_to_be_recreated(target.recorded):
+            options = options._replace(force=True)
+        try:
+            live = self._read(target)
+            applied = ObjectApply(target, live, session, options, earlier, self._turns).run()
+            self._follow_up(applied)
+            self._on_applied(applied)
+            self._outcomes.set(target, success(applied, options))
+        except ObjectError as error:
+            self._outcomes.set(target, failure(target, error, options))
+        self._listener.progress("applying", *self._outcomes.progress)
+
+    def _read(self, target: Target) -> Object | None:
+        client, address = self._session.client, target.address
+        live = self._found.pop(address) if address in self._found else client.get(address)
+        old_versions = as_list(get_at(self._old_crds.get(target.kind.crd), ("spec", "versions")))
+        served = [version["name"] for version in old_versions if version.get("served")]
+        if live is None and served and address.resource.version not in served:
+            # In a dry run, a version that the CRD in the input adds is not there to be read.
+            live = client.get(
+                address._replace(resource=address.resource._replace(version=served[0]))
+            )
+            return live and live | {"apiVersion": address.resource.api_version}
+        return live
+
+    def _follow_up(self, applied: Applied) -> None:
+        target = applied.plan.target
+        is_new_namespace = target.ref.group_kind == NAMESPACE and applied.action == "created"
+        is_changed_crd = target.ref.group_kind == CRD and (
+            get_at(applied.before, ("spec",)) != get_at(applied.after, ("spec",))
+        )
+        if is_new_namespace:
+            self._earlier.assured.add(target.ref)
+        if self._options.dry_run and (is_new_namespace or is_changed_crd):
+            self._earlier.unwritten.add(target.ref)
+            if applied.before:
+                self._old_crds[target.ref] = applied.before
+        elif is_changed_crd:
+            wait_until_established(self._session.client, target.address)
+            settled = time.monotonic() + _SECONDS_FOR_CRD_TO_SETTLE
+            self._earlier.settling_until[target.ref] = settled

@@ -1,0 +1,62 @@
+"""Which keys of which Secrets and ConfigMaps a pod reads."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from kubectl_safeapply.objects import (
+    CONFIG_MAP,
+    SECRET,
+    Json,
+    Object,
+    ObjectRef,
+    as_list,
+    as_map,
+    children,
+)
+
+# The fields through which a pod reads data. A running pod has no use for a new pull secret.
+_REFERENCES = {
+    **dict.fromkeys(["secret", "secretRef", "secretKeyRef"], SECRET),
+    **dict.fromkeys(["configMap", "configMapRef", "configMapKeyRef"], CONFIG_MAP),
+}
+
+
+class Read(NamedTuple):
+    ref: ObjectRef
+    keys: frozenset[str] | None  # None for all
+    is_optional: bool
+
+
+def data_read_by(pod_spec: Object, namespace: str) -> Iterator[Read]:
+    containers = as_list(pod_spec.get("initContainers")) + as_list(pod_spec.get("containers"))
+    yield from _reads(containers, namespace, None)
+    mounts = [mount for each in containers for mount in as_list(as_map(each).get("volumeMounts"))]
+    for volume in map(as_map, as_list(pod_spec.get("volumes"))):
+        own = [mount for mount in map(as_map, mounts) if mount.get("name") == volume.get("name")]
+        files = {_first_step(mount.get("subPath")) for mount in own}
+        yield from _reads(volume, namespace, files if files and "" not in files else None)
+
+
+def _reads(node: Json, namespace: str, files: set[str] | None) -> Iterator[Read]:
+    """`files` are all that is mounted of a volume, if each of its mounts has a subPath."""
+    for field, child in children(node):
+        source = as_map(child)
+        if field in _REFERENCES and (name := source.get("name") or source.get("secretName")):
+            ref = ObjectRef(*_REFERENCES[field], namespace, str(name))
+            yield Read(ref, _keys(source, files), bool(source.get("optional")))
+        yield from _reads(child, namespace, files)
+
+
+def _keys(source: Object, files: set[str] | None) -> frozenset[str] | None:
+    if "key" in source:
+        return frozenset([str(source["key"])])
+    if items := list(map(as_map, as_list(source.get("items")))):
+        mounted = (each for each in items if not files or _first_step(each.get("path")) in files)
+        return frozenset(str(each.get("key")) for each in mounted)
+    return frozenset(files) if files else None
+
+
+def _first_step(path: Json) -> str:
+    """Empty for the whole volume, which also stands behind a step such as `..data`."""
+    step = next((step for step in str(path or "").split("/") if step not in ("", ".")), "")
+    return "" if step.startswith("..") else step

@@ -1,0 +1,1 @@
+"""`--prune`, `--applyset` and `delete --applyset`."""

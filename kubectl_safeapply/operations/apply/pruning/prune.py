@@ -1,0 +1,124 @@
+"""`--prune`: deleting what was applied before, and is no longer in the input."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from kubectl_safeapply.cluster.resources import Resource
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.manifests.manifest import Manifest
+from kubectl_safeapply.objects import ObjectRef, is_being_deleted, metadata
+from kubectl_safeapply.operations.apply.pruning.applyset import ApplySet, Scope
+from kubectl_safeapply.operations.apply.pruning.listing import Listed, Lister, Place, each_once
+from kubectl_safeapply.operations.apply.pruning.removal import Remover
+from kubectl_safeapply.operations.apply.stages import in_reverse_order
+from kubectl_safeapply.operations.options import ApplyOptions
+from kubectl_safeapply.operations.plan.targets import Target
+from kubectl_safeapply.results import DetailedResult, Result
+
+# kubectl's default list, without the protected kinds.
+_DEFAULT_KINDS = {
+    "v1": ["ConfigMap", "Endpoints", "Pod", "ReplicationController", "Secret", "Service"],
+    "batch/v1": ["Job", "CronJob"],
+    "networking.k8s.io/v1": ["Ingress"],
+    "apps/v1": ["DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"],
+}
+
+
+class Pruner:
+    def __init__(
+        self,
+        session: Session,
+        manifests: Sequence[Manifest],
+        options: ApplyOptions,
+        members: ApplySet | None,
+        warn: Callable[[str], None],
+    ) -> None:
+        self._session = session
+        self._options = options
+        self._set = members
+        self._warn = warn
+        self._remover = Remover(session, options, "pruned")
+        # That a type is deprecated is no news to someone who did not name it.
+        client = session.client if options.prune_allowlist else session.client.without_warnings()
+        selector = members.selector if members else options.selector
+        self._lister = Lister(client, selector, options, session.workers)
+        # Also those that the selector leaves out: their live labels may still match it.
+        refs = [ObjectRef.of(manifest.body) for manifest in manifests]
+        self._named = {
+            ref._replace(namespace=namespace)
+            for ref in refs
+            for namespace in ("", ref.namespace or session.namespace)
+        }
+        if members:
+            self._named.add(members.parent.ref)
+
+    def prune(self, targets: Sequence[Target], report: Callable[[DetailedResult], None]) -> None:
+        in_use = Scope.around(target.ref for target in targets)
+        scope = self._set.scope.joined(in_use) if self._set else in_use
+        # All is listed before anything is deleted, so a list that fails deletes nothing.
+        found = self._not_in_input(scope)
+        self._report_unknown(report)
+        # The others may be members that another field manager applies, and will prune.
+        ours = {address: obj for address, obj in found.items() if self._remover.was_applied(obj)}
+        staying = set(found)
+        for address in (address for group in in_reverse_order(ours) for address in group):
+            name = address.ref.describe(with_namespace=len(scope.namespaces) > 1)
+            if why := self._remover.reason_to_keep(address, self._named):
+                self._warn(f"{name} is not pruned, as {why}")
+            elif detail := self._remover.remove(address, ours[address], name):
+                report(detail)
+                if not detail.result.error:
+                    staying.remove(address)
+        if self._set and not self._options.dry_run:
+            remaining = in_use.joined(Scope.around(address.ref for address in staying))
+            self._narrow(self._set, remaining, scope.without(remaining))
+
+    def _not_in_input(self, scope: Scope) -> Listed:
+        try:
+            listed = self._lister.list_all(self._places(scope))
+        except ObjectError as error:
+            raise ObjectError(f"nothing is pruned, as {error}") from None
+        named = {metadata(obj)["uid"] for each, obj in listed.items() if each.ref in self._named}
+        return {
+            address: obj
+            for address, obj in each_once(listed).items()
+            if metadata(obj)["uid"] not in named and not is_being_deleted(obj)
+        }
+
+    def _report_unknown(self, report: Callable[[DetailedResult], None]) -> None:
+        parent = [self._set.parent] if self._set and self._set.is_unknown else []
+        unknown = sorted(parent + self._lister.unknown, key=lambda address: address.ref)
+        if unknown:
+            self._warn(
+                "deletions may be missing from this plan, as you lack rights to find them all"
+            )
+        for address in unknown:
+            report(DetailedResult(Result(address.ref, "unknown", address.resource.api_version)))
+
+    def _narrow(self, members: ApplySet, remaining: Scope, emptied: Scope) -> None:
+        """Takes kinds and namespaces off the parent, unless another run has just used them."""
+        before, after = members.update(adding=remaining, dropping=emptied)
+        if before == after:
+            return
+        # The other run writes its member and then reads the parent; we do the reverse. So one of
+        # us sees what the other did.
+        try:
+            kept = set(members.places(after))
+            listed = self._lister.list_all([at for at in members.places(before) if at not in kept])
+        except ObjectError:
+            members.update(adding=before, dropping=Scope())
+            return
+        if added := [address.ref for address, obj in listed.items() if not is_being_deleted(obj)]:
+            members.update(adding=Scope.around(added), dropping=Scope())
+
+    def _places(self, scope: Scope) -> list[Place]:
+        if self._set:
+            return self._set.places(scope)
+        if self._session.namespace_is_explicit:
+            scope = scope.joined(Scope(namespaces=frozenset([self._session.namespace])))
+        return scope.places(self._remover.allowlist or self._default_resources())
+
+    def _default_resources(self) -> Iterator[Resource]:
+        for api_version, kinds in _DEFAULT_KINDS.items():
+            served = self._session.discovery.find_all(api_version, kinds)
+            yield from (served[kind] for kind in kinds if kind in served)

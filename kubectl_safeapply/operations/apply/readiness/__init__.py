@@ -1,0 +1,1 @@
+"""`--wait-ready`, and the wait between waves."""

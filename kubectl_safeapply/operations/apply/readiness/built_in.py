@@ -1,0 +1,118 @@
+"""When Kubernetes's own kinds are ready. The counts are those of `kubectl rollout status`."""
+
+from collections.abc import Callable
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.waiting import condition
+from kubectl_safeapply.objects import (
+    DAEMON_SET,
+    DEPLOYMENT,
+    STATEFUL_SET,
+    Object,
+    ObjectRef,
+    annotations,
+    as_map,
+    get_at,
+)
+from kubectl_safeapply.operations.apply.readiness.verdict import (
+    READY,
+    UNSEEN,
+    Verdict,
+    is_behind,
+    observed_generation,
+)
+
+# The fields of the status that count the updated and the available replicas.
+REPLICA_COUNTS = {
+    DEPLOYMENT: ("updatedReplicas", "availableReplicas"),
+    STATEFUL_SET: ("updatedReplicas", "readyReplicas"),
+    DAEMON_SET: ("updatedNumberScheduled", "numberAvailable"),
+    ("apps", "ReplicaSet"): ("replicas", "availableReplicas"),
+    ("", "ReplicationController"): ("replicas", "availableReplicas"),
+}
+# The first is the scheduler's mark on a claim that a pod needs; the second starts a provisioner.
+_MARKS_OF_PROVISIONING = (
+    "volume.kubernetes.io/selected-node",
+    "volume.kubernetes.io/storage-provisioner",
+)
+
+
+def judge_workload(obj: Object) -> Verdict:
+    if is_behind(obj, observed_generation(obj) or 0):
+        return UNSEEN
+    spec, status = as_map(obj.get("spec")), as_map(obj.get("status"))
+    updated, available = (
+        status.get(field, 0) for field in REPLICA_COUNTS[ObjectRef.of(obj).group_kind]
+    )
+    wanted = status.get("desiredNumberScheduled", spec.get("replicas")) or 0
+    present = status.get("replicas", 0)
+    strategy = as_map(spec.get("updateStrategy"))
+    is_manual = strategy.get("type") == "OnDelete"
+    to_update = 0 if is_manual else wanted - (get_at(strategy, ("rollingUpdate", "partition")) or 0)
+    if updated < to_update:
+        why = f"{updated} of {to_update} replicas are updated"
+    elif present > wanted:
+        why = f"{present - wanted} of its old replicas are still there"
+    elif available < wanted:
+        why = f"{available} of {wanted} replicas are available"
+    elif updated < wanted:
+        cause = "its update strategy is OnDelete" if is_manual else "its partition holds them back"
+        return Verdict("ready", f"{wanted - updated} of its pods are not updated, as {cause}")
+    else:
+        return READY
+    # A paused Deployment still scales, but it moves no pod to a new template.
+    if spec.get("paused") and (updated < present or not updated):
+        return Verdict("failed", "it is paused; `kubectl rollout resume` lets it go on")
+    if (progress := condition(obj, "Progressing")).get("reason") == "ProgressDeadlineExceeded":
+        return Verdict("failed", "its rollout has failed", progress)
+    return Verdict("waiting", why, condition(obj, "ReplicaFailure"))
+
+
+def judge_job(obj: Object) -> Verdict:
+    if (failed := condition(obj, "Failed")).get("status") == "True":
+        return Verdict("failed", "it has failed", failed)
+    if condition(obj, "Complete").get("status") == "True":
+        return READY
+    if get_at(obj, ("spec", "suspend")):
+        return Verdict("failed", "it is suspended; set spec.suspend to false to let it run")
+    return Verdict("waiting", "it has not completed")
+
+
+def judge_pod(obj: Object) -> Verdict:
+    phase, ready = get_at(obj, ("status", "phase")), condition(obj, "Ready")
+    if phase == "Succeeded":
+        return READY
+    if phase == "Failed":
+        return Verdict("failed", "it has failed")
+    if is_behind(obj, observed_generation(obj)):
+        return UNSEEN
+    if ready.get("status") == "True":
+        return READY
+    return Verdict("waiting", "its Ready condition is not True", ready)
+
+
+def judge_claim(obj: Object, read_class: Callable[[str], Object | None]) -> Verdict:
+    phase, spec = get_at(obj, ("status", "phase")), as_map(obj.get("spec"))
+    if phase == "Bound":
+        return READY
+    if phase == "Lost":
+        return Verdict("failed", "it has lost its volume")
+    pending, class_name = Verdict("waiting", "it is Pending"), spec.get("storageClassName")
+    is_wanted_now = spec.get("volumeName") or annotations(obj).keys() & _MARKS_OF_PROVISIONING
+    if is_wanted_now or not class_name:
+        return pending
+    try:
+        storage_class = read_class(class_name)
+    except ApiError as error:
+        if error.code != 403:
+            return pending
+        return Verdict(
+            "unjudged",
+            "it is Pending, and you may not read its StorageClass, which says whether it waits "
+            "for a pod",
+        )
+    if storage_class is None:
+        return Verdict("waiting", f"it is Pending, and there is no StorageClass {class_name}")
+    if storage_class.get("volumeBindingMode") == "WaitForFirstConsumer":
+        return READY
+    return pending

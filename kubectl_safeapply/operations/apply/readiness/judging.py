@@ -1,0 +1,120 @@
+"""One verdict for an object of any kind, from a sighting and from what this run did to it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from kubectl_safeapply.cluster.client import Client
+from kubectl_safeapply.cluster.discovery import is_built_in
+from kubectl_safeapply.cluster.observing import Sighting
+from kubectl_safeapply.cluster.resources import STORAGE_CLASSES, Address
+from kubectl_safeapply.cluster.waiting import conditions
+from kubectl_safeapply.merge.schema import LazySchema, no_schema
+from kubectl_safeapply.objects import (
+    CLAIM,
+    JOB,
+    POD,
+    Object,
+    ObjectRef,
+    get_at,
+    holds_values,
+    is_being_deleted,
+    metadata,
+)
+from kubectl_safeapply.operations.apply.describing import Applied
+from kubectl_safeapply.operations.apply.readiness import built_in
+from kubectl_safeapply.operations.apply.readiness.custom import judge_custom
+from kubectl_safeapply.operations.apply.readiness.verdict import Verdict, observed_generation
+from kubectl_safeapply.secrecy.warnings import quotes_any
+
+BEING_DELETED = Verdict("failed", "it is being deleted")
+KINDS_WITH_PODS = (*built_in.REPLICA_COUNTS, JOB, POD)
+
+_API_SERVICE = ("apiregistration.k8s.io", "APIService")
+_OUTCOME_UNSEEN = (
+    "it was deleted before its outcome was seen; get the right to watch Jobs, or raise its "
+    "ttlSecondsAfterFinished"
+)
+
+
+@holds_values
+class Awaited(NamedTuple):
+    address: Address
+    name: str  # as messages call it
+    state: Object  # as this run left it
+    has_new_spec: bool  # it existed, and this run changed its generation
+    schema: LazySchema = no_schema
+    # The sensitive values, given a later state of the object.
+    values: Callable[[Object], list[str]] = lambda _live: []
+
+    @classmethod
+    def after(cls, applied: Applied) -> "Awaited":
+        target, mask, state = applied.plan.target, applied.plan.mask, applied.after
+        generations = {metadata(obj).get("generation") for obj in (applied.before or state, state)}
+        return cls(
+            target.address,
+            target.name,
+            state,
+            has_new_spec=len(generations) > 1,
+            schema=target.kind.schema,
+            values=lambda live: mask.including(live).values([target.recorded, live]),
+        )
+
+
+def has_readiness(ref: ObjectRef) -> bool:
+    return ref.group_kind in (*KINDS_WITH_PODS, CLAIM, _API_SERVICE) or not is_built_in(ref.group)
+
+
+def time_to_live(obj: Object) -> int | None:
+    """The seconds after which Kubernetes deletes a Job that has finished."""
+    seconds: int | None = get_at(obj, ("spec", "ttlSecondsAfterFinished"))
+    return seconds if ObjectRef.of(obj).group_kind == JOB else None
+
+
+def judge(awaited: Awaited, sighting: Sighting, client: Client) -> Verdict:
+    obj, kind = sighting.object, awaited.address.ref.group_kind
+    if error := sighting.error:
+        return Verdict("failed" if error.code == 403 else "waiting", str(error))
+    if sighting.is_gone or is_being_deleted(obj):
+        return _judge_leaving(obj, is_gone=sighting.is_gone)
+    if kind in built_in.REPLICA_COUNTS:
+        return built_in.judge_workload(obj)
+    if kind == JOB:
+        return built_in.judge_job(obj)
+    if kind == POD:
+        return built_in.judge_pod(obj)
+    if kind == CLAIM:
+        return built_in.judge_claim(obj, lambda name: client.get(STORAGE_CLASSES.address("", name)))
+    verdict = judge_custom(obj, awaited.schema)
+    names_generation = observed_generation(obj) or "observedGeneration" in verdict.condition
+    is_as_before = obj.get("status") == awaited.state.get("status")
+    if verdict.state == "ready" and awaited.has_new_spec and is_as_before and not names_generation:
+        why = "it was ready before the change, and does not tell if its controller has seen that"
+        return Verdict("ready", why)
+    return verdict
+
+
+def may_be_outdated(awaited: Awaited, verdict: Verdict) -> bool:
+    """Whether it rests on a condition that is older than this run's change.
+
+    The Deployment controller answers a rollback with the new generation and the old failure at
+    first, and clears the failure in a later write.
+    """
+    is_old = verdict.condition in conditions(awaited.state)
+    return awaited.has_new_spec and is_old and awaited.address.ref.group_kind != JOB
+
+
+def explain(awaited: Awaited, verdict: Verdict, live: Object) -> str:
+    """Kubernetes has fixed words for reasons. Another controller might put a value in one."""
+    reason = verdict.reason
+    if reason and not is_built_in(awaited.address.ref.group):
+        reason = "" if quotes_any(reason, awaited.values(live)) else reason
+    return f"{verdict.why} ({reason})" if reason else verdict.why
+
+
+def _judge_leaving(obj: Object, *, is_gone: bool) -> Verdict:
+    if time_to_live(obj) is not None:
+        if (outcome := built_in.judge_job(obj)).state != "waiting":
+            return outcome
+        if is_gone and not is_being_deleted(obj):
+            return Verdict("failed", _OUTCOME_UNSEEN)
+    return Verdict("failed", "it was deleted") if is_gone else BEING_DELETED

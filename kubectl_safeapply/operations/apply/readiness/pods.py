@@ -1,0 +1,117 @@
+"""Which pod holds a workload up, and why. A workload's own status has only counts."""
+
+import contextlib
+import re
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.client import Client
+from kubectl_safeapply.cluster.resources import CONFIG_MAPS, PODS, SECRETS
+from kubectl_safeapply.cluster.waiting import condition
+from kubectl_safeapply.objects import (
+    DEPLOYMENT,
+    POD,
+    SECRET,
+    Object,
+    ObjectRef,
+    as_list,
+    as_map,
+    get_at,
+    is_being_deleted,
+    metadata,
+)
+from kubectl_safeapply.operations.apply.pod_data import data_read_by
+from kubectl_safeapply.operations.apply.readiness.verdict import as_reason
+
+_STARTING = ("ContainerCreating", "PodInitializing")
+# The kubelet's sentences for missing data. They hold nothing but names.
+_MISSING_DATA = re.compile(
+    r'(?:secret|configmap) "[a-z0-9.-]+" not found'
+    r"|couldn't find key [\w.-]+ in (?:Secret|ConfigMap) [a-z0-9./-]+"
+)
+_OPERATORS = {
+    "In": "{key} in ({values})",
+    "NotIn": "{key} notin ({values})",
+    "Exists": "{key}",
+    "DoesNotExist": "!{key}",
+}
+
+
+def trouble_with_pods(obj: Object, client: Client) -> str:
+    """Of a workload, a Job or a pod. Empty if nothing is known to be wrong."""
+    is_pod = ObjectRef.of(obj).group_kind == POD
+    try:
+        pods = [obj] if is_pod else _pods_of(obj, client)
+    except ApiError as error:
+        return "you may not list its pods to see why" if error.code == 403 else ""
+    # The newest come first, as older ones may be those that this rollout replaces.
+    pods.sort(key=lambda pod: metadata(pod).get("creationTimestamp", ""), reverse=True)
+    troubled = [(pod, why) for pod in pods if (why := trouble_in_status(pod))]
+    starting = [pod for pod in pods if get_at(pod, ("status", "phase")) == "Pending"]
+    if not troubled and starting and (why := _missing_data(starting[0], client)):
+        troubled = [(starting[0], why)]
+    if not troubled:
+        return ""
+    pod, why = troubled[0]
+    others = sum(other == why for _, other in troubled) - 1
+    return why if is_pod else f"{ObjectRef.of(pod)}{f' and {others} more' if others else ''}: {why}"
+
+
+def trouble_in_status(pod: Object) -> str:
+    status = as_map(pod.get("status"))
+    if (scheduled := condition(pod, "PodScheduled")).get("status") == "False":
+        return as_reason(scheduled.get("reason")) or "it is not scheduled"
+    containers = as_list(status.get("initContainerStatuses")) + as_list(
+        status.get("containerStatuses")
+    )
+    for container in containers:
+        waiting, ended = (
+            as_map(get_at(container, ("state", name))) for name in ("waiting", "terminated")
+        )
+        if (reason := as_reason(waiting.get("reason"))) and reason not in _STARTING:
+            missing = _MISSING_DATA.fullmatch(str(waiting.get("message")))
+            detail = f" ({missing[0]})" if missing else ""
+            return f"container {container['name']} is in {reason}{detail}"
+        if code := ended.get("exitCode"):
+            detail = f" ({reason})" if (reason := as_reason(ended.get("reason"))) else ""
+            return f"container {container['name']} ended with code {code}{detail}"
+    if status.get("phase") == "Running" and condition(pod, "Ready").get("status") == "False":
+        return "it runs, but is not Ready"
+    return as_reason(status.get("reason"))
+
+
+def _pods_of(owner: Object, client: Client) -> list[Object]:
+    ref = ObjectRef.of(owner)
+
+    def is_owned(pod: Object) -> bool:
+        for each in as_list(metadata(pod).get("ownerReferences")):
+            # A Deployment's pods belong to a ReplicaSet that has its name and a hash.
+            name = each["name"].rpartition("-")[0] if ref.group_kind == DEPLOYMENT else each["name"]
+            if name == ref.name:
+                return True
+        return False
+
+    selector = _as_text(as_map(get_at(owner, ("spec", "selector"))))
+    listed = client.list(PODS, ref.namespace, selector=selector)
+    return [pod for pod in listed if is_owned(pod) and not is_being_deleted(pod)]
+
+
+def _as_text(selector: Object) -> str:
+    # A ReplicationController's selector is a plain map of labels.
+    is_plain = not selector.keys() & {"matchLabels", "matchExpressions"}
+    labels = selector if is_plain else as_map(selector.get("matchLabels"))
+    terms = [f"{key}={value}" for key, value in labels.items()]
+    for each in as_list(selector.get("matchExpressions")):
+        values = ",".join(as_list(each.get("values")))
+        terms.append(_OPERATORS[each["operator"]].format(key=each["key"], values=values))
+    return ",".join(terms)
+
+
+def _missing_data(pod: Object, client: Client) -> str:
+    """A pod whose volume lacks its Secret only says that its containers are being created."""
+    reads = data_read_by(as_map(pod.get("spec")), ObjectRef.of(pod).namespace)
+    for ref in dict.fromkeys(read.ref for read in reads if not read.is_optional):
+        resource = SECRETS if ref.group_kind == SECRET else CONFIG_MAPS
+        with contextlib.suppress(ApiError):
+            if not client.get(resource.address(ref.namespace, ref.name), metadata_only=True):
+                return f"it needs {ref}, which does not exist"
+    return ""

@@ -1,0 +1,38 @@
+"""What one state of an object says of its readiness."""
+
+import re
+from typing import Literal, NamedTuple
+
+from kubectl_safeapply.objects import Json, Object, get_at, holds_values, metadata
+
+_REASON = re.compile(r"[A-Za-z][\w-]{0,63}")
+
+
+@holds_values
+class Verdict(NamedTuple):
+    state: Literal["ready", "waiting", "failed", "unjudged"]
+    why: str = ""  # in our own words; beside "ready" it is a reservation
+    # The condition that it rests on. Its message is never shown, as it can quote values.
+    condition: Object = {}  # noqa: RUF012
+
+    @property
+    def reason(self) -> str:
+        return as_reason(self.condition.get("reason"))
+
+
+READY = Verdict("ready")
+UNSEEN = Verdict("waiting", "its controller has not seen the change")
+
+
+def as_reason(text: Json) -> str:
+    """A reason is meant to be one word. Anything else is a message."""
+    return text if isinstance(text, str) and _REASON.fullmatch(text) else ""
+
+
+def is_behind(obj: Object, observed_generation: Json) -> bool:
+    generation = metadata(obj).get("generation", 0)
+    return type(observed_generation) is int and observed_generation < generation
+
+
+def observed_generation(obj: Object) -> Json:
+    return get_at(obj, ("status", "observedGeneration"))

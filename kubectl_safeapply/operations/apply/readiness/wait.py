@@ -1,0 +1,162 @@
+"""Waiting until all objects are ready, one has failed, or the time is up."""
+
+import contextlib
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.observing import Observer
+from kubectl_safeapply.cluster.parallel import in_parallel
+from kubectl_safeapply.cluster.resources import NAMESPACES, Address
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.objects import is_being_deleted
+from kubectl_safeapply.operations.apply.readiness.fleeting_jobs import keeping_fleeting_jobs
+from kubectl_safeapply.operations.apply.readiness.judging import (
+    BEING_DELETED,
+    KINDS_WITH_PODS,
+    Awaited,
+    explain,
+    has_readiness,
+    judge,
+    may_be_outdated,
+)
+from kubectl_safeapply.operations.apply.readiness.pods import trouble_with_pods
+from kubectl_safeapply.operations.apply.readiness.verdict import UNSEEN, Verdict
+from kubectl_safeapply.operations.options import ApplyOptions
+from kubectl_safeapply.results import Listener
+
+_SECONDS_PER_ROUND = 0.05
+_FIRST_REPORT, _LONGEST_BETWEEN_REPORTS = 1.0, 10.0
+_SECONDS_TO_CLEAR_AN_OLD_FAILURE = 30.0
+
+
+class Readiness(NamedTuple):
+    ready: bool | None  # None if it can't be judged
+    error: str | None = None
+
+
+class Wait:
+    def __init__(
+        self,
+        awaited: Sequence[Awaited],
+        session: Session,
+        options: ApplyOptions,
+        listener: Listener,
+    ) -> None:
+        self._awaited = {each.address: each for each in awaited}
+        self._session = session
+        self._client = session.client.without_warnings()
+        self._options = options
+        self._listener = listener
+        self._started = time.monotonic()
+        self._states = {each.address: each.state for each in awaited}
+        self._verdicts = {each: UNSEEN for each in self._awaited if has_readiness(each.ref)}
+        self._verdicts |= {
+            each.address: BEING_DELETED
+            for each in awaited
+            if is_being_deleted(each.state) and each.address not in self._verdicts
+        }
+        self._reported: dict[Address, str] = {}
+
+    def run(self) -> dict[Address, Readiness]:
+        """It has nothing to say of a kind that is ready by being there."""
+        observer = Observer(self._client, self._states, self._session.workers)
+        fleeting = keeping_fleeting_jobs(
+            self._awaited.values(), observer, self._client, self._options
+        )
+        try:
+            with fleeting:
+                self._follow(observer)
+        finally:
+            observer.stop()
+        addresses = list(self._verdicts)
+        found = in_parallel(self._conclude, addresses, self._session.workers)
+        for address, verdict in self._verdicts.items():
+            name = self._awaited[address].name
+            if verdict.state == "unjudged":
+                self._listener.note(f"note: cannot tell whether {name} is ready, as {verdict.why}")
+            elif verdict.state == "ready" and verdict.why:
+                self._listener.note(f"note: {name} counts as ready, but {verdict.why}")
+        return dict(zip(addresses, found, strict=True))
+
+    def _follow(self, observer: Observer) -> None:
+        self._look(observer)
+        self._fail_in_deleted_namespaces()
+        if self._is_over():
+            return
+        observer.watch(self._open())
+        report_at = _FIRST_REPORT
+        while not self._is_over():
+            total = len(self._verdicts)
+            self._listener.progress("waiting until ready", total - len(self._open()), total)
+            if self._elapsed() >= report_at:
+                self._report()
+                report_at = self._elapsed() + min(self._elapsed(), _LONGEST_BETWEEN_REPORTS)
+            time.sleep(_SECONDS_PER_ROUND)
+            self._look(observer)
+        self._fail_in_deleted_namespaces()
+
+    def _elapsed(self) -> float:
+        return time.monotonic() - self._started
+
+    def _open(self) -> list[Address]:
+        return [address for address in self._verdicts if self._is_open(address)]
+
+    def _is_open(self, address: Address) -> bool:
+        verdict = self._verdicts[address]
+        return verdict.state == "waiting" or (
+            verdict.state == "failed"
+            and self._elapsed() < _SECONDS_TO_CLEAR_AN_OLD_FAILURE
+            and may_be_outdated(self._awaited[address], verdict)
+        )
+
+    def _is_over(self) -> bool:
+        has_failed = any(
+            verdict.state == "failed" and not self._is_open(address)
+            for address, verdict in self._verdicts.items()
+        )
+        return has_failed or not self._open() or self._elapsed() >= self._options.timeout
+
+    def _look(self, observer: Observer) -> None:
+        for address, sighting in observer.news(self._open()).items():
+            self._states[address] = sighting.object
+            self._verdicts[address] = judge(self._awaited[address], sighting, self._client)
+
+    def _fail_in_deleted_namespaces(self) -> None:
+        """Their objects look well until the namespace's controller gets to them."""
+
+        def is_going(name: str) -> bool:
+            with contextlib.suppress(ApiError):
+                live = self._client.get(NAMESPACES.address("", name), metadata_only=True)
+                return live is None or is_being_deleted(live)
+            return False
+
+        names = list({address.namespace for address in self._awaited} - {""})
+        going = dict(zip(names, in_parallel(is_going, names, self._session.workers), strict=True))
+        for address in self._awaited:
+            if going.get(address.namespace):
+                self._verdicts[address] = Verdict("failed", "its namespace is being deleted")
+
+    def _report(self) -> None:
+        """In plain lines, as a CI log shows no progress bar."""
+        addresses = [each for each in self._open() if self._verdicts[each].state == "waiting"]
+        reasons = in_parallel(self._why_not_ready, addresses, self._session.workers)
+        for address, why in zip(addresses, reasons, strict=True):
+            if self._reported.get(address) != why:
+                self._reported[address] = why
+                self._listener.note(f"waiting for {self._awaited[address].name}: {why}")
+
+    def _conclude(self, address: Address) -> Readiness:
+        state = self._verdicts[address].state
+        if state in ("ready", "unjudged"):
+            return Readiness(True if state == "ready" else None)
+        return Readiness(False, f"is not ready: {self._why_not_ready(address)}")
+
+    def _why_not_ready(self, address: Address) -> str:
+        verdict, live = self._verdicts[address], self._states[address]
+        why = explain(self._awaited[address], verdict, live)
+        # Until the controller has seen the change, all pods are those of the old template.
+        has_pods = address.ref.group_kind in KINDS_WITH_PODS and verdict is not UNSEEN
+        trouble = trouble_with_pods(live, self._client) if has_pods else ""
+        return f"{why}; {trouble}" if trouble else why

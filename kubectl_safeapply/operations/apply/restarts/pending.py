@@ -1,0 +1,84 @@
+"""The note on a Secret or ConfigMap that says that its readers have yet to be restarted.
+
+It is written in the same request as the data, and removed after the restarts. So whatever ends a
+run in between, the next one finds it. It holds a time and names of keys, and nothing of a value.
+"""
+
+import json
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime, timezone
+from typing import NamedTuple
+
+from kubectl_safeapply.objects import (
+    RESTART_PENDING,
+    Object,
+    annotations,
+    as_list,
+    as_map,
+    with_annotation,
+)
+from kubectl_safeapply.operations.apply.deleting import DATA_KINDS
+from kubectl_safeapply.operations.options import ApplyOptions, RestartScope
+from kubectl_safeapply.operations.plan.plans import ApplyServerSide, HandOver, Nothing, Plan
+from kubectl_safeapply.secrecy.record import parse_json_object
+
+_ALL = "*"
+# The note must fit into the annotations beside the record.
+_MOST_KEYS = 50
+
+
+class Pending(NamedTuple):
+    since: str  # which becomes the restart's time stamp, so a workload shows that it has had it
+    changed: frozenset[str]
+    scope: RestartScope
+
+    def concerns(self, keys: Iterable[str] | None) -> bool:
+        return keys is None or _ALL in self.changed or not self.changed.isdisjoint(keys)
+
+    def encode(self) -> str:
+        changed = sorted(self.changed) if len(self.changed) <= _MOST_KEYS else [_ALL]
+        return json.dumps({"since": self.since, "changed": changed, "scope": self.scope})
+
+
+def pending_on(obj: Object | None) -> Pending | None:
+    text = annotations(obj or {}).get(RESTART_PENDING)
+    note = parse_json_object(text) if text else None
+    if not note:
+        return None
+    changed = frozenset(map(str, as_list(note.get("changed"))))
+    scope: RestartScope = "namespace" if note.get("scope") == "namespace" else "input"
+    return Pending(str(note.get("since")), changed, scope)
+
+
+def pending_after(before: Object | None, after: Object, scope: RestartScope) -> Pending | None:
+    """What is owed once `before` has become `after`, with what an earlier run left."""
+    old, new, earlier = _data(before or {}), _data(after), pending_on(before)
+    changed = frozenset(key for key in old | new if old.get(key) != new.get(key))
+    if not changed:
+        return earlier
+    now = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    if earlier:
+        widest = "namespace" if earlier.scope == "namespace" else scope
+        return Pending(now, changed | earlier.changed, widest)
+    return Pending(now, changed, scope)
+
+
+def with_pending_restart(plan: Plan, options: ApplyOptions) -> Plan:
+    """An earlier run's note is declared again, or a server-side apply would remove it."""
+    if plan.target.ref.group_kind not in DATA_KINDS or isinstance(plan, Nothing):
+        return plan
+    if options.restart_dependents and not options.dry_run:
+        pending = pending_after(plan.live, plan.after, options.restart_dependents)
+    else:
+        pending = pending_on(plan.live)
+    if not pending:
+        return plan
+    text = pending.encode()
+    if isinstance(plan, ApplyServerSide | HandOver):
+        plan = replace(plan, applied=with_annotation(plan.applied, RESTART_PENDING, text))
+    return replace(plan, after=with_annotation(plan.after, RESTART_PENDING, text))
+
+
+def _data(obj: Object) -> Object:
+    return as_map(obj.get("data")) | as_map(obj.get("binaryData"))
