@@ -51,6 +51,12 @@ class Observer:
         self._known |= {address: sighting.object for address, sighting in found.items()}
         return found
 
+    def forget(self, addresses: Collection[Address]) -> None:
+        """The next news of each is then a new read."""
+        for address in addresses:
+            self._read_at.pop(address, None)
+            self._from_watches.pop(address, None)
+
     def watch(self, addresses: Collection[Address]) -> None:
         """One watch serves all objects of a type in a namespace."""
         names: dict[tuple[Resource, str], set[str]] = {}

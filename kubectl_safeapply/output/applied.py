@@ -28,7 +28,7 @@ def print_results(
             was = "would be" if dry_run else "was"
             console.note(f"note: {result.ref} {was} deleted and created again")
         if output.output == "name":
-            if result.action != "deferred":
+            if result.action not in ("deferred", "restarted"):
                 console.line(str(result.ref))
             continue
         has_verb = not result.object and result.action != "restarted"
@@ -56,7 +56,10 @@ def print_later_results(
     output: Format,
     dry_run: str | None,
 ) -> None:
-    """What the wait and the prune have added to the results that were printed before them."""
+    """What the wait and the prune have added to the results that were printed before them.
+
+    The wait changes results in place, and the prune appends its own.
+    """
     for before, after in zip(printed, details, strict=False):
         if after.result.error and not before.result.error:
             console.error(after.result.error)

@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 
 import pytest
 
@@ -160,11 +161,10 @@ def test_a_rerun_finishes_only_the_restart_that_failed(cluster, mode, is_immutab
     with through_relay(cluster, refusing("second?fieldManager=kubectl-rollout")):
         failed = cluster.safeapply(new, *apps, *flags, code=1)
     assert "run the command again to finish the restart" in failed.stderr
-    assert json.loads(note(cluster)) == {
-        "since": stamp(cluster, apps[0]),
-        "changed": ["password"],
-        "scope": "input",
-    }
+    assert json.loads(note(cluster)).keys() == {"since", "changed"}
+    assert json.loads(note(cluster))["changed"] == ["password"]
+    partial = cluster.safeapply(new, apps[0], *flags)
+    assert "deployment.apps/second reads changed data but was not restarted" in partial.stderr
     cluster.safeapply("audit", "secrets")
     cluster.safeapply("diff", new, *apps, mode)
     relabelled = new | {"metadata": {"name": "db", "labels": {"a": "b"}}}
@@ -192,7 +192,7 @@ def test_a_rerun_finishes_the_restart_after_a_kill(cluster, mode):
     ):
         assert written.wait(60)
     assert stamp(cluster, reader()) is None
-    assert f"pass {WIDE} to finish" in cluster.safeapply("-f", path, FLAG, mode).stderr
+    assert f"the next run with {WIDE}" in cluster.safeapply("-f", path, FLAG, mode).stderr
     assert restarted(cluster.safeapply("-f", path, WIDE, mode)) == ["deployment.apps/web"]
     assert note(cluster) is None
 
@@ -233,3 +233,21 @@ def test_an_export_with_the_note_can_be_applied(cluster):
     exported = secret(data={"a": b64(canary())}, annotations={PENDING: '{"since": "then"}'})
     assert cluster.safeapply(exported).stderr == ""
     assert note(cluster) is None
+
+
+def test_a_rollback_to_the_old_pods_restarts_them(busy_cluster):
+    cluster, new = busy_cluster, rotated()
+    cluster.safeapply(rotated(), reader(), "--wait-ready")
+    broken = deployment(container=FROM_SECRET | {"image": "missing:2"})
+    cluster.safeapply(new, broken, FLAG, "--wait-ready", "--timeout=1s", code=1)
+    result = cluster.safeapply(new, reader(), FLAG, "--wait-ready")
+    assert (restarted(result), note(cluster)) == (["deployment.apps/web"], None)
+
+
+def test_a_restart_by_hand_settles_what_was_owed(cluster):
+    cluster.safeapply(rotated(), reader())
+    new = rotated()
+    cluster.safeapply(new, FLAG)
+    time.sleep(1)  # kubectl's stamp has whole seconds
+    cluster.kubectl("rollout", "restart", "deployment/web")
+    assert (restarted(cluster.safeapply(new, reader(), FLAG)), note(cluster)) == ([], None)

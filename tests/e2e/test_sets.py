@@ -115,3 +115,12 @@ def test_a_teardown_deletes_nothing_unless_it_sees_the_whole_set(cluster):
     assert "is not the parent" in cluster.safeapply("delete", "--applyset=db", code=1).stderr
     assert "needs --applyset" in cluster.safeapply("delete", code=1).stderr
     assert not any(event["verb"] == "delete" for event in cluster.writes())
+
+
+def test_a_namespace_is_kept_for_a_claim_that_is_kept(cluster):
+    away = f"{cluster.namespace}-away"
+    cluster.safeapply(namespace(away), claim(namespace=away), db(), SET)
+    for command in ([db(), "--prune"], ["delete"]):
+        result = cluster.safeapply(*command, SET, "--prune-allowlist=core/v1/Namespace")
+        assert "as persistentvolumeclaim/data would go with it" in result.stderr
+    assert "deletionTimestamp" not in cluster.get(namespace(away))["metadata"]

@@ -22,6 +22,7 @@ from harness.processes import finished, started
 from harness.rights import as_user_with
 
 WAIT = ("--wait-ready", "--timeout=100s")
+PRUNE = ("--prune", "--applyset=shop", "--wait-ready")
 HELD = {"finalizers": ["example.com/hold"]}
 
 
@@ -45,7 +46,7 @@ def user_without_watch(cluster):
 
 
 def end_pods(cluster, phase):
-    path = f"/api/v1/namespaces/{cluster.namespace}/pods"
+    path = f"/api/v1/namespaces/{cluster.namespace}/pods?labelSelector=job-name"
 
     def started_pods():
         return [
@@ -57,12 +58,50 @@ def end_pods(cluster, phase):
         cluster.patch(pod, {"status": {"phase": phase}}, subresource="status")
 
 
-def test_the_old_secret_is_pruned_only_once_the_new_pods_are_ready(busy_cluster):
-    def release(name, image):
-        container = {"image": image, "envFrom": [{"secretRef": {"name": name}}]}
-        return secret(name, stringData={"password": canary()}), deployment(container=container)
+def release(name, image, **fields):
+    container = {"image": image, "envFrom": [{"secretRef": {"name": name}}]}
+    workload = deployment(container=container, **fields)
+    return secret(name, stringData={"password": canary()}), workload
 
-    cluster, flags = busy_cluster, ("--prune", "--applyset=shop", "--wait-ready")
+
+def test_an_undo_during_the_wait_fails_it_and_so_keeps_the_old_secret(busy_cluster):
+    cluster = busy_cluster
+    cluster.safeapply(*release("db-1", "app:1"), *PRUNE)
+    path = cluster.file("new.yaml", *release("db-2", "missing:2"))
+    with started(cluster, "-f", path, *PRUNE) as process:
+        assert process.stderr.readline().startswith("waiting for")
+        cluster.kubectl("rollout", "undo", "deployment/web")
+        assert "another writer has changed its pod template" in finished(process).stderr
+    assert cluster.get(secret("db-1"))
+
+
+def test_pods_that_a_partition_holds_back_keep_their_secret(busy_cluster):
+    spec = {"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": 1}}}
+    for name in ("db-1", "db-2"):
+        result = busy_cluster.safeapply(
+            *release(name, "app:1", kind="StatefulSet", spec=spec), *PRUNE
+        )
+    assert "secret/db-1 is not pruned, as the old pods of statefulset.apps/web" in result.stderr
+
+
+def test_what_joins_or_breaks_during_the_wait_is_noticed(busy_cluster):
+    cluster = busy_cluster
+    cluster.safeapply(app(), config_map("old"), *PRUNE)
+    live, slow = deployment(), job(container={"image": "slow:1"})
+    with started(cluster, "-f", cluster.file("a.yaml", app(), slow), *PRUNE) as process:
+        while "job.batch" not in process.stderr.readline():
+            pass
+        cluster.safeapply(config_map("hotfix"), "--applyset=shop")
+        cluster.patch(live, {"spec": {"minReadySeconds": 3, "replicas": 2}})
+        eventually(lambda: cluster.get(live)["status"].get("replicas") == 2)
+        end_pods(cluster, "Succeeded")
+        assert finished(process).stdout.endswith("configmap/old pruned\n")
+    assert cluster.get(live)["status"]["availableReplicas"] == 2
+    assert cluster.get(config_map("hotfix"))
+
+
+def test_the_old_secret_is_pruned_only_once_the_new_pods_are_ready(busy_cluster):
+    cluster, flags = busy_cluster, PRUNE
     cluster.safeapply(*release("db-1", "app:1"), *flags)
     failed = cluster.safeapply(*release("db-2", "missing:2"), *flags, "--timeout=1s", code=1)
     assert "nothing is pruned" in failed.stderr

@@ -14,6 +14,7 @@ that the kubelet gives for a missing one.
 import contextlib
 import json
 import threading
+import time
 
 _SECONDS_BETWEEN_ROUNDS = 0.1
 
@@ -59,11 +60,11 @@ def _status(spec):
     else:
         phase = "Running"
         state = {"waiting": {"reason": "CrashLoopBackOff"}} if fails else {"running": {}}
-    is_ready = "running" in state
+    is_ready, now = "running" in state, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
     common = {"imageID": "", "ready": is_ready, "restartCount": 0, "state": state}
     return {
         "phase": phase,
-        "conditions": [{"type": "Ready", "status": str(is_ready)}],
+        "conditions": [{"type": "Ready", "status": str(is_ready), "lastTransitionTime": now}],
         "containerStatuses": [
             {"name": each["name"], "image": each["image"], **common} for each in spec["containers"]
         ],

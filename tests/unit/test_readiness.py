@@ -6,12 +6,7 @@ from kubectl_safeapply.cluster.resources import Resource
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.objects import ObjectRef
 from kubectl_safeapply.operations.apply.pod_data import data_read_by
-from kubectl_safeapply.operations.apply.readiness.judging import (
-    Awaited,
-    explain,
-    judge,
-    may_be_outdated,
-)
+from kubectl_safeapply.operations.apply.readiness.judging import Awaited, explain, judge
 from kubectl_safeapply.operations.apply.readiness.pods import trouble_in_status
 
 POD = manifest("v1", "Pod", "p")
@@ -21,7 +16,7 @@ WEB = deployment(spec={"replicas": 3})
 PAUSED = deployment(spec={"replicas": 3, "paused": True})
 DATABASE = deployment(kind="StatefulSet", spec={"replicas": 3})
 AGENT = deployment(kind="DaemonSet")
-COUNTS = {"observedGeneration": 2, "replicas": 3, "readyReplicas": 3, "updatedReplicas": 1}
+COUNTS = {"observedGeneration": 2, "replicas": 3, "availableReplicas": 3, "updatedReplicas": 1}
 DONE = COUNTS | {"updatedReplicas": 3, "availableReplicas": 3}
 NODES = {"observedGeneration": 2, "desiredNumberScheduled": 2, "updatedNumberScheduled": 2}
 HEALTHY = {"health": {"status": "Healthy"}}
@@ -44,15 +39,15 @@ def strategy(**fields):
     return DATABASE | {"spec": DATABASE["spec"] | {"updateStrategy": fields}}
 
 
-def awaiting(obj, *, has_new_spec=False):
+def awaiting(obj):
     ref = ObjectRef.of(obj)
     address = Resource(ref.group, "v1", ref.kind, "", namespaced=True).address("", ref.name)
-    return Awaited(address, "", obj, has_new_spec, lambda: WITH_CONDITIONS)
+    return Awaited(address, "", obj, False, schema=lambda: WITH_CONDITIONS)
 
 
 def verdict_on(obj, status, *, is_gone=False, **meta):
     live = obj | {"metadata": {"generation": 2, **meta}, "status": status}
-    verdict = judge(awaiting(live), Sighting(live, is_gone), client=None)
+    verdict = judge(awaiting(obj), Sighting(live, is_gone), client=None)
     return f"{verdict.state}: {explain(awaiting(live), verdict, live)}" if verdict.why else "ready"
 
 
@@ -103,6 +98,12 @@ LATE = having("Progressing", "False", reason="ProgressDeadlineExceeded")
         (claim(), {"phase": "Lost"}, "failed: it has lost its volume"),
         (WIDGET, {}, "waiting: no controller has written its status yet"),
         (manifest("networking.istio.io/v1", "VirtualService", "v"), {}, UNJUDGED),
+        (
+            WIDGET,
+            {"conditions": [], "size": 0},
+            "waiting: no controller has written its status yet",
+        ),
+        (WIDGET, having("Available") | {"observedGeneration": "1"}, UNSEEN),
         (WIDGET, {"size": 3}, UNJUDGED),
         (WIDGET, having("Synced"), UNJUDGED),
         (WIDGET, {"phase": "Pending"}, "waiting: its phase is Pending"),
@@ -137,16 +138,6 @@ def test_only_a_job_with_a_time_to_live_may_be_gone_and_ready():
     assert verdict_on(fleeting, {}, deletionTimestamp="now") == "failed: it is being deleted"
     assert "before its outcome was seen" in verdict_on(fleeting, {}, is_gone=True)
     assert verdict_on(job(), done, is_gone=True) == "failed: it was deleted"
-
-
-@pytest.mark.parametrize(
-    ("at_our_write", "has_new_spec", "is_outdated"),
-    [(LATE, True, True), (LATE, False, False), (having("Progressing"), True, False)],
-)
-def test_a_failure_from_before_our_change_may_be_outdated(at_our_write, has_new_spec, is_outdated):
-    awaited = awaiting(WEB | {"status": at_our_write}, has_new_spec=has_new_spec)
-    verdict = judge(awaited, Sighting(WEB | {"status": COUNTS | LATE}), client=None)
-    assert may_be_outdated(awaited, verdict) == is_outdated
 
 
 def containers(**state):

@@ -5,6 +5,7 @@ from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.rules_file import parse_rules
 from kubectl_safeapply.merge.create_only import CREATE_ONLY
 from kubectl_safeapply.objects import annotations
+from kubectl_safeapply.order import RECREATE, WAVE
 from kubectl_safeapply.secrecy.named_fields import PUBLIC, SENSITIVE
 
 OBJECT = secret("harbor-core", namespace="ci", labels={"app": "harbor"}, annotations={"a/b": "1"})
@@ -41,6 +42,16 @@ def test_rules_add_to_each_other_and_to_the_manifest():
     assert annotations(annotated) == {SENSITIVE: "/data/b,/data/a,/data/d", PUBLIC: "/data/c"}
 
 
+def test_the_last_rule_sets_the_wave_over_the_manifests_own():
+    text = """
+    rules:
+    - {match: {}, wave: 3, recreate: "True"}
+    - {match: {}, wave: -1}
+    """
+    annotated = rules(text).annotated(config_map(annotations={WAVE: "5"}))
+    assert annotations(annotated) == {WAVE: "-1", RECREATE: "true"}
+
+
 def test_a_rule_or_a_sensitive_field_that_matches_nothing_gets_a_warning():
     given = rules(
         "rules:\n- {match: {kind: Job}, public: /a}\n- {match: {}, sensitive: [/data/a, /data/b]}"
@@ -60,6 +71,8 @@ def test_a_rule_or_a_sensitive_field_that_matches_nothing_gets_a_warning():
     [
         ("rule: []", "rules.yaml:1: the rules file has the unknown key rule; did you mean rules?"),
         ("- match: {}", "rules.yaml:1: the rules file must be a map of "),
+        ("rules: [{match: {}, wave: 1.5}]", "rules[0].wave must be a whole number"),
+        ("rules: [{match: {}, recreate: always}]", "rules[0].recreate must be true or false"),
         ("rules: {match: {}}", "rules.yaml:1: rules must be a list"),
         (
             "rules:\n- match: {}\n  createOnly: /a",

@@ -48,6 +48,7 @@ def reason_not_to_prune(
     deletion: Deletion,
     *,
     allowed: Iterable[Resource],
+    spared: Collection[ObjectRef],
     in_input: Collection[ObjectRef],
 ) -> str | None:
     ref, locked = address.ref, _PROTECTED_KINDS - {resource.group_kind for resource in allowed}
@@ -61,6 +62,10 @@ def reason_not_to_prune(
     defined = session.discovery.find_by_name(ref.name) if ref.group_kind == CRD else None
     if defined and any(each.group_kind == defined.group_kind for each in in_input):
         return "the input still has objects of its kind"
+    for each in spared:
+        is_in_it = ref.group_kind == NAMESPACE and each.namespace == ref.name
+        if is_in_it or (defined and each.group_kind == defined.group_kind):
+            return f"{each} would go with it"
     return None
 
 

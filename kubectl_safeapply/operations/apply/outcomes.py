@@ -33,6 +33,9 @@ class Outcomes:
     def has_errors(self) -> bool:
         return any(detail.result.error for detail in self.all())
 
+    def has_failed(self, ref: ObjectRef) -> bool:
+        return bool(self._done[self._by_ref[ref].manifest].result.error)
+
     def all(self) -> list[DetailedResult]:
         """In the input's order, and then the live workloads that were to be restarted."""
         done = dict(self._done)

@@ -12,7 +12,10 @@ from kubectl_safeapply.objects import (
     as_list,
     as_map,
     children,
+    get_at,
 )
+
+TEMPLATE = ("spec", "template")
 
 # The fields through which a pod reads data. A running pod has no use for a new pull secret.
 _REFERENCES = {
@@ -25,6 +28,11 @@ class Read(NamedTuple):
     ref: ObjectRef
     keys: frozenset[str] | None  # None for all
     is_optional: bool
+
+
+def data_read_by_workload(workload: Object) -> Iterator[Read]:
+    pod_spec = as_map(get_at(workload, (*TEMPLATE, "spec")))
+    return data_read_by(pod_spec, ObjectRef.of(workload).namespace)
 
 
 def data_read_by(pod_spec: Object, namespace: str) -> Iterator[Read]:

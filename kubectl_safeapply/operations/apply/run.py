@@ -59,14 +59,16 @@ class ApplyRun:
         self._waves = in_waves(self._outcomes.targets)
         self._applier = Applier(session, options, listener, self._outcomes, self._note)
         self._restarts = None
-        if scope := options.restart_dependents:
+        if options.restart_dependents:
             from kubectl_safeapply.operations.apply.restarts.restarts import Restarts
 
-            self._restarts = Restarts(scope, session, options, listener, self._outcomes)
+            self._restarts = Restarts(session, options, listener, self._outcomes)
         self._will_wait = not options.dry_run and (options.wait_ready or len(self._waves) > 1)
         # What has been applied and rolled since the last wait.
         self._applied: list[Applied] = []
         self._rolled: dict[Address, Object] = {}
+        self._is_whole = False
+        self._has_written = False
         self._pruned: list[DetailedResult] = []
 
     def results(self) -> list[DetailedResult]:
@@ -77,15 +79,14 @@ class ApplyRun:
         self.wait_and_prune()
 
     def apply(self) -> None:
+        if self._pruner and self._will_wait:
+            self._pruner.fix_candidates(self._outcomes.targets)
         try:
-            is_whole = self._apply_waves()
+            self._is_whole = self._apply_waves()
         finally:
             self._applier.stop()
-        if self._restarts:
-            if is_whole:
-                self._restarts.add_live_workloads(self._outcomes.targets)
-                self._rolled |= self._restarts.roll_due()
-            self._restarts.finish(self._outcomes.targets, is_whole=is_whole)
+        if self._restarts and self._is_whole:
+            self._rolled |= self._restarts.roll_the_rest()
         if self._set:
             self._set.announce(self._outcomes.targets)  # another run may have narrowed it meanwhile
 
@@ -93,6 +94,8 @@ class ApplyRun:
         """Pruning is last, as the old pods need the old objects until the new pods are ready."""
         if self._options.wait_ready:
             self._wait()
+        if self._restarts:
+            self._restarts.finish(is_whole=self._is_whole)
         if self._pruner and self._outcomes.has_errors:
             self._listener.warn("nothing is pruned, because of the errors")
         elif self._pruner:
@@ -162,6 +165,8 @@ class ApplyRun:
     def _note(self, applied: Applied) -> None:
         if self._restarts:
             self._restarts.note(applied)
+        if applied.action != "unchanged":
+            self._has_written = True
         if self._will_wait:
             self._applied.append(applied)
 
@@ -176,6 +181,8 @@ class ApplyRun:
             for address, state in self._rolled.items()
         ]
         self._applied, self._rolled = [], {}
-        found = Wait(awaited, self._session, self._options, self._listener).run()
-        for address, (ready, error) in found.items():
-            self._outcomes.update(address, error, ready=ready)
+        wait = Wait(awaited, self._session, self._options, self._listener)
+        for address, found in wait.run(after_writes=self._has_written).items():
+            self._outcomes.update(address, found.error, ready=found.ready)
+            if self._pruner and found.has_old_pods:
+                self._pruner.spare_data_for(address.ref)

@@ -1,12 +1,14 @@
 """`--prune`: deleting what was applied before, and is no longer in the input."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
 
-from kubectl_safeapply.cluster.resources import Resource
+from kubectl_safeapply.cluster.resources import Address, Resource
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.manifests.manifest import Manifest
-from kubectl_safeapply.objects import ObjectRef, is_being_deleted, metadata
+from kubectl_safeapply.objects import Object, ObjectRef, is_being_deleted, metadata
+from kubectl_safeapply.operations.apply.deleting import DATA_KINDS
 from kubectl_safeapply.operations.apply.pruning.applyset import ApplySet, Scope
 from kubectl_safeapply.operations.apply.pruning.listing import Listed, Lister, Place, each_once
 from kubectl_safeapply.operations.apply.pruning.removal import Remover
@@ -51,27 +53,53 @@ class Pruner:
         }
         if members:
             self._named.add(members.parent.ref)
+        self._candidates: set[str] | None = None
+        self._with_old_pods: dict[str, ObjectRef] = {}  # a workload for each namespace
+
+    def fix_candidates(self, targets: Sequence[Target]) -> None:
+        """What another run applies while this one waits is newer than this input, and must stay."""
+        with contextlib.suppress(ObjectError):  # the prune will meet it again, and report it
+            found = self._not_in_input(self._scope(targets))
+            self._candidates = {metadata(obj)["uid"] for obj in found.values()}
+
+    def spare_data_for(self, workload: ObjectRef) -> None:
+        self._with_old_pods[workload.namespace] = workload
 
     def prune(self, targets: Sequence[Target], report: Callable[[DetailedResult], None]) -> None:
-        in_use = Scope.around(target.ref for target in targets)
-        scope = self._set.scope.joined(in_use) if self._set else in_use
+        scope = self._scope(targets)
         # All is listed before anything is deleted, so a list that fails deletes nothing.
         found = self._not_in_input(scope)
         self._report_unknown(report)
         # The others may be members that another field manager applies, and will prune.
-        ours = {address: obj for address, obj in found.items() if self._remover.was_applied(obj)}
+        ours = {address: obj for address, obj in found.items() if self._is_candidate(obj)}
         staying = set(found)
+        spared: list[ObjectRef] = []
         for address in (address for group in in_reverse_order(ours) for address in group):
             name = address.ref.describe(with_namespace=len(scope.namespaces) > 1)
-            if why := self._remover.reason_to_keep(address, self._named):
+            if why := self._reason_to_keep(address, spared):
+                spared.append(address.ref)
                 self._warn(f"{name} is not pruned, as {why}")
             elif detail := self._remover.remove(address, ours[address], name):
                 report(detail)
                 if not detail.result.error:
                     staying.remove(address)
         if self._set and not self._options.dry_run:
-            remaining = in_use.joined(Scope.around(address.ref for address in staying))
+            remaining = Scope.around([t.ref for t in targets] + [each.ref for each in staying])
             self._narrow(self._set, remaining, scope.without(remaining))
+
+    def _scope(self, targets: Sequence[Target]) -> Scope:
+        in_use = Scope.around(target.ref for target in targets)
+        return self._set.scope.joined(in_use) if self._set else in_use
+
+    def _is_candidate(self, obj: Object) -> bool:
+        is_new = self._candidates is not None and metadata(obj)["uid"] not in self._candidates
+        return not is_new and self._remover.was_applied(obj)
+
+    def _reason_to_keep(self, address: Address, spared: list[ObjectRef]) -> str | None:
+        workload = self._with_old_pods.get(address.namespace)
+        if workload and address.ref.group_kind in DATA_KINDS:
+            return f"the old pods of {workload} may still read it"
+        return self._remover.reason_to_keep(address, spared, self._named)
 
     def _not_in_input(self, scope: Scope) -> Listed:
         try:

@@ -37,10 +37,17 @@ class Remover:
             is_applied_by(obj, manager) for manager in appliers
         )
 
-    def reason_to_keep(self, address: Address, in_input: Collection[ObjectRef] = ()) -> str | None:
+    def reason_to_keep(
+        self, address: Address, spared: Collection[ObjectRef], in_input: Collection[ObjectRef] = ()
+    ) -> str | None:
         deletion = self._options.deletion
         return reason_not_to_prune(
-            address, self._session, deletion, allowed=self.allowlist, in_input=in_input
+            address,
+            self._session,
+            deletion,
+            allowed=self.allowlist,
+            spared=spared,
+            in_input=in_input,
         )
 
     def remove(self, address: Address, obj: Object, name: str) -> DetailedResult | None:

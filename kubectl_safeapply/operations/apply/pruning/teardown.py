@@ -1,12 +1,13 @@
 """`delete --applyset`: deleting a set's members, and then its parent."""
 
+import itertools
 from collections.abc import Callable
 
 from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
-from kubectl_safeapply.objects import Object, metadata
+from kubectl_safeapply.objects import Object, ObjectRef, metadata
 from kubectl_safeapply.operations.apply.pruning.applyset import ApplySet
 from kubectl_safeapply.operations.apply.pruning.listing import Listed, Lister, each_once
 from kubectl_safeapply.operations.apply.pruning.removal import Remover
@@ -42,8 +43,12 @@ class Teardown:
             where = parent.ref.describe(with_namespace=True)
             raise NoSuchSetError(f"there is no such ApplySet, as there is no {where}")
         members = self._members()
-        kept = {address for address, obj in members.items() if self._must_stay(address, obj)}
-        doomed = {address: obj for address, obj in members.items() if address not in kept}
+        kept: list[ObjectRef] = []
+        for address in itertools.chain.from_iterable(in_reverse_order(members)):
+            if why := self._reason_to_keep(address, members[address], kept):
+                self._warn(f"{self._name(address)} is not deleted, as {why}")
+                kept.append(address.ref)
+        doomed = {address: obj for address, obj in members.items() if address.ref not in kept}
         for group in in_reverse_order(doomed):
             if not self._delete_all({address: doomed[address] for address in group}):
                 raise ObjectError(
@@ -73,13 +78,10 @@ class Teardown:
         """It has the label as a copy from its owner, and goes with that."""
         return bool(metadata(obj).get("ownerReferences")) and not self._remover.was_applied(obj)
 
-    def _must_stay(self, address: Address, obj: Object) -> bool:
-        why = self._remover.reason_to_keep(address)
+    def _reason_to_keep(self, address: Address, obj: Object, kept: list[ObjectRef]) -> str | None:
         if not self._remover.was_applied(obj):
-            why = "it was not applied, or under another --field-manager"
-        if why:
-            self._warn(f"{self._name(address)} is not deleted, as {why}")
-        return bool(why)
+            return "it was not applied, or under another --field-manager"
+        return self._remover.reason_to_keep(address, kept)
 
     def _delete_all(self, group: Listed) -> bool:
         """Tells whether all went well."""

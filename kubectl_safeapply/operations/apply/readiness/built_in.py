@@ -25,7 +25,7 @@ from kubectl_safeapply.operations.apply.readiness.verdict import (
 # The fields of the status that count the updated and the available replicas.
 REPLICA_COUNTS = {
     DEPLOYMENT: ("updatedReplicas", "availableReplicas"),
-    STATEFUL_SET: ("updatedReplicas", "readyReplicas"),
+    STATEFUL_SET: ("updatedReplicas", "availableReplicas"),
     DAEMON_SET: ("updatedNumberScheduled", "numberAvailable"),
     ("apps", "ReplicaSet"): ("replicas", "availableReplicas"),
     ("", "ReplicationController"): ("replicas", "availableReplicas"),
@@ -57,11 +57,16 @@ def judge_workload(obj: Object) -> Verdict:
         why = f"{available} of {wanted} replicas are available"
     elif updated < wanted:
         cause = "its update strategy is OnDelete" if is_manual else "its partition holds them back"
-        return Verdict("ready", f"{wanted - updated} of its pods are not updated, as {cause}")
+        why = f"{wanted - updated} of its pods are not updated, as {cause}"
+        return Verdict("ready", why, has_old_pods=True)
     else:
         return READY
+    return _judge_unfinished(obj, why, is_on_new_template=updated >= max(present, 1))
+
+
+def _judge_unfinished(obj: Object, why: str, *, is_on_new_template: bool) -> Verdict:
     # A paused Deployment still scales, but it moves no pod to a new template.
-    if spec.get("paused") and (updated < present or not updated):
+    if get_at(obj, ("spec", "paused")) and not is_on_new_template:
         return Verdict("failed", "it is paused; `kubectl rollout resume` lets it go on")
     if (progress := condition(obj, "Progressing")).get("reason") == "ProgressDeadlineExceeded":
         return Verdict("failed", "its rollout has failed", progress)

@@ -39,7 +39,7 @@ def judge_custom(obj: Object, schema: LazySchema) -> Verdict:
         return Verdict("ready", condition=deciding)
     if health == "Healthy":
         return _unless_it_has_errors(obj)
-    if not as_map(obj.get("status")) and _expects_conditions(obj, schema):
+    if not any(as_map(obj.get("status")).values()) and _expects_conditions(obj, schema):
         return Verdict("waiting", "no controller has written its status yet")
     return Verdict("unjudged", "it has no condition that tells of readiness")
 

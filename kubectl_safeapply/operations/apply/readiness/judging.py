@@ -19,8 +19,10 @@ from kubectl_safeapply.objects import (
     holds_values,
     is_being_deleted,
     metadata,
+    scalars,
 )
 from kubectl_safeapply.operations.apply.describing import Applied
+from kubectl_safeapply.operations.apply.pod_data import TEMPLATE, data_read_by_workload
 from kubectl_safeapply.operations.apply.readiness import built_in
 from kubectl_safeapply.operations.apply.readiness.custom import judge_custom
 from kubectl_safeapply.operations.apply.readiness.verdict import Verdict, observed_generation
@@ -30,6 +32,7 @@ BEING_DELETED = Verdict("failed", "it is being deleted")
 KINDS_WITH_PODS = (*built_in.REPLICA_COUNTS, JOB, POD)
 
 _API_SERVICE = ("apiregistration.k8s.io", "APIService")
+_SUPERSEDED = Verdict("failed", "another writer has changed its pod template since this apply")
 _OUTCOME_UNSEEN = (
     "it was deleted before its outcome was seen; get the right to watch Jobs, or raise its "
     "ttlSecondsAfterFinished"
@@ -42,6 +45,7 @@ class Awaited(NamedTuple):
     name: str  # as messages call it
     state: Object  # as this run left it
     has_new_spec: bool  # it existed, and this run changed its generation
+    manifest: Object | None = None
     schema: LazySchema = no_schema
     # The sensitive values, given a later state of the object.
     values: Callable[[Object], list[str]] = lambda _live: []
@@ -55,6 +59,7 @@ class Awaited(NamedTuple):
             target.name,
             state,
             has_new_spec=len(generations) > 1,
+            manifest=target.desired,
             schema=target.kind.schema,
             values=lambda live: mask.including(live).values([target.recorded, live]),
         )
@@ -77,9 +82,12 @@ def judge(awaited: Awaited, sighting: Sighting, client: Client) -> Verdict:
     if sighting.is_gone or is_being_deleted(obj):
         return _judge_leaving(obj, is_gone=sighting.is_gone)
     if kind in built_in.REPLICA_COUNTS:
-        return built_in.judge_workload(obj)
+        return _SUPERSEDED if _is_superseded(awaited, obj) else built_in.judge_workload(obj)
     if kind == JOB:
-        return built_in.judge_job(obj)
+        verdict = built_in.judge_job(obj)
+        if rests_on_an_old_condition(awaited, verdict):
+            return verdict._replace(why="it runs again only if you delete it, as it has failed")
+        return verdict
     if kind == POD:
         return built_in.judge_pod(obj)
     if kind == CLAIM:
@@ -93,14 +101,9 @@ def judge(awaited: Awaited, sighting: Sighting, client: Client) -> Verdict:
     return verdict
 
 
-def may_be_outdated(awaited: Awaited, verdict: Verdict) -> bool:
-    """Whether it rests on a condition that is older than this run's change.
-
-    The Deployment controller answers a rollback with the new generation and the old failure at
-    first, and clears the failure in a later write.
-    """
-    is_old = verdict.condition in conditions(awaited.state)
-    return awaited.has_new_spec and is_old and awaited.address.ref.group_kind != JOB
+def rests_on_an_old_condition(awaited: Awaited, verdict: Verdict) -> bool:
+    """One that the object had already when this run applied it."""
+    return verdict.condition in conditions(awaited.state)
 
 
 def explain(awaited: Awaited, verdict: Verdict, live: Object) -> str:
@@ -109,6 +112,15 @@ def explain(awaited: Awaited, verdict: Verdict, live: Object) -> str:
     if reason and not is_built_in(awaited.address.ref.group):
         reason = "" if quotes_any(reason, awaited.values(live)) else reason
     return f"{verdict.why} ({reason})" if reason else verdict.why
+
+
+def _is_superseded(awaited: Awaited, live: Object) -> bool:
+    """As by `rollout undo`. What a tool such as a reloader adds to the template does not count."""
+    declared = (path for path, _ in scalars(get_at(awaited.manifest, TEMPLATE), TEMPLATE))
+    ours, theirs = (
+        {read.ref for read in data_read_by_workload(obj)} for obj in (awaited.state, live)
+    )
+    return theirs != ours or any(get_at(live, at) != get_at(awaited.state, at) for at in declared)
 
 
 def _judge_leaving(obj: Object, *, is_gone: bool) -> Verdict:

@@ -7,6 +7,7 @@ from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Client
 from kubectl_safeapply.cluster.resources import CONFIG_MAPS, PODS, SECRETS
 from kubectl_safeapply.cluster.waiting import condition
+from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.objects import (
     DEPLOYMENT,
     POD,
@@ -111,7 +112,7 @@ def _missing_data(pod: Object, client: Client) -> str:
     reads = data_read_by(as_map(pod.get("spec")), ObjectRef.of(pod).namespace)
     for ref in dict.fromkeys(read.ref for read in reads if not read.is_optional):
         resource = SECRETS if ref.group_kind == SECRET else CONFIG_MAPS
-        with contextlib.suppress(ApiError):
+        with contextlib.suppress(ApiError, InputError):  # the name may be one that none can have
             if not client.get(resource.address(ref.namespace, ref.name), metadata_only=True):
                 return f"it needs {ref}, which does not exist"
     return ""

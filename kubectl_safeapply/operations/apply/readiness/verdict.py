@@ -14,6 +14,7 @@ class Verdict(NamedTuple):
     why: str = ""  # in our own words; beside "ready" it is a reservation
     # The condition that it rests on. Its message is never shown, as it can quote values.
     condition: Object = {}  # noqa: RUF012
+    has_old_pods: bool = False  # which it is meant to keep for now
 
     @property
     def reason(self) -> str:
@@ -35,4 +36,8 @@ def is_behind(obj: Object, observed_generation: Json) -> bool:
 
 
 def observed_generation(obj: Object) -> Json:
-    return get_at(obj, ("status", "observedGeneration"))
+    """Argo Rollouts writes it as text."""
+    found = get_at(obj, ("status", "observedGeneration"))
+    if isinstance(found, str):
+        return int(found) if re.fullmatch(r"[0-9]{1,18}", found) else None
+    return found

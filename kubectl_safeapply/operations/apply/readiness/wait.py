@@ -10,7 +10,7 @@ from kubectl_safeapply.cluster.observing import Observer
 from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.resources import NAMESPACES, Address
 from kubectl_safeapply.cluster.session import Session
-from kubectl_safeapply.objects import is_being_deleted
+from kubectl_safeapply.objects import JOB, is_being_deleted
 from kubectl_safeapply.operations.apply.readiness.fleeting_jobs import keeping_fleeting_jobs
 from kubectl_safeapply.operations.apply.readiness.judging import (
     BEING_DELETED,
@@ -19,7 +19,7 @@ from kubectl_safeapply.operations.apply.readiness.judging import (
     explain,
     has_readiness,
     judge,
-    may_be_outdated,
+    rests_on_an_old_condition,
 )
 from kubectl_safeapply.operations.apply.readiness.pods import trouble_with_pods
 from kubectl_safeapply.operations.apply.readiness.verdict import UNSEEN, Verdict
@@ -34,6 +34,7 @@ _SECONDS_TO_CLEAR_AN_OLD_FAILURE = 30.0
 class Readiness(NamedTuple):
     ready: bool | None  # None if it can't be judged
     error: str | None = None
+    has_old_pods: bool = False
 
 
 class Wait:
@@ -57,10 +58,12 @@ class Wait:
             for each in awaited
             if is_being_deleted(each.state) and each.address not in self._verdicts
         }
+        self._is_after_writes = False
         self._reported: dict[Address, str] = {}
 
-    def run(self) -> dict[Address, Readiness]:
+    def run(self, *, after_writes: bool) -> dict[Address, Readiness]:
         """It has nothing to say of a kind that is ready by being there."""
+        self._is_after_writes = after_writes
         observer = Observer(self._client, self._states, self._session.workers)
         fleeting = keeping_fleeting_jobs(
             self._awaited.values(), observer, self._client, self._options
@@ -81,7 +84,7 @@ class Wait:
         return dict(zip(addresses, found, strict=True))
 
     def _follow(self, observer: Observer) -> None:
-        self._look(observer)
+        self._look(observer, self._open())
         self._fail_in_deleted_namespaces()
         if self._is_over():
             return
@@ -94,7 +97,12 @@ class Wait:
                 self._report()
                 report_at = self._elapsed() + min(self._elapsed(), _LONGEST_BETWEEN_REPORTS)
             time.sleep(_SECONDS_PER_ROUND)
-            self._look(observer)
+            self._look(observer, self._open())
+            if not self._open() and not self._has_failed():
+                # What was ready early on may have broken since.
+                lasting = [each for each in self._verdicts if each.ref.group_kind != JOB]
+                observer.forget(lasting)
+                self._look(observer, lasting)
         self._fail_in_deleted_namespaces()
 
     def _elapsed(self) -> float:
@@ -104,22 +112,34 @@ class Wait:
         return [address for address in self._verdicts if self._is_open(address)]
 
     def _is_open(self, address: Address) -> bool:
+        return self._verdicts[address].state == "waiting" or self._may_yet_clear(address)
+
+    def _may_yet_clear(self, address: Address) -> bool:
+        """Whether it is a failure that this run's writes may have mended.
+
+        The Deployment controller answers a rollback with the new generation and the old failure at
+        first, and clears the failure in a later write. A Job's failure is for good.
+        """
         verdict = self._verdicts[address]
-        return verdict.state == "waiting" or (
+        return (
             verdict.state == "failed"
+            and self._is_after_writes
+            and address.ref.group_kind != JOB
             and self._elapsed() < _SECONDS_TO_CLEAR_AN_OLD_FAILURE
-            and may_be_outdated(self._awaited[address], verdict)
+            and rests_on_an_old_condition(self._awaited[address], verdict)
+        )
+
+    def _has_failed(self) -> bool:
+        return any(
+            verdict.state == "failed" and not self._may_yet_clear(address)
+            for address, verdict in self._verdicts.items()
         )
 
     def _is_over(self) -> bool:
-        has_failed = any(
-            verdict.state == "failed" and not self._is_open(address)
-            for address, verdict in self._verdicts.items()
-        )
-        return has_failed or not self._open() or self._elapsed() >= self._options.timeout
+        return self._has_failed() or not self._open() or self._elapsed() >= self._options.timeout
 
-    def _look(self, observer: Observer) -> None:
-        for address, sighting in observer.news(self._open()).items():
+    def _look(self, observer: Observer, addresses: list[Address]) -> None:
+        for address, sighting in observer.news(addresses).items():
             self._states[address] = sighting.object
             self._verdicts[address] = judge(self._awaited[address], sighting, self._client)
 
@@ -148,15 +168,17 @@ class Wait:
                 self._listener.note(f"waiting for {self._awaited[address].name}: {why}")
 
     def _conclude(self, address: Address) -> Readiness:
-        state = self._verdicts[address].state
-        if state in ("ready", "unjudged"):
-            return Readiness(True if state == "ready" else None)
+        verdict = self._verdicts[address]
+        if verdict.state == "ready":
+            return Readiness(True, has_old_pods=verdict.has_old_pods)
+        if verdict.state == "unjudged":
+            return Readiness(None)
         return Readiness(False, f"is not ready: {self._why_not_ready(address)}")
 
     def _why_not_ready(self, address: Address) -> str:
         verdict, live = self._verdicts[address], self._states[address]
         why = explain(self._awaited[address], verdict, live)
         # Until the controller has seen the change, all pods are those of the old template.
-        has_pods = address.ref.group_kind in KINDS_WITH_PODS and verdict is not UNSEEN
+        has_pods = address.ref.group_kind in KINDS_WITH_PODS and verdict != UNSEEN
         trouble = trouble_with_pods(live, self._client) if has_pods else ""
         return f"{why}; {trouble}" if trouble else why

@@ -19,7 +19,7 @@ from kubectl_safeapply.objects import (
     with_annotation,
 )
 from kubectl_safeapply.operations.apply.deleting import DATA_KINDS
-from kubectl_safeapply.operations.options import ApplyOptions, RestartScope
+from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.plans import ApplyServerSide, HandOver, Nothing, Plan
 from kubectl_safeapply.secrecy.record import parse_json_object
 
@@ -29,16 +29,15 @@ _MOST_KEYS = 50
 
 
 class Pending(NamedTuple):
-    since: str  # which becomes the restart's time stamp, so a workload shows that it has had it
+    since: str
     changed: frozenset[str]
-    scope: RestartScope
 
     def concerns(self, keys: Iterable[str] | None) -> bool:
         return keys is None or _ALL in self.changed or not self.changed.isdisjoint(keys)
 
     def encode(self) -> str:
         changed = sorted(self.changed) if len(self.changed) <= _MOST_KEYS else [_ALL]
-        return json.dumps({"since": self.since, "changed": changed, "scope": self.scope})
+        return json.dumps({"since": self.since, "changed": changed})
 
 
 def pending_on(obj: Object | None) -> Pending | None:
@@ -47,21 +46,17 @@ def pending_on(obj: Object | None) -> Pending | None:
     if not note:
         return None
     changed = frozenset(map(str, as_list(note.get("changed"))))
-    scope: RestartScope = "namespace" if note.get("scope") == "namespace" else "input"
-    return Pending(str(note.get("since")), changed, scope)
+    return Pending(str(note.get("since")), changed)
 
 
-def pending_after(before: Object | None, after: Object, scope: RestartScope) -> Pending | None:
+def pending_after(before: Object | None, after: Object) -> Pending | None:
     """What is owed once `before` has become `after`, with what an earlier run left."""
     old, new, earlier = _data(before or {}), _data(after), pending_on(before)
     changed = frozenset(key for key in old | new if old.get(key) != new.get(key))
     if not changed:
         return earlier
     now = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-    if earlier:
-        widest = "namespace" if earlier.scope == "namespace" else scope
-        return Pending(now, changed | earlier.changed, widest)
-    return Pending(now, changed, scope)
+    return Pending(now, changed | earlier.changed if earlier else changed)
 
 
 def with_pending_restart(plan: Plan, options: ApplyOptions) -> Plan:
@@ -69,7 +64,7 @@ def with_pending_restart(plan: Plan, options: ApplyOptions) -> Plan:
     if plan.target.ref.group_kind not in DATA_KINDS or isinstance(plan, Nothing):
         return plan
     if options.restart_dependents and not options.dry_run:
-        pending = pending_after(plan.live, plan.after, options.restart_dependents)
+        pending = pending_after(plan.live, plan.after)
     else:
         pending = pending_on(plan.live)
     if not pending:

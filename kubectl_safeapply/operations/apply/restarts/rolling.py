@@ -1,16 +1,51 @@
 """Rolling one workload, as `kubectl rollout restart` does."""
 
+from datetime import datetime, timezone
+
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Client, WriteOptions
 from kubectl_safeapply.cluster.resources import Address
-from kubectl_safeapply.objects import Object, annotations, as_map, get_at
+from kubectl_safeapply.objects import (
+    DAEMON_SET,
+    DEPLOYMENT,
+    STATEFUL_SET,
+    Object,
+    annotations,
+    as_map,
+    get_at,
+    metadata,
+)
+from kubectl_safeapply.operations.apply.pod_data import TEMPLATE
 
-TEMPLATE = ("spec", "template")
+WORKLOADS = (DEPLOYMENT, STATEFUL_SET, DAEMON_SET)
 _RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 
 
-def restarted_at(workload: Object | None) -> str | None:
+def _restarted_at(workload: Object | None) -> str | None:
     return annotations(as_map(get_at(workload, TEMPLATE))).get(_RESTARTED_AT)
+
+
+def was_restarted_since(workload: Object, stamp: str) -> bool:
+    """By us or by hand. A time in the future comes from a wrong clock, and proves nothing."""
+    texts = (stamp, _restarted_at(workload) or "")
+    try:
+        since, restarted = (datetime.fromisoformat(text.replace("Z", "+00:00")) for text in texts)
+        return since == restarted or since < restarted <= datetime.now(timezone.utc)
+    except (ValueError, TypeError):
+        return False
+
+
+def replaces_all_pods(before: Object | None, after: Object, cascade: str) -> bool:
+    """Whether an apply has done a restart's work."""
+    if before is None:
+        return True
+    if metadata(before).get("uid") != metadata(after).get("uid") and cascade != "orphan":
+        return True
+    # In the middle of a rollout, the new template may be one that the old pods have already.
+    status = as_map(before.get("status"))
+    present = status.get("currentNumberScheduled") or status.get("replicas", 0)
+    updated = status.get("updatedNumberScheduled") or status.get("updatedReplicas", 0)
+    return bool(get_at(before, TEMPLATE) != get_at(after, TEMPLATE) and updated >= present)
 
 
 def roll(client: Client, address: Address, stamp: str) -> Object:
@@ -20,7 +55,7 @@ def roll(client: Client, address: Address, stamp: str) -> Object:
         return client.patch(address, patch, WriteOptions("kubectl-rollout")).object
     except ApiError as error:
         live = client.get(address) if error.may_have_acted else None
-        if live is None or restarted_at(live) != stamp:
+        if live is None or _restarted_at(live) != stamp:
             raise
         return live
 

@@ -1,0 +1,68 @@
+"""The Secrets and ConfigMaps that this run changed, or that an earlier run left a note on."""
+
+from typing import NamedTuple
+
+from kubectl_safeapply.cluster.client import Client, WriteOptions
+from kubectl_safeapply.cluster.resources import Address
+from kubectl_safeapply.merge.pointers import format_pointer
+from kubectl_safeapply.objects import RESTART_PENDING, Object, ObjectRef, annotations
+from kubectl_safeapply.operations.apply.pod_data import data_read_by_workload
+from kubectl_safeapply.operations.apply.restarts.pending import Pending, pending_after, pending_on
+from kubectl_safeapply.operations.apply.restarts.rolling import was_restarted_since
+
+
+class _Change(NamedTuple):
+    pending: Pending
+    is_this_runs: bool
+    had_a_note: bool
+    is_creation: bool
+
+
+class Changes:
+    def __init__(self) -> None:
+        self._changes: dict[ObjectRef, _Change] = {}
+        self._notes: dict[ObjectRef, tuple[Address, str]] = {}
+
+    def note(self, address: Address, before: Object | None, after: Object) -> None:
+        """It goes by the stored data and not by the plan's note, as a webhook may change data."""
+        if text := annotations(after).get(RESTART_PENDING):
+            self._notes[address.ref] = address, text
+        if pending := pending_after(before, after):
+            earlier = pending_on(before)
+            change = _Change(pending, pending != earlier, earlier is not None, before is None)
+            self._changes[address.ref] = change
+
+    def refs(self) -> list[ObjectRef]:
+        return list(self._changes)
+
+    def inherited(self) -> list[ObjectRef]:
+        return [ref for ref, change in self._changes.items() if change.had_a_note]
+
+    def rotated(self) -> list[ObjectRef]:
+        return [ref for ref, change in self._changes.items() if not change.is_creation]
+
+    def noted(self) -> list[ObjectRef]:
+        return list(self._notes)
+
+    def read_by(self, workload: Object) -> dict[ObjectRef, _Change]:
+        """Those of which it reads a key that changed."""
+        return {
+            read.ref: change
+            for read in data_read_by_workload(workload)
+            if (change := self._changes.get(read.ref)) and change.pending.concerns(read.keys)
+        }
+
+    def stamp_due(self, workload: Object) -> str | None:
+        """The time of the last change that it reads, unless it has been restarted since."""
+        changes = self.read_by(workload).values()
+        stamp = max((change.pending.since for change in changes), default=None)
+        # Clocks differ between machines, so they are compared only for an earlier run's change.
+        if stamp is None or any(change.is_this_runs for change in changes):
+            return stamp
+        return None if was_restarted_since(workload, stamp) else stamp
+
+    def remove_note(self, ref: ObjectRef, client: Client, manager: str) -> None:
+        address, text = self._notes[ref]
+        path = format_pointer(("metadata", "annotations", RESTART_PENDING))
+        patch = [{"op": "test", "path": path, "value": text}, {"op": "remove", "path": path}]
+        client.patch(address, patch, WriteOptions(manager))
