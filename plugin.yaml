@@ -18,8 +18,6 @@ spec:
     sensitive values in that record, and masks them in diffs and errors.
     It also finds and removes the values that earlier applies left behind.
   caveats: |
-    Needs Python 3.10 to 3.13 on your PATH, and no Python packages.
-
     A later `kubectl apply` of the same object puts its values back into the
     annotation. Find those with:
       kubectl safeapply audit -A

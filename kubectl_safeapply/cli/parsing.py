@@ -114,7 +114,7 @@ def command(
         group = function.__annotations__["flags"]
 
         def run(console: Console, /, **values: Any) -> int:
-            return function(console, group(**values))
+            return function(console, group(values))
 
         return Command(
             name,

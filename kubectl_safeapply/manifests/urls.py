@@ -10,6 +10,7 @@ from kubectl_safeapply.manifests import limits
 from kubectl_safeapply.manifests.refusal import Refusal
 from kubectl_safeapply.network.diagnosis import diagnose
 from kubectl_safeapply.network.proxy import proxy_from_environment
+from kubectl_safeapply.network.trust import context_trusting_the_system
 
 SILENCE_SECONDS = 30.0
 TOTAL_SECONDS = 120.0
@@ -112,10 +113,16 @@ def _body(response: urllib3.BaseHTTPResponse, source: str) -> bytearray:
 
 def _pool_for(target: SplitResult) -> urllib3.PoolManager:
     proxy = proxy_from_environment(target)
+    trust = context_trusting_the_system()
     if proxy is None:
-        return urllib3.PoolManager()
+        return urllib3.PoolManager(ssl_context=trust)
     headers = _basic_auth(proxy, "Proxy-Authorization")
-    return urllib3.ProxyManager(_without_credentials(proxy), proxy_headers=headers)
+    return urllib3.ProxyManager(
+        _without_credentials(proxy),
+        proxy_headers=headers,
+        ssl_context=trust,
+        proxy_ssl_context=trust,
+    )
 
 
 def _without_credentials(parts: SplitResult) -> str:

@@ -1,6 +1,5 @@
 """Masked changes as a unified diff, or through KUBECTL_EXTERNAL_DIFF."""
 
-import difflib
 import os
 import shlex
 import subprocess
@@ -11,6 +10,7 @@ from typing import NamedTuple
 from kubectl_safeapply.errors import InputError, printable
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.documents import to_yaml
+from kubectl_safeapply.output.hunks import hunks
 from kubectl_safeapply.output.plan import Step
 from kubectl_safeapply.results import Result
 
@@ -60,9 +60,8 @@ def _file_name(result: Result) -> str:
 def _unified(pair: _Pair) -> Iterator[str]:
     old, new = f"LIVE/{pair.name}", f"MERGED/{pair.name}"
     yield f"diff -u -N {old} {new}"
-    yield from difflib.unified_diff(
-        pair.live.splitlines(), pair.merged.splitlines(), old, new, lineterm=""
-    )
+    yield from (f"--- {old}", f"+++ {new}")
+    yield from hunks(pair.live.splitlines(), pair.merged.splitlines())
 
 
 def _coloured(line: str) -> str:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import tempfile
 from typing import NamedTuple
 
 from kubectl_safeapply.errors import InputError
@@ -63,6 +62,8 @@ class Format(NamedTuple):
         patch = [
             {"op": "add", "path": f"/{key}", "value": value} for key, value in document.items()
         ]
+        import tempfile
+
         with tempfile.TemporaryDirectory(prefix="kubectl-safeapply-") as folder:
             patch_file = os.path.join(folder, "masked.json")
             with open(patch_file, "w", encoding="ascii") as file:

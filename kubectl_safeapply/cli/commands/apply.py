@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 from kubectl_safeapply.cli.flags.plan import PlanFlags
@@ -14,7 +13,6 @@ from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.report import reporting
 
 
-@dataclass(repr=False, eq=False)
 class ApplyFlags(PlanFlags, DryRunFlag, OutputFlags):
     wait: bool = switch("--wait", help="Wait until pruned objects are gone.")
     wait_ready: bool = switch(

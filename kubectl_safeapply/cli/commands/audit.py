@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from kubectl_safeapply.cli.flags.selection import SELECTION, SelectionFlags, TableOrJsonFlag
 from kubectl_safeapply.cli.flags.shared import FileFlags, SensitivityFlags, StrictFlag
 from kubectl_safeapply.cli.parsing import command
@@ -11,7 +9,6 @@ from kubectl_safeapply.output.findings import print_findings
 from kubectl_safeapply.output.scans import fails_strictly
 
 
-@dataclass(repr=False, eq=False)
 class AuditFlags(SelectionFlags, FileFlags, SensitivityFlags, StrictFlag, TableOrJsonFlag):
     pass
 

@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from kubectl_safeapply.cli.flags.cluster import ClusterFlags
 from kubectl_safeapply.cli.flags.shared import DeletionFlags, DryRunFlag
 from kubectl_safeapply.cli.flags.types import flag, switch
@@ -12,7 +10,6 @@ from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.results import Result
 
 
-@dataclass(repr=False, eq=False)
 class DeleteFlags(DeletionFlags, DryRunFlag, ClusterFlags):
     applyset: str = flag(
         "--applyset", default="", help="The set's parent: [RESOURCE[.GROUP]/]NAME."

@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 from kubectl_safeapply.cli.flags.plan import PlanFlags
@@ -15,7 +14,6 @@ from kubectl_safeapply.output.wording import counted
 from kubectl_safeapply.results import DetailedResult
 
 
-@dataclass(repr=False, eq=False)
 class DiffFlags(PlanFlags, ManagedFieldsFlag, StrictFlag):
     read_only: bool = switch(
         "--read-only", help="Plan with only the right to get, and to list for --prune."

@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from kubectl_safeapply.cli.flags.selection import SELECTION, SelectionFlags, TableOrJsonFlag
 from kubectl_safeapply.cli.flags.shared import KeyFlag, StrictFlag
 from kubectl_safeapply.cli.flags.types import switch
@@ -11,7 +9,6 @@ from kubectl_safeapply.output.drift import gaps_in, print_drift
 from kubectl_safeapply.output.scans import fails_strictly
 
 
-@dataclass(repr=False, eq=False)
 class DriftFlags(SelectionFlags, KeyFlag, StrictFlag, TableOrJsonFlag):
     show_unverified: bool = switch(
         "--show-unverified", help="Also list the fields and objects that could not be compared."

@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from kubectl_safeapply.cli.flags.cluster import ClusterFlags
 from kubectl_safeapply.cli.flags.types import choice, switch
 from kubectl_safeapply.cli.parsing import command
@@ -9,7 +7,6 @@ from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.documents import OwnDocument, to_yaml
 
 
-@dataclass(repr=False, eq=False)
 class GuardFlags(ClusterFlags):
     deny: bool = switch(
         "--deny", help="Refuse such writes. A refused stock kubectl prints the Secret's values."

@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from kubectl_safeapply.cli.flags.cluster import ClusterFlags
 from kubectl_safeapply.cli.flags.types import flag
 from kubectl_safeapply.cli.parsing import command
@@ -9,7 +7,6 @@ from kubectl_safeapply.output.wording import counted
 from kubectl_safeapply.secrecy.keys import Key
 
 
-@dataclass(repr=False, eq=False)
 class KeygenFlags(ClusterFlags):
     key_file: str | None = flag(
         "--key-file", takes_path=True, help="The file to create, or to put the new key first in."

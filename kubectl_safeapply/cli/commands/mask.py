@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from kubectl_safeapply.cli.flags.cluster import ClusterFlags
 from kubectl_safeapply.cli.flags.shared import InputFlags, SensitivityFlags
 from kubectl_safeapply.cli.flags.types import choice
@@ -9,7 +7,6 @@ from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.masked import print_hidden_fields, print_masked
 
 
-@dataclass(repr=False, eq=False)
 class MaskFlags(InputFlags, SensitivityFlags, ClusterFlags):
     output: str = choice(
         "-o",

@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from kubectl_safeapply.cli.flags.selection import SELECTION, SelectionFlags
 from kubectl_safeapply.cli.flags.shared import DryRunFlag, RecipientFlags
 from kubectl_safeapply.cli.parsing import command
@@ -9,7 +7,6 @@ from kubectl_safeapply.output.rewrites import print_rekey_summary, print_rewrite
 from kubectl_safeapply.results import Rewrite
 
 
-@dataclass(repr=False, eq=False)
 class RekeyFlags(SelectionFlags, RecipientFlags, DryRunFlag):
     pass
 

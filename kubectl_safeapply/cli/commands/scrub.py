@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from kubectl_safeapply.cli.flags.selection import SELECTION, SelectionFlags
 from kubectl_safeapply.cli.flags.shared import (
     DryRunFlag,
@@ -15,7 +13,6 @@ from kubectl_safeapply.output.scans import fails_strictly
 from kubectl_safeapply.results import Rewrite
 
 
-@dataclass(repr=False, eq=False)
 class ScrubFlags(SelectionFlags, SensitivityFlags, SealingFlags, StrictFlag, DryRunFlag):
     pass
 

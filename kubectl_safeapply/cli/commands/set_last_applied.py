@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from kubectl_safeapply.cli.flags.cluster import ClusterFlags
 from kubectl_safeapply.cli.flags.shared import (
     DryRunFlag,
@@ -16,7 +14,6 @@ from kubectl_safeapply.output.applied import print_results
 from kubectl_safeapply.output.console import Console
 
 
-@dataclass(repr=False, eq=False)
 class SetFlags(InputFlags, SensitivityFlags, SealingFlags, DryRunFlag, OutputFlags, ClusterFlags):
     create: bool = switch(
         "--create-annotation", help="Write a record also where the object has none."

@@ -1,5 +1,4 @@
 import contextlib
-from dataclasses import dataclass
 
 from kubectl_safeapply.cli.flags.cluster import ClusterFlags
 from kubectl_safeapply.cli.flags.shared import InputFlags, KeyFlag, SelectorFlag, SensitivityFlags
@@ -15,7 +14,6 @@ from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.last_applied import print_records, print_view_problems
 
 
-@dataclass(repr=False, eq=False)
 class ViewFlags(InputFlags, SelectorFlag, SensitivityFlags, KeyFlag, ClusterFlags):
     arguments: tuple[str, ...] = positional()
     all: bool = switch("--all", help="Every object of the type in the namespace.")

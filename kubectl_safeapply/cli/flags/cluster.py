@@ -2,13 +2,12 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
 import click
 
-from kubectl_safeapply.cli.flags.types import Duration, Flag, flag, refused, switch
+from kubectl_safeapply.cli.flags.types import Duration, Flag, FlagGroup, flag, refused, switch
 from kubectl_safeapply.cluster.config.connection import connect
 from kubectl_safeapply.cluster.config.options import ConnectionOptions
 from kubectl_safeapply.cluster.session import Session
@@ -24,8 +23,7 @@ _flag, _switch = partial(flag, is_global=True), partial(switch, is_global=True)
 _path = partial(_flag, takes_path=True)
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
-class ClusterFlags(ConnectionOptions):
+class ClusterFlags(FlagGroup):
     as_user: str | None = _flag("--as", help="The user or service account to act as.")
     as_groups: tuple[str, ...] = _flag(
         "--as-group", multiple=True, help="A group to act as. Repeatable."
@@ -96,7 +94,8 @@ class ClusterFlags(ConnectionOptions):
     @contextlib.contextmanager
     def session(self, console: Console) -> Iterator[Session]:
         trace = console.note if self.verbosity > 0 else None
-        connection = connect(self, pool_size=self.concurrency, trace=trace)
+        options = ConnectionOptions(*(getattr(self, name) for name in ConnectionOptions._fields))
+        connection = connect(options, pool_size=self.concurrency, trace=trace)
         with contextlib.closing(connection.transport):
             warn = console.warn_from_server
             yield Session(connection, workers=self.concurrency, warn=warn, cache_dir=self.cache_dir)

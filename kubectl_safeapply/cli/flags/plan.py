@@ -1,7 +1,5 @@
 """The flags that shape a plan. Apply and diff share them, so that the two agree."""
 
-from dataclasses import dataclass
-
 from kubectl_safeapply.cli.flags.cluster import ClusterFlags
 from kubectl_safeapply.cli.flags.shared import (
     DeletionFlags,
@@ -24,7 +22,6 @@ _VALIDATIONS = {
 }
 
 
-@dataclass(repr=False, eq=False)
 class PlanFlags(
     InputFlags, SelectorFlag, SensitivityFlags, SealingFlags, DeletionFlags, ClusterFlags
 ):

@@ -1,16 +1,13 @@
 """The arguments and flags that select live objects."""
 
-from dataclasses import dataclass
-
 from kubectl_safeapply.cli.flags.cluster import ClusterFlags
 from kubectl_safeapply.cli.flags.shared import SelectorFlag
-from kubectl_safeapply.cli.flags.types import choice, positional, switch
+from kubectl_safeapply.cli.flags.types import FlagGroup, choice, positional, switch
 from kubectl_safeapply.operations.records.selection import Selection
 
 SELECTION = "[TYPE[,TYPE] [NAME...] | TYPE/NAME...]"
 
 
-@dataclass(repr=False, eq=False)
 class SelectionFlags(SelectorFlag, ClusterFlags):
     arguments: tuple[str, ...] = positional()
     all_namespaces: bool = switch("-A", "--all-namespaces", help="Look in every namespace.")
@@ -19,8 +16,7 @@ class SelectionFlags(SelectorFlag, ClusterFlags):
         return Selection(self.arguments, self.all_namespaces, self.selector)
 
 
-@dataclass(repr=False, eq=False)
-class TableOrJsonFlag:
+class TableOrJsonFlag(FlagGroup):
     output: str = choice(
         "-o", "--output", of=["table", "json"], default="table", help="table or json."
     )

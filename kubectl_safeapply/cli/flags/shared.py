@@ -1,10 +1,9 @@
 """The flags that several commands have, and what is made of them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
-from kubectl_safeapply.cli.flags.types import Duration, choice, flag, switch
+from kubectl_safeapply.cli.flags.types import Duration, FlagGroup, choice, flag, switch
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.manifests.rules_file import load_rules
@@ -21,8 +20,7 @@ from kubectl_safeapply.secrecy.sensitivity import Sensitivity
 _CASCADES = {"true": "background", "false": "orphan"}
 
 
-@dataclass(repr=False, eq=False)
-class FileFlags:
+class FileFlags(FlagGroup):
     filenames: tuple[str, ...] = flag(
         "-f",
         "--filename",
@@ -33,7 +31,6 @@ class FileFlags:
     recursive: bool = switch("-R", "--recursive", help="Descend into the directories of -f.")
 
 
-@dataclass(repr=False, eq=False)
 class InputFlags(FileFlags):
     kustomization: str | None = flag(
         "-k", "--kustomize", takes_path=True, help="A kustomization's directory, in place of -f."
@@ -52,8 +49,7 @@ class InputFlags(FileFlags):
         )
 
 
-@dataclass(repr=False, eq=False)
-class SelectorFlag:
+class SelectorFlag(FlagGroup):
     selector: str = flag(
         "-l",
         "--selector",
@@ -62,8 +58,7 @@ class SelectorFlag:
     )
 
 
-@dataclass(repr=False, eq=False)
-class RulesFlag:
+class RulesFlag(FlagGroup):
     rules_file: str | None = flag(
         "--rules",
         takes_path=True,
@@ -78,7 +73,6 @@ class RulesFlag:
         return self._rules
 
 
-@dataclass(repr=False, eq=False)
 class SensitivityFlags(RulesFlag):
     sensitive: tuple[str, ...] = flag(
         "--sensitive",
@@ -90,8 +84,7 @@ class SensitivityFlags(RulesFlag):
         return Sensitivity(parse_fields(self.sensitive), self.rules(console))
 
 
-@dataclass(repr=False, eq=False)
-class KeyFlag:
+class KeyFlag(FlagGroup):
     key_file: str | None = flag(
         "--key-file",
         takes_path=True,
@@ -99,7 +92,6 @@ class KeyFlag:
     )
 
 
-@dataclass(repr=False, eq=False)
 class RecipientFlags(KeyFlag, RulesFlag):
     recipients: tuple[str, ...] = flag(
         "--recipient",
@@ -113,7 +105,6 @@ class RecipientFlags(KeyFlag, RulesFlag):
         return load_sealing(mode, self.key_file, console.warn, self.recipients, of_rules)
 
 
-@dataclass(repr=False, eq=False)
 class SealingFlags(RecipientFlags):
     secrets: str | None = choice(
         "--secrets",
@@ -126,8 +117,7 @@ class SealingFlags(RecipientFlags):
         return self.sealing_for(self.secrets, console)
 
 
-@dataclass(repr=False, eq=False)
-class DeletionFlags:
+class DeletionFlags(FlagGroup):
     cascade: str = choice(
         "--cascade",
         of=["background", "foreground", "orphan", *_CASCADES],
@@ -148,15 +138,13 @@ class DeletionFlags:
         return Deletion(_CASCADES.get(self.cascade, self.cascade), grace_period, wait)
 
 
-@dataclass(repr=False, eq=False)
-class StrictFlag:
+class StrictFlag(FlagGroup):
     strict: bool = switch(
         "--strict", help="Fail on whatever was unreadable, unverified or not checked."
     )
 
 
-@dataclass(repr=False, eq=False)
-class DryRunFlag:
+class DryRunFlag(FlagGroup):
     _dry_run: str = choice(
         "--dry-run",
         of=["none", "client", "server", "true", "false"],
@@ -172,14 +160,12 @@ class DryRunFlag:
         return "server" if self._dry_run == "server" else "client"
 
 
-@dataclass(repr=False, eq=False)
-class ManagedFieldsFlag:
+class ManagedFieldsFlag(FlagGroup):
     show_managed_fields: bool = switch(
         "--show-managed-fields", help="Keep managedFields in the output."
     )
 
 
-@dataclass(repr=False, eq=False)
 class OutputFlags(ManagedFieldsFlag):
     output: str = flag(
         "-o",

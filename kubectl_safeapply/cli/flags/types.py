@@ -1,8 +1,7 @@
-"""Flags as kubectl has them, on top of click. Each is declared as a field of a dataclass."""
+"""Flags as kubectl has them, on top of click. Each is declared as a field of a FlagGroup."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import field, fields
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
@@ -65,8 +64,23 @@ class Duration(click.ParamType):  # type: ignore[type-arg]
         return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
 
 
+class FlagGroup:
+    """A class whose fields declare flags, and whose instance has their values.
+
+    It is no dataclass, as making those for all groups would take a tenth of a small apply.
+    """
+
+    def __init__(self, values: dict[str, Any]) -> None:
+        vars(self).update(values)
+
+
+class _Declaration:
+    def __init__(self, parameter_named: Callable[[str], click.Parameter]) -> None:
+        self.parameter_named = parameter_named
+
+
 def flag(*names: str, **settings: Any) -> Any:
-    return field(metadata={"declare": lambda name: Flag([*names, name], **settings)})
+    return _Declaration(lambda name: Flag([*names, name], **settings))
 
 
 def switch(*names: str, default: bool | None = False, **settings: Any) -> Any:
@@ -78,7 +92,7 @@ def choice(*names: str, of: Iterable[str], **settings: Any) -> Any:
 
 
 def positional() -> Any:
-    return field(metadata={"declare": lambda name: click.Argument([name], nargs=-1)})
+    return _Declaration(lambda name: click.Argument([name], nargs=-1))
 
 
 def refused(name: str, advice: str, *, unless: str | None = None, **settings: Any) -> Flag:
@@ -91,7 +105,12 @@ def refused(name: str, advice: str, *, unless: str | None = None, **settings: An
     return Flag([name], callback=refuse, expose_value=False, hidden=True, **settings)
 
 
-def parameters_of(group: Any) -> list[click.Parameter]:
-    """Those of a dataclass's fields, and the `REFUSED` flags of it and of its bases."""
-    declared = [each.metadata["declare"](each.name) for each in fields(group)]
+def parameters_of(group: type[FlagGroup]) -> list[click.Parameter]:
+    """Those of its fields, and the `REFUSED` flags of it and of its bases."""
+    fields = {name: each for base in reversed(group.__mro__) for name, each in vars(base).items()}
+    declared = [
+        each.parameter_named(name)
+        for name, each in fields.items()
+        if isinstance(each, _Declaration)
+    ]
     return declared + [each for base in group.__mro__ for each in vars(base).get("REFUSED", ())]

@@ -1,7 +1,6 @@
 """From flags and kubeconfig, or from an ApiClient, to a transport. No request is sent here."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from kubectl_safeapply.cluster.config.api_client import transport_like
@@ -71,10 +70,9 @@ def _in_cluster(
             "pass --server to use other credentials"
         )
     flags = chosen.cluster.fields
-    cluster = {"server": pod.server, "certificate-authority": pod.authority_file} | flags
+    cluster = {"server": pod.server, "certificate-authority": pod.authority_file, **flags}
     user = {"token": options.token} if options.token else {"tokenFile": pod.token_file}
-    return replace(
-        chosen,
+    return chosen._replace(
         cluster=Section(cluster, "the pod's cluster"),
         user=Section(user, "the pod's service account"),
     )

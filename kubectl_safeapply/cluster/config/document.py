@@ -3,13 +3,13 @@
 import base64
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import yaml
 
 from kubectl_safeapply.errors import ConfigError
+from kubectl_safeapply.objects import holds_values
 
 _TRUE = {"true", "yes", "y", "on"}
 _FALSE = {"false", "no", "n", "off", ""}
@@ -33,11 +33,11 @@ for _tag in ("timestamp", "value"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_text)
 
 
-@dataclass(frozen=True)
-class Section:
+@holds_values
+class Section(NamedTuple):
     """One map of a document. A null or absent field reads as empty."""
 
-    fields: dict[str, Any] = field(default_factory=dict, repr=False)
+    fields: Mapping[str, Any] = {}
     place: str = ""  # how messages name it
     folder: str = ""  # what its relative paths start from
 

@@ -1,7 +1,7 @@
 """Finds and merges kubeconfig files, and picks a context, cluster and user, as kubectl does."""
 
 import os
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from kubectl_safeapply.cluster.config.document import Section, parse_config, read_config_file
 from kubectl_safeapply.cluster.config.options import ConnectionOptions
@@ -15,8 +15,7 @@ _DISPLACED_BY_FLAG = {
 }
 
 
-@dataclass(frozen=True)
-class ChosenEntries:
+class ChosenEntries(NamedTuple):
     """The chosen entries, with the flags laid over them. Any of them may be empty."""
 
     namespace: str
@@ -85,7 +84,7 @@ def _entries(file: Section, kind: str) -> dict[str, Section]:
         name = item.text("name")
         if name in entries:
             raise file.error(f'two {kind}s are named "{name}"; remove or rename one')
-        entries[name] = replace(item.section(kind), place=f'{file.place}: {kind} "{name}"')
+        entries[name] = item.section(kind)._replace(place=f'{file.place}: {kind} "{name}"')
     return entries
 
 
@@ -101,7 +100,7 @@ def _cluster_with_flags(cluster: Section, options: ConnectionOptions) -> Section
         flags["certificate-authority-data"] = None
     if options.disable_compression:
         flags["disable-compression"] = "true"
-    return replace(cluster, fields=cluster.fields | flags)
+    return cluster._replace(fields={**cluster.fields, **flags})
 
 
 def _user_with_flags(user: Section, options: ConnectionOptions) -> Section:
@@ -118,7 +117,7 @@ def _user_with_flags(user: Section, options: ConnectionOptions) -> Section:
     }
     given = {key: value for key, value in flags.items() if value}
     displaced = {field: None for flag, field in _DISPLACED_BY_FLAG.items() if flag in given}
-    return replace(user, fields=user.fields | displaced | given)
+    return user._replace(fields={**user.fields, **displaced, **given})
 
 
 def _extras(pairs: tuple[str, ...]) -> dict[str, list[str]]:

@@ -1,13 +1,12 @@
 """kubectl's connection flags."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from kubectl_safeapply.objects import holds_values
 
 
 @holds_values
-@dataclass
-class ConnectionOptions:
+class ConnectionOptions(NamedTuple):
     """Overrides for the kubeconfig. As in kubectl, an empty or false one overrides nothing."""
 
     kubeconfig: str | None = None

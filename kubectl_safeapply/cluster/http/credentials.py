@@ -4,14 +4,15 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from kubectl_safeapply.cluster.http.tls import KeyPair
 from kubectl_safeapply.errors import ConfigError
+from kubectl_safeapply.objects import holds_values
 
 
-@dataclass(frozen=True, repr=False)
-class Credential:
+@holds_values
+class Credential(NamedTuple):
     authorization: str | None = None  # the header's value
     key_pair: KeyPair | None = None
     expires: float = math.inf  # as time.time()

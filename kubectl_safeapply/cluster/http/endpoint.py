@@ -3,9 +3,8 @@
 import re
 import ssl
 import warnings
-from dataclasses import dataclass, field
 from importlib.util import find_spec
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from urllib.parse import SplitResult, quote, unquote
 
 import urllib3
@@ -14,16 +13,17 @@ from kubectl_safeapply.cluster.http.headers import Headers, basic_from_url
 from kubectl_safeapply.cluster.http.tls import KeyPair, Trust, tls_context
 from kubectl_safeapply.errors import ConfigError
 from kubectl_safeapply.network.urls import origin, parse_url, port_of
+from kubectl_safeapply.objects import holds_values
 
 
 def parse_server(url: str, description: str) -> SplitResult:
     return parse_url(url, description, ("https", "http"))
 
 
-@dataclass(frozen=True, repr=False)
-class Endpoint:
+@holds_values
+class Endpoint(NamedTuple):
     server: SplitResult
-    trust: Trust = field(default_factory=Trust)
+    trust: Trust = Trust()
     proxy: SplitResult | None = None
     # These three can be set on an ApiClient only.
     proxy_headers: Headers = ()

@@ -5,10 +5,11 @@ import errno
 import os
 import ssl
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple, NoReturn
 
 from kubectl_safeapply.errors import ConfigError
+from kubectl_safeapply.network.trust import context_trusting_nobody, context_trusting_the_system
 from kubectl_safeapply.objects import holds_values
 
 
@@ -28,23 +29,13 @@ class KeyPair(NamedTuple):
     key: bytes | str
 
 
-class _SharedContext(ssl.SSLContext):
-    def set_alpn_protocols(self, alpn_protocols: Iterable[str]) -> None:
-        """urllib3 sets these for each connection, and OpenSSL frees the old ones under others."""
-
-
 def tls_context(trust: Trust, key_pair: KeyPair | None) -> ssl.SSLContext:
-    # Not create_default_context: from Python 3.13 on, it refuses CAs that kubectl accepts.
-    context = _SharedContext(ssl.PROTOCOL_TLS_CLIENT)
-    ssl.SSLContext.set_alpn_protocols(context, ["http/1.1"])
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    context.hostname_checks_common_name = False
+    needs_system = trust.verify and trust.authorities is None
+    context = context_trusting_the_system() if needs_system else context_trusting_nobody()
     if not trust.verify:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
-    elif trust.authorities is None:
-        context.load_default_certs()
-    else:
+    elif trust.authorities is not None:
         try:
             context.load_verify_locations(cadata=trust.authorities.decode("ascii", "ignore"))
         except (ssl.SSLError, ValueError):

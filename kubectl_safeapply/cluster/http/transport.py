@@ -5,7 +5,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 import urllib3
@@ -22,6 +22,7 @@ from kubectl_safeapply.cluster.http.tls import KeyPair
 from kubectl_safeapply.errors import ClusterError
 from kubectl_safeapply.network.diagnosis import NetworkFailure, Stage, diagnose
 from kubectl_safeapply.network.urls import origin
+from kubectl_safeapply.objects import holds_values
 
 # In seconds. The API server gives up on a request after 60, and its answer says more than ours.
 DEFAULT_TIMEOUT = 65.0
@@ -42,11 +43,11 @@ _ADVICE = {
 }
 
 
-@dataclass(frozen=True)
-class Response:
+@holds_values
+class Response(NamedTuple):
     status: int
-    body: bytes = field(repr=False)
-    warnings: tuple[str, ...] = field(default=(), repr=False)
+    body: bytes
+    warnings: tuple[str, ...] = ()
     repeated: bool = False  # an earlier attempt may have taken effect
 
 

@@ -1,7 +1,6 @@
 """Applying one object: plan, check, write, and plan again if the object has moved on."""
 
 import time
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from kubectl_safeapply.cluster.api_error import ApiError
@@ -47,14 +46,14 @@ _MOST_STEPS = 8
 _MOST_RECREATIONS = 3
 
 
-@dataclass
 class EarlierStages:
     """What the run has done, or in a dry run would have, that bears on later objects."""
 
-    unwritten: set[ObjectRef] = field(default_factory=set)  # Namespaces and CRDs
-    assured: set[ObjectRef] = field(default_factory=set)  # Namespaces that exist, or will
-    # The server takes a moment to follow a CRD. Until this time, its refusals may be outdated.
-    settling_until: dict[ObjectRef | None, float] = field(default_factory=dict)
+    def __init__(self) -> None:
+        self.unwritten: set[ObjectRef] = set()  # Namespaces and CRDs
+        self.assured: set[ObjectRef] = set()  # Namespaces that exist, or will
+        # The server takes a moment to follow a CRD. Until this time, its refusals may be outdated.
+        self.settling_until: dict[ObjectRef | None, float] = {}
 
     def server_can_check(self, target: Target) -> bool:
         namespace = ObjectRef("", "Namespace", "", target.ref.namespace)

@@ -2,22 +2,14 @@
 
 import argparse
 import os
-import platform
 import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from support.packaging.platforms import PLATFORMS, this_platform
 from support.packaging.releasing import release
-from support.packaging.wheels import PLATFORM_TAGS
-
-_GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
-
-
-def this_platform() -> str:
-    machine = platform.machine()
-    return f"{sys.platform}-{_GO_ARCHITECTURES.get(machine, machine)}"
 
 
 def _krew(*arguments: str | Path) -> None:
@@ -29,7 +21,7 @@ def _krew(*arguments: str | Path) -> None:
 
 def main() -> None:
     argparse.ArgumentParser("scripts/krew-install", description=__doc__).parse_args()
-    if this_platform() not in PLATFORM_TAGS:
+    if this_platform() not in PLATFORMS:
         sys.exit(f"error: there is no archive for {this_platform()}; install with pip")
     for program in ("kubectl", "kubectl-krew"):
         if not shutil.which(program):

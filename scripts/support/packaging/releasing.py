@@ -8,8 +8,10 @@ from urllib.parse import urlsplit
 import yaml
 
 from kubectl_safeapply import __version__
-from support.packaging.distributions import build_archive, build_wheel_and_sdist
-from support.packaging.wheels import PLATFORM_TAGS, ROOT, sha256
+from support.packaging.distributions import build_wheel_and_sdist
+from support.packaging.files import ROOT, sha256
+from support.packaging.krew_archive import build_archive
+from support.packaging.platforms import PLATFORMS
 
 MANIFEST_NAME = "safeapply.yaml"  # a krew index finds a plugin by this name
 
@@ -58,10 +60,10 @@ def main() -> None:
     add = parser.add_argument
     add("--base-url", required=True, type=_folder_url, help="where the archives will be served")
     add("--homepage", help="the project's page, for the manifest")
-    add("--platform", action="append", choices=PLATFORM_TAGS, help="only this one; repeatable")
+    add("--platform", action="append", choices=PLATFORMS, help="only this one; repeatable")
     add("--output", type=Path, default=ROOT / "dist", help="the folder to write to (dist)")
     args = parser.parse_args()
-    for path in release(args.output, args.base_url, args.platform or PLATFORM_TAGS, args.homepage):
+    for path in release(args.output, args.base_url, args.platform or PLATFORMS, args.homepage):
         print(f"{path.stat().st_size / 1e6:5.1f} MB  {path}")
 
 
