@@ -2,7 +2,7 @@
 
 from kubectl_safeapply.merge.built_in_kinds import ACCOUNT_FIELDS
 from kubectl_safeapply.merge.lists import counterparts
-from kubectl_safeapply.merge.pointers import Pointer, annotated_pointers, below
+from kubectl_safeapply.merge.pointers import Branches, Pointer, annotated_pointers
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.objects import Json, Object
 
@@ -21,11 +21,12 @@ def with_live_values(desired: Json, live: Json, pointers: list[Pointer], schema:
         return desired
     if () in pointers:
         return live
+    branches = Branches(pointers)
     if isinstance(live, dict) and isinstance(desired, dict | None):
         pinned = dict(desired or {})
         for key, value in live.items():
             kept = with_live_values(
-                pinned.get(key), value, below(pointers, key, value), schema.field(key)
+                pinned.get(key), value, branches.below(key, value), schema.field(key)
             )
             if kept is not None:
                 pinned[key] = kept
@@ -33,7 +34,7 @@ def with_live_values(desired: Json, live: Json, pointers: list[Pointer], schema:
     if isinstance(live, list) and isinstance(desired, list):
         present = [None if at is None else live[at] for at in counterparts(desired, live, schema)]
         return [
-            with_live_values(item, present[index], below(pointers, index, item), schema.item)
+            with_live_values(item, present[index], branches.below(index, item), schema.item)
             for index, item in enumerate(desired)
         ]
     return desired

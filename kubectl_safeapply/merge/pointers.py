@@ -58,12 +58,22 @@ def annotated_pointers(obj: Object, annotation: str, *, strict: bool = False) ->
     return pointers
 
 
-def below(pointers: Iterable[Pointer], step: str | int, child: Json) -> list[Pointer]:
-    """What is left of each pointer that leads through a step to a child."""
-    ways = ["*", str(step)]
-    if isinstance(step, int) and isinstance(child, dict):
-        ways.append(by_name(child))
-    return [pointer[1:] for pointer in pointers if pointer and pointer[0] in ways]
+class Branches:
+    """Pointers by their first steps, so that thousands of them cost no more than one per child."""
+
+    def __init__(self, pointers: Iterable[Pointer]) -> None:
+        self.rests: dict[str, list[Pointer]] = {}
+        for pointer in filter(None, pointers):
+            self.rests.setdefault(pointer[0], []).append(pointer[1:])
+
+    def below(self, step: str | int, child: Json) -> list[Pointer]:
+        """What is left of each pointer that leads through a step to a child."""
+        return [rest for way in _ways(step, child) for rest in self.rests.get(way, ())]
+
+
+def _ways(step: str | int, child: Json) -> set[str]:
+    is_named_item = isinstance(step, int) and isinstance(child, dict)
+    return {"*", str(step), by_name(child)} if is_named_item else {"*", str(step)}
 
 
 def by_name(item: Json) -> str:
@@ -74,8 +84,39 @@ def matches(node: Json, pointers: list[Pointer], path: Path = ()) -> Iterator[tu
     if () in pointers:
         yield path, node
     elif pointers:
-        for step, child in children(node):
-            yield from matches(child, below(pointers, step, child), (*path, step))
+        branches = Branches(pointers)
+        for step, child in _candidates(node, branches):
+            yield from matches(child, branches.below(step, child), (*path, step))
+
+
+def _candidates(node: Json, branches: Branches) -> Iterable[tuple[str | int, Json]]:
+    """One pointer that names a key or a position needs no look at the other children."""
+    if len(branches.rests) == 1 and (way := next(iter(branches.rests))) != "*":
+        if isinstance(node, dict):
+            return [(way, node[way])] if way in node else []
+        if isinstance(node, list) and re.fullmatch("[0-9]{1,9}", way):
+            return [(int(way), node[int(way)])] if int(way) < len(node) else []
+    return children(node)
+
+
+def paths_by_pointer(node: Json, pointers: Iterable[Pointer]) -> dict[Pointer, set[Path]]:
+    """`paths_below` for each pointer, in one walk."""
+    found: dict[Pointer, set[Path]] = {pointer: set() for pointer in pointers}
+
+    def walk(node: Json, leading_here: list[Pointer], path: Path) -> None:
+        onward: dict[str, list[Pointer]] = {}
+        for pointer in leading_here:
+            if len(pointer) == len(path):
+                found[pointer].update(at for at, _ in scalars(node, path))
+            else:
+                onward.setdefault(pointer[len(path)], []).append(pointer)
+        for step, child in children(node) if onward else ():
+            walk(
+                child, [p for way in _ways(step, child) for p in onward.get(way, ())], (*path, step)
+            )
+
+    walk(node, list(found), ())
+    return found
 
 
 def paths_below(node: Json, pointers: Iterable[Pointer]) -> set[Path]:

@@ -6,7 +6,7 @@ from decimal import Decimal
 from kubectl_safeapply.objects import Json
 
 _QUANTITY = re.compile(
-    r"([+-]?(?:\d+\.?\d*|\.\d+))(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?\d{1,4}))?", re.ASCII
+    r"([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?\d{1,4}))?", re.ASCII
 )
 
 
@@ -36,5 +36,5 @@ def canonical_quantity(value: Json) -> str:
         units = [(unit.strip(), Decimal(1000) ** at) for at, unit in enumerate("num kMGTPE", -3)]
     for suffix, size in reversed(units):
         if (count := amount / size) == count.to_integral_value():
-            return f"{int(count)}{suffix}"
+            return f"{count.to_integral_value():f}{suffix}"
     return text

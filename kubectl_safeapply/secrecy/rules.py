@@ -77,8 +77,9 @@ class Rules:
 
     def _note_use(self, number: int, obj: Object) -> None:
         self._matched.add(number)
-        for pointer in self._rules[number].pointers.get(SENSITIVE, ()):
-            versions = (obj, fold_string_data(obj), read_record(obj))
+        pointers = self._rules[number].pointers.get(SENSITIVE, ())
+        versions = (obj, fold_string_data(obj), read_record(obj)) if pointers else ()
+        for pointer in pointers:
             if any(any(matches(version, [pointer])) for version in versions):
                 self._found.add((number, pointer))
 

@@ -88,7 +88,8 @@ class Mask(NamedTuple):
         live = live or {}
         record, added = read_record(live), [*annotated_pointers(live, SENSITIVE), *flagged]
         if record is None:
-            added = without_positions([each for each in added if each not in self.pointers], live)
+            own = set(self.pointers)
+            added = without_positions([each for each in added if each not in own], live)
         else:
             # Positions are those of the recorded manifest, from which the items can be followed.
             # A stripped record shows which they were; for kubectl's, ours are the best guess.
@@ -204,7 +205,7 @@ class Mask(NamedTuple):
     def lasting_pointers(self, manifest: Object) -> set[Pointer]:
         """Pointers that find all that is named in the manifest, even after its items have moved."""
         positions = [pointer for pointer in self.pointers if has_position(pointer, manifest)]
-        lasting = {pointer for pointer in self.pointers if pointer not in positions}
+        lasting = set(self.pointers) - set(positions)
         if not any(self.records) and not self.known:
             return lasting
         sensitive = self.fields(manifest)

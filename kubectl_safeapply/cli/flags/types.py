@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 _UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_PART = rf"(\d+\.?\d*|\.\d+)({'|'.join(_UNITS)})"
+_PART = rf"(\d+(?:\.\d*)?|\.\d+)({'|'.join(_UNITS)})"
 
 
 class Flag(click.Option):

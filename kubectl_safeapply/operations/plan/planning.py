@@ -107,7 +107,7 @@ def _is_plainly_unchanged(target: Target, live: Object, options: ApplyOptions) -
 
 
 def _changes_what_was_create_only(target: Target, live: Object, after: Object) -> bool:
-    lifted = [each for each in create_only_pointers(live) if each not in target.create_only]
+    lifted = list(set(create_only_pointers(live)) - set(target.create_only))
     old, new = ([value for _, value in matches(obj, lifted)] for obj in (live, after))
     return old != new
 

@@ -8,7 +8,7 @@ from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.merge.built_in_kinds import as_declared
 from kubectl_safeapply.merge.create_only import create_only_pointers
 from kubectl_safeapply.merge.nulls import without_nulls
-from kubectl_safeapply.merge.pointers import annotated_pointers, format_pointer, paths_below
+from kubectl_safeapply.merge.pointers import annotated_pointers, format_pointer, paths_by_pointer
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.merge.secret_data import fold_string_data
 from kubectl_safeapply.merge.validation import Problem
@@ -185,16 +185,16 @@ class TargetMaker:
 
 def _idle_pointers(target: Target) -> Iterator[str]:
     """A mistyped pointer would leave a value in the clear without a word."""
-    if is_secret(target.recorded):
+    if is_secret(target.recorded) or not target.mask.pointers:
         return
     # A rule may be meant for others of the objects that it matches, and gets its own warning.
-    own = annotated_pointers(target.manifest.body, SENSITIVE)
-    own += target.mask.sensitivity.flagged(target.recorded, target.kind.names)
-    for pointer in target.mask.pointers:
-        paths = paths_below(target.recorded, [pointer])
+    own = set(annotated_pointers(target.manifest.body, SENSITIVE))
+    own.update(target.mask.sensitivity.flagged(target.recorded, target.kind.names))
+    hidden = for_the_record(target.sensitive)
+    for pointer, paths in paths_by_pointer(target.recorded, target.mask.pointers).items():
         if not paths and pointer in own:
             yield f"the sensitive field {format_pointer(pointer)} matches nothing"
-        elif paths - for_the_record(target.sensitive).keys():
+        elif not paths <= hidden.keys():
             yield f"{format_pointer(pointer)} covers names or merge keys, which stay readable"
 
 

@@ -103,6 +103,7 @@ def find_drift(
 
 def _replayed_fields(live: Object, address: Address, session: Session) -> Iterator[FieldDrift]:
     """The placeholder goes live when someone applies a record that has lost its marker."""
+    entries = cache(lambda: read_entries(live, subresource=None))
     for path, value in scalars(without(live, ["status"])):
         if is_secret(live) and path[0] == "data":
             value = (decode_base64(value) or b"").decode(errors="replace")
@@ -110,7 +111,7 @@ def _replayed_fields(live: Object, address: Address, session: Session) -> Iterat
         if value in PLACEHOLDERS or is_masked:
             schema = session.schemas.of(address.resource)
             keyed = keyed_path(live, path, schema)
-            writers = owners(read_entries(live, subresource=None), _owned_path(keyed, schema))
+            writers = owners(entries(), _owned_path(keyed, schema))
             yield FieldDrift(
                 mask_text(format_field_path(keyed)),
                 "redacted",
@@ -128,6 +129,7 @@ def _drifted_fields(record: Object, live: Object, schema: Schema) -> Iterator[Fi
         return
     create_only = {at for at, _ in matches(wanted, create_only_pointers(record))}
     recorded, entries = Locator(wanted), read_entries(live, subresource=None)
+    applier = record_owner(live)
     for path, state in found:
         at, value = recorded.find(path) or ((), None)
         if any(at[:length] in create_only for length in range(1, len(at) + 1)):
@@ -138,7 +140,7 @@ def _drifted_fields(record: Object, live: Object, schema: Schema) -> Iterator[Fi
             parent = schema.at(path[:-1])
             if parent.built_in and not parent.is_free_form:
                 state = Difference.UNVERIFIED  # it may have been "", which the server omits
-        elif state is Difference.UNVERIFIED and _was_overwritten(path, writers, record_owner(live)):
+        elif state is Difference.UNVERIFIED and _was_overwritten(path, writers, applier):
             state = Difference.CHANGED
         writer = writers[0].manager if writers else None
         yield FieldDrift(mask_text(format_field_path(path)), state.value, writer)
