@@ -96,9 +96,7 @@ def mask_change(mask: Mask, before: Object | None, after: Object | None) -> Chan
     """Masked so that a changed value still makes a changed line."""
     mask = mask.including(before).including(after)
     old, new = (obj and with_annotation(obj, RECORD, None) for obj in (before, after))
-    sides = marked_sides(
-        old or {}, new or {}, mask.hidden(old or {}, new), mask.hidden(new or {}, old)
-    )
+    sides = marked_sides(old or {}, new or {}, *mask.hidden_in_both(old or {}, new or {}))
     return Change(
         *(
             None if obj is None else _without_bookkeeping(side)

@@ -125,6 +125,16 @@ class Mask(NamedTuple):
                 found[path] = Found("sops")
         return found
 
+    def hidden_in_both(
+        self, old: Object, new: Object
+    ) -> tuple[dict[Path, Found], dict[Path, Found]]:
+        """As `hidden` for each beside the other, in half the time."""
+        in_old, in_new = self.hidden(old), self.hidden(new)
+        return (
+            in_old | copies_in(old, in_old, parts_of(new, in_new), self.public),
+            in_new | copies_in(new, in_new, parts_of(old, in_old), self.public),
+        )
+
     def fields(self, obj: Object) -> dict[Path, Found]:
         """What the record must not show."""
         return for_the_record(self.hidden(obj))

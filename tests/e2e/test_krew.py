@@ -4,8 +4,6 @@ import functools
 import http.server
 import json
 import os
-import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -15,22 +13,22 @@ from pathlib import Path
 
 import pytest
 import yaml
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from harness.builders import secret
 from harness.canaries import assert_no_canary, canary
+from harness.faulty_relay import Reply, faulty_relay
 from harness.side_by_side import configure
 from kubectl_safeapply import __version__
 from support.cluster.programs import companion_programs, control_plane_programs
-from support.packaging import wheels
-from support.packaging.archive.start import PYTHON_VERSIONS
-from support.packaging.krew_install import this_platform
+from support.packaging import conda_packages, wheels
+from support.packaging.files import ROOT, sha256
+from support.packaging.krew_archive import PYTHON as OWN_PYTHON
+from support.packaging.krew_archive import launcher_for
+from support.packaging.platforms import PLATFORMS, this_platform
 from support.packaging.releasing import MANIFEST_NAME
 
-SCRIPTS = wheels.ROOT / "scripts"
+SCRIPTS = ROOT / "scripts"
 PYTHON = os.path.realpath(sys.executable)
-PYTHON_NAME = f"python3.{sys.version_info.minor}"
 VERSION_LINE = f"kubectl-safeapply {__version__}\n"
 
 
@@ -85,10 +83,9 @@ def archive_in(dist):
 
 @pytest.fixture
 def user(cluster):
-    """The environment of someone who has krew and Python, but not our virtual environment."""
+    """The environment of someone who has krew, but not our virtual environment."""
     root, programs = cluster.folder / "krew root", cluster.folder / "bin"
     programs.mkdir()
-    (programs / "python3").symlink_to(PYTHON)
     folders = [root / "bin", programs, control_plane_programs(), companion_programs()]
     return cluster.env | {
         "PATH": os.pathsep.join([*map(str, folders), "/usr/bin", "/bin"]),
@@ -138,16 +135,13 @@ def test_krew_installs_it_from_an_index_and_it_applies_encrypts_and_audits(clust
     assert list(Path(user["KREW_ROOT"], "store").iterdir()) == []
 
 
-def test_krew_install_needs_no_index_and_replaces_an_earlier_install(cluster, dist, user):
+def test_krew_install_replaces_an_earlier_install(cluster, dist, user):
     # pip's settings and the store of wheels are under the developer's own home.
     developer = {name: value for name, value in user.items() if name not in ("HOME", "TMPDIR")}
-    run_script("krew-install", env=developer)
-    assert run("kubectl", "safeapply", "--version", env=user).stdout == VERSION_LINE
-
+    publish(dist / MANIFEST_NAME, user)
+    run("kubectl", "krew", "install", "safeapply", env=user)
     installed = Path(user["KREW_ROOT"], "store/safeapply", f"v{__version__}")
     (installed / "stale").touch()
-    publish(dist / MANIFEST_NAME, user)
-    run("kubectl", "krew", "update", env=user)
     run_script("krew-install", env=developer)
     assert not (installed / "stale").exists()
     assert run("kubectl", "safeapply", "--version", env=user).stdout == VERSION_LINE
@@ -159,39 +153,81 @@ def test_two_builds_give_the_same_bytes(dist, tmp_path):
     elsewhere = {"cwd": tmp_path, "umask": 0o077, "env": {"TZ": "Asia/Tokyo"}}
     run_script("release", *options, "--output", "again", **elsewhere)
     first, second = (
-        {path.name: wheels.sha256(path) for path in folder.iterdir()}
+        {path.name: sha256(path) for path in folder.iterdir()}
         for folder in (dist, tmp_path / "again")
     )
     assert first == second
     assert len(first) == 4
 
 
-def test_the_archive_holds_plain_files_each_licence_and_modules_for_each_python(dist, unpacked):
+@pytest.mark.parametrize("url", ["dist", "http://127.0.0.1/?v=1", "http://me:pw@127.0.0.1/"])
+def test_a_base_url_that_krew_could_not_use_or_publish_is_refused(url):
+    assert "argument --base-url" in run_script("release", "--base-url", url, code=2).stderr
+
+
+def test_the_archive_holds_plain_files_each_licence_and_only_bytecode(dist, unpacked):
     with tarfile.open(archive_in(dist)) as tar:
         assert all(entry.isfile() and ".." not in entry.name for entry in tar)
-        names = tar.getnames()
+        assert [name for name in tar.getnames() if name.endswith(".py")] == ["start.py"]
     licences = (unpacked / "THIRD-PARTY-LICENSES").read_text().lower()
     for wheel in wheels.locked(this_platform()):
-        assert "==> lib/{}-{}.dist-info/".format(*wheel.lower().split("-")) in licences
-    for version in PYTHON_VERSIONS:
-        compiled = [name for name in names if f".cpython-{version.replace('.', '')}-" in name]
-        modules = {Path(name).name.partition(".")[0] for name in compiled}
-        assert modules == {"_cffi_backend", "_re2", "_yaml", "rpds"}
+        assert "==> packages/{}-{}.dist-info/".format(*wheel.lower().split("-")) in licences
+    for package in conda_packages.locked(this_platform()):
+        assert f"==> {package.removesuffix('.conda')}/" in licences
 
 
-def test_every_dependency_loads_from_the_archive_alone(unpacked):
-    modules = "click, cryptography.hazmat.primitives.ciphers.aead, jsonschema, socks, tqdm, urllib3"
-    program = f"import sys; sys.path.append(sys.argv[1]); import {modules}, yaml.cyaml"
-    run(PYTHON, "-IS", "-c", program, unpacked / "lib")
+def test_every_module_that_the_plugin_can_reach_loads_from_the_archive_alone(unpacked):
+    program = """
+import pkgutil, sys
+sys.path.append(sys.argv[1])
+import cryptography.hazmat.primitives.ciphers.aead, jsonschema, pyrage, rapidfuzz.distance, re2
+import tqdm, truststore, urllib3.contrib.socks, yaml.cyaml
+import ctypes.util, plistlib  # for truststore on macOS
+import kubectl_safeapply as ours
+for module in pkgutil.walk_packages(ours.__path__, "kubectl_safeapply."):
+    if not module.name.endswith("__main__"):
+        __import__(module.name)
+print(type(rapidfuzz.distance.Indel.editops))
+"""
+    done = run(unpacked / OWN_PYTHON, "-ISB", "-c", program, unpacked / "packages")
+    assert "cython" in done.stdout
 
 
-def test_the_users_python_settings_are_ignored_and_reach_exec_plugins_unchanged(
-    cluster, unpacked, user
+def test_it_needs_no_program_on_the_path_and_writes_nothing_into_its_folder(cluster, unpacked):
+    def files():
+        return {path: path.stat().st_mtime_ns for path in unpacked.rglob("*")}
+
+    before, path = files(), cluster.file("db.yaml", secret(stringData={"password": canary()}))
+    env = cluster.env | {"PATH": str(cluster.temporary), "PYTHONPROFILEIMPORTTIME": "1"}
+    done = run(unpacked / "kubectl-safeapply", "-f", path, env=env)
+    assert (done.stdout, done.stderr) == ("secret/db created\n", "")
+    assert run("/bin/sh", "kubectl-safeapply", "version", cwd=unpacked, env=env).stdout == (
+        VERSION_LINE
+    )
+    assert files() == before
+
+
+def test_the_start_skips_what_it_is_meant_to(unpacked):
+    """A new urllib3 or Python could bring it back without a sign."""
+    program = """
+import os, re, runpy, sys
+compiled, compile_text = [], re._compiler.compile
+re._compiler.compile = lambda *arguments: compiled.append(1) or compile_text(*arguments)
+os._exit = lambda code: print(len(compiled), {"_colorize", "importlib.metadata"} & {*sys.modules})
+runpy.run_path(sys.argv.pop(1))
+"""
+    arguments = [unpacked / "start.py", "", unpacked, "options"]
+    done = run(unpacked / OWN_PYTHON, "-ISB", "-c", program, *arguments)
+    assert done.stdout.splitlines()[-1] == "0 set()"
+
+
+@pytest.mark.parametrize("locale", [{}, {"LC_CTYPE": "C"}, {"LC_CTYPE": ""}])
+def test_the_users_environment_is_ignored_and_reaches_exec_plugins_unchanged(
+    cluster, unpacked, user, locale
 ):
-    decoys, seen = cluster.folder / "decoys", cluster.folder / "seen.json"
-    user_site = cluster.home / ".local/lib" / PYTHON_NAME / "site-packages"
-    for folder in (decoys, user_site, cluster.folder):
-        folder.mkdir(parents=True, exist_ok=True)
+    decoys, seen = cluster.folder / "decoys", cluster.folder / "seen"
+    decoys.mkdir()
+    for folder in (decoys, cluster.folder):
         for module in ("click", "yaml", "start", "usercustomize", "json"):
             (folder / f"{module}.py").write_text("raise SystemExit('a decoy was imported')")
     credential = {
@@ -199,79 +235,55 @@ def test_the_users_python_settings_are_ignored_and_reach_exec_plugins_unchanged(
         "kind": "ExecCredential",
         "status": {"token": cluster.plane.tokens["admin"]},
     }
-    program = f"import json, os; json.dump(dict(os.environ), open({str(seen)!r}, 'w'))"
     plugin = {
         "apiVersion": credential["apiVersion"],
         "interactiveMode": "Never",
-        "command": PYTHON,
-        "args": ["-I", "-c", f"{program}; print({json.dumps(credential)!r})"],
+        "command": "/bin/sh",
+        "args": ["-c", 'env -0 > "$0"; echo "$1"', str(seen), json.dumps(credential)],
     }
     configure(cluster, user={"exec": plugin}, context={"namespace": cluster.namespace})
     link = cluster.folder / "bin/kubectl-safeapply"
     link.symlink_to(os.path.relpath(unpacked / "kubectl-safeapply", link.parent))
-    env = user | {"PYTHONPATH": str(decoys), "PYTHONHOME": str(decoys)}
+    env = user | locale | {"PYTHONPATH": str(decoys), "PYTHONHOME": str(decoys), "path": "mine"}
+    del env["LANG"]
 
     path = cluster.file("db.yaml", secret(stringData={"password": canary()}))
     done = run("kubectl", "safeapply", "-f", path, env=env, cwd=cluster.folder)
     assert done.stdout == "secret/db created\n"
-    changed = {name for name, _ in json.loads(seen.read_text()).items() ^ env.items()}
+    theirs = {tuple(entry.split("=", 1)) for entry in seen.read_text().split("\0") if entry}
+    changed = {name for name, _ in theirs ^ env.items()}
     # Shells set the first three; the others are kubectl's own.
     assert changed <= {"PWD", "SHLVL", "_", "KUBERNETES_EXEC_INFO", "KUBECTL_PATH"}
 
 
-def test_a_python_that_fits_is_found_and_the_lack_of_one_is_explained(unpacked, tmp_path):
-    def version(code=0):
-        launcher = unpacked / "kubectl-safeapply"
-        return run(launcher, "--version", env={"PATH": str(tmp_path)}, code=code)
-
-    def disguised_python3(change):
-        """The real interpreter, to which none of the compiled modules belongs."""
-        prelude = shlex.quote(f"import sys; sys.modules['_cffi_backend'] = None; {change}\n")
-        start = f'exec {shlex.quote(PYTHON)} -IS -c {prelude}"$code" "$@"'
-        script(tmp_path / "python3", f"#!/bin/sh\ncode=$3; shift 3\n{start}\n")
-
-    assert "Python 3.10 to 3.13, and there is no python3" in version(code=2).stderr
-    # A version manager's stub, for a version that is not switched on.
-    script(tmp_path / "python3.13", "#!/bin/sh\necho not found >&2; exit 127\n")
-    for minor, advice in ((9, "PATH\n"), (14, "with pip\n")):
-        claimed = f"type('V', (tuple,), dict(major=3, minor={minor}))((3, {minor}))"
-        disguised_python3(f"import shutil, subprocess; sys.version_info = {claimed}")
-        message = rf"error: .* needs Python 3\.10 to 3\.13, but .* is 3\.{minor}; .*{advice}"
-        assert re.fullmatch(message, version(code=2).stderr)
-    disguised_python3("")
-    assert "cannot load the compiled modules" in version(code=2).stderr
-
-    (tmp_path / PYTHON_NAME).unlink(missing_ok=True)
-    (tmp_path / PYTHON_NAME).symlink_to(PYTHON)
-    assert version().stdout == VERSION_LINE
-    for name in {"python3", "python3.13"} - {PYTHON_NAME}:
-        (tmp_path / name).unlink()
-    assert version().stdout == VERSION_LINE
+def test_a_system_that_does_not_fit_and_a_copied_launcher_are_explained(tmp_path):
+    foreign = next(name for name, each in PLATFORMS.items() if not Path(each.loader).exists())
+    script(tmp_path / "launcher", launcher_for(foreign))
+    assert "install the plugin with pip" in run(tmp_path / "launcher", code=2).stderr
+    script(tmp_path / "launcher", launcher_for(this_platform()))
+    assert "unpack the whole archive" in run(tmp_path / "launcher", code=2).stderr
 
 
-def test_the_committed_manifest_names_each_platform_and_no_address_checksum_or_version():
-    spec = yaml.safe_load((wheels.ROOT / "plugin.yaml").read_text())["spec"]
-    labels = [entry["selector"]["matchLabels"] for entry in spec["platforms"]]
-    assert ["{os}-{arch}".format_map(each) for each in labels] == list(wheels.PLATFORM_TAGS)
-    assert {entry[key] for entry in spec["platforms"] for key in ("uri", "sha256")} == {None}
-    assert spec["version"] is spec["homepage"] is None
-
-
-@pytest.mark.parametrize("platform", wheels.PLATFORM_TAGS)
-def test_the_lock_meets_the_requirements_in_setup_cfg(platform):
-    pinned = dict(parse_wheel_filename(name)[:2] for name in wheels.locked(platform))
-    for requirement in map(Requirement, wheels.requirements()):
-        assert pinned[canonicalize_name(requirement.name)] in requirement.specifier
-
-
-def test_a_wheel_with_another_checksum_stops_the_build(tmp_path, monkeypatch):
-    name = next(iter(wheels.locked(this_platform())))
-    monkeypatch.setattr(wheels, "_STORE", tmp_path)
-    monkeypatch.setattr(wheels, "_download", lambda *_: (tmp_path / name).write_text("changed"))
-    with pytest.raises(SystemExit, match=name):
-        wheels.locked_wheels(this_platform())
-
-
-@pytest.mark.parametrize("url", ["dist", "http://127.0.0.1/?v=1", "http://me:pw@127.0.0.1/"])
-def test_a_base_url_that_krew_could_not_use_or_publish_is_refused(url):
-    assert "argument --base-url" in run_script("release", "--base-url", url, code=2).stderr
+@pytest.mark.parametrize("trusted_by", ["nobody", "SSL_CERT_FILE", "the system"])
+def test_the_system_and_ssl_cert_file_vouch_for_servers_and_urls(cluster, unpacked, trusted_by):
+    plane, env, prefix = cluster.plane, dict(cluster.env), []
+    if trusted_by == "SSL_CERT_FILE":
+        env["SSL_CERT_FILE"] = str(plane.ca_file)
+    elif trusted_by == "the system":
+        store = cluster.folder / "certs"
+        store.mkdir()
+        shutil.copy(plane.ca_file, store / "ca-certificates.crt")
+        # Only this process sees the test's authority in place of the system's.
+        mount = 'mount --bind "$0" /etc/ssl/certs && exec "$@"'
+        prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, store]
+        if not shutil.which("unshare") or subprocess.call([*prefix, "true"]):
+            pytest.skip("this system allows no mount namespace")
+    code = int(trusted_by == "nobody")
+    plugin, db = [*prefix, unpacked / "kubectl-safeapply"], secret(stringData={"a": canary()})
+    with faulty_relay(plane, lambda *_: Reply(200, body=db)) as url:
+        fetched = run(*plugin, "mask", "-f", f"{url}/db.json", env=env, code=code)
+    address = [f"--server={plane.url}", f"--token={plane.tokens['admin']}", "-n", cluster.namespace]
+    env["KUBECONFIG"] = str(cluster.file("empty"))
+    applied = run(*plugin, *address, "-f", cluster.file("db.yaml", db), env=env, code=code)
+    for done in (fetched, applied):
+        assert ("its certificate is not trusted" in done.stderr) == bool(code)

@@ -5,16 +5,24 @@ from typing import NamedTuple
 from xml.sax.saxutils import escape
 
 
+class Timing(NamedTuple):
+    seconds: float  # the median
+    runs: int
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.3g} s of {self.runs}"
+
+
 class Row(NamedTuple):
     workload: str
     against: str
     network: str
-    theirs: float
-    ours: float
+    theirs: Timing
+    ours: Timing
 
     @property
     def ratio(self) -> float:
-        return self.theirs / self.ours
+        return self.theirs.seconds / self.ours.seconds
 
 
 def _by_comparison(rows: list[Row]) -> dict[tuple[str, str], list[Row]]:
@@ -28,14 +36,14 @@ def table(rows: list[Row]) -> str:
     networks = list(dict.fromkeys(row.network for row in rows))
     lines = [["workload", "against", *networks], ["---"] * (2 + len(networks))]
     for (workload, against), measured in _by_comparison(rows).items():
-        cells = [f"**{row.ratio:.3g}x** ({row.theirs:.2f} s, {row.ours:.2f} s)" for row in measured]
+        cells = [f"**{row.ratio:.3g}x** ({row.theirs}, {row.ours})" for row in measured]
         lines.append([workload, f"`{against}`", *cells])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def chart(rows: list[Row]) -> str:
     """Bars on a logarithmic scale."""
-    left, top, per_decade, step = 260, 56, 180, 44
+    left, top, per_decade, step = 290, 56, 180, 44
     colours = dict(
         zip(dict.fromkeys(r.network for r in rows), ("#326ce5", "#e08a00"), strict=False)
     )
@@ -62,7 +70,7 @@ def chart(rows: list[Row]) -> str:
             parts.append(f'<path d="M{left} {at}H{end}v15H{left}z" fill="{colours[row.network]}"/>')
             parts.append(text(end + 5, at + 12, f"{row.ratio:.3g}x"))
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 780 {bottom + 8}" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 810 {bottom + 8}" '
         'font-family="sans-serif" font-size="13">\n<rect width="100%" height="100%" fill="#fff"/>\n'
         + "\n".join(parts)
         + "\n</svg>\n"

@@ -1,0 +1,116 @@
+"""Running and timing kubectl, and through it the plugin as krew installs it."""
+
+import contextlib
+import itertools
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from support.bench.report import Timing
+from support.cluster.control_plane import ControlPlane, control_plane, environment
+from support.cluster.programs import companion_programs
+from support.cluster.relay import delaying_relay
+from support.packaging.platforms import this_platform
+from support.packaging.releasing import release
+
+OURS, CLIENT_SIDE, SERVER_SIDE = ("safeapply",), ("apply",), ("apply", "--server-side")
+NETWORKS = {"loopback": 0, "30 ms": 0.03}  # the round trip that each adds
+MOST_RUNS = 41
+
+_SECONDS_FOR_REPEATS = 45.0
+_FEWEST_OF_OURS = 5
+
+Verb = tuple[str, ...]
+
+
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+@contextlib.contextmanager
+def krew_install() -> Iterator[Path]:
+    """Yields the folder with krew's link to the plugin."""
+    with tempfile.TemporaryDirectory() as name:
+        root = Path(name)
+        archive, manifest, *_ = release(root / "dist", root.as_uri(), [this_platform()])
+        krew = companion_programs() / "kubectl-krew"
+        settings = {"KREW_ROOT": name, "KREW_NO_UPGRADE_CHECK": "1"}
+        command = [krew, "install", "--manifest", manifest, "--archive", archive]
+        subprocess.run(command, env=os.environ | settings, check=True, capture_output=True)
+        yield root / "bin"
+
+
+class Shell:
+    """kubectl, with a home and so with caches of its own."""
+
+    _names = (f"bench-{number}" for number in itertools.count())
+
+    def __init__(self, plane: ControlPlane, plugins: Path, url: str = "") -> None:
+        self._plane, self._plugins = plane, plugins
+        self.folder = Path(tempfile.mkdtemp(dir=plane.folder))
+        kubeconfig = plane.write_kubeconfig(self.folder / "kubeconfig", url=url)
+        self._env = environment(self.folder, kubeconfig)
+        self._env["PATH"] = f"{plugins}{os.pathsep}{self._env['PATH']}"
+
+    @contextlib.contextmanager
+    def over(self, network: str) -> Iterator["Shell"]:
+        """Another shell for the same cluster."""
+        if not NETWORKS[network]:
+            yield Shell(self._plane, self._plugins)
+            return
+        with delaying_relay(self._plane.port, NETWORKS[network]) as port:
+            yield Shell(self._plane, self._plugins, f"https://127.0.0.1:{port}")
+
+    def run(self, *args: object, every_line_ends: str = "", code: int = 0) -> Run:
+        """A run that fails, or that did other work than it should, ends the benchmark."""
+        command = ["kubectl", *map(str, args)]
+        with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+            started = time.perf_counter()
+            process = subprocess.Popen(command, env=self._env, stdout=output, stderr=errors)
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - started
+            process.returncode = os.waitstatus_to_exitcode(status)
+            output.seek(0)
+            errors.seek(0)
+            did_its_work = all(line.strip().endswith(every_line_ends) for line in output)
+            if process.returncode != code or not did_its_work:
+                raise SystemExit(f"{errors.read()}{' '.join(command)} did not do what it should")
+        return Run(seconds, usage.ru_maxrss / 1024)
+
+    def apply(self, verb: Verb, *args: object, outcome: str) -> Run:
+        ending = "serverside-applied" if verb == SERVER_SIDE else outcome
+        return self.run(*verb, *args, every_line_ends=ending)
+
+    def namespace(self) -> str:
+        name = next(self._names)
+        self.run("create", "namespace", name)
+        return name
+
+    def empty_cache(self) -> str:
+        return f"--cache-dir={tempfile.mkdtemp(dir=self.folder)}"
+
+
+@contextlib.contextmanager
+def new_cluster(plugins: Path) -> Iterator[Shell]:
+    with control_plane(audit=False) as plane:
+        yield Shell(plane, plugins)
+
+
+def timed(*contenders: Callable[[], Run], most_runs: int = MOST_RUNS) -> list[Timing]:
+    """They take turns, each until it has had its runs or its time."""
+    times: list[list[float]] = [[] for _ in contenders]
+    for _ in range(most_runs):
+        for run, taken in zip(contenders, times, strict=True):
+            if sum(taken) < _SECONDS_FOR_REPEATS:
+                taken.append(run().seconds)
+        # Runs that are long after the rivals' would meet another state of the machine.
+        is_over = all(sum(taken) >= _SECONDS_FOR_REPEATS for taken in times[1:])
+        if times[1:] and is_over and len(times[0]) >= _FEWEST_OF_OURS:
+            break
+    return [Timing(statistics.median(taken), len(taken)) for taken in times]
