@@ -7,7 +7,8 @@ import click
 
 from kubectl_safeapply._version import VERSION
 from kubectl_safeapply.cli import completion, registry
-from kubectl_safeapply.cli.parsing import PROGRAM, Command, HelpWanted, flags_help, suggestion
+from kubectl_safeapply.cli.help import command_help, flags_help
+from kubectl_safeapply.cli.parsing import PROGRAM, Command, HelpWanted, suggestion
 from kubectl_safeapply.errors import InputError, SafeApplyError
 from kubectl_safeapply.output.console import Console
 
@@ -112,4 +113,4 @@ def _information(name: str, args: list[str]) -> str:
 
 def _help(command: Command) -> str:
     others = registry.NAMES[1:] if command.name == "apply" else ()
-    return command.help_text(map(registry.load, others))
+    return command_help(command, map(registry.load, others))

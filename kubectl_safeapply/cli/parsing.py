@@ -1,6 +1,5 @@
 """A click command that reads its arguments as kubectl does, and words its help as kubectl does."""
 
-import inspect
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from difflib import get_close_matches
@@ -82,20 +81,6 @@ class Command(click.Command):
             else:
                 yield position, None, arg
 
-    def help_text(self, commands: Iterable["Command"] = ()) -> str:
-        listed = "".join(f"  {each.name:<19} {each.summary}\n" for each in commands)
-        own = flags_help(flag for flag in self.flags if not flag.is_global)
-        has_globals = any(flag.is_global for flag in self.flags)
-        sections = [
-            inspect.cleandoc(self.help or "") + "\n",
-            listed and f"Available Commands:\n{listed}",
-            own and f"Options:\n{own}",
-            f"Usage:\n  {PROGRAM} {self.usage}\n",
-            has_globals
-            and f'Use "{PROGRAM} options" for the flags that choose cluster and user.\n',
-        ]
-        return "\n".join(section for section in sections if section)
-
     @property
     def summary(self) -> str:
         return (self.help or "").strip().partition("\n")[0].removesuffix(".")
@@ -126,17 +111,6 @@ def command(
         )
 
     return decorate
-
-
-def flags_help(flags: Iterable[Flag]) -> str:
-    entries = []
-    for flag in sorted(flags, key=lambda flag: max(flag.opts, key=len)):
-        if not flag.hidden:
-            default = flag.default if isinstance(flag.default, str | int | float) else ""
-            shown = f"'{default}'" if isinstance(default, str) else str(default).lower()
-            names = ", ".join(sorted(flag.opts, key=len))
-            entries.append(f"    {names}={'[]' if flag.multiple else shown}:\n\t{flag.help}\n")
-    return "\n".join(entries)
 
 
 def suggestion(word: str, known: Iterable[str], program: str = PROGRAM) -> str:

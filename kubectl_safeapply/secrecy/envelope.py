@@ -1,4 +1,4 @@
-"""The envelope: a record's sensitive values under AES-256-GCM. docs/formats.md has the format."""
+"""The envelope: a record's sensitive values under AES-256-GCM. See docs/reference/formats.md."""
 
 import base64
 import os

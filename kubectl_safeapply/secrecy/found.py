@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from kubectl_safeapply.objects import Json
 
-# docs/sensitive-values.md explains each. The first five are certain, and the others are guesses.
+# docs/reference/sensitive-values.md explains each. The first five are certain; the others guess.
 Rule = Literal[
     "secret",
     "named",

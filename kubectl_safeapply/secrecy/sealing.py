@@ -58,7 +58,7 @@ class Sealing(NamedTuple):
         other_annotations: Object,
         object_changes: bool,
     ) -> SealedIfDue:
-        """The table of docs/formats.md, "What an apply does to an envelope"."""
+        """The table of docs/reference/formats.md, "What an apply does to an envelope"."""
         was_sealed = envelope_of(old) is not None
         if self.mode == "strip" or not is_stripped(stripped) or not (self.mode or was_sealed):
             return SealedIfDue(stripped)

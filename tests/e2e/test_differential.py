@@ -1,7 +1,7 @@
 """Random edits, applied by kubectl in one namespace and by the plugin in another.
 
 Another writer edits both between the rounds. The edits stay clear of the differences that
-docs/merging.md lists, which have tests of their own; any other difference fails here.
+docs/reference/differences.md lists, which have tests of their own; any other difference fails here.
 """
 
 import os

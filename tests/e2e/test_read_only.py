@@ -291,8 +291,9 @@ def test_a_custom_resource_is_planned_before_and_after_its_crd_exists(cluster):
     assert cluster.safeapply("diff", "--read-only", *objects).stdout == ""
 
 
-def test_the_roles_and_commands_of_the_guide_work_and_no_verb_is_spare(cluster):
-    page = (Path(__file__).parents[2] / "docs" / "ci.md").read_text()
+def test_the_roles_and_commands_of_the_guide_work_and_no_verb_is_spare(busy_cluster):
+    cluster = busy_cluster
+    page = (Path(__file__).parents[2] / "docs/guides/ci.md").read_text()
     planning, applying, pipeline = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", page, re.S))
     plan_command, apply_command = (
         step["run"]
@@ -306,7 +307,7 @@ def test_the_roles_and_commands_of_the_guide_work_and_no_verb_is_spare(cluster):
             rule | {"verbs": [v for v in rule["verbs"] if v != lacking]} for rule in role["rules"]
         ]
         user = as_user_with(cluster, rules, f"{role['metadata']['name']}-{lacking}".lower())
-        command = command.replace("--prune", f"--prune {user}").replace("--wait-ready", "")
+        command = command.replace("--prune", f"--prune {user}")
         return cluster.run(["sh", "-c", command], code=None)
 
     def next_release():

@@ -9,5 +9,5 @@ _BESIDE_THE_CHECKOUT = Path(__file__).parents[3] / "shared" / "data" / "public"
 PUBLIC = Path(os.environ.get("SAFEAPPLY_PUBLIC_DATA") or _BESIDE_THE_CHECKOUT)
 
 needs_public_data = pytest.mark.skipif(
-    not PUBLIC.is_dir(), reason="no public data; see docs/development.md"
+    not PUBLIC.is_dir(), reason="no public data; see docs/maintainers/development.md"
 )

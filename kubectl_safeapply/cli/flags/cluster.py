@@ -75,7 +75,7 @@ class ClusterFlags(FlagGroup):
     warnings_as_errors: bool = _switch(
         "--warnings-as-errors", help="Fail if the server sends a warning."
     )
-    concurrency: int = flag(
+    concurrency: int = _flag(
         "--concurrency",
         type=click.IntRange(1, 256),
         default=DEFAULT_WORKERS,

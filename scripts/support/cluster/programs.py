@@ -18,8 +18,8 @@ def control_plane_programs() -> Path:
 
 
 def companion_programs() -> Path:
-    """The folder that holds sops and krew."""
-    return _installed("companions", ["go-sops", "kubectl-krew"])
+    """The folder that holds sops, krew, age and Helm."""
+    return _installed("sops-krew-age-helm", ["go-sops", "kubectl-krew", "age", "kubernetes-helm"])
 
 
 def _installed(name: str, specs: list[str]) -> Path:

@@ -1,5 +1,6 @@
 """The leak and the fix, on a throwaway cluster."""
 
+import argparse
 import shlex
 import subprocess
 from pathlib import Path
@@ -12,13 +13,26 @@ from support.cluster.control_plane import (
     has_mutating_policies,
 )
 from support.cluster.policies import install_stripping_policy
+from support.demo.picture import draw
 
 HERE = Path(__file__).parent
 ANNOTATIONS = "jsonpath={range .items[*]}{.metadata.annotations.*}{end}"
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser("scripts/demo", description=__doc__)
+    parser.add_argument("--picture", type=Path, help="only draw a masked diff, into this SVG file")
+    picture = parser.parse_args().picture
     end_cleanly_on_sigterm()
+    if picture:
+        with control_plane(audit=False) as plane:
+            env = environment(plane.folder, plane.write_kubeconfig(plane.folder / "kubeconfig"))
+            picture.write_text(draw(env, "default"), encoding="utf-8")
+    else:
+        show_the_leak_and_the_fix()
+
+
+def show_the_leak_and_the_fix() -> None:
     print("Starting etcd and kube-apiserver on loopback...", flush=True)
     can_strip = has_mutating_policies()
     with control_plane(MUTATING_POLICY_FLAGS if can_strip else (), audit=False) as plane:

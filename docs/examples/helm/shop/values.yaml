@@ -1,0 +1,2 @@
+dbHost: db-1
+dbPassword: hunter2

@@ -1,0 +1,4 @@
+resources: [web.yaml]
+secretGenerator:
+- name: db
+  envs: [db.env]

@@ -1,0 +1,58 @@
+"""`--help`, worded as kubectl's, with the flags grouped by purpose."""
+
+import inspect
+from collections.abc import Iterable
+
+from kubectl_safeapply.cli.flags.types import Flag
+from kubectl_safeapply.cli.parsing import PROGRAM, Command
+
+# In the order in which they are shown, so the common ones are first.
+GROUPS = {
+    "What to work on": "filename kustomize recursive selector all-namespaces local",
+    "Previewing and output": "dry-run output read-only strict reveal show-unverified report",
+    "Sensitive values": "sensitive rules secrets recipient key-file",
+    "Rolling out": "wait-ready restart-dependents timeout allow-missing-crds",
+    "Deleting": "applyset prune all prune-allowlist force wait cascade grace-period "
+    "ignore-not-found",
+    "Merging": "server-side force-conflicts overwrite validate field-manager subresource "
+    "create-annotation",
+    "Details of the output": "template allow-missing-template-keys show-managed-fields",
+    "The policies": "strip deny",
+}
+
+
+def command_help(command: Command, other_commands: Iterable[Command] = ()) -> str:
+    listed = "".join(f"  {each.name:<19} {each.summary}\n" for each in other_commands)
+    has_globals = any(flag.is_global for flag in command.flags)
+    sections = [
+        inspect.cleandoc(command.help or "") + "\n",
+        listed and f"Available Commands:\n{listed}",
+        *(f"{title}:\n{_entries(flags)}" for title, flags in _grouped(command).items() if flags),
+        f"Usage:\n  {PROGRAM} {command.usage}\n",
+        has_globals and f'Use "{PROGRAM} options" for the flags that choose cluster and user.\n',
+    ]
+    return "\n".join(section for section in sections if section)
+
+
+def flags_help(flags: Iterable[Flag]) -> str:
+    return _entries(sorted(flags, key=lambda flag: max(flag.opts, key=len)))
+
+
+def _grouped(command: Command) -> dict[str, list[Flag]]:
+    groups = {title: names.split() for title, names in GROUPS.items()}
+    if "--prune" not in command.flags_by_name:  # then --all selects objects
+        groups["Deleting"].remove("all")
+        groups["What to work on"].append("all")
+    own = {name[2:]: flag for name, flag in command.flags_by_name.items() if not flag.hidden}
+    return {title: [own[name] for name in names if name in own] for title, names in groups.items()}
+
+
+def _entries(flags: Iterable[Flag]) -> str:
+    entries = []
+    for flag in flags:
+        if not flag.hidden:
+            default = flag.default if isinstance(flag.default, str | int | float) else ""
+            shown = f"'{default}'" if isinstance(default, str) else str(default).lower()
+            names = ", ".join(sorted(flag.opts, key=len))
+            entries.append(f"    {names}={'[]' if flag.multiple else shown}:\n\t{flag.help}\n")
+    return "\n".join(entries)

@@ -1,0 +1,26 @@
+"""The manual's examples, run as a reader would type them."""
+
+import pytest
+
+from harness.cluster import needs_kubernetes
+from harness.transcripts import DOCS, follow
+from support.demo.picture import draw
+
+CLEANUP = DOCS / "guides/cleanup.md"
+PAGES = [DOCS / "how-it-works.md", *sorted(set(DOCS.glob("guides/*.md")) - {CLEANUP})]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_a_page_shows_what_its_commands_print(busy_cluster, page):
+    assert follow(busy_cluster, page) > 3
+
+
+@needs_kubernetes(30, "guard")
+def test_the_cleanup_guide_shows_what_its_commands_print(empty_cluster):
+    assert follow(empty_cluster(), CLEANUP) > 3
+
+
+def test_the_picture_in_the_readme_is_of_todays_output(cluster):
+    picture = draw(cluster.env, cluster.namespace)
+    assert picture == (DOCS / "diff.svg").read_text(encoding="utf-8")
+    assert "&lt;redacted&gt; (after)" in picture
