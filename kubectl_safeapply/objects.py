@@ -79,6 +79,8 @@ def span_namespaces(refs: Iterable[ObjectRef]) -> bool:
     return len({ref.namespace for ref in refs} - {""}) > 1
 
 
+RBAC_GROUP = "rbac.authorization.k8s.io"
+ADMISSION_GROUP = "admissionregistration.k8s.io"
 SECRET = ("", "Secret")
 CONFIG_MAP = ("", "ConfigMap")
 NAMESPACE = ("", "Namespace")
@@ -110,6 +112,14 @@ def metadata(obj: Object) -> Object:
 
 def annotations(obj: Object) -> Object:
     return as_map(metadata(obj).get("annotations"))
+
+
+def conditions(obj: Object) -> list[Object]:
+    return list(map(as_map, as_list(get_at(obj, ("status", "conditions")))))
+
+
+def condition(obj: Object, name: str) -> Object:
+    return next((each for each in conditions(obj) if each.get("type") == name), {})
 
 
 def version_of(obj: Object | None) -> str | None:

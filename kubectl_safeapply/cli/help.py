@@ -11,11 +11,11 @@ GROUPS = {
     "What to work on": "filename kustomize recursive selector all-namespaces local",
     "Previewing and output": "dry-run output read-only strict reveal show-unverified report",
     "Sensitive values": "sensitive rules secrets recipient key-file",
-    "Rolling out": "wait-ready restart-dependents timeout allow-missing-crds",
+    "Waiting and restarting": "wait-ready restart-dependents timeout allow-missing-crds",
     "Deleting": "applyset prune all prune-allowlist force wait cascade grace-period "
     "ignore-not-found",
-    "Merging": "server-side force-conflicts overwrite validate field-manager subresource "
-    "create-annotation",
+    "Field ownership and validation": "server-side force-conflicts overwrite validate "
+    "field-manager subresource create-annotation",
     "Details of the output": "template allow-missing-template-keys show-managed-fields",
     "The policies": "strip deny",
 }

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from kubectl_safeapply.cluster.client import Client
 from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.errors import ObjectError
-from kubectl_safeapply.objects import Object, as_list, as_map, get_at, metadata
+from kubectl_safeapply.objects import Object, as_list, condition, metadata
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 1.0
 _SECONDS_TO_ESTABLISH = 60.0
@@ -20,14 +20,6 @@ def polls(timeout: float) -> Iterator[None]:
         time.sleep(min(pause, left))
         pause = min(pause * 1.5, _LONGEST_PAUSE)
         yield
-
-
-def conditions(obj: Object) -> list[Object]:
-    return list(map(as_map, as_list(get_at(obj, ("status", "conditions")))))
-
-
-def condition(obj: Object, name: str) -> Object:
-    return next((each for each in conditions(obj) if each.get("type") == name), {})
 
 
 def wait_until_gone(client: Client, address: Address, uid: str, timeout: float) -> None:

@@ -1,9 +1,11 @@
 """Fields of built-in kinds that the server or a controller treats in a way that no schema tells."""
 
 from kubectl_safeapply.objects import (
+    ADMISSION_GROUP,
     CRD,
     JOB,
     POD,
+    RBAC_GROUP,
     Json,
     Object,
     ObjectRef,
@@ -31,8 +33,7 @@ _POD_SPECS: dict[tuple[str, str], Path] = {
 # The second is the first one's old name. The server fills either in from the other.
 ACCOUNT_FIELDS = ("serviceAccountName", "serviceAccount")
 
-_CLUSTER_ROLE = ("rbac.authorization.k8s.io", "ClusterRole")
-_ADMISSION = "admissionregistration.k8s.io"
+_CLUSTER_ROLE = (RBAC_GROUP, "ClusterRole")
 _CA_BUNDLES: dict[tuple[str, str], Path] = {
     CRD: ("spec", "conversion", "webhook", "clientConfig", "caBundle"),
     ("apiregistration.k8s.io", "APIService"): ("spec", "caBundle"),
@@ -78,7 +79,7 @@ def without_fields_of_controllers(obj: Object, manifest: Object) -> Object:
 def _ca_bundles(obj: Object) -> dict[str, Path]:
     """By the webhook's name."""
     kind = ObjectRef.of(obj).group_kind
-    if kind[0] != _ADMISSION:
+    if kind[0] != ADMISSION_GROUP:
         return {"": _CA_BUNDLES[kind]} if kind in _CA_BUNDLES else {}
     return {
         str(as_map(hook).get("name")): ("webhooks", index, "clientConfig", "caBundle")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from kubectl_safeapply.merge.schema import Schema
-from kubectl_safeapply.objects import Json, Object
+from kubectl_safeapply.objects import RBAC_GROUP, Json, Object
 
 # The server chooses such a value once, and keeps it when a write leaves it out.
 KEPT = object()
@@ -29,7 +29,6 @@ _ROLLING = {"type": "RollingUpdate", "rollingUpdate": _if_type((None, "RollingUp
 _FILES = {"defaultMode": 0o644}
 _TCP = {"protocol": "TCP"}
 _ANY_SCOPE = {"scope": "*"}
-_RBAC = "rbac.authorization.k8s.io"
 _WITH_ADDRESS = (None, "ClusterIP", "NodePort", "LoadBalancer")
 _CONTAINER = {
     "imagePullPolicy": _pull_policy,
@@ -130,8 +129,10 @@ _DEFAULTS: dict[str, Object] = {
     },
     "HorizontalPodAutoscalerSpec": {"minReplicas": 1, "metrics": [_CPU_AT_80_PERCENT]},
     "NetworkPolicySpec": {"policyTypes": _policy_types},
-    "Subject": {"apiGroup": lambda who: None if who.get("kind") == "ServiceAccount" else _RBAC},
-    "RoleRef": {"apiGroup": _RBAC},
+    "Subject": {
+        "apiGroup": lambda who: None if who.get("kind") == "ServiceAccount" else RBAC_GROUP
+    },
+    "RoleRef": {"apiGroup": RBAC_GROUP},
     "ValidatingWebhook": _WEBHOOK,
     "MutatingWebhook": {**_WEBHOOK, "reinvocationPolicy": "Never"},
     "MatchResources": _MATCHING,

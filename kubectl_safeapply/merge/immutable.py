@@ -6,6 +6,7 @@ from kubectl_safeapply.objects import (
     CONFIG_MAP,
     CRD,
     JOB,
+    RBAC_GROUP,
     SECRET,
     STATEFUL_SET,
     Object,
@@ -19,7 +20,6 @@ def _in_spec(*fields: str) -> list[Path]:
     return [("spec", field) for field in fields]
 
 
-_RBAC = "rbac.authorization.k8s.io"
 _ALWAYS: dict[tuple[str, str], list[Path]] = {
     SECRET: [("type",)],
     **{("apps", kind): _in_spec("selector") for kind in ("Deployment", "DaemonSet", "ReplicaSet")},
@@ -29,7 +29,7 @@ _ALWAYS: dict[tuple[str, str], list[Path]] = {
     JOB: _in_spec("selector", "completionMode", "podFailurePolicy", "successPolicy"),
     CLAIM: _in_spec("accessModes", "selector", "volumeMode", "dataSource"),
     CRD: [("spec", "scope"), ("spec", "names", "kind")],
-    **{(_RBAC, kind): [("roleRef",)] for kind in ("RoleBinding", "ClusterRoleBinding")},
+    **{(RBAC_GROUP, kind): [("roleRef",)] for kind in ("RoleBinding", "ClusterRoleBinding")},
     ("storage.k8s.io", "StorageClass"): [
         (field,) for field in ("provisioner", "parameters", "reclaimPolicy", "volumeBindingMode")
     ],

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from kubectl_safeapply.merge.schema import Schema
-from kubectl_safeapply.objects import Object, as_list, as_map
+from kubectl_safeapply.objects import Object, as_list, as_map, without
 
 _NEED_AN_ADDRESS = (
     "clusterIP",
@@ -26,7 +26,7 @@ def rewritten(value: Object, live: Object, schema: Schema) -> tuple[Object, Obje
     match schema.short_name if schema.built_in else None:
         case "ServiceSpec":
             dropped = _dropped_from_service(value, live)
-            return _service_without(value, dropped), _service_without(live, dropped)
+            return _servicewithout(value, dropped), _servicewithout(live, dropped)
         case "LimitRangeItem" if value.get("type") == "Container":
             default = as_map(value.get("max")) | as_map(value.get("default"))
             request = as_map(value.get("min")) | default | as_map(value.get("defaultRequest"))
@@ -46,12 +46,8 @@ def _dropped_from_service(spec: Object, live: Object) -> set[str]:
     return dropped
 
 
-def _service_without(spec: Object, dropped: Collection[str]) -> Object:
-    kept = _without(spec, dropped)
+def _servicewithout(spec: Object, dropped: Collection[str]) -> Object:
+    kept = without(spec, dropped)
     if "ports" in kept:
-        kept["ports"] = [_without(as_map(port), dropped) for port in as_list(kept["ports"])]
+        kept["ports"] = [without(as_map(port), dropped) for port in as_list(kept["ports"])]
     return kept
-
-
-def _without(fields: Object, dropped: Collection[str]) -> Object:
-    return {key: value for key, value in fields.items() if key not in dropped}

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import NamedTuple
 
+from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.merge.comparison import same, with_defaults
 from kubectl_safeapply.merge.lists import by_slot
 from kubectl_safeapply.merge.quantities import parse_quantity
@@ -188,7 +189,13 @@ def constraint_problems(obj: Object, live: Object | None, schema: Schema) -> Ite
 
 def _fails(pattern: str, text: str) -> bool:
     """The server runs patterns with Go's `regexp`, whose syntax and linear time are RE2's."""
-    import re2
+    try:
+        import re2
+    except ImportError:
+        raise ObjectError(
+            "cannot be checked against its CRD's patterns, as RE2 does not load here; "
+            "it needs glibc 2.28 with libstdc++, or macOS 13"
+        ) from None
 
     options = re2.Options()
     options.log_errors = False

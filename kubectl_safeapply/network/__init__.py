@@ -1,1 +1,1 @@
-"""URLs, proxies and network faults, which both the cluster connection and downloads need."""
+"""URLs, proxies, trust and network faults, which both the cluster connection and downloads need."""

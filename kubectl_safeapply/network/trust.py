@@ -1,11 +1,20 @@
 """TLS contexts that threads can share, and the authorities that the system trusts."""
 
+import contextlib
 import os
 import ssl
+import sys
 from collections.abc import Iterable
 
-# Go reads this folder whatever SSL_CERT_FILE says, and so kubectl does.
-_SYSTEM_FOLDER = "/etc/ssl/certs"
+# Where Go, and so kubectl, looks. It reads the folder whatever SSL_CERT_FILE says.
+_LINUX_FOLDER = "/etc/ssl/certs"
+_LINUX_BUNDLES = (
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+)
 
 
 class _WithoutAlpn:
@@ -26,16 +35,26 @@ def context_trusting_nobody() -> ssl.SSLContext:
 
 def context_trusting_the_system() -> ssl.SSLContext:
     """The OpenSSL in a krew archive does not know where this system keeps its authorities."""
+    # truststore lets one thread shake hands at a time, and on Linux it only finds a file.
+    context = context_trusting_nobody() if sys.platform == "linux" else _asking_the_system()
+    context.load_default_certs()  # those of SSL_CERT_FILE and SSL_CERT_DIR
+    if sys.platform == "linux":
+        if "SSL_CERT_DIR" not in os.environ:
+            context.load_verify_locations(capath=_LINUX_FOLDER)
+        bundle = next(filter(os.path.isfile, _LINUX_BUNDLES), None)
+        if bundle and "SSL_CERT_FILE" not in os.environ:
+            with contextlib.suppress(OSError):  # then a handshake fails, and says why
+                context.load_verify_locations(bundle)
+    return context
+
+
+def _asking_the_system() -> ssl.SSLContext:
     import truststore
 
     class SystemContext(_WithoutAlpn, truststore.SSLContext):
         pass
 
-    context = SystemContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.load_default_certs()  # those of SSL_CERT_FILE and SSL_CERT_DIR
-    if "SSL_CERT_DIR" not in os.environ:
-        context.load_verify_locations(capath=_SYSTEM_FOLDER)
-    return _as_in_go(context)
+    return _as_in_go(SystemContext(ssl.PROTOCOL_TLS_CLIENT))
 
 
 def _as_in_go(context: ssl.SSLContext) -> ssl.SSLContext:

@@ -4,7 +4,12 @@ from collections.abc import Callable, Iterator
 
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.manifest import Manifest, printable_manifests
-from kubectl_safeapply.merge.pointers import annotated_pointers, format_pointer, matches
+from kubectl_safeapply.merge.pointers import (
+    annotated_pointers,
+    format_pointer,
+    matches,
+    paths_by_pointer,
+)
 from kubectl_safeapply.objects import (
     Object,
     ObjectRef,
@@ -69,8 +74,8 @@ def _check_pointers(manifest: Manifest, warn: Callable[[str], None]) -> None:
         pointers = annotated_pointers(manifest.body, SENSITIVE, strict=True)
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
-    for pointer in () if is_secret(manifest.body) else pointers:
-        if not any(matches(manifest.body, [pointer])):
+    for pointer, paths in paths_by_pointer(manifest.body, pointers).items():
+        if not paths and not is_secret(manifest.body):
             warn(f"{place}: the sensitive field {format_pointer(pointer)} matches nothing")
 
 

@@ -23,7 +23,7 @@ from kubectl_safeapply.objects import (
     get_at,
     is_secret,
 )
-from kubectl_safeapply.order import RECREATE, WAVE, order_faults
+from kubectl_safeapply.rollout_annotations import RECREATE, WAVE, order_faults
 from kubectl_safeapply.secrecy.found import Found
 from kubectl_safeapply.secrecy.guesses.text import guess_in_text
 from kubectl_safeapply.secrecy.named_fields import PUBLIC, SENSITIVE

@@ -128,7 +128,7 @@ class Mask(NamedTuple):
     def hidden_in_both(
         self, old: Object, new: Object
     ) -> tuple[dict[Path, Found], dict[Path, Found]]:
-        """As `hidden` for each beside the other, in half the time."""
+        """What is hidden in each of two versions, with copies of what is hidden in the other."""
         in_old, in_new = self.hidden(old), self.hidden(new)
         return (
             in_old | copies_in(old, in_old, parts_of(new, in_new), self.public),

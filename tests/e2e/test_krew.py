@@ -242,9 +242,15 @@ def test_the_users_environment_is_ignored_and_reaches_exec_plugins_unchanged(
         "args": ["-c", 'env -0 > "$0"; echo "$1"', str(seen), json.dumps(credential)],
     }
     configure(cluster, user={"exec": plugin}, context={"namespace": cluster.namespace})
-    link = cluster.folder / "bin/kubectl-safeapply"
-    link.symlink_to(os.path.relpath(unpacked / "kubectl-safeapply", link.parent))
+    # A relative link, in a folder that is itself a link.
+    programs = cluster.folder / "deep/down"
+    programs.mkdir(parents=True)
+    (cluster.folder / "bin").rmdir()
+    (cluster.folder / "bin").symlink_to(programs)
+    link = programs / "kubectl-safeapply"
+    link.symlink_to(os.path.relpath(unpacked / "kubectl-safeapply", programs))
     env = user | locale | {"PYTHONPATH": str(decoys), "PYTHONHOME": str(decoys), "path": "mine"}
+    env["PYTHONEXECUTABLE"] = PYTHON
     del env["LANG"]
 
     path = cluster.file("db.yaml", secret(stringData={"password": canary()}))

@@ -1,10 +1,9 @@
 """Work that once grew with the square of its input. Steps are counted, as times are unsteady."""
 
-import sys
-
 import pytest
 
 from harness.builders import secret
+from harness.counting import lines_run
 from kubectl_safeapply.merge.create_only import with_live_values
 from kubectl_safeapply.merge.local_schemas import SECRET_SCHEMA
 from kubectl_safeapply.merge.pointers import paths_below, paths_by_pointer
@@ -12,23 +11,6 @@ from kubectl_safeapply.merge.quantities import canonical_quantity, parse_quantit
 from kubectl_safeapply.merge.schema import UNKNOWN
 from kubectl_safeapply.operations.records.drift import _drifted_fields
 from kubectl_safeapply.secrecy.sensitivity import Mask
-
-
-def steps(work):
-    count = 0
-
-    def trace(*_):
-        nonlocal count
-        count += 1
-        return trace
-
-    earlier = sys.gettrace()
-    sys.settrace(trace)
-    try:
-        work()
-    finally:
-        sys.settrace(earlier)
-    return count
 
 
 def pointers_into(size):
@@ -55,7 +37,7 @@ def drift(size):
 @pytest.mark.parametrize("work", [all_pointers, drift])
 def test_ten_times_the_size_takes_at_most_twelve_times_the_steps(work):
     work(1)  # fills the caches
-    assert steps(lambda: work(300)) <= 12 * steps(lambda: work(30))
+    assert lines_run(work, 300) <= 12 * lines_run(work, 30)
 
 
 def test_a_quantity_of_very_many_digits_is_handled():

@@ -1,12 +1,12 @@
 import copy
 import json
 import random
-import sys
 
 import pytest
 
 from harness.builders import RECORD, config_map, manifest, secret
 from harness.canaries import assert_no_canary, b64
+from harness.counting import lines_run
 from harness.public_data import PUBLIC, needs_public_data
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.merge.public import three_way_merge
@@ -301,23 +301,6 @@ def test_a_stripped_record_gives_the_same_result_as_a_full_one(histories):
         placeholders += len(paths)
         assert three_way_merge(strip(as_recorded(last), paths), desired, live, OPENAPI) == merged
     assert placeholders > 1000
-
-
-def lines_run(function, *arguments):
-    count = 0
-
-    def trace(*_):
-        nonlocal count
-        count += 1
-        return trace
-
-    previous = sys.gettrace()
-    sys.settrace(trace)
-    try:
-        function(*arguments)
-    finally:
-        sys.settrace(previous)
-    return count
 
 
 def test_a_list_of_10_000_entries_takes_ten_times_the_steps_of_1_000():

@@ -13,7 +13,7 @@ from kubectl_safeapply.output.hunks import hunks
     [("", "a"), ("ab", ""), ("a", "b"), ("abcdefghijklmnop", "aBcdefghijklmnp"), ("abc", "abxc")],
 )
 def test_the_format_is_that_of_diff_u(old, new):
-    expected = list(difflib.unified_diff(old, new, lineterm=""))[2:]
+    expected = list(difflib.unified_diff(list(old), list(new), lineterm=""))[2:]
     assert list(hunks(list(old), list(new))) == expected
 
 

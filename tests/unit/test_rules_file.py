@@ -5,7 +5,7 @@ from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.rules_file import parse_rules
 from kubectl_safeapply.merge.create_only import CREATE_ONLY
 from kubectl_safeapply.objects import annotations
-from kubectl_safeapply.order import RECREATE, WAVE
+from kubectl_safeapply.rollout_annotations import RECREATE, WAVE
 from kubectl_safeapply.secrecy.named_fields import PUBLIC, SENSITIVE
 
 OBJECT = secret("harbor-core", namespace="ci", labels={"app": "harbor"}, annotations={"a/b": "1"})

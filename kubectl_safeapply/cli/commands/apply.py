@@ -55,7 +55,8 @@ class ApplyFlags(PlanFlags, DryRunFlag, OutputFlags):
 def apply(console: Console, flags: ApplyFlags) -> int:
     """Apply manifests, and keep secret values out of the last-applied annotation.
 
-    It takes the flags of `kubectl apply`, written after the plugin's name.
+    That annotation is called the record. The plugin takes the flags of `kubectl apply`, written
+    after its name. `completion` and `version` print the completion helper and the version.
 
     Examples:
       # Apply a file, or a whole tree

@@ -1,1 +1,1 @@
-"""The flags, as a dataclass for each group that commands share."""
+"""The flags, as a class for each group that commands share."""

@@ -1,4 +1,4 @@
-"""TLS contexts. A private key that comes as text goes to OpenSSL through a pipe, never a file."""
+"""TLS for the cluster. A private key that comes as text reaches OpenSSL by a pipe, not a file."""
 
 import contextlib
 import errno

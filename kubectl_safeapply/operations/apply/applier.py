@@ -16,8 +16,8 @@ from kubectl_safeapply.operations.apply.stages import in_stages
 from kubectl_safeapply.operations.apply.turns import RecreationTurns
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.targets import Target
-from kubectl_safeapply.order import asks_to_be_recreated
 from kubectl_safeapply.results import Listener
+from kubectl_safeapply.rollout_annotations import asks_to_be_recreated
 
 _SECONDS_FOR_CRD_TO_SETTLE = 3.0
 

@@ -23,7 +23,7 @@ from kubectl_safeapply.objects import (
     without_path,
     without_server_metadata,
 )
-from kubectl_safeapply.operations.apply.deleting import DATA_KINDS
+from kubectl_safeapply.operations.apply.protection import DATA_KINDS
 from kubectl_safeapply.operations.plan.plans import ApplyServerSide, HandOver, Plan
 from kubectl_safeapply.secrecy.record import encode_record, is_stripped, read_record, record_text
 from kubectl_safeapply.secrecy.remembered import strip_found

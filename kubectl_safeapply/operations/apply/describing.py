@@ -15,7 +15,7 @@ from kubectl_safeapply.objects import (
     holds_values,
 )
 from kubectl_safeapply.operations.apply.checks import manifest_problems
-from kubectl_safeapply.operations.apply.deleting import may_be_recreated
+from kubectl_safeapply.operations.apply.protection import may_be_recreated
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.plans import Plan
 from kubectl_safeapply.operations.plan.targets import ManifestError, Target

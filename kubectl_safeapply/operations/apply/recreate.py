@@ -18,7 +18,7 @@ from kubectl_safeapply.operations.apply.copies import (
     with_entries_of_others,
     without_held_addresses,
 )
-from kubectl_safeapply.operations.apply.deleting import DATA_KINDS, reason_not_to_recreate
+from kubectl_safeapply.operations.apply.protection import DATA_KINDS, reason_not_to_recreate
 from kubectl_safeapply.operations.apply.turns import RecreationTurns
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.other_writers import refuse_overwrite

@@ -1,4 +1,7 @@
-"""A whole run: check the input, apply and restart wave by wave, wait, and prune."""
+"""A whole run: check the input, apply and restart wave by wave, wait, and prune.
+
+What most runs don't need is imported where it is used, to keep the start quick.
+"""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING

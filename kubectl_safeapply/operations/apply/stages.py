@@ -8,12 +8,20 @@ from collections.abc import Iterable, Mapping
 
 from kubectl_safeapply.cluster.discovery import is_built_in
 from kubectl_safeapply.cluster.resources import Address
-from kubectl_safeapply.objects import CLAIM, CONFIG_MAP, CRD, NAMESPACE, SECRET, Object, ObjectRef
+from kubectl_safeapply.objects import (
+    ADMISSION_GROUP,
+    CLAIM,
+    CONFIG_MAP,
+    CRD,
+    NAMESPACE,
+    RBAC_GROUP,
+    SECRET,
+    Object,
+    ObjectRef,
+)
 from kubectl_safeapply.operations.plan.targets import Target
-from kubectl_safeapply.order import wave_of
+from kubectl_safeapply.rollout_annotations import wave_of
 
-_RBAC = "rbac.authorization.k8s.io"
-_ADMISSION = "admissionregistration.k8s.io"
 _EVERYTHING_ELSE: list[tuple[str, str]] = []
 _STAGES = [
     [NAMESPACE, CRD],
@@ -21,8 +29,8 @@ _STAGES = [
         ("", "ServiceAccount"),
         ("", "ResourceQuota"),
         ("", "LimitRange"),
-        (_RBAC, "Role"),
-        (_RBAC, "ClusterRole"),
+        (RBAC_GROUP, "Role"),
+        (RBAC_GROUP, "ClusterRole"),
         ("scheduling.k8s.io", "PriorityClass"),
         ("storage.k8s.io", "StorageClass"),
         ("node.k8s.io", "RuntimeClass"),
@@ -34,17 +42,17 @@ _STAGES = [
         ("", "Service"),
         ("", "PersistentVolume"),
         CLAIM,
-        (_RBAC, "RoleBinding"),
-        (_RBAC, "ClusterRoleBinding"),
+        (RBAC_GROUP, "RoleBinding"),
+        (RBAC_GROUP, "ClusterRoleBinding"),
         ("networking.k8s.io", "NetworkPolicy"),
     ],
     _EVERYTHING_ELSE,
     # Until their backends run, these would make the server refuse the rest.
     [
-        (_ADMISSION, "MutatingWebhookConfiguration"),
-        (_ADMISSION, "ValidatingWebhookConfiguration"),
-        (_ADMISSION, "MutatingAdmissionPolicyBinding"),
-        (_ADMISSION, "ValidatingAdmissionPolicyBinding"),
+        (ADMISSION_GROUP, "MutatingWebhookConfiguration"),
+        (ADMISSION_GROUP, "ValidatingWebhookConfiguration"),
+        (ADMISSION_GROUP, "MutatingAdmissionPolicyBinding"),
+        (ADMISSION_GROUP, "ValidatingAdmissionPolicyBinding"),
         ("apiregistration.k8s.io", "APIService"),
     ],
 ]

@@ -13,7 +13,7 @@ from support.packaging.linking import is_binary, libraries_of
 from support.packaging.platforms import PYTHON_VERSION
 
 PROGRAM = f"bin/python{PYTHON_VERSION}"
-_LIBRARY = f"lib/python{PYTHON_VERSION}"
+LIBRARY = f"lib/python{PYTHON_VERSION}"
 # Modules of the standard library that neither the plugin nor its dependencies need. On macOS,
 # truststore needs plistlib and so xml. Some locales need the codecs for East Asia.
 _UNUSED_MODULES = """
@@ -43,7 +43,7 @@ def interpreter_for(platform: str) -> Interpreter:
             if not found:
                 sys.exit(f"error: {package.name} holds no licence")
             licences |= under(package.name, found)
-            for pattern in (PROGRAM, "lib/*", f"{_LIBRARY}/**/*"):
+            for pattern in (PROGRAM, "lib/*", f"{LIBRARY}/**/*"):
                 offered |= read_folder(package, pattern)
     files = {name: data for name, data in offered.items() if name == PROGRAM or _is_used(name)}
     pending = [name for name, data in files.items() if is_binary(data)]
@@ -56,8 +56,8 @@ def interpreter_for(platform: str) -> Interpreter:
 
 
 def _is_used(name: str) -> bool:
-    if not name.startswith(f"{_LIBRARY}/") or not name.endswith((".py", ".so")):
+    if not name.startswith(f"{LIBRARY}/") or not name.endswith((".py", ".so")):
         return False
-    path = name.removeprefix(f"{_LIBRARY}/").removeprefix("lib-dynload/")
+    path = name.removeprefix(f"{LIBRARY}/").removeprefix("lib-dynload/")
     module = path.partition("/")[0].partition(".")[0]
     return not any(fnmatchcase(module, pattern) for pattern in _UNUSED_MODULES.split())

@@ -7,7 +7,7 @@ from pathlib import Path
 from kubectl_safeapply import __version__
 from support.packaging.distributions import write_tar
 from support.packaging.files import ROOT, TEMPLATES, Files, under, unzipped
-from support.packaging.interpreter import PROGRAM, interpreter_for
+from support.packaging.interpreter import LIBRARY, PROGRAM, interpreter_for
 from support.packaging.linking import missing_libraries
 from support.packaging.platforms import PLATFORMS, this_platform
 from support.packaging.precompiling import compiled, compiled_patterns
@@ -16,6 +16,10 @@ from support.packaging.wheels import locked_wheels
 LAUNCHER = "kubectl-safeapply"
 PYTHON = f"python/{PROGRAM}"
 
+_WHERE_THE_SOURCE_IS = (
+    b"This archive holds the packages below unmodified, but for being compiled. The source of\n"
+    b"each is on PyPI or conda-forge, under the same name and version.\n\n"
+)
 _LARGEST_ARCHIVE = 50_000_000
 _LICENCE = re.compile(r"\.dist-info/(licenses/|LICEN[CS]E|COPYING)")
 # What only tests, type checkers and compilers read.
@@ -34,9 +38,11 @@ def build_archive(platform: str, wheel: Path, output: Path) -> Path:
     files |= {
         LAUNCHER: launcher_for(platform).encode(),
         "patterns.bin": compiled_patterns(ours | _dependencies(this_platform())),
+        f"{PYTHON}._pth": f"../{LIBRARY}\n../{LIBRARY}/lib-dynload\n".encode(),
         "start.py": (TEMPLATES / "start.py").read_bytes(),
         "LICENSE": (ROOT / "LICENSE").read_bytes(),
-        "THIRD-PARTY-LICENSES": b"\n".join(
+        "THIRD-PARTY-LICENSES": _WHERE_THE_SOURCE_IS
+        + b"\n".join(
             f"==> {name} <==\n\n".encode() + data for name, data in sorted(licences.items())
         ),
     }

@@ -8,7 +8,7 @@ from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.objects import Object, ObjectRef, is_being_deleted, metadata
-from kubectl_safeapply.operations.apply.deleting import DATA_KINDS
+from kubectl_safeapply.operations.apply.protection import DATA_KINDS
 from kubectl_safeapply.operations.apply.pruning.applyset import ApplySet, Scope
 from kubectl_safeapply.operations.apply.pruning.listing import Listed, Lister, Place, each_once
 from kubectl_safeapply.operations.apply.pruning.removal import Remover

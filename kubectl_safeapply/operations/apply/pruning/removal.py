@@ -12,8 +12,8 @@ from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.merge.handover import STOCK_MANAGER
 from kubectl_safeapply.merge.ownership import is_applied_by
 from kubectl_safeapply.objects import Object, ObjectRef, metadata
-from kubectl_safeapply.operations.apply.deleting import reason_not_to_prune
 from kubectl_safeapply.operations.apply.describing import is_unknown
+from kubectl_safeapply.operations.apply.protection import reason_not_to_prune
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.results import DetailedResult, Result
 from kubectl_safeapply.secrecy.masking import mask_change

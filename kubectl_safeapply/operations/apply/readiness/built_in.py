@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from kubectl_safeapply.cluster.api_error import ApiError
-from kubectl_safeapply.cluster.waiting import condition
 from kubectl_safeapply.objects import (
     DAEMON_SET,
     DEPLOYMENT,
@@ -12,6 +11,7 @@ from kubectl_safeapply.objects import (
     ObjectRef,
     annotations,
     as_map,
+    condition,
     get_at,
 )
 from kubectl_safeapply.operations.apply.readiness.verdict import (

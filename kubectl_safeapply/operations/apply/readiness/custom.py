@@ -1,8 +1,7 @@
 """When a custom resource is ready. No standard binds controllers, so these are conventions."""
 
-from kubectl_safeapply.cluster.waiting import condition, conditions
 from kubectl_safeapply.merge.schema import LazySchema
-from kubectl_safeapply.objects import Object, ObjectRef, as_map, get_at
+from kubectl_safeapply.objects import Object, ObjectRef, as_map, condition, conditions, get_at
 from kubectl_safeapply.operations.apply.readiness.verdict import (
     READY,
     UNSEEN,

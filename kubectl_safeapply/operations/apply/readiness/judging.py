@@ -7,7 +7,6 @@ from kubectl_safeapply.cluster.client import Client
 from kubectl_safeapply.cluster.discovery import is_built_in
 from kubectl_safeapply.cluster.observing import Sighting
 from kubectl_safeapply.cluster.resources import STORAGE_CLASSES, Address
-from kubectl_safeapply.cluster.waiting import conditions
 from kubectl_safeapply.merge.schema import LazySchema, no_schema
 from kubectl_safeapply.objects import (
     CLAIM,
@@ -15,6 +14,7 @@ from kubectl_safeapply.objects import (
     POD,
     Object,
     ObjectRef,
+    conditions,
     get_at,
     holds_values,
     is_being_deleted,

@@ -6,7 +6,6 @@ import re
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Client
 from kubectl_safeapply.cluster.resources import CONFIG_MAPS, PODS, SECRETS
-from kubectl_safeapply.cluster.waiting import condition
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.objects import (
     DEPLOYMENT,
@@ -16,6 +15,7 @@ from kubectl_safeapply.objects import (
     ObjectRef,
     as_list,
     as_map,
+    condition,
     get_at,
     is_being_deleted,
     metadata,

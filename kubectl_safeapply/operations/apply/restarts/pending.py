@@ -18,7 +18,7 @@ from kubectl_safeapply.objects import (
     as_map,
     with_annotation,
 )
-from kubectl_safeapply.operations.apply.deleting import DATA_KINDS
+from kubectl_safeapply.operations.apply.protection import DATA_KINDS
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.plans import ApplyServerSide, HandOver, Nothing, Plan
 from kubectl_safeapply.secrecy.record import parse_json_object
