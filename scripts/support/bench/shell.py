@@ -15,8 +15,8 @@ from support.bench.report import Timing
 from support.cluster.control_plane import ControlPlane, control_plane, environment
 from support.cluster.programs import companion_programs
 from support.cluster.relay import delaying_relay
+from support.packaging.files import ROOT
 from support.packaging.platforms import this_platform
-from support.packaging.releasing import release
 
 OURS, CLIENT_SIDE, SERVER_SIDE = ("safeapply",), ("apply",), ("apply", "--server-side")
 NETWORKS = {"loopback": 0, "30 ms": 0.03}  # the round trip that each adds
@@ -38,7 +38,10 @@ def krew_install() -> Iterator[Path]:
     """Yields the folder with krew's link to the plugin."""
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
-        archive, manifest, *_ = release(root / "dist", root.as_uri(), [this_platform()])
+        # In a process of its own, as a child's peak memory is never below its parent's.
+        build = [ROOT / "scripts/release", "--platform", this_platform(), "--output", root]
+        subprocess.run([*build, "--base-url", "http://127.0.0.1"], check=True, capture_output=True)
+        (archive,), manifest = root.glob(f"*{this_platform()}*"), root / "safeapply.yaml"
         krew = companion_programs() / "kubectl-krew"
         settings = {"KREW_ROOT": name, "KREW_NO_UPGRADE_CHECK": "1"}
         command = [krew, "install", "--manifest", manifest, "--archive", archive]
