@@ -44,3 +44,5 @@ async def _install(specs: list[str], prefix: Path) -> None:
 if __name__ == "__main__":
     control_plane_programs()
     companion_programs()
+    # Right after an install, rattler's threads can crash an interpreter that is shutting down.
+    os._exit(0)
