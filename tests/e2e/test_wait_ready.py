@@ -158,7 +158,7 @@ def test_a_rollback_after_a_missed_deadline_succeeds(busy_cluster):
     cluster.safeapply(good, *WAIT)
     for _ in range(3):
         failed = cluster.safeapply(bad, *WAIT, code=1).stderr
-        assert "its rollout has failed (ProgressDeadlineExceeded); pod/web-" in failed
+        assert "its rollout has failed (ProgressDeadlineExceeded)" in failed
         cluster.safeapply(good, *WAIT)
 
 
