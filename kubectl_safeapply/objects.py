@@ -91,6 +91,11 @@ DEPLOYMENT = ("apps", "Deployment")
 DAEMON_SET = ("apps", "DaemonSet")
 STATEFUL_SET = ("apps", "StatefulSet")
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
+VOLUME = ("", "PersistentVolume")
+SERVICE = ("", "Service")
+# These hold other writers' values, which exist nowhere else.
+DATA_KINDS = (SECRET, CONFIG_MAP)
+DATA_SECTIONS = ("data", "binaryData")
 
 
 def is_secret(obj: Object) -> bool:
@@ -114,6 +119,10 @@ def annotations(obj: Object) -> Object:
     return as_map(metadata(obj).get("annotations"))
 
 
+def labels(obj: Object) -> Object:
+    return as_map(metadata(obj).get("labels"))
+
+
 def conditions(obj: Object) -> list[Object]:
     return list(map(as_map, as_list(get_at(obj, ("status", "conditions")))))
 
@@ -124,6 +133,10 @@ def condition(obj: Object, name: str) -> Object:
 
 def version_of(obj: Object | None) -> str | None:
     return metadata(obj or {}).get("resourceVersion")
+
+
+def uid_of(obj: Object | None) -> str | None:
+    return metadata(obj or {}).get("uid")
 
 
 def is_being_deleted(obj: Object) -> bool:

@@ -17,6 +17,7 @@ Action = Literal[
     "pruned",
     "deleted",
     "deferred",
+    "skipped",  # a hook that is no part of a rollout
     "unknown",  # in a read-only plan, for what may not be read
     "failed",
     "unfinished",
@@ -55,6 +56,7 @@ class DetailedResult(NamedTuple):
     masked: Masked | None = None  # the result's object, in the type that printers take
     change: Change | None = None
     checked_locally: bool = False  # a plan that the server could not check yet
+    is_predicted: bool = True  # false for a read-only plan's change to a kind that we don't know
     restarted: bool = False
     ready: bool | None = None
 

@@ -7,11 +7,13 @@ from kubectl_safeapply.objects import Object, annotations
 
 WAVE = "kubectl-safeapply/wave"
 RECREATE = "kubectl-safeapply/recreate"
+KEEP = "kubectl-safeapply/keep"
 
 # For each annotation, the pattern of its values, and that pattern in words.
 _VALUES = {
     WAVE: (r"[+-]?[0-9]{1,9}", "a whole number, such as -1"),
     RECREATE: (r"true|false", "true or false"),
+    KEEP: (r"true|false", "true or false"),
 }
 
 
@@ -23,6 +25,11 @@ def wave_of(obj: Object) -> int:
 
 def asks_to_be_recreated(obj: Object) -> bool:
     return _tidied(str(annotations(obj).get(RECREATE))) == "true"
+
+
+def asks_to_be_kept(obj: Object) -> bool:
+    """A live object's annotation was never checked, so all but a clear `false` keeps it."""
+    return _tidied(str(annotations(obj).get(KEEP, "false"))) != "false"
 
 
 def fault_in(annotation: str, text: str) -> str | None:

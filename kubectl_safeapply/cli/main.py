@@ -26,6 +26,9 @@ def main() -> NoReturn:
         raise KeyboardInterrupt
 
     signal.signal(signal.SIGTERM, stop)
+    # Windows has no SIGHUP, and `nohup` asks to ignore it.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, stop)
     try:
         # Imported here, so that Ctrl-C during the imports ends quietly too.
         from kubectl_safeapply.cli.dispatch import run

@@ -28,11 +28,16 @@ class ApiError(ObjectError):
         self.may_have_acted = response.repeated or response.status >= 500
         self._status = parse_json_object(response.body) or {}
         self.is_about_immutable_field = says_immutable(self._status)
+        # A gateway that has lost its route answers 404 too, and that says nothing of any object.
+        self.is_the_servers = response.has_audit_id or self._status.get("kind") == "Status"
+        self.is_not_found = self.code == 404 and self.is_the_servers
         reason = str(self._status.get("reason", ""))
         self.reason = reason if _REASON.fullmatch(reason) else f"HTTP {self.code}"
         super().__init__(self.without_values(()))
 
     def without_values(self, values: Iterable[str]) -> str:
+        if self.code == 404 and not self.is_the_servers:
+            return f"{self.reason}: the answer is not the API server's; check any proxy or gateway"
         return f"{self.reason}: {safe_refusal(self.code, self._status, values)}"
 
     def in_full(self) -> str:
@@ -61,8 +66,13 @@ class ApiError(ObjectError):
         return self.code == 403 and "exceeded quota: " in str(self._status.get("message"))
 
     @property
+    def may_pass(self) -> bool:
+        """Whether it is a fault of the server or the way there, and no verdict on the request."""
+        return self.code >= 500 or self.code == 429 or (self.code == 404 and not self.is_not_found)
+
+    @property
     def may_be_stale(self) -> bool:
         """Whether a guard may have failed. A JSON Patch that does not apply names no cause."""
         if self.code == 422:
             return not causes_of(self._status)
-        return self.code in (404, 409) and not self.is_field_conflict
+        return self.is_not_found or (self.code == 409 and not self.is_field_conflict)

@@ -71,18 +71,21 @@ class Client:
             self._warn(warning)
         return self._decode(response)
 
+    def _read_typed(self, path: str, query: dict[str, str] | None, accept: str) -> Object:
+        return self._as_typed(self.read(path, query, accept))
+
     def get(self, address: Address, *, metadata_only: bool = False) -> Object | None:
         try:
-            obj = self.read(address.path, accept=_METADATA if metadata_only else _JSON)
+            obj = self._read_typed(address.path, None, _METADATA if metadata_only else _JSON)
         except ApiError as error:
-            if error.code == 404:
+            if error.is_not_found:
                 return None
             raise
         return _typed(obj, address.resource) if metadata_only else obj
 
     def count(self, resource: Resource, namespace: str) -> int | None:
         """How many objects there are, if the server says."""
-        page = self.read(resource.collection_path(namespace), {"limit": "1"}, _METADATA_LIST)
+        page = self._read_typed(resource.collection_path(namespace), {"limit": "1"}, _METADATA_LIST)
         rest = metadata(page).get("remainingItemCount") if metadata(page).get("continue") else 0
         return None if rest is None else len(as_list(page.get("items"))) + int(rest)
 
@@ -102,7 +105,7 @@ class Client:
         seen: set[tuple[str, str]] = set()
         while True:
             try:
-                page = self.read(path, query, _METADATA_LIST if metadata_only else _JSON)
+                page = self._read_typed(path, query, _METADATA_LIST if metadata_only else _JSON)
             except ApiError as error:
                 if error.code != 410 or restarts == _MOST_RESTARTS:
                     raise
@@ -151,11 +154,14 @@ class Client:
 
     def delete(self, address: Address, options: Object) -> None:
         """`options` are DeleteOptions with a uid. An object that has gone already is no error."""
+        # The server reads `dryRun` from the body, but its audit log shows only the query.
+        query = {"dryRun": "All"} if "dryRun" in options else {}
         try:
-            self._write("DELETE", address.path, go_json(options), _JSON, {})
+            self._write("DELETE", address.path, go_json(options), _JSON, query)
         except ApiError as error:
             uid = options["preconditions"]["uid"]
-            if error.code != 404 and not (error.may_have_acted and self._is_deleted(address, uid)):
+            has_acted = error.may_have_acted and self._is_deleted(address, uid)
+            if not (error.is_not_found or has_acted):
                 raise
 
     def _is_deleted(self, address: Address, uid: str) -> bool:
@@ -173,7 +179,7 @@ class Client:
         response = self._transport.request(
             method, path, query=query, body=body, content_type=content_type
         )
-        return Reply(self._decode(response), response.warnings)
+        return Reply(self._as_typed(self._decode(response)), response.warnings)
 
     def _decode(self, response: Response) -> Object:
         if not 200 <= response.status < 300:
@@ -183,11 +189,20 @@ class Client:
         except (ValueError, RecursionError):
             document = None
         if not isinstance(document, dict):
-            raise ClusterError(
-                f"the answer from {self._transport.server} is not the Kubernetes API's; "
-                "check the server's address and any proxy"
-            )
+            raise self._foreign_answer()
         return document
+
+    def _as_typed(self, document: Object) -> Object:
+        """Refuses a gateway's own JSON, which would pass for an empty list or for a success."""
+        if not document.keys() & {"kind", "metadata"}:
+            raise self._foreign_answer()
+        return document
+
+    def _foreign_answer(self) -> ClusterError:
+        return ClusterError(
+            f"the answer from {self._transport.server} is not the Kubernetes API's; "
+            "check the server's address and any proxy"
+        )
 
 
 def _typed(obj: Object, resource: Resource) -> Object:

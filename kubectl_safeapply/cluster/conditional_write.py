@@ -43,7 +43,7 @@ class ConditionalWriter:
         # A server-side apply has no condition on content; its conflicts serve as one.
         relies_on_conflicts = self.live is None or self.condition == "content"
         is_conflict = error.may_be_stale or (error.is_field_conflict and relies_on_conflicts)
-        if not (is_conflict or error.may_have_acted):
+        if not (is_conflict or error.is_field_conflict or error.may_have_acted):
             return False
         self._back_off()
         before, self.live = self.live, self._read_after(error)
@@ -58,6 +58,13 @@ class ConditionalWriter:
             # The condition failed though only the status moved, so the other one gets a try.
             self.condition = "content" if self.condition == "version" else "version"
         return True
+
+    def read_again(self) -> None:
+        """For a caller that has learnt in another way that the object has moved on."""
+        self._back_off()
+        self.live = self._client.get(self._address)
+        if not self.may_have_written:
+            self.original = self.live
 
     def _back_off(self) -> None:
         self._conflicts += 1

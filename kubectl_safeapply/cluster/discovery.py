@@ -116,7 +116,7 @@ class Discovery:
         try:
             return as_list(self._client.read(group_version_path(api_version)).get("resources"))
         except ApiError as error:
-            if error.code == 404:
+            if error.is_not_found:
                 return []
             raise
 

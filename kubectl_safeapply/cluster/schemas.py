@@ -63,7 +63,7 @@ class Schemas:
                     query = {"hash": content_hash} if content_hash else None
                     self._documents[path, content_hash] = self._client.read(path, query)
                 except ApiError as error:
-                    if error.code >= 500 or error.code == 429:
+                    if error.may_pass:
                         raise ObjectError(f"cannot read {path}: {error.in_full()}") from None
                     self._documents[path, content_hash] = {}
             return self._documents[path, content_hash]

@@ -19,6 +19,7 @@ class Lines(NamedTuple):
 
     line: int
     below: dict[str | int, "Lines"]
+    is_blank: bool = False  # nothing is written after its key
 
     def nearest(self, path: Path) -> int:
         found = self
@@ -27,6 +28,12 @@ class Lines(NamedTuple):
                 break
             found = found.below[step]
         return found.line
+
+    def is_written_out(self, path: Path) -> bool:
+        """False too for a field that comes from an alias, whose text is elsewhere."""
+        if not path:
+            return not self.is_blank
+        return path[0] in self.below and self.below[path[0]].is_written_out(path[1:])
 
 
 def repeated_key_warning(source: str, line: int) -> str:

@@ -29,18 +29,25 @@ _LIST_FIELDS = frozenset({"apiVersion", "kind", "metadata", "items"})
 class Manifest:
     """`body` is plain JSON that shares no map or list with any other place."""
 
-    __slots__ = ("_locate", "_prefix", "body", "decrypted", "is_yaml")
+    __slots__ = ("_locate", "_prefix", "body", "decrypted", "is_written_out", "is_yaml")
 
     def __init__(self, body: Object, locate: Locate, prefix: Path = ()) -> None:
         self.body = body
         self.is_yaml = False
         self.decrypted: Collection[Path] = ()  # the fields that sops opened
+        self.is_written_out: Callable[[Path], bool] = lambda _path: True  # within its document
         self._locate = locate
         self._prefix = prefix
 
     def where(self, path: Path = ()) -> str:
         """`db.yaml:7`: the line of a field's key, or else of its nearest parent's."""
         return self._locate((*self._prefix, *path))
+
+    def is_blank(self, path: Path) -> bool:
+        """Whether a field is null only because nothing follows its key, as in `password:`."""
+        parent = as_map(get_at(self.body, path[:-1]))
+        is_null = path[-1] in parent and get_at(parent, path[-1:]) is None
+        return is_null and not self.is_written_out((*self._prefix, *path))
 
     def part_of(self, document: Json) -> Json:
         """The same object in another version of its document."""

@@ -35,6 +35,9 @@ class ParsedFile:
             line = lines.nearest(path)
         return f"{self.source}:{line}"
 
+    def is_written_out(self, document: Document, path: Path) -> bool:
+        return self._lines[id(document)].is_written_out(path)
+
     @cached_property
     def _lines(self) -> dict[int, Lines]:
         """By each document's id. Only a message needs them, so they cost a second pass."""

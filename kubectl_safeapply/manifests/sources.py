@@ -22,6 +22,10 @@ _Fetch = Callable[[], bytes | bytearray]
 _Unpack = Callable[[Json, Locate], Iterator[Manifest]]
 
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+_EMPTY = (
+    "has no objects, so --prune would delete all that it should hold; "
+    "check the command that made it, or leave it out of the input"
+)
 
 
 def read_manifests(
@@ -31,6 +35,7 @@ def read_manifests(
     kustomization: str | None = None,
     warn: Warn,
     unpack: _Unpack = checked_manifests,
+    will_prune: bool = False,
 ) -> list[Manifest]:
     """Every object of the input, in order. The first fault is an InputError."""
     if kustomization is not None:
@@ -42,10 +47,25 @@ def read_manifests(
 
         source = kustomize.source_name(kustomization)
         built = _parse(source, partial(kustomize.build, kustomization, warn), warn)
-        return list(_manifests(built, built, unpack))
+        manifests = list(_manifests(built, built, unpack))
+        for manifest in manifests:
+            # kustomize prints `null` for a key that has nothing after it.
+            manifest.is_written_out = lambda _path: False
+        return manifests
 
-    manifests: list[Manifest] = []
-    for source, fetch in _sources(filenames, recursive, _raise):
+    manifests = []
+    for name in _names(filenames):
+        found = list(_read(name, recursive, warn, unpack, will_prune=will_prune))
+        if will_prune and not found:
+            raise Refusal(printable(name), _EMPTY)
+        manifests += found
+    return manifests
+
+
+def _read(
+    name: str, recursive: bool, warn: Warn, unpack: _Unpack, *, will_prune: bool
+) -> Iterator[Manifest]:
+    for source, fetch in _sources(name, recursive, _raise):
         if os.path.basename(source) == ".sops.yaml":
             warn(f"{source} is skipped, as it holds the settings of sops and no manifest")
             continue
@@ -53,8 +73,10 @@ def read_manifests(
         _refuse_other_tools_file(written)
         if sops.is_encrypted(written):
             clear = _parse(f"{source} (decrypted)", partial(sops.decrypt, written), warn)
-        manifests += _manifests(clear, written, unpack)
-    return manifests
+        manifests = list(_manifests(clear, written, unpack))
+        if will_prune and not manifests:
+            raise Refusal(source, _EMPTY)
+        yield from manifests
 
 
 def read_export(
@@ -69,7 +91,8 @@ def read_export(
     def failed(refusal: Refusal) -> None:
         unreadable(refusal.place, refusal.why)
 
-    for source, fetch in _sources(filenames, recursive, failed):
+    sources = (each for name in _names(filenames) for each in _sources(name, recursive, failed))
+    for source, fetch in sources:
         try:
             file = _parse(source, fetch, warn)
         except Refusal as refusal:
@@ -95,22 +118,25 @@ def _raise(refusal: Refusal) -> None:
         raise refusal from None
 
 
-def _sources(
-    filenames: Sequence[str], recursive: bool, failed: Callable[[Refusal], None]
-) -> Iterator[tuple[str, _Fetch]]:
+def _names(filenames: Sequence[str]) -> list[str]:
     names = [name for value in filenames for name in _split(value)]
     if names.count("-") > 1:
         raise InputError("standard input can be read only once; give `-f -` once")
-    for name in names:
-        if name == "-":
-            yield files.STDIN, files.read_stdin
-        elif name.startswith(("http://", "https://")):
-            from kubectl_safeapply.manifests import urls
+    return names
 
-            yield urls.source_name(name), partial(urls.download, name)
-        else:
-            for path in files.find_files(name, recursive, failed):
-                yield printable(path), partial(files.read_file, path)
+
+def _sources(
+    name: str, recursive: bool, failed: Callable[[Refusal], None]
+) -> Iterator[tuple[str, _Fetch]]:
+    if name == "-":
+        yield files.STDIN, files.read_stdin
+    elif name.startswith(("http://", "https://")):
+        from kubectl_safeapply.manifests import urls
+
+        yield urls.source_name(name), partial(urls.download, name)
+    else:
+        for path in files.find_files(name, recursive, failed):
+            yield printable(path), partial(files.read_file, path)
 
 
 def _split(value: str) -> list[str]:
@@ -144,6 +170,7 @@ def _manifests(clear: ParsedFile, written: ParsedFile, unpack: _Unpack) -> Itera
     for document, original in zip(clear.documents, written.documents, strict=True):
         for manifest in unpack(document.value, partial(written.where, original)):
             manifest.is_yaml = not written.is_json
+            manifest.is_written_out = partial(written.is_written_out, original)
             if was_encrypted:
                 encrypted = manifest.part_of(original.value) if is_aligned else None
                 manifest.decrypted = sops.decrypted_paths(manifest.body, encrypted)

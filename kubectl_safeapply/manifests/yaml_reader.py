@@ -208,7 +208,7 @@ def yaml_lines(text: str) -> list[Lines]:
                 field = lines_of(parser.get_event(), key.start_mark.line + 1)
                 if type(key) is ScalarEvent:
                     below[scalars.plain_key(key.value) if _is_bare(key) else key.value] = field
-        return Lines(line, below)
+        return Lines(line, below, is_blank=_is_bare(event) and not event.value)
 
     documents = []
     while event := parser.get_event():

@@ -2,10 +2,13 @@
 
 from kubectl_safeapply.objects import (
     ADMISSION_GROUP,
+    CLAIM,
     CRD,
     JOB,
     POD,
     RBAC_GROUP,
+    SERVICE,
+    VOLUME,
     Json,
     Object,
     ObjectRef,
@@ -40,6 +43,14 @@ _CA_BUNDLES: dict[tuple[str, str], Path] = {
 }
 _NO_AUTHORITY = ("", "Cg==")  # the last is a line break, which older servers needed
 
+# The cluster fills these in, and then won't let them go. Each is listed with what means "unset".
+_FILLED_IN_ONCE: dict[tuple[str, str], dict[str, tuple[str | None, ...]]] = {
+    CLAIM: {"storageClassName": (None,), "volumeName": (None, "")},
+    VOLUME: {"claimRef": (None,)},
+    POD: {"nodeName": (None, ""), "priority": (None,), "priorityClassName": (None, "")},
+    JOB: {"selector": (None,)},
+}
+
 _TOLERATIONS: Path = ("spec", "tolerations")
 _SECONDS_TOLERATED_BY_DEFAULT = 300
 
@@ -66,9 +77,13 @@ def _with_both_account_fields(obj: Object) -> Object:
 
 
 def without_fields_of_controllers(obj: Object, manifest: Object) -> Object:
-    """A manifest's aggregated `rules` and its empty `caBundle` only hold a controller's place."""
-    if ObjectRef.of(obj).group_kind == _CLUSTER_ROLE and manifest.get("aggregationRule"):
+    """Leaves out the fields that only hold a controller's place, such as an empty `caBundle`."""
+    kind = ObjectRef.of(obj).group_kind
+    if kind == _CLUSTER_ROLE and manifest.get("aggregationRule"):
         return without(obj, ["rules"])
+    for field, unset in _FILLED_IN_ONCE.get(kind, {}).items():
+        if get_at(obj, ("spec", field)) in unset:
+            obj = without_path(obj, ("spec", field))
     wanted = {name: get_at(manifest, path) for name, path in _ca_bundles(manifest).items()}
     for name, path in _ca_bundles(obj).items():
         if get_at(obj, path) in _NO_AUTHORITY or wanted.get(name) in _NO_AUTHORITY:
@@ -113,6 +128,6 @@ def _is_default(toleration: Object) -> bool:
 def stays_headless(last: Object, desired: Object, live: Object) -> bool:
     """The server keeps a Service's `clusterIP` when a write leaves it out."""
     was, wanted, present = (get_at(obj, ("spec", "clusterIP")) for obj in (last, desired, live))
-    is_service = ObjectRef.of(live).group_kind == ("", "Service")
+    is_service = ObjectRef.of(live).group_kind == SERVICE
     has_address = get_at(desired, ("spec", "type")) != "ExternalName"
     return is_service and has_address and was == present == "None" and not wanted

@@ -2,7 +2,14 @@
 
 from kubectl_safeapply.merge.built_in_kinds import ACCOUNT_FIELDS, pod_spec_path
 from kubectl_safeapply.merge.comparison import same
-from kubectl_safeapply.merge.ownership import Entry, FieldPath, Locator, prefixes, read_entries
+from kubectl_safeapply.merge.ownership import (
+    Entry,
+    FieldPath,
+    Locator,
+    joined,
+    prefixes,
+    read_entries,
+)
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.merge.secret_data import fold_string_data
 from kubectl_safeapply.objects import RECORD, Object, as_map, is_secret
@@ -53,9 +60,9 @@ def to_server_side(
         unowned = keys.difference(*(entry.fields for entry in entries))
         ours |= {path for path in unowned if path in recorded and path in present}
 
-    def was_edited(path: FieldPath) -> bool:
-        before, now = recorded.find(path), present.find(path)
-        return not (before and now and same(before[1], now[1]))
+    def differs(version: Locator, path: FieldPath) -> bool:
+        then, now = version.find(path), present.find(path)
+        return not (then and now and same(then[1], now[1]))
 
     taken: dict[int, set[FieldPath]] = {}
     for index, entry in enumerate(entries):
@@ -64,9 +71,12 @@ def to_server_side(
             if RECORD_FIELD in entry.fields:
                 # It also owns the defaults that it got, and the manifest may now set one of them.
                 declared |= {path for path in entry.fields if path in wanted}
-            elif not force and not _is_kubectl(entry):
+            elif entry.manager in (CLIENT_SIDE_MANAGER, manager):
+                # It keeps those defaults after the record has gone, and they are no conflict.
+                declared |= {p for p in entry.fields if p in wanted and differs(wanted, p)}
+            elif not force and not is_kubectl(entry):
                 # Another writer's edit stays theirs, so that the server reports the conflict.
-                declared = {path for path in declared if path not in wanted or not was_edited(path)}
+                declared = {p for p in declared if p not in wanted or not differs(recorded, p)}
             taken[index] = declared | (entry.fields & applied)
             ours |= taken[index]
 
@@ -74,7 +84,7 @@ def to_server_side(
     # too. They belong to the update that got them, and would remain as an invalid half of a probe.
     dropped = _dropped_structs(ours, wanted, schema)
     for index in taken:
-        if dropped and _is_kubectl(entries[index]):
+        if dropped and is_kubectl(entries[index]):
             fields = entries[index].fields
             taken[index] |= {path for path in fields if not dropped.isdisjoint(prefixes(path))}
             ours |= taken[index]
@@ -87,6 +97,21 @@ def to_server_side(
     header = {"manager": manager, "operation": "Apply", "apiVersion": desired["apiVersion"]}
     mine = Entry(header, frozenset(ours - {RECORD_FIELD}))
     return [entry for entry in (mine, *others) if entry.fields]
+
+
+def at_version_of(live: Object, entries: list[Entry]) -> list[Entry]:
+    """A custom resource's managedFields, moved to the API version in which it is now applied.
+
+    The server reads the object in each entry's version, and fails on a field that is newer. An
+    entry stays as it is if the new version lacks one of its fields, which may have been renamed.
+    """
+    present, version = Locator(live, finds_nulls=True), live["apiVersion"]
+    return joined(
+        entry._replace(header=entry.header | {"apiVersion": version})
+        if entry.version != version and all(path in present for path in entry.fields)
+        else entry
+        for entry in entries
+    )
 
 
 def to_client_side(live: Object, *, applier: str, updater: str) -> list[Entry]:
@@ -116,7 +141,7 @@ def _is_applier(entry: Entry, manager: str) -> bool:
     return entry.is_apply and entry.manager in names and not entry.header.get("subresource")
 
 
-def _is_kubectl(entry: Entry) -> bool:
+def is_kubectl(entry: Entry) -> bool:
     return entry.manager in _KUBECTL_UPDATERS or RECORD_FIELD in entry.fields
 
 

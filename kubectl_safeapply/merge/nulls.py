@@ -40,14 +40,3 @@ def null_paths(obj: Json, path: Path = ()) -> set[Path]:
         if path or step not in ("metadata", "status")
         for found in ([(*path, step)] if child is None else null_paths(child, (*path, step)))
     }
-
-
-def with_fields_replaced(value: Json, old: Json, new: Json) -> Json:
-    if isinstance(value, list):
-        return [with_fields_replaced(item, old, new) for item in value]
-    if not isinstance(value, dict):
-        return value
-    return {
-        key: new if child == old else with_fields_replaced(child, old, new)
-        for key, child in value.items()
-    }

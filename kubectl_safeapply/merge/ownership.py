@@ -14,6 +14,7 @@ from kubectl_safeapply.objects import (
     format_step,
     get_at,
     metadata,
+    with_metadata,
 )
 
 # Unlike a Path, it names a keyed list's item by its key, so it holds across versions of an object.
@@ -31,6 +32,10 @@ class Entry(NamedTuple):
     @property
     def is_apply(self) -> bool:
         return self.header.get("operation") == "Apply"
+
+    @property
+    def version(self) -> str:
+        return str(self.header.get("apiVersion", ""))
 
     @property
     def time(self) -> str:
@@ -61,6 +66,20 @@ def read_entries(obj: Object, *, subresource: str | None = "") -> list[Entry]:
         for entry in raw_entries(obj)
         if subresource in (None, entry.get("subresource", ""))
     ]
+
+
+def joined(entries: Iterable[Entry]) -> list[Entry]:
+    """With one entry for each owner, as the server would keep only the last of two."""
+    by_owner: dict[tuple[object, ...], Entry] = {}
+    for entry in entries:
+        owner = (entry.manager, entry.is_apply, entry.version, entry.header.get("subresource"))
+        by_owner[owner] = entry._replace(fields=entry.fields | by_owner.get(owner, entry).fields)
+    return list(by_owner.values())
+
+
+def with_entries(obj: Object, entries: list[Entry]) -> Object:
+    listed = [entry.to_json() for entry in entries if entry.fields]
+    return with_metadata(obj, managedFields=listed) if listed else obj
 
 
 def is_applied_by(obj: Object, manager: str) -> bool:

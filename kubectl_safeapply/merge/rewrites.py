@@ -1,9 +1,11 @@
 """What the server changes in a built-in kind because of the fields around it."""
 
+import json
 from collections.abc import Collection
 
+from kubectl_safeapply.merge.nulls import without_nulls
 from kubectl_safeapply.merge.schema import Schema
-from kubectl_safeapply.objects import Object, as_list, as_map, without
+from kubectl_safeapply.objects import Json, Object, as_list, as_map, without
 
 _NEED_AN_ADDRESS = (
     "clusterIP",
@@ -20,13 +22,25 @@ _DROPPED_FOR_TYPE = {
     "ExternalName": _NEED_A_NODE_PORT + _NEED_AN_ADDRESS,
 }
 
+_BY_ALL_PODS = {"type": "Percent", "value": 100, "periodSeconds": 15}
+_SCALING_RULES: dict[str, Object] = {
+    "scaleUp": {
+        "stabilizationWindowSeconds": 0,
+        "selectPolicy": "Max",
+        "policies": [{"type": "Pods", "value": 4, "periodSeconds": 15}, _BY_ALL_PODS],
+    },
+    "scaleDown": {"selectPolicy": "Max", "policies": [_BY_ALL_PODS]},
+}
+# In autoscaling/v1, an autoscaler's `behavior` is JSON in this annotation.
+_BEHAVIOR = "autoscaling.alpha.kubernetes.io/behavior"
+
 
 def rewritten(value: Object, live: Object, schema: Schema) -> tuple[Object, Object]:
     """What the server removes is taken out of `live` too, so that it is not filled in again."""
     match schema.short_name if schema.built_in else None:
         case "ServiceSpec":
             dropped = _dropped_from_service(value, live)
-            return _servicewithout(value, dropped), _servicewithout(live, dropped)
+            return _without_fields(value, dropped), _without_fields(live, dropped)
         case "LimitRangeItem" if value.get("type") == "Container":
             default = as_map(value.get("max")) | as_map(value.get("default"))
             request = as_map(value.get("min")) | default | as_map(value.get("defaultRequest"))
@@ -35,6 +49,10 @@ def rewritten(value: Object, live: Object, schema: Schema) -> tuple[Object, Obje
             # The server adds a partition only if the whole strategy was left out.
             strategy = {"type": "RollingUpdate", "rollingUpdate": {"partition": 0}}
             return value | {"updateStrategy": strategy}, live
+        case "HorizontalPodAutoscalerBehavior":
+            return _with_scaling_rules(value), live
+        case "ObjectMeta" if _BEHAVIOR in as_map(value.get("annotations")):
+            return _with_behavior_as_stored(value, live), live
     return value, live
 
 
@@ -46,8 +64,31 @@ def _dropped_from_service(spec: Object, live: Object) -> set[str]:
     return dropped
 
 
-def _servicewithout(spec: Object, dropped: Collection[str]) -> Object:
+def _without_fields(spec: Object, dropped: Collection[str]) -> Object:
     kept = without(spec, dropped)
     if "ports" in kept:
         kept["ports"] = [without(as_map(port), dropped) for port in as_list(kept["ports"])]
     return kept
+
+
+def _with_scaling_rules(behavior: Object) -> Object:
+    given = as_map(without_nulls(behavior))
+    return {way: rules | as_map(given.get(way)) for way, rules in _SCALING_RULES.items()}
+
+
+def _with_behavior_as_stored(meta: Object, live: Object) -> Object:
+    """The server writes the annotation anew, with its defaults and with capitalised keys."""
+
+    def meaning(text: Json) -> Object | None:
+        def uncapitalised(fields: Object) -> Object:
+            return {key[:1].lower() + key[1:]: value for key, value in fields.items()}
+
+        try:
+            return _with_scaling_rules(json.loads(text, object_hook=uncapitalised))
+        except (TypeError, ValueError, RecursionError):
+            return None
+
+    given, stored = meta["annotations"], as_map(live.get("annotations")).get(_BEHAVIOR)
+    if stored and meaning(given[_BEHAVIOR]) == meaning(stored):
+        return meta | {"annotations": given | {_BEHAVIOR: stored}}
+    return meta

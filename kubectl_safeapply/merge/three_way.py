@@ -4,11 +4,9 @@ It reads only the record's keys, never its values, which is why the values can b
 Results share unchanged parts with the arguments, so nothing may be changed in place.
 """
 
-import os
-
 from kubectl_safeapply.merge.built_in_kinds import with_added_tolerations
 from kubectl_safeapply.merge.lists import by_slot, interleave
-from kubectl_safeapply.merge.nulls import null_paths, with_fields_replaced, without_nulls
+from kubectl_safeapply.merge.nulls import without_nulls
 from kubectl_safeapply.merge.ownership import read_entries
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.merge.secret_data import fold_string_data
@@ -32,15 +30,6 @@ def merge(last: Object, desired: Object, live: Object, schema: Schema) -> Object
             # An autoscaler has taken the count over; removing it would scale to the default.
             last = without_path(last, tuple(map(str, path)))
     return _merge_map(last, with_added_tolerations(desired, live, last), live, schema)
-
-
-def merge_storing_nulls(last: Object, desired: Object, live: Object, schema: Schema) -> Object:
-    """As server-side apply merges: a null in the manifest is a value like any other."""
-    if not null_paths(desired):
-        return merge(last, desired, live, schema)
-    stand_in = os.urandom(16).hex()
-    merged = merge(last, with_fields_replaced(desired, None, stand_in), live, schema)
-    return as_map(with_fields_replaced(merged, stand_in, None))
 
 
 def _merge_value(last: Json, desired: Json, live: Json, schema: Schema) -> Json:

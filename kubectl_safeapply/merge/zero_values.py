@@ -6,8 +6,8 @@ from kubectl_safeapply.objects import Json
 # The server keeps a false or 0 in every other field, as new fields do by convention.
 _OMITTED_WHEN_ZERO = frozenset(
     """
-    chapAuthDiscovery chapAuthSession deprecated exclusiveMaximum exclusiveMinimum globalDefault
-    healthCheckNodePort hostIPC hostNetwork hostPID hostPort initialDelaySeconds
+    chapAuthDiscovery chapAuthSession clusterScope deprecated exclusiveMaximum exclusiveMinimum
+    globalDefault healthCheckNodePort hostIPC hostNetwork hostPID hostPort initialDelaySeconds
     insecureSkipTLSVerify minReadySeconds nodePort nullable number partition paused
     preserveUnknownFields priority publishNotReadyAddresses readOnly sslEnabled stdin stdinOnce tty
     unschedulable uniqueItems x-kubernetes-embedded-resource x-kubernetes-int-or-string

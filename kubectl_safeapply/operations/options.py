@@ -5,7 +5,6 @@ from typing import Literal, NamedTuple
 
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.merge.handover import CLIENT_SIDE_MANAGER, SERVER_SIDE_MANAGER, STOCK_MANAGER
-from kubectl_safeapply.objects import Object
 from kubectl_safeapply.secrecy.sealing import Sealing
 from kubectl_safeapply.secrecy.sensitivity import Sensitivity
 
@@ -20,10 +19,6 @@ class Deletion(NamedTuple):
     cascade: str = "background"
     grace_period: int = -1  # negative for the object's own
     wait: bool = False
-
-    def options(self, **preconditions: str) -> Object:
-        grace = {"gracePeriodSeconds": self.grace_period} if self.grace_period >= 0 else {}
-        return {"propagationPolicy": self.cascade.title(), "preconditions": preconditions, **grace}
 
 
 class ApplyOptions(NamedTuple):

@@ -22,7 +22,7 @@ def print_results(
     for detail in details:
         result = detail.result
         print_problems(console, detail)
-        if result.action in ("failed", "unfinished"):
+        if result.action in ("failed", "skipped", "unfinished"):
             continue
         if result.action == "recreated":
             was = "would be" if dry_run else "was"
@@ -36,7 +36,7 @@ def print_results(
         for verb in verbs + ["restarted"] * detail.restarted:
             say(f"{result.ref} {verb}{DRY_RUN_SUFFIXES[dry_run]}")
     if objects := [detail.masked for detail in details if detail.masked]:
-        named = sum(detail.result.action != "restarted" for detail in details)
+        named = sum(detail.result.action not in ("restarted", "skipped") for detail in details)
         console.document(output.render(objects, as_list=named > 1))
     if dry_run == "server":
         print_unchecked(console, details)

@@ -55,6 +55,11 @@ class Console:
             sys.stderr.write(f"{printable(text)}\n")
             sys.stderr.flush()
 
+    def trace(self, text: str) -> None:
+        """A line of `-v`. It comes between any two requests, so a closed stderr must stop none."""
+        with contextlib.suppress(OSError):
+            self.note(text)
+
     def error(self, text: str) -> None:
         self.note(f"error: {text}")
 

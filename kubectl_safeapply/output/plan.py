@@ -29,6 +29,10 @@ _REMARKS = {
     "recreate": "DELETED and created again",
     "prune": "DELETED",
 }
+WHY_NOT_PREDICTED = (
+    "the plugin does not know this kind's rules, so the server may refuse the change, "
+    "and --force would then delete the object and create it again"
+)
 _MOST_PATHS = 3
 
 
@@ -56,6 +60,10 @@ class Step:
         return self.verb in ("recreate", "prune")
 
     @property
+    def is_predicted(self) -> bool:
+        return self.detail.is_predicted or not self.has_diff
+
+    @property
     def differs(self) -> bool:
         return self.has_diff or self.destroys or self.verb == "deferred"
 
@@ -73,6 +81,8 @@ class Step:
             remark = ", ".join(self.changed_paths[:_MOST_PATHS]) + f" and {more:,} more" * (
                 more > 0
             )
+        if not self.is_predicted:
+            remark += "; NOT PREDICTED"
         head = f"{_SIGNS[self.verb]} {self.verb:8}  {self.name}"
         return printable(f"{head}  ({remark})" if remark else head)
 
@@ -98,7 +108,7 @@ def totals(steps: Sequence[Step]) -> str:
     actions = ", ".join(f"{counts[verb]} to {verb}" for verb in _VERBS.values())
     others = (
         f", {counts[what]} {what}"
-        for what in ("deferred", "unknown", "failed", "unfinished")
+        for what in ("deferred", "skipped", "unknown", "failed", "unfinished")
         if counts[what]
     )
     return f"Plan: {actions}; {counts['unchanged']} unchanged{''.join(others)}."
@@ -121,6 +131,8 @@ def print_notes(console: Console, steps: Sequence[Step]) -> None:
         print_problems(console, step.detail)
         if step.verb == "unknown":
             console.warn(f"{step.name} is unknown, as you may not read it")
+        if not step.is_predicted:
+            console.note(f"note: {step.name} is not predicted: {WHY_NOT_PREDICTED}")
         if step.verb == "recreate":
             console.note(f"note: {step.name} would be deleted and created again")
         if step.verb == "prune" and not step.has_diff:

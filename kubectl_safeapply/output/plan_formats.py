@@ -8,7 +8,13 @@ from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.diff import print_diff, unified_diff
 from kubectl_safeapply.output.documents import OwnDocument, to_json
 from kubectl_safeapply.output.markdown import LIMIT, to_markdown
-from kubectl_safeapply.output.plan import Step, print_notes, print_summary, steps_of
+from kubectl_safeapply.output.plan import (
+    WHY_NOT_PREDICTED,
+    Step,
+    print_notes,
+    print_summary,
+    steps_of,
+)
 from kubectl_safeapply.output.report import report_of, what_ended
 from kubectl_safeapply.results import DetailedResult
 
@@ -52,6 +58,8 @@ class PlanPrinter(NamedTuple):
         remarks = ["**The run failed, so this plan is incomplete. Its log says why.**"] * has_failed
         if self.prunes and any(step.verb in ("unknown", "failed") for step in steps):
             remarks.append("**Deletions may be missing, as some objects are unknown or failed.**")
+        if not all(step.is_predicted for step in steps):
+            remarks.append(f"Where a change is not predicted, {WHY_NOT_PREDICTED}.")
         if self.is_read_only and differs:
             remarks.append(f"Note: {_LEFT_TO_THE_SERVER}.")
         text = to_markdown(steps, remarks)
@@ -67,5 +75,6 @@ class PlanPrinter(NamedTuple):
         report = report_of(details, what_ended(failure) if failure else None, dry_run)
         for entry, step in zip(report["objects"], steps, strict=True):
             entry["changedPaths"] = step.changed_paths
+            entry["predicted"] = step.is_predicted
             entry["diff"] = "".join(f"{line}\n" for line in unified_diff(step))
         return OwnDocument(report)

@@ -23,14 +23,14 @@ from kubectl_safeapply.objects import (
     get_at,
     is_secret,
 )
-from kubectl_safeapply.rollout_annotations import RECREATE, WAVE, order_faults
+from kubectl_safeapply.rollout_annotations import KEEP, RECREATE, WAVE, order_faults
 from kubectl_safeapply.secrecy.found import Found
 from kubectl_safeapply.secrecy.guesses.text import guess_in_text
 from kubectl_safeapply.secrecy.named_fields import PUBLIC, SENSITIVE
 from kubectl_safeapply.secrecy.record import GUESSED, MARKER_PATH, PLACEHOLDER, SEALED, is_stripped
 
 POINTER_ANNOTATIONS = (SENSITIVE, PUBLIC, CREATE_ONLY)
-_ANNOTATIONS = (*POINTER_ANNOTATIONS, WAVE, RECREATE)
+_ANNOTATIONS = (*POINTER_ANNOTATIONS, WAVE, RECREATE, KEEP)
 
 _SECRET_KEY = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}")
 _LARGEST_DATA = 2**20

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from kubectl_safeapply.merge.create_only import CREATE_ONLY
 from kubectl_safeapply.merge.pointers import Pointer, format_pointer, matches
 from kubectl_safeapply.merge.secret_data import fold_string_data
 from kubectl_safeapply.objects import Object, annotations, as_map, metadata, with_annotation
@@ -99,4 +100,6 @@ def _with_pointers(obj: Object, annotation: str, pointers: Sequence[Pointer]) ->
         return obj
     listed = [text.strip() for text in present.replace("\n", ",").split(",")]
     texts = dict.fromkeys([*filter(None, listed), *map(format_pointer, pointers)])
-    return with_annotation(obj, annotation, ",".join(texts)) if pointers else obj
+    # An empty `create-only` says something: it lifts what earlier applies asked for.
+    is_idle = not pointers and annotation != CREATE_ONLY
+    return obj if is_idle else with_annotation(obj, annotation, ",".join(texts))

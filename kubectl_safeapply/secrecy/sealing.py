@@ -24,9 +24,10 @@ from kubectl_safeapply.secrecy.record import (
 
 SecretsMode = Literal["strip", "encrypt"]
 
+_DROP = "drop the sealed values with --secrets strip"
 _NEEDS_RECIPIENTS = (
     "its record is sealed to public keys, and must be sealed anew; give them by --recipient, "
-    "SAFEAPPLY_RECIPIENTS or the rules file, or drop the sealed values with --secrets strip"
+    f"SAFEAPPLY_RECIPIENTS or the rules file, or {_DROP}"
 )
 
 
@@ -71,7 +72,7 @@ class Sealing(NamedTuple):
         elif sealer := self._sealer_after(old):
             sealed, warning = seal(stripped, recorded, ref, sealer), _why_anew(held, sealer)
         else:
-            return SealedIfDue(stripped, f"dropped the outdated envelope: {held}")
+            raise ObjectError(f"its record must be sealed anew, but {held}; or else {_DROP}")
         if fits(other_annotations, encode_record(sealed)):
             return SealedIfDue(sealed, warning)
         self.refuse_to_drop(old, "its new envelope would not fit in the annotations")
@@ -79,9 +80,9 @@ class Sealing(NamedTuple):
         return SealedIfDue(stripped, warning)
 
     def refuse_to_drop(self, old: Object | None, why: str) -> None:
-        """A team's envelope goes only on request, as the writer may not be the one who needs it."""
-        if old and is_for_recipients(old) and self.mode != "strip":
-            raise ObjectError(f"{why}; drop the sealed values with --secrets strip")
+        """An envelope goes only on request, as the writer may not be the one who needs it."""
+        if envelope_of(old) is not None and self.mode != "strip":
+            raise ObjectError(f"{why}; {_DROP}")
 
     def _may_keep(
         self,

@@ -177,7 +177,7 @@ def test_options_do_what_their_flags_do(cluster, apply):
     apply([settings], sensitive=iter(["ConfigMap:/data/dsn"]))
     assert cluster.record(settings)["data"] == {"dsn": "<redacted>"}
 
-    (result,) = apply([db], server_side=True, force_conflicts=True)
+    (result,) = apply([db], server_side=True, force_conflicts=True, secrets="strip")
     assert (result.server_side, cluster.record(db)) == (True, None)
 
 

@@ -186,7 +186,7 @@ def test_one_rule_keeps_the_values_that_harbor_makes_up_at_each_rendering(cluste
     cluster.safeapply("--rules", rules, *secrets)
     before = [cluster.get(each)["data"] for each in secrets]
     again = [each | {"data": dict.fromkeys(each["data"], "bmV3")} for each in secrets]
-    assert "give --rules" in cluster.safeapply("diff", *again, code=1).stderr
+    assert "give --rules" in cluster.safeapply("diff", *again).stderr
     assert (
         cluster.safeapply("--rules", rules, *again).stdout.count("unchanged") == len(secrets) >= 5
     )

@@ -51,10 +51,15 @@ def test_an_object_stays_sealed_until_strip(cluster):
     assert envelope(cluster) is None
 
 
-def test_without_the_key_a_change_is_applied_and_drops_the_envelope(cluster):
+def test_without_the_key_a_change_is_refused_unless_the_envelope_is_given_up(cluster):
     cluster.safeapply(secret(stringData={"a": canary(), "b": "x"}), "--secrets=encrypt", env=KEY)
     values = {"a": canary()}
-    assert "dropped the outdated envelope" in cluster.safeapply(secret(stringData=values)).stderr
+    before = cluster.get(secret())
+    for flags in ([], ["--server-side"]):
+        refusal = cluster.safeapply(secret(stringData=values), *flags, code=1).stderr
+        assert "drop the sealed values with --secrets strip" in refusal
+    assert cluster.get(secret()) == before
+    cluster.safeapply(secret(stringData=values), "--secrets=strip")
     assert (cluster.secret_data(), envelope(cluster)) == (values, None)
 
 

@@ -16,7 +16,8 @@ from harness.processes import finished, started
 
 
 def is_real_create(request):
-    return request.method == "POST" and "dryRun" not in request.path
+    is_backup = b"safeapply-backup-" in request.body
+    return request.method == "POST" and "dryRun" not in request.path and not is_backup
 
 
 def another_writer_creating_first(cluster, pending):
@@ -105,7 +106,7 @@ def test_a_write_that_takes_effect_but_is_answered_with_5xx_loses_nothing(cluste
     assert cluster.secret_data() == new["stringData"] | theirs
 
 
-def test_a_secret_is_put_back_when_the_gateway_fails_for_a_while_after_the_delete(cluster):
+def test_a_secret_is_replaced_although_the_gateway_fails_for_a_while_after_the_delete(cluster):
     theirs, outage = with_a_key_of_another_writer(cluster), []
 
     def fail(request, forward):
@@ -115,8 +116,8 @@ def test_a_secret_is_put_back_when_the_gateway_fails_for_a_while_after_the_delet
         return Reply(502) if len(outage) > 1 and outage.pop() else forward()
 
     with through_relay(cluster, fail):
-        assert "was restored" in cluster.safeapply(frozen(), "--force", code=1).stderr
-    assert cluster.secret_data()["theirs"] == theirs["theirs"]
+        cluster.safeapply(new := frozen(), "--force")
+    assert cluster.secret_data() == new["stringData"] | theirs
 
 
 @BOTH_MODES

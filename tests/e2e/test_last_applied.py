@@ -118,7 +118,8 @@ def test_set_last_applied_seals_and_never_leaves_an_outdated_envelope(cluster):
     cluster.safeapply(SET, second, "--secrets=encrypt", env=KEY)
     shown = cluster.safeapply(VIEW, "secret/db", "--reveal", env=KEY, reveals=True)
     assert yaml.safe_load(shown.stdout)["stringData"] == second["stringData"]
-    assert "dropped the outdated envelope" in cluster.safeapply(SET, first).stderr
+    assert "--secrets strip" in cluster.safeapply(SET, first, code=1).stderr
+    cluster.safeapply(SET, first, "--secrets=strip")
     assert SEALED not in cluster.record_text(first)
 
 

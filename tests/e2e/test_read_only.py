@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from harness.builders import (
+    claim,
     config_map,
     crd,
     deployment,
@@ -19,6 +20,7 @@ from harness.builders import (
     widget,
 )
 from harness.canaries import b64, canary
+from harness.cluster import needs_kubernetes
 from harness.rights import as_user_with, wait_for_right
 
 RBAC = "rbac.authorization.k8s.io"
@@ -330,3 +332,103 @@ def test_the_roles_and_commands_of_the_guide_work_and_no_verb_is_spare(busy_clus
         assert "Forbidden" in run(apply_command, applying, verb).stderr, verb
     applying["metadata"]["name"] = "again"
     assert " pruned" in run(apply_command, applying).stdout
+
+
+def frozen_fields(version, name):
+    """Objects whose second version the server refuses."""
+
+    def indexed(name, **spec):
+        return job(name, spec={"completionMode": "Indexed", "completions": 3} | spec)
+
+    volume = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}}
+    balancer = {"type": "LoadBalancer", "loadBalancerClass": f"example.com/v{version}"}
+    scopes = {"hard": {"pods": "9"}, "scopes": [["Terminating", "BestEffort"][version - 1]]}
+    size = {"resources": {"requests": {"storage": f"{3 - version}Gi"}}}
+    return [
+        indexed("per-index", backoffLimitPerIndex=version),
+        indexed("completions", completions=version + 2),
+        job("managed", spec={"managedBy": f"example.com/v{version}"}),
+        service(spec=balancer),
+        manifest("v1", "ResourceQuota", "quota", spec=scopes),
+        manifest(
+            "v1", "PersistentVolume", name, spec=volume | {"hostPath": {"path": f"/{version}"}}
+        ),
+        claim("pending", size),
+        claim("bound", size),
+    ]
+
+
+@needs_kubernetes(32, "a Job's managedBy")
+def test_a_read_only_plan_hides_no_refusal_and_no_recreation(cluster):
+    old, new = (frozen_fields(version, cluster.namespace) for version in (1, 2))
+    cluster.safeapply(*old)
+    bound = {"status": {"phase": "Bound", "capacity": {"storage": "2Gi"}}}
+    cluster.patch(claim("bound"), bound, subresource="status")
+    forced = ["recreated"] * 5 + ["failed"] * 3
+    for flags, actions in [([], ["failed"] * 8), (["--force"], forced)]:
+        for way in (["--read-only"], []):
+            planned = plan(cluster, *way, *flags, *new, code=2)
+            assert [action for action, _ in planned.values()] == actions
+    dry = cluster.safeapply(*new[:5], "--force", "--dry-run=client").stderr
+    assert dry.count("would be deleted and created again") == 5
+    together = {"completionMode": "Indexed", "completions": 9, "parallelism": 9}
+    assert plan(cluster, "--read-only", job("completions", spec=together)) == {
+        "completions": ("configured", ["spec.completions", "spec.parallelism"])
+    }
+
+
+def test_a_read_only_plan_shows_what_a_recreation_would_drop(cluster):
+    cluster.safeapply(deployment())
+    cluster.patch(deployment(), {"spec": {"replicas": 10}})
+    moved = deployment("other") | {"metadata": {"name": "web"}}
+    shown = cluster.safeapply("diff", "--read-only", "--force", moved, code=1).stdout
+    assert "-  replicas: 10\n+  replicas: 1\n" in shown
+
+
+@needs_kubernetes(29, "FlowSchema at v1")
+def test_an_autoscalers_behavior_and_a_flow_schemas_false_are_no_changes(cluster):
+    def autoscaler(version, behavior):
+        target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+        spec = {"scaleTargetRef": target, "maxReplicas": 2}
+        notes = {"autoscaling.alpha.kubernetes.io/behavior": json.dumps(behavior)}
+        fields = {"annotations": notes} if version == "v1" else {}
+        spec |= {} if fields else {"behavior": behavior}
+        kind = "HorizontalPodAutoscaler"
+        return manifest(f"autoscaling/{version}", kind, version, spec=spec, **fields)
+
+    everything = {"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "namespaces": ["*"]}
+    rule = {
+        "subjects": [{"kind": "User", "user": {"name": cluster.namespace}}],
+        "resourceRules": [everything | {"clusterScope": False}],
+    }
+    spec = {"priorityLevelConfiguration": {"name": "global-default"}, "rules": [rule]}
+    flow = manifest("flowcontrol.apiserver.k8s.io/v1", "FlowSchema", cluster.namespace, spec=spec)
+    down = {"scaleDown": {"policies": [{"type": "Pods", "value": 1, "periodSeconds": 5}]}}
+    cluster.safeapply(
+        autoscaler("v1", down), autoscaler("v2", down | {"scaleUp": {"selectPolicy": "Max"}}), flow
+    )
+    objects = [autoscaler("v1", down), autoscaler("v2", down), flow]
+    assert cluster.safeapply("diff", "--read-only", *objects).stdout == ""
+    slower = down | {"scaleUp": down["scaleDown"]}
+    changed = plan(cluster, "--read-only", autoscaler("v1", slower), autoscaler("v2", slower))
+    assert [len(paths) for _, paths in changed.values()] == [1, 1]
+
+
+def test_a_change_to_a_kind_that_the_tables_lack_is_called_not_predicted(cluster):
+    def objects(value):
+        driver = manifest("storage.k8s.io/v1", "CSIDriver", cluster.namespace)
+        return [driver | {"spec": {"attachRequired": value}}, config_map(data={"a": str(value)})]
+
+    cluster.safeapply(*objects(True))
+    shown = {
+        form: cluster.safeapply(
+            "diff", "--read-only", "--force", *objects(False), f"-o{form}", code=1
+        )
+        for form in ("summary", "markdown", "json")
+    }
+    assert all(each.stderr.count("is not predicted") == 1 for each in shown.values())
+    assert shown["summary"].stdout.count("(spec.attachRequired; NOT PREDICTED)") == 1
+    assert "--force would then delete the object" in shown["markdown"].stdout
+    entries = json.loads(shown["json"].stdout)["objects"]
+    assert [each["predicted"] for each in entries] == [False, True]
+    assert plan(cluster, "--force", *objects(False))[cluster.namespace][0] == "recreated"

@@ -147,8 +147,10 @@ def test_a_field_that_is_named_later_joins_the_envelope(cluster):
     view = ["view-last-applied", "cm/settings", "--reveal", "-ojson"]
     assert json.loads(cluster.safeapply(*view, env=KEY, reveals=True).stdout)["data"] == values
 
-    keyless = cluster.safeapply("scrub", "cm", "--sensitive=cm:/data/c")
-    assert "dropped the outdated envelope" in keyless.stderr
+    keyless = ["scrub", "cm", "--sensitive=cm:/data/c"]
+    assert "--secrets strip" in cluster.safeapply(*keyless, code=1).stderr
+    assert SEALED in cluster.record_text(settings)
+    cluster.safeapply(*keyless, "--secrets=strip")
     assert cluster.record(settings)["data"] == dict.fromkeys(values, "<redacted>")
     assert SEALED not in cluster.record_text(settings)
 

@@ -1,4 +1,4 @@
-"""The `wave` and `recreate` annotations, and Helm's hooks."""
+"""The `wave` and `recreate` annotations."""
 
 import json
 
@@ -117,17 +117,3 @@ def test_a_mistyped_annotation_stops_the_run_before_any_write(cluster, notes, fa
     db = secret(stringData={"password": canary()})
     assert fault in cluster.safeapply(db, job(annotations=notes), code=1).stderr
     assert cluster.writes() == []
-
-
-def test_hooks_that_are_not_for_a_rollout_get_a_warning(cluster):
-    events = ["pre-install,post-upgrade", "test", "pre-delete", "pre-install, post-rollback"]
-    jobs = [
-        job(f"j{at}", env={"DB_PASSWORD": canary()}, annotations={"helm.sh/hook": event})
-        for at, event in enumerate(events)
-    ]
-    test, delete, rollback = cluster.safeapply(*jobs).stderr.splitlines()
-    assert "job.batch/j1: is a Helm test hook" in test
-    assert "--skip-tests" in test
-    assert "pre-delete hook" in delete
-    assert "--no-hooks" in delete
-    assert "post-rollback hook" in rollback

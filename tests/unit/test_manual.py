@@ -8,7 +8,7 @@ from harness.transcripts import DOCS, fits, steps_of
 from kubectl_safeapply.cli import registry
 from kubectl_safeapply.cli.help import command_help
 
-PAGES = [DOCS.parent / "README.md", *sorted(DOCS.rglob("*.md"))]
+PAGES = [*sorted(DOCS.parent.glob("*.md")), *sorted(DOCS.rglob("*.md"))]
 
 
 def anchors(page):

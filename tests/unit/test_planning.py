@@ -32,6 +32,7 @@ LARGE = config_map(data={"filler": "x" * 300_000})
 UNRECORDED = owned_by(secret(data={"user": b64("app")}), "someone", "Update")
 STOCK_APPLIED = owned_by(secret(data={"user": b64("app")}), "kubectl", "Apply")
 SEALED = {"sealing": Sealing("encrypt", [Key.generate()])}
+STRIP = {"sealing": Sealing("strip")}
 SERVER, CLIENT = {"server_side": True}, {"server_side": False}
 
 # The manifest, the live object, the options, the plan, and a piece of each warning.
@@ -52,9 +53,15 @@ PLANS = {
     "to be sealed": (DB, stored(DB), SEALED, Patch, []),
     "sealed already": (DB, stored(DB, **SEALED), SEALED, Nothing, []),
     "sealed, with no key": (DB, stored(DB, **SEALED), {}, Nothing, []),
-    "sealed and changed, with no key": (ROTATED, stored(DB, **SEALED), {}, Patch, ["dropped"]),
+    "sealed and changed, to be stripped": (ROTATED, stored(DB, **SEALED), STRIP, Patch, []),
     "moving to server-side": (DB, stored(DB), SERVER, HandOver, []),
-    "moving, and losing its envelope": (DB, stored(DB, **SEALED), SERVER, HandOver, ["no sealed"]),
+    "moving, and losing its envelope": (
+        DB,
+        stored(DB, **SEALED),
+        SERVER | STRIP,
+        HandOver,
+        ["no sealed"],
+    ),
     "server-side and unchanged": (DB, stored(DB, **SERVER), {}, NothingServerSide, []),
     "server-side and changed": (ROTATED, stored(DB, **SERVER), {}, ApplyServerSide, []),
     "coming back": (DB, stored(DB, **SERVER), CLIENT, Patch, []),

@@ -6,7 +6,7 @@ import pytest
 
 from harness.builders import MARKER, RECORD, config_map, secret
 from harness.canaries import assert_no_canary
-from kubectl_safeapply.errors import EnvelopeError
+from kubectl_safeapply.errors import EnvelopeError, ObjectError
 from kubectl_safeapply.manifests.sources import read_manifests
 from kubectl_safeapply.objects import ObjectRef
 from kubectl_safeapply.secrecy.envelope import MissingKeyError, is_sealed_with, seal, unseal
@@ -176,8 +176,6 @@ NEXT = {
     "sealed stays sealed": (None, [KEY], SEALED, CHANGED, KEY, None),
     "a new label needs a new envelope": (None, [KEY], SEALED, RELABELLED, KEY, None),
     "no key and no change": (None, [], SEALED, SAME, "old", None),
-    "no key and a new value": (None, [], SEALED, CHANGED, "none", "dropped"),
-    "no key and a new label": (None, [], SEALED, RELABELLED, "none", "dropped"),
     "another key and no change": (None, [OTHER_KEY], SEALED, SAME, "old", None),
     "another key and a change": (None, [OTHER_KEY], SEALED, CHANGED, OTHER_KEY, "sealed anew"),
     "a damaged envelope": (None, [KEY], flipped(20), SAME, KEY, "tampered"),
@@ -207,13 +205,20 @@ def test_encrypting_with_no_key_is_an_error(old):
         Sealing("encrypt").next_record(*SAME, REF, old, other_annotations={}, object_changes=True)
 
 
-def test_an_old_envelope_that_no_longer_fits_is_dropped():
-    others = {"a": "x" * (ANNOTATION_LIMIT - 1000)}
-    record, warning = Sealing(None, [KEY]).next_record(
-        *SAME, REF, SEALED, other_annotations=others, object_changes=True
-    )
-    assert record == STRIPPED
-    assert "would not fit" in warning
+@pytest.mark.parametrize(
+    ("keys", "new", "others"),
+    [
+        ([], CHANGED, {}),
+        ([], RELABELLED, {}),
+        ([KEY], SAME, {"a": "x" * (ANNOTATION_LIMIT - 1000)}),
+    ],
+    ids=["no key and a new value", "no key and a new label", "no room"],
+)
+def test_an_envelope_is_never_dropped_unasked(keys, new, others):
+    with pytest.raises(ObjectError, match="--secrets strip"):
+        Sealing(None, keys).next_record(
+            *new, REF, SEALED, other_annotations=others, object_changes=True
+        )
 
 
 def stored(name):

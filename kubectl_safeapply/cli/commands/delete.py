@@ -1,5 +1,5 @@
 from kubectl_safeapply.cli.flags.cluster import ClusterFlags
-from kubectl_safeapply.cli.flags.shared import DeletionFlags, DryRunFlag
+from kubectl_safeapply.cli.flags.shared import DeletionFlags, DryRunFlag, RulesFlag
 from kubectl_safeapply.cli.flags.types import flag, switch
 from kubectl_safeapply.cli.parsing import command
 from kubectl_safeapply.errors import InputError
@@ -8,9 +8,10 @@ from kubectl_safeapply.operations.options import DEFAULT_TIMEOUT, ApplyOptions
 from kubectl_safeapply.output.applied import print_deleted
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.results import Result
+from kubectl_safeapply.secrecy.sensitivity import Sensitivity
 
 
-class DeleteFlags(DeletionFlags, DryRunFlag, ClusterFlags):
+class DeleteFlags(DeletionFlags, RulesFlag, DryRunFlag, ClusterFlags):
     applyset: str = flag(
         "--applyset", default="", help="The set's parent: [RESOURCE[.GROUP]/]NAME."
     )
@@ -34,7 +35,7 @@ def delete(console: Console, flags: DeleteFlags) -> int:
     """Delete the members of an ApplySet, and then its parent.
 
     They go in the reverse of the order of an apply. Namespaces, CRDs, volumes and claims stay
-    unless --prune-allowlist names their kind.
+    unless --prune-allowlist names their kind. So does what is marked to be kept, or has an owner.
 
     Examples:
       # List what would go
@@ -46,6 +47,7 @@ def delete(console: Console, flags: DeleteFlags) -> int:
     if not flags.applyset:
         raise InputError("delete needs --applyset; for anything but a set, use `kubectl delete`")
     options = ApplyOptions(
+        sensitivity=Sensitivity(rules=flags.rules(console)),
         applyset=flags.applyset,
         prune_allowlist=flags.prune_allowlist,
         server_side=bool(flags.field_manager) or None,

@@ -93,7 +93,7 @@ class ClusterFlags(FlagGroup):
 
     @contextlib.contextmanager
     def session(self, console: Console) -> Iterator[Session]:
-        trace = console.note if self.verbosity > 0 else None
+        trace = console.trace if self.verbosity > 0 else None
         options = ConnectionOptions(*(getattr(self, name) for name in ConnectionOptions._fields))
         connection = connect(options, pool_size=self.concurrency, trace=trace)
         with contextlib.closing(connection.transport):

@@ -1,5 +1,8 @@
 """The flags that shape a plan. Apply and diff share them, so that the two agree."""
 
+from collections.abc import Callable
+from functools import partial
+
 from kubectl_safeapply.cli.flags.cluster import ClusterFlags
 from kubectl_safeapply.cli.flags.shared import (
     DeletionFlags,
@@ -10,6 +13,7 @@ from kubectl_safeapply.cli.flags.shared import (
 )
 from kubectl_safeapply.cli.flags.types import choice, flag, switch
 from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.operations.options import DEFAULT_TIMEOUT, ApplyOptions
 from kubectl_safeapply.output.console import Console
 
@@ -91,6 +95,9 @@ class PlanFlags(
             allow_missing_crds=self.allow_missing_crds,
             timeout=self.timeout or DEFAULT_TIMEOUT,
         )
+
+    def reader(self, console: Console) -> Callable[..., list[Manifest]]:
+        return partial(super().reader(console), will_prune=self.prune)
 
     def _check_scope(self) -> None:
         # A selector of spaces, as from an unset variable, would match everything.

@@ -49,6 +49,7 @@ class Response(NamedTuple):
     body: bytes
     warnings: tuple[str, ...] = ()
     repeated: bool = False  # an earlier attempt may have taken effect
+    has_audit_id: bool = False  # the API server gives each answer one, and a gateway does not
 
 
 class Transport:
@@ -117,7 +118,8 @@ class Transport:
                 busy_answers += 1
             else:
                 warnings = warning_texts(outcome.headers.getlist("Warning"))
-                return Response(outcome.status, outcome.data, warnings, repeated)
+                has_audit_id = "Audit-Id" in outcome.headers
+                return Response(outcome.status, outcome.data, warnings, repeated, has_audit_id)
 
     def stream(self, path: str, query: Mapping[str, str]) -> Response | Iterator[bytes]:
         """The lines of a GET's answer as they come, or else its refusal. It is not repeated."""

@@ -3,11 +3,13 @@
 import time
 from collections.abc import Callable, Sequence
 
+from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.cluster.waiting import wait_until_established
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.objects import CRD, NAMESPACE, Object, ObjectRef, as_list, get_at
+from kubectl_safeapply.operations.apply.backup import backup_address, may_have_backup
 from kubectl_safeapply.operations.apply.describing import Applied, failure, success
 from kubectl_safeapply.operations.apply.one_object import EarlierStages, ObjectApply
 from kubectl_safeapply.operations.apply.outcomes import Outcomes
@@ -39,13 +41,20 @@ class Applier:
         self._outcomes = outcomes
         self._on_applied = on_applied
         self._found: Found = {}
+        self._backups: Found = {}
         self._old_crds: dict[ObjectRef | None, Object] = {}
         self._earlier = EarlierStages()
         self._turns = RecreationTurns()
 
     def read_ahead(self, targets: Sequence[Target]) -> None:
-        addresses = [target.address for target in targets if target.kind.resource]
-        self._found = read_ahead(self._session.client, addresses, self._session.workers)
+        client, workers = self._session.client, self._session.workers
+        served = [target for target in targets if target.kind.resource]
+        self._found = found = read_ahead(client, [target.address for target in served], workers)
+        read = (target for target in served if target.address in found)
+        backups = [
+            backup_address(t.ref) for t in read if self._looks_for_backup(t, found[t.address])
+        ]
+        self._backups = read_ahead(client, backups, workers)
 
     def apply(self, targets: Sequence[Target]) -> None:
         for stage in in_stages(targets):
@@ -60,7 +69,10 @@ class Applier:
             options = options._replace(force=True)
         try:
             live = self._read(target)
-            applied = ObjectApply(target, live, session, options, earlier, self._turns).run()
+            backup = self._read_backup(target) if self._looks_for_backup(target, live) else None
+            applied = ObjectApply(
+                target, live, session, options, earlier, self._turns, backup
+            ).run()
             self._follow_up(applied)
             self._on_applied(applied)
             self._outcomes.set(target, success(applied, options))
@@ -80,6 +92,24 @@ class Applier:
             )
             return live and live | {"apiVersion": address.resource.api_version}
         return live
+
+    def _looks_for_backup(self, target: Target, live: Object | None) -> bool:
+        """Only where a recreation may have been cut short, so that other runs send no request."""
+        may_force = self._options.force or asks_to_be_recreated(target.recorded)
+        return (live is None or may_force) and may_have_backup(target)
+
+    def _read_backup(self, target: Target) -> Object | None:
+        address = backup_address(target.ref)
+        try:
+            return (
+                self._backups[address]
+                if address in self._backups
+                else self._session.client.get(address)
+            )
+        except ApiError as error:
+            if error.code == 403:
+                return None  # then this user could not have made one
+            raise
 
     def _follow_up(self, applied: Applied) -> None:
         target = applied.plan.target

@@ -2,13 +2,21 @@
 
 import json
 import os
+from collections.abc import Collection
 
 from kubectl_safeapply.cluster.client import Client, WriteOptions
 from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.merge.create_only import with_live_values
+from kubectl_safeapply.merge.handover import same_ownership
+from kubectl_safeapply.merge.ownership import joined, read_entries, with_entries
+from kubectl_safeapply.merge.pointers import paths_below
 from kubectl_safeapply.objects import (
+    DATA_KINDS,
+    DATA_SECTIONS,
     JOB,
+    POD,
     RECORD,
+    SERVICE,
     Object,
     ObjectRef,
     Path,
@@ -23,7 +31,8 @@ from kubectl_safeapply.objects import (
     without_path,
     without_server_metadata,
 )
-from kubectl_safeapply.operations.apply.protection import DATA_KINDS
+from kubectl_safeapply.operations.options import ApplyOptions
+from kubectl_safeapply.operations.plan.lost_values import was_applied
 from kubectl_safeapply.operations.plan.plans import ApplyServerSide, HandOver, Plan
 from kubectl_safeapply.secrecy.record import encode_record, is_stripped, read_record, record_text
 from kubectl_safeapply.secrecy.remembered import strip_found
@@ -61,14 +70,52 @@ def as_if_created(obj: Object, address: Address, client: Client, options: WriteO
     return renamed
 
 
-def replacement_for(plan: Plan, live: Object) -> Object:
+def replacement_for(plan: Plan, live: Object, options: ApplyOptions) -> Object:
     if plan.target.ref.group_kind in DATA_KINDS:
         return without_server_metadata(plan.after)
+    if not was_applied(live, options):
+        # No record tells which of its fields the manifest has dropped, so all of them are kept.
+        return _without_stale_assignments(creatable(plan.after), plan.target.desired)
     # The server has filled the live object with values of its own, such as a Job's selector.
     target = plan.target
     wanted = plan.applied if isinstance(plan, HandOver | ApplyServerSide) else target.initial
     desired = with_live_values(wanted, live, target.create_only, target.schema)
     return with_annotation(desired, RECORD, record_text(plan.after))
+
+
+def _without_stale_assignments(obj: Object, manifest: Object) -> Object:
+    """Leaves out what the cluster gave to the old object, and is to choose anew for the new one."""
+    kind, spec = ObjectRef.of(obj).group_kind, as_map(obj.get("spec"))
+    has_new_address = as_list(spec.get("clusterIPs"))[:1] != [spec.get("clusterIP")]
+    field = {POD: "nodeName", SERVICE: "clusterIPs" if has_new_address else ""}.get(kind)
+    if field and get_at(manifest, ("spec", field)) is None:
+        return without_path(obj, ("spec", field))
+    return obj
+
+
+def fields_not_from_manifest(replacement: Object, plan: Plan) -> list[Path]:
+    """The values that would be lost with the replacement: others' keys, and create-only ones."""
+    target = plan.target
+    if target.ref.group_kind in DATA_KINDS:
+        paths = [(name, key) for name in DATA_SECTIONS for key in as_map(replacement.get(name))]
+        return [at for at in paths if get_at(replacement, at) != get_at(target.desired, at)]
+    pinned = paths_below(replacement, target.create_only)
+    sensitive = pinned & plan.mask.fields(replacement).keys() if pinned else ()
+    return [at for at in sensitive if get_at(replacement, at) != get_at(target.desired, at)]
+
+
+def with_former_owners(obj: Object, old: Object, keys: Collection[Path], manager: str) -> Object:
+    """A create makes every key ours. These go back to the managers that had them in `old`."""
+    entries = read_entries(obj, subresource=None)
+    former = [entry for entry in read_entries(old) if not entry.fields.isdisjoint(keys)]
+    ours = {
+        at for entry in entries if entry.manager == manager for at in entry.fields if at in keys
+    }
+    if not ours:
+        return obj
+    kept = [e._replace(fields=e.fields - ours) if e.manager == manager else e for e in entries]
+    returned = joined([*(entry._replace(fields=entry.fields & ours) for entry in former), *kept])
+    return obj if same_ownership(returned, entries) else with_entries(obj, returned)
 
 
 def with_entries_of_others(present: Object, replacement: Object, plan: Plan) -> Object:
@@ -86,13 +133,16 @@ def with_entries_of_others(present: Object, replacement: Object, plan: Plan) -> 
 
 
 def without_held_addresses(replacement: Object, live: Object) -> Object:
-    """A dry run would find a Service's ports taken, by the very Service that it replaces."""
-    ports = as_list(get_at(replacement, ("spec", "ports")))
-    if (live["apiVersion"], live["kind"]) != ("v1", "Service") or not ports:
+    """A dry run would find a Service's ports and address taken, by the Service that it replaces."""
+    spec, old = as_map(replacement.get("spec")), as_map(live.get("spec"))
+    if ObjectRef.of(live).group_kind != SERVICE or not spec.get("ports"):
         return replacement
-    held = {port.get("nodePort") for port in as_list(get_at(live, ("spec", "ports")))}
-    free = [without(port, ["nodePort"]) if port.get("nodePort") in held else port for port in ports]
-    return replace_at(replacement, {("spec", "ports"): free})
+    held = {port.get("nodePort") for port in as_list(old.get("ports"))}
+    free = [without(p, ["nodePort"]) if p.get("nodePort") in held else p for p in spec["ports"]]
+    is_headless = spec.get("clusterIP") == "None"
+    fields = () if is_headless else ("clusterIP", "clusterIPs", "healthCheckNodePort")
+    taken = [field for field in fields if spec.get(field) == old.get(field)]
+    return replacement | {"spec": without(spec, taken) | {"ports": free}}
 
 
 def restorable(plan: Plan, live: Object) -> Object:

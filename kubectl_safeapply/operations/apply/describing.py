@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.merge.immutable import PREDICTED_KINDS
 from kubectl_safeapply.merge.validation import Problem, duplicate_problems
 from kubectl_safeapply.objects import (
     PART_OF,
@@ -15,7 +16,7 @@ from kubectl_safeapply.objects import (
     holds_values,
 )
 from kubectl_safeapply.operations.apply.checks import manifest_problems
-from kubectl_safeapply.operations.apply.protection import may_be_recreated
+from kubectl_safeapply.operations.apply.guards import may_be_recreated
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.plans import Plan
 from kubectl_safeapply.operations.plan.targets import ManifestError, Target
@@ -58,7 +59,11 @@ def success(applied: Applied, options: ApplyOptions) -> DetailedResult:
         warnings=ours + from_server,
         object=masked,
     )
-    return DetailedResult(result, from_server, masked, change, applied.checked_locally)
+    is_guessed = options.read_only and applied.action == "configured"
+    is_predicted = not is_guessed or target.ref.group_kind in PREDICTED_KINDS
+    return DetailedResult(
+        result, from_server, masked, change, applied.checked_locally, is_predicted
+    )
 
 
 def _consequences(applied: Applied, options: ApplyOptions) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Applying one object: plan, check, write, and plan again if the object has moved on."""
 
 import time
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from kubectl_safeapply.cluster.api_error import ApiError
@@ -17,17 +18,21 @@ from kubectl_safeapply.objects import (
     ObjectRef,
     holds_values,
     identity_of,
+    is_being_deleted,
     metadata,
+    uid_of,
     version_of,
     with_metadata,
 )
 from kubectl_safeapply.operations.apply import checks, predicting
+from kubectl_safeapply.operations.apply.backup import Backup
 from kubectl_safeapply.operations.apply.describing import Applied, explained
-from kubectl_safeapply.operations.apply.recreate import recreate, refuse_to_recreate
+from kubectl_safeapply.operations.apply.recreate import MovedOnError, Recreated, Recreation
 from kubectl_safeapply.operations.apply.restarts.pending import with_pending_restart
 from kubectl_safeapply.operations.apply.turns import RecreationTurns
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan import other_writers
+from kubectl_safeapply.operations.plan.lost_values import refuse_to_lose_values
 from kubectl_safeapply.operations.plan.planning import make_plan
 from kubectl_safeapply.operations.plan.plans import (
     ApplyServerSide,
@@ -78,6 +83,7 @@ class ObjectApply:
         options: ApplyOptions,
         earlier: EarlierStages,
         turns: RecreationTurns,
+        backup: Object | None,
     ) -> None:
         self._target = target
         self._session = session
@@ -87,12 +93,13 @@ class ObjectApply:
         self._state = ConditionalWriter(session.client, target.address, live)
         self._is_local = options.dry_run == "client" or not earlier.server_can_check(target)
         self._write = WriteOptions(options.updater, options.validation, bool(options.dry_run))
+        self._backup = Backup(session.client, target.ref, backup, self._write)
         self._mask = target.mask  # it grows with each state that is read
 
     def run(self) -> Applied:
         """The text of an ObjectError is complete, and safe to print."""
-        steps = [self._take_step([])]
-        while steps[-1].kind not in ("applied", "recreated"):
+        warnings, steps = self._resume_recreation()
+        while not steps or steps[-1].kind not in ("applied", "recreated"):
             if len(steps) == _MOST_STEPS:
                 raise ObjectError(
                     "its record or managedFields keep coming back, so it can't be applied "
@@ -100,16 +107,35 @@ class ObjectApply:
                 )
             steps.append(self._take_step(steps))
         before, after = self._state.original, steps[-1].reply.object
+        if not is_being_deleted(after):
+            self._backup.discard()  # of a run that was cut short before its delete
         action = self._action(steps, before, after)
         return Applied(
             steps[-1].plan,
             action,
             None if action == "created" else before,
             after,
-            warnings=tuple(text for step in steps for text in step.plan.warnings),
+            warnings=(*warnings, *(text for step in steps for text in step.plan.warnings)),
             server_warnings=tuple(text for step in steps for text in step.reply.warnings),
             checked_locally=self._is_local,
         )
+
+    def _resume_recreation(self) -> tuple[list[str], list[_Step]]:
+        """Finishes a `--force` that was cut short after its delete. Returns warnings and steps."""
+        old, live = self._backup.held(), self._state.live
+        if old is None or uid_of(old) == uid_of(live):
+            return [], []
+        warnings = [
+            f"gets back what is in {self._backup.name}, left by a --force that was cut short"
+        ]
+        plan = with_pending_restart(self._plan_for(old), self._options)
+        recreation = self._recreation(plan, old)
+        if self._options.dry_run:
+            step = _Step(plan, Reply(recreation.replacement, ()), "recreated")
+        else:
+            step = self._after_recreation(plan, recreation.resume(live))
+            self._state.accept(step.reply)
+        return warnings, [] if live else [step]
 
     def _take_step(self, taken: list[_Step]) -> _Step:
         """Plans and writes, anew each time that the object turns out to have changed."""
@@ -117,6 +143,9 @@ class ObjectApply:
             plan = with_pending_restart(self._plan(taken), self._options)
             try:
                 step = self._carry_out_or_recreate(plan, taken)
+            except MovedOnError:
+                self._state.read_again()
+                continue
             except ObjectError as error:
                 if isinstance(error, ApiError) and self._may_try_again(error):
                     continue
@@ -128,9 +157,15 @@ class ObjectApply:
         target, live = self._target, self._state.live
         if taken and taken[-1].kind == "recreated to hand over":
             # The create made its fields an update's. Declaring them hands them over.
+            target = taken[-1].plan.target
             return plan_server_side(target, live, target.recorded, self._mask, self._options)
-        plan = make_plan(target, live, self._options, self._mask)
+        return self._plan_for(live, is_handed_over=bool(taken) and taken[-1].kind == "handed over")
+
+    def _plan_for(self, live: Object | None, *, is_handed_over: bool = False) -> Plan:
+        plan = make_plan(self._target, live, self._options, self._mask)
         self._mask = plan.mask
+        if not is_handed_over:  # the record that this goes by has just been removed
+            refuse_to_lose_values(plan, self._options)
         return plan
 
     def _carry_out_or_recreate(self, plan: Plan, taken: list[_Step]) -> _Step:
@@ -143,14 +178,24 @@ class ObjectApply:
             )
             if not (error.is_about_immutable_field and options.force and plan.live) or is_spent:
                 raise
-        if options.read_only:
-            refuse_to_recreate(plan.live, options)
-            return _Step(plan, Reply(predicting.predicted(plan), ()), "recreated")
-        reply, is_ours = recreate(plan, plan.live, self._session.client, options, self._turns)
-        if not is_ours:
-            return _Step(plan, reply, "raced")
-        must_hand_over = plan.is_server_side and not options.dry_run
-        return _Step(plan, reply, "recreated to hand over" if must_hand_over else "recreated")
+        recreation = self._recreation(plan, plan.live)
+        recreation.refuse_if_guarded()
+        if self._is_local:
+            after = predicting.predicted(replace(plan, after=recreation.replacement))
+            return _Step(plan, Reply(after, ()), "recreated")
+        if options.dry_run:
+            return _Step(plan, recreation.try_out(), "recreated")
+        return self._after_recreation(plan, recreation.carry_out())
+
+    def _recreation(self, plan: Plan, old: Object) -> Recreation:
+        return Recreation(plan, old, self._session, self._options, self._turns, self._backup)
+
+    def _after_recreation(self, plan: Plan, done: Recreated) -> _Step:
+        if not done.is_ours:
+            return _Step(plan, done.reply, "raced")
+        return _Step(
+            plan, done.reply, "recreated to hand over" if plan.is_server_side else "recreated"
+        )
 
     def _carry_out(self, plan: Plan, *, is_first: bool) -> _Step:
         if not isinstance(plan, Nothing):
@@ -163,7 +208,7 @@ class ObjectApply:
             case Create():
                 reply = self._session.client.create(self._target.address, plan.after, self._write)
             case HandOver() if not self._options.dry_run:
-                return _Step(plan, self._hand_over(plan.handed_over), "handed over")
+                return _Step(plan, self._hand_over(plan), "handed over")
             case Patch() | HandOver():
                 # A dry run can't make a handover and then apply, so it tries their joint result.
                 reply = self._state.patch(plan.after, self._write)
@@ -189,15 +234,17 @@ class ObjectApply:
 
     def _predict(self, plan: Plan) -> Object:
         after = predicting.predicted(plan)
-        if self._options.read_only:
+        if self._options.read_only or self._options.force:
             predicting.refuse_as_the_server_would(plan, after, self._session)
+        if self._options.read_only:
             namespace = ObjectRef("", "Namespace", "", self._target.ref.namespace)
             if plan.live is None and namespace.name and namespace not in self._earlier.assured:
                 predicting.refuse_if_namespace_is_absent(namespace.name, self._session)
                 self._earlier.assured.add(namespace)
         return after
 
-    def _hand_over(self, handed_over: Object) -> Reply:
+    def _hand_over(self, plan: HandOver) -> Reply:
+        handed_over = plan.after if plan.makes_the_change else plan.handed_over
         if raw_entries(self._state.live or {}):
             return self._state.patch(handed_over, self._write)
         # The server tracks an object that has no managedFields only from its first apply on.
@@ -212,7 +259,7 @@ class ObjectApply:
         options, applied = self._options, plan.applied
         # A conflict on an object that was absent means that another has just made it.
         force = plan.live is not None and options.takes_fields_over
-        if plan.live and (self._target.create_only or not options.overwrite):
+        if plan.live and (plan.rests_on_live or not options.overwrite):
             # What we apply depends on what we read. Unforced, another's write is a conflict,
             # which guards as well as a resourceVersion and is blind to status.
             if self._state.condition == "content" and not other_writers.conflicts(plan, options):
@@ -234,7 +281,7 @@ class ObjectApply:
 
     def _action(self, steps: list[_Step], before: Object | None, after: Object) -> Action:
         """By content, as a dry run keeps the resourceVersion and a controller's write does not."""
-        if any(step.kind not in ("applied", "handed over") for step in steps):
+        if before and any(step.kind not in ("applied", "handed over") for step in steps):
             return "recreated"
         if before is after:
             return "unchanged"

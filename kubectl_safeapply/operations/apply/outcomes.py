@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from kubectl_safeapply.cluster.resources import Address
-from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.objects import ObjectRef, span_namespaces
 from kubectl_safeapply.operations.apply.describing import bare
 from kubectl_safeapply.operations.plan.targets import Target
@@ -16,14 +15,15 @@ class Outcomes:
     def __init__(self, targets: Sequence[Target]) -> None:
         # By manifest, as an object's identity is not known until its CRD is served.
         self._targets = {target.manifest: target for target in targets}
-        self._done: dict[Manifest, DetailedResult] = {}
+        self._done = {t.manifest: bare(t, "skipped") for t in targets if t.why_skipped}
         self._by_ref: dict[ObjectRef, Target] = {}
         self._others: dict[ObjectRef, DetailedResult] = {}
         self._with_namespace = span_namespaces(target.ref for target in targets)
 
     @property
     def targets(self) -> list[Target]:
-        return list(self._targets.values())
+        """Those that are to be applied."""
+        return [target for target in self._targets.values() if not target.why_skipped]
 
     @property
     def progress(self) -> tuple[int, int]:
@@ -39,7 +39,7 @@ class Outcomes:
     def all(self) -> list[DetailedResult]:
         """In the input's order, and then the live workloads that were to be restarted."""
         done = dict(self._done)
-        listed = [done.get(t.manifest) or bare(t, "unfinished") for t in self.targets]
+        listed = [done.get(t.manifest) or bare(t, "unfinished") for t in self._targets.values()]
         return listed + [self._others[ref] for ref in sorted(self._others)]
 
     def set(self, target: Target, detail: DetailedResult) -> None:

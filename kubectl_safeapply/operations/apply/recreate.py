@@ -1,31 +1,53 @@
 """`--force`: deleting an object whose immutable field must change, and creating it anew."""
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from kubectl_safeapply.cluster.api_error import ApiError
-from kubectl_safeapply.cluster.client import Client, Reply, WriteOptions
+from kubectl_safeapply.cluster.client import Reply, WriteOptions
+from kubectl_safeapply.cluster.conditional_write import ConditionalWriter
+from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.cluster.waiting import polls, wait_until_gone
 from kubectl_safeapply.errors import ClusterError, ObjectError
 from kubectl_safeapply.merge.comparison import same
 from kubectl_safeapply.merge.json_patch import conditional_patch
-from kubectl_safeapply.objects import Object, holds_values, metadata, version_of
+from kubectl_safeapply.merge.pointers import paths_below
+from kubectl_safeapply.objects import (
+    DATA_KINDS,
+    Object,
+    format_path,
+    get_at,
+    holds_values,
+    is_being_deleted,
+    metadata,
+    uid_of,
+    version_of,
+)
+from kubectl_safeapply.operations.apply.backup import Backup
 from kubectl_safeapply.operations.apply.copies import (
     as_if_created,
+    fields_not_from_manifest,
     replacement_for,
     restorable,
     with_entries_of_others,
+    with_former_owners,
     without_held_addresses,
 )
-from kubectl_safeapply.operations.apply.protection import DATA_KINDS, reason_not_to_recreate
-from kubectl_safeapply.operations.apply.turns import RecreationTurns
+from kubectl_safeapply.operations.apply.gate import Gate
+from kubectl_safeapply.operations.apply.guards import HAS_CHANGED, RECREATION, Case
+from kubectl_safeapply.operations.apply.turns import SECONDS_OF_PATIENCE, RecreationTurns
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.other_writers import refuse_overwrite
 from kubectl_safeapply.operations.plan.plans import Plan
 
-# Long enough for a quota's controller to count a delete, or for a gateway to come back.
-_SECONDS_OF_PATIENCE = 10.0
+_Value = TypeVar("_Value")
+
+
+class MovedOnError(ObjectError):
+    """The object has changed since it was planned for, and so was not deleted."""
 
 
 @holds_values
@@ -35,127 +57,164 @@ class Recreated(NamedTuple):
     is_ours: bool = True
 
 
-def recreate(
-    plan: Plan, live: Object, client: Client, options: ApplyOptions, turns: RecreationTurns
-) -> Recreated:
-    """If the delete finds the object changed, its ApiError comes through and nothing is done."""
-    refuse_to_recreate(live, options)
-    recreation = _Recreation(plan, live, client, options, turns)
-    if options.dry_run:
-        recreation.check()
-        return Recreated(Reply(recreation.preview(), ()))
-    with turns.turn():
-        recreation.check()
-        return recreation.carry_out()
+class Recreation:
+    """`old` is the object that the plan was made for: the live one, or that in the backup."""
 
-
-def refuse_to_recreate(live: Object, options: ApplyOptions) -> None:
-    if why := reason_not_to_recreate(live, options.deletion):
-        raise ObjectError(f"an immutable field must change, but --force {why}")
-
-
-class _Recreation:
     def __init__(
         self,
         plan: Plan,
-        live: Object,
-        client: Client,
+        old: Object,
+        session: Session,
         options: ApplyOptions,
         turns: RecreationTurns,
+        backup: Backup,
     ) -> None:
         self._plan = plan
-        self._live = live
-        self._client = client
+        self._old = old
+        self._session = session
+        self._client = session.client
         self._options = options
         self._turns = turns
+        self._backup = backup
         self._address = plan.target.address
         self._write = WriteOptions(options.updater, options.validation)
         self._holds_data = plan.target.ref.group_kind in DATA_KINDS
-        self._replacement = replacement_for(plan, live)
-        self._to_restore = live
-        self._held = self._replacement  # with all that other writers have put in it
+        self.replacement = replacement_for(plan, old, options)
+        self._irreplaceable = fields_not_from_manifest(self.replacement, plan)
+        self._to_restore = old
+        self._held = self.replacement  # with all that other writers have put in it
         self._why_not_deleted = "it is still there"
-        self._probe = without_held_addresses(self._replacement, live)
+        self._probe = without_held_addresses(self.replacement, old)
 
-    def check(self) -> None:
+    def refuse_if_guarded(self) -> None:
+        _refuse(self._gate(self._old).reason_to_spare(self._old))
+
+    def try_out(self) -> Reply:
+        """Sends each of its writes as a dry run."""
+        self._check()
+        self._save(self._old)
+        _refuse(self._gate(self._old).delete_unless_spared(self._address, self._old))
+        return Reply(self._preview(), ())
+
+    def carry_out(self) -> Recreated:
+        with self._turns.turn():
+            self._check()
+            if self._holds_data:
+                with self._turns.uninterrupted():
+                    self._delete_old()
+                    return self._finish(self._create_or_restore())
+            # Other kinds can take minutes to go.
+            self._delete_old()
+            with self._turns.uninterrupted():
+                return self._finish(self._create_or_restore())
+
+    def resume(self, present: Object | None) -> Recreated:
+        """Goes on where a run was cut short after its delete. `present` has the name now."""
+        if present:
+            self._refuse_rival_values(present)
+        with self._turns.turn(), self._turns.uninterrupted():
+            return self._finish(self._create_or_restore())
+
+    def _gate(self, chosen: Object) -> Gate:
+        return Gate(RECREATION, Case(self._session, self._options, chosen))
+
+    def _check(self) -> None:
         """Refuses unless the server would take the replacement."""
-        # The quota may still count the object that was recreated before this one.
-        patience = _SECONDS_OF_PATIENCE if self._turns.has_deleted else 0
+        dry_run = self._write._replace(dry_run=True)
         try:
-            self._create(self._probe, self._write._replace(dry_run=True), patience)
+            self._within_quota(partial(self._client.create, self._address, self._probe, dry_run))
         except ApiError as error:
             # The name is looked up last, after validation and admission.
             if error.reason != "AlreadyExists":
                 why = self._plan.describe(error)
                 raise ObjectError(f"was kept, as its replacement would be refused: {why}") from None
         if not self._options.overwrite:
-            refuse_overwrite(replace(self._plan, after=self.preview()), self._options)
+            refuse_overwrite(replace(self._plan, after=self._preview()), self._options)
 
-    def preview(self) -> Object:
+    def _preview(self) -> Object:
         with contextlib.suppress(ApiError):  # not every kind can take another name
             return as_if_created(self._probe, self._address, self._client, self._write)
-        return self._replacement
+        return self.replacement
 
-    def carry_out(self) -> Recreated:
-        if self._holds_data:
-            with self._turns.uninterrupted():
-                self._delete(self._live)
-                return self._create_or_restore()
-        # Other kinds can take minutes to go, and the manifest is enough to make them again.
-        self._delete(self._live)
-        with self._turns.uninterrupted():
-            return self._create_or_restore()
-
-    def _delete(self, doomed: Object) -> None:
-        """Returns when the object has gone, or may have."""
-        meta, deletion = metadata(doomed), self._options.deletion
-        if self._holds_data:
-            # A foreground delete would wait for the garbage collector.
-            request = deletion._replace(cascade="background").options(
-                uid=meta["uid"], resourceVersion=meta["resourceVersion"]
-            )
-        else:
-            request = deletion.options(uid=meta["uid"])
-        # Where the answer leaves it open whether the object has gone, the create finds out.
-        timeout = self._options.timeout
-        try:
-            self._client.delete(self._address, request)
-        except (ApiError, ClusterError) as error:
-            if isinstance(error, ApiError) and not error.may_have_acted:
-                raise
-            timeout, self._why_not_deleted = 0, self._describe(error)
-        self._turns.note_deleted(self._plan.target.name)
-        if timeout:
-            with contextlib.suppress(ApiError, ClusterError):
-                wait_until_gone(self._client, self._address, meta["uid"], timeout)
-
-    def _create(self, obj: Object, write: WriteOptions, patience: float) -> Reply:
-        for _ in polls(patience):
+    def _within_quota(self, write: Callable[[], _Value]) -> _Value:
+        """The quota may still count an object that this run has just deleted."""
+        for _ in polls(SECONDS_OF_PATIENCE if self._turns.has_deleted else 0):
             try:
-                return self._client.create(self._address, obj, write)
+                return write()
             except ApiError as error:
                 if not error.exceeds_quota:
                     raise
                 refusal = error
         raise refusal
 
-    def _create_or_restore(self) -> Recreated:
+    def _save(self, obj: Object) -> None:
+        if not fields_not_from_manifest(self._held, self._plan):
+            return None
+        why = "it has no namespace"
+        if self._address.namespace:
+            try:
+                return self._within_quota(partial(self._backup.save, obj))
+            except ApiError as error:
+                why = str(error)
+        raise ObjectError(
+            "was kept, as it has values that the manifest lacks, and the temporary Secret to "
+            f"hold them meanwhile can't be made: {why}"
+        )
+
+    def _delete_old(self) -> None:
+        self._save(self._old)
         try:
-            return Recreated(self._create(self._replacement, self._write, _SECONDS_OF_PATIENCE))
+            timeout = self._delete(self._old)
+        except ObjectError:
+            self._backup.discard()
+            raise
+        self._wait_until_gone(self._old, timeout)
+
+    def _delete(self, doomed: Object) -> float:
+        """Raises only if the object surely stays. Returns how long to wait for it to go."""
+        timeout = self._options.timeout
+        try:
+            _refuse(self._gate(doomed).delete_unless_spared(self._address, doomed))
         except (ApiError, ClusterError) as error:
-            name_is_taken = isinstance(error, ApiError) and error.reason == "AlreadyExists"
-            why = self._describe(error)
-        # From here on, the task is to get the old object's data back into the cluster.
+            if isinstance(error, ApiError) and not error.may_have_acted:
+                raise
+            # The answer leaves it open whether the object has gone. The create finds out.
+            timeout, self._why_not_deleted = 0, self._describe(error)
+        self._turns.note_deleted(self._plan.target.name)
+        return timeout
+
+    def _wait_until_gone(self, doomed: Object, timeout: float) -> None:
+        if timeout:
+            with contextlib.suppress(ApiError, ClusterError):
+                wait_until_gone(self._client, self._address, metadata(doomed)["uid"], timeout)
+
+    def _create_or_restore(self) -> Recreated:
+        create = partial(self._client.create, self._address, self.replacement, self._write)
+        for _ in self._turns.polls(self._options.timeout):
+            try:
+                return Recreated(self._within_quota(create))
+            except (ApiError, ClusterError) as error:
+                name_is_taken = isinstance(error, ApiError) and error.reason == "AlreadyExists"
+                why = self._describe(error)
+                if isinstance(error, ApiError) and not error.may_pass:
+                    break
+            with contextlib.suppress(ApiError, ClusterError):
+                if self._client.get(self._address, metadata_only=True):
+                    break  # the create took effect after all, or the delete did not
+        return self._put_back(why, name_is_taken=name_is_taken)
+
+    def _put_back(self, why: str, *, name_is_taken: bool) -> Recreated:
+        """Gets the old object's data back into the cluster, after the create failed for `why`."""
         problem, present = f"was not recreated, as the delete failed: {self._why_not_deleted}", None
-        for _ in polls(_SECONDS_OF_PATIENCE):
+        for _ in polls(SECONDS_OF_PATIENCE):
             try:
                 present = self._client.get(self._address)
                 if present is None and name_is_taken:
                     return Recreated(self._restore(), is_ours=False)
                 if present is None:
-                    self._restore()
+                    self._finish(Recreated(self._restore()))
                     raise ObjectError(f"was restored, as its replacement was refused: {why}")
-                if version_of(present) != version_of(self._live):
+                if version_of(present) != version_of(self._old):
                     return Recreated(self._merge_back(present), is_ours=False)
             except (ApiError, ClusterError) as error:
                 if present is None:
@@ -163,7 +222,9 @@ class _Recreation:
                 else:
                     problem = "WAS DELETED and created anew, and others' keys could not be put back"
                 problem += f" ({self._describe(error)})"
-        raise ObjectError(problem)
+        if self._backup.exists:
+            problem += f"; its values are safe in {self._backup.name}"
+        raise ObjectError(f"{problem}; run the command again to finish")
 
     def _restore(self) -> Reply:
         old = restorable(self._plan, self._to_restore)
@@ -171,7 +232,7 @@ class _Recreation:
 
     def _merge_back(self, present: Object) -> Reply:
         """Gives an object that another writer has just created the entries that only we hold."""
-        if not self._holds_data or metadata(present)["uid"] == metadata(self._live)["uid"]:
+        if not self._holds_data or uid_of(present) == uid_of(self._old):
             return Reply(present, ())
         whole = with_entries_of_others(present, self._held, self._plan)
         if same(whole, present):
@@ -179,13 +240,51 @@ class _Recreation:
         try:
             return self._client.patch(self._address, conditional_patch(present, whole), self._write)
         except ApiError as error:
-            if not error.is_about_immutable_field or reason_not_to_recreate(
-                present, self._options.deletion
-            ):
+            if not (error.is_about_immutable_field and self._options.force):
                 raise
-        self._delete(present)
         self._to_restore = self._held = whole
+        self._save(whole)
+        try:
+            self._wait_until_gone(present, self._delete(present))
+        except MovedOnError:
+            return self._put_back("its name was taken", name_is_taken=True).reply
         return self._restore()
+
+    def _refuse_rival_values(self, present: Object) -> None:
+        """A create-only value that differs now may be a guess by another apply, or a rotation."""
+        pinned = paths_below(present, self._plan.target.create_only) & set(self._irreplaceable)
+        if rivals := [at for at in pinned if get_at(present, at) != get_at(self.replacement, at)]:
+            raise ObjectError(
+                f"a --force that was cut short left {self._backup.name}, which has another value "
+                f"for {', '.join(sorted(map(format_path, rivals)))}; delete that backup to keep "
+                "the live value, or this object to get the old one back, and run the command again"
+            )
+
+    def _finish(self, done: Recreated) -> Recreated:
+        """With the object back, others' keys return to their owners, and the backup can go."""
+        keys = [at for at in self._irreplaceable if self._holds_data]
+        state = ConditionalWriter(self._client, self._address, done.reply.object)
+        while state.live:
+            owned = with_former_owners(state.live, self._old, keys, self._write.manager)
+            try:
+                if owned is not state.live:
+                    state.accept(state.patch(owned, self._write))
+            except ApiError as error:
+                if state.recover(error):
+                    continue
+                raise ObjectError(f"{error}; run the command again to finish") from None
+            # The old object itself is back only in name, if its delete is still under way.
+            if not is_being_deleted(state.live):
+                self._backup.discard()
+            return done._replace(reply=done.reply._replace(object=state.live))
+        raise ObjectError("was deleted again by another writer; run the command again to finish")
 
     def _describe(self, error: ApiError | ClusterError) -> str:
         return self._plan.describe(error) if isinstance(error, ApiError) else str(error)
+
+
+def _refuse(reason: str | None) -> None:
+    if reason == HAS_CHANGED:
+        raise MovedOnError(reason)
+    if reason:
+        raise ObjectError(f"an immutable field must change, but --force {reason}")

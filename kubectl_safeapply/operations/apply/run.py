@@ -59,6 +59,12 @@ class ApplyRun:
         labels = self._set.member_labels if self._set else None
         self._maker = TargetMaker(self._kinds, options.sensitivity, listener.warn, labels)
         self._outcomes = Outcomes(self._maker.make_all(chosen))
+        if self._pruner and not self._outcomes.targets:
+            raise NoObjectsError("no objects passed to apply")
+        if self._set:
+            self._set.refuse_parent_among(self._outcomes.targets)
+        if not self._pruner:
+            options.sensitivity.rules.warn_of_idle(listener.warn)
         self._waves = in_waves(self._outcomes.targets)
         self._applier = Applier(session, options, listener, self._outcomes, self._note)
         self._restarts = None
@@ -103,6 +109,9 @@ class ApplyRun:
             self._listener.warn("nothing is pruned, because of the errors")
         elif self._pruner:
             self._pruner.prune(self._outcomes.targets, self._pruned.append)
+        if self._pruner:
+            # Only now, as a rule may be there to keep an object that has left the input.
+            self._options.sensitivity.rules.warn_of_idle(self._listener.warn)
 
     def _open_set(self) -> "ApplySet":
         from kubectl_safeapply.operations.apply.pruning.applyset import ApplySet

@@ -1,10 +1,14 @@
-"""Between `--force`'s delete and its create, an object exists only in this process's memory."""
+"""Between `--force`'s delete and its create, an object is missing. That gap must stay short."""
 
 import contextlib
 import threading
 from collections.abc import Iterator
 
+from kubectl_safeapply.cluster.waiting import polls
 from kubectl_safeapply.errors import ObjectError
+
+# Long enough for a quota's controller to count a delete.
+SECONDS_OF_PATIENCE = 10.0
 
 
 class RecreationTurns:
@@ -36,6 +40,14 @@ class RecreationTurns:
         with self._uninterrupted:
             self._refuse_if_stopping()
             yield
+
+    def polls(self, timeout: float) -> Iterator[None]:
+        """As `waiting.polls`, but a run that is told to stop has only a little patience left."""
+        for _ in polls(max(timeout, SECONDS_OF_PATIENCE)):
+            yield
+            if self._is_stopping:
+                yield from polls(SECONDS_OF_PATIENCE)
+                return
 
     def stop(self) -> None:
         """Waits for what is `uninterrupted`, however often the user presses Ctrl-C."""

@@ -1,19 +1,25 @@
-"""`helm template` prints hooks among the other objects, and an apply creates them all at once."""
+"""`helm template` prints hooks among the other objects, also those that no install would run."""
 
 from kubectl_safeapply.objects import Object, annotations
 
-_TESTS = ("test", "test-success", "test-failure")
-_NOT_FOR_A_ROLLOUT = (*_TESTS, "pre-delete", "post-delete", "pre-rollback", "post-rollback")
+# For each tool, its annotation and the events in it that are no part of a rollout.
+_HOOKS = {
+    "Helm": (
+        "helm.sh/hook",
+        {
+            *("test", "test-success", "test-failure"),
+            *("pre-delete", "post-delete", "pre-rollback", "post-rollback"),
+        },
+    ),
+    "Argo CD": ("argocd.argoproj.io/hook", {"predelete", "postdelete", "syncfail"}),
+}
 
 
-def hook_warning(manifest: Object) -> str | None:
-    listed = annotations(manifest).get("helm.sh/hook")
-    events = [event.strip().lower() for event in str(listed).split(",")] if listed else []
-    untimely = [event for event in events if event in _NOT_FOR_A_ROLLOUT]
-    if not untimely:
-        return None
-    if set(untimely) <= set(_TESTS):
-        advice = "`helm template --skip-tests` leaves tests out"
-    else:
-        advice = "`helm template --no-hooks` leaves all hooks out, also those for an install"
-    return f"is a Helm {' and '.join(untimely)} hook, but is applied now like any object; {advice}"
+def reason_to_skip(manifest: Object) -> str | None:
+    """A `pre-delete` Job, for one, would delete what the same run installs."""
+    for tool, (annotation, untimely) in _HOOKS.items():
+        listed = str(annotations(manifest).get(annotation) or "")
+        if events := listed.replace(",", " ").split():
+            is_untimely = untimely.issuperset(map(str.lower, events))
+            return f"it is only a {' and '.join(events)} hook of {tool}" if is_untimely else None
+    return None

@@ -23,7 +23,7 @@ _MOST_FIELDS = 10
 
 def conflicts(plan: Plan, options: ApplyOptions) -> dict[FieldPath, str]:
     """The fields that a server-side apply would have to take from another manager."""
-    return _other_owners(plan, plan.changed_fields, {options.applier})
+    return _other_owners(plan, plan.changed_fields, {options.applier}) if plan.live else {}
 
 
 def refuse_conflicts(plan: Plan, options: ApplyOptions) -> None:

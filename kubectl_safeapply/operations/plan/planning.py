@@ -4,15 +4,15 @@ from dataclasses import replace
 
 from kubectl_safeapply.merge.built_in_kinds import stays_headless
 from kubectl_safeapply.merge.comparison import differences, is_settled, plainly_holds
-from kubectl_safeapply.merge.create_only import create_only_pointers, with_live_values
+from kubectl_safeapply.merge.create_only import with_live_values
 from kubectl_safeapply.merge.handover import (
     SERVER_SIDE_MANAGER,
     STOCK_MANAGER,
     applied_fields,
     to_client_side,
 )
-from kubectl_safeapply.merge.ownership import extract, is_applied_by, read_entries
-from kubectl_safeapply.merge.pointers import matches
+from kubectl_safeapply.merge.nulls import without_nulls
+from kubectl_safeapply.merge.ownership import extract, is_applied_by, read_entries, with_entries
 from kubectl_safeapply.merge.three_way import merge
 from kubectl_safeapply.objects import (
     RECORD,
@@ -21,10 +21,11 @@ from kubectl_safeapply.objects import (
     identity_of,
     is_being_deleted,
     with_annotation,
-    with_metadata,
 )
 from kubectl_safeapply.operations.options import ApplyOptions
+from kubectl_safeapply.operations.plan.lost_values import keys_left_to_others
 from kubectl_safeapply.operations.plan.plans import Create, Nothing, Patch, Plan
+from kubectl_safeapply.operations.plan.protections import HOW_TO_LIFT, inherited_protections
 from kubectl_safeapply.operations.plan.server_side import plan_server_side
 from kubectl_safeapply.operations.plan.targets import Target
 from kubectl_safeapply.secrecy.named_fields import SENSITIVE
@@ -47,22 +48,27 @@ _STAYS_HEADLESS = (
     "stays headless, as the server keeps `clusterIP: None` when the manifest drops it; "
     "delete the Service and apply it again to give it an address"
 )
-_NO_LONGER_CREATE_ONLY = (
-    "gets new values in fields that were create-only, as the manifest lacks that annotation; "
-    "if it came from a rule, give --rules to every apply"
-)
 
 
 def make_plan(
     target: Target, live: Object | None, options: ApplyOptions, earlier: Mask | None = None
 ) -> Plan:
     """`earlier` is the mask of a state whose record, now gone perhaps, told what is sensitive."""
+    warnings = []
+    if live and (inherited := inherited_protections(target.body, live)):
+        target = target.annotated(inherited)
+        warnings += [
+            f"keeps its annotation {name} from an earlier apply; give --rules if that came from a "
+            f"rule, or set it to {HOW_TO_LIFT[name]} to lift it"
+            for name in inherited
+        ]
     if live and _is_plainly_unchanged(target, live, options):
-        return Nothing(target, live, target.mask, live, {}, ())
+        return Nothing(target, live, target.mask, live, {}, tuple(warnings))
+    if live and (keys := keys_left_to_others(target.desired, live, options)):
+        target = target.without_keys(keys)
 
     old, mask = read_record(live or {}), (earlier or target.mask).including(live)
     stripped, text = target.record_under(mask)
-    warnings = []
     if is_being_deleted(live or {}):
         warnings.append("is being deleted; apply it again when it has gone")
     if old is None and record_text(live or {}):
@@ -88,8 +94,6 @@ def make_plan(
         plan = _plan_client_side(target, live, old, mask, stripped, options)
     if live and stays_headless(plan.last, target.desired, live):
         warnings.append(_STAYS_HEADLESS)
-    if live and _changes_what_was_create_only(target, live, plan.after):
-        warnings.append(_NO_LONGER_CREATE_ONLY)
     return replace(plan, warnings=(*warnings, *plan.warnings)) if warnings else plan
 
 
@@ -106,12 +110,6 @@ def _is_plainly_unchanged(target: Target, live: Object, options: ApplyOptions) -
     )
 
 
-def _changes_what_was_create_only(target: Target, live: Object, after: Object) -> bool:
-    lifted = list(set(create_only_pointers(live)) - set(target.create_only))
-    old, new = ([value for _, value in matches(obj, lifted)] for obj in (live, after))
-    return old != new
-
-
 def _is_server_side(live: Object, record: Object | None) -> bool:
     return is_applied_by(live, SERVER_SIDE_MANAGER) or (
         record is None and is_applied_by(live, STOCK_MANAGER)
@@ -126,7 +124,8 @@ def _plan_client_side(
     stripped: Object,
     options: ApplyOptions,
 ) -> Plan:
-    last = target.writable(old or {})
+    # A null set nothing, so what is there now is not ours to remove when its line is dropped.
+    last = target.writable(without_nulls(old or {}))
     if live is None:
         merged = target.initial
     else:
@@ -136,7 +135,7 @@ def _plan_client_side(
             # On the way back, what server-side apply owns stands in for the record.
             owned = applied_fields(read_entries(live), SERVER_SIDE_MANAGER)
             entries = to_client_side(live, applier=SERVER_SIDE_MANAGER, updater=options.updater)
-            base = with_metadata(live, managedFields=[entry.to_json() for entry in entries])
+            base = with_entries(live, entries)
             declared = identity_of(live) | extract(live, owned, target.schema)
             last = merge({}, last, target.writable(declared), target.schema)
         merged = merge(last, desired, base, target.schema)

@@ -72,6 +72,8 @@ class Patch(_Plan):
 @dataclass(frozen=True, repr=False, eq=False)
 class ApplyServerSide(_Plan):
     applied: Object
+    # Whether it could take a value that another writer has set since `live` was read.
+    rests_on_live: bool = False
 
     is_server_side: ClassVar[bool] = True
 
@@ -82,6 +84,8 @@ class HandOver(_Plan):
 
     applied: Object
     handed_over: Object  # the live object as it must be made first
+    # Whether that patch must also make the change itself, as an apply can't reach `after`.
+    makes_the_change: bool = False
 
     is_server_side: ClassVar[bool] = True
 

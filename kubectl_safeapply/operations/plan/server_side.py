@@ -1,19 +1,30 @@
 """Planning a server-side apply: the handover of fields, and then what to apply."""
 
+from kubectl_safeapply.cluster.discovery import is_built_in
+from kubectl_safeapply.merge.built_in_kinds import with_added_tolerations
 from kubectl_safeapply.merge.comparison import is_settled
 from kubectl_safeapply.merge.create_only import with_live_values
-from kubectl_safeapply.merge.handover import STOCK_MANAGER, same_ownership, to_server_side
+from kubectl_safeapply.merge.handover import (
+    STOCK_MANAGER,
+    at_version_of,
+    is_kubectl,
+    same_ownership,
+    to_server_side,
+)
 from kubectl_safeapply.merge.nulls import null_paths, with_only_storable_nulls
 from kubectl_safeapply.merge.ownership import (
     Entry,
     FieldPath,
+    Locator,
     extract,
     is_applied_by,
     raw_entries,
     read_entries,
+    with_entries,
 )
 from kubectl_safeapply.merge.pointers import annotated_pointers, format_pointers, matches
-from kubectl_safeapply.merge.three_way import merge, merge_storing_nulls
+from kubectl_safeapply.merge.server_side import Ownership, merge_server_side, overlaid
+from kubectl_safeapply.merge.three_way import merge
 from kubectl_safeapply.objects import (
     RECORD,
     Object,
@@ -23,7 +34,6 @@ from kubectl_safeapply.objects import (
     is_secret,
     replace_at,
     with_annotation,
-    with_metadata,
     without_path,
 )
 from kubectl_safeapply.operations.options import ApplyOptions
@@ -50,7 +60,7 @@ def plan_server_side(
     if options.subresource:
         desired |= {key: value for key, value in target.recorded.items() if key == "status"}
     if live is None or options.subresource:
-        after = merge_storing_nulls({}, desired, live, target.schema) if live else desired
+        after = overlaid(desired, live, target.schema)
         return ApplyServerSide(target, live, mask, after, {}, (), desired)
 
     before = read_entries(live, subresource=None)
@@ -73,24 +83,39 @@ def plan_server_side(
         manager=options.applier,
         force=force,
     )
-    handed_over = None
-    if has_record or not same_ownership(entries, before):
-        handed_over = with_annotation(live, RECORD, None)
-        if entries:
-            listed = [entry.to_json() for entry in entries]
-            handed_over = with_metadata(handed_over, managedFields=listed)
+    is_custom = not is_built_in(target.ref.group)
+    if is_custom:
+        entries = at_version_of(live, entries)
+    has_moved = is_custom and {e.version for e in before} != {e.version for e in entries}
 
     ours = _fields_of(entries, options.applier)
     applied = _with_create_only(target, desired, live, _owned(target, live, ours))
-    shared = (entry.fields for entry in entries if entry.manager != options.applier)
-    # The server removes a field that we drop only if nobody else owns it.
-    last = extract(live, ours.difference(*shared), target.schema)
+    others = [entry for entry in entries if not _is_of(entry, options.applier)]
+    theirs = {path for entry in others for path in entry.fields}
+    guarded = [path for entry in others if not is_kubectl(entry) for path in entry.fields]
+    last = extract(live, ours - theirs, target.schema)
+    bare = with_annotation(live, RECORD, None) if has_record else live
+    after, needs_patch, removes = merge_server_side(
+        with_added_tolerations(applied, live, last),
+        bare,
+        Ownership(ours, theirs, () if force else guarded),
+        target.schema,
+        keeps_others=not options.server_side,
+    )
     if record and not raw_entries(live):
         last = target.writable(record)
-    after = merge_storing_nulls(last, applied, handed_over or live, target.schema)
-    if handed_over:
-        return HandOver(target, live, mask, after, last, (), applied, handed_over)
-    return ApplyServerSide(target, live, mask, after, last, (), applied)
+        after, needs_patch = merge(last, applied, bare, target.schema), False
+    if needs_patch:
+        # The patch does all the removing, so the apply that follows must find nothing to remove.
+        wanted = Locator(applied, finds_nulls=True)
+        kept = frozenset(path for path in ours if path in wanted)
+        entries = [e._replace(fields=kept) if _is_of(e, options.applier) else e for e in entries]
+    elif not has_record and not has_moved and same_ownership(entries, before):
+        has_empty_value = is_secret(applied) and "" in applied["data"].values()
+        rests_on_live = bool(removes or has_empty_value or target.create_only)
+        return ApplyServerSide(target, live, mask, after, last, (), applied, rests_on_live)
+    bare, after = (with_entries(obj, entries) for obj in (bare, after))
+    return HandOver(target, live, mask, after, last, (), applied, bare, needs_patch)
 
 
 def _naming_its_sensitive_fields(desired: Object, target: Target, mask: Mask) -> Object:
@@ -102,11 +127,12 @@ def _naming_its_sensitive_fields(desired: Object, target: Target, mask: Mask) ->
     return with_annotation(desired, SENSITIVE, format_pointers(pointers))
 
 
+def _is_of(entry: Entry, manager: str) -> bool:
+    return entry.is_apply and entry.manager == manager and not entry.header.get("subresource")
+
+
 def _fields_of(entries: list[Entry], manager: str) -> frozenset[FieldPath]:
-    for entry in entries:
-        if entry.is_apply and entry.manager == manager and not entry.header.get("subresource"):
-            return entry.fields
-    return frozenset()
+    return next((entry.fields for entry in entries if _is_of(entry, manager)), frozenset())
 
 
 def _owned(target: Target, live: Object, fields: frozenset[FieldPath]) -> Object:

@@ -1,5 +1,6 @@
 """From manifests to checked targets. A fault found here stops the run before any write."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 
 from kubectl_safeapply.cluster.resources import Address
@@ -28,9 +29,10 @@ from kubectl_safeapply.objects import (
     with_annotation,
     with_metadata,
     without,
+    without_path,
     without_server_metadata,
 )
-from kubectl_safeapply.operations.plan.helm_hooks import hook_warning
+from kubectl_safeapply.operations.plan.helm_hooks import reason_to_skip
 from kubectl_safeapply.operations.plan.kinds import Kind, Kinds
 from kubectl_safeapply.secrecy.input_checks import (
     POINTER_ANNOTATIONS,
@@ -60,19 +62,35 @@ class Target:
         self, manifest: Manifest, body: Object, kind: Kind, sensitivity: Sensitivity
     ) -> None:
         self.manifest = manifest
+        self.body = body  # with its namespace, its set's label and the rules' annotations
         self.kind = kind
         self.ref = ObjectRef.of(body)
         self.name = str(self.ref)  # as messages call it
         self.recorded = as_recorded(body)
         self.mask = sensitivity.of_manifest(body, kind.schema, kind.names, manifest.decrypted)
         self.create_only = create_only_pointers(body)
+        self.why_skipped = reason_to_skip(body)
         self.has_status_subresource = bool(kind.resource and "status" in kind.resource.subresources)
         # As far as the input tells. The live object's record may add more.
         self.sensitive = self.mask.hidden(self.recorded)
         self._stripped = strip_found(self.recorded, self.sensitive)
         self.record_text = encode_record(self._stripped)
+        self.left_keys: Sequence[str] = ()
         # The manifest as it is to be stored.
         self.desired = self.writable(with_annotation(self.recorded, RECORD, None))
+
+    def annotated(self, added: Object) -> "Target":
+        body = with_metadata(self.body, annotations=annotations(self.body) | added)
+        target = Target(self.manifest, body, self.kind, self.mask.sensitivity)
+        target.name = self.name
+        return target
+
+    def without_keys(self, keys: Sequence[str]) -> "Target":
+        """A Secret whose record lists these keys, but whose writes leave them alone."""
+        target = copy.copy(self)
+        target.left_keys = keys
+        target.desired = target.writable(self.desired)
+        return target
 
     def record_under(self, mask: Mask) -> tuple[Object, str]:
         """The stripped record and its text, for a mask that includes the live object's."""
@@ -99,7 +117,10 @@ class Target:
 
     def writable(self, obj: Object) -> Object:
         """The part of a manifest or a record that a write of the object is to change."""
-        return as_declared(self._storable(obj), self.recorded)
+        declared = as_declared(self._storable(obj), self.recorded)
+        for key in self.left_keys:
+            declared = without_path(declared, ("data", key))
+        return declared
 
     def _storable(self, obj: Object) -> Object:
         if self.has_status_subresource:
@@ -127,15 +148,16 @@ class TargetMaker:
     def make_all(self, manifests: Sequence[Manifest]) -> list[Target]:
         self._kinds.look_up(manifest.body for manifest in manifests)
         self._with_namespace = span_namespaces(map(self._ref_of, manifests))
-        targets: dict[ObjectRef, Target] = {}
+        targets: dict[tuple[ObjectRef, str | None], Target] = {}
         for target in map(self.make, manifests):
-            if earlier := targets.get(target.ref):
+            # A chart may give a hook the name of an object that is to be applied.
+            if earlier := targets.get((target.ref, target.why_skipped)):
                 place = earlier.manifest.where()
                 self._warn(target.message(f"is also given at {place}; the last one wins"))
-            targets[target.ref] = target
+            targets[target.ref, target.why_skipped] = target
         for target in targets.values():
-            if warning := hook_warning(target.recorded):
-                self._warn(target.message(warning))
+            if target.why_skipped:
+                self._warn(target.message(f"is skipped, as {target.why_skipped}"))
             for text in _idle_pointers(target):
                 self._warn(target.message(text))
             for problem in _keys_without_values(target):
@@ -143,7 +165,6 @@ class TargetMaker:
         for field in self._sensitivity.fields:
             if not any(field.names_kind_of(t.recorded, t.kind.names) for t in targets.values()):
                 self._warn(f"--sensitive names the kind {field.kind}, which the input lacks")
-        self._sensitivity.rules.warn_of_idle(self._warn)
         return list(targets.values())
 
     def make(self, manifest: Manifest) -> Target:
@@ -202,10 +223,10 @@ def _keys_without_values(target: Target) -> Iterator[Problem]:
     """`password:` with nothing after it is what an unset variable leaves in a template."""
     if target.ref.group_kind not in (SECRET, CONFIG_MAP):
         return
-    text = 'has no value, so the key is left out, or removed; write "" for an empty one'
+    text = 'has no value, so the key is left out; write "" for an empty one'
     for section in ("data", "stringData", "binaryData"):
         for key, value in as_map(target.recorded.get(section)).items():
-            if value is None:
+            if value is None and target.manifest.is_blank((section, key)):
                 yield Problem(
                     (section, key), text, hides_key=target.manifest.may_be_split((section, key))
                 )

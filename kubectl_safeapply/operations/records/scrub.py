@@ -22,7 +22,7 @@ from kubectl_safeapply.operations.records.masks import RecordMasks
 from kubectl_safeapply.operations.records.selection import Scan, Selection
 from kubectl_safeapply.operations.records.writing import RecordEdit, at_owners_version, rewrite_all
 from kubectl_safeapply.results import Coverage, Listener, Rewrite
-from kubectl_safeapply.secrecy.envelope import is_for_recipients, unseal
+from kubectl_safeapply.secrecy.envelope import unseal
 from kubectl_safeapply.secrecy.found import Found
 from kubectl_safeapply.secrecy.masking import mask_object
 from kubectl_safeapply.secrecy.record import (
@@ -89,6 +89,7 @@ def _scrubbed(live: Object, mask: Mask, sealing: Sealing) -> RecordEdit:
     if exposed is None:
         return becomes(record_text(live))
     if is_applied_by(live, STOCK_MANAGER):
+        sealing.refuse_to_drop(record, "its sealed record must be deleted, or kubectl refills it")
         return becomes(None, _WOULD_BE_REFILLED)
     if record is None and is_secret(live):
         return becomes(None, f"{_NOT_JSON}, so it is deleted")
@@ -98,6 +99,7 @@ def _scrubbed(live: Object, mask: Mask, sealing: Sealing) -> RecordEdit:
         strip_found(without_envelope(record), exposed), record, live, sealing
     )
     if not fits(annotations(live), text := encode_record(new)):
+        sealing.refuse_to_drop(record, "its sealed record would not fit once it is stripped")
         return becomes(None, "its record is deleted, as a stripped one would not fit")
     return becomes(text, warning)
 
@@ -121,10 +123,8 @@ def _sealed_if_due(stripped: Object, old: Object, live: Object, sealing: Sealing
         try:
             recorded = unseal(old, ref, sealing.keys)
         except EnvelopeError as error:
-            if is_for_recipients(old):
-                advice = "or drop the sealed values with --secrets strip"
-                raise EnvelopeError(f"{error}; give it, {advice}") from None
-            return SealedIfDue(stripped, f"dropped the outdated envelope: {error}")
+            advice = "or else drop the sealed values with --secrets strip"
+            raise EnvelopeError(f"{error}; {advice}") from None
     elif is_stripped(old):
         # An envelope must give the whole manifest back.
         why = "not sealed, as its record had lost other values already; apply it to seal them all"

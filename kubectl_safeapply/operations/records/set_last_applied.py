@@ -64,7 +64,9 @@ def set_records(
         return DetailedResult(result, done.server_warnings, masked)
 
     maker = TargetMaker(Kinds(session, ()), options.sensitivity, listener.warn)
-    return in_parallel(write, maker.make_all(manifests), session.workers)
+    targets = [target for target in maker.make_all(manifests) if not target.why_skipped]
+    options.sensitivity.rules.warn_of_idle(listener.warn)
+    return in_parallel(write, targets, session.workers)
 
 
 def _new_record(target: Target, live: Object, *, sealing: Sealing, create: bool) -> RecordEdit:

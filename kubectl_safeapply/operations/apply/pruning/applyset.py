@@ -95,6 +95,17 @@ class ApplySet:
         # As it was when the run began.
         self.scope = Scope(namespaces=own).joined(self._read_scope(live) if live else Scope())
 
+    def refuse_parent_among(self, targets: Sequence[Target]) -> None:
+        for target in targets:
+            if target.ref == self.parent.ref:
+                why = "has the name of its ApplySet's parent; give --applyset another name"
+                raise InputError(target.message(why))
+
+    def read_again(self) -> None:
+        """Widens the scope by what other runs have added since."""
+        if live := self._read_parent():
+            self.live_parent, self.scope = live, self.scope.joined(self._read_scope(live))
+
     def announce(self, targets: Sequence[Target]) -> None:
         """Before members are written, so that an interrupted run leaves none out of sight."""
         if not self._options.dry_run:
@@ -126,7 +137,7 @@ class ApplySet:
 
     def _read_parent(self) -> Object | None:
         try:
-            return self._session.client.get(self.parent, metadata_only=True)
+            return self._session.client.get(self.parent)
         except ObjectError as error:
             if self._options.read_only and isinstance(error, ApiError) and error.code == 403:
                 self.is_unknown = True

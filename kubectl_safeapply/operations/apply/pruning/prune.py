@@ -1,19 +1,19 @@
 """`--prune`: deleting what was applied before, and is no longer in the input."""
 
-import contextlib
 from collections.abc import Callable, Iterator, Sequence
 
-from kubectl_safeapply.cluster.resources import Address, Resource
+from kubectl_safeapply.cluster.resources import Resource
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.manifests.manifest import Manifest
-from kubectl_safeapply.objects import Object, ObjectRef, is_being_deleted, metadata
-from kubectl_safeapply.operations.apply.protection import DATA_KINDS
+from kubectl_safeapply.objects import DATA_KINDS, Object, ObjectRef, is_being_deleted, metadata
+from kubectl_safeapply.operations.apply.guards import PRUNE, Case
 from kubectl_safeapply.operations.apply.pruning.applyset import ApplySet, Scope
 from kubectl_safeapply.operations.apply.pruning.listing import Listed, Lister, Place, each_once
 from kubectl_safeapply.operations.apply.pruning.removal import Remover
 from kubectl_safeapply.operations.apply.stages import in_reverse_order
 from kubectl_safeapply.operations.options import ApplyOptions
+from kubectl_safeapply.operations.plan.lost_values import was_applied
 from kubectl_safeapply.operations.plan.targets import Target
 from kubectl_safeapply.results import DetailedResult, Result
 
@@ -39,7 +39,6 @@ class Pruner:
         self._options = options
         self._set = members
         self._warn = warn
-        self._remover = Remover(session, options, "pruned")
         # That a type is deprecated is no news to someone who did not name it.
         client = session.client if options.prune_allowlist else session.client.without_warnings()
         selector = members.selector if members else options.selector
@@ -53,33 +52,40 @@ class Pruner:
         }
         if members:
             self._named.add(members.parent.ref)
-        self._candidates: set[str] | None = None
+        self._remover = Remover(session, options, "pruned", warn, self._named)
+        self._at_the_start: Listed | ObjectError | None = None
         self._with_old_pods: dict[str, ObjectRef] = {}  # a workload for each namespace
 
     def fix_candidates(self, targets: Sequence[Target]) -> None:
         """What another run applies while this one waits is newer than this input, and must stay."""
-        with contextlib.suppress(ObjectError):  # the prune will meet it again, and report it
-            found = self._not_in_input(self._scope(targets))
-            self._candidates = {metadata(obj)["uid"] for obj in found.values()}
+        try:
+            self._at_the_start = self._not_in_input(self._scope(targets))
+        except ObjectError as error:
+            self._at_the_start = error  # it stops only the prune
 
     def spare_data_for(self, workload: ObjectRef) -> None:
         self._with_old_pods[workload.namespace] = workload
 
     def prune(self, targets: Sequence[Target], report: Callable[[DetailedResult], None]) -> None:
+        if isinstance(self._at_the_start, ObjectError):
+            raise self._at_the_start
         scope = self._scope(targets)
         # All is listed before anything is deleted, so a list that fails deletes nothing.
         found = self._not_in_input(scope)
         self._report_unknown(report)
+        first = found if self._at_the_start is None else self._at_the_start
         # The others may be members that another field manager applies, and will prune.
-        ours = {address: obj for address, obj in found.items() if self._is_candidate(obj)}
+        ours = {
+            address: obj
+            for address, obj in found.items()
+            if address in first and was_applied(obj, self._options)
+        }
         staying = set(found)
-        spared: list[ObjectRef] = []
+        self._remover.spared += [address.ref for address in found.keys() - first.keys()]
+        guards = (*PRUNE, self._old_pods_guard)
         for address in (address for group in in_reverse_order(ours) for address in group):
             name = address.ref.describe(with_namespace=len(scope.namespaces) > 1)
-            if why := self._reason_to_keep(address, spared):
-                spared.append(address.ref)
-                self._warn(f"{name} is not pruned, as {why}")
-            elif detail := self._remover.remove(address, ours[address], name):
+            if detail := self._remover.remove(address, ours[address], guards, name, first[address]):
                 report(detail)
                 if not detail.result.error:
                     staying.remove(address)
@@ -91,15 +97,12 @@ class Pruner:
         in_use = Scope.around(target.ref for target in targets)
         return self._set.scope.joined(in_use) if self._set else in_use
 
-    def _is_candidate(self, obj: Object) -> bool:
-        is_new = self._candidates is not None and metadata(obj)["uid"] not in self._candidates
-        return not is_new and self._remover.was_applied(obj)
-
-    def _reason_to_keep(self, address: Address, spared: list[ObjectRef]) -> str | None:
-        workload = self._with_old_pods.get(address.namespace)
-        if workload and address.ref.group_kind in DATA_KINDS:
+    def _old_pods_guard(self, obj: Object, _case: Case) -> str | None:
+        ref = ObjectRef.of(obj)
+        workload = self._with_old_pods.get(ref.namespace)
+        if workload and ref.group_kind in DATA_KINDS:
             return f"the old pods of {workload} may still read it"
-        return self._remover.reason_to_keep(address, spared, self._named)
+        return None
 
     def _not_in_input(self, scope: Scope) -> Listed:
         try:

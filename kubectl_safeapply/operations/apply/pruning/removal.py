@@ -1,6 +1,6 @@
-"""What a prune and a teardown share: which objects are ours to delete, and deleting them."""
+"""What a prune and a teardown share: taking one object through the gate, and telling of it."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Literal
 
@@ -9,66 +9,68 @@ from kubectl_safeapply.cluster.resources import Address, Resource
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.cluster.waiting import wait_until_gone
 from kubectl_safeapply.errors import InputError, ObjectError
-from kubectl_safeapply.merge.handover import STOCK_MANAGER
-from kubectl_safeapply.merge.ownership import is_applied_by
-from kubectl_safeapply.objects import Object, ObjectRef, metadata
-from kubectl_safeapply.operations.apply.describing import is_unknown
-from kubectl_safeapply.operations.apply.protection import reason_not_to_prune
+from kubectl_safeapply.objects import STATEFUL_SET, Object, ObjectRef, metadata
+from kubectl_safeapply.operations.apply.describing import advice_on_rights, is_unknown
+from kubectl_safeapply.operations.apply.gate import Gate
+from kubectl_safeapply.operations.apply.guards import Case, Guard
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.results import DetailedResult, Result
-from kubectl_safeapply.secrecy.masking import mask_change
-from kubectl_safeapply.secrecy.record import is_own_record, read_record
+from kubectl_safeapply.secrecy.masking import Change, mask_change
 
 
 class Remover:
     def __init__(
-        self, session: Session, options: ApplyOptions, verb: Literal["pruned", "deleted"]
+        self,
+        session: Session,
+        options: ApplyOptions,
+        verb: Literal["pruned", "deleted"],
+        warn: Callable[[str], None],
+        in_input: Collection[ObjectRef] = (),
     ) -> None:
         self._session = session
         self._options = options
         self._verb = verb
+        self._warn = warn
         self.allowlist = [self._allowed(entry) for entry in options.prune_allowlist]
+        self.spared: list[ObjectRef] = []
+        unlocked = {resource.group_kind for resource in self.allowlist}
+        self._case = Case(session, options, {}, unlocked, in_input, self.spared)
 
-    def was_applied(self, obj: Object) -> bool:
-        """Controllers copy labels and annotations onto what they make, so neither is proof."""
-        record = read_record(obj)
-        appliers = (self._options.applier, STOCK_MANAGER)
-        return bool(record and is_own_record(record, obj)) or any(
-            is_applied_by(obj, manager) for manager in appliers
-        )
-
-    def reason_to_keep(
-        self, address: Address, spared: Collection[ObjectRef], in_input: Collection[ObjectRef] = ()
-    ) -> str | None:
-        deletion = self._options.deletion
-        return reason_not_to_prune(
-            address,
-            self._session,
-            deletion,
-            allowed=self.allowlist,
-            spared=spared,
-            in_input=in_input,
-        )
-
-    def remove(self, address: Address, obj: Object, name: str) -> DetailedResult | None:
-        """None if another object has taken its name."""
-        client, options, resource = self._session.client, self._options, address.resource
-        uid, change = metadata(obj)["uid"], None
+    def remove(
+        self,
+        address: Address,
+        listed: Object,
+        guards: Sequence[Guard],
+        name: str,
+        chosen: Object | None = None,
+    ) -> DetailedResult | None:
+        """None if it is spared. `chosen` is its state in an earlier list, if there was one."""
+        options, ref, api_version = self._options, address.ref, address.resource.api_version
+        gate = Gate(guards, self._case._replace(chosen=chosen or listed))
         try:
-            if options.with_changes and (live := self._read_unless_unknown(address)):
-                schema = partial(self._session.schemas.of, resource)
-                mask = options.sensitivity.of_live(live, schema, resource.names)
-                change = mask_change(mask, live, None)
-            if not options.dry_run:
-                client.delete(address, options.deletion.options(uid=uid))
-                if options.deletion.wait:
-                    wait_until_gone(client, address, uid, options.timeout)
-        except ObjectError as error:
-            if isinstance(error, ApiError) and error.code == 409:
+            # A list brings only metadata, and a StatefulSet's spec says what goes with it.
+            needs_content = options.with_changes or ref.group_kind == STATEFUL_SET
+            live = self._read_unless_unknown(address) if needs_content else None
+            if why := gate.delete_unless_spared(address, live or listed):
+                self.spared.append(ref)
+                self._warn(f"{name} is not {self._verb}, as {why}")
                 return None
-            why = f"{name}: cannot be {self._verb}: {error}"
-            return DetailedResult(Result(address.ref, "failed", resource.api_version, error=why))
-        return DetailedResult(Result(address.ref, self._verb, resource.api_version), change=change)
+            if options.deletion.wait and not options.dry_run:
+                uid = metadata(listed)["uid"]
+                wait_until_gone(self._session.client, address, uid, options.timeout)
+            change = self._change(address.resource, live) if options.with_changes else None
+        except ObjectError as error:
+            self.spared.append(ref)
+            why = f"{name}: cannot be {self._verb}: {error}{advice_on_rights(error, options)}"
+            return DetailedResult(Result(ref, "failed", api_version, error=why))
+        return DetailedResult(Result(ref, self._verb, api_version), change=change)
+
+    def _change(self, resource: Resource, live: Object | None) -> Change | None:
+        if live is None:
+            return None
+        schema = partial(self._session.schemas.of, resource)
+        mask = self._options.sensitivity.of_live(live, schema, resource.names)
+        return mask_change(mask, live, None)
 
     def _allowed(self, entry: str) -> Resource:
         api_version, _, kind = entry.removeprefix("core/").removeprefix("/").rpartition("/")

@@ -1,19 +1,20 @@
 """`delete --applyset`: deleting a set's members, and then its parent."""
 
-import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
-from kubectl_safeapply.objects import Object, ObjectRef, metadata
-from kubectl_safeapply.operations.apply.pruning.applyset import ApplySet
+from kubectl_safeapply.objects import Object, metadata, uid_of
+from kubectl_safeapply.operations.apply.guards import PARENT, TEARDOWN, Guard
+from kubectl_safeapply.operations.apply.pruning.applyset import ApplySet, Scope
 from kubectl_safeapply.operations.apply.pruning.listing import Listed, Lister, each_once
 from kubectl_safeapply.operations.apply.pruning.removal import Remover
-from kubectl_safeapply.operations.apply.stages import in_reverse_order
+from kubectl_safeapply.operations.apply.stages import in_reverse_order, is_foundation
 from kubectl_safeapply.operations.options import ApplyOptions
-from kubectl_safeapply.results import Result
+from kubectl_safeapply.operations.plan.lost_values import was_applied
+from kubectl_safeapply.results import DetailedResult, Result
 
 
 class NoSuchSetError(ObjectError):
@@ -34,40 +35,69 @@ class Teardown:
         self._options = options
         self._warn = warn
         self._report = report
-        self._remover = Remover(session, options, "deleted")
+        self._remover = Remover(session, options, "deleted", warn)
         self._set = ApplySet(session, options, warn)
+        self._deleted: set[str | None] = set()  # their uids, as they may still be going
 
     def run(self) -> None:
-        parent, live_parent = self._set.parent, self._set.live_parent
-        if live_parent is None:
+        parent = self._set.parent
+        if self._set.live_parent is None:
             where = parent.ref.describe(with_namespace=True)
             raise NoSuchSetError(f"there is no such ApplySet, as there is no {where}")
-        members = self._members()
-        kept: list[ObjectRef] = []
-        for address in itertools.chain.from_iterable(in_reverse_order(members)):
-            if why := self._reason_to_keep(address, members[address], kept):
-                self._warn(f"{self._name(address)} is not deleted, as {why}")
-                kept.append(address.ref)
-        doomed = {address: obj for address, obj in members.items() if address.ref not in kept}
-        for group in in_reverse_order(doomed):
-            if not self._delete_all({address: doomed[address] for address in group}):
+        try:
+            members = self._members()
+        except ObjectError as error:
+            raise ObjectError(f"nothing is deleted, as {error}") from None
+        for group in in_reverse_order(members):
+            if is_foundation(group[0].ref):
+                # A Namespace or a CRD must take along no member that stays, nor its parent.
+                left = [each.ref for each in self._left() if not is_foundation(each.ref)]
+                self._remover.spared += [*left, parent.ref] if left else []
+            if not self._delete_all({address: members[address] for address in group}, TEARDOWN):
                 raise ObjectError(
                     "the rest of the set is kept, as it may be needed to delete those; "
                     "run the command again to finish"
                 )
-        if kept:
+        left_over = self._left() or self._delete_parent()
+        if left_over:
             self._warn(f"the parent {parent.ref} is kept, as the set still has members")
-        else:
-            self._delete_all({parent: live_parent})
+        if added := [
+            self._name(address)
+            for address, obj in left_over.items()
+            if uid_of(obj) != uid_of(members.get(address))
+        ]:
+            raise ObjectError(
+                f"another run has added {', '.join(added)} to the set meanwhile; "
+                "run the command again to delete that too"
+            )
+
+    def _delete_parent(self) -> Listed:
+        """Returns the members that have just joined, for which the parent is made again."""
+        parent, live = self._set.parent, self._set.live_parent or {}
+        self._delete_all({parent: live}, PARENT)
+        if self._options.dry_run:
+            return {}
+        # The other run writes its member and then reads the parent; we do the reverse. So one of
+        # us sees what the other did.
+        try:
+            late = self._left()
+        except ObjectError:
+            self._set.update(adding=self._set.scope, dropping=Scope())
+            raise
+        if late:
+            self._set.update(adding=self._set.scope, dropping=Scope())
+        return late
+
+    def _left(self) -> Listed:
+        self._set.read_again()
+        listed = self._members()
+        return {address: obj for address, obj in listed.items() if uid_of(obj) not in self._deleted}
 
     def _members(self) -> Listed:
         session, members = self._session, self._set
         client = session.client.without_warnings()
         lister = Lister(client, members.selector, self._options, session.workers)
-        try:
-            listed = each_once(lister.list_all(members.places(members.scope)))
-        except ObjectError as error:
-            raise ObjectError(f"nothing is deleted, as {error}") from None
+        listed = each_once(lister.list_all(members.places(members.scope)))
         return {
             address: obj
             for address, obj in listed.items()
@@ -76,24 +106,20 @@ class Teardown:
 
     def _is_a_controllers(self, obj: Object) -> bool:
         """It has the label as a copy from its owner, and goes with that."""
-        return bool(metadata(obj).get("ownerReferences")) and not self._remover.was_applied(obj)
+        return bool(metadata(obj).get("ownerReferences")) and not was_applied(obj, self._options)
 
-    def _reason_to_keep(self, address: Address, obj: Object, kept: list[ObjectRef]) -> str | None:
-        if not self._remover.was_applied(obj):
-            return "it was not applied, or under another --field-manager"
-        return self._remover.reason_to_keep(address, kept)
-
-    def _delete_all(self, group: Listed) -> bool:
+    def _delete_all(self, group: Listed, guards: Sequence[Guard]) -> bool:
         """Tells whether all went well."""
-        details = in_parallel(
-            lambda address: self._remover.remove(address, group[address], self._name(address)),
-            list(group),
-            self._session.workers,
-        )
-        results = [detail.result for detail in details if detail]
-        for result in results:
-            self._report(result)
-        return not any(result.error for result in results)
+
+        def remove(address: Address) -> DetailedResult | None:
+            return self._remover.remove(address, group[address], guards, self._name(address))
+
+        details = in_parallel(remove, list(group), self._session.workers)
+        for obj, detail in zip(group.values(), details, strict=True):
+            if detail:
+                self._deleted.add(uid_of(obj))
+                self._report(detail.result)
+        return not any(detail.result.error for detail in details if detail)
 
     def _name(self, address: Address) -> str:
         return address.ref.describe(with_namespace=len(self._set.scope.namespaces) > 1)

@@ -11,6 +11,7 @@ from datetime import datetime, timezone
 from typing import NamedTuple
 
 from kubectl_safeapply.objects import (
+    DATA_KINDS,
     RESTART_PENDING,
     Object,
     annotations,
@@ -18,7 +19,6 @@ from kubectl_safeapply.objects import (
     as_map,
     with_annotation,
 )
-from kubectl_safeapply.operations.apply.protection import DATA_KINDS
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.plans import ApplyServerSide, HandOver, Nothing, Plan
 from kubectl_safeapply.secrecy.record import parse_json_object

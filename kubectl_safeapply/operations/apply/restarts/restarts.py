@@ -7,10 +7,15 @@ from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
-from kubectl_safeapply.objects import RESTART_PENDING, Object, ObjectRef, is_being_deleted
+from kubectl_safeapply.objects import (
+    DATA_KINDS,
+    RESTART_PENDING,
+    Object,
+    ObjectRef,
+    is_being_deleted,
+)
 from kubectl_safeapply.operations.apply.describing import Applied
 from kubectl_safeapply.operations.apply.outcomes import Outcomes
-from kubectl_safeapply.operations.apply.protection import DATA_KINDS
 from kubectl_safeapply.operations.apply.restarts.changes import Changes
 from kubectl_safeapply.operations.apply.restarts.rolling import (
     WORKLOADS,

@@ -1,0 +1,207 @@
+"""Every reason not to delete an object, for `--prune`, `delete` and `--force`.
+
+Each guard looks at one state of the object, and gives its reason or None. The lists at the end say
+which guards each kind of deletion must pass. `gate` asks them.
+"""
+
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.manifests.selector import parse_selector
+from kubectl_safeapply.merge.comparison import same
+from kubectl_safeapply.merge.json_patch import content
+from kubectl_safeapply.objects import (
+    CLAIM,
+    CRD,
+    DATA_KINDS,
+    DATA_SECTIONS,
+    NAMESPACE,
+    PART_OF,
+    STATEFUL_SET,
+    VOLUME,
+    Object,
+    ObjectRef,
+    annotations,
+    as_list,
+    get_at,
+    holds_values,
+    labels,
+    metadata,
+    uid_of,
+)
+from kubectl_safeapply.operations.options import ApplyOptions
+from kubectl_safeapply.operations.plan.lost_values import was_applied
+from kubectl_safeapply.rollout_annotations import KEEP, asks_to_be_kept
+from kubectl_safeapply.secrecy.record import read_record, record_text
+
+HAS_CHANGED = "another writer has just changed it"
+
+_PROTECTED_KINDS = frozenset({NAMESPACE, CRD, VOLUME, CLAIM})
+_ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
+_MARKS_TO_KEEP = {
+    "helm.sh/resource-policy": "keep",
+    "kustomize.toolkit.fluxcd.io/prune": "disabled",
+}
+
+
+@holds_values
+class Case(NamedTuple):
+    """What the guards know, beside the object's present state."""
+
+    session: Session
+    options: ApplyOptions
+    chosen: Object  # the state in which the object was chosen to be deleted
+    unlocked: Collection[tuple[str, str]] = ()  # the kinds of --prune-allowlist
+    in_input: Collection[ObjectRef] = ()
+    spared: Collection[ObjectRef] = ()  # so far in this run
+
+
+Guard = Callable[[Object, Case], str | None]
+
+
+def may_be_recreated(ref: ObjectRef) -> bool:
+    return ref.group_kind not in _PROTECTED_KINDS
+
+
+def _is_another_object(obj: Object, case: Case) -> str | None:
+    return None if uid_of(obj) == uid_of(case.chosen) else "another object has taken its name"
+
+
+def _has_changed(obj: Object, case: Case) -> str | None:
+    return None if same(content(obj), content(case.chosen)) else HAS_CHANGED
+
+
+def _has_left_the_scope(obj: Object, case: Case) -> str | None:
+    if labels(obj).get(PART_OF) != labels(case.chosen).get(PART_OF):
+        return "it has changed its ApplySet since it was listed"
+    if not case.options.applyset and not parse_selector(case.options.selector)(obj):
+        return "its labels no longer match the selector"
+    return None
+
+
+def _was_applied_again(obj: Object, case: Case) -> str | None:
+    def last_applies(state: Object) -> list[object]:
+        entries = as_list(metadata(state).get("managedFields"))
+        applies = (e for e in entries if e.get("operation") == "Apply" and "subresource" not in e)
+        ours = [e for e in applies if e.get("manager") == case.options.applier]
+        return [record_text(state), *ours]
+
+    is_same = last_applies(obj) == last_applies(case.chosen)
+    return None if is_same else "another run has applied it since it was listed"
+
+
+def _was_not_applied(obj: Object, case: Case) -> str | None:
+    is_ours = was_applied(obj, case.options)
+    return None if is_ours else "it was not applied, or under another --field-manager"
+
+
+def _is_marked_to_be_kept(obj: Object, case: Case) -> str | None:
+    # A rule also protects an object that has left the input, and so can't be annotated by an apply.
+    if asks_to_be_kept(case.options.sensitivity.rules.annotated(obj)):
+        return f"it is marked {KEEP}"
+    for name, word in _MARKS_TO_KEEP.items():
+        if word in (
+            str(marks.get(name)).strip().lower() for marks in (annotations(obj), labels(obj))
+        ):
+            return f"it is marked {name}: {word}"
+    return None
+
+
+def _has_argo_option(action: str) -> Guard:
+    def guard(obj: Object, _case: Case) -> str | None:
+        listed = "".join(str(annotations(obj).get(_ARGO_OPTIONS, "")).lower().split()).split(",")
+        for option in (f"{action}=false", f"{action}=confirm"):
+            if option.lower() in listed:
+                return f"it is marked {_ARGO_OPTIONS}: {option}"
+        return None
+
+    return guard
+
+
+def _has_an_owner(obj: Object, _case: Case) -> str | None:
+    """Many controllers leave `controller` unset, so any owner counts that we did not declare."""
+    declared = as_list(metadata(read_record(obj) or {}).get("ownerReferences"))
+    for owner in as_list(metadata(obj).get("ownerReferences")):
+        if owner.get("controller") or owner not in declared:
+            name = ObjectRef.of(owner)._replace(name=owner.get("name"))
+            return f"it is owned by {name}"
+    return None
+
+
+def _is_of_a_protected_kind(obj: Object, case: Case) -> str | None:
+    kind = ObjectRef.of(obj).group_kind
+    if kind in _PROTECTED_KINDS and kind not in case.unlocked:
+        return "what it holds would go with it; name its kind in --prune-allowlist"
+    return None
+
+
+def _takes_its_claims(obj: Object, case: Case) -> str | None:
+    policy = get_at(obj, ("spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted"))
+    is_asked_for = CLAIM in case.unlocked or case.options.deletion.cascade == "orphan"
+    if ObjectRef.of(obj).group_kind == STATEFUL_SET and policy == "Delete" and not is_asked_for:
+        return "its claims would go with it; name their kind in --prune-allowlist"
+    return None
+
+
+def _holds_what_stays(obj: Object, case: Case) -> str | None:
+    ref = ObjectRef.of(obj)
+    defined = case.session.discovery.find_by_name(ref.name) if ref.group_kind == CRD else None
+
+    def goes_with_it(other: ObjectRef) -> bool:
+        if ref.group_kind == NAMESPACE:
+            return other.namespace == ref.name
+        return defined is not None and other.group_kind == defined.group_kind
+
+    if ref.group_kind not in (NAMESPACE, CRD):
+        return None
+    if any(map(goes_with_it, case.in_input)):
+        return f"the input still has objects {'of its kind' if defined else 'in it'}"
+    return next((f"{each} would go with it" for each in case.spared if goes_with_it(each)), None)
+
+
+def _is_more_than_a_parent(obj: Object, _case: Case) -> str | None:
+    if ObjectRef.of(obj).group_kind in DATA_KINDS and any(map(obj.get, DATA_SECTIONS)):
+        return "it holds data of its own"
+    return "it is a member of an ApplySet itself" if PART_OF in labels(obj) else None
+
+
+def _is_never_recreated(obj: Object, _case: Case) -> str | None:
+    ref = ObjectRef.of(obj)
+    if may_be_recreated(ref):
+        return None
+    return f"never recreates a {ref.kind}, as what it holds would be lost; delete it yourself"
+
+
+def _would_lose_its_claims(obj: Object, case: Case) -> str | None:
+    if _takes_its_claims(obj, case):
+        return "would delete its claims with it; add --cascade=orphan to keep them"
+    return None
+
+
+def _may_linger(obj: Object, case: Case) -> str | None:
+    is_held = metadata(obj).get("finalizers") or case.options.deletion.cascade == "orphan"
+    if ObjectRef.of(obj).group_kind in DATA_KINDS and is_held:
+        return (
+            "does not recreate it while its finalizers or --cascade=orphan could hold up the "
+            "delete until this run is over, as its readers would then be left without it"
+        )
+    return None
+
+
+_OF_MEMBERS = (
+    _is_another_object,
+    _has_left_the_scope,
+    _was_applied_again,
+    _was_not_applied,
+    _is_marked_to_be_kept,
+    _has_an_owner,
+    _is_of_a_protected_kind,
+    _takes_its_claims,
+    _holds_what_stays,
+)
+PRUNE = (*_OF_MEMBERS, _has_argo_option("Prune"))
+TEARDOWN = (*_OF_MEMBERS, _has_argo_option("Delete"))
+PARENT = (_has_changed, _is_marked_to_be_kept, _has_argo_option("Delete"), _is_more_than_a_parent)
+# The object comes back with its marks and its owners, so those don't stop this one.
+RECREATION = (_has_changed, _is_never_recreated, _would_lose_its_claims, _may_linger)

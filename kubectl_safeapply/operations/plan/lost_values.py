@@ -1,0 +1,99 @@
+"""Manifests that would take a value from a Secret without having asked for that."""
+
+from collections.abc import Iterable
+
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.merge.handover import STOCK_MANAGER, applied_fields, record_owner
+from kubectl_safeapply.merge.ownership import is_applied_by, owners, read_entries
+from kubectl_safeapply.merge.validation import Problem
+from kubectl_safeapply.objects import Object, Path, annotations, as_map, is_secret
+from kubectl_safeapply.operations.options import ApplyOptions
+from kubectl_safeapply.operations.plan.plans import Plan
+from kubectl_safeapply.operations.plan.targets import ManifestError, Target
+from kubectl_safeapply.secrecy.record import is_own_record, read_record
+
+_SECTIONS = ("data", "stringData")
+_HELM_RELEASE = "meta.helm.sh/release-name"
+_MOST_KEYS = 20
+
+
+def was_applied(live: Object, options: ApplyOptions) -> bool:
+    """Controllers copy labels and annotations onto what they make, so neither is proof."""
+    record = read_record(live)
+    return bool(record and is_own_record(record, live)) or any(
+        is_applied_by(live, manager) for manager in (options.applier, STOCK_MANAGER)
+    )
+
+
+def keys_left_to_others(desired: Object, live: Object, options: ApplyOptions) -> list[str]:
+    """The keys that the manifest has as "", and that are filled, but not provably by an apply."""
+    data = _data(live) if is_secret(live) else {}
+    filled = [key for key, value in _data(desired).items() if value == "" and data.get(key)]
+    if not filled:
+        return []
+    entries, recorder = read_entries(live), record_owner(live)
+    us = {options.updater, options.applier, recorder.manager if recorder else STOCK_MANAGER}
+
+    def is_ours(key: str) -> bool:
+        if writers := owners(entries, ("data", key)):
+            return all(entry.manager in us for entry in writers)
+        return ("data", key) in applied_fields(entries, options.applier)
+
+    return [key for key in filled if not is_ours(key)]
+
+
+def refuse_to_lose_values(plan: Plan, options: ApplyOptions) -> None:
+    if (live := plan.live) and is_secret(live):
+        old, new = _data(live), _data(plan.after)
+        lost = [key for key, value in old.items() if value and new.get(key) != value]
+        if lost:
+            _refuse_blanks(plan.target, live, [key for key in lost if key not in new])
+            _refuse_to_adopt_from_helm(live, lost, options)
+
+
+def _refuse_blanks(target: Target, live: Object, removed: list[str]) -> None:
+    """An unset variable leaves `password:`, and a pipe that is cut can end in `stringData:`."""
+    record, problems = read_record(live) or {}, []
+    # These were plainly dropped, from a section that is still there.
+    dropped = {
+        key
+        for section in _SECTIONS
+        if target.recorded.get(section) is not None
+        for key in as_map(record.get(section))
+    }
+    for section in _SECTIONS:
+        lost: dict[Path, list[str]] = {(section, key): [key] for key in removed}
+        lost[section,] = [key for key in removed if key not in dropped]
+        for path, keys in lost.items():
+            if keys and target.manifest.is_blank(path):
+                explicit = "{}" if len(path) == 1 else "null"
+                text = (
+                    f"has no value, which would remove {_listed(keys)} from the Secret; look for "
+                    f"an unset variable or a cut pipe, or drop the line or write {explicit}"
+                )
+                problems.append(Problem(path, text))
+    if problems:
+        raise ManifestError(problems)
+
+
+def _refuse_to_adopt_from_helm(live: Object, changed: list[str], options: ApplyOptions) -> None:
+    """Without a cluster, a chart can't look its password up, and so makes up a new one."""
+    if was_applied(live, options):
+        return
+    # A hook's Secret lacks the annotation.
+    if _HELM_RELEASE in annotations(live) or "helm" in (e.manager for e in read_entries(live)):
+        raise ObjectError(
+            f"Helm manages it, and adopting it would change {_listed(changed)}; to keep the live "
+            "values, render with `helm template --dry-run=server` or make the keys create-only; "
+            "to replace them, first run `kubectl safeapply set-last-applied --create-annotation`"
+        )
+
+
+def _data(obj: Object) -> Object:
+    return as_map(obj.get("data"))
+
+
+def _listed(keys: Iterable[str]) -> str:
+    named = sorted(keys)
+    more = f" and {len(named) - _MOST_KEYS} more" if len(named) > _MOST_KEYS else ""
+    return f"the {'key' if len(named) == 1 else 'keys'} {', '.join(named[:_MOST_KEYS])}{more}"
