@@ -2,19 +2,39 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from kubectl_safeapply.objects import Object, annotations
 
 WAVE = "kubectl-safeapply/wave"
 RECREATE = "kubectl-safeapply/recreate"
 KEEP = "kubectl-safeapply/keep"
+READY_WHEN = "kubectl-safeapply/ready-when"
+
+_CONDITION = r"condition=([\w./-]+)(?:=(true|false|unknown))?"
+# The `=` in a step such as `[name=app]` does not end the pointer.
+_FIELD = r"((?:/(?:\[name=[^/\],]+\]|(?:[^/~=,\s]|~[01])+))+)=([^=,\s][^,\n]*)"
+_DEMAND = rf"(?:exists|{_CONDITION}|{_FIELD})"
 
 # For each annotation, the pattern of its values, and that pattern in words.
 _VALUES = {
     WAVE: (r"[+-]?[0-9]{1,9}", "a whole number, such as -1"),
     RECREATE: (r"true|false", "true or false"),
     KEEP: (r"true|false", "true or false"),
+    READY_WHEN: (
+        _DEMAND,
+        "one or more of condition=TYPE, condition=TYPE=False, /POINTER=VALUE, /POINTER=* and "
+        "exists, with commas between them",
+    ),
 }
+
+
+class Demand(NamedTuple):
+    """One part of `ready-when`: a condition's type or a pointer, and the value it must have."""
+
+    text: str
+    subject: str
+    value: str
 
 
 def wave_of(obj: Object) -> int:
@@ -32,17 +52,38 @@ def asks_to_be_kept(obj: Object) -> bool:
     return _tidied(str(annotations(obj).get(KEEP, "false"))) != "false"
 
 
+def demands_of(obj: Object) -> list[Demand] | None:
+    """None if it has no sound `ready-when`. `exists` demands nothing."""
+    text = str(annotations(obj).get(READY_WHEN))
+    if READY_WHEN not in annotations(obj) or fault_in(READY_WHEN, text):
+        return None
+    demands = []
+    for part in _parts(text):
+        if match := re.fullmatch(_CONDITION, part, re.IGNORECASE):
+            demands.append(Demand(part, match[1], (match[2] or "true").title()))
+        elif match := re.fullmatch(_FIELD, part):
+            demands.append(Demand(part, match[1], match[2]))
+    return demands
+
+
 def fault_in(annotation: str, text: str) -> str | None:
     pattern, in_words = _VALUES[annotation]
-    return None if re.fullmatch(pattern, _tidied(text)) else f"must be {in_words}"
+    parts = _parts(text) if annotation == READY_WHEN else [text.strip()]
+    is_sound = parts and all(re.fullmatch(pattern, part, re.IGNORECASE) for part in parts)
+    return None if is_sound else f"must be {in_words}"
 
 
-def order_faults(manifest: Object) -> Iterator[tuple[str, str]]:
+def rollout_faults(manifest: Object) -> Iterator[tuple[str, str]]:
     """Each annotation whose text means nothing, and what it must be."""
     for annotation in _VALUES:
-        text = annotations(manifest).get(annotation)
-        if isinstance(text, str) and (fault := fault_in(annotation, text)):
+        # A null is stored as "". Any other type is left to the check of all annotations.
+        text = annotations(manifest).get(annotation, False)
+        if isinstance(text, str | None) and (fault := fault_in(annotation, text or "")):
             yield annotation, fault
+
+
+def _parts(text: str) -> list[str]:
+    return [part.strip() for part in re.split("[,\n]", text) if part.strip()]
 
 
 def _tidied(text: str) -> str:

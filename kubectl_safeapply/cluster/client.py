@@ -95,12 +95,14 @@ class Client:
         namespace: str,
         *,
         selector: str = "",
+        fields: str = "",
         metadata_only: bool = False,
         page_size: int = 500,
     ) -> Iterator[Object]:
         """Each object once, a page in memory at a time. No namespace means all of them."""
         path = resource.collection_path(namespace)
-        first = {"limit": str(page_size)} | ({"labelSelector": selector} if selector else {})
+        asked = {"limit": str(page_size), "labelSelector": selector, "fieldSelector": fields}
+        first = {name: text for name, text in asked.items() if text}
         query, restarts = first, 0
         seen: set[tuple[str, str]] = set()
         while True:

@@ -2,6 +2,7 @@
 
 import random
 import time
+from collections.abc import Callable
 from typing import Literal
 
 from kubectl_safeapply.cluster.api_error import ApiError
@@ -33,6 +34,16 @@ class ConditionalWriter:
         by_content = self.condition == "content" and same(live.get("status"), target.get("status"))
         patch = conditional_patch(live, target, ignore_status=by_content)
         return self._client.patch(self._address, patch, options)
+
+    def edit(self, change: Callable[[Object], Object], options: WriteOptions) -> None:
+        """Writes a change, made anew whenever the object has moved on, unless it has gone."""
+        while self.live and not same(target := change(self.live), self.live):
+            try:
+                self.accept(self.patch(target, options))
+                return
+            except ApiError as error:
+                if not self.recover(error):
+                    raise
 
     def accept(self, reply: Reply) -> None:
         self.live, self.may_have_written = reply.object, True

@@ -11,7 +11,7 @@ from kubectl_safeapply.cluster.client import Client
 from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.resources import Address, Resource
 from kubectl_safeapply.errors import SafeApplyError
-from kubectl_safeapply.objects import Object, holds_values, metadata, version_of
+from kubectl_safeapply.objects import Object, holds_values, metadata, uid_of, version_of
 
 _SECONDS_PER_WATCH = 30
 _SECONDS_BEFORE_WATCHING_AGAIN = 1.0
@@ -28,7 +28,7 @@ class Sighting(NamedTuple):
 
 
 class Observer:
-    """`known` has a state of each object, such as the answer to a write."""
+    """`known` has a state of each object, such as the answer to a write. No news is older."""
 
     def __init__(self, client: Client, known: Mapping[Address, Object], workers: int) -> None:
         self._client = client.without_warnings()
@@ -42,9 +42,7 @@ class Observer:
 
     def news(self, addresses: Collection[Address]) -> dict[Address, Sighting]:
         """What watches have told since the last call, and a new read of each that is due one."""
-        found = {
-            each: self._from_watches.pop(each) for each in addresses if each in self._from_watches
-        }
+        found = {each: told for each in addresses if (told := self._told_by_watch(each))}
         due = [each for each in addresses if each not in found and self._is_due(each)]
         found |= zip(due, in_parallel(self._read, due, self._workers), strict=True)
         self._read_at |= dict.fromkeys(found, time.monotonic())
@@ -75,6 +73,11 @@ class Observer:
     def stop(self) -> None:
         self._stopped.set()
 
+    def _told_by_watch(self, address: Address) -> Sighting | None:
+        """A watch starts from the server's cache, which may lag behind our own write."""
+        told = self._from_watches.pop(address, None)
+        return told if told and _is_newer(told.object, self._known[address]) else None
+
     def _is_due(self, address: Address) -> bool:
         now = time.monotonic()
         growing = min((now - self._started) / 3, _LONGEST_PAUSE)
@@ -87,9 +90,11 @@ class Observer:
         except ApiError as error:
             return Sighting(self._known[address], error=error)
         if live:
-            return Sighting(live)
+            known = self._known[address]
+            return Sighting(known if _is_newer(known, live) else live)
         last = self._last_state(address)
-        return self._from_watches.pop(address, None) or Sighting(last, is_gone=True)
+        told = self._told_by_watch(address)
+        return told if told and told.is_gone else Sighting(last, is_gone=True)
 
     def _last_state(self, address: Address) -> Object:
         """The server keeps a short history, in which a watch can find how an object ended."""
@@ -99,7 +104,7 @@ class Observer:
             for event in self._client.watch(
                 *address[:2], name=address.name, since=since, seconds=2
             ):
-                if event.is_deletion:
+                if event.is_deletion and uid_of(event.object) == uid_of(known):
                     return event.object
         return known
 
@@ -122,3 +127,11 @@ class Observer:
                 self._watched.discard(place)
             if self._stopped.wait(_SECONDS_BEFORE_WATCHING_AGAIN):
                 return
+
+
+def _is_newer(obj: Object, than: Object) -> bool:
+    """False if that can't be told, as an aggregated API's versions need not be numbers."""
+    try:
+        return int(version_of(obj) or "") > int(version_of(than) or "")
+    except ValueError:
+        return False

@@ -19,7 +19,7 @@ class Lines(NamedTuple):
 
     line: int
     below: dict[str | int, "Lines"]
-    is_blank: bool = False  # nothing is written after its key
+    is_blank: bool = False  # nothing is written after its key, or after its `|`
 
     def nearest(self, path: Path) -> int:
         found = self
@@ -29,11 +29,11 @@ class Lines(NamedTuple):
             found = found.below[step]
         return found.line
 
-    def is_written_out(self, path: Path) -> bool:
-        """False too for a field that comes from an alias, whose text is elsewhere."""
+    def is_blank_at(self, path: Path) -> bool | None:
+        """None for a field that comes from an alias, whose text is elsewhere."""
         if not path:
-            return not self.is_blank
-        return path[0] in self.below and self.below[path[0]].is_written_out(path[1:])
+            return self.is_blank
+        return self.below[path[0]].is_blank_at(path[1:]) if path[0] in self.below else None
 
 
 def repeated_key_warning(source: str, line: int) -> str:

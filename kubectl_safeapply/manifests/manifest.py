@@ -29,13 +29,14 @@ _LIST_FIELDS = frozenset({"apiVersion", "kind", "metadata", "items"})
 class Manifest:
     """`body` is plain JSON that shares no map or list with any other place."""
 
-    __slots__ = ("_locate", "_prefix", "body", "decrypted", "is_written_out", "is_yaml")
+    __slots__ = ("_locate", "_prefix", "body", "decrypted", "is_blank_at", "is_yaml")
 
     def __init__(self, body: Object, locate: Locate, prefix: Path = ()) -> None:
         self.body = body
         self.is_yaml = False
         self.decrypted: Collection[Path] = ()  # the fields that sops opened
-        self.is_written_out: Callable[[Path], bool] = lambda _path: True  # within its document
+        # For a path in its document. None means that the text does not tell.
+        self.is_blank_at: Callable[[Path], bool | None] = lambda _path: False
         self._locate = locate
         self._prefix = prefix
 
@@ -44,10 +45,12 @@ class Manifest:
         return self._locate((*self._prefix, *path))
 
     def is_blank(self, path: Path) -> bool:
-        """Whether a field is null only because nothing follows its key, as in `password:`."""
-        parent = as_map(get_at(self.body, path[:-1]))
-        is_null = path[-1] in parent and get_at(parent, path[-1:]) is None
-        return is_null and not self.is_written_out((*self._prefix, *path))
+        """Whether a field is empty only because nothing follows its key, as in `password:`."""
+        value = as_map(get_at(self.body, path[:-1])).get(str(path[-1]), False)
+        if value is not None and value != "":
+            return False
+        is_blank = self.is_blank_at((*self._prefix, *path))
+        return value is None if is_blank is None else is_blank
 
     def part_of(self, document: Json) -> Json:
         """The same object in another version of its document."""

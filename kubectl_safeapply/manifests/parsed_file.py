@@ -35,8 +35,8 @@ class ParsedFile:
             line = lines.nearest(path)
         return f"{self.source}:{line}"
 
-    def is_written_out(self, document: Document, path: Path) -> bool:
-        return self._lines[id(document)].is_written_out(path)
+    def is_blank_at(self, document: Document, path: Path) -> bool | None:
+        return self._lines[id(document)].is_blank_at(path)
 
     @cached_property
     def _lines(self) -> dict[int, Lines]:

@@ -14,13 +14,13 @@ from kubectl_safeapply.merge.create_only import CREATE_ONLY
 from kubectl_safeapply.merge.pointers import Pointer, parse_pointer
 from kubectl_safeapply.merge.validation import looks_like_a_field_name
 from kubectl_safeapply.objects import Json, Object, Path, format_path
-from kubectl_safeapply.rollout_annotations import KEEP, RECREATE, WAVE, fault_in
+from kubectl_safeapply.rollout_annotations import KEEP, READY_WHEN, RECREATE, WAVE, fault_in
 from kubectl_safeapply.secrecy.age import parse_recipients
 from kubectl_safeapply.secrecy.named_fields import PUBLIC, SENSITIVE
 from kubectl_safeapply.secrecy.rules import Match, Rules, UserRule
 
 _ANNOTATIONS = {"sensitive": SENSITIVE, "public": PUBLIC, "create-only": CREATE_ONLY}
-_SETTINGS = {"wave": WAVE, "recreate": RECREATE, "keep": KEEP}
+_SETTINGS = {"wave": WAVE, "recreate": RECREATE, "keep": KEEP, "ready-when": READY_WHEN}
 _EFFECTS = (*_ANNOTATIONS, *_SETTINGS)
 
 
@@ -86,7 +86,10 @@ class _Reader:
         return UserRule(self._locate(path), match, pointers, settings)
 
     def _setting(self, annotation: str, value: Json, path: Path) -> str:
-        text = str(value).strip().lower()
+        if annotation == READY_WHEN:
+            text = ",".join(self._texts(value, path)).strip()
+        else:
+            text = str(value).strip().lower()
         if fault := fault_in(annotation, text):
             raise self._fault(path, fault)
         return text

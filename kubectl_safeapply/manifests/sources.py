@@ -50,7 +50,7 @@ def read_manifests(
         manifests = list(_manifests(built, built, unpack))
         for manifest in manifests:
             # kustomize prints `null` for a key that has nothing after it.
-            manifest.is_written_out = lambda _path: False
+            manifest.is_blank_at = lambda _path: None
         return manifests
 
     manifests = []
@@ -170,7 +170,7 @@ def _manifests(clear: ParsedFile, written: ParsedFile, unpack: _Unpack) -> Itera
     for document, original in zip(clear.documents, written.documents, strict=True):
         for manifest in unpack(document.value, partial(written.where, original)):
             manifest.is_yaml = not written.is_json
-            manifest.is_written_out = partial(written.is_written_out, original)
+            manifest.is_blank_at = partial(written.is_blank_at, original)
             if was_encrypted:
                 encrypted = manifest.part_of(original.value) if is_aligned else None
                 manifest.decrypted = sops.decrypted_paths(manifest.body, encrypted)

@@ -208,7 +208,8 @@ def yaml_lines(text: str) -> list[Lines]:
                 field = lines_of(parser.get_event(), key.start_mark.line + 1)
                 if type(key) is ScalarEvent:
                     below[scalars.plain_key(key.value) if _is_bare(key) else key.value] = field
-        return Lines(line, below, is_blank=_is_bare(event) and not event.value)
+        is_empty = type(event) is ScalarEvent and not event.value
+        return Lines(line, below, is_empty and (_is_bare(event) or event.style in ("|", ">")))
 
     documents = []
     while event := parser.get_event():

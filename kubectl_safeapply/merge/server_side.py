@@ -49,13 +49,13 @@ def merge_server_side(
 
 
 def overlaid(applied: Json, live: Json, schema: Schema) -> Json:
-    """Unlike in a client-side apply, a null is a value like any other."""
+    """Unlike in a client-side apply, a null is a value, though it clears no map of others."""
     if same(applied, live):
         return live
-    if isinstance(applied, dict) and isinstance(live, dict) and not _is_atomic(schema):
-        return live | {
-            key: overlaid(value, live.get(key), schema.field(key)) for key, value in applied.items()
-        }
+    if isinstance(applied, dict | None) and isinstance(live, dict) and not _is_atomic(schema):
+        fields = as_map(applied).items()
+        merged = {key: overlaid(value, live.get(key), schema.field(key)) for key, value in fields}
+        return (live | merged) or applied
     if not (isinstance(applied, list) and isinstance(live, list) and schema.list_keys is not None):
         return applied
     wanted, present = by_slot(applied, schema), by_slot(live, schema)

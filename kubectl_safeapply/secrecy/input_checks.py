@@ -23,14 +23,14 @@ from kubectl_safeapply.objects import (
     get_at,
     is_secret,
 )
-from kubectl_safeapply.rollout_annotations import KEEP, RECREATE, WAVE, order_faults
+from kubectl_safeapply.rollout_annotations import KEEP, READY_WHEN, RECREATE, WAVE, rollout_faults
 from kubectl_safeapply.secrecy.found import Found
 from kubectl_safeapply.secrecy.guesses.text import guess_in_text
 from kubectl_safeapply.secrecy.named_fields import PUBLIC, SENSITIVE
 from kubectl_safeapply.secrecy.record import GUESSED, MARKER_PATH, PLACEHOLDER, SEALED, is_stripped
 
 POINTER_ANNOTATIONS = (SENSITIVE, PUBLIC, CREATE_ONLY)
-_ANNOTATIONS = (*POINTER_ANNOTATIONS, WAVE, RECREATE, KEEP)
+_ANNOTATIONS = (*POINTER_ANNOTATIONS, WAVE, RECREATE, KEEP, READY_WHEN)
 
 _SECRET_KEY = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}")
 _LARGEST_DATA = 2**20
@@ -55,7 +55,7 @@ def input_problems(manifest: Object, sensitive: Mapping[Path, Found]) -> Iterato
         elif name.startswith("kubectl-safeapply/") and name not in (*_ANNOTATIONS, RESTART_PENDING):
             known = ", ".join(_ANNOTATIONS)
             yield Problem(path, f"is unknown; the plugin's annotations are {known}")
-    for name, fault in order_faults(manifest):
+    for name, fault in rollout_faults(manifest):
         yield Problem(("metadata", "annotations", name), fault)
     yield from _size_problems(manifest)
     # One is enough to tell that this is masked output, which is wrong in other ways too.

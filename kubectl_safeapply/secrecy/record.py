@@ -128,6 +128,9 @@ def is_own_record(record: Object, obj: Object) -> bool:
 
 
 def fits(other_annotations: Object, text: str) -> bool:
-    every = other_annotations | {RECORD: text}
+    return annotations_fit(other_annotations | {RECORD: text})
+
+
+def annotations_fit(every: Object) -> bool:
     size = sum(len(f"{name}{value}".encode()) for name, value in every.items())
     return size <= ANNOTATION_LIMIT

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from harness.builders import config_map, deployment, frozen, job, pod, secret, service
+from harness.builders import RECORD, config_map, deployment, frozen, job, pod, secret, service
 from harness.canaries import b64, canary
 from harness.cluster import BOTH_MODES
 from harness.comparing import container, managers, uid
@@ -87,7 +87,9 @@ def test_the_keys_reach_a_secret_that_stock_kubectl_has_made_since(cluster):
     theirs, new = with_a_key_of_another_writer(cluster), frozen()
     kill_after(cluster, "DELETE", "db", "-f", cluster.file("db.yaml", new), "--force")
     cluster.kubectl("apply", new)
-    cluster.safeapply(new, "--force")
+    assert "pass --force to bring them back" in cluster.safeapply(new, code=1).stderr
+    assert "1 to recreate" in cluster.safeapply("diff", new, "--force", "-osummary", code=1).stdout
+    assert "deleted and created again" in cluster.safeapply(new, "--force").stderr
     assert (cluster.secret_data(), secret_names(cluster)) == (new["stringData"] | theirs, ["db"])
 
 
@@ -110,7 +112,8 @@ def test_of_two_create_only_values_neither_is_lost_on_a_guess(cluster):
 
 def test_a_config_maps_keys_and_a_jobs_create_only_password_survive_a_kill(cluster):
     def migration(image):
-        notes = {CREATE_ONLY: "/spec/template/spec/containers/*/env"}
+        # Later applies forget the annotation, as they would a rules file.
+        notes = {CREATE_ONLY: "/spec/template/spec/containers/*/env"} if image == "app:1" else {}
         return job(env={"DB_PASSWORD": canary()}, container={"image": image}, annotations=notes)
 
     theirs = {"data": {"text": "ü\n"}, "binaryData": {"bytes": "/wA="}}
@@ -183,7 +186,8 @@ def test_a_refused_delete_leaves_no_backup(cluster):
     with_a_key_of_another_writer(cluster)
 
     def refuse(request, forward):
-        return Reply(403) if is_write(request, "DELETE", "db") else forward()
+        refusal = Reply(403, body={"kind": "Status", "reason": "Forbidden"})
+        return refusal if is_write(request, "DELETE", "db") else forward()
 
     with through_relay(cluster, refuse):
         cluster.safeapply(frozen(), "--force", code=1)
@@ -228,3 +232,83 @@ def test_recreating_an_adopted_object_keeps_the_fields_that_the_manifest_lacks(c
     assert (web["spec"]["clusterIP"], web["spec"]["sessionAffinity"]) == (address, "ClientIP")
     assert "nodeName" not in app["spec"]
     assert cluster.safeapply("diff", *new, mode).stdout == ""
+
+
+def test_a_plain_apply_cleans_up_after_a_kill_and_brings_no_revoked_key_back(cluster):
+    def db(kind):
+        return secret(type=kind, data={"signing": "", "password": b64("CANARY0")})
+
+    theirs = {"signing": canary(), "revoked": canary()}
+    cluster.safeapply(db("example.com/a"))
+    cluster.patch(secret(), {"stringData": theirs})
+    kill_after(cluster, "POST", "db", "-f", cluster.file("a.yaml", db("example.com/b")), "--force")
+    cluster.patch(secret(), {"data": {"revoked": None}})
+    for _ in range(2):
+        cluster.safeapply(db("example.com/b"))
+    assert cluster.secret_data() == {"signing": theirs["signing"], "password": "CANARY0"}
+    assert list(cluster.get(secret())["metadata"]["annotations"]) == [RECORD]
+    assert secret_names(cluster) == ["db"]
+
+
+def test_many_objects_find_their_backups_with_one_list(cluster):
+    theirs, new = with_a_key_of_another_writer(cluster), frozen()
+    kill_after(cluster, "DELETE", "db", "-f", cluster.file("db.yaml", new), "--force")
+    sent = cluster.safeapply(new, *(config_map(f"c{at}") for at in range(20)), "-v=6").stderr
+    assert sent.count("GET ") < 12
+    assert cluster.secret_data() == new["stringData"] | theirs
+
+
+def test_a_gateways_404_to_a_delete_that_took_effect_loses_nothing(cluster):
+    theirs, new = with_a_key_of_another_writer(cluster), frozen()
+
+    def lose_the_route(request, forward):
+        reply = forward()
+        return Reply(404, body=b"<html/>") if is_write(request, "DELETE", "db") else reply
+
+    with through_relay(cluster, lose_the_route):
+        cluster.safeapply(new, "--force")
+    assert (cluster.secret_data(), secret_names(cluster)) == (new["stringData"] | theirs, ["db"])
+
+
+def test_a_run_that_clears_a_backup_away_makes_its_maker_save_another(cluster):
+    theirs, old = {"theirs": canary()}, frozen()
+    cluster.create(secret(stringData=theirs))
+    cluster.safeapply(old)
+    direct = cluster.plane.write_kubeconfig(cluster.folder / "b", namespace=cluster.namespace)
+    others, backed_up = [[old, "--force", f"--kubeconfig={direct}"]], []
+
+    def intercept(request, forward):
+        if not is_write(request, "DELETE", "db"):
+            return forward()
+        if others:
+            cluster.safeapply(*others.pop())
+        reply = forward()
+        backed_up.append((reply.status, len(set(secret_names(cluster)) - {"db"})))
+        return reply
+
+    with through_relay(cluster, intercept):
+        cluster.safeapply(frozen(), "--force")
+    assert backed_up == [(409, 0), (200, 1)]
+
+
+def test_an_adopted_object_is_kept_if_its_replacement_would_be_unsafe(cluster):
+    before = [
+        cluster.create(job("secret", env={"DB_PASSWORD": canary()})),
+        cluster.create(job("renamed", container={"name": "old"})),
+    ]
+    new = [job(name, container={"image": "app:2"}) for name in ("secret", "renamed")]
+    first, second = cluster.safeapply(*new, "--force", code=1).stderr.splitlines()
+    assert "the manifest lacks spec.template.spec.containers[0].env[0].value" in first
+    assert "the manifest lacks the container old" in second
+    assert [cluster.get(obj) for obj in new] == before
+
+
+def test_an_adopted_deployment_gets_the_manifests_selector(cluster):
+    cluster.create(deployment(spec={"replicas": 3}))
+    new = deployment(env={"DB_PASSWORD": canary()})
+    new["spec"]["selector"]["matchLabels"] = new["spec"]["template"]["metadata"]["labels"] = {
+        "a": "b"
+    }
+    cluster.safeapply(new, "--force")
+    spec = cluster.get(new)["spec"]
+    assert (spec["selector"], spec["replicas"]) == (new["spec"]["selector"], 3)

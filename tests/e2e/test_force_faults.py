@@ -16,7 +16,7 @@ from harness.processes import finished, started
 
 
 def is_real_create(request):
-    is_backup = b"safeapply-backup-" in request.body
+    is_backup = b'"name":"safeapply-backup-' in request.body
     return request.method == "POST" and "dryRun" not in request.path and not is_backup
 
 

@@ -1,5 +1,7 @@
 """Inputs that would overwrite or remove a value without having asked for that."""
 
+import json
+
 import pytest
 
 from harness.builders import claim, secret
@@ -52,6 +54,7 @@ def test_a_field_stays_create_only_until_that_is_lifted(cluster, mode):
         ),
         ("data:\n", "data has no value, which would remove the keys password, user"),
         ("stringData:\n  user: app\n  password: \n", "stringData.password has no value, which"),
+        ("stringData:\n  user: app\n  password: |\n", "would remove the key password"),
         ("stringData: {user: app, password: }\n", "would remove the key password"),
         ("stringData:\n  <<: {password: }\n  user: app\n", "would remove the key password"),
     ],
@@ -115,6 +118,15 @@ def test_an_empty_value_leaves_what_another_writer_has_filled_in(cluster, before
 
 
 @ALL_MODES
+def test_an_empty_value_leaves_what_another_applier_has_set_through_string_data(cluster, mode):
+    flags, theirs = in_mode(cluster, mode, secret(data={"signing": ""})), {"signing": canary()}
+    cluster.kubectl("apply", "--server-side", "--field-manager=app", secret(stringData=theirs))
+    for release in "12":
+        cluster.safeapply(secret(data={"signing": ""}, labels={"release": release}), *flags)
+        assert cluster.secret_data() == theirs
+
+
+@ALL_MODES
 def test_our_own_value_can_be_emptied(cluster, mode):
     flags = in_mode(cluster, mode, secret(stringData={"password": canary()}))
     cluster.safeapply(secret(stringData={"password": ""}), *flags)
@@ -157,6 +169,7 @@ def test_adopting_a_secret_of_helms_changes_no_value_unasked(cluster, mode, way_
     cluster.file("chart/templates/db.yaml").write_text(CHART)
     helm("install")
     installed, rendered = cluster.secret_data(), helm("template")
+    rendered += f"---\n{json.dumps(secret('copy'))}\n"
     args = ["-f-", mode, *["--force-conflicts"] * ("=" not in mode)]
     for command, code in (("apply", 1), ("diff", 2)):
         refusal = cluster.safeapply(command, *args, stdin=rendered, code=code).stderr
@@ -169,7 +182,7 @@ def test_adopting_a_secret_of_helms_changes_no_value_unasked(cluster, mode, way_
         (cluster.folder / "rules.yaml").write_text(RULES)
         args.append("--rules=rules.yaml")
     else:
-        cluster.safeapply("set-last-applied", "-f-", "--create-annotation", stdin=rendered)
+        cluster.safeapply("set-last-applied", "-f-", "--create-annotation", stdin=helm("template"))
     cluster.safeapply(*args, stdin=rendered)
     assert (cluster.secret_data() == installed) == (way_on != "set-last-applied")
 

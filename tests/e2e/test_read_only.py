@@ -308,6 +308,7 @@ def test_the_roles_and_commands_of_the_guide_work_and_no_verb_is_spare(busy_clus
         rules = [
             rule | {"verbs": [v for v in rule["verbs"] if v != lacking]} for rule in role["rules"]
         ]
+        rules = [rule for rule in rules if rule["verbs"]]
         user = as_user_with(cluster, rules, f"{role['metadata']['name']}-{lacking}".lower())
         command = command.replace("--prune", f"--prune {user}")
         return cluster.run(["sh", "-c", command], code=None)

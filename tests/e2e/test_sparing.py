@@ -116,7 +116,7 @@ def test_a_rule_keeps_an_object_also_if_it_has_left_the_input_or_the_rules_are_f
 )
 def test_what_another_pipeline_takes_after_the_list_is_spared(cluster, command, flags, why):
     cluster.safeapply(db(), config_map(), *PRUNE)
-    wanted = db(labels={"release": "2"})
+    wanted = db()
     with once_before(cluster, "DELETE", "db", lambda: other_pipeline(cluster, wanted, *flags)):
         assert why in cluster.safeapply(*command).stderr
     assert cluster.secret_data() == wanted["stringData"]
@@ -259,3 +259,25 @@ def test_hooks_that_are_no_part_of_a_rollout_are_skipped(cluster):
     report = json.loads((cluster.folder / "report.json").read_text())
     assert [each["action"] for each in report["objects"]] == ["created", *["skipped"] * 4]
     assert "no objects" in cluster.safeapply(*jobs[1:], "--prune", "--all", code=1).stderr
+
+
+@BOTH_WAYS
+def test_an_owner_stays_for_an_object_that_is_to_be_kept(cluster, command):
+    cluster.safeapply(db(annotations={KEEP: "true"}), config_map("owner"), config_map(), *PRUNE)
+    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner"}
+    owner["uid"] = cluster.get(config_map("owner"))["metadata"]["uid"]
+    cluster.patch(db(), {"metadata": {"ownerReferences": [owner]}})
+    assert "as it owns secret/db, which would go with it" in cluster.safeapply(*command).stderr
+    assert (
+        "configmap/owner " in cluster.safeapply(*command, "--cascade=orphan", "--wait=false").stdout
+    )
+
+
+def test_a_namespace_stays_for_another_field_managers_member(cluster):
+    away = namespace(f"{cluster.namespace}-away")
+    cluster.safeapply(away, SET)
+    cluster.safeapply(
+        db(namespace=away["metadata"]["name"]), SET, "--server-side", "--field-manager=b"
+    )
+    result = cluster.safeapply(config_map(), *PRUNE, "--prune-allowlist=core/v1/Namespace")
+    assert "secret/db would go with it" in result.stderr

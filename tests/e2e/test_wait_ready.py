@@ -81,7 +81,7 @@ def test_pods_that_a_partition_holds_back_keep_their_secret(busy_cluster):
         result = busy_cluster.safeapply(
             *release(name, "app:1", kind="StatefulSet", spec=spec), *PRUNE
         )
-    assert "secret/db-1 is not pruned, as the old pods of statefulset.apps/web" in result.stderr
+    assert "secret/db-1 is not pruned, as statefulset.apps/web is still running" in result.stderr
 
 
 def test_what_joins_or_breaks_during_the_wait_is_noticed(busy_cluster):
@@ -257,4 +257,6 @@ def test_a_custom_resource_that_cannot_be_judged_gets_a_note(cluster):
     cluster.patch(gadget, {"status": {"conditions": [ready]}}, subresource="status")
     assert cluster.safeapply(gadget, *WAIT).stderr == ""
     changed = widget(cluster.group, spec={"password": canary()})
-    assert "it was ready before the change" in cluster.safeapply(changed, *WAIT).stderr
+    result = cluster.safeapply(changed, "--wait-ready", "--timeout=1s", "--report=report.json")
+    assert "it was ready before the change" in result.stderr
+    assert ready_in_report(cluster) == [None]

@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 from harness.builders import config_map, job, secret
+from harness.planning import target_of
 from kubectl_safeapply.objects import ObjectRef, with_metadata
 from kubectl_safeapply.operations.apply.backup import backup_address, packed, unpacked
+from kubectl_safeapply.operations.apply.copies import as_trusted
 
 FIXTURES = Path(__file__).parents[1] / "data" / "formats" / "backup"
 BACKUP, OBJECT = (json.loads((FIXTURES / f"{n}.json").read_text()) for n in ("backup", "object"))
@@ -28,3 +30,10 @@ def test_an_object_comes_back_whole(obj):
 def test_a_backup_that_lacks_a_key_is_not_trusted(lost):
     data = {key: value for key, value in BACKUP["data"].items() if key != lost}
     assert unpacked(BACKUP | {"data": data}) is None
+
+
+def test_a_backup_of_a_workload_decides_nothing_but_its_credentials():
+    notes = {"kubectl-safeapply/create-only": "/spec"}
+    held = job(env={"DB_PASSWORD": "CANARY1"}, container={"image": "other:1"}, annotations=notes)
+    trusted = as_trusted(held, target_of(job(env={"DB_PASSWORD": "CANARY2"})))
+    assert trusted["spec"] == job(env={"DB_PASSWORD": "CANARY1"})["spec"]

@@ -1,13 +1,19 @@
+import json
+from collections import Counter
+
 import pytest
 
-from harness.builders import claim, deployment, job, manifest, widget
+from harness.builders import claim, deployment, job, manifest, service, widget
+from harness.public_data import PUBLIC, needs_public_data
 from kubectl_safeapply.cluster.observing import Sighting
 from kubectl_safeapply.cluster.resources import Resource
-from kubectl_safeapply.merge.schema import Schema
+from kubectl_safeapply.merge.schema import Schema, no_schema
 from kubectl_safeapply.objects import ObjectRef
 from kubectl_safeapply.operations.apply.pod_data import data_read_by
+from kubectl_safeapply.operations.apply.readiness.custom import judge_custom
 from kubectl_safeapply.operations.apply.readiness.judging import Awaited, explain, judge
 from kubectl_safeapply.operations.apply.readiness.pods import trouble_in_status
+from kubectl_safeapply.rollout_annotations import READY_WHEN, fault_in
 
 POD = manifest("v1", "Pod", "p")
 WIDGET = widget("example.com")
@@ -24,6 +30,9 @@ WITH_CONDITIONS = Schema(
     {"properties": {"status": {"properties": {"conditions": {"type": "array"}}}}}
 )
 UNSEEN = "waiting: its controller has not seen the change"
+SILENT = "waiting: no controller has written its status"
+ROUTE = widget("example.com", spec={"parentRefs": [{"name": "a"}, {"name": "b"}]})
+BALANCER = service(spec={"type": "LoadBalancer"})
 UNJUDGED = "unjudged: it has no condition that tells of readiness"
 
 
@@ -33,6 +42,10 @@ def having(name, status="True", **more):
 
 def both(first, second):
     return {"conditions": first["conditions"] + second["conditions"]}
+
+
+def parents(**by_name):
+    return {"parents": [{"parentRef": {"name": name}, **told} for name, told in by_name.items()]}
 
 
 def strategy(**fields):
@@ -96,12 +109,38 @@ LATE = having("Progressing", "False", reason="ProgressDeadlineExceeded")
         (claim(), {"phase": "Bound"}, "ready"),
         (claim(), {"phase": "Pending"}, "waiting: it is Pending"),
         (claim(), {"phase": "Lost"}, "failed: it has lost its volume"),
-        (WIDGET, {}, "waiting: no controller has written its status yet"),
-        (manifest("networking.istio.io/v1", "VirtualService", "v"), {}, UNJUDGED),
+        (WIDGET, {}, SILENT),
+        (WIDGET, {"conditions": [], "size": 0}, SILENT),
+        (WIDGET, {"observedGeneration": -1}, SILENT),
+        (WIDGET, having("Available") | {"phase": "Paused"}, "waiting: its phase is Paused"),
         (
             WIDGET,
-            {"conditions": [], "size": 0},
-            "waiting: no controller has written its status yet",
+            both(having("Ready"), having("Synced", "False")),
+            "waiting: its Synced condition is False",
+        ),
+        (WIDGET, having("NotReady"), "waiting: its NotReady condition is True"),
+        (WIDGET, having("Healthy", "False"), "waiting: its Healthy condition is False"),
+        (WIDGET, both(having("Ready"), having("Degraded", "False")), "ready"),
+        (WIDGET, both(having("Ready"), having("LastBackupFailed")), "ready"),
+        (WIDGET, having("NoErrors"), UNJUDGED),
+        (WIDGET, {"state": "ConfigError"}, "waiting: its state is Error"),
+        (WIDGET, {"phase": "NOT_READY"}, "waiting: its phase is NotReady"),
+        (WIDGET, {"state": "Configured"}, UNJUDGED),
+        (WIDGET, {"ready": False, "size": 1}, "waiting: its status says that it is not ready"),
+        (WIDGET, having("Available") | COUNTS, "waiting: 1 of 3 replicas are updated"),
+        (ROUTE, parents(a=having("Accepted"), b=having("Accepted")), "ready"),
+        (ROUTE, parents(a=having("Accepted"), gone=having("Accepted", "False")), "ready"),
+        (ROUTE, parents(a=having("Accepted"), b=having("Accepted", observedGeneration=1)), UNSEEN),
+        (
+            ROUTE,
+            parents(a=having("Accepted"), b=having("Accepted", "False")),
+            "waiting: its Accepted condition is not True for a parent",
+        ),
+        (BALANCER, {"loadBalancer": {"ingress": [{"ip": "127.0.0.1"}]}}, "ready"),
+        (
+            job(spec={"suspend": True}),
+            {},
+            "waiting: another writer, such as a queue, has suspended it",
         ),
         (WIDGET, having("Available") | {"observedGeneration": "1"}, UNSEEN),
         (WIDGET, {"size": 3}, UNJUDGED),
@@ -123,12 +162,74 @@ LATE = having("Progressing", "False", reason="ProgressDeadlineExceeded")
         (
             WIDGET,
             HEALTHY | {"conditions": [{"type": "ComparisonError"}]},
-            "waiting: it reports an error (ComparisonError)",
+            "waiting: it reports trouble (ComparisonError)",
         ),
     ],
 )
 def test_readiness(obj, status, verdict):
     assert verdict_on(obj, status) == verdict
+
+
+ADDRESS = {"loadBalancer": {"ingress": [{"ip": "127.0.0.1"}]}}
+NODE_LIST = {"nodes": [{"name": "a", "up": True}, {"name": "b", "up": False}]}
+
+
+@pytest.mark.parametrize(
+    ("demand", "status", "holds"),
+    [
+        ("exists", having("Ready", "False"), True),
+        ("condition=Synced", both(having("Synced"), having("Ready", "False")), True),
+        ("condition=synced=TRUE", having("Synced"), True),
+        ("condition=Synced", having("Synced", observedGeneration=1), False),
+        ("condition=Synced", having("Synced") | {"observedGeneration": 1}, False),
+        ("condition=Degraded=False", having("Degraded", "False"), True),
+        ("condition=Degraded=False", {}, False),
+        ("/status/phase=Running", {"phase": "running"}, False),
+        ("/status/phase=All is well", {"phase": "All is well"}, True),
+        (" /status/size=3 ,\ncondition=A,", having("A") | {"size": 3}, True),
+        ("/status/size=3,condition=A", {"size": 3}, False),
+        ("/status/nodes/[name=a]/up=true", NODE_LIST, True),
+        ("/status/nodes/*/up=true", NODE_LIST, False),
+        ("/status/loadBalancer/ingress=*", ADDRESS, True),
+        ("/status/loadBalancer/ingress=*", {"loadBalancer": {"ingress": []}}, False),
+    ],
+)
+def test_ready_when_replaces_our_judgement(demand, status, holds):
+    obj = widget("example.com", annotations={READY_WHEN: demand})
+    assert (verdict_on(obj, status) == "ready") == holds
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        " , ",
+        "Ready",
+        "condition=",
+        "condition=A=maybe",
+        "/status/phase",
+        "/status/a=",
+        "status/a=1",
+        "/a==1",
+        "/a//b=1",
+        "exists,x",
+        "/a~=1",
+    ],
+)
+def test_a_malformed_ready_when_is_a_fault(text):
+    assert "condition=TYPE" in fault_in(READY_WHEN, text)
+
+
+@needs_public_data
+def test_most_of_what_argo_cd_calls_unwell_is_stopped_and_hardly_any_healthy_resource():
+    totals, stopped = Counter(), Counter()
+    for case in json.loads((PUBLIC / "statuses.json").read_text())["cases"]:
+        health = "unwell" if case["health"] in ("Degraded", "Progressing") else case["health"]
+        totals[health] += 1
+        stopped[health] += judge_custom(case["object"], no_schema).state in ("waiting", "failed")
+    assert (totals["unwell"], totals["Healthy"]) == (415, 208)
+    assert stopped["unwell"] >= 190
+    assert stopped["Healthy"] <= 4
 
 
 def test_only_a_job_with_a_time_to_live_may_be_gone_and_ready():

@@ -3,13 +3,12 @@
 import time
 from collections.abc import Callable, Sequence
 
-from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.cluster.waiting import wait_until_established
-from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.objects import CRD, NAMESPACE, Object, ObjectRef, as_list, get_at
-from kubectl_safeapply.operations.apply.backup import backup_address, may_have_backup
+from kubectl_safeapply.operations.apply.backup import Backups
 from kubectl_safeapply.operations.apply.describing import Applied, failure, success
 from kubectl_safeapply.operations.apply.one_object import EarlierStages, ObjectApply
 from kubectl_safeapply.operations.apply.outcomes import Outcomes
@@ -17,6 +16,8 @@ from kubectl_safeapply.operations.apply.reading import Found, read_ahead
 from kubectl_safeapply.operations.apply.stages import in_stages
 from kubectl_safeapply.operations.apply.turns import RecreationTurns
 from kubectl_safeapply.operations.options import ApplyOptions
+from kubectl_safeapply.operations.plan.lost_values import may_lose_values, refuse_to_lose_values
+from kubectl_safeapply.operations.plan.planning import make_plan
 from kubectl_safeapply.operations.plan.targets import Target
 from kubectl_safeapply.results import Listener
 from kubectl_safeapply.rollout_annotations import asks_to_be_recreated
@@ -41,20 +42,24 @@ class Applier:
         self._outcomes = outcomes
         self._on_applied = on_applied
         self._found: Found = {}
-        self._backups: Found = {}
+        self._backups = Backups(session.client, (target.ref for target in outcomes.targets))
         self._old_crds: dict[ObjectRef | None, Object] = {}
         self._earlier = EarlierStages()
         self._turns = RecreationTurns()
 
     def read_ahead(self, targets: Sequence[Target]) -> None:
-        client, workers = self._session.client, self._session.workers
-        served = [target for target in targets if target.kind.resource]
-        self._found = found = read_ahead(client, [target.address for target in served], workers)
-        read = (target for target in served if target.address in found)
-        backups = [
-            backup_address(t.ref) for t in read if self._looks_for_backup(t, found[t.address])
-        ]
-        self._backups = read_ahead(client, backups, workers)
+        addresses = [target.address for target in targets if target.kind.resource]
+        self._found = read_ahead(self._session.client, addresses, self._session.workers)
+
+    def refuse_to_lose_values(self, targets: Sequence[Target]) -> None:
+        """Ahead of all writes, as the rest of the input may have the same made-up password."""
+        for target in targets:
+            live = self._found.get(target.address) if target.kind.resource else None
+            if live and may_lose_values(target, live):
+                try:
+                    refuse_to_lose_values(make_plan(target, live, self._options), self._options)
+                except ObjectError as error:
+                    raise InputError(failure(target, error, self._options).result.error) from None
 
     def apply(self, targets: Sequence[Target]) -> None:
         for stage in in_stages(targets):
@@ -69,9 +74,8 @@ class Applier:
             options = options._replace(force=True)
         try:
             live = self._read(target)
-            backup = self._read_backup(target) if self._looks_for_backup(target, live) else None
             applied = ObjectApply(
-                target, live, session, options, earlier, self._turns, backup
+                target, live, session, options, earlier, self._turns, self._backups
             ).run()
             self._follow_up(applied)
             self._on_applied(applied)
@@ -92,24 +96,6 @@ class Applier:
             )
             return live and live | {"apiVersion": address.resource.api_version}
         return live
-
-    def _looks_for_backup(self, target: Target, live: Object | None) -> bool:
-        """Only where a recreation may have been cut short, so that other runs send no request."""
-        may_force = self._options.force or asks_to_be_recreated(target.recorded)
-        return (live is None or may_force) and may_have_backup(target)
-
-    def _read_backup(self, target: Target) -> Object | None:
-        address = backup_address(target.ref)
-        try:
-            return (
-                self._backups[address]
-                if address in self._backups
-                else self._session.client.get(address)
-            )
-        except ApiError as error:
-            if error.code == 403:
-                return None  # then this user could not have made one
-            raise
 
     def _follow_up(self, applied: Applied) -> None:
         target = applied.plan.target

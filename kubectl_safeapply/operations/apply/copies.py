@@ -6,10 +6,12 @@ from collections.abc import Collection
 
 from kubectl_safeapply.cluster.client import Client, WriteOptions
 from kubectl_safeapply.cluster.resources import Address
-from kubectl_safeapply.merge.create_only import with_live_values
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.merge.built_in_kinds import pod_spec_path
+from kubectl_safeapply.merge.create_only import CREATE_ONLY, create_only_pointers, with_live_values
 from kubectl_safeapply.merge.handover import same_ownership
+from kubectl_safeapply.merge.nulls import without_nulls
 from kubectl_safeapply.merge.ownership import joined, read_entries, with_entries
-from kubectl_safeapply.merge.pointers import paths_below
 from kubectl_safeapply.objects import (
     DATA_KINDS,
     DATA_SECTIONS,
@@ -20,11 +22,14 @@ from kubectl_safeapply.objects import (
     Object,
     ObjectRef,
     Path,
+    annotations,
     as_list,
     as_map,
+    format_path,
     get_at,
     metadata,
     replace_at,
+    uid_of,
     with_annotation,
     with_metadata,
     without,
@@ -34,6 +39,7 @@ from kubectl_safeapply.objects import (
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.lost_values import was_applied
 from kubectl_safeapply.operations.plan.plans import ApplyServerSide, HandOver, Plan
+from kubectl_safeapply.operations.plan.targets import Target
 from kubectl_safeapply.secrecy.record import encode_record, is_stripped, read_record, record_text
 from kubectl_safeapply.secrecy.remembered import strip_found
 
@@ -42,6 +48,8 @@ _JOB_LABELS = [
     for prefix in ("", "batch.kubernetes.io/")
     for name in ("controller-uid", "job-name")
 ]
+_RECORD_PATH: Path = ("metadata", "annotations", RECORD)
+_SELECTOR: Path = ("spec", "selector")
 _SHARED_MAPS: list[Path] = [
     ("data",),
     ("binaryData",),
@@ -75,7 +83,10 @@ def replacement_for(plan: Plan, live: Object, options: ApplyOptions) -> Object:
         return without_server_metadata(plan.after)
     if not was_applied(live, options):
         # No record tells which of its fields the manifest has dropped, so all of them are kept.
-        return _without_stale_assignments(creatable(plan.after), plan.target.desired)
+        # A selector is one field, though a client-side apply merges it.
+        selector = get_at(plan.target.desired, _SELECTOR)
+        whole = replace_at(plan.after, {_SELECTOR: selector} if selector else {})
+        return _without_stale_assignments(creatable(whole), plan.target.desired)
     # The server has filled the live object with values of its own, such as a Job's selector.
     target = plan.target
     wanted = plan.applied if isinstance(plan, HandOver | ApplyServerSide) else target.initial
@@ -99,9 +110,56 @@ def fields_not_from_manifest(replacement: Object, plan: Plan) -> list[Path]:
     if target.ref.group_kind in DATA_KINDS:
         paths = [(name, key) for name in DATA_SECTIONS for key in as_map(replacement.get(name))]
         return [at for at in paths if get_at(replacement, at) != get_at(target.desired, at)]
-    pinned = paths_below(replacement, target.create_only)
-    sensitive = pinned & plan.mask.fields(replacement).keys() if pinned else ()
-    return [at for at in sensitive if get_at(replacement, at) != get_at(target.desired, at)]
+    given = [get_at(target.recorded, at) for at in target.sensitive]
+    return [
+        at
+        for at in plan.mask.fields(replacement)
+        if get_at(replacement, at) not in given and at != _RECORD_PATH
+    ]
+
+
+def refuse_unsafe_replacement(replacement: Object, plan: Plan) -> None:
+    """For what a backup can't bring back, and for a container that would run a second time."""
+    target = plan.target
+    if target.ref.group_kind in DATA_KINDS:
+        return
+    restorable = credentials_from(replacement, target).values()
+    extra = [
+        format_path(at)
+        for at in fields_not_from_manifest(replacement, plan)
+        if get_at(replacement, at) not in restorable
+    ]
+    if target.ref.group_kind in (JOB, POD) and (pod := pod_spec_path(replacement)):
+        ours, theirs = (
+            {each.get("name") for each in as_list(get_at(obj, (*pod, "containers")))}
+            for obj in (target.desired, replacement)
+        )
+        extra += [f"the container {name}" for name in sorted(theirs - ours)]
+    if extra:
+        raise ObjectError(
+            f"was kept, as the manifest lacks {', '.join(extra)}; add that to the manifest, or "
+            "delete the object yourself"
+        )
+
+
+def credentials_from(old: Object, target: Target) -> dict[Path, str]:
+    """The old object's values for the manifest's create-only credentials."""
+    pointers = [*target.create_only, *create_only_pointers(old)]
+    pinned = with_live_values(target.recorded, old, pointers, target.schema)
+    values = {at: get_at(pinned, at) for at in target.sensitive}
+    return {at: value for at, value in values.items() if isinstance(value, str)}
+
+
+def as_trusted(held: Object, target: Target) -> Object:
+    """What may be taken from a backup. Whoever can write a Secret could have made that.
+
+    So it decides no more than a Secret does: data, and for any other kind its credentials.
+    """
+    if target.ref.group_kind in DATA_KINDS:
+        return held
+    old = target.writable(replace_at(target.recorded, credentials_from(held, target)))
+    old = with_annotation(old, CREATE_ONLY, annotations(held).get(CREATE_ONLY))
+    return with_metadata(as_map(without_nulls(old)), uid=uid_of(held))
 
 
 def with_former_owners(obj: Object, old: Object, keys: Collection[Path], manager: str) -> Object:

@@ -4,13 +4,14 @@ Each guard looks at one state of the object, and gives its reason or None. The l
 which guards each kind of deletion must pass. `gate` asks them.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.manifests.selector import parse_selector
 from kubectl_safeapply.merge.comparison import same
 from kubectl_safeapply.merge.json_patch import content
+from kubectl_safeapply.merge.ownership import raw_entries
 from kubectl_safeapply.objects import (
     CLAIM,
     CRD,
@@ -29,6 +30,8 @@ from kubectl_safeapply.objects import (
     labels,
     metadata,
     uid_of,
+    version_of,
+    without,
 )
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.lost_values import was_applied
@@ -55,6 +58,7 @@ class Case(NamedTuple):
     unlocked: Collection[tuple[str, str]] = ()  # the kinds of --prune-allowlist
     in_input: Collection[ObjectRef] = ()
     spared: Collection[ObjectRef] = ()  # so far in this run
+    dependents: Mapping[str | None, ObjectRef] = {}  # those that must stay, by their owners' uids
 
 
 Guard = Callable[[Object, Case], str | None]
@@ -69,6 +73,9 @@ def _is_another_object(obj: Object, case: Case) -> str | None:
 
 
 def _has_changed(obj: Object, case: Case) -> str | None:
+    if ObjectRef.of(obj).group_kind in DATA_KINDS:
+        # These have no status, and even a change that was undone may have ended their backup.
+        return None if version_of(obj) == version_of(case.chosen) else HAS_CHANGED
     return None if same(content(obj), content(case.chosen)) else HAS_CHANGED
 
 
@@ -81,14 +88,20 @@ def _has_left_the_scope(obj: Object, case: Case) -> str | None:
 
 
 def _was_applied_again(obj: Object, case: Case) -> str | None:
-    def last_applies(state: Object) -> list[object]:
-        entries = as_list(metadata(state).get("managedFields"))
-        applies = (e for e in entries if e.get("operation") == "Apply" and "subresource" not in e)
-        ours = [e for e in applies if e.get("manager") == case.options.applier]
-        return [record_text(state), *ours]
+    def traces(state: Object) -> list[object]:
+        managers = (case.options.updater, case.options.applier)
+        return [
+            record_text(state),
+            *(e for e in raw_entries(state) if e.get("manager") in managers),
+        ]
 
-    is_same = last_applies(obj) == last_applies(case.chosen)
-    return None if is_same else "another run has applied it since it was listed"
+    # A new value alone leaves a stripped record as it is, and managedFields has whole seconds.
+    old, new = (without(metadata(state), ["resourceVersion"]) for state in (case.chosen, obj))
+    has_traceless_write = old == new and version_of(obj) != version_of(case.chosen)
+    holds_data = ObjectRef.of(obj).group_kind in DATA_KINDS
+    if traces(obj) != traces(case.chosen) or (holds_data and has_traceless_write):
+        return "another run has applied it since it was listed"
+    return None
 
 
 def _was_not_applied(obj: Object, case: Case) -> str | None:
@@ -125,7 +138,14 @@ def _has_an_owner(obj: Object, _case: Case) -> str | None:
     for owner in as_list(metadata(obj).get("ownerReferences")):
         if owner.get("controller") or owner not in declared:
             name = ObjectRef.of(owner)._replace(name=owner.get("name"))
-            return f"it is owned by {name}"
+            return f"it is owned by {name}, and goes when that does"
+    return None
+
+
+def _owns_what_stays(obj: Object, case: Case) -> str | None:
+    dependent = case.dependents.get(uid_of(obj))
+    if dependent and case.options.deletion.cascade != "orphan":
+        return f"it owns {dependent}, which would go with it; --cascade=orphan keeps that"
     return None
 
 
@@ -189,19 +209,13 @@ def _may_linger(obj: Object, case: Case) -> str | None:
     return None
 
 
-_OF_MEMBERS = (
-    _is_another_object,
-    _has_left_the_scope,
-    _was_applied_again,
-    _was_not_applied,
-    _is_marked_to_be_kept,
-    _has_an_owner,
-    _is_of_a_protected_kind,
-    _takes_its_claims,
-    _holds_what_stays,
-)
-PRUNE = (*_OF_MEMBERS, _has_argo_option("Prune"))
-TEARDOWN = (*_OF_MEMBERS, _has_argo_option("Delete"))
-PARENT = (_has_changed, _is_marked_to_be_kept, _has_argo_option("Delete"), _is_more_than_a_parent)
+MARKS_AGAINST_PRUNE = (_is_marked_to_be_kept, _has_argo_option("Prune"))
+MARKS_AGAINST_TEARDOWN = (_is_marked_to_be_kept, _has_argo_option("Delete"))
+_STILL_OURS = (_is_another_object, _has_left_the_scope, _was_applied_again, _was_not_applied)
+_GOES_ALONE = (_is_of_a_protected_kind, _takes_its_claims, _holds_what_stays, _owns_what_stays)
+
+PRUNE = (*_STILL_OURS, *MARKS_AGAINST_PRUNE, _has_an_owner, *_GOES_ALONE)
+TEARDOWN = (*_STILL_OURS, *MARKS_AGAINST_TEARDOWN, _has_an_owner, *_GOES_ALONE)
+PARENT = (_has_changed, *MARKS_AGAINST_TEARDOWN, _is_more_than_a_parent, _owns_what_stays)
 # The object comes back with its marks and its owners, so those don't stop this one.
 RECREATION = (_has_changed, _is_never_recreated, _would_lose_its_claims, _may_linger)

@@ -11,21 +11,23 @@ from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.merge.comparison import same
 from kubectl_safeapply.merge.handover import same_ownership
+from kubectl_safeapply.merge.immutable import changed_immutable_field
 from kubectl_safeapply.merge.json_patch import content
 from kubectl_safeapply.merge.ownership import raw_entries, read_entries
 from kubectl_safeapply.objects import (
+    DATA_KINDS,
     Object,
     ObjectRef,
     holds_values,
     identity_of,
-    is_being_deleted,
     metadata,
     uid_of,
     version_of,
     with_metadata,
 )
 from kubectl_safeapply.operations.apply import checks, predicting
-from kubectl_safeapply.operations.apply.backup import Backup
+from kubectl_safeapply.operations.apply.backup import Backup, Backups, is_marked
+from kubectl_safeapply.operations.apply.copies import as_trusted
 from kubectl_safeapply.operations.apply.describing import Applied, explained
 from kubectl_safeapply.operations.apply.recreate import MovedOnError, Recreated, Recreation
 from kubectl_safeapply.operations.apply.restarts.pending import with_pending_restart
@@ -83,7 +85,7 @@ class ObjectApply:
         options: ApplyOptions,
         earlier: EarlierStages,
         turns: RecreationTurns,
-        backup: Object | None,
+        backups: Backups,
     ) -> None:
         self._target = target
         self._session = session
@@ -93,13 +95,16 @@ class ObjectApply:
         self._state = ConditionalWriter(session.client, target.address, live)
         self._is_local = options.dry_run == "client" or not earlier.server_can_check(target)
         self._write = WriteOptions(options.updater, options.validation, bool(options.dry_run))
-        self._backup = Backup(session.client, target.ref, backup, self._write)
+        self._backups = backups
+        self._backup = Backup(session.client, target.ref, self._write)
+        self._warnings: list[str] = []
+        self._is_recreated = False  # by finishing an earlier run's work
         self._mask = target.mask  # it grows with each state that is read
 
     def run(self) -> Applied:
         """The text of an ObjectError is complete, and safe to print."""
-        warnings, steps = self._resume_recreation()
-        while not steps or steps[-1].kind not in ("applied", "recreated"):
+        steps = [self._take_first_step()]
+        while steps[-1].kind not in ("applied", "recreated"):
             if len(steps) == _MOST_STEPS:
                 raise ObjectError(
                     "its record or managedFields keep coming back, so it can't be applied "
@@ -107,40 +112,56 @@ class ObjectApply:
                 )
             steps.append(self._take_step(steps))
         before, after = self._state.original, steps[-1].reply.object
-        if not is_being_deleted(after):
-            self._backup.discard()  # of a run that was cut short before its delete
         action = self._action(steps, before, after)
         return Applied(
             steps[-1].plan,
             action,
             None if action == "created" else before,
             after,
-            warnings=(*warnings, *(text for step in steps for text in step.plan.warnings)),
+            warnings=(*self._warnings, *(text for step in steps for text in step.plan.warnings)),
             server_warnings=tuple(text for step in steps for text in step.reply.warnings),
             checked_locally=self._is_local,
         )
 
-    def _resume_recreation(self) -> tuple[list[str], list[_Step]]:
-        """Finishes a `--force` that was cut short after its delete. Returns warnings and steps."""
-        old, live = self._backup.held(), self._state.live
-        if old is None or uid_of(old) == uid_of(live):
-            return [], []
-        warnings = [
-            f"gets back what is in {self._backup.name}, left by a --force that was cut short"
-        ]
+    def _take_first_step(self) -> _Step:
+        """Begins by finishing any `--force` that an earlier run left half done."""
+        live, plan = self._state.live, self._plan([])
+        holds_data = self._target.ref.group_kind in DATA_KINDS
+        is_written = live is None or (holds_data and not isinstance(plan, Nothing))
+        may_have_one = is_written or self._options.force or is_marked(live)
+        held = self._backup.look_up(self._backups) if may_have_one else None
+        if held and uid_of(held) != uid_of(live):
+            return self._resume_recreation(as_trusted(held, self._target), live)
+        if held or is_marked(live):
+            self._backup.release(self._state, lambda obj: obj)
+            return self._take_step([])
+        return self._take_step([], plan)
+
+    def _resume_recreation(self, old: Object, live: Object | None) -> _Step:
+        self._warnings.append(
+            f"takes over {self._backup.name}, left by a --force that was cut short"
+        )
         plan = with_pending_restart(self._plan_for(old), self._options)
         recreation = self._recreation(plan, old)
-        if self._options.dry_run:
-            step = _Step(plan, Reply(recreation.replacement, ()), "recreated")
-        else:
-            step = self._after_recreation(plan, recreation.resume(live))
+        if live is None and self._options.dry_run:
+            return _Step(plan, Reply(recreation.replacement, ()), "recreated")
+        if live is None:
+            step = self._after_recreation(plan, recreation.resume(None))
             self._state.accept(step.reply)
-        return warnings, [] if live else [step]
+            return step
+        if not self._options.dry_run:
+            self._state.accept(recreation.resume(live).reply)
+            self._is_recreated = uid_of(self._state.live) != uid_of(live)
+        elif not same(whole := recreation.completed(live), live):
+            # The server can't check a plan for a state that it has not stored.
+            self._state.live, self._is_local = whole, True
+            self._is_recreated = bool(changed_immutable_field(live, whole))
+        return self._take_step([])
 
-    def _take_step(self, taken: list[_Step]) -> _Step:
+    def _take_step(self, taken: list[_Step], made: Plan | None = None) -> _Step:
         """Plans and writes, anew each time that the object turns out to have changed."""
         while True:
-            plan = with_pending_restart(self._plan(taken), self._options)
+            plan, made = with_pending_restart(made or self._plan(taken), self._options), None
             try:
                 step = self._carry_out_or_recreate(plan, taken)
             except MovedOnError:
@@ -281,7 +302,8 @@ class ObjectApply:
 
     def _action(self, steps: list[_Step], before: Object | None, after: Object) -> Action:
         """By content, as a dry run keeps the resourceVersion and a controller's write does not."""
-        if before and any(step.kind not in ("applied", "handed over") for step in steps):
+        is_recreated = any(step.kind not in ("applied", "handed over") for step in steps)
+        if before and (is_recreated or self._is_recreated):
             return "recreated"
         if before is after:
             return "unchanged"

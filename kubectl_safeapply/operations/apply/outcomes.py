@@ -34,7 +34,9 @@ class Outcomes:
         return any(detail.result.error for detail in self.all())
 
     def has_failed(self, ref: ObjectRef) -> bool:
-        return bool(self._done[self._by_ref[ref].manifest].result.error)
+        target = self._by_ref.get(ref)
+        detail = self._done[target.manifest] if target else self._others.get(ref)
+        return bool(detail and detail.result.error)
 
     def all(self) -> list[DetailedResult]:
         """In the input's order, and then the live workloads that were to be restarted."""

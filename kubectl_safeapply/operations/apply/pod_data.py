@@ -20,6 +20,7 @@ TEMPLATE = ("spec", "template")
 # The fields through which a pod reads data. A running pod has no use for a new pull secret.
 _REFERENCES = {
     **dict.fromkeys(["secret", "secretRef", "secretKeyRef"], SECRET),
+    **dict.fromkeys(["azureFile", "nodePublishSecretRef"], SECRET),
     **dict.fromkeys(["configMap", "configMapRef", "configMapKeyRef"], CONFIG_MAP),
 }
 
@@ -33,6 +34,10 @@ class Read(NamedTuple):
 def data_read_by_workload(workload: Object) -> Iterator[Read]:
     pod_spec = as_map(get_at(workload, (*TEMPLATE, "spec")))
     return data_read_by(pod_spec, ObjectRef.of(workload).namespace)
+
+
+def data_read_by_pod(pod: Object) -> Iterator[Read]:
+    return data_read_by(as_map(pod.get("spec")), ObjectRef.of(pod).namespace)
 
 
 def data_read_by(pod_spec: Object, namespace: str) -> Iterator[Read]:

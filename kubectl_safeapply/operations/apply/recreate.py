@@ -13,6 +13,7 @@ from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.cluster.waiting import polls, wait_until_gone
 from kubectl_safeapply.errors import ClusterError, ObjectError
 from kubectl_safeapply.merge.comparison import same
+from kubectl_safeapply.merge.immutable import changed_immutable_field
 from kubectl_safeapply.merge.json_patch import conditional_patch
 from kubectl_safeapply.merge.pointers import paths_below
 from kubectl_safeapply.objects import (
@@ -21,15 +22,15 @@ from kubectl_safeapply.objects import (
     format_path,
     get_at,
     holds_values,
-    is_being_deleted,
     metadata,
     uid_of,
     version_of,
 )
-from kubectl_safeapply.operations.apply.backup import Backup
+from kubectl_safeapply.operations.apply.backup import Backup, is_marked
 from kubectl_safeapply.operations.apply.copies import (
     as_if_created,
     fields_not_from_manifest,
+    refuse_unsafe_replacement,
     replacement_for,
     restorable,
     with_entries_of_others,
@@ -88,6 +89,7 @@ class Recreation:
 
     def refuse_if_guarded(self) -> None:
         _refuse(self._gate(self._old).reason_to_spare(self._old))
+        refuse_unsafe_replacement(self.replacement, self._plan)
 
     def try_out(self) -> Reply:
         """Sends each of its writes as a dry run."""
@@ -110,10 +112,25 @@ class Recreation:
 
     def resume(self, present: Object | None) -> Recreated:
         """Goes on where a run was cut short after its delete. `present` has the name now."""
-        if present:
-            self._refuse_rival_values(present)
         with self._turns.turn(), self._turns.uninterrupted():
+            if present and same(self.completed(present), present):
+                return self._finish(Recreated(Reply(present, ()), is_ours=False))
             return self._finish(self._create_or_restore())
+
+    def completed(self, present: Object) -> Object:
+        """The object that has the name now, as `resume` would leave it."""
+        if is_marked(present):
+            return present  # it is that run's replacement
+        self._refuse_rival_values(present)
+        if not self._holds_data:
+            return present
+        whole = with_entries_of_others(present, self.replacement, self._plan)
+        if changed_immutable_field(present, whole) and not self._options.force:
+            raise ObjectError(
+                f"it is immutable, and lacks keys that are in {self._backup.name}; "
+                "pass --force to bring them back"
+            )
+        return whole
 
     def _gate(self, chosen: Object) -> Gate:
         return Gate(RECREATION, Case(self._session, self._options, chosen))
@@ -176,7 +193,7 @@ class Recreation:
         try:
             _refuse(self._gate(doomed).delete_unless_spared(self._address, doomed))
         except (ApiError, ClusterError) as error:
-            if isinstance(error, ApiError) and not error.may_have_acted:
+            if isinstance(error, ApiError) and error.is_the_servers and not error.may_have_acted:
                 raise
             # The answer leaves it open whether the object has gone. The create finds out.
             timeout, self._why_not_deleted = 0, self._describe(error)
@@ -189,7 +206,8 @@ class Recreation:
                 wait_until_gone(self._client, self._address, metadata(doomed)["uid"], timeout)
 
     def _create_or_restore(self) -> Recreated:
-        create = partial(self._client.create, self._address, self.replacement, self._write)
+        marked = self._backup.marking(self.replacement)
+        create = partial(self._client.create, self._address, marked, self._write)
         for _ in self._turns.polls(self._options.timeout):
             try:
                 return Recreated(self._within_quota(create))
@@ -227,7 +245,7 @@ class Recreation:
         raise ObjectError(f"{problem}; run the command again to finish")
 
     def _restore(self) -> Reply:
-        old = restorable(self._plan, self._to_restore)
+        old = self._backup.marking(restorable(self._plan, self._to_restore))
         return self._client.create(self._address, old, self._write._replace(validation="Ignore"))
 
     def _merge_back(self, present: Object) -> Reply:
@@ -240,7 +258,7 @@ class Recreation:
         try:
             return self._client.patch(self._address, conditional_patch(present, whole), self._write)
         except ApiError as error:
-            if not (error.is_about_immutable_field and self._options.force):
+            if not error.is_about_immutable_field:
                 raise
         self._to_restore = self._held = whole
         self._save(whole)
@@ -253,7 +271,9 @@ class Recreation:
     def _refuse_rival_values(self, present: Object) -> None:
         """A create-only value that differs now may be a guess by another apply, or a rotation."""
         pinned = paths_below(present, self._plan.target.create_only) & set(self._irreplaceable)
-        if rivals := [at for at in pinned if get_at(present, at) != get_at(self.replacement, at)]:
+        if rivals := [
+            at for at in pinned if get_at(present, at) not in ("", get_at(self.replacement, at))
+        ]:
             raise ObjectError(
                 f"a --force that was cut short left {self._backup.name}, which has another value "
                 f"for {', '.join(sorted(map(format_path, rivals)))}; delete that backup to keep "
@@ -264,20 +284,14 @@ class Recreation:
         """With the object back, others' keys return to their owners, and the backup can go."""
         keys = [at for at in self._irreplaceable if self._holds_data]
         state = ConditionalWriter(self._client, self._address, done.reply.object)
-        while state.live:
-            owned = with_former_owners(state.live, self._old, keys, self._write.manager)
-            try:
-                if owned is not state.live:
-                    state.accept(state.patch(owned, self._write))
-            except ApiError as error:
-                if state.recover(error):
-                    continue
-                raise ObjectError(f"{error}; run the command again to finish") from None
-            # The old object itself is back only in name, if its delete is still under way.
-            if not is_being_deleted(state.live):
-                self._backup.discard()
-            return done._replace(reply=done.reply._replace(object=state.live))
-        raise ObjectError("was deleted again by another writer; run the command again to finish")
+        returned = partial(
+            with_former_owners, old=self._old, keys=keys, manager=self._write.manager
+        )
+        try:
+            self._backup.release(state, returned)
+        except ApiError as error:
+            raise ObjectError(f"{error}; run the command again to finish") from None
+        return done._replace(reply=done.reply._replace(object=state.live or done.reply.object))
 
     def _describe(self, error: ApiError | ClusterError) -> str:
         return self._plan.describe(error) if isinstance(error, ApiError) else str(error)

@@ -6,13 +6,14 @@ What most runs don't need is imported where it is used, to keep the start quick.
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from kubectl_safeapply.cluster.discovery import is_built_in
 from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.cluster.waiting import polls
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.manifests.selector import parse_selector
-from kubectl_safeapply.objects import Object
+from kubectl_safeapply.objects import Object, is_secret
 from kubectl_safeapply.operations.apply.applier import Applier
 from kubectl_safeapply.operations.apply.describing import Applied, bare
 from kubectl_safeapply.operations.apply.outcomes import Outcomes
@@ -122,7 +123,10 @@ class ApplyRun:
         """Tells whether every wave had its turn."""
         foundations = [target for target in self._outcomes.targets if is_foundation(target.ref)]
         (previous, first), *later = self._waves.items()
-        self._applier.read_ahead(foundations + first)
+        later_secrets = [each for _, wave in later for each in wave if is_secret(each.recorded)]
+        self._applier.read_ahead(foundations + first + later_secrets)
+        if not self._options.dry_run:  # a plan shows the other objects all the same
+            self._applier.refuse_to_lose_values(first + later_secrets)
         self._applier.apply(foundations)
         if self._set:
             self._set.announce(self._outcomes.targets)
@@ -192,9 +196,16 @@ class ApplyRun:
             Awaited(address, self._outcomes.name_of(address.ref), state, has_new_spec=True)
             for address, state in self._rolled.items()
         ]
+        changed = {
+            applied.plan.target.address: applied.before
+            for applied in self._applied
+            if applied.before
+            and applied.action != "unchanged"
+            and not is_built_in(applied.plan.target.ref.group)
+        }
         self._applied, self._rolled = [], {}
         wait = Wait(awaited, self._session, self._options, self._listener)
         for address, found in wait.run(after_writes=self._has_written).items():
             self._outcomes.update(address, found.error, ready=found.ready)
-            if self._pruner and found.has_old_pods:
-                self._pruner.spare_data_for(address.ref)
+            if self._pruner and address in changed and not found.has_seen_its_spec:
+                self._pruner.in_use.note_unconfirmed_change(changed[address])

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from kubectl_safeapply.errors import ObjectError
-from kubectl_safeapply.merge.handover import STOCK_MANAGER, applied_fields, record_owner
-from kubectl_safeapply.merge.ownership import is_applied_by, owners, read_entries
+from kubectl_safeapply.merge.handover import STOCK_MANAGER, record_owner
+from kubectl_safeapply.merge.ownership import is_applied_by, owners, raw_entries, read_entries
 from kubectl_safeapply.merge.validation import Problem
 from kubectl_safeapply.objects import Object, Path, annotations, as_map, is_secret
 from kubectl_safeapply.operations.options import ApplyOptions
@@ -35,11 +35,19 @@ def keys_left_to_others(desired: Object, live: Object, options: ApplyOptions) ->
     us = {options.updater, options.applier, recorder.manager if recorder else STOCK_MANAGER}
 
     def is_ours(key: str) -> bool:
-        if writers := owners(entries, ("data", key)):
-            return all(entry.manager in us for entry in writers)
-        return ("data", key) in applied_fields(entries, options.applier)
+        # A server-side apply through `stringData` takes nothing from the owner of `data`.
+        writers = [entry for name in _SECTIONS for entry in owners(entries, (name, key))]
+        return bool(writers) and all(entry.manager in us for entry in writers)
 
     return [key for key in filled if not is_ours(key)]
+
+
+def may_lose_values(target: Target, live: Object) -> bool:
+    """A quick look, which spares most Secrets a plan of their own ahead of the run."""
+    if not is_secret(live):
+        return False
+    sections = [target.recorded[name] for name in _SECTIONS if name in target.recorded]
+    return _is_helms(live) or not all(each and all(each.values()) for each in sections)
 
 
 def refuse_to_lose_values(plan: Plan, options: ApplyOptions) -> None:
@@ -47,7 +55,7 @@ def refuse_to_lose_values(plan: Plan, options: ApplyOptions) -> None:
         old, new = _data(live), _data(plan.after)
         lost = [key for key, value in old.items() if value and new.get(key) != value]
         if lost:
-            _refuse_blanks(plan.target, live, [key for key in lost if key not in new])
+            _refuse_blanks(plan.target, live, [key for key in lost if not new.get(key)])
             _refuse_to_adopt_from_helm(live, lost, options)
 
 
@@ -78,15 +86,17 @@ def _refuse_blanks(target: Target, live: Object, removed: list[str]) -> None:
 
 def _refuse_to_adopt_from_helm(live: Object, changed: list[str], options: ApplyOptions) -> None:
     """Without a cluster, a chart can't look its password up, and so makes up a new one."""
-    if was_applied(live, options):
-        return
-    # A hook's Secret lacks the annotation.
-    if _HELM_RELEASE in annotations(live) or "helm" in (e.manager for e in read_entries(live)):
+    if _is_helms(live) and not was_applied(live, options):
         raise ObjectError(
             f"Helm manages it, and adopting it would change {_listed(changed)}; to keep the live "
             "values, render with `helm template --dry-run=server` or make the keys create-only; "
             "to replace them, first run `kubectl safeapply set-last-applied --create-annotation`"
         )
+
+
+def _is_helms(live: Object) -> bool:
+    managers = (entry.get("manager") for entry in raw_entries(live))
+    return _HELM_RELEASE in annotations(live) or "helm" in managers  # a hook lacks the annotation
 
 
 def _data(obj: Object) -> Object:

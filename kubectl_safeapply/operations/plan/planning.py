@@ -15,7 +15,9 @@ from kubectl_safeapply.merge.nulls import without_nulls
 from kubectl_safeapply.merge.ownership import extract, is_applied_by, read_entries, with_entries
 from kubectl_safeapply.merge.three_way import merge
 from kubectl_safeapply.objects import (
+    DATA_KINDS,
     RECORD,
+    RESTART_PENDING,
     Object,
     annotations,
     identity_of,
@@ -74,7 +76,9 @@ def make_plan(
     if old is None and record_text(live or {}):
         warnings.append("its last-applied annotation is not a JSON object, so nothing is removed")
 
-    is_too_large = not fits(annotations(live or {}) | annotations(target.desired), text)
+    is_too_large = not fits(
+        annotations(live or {}) | annotations(target.desired) | _reserved(target, options), text
+    )
     stays = options.server_side is None and live is not None and _is_server_side(live, old)
     if options.server_side or is_too_large or stays:
         if options.server_side is False:
@@ -108,6 +112,12 @@ def _is_plainly_unchanged(target: Target, live: Object, options: ApplyOptions) -
         and not is_applied_by(live, SERVER_SIDE_MANAGER)
         and plainly_holds(target.desired, live)
     )
+
+
+def _reserved(target: Target, options: ApplyOptions) -> Object:
+    """Room for the shortest note of a pending restart, which is added after the plan is made."""
+    may_get_note = options.restart_dependents and target.ref.group_kind in DATA_KINDS
+    return {RESTART_PENDING: " " * 64} if may_get_note else {}
 
 
 def _is_server_side(live: Object, record: Object | None) -> bool:
@@ -145,7 +155,7 @@ def _plan_client_side(
         target.recorded,
         target.ref,
         old,
-        other_annotations=annotations(merged),
+        other_annotations=annotations(merged) | _reserved(target, options),
         object_changes=envelope_of(old) is None or any(differences(merged, live, target.schema)),
     )
     text = record_text(live) if live and same_record(old, record) else encode_record(record)

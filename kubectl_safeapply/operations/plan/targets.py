@@ -89,6 +89,7 @@ class Target:
         """A Secret whose record lists these keys, but whose writes leave them alone."""
         target = copy.copy(self)
         target.left_keys = keys
+        target.create_only = [*self.create_only, *(("data", key) for key in keys)]
         target.desired = target.writable(self.desired)
         return target
 

@@ -6,9 +6,10 @@ from kubectl_safeapply.cluster.resources import Resource
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.manifests.manifest import Manifest
-from kubectl_safeapply.objects import DATA_KINDS, Object, ObjectRef, is_being_deleted, metadata
-from kubectl_safeapply.operations.apply.guards import PRUNE, Case
+from kubectl_safeapply.objects import ObjectRef, is_being_deleted, metadata
+from kubectl_safeapply.operations.apply.guards import MARKS_AGAINST_PRUNE, PRUNE
 from kubectl_safeapply.operations.apply.pruning.applyset import ApplySet, Scope
+from kubectl_safeapply.operations.apply.pruning.in_use import DataInUse
 from kubectl_safeapply.operations.apply.pruning.listing import Listed, Lister, Place, each_once
 from kubectl_safeapply.operations.apply.pruning.removal import Remover
 from kubectl_safeapply.operations.apply.stages import in_reverse_order
@@ -54,7 +55,7 @@ class Pruner:
             self._named.add(members.parent.ref)
         self._remover = Remover(session, options, "pruned", warn, self._named)
         self._at_the_start: Listed | ObjectError | None = None
-        self._with_old_pods: dict[str, ObjectRef] = {}  # a workload for each namespace
+        self.in_use = DataInUse(session.client)
 
     def fix_candidates(self, targets: Sequence[Target]) -> None:
         """What another run applies while this one waits is newer than this input, and must stay."""
@@ -62,9 +63,6 @@ class Pruner:
             self._at_the_start = self._not_in_input(self._scope(targets))
         except ObjectError as error:
             self._at_the_start = error  # it stops only the prune
-
-    def spare_data_for(self, workload: ObjectRef) -> None:
-        self._with_old_pods[workload.namespace] = workload
 
     def prune(self, targets: Sequence[Target], report: Callable[[DetailedResult], None]) -> None:
         if isinstance(self._at_the_start, ObjectError):
@@ -81,14 +79,21 @@ class Pruner:
             if address in first and was_applied(obj, self._options)
         }
         staying = set(found)
-        self._remover.spared += [address.ref for address in found.keys() - first.keys()]
-        guards = (*PRUNE, self._old_pods_guard)
+        self._remover.spared += [
+            address.ref
+            for address, obj in found.items()
+            if address not in ours and "ownerReferences" not in metadata(obj)
+        ]
+        has_waited = self._options.wait_ready and not self._options.dry_run
+        guards = (*PRUNE, self.in_use.guard) if has_waited else PRUNE
         for address in (address for group in in_reverse_order(ours) for address in group):
             name = address.ref.describe(with_namespace=len(scope.namespaces) > 1)
             if detail := self._remover.remove(address, ours[address], guards, name, first[address]):
                 report(detail)
                 if not detail.result.error:
                     staying.remove(address)
+                    if self._options.deletion.cascade != "orphan":
+                        self.in_use.note_going(address.ref)
         if self._set and not self._options.dry_run:
             remaining = Scope.around([t.ref for t in targets] + [each.ref for each in staying])
             self._narrow(self._set, remaining, scope.without(remaining))
@@ -97,18 +102,12 @@ class Pruner:
         in_use = Scope.around(target.ref for target in targets)
         return self._set.scope.joined(in_use) if self._set else in_use
 
-    def _old_pods_guard(self, obj: Object, _case: Case) -> str | None:
-        ref = ObjectRef.of(obj)
-        workload = self._with_old_pods.get(ref.namespace)
-        if workload and ref.group_kind in DATA_KINDS:
-            return f"the old pods of {workload} may still read it"
-        return None
-
     def _not_in_input(self, scope: Scope) -> Listed:
         try:
             listed = self._lister.list_all(self._places(scope))
         except ObjectError as error:
             raise ObjectError(f"nothing is pruned, as {error}") from None
+        self._remover.protect_from_owners(listed.values(), MARKS_AGAINST_PRUNE)
         named = {metadata(obj)["uid"] for each, obj in listed.items() if each.ref in self._named}
         return {
             address: obj

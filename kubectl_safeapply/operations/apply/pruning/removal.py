@@ -1,6 +1,6 @@
 """What a prune and a teardown share: taking one object through the gate, and telling of it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import Literal
 
@@ -9,7 +9,7 @@ from kubectl_safeapply.cluster.resources import Address, Resource
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.cluster.waiting import wait_until_gone
 from kubectl_safeapply.errors import InputError, ObjectError
-from kubectl_safeapply.objects import STATEFUL_SET, Object, ObjectRef, metadata
+from kubectl_safeapply.objects import STATEFUL_SET, Object, ObjectRef, as_list, metadata
 from kubectl_safeapply.operations.apply.describing import advice_on_rights, is_unknown
 from kubectl_safeapply.operations.apply.gate import Gate
 from kubectl_safeapply.operations.apply.guards import Case, Guard
@@ -34,7 +34,16 @@ class Remover:
         self.allowlist = [self._allowed(entry) for entry in options.prune_allowlist]
         self.spared: list[ObjectRef] = []
         unlocked = {resource.group_kind for resource in self.allowlist}
-        self._case = Case(session, options, {}, unlocked, in_input, self.spared)
+        self._dependents: dict[str | None, ObjectRef] = {}
+        self._case = Case(session, options, {}, unlocked, in_input, self.spared, self._dependents)
+
+    def protect_from_owners(self, listed: Iterable[Object], marks: Sequence[Guard]) -> None:
+        """The garbage collector heeds neither the input nor a mark, so such owners must stay."""
+        gate = Gate(marks, self._case)
+        for obj in listed:
+            ref, owners = ObjectRef.of(obj), as_list(metadata(obj).get("ownerReferences"))
+            if owners and (ref in self._case.in_input or gate.reason_to_spare(obj)):
+                self._dependents.update({owner.get("uid"): ref for owner in owners})
 
     def remove(
         self,

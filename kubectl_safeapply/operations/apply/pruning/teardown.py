@@ -7,7 +7,12 @@ from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.objects import Object, metadata, uid_of
-from kubectl_safeapply.operations.apply.guards import PARENT, TEARDOWN, Guard
+from kubectl_safeapply.operations.apply.guards import (
+    MARKS_AGAINST_TEARDOWN,
+    PARENT,
+    TEARDOWN,
+    Guard,
+)
 from kubectl_safeapply.operations.apply.pruning.applyset import ApplySet, Scope
 from kubectl_safeapply.operations.apply.pruning.listing import Listed, Lister, each_once
 from kubectl_safeapply.operations.apply.pruning.removal import Remover
@@ -98,6 +103,7 @@ class Teardown:
         client = session.client.without_warnings()
         lister = Lister(client, members.selector, self._options, session.workers)
         listed = each_once(lister.list_all(members.places(members.scope)))
+        self._remover.protect_from_owners(listed.values(), MARKS_AGAINST_TEARDOWN)
         return {
             address: obj
             for address, obj in listed.items()

@@ -21,6 +21,7 @@ from kubectl_safeapply.operations.apply.readiness.verdict import (
     is_behind,
     observed_generation,
 )
+from kubectl_safeapply.rollout_annotations import READY_WHEN
 
 # The fields of the status that count the updated and the available replicas.
 REPLICA_COUNTS = {
@@ -58,7 +59,7 @@ def judge_workload(obj: Object) -> Verdict:
     elif updated < wanted:
         cause = "its update strategy is OnDelete" if is_manual else "its partition holds them back"
         why = f"{wanted - updated} of its pods are not updated, as {cause}"
-        return Verdict("ready", why, has_old_pods=True)
+        return Verdict("ready", why)
     else:
         return READY
     return _judge_unfinished(obj, why, is_on_new_template=updated >= max(present, 1))
@@ -73,13 +74,15 @@ def _judge_unfinished(obj: Object, why: str, *, is_on_new_template: bool) -> Ver
     return Verdict("waiting", why, condition(obj, "ReplicaFailure"))
 
 
-def judge_job(obj: Object) -> Verdict:
+def judge_job(obj: Object, manifest: Object | None = None) -> Verdict:
     if (failed := condition(obj, "Failed")).get("status") == "True":
         return Verdict("failed", "it has failed", failed)
     if condition(obj, "Complete").get("status") == "True":
         return READY
     if get_at(obj, ("spec", "suspend")):
-        return Verdict("failed", "it is suspended; set spec.suspend to false to let it run")
+        if get_at(manifest, ("spec", "suspend")):
+            return Verdict("failed", "it is suspended; set spec.suspend to false to let it run")
+        return Verdict("waiting", "another writer, such as a queue, has suspended it")
     return Verdict("waiting", "it has not completed")
 
 
@@ -94,6 +97,14 @@ def judge_pod(obj: Object) -> Verdict:
     if ready.get("status") == "True":
         return READY
     return Verdict("waiting", "its Ready condition is not True", ready)
+
+
+def judge_load_balancer(obj: Object) -> Verdict:
+    """Some clusters never give one an address, so it is waited for only on demand."""
+    if get_at(obj, ("status", "loadBalancer", "ingress")):
+        return READY
+    demand = f"{READY_WHEN}: /status/loadBalancer/ingress=*"
+    return Verdict("unjudged", f"it has no address yet; the annotation `{demand}` waits for one")
 
 
 def judge_claim(obj: Object, read_class: Callable[[str], Object | None]) -> Verdict:

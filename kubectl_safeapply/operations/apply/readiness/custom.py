@@ -1,7 +1,22 @@
-"""When a custom resource is ready. No standard binds controllers, so these are conventions."""
+"""When a custom resource is ready. No standard binds controllers, so these are conventions.
+
+Any sign of trouble counts, even beside a sign of health. No rule names a vendor's kind.
+"""
+
+import re
+from collections.abc import Iterator
 
 from kubectl_safeapply.merge.schema import LazySchema
-from kubectl_safeapply.objects import Object, ObjectRef, as_map, condition, conditions, get_at
+from kubectl_safeapply.objects import (
+    Json,
+    Object,
+    ObjectRef,
+    as_list,
+    as_map,
+    condition,
+    conditions,
+    get_at,
+)
 from kubectl_safeapply.operations.apply.readiness.verdict import (
     READY,
     UNSEEN,
@@ -11,17 +26,37 @@ from kubectl_safeapply.operations.apply.readiness.verdict import (
 )
 
 _GATEWAY = ("gateway.networking.k8s.io", "Gateway")
-# The first of these conditions that an object has decides.
+# The first of these conditions that an object has must be true, and then makes it ready.
 _DECIDING = ("Ready", "Programmed", "Available", "Accepted")
-# Words for `status.phase`, and for Argo CD's `status.health.status`.
-_UNWELL = ("Pending", "Progressing", "Missing", "Suspended", "Unknown", "Degraded", "Failed")
+_UNWELL_IF_FALSE = ("Accepted", "Synced", "Healthy", "Reconciled", "ResolvedRefs", "Valid")
+_UNWELL_IF_TRUE = ("NotReady", "Degraded", "Unhealthy", "Failed", "Error")
+# The rest are weaker signs, which a `Ready` condition overrules: a backup may have failed, or be
+# under way, while its database serves.
+_UNFINISHED_UNLESS_TRUE = ("Succeeded", "Completed", "Deployed")
+_TROUBLE_IN_A_TYPE = ("error", "errors", "failed", "failure", "invalid", "paused")
+_SUMMARIES = ("phase", "state", "status", "health")
+_TROUBLE_IN_A_SUMMARY = (
+    *_TROUBLE_IN_A_TYPE,
+    *("degraded", "missing", "red", "suspended", "unhealthy", "unknown"),
+    *("creating", "deploying", "initializing", "pending", "progress", "progressing"),
+    *("provisioning", "restarting", "starting", "stopping", "updating", "upgrading"),
+)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_UNJUDGED = Verdict("unjudged", "it has no condition that tells of readiness")
 
 
 def judge_custom(obj: Object, schema: LazySchema) -> Verdict:
-    deciding = _deciding_condition(obj)
+    status = as_map(obj.get("status"))
+    # Flux's CRDs fill in an observedGeneration of -1.
+    if not any(value and value != -1 for value in status.values()):
+        if "conditions" in schema().field("status").properties or any(status.values()):
+            return Verdict("waiting", "no controller has written its status", lapses=True)
+        return _UNJUDGED
+    deciding, parts = _deciding_condition(obj), _parts(obj)
     stalled, reconciling = (_if_true(condition(obj, name)) for name in ("Stalled", "Reconciling"))
-    told = stalled or reconciling or deciding
-    if is_behind(obj, observed_generation(obj)) or is_behind(obj, told.get("observedGeneration")):
+    told = [stalled or reconciling or deciding, *(each for part in parts for each in part)]
+    generations = (observed_generation(obj), *(each.get("observedGeneration") for each in told))
+    if any(is_behind(obj, each) for each in generations):
         return UNSEEN
     if stalled:
         return Verdict("failed", "it is Stalled", stalled)
@@ -29,18 +64,12 @@ def judge_custom(obj: Object, schema: LazySchema) -> Verdict:
         return Verdict("waiting", "it is still Reconciling", reconciling)
     if deciding and deciding.get("status") != "True":
         return Verdict("waiting", f"its {deciding['type']} condition is not True", deciding)
-    health, phase = get_at(obj, ("status", "health", "status")), get_at(obj, ("status", "phase"))
-    if health in _UNWELL:
-        return Verdict("waiting", f"its health is {health}")
-    if phase in _UNWELL and deciding.get("type") != "Ready":
-        return Verdict("waiting", f"its phase is {phase}")
-    if deciding:
+    if trouble := next(_troubles(obj, parts, is_ready=deciding.get("type") == "Ready"), None):
+        return trouble
+    accepted = (each for part in parts for each in part if each["type"] == "Accepted")
+    if deciding := deciding or next(accepted, {}):
         return Verdict("ready", condition=deciding)
-    if health == "Healthy":
-        return _unless_it_has_errors(obj)
-    if not any(as_map(obj.get("status")).values()) and _expects_conditions(obj, schema):
-        return Verdict("waiting", "no controller has written its status yet")
-    return Verdict("unjudged", "it has no condition that tells of readiness")
+    return READY if get_at(status, ("health", "status")) == "Healthy" else _UNJUDGED
 
 
 def _deciding_condition(obj: Object) -> Object:
@@ -53,15 +82,56 @@ def _if_true(found: Object) -> Object:
     return found if found.get("status") == "True" else {}
 
 
-def _unless_it_has_errors(obj: Object) -> Verdict:
-    """Argo CD calls an Application healthy even if it cannot read the Application's source."""
+def _parts(obj: Object) -> list[list[Object]]:
+    """The conditions that the Gateway API keeps for each parent of a route or a policy."""
+    status = as_map(obj.get("status"))
+    named = [as_map(ref).get("name") for ref in as_list(get_at(obj, ("spec", "parentRefs")))]
+    current: list[tuple[Json, list[Object]]] = []
+    outdated: list[tuple[Json, list[Object]]] = []
+    for part in as_list(status.get("parents")) + as_list(status.get("ancestors")):
+        listed = map(as_map, as_list(as_map(part).get("conditions")))
+        told = [each for each in listed if each.get("type") in (*_DECIDING, *_UNWELL_IF_FALSE)]
+        is_outdated = any(is_behind(obj, each.get("observedGeneration")) for each in told)
+        (outdated if is_outdated else current).append((get_at(part, ("parentRef", "name")), told))
+    # A controller may leave an entry behind: beside a newer one, or for a parent that has gone.
+    seen = [name for name, _ in current]
+    parts = current + [(name, told) for name, told in outdated if name is None or name not in seen]
+    return [told for name, told in parts if not named or name in (*named, None)]
+
+
+def _troubles(obj: Object, parts: list[list[Object]], *, is_ready: bool) -> Iterator[Verdict]:
+    """Each is told in our own words, as a controller's could quote a value."""
+    for each in (each for part in parts for each in part if each.get("status") != "True"):
+        yield Verdict("waiting", f"its {each['type']} condition is not True for a parent", each)
     for each in conditions(obj):
-        if str(each.get("type")).endswith("Error") and each.get("status", "True") == "True":
-            return Verdict("waiting", "it reports an error", {"reason": each["type"]})
-    return READY
+        name, state = each.get("type"), each.get("status", "True")
+        if name in (_UNWELL_IF_TRUE if state == "True" else _UNWELL_IF_FALSE) and state in (
+            "True",
+            "False",
+        ):
+            yield Verdict("waiting", f"its {name} condition is {state}", each)
+        elif not is_ready and name in _UNFINISHED_UNLESS_TRUE and state != "True":
+            yield Verdict("waiting", f"its {name} condition is not True", each)
+        elif not is_ready and state == "True" and _word_in(name, _TROUBLE_IN_A_TYPE):
+            yield Verdict("waiting", "it reports trouble", {"reason": name})
+    status = as_map(obj.get("status"))
+    if word := _word_in(get_at(status, ("health", "status")), _TROUBLE_IN_A_SUMMARY):
+        yield Verdict("waiting", f"its health is {word}")
+    for field in () if is_ready else _SUMMARIES:
+        if word := _word_in(status.get(field), _TROUBLE_IN_A_SUMMARY):
+            yield Verdict("waiting", f"its {field} is {word}")
+    for field in () if is_ready else ("ready", "healthy"):
+        if status.get(field) is False:
+            yield Verdict("waiting", f"its status says that it is not {field}")
+    updated, present = status.get("updatedReplicas"), status.get("replicas")
+    if type(updated) is type(present) is int and updated < present:
+        yield Verdict("waiting", f"{updated} of {present} replicas are updated")
 
 
-def _expects_conditions(obj: Object, schema: LazySchema) -> bool:
-    # Istio's schemas have conditions, but by default it writes no status.
-    is_istios = ObjectRef.of(obj).group.endswith(".istio.io")
-    return not is_istios and "conditions" in schema().field("status").properties
+def _word_in(text: Json, wanted: tuple[str, ...]) -> str | None:
+    """The first wanted word in a text such as `ConfigError`, unless that starts with `No`."""
+    words = [word.lower() for word in _WORD.findall(text)] if isinstance(text, str) else []
+    if words[:2] == ["not", "ready"]:
+        return "NotReady"
+    found = (word.title() for word in words if word in wanted)
+    return None if words[:1] in (["no"], ["not"]) else next(found, None)

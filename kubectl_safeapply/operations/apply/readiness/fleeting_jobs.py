@@ -2,41 +2,60 @@
 
 import contextlib
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from kubectl_safeapply.cluster.client import Client, WriteOptions
 from kubectl_safeapply.cluster.observing import Observer
 from kubectl_safeapply.errors import SafeApplyError
-from kubectl_safeapply.objects import metadata
+from kubectl_safeapply.objects import uid_of
 from kubectl_safeapply.operations.apply.readiness.judging import Awaited, time_to_live
 from kubectl_safeapply.operations.options import ApplyOptions
 
 _SECONDS_TO_BE_SEEN = 10
+_TIME_TO_LIVE = "ttlSecondsAfterFinished"
 
 
 @contextlib.contextmanager
 def keeping_fleeting_jobs(
-    awaited: Iterable[Awaited], observer: Observer, client: Client, options: ApplyOptions
+    awaited: Iterable[Awaited],
+    observer: Observer,
+    client: Client,
+    options: ApplyOptions,
+    warn: Callable[[str], None],
 ) -> Iterator[None]:
     """Gives a longer life to each that may not be watched, for the time of the wait.
 
     A finalizer would keep it too, but for ever if this run is killed.
     """
+    raised = min(math.ceil(options.timeout), 86_400) + _SECONDS_TO_BE_SEEN
 
-    def set_time_to_live(job: Awaited, seconds: int | None) -> None:
-        uid = metadata(job.state)["uid"]
-        patch = {"metadata": {"uid": uid}, "spec": {"ttlSecondsAfterFinished": seconds}}
-        # If this fails, the wait reports an outcome that it has missed.
-        with contextlib.suppress(SafeApplyError):
-            client.patch(job.address, patch, WriteOptions(options.updater))
+    def set_time_to_live(job: Awaited, seconds: int) -> None:
+        patch = {"metadata": {"uid": uid_of(job.state)}, "spec": {_TIME_TO_LIVE: seconds}}
+        client.patch(job.address, patch, WriteOptions(options.updater))
+
+    def put_back(job: Awaited, seconds: int) -> None:
+        try:
+            set_time_to_live(job, seconds)
+        except SafeApplyError as error:
+            with contextlib.suppress(SafeApplyError):
+                if time_to_live(client.get(job.address) or {}) != raised:
+                    return
+            warn(
+                f"{job.name}: its {_TIME_TO_LIVE} was raised to {raised} for the wait, and could "
+                f"not be put back to {seconds}: {error}; set it with `kubectl patch`"
+            )
 
     with contextlib.ExitStack() as stack:
         for each in awaited:
             seconds = time_to_live(each.state)
-            is_fleeting = seconds is not None and seconds < _SECONDS_TO_BE_SEEN
-            if is_fleeting and not observer.may_watch(each.address):
-                stack.callback(set_time_to_live, each, seconds)
-                set_time_to_live(
-                    each, min(math.ceil(options.timeout), 86_400) + _SECONDS_TO_BE_SEEN
-                )
+            if (
+                seconds is None
+                or seconds >= _SECONDS_TO_BE_SEEN
+                or observer.may_watch(each.address)
+            ):
+                continue
+            stack.callback(put_back, each, seconds)
+            # If this fails, the wait reports an outcome that it has missed.
+            with contextlib.suppress(SafeApplyError):
+                set_time_to_live(each, raised)
         yield

@@ -12,6 +12,7 @@ from kubectl_safeapply.objects import (
     CLAIM,
     JOB,
     POD,
+    SERVICE,
     Object,
     ObjectRef,
     conditions,
@@ -20,12 +21,15 @@ from kubectl_safeapply.objects import (
     is_being_deleted,
     metadata,
     scalars,
+    uid_of,
 )
 from kubectl_safeapply.operations.apply.describing import Applied
 from kubectl_safeapply.operations.apply.pod_data import TEMPLATE, data_read_by_workload
 from kubectl_safeapply.operations.apply.readiness import built_in
 from kubectl_safeapply.operations.apply.readiness.custom import judge_custom
-from kubectl_safeapply.operations.apply.readiness.verdict import Verdict, observed_generation
+from kubectl_safeapply.operations.apply.readiness.demands import judge_by_demands, rest_on_status
+from kubectl_safeapply.operations.apply.readiness.verdict import Verdict, tells_of_its_generation
+from kubectl_safeapply.rollout_annotations import demands_of
 from kubectl_safeapply.secrecy.warnings import quotes_any
 
 BEING_DELETED = Verdict("failed", "it is being deleted")
@@ -33,6 +37,11 @@ KINDS_WITH_PODS = (*built_in.REPLICA_COUNTS, JOB, POD)
 
 _API_SERVICE = ("apiregistration.k8s.io", "APIService")
 _SUPERSEDED = Verdict("failed", "another writer has changed its pod template since this apply")
+_MAY_BE_OUTDATED = Verdict(
+    "waiting",
+    "it was ready before the change, and does not tell if its controller has seen that",
+    lapses=True,
+)
 _OUTCOME_UNSEEN = (
     "it was deleted before its outcome was seen; get the right to watch Jobs, or raise its "
     "ttlSecondsAfterFinished"
@@ -65,8 +74,15 @@ class Awaited(NamedTuple):
         )
 
 
-def has_readiness(ref: ObjectRef) -> bool:
-    return ref.group_kind in (*KINDS_WITH_PODS, CLAIM, _API_SERVICE) or not is_built_in(ref.group)
+def has_readiness(awaited: Awaited) -> bool:
+    """Any other object is ready by being there."""
+    ref, state = awaited.address.ref, awaited.state
+    return (
+        ref.group_kind in (*KINDS_WITH_PODS, CLAIM, _API_SERVICE)
+        or not is_built_in(ref.group)
+        or (ref.group_kind == SERVICE and get_at(state, ("spec", "type")) == "LoadBalancer")
+        or demands_of(state) is not None
+    )
 
 
 def time_to_live(obj: Object) -> int | None:
@@ -79,12 +95,18 @@ def judge(awaited: Awaited, sighting: Sighting, client: Client) -> Verdict:
     obj, kind = sighting.object, awaited.address.ref.group_kind
     if error := sighting.error:
         return Verdict("failed" if error.code == 403 else "waiting", str(error))
+    if uid_of(obj) != uid_of(awaited.state):
+        return Verdict("failed", "another writer has deleted it and created it again")
     if sighting.is_gone or is_being_deleted(obj):
-        return _judge_leaving(obj, is_gone=sighting.is_gone)
+        return _judge_leaving(awaited, obj, is_gone=sighting.is_gone)
+    if (demands := demands_of(awaited.state)) is not None:
+        if not rest_on_status(demands):
+            return judge_by_demands(obj, demands)
+        return _unless_outdated(awaited, obj, lambda state: judge_by_demands(state, demands))
     if kind in built_in.REPLICA_COUNTS:
         return _SUPERSEDED if _is_superseded(awaited, obj) else built_in.judge_workload(obj)
     if kind == JOB:
-        verdict = built_in.judge_job(obj)
+        verdict = built_in.judge_job(obj, awaited.manifest)
         if rests_on_an_old_condition(awaited, verdict):
             return verdict._replace(why="it runs again only if you delete it, as it has failed")
         return verdict
@@ -92,13 +114,25 @@ def judge(awaited: Awaited, sighting: Sighting, client: Client) -> Verdict:
         return built_in.judge_pod(obj)
     if kind == CLAIM:
         return built_in.judge_claim(obj, lambda name: client.get(STORAGE_CLASSES.address("", name)))
-    verdict = judge_custom(obj, awaited.schema)
-    names_generation = observed_generation(obj) or "observedGeneration" in verdict.condition
-    is_as_before = obj.get("status") == awaited.state.get("status")
-    if verdict.state == "ready" and awaited.has_new_spec and is_as_before and not names_generation:
-        why = "it was ready before the change, and does not tell if its controller has seen that"
-        return Verdict("ready", why)
-    return verdict
+    if kind == SERVICE:
+        return built_in.judge_load_balancer(obj)
+    return _unless_outdated(awaited, obj, lambda state: judge_custom(state, awaited.schema))
+
+
+def _unless_outdated(
+    awaited: Awaited, obj: Object, by_status: Callable[[Object], Verdict]
+) -> Verdict:
+    """A status that names no generation, and was ready all along, may be about the old spec."""
+    verdict = by_status(obj)
+    if (
+        verdict.state != "ready"
+        or not awaited.has_new_spec
+        or tells_of_its_generation(obj, verdict)
+    ):
+        return verdict
+    earlier = by_status(awaited.state)
+    since = {str(each.condition.get("lastTransitionTime")) for each in (earlier, verdict)}
+    return _MAY_BE_OUTDATED if earlier.state == "ready" and len(since) == 1 else verdict
 
 
 def rests_on_an_old_condition(awaited: Awaited, verdict: Verdict) -> bool:
@@ -123,9 +157,11 @@ def _is_superseded(awaited: Awaited, live: Object) -> bool:
     return theirs != ours or any(get_at(live, at) != get_at(awaited.state, at) for at in declared)
 
 
-def _judge_leaving(obj: Object, *, is_gone: bool) -> Verdict:
+def _judge_leaving(awaited: Awaited, obj: Object, *, is_gone: bool) -> Verdict:
     if time_to_live(obj) is not None:
-        if (outcome := built_in.judge_job(obj)).state != "waiting":
+        demands = demands_of(awaited.state)
+        outcome = built_in.judge_job(obj) if demands is None else judge_by_demands(obj, demands)
+        if outcome.state != "waiting":
             return outcome
         if is_gone and not is_being_deleted(obj):
             return Verdict("failed", _OUTCOME_UNSEEN)

@@ -14,7 +14,8 @@ class Verdict(NamedTuple):
     why: str = ""  # in our own words; beside "ready" it is a reservation
     # The condition that it rests on. Its message is never shown, as it can quote values.
     condition: Object = {}  # noqa: RUF012
-    has_old_pods: bool = False  # which it is meant to keep for now
+    # Beside "waiting": there may be nothing to wait for, so after a while it is "unjudged".
+    lapses: bool = False
 
     @property
     def reason(self) -> str:
@@ -33,6 +34,12 @@ def as_reason(text: Json) -> str:
 def is_behind(obj: Object, observed_generation: Json) -> bool:
     generation = metadata(obj).get("generation", 0)
     return type(observed_generation) is int and observed_generation < generation
+
+
+def tells_of_its_generation(obj: Object, verdict: Verdict) -> bool:
+    """Whether the status behind a verdict is known to be about the object's present spec."""
+    named = (observed_generation(obj), verdict.condition.get("observedGeneration"))
+    return any(type(each) is int and not is_behind(obj, each) for each in named)
 
 
 def observed_generation(obj: Object) -> Json:

@@ -22,19 +22,24 @@ from kubectl_safeapply.operations.apply.readiness.judging import (
     rests_on_an_old_condition,
 )
 from kubectl_safeapply.operations.apply.readiness.pods import trouble_with_pods
-from kubectl_safeapply.operations.apply.readiness.verdict import UNSEEN, Verdict
+from kubectl_safeapply.operations.apply.readiness.verdict import (
+    UNSEEN,
+    Verdict,
+    tells_of_its_generation,
+)
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.results import Listener
 
 _SECONDS_PER_ROUND = 0.05
 _FIRST_REPORT, _LONGEST_BETWEEN_REPORTS = 1.0, 10.0
 _SECONDS_TO_CLEAR_AN_OLD_FAILURE = 30.0
+_SECONDS_OF_GRACE = 15.0
 
 
 class Readiness(NamedTuple):
     ready: bool | None  # None if it can't be judged
     error: str | None = None
-    has_old_pods: bool = False
+    has_seen_its_spec: bool = False  # whether its status is known to be about the present one
 
 
 class Wait:
@@ -52,13 +57,15 @@ class Wait:
         self._listener = listener
         self._started = time.monotonic()
         self._states = {each.address: each.state for each in awaited}
-        self._verdicts = {each: UNSEEN for each in self._awaited if has_readiness(each.ref)}
+        self._verdicts = {each.address: UNSEEN for each in awaited if has_readiness(each)}
         self._verdicts |= {
             each.address: BEING_DELETED
             for each in awaited
             if is_being_deleted(each.state) and each.address not in self._verdicts
         }
         self._is_after_writes = False
+        # The grace for a controller to speak runs from when all else is ready, its own pods too.
+        self._grace_ends = _SECONDS_OF_GRACE
         self._reported: dict[Address, str] = {}
 
     def run(self, *, after_writes: bool) -> dict[Address, Readiness]:
@@ -66,13 +73,17 @@ class Wait:
         self._is_after_writes = after_writes
         observer = Observer(self._client, self._states, self._session.workers)
         fleeting = keeping_fleeting_jobs(
-            self._awaited.values(), observer, self._client, self._options
+            self._awaited.values(), observer, self._client, self._options, self._listener.warn
         )
         try:
             with fleeting:
                 self._follow(observer)
         finally:
             observer.stop()
+        if self._has_only_lapsing_left():
+            self._verdicts |= {
+                each: self._verdicts[each]._replace(state="unjudged") for each in self._open()
+            }
         addresses = list(self._verdicts)
         found = in_parallel(self._conclude, addresses, self._session.workers)
         for address, verdict in self._verdicts.items():
@@ -98,7 +109,9 @@ class Wait:
                 report_at = self._elapsed() + min(self._elapsed(), _LONGEST_BETWEEN_REPORTS)
             time.sleep(_SECONDS_PER_ROUND)
             self._look(observer, self._open())
-            if not self._open() and not self._has_failed():
+            if not self._has_only_lapsing_left():
+                self._grace_ends = self._elapsed() + _SECONDS_OF_GRACE
+            elif self._is_settled():
                 # What was ready early on may have broken since.
                 lasting = [each for each in self._verdicts if each.ref.group_kind != JOB]
                 observer.forget(lasting)
@@ -136,7 +149,14 @@ class Wait:
         )
 
     def _is_over(self) -> bool:
-        return self._has_failed() or not self._open() or self._elapsed() >= self._options.timeout
+        return self._has_failed() or self._is_settled() or self._elapsed() >= self._options.timeout
+
+    def _has_only_lapsing_left(self) -> bool:
+        return not self._has_failed() and all(self._verdicts[each].lapses for each in self._open())
+
+    def _is_settled(self) -> bool:
+        is_out_of_grace = self._elapsed() >= self._grace_ends and self._has_only_lapsing_left()
+        return is_out_of_grace or not self._open()
 
     def _look(self, observer: Observer, addresses: list[Address]) -> None:
         for address, sighting in observer.news(addresses).items():
@@ -169,10 +189,9 @@ class Wait:
 
     def _conclude(self, address: Address) -> Readiness:
         verdict = self._verdicts[address]
-        if verdict.state == "ready":
-            return Readiness(True, has_old_pods=verdict.has_old_pods)
-        if verdict.state == "unjudged":
-            return Readiness(None)
+        if verdict.state in ("ready", "unjudged"):
+            has_seen_its_spec = tells_of_its_generation(self._states[address], verdict)
+            return Readiness(verdict.state == "ready" or None, None, has_seen_its_spec)
         return Readiness(False, f"is not ready: {self._why_not_ready(address)}")
 
     def _why_not_ready(self, address: Address) -> str:

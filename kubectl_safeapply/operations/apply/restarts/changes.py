@@ -4,11 +4,24 @@ from typing import NamedTuple
 
 from kubectl_safeapply.cluster.client import Client, WriteOptions
 from kubectl_safeapply.cluster.resources import Address
+from kubectl_safeapply.merge.ownership import owners, read_entries
 from kubectl_safeapply.merge.pointers import format_pointer
-from kubectl_safeapply.objects import RESTART_PENDING, Object, ObjectRef, annotations
-from kubectl_safeapply.operations.apply.pod_data import data_read_by_workload
+from kubectl_safeapply.objects import (
+    RESTART_PENDING,
+    Object,
+    ObjectRef,
+    annotations,
+    as_map,
+    get_at,
+    metadata,
+)
+from kubectl_safeapply.operations.apply.pod_data import (
+    TEMPLATE,
+    data_read_by_pod,
+    data_read_by_workload,
+)
 from kubectl_safeapply.operations.apply.restarts.pending import Pending, pending_after, pending_on
-from kubectl_safeapply.operations.apply.restarts.rolling import was_restarted_since
+from kubectl_safeapply.operations.apply.restarts.rolling import is_stamped_since
 
 
 class _Change(NamedTuple):
@@ -16,6 +29,7 @@ class _Change(NamedTuple):
     is_this_runs: bool
     had_a_note: bool
     is_creation: bool
+    written_at: str  # in whole seconds, by the server's clock where that is known
 
 
 class Changes:
@@ -29,8 +43,11 @@ class Changes:
             self._notes[address.ref] = address, text
         if pending := pending_after(before, after):
             earlier = pending_on(before)
-            change = _Change(pending, pending != earlier, earlier is not None, before is None)
-            self._changes[address.ref] = change
+            writers = owners(read_entries(after), ("metadata", "annotations", RESTART_PENDING))
+            time = next((each.time for each in writers if each.time), pending.since)[:19]
+            self._changes[address.ref] = _Change(
+                pending, pending != earlier, earlier is not None, before is None, time
+            )
 
     def refs(self) -> list[ObjectRef]:
         return list(self._changes)
@@ -52,6 +69,19 @@ class Changes:
             if (change := self._changes.get(read.ref)) and change.pending.concerns(read.keys)
         }
 
+    def outdated_in(self, pod: Object) -> list[ObjectRef]:
+        """Those that changed after a pod was created, or within the same second."""
+        created = str(metadata(pod).get("creationTimestamp"))[:19]
+        return [
+            read.ref
+            for read in data_read_by_pod(pod)
+            if (change := self._changes.get(read.ref))
+            and change.pending.concerns(read.keys)
+            and not change.is_creation
+            and created <= change.written_at
+            and not is_stamped_since(pod, change.pending.since)
+        ]
+
     def stamp_due(self, workload: Object) -> str | None:
         """The time of the last change that it reads, unless it has been restarted since."""
         changes = self.read_by(workload).values()
@@ -59,7 +89,7 @@ class Changes:
         # Clocks differ between machines, so they are compared only for an earlier run's change.
         if stamp is None or any(change.is_this_runs for change in changes):
             return stamp
-        return None if was_restarted_since(workload, stamp) else stamp
+        return None if is_stamped_since(as_map(get_at(workload, TEMPLATE)), stamp) else stamp
 
     def remove_note(self, ref: ObjectRef, client: Client, manager: str) -> None:
         address, text = self._notes[ref]

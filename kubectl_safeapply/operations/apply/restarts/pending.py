@@ -10,6 +10,7 @@ from dataclasses import replace
 from datetime import datetime, timezone
 from typing import NamedTuple
 
+from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.objects import (
     DATA_KINDS,
     RESTART_PENDING,
@@ -21,10 +22,9 @@ from kubectl_safeapply.objects import (
 )
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.plans import ApplyServerSide, HandOver, Nothing, Plan
-from kubectl_safeapply.secrecy.record import parse_json_object
+from kubectl_safeapply.secrecy.record import annotations_fit, parse_json_object
 
 _ALL = "*"
-# The note must fit into the annotations beside the record.
 _MOST_KEYS = 50
 
 
@@ -35,9 +35,17 @@ class Pending(NamedTuple):
     def concerns(self, keys: Iterable[str] | None) -> bool:
         return keys is None or _ALL in self.changed or not self.changed.isdisjoint(keys)
 
-    def encode(self) -> str:
-        changed = sorted(self.changed) if len(self.changed) <= _MOST_KEYS else [_ALL]
-        return json.dumps({"since": self.since, "changed": changed})
+    def encode(self, beside: Object) -> str:
+        """With `*` for the keys, if they are many or don't fit `beside` these annotations."""
+        named = [sorted(self.changed)] if len(self.changed) <= _MOST_KEYS else []
+        for changed in (*named, [_ALL]):
+            text = json.dumps({"since": self.since, "changed": changed})
+            if annotations_fit(beside | {RESTART_PENDING: text}):
+                return text
+        raise ObjectError(
+            f"its annotations have no room for {RESTART_PENDING}; shorten them, or apply it "
+            "without --restart-dependents and use `kubectl rollout restart`"
+        )
 
 
 def pending_on(obj: Object | None) -> Pending | None:
@@ -69,7 +77,7 @@ def with_pending_restart(plan: Plan, options: ApplyOptions) -> Plan:
         pending = pending_on(plan.live)
     if not pending:
         return plan
-    text = pending.encode()
+    text = pending.encode(annotations(plan.after))
     if isinstance(plan, ApplyServerSide | HandOver):
         plan = replace(plan, applied=with_annotation(plan.applied, RESTART_PENDING, text))
     return replace(plan, after=with_annotation(plan.after, RESTART_PENDING, text))

@@ -19,10 +19,12 @@ from kubectl_safeapply.operations.apply.outcomes import Outcomes
 from kubectl_safeapply.operations.apply.restarts.changes import Changes
 from kubectl_safeapply.operations.apply.restarts.rolling import (
     WORKLOADS,
+    is_in_mid_rollout,
     replaces_all_pods,
     roll,
     what_keeps_old_pods,
 )
+from kubectl_safeapply.operations.apply.running_pods import running_pods, workload_of
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.results import Listener
 
@@ -39,7 +41,7 @@ class Restarts:
         self._workloads: dict[Address, Object] = {}
         # For each workload, the time of the last change that this run has dealt with.
         self._dealt_with: dict[Address, str | None] = {}
-        self._rolling_anyway: set[Address] = set()  # as their templates changed
+        self._made: set[ObjectRef] = set()  # what this run created, after the data
         self._owed: set[ObjectRef] = set()  # the data whose note must stay
 
     def note(self, applied: Applied) -> None:
@@ -51,8 +53,8 @@ class Restarts:
             self._workloads[target.address] = after
             if replaces_all_pods(before, after, self._options.deletion.cascade):
                 self._dealt_with[target.address] = self._changes.stamp_due(after)
-                if before:
-                    self._rolling_anyway.add(target.address)
+        if applied.action in ("created", "recreated") and self._changes.refs():
+            self._made.add(target.ref)
 
     def roll_due(self) -> dict[Address, Object]:
         """Returns the new state of each that was rolled."""
@@ -66,21 +68,33 @@ class Restarts:
         return {address: state for (address, _), state in zip(due, states, strict=True) if state}
 
     def roll_the_rest(self) -> dict[Address, Object]:
-        """After the last wave, which is when those outside the input get their turn."""
+        """After the last wave, those outside the input get their turn. Returns whom to wait for."""
+        outside = {}
         if self._options.restart_dependents == "namespace":
-            self._workloads |= self._readers_outside(self._changes.refs(), must_list=True)
+            outside = self._readers_outside(self._changes.refs(), must_list=True)
+            self._workloads |= outside
         else:
             # The run that left a note may have had more workloads in its input.
             for address, obj in self._readers_outside(self._changes.inherited()).items():
-                self._leave_owed(address.ref, obj, "--restart-dependents=namespace")
+                if self._changes.stamp_due(obj) or is_in_mid_rollout(obj):
+                    self._leave_owed(address.ref, obj, "--restart-dependents=namespace")
+        # An earlier run restarted these, but did not see them through.
+        rolling = {
+            address: obj
+            for address, obj in outside.items()
+            if not self._changes.stamp_due(obj) and not what_keeps_old_pods(obj)
+        }
+        for address in rolling:
+            self._outcomes.update(address)
         rolled = self.roll_due()
-        for address, workload in self._workloads.items():
-            if self._changes.read_by(workload) and (why := what_keeps_old_pods(workload)):
+        readers = {at: obj for at, obj in self._workloads.items() if self._changes.read_by(obj)}
+        for address, workload in readers.items():
+            if why := what_keeps_old_pods(workload):
                 name = self._outcomes.name_of(address.ref)
                 self._listener.warn(f"{name} has pods with the old data, as {why}")
-        if not any(self._dealt_with.values()) and not self._owed and not self._outcomes.has_errors:
+        if not readers and not self._owed and not self._outcomes.has_errors:
             self._explain_that_none_was_due()
-        return rolled
+        return rolling | rolled
 
     def finish(self, *, is_whole: bool) -> None:
         """Removes each note whose restarts are done. `is_whole` says that every wave ran."""
@@ -88,15 +102,46 @@ class Restarts:
         for target in self._outcomes.targets:
             if target.ref.group_kind in WORKLOADS and target.ref not in applied:
                 self._leave_owed(target.ref, target.desired, "--restart-dependents")
-        if not is_whole and self._options.restart_dependents == "namespace":
-            return
-        # A rollback would go back to its old pods, and those have the old data.
-        for address in self._rolling_anyway:
+        # Its old pods still run, and a rollback would go back to them.
+        for address, workload in self._workloads.items():
             if self._outcomes.has_failed(address.ref):
-                self._owed |= self._changes.read_by(self._workloads[address]).keys()
+                self._owed |= self._changes.read_by(workload).keys()
+        if self._options.restart_dependents == "namespace":
+            if not is_whole:
+                return
+            for namespace in sorted({ref.namespace for ref in self._changes.rotated()}):
+                self._name_pods_left_running(namespace)
         if not self._options.dry_run:
             done = [ref for ref in self._changes.noted() if ref not in self._owed]
             in_parallel(self._remove_note, done, self._session.workers)
+
+    def _name_pods_left_running(self, namespace: str) -> None:
+        """People revoke the old password when this run succeeds, so it must find every holder."""
+        replaced = self._made | {
+            address.ref
+            for address, workload in self._workloads.items()
+            if not what_keeps_old_pods(workload)
+        }
+        holders: dict[ObjectRef, set[str]] = {}
+        try:
+            for pod in running_pods(self._session.client, namespace):
+                if (workload := workload_of(pod)) not in replaced:
+                    for ref in self._changes.outdated_in(pod):
+                        holders.setdefault(ref, set()).add(str(workload))
+            problems = {
+                ref: f"its old data is still in use by {', '.join(sorted(names))}; "
+                "replace those pods or let them end"
+                for ref, names in holders.items()
+            }
+        except ApiError as error:
+            why = f"its old data may still be in use, as pods can't be listed: {error}"
+            problems = {ref: why for ref in self._changes.rotated() if ref.namespace == namespace}
+        for ref, problem in problems.items():
+            if self._options.wait_ready and not self._options.dry_run:
+                self._fail(self._outcomes.address_of(ref), problem, [ref])
+            else:
+                self._owed.update(holders)
+                self._listener.warn(f"{self._outcomes.name_of(ref)}: {problem}")
 
     def _roll(self, address: Address, stamp: str) -> Object | None:
         self._dealt_with[address] = stamp
@@ -116,7 +161,7 @@ class Restarts:
     def _readers_outside(
         self, data: Sequence[ObjectRef], *, must_list: bool = False
     ) -> dict[Address, Object]:
-        """The live workloads that are due a restart, in the namespaces of this data."""
+        """The live workloads that are not in the input, and read a changed key of this data."""
         if not data:
             return {}
         served = self._session.discovery.find_all("apps/v1", [kind for _, kind in WORKLOADS])
@@ -138,7 +183,6 @@ class Restarts:
                 if ObjectRef.of(obj) not in named
                 and not is_being_deleted(obj)
                 and self._changes.read_by(obj).keys() & set(data)
-                and self._changes.stamp_due(obj)
             ]
 
         places = sorted({(kind, ref.namespace) for ref in data for _, kind in WORKLOADS})
@@ -162,7 +206,7 @@ class Restarts:
         if not self._changes.refs():
             why = "no data has changed"
         elif self._options.restart_dependents == "namespace":
-            why = "no workload has the old data"
+            why = "no Deployment, StatefulSet or DaemonSet reads a key that changed"
         elif self._workloads:
             why += " would have rolled others, for which `kubectl rollout restart` does now"
         else:

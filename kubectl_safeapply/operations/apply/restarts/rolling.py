@@ -25,9 +25,12 @@ def _restarted_at(workload: Object | None) -> str | None:
     return annotations(as_map(get_at(workload, TEMPLATE))).get(_RESTARTED_AT)
 
 
-def was_restarted_since(workload: Object, stamp: str) -> bool:
-    """By us or by hand. A time in the future comes from a wrong clock, and proves nothing."""
-    texts = (stamp, _restarted_at(workload) or "")
+def is_stamped_since(pod: Object, stamp: str) -> bool:
+    """Whether a pod or a template is from a restart since then, by us or by hand.
+
+    A time in the future comes from a wrong clock, and proves nothing.
+    """
+    texts = (stamp, annotations(pod).get(_RESTARTED_AT) or "")
     try:
         since, restarted = (datetime.fromisoformat(text.replace("Z", "+00:00")) for text in texts)
         return since == restarted or since < restarted <= datetime.now(timezone.utc)
@@ -42,10 +45,14 @@ def replaces_all_pods(before: Object | None, after: Object, cascade: str) -> boo
     if metadata(before).get("uid") != metadata(after).get("uid") and cascade != "orphan":
         return True
     # In the middle of a rollout, the new template may be one that the old pods have already.
-    status = as_map(before.get("status"))
+    return get_at(before, TEMPLATE) != get_at(after, TEMPLATE) and not is_in_mid_rollout(before)
+
+
+def is_in_mid_rollout(workload: Object) -> bool:
+    status = as_map(workload.get("status"))
     present = status.get("currentNumberScheduled") or status.get("replicas", 0)
     updated = status.get("updatedNumberScheduled") or status.get("updatedReplicas", 0)
-    return bool(get_at(before, TEMPLATE) != get_at(after, TEMPLATE) and updated >= present)
+    return bool(updated < present)
 
 
 def roll(client: Client, address: Address, stamp: str) -> Object:
