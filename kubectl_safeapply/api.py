@@ -17,8 +17,8 @@ from kubectl_safeapply.operations.apply.run import ApplyRun
 from kubectl_safeapply.operations.keys.sources import load_sealing
 from kubectl_safeapply.operations.options import DEFAULT_WORKERS, ApplyOptions
 from kubectl_safeapply.results import ApplyError, Listener, Result
-from kubectl_safeapply.secrecy.named_fields import parse_fields
-from kubectl_safeapply.secrecy.sensitivity import Sensitivity
+from kubectl_safeapply.secrecy.finding.findings import Sensitivity
+from kubectl_safeapply.secrecy.finding.named_fields import parse_fields
 
 
 def apply(

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.objects import Object, ObjectRef, holds_values
-from kubectl_safeapply.secrecy.masking import Change, Masked, Revealed
+from kubectl_safeapply.secrecy.showing.masking import Masked, MaskedChange, Revealed
 
 Action = Literal[
     "created",
@@ -54,7 +54,7 @@ class DetailedResult(NamedTuple):
     result: Result
     server_warnings: tuple[str, ...] = ()  # those among the result's that the server sent
     masked: Masked | None = None  # the result's object, in the type that printers take
-    change: Change | None = None
+    change: MaskedChange | None = None
     checked_locally: bool = False  # a plan that the server could not check yet
     is_predicted: bool = True  # false for a read-only plan's change to a kind that we don't know
     restarted: bool = False

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 
 from kubectl_safeapply.cluster.http.transport import Response
 from kubectl_safeapply.errors import ObjectError
-from kubectl_safeapply.secrecy.messages import (
+from kubectl_safeapply.secrecy.records.record import parse_json_object
+from kubectl_safeapply.secrecy.showing.messages import (
     causes_in_brief,
     causes_of,
     safe_refusal,
     says_immutable,
 )
-from kubectl_safeapply.secrecy.record import parse_json_object
 
 _REASON = re.compile(r"[A-Za-z]{1,40}")
 _NO_RIGHT = re.compile(r'" cannot \w+ resource "')

@@ -18,8 +18,8 @@ from kubectl_safeapply.objects import (
     is_being_deleted,
     metadata,
 )
-from kubectl_safeapply.secrecy.go_json import go_json
-from kubectl_safeapply.secrecy.record import parse_json_object
+from kubectl_safeapply.secrecy.records.go_json import go_json
+from kubectl_safeapply.secrecy.records.record import parse_json_object
 
 _JSON = "application/json"
 # With no plain JSON to fall back on, so that a Secret's data is never sent in its place.

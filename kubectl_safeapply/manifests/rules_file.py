@@ -11,13 +11,13 @@ from kubectl_safeapply.manifests.document import Document, Warn
 from kubectl_safeapply.manifests.parsed_file import ParsedFile, decode
 from kubectl_safeapply.manifests.refusal import Refusal
 from kubectl_safeapply.merge.create_only import CREATE_ONLY
+from kubectl_safeapply.merge.imitation.validation import looks_like_a_field_name
 from kubectl_safeapply.merge.pointers import Pointer, parse_pointer
-from kubectl_safeapply.merge.validation import looks_like_a_field_name
 from kubectl_safeapply.objects import Json, Object, Path, format_path
 from kubectl_safeapply.rollout_annotations import KEEP, READY_WHEN, RECREATE, WAVE, fault_in
-from kubectl_safeapply.secrecy.age import parse_recipients
-from kubectl_safeapply.secrecy.named_fields import PUBLIC, SENSITIVE
-from kubectl_safeapply.secrecy.rules import Match, Rules, UserRule
+from kubectl_safeapply.secrecy.finding.named_fields import PUBLIC, SENSITIVE
+from kubectl_safeapply.secrecy.finding.rules import Match, Rule, Rules
+from kubectl_safeapply.secrecy.records.age import parse_recipients
 
 _ANNOTATIONS = {"sensitive": SENSITIVE, "public": PUBLIC, "create-only": CREATE_ONLY}
 _SETTINGS = {"wave": WAVE, "recreate": RECREATE, "keep": KEEP, "ready-when": READY_WHEN}
@@ -50,7 +50,7 @@ def parse_rules(text: str, source: str, warn: Warn) -> Rules:
 
 class _Reader:
     def __init__(self, file: ParsedFile) -> None:
-        self.rules: list[UserRule] = []
+        self.rules: list[Rule] = []
         self.recipients: list[str] = []
         self._file = file
 
@@ -66,7 +66,7 @@ class _Reader:
             texts = self._texts(top["recipients"], path)
             self.recipients += parse_recipients(texts, f"{self._locate(path)}: the list")
 
-    def _rule(self, value: Json, path: Path) -> UserRule:
+    def _rule(self, value: Json, path: Path) -> Rule:
         rule = self._map(value, path, ["match", *_EFFECTS])
         if rule.get("match") is None:
             raise self._fault(path, "has no match; write `match: {}` for every object")
@@ -83,7 +83,7 @@ class _Reader:
             if key in rule
         }
         match = self._match(rule["match"], (*path, "match"))
-        return UserRule(self._locate(path), match, pointers, settings)
+        return Rule(self._locate(path), match, pointers, settings)
 
     def _setting(self, annotation: str, value: Json, path: Path) -> str:
         if annotation == READY_WHEN:

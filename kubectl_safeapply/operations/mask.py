@@ -20,11 +20,11 @@ from kubectl_safeapply.objects import (
     metadata,
 )
 from kubectl_safeapply.results import HiddenField
-from kubectl_safeapply.secrecy.found import Found
-from kubectl_safeapply.secrecy.masking import Masked, mask_for_good
-from kubectl_safeapply.secrecy.named_fields import PUBLIC, SENSITIVE
-from kubectl_safeapply.secrecy.record import read_record
-from kubectl_safeapply.secrecy.sensitivity import Mask, Sensitivity
+from kubectl_safeapply.secrecy.finding.detectors import Sensitive
+from kubectl_safeapply.secrecy.finding.findings import Mask, Sensitivity
+from kubectl_safeapply.secrecy.finding.named_fields import PUBLIC, SENSITIVE
+from kubectl_safeapply.secrecy.records.record import read_record
+from kubectl_safeapply.secrecy.showing.masking import Masked, mask_for_good
 
 
 class Masker:
@@ -52,7 +52,7 @@ class Masker:
     def fields(self) -> Iterator[HiddenField]:
         for obj, mask in self._masks:
             for path, found in sorted(mask.hidden(obj, read_record(obj)).items(), key=_by_path):
-                yield HiddenField(_ref_of(obj), format_path(path), found.rule)
+                yield HiddenField(_ref_of(obj), format_path(path), found.detector)
 
 
 def _mask_of(manifest: Manifest, sensitivity: Sensitivity, warn: Callable[[str], None]) -> Mask:
@@ -83,5 +83,5 @@ def _ref_of(obj: Object) -> ObjectRef:
     return ObjectRef(*map(str, ObjectRef.of(obj)))
 
 
-def _by_path(entry: tuple[Path, Found]) -> str:
+def _by_path(entry: tuple[Path, Sensitive]) -> str:
     return str(entry[0])

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.merge.handover import CLIENT_SIDE_MANAGER, SERVER_SIDE_MANAGER, STOCK_MANAGER
-from kubectl_safeapply.secrecy.sealing import Sealing
-from kubectl_safeapply.secrecy.sensitivity import Sensitivity
+from kubectl_safeapply.secrecy.finding.findings import Sensitivity
+from kubectl_safeapply.secrecy.records.sealing import Sealing
 
 DryRun = Literal["client", "server"]
 RestartScope = Literal["input", "namespace"]  # where the workloads to restart are looked for

@@ -11,7 +11,7 @@ from kubectl_safeapply.errors import InputError, printable
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.documents import to_yaml
 from kubectl_safeapply.output.hunks import hunks
-from kubectl_safeapply.output.plan import Step
+from kubectl_safeapply.output.plan import PlanEntry
 from kubectl_safeapply.results import Result
 
 _COLOURS = {"diff ": "1", "--- ": "1", "+++ ": "1", "@@": "36", "-": "31", "+": "32"}
@@ -24,30 +24,30 @@ class _Pair(NamedTuple):
     merged: str
 
 
-def print_diff(console: Console, steps: Sequence[Step]) -> bool:
+def print_diff(console: Console, entries: Sequence[PlanEntry]) -> bool:
     """Tells whether anything differs."""
-    for step in steps:
-        if step.verb == "deferred":
-            console.line(f"{step.name} deferred: its CRD is not installed yet")
+    for entry in entries:
+        if entry.verb == "deferred":
+            console.line(f"{entry.name} deferred: its CRD is not installed yet")
     if program := os.environ.get("KUBECTL_EXTERNAL_DIFF", "").strip():
         console.finish()
-        pairs = [_pair_of(step) for step in steps if step.has_diff]
+        pairs = [_pair_of(entry) for entry in entries if entry.has_diff]
         differs = _run_external(program, pairs)
-        return differs or any(step.differs and not step.has_diff for step in steps)
+        return differs or any(entry.differs and not entry.has_diff for entry in entries)
     paint = _coloured if console.uses_colour else str
-    for step in steps:
-        console.document("".join(f"{paint(line)}\n" for line in unified_diff(step)))
-    return any(step.differs for step in steps)
+    for entry in entries:
+        console.document("".join(f"{paint(line)}\n" for line in unified_diff(entry)))
+    return any(entry.differs for entry in entries)
 
 
-def unified_diff(step: Step) -> list[str]:
+def unified_diff(entry: PlanEntry) -> list[str]:
     """The first three lines name the object."""
-    return list(_unified(_pair_of(step))) if step.has_diff else []
+    return list(_unified(_pair_of(entry))) if entry.has_diff else []
 
 
-def _pair_of(step: Step) -> _Pair:
-    live, merged = ("" if side is None else to_yaml(side) for side in step.change)
-    return _Pair(_file_name(step.detail.result), live, merged)
+def _pair_of(entry: PlanEntry) -> _Pair:
+    live, merged = ("" if side is None else to_yaml(side) for side in entry.change)
+    return _Pair(_file_name(entry.detail.result), live, merged)
 
 
 def _file_name(result: Result) -> str:

@@ -10,7 +10,7 @@ import yaml
 from kubectl_safeapply.manifests.refusal import BadNode
 from kubectl_safeapply.manifests.scalars import plain_value
 from kubectl_safeapply.objects import Json, Object
-from kubectl_safeapply.secrecy.masking import Masked, Revealed
+from kubectl_safeapply.secrecy.showing.masking import Masked, Revealed
 
 # What we put together ourselves from names, paths and fixed text, such as a report.
 OwnDocument = NewType("OwnDocument", Object)

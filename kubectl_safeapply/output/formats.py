@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.kubectl import kubectl_program
 from kubectl_safeapply.output.documents import OwnDocument, Printable, to_json, to_yaml
-from kubectl_safeapply.secrecy.masking import Masked, masked_list, without_managed_fields
+from kubectl_safeapply.secrecy.showing.masking import Masked, masked_list, without_managed_fields
 
 _PLAIN = ("", "json", "name", "yaml")
 _TEMPLATES = (

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from kubectl_safeapply.errors import printable
 from kubectl_safeapply.output.diff import unified_diff
-from kubectl_safeapply.output.plan import Step, listed, totals
+from kubectl_safeapply.output.plan import PlanEntry, listed, totals
 from kubectl_safeapply.output.wording import counted
 
 # GitHub's limit on a comment. It is kept in bytes, which holds however characters are counted.
@@ -18,12 +18,12 @@ _SMALLEST_SHARE = 600
 _LONGEST_LINE = 300
 
 
-def to_markdown(steps: Sequence[Step], remarks: Sequence[str]) -> str:
+def to_markdown(entries: Sequence[PlanEntry], remarks: Sequence[str]) -> str:
     """`remarks` are our own sentences."""
-    head = "".join(f"{text}\n\n" for text in [f"**{totals(steps)}**", *remarks])
+    head = "".join(f"{text}\n\n" for text in [f"**{totals(entries)}**", *remarks])
     room = LIMIT - _ROOM_FOR_NOTES - _size(head)
-    summary, unlisted = _summary(listed(steps), room)
-    sections, shortened, left_out = _sections(steps, room - _size(summary))
+    summary, unlisted = _summary(listed(entries), room)
+    sections, shortened, left_out = _sections(entries, room - _size(summary))
     cuts = [
         *([f"{counted(unlisted, 'object')} not listed"] if unlisted else []),
         *([f"{counted(shortened, 'diff')} shortened"] if shortened else []),
@@ -36,13 +36,13 @@ def to_markdown(steps: Sequence[Step], remarks: Sequence[str]) -> str:
     return head + summary + (note if cuts else "") + sections
 
 
-def _summary(steps: list[Step], room: int) -> tuple[str, int]:
+def _summary(entries: list[PlanEntry], room: int) -> tuple[str, int]:
     """With the number of objects that it has no room for. It has every deletion, room or not."""
-    destroying = [step.line for step in steps if step.destroys]
+    destroying = [entry.line for entry in entries if entry.destroys]
     if _size("\n".join(destroying)) > room:
-        destroying = _grouped([step for step in steps if step.destroys])
+        destroying = _grouped([entry for entry in entries if entry.destroys])
     # A failure matters more than a change, and a change more than a creation.
-    others = [_line_of(step) for step in reversed(steps) if not step.destroys]
+    others = [_line_of(entry) for entry in reversed(entries) if not entry.destroys]
     sizes = itertools.accumulate(_size(line) + 1 for line in others)
     frame = _size(_fenced([*destroying, *others])) - sum(_size(line) + 1 for line in others)
     kept = others[: sum(size <= room - frame for size in sizes)]
@@ -50,50 +50,50 @@ def _summary(steps: list[Step], room: int) -> tuple[str, int]:
     return _fenced(lines) + "\n" if lines else "", len(others) - len(kept)
 
 
-def _line_of(step: Step) -> str:
-    error = step.detail.result.error
-    return (f"{step.line}  ({printable(error)})" if error else step.line)[: 3 * _LONGEST_LINE]
+def _line_of(entry: PlanEntry) -> str:
+    error = entry.detail.result.error
+    return (f"{entry.line}  ({printable(error)})" if error else entry.line)[: 3 * _LONGEST_LINE]
 
 
-def _grouped(steps: list[Step]) -> list[str]:
+def _grouped(entries: list[PlanEntry]) -> list[str]:
     names: dict[str, list[str]] = {}
-    for step in steps:
-        ref = step.detail.result.ref
+    for entry in entries:
+        ref = entry.detail.result.ref
         kind = ref._replace(name="*").describe(with_namespace=True)
-        names.setdefault(f"- {step.verb} {kind}", []).append(ref.name)
+        names.setdefault(f"- {entry.verb} {kind}", []).append(ref.name)
     return [printable(f"{head}: {' '.join(each)}") for head, each in names.items()]
 
 
-def _sections(steps: Sequence[Step], room: int) -> tuple[str, int, int]:
+def _sections(entries: Sequence[PlanEntry], room: int) -> tuple[str, int, int]:
     """The largest diffs give way first. Returns how many were shortened, and how many left out."""
-    wanted = [step for step in reversed(listed(steps)) if step.has_diff]
-    diffs = {step: unified_diff(step)[3:] for step in wanted}
-    whole = {step: _section(step, lines) for step, lines in diffs.items()}
-    needs = itertools.accumulate(min(_size(whole[step]), _SMALLEST_SHARE) for step in wanted)
+    wanted = [entry for entry in reversed(listed(entries)) if entry.has_diff]
+    diffs = {entry: unified_diff(entry)[3:] for entry in wanted}
+    whole = {entry: _section(entry, lines) for entry, lines in diffs.items()}
+    needs = itertools.accumulate(min(_size(whole[entry]), _SMALLEST_SHARE) for entry in wanted)
     shown = wanted[: sum(need <= room for need in needs)]
     texts = {}
-    for place, step in enumerate(sorted(shown, key=lambda step: _size(whole[step]))):
+    for place, entry in enumerate(sorted(shown, key=lambda entry: _size(whole[entry]))):
         share = room // (len(shown) - place)
-        fits = _size(whole[step]) <= share
-        if text := whole[step] if fits else _shortened(step, diffs[step], share):
-            texts[step], room = text, room - _size(text)
-    shortened = sum(text is not whole[step] for step, text in texts.items())
-    in_order = (texts[step] for step in listed(steps) if step in texts)
+        fits = _size(whole[entry]) <= share
+        if text := whole[entry] if fits else _shortened(entry, diffs[entry], share):
+            texts[entry], room = text, room - _size(text)
+    shortened = sum(text is not whole[entry] for entry, text in texts.items())
+    in_order = (texts[entry] for entry in listed(entries) if entry in texts)
     return "".join(in_order), shortened, len(wanted) - len(texts)
 
 
-def _shortened(step: Step, lines: list[str], share: int) -> str:
+def _shortened(entry: PlanEntry, lines: list[str], share: int) -> str:
     clipped = [line[:_LONGEST_LINE] + "…" * (len(line) > _LONGEST_LINE) for line in lines]
     ending = f"… shortened; the whole diff has {counted(len(lines), 'line')}"
-    frame = _size(_section(step, [*clipped, ending])) - sum(_size(line) + 1 for line in clipped)
+    frame = _size(_section(entry, [*clipped, ending])) - sum(_size(line) + 1 for line in clipped)
     sizes = itertools.accumulate(_size(line) + 1 for line in clipped)
     kept = clipped[: sum(size <= share - frame for size in sizes)]
-    return _section(step, [*kept, ending]) if kept else ""
+    return _section(entry, [*kept, ending]) if kept else ""
 
 
-def _section(step: Step, lines: list[str]) -> str:
-    verb = f"<b>{step.verb.upper()}</b>" if step.destroys else step.verb
-    name = html.escape(step.name).replace("@", "&#64;").replace("`", "&#96;")
+def _section(entry: PlanEntry, lines: list[str]) -> str:
+    verb = f"<b>{entry.verb.upper()}</b>" if entry.destroys else entry.verb
+    name = html.escape(entry.name).replace("@", "&#64;").replace("`", "&#96;")
     summary = f"<summary>{verb} <code>{name}</code></summary>"
     return f"<details>{summary}\n\n{_fenced(lines)}\n</details>\n\n"
 

@@ -10,7 +10,7 @@ from kubectl_safeapply.objects import Json, as_map, format_step, span_namespaces
 from kubectl_safeapply.output.applied import print_problems
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.results import DetailedResult
-from kubectl_safeapply.secrecy.masking import Change, without_managed_fields
+from kubectl_safeapply.secrecy.showing.masking import MaskedChange, without_managed_fields
 
 # In the order in which they are listed. What destroys something comes last, next to the totals.
 _SIGNS = {
@@ -36,14 +36,14 @@ WHY_NOT_PREDICTED = (
 _MOST_PATHS = 3
 
 
-class Step:
+class PlanEntry:
     """What the plan does to one object."""
 
     def __init__(self, detail: DetailedResult, name: str, *, show_managed_fields: bool) -> None:
         self.detail = detail
         self.name = printable(name)
         sides = detail.change or (None, None)
-        self.change = Change(
+        self.change = MaskedChange(
             *(
                 side if side is None or show_managed_fields else without_managed_fields(side)
                 for side in sides
@@ -87,10 +87,10 @@ class Step:
         return printable(f"{head}  ({remark})" if remark else head)
 
 
-def steps_of(details: Sequence[DetailedResult], *, show_managed_fields: bool) -> list[Step]:
+def entries_of(details: Sequence[DetailedResult], *, show_managed_fields: bool) -> list[PlanEntry]:
     with_namespace = span_namespaces(detail.result.ref for detail in details)
     return [
-        Step(
+        PlanEntry(
             detail,
             detail.result.ref.describe(with_namespace=with_namespace),
             show_managed_fields=show_managed_fields,
@@ -99,12 +99,12 @@ def steps_of(details: Sequence[DetailedResult], *, show_managed_fields: bool) ->
     ]
 
 
-def listed(steps: Sequence[Step]) -> list[Step]:
-    return [step for verb in _SIGNS for step in steps if step.verb == verb]
+def listed(entries: Sequence[PlanEntry]) -> list[PlanEntry]:
+    return [entry for verb in _SIGNS for entry in entries if entry.verb == verb]
 
 
-def totals(steps: Sequence[Step]) -> str:
-    counts = Counter(step.verb for step in steps)
+def totals(entries: Sequence[PlanEntry]) -> str:
+    counts = Counter(entry.verb for entry in entries)
     actions = ", ".join(f"{counts[verb]} to {verb}" for verb in _VERBS.values())
     others = (
         f", {counts[what]} {what}"
@@ -115,30 +115,30 @@ def totals(steps: Sequence[Step]) -> str:
 
 
 def print_summary(
-    console: Console, steps: Sequence[Step], *, only_destroying: bool, is_whole: bool
+    console: Console, entries: Sequence[PlanEntry], *, only_destroying: bool, is_whole: bool
 ) -> None:
-    for step in listed(steps):
-        if step.destroys and console.uses_colour:
-            console.document(f"\x1b[1;31m{step.line}\x1b[0m\n")
-        elif step.destroys or not only_destroying:
-            console.line(step.line)
-    console.line(totals(steps) + ("" if is_whole else " Incomplete."))
+    for entry in listed(entries):
+        if entry.destroys and console.uses_colour:
+            console.document(f"\x1b[1;31m{entry.line}\x1b[0m\n")
+        elif entry.destroys or not only_destroying:
+            console.line(entry.line)
+    console.line(totals(entries) + ("" if is_whole else " Incomplete."))
 
 
-def print_notes(console: Console, steps: Sequence[Step]) -> None:
+def print_notes(console: Console, entries: Sequence[PlanEntry]) -> None:
     """What every format says on standard error."""
-    for step in steps:
-        print_problems(console, step.detail)
-        if step.verb == "unknown":
-            console.warn(f"{step.name} is unknown, as you may not read it")
-        if not step.is_predicted:
-            console.note(f"note: {step.name} is not predicted: {WHY_NOT_PREDICTED}")
-        if step.verb == "recreate":
-            console.note(f"note: {step.name} would be deleted and created again")
-        if step.verb == "prune" and not step.has_diff:
-            console.note(f"note: {step.name} would be pruned, but could not be read for a diff")
-        if step.detail.change and not step.has_diff:
-            console.note(f"note: of {step.name}, only the record or managedFields would change")
+    for entry in entries:
+        print_problems(console, entry.detail)
+        if entry.verb == "unknown":
+            console.warn(f"{entry.name} is unknown, as you may not read it")
+        if not entry.is_predicted:
+            console.note(f"note: {entry.name} is not predicted: {WHY_NOT_PREDICTED}")
+        if entry.verb == "recreate":
+            console.note(f"note: {entry.name} would be deleted and created again")
+        if entry.verb == "prune" and not entry.has_diff:
+            console.note(f"note: {entry.name} would be pruned, but could not be read for a diff")
+        if entry.detail.change and not entry.has_diff:
+            console.note(f"note: of {entry.name}, only the record or managedFields would change")
 
 
 def _changed_paths(before: Json, after: Json, path: str) -> Iterator[str]:

@@ -10,10 +10,10 @@ from kubectl_safeapply.output.documents import OwnDocument, to_json
 from kubectl_safeapply.output.markdown import LIMIT, to_markdown
 from kubectl_safeapply.output.plan import (
     WHY_NOT_PREDICTED,
-    Step,
+    PlanEntry,
+    entries_of,
     print_notes,
     print_summary,
-    steps_of,
 )
 from kubectl_safeapply.output.report import report_of, what_ended
 from kubectl_safeapply.results import DetailedResult
@@ -36,45 +36,45 @@ class PlanPrinter(NamedTuple):
     ) -> bool:
         """Tells whether anything differs. `failure` is what ended the run."""
         console = self.console
-        steps = steps_of(details, show_managed_fields=self.show_managed_fields)
-        differs = any(step.differs for step in steps)
-        print_notes(console, steps)
+        entries = entries_of(details, show_managed_fields=self.show_managed_fields)
+        differs = any(entry.differs for entry in entries)
+        print_notes(console, entries)
         if not self.is_read_only:
             print_unchecked(console, details)
         elif differs:
             console.note(f"note: {_LEFT_TO_THE_SERVER}")
         if self.output == "json":
-            console.document(to_json(self._report(steps, failure)))
+            console.document(to_json(self._report(entries, failure)))
         elif self.output == "markdown":
-            self._print_markdown(steps, differs=differs, has_failed=failure is not None)
+            self._print_markdown(entries, differs=differs, has_failed=failure is not None)
         elif self.output is None:
-            differs = print_diff(console, steps)
+            differs = print_diff(console, entries)
         has_summary = self.output == "summary" or (self.output is None and console.is_terminal)
-        if has_summary and (steps or not failure):
-            print_summary(console, steps, only_destroying=not self.output, is_whole=not failure)
+        if has_summary and (entries or not failure):
+            print_summary(console, entries, only_destroying=not self.output, is_whole=not failure)
         return differs
 
-    def _print_markdown(self, steps: list[Step], *, differs: bool, has_failed: bool) -> None:
+    def _print_markdown(self, entries: list[PlanEntry], *, differs: bool, has_failed: bool) -> None:
         remarks = ["**The run failed, so this plan is incomplete. Its log says why.**"] * has_failed
-        if self.prunes and any(step.verb in ("unknown", "failed") for step in steps):
+        if self.prunes and any(entry.verb in ("unknown", "failed") for entry in entries):
             remarks.append("**Deletions may be missing, as some objects are unknown or failed.**")
-        if not all(step.is_predicted for step in steps):
+        if not all(entry.is_predicted for entry in entries):
             remarks.append(f"Where a change is not predicted, {WHY_NOT_PREDICTED}.")
         if self.is_read_only and differs:
             remarks.append(f"Note: {_LEFT_TO_THE_SERVER}.")
-        text = to_markdown(steps, remarks)
+        text = to_markdown(entries, remarks)
         if len(text) >= LIMIT:
             self.console.warn("the deletions alone are too many for one comment")
         self.console.document(text)
 
-    def _report(self, steps: list[Step], failure: BaseException | None) -> OwnDocument:
+    def _report(self, entries: list[PlanEntry], failure: BaseException | None) -> OwnDocument:
         details, dry_run = (
-            [step.detail for step in steps],
+            [entry.detail for entry in entries],
             "client" if self.is_read_only else "server",
         )
         report = report_of(details, what_ended(failure) if failure else None, dry_run)
-        for entry, step in zip(report["objects"], steps, strict=True):
-            entry["changedPaths"] = step.changed_paths
-            entry["predicted"] = step.is_predicted
-            entry["diff"] = "".join(f"{line}\n" for line in unified_diff(step))
+        for fields, entry in zip(report["objects"], entries, strict=True):
+            fields["changedPaths"] = entry.changed_paths
+            fields["predicted"] = entry.is_predicted
+            fields["diff"] = "".join(f"{line}\n" for line in unified_diff(entry))
         return OwnDocument(report)

@@ -9,9 +9,9 @@ import yaml
 from harness.builders import MARKER, RECORD, secret
 from harness.canaries import assert_no_canary, b64, canary
 from harness.cluster import Cluster, eventually
-from kubectl_safeapply.secrecy.go_json import go_json
-from kubectl_safeapply.secrecy.record import ANNOTATION_LIMIT, encode_record
-from kubectl_safeapply.secrecy.sensitivity import Mask
+from kubectl_safeapply.secrecy.finding.findings import Mask
+from kubectl_safeapply.secrecy.records.go_json import go_json
+from kubectl_safeapply.secrecy.records.record import ANNOTATION_LIMIT, encode_record
 from support.cluster.control_plane import (
     MUTATING_POLICY_FLAGS,
     control_plane,

@@ -9,7 +9,7 @@ import kubectl_safeapply
 from harness.age_keys import key_pair
 from harness.builders import RECORD, config_map, secret
 from harness.canaries import b64, canary
-from kubectl_safeapply.secrecy.record import SEALED
+from kubectl_safeapply.secrecy.records.record import SEALED
 
 (ANN, TO_ANN), (BOB, TO_BOB), (EVE, TO_EVE) = key_pair(), key_pair(), key_pair()
 TEAM = ["--recipient", TO_ANN, "--recipient", TO_BOB]

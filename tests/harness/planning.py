@@ -10,8 +10,8 @@ from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.kinds import Kind
 from kubectl_safeapply.operations.plan.planning import make_plan
 from kubectl_safeapply.operations.plan.targets import Target
-from kubectl_safeapply.secrecy.named_fields import parse_fields
-from kubectl_safeapply.secrecy.sensitivity import Sensitivity
+from kubectl_safeapply.secrecy.finding.findings import Sensitivity
+from kubectl_safeapply.secrecy.finding.named_fields import parse_fields
 
 
 def target_of(obj, *flags, schema=None):

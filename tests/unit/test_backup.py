@@ -8,8 +8,8 @@ import pytest
 from harness.builders import config_map, job, secret
 from harness.planning import target_of
 from kubectl_safeapply.objects import ObjectRef, with_metadata
-from kubectl_safeapply.operations.apply.backup import backup_address, packed, unpacked
-from kubectl_safeapply.operations.apply.copies import as_trusted
+from kubectl_safeapply.operations.apply.recreating.backup import backup_address, packed, unpacked
+from kubectl_safeapply.operations.apply.recreating.replacements import as_trusted
 
 FIXTURES = Path(__file__).parents[1] / "data" / "formats" / "backup"
 BACKUP, OBJECT = (json.loads((FIXTURES / f"{n}.json").read_text()) for n in ("backup", "object"))

@@ -10,7 +10,7 @@ from kubectl_safeapply.merge.pointers import paths_below, paths_by_pointer
 from kubectl_safeapply.merge.quantities import canonical_quantity, parse_quantity
 from kubectl_safeapply.merge.schema import UNKNOWN
 from kubectl_safeapply.operations.records.drift import _drifted_fields
-from kubectl_safeapply.secrecy.sensitivity import Mask
+from kubectl_safeapply.secrecy.finding.findings import Mask
 
 
 def pointers_into(size):

@@ -6,11 +6,11 @@ from harness.builders import MARKER, RECORD, config_map, deployment, secret, wid
 from harness.canaries import b64
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.objects import CHANGE_CAUSE, format_path
-from kubectl_safeapply.secrecy.guesses.names import Hint, hint_of
-from kubectl_safeapply.secrecy.input_checks import input_problems
-from kubectl_safeapply.secrecy.masking import mask_change, mask_for_good, mask_object
-from kubectl_safeapply.secrecy.named_fields import PUBLIC, SENSITIVE
-from kubectl_safeapply.secrecy.sensitivity import Mask
+from kubectl_safeapply.secrecy.finding.findings import Mask
+from kubectl_safeapply.secrecy.finding.guesses.names import Hint, hint_of
+from kubectl_safeapply.secrecy.finding.input_checks import input_problems
+from kubectl_safeapply.secrecy.finding.named_fields import PUBLIC, SENSITIVE
+from kubectl_safeapply.secrecy.showing.masking import mask_change, mask_for_good, mask_object
 
 R, P = "<redacted>", "copper-falcon-33"
 NAMES = {
@@ -94,7 +94,7 @@ PLACES = {
 def test_only_the_credential_is_hidden(rule, around):
     assert mask_object(Mask(), around(P)) == around(R)
     assert mask_object(Mask(), around(R)) == around(R)
-    assert [found.rule for found in Mask().hidden(around(P)).values()] == [rule]
+    assert [found.detector for found in Mask().hidden(around(P)).values()] == [rule]
 
 
 @pytest.mark.parametrize("around", [around for _, around in PLACES.values()], ids=PLACES)

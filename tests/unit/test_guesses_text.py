@@ -7,10 +7,10 @@ import string
 import pytest
 
 from harness.builders import config_map
-from kubectl_safeapply.secrecy.guesses.text import guess_in_text
-from kubectl_safeapply.secrecy.input_checks import input_problems
-from kubectl_safeapply.secrecy.masking import mask_text
-from kubectl_safeapply.secrecy.sensitivity import Mask
+from kubectl_safeapply.secrecy.finding.findings import Mask
+from kubectl_safeapply.secrecy.finding.guesses.text import guess_in_text
+from kubectl_safeapply.secrecy.finding.input_checks import input_problems
+from kubectl_safeapply.secrecy.showing.masking import mask_text
 
 PEM = "-----BEGIN RSA PRIVATE KEY-----\n«MIIEowIBAAK\nbm90IGEga2V5»\n-----END RSA PRIVATE KEY-----"
 ROWS = {

@@ -7,12 +7,12 @@ import pytest
 
 from harness.builders import config_map
 from kubectl_safeapply.merge.comparison import differences, is_settled, plainly_holds, same
+from kubectl_safeapply.merge.imitation.validation import constraint_problems, decoding_problems
 from kubectl_safeapply.merge.json_patch import conditional_patch
 from kubectl_safeapply.merge.local_schemas import crd_schema
 from kubectl_safeapply.merge.ownership import format_field_path
 from kubectl_safeapply.merge.quantities import parse_quantity
 from kubectl_safeapply.merge.schema import Schema
-from kubectl_safeapply.merge.validation import constraint_problems, decoding_problems
 
 
 def stored(version="7", **fields):

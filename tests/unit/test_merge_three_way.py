@@ -12,8 +12,8 @@ from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.merge.public import three_way_merge
 from kubectl_safeapply.merge.schema import Schema, compact_schema
 from kubectl_safeapply.objects import children
-from kubectl_safeapply.secrecy.record import as_recorded, strip
-from kubectl_safeapply.secrecy.sensitive import find_sensitive
+from kubectl_safeapply.secrecy.finding.search import find_sensitive
+from kubectl_safeapply.secrecy.records.record import as_recorded, strip
 
 
 def struct(**properties):

@@ -6,10 +6,10 @@ from harness.builders import config_map
 from kubectl_safeapply.merge.quantities import canonical_quantity
 from kubectl_safeapply.objects import ObjectRef
 from kubectl_safeapply.output.markdown import LIMIT, to_markdown
-from kubectl_safeapply.output.plan import steps_of
+from kubectl_safeapply.output.plan import entries_of
 from kubectl_safeapply.results import DetailedResult, Result
-from kubectl_safeapply.secrecy.masking import mask_change
-from kubectl_safeapply.secrecy.sensitivity import Mask
+from kubectl_safeapply.secrecy.finding.findings import Mask
+from kubectl_safeapply.secrecy.showing.masking import mask_change
 
 
 def detail(name, action, text="a"):
@@ -21,7 +21,7 @@ def detail(name, action, text="a"):
 
 
 def markdown(*details):
-    return to_markdown(steps_of(details, show_managed_fields=False), [])
+    return to_markdown(entries_of(details, show_managed_fields=False), [])
 
 
 def outside_code(text):

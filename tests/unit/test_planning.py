@@ -21,9 +21,9 @@ from kubectl_safeapply.operations.plan.plans import (
     Patch,
 )
 from kubectl_safeapply.operations.plan.targets import ManifestError
-from kubectl_safeapply.secrecy.keys import Key
-from kubectl_safeapply.secrecy.named_fields import SENSITIVE
-from kubectl_safeapply.secrecy.sealing import Sealing
+from kubectl_safeapply.secrecy.finding.named_fields import SENSITIVE
+from kubectl_safeapply.secrecy.records.keys import Key
+from kubectl_safeapply.secrecy.records.sealing import Sealing
 
 DB = secret(stringData={"user": "app", "password": "CANARY1"})
 ROTATED = secret(stringData={"user": "app", "password": "CANARY2"})

@@ -12,11 +12,12 @@ from kubectl_safeapply.manifests.sources import read_manifests
 from kubectl_safeapply.merge.local_schemas import SECRET_SCHEMA
 from kubectl_safeapply.merge.three_way import merge
 from kubectl_safeapply.objects import ObjectRef, children, replace_at
-from kubectl_safeapply.secrecy.envelope import seal, unseal
-from kubectl_safeapply.secrecy.input_checks import input_problems
-from kubectl_safeapply.secrecy.keys import Key, parse_keys
-from kubectl_safeapply.secrecy.masking import mask_change, mask_object
-from kubectl_safeapply.secrecy.record import (
+from kubectl_safeapply.secrecy.finding.findings import Mask, Sensitivity
+from kubectl_safeapply.secrecy.finding.input_checks import input_problems
+from kubectl_safeapply.secrecy.finding.search import find_sensitive
+from kubectl_safeapply.secrecy.records.envelope import seal, unseal
+from kubectl_safeapply.secrecy.records.keys import Key, parse_keys
+from kubectl_safeapply.secrecy.records.record import (
     as_recorded,
     encode_record,
     is_own_record,
@@ -24,9 +25,8 @@ from kubectl_safeapply.secrecy.record import (
     read_record,
     strip,
 )
-from kubectl_safeapply.secrecy.sealing import Sealing
-from kubectl_safeapply.secrecy.sensitive import find_sensitive
-from kubectl_safeapply.secrecy.sensitivity import Mask, Sensitivity
+from kubectl_safeapply.secrecy.records.sealing import Sealing
+from kubectl_safeapply.secrecy.showing.masking import mask_change, mask_object
 
 KEY = Key(base64.b64decode("CANARY00" * 5 + "AAA="))
 RECORDED = as_recorded(secret(stringData={"a": "CANARY1"}, labels={"b": "c"}))

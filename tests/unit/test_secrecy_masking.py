@@ -7,12 +7,12 @@ import pytest
 from harness.builders import RECORD, config_map, deployment, secret, widget
 from harness.canaries import assert_no_canary, b64
 from kubectl_safeapply.objects import ObjectRef, format_path
-from kubectl_safeapply.secrecy.envelope import seal
-from kubectl_safeapply.secrecy.keys import Key
-from kubectl_safeapply.secrecy.masking import mask_change, mask_object, mask_record
-from kubectl_safeapply.secrecy.named_fields import SENSITIVE, parse_fields
-from kubectl_safeapply.secrecy.record import as_recorded, encode_record, read_record, strip
-from kubectl_safeapply.secrecy.sensitivity import Mask, Sensitivity
+from kubectl_safeapply.secrecy.finding.findings import Mask, Sensitivity
+from kubectl_safeapply.secrecy.finding.named_fields import SENSITIVE, parse_fields
+from kubectl_safeapply.secrecy.records.envelope import seal
+from kubectl_safeapply.secrecy.records.keys import Key
+from kubectl_safeapply.secrecy.records.record import as_recorded, encode_record, read_record, strip
+from kubectl_safeapply.secrecy.showing.masking import mask_change, mask_object, mask_record
 
 R, BEFORE, AFTER = "<redacted>", "<redacted> (before)", "<redacted> (after)"
 KAPP, QBEC = "kapp.k14s.io/original", "qbec.io/last-applied"

@@ -11,18 +11,18 @@ from harness.age_keys import IDENTITY, RECIPIENT
 from harness.builders import secret
 from kubectl_safeapply.errors import EnvelopeError
 from kubectl_safeapply.objects import ObjectRef
-from kubectl_safeapply.secrecy.age import Recipients
-from kubectl_safeapply.secrecy.envelope import MissingKeyError, seal, unseal
-from kubectl_safeapply.secrecy.go_json import go_json
-from kubectl_safeapply.secrecy.keys import parse_keys
-from kubectl_safeapply.secrecy.record import (
+from kubectl_safeapply.secrecy.finding.findings import Mask
+from kubectl_safeapply.secrecy.records.age import Recipients
+from kubectl_safeapply.secrecy.records.envelope import MissingKeyError, seal, unseal
+from kubectl_safeapply.secrecy.records.go_json import go_json
+from kubectl_safeapply.secrecy.records.keys import parse_keys
+from kubectl_safeapply.secrecy.records.record import (
     as_recorded,
     encode_record,
     envelope_of,
     with_envelope,
     without_envelope,
 )
-from kubectl_safeapply.secrecy.sensitivity import Mask
 
 FIXTURE = Path(__file__).parents[1] / "data" / "formats" / "v2"
 MANIFEST = as_recorded(secret(namespace="shop", stringData={"a": "b"}))

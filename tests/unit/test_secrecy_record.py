@@ -9,9 +9,10 @@ from harness.canaries import assert_no_canary
 from kubectl_safeapply.errors import EnvelopeError, ObjectError
 from kubectl_safeapply.manifests.sources import read_manifests
 from kubectl_safeapply.objects import ObjectRef
-from kubectl_safeapply.secrecy.envelope import MissingKeyError, is_sealed_with, seal, unseal
-from kubectl_safeapply.secrecy.keys import Key, parse_keys
-from kubectl_safeapply.secrecy.record import (
+from kubectl_safeapply.secrecy.finding.search import find_sensitive
+from kubectl_safeapply.secrecy.records.envelope import MissingKeyError, is_sealed_with, seal, unseal
+from kubectl_safeapply.secrecy.records.keys import Key, parse_keys
+from kubectl_safeapply.secrecy.records.record import (
     ANNOTATION_LIMIT,
     as_recorded,
     encode_record,
@@ -24,8 +25,7 @@ from kubectl_safeapply.secrecy.record import (
     with_envelope,
     without_envelope,
 )
-from kubectl_safeapply.secrecy.sealing import Sealing
-from kubectl_safeapply.secrecy.sensitive import find_sensitive
+from kubectl_safeapply.secrecy.records.sealing import Sealing
 
 DATA = Path(__file__).parents[1] / "data"
 DIALECT = json.loads((DATA / "yaml-dialect.json").read_text("utf-8"))

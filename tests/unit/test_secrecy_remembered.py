@@ -5,9 +5,9 @@ import pytest
 from harness.builders import MARKER, RECORD, config_map, deployment
 from harness.planning import plan_for, stored
 from kubectl_safeapply.objects import with_annotation, with_metadata
-from kubectl_safeapply.secrecy.masking import mask_object
-from kubectl_safeapply.secrecy.named_fields import PUBLIC
-from kubectl_safeapply.secrecy.record import GUESSED, read_record
+from kubectl_safeapply.secrecy.finding.named_fields import PUBLIC
+from kubectl_safeapply.secrecy.records.record import GUESSED, read_record
+from kubectl_safeapply.secrecy.showing.masking import mask_object
 
 R, P = "<redacted>", "copper-falcon-33"
 

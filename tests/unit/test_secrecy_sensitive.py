@@ -8,10 +8,10 @@ from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.merge.pointers import annotated_pointers
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.objects import format_path, scalars
-from kubectl_safeapply.secrecy.named_fields import SENSITIVE, parse_fields
-from kubectl_safeapply.secrecy.record import PLACEHOLDER, as_recorded, redact, strip
-from kubectl_safeapply.secrecy.sensitive import find_sensitive
-from kubectl_safeapply.secrecy.sensitivity import Sensitivity
+from kubectl_safeapply.secrecy.finding.findings import Sensitivity
+from kubectl_safeapply.secrecy.finding.named_fields import SENSITIVE, parse_fields
+from kubectl_safeapply.secrecy.finding.search import find_sensitive
+from kubectl_safeapply.secrecy.records.record import PLACEHOLDER, as_recorded, redact, strip
 
 
 def thing(spec, **fields):

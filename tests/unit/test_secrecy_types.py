@@ -13,7 +13,7 @@ from harness.canaries import find_canary
 
 SOURCE = Path(kubectl_safeapply.__file__).parent
 # These have a field of a type that could hold a value, but are given only what is safe.
-SAFE_BY_CONTENT = {"Change", "DetailedResult", "Entry", "Kind", "Result", "Trust"}
+SAFE_BY_CONTENT = {"MaskedChange", "DetailedResult", "Entry", "Kind", "Result", "Trust"}
 
 
 def test_only_the_masking_code_makes_what_printers_take():
@@ -35,7 +35,7 @@ def test_mypy_refuses_a_raw_object_to_every_printer(tmp_path):
         "documents.to_yaml(raw)\n"
         "documents.to_json(raw)\n"
         "formats.Format().render([raw], as_list=False)\n"
-        "masking.Change(raw, None)\n"
+        "masking.MaskedChange(raw, None)\n"
         "documents.to_yaml(masking.mask_object(sensitivity.Mask(), raw))\n"
     )
     config = f"--config-file={SOURCE.parent / 'setup.cfg'}"

@@ -2,8 +2,8 @@ import pytest
 
 from harness.builders import config_map, deployment, secret
 from harness.canaries import b64
-from kubectl_safeapply.secrecy.sensitivity import Mask
-from kubectl_safeapply.secrecy.warnings import WITHHELD, safe_warnings
+from kubectl_safeapply.secrecy.finding.findings import Mask
+from kubectl_safeapply.secrecy.showing.warnings import WITHHELD, safe_warnings
 
 SHOWN = [
     "v1 is deprecated",

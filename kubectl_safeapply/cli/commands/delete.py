@@ -8,7 +8,7 @@ from kubectl_safeapply.operations.options import DEFAULT_TIMEOUT, ApplyOptions
 from kubectl_safeapply.output.applied import print_deleted
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.results import Result
-from kubectl_safeapply.secrecy.sensitivity import Sensitivity
+from kubectl_safeapply.secrecy.finding.findings import Sensitivity
 
 
 class DeleteFlags(DeletionFlags, RulesFlag, DryRunFlag, ClusterFlags):

@@ -4,7 +4,7 @@ from kubectl_safeapply.cli.parsing import command
 from kubectl_safeapply.operations.keys.keygen import add_key
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.wording import counted
-from kubectl_safeapply.secrecy.keys import Key
+from kubectl_safeapply.secrecy.records.keys import Key
 
 
 class KeygenFlags(ClusterFlags):

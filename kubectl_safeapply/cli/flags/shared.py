@@ -12,10 +12,10 @@ from kubectl_safeapply.operations.keys.sources import load_sealing
 from kubectl_safeapply.operations.options import Deletion, DryRun
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.formats import Format
-from kubectl_safeapply.secrecy.named_fields import parse_fields
-from kubectl_safeapply.secrecy.rules import Rules
-from kubectl_safeapply.secrecy.sealing import Sealing
-from kubectl_safeapply.secrecy.sensitivity import Sensitivity
+from kubectl_safeapply.secrecy.finding.findings import Sensitivity
+from kubectl_safeapply.secrecy.finding.named_fields import parse_fields
+from kubectl_safeapply.secrecy.finding.rules import Rules
+from kubectl_safeapply.secrecy.records.sealing import Sealing
 
 _CASCADES = {"true": "background", "false": "orphan"}
 

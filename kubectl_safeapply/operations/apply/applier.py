@@ -8,13 +8,13 @@ from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.cluster.waiting import wait_until_established
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.objects import CRD, NAMESPACE, Object, ObjectRef, as_list, get_at
-from kubectl_safeapply.operations.apply.backup import Backups
-from kubectl_safeapply.operations.apply.describing import Applied, failure, success
+from kubectl_safeapply.operations.apply.ledger import Ledger
 from kubectl_safeapply.operations.apply.one_object import EarlierStages, ObjectApply
-from kubectl_safeapply.operations.apply.outcomes import Outcomes
-from kubectl_safeapply.operations.apply.reading import Found, read_ahead
+from kubectl_safeapply.operations.apply.reading import LiveObjects, read_ahead
+from kubectl_safeapply.operations.apply.recreating.backup import Backups
+from kubectl_safeapply.operations.apply.recreating.one_at_a_time import OneAtATime
+from kubectl_safeapply.operations.apply.safe_results import Applied, failure, success
 from kubectl_safeapply.operations.apply.stages import in_stages
-from kubectl_safeapply.operations.apply.turns import RecreationTurns
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.lost_values import may_lose_values, refuse_to_lose_values
 from kubectl_safeapply.operations.plan.planning import make_plan
@@ -33,19 +33,19 @@ class Applier:
         session: Session,
         options: ApplyOptions,
         listener: Listener,
-        outcomes: Outcomes,
+        ledger: Ledger,
         on_applied: Callable[[Applied], None],
     ) -> None:
         self._session = session
         self._options = options
         self._listener = listener
-        self._outcomes = outcomes
+        self._ledger = ledger
         self._on_applied = on_applied
-        self._found: Found = {}
-        self._backups = Backups(session.client, (target.ref for target in outcomes.targets))
+        self._found: LiveObjects = {}
+        self._backups = Backups(session.client, (target.ref for target in ledger.targets))
         self._old_crds: dict[ObjectRef | None, Object] = {}
         self._earlier = EarlierStages()
-        self._turns = RecreationTurns()
+        self._turns = OneAtATime()
 
     def read_ahead(self, targets: Sequence[Target]) -> None:
         addresses = [target.address for target in targets if target.kind.resource]
@@ -79,10 +79,10 @@ class Applier:
             ).run()
             self._follow_up(applied)
             self._on_applied(applied)
-            self._outcomes.set(target, success(applied, options))
+            self._ledger.set(target, success(applied, options))
         except ObjectError as error:
-            self._outcomes.set(target, failure(target, error, options))
-        self._listener.progress("applying", *self._outcomes.progress)
+            self._ledger.set(target, failure(target, error, options))
+        self._listener.progress("applying", *self._ledger.progress)
 
     def _read(self, target: Target) -> Object | None:
         client, address = self._session.client, target.address

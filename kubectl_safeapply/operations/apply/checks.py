@@ -11,10 +11,14 @@ from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import WriteOptions
 from kubectl_safeapply.cluster.discovery import is_built_in
 from kubectl_safeapply.cluster.session import Session
-from kubectl_safeapply.merge.validation import Problem, constraint_problems, decoding_problems
+from kubectl_safeapply.merge.imitation.validation import (
+    Problem,
+    constraint_problems,
+    decoding_problems,
+)
 from kubectl_safeapply.objects import is_secret, without_server_metadata
-from kubectl_safeapply.operations.apply.copies import as_if_created
 from kubectl_safeapply.operations.apply.frozen_pods import refuse_frozen_change
+from kubectl_safeapply.operations.apply.recreating.replacements import as_if_created
 from kubectl_safeapply.operations.plan.plans import Plan
 from kubectl_safeapply.operations.plan.targets import ManifestError, Target
 

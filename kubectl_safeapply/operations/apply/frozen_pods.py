@@ -9,7 +9,7 @@ from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.merge.comparison import differences, is_settled, same
 from kubectl_safeapply.merge.ownership import format_field_path
 from kubectl_safeapply.objects import JOB, POD, Object, Path, as_list, get_at, without_path
-from kubectl_safeapply.operations.apply.copies import creatable
+from kubectl_safeapply.operations.apply.recreating.replacements import creatable
 from kubectl_safeapply.operations.plan.plans import Plan
 
 _SCHEDULING: list[Path] = [("nodeSelector",), ("affinity", "nodeAffinity")]

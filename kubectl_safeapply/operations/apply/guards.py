@@ -36,7 +36,7 @@ from kubectl_safeapply.objects import (
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.lost_values import was_applied
 from kubectl_safeapply.rollout_annotations import KEEP, asks_to_be_kept
-from kubectl_safeapply.secrecy.record import read_record, record_text
+from kubectl_safeapply.secrecy.records.record import read_record, record_text
 
 HAS_CHANGED = "another writer has just changed it"
 

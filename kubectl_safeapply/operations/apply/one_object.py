@@ -11,7 +11,7 @@ from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.merge.comparison import same
 from kubectl_safeapply.merge.handover import same_ownership
-from kubectl_safeapply.merge.immutable import changed_immutable_field
+from kubectl_safeapply.merge.imitation.immutable import changed_immutable_field
 from kubectl_safeapply.merge.json_patch import content
 from kubectl_safeapply.merge.ownership import raw_entries, read_entries
 from kubectl_safeapply.objects import (
@@ -26,12 +26,16 @@ from kubectl_safeapply.objects import (
     with_metadata,
 )
 from kubectl_safeapply.operations.apply import checks, predicting
-from kubectl_safeapply.operations.apply.backup import Backup, Backups, is_marked
-from kubectl_safeapply.operations.apply.copies import as_trusted
-from kubectl_safeapply.operations.apply.describing import Applied, explained
-from kubectl_safeapply.operations.apply.recreate import MovedOnError, Recreated, Recreation
+from kubectl_safeapply.operations.apply.recreating.backup import Backup, Backups, is_marked
+from kubectl_safeapply.operations.apply.recreating.one_at_a_time import OneAtATime
+from kubectl_safeapply.operations.apply.recreating.recreation import (
+    MovedOnError,
+    Recreated,
+    Recreation,
+)
+from kubectl_safeapply.operations.apply.recreating.replacements import as_trusted
 from kubectl_safeapply.operations.apply.restarts.pending import with_pending_restart
-from kubectl_safeapply.operations.apply.turns import RecreationTurns
+from kubectl_safeapply.operations.apply.safe_results import Applied, explained
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan import other_writers
 from kubectl_safeapply.operations.plan.lost_values import refuse_to_lose_values
@@ -84,7 +88,7 @@ class ObjectApply:
         session: Session,
         options: ApplyOptions,
         earlier: EarlierStages,
-        turns: RecreationTurns,
+        turns: OneAtATime,
         backups: Backups,
     ) -> None:
         self._target = target

@@ -4,10 +4,10 @@ from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.resources import NAMESPACES
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
-from kubectl_safeapply.merge.as_stored import as_stored
 from kubectl_safeapply.merge.comparison import same, with_defaults
 from kubectl_safeapply.merge.handover import record_owner
-from kubectl_safeapply.merge.immutable import changed_immutable_field
+from kubectl_safeapply.merge.imitation.as_stored import as_stored
+from kubectl_safeapply.merge.imitation.immutable import changed_immutable_field
 from kubectl_safeapply.merge.ownership import owners, read_entries
 from kubectl_safeapply.objects import Object, as_map, format_path
 from kubectl_safeapply.operations.apply.frozen_pods import ImmutableFieldError, refuse_frozen_change

@@ -14,12 +14,12 @@ _FEWEST_TO_LIST = 16
 # A list may bring this many objects for each one that the input names.
 _MOST_LISTED_PER_NAMED = 3
 
-Found = dict[Address, Object | None]
+LiveObjects = dict[Address, Object | None]
 
 
-def read_ahead(client: Client, addresses: Sequence[Address], workers: int) -> Found:
+def read_ahead(client: Client, addresses: Sequence[Address], workers: int) -> LiveObjects:
     """What can't be read now is left out, as an earlier stage may yet grant the right."""
-    found: Found = {}
+    found: LiveObjects = {}
     groups: dict[tuple[Resource, str], list[Address]] = {}
     for address in addresses:
         groups.setdefault(address[:2], []).append(address)
@@ -40,7 +40,7 @@ def read_ahead(client: Client, addresses: Sequence[Address], workers: int) -> Fo
     return found
 
 
-def _list(client: Client, group: list[Address], found: Found) -> None:
+def _list(client: Client, group: list[Address], found: LiveObjects) -> None:
     resource, namespace = group[0][:2]
     total = client.count(resource, namespace)
     if total is None or total > _MOST_LISTED_PER_NAMED * len(group):

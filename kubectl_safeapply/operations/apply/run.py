@@ -15,8 +15,8 @@ from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.manifests.selector import parse_selector
 from kubectl_safeapply.objects import Object, is_secret
 from kubectl_safeapply.operations.apply.applier import Applier
-from kubectl_safeapply.operations.apply.describing import Applied, bare
-from kubectl_safeapply.operations.apply.outcomes import Outcomes
+from kubectl_safeapply.operations.apply.ledger import Ledger
+from kubectl_safeapply.operations.apply.safe_results import Applied, bare
 from kubectl_safeapply.operations.apply.stages import in_waves, is_foundation
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.kinds import Kinds
@@ -59,20 +59,20 @@ class ApplyRun:
         self._kinds = Kinds(session, (manifest.body for manifest in chosen))
         labels = self._set.member_labels if self._set else None
         self._maker = TargetMaker(self._kinds, options.sensitivity, listener.warn, labels)
-        self._outcomes = Outcomes(self._maker.make_all(chosen))
-        if self._pruner and not self._outcomes.targets:
+        self._ledger = Ledger(self._maker.make_all(chosen))
+        if self._pruner and not self._ledger.targets:
             raise NoObjectsError("no objects passed to apply")
         if self._set:
-            self._set.refuse_parent_among(self._outcomes.targets)
+            self._set.refuse_parent_among(self._ledger.targets)
         if not self._pruner:
             options.sensitivity.rules.warn_of_idle(listener.warn)
-        self._waves = in_waves(self._outcomes.targets)
-        self._applier = Applier(session, options, listener, self._outcomes, self._note)
+        self._waves = in_waves(self._ledger.targets)
+        self._applier = Applier(session, options, listener, self._ledger, self._note)
         self._restarts = None
         if options.restart_dependents:
             from kubectl_safeapply.operations.apply.restarts.restarts import Restarts
 
-            self._restarts = Restarts(session, options, listener, self._outcomes)
+            self._restarts = Restarts(session, options, listener, self._ledger)
         self._will_wait = not options.dry_run and (options.wait_ready or len(self._waves) > 1)
         # What has been applied and rolled since the last wait.
         self._applied: list[Applied] = []
@@ -82,7 +82,7 @@ class ApplyRun:
         self._pruned: list[DetailedResult] = []
 
     def results(self) -> list[DetailedResult]:
-        return self._outcomes.all() + self._pruned
+        return self._ledger.all() + self._pruned
 
     def execute(self) -> None:
         self.apply()
@@ -90,7 +90,7 @@ class ApplyRun:
 
     def apply(self) -> None:
         if self._pruner and self._will_wait:
-            self._pruner.fix_candidates(self._outcomes.targets)
+            self._pruner.fix_candidates(self._ledger.targets)
         try:
             self._is_whole = self._apply_waves()
         finally:
@@ -98,7 +98,7 @@ class ApplyRun:
         if self._restarts and self._is_whole:
             self._rolled |= self._restarts.roll_the_rest()
         if self._set:
-            self._set.announce(self._outcomes.targets)  # another run may have narrowed it meanwhile
+            self._set.announce(self._ledger.targets)  # another run may have narrowed it meanwhile
 
     def wait_and_prune(self) -> None:
         """Pruning is last, as the old pods need the old objects until the new pods are ready."""
@@ -106,10 +106,10 @@ class ApplyRun:
             self._wait()
         if self._restarts:
             self._restarts.finish(is_whole=self._is_whole)
-        if self._pruner and self._outcomes.has_errors:
+        if self._pruner and self._ledger.has_errors:
             self._listener.warn("nothing is pruned, because of the errors")
         elif self._pruner:
-            self._pruner.prune(self._outcomes.targets, self._pruned.append)
+            self._pruner.prune(self._ledger.targets, self._pruned.append)
         if self._pruner:
             # Only now, as a rule may be there to keep an object that has left the input.
             self._options.sensitivity.rules.warn_of_idle(self._listener.warn)
@@ -121,7 +121,7 @@ class ApplyRun:
 
     def _apply_waves(self) -> bool:
         """Tells whether every wave had its turn."""
-        foundations = [target for target in self._outcomes.targets if is_foundation(target.ref)]
+        foundations = [target for target in self._ledger.targets if is_foundation(target.ref)]
         (previous, first), *later = self._waves.items()
         later_secrets = [each for _, wave in later for each in wave if is_secret(each.recorded)]
         self._applier.read_ahead(foundations + first + later_secrets)
@@ -129,14 +129,14 @@ class ApplyRun:
             self._applier.refuse_to_lose_values(first + later_secrets)
         self._applier.apply(foundations)
         if self._set:
-            self._set.announce(self._outcomes.targets)
+            self._set.announce(self._ledger.targets)
         self._apply_wave(first)
         for number, wave in later:
             if self._restarts:
                 self._rolled |= self._restarts.roll_due()
-            if not self._outcomes.has_errors:
+            if not self._ledger.has_errors:
                 self._wait()
-            if self._outcomes.has_errors and not self._options.dry_run:
+            if self._ledger.has_errors and not self._options.dry_run:
                 self._listener.warn(f"wave {number} is not applied, as wave {previous} has failed")
                 return False
             # The waves before it may have installed its CRDs, or changed its objects.
@@ -154,7 +154,7 @@ class ApplyRun:
     def _apply_when_served(self, waiting: list[Target]) -> None:
         if self._options.dry_run:
             for target in waiting:
-                self._outcomes.set(target, bare(target, "deferred"))
+                self._ledger.set(target, bare(target, "deferred"))
             return
         total = len(waiting)
         for _ in polls(self._options.timeout):
@@ -166,7 +166,7 @@ class ApplyRun:
             waiting = [target for target in targets if not target.kind.resource]
         for target in waiting:
             why = f"its CRD was not installed within {self._options.timeout:g}s"
-            self._outcomes.set(target, bare(target, "failed", target.message(why)))
+            self._ledger.set(target, bare(target, "failed", target.message(why)))
 
     def _looked_up_again(self, targets: list[Target]) -> list[Target]:
         """One whose kind is now served is made anew, as only now is its namespace known."""
@@ -193,7 +193,7 @@ class ApplyRun:
         from kubectl_safeapply.operations.apply.readiness.wait import Wait
 
         awaited = [Awaited.after(applied) for applied in self._applied] + [
-            Awaited(address, self._outcomes.name_of(address.ref), state, has_new_spec=True)
+            Awaited(address, self._ledger.name_of(address.ref), state, has_new_spec=True)
             for address, state in self._rolled.items()
         ]
         changed = {
@@ -206,6 +206,6 @@ class ApplyRun:
         self._applied, self._rolled = [], {}
         wait = Wait(awaited, self._session, self._options, self._listener)
         for address, found in wait.run(after_writes=self._has_written).items():
-            self._outcomes.update(address, found.error, ready=found.ready)
+            self._ledger.update(address, found.error, ready=found.ready)
             if self._pruner and address in changed and not found.has_seen_its_spec:
                 self._pruner.in_use.note_unconfirmed_change(changed[address])

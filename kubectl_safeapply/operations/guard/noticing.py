@@ -4,9 +4,9 @@ import base64
 
 from kubectl_safeapply.objects import Object
 from kubectl_safeapply.operations.guard.parts import RECORD_OF, policy_and_binding
-from kubectl_safeapply.secrecy.changes import PLACEHOLDERS
-from kubectl_safeapply.secrecy.go_json import go_json
-from kubectl_safeapply.secrecy.record import PLACEHOLDER
+from kubectl_safeapply.secrecy.records.go_json import go_json
+from kubectl_safeapply.secrecy.records.record import PLACEHOLDER
+from kubectl_safeapply.secrecy.showing.changes import PLACEHOLDERS
 
 # CEL cannot parse JSON. This finds a string that is not empty, under `data` or `stringData`.
 _A_VALUE = r'"(data|stringData)"\s*:\s*\{[^}]*:\s*"[^"]'

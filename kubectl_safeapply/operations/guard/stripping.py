@@ -8,8 +8,8 @@ size limit, a pattern may have about 150 characters, and each needs a variable o
 
 from kubectl_safeapply.objects import RECORD, Object
 from kubectl_safeapply.operations.guard.parts import RECORD_OF, policy_and_binding
-from kubectl_safeapply.secrecy.go_json import go_json
-from kubectl_safeapply.secrecy.record import ANNOTATION_LIMIT, MARKER, PLACEHOLDER
+from kubectl_safeapply.secrecy.records.go_json import go_json
+from kubectl_safeapply.secrecy.records.record import ANNOTATION_LIMIT, MARKER, PLACEHOLDER
 
 VERSIONS = ("v1", "v1beta1")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kubectl_safeapply.errors import EnvelopeError, InputError
 from kubectl_safeapply.manifests.parsed_file import decode
-from kubectl_safeapply.secrecy.keys import Key, parse_keys, shared_keys_in
+from kubectl_safeapply.secrecy.records.keys import Key, parse_keys, shared_keys_in
 
 
 def add_key(name: str) -> list[str]:

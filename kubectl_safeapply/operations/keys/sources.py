@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 
 from kubectl_safeapply.errors import EnvelopeError, InputError
 from kubectl_safeapply.manifests.parsed_file import decode
-from kubectl_safeapply.secrecy.age import Recipients, parse_recipients
-from kubectl_safeapply.secrecy.keys import Keyring, parse_keys, shared_keys_in
-from kubectl_safeapply.secrecy.sealing import Sealing
+from kubectl_safeapply.secrecy.records.age import Recipients, parse_recipients
+from kubectl_safeapply.secrecy.records.keys import Keyring, parse_keys, shared_keys_in
+from kubectl_safeapply.secrecy.records.sealing import Sealing
 
 _LARGEST_KEY_FILE = 2**20
 _NEEDS_A_KEY = (

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.merge.handover import STOCK_MANAGER, record_owner
+from kubectl_safeapply.merge.imitation.validation import Problem
 from kubectl_safeapply.merge.ownership import is_applied_by, owners, raw_entries, read_entries
-from kubectl_safeapply.merge.validation import Problem
 from kubectl_safeapply.objects import Object, Path, annotations, as_map, is_secret
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.plans import Plan
 from kubectl_safeapply.operations.plan.targets import ManifestError, Target
-from kubectl_safeapply.secrecy.record import is_own_record, read_record
+from kubectl_safeapply.secrecy.records.record import is_own_record, read_record
 
 _SECTIONS = ("data", "stringData")
 _HELM_RELEASE = "meta.helm.sh/release-name"

@@ -15,8 +15,8 @@ from kubectl_safeapply.merge.ownership import (
 )
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.plans import HandOver, Plan
-from kubectl_safeapply.secrecy.envelope import unseal
-from kubectl_safeapply.secrecy.record import PLACEHOLDER, envelope_of, read_record
+from kubectl_safeapply.secrecy.records.envelope import unseal
+from kubectl_safeapply.secrecy.records.record import PLACEHOLDER, envelope_of, read_record
 
 _MOST_FIELDS = 10
 

@@ -30,8 +30,9 @@ from kubectl_safeapply.operations.plan.plans import Create, Nothing, Patch, Plan
 from kubectl_safeapply.operations.plan.protections import HOW_TO_LIFT, inherited_protections
 from kubectl_safeapply.operations.plan.server_side import plan_server_side
 from kubectl_safeapply.operations.plan.targets import Target
-from kubectl_safeapply.secrecy.named_fields import SENSITIVE
-from kubectl_safeapply.secrecy.record import (
+from kubectl_safeapply.secrecy.finding.findings import Mask, for_the_record
+from kubectl_safeapply.secrecy.finding.named_fields import SENSITIVE
+from kubectl_safeapply.secrecy.records.record import (
     encode_record,
     envelope_of,
     fits,
@@ -40,7 +41,6 @@ from kubectl_safeapply.secrecy.record import (
     record_text,
     same_record,
 )
-from kubectl_safeapply.secrecy.sensitivity import Mask, for_the_record
 
 _ADOPTED = (
     f"has no {RECORD} annotation, so it is adopted: "

@@ -8,7 +8,7 @@ from kubectl_safeapply.merge.comparison import Difference, differences, is_defau
 from kubectl_safeapply.merge.ownership import FieldPath
 from kubectl_safeapply.objects import Object, is_secret
 from kubectl_safeapply.operations.plan.targets import Target
-from kubectl_safeapply.secrecy.sensitivity import Mask
+from kubectl_safeapply.secrecy.finding.findings import Mask
 
 
 @dataclass(frozen=True, repr=False, eq=False)

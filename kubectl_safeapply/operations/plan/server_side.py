@@ -11,6 +11,7 @@ from kubectl_safeapply.merge.handover import (
     same_ownership,
     to_server_side,
 )
+from kubectl_safeapply.merge.imitation.server_side import Ownership, merge_server_side, overlaid
 from kubectl_safeapply.merge.nulls import null_paths, with_only_storable_nulls
 from kubectl_safeapply.merge.ownership import (
     Entry,
@@ -23,7 +24,6 @@ from kubectl_safeapply.merge.ownership import (
     with_entries,
 )
 from kubectl_safeapply.merge.pointers import annotated_pointers, format_pointers, matches
-from kubectl_safeapply.merge.server_side import Ownership, merge_server_side, overlaid
 from kubectl_safeapply.merge.three_way import merge
 from kubectl_safeapply.objects import (
     RECORD,
@@ -44,9 +44,9 @@ from kubectl_safeapply.operations.plan.plans import (
     Plan,
 )
 from kubectl_safeapply.operations.plan.targets import Target
-from kubectl_safeapply.secrecy.named_fields import SENSITIVE
-from kubectl_safeapply.secrecy.record import record_text
-from kubectl_safeapply.secrecy.sensitivity import Mask
+from kubectl_safeapply.secrecy.finding.findings import Mask
+from kubectl_safeapply.secrecy.finding.named_fields import SENSITIVE
+from kubectl_safeapply.secrecy.records.record import record_text
 
 
 def plan_server_side(

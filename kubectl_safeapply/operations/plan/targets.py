@@ -8,11 +8,11 @@ from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.merge.built_in_kinds import as_declared
 from kubectl_safeapply.merge.create_only import create_only_pointers
+from kubectl_safeapply.merge.imitation.validation import Problem
 from kubectl_safeapply.merge.nulls import without_nulls
 from kubectl_safeapply.merge.pointers import annotated_pointers, format_pointer, paths_by_pointer
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.merge.secret_data import fold_string_data
-from kubectl_safeapply.merge.validation import Problem
 from kubectl_safeapply.objects import (
     CONFIG_MAP,
     RECORD,
@@ -34,15 +34,15 @@ from kubectl_safeapply.objects import (
 )
 from kubectl_safeapply.operations.plan.helm_hooks import reason_to_skip
 from kubectl_safeapply.operations.plan.kinds import Kind, Kinds
-from kubectl_safeapply.secrecy.input_checks import (
+from kubectl_safeapply.secrecy.finding.findings import Mask, Sensitivity, for_the_record
+from kubectl_safeapply.secrecy.finding.input_checks import (
     POINTER_ANNOTATIONS,
     input_problems,
     placeholder_problems,
 )
-from kubectl_safeapply.secrecy.named_fields import SENSITIVE
-from kubectl_safeapply.secrecy.record import PLACEHOLDER, as_recorded, encode_record
-from kubectl_safeapply.secrecy.remembered import strip_found
-from kubectl_safeapply.secrecy.sensitivity import Mask, Sensitivity, for_the_record
+from kubectl_safeapply.secrecy.finding.named_fields import SENSITIVE
+from kubectl_safeapply.secrecy.finding.remembered import strip_found
+from kubectl_safeapply.secrecy.records.record import PLACEHOLDER, as_recorded, encode_record
 
 _MOST_PROBLEMS = 5
 

@@ -8,7 +8,7 @@ from kubectl_safeapply.operations.records.exports import Export
 from kubectl_safeapply.operations.records.masks import RecordMasks
 from kubectl_safeapply.operations.records.selection import Scan, Selection
 from kubectl_safeapply.results import Coverage, Finding, Listener
-from kubectl_safeapply.secrecy.sensitivity import Mask, Sensitivity
+from kubectl_safeapply.secrecy.finding.findings import Mask, Sensitivity
 
 
 def audit_cluster(
@@ -37,5 +37,5 @@ def _findings(obj: Object, mask: Mask, source: str = "") -> Iterator[Finding]:
     for name, shown in mask.leaks(obj).items():
         paths = sorted(shown, key=str)
         fields = tuple(format_path(path or ("metadata", "annotations", name)) for path in paths)
-        rules = tuple(shown[path].rule for path in paths)
+        rules = tuple(shown[path].detector for path in paths)
         yield Finding(ObjectRef.of(obj), name, fields, rules, source)

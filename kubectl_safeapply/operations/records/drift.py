@@ -13,7 +13,6 @@ from kubectl_safeapply.merge.built_in_kinds import (
 from kubectl_safeapply.merge.comparison import Difference, differences
 from kubectl_safeapply.merge.create_only import create_only_pointers
 from kubectl_safeapply.merge.handover import record_owner
-from kubectl_safeapply.merge.makers import is_made_by_cluster
 from kubectl_safeapply.merge.ownership import (
     Entry,
     FieldPath,
@@ -37,14 +36,13 @@ from kubectl_safeapply.objects import (
     without_path,
     without_server_metadata,
 )
+from kubectl_safeapply.operations.records.cluster_made import is_made_by_cluster
 from kubectl_safeapply.operations.records.selection import Scan, Selection
 from kubectl_safeapply.results import Coverage, Drift, FieldDrift, Listener
-from kubectl_safeapply.secrecy.changes import PLACEHOLDERS
-from kubectl_safeapply.secrecy.envelope import unseal
-from kubectl_safeapply.secrecy.input_checks import is_masked_text
-from kubectl_safeapply.secrecy.keys import Keyring
-from kubectl_safeapply.secrecy.masking import mask_text
-from kubectl_safeapply.secrecy.record import (
+from kubectl_safeapply.secrecy.finding.input_checks import is_masked_text
+from kubectl_safeapply.secrecy.records.envelope import unseal
+from kubectl_safeapply.secrecy.records.keys import Keyring
+from kubectl_safeapply.secrecy.records.record import (
     PLACEHOLDER,
     envelope_of,
     is_own_record,
@@ -53,6 +51,8 @@ from kubectl_safeapply.secrecy.record import (
     record_text,
     without_own_entries,
 )
+from kubectl_safeapply.secrecy.showing.changes import PLACEHOLDERS
+from kubectl_safeapply.secrecy.showing.masking import mask_text
 
 _NO_RECORD, _A_COPY = "no record", "record is another object's"
 

@@ -8,9 +8,9 @@ from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.merge.pointers import format_pointer, matches
 from kubectl_safeapply.objects import Object
-from kubectl_safeapply.secrecy.named_fields import SensitiveField
-from kubectl_safeapply.secrecy.record import read_record
-from kubectl_safeapply.secrecy.sensitivity import Mask, Sensitivity
+from kubectl_safeapply.secrecy.finding.findings import Mask, Sensitivity
+from kubectl_safeapply.secrecy.finding.named_fields import SensitiveField
+from kubectl_safeapply.secrecy.records.record import read_record
 
 
 class RecordMasks:

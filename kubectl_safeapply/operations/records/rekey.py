@@ -11,8 +11,8 @@ from kubectl_safeapply.operations.options import DryRun
 from kubectl_safeapply.operations.records.selection import Scan, Selection
 from kubectl_safeapply.operations.records.writing import RecordEdit, at_owners_version, rewrite_all
 from kubectl_safeapply.results import Coverage, Listener, Rewrite
-from kubectl_safeapply.secrecy.envelope import is_sealed_with, seal, unseal
-from kubectl_safeapply.secrecy.record import (
+from kubectl_safeapply.secrecy.records.envelope import is_sealed_with, seal, unseal
+from kubectl_safeapply.secrecy.records.record import (
     encode_record,
     envelope_of,
     fits,
@@ -21,7 +21,7 @@ from kubectl_safeapply.secrecy.record import (
     record_text,
     without_envelope,
 )
-from kubectl_safeapply.secrecy.sealing import Sealing
+from kubectl_safeapply.secrecy.records.sealing import Sealing
 
 
 def rekey_cluster(

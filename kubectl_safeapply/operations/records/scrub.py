@@ -22,10 +22,11 @@ from kubectl_safeapply.operations.records.masks import RecordMasks
 from kubectl_safeapply.operations.records.selection import Scan, Selection
 from kubectl_safeapply.operations.records.writing import RecordEdit, at_owners_version, rewrite_all
 from kubectl_safeapply.results import Coverage, Listener, Rewrite
-from kubectl_safeapply.secrecy.envelope import unseal
-from kubectl_safeapply.secrecy.found import Found
-from kubectl_safeapply.secrecy.masking import mask_object
-from kubectl_safeapply.secrecy.record import (
+from kubectl_safeapply.secrecy.finding.detectors import Sensitive
+from kubectl_safeapply.secrecy.finding.findings import Mask, Sensitivity
+from kubectl_safeapply.secrecy.finding.remembered import strip_found
+from kubectl_safeapply.secrecy.records.envelope import unseal
+from kubectl_safeapply.secrecy.records.record import (
     encode_record,
     envelope_of,
     fits,
@@ -35,9 +36,8 @@ from kubectl_safeapply.secrecy.record import (
     record_text,
     without_envelope,
 )
-from kubectl_safeapply.secrecy.remembered import strip_found
-from kubectl_safeapply.secrecy.sealing import SealedIfDue, Sealing
-from kubectl_safeapply.secrecy.sensitivity import Mask, Sensitivity
+from kubectl_safeapply.secrecy.records.sealing import SealedIfDue, Sealing
+from kubectl_safeapply.secrecy.showing.masking import mask_object
 
 _NOT_JSON = "its record is not a JSON object and may hold values"
 _WOULD_BE_REFILLED = (
@@ -104,7 +104,7 @@ def _scrubbed(live: Object, mask: Mask, sealing: Sealing) -> RecordEdit:
     return becomes(text, warning)
 
 
-def _why_left(annotation: str, shown: dict[Path, Found]) -> str:
+def _why_left(annotation: str, shown: dict[Path, Sensitive]) -> str:
     if () in shown:
         return (
             f"the annotation {annotation} holds a credential; it is left, as something may read it"

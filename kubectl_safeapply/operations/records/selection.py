@@ -15,7 +15,7 @@ from kubectl_safeapply.manifests.selector import parse_selector
 from kubectl_safeapply.objects import Object
 from kubectl_safeapply.results import Coverage, Listener, Unreadable
 
-Found = TypeVar("Found")
+Seen = TypeVar("Found")
 
 NOT_FOUND = "NotFound: there is no such object"
 
@@ -89,14 +89,14 @@ class Scan:
     def visit(
         self,
         activity: str,
-        look: Callable[[Address, Object], Iterable[Found]],
+        look: Callable[[Address, Object], Iterable[Seen]],
         *,
         metadata_only: bool = True,
-    ) -> list[Found]:
+    ) -> list[Seen]:
         """All that `look` finds, by type and in the server's order. It runs in many threads."""
 
-        def walk(source: _Source) -> list[Found]:
-            found: list[Found] = []
+        def walk(source: _Source) -> list[Seen]:
+            found: list[Seen] = []
             for obj in self._read(source, metadata_only):
                 address = source.resource.address_of(obj)
                 try:

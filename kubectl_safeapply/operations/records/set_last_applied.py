@@ -10,15 +10,14 @@ from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.merge.handover import CLIENT_SIDE_MANAGER, SERVER_SIDE_MANAGER, STOCK_MANAGER
 from kubectl_safeapply.merge.ownership import is_applied_by
 from kubectl_safeapply.objects import Object, annotations, is_secret
-from kubectl_safeapply.operations.apply.describing import failure
+from kubectl_safeapply.operations.apply.safe_results import failure
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.kinds import Kinds
 from kubectl_safeapply.operations.plan.targets import Target, TargetMaker
 from kubectl_safeapply.operations.records.selection import NOT_FOUND
 from kubectl_safeapply.operations.records.writing import RecordEdit, write_record
 from kubectl_safeapply.results import DetailedResult, Listener, Result
-from kubectl_safeapply.secrecy.masking import mask_object
-from kubectl_safeapply.secrecy.record import (
+from kubectl_safeapply.secrecy.records.record import (
     encode_record,
     fits,
     is_stripped,
@@ -26,7 +25,8 @@ from kubectl_safeapply.secrecy.record import (
     record_text,
     same_record,
 )
-from kubectl_safeapply.secrecy.sealing import Sealing
+from kubectl_safeapply.secrecy.records.sealing import Sealing
+from kubectl_safeapply.secrecy.showing.masking import mask_object
 
 _REFILLS = "the next `kubectl apply --server-side` would refill its record, values and all"
 

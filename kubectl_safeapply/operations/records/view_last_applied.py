@@ -15,18 +15,18 @@ from kubectl_safeapply.operations.records.exports import Export
 from kubectl_safeapply.operations.records.masks import RecordMasks
 from kubectl_safeapply.operations.records.selection import NOT_FOUND, Scan, Selection
 from kubectl_safeapply.results import LastApplied, Listener, Unreadable
-from kubectl_safeapply.secrecy.envelope import unseal
-from kubectl_safeapply.secrecy.keys import Keyring
-from kubectl_safeapply.secrecy.masking import mask_record, reveal
-from kubectl_safeapply.secrecy.named_fields import names_kind
-from kubectl_safeapply.secrecy.record import (
+from kubectl_safeapply.secrecy.finding.findings import Mask, Sensitivity
+from kubectl_safeapply.secrecy.finding.named_fields import names_kind
+from kubectl_safeapply.secrecy.records.envelope import unseal
+from kubectl_safeapply.secrecy.records.keys import Keyring
+from kubectl_safeapply.secrecy.records.record import (
     envelope_of,
     is_own_record,
     is_stripped,
     read_record,
     record_text,
 )
-from kubectl_safeapply.secrecy.sensitivity import Mask, Sensitivity
+from kubectl_safeapply.secrecy.showing.masking import mask_record, reveal
 
 _NO_RECORD = "no last-applied-configuration annotation found"
 _A_COPY = "its record is a copy of another object's"

@@ -14,9 +14,9 @@ from kubectl_safeapply.merge.handover import CLIENT_SIDE_MANAGER, record_owner
 from kubectl_safeapply.objects import CHANGE_CAUSE, RECORD, Object, holds_values, with_annotation
 from kubectl_safeapply.operations.options import DryRun
 from kubectl_safeapply.results import Rewrite
-from kubectl_safeapply.secrecy.record import read_record, record_text
-from kubectl_safeapply.secrecy.sensitivity import Mask
-from kubectl_safeapply.secrecy.warnings import safe_warnings
+from kubectl_safeapply.secrecy.finding.findings import Mask
+from kubectl_safeapply.secrecy.records.record import read_record, record_text
+from kubectl_safeapply.secrecy.showing.warnings import safe_warnings
 
 
 @holds_values

@@ -8,7 +8,7 @@ from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.resources import Address, Resource
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.objects import Object, metadata
-from kubectl_safeapply.operations.apply.describing import advice_on_rights, is_unknown
+from kubectl_safeapply.operations.apply.safe_results import advice_on_rights, is_unknown
 from kubectl_safeapply.operations.options import ApplyOptions
 
 # With fewer namespaces, a list of the whole cluster saves little and may bring far more.

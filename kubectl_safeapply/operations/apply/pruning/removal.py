@@ -10,12 +10,12 @@ from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.cluster.waiting import wait_until_gone
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.objects import STATEFUL_SET, Object, ObjectRef, as_list, metadata
-from kubectl_safeapply.operations.apply.describing import advice_on_rights, is_unknown
 from kubectl_safeapply.operations.apply.gate import Gate
 from kubectl_safeapply.operations.apply.guards import Case, Guard
+from kubectl_safeapply.operations.apply.safe_results import advice_on_rights, is_unknown
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.results import DetailedResult, Result
-from kubectl_safeapply.secrecy.masking import Change, mask_change
+from kubectl_safeapply.secrecy.showing.masking import MaskedChange, mask_change
 
 
 class Remover:
@@ -74,7 +74,7 @@ class Remover:
             return DetailedResult(Result(ref, "failed", api_version, error=why))
         return DetailedResult(Result(ref, self._verb, api_version), change=change)
 
-    def _change(self, resource: Resource, live: Object | None) -> Change | None:
+    def _change(self, resource: Resource, live: Object | None) -> MaskedChange | None:
         if live is None:
             return None
         schema = partial(self._session.schemas.of, resource)

@@ -23,14 +23,14 @@ from kubectl_safeapply.objects import (
     scalars,
     uid_of,
 )
-from kubectl_safeapply.operations.apply.describing import Applied
 from kubectl_safeapply.operations.apply.pod_data import TEMPLATE, data_read_by_workload
 from kubectl_safeapply.operations.apply.readiness import built_in
 from kubectl_safeapply.operations.apply.readiness.custom import judge_custom
 from kubectl_safeapply.operations.apply.readiness.demands import judge_by_demands, rest_on_status
 from kubectl_safeapply.operations.apply.readiness.verdict import Verdict, tells_of_its_generation
+from kubectl_safeapply.operations.apply.safe_results import Applied
 from kubectl_safeapply.rollout_annotations import demands_of
-from kubectl_safeapply.secrecy.warnings import quotes_any
+from kubectl_safeapply.secrecy.showing.warnings import quotes_any
 
 BEING_DELETED = Verdict("failed", "it is being deleted")
 KINDS_WITH_PODS = (*built_in.REPLICA_COUNTS, JOB, POD)

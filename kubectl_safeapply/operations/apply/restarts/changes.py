@@ -24,7 +24,7 @@ from kubectl_safeapply.operations.apply.restarts.pending import Pending, pending
 from kubectl_safeapply.operations.apply.restarts.rolling import is_stamped_since
 
 
-class _Change(NamedTuple):
+class _DataChange(NamedTuple):
     pending: Pending
     is_this_runs: bool
     had_a_note: bool
@@ -34,7 +34,7 @@ class _Change(NamedTuple):
 
 class Changes:
     def __init__(self) -> None:
-        self._changes: dict[ObjectRef, _Change] = {}
+        self._changes: dict[ObjectRef, _DataChange] = {}
         self._notes: dict[ObjectRef, tuple[Address, str]] = {}
 
     def note(self, address: Address, before: Object | None, after: Object) -> None:
@@ -45,7 +45,7 @@ class Changes:
             earlier = pending_on(before)
             writers = owners(read_entries(after), ("metadata", "annotations", RESTART_PENDING))
             time = next((each.time for each in writers if each.time), pending.since)[:19]
-            self._changes[address.ref] = _Change(
+            self._changes[address.ref] = _DataChange(
                 pending, pending != earlier, earlier is not None, before is None, time
             )
 
@@ -61,7 +61,7 @@ class Changes:
     def noted(self) -> list[ObjectRef]:
         return list(self._notes)
 
-    def read_by(self, workload: Object) -> dict[ObjectRef, _Change]:
+    def read_by(self, workload: Object) -> dict[ObjectRef, _DataChange]:
         """Those of which it reads a key that changed."""
         return {
             read.ref: change

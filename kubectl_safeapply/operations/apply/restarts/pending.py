@@ -22,7 +22,7 @@ from kubectl_safeapply.objects import (
 )
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.plans import ApplyServerSide, HandOver, Nothing, Plan
-from kubectl_safeapply.secrecy.record import annotations_fit, parse_json_object
+from kubectl_safeapply.secrecy.records.record import annotations_fit, parse_json_object
 
 _ALL = "*"
 _MOST_KEYS = 50

@@ -14,8 +14,7 @@ from kubectl_safeapply.objects import (
     ObjectRef,
     is_being_deleted,
 )
-from kubectl_safeapply.operations.apply.describing import Applied
-from kubectl_safeapply.operations.apply.outcomes import Outcomes
+from kubectl_safeapply.operations.apply.ledger import Ledger
 from kubectl_safeapply.operations.apply.restarts.changes import Changes
 from kubectl_safeapply.operations.apply.restarts.rolling import (
     WORKLOADS,
@@ -25,18 +24,19 @@ from kubectl_safeapply.operations.apply.restarts.rolling import (
     what_keeps_old_pods,
 )
 from kubectl_safeapply.operations.apply.running_pods import running_pods, workload_of
+from kubectl_safeapply.operations.apply.safe_results import Applied
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.results import Listener
 
 
 class Restarts:
     def __init__(
-        self, session: Session, options: ApplyOptions, listener: Listener, outcomes: Outcomes
+        self, session: Session, options: ApplyOptions, listener: Listener, ledger: Ledger
     ) -> None:
         self._session = session
         self._options = options
         self._listener = listener
-        self._outcomes = outcomes
+        self._ledger = ledger
         self._changes = Changes()
         self._workloads: dict[Address, Object] = {}
         # For each workload, the time of the last change that this run has dealt with.
@@ -85,26 +85,26 @@ class Restarts:
             if not self._changes.stamp_due(obj) and not what_keeps_old_pods(obj)
         }
         for address in rolling:
-            self._outcomes.update(address)
+            self._ledger.update(address)
         rolled = self.roll_due()
         readers = {at: obj for at, obj in self._workloads.items() if self._changes.read_by(obj)}
         for address, workload in readers.items():
             if why := what_keeps_old_pods(workload):
-                name = self._outcomes.name_of(address.ref)
+                name = self._ledger.name_of(address.ref)
                 self._listener.warn(f"{name} has pods with the old data, as {why}")
-        if not readers and not self._owed and not self._outcomes.has_errors:
+        if not readers and not self._owed and not self._ledger.has_errors:
             self._explain_that_none_was_due()
         return rolling | rolled
 
     def finish(self, *, is_whole: bool) -> None:
         """Removes each note whose restarts are done. `is_whole` says that every wave ran."""
         applied = {address.ref for address in self._workloads}
-        for target in self._outcomes.targets:
+        for target in self._ledger.targets:
             if target.ref.group_kind in WORKLOADS and target.ref not in applied:
                 self._leave_owed(target.ref, target.desired, "--restart-dependents")
         # Its old pods still run, and a rollback would go back to them.
         for address, workload in self._workloads.items():
-            if self._outcomes.has_failed(address.ref):
+            if self._ledger.has_failed(address.ref):
                 self._owed |= self._changes.read_by(workload).keys()
         if self._options.restart_dependents == "namespace":
             if not is_whole:
@@ -138,10 +138,10 @@ class Restarts:
             problems = {ref: why for ref in self._changes.rotated() if ref.namespace == namespace}
         for ref, problem in problems.items():
             if self._options.wait_ready and not self._options.dry_run:
-                self._fail(self._outcomes.address_of(ref), problem, [ref])
+                self._fail(self._ledger.address_of(ref), problem, [ref])
             else:
                 self._owed.update(holders)
-                self._listener.warn(f"{self._outcomes.name_of(ref)}: {problem}")
+                self._listener.warn(f"{self._ledger.name_of(ref)}: {problem}")
 
     def _roll(self, address: Address, stamp: str) -> Object | None:
         self._dealt_with[address] = stamp
@@ -155,7 +155,7 @@ class Restarts:
         # It gets the stamp all the same, so that it rolls when it is let go.
         if what_keeps_old_pods(state):
             return None
-        self._outcomes.update(address, restarted=True)
+        self._ledger.update(address, restarted=True)
         return state
 
     def _readers_outside(
@@ -165,7 +165,7 @@ class Restarts:
         if not data:
             return {}
         served = self._session.discovery.find_all("apps/v1", [kind for _, kind in WORKLOADS])
-        named = {target.ref for target in self._outcomes.targets}
+        named = {target.ref for target in self._ledger.targets}
 
         def readers(place: tuple[str, str]) -> list[tuple[Address, Object]]:
             resource, namespace = served[place[0]], place[1]
@@ -175,7 +175,7 @@ class Restarts:
                 unseen = [ref for ref in data if ref.namespace == namespace]
                 if must_list or error.code != 403:
                     why = f"the {resource} that read it could not be listed: {error}"
-                    self._fail(self._outcomes.address_of(min(unseen)), why, unseen)
+                    self._fail(self._ledger.address_of(min(unseen)), why, unseen)
                 return []
             return [
                 (resource.address_of(obj), obj)
@@ -191,13 +191,13 @@ class Restarts:
 
     def _fail(self, address: Address, why: str, data: Collection[ObjectRef]) -> None:
         self._owed.update(data)
-        self._outcomes.update(address, f"{why}; run the command again to finish the restart")
+        self._ledger.update(address, f"{why}; run the command again to finish the restart")
 
     def _leave_owed(self, ref: ObjectRef, workload: Object, flag: str) -> None:
         if data := self._changes.read_by(workload):
             self._owed.update(data)
             self._listener.warn(
-                f"{self._outcomes.name_of(ref)} reads changed data but was not restarted; "
+                f"{self._ledger.name_of(ref)} reads changed data but was not restarted; "
                 f"the next run with {flag} does that"
             )
 
@@ -219,5 +219,5 @@ class Restarts:
             self._changes.remove_note(ref, self._session.client, self._options.updater)
         except ApiError as error:
             if not error.may_be_stale:  # that would be another run's newer note
-                name = self._outcomes.name_of(ref)
+                name = self._ledger.name_of(ref)
                 self._listener.warn(f"{name}: cannot remove {RESTART_PENDING}: {error}")

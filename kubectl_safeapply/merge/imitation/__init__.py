@@ -1,0 +1,1 @@
+"""What the server would do with an object, worked out here: its defaults, checks and refusals."""

@@ -1,0 +1,169 @@
+"""A merged object as the server would store it, as far as can be told without asking.
+
+Its purpose is a diff with no false changes. So a default is filled in only where the live object
+has that field, and new content stays as the manifest has it.
+"""
+
+from decimal import Decimal
+from math import ceil
+from typing import NamedTuple
+
+from kubectl_safeapply.merge.comparison import same
+from kubectl_safeapply.merge.imitation.defaults import JOB_DEFAULTS, KEPT, default_of
+from kubectl_safeapply.merge.imitation.rewrites import rewritten
+from kubectl_safeapply.merge.lists import counterparts
+from kubectl_safeapply.merge.quantities import canonical_quantity, parse_quantity
+from kubectl_safeapply.merge.schema import Schema
+from kubectl_safeapply.merge.secret_data import decode_base64
+from kubectl_safeapply.merge.zero_values import is_omitted
+from kubectl_safeapply.objects import (
+    DAEMON_SET,
+    JOB,
+    Json,
+    Object,
+    ObjectRef,
+    annotations,
+    as_list,
+    as_map,
+    get_at,
+    holds_values,
+    is_secret,
+    with_annotation,
+)
+
+# An item that has moved is searched for only in a list that is no longer than this.
+_LONGEST_SEARCH = 50
+_TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
+
+
+@holds_values
+class _Beside(NamedTuple):
+    """The same field in the live object, and in what the last apply declared."""
+
+    live: Json
+    last: Json
+
+
+def as_stored(
+    merged: Object, live: Object | None, last: Object, schema: Schema, *, trusts_last: bool
+) -> Object:
+    """`trusts_last`: what the live object has beyond `last` was added by the server."""
+    if live and is_secret(merged):
+        merged = merged | {"type": merged.get("type") or "Opaque"}
+    kind = ObjectRef.of(merged).group_kind
+    if live and kind == JOB:
+        merged = _with_job_defaults(merged, live)
+    stored = as_map(_Server(trusts_last).stored(merged, _Beside(live, last), schema))
+    return _with_template_generation(stored, live) if live and kind == DAEMON_SET else stored
+
+
+def _with_job_defaults(job: Object, live: Object) -> Object:
+    spec = as_map(job.get("spec"))
+    defaults = {key: JOB_DEFAULTS[key] for key in JOB_DEFAULTS.keys() & as_map(live.get("spec"))}
+    if spec.get("parallelism") is None:
+        defaults["completions"] = 1
+    return job | {"spec": defaults | spec}
+
+
+def _with_template_generation(daemon_set: Object, live: Object) -> Object:
+    """The server counts the changes of a DaemonSet's template in an annotation."""
+    count, template = annotations(live).get(_TEMPLATE_GENERATION), ("spec", "template")
+    if count is None:
+        return daemon_set
+    has_changed = not same(get_at(daemon_set, template), get_at(live, template))
+    return with_annotation(daemon_set, _TEMPLATE_GENERATION, str(int(count) + has_changed))
+
+
+class _Server(NamedTuple):
+    trusts_last: bool
+
+    def stored(self, value: Json, beside: _Beside, schema: Schema) -> Json:
+        if value is beside.live or (type(value) is str and value == beside.live):
+            return value
+        if isinstance(value, dict):
+            is_unchanged = same(value, beside.live)
+            return value if is_unchanged else self._map(value, beside, _of_a_map(schema))
+        if isinstance(value, list):
+            return value if same(value, beside.live) else self._list(value, beside, schema)
+        if schema.is_quantity and (amount := parse_quantity(value)) is not None:
+            # The server rounds a resource up to a thousandth.
+            is_same = parse_quantity(beside.live) in (amount, Decimal(ceil(amount * 1000)) / 1000)
+            return beside.live if is_same else canonical_quantity(value)
+        if schema.node.get("format") == "byte" and schema.built_in and beside.live:
+            is_same = decode_base64(str(value)) == decode_base64(str(beside.live))
+            return beside.live if is_same else value
+        return value
+
+    def _map(self, value: Object, beside: _Beside, schema: Schema) -> Object:
+        value, live = rewritten(value, as_map(beside.live), schema)
+        last = as_map(beside.last)
+        given = {
+            key: child for key, child in value.items() if not _is_unset(key, value, live, schema)
+        }
+        stored = {
+            key: self.stored(child, _Beside(live.get(key), last.get(key)), schema.field(key))
+            for key, child in given.items()
+        }
+        for key in live.keys() - stored.keys() if schema.built_in else ():
+            default = default_of(key, given, schema)
+            if default is KEPT or live[key] is None:
+                stored[key] = live[key]
+            elif default is not None:
+                stored[key] = self.stored(
+                    default, _Beside(live[key], last.get(key)), schema.field(key)
+                )
+        is_as_applied = self.trusts_last and isinstance(beside.last, dict)
+        if is_as_applied and last.keys().isdisjoint(live.keys() - stored.keys()):
+            # Only what we don't know of is left, such as a newer default or a webhook's addition.
+            return live if same(live | stored, live) else stored
+        return stored
+
+    def _list(self, items: list[Json], beside: _Beside, schema: Schema) -> list[Json]:
+        live, last = as_list(beside.live), as_list(beside.last)
+        in_live, in_last = counterparts(items, live, schema), counterparts(live, last, schema)
+
+        def beside_item(item: Json, at: int | None) -> Json:
+            recorded = None if at is None else in_last[at]
+            twins = _Beside(
+                None if at is None else live[at], None if recorded is None else last[recorded]
+            )
+            return self.stored(item, twins, schema.item)
+
+        def stored_item(item: Json, at: int | None) -> Json:
+            stored = beside_item(item, at)
+            may_have_moved = (
+                schema.list_keys is None and isinstance(item, dict) and "name" not in item
+            )
+            if may_have_moved and len(live) <= _LONGEST_SEARCH and stored not in live:
+                equal = (each for at, each in enumerate(live) if same(beside_item(item, at), each))
+                return next(equal, stored)
+            return stored
+
+        return list(map(stored_item, items, in_live))
+
+
+def _is_unset(key: str, parent: Object, live: Object, schema: Schema) -> bool:
+    """To the server, most false, 0 and empty fields are as good as absent."""
+    value = parent[key]
+    if not schema.built_in or value:
+        return False
+    if value is None or schema.is_free_form:
+        return value is None
+    default = default_of(key, parent, schema)
+    if value in ("", []) or (value == 0 and key.endswith("Port")):
+        return default is not None or is_omitted(key, value, schema)
+    if key in _ZERO_MEANS_DEFAULT or (key == "subresources" and key not in live):
+        return True
+    # A field that has a default, or that the live object has so, keeps its zero.
+    return default is None and not same(live.get(key), value) and is_omitted(key, value, schema)
+
+
+_ZERO_MEANS_DEFAULT = frozenset(
+    {"timeoutSeconds", "periodSeconds", "successThreshold", "failureThreshold"}
+)
+
+
+def _of_a_map(schema: Schema) -> Schema:
+    """In a CRD, OpenAPI says nothing of `items` and `additionalProperties`, which are schemas."""
+    name, is_one_of, _ = schema.type_name.partition("JSONSchemaPropsOr")
+    return Schema({"$ref": f"{name}JSONSchemaProps"}, schema.definitions) if is_one_of else schema

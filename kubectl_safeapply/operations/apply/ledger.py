@@ -1,0 +1,70 @@
+"""What a run has done to each object so far. Restarts and waits add to an object's result."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from kubectl_safeapply.cluster.resources import Address
+from kubectl_safeapply.objects import ObjectRef, span_namespaces
+from kubectl_safeapply.operations.apply.safe_results import bare
+from kubectl_safeapply.operations.plan.targets import Target
+from kubectl_safeapply.results import DetailedResult, Result
+
+
+class Ledger:
+    def __init__(self, targets: Sequence[Target]) -> None:
+        # By manifest, as an object's identity is not known until its CRD is served.
+        self._targets = {target.manifest: target for target in targets}
+        self._done = {t.manifest: bare(t, "skipped") for t in targets if t.why_skipped}
+        self._by_ref: dict[ObjectRef, Target] = {}
+        self._others: dict[ObjectRef, DetailedResult] = {}
+        self._with_namespace = span_namespaces(target.ref for target in targets)
+
+    @property
+    def targets(self) -> list[Target]:
+        """Those that are to be applied."""
+        return [target for target in self._targets.values() if not target.why_skipped]
+
+    @property
+    def progress(self) -> tuple[int, int]:
+        return len(self._done), len(self._targets)
+
+    @property
+    def has_errors(self) -> bool:
+        return any(detail.result.error for detail in self.all())
+
+    def has_failed(self, ref: ObjectRef) -> bool:
+        target = self._by_ref.get(ref)
+        detail = self._done[target.manifest] if target else self._others.get(ref)
+        return bool(detail and detail.result.error)
+
+    def all(self) -> list[DetailedResult]:
+        """In the input's order, and then the live workloads that were to be restarted."""
+        done = dict(self._done)
+        listed = [done.get(t.manifest) or bare(t, "unfinished") for t in self._targets.values()]
+        return listed + [self._others[ref] for ref in sorted(self._others)]
+
+    def set(self, target: Target, detail: DetailedResult) -> None:
+        self._targets[target.manifest] = self._by_ref[target.ref] = target
+        self._done[target.manifest] = detail
+
+    def update(self, address: Address, error: str | None = None, **details: Any) -> None:
+        """An object keeps its first error."""
+        ref = address.ref
+        if target := self._by_ref.get(ref):
+            done = self._done[target.manifest]
+            self.set(target, _updated(done, error and target.message(error), details))
+        else:
+            result = Result(ref, "failed" if error else "restarted", address.resource.api_version)
+            done = self._others.get(ref) or DetailedResult(result)
+            self._others[ref] = _updated(done, error and f"{self.name_of(ref)}: {error}", details)
+
+    def name_of(self, ref: ObjectRef) -> str:
+        return ref.describe(with_namespace=self._with_namespace)
+
+    def address_of(self, ref: ObjectRef) -> Address:
+        return self._by_ref[ref].address
+
+
+def _updated(done: DetailedResult, error: str | None, details: dict[str, Any]) -> DetailedResult:
+    return done._replace(result=replace(done.result, error=done.result.error or error), **details)

@@ -1,0 +1,1 @@
+"""`--force`: deleting an object whose immutable field must change, and creating it anew."""

@@ -1,0 +1,1 @@
+"""Finding the sensitive values of an object."""

@@ -1,0 +1,70 @@
+"""What the rules find: which rule it was, and which parts of a value are to be hidden."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from kubectl_safeapply.objects import Json
+
+# docs/reference/sensitive-values.md explains each. The first five are certain; the others guess.
+Detector = Literal[
+    "secret",
+    "named",
+    "sops",
+    "record",
+    "stored-manifest",
+    "env",
+    "key",
+    "field",
+    "pair",
+    "markup",
+    "flag",
+    "url",
+    "webhook",
+    "header",
+    "private-key",
+    "token",
+    "change-cause",
+    "copy",
+    "checksum",
+    "dense",
+]
+_CERTAIN = frozenset({"secret", "named", "sops", "record", "stored-manifest"})
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+
+class Sensitive(NamedTuple):
+    """One sensitive scalar."""
+
+    detector: Detector
+    spans: tuple[Span, ...] = ()  # in order and apart; none if the whole value is to be hidden
+    is_for_output_only: bool = False
+
+    @property
+    def is_guess(self) -> bool:
+        return self.detector not in _CERTAIN
+
+    def parts_of(self, value: Json) -> list[Json]:
+        return [value[start:end] for start, end in self.spans] or [value]
+
+    def replaced_in(self, value: Json, placeholders: Iterable[str]) -> str:
+        """There is a placeholder for each part."""
+        pieces, shown_from = [], 0
+        for (start, end), placeholder in zip(self.spans, placeholders, strict=False):
+            pieces += [value[shown_from:start], placeholder]
+            shown_from = end
+        return "".join([*pieces, value[shown_from:]]) if pieces else next(iter(placeholders))
+
+
+def joined(spans: Iterable[tuple[int, int]]) -> tuple[Span, ...]:
+    """In order, with those that touch made one."""
+    apart: list[Span] = []
+    for start, end in sorted(spans):
+        if not apart or start > apart[-1].end:
+            apart.append(Span(start, end))
+        elif end > apart[-1].end:
+            apart[-1] = Span(apart[-1].start, end)
+    return tuple(apart)

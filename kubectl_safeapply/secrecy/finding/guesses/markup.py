@@ -1,0 +1,78 @@
+"""Text in which a setting's name is itself a value, or a tag: XML, and lists of variables."""
+
+from collections.abc import Iterator
+
+from kubectl_safeapply.secrecy.finding.detectors import Detector
+from kubectl_safeapply.secrecy.finding.guesses import extent
+from kubectl_safeapply.secrecy.finding.guesses.names import CUES, Hint, hint_of
+from kubectl_safeapply.secrecy.finding.guesses.patterns import compiled
+from kubectl_safeapply.secrecy.finding.guesses.values import is_credential, length_of_scheme
+
+_NAME = rf"(?=[\w.:-]{{0,100}}?(?:{CUES}))(?P<name>[\w.:-]{{1,100}})"
+_ELEMENTS = (
+    rf"<{_NAME}(?:\s[^<>]{{0,200}})?(?<!/)>",  # <password>x
+    rf"""\s(?:name|key)=["']{_NAME}["'][^<>]{{0,200}}(?<!/)>(?:\s*<value>)?""",  # key="password">x
+    # <name>password</name><value>x
+    rf"<(?:name|key)>{_NAME}</\w+>\s*(?:<description>[^<]*</description>\s*)?<(?:value|string)>",
+)
+_CONTENT = (
+    r"\s*(?:<!\[CDATA\[(?P<raw>(?s:.)*?)(?:\]\]>|\Z)|(?P<plain><redacted>|[^<]*)(?P<closed>\s*</)?)"
+)
+# name: DB_PASSWORD, value: x, in YAML, JSON, HCL or XML's attributes
+_NAME_THEN_VALUE = (
+    rf"""\b(?:name|key|type)\\?["']? ?[:=] ?\\?["']?{_NAME}\\?["']?[,\s]{{1,200}}"""
+    r"""\\?["']?(?P<label>value)\\?["']? ?[:=] ?"""
+)
+# The same with the value first, where keys are not sorted.
+_VALUE_THEN_NAME = (
+    r"""\bvalue["']?: ?(?P<quote>["']?)(?P<value>(?:(?!value)[^\n{}]){1,200}?)(?P=quote)"""
+    r"(?:, ?|\r?\n {1,80})"
+    rf"""["']?name["']?: ?["']?{_NAME}"""
+)
+
+
+def find_elements(text: str, lowered: str) -> Iterator[tuple[Detector, int, int]]:
+    for pattern in _ELEMENTS:
+        position = 0
+        while tag := compiled(pattern).search(lowered, position):
+            position = tag.end()
+            hint = hint_of(text[slice(*tag.span("name"))])
+            content = compiled(_CONTENT).match(text, position) if hint else None
+            if content and (content["raw"] or content["closed"]):
+                start, end = content.span("raw" if content["raw"] else "plain")
+                position = end
+                value = text[start:end].rstrip()
+                if is_credential(value, hint, Hint.LIKELY):
+                    yield "markup", start, start + len(value)
+
+
+def find_named_values(text: str, lowered: str) -> Iterator[tuple[Detector, int, int]]:
+    position = 0
+    while match := compiled(_NAME_THEN_VALUE).search(lowered, position):
+        position = match.end()
+        if hint := hint_of(text[slice(*match.span("name"))]):
+            start, end = _value_at(text, match.start("label"), position)
+            start += length_of_scheme(text[start : start + 20])
+            end = extent.placeholder_end(text, start) or end
+            position = max(position, end)
+            if is_credential(text[start:end], hint, Hint.POSSIBLE):
+                yield "markup", start, end
+
+
+def find_values_before_names(text: str, lowered: str) -> Iterator[tuple[Detector, int, int]]:
+    for match in compiled(_VALUE_THEN_NAME).finditer(lowered):
+        start, end = match.span("value")
+        hint = hint_of(text[slice(*match.span("name"))])
+        if hint and is_credential(text[start:end], hint, Hint.POSSIBLE):
+            yield "markup", start, end
+
+
+def _value_at(text: str, label: int, start: int) -> tuple[int, int]:
+    if header := compiled(r"[|>][+-]?(?=\r?\n)").match(text, start):
+        block = extent.indented_block(text, extent.column_of(text, label), header.end())
+        return block or (start, start)
+    setting = extent.setting_of(text, label, is_quoted=True)
+    return extent.quoted_value(text, start) or (
+        start,
+        extent.bare_end(text, label, start, setting, is_tight=False),
+    )

@@ -1,0 +1,212 @@
+"""A name and its value in a text: `password: x`, `"token": "x"`, `--pass=x`, `requirepass x`."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from kubectl_safeapply.secrecy.finding.detectors import Detector
+from kubectl_safeapply.secrecy.finding.guesses import extent
+from kubectl_safeapply.secrecy.finding.guesses.names import CUES, Hint, hint_of
+from kubectl_safeapply.secrecy.finding.guesses.patterns import compiled
+from kubectl_safeapply.secrecy.finding.guesses.values import (
+    is_credential,
+    is_harmless,
+    length_of_scheme,
+    stands_out,
+)
+from kubectl_safeapply.secrecy.records.record import PLACEHOLDER
+
+_PAIR = rf"""(?x)
+    (?<![\w.-]) (?=[\w.-]*?(?:{CUES})) (?P<name>[\w.-]+) (?![\w.-]) (?P<quote>\\{{0,7}}["']\]?)?
+    (?: [ \t]{{0,80}} (?P<sign>:=|=>|\?=|:(?![:/]/|:)|=(?![=~][ "']))
+      | (?P<comma>,)
+      | (?P<item>\r?\n[ ]{{0,80}}-[ ])
+      | [ \t] )
+    [ \t]*
+"""
+_FIRST_WORD = r"""\\{0,7}["']?(?:[A-Z][A-Za-z]{2,7} )?([^\s"',;&\\]{1,200})"""
+_BLOCK_HEADER = r"(?m)(?P<mark>[|>][+\-0-9]{0,2})?[ \t]*(?: #[^\n]*)?\r?$"
+_MAP_ENTRY = r"""(?:- +)?(?:#|["']?[\w./<-]+["']?:(?:\s|\Z)|[{\[])"""
+_INNER_VALUE = r"(?:value|inline_?[sS]tring): +(\S[^\r\n]*)"
+_OPENS_A_MAP = r"""[{\[](?:[\s"'{}\]]|\\"|\Z|\w+: )"""
+_LIST_OF_STRINGS = r"""\[\s{0,200}(["'])([^\[\]]*)\1,?\s{0,200}\]"""
+_REFERENCE_AND_MORE = (
+    r"(\$\([^\n()]{0,200}\)|\$\{[^\n{}]{0,200}\}|\{\{[^\n{}]{0,200}\}\}|\$\w{1,200})"
+    r"""(?:[\s,;&}"']|\Z)"""
+)
+_WORD_AND_COMMENT = r"(\S{1,200})(?:[ \t]+(?:#|//)|(?<=\])\r?\n)"
+_LITERAL_OF_JSON = r"(true|false|null)[,}\]]{1,9}(?!\S)"
+# In INI and properties a quote is a character like any other. Code goes on with an operator.
+_MORE_AFTER_QUOTES = r"""["'][ \t]+(?![\w.-]{1,40} ?=)\w[^\r\n]*"""
+_HEREDOC = r"""<<[-~]?["']?(\w+)["']?\r?\n[ \t]*"""
+_NGINX_UPSTREAMS = ("proxy_pass ", "fastcgi_pass ", "uwsgi_pass ", "grpc_pass ", "scgi_pass ")
+_LONGEST_CALL = 200
+# Past this a text is hidden whole, which keeps the time for a megabyte under a second.
+_MOST_EFFORT = 80_000
+
+_Range = tuple[int, int]
+
+
+class _Pair(NamedTuple):
+    name_start: int
+    start: int  # the value's
+    hint: Hint
+    sign: str  # empty if only white space or a comma parts the two
+    setting: extent.Setting
+    is_flag: bool
+    is_tight: bool  # written `NAME=value`, as in the shell
+    trusted: Hint  # the least hint that needs no support from the value's shape
+
+    @property
+    def rule(self) -> Detector:
+        if self.is_flag:
+            return "flag"
+        return "url" if self.setting == "query" else "pair"
+
+
+def find_pairs(text: str, lowered: str) -> Iterator[tuple[Detector, int, int]]:
+    position, effort, search = 0, 0, compiled(_PAIR).search
+    while match := search(lowered, position):
+        position, pair = match.end("name"), _pair_at(text, match)
+        effort += 4 if pair else 1
+        if effort > _MOST_EFFORT:
+            yield "dense", 0, len(text)
+            return
+        if pair and (value := _value_of(text, pair)):
+            start, end = value
+            start += length_of_scheme(text[start : start + 20])
+            end = extent.placeholder_end(text, start) or end
+            if start < end and is_credential(text[start:end], pair.hint, pair.trusted):
+                yield pair.rule, start, end
+            elif end - start < _LONGEST_CALL:
+                continue  # a harmless value may hold a pair, as getenv("DB_PASS", "x") does
+            position = max(position, end)
+
+
+def _pair_at(text: str, match: re.Match[str]) -> _Pair | None:
+    """None if this is no setting, but prose, code or a part of a longer word."""
+    name_start, start = match.start(), match.end()
+    name = text[name_start : match.end("name")]
+    is_flag = name[0] == "-"
+    hint = hint_of(name.removeprefix("-D").rstrip("0123456789"))
+    if not hint:
+        return None
+    # A name in capitals is a variable's, and is judged as one in `env` is.
+    trusted = Hint.POSSIBLE if name.isupper() else Hint.LIKELY
+    word = compiled(_FIRST_WORD).match(text, start)
+    is_striking = word is not None and (
+        stands_out(word[1], hint) or word[1].startswith(PLACEHOLDER)
+    )
+    if hint < trusted and not is_striking:
+        return None
+    sign, is_tight = match["sign"] or "", text[start - 1] not in " \t"
+    setting = extent.setting_of(text, name_start, is_quoted=bool(match["quote"]))
+    pair = _Pair(name_start, start, hint, sign, setting, is_flag, is_tight and sign == "=", trusted)
+    before = text[max(0, name_start - 2) : name_start]
+    has_quotes = text.startswith(('"', "'", '\\"', '<<"'), start)
+    if is_flag:
+        is_pair = sign == "=" or (not sign and not text.startswith(("-", '"-', "'-"), start))
+    elif match["comma"]:
+        # define('DB_PASSWORD', 'x') in PHP, and {default_pass, "x"} in Erlang
+        is_pair = has_quotes and (before in ("('", '("') or before.endswith("{"))
+    elif match["item"] or (before.endswith("$") and sign != "=" and setting != "line"):
+        is_pair = False
+    elif not sign:
+        is_pair = _is_directive(text, pair, is_striking=is_striking, has_quotes=has_quotes)
+    elif sign == ":" and not match["quote"] and setting not in ("line", "default"):
+        is_pair = has_quotes or (not is_tight and (is_striking or setting != "words"))
+    else:
+        is_pair = True
+    return pair if is_pair else None
+
+
+def _is_directive(text: str, pair: _Pair, *, is_striking: bool, has_quotes: bool) -> bool:
+    """With no sign between them, as in `requirepass x`, a name and a value look like prose."""
+    if text.startswith(_NGINX_UPSTREAMS, pair.name_start) or pair.setting == "quotes":
+        return False
+    if pair.setting == "line":
+        return pair.hint == Hint.SURE or is_striking or has_quotes
+    if pair.hint == Hint.SURE:
+        low = max(0, pair.name_start - 80)
+        is_in_netrc = compiled(r"\blogin \S+ \Z").search(text, low, pair.name_start)
+        return is_striking or has_quotes or bool(is_in_netrc)
+    # `get secret db-login-01` names one.
+    return is_striking and (has_quotes or pair.hint == Hint.VAGUE)
+
+
+def _value_of(text: str, pair: _Pair) -> _Range | None:
+    start, setting = pair.start, pair.setting
+    if pair.sign and (header := compiled(_BLOCK_HEADER).match(text, start)):
+        return _value_below(text, pair, header) if pair.sign == ":" and setting == "line" else None
+    if _closes_a_string(text, pair):
+        return None
+    if quoted := extent.quoted_value(text, start + 2 * text.startswith('<<"', start)):
+        is_spaced_line = setting == "line" and pair.sign == "=" and not pair.is_tight
+        more = is_spaced_line and compiled(_MORE_AFTER_QUOTES).match(text, quoted[1])
+        return (start, more.end()) if more else quoted
+    if text.startswith(("[", "{", "<<"), start):
+        if strings := compiled(_LIST_OF_STRINGS).match(text, start):
+            return strings.span(2) if _holds_a_list(text, pair, strings.start(2)) else None
+        if heredoc := compiled(_HEREDOC).match(text, start):
+            end = compiled(r"\r?\n[ \t]*[A-Z]+(?!\S)|\Z").search(text, heredoc.end())
+            return heredoc.end(), end.start() if end else len(text)
+        if compiled(_OPENS_A_MAP).match(text, start) and not text.startswith("{{", start):
+            return None
+    return _bare_value(text, pair)
+
+
+def _closes_a_string(text: str, pair: _Pair) -> bool:
+    """As in `read -p "Enter the password: " x`."""
+    if not compiled(r"""["'](?:[\s),;]|\Z)""").match(text, pair.start):
+        return False
+    line = text[max(0, pair.start - 200) : pair.start].rpartition("\n")[2]
+    return line.count(text[pair.start]) % 2 == 1
+
+
+def _value_below(text: str, pair: _Pair, header: re.Match[str]) -> _Range | None:
+    """YAML's block scalar, or a value or a list of them that starts on the next line."""
+    if not header["mark"]:
+        first = compiled(r"\s{1,200}").match(text, header.end())
+        if not first:
+            return None
+        if inner := compiled(_INNER_VALUE).match(text, first.end()):
+            return extent.quoted_value(text, inner.start(1)) or inner.span(1)
+        if compiled(_MAP_ENTRY).match(text, first.end()):
+            if not compiled(r"(?i)[\w.-]{0,99}passwords:").match(text, pair.name_start):
+                return None
+        elif not _holds_a_list(text, pair, first.end() + 2 * text.startswith("- ", first.end())):
+            return None
+    return extent.indented_block(text, extent.column_of(text, pair.name_start), header.end())
+
+
+def _holds_a_list(text: str, pair: _Pair, first_item: int) -> bool:
+    """Of credentials. Under `secrets` there may be one of names."""
+    word = compiled(_FIRST_WORD).match(text, first_item)
+    is_generated = word and (word[1] == PLACEHOLDER or not word[1].islower() or word[1].isalnum())
+    return pair.hint == Hint.SURE or bool(
+        word and is_generated and is_credential(word[1], Hint.FAINT, Hint.SURE)
+    )
+
+
+def _starts_harmlessly(text: str, pair: _Pair) -> bool:
+    """What follows a reference or a switch is a comment, or the rest of a command."""
+    beginnings = (_REFERENCE_AND_MORE, _WORD_AND_COMMENT, _LITERAL_OF_JSON)
+    firsts = (compiled(beginning).match(text, pair.start) for beginning in beginnings)
+    return any(first and is_harmless(first[1], pair.hint) for first in firsts)
+
+
+def _bare_value(text: str, pair: _Pair) -> _Range | None:
+    start = pair.start
+    if pair.setting == "default":
+        if text.startswith(("?", "+"), start):
+            return None
+        start += text.startswith("-", start)
+    elif _starts_harmlessly(text, pair):
+        return None
+    if pair.is_flag:
+        end = extent.flag_end(text, pair.name_start, start, pair.setting)
+    else:
+        end = extent.bare_end(text, pair.name_start, start, pair.setting, is_tight=pair.is_tight)
+    value = text[start:end].rstrip()
+    is_prose = pair.setting == "comment" and pair.sign == ":" and value.count(" ") > 1
+    return None if is_prose else (start, start + len(value))

@@ -1,0 +1,89 @@
+"""Credentials in URLs and connection strings. One in a query is a pair like any other."""
+
+from collections.abc import Iterator
+
+from kubectl_safeapply.secrecy.finding.detectors import Detector
+from kubectl_safeapply.secrecy.finding.guesses.patterns import compiled
+from kubectl_safeapply.secrecy.finding.guesses.values import is_harmless, stands_out
+from kubectl_safeapply.secrecy.records.record import PLACEHOLDER
+
+# Up to the next URL, as several may be listed with commas.
+_AFTER_SCHEME = r"""://((?:\{\{[^{}\n]{0,99}\}\}|\\"|[^\s":]|:(?!//)|"(?=[^\s",/]{0,99}@))*)"""
+_ONE_URL = r"[a-z][a-z0-9+.:-]{0,40}://[^\s:/@]*:([^\n]*)@[\w.\[\]:,-]+(?:[/?][^\s@]*)?\s*"
+_HOST_AND_PORT = r"[^:]*:(?:\d{1,5}|\$\{?\w+\}?|\$\(\w+\))(?:[/?,;']|\Z)|[^:]*[/?]|\["
+_WITHOUT_SCHEME = (
+    r"""(?<![^\s"'=])[\w.$(){}-]{1,64}:([^\s"']{1,200})@(?:tcp|unix)?\(""",  # Go's MySQL driver
+    r"""(?<![^\s"'=])\w{1,64}/([^\s"'/]{1,200})@(?!sha\d)(?://)?[\w.-]{1,99}:\d+/""",  # Oracle
+    r"jdbc:oracle:\w+:\w{1,64}/(\S{1,200})@",
+)
+# Whoever knows such a URL can post to it.
+_WEBHOOK_WORDS = (
+    r"hook|slack|discord|teams|mattermost|telegram|victorops|pagerduty|opsgenie|hc-ping|heartbeat"
+)
+_WEBHOOK = r"""https?://([^\s/"']{1,200})(/(?:[^\s"'?#,;<\\]|<redacted>)*)"""
+_AN_ID = r"\d|[a-z][A-Z]\w{0,20}[a-z][A-Z]|<|^(?=.{18})\w+-\w+-"
+_DOCUMENTATION = r"(?:github|gitlab)\.com|(?:docs?|www|help|support)\.|api\.slack\.com"
+
+
+def find_user_info(text: str, _lowered: str) -> Iterator[tuple[Detector, int, int]]:
+    yield from _without_scheme(text)
+    # A string that is one URL needs no quoting, so its password may hold anything.
+    if len(text) < 2000 and text.count("://") == 1 and (url := compiled(_ONE_URL).fullmatch(text)):
+        if _has_user_info(text.partition("://")[2]) and not is_harmless(url[1]):
+            yield "url", *url.span(1)
+        return
+    for url in compiled(_AFTER_SCHEME).finditer(text):
+        user_info, start = _user_info(url[1]), url.start(1)
+        user, colon, password = user_info.partition(":")
+        if colon and "${" in user and "}" not in user:  # ${env:USER}
+            user, _, password = user_info.partition("}:")
+            user += "}"
+        if password and _has_user_info(url[1]) and not is_harmless(password):
+            yield "url", start + len(user) + 1, start + len(user_info)
+        elif _is_token(user) and (not password or is_harmless(password)):
+            yield "url", start, start + len(user)
+
+
+def _without_scheme(text: str) -> Iterator[tuple[Detector, int, int]]:
+    for pattern in _WITHOUT_SCHEME:
+        for match in compiled(pattern).finditer(text):
+            if not is_harmless(match[1]):
+                yield "url", *match.span(1)
+
+
+def _user_info(rest: str) -> str:
+    """Up to the last `@` before the host. People leave `@` and `/` in passwords unescaped."""
+    host = compiled(r"@[\w.\[\]:,$(){}-]*(?:[/?]|\Z)").search(rest[:2000])
+    return rest[: host.start()] if host else rest.rpartition("@")[0]
+
+
+def _has_user_info(rest: str) -> bool:
+    return not compiled(_HOST_AND_PORT).match(rest.partition("@")[0] + "@")
+
+
+def _is_token(user: str) -> bool:
+    return user == PLACEHOLDER or (stands_out(user) and not is_harmless(user))
+
+
+def find_webhooks(text: str, lowered: str) -> Iterator[tuple[Detector, int, int]]:
+    for url in compiled(_WEBHOOK).finditer(text):
+        line = lowered[max(0, url.start() - 60) : url.start()].rpartition("\n")[2]
+        if compiled(_WEBHOOK_WORDS).search(line + url[0][:300].lower()):
+            yield from _secret_path(url[1], url[2], url.start(2))
+
+
+def find_webhook_under(name: str, text: str) -> Iterator[tuple[Detector, int, int]]:
+    """For a field whose value is the URL."""
+    url = compiled(_WEBHOOK).match(text)
+    if url and compiled(_WEBHOOK_WORDS).search(name.lower()):
+        yield from _secret_path(url[1], url[2], url.start(2))
+
+
+def _secret_path(host: str, path: str, start: int) -> Iterator[tuple[Detector, int, int]]:
+    """From the first step that is no plain word, to the end of the path."""
+    if "." not in host or compiled(_DOCUMENTATION).match(host):
+        return
+    for step in compiled(r"[^/]{8,}").finditer(path):
+        if compiled(_AN_ID).search(step[0][:200]) and not is_harmless(step[0]):
+            yield "webhook", start + step.start(), start + len(path.rstrip(").`"))
+            return

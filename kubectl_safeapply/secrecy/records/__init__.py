@@ -1,0 +1,1 @@
+"""The record, and the envelope that can keep its values encrypted."""
