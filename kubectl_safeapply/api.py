@@ -9,15 +9,16 @@ from typing import Any, Literal
 
 from kubectl_safeapply.cluster.config.connection import connect, connect_api_client
 from kubectl_safeapply.cluster.config.options import ConnectionOptions
+from kubectl_safeapply.cluster.parallel import DEFAULT_WORKERS
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ConfigError, InputError
 from kubectl_safeapply.manifests.manifest import manifests_from_objects
 from kubectl_safeapply.manifests.rules_file import load_rules
 from kubectl_safeapply.operations.apply.run import ApplyRun
 from kubectl_safeapply.operations.keys.sources import load_sealing
-from kubectl_safeapply.operations.options import DEFAULT_WORKERS, ApplyOptions
+from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.results import ApplyError, Listener, Result
-from kubectl_safeapply.secrecy.finding.findings import Sensitivity
+from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
 from kubectl_safeapply.secrecy.finding.named_fields import parse_fields
 
 
@@ -53,7 +54,7 @@ def apply(
     notes: list[str] = []
     loaded = load_rules(rules_path, notes.append)
     options = ApplyOptions(
-        sensitivity=Sensitivity(parse_fields(sensitive), loaded),
+        knowledge=Knowledge(parse_fields(sensitive), loaded),
         sealing=load_sealing(secrets, key_path, notes.append, recipients, loaded.recipients),
         server_side=server_side,
         force_conflicts=force_conflicts,
@@ -62,9 +63,9 @@ def apply(
     )
     manifests = manifests_from_objects(objects)
     if api_client is None:
-        connection = connect(ConnectionOptions(namespace=namespace), pool_size=DEFAULT_WORKERS)
+        connection = connect(ConnectionOptions(namespace=namespace))
     else:
-        connection = connect_api_client(api_client, pool_size=DEFAULT_WORKERS)
+        connection = connect_api_client(api_client)
         if namespace:
             connection = connection._replace(namespace=namespace, namespace_is_explicit=True)
     with contextlib.closing(connection.transport):

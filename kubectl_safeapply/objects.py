@@ -95,6 +95,8 @@ VOLUME = ("", "PersistentVolume")
 SERVICE = ("", "Service")
 # These hold other writers' values, which exist nowhere else.
 DATA_KINDS = (SECRET, CONFIG_MAP)
+# What these hold goes with them, so they are deleted only on request, and never recreated.
+PROTECTED_KINDS = (NAMESPACE, CRD, VOLUME, CLAIM)
 DATA_SECTIONS = ("data", "binaryData")
 
 

@@ -51,7 +51,7 @@ def _entries(flags: Iterable[Flag]) -> str:
     entries = []
     for flag in flags:
         if not flag.hidden:
-            default = flag.default if isinstance(flag.default, str | int | float) else ""
+            default = "" if flag.initial is None else flag.initial
             shown = f"'{default}'" if isinstance(default, str) else str(default).lower()
             names = ", ".join(sorted(flag.opts, key=len))
             entries.append(f"    {names}={'[]' if flag.multiple else shown}:\n\t{flag.help}\n")

@@ -29,7 +29,9 @@ class Command(click.Command):
         self.flags_by_name = {name: flag for flag in self.flags for name in flag.opts}
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        named, positional = [], []
+        """Takes the place of click's parser, whose rules are not kubectl's. click converts."""
+        given: dict[click.Parameter, list[str]] = {}
+        positional = []
         for _, flag_name, value in self.read(args):
             if flag_name is None:
                 positional.append(value)
@@ -38,7 +40,7 @@ class Command(click.Command):
             elif flag := self.flags_by_name.get(flag_name):
                 if not flag.takes_path and _UNDECODED.search(value):
                     raise click.UsageError(f"the value of {flag_name} is not valid UTF-8")
-                named += [max(flag.opts, key=len), value]
+                given.setdefault(flag, []).append(value)
             else:
                 shown = (name for flag in self.flags if not flag.hidden for name in flag.opts)
                 advice = suggestion(flag_name, shown, f"{PROGRAM} {self.name}")
@@ -49,7 +51,12 @@ class Command(click.Command):
             # They are not quoted: one may be a value that has lost its flag.
             advice = _STRAY_ARGUMENTS if "-f" in self.flags_by_name else f"use {self.usage}"
             raise click.UsageError(f"unexpected arguments; {advice}")
-        return super().parse_args(ctx, [*named, "--", *positional])
+        for param in self.params:
+            if isinstance(param, Flag):
+                ctx.params[str(param.name)] = param.value_from(given.get(param, []), ctx)
+            else:
+                ctx.params[str(param.name)] = tuple(positional)
+        return []
 
     def read(self, args: Sequence[str]) -> Iterator[tuple[int, str | None, str]]:
         """Position, flag and value, by the rules of Go's pflag. A positional one has no flag."""

@@ -16,6 +16,10 @@ from kubectl_safeapply.objects import Object, version_of
 _MOST_CONFLICTS = 30
 
 
+class MovedOnError(ObjectError):
+    """The object has changed since it was read, and so was not written."""
+
+
 class ConditionalWriter:
     """One object's latest known state. Callers compute from `live`, write, and `recover`."""
 

@@ -8,6 +8,7 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
+DEFAULT_WORKERS = 16
 _SECONDS_TO_FINISH = 1.0
 
 

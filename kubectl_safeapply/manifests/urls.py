@@ -1,7 +1,7 @@
 """`-f URL`. It shares nothing with the cluster's connection, so no credential can cross over."""
 
 import threading
-from urllib.parse import SplitResult, unquote, urljoin, urlsplit
+from urllib.parse import SplitResult, urljoin, urlsplit
 
 import urllib3
 
@@ -9,8 +9,9 @@ from kubectl_safeapply.errors import printable
 from kubectl_safeapply.manifests import limits
 from kubectl_safeapply.manifests.refusal import Refusal
 from kubectl_safeapply.network.diagnosis import diagnose
-from kubectl_safeapply.network.proxy import proxy_from_environment
+from kubectl_safeapply.network.proxy import pool_manager, proxy_from_environment
 from kubectl_safeapply.network.trust import context_trusting_the_system
+from kubectl_safeapply.network.urls import basic_from_url
 
 SILENCE_SECONDS = 30.0
 TOTAL_SECONDS = 120.0
@@ -80,11 +81,12 @@ def _follow_redirects(url: str, source: str) -> bytearray:
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https"):
             raise Refusal(source, "redirects to an address that is not http or https")
-        with _pool_for(parts) as pool:
+        proxy, authorization = proxy_from_environment(parts), basic_from_url(parts)
+        with pool_manager(proxy, ssl_context=context_trusting_the_system()) as pool:
             response = pool.request(
                 "GET",
                 _without_credentials(parts),
-                headers=_basic_auth(parts, "Authorization"),
+                headers={"Authorization": authorization} if authorization else {},
                 redirect=False,
                 retries=_RETRIES,
                 timeout=SILENCE_SECONDS,
@@ -111,35 +113,11 @@ def _body(response: urllib3.BaseHTTPResponse, source: str) -> bytearray:
     return content
 
 
-def _pool_for(target: SplitResult) -> urllib3.PoolManager:
-    proxy = proxy_from_environment(target)
-    trust = context_trusting_the_system()
-    if proxy is None:
-        return urllib3.PoolManager(ssl_context=trust)
-    headers = _basic_auth(proxy, "Proxy-Authorization")
-    return urllib3.ProxyManager(
-        _without_credentials(proxy),
-        proxy_headers=headers,
-        ssl_context=trust,
-        proxy_ssl_context=trust,
-    )
-
-
 def _without_credentials(parts: SplitResult) -> str:
     return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
 
-def _basic_auth(parts: SplitResult, header: str) -> dict[str, str]:
-    if parts.username is None:
-        return {}
-    # Latin-1 carries each %-escaped byte through unchanged.
-    pair = unquote(f"{parts.username}:{parts.password or ''}".encode(), encoding="latin-1")
-    return {header: urllib3.make_headers(basic_auth=pair)["authorization"]}
-
-
 def _explain(error: Exception) -> str:
-    if isinstance(error, urllib3.exceptions.ProxySchemeUnknown):
-        return "the proxy must be an http or https one; download the file and pipe it to `-f -`"
     if isinstance(error, ValueError):
         return "the address, or the proxy's, is malformed"
     why = diagnose(error).with_advice({"authority": "name its authority in SSL_CERT_FILE"})

@@ -1,10 +1,17 @@
-"""Which proxy a server is reached through. The rules are Go's, which differ from urllib's."""
+"""Which proxy a server is reached through, by Go's rules and not urllib's, and how."""
 
 import ipaddress
 import os
-from urllib.parse import SplitResult
+import ssl
+from collections.abc import Iterable
+from importlib.util import find_spec
+from typing import Any
+from urllib.parse import SplitResult, unquote
 
-from kubectl_safeapply.network.urls import parse_url, port_of
+import urllib3
+
+from kubectl_safeapply.errors import ConfigError
+from kubectl_safeapply.network.urls import basic_from_url, origin, parse_url, port_of
 
 _SCHEMES = ("http", "https", "socks5", "socks5h")
 
@@ -61,3 +68,35 @@ def _address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return ipaddress.ip_address(text)
     except ValueError:
         return None
+
+
+def pool_manager(
+    proxy: SplitResult | None,
+    proxy_headers: Iterable[tuple[str, str]] = (),
+    proxy_tls: ssl.SSLContext | None = None,
+    **settings: Any,
+) -> urllib3.PoolManager:
+    """Connections with these settings, through the proxy if there is one."""
+    if not proxy:
+        return urllib3.PoolManager(**settings)
+    if proxy.scheme.startswith("socks"):
+        return _socks_manager(proxy, settings)
+    headers = dict(proxy_headers)
+    if authorization := basic_from_url(proxy):
+        headers["Proxy-Authorization"] = authorization
+    # kubectl checks an HTTPS proxy against the same authorities as the server.
+    proxy_tls = proxy_tls or settings.get("ssl_context")
+    return urllib3.ProxyManager(
+        origin(proxy), proxy_headers=headers, proxy_ssl_context=proxy_tls, **settings
+    )
+
+
+def _socks_manager(proxy: SplitResult, settings: dict[str, Any]) -> urllib3.PoolManager:
+    if not find_spec("socks"):
+        raise ConfigError("a SOCKS proxy needs the PySocks package; install it, or use an HTTP one")
+    from urllib3.contrib.socks import SOCKSProxyManager
+
+    # Go always lets the proxy resolve the name, which urllib3 calls socks5h.
+    url = origin(proxy._replace(scheme="socks5h"))
+    username, password = (part and unquote(part) for part in (proxy.username, proxy.password))
+    return SOCKSProxyManager(url, username, password, **settings)

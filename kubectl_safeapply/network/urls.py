@@ -1,7 +1,8 @@
 """URLs of servers and proxies. They can hold a password, so errors never quote them."""
 
+import base64
 import re
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 from kubectl_safeapply.errors import ConfigError
 
@@ -30,3 +31,16 @@ def origin(url: SplitResult) -> str:
 
 def port_of(url: SplitResult) -> int:
     return url.port or {"http": 80, "https": 443}.get(url.scheme, 1080)
+
+
+def basic(username: str, password: str) -> str:
+    """The value of an `Authorization` header."""
+    pair = f"{username}:{password}".encode(errors="surrogateescape")
+    return f"Basic {base64.b64encode(pair).decode()}"
+
+
+def basic_from_url(url: SplitResult) -> str | None:
+    if url.username is None:
+        return None
+    parts = (unquote(part or "", errors="surrogateescape") for part in (url.username, url.password))
+    return basic(*parts)

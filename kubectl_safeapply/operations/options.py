@@ -5,14 +5,13 @@ from typing import Literal, NamedTuple
 
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.merge.handover import CLIENT_SIDE_MANAGER, SERVER_SIDE_MANAGER, STOCK_MANAGER
-from kubectl_safeapply.secrecy.finding.findings import Sensitivity
+from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
 from kubectl_safeapply.secrecy.records.sealing import Sealing
 
 DryRun = Literal["client", "server"]
 RestartScope = Literal["input", "namespace"]  # where the workloads to restart are looked for
 
 DEFAULT_TIMEOUT = 300.0
-DEFAULT_WORKERS = 16
 
 
 class Deletion(NamedTuple):
@@ -22,8 +21,8 @@ class Deletion(NamedTuple):
 
 
 class ApplyOptions(NamedTuple):
+    knowledge: Knowledge
     selector: str = ""
-    sensitivity: Sensitivity = Sensitivity()
     sealing: Sealing = Sealing()
     server_side: bool | None = None  # None leaves it to each object
     force_conflicts: bool = False

@@ -312,3 +312,24 @@ def test_an_adopted_deployment_gets_the_manifests_selector(cluster):
     cluster.safeapply(new, "--force")
     spec = cluster.get(new)["spec"]
     assert (spec["selector"], spec["replicas"]) == (new["spec"]["selector"], 3)
+
+
+def test_a_plain_write_ends_a_backup_so_that_its_credential_cannot_come_back(cluster):
+    def migration(image, **fields):
+        pinned = {CREATE_ONLY: "/spec/template/spec/containers/0/env/0/value"}
+        env = {"DB_PASSWORD": canary()}
+        return job(env=env, container={"image": image}, annotations=pinned, **fields)
+
+    cluster.safeapply(migration("app:1"))
+    path = cluster.file("job.yaml", migration("app:2"))
+    kill_after(cluster, "POST", "safeapply-backup", "-f", path, "--force")
+    cluster.safeapply(migration("app:1", labels={"a": "b"}))
+    assert secret_names(cluster) == []
+
+
+def test_a_prune_takes_the_backup_along_with_its_object(cluster):
+    with_a_key_of_another_writer(cluster, "--applyset=shop")
+    path = cluster.file("db.yaml", frozen())
+    kill_after(cluster, "POST", "db", "-f", path, "--force", "--applyset=shop")
+    cluster.safeapply(config_map(), "--prune", "--applyset=shop")
+    assert secret_names(cluster) == ["shop"]

@@ -9,7 +9,7 @@ import yaml
 from harness.builders import MARKER, RECORD, secret
 from harness.canaries import assert_no_canary, b64, canary
 from harness.cluster import Cluster, eventually
-from kubectl_safeapply.secrecy.finding.findings import Mask
+from harness.finding import stripped_of
 from kubectl_safeapply.secrecy.records.go_json import go_json
 from kubectl_safeapply.secrecy.records.record import ANNOTATION_LIMIT, encode_record
 from support.cluster.control_plane import (
@@ -100,7 +100,7 @@ def test_stock_kubectl_still_merges_and_prunes_but_cannot_replay(cluster):
 
 def test_stripped_sealed_and_harmless_records_pass_byte_for_byte(cluster):
     db = secret(stringData={"a": canary()})
-    stripped = encode_record(Mask().stripped(db))
+    stripped = encode_record(stripped_of(db))
     key = {"SAFEAPPLY_KEY": cluster.safeapply("keygen").stdout}
     cluster.safeapply("--secrets=encrypt", db, env=key)
     assert "1 in sync" in cluster.safeapply("drift", "secret/db", "--strict", env=key).stdout
@@ -158,7 +158,7 @@ def test_the_policy_strips_as_the_plugin_does(cluster):
     rng = random.Random(5)
     for _ in range(400):
         manifest = random_secret(rng)
-        ours = Mask().stripped(manifest)
+        ours = stripped_of(manifest)
         spaced = json.dumps(manifest, indent=rng.choice([None, 2, "\t"]), separators=(" , ", " : "))
         for record in (go_json(manifest) + "\n", spaced):
             theirs = admitted(cluster, record)
@@ -173,7 +173,7 @@ def test_it_holds_up_to_the_size_limit(cluster, count, size, indent):
     manifest = secret(stringData={f"k{n}": "CANARY".ljust(size, "x") for n in range(count)})
     record = json.dumps(manifest, indent=indent, separators=(",", ":"))
     assert 0.85 * ANNOTATION_LIMIT < len(record) < ANNOTATION_LIMIT
-    assert json.loads(admitted(cluster, record)) == Mask().stripped(manifest)
+    assert json.loads(admitted(cluster, record)) == stripped_of(manifest)
 
 
 @pytest.mark.parametrize("time", [{}, {"creationTimestamp": None}])
@@ -181,7 +181,7 @@ def test_it_holds_up_to_the_size_limit(cluster, count, size, indent):
 def test_it_holds_with_large_annotations_in_the_record(cluster, noted, size, time):
     manifest = secret(annotations={"a": "." * noted}, stringData={"a": "CANARY".ljust(size, "x")})
     manifest["metadata"] |= time
-    assert json.loads(admitted(cluster, go_json(manifest))) == Mask().stripped(manifest)
+    assert json.loads(admitted(cluster, go_json(manifest))) == stripped_of(manifest)
 
 
 def test_a_record_that_would_outgrow_the_limit_is_removed(cluster):

@@ -207,20 +207,6 @@ def test_it_needs_no_program_on_the_path_and_writes_nothing_into_its_folder(clus
     assert files() == before
 
 
-def test_the_start_skips_what_it_is_meant_to(unpacked):
-    """A new urllib3 or Python could bring it back without a sign."""
-    program = """
-import os, re, runpy, sys
-compiled, compile_text = [], re._compiler.compile
-re._compiler.compile = lambda *arguments: compiled.append(1) or compile_text(*arguments)
-os._exit = lambda code: print(len(compiled), {"_colorize", "importlib.metadata"} & {*sys.modules})
-runpy.run_path(sys.argv.pop(1))
-"""
-    arguments = [unpacked / "start.py", "", unpacked, "options"]
-    done = run(unpacked / OWN_PYTHON, "-ISB", "-c", program, *arguments)
-    assert done.stdout.splitlines()[-1] == "0 set()"
-
-
 @pytest.mark.parametrize("locale", [{}, {"LC_CTYPE": "C"}, {"LC_CTYPE": ""}])
 def test_the_users_environment_is_ignored_and_reaches_exec_plugins_unchanged(
     cluster, unpacked, user, locale

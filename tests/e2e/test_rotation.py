@@ -140,3 +140,87 @@ def test_the_note_never_takes_an_object_past_the_limit_of_its_annotations(cluste
     # With a little room the note names no key. With none, the record makes way for it.
     assert changed == (["*"] if cluster.record(live) else ["k" * 200])
     assert bool(cluster.record(live)) == (room == 150)
+
+
+READING = {"name": "app", "image": "app:1"} | FROM_SECRET
+
+
+@pytest.mark.parametrize("is_in_input", [False, True])
+def test_an_undo_during_the_wait_fails_the_rotation(busy_cluster, is_in_input):
+    cluster = busy_cluster
+    cluster.safeapply(rotated())
+    reader_whose_new_pods_never_get_ready(cluster)
+    path = cluster.file("db.yaml", rotated(), *[deployment(container=FROM_SECRET)] * is_in_input)
+    with started(cluster, "-f", path, *ROTATE) as process:
+        assert process.stderr.readline().startswith("waiting for")
+        cluster.kubectl("rollout", "undo", "deployment/web")
+        result = finished(process)
+    assert result.returncode == 1
+    assert "another writer has changed its pod template" in result.stderr
+    assert is_pending(cluster)
+
+
+def test_a_reader_that_is_ready_by_its_own_rule_does_not_excuse_its_old_pods(busy_cluster):
+    cluster, rule = busy_cluster, {"kubectl-safeapply/ready-when": "exists"}
+    cluster.safeapply(rotated())
+    reader_whose_new_pods_never_get_ready(cluster)
+    cluster.safeapply(deployment(container=FROM_SECRET, annotations=rule))
+    result = cluster.safeapply(rotated(), *ROTATE, "--timeout=1s", code=1)
+    assert "its old data is still in use by deployment.apps/web" in result.stderr
+
+
+def test_a_rotation_waits_for_terminating_pods(busy_cluster):
+    cluster, on_a_node = busy_cluster, {"nodeName": "node-1"}
+    cluster.safeapply(rotated(), deployment(container=FROM_SECRET, pod=on_a_node), "--wait-ready")
+    (old,) = pods(cluster)
+    with started(cluster, "-f", cluster.file("db.yaml", rotated()), *ROTATE) as process:
+        assert any("the old pods of deployment.apps/web" in line for line in process.stderr)
+        cluster.request(
+            "DELETE", cluster.path(pod(old["metadata"]["name"])) + "?gracePeriodSeconds=0"
+        )
+        assert finished(process).returncode == 0
+
+
+def test_a_secret_that_is_created_again_names_the_pods_of_the_old_one(busy_cluster):
+    cluster = busy_cluster
+    cluster.safeapply(rotated(), pod("bare", containers=[READING]), "--wait-ready")
+    cluster.request("DELETE", cluster.path(secret()))
+    time.sleep(1)  # a pod's start has whole seconds
+    assert "in use by pod/bare" in cluster.safeapply(rotated(), *ROTATE, code=1).stderr
+
+
+def test_a_pod_of_an_earlier_wave_holds_the_old_data(busy_cluster):
+    cluster, early = busy_cluster, {"kubectl-safeapply/wave": "-1"}
+    cluster.safeapply(rotated())
+    bare = pod("bare", containers=[READING])
+    bare["metadata"]["annotations"] = early
+    objects = [config_map(data={"a": "1"}, annotations=early), bare, rotated()]
+    assert "in use by pod/bare" in cluster.safeapply(*objects, *ROTATE, code=1).stderr
+
+
+def test_the_rerun_of_a_first_install_finds_no_old_data(busy_cluster):
+    cluster, objects = busy_cluster, [rotated(), pod("bare", containers=[READING])]
+    broken = deployment(container=FROM_SECRET | {"image": "missing:1"})
+    cluster.safeapply(*objects, broken, *ROTATE, "--timeout=1s", code=1)
+    cluster.safeapply(*objects, deployment(container=FROM_SECRET), *ROTATE)
+    assert not is_pending(cluster)
+
+
+def test_a_later_write_does_not_make_new_pods_look_old(busy_cluster):
+    cluster, bare, new = busy_cluster, pod("bare", containers=[READING]), rotated()
+    cluster.safeapply(rotated(), bare, "--wait-ready")
+    cluster.safeapply(new, *ROTATE, code=1)
+    time.sleep(1)
+    cluster.request("DELETE", cluster.path(bare))
+    cluster.safeapply(bare, "--wait-ready")
+    new["metadata"]["labels"] = {"version": "2"}
+    cluster.safeapply(new, *ROTATE)
+
+
+def test_what_is_to_be_pruned_does_not_hold_a_rotation_up(busy_cluster):
+    cluster = busy_cluster
+    broken = deployment("old", container=FROM_SECRET | {"image": "failing:1"})
+    cluster.safeapply(rotated(), broken, pod("bare", containers=[READING]), "--applyset=shop")
+    result = cluster.safeapply(rotated(), *ROTATE, "--prune", "--applyset=shop")
+    assert result.stdout.count(" pruned") == 2
+    assert not pods(cluster) and not is_pending(cluster)

@@ -10,7 +10,7 @@ from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.kinds import Kind
 from kubectl_safeapply.operations.plan.planning import make_plan
 from kubectl_safeapply.operations.plan.targets import Target
-from kubectl_safeapply.secrecy.finding.findings import Sensitivity
+from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
 from kubectl_safeapply.secrecy.finding.named_fields import parse_fields
 
 
@@ -21,12 +21,12 @@ def target_of(obj, *flags, schema=None):
     schema = schema or (SECRET_SCHEMA if obj["kind"] == "Secret" else UNKNOWN)
     kind = Kind(resource, lambda: schema)
     return Target(
-        Manifest(obj, lambda _path: "in.yaml:1"), obj, kind, Sensitivity(parse_fields(flags))
+        Manifest(obj, lambda _path: "in.yaml:1"), obj, kind, Knowledge(parse_fields(flags))
     )
 
 
 def plan_for(obj, live, *flags, **options):
-    return make_plan(target_of(obj, *flags), live, ApplyOptions(**options))
+    return make_plan(target_of(obj, *flags), live, ApplyOptions(Knowledge(), **options))
 
 
 def stored(obj, *flags, **options):

@@ -4,13 +4,13 @@ import pytest
 
 from harness.builders import secret
 from harness.counting import lines_run
+from harness.finding import stripped_of
 from kubectl_safeapply.merge.create_only import with_live_values
 from kubectl_safeapply.merge.local_schemas import SECRET_SCHEMA
 from kubectl_safeapply.merge.pointers import paths_below, paths_by_pointer
 from kubectl_safeapply.merge.quantities import canonical_quantity, parse_quantity
 from kubectl_safeapply.merge.schema import UNKNOWN
 from kubectl_safeapply.operations.records.drift import _drifted_fields
-from kubectl_safeapply.secrecy.finding.findings import Mask
 
 
 def pointers_into(size):
@@ -28,7 +28,7 @@ def all_pointers(size):
 
 def drift(size):
     live = secret(data={f"k{at}": "eA==" for at in range(size)})
-    record = Mask().stripped(live)
+    record = stripped_of(live)
     owned = {"f:data": {f"f:k{at}": {} for at in range(size)}}
     live["metadata"]["managedFields"] = [{"manager": "a", "fieldsV1": owned}]
     assert len(list(_drifted_fields(record, live, SECRET_SCHEMA))) == size

@@ -4,13 +4,14 @@ import pytest
 
 from harness.builders import MARKER, RECORD, config_map, deployment, secret, widget
 from harness.canaries import b64
+from harness.finding import change_of, clues, find_sensitive, masked_of
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.objects import CHANGE_CAUSE, format_path
-from kubectl_safeapply.secrecy.finding.findings import Mask
+from kubectl_safeapply.secrecy.finding.findings import Findings
 from kubectl_safeapply.secrecy.finding.guesses.names import Hint, hint_of
 from kubectl_safeapply.secrecy.finding.input_checks import input_problems
 from kubectl_safeapply.secrecy.finding.named_fields import PUBLIC, SENSITIVE
-from kubectl_safeapply.secrecy.showing.masking import mask_change, mask_for_good, mask_object
+from kubectl_safeapply.secrecy.showing.masking import mask_for_good
 
 R, P = "<redacted>", "copper-falcon-33"
 NAMES = {
@@ -44,7 +45,7 @@ def test_a_name_hints_at_a_credential(hint):
     ],
 )
 def test_under_the_name_of_a_password_a_value_is_hidden_unless_it_is_plainly_none(value, is_hidden):
-    assert bool(Mask().hidden(deployment(env={"DB_PASSWORD": value}))) == is_hidden
+    assert bool(find_sensitive(deployment(env={"DB_PASSWORD": value}))) == is_hidden
 
 
 def thing(**spec):
@@ -92,16 +93,16 @@ PLACES = {
 
 @pytest.mark.parametrize(("rule", "around"), PLACES.values(), ids=PLACES)
 def test_only_the_credential_is_hidden(rule, around):
-    assert mask_object(Mask(), around(P)) == around(R)
-    assert mask_object(Mask(), around(R)) == around(R)
-    assert [found.detector for found in Mask().hidden(around(P)).values()] == [rule]
+    assert masked_of(around(P)) == around(R)
+    assert masked_of(around(R)) == around(R)
+    assert [found.detector for found in find_sensitive(around(P)).values()] == [rule]
 
 
 @pytest.mark.parametrize("around", [around for _, around in PLACES.values()], ids=PLACES)
 def test_a_changed_credential_makes_a_changed_line(around):
-    change = mask_change(Mask(), around(P), around("silver-heron-44"))
+    change = change_of(around(P), around("silver-heron-44"))
     assert change == (around(f"{R} (before)"), around(f"{R} (after)"))
-    assert mask_change(Mask(), around(P), around(P)) == (around(R), around(R))
+    assert change_of(around(P), around(P)) == (around(R), around(R))
 
 
 @pytest.mark.parametrize(
@@ -118,7 +119,7 @@ def test_a_changed_credential_makes_a_changed_line(around):
     ],
 )
 def test_names_and_references_stay_readable(obj):
-    assert mask_for_good(Mask(), obj) == obj
+    assert mask_for_good(Findings(obj)) == obj
 
 
 @pytest.mark.parametrize(
@@ -132,7 +133,7 @@ def test_names_and_references_stay_readable(obj):
     ],
 )
 def test_some_values_are_hidden_whole(obj):
-    (found,) = Mask().hidden(obj).values()
+    (found,) = find_sensitive(obj).values()
     assert not found.spans
 
 
@@ -140,9 +141,9 @@ def test_further_copies_within_the_object_are_hidden():
     def around(x):
         return config_map(data={"run": f"[ -n {x} ] && app --pass {x}", "note": f"it is {x}."})
 
-    assert mask_object(Mask(), around(P)) == around(R)
+    assert masked_of(around(P)) == around(R)
     noted = secret(data={"a": b64(P)}, annotations={"note": f"is {P}", "encoded": b64(P)})
-    assert mask_object(Mask(), noted)["metadata"]["annotations"] == {
+    assert masked_of(noted)["metadata"]["annotations"] == {
         "note": f"is {R}",
         "encoded": R,
     }
@@ -151,20 +152,20 @@ def test_further_copies_within_the_object_are_hidden():
 @pytest.mark.parametrize("value", ["postgres", "a1b2", "shop-db-user"])
 def test_a_value_that_turns_up_by_chance_is_not_searched_for(value):
     obj = config_map("shop-db-user", data={"PASSWORD": value, "NOTE": f"runs {value}"})
-    assert list(Mask().hidden(obj)) == [("data", "PASSWORD")]
+    assert list(find_sensitive(obj)) == [("data", "PASSWORD")]
 
 
 def test_a_credential_that_moves_to_a_place_with_no_rule_is_hidden_in_that_diff():
-    change = mask_change(Mask(), config_map(data={"PASS": P}), config_map(data={"A": P}))
+    change = change_of(config_map(data={"PASS": P}), config_map(data={"A": P}))
     assert change.after == config_map(data={"A": R})
 
 
 def test_public_switches_off_guesses_and_nothing_else():
     notes = {PUBLIC: "/data", SENSITIVE: "/data/named"}
     obj = config_map(data={"PASSWORD": P, "named": "a"}, annotations=notes)
-    assert mask_object(Mask(), obj)["data"] == {"PASSWORD": P, "named": R}
+    assert masked_of(obj)["data"] == {"PASSWORD": P, "named": R}
     obj = secret(stringData={"a": P}, annotations={PUBLIC: "/stringData,/data"})
-    assert mask_object(Mask(), obj)["stringData"] == {"a": R}
+    assert masked_of(obj)["stringData"] == {"a": R}
 
 
 def test_checksums_and_merge_keys_are_hidden_in_output_and_kept_in_the_record():
@@ -172,17 +173,18 @@ def test_checksums_and_merge_keys_are_hidden_in_output_and_kept_in_the_record():
     obj["spec"]["template"]["metadata"]["annotations"] = {"checksum/secret": "ab" * 32}
     obj["spec"]["urls"] = [f"amqp://a:{P}@mq"]
     urls = {"x-kubernetes-list-type": "set"}
-    mask = Mask(schema=lambda: Schema({"properties": {"spec": {"properties": {"urls": urls}}}}))
-    assert sorted(map(format_path, mask.hidden(obj))) == [
+    schema = Schema({"properties": {"spec": {"properties": {"urls": urls}}}})
+    findings = Findings(obj, clues=clues(schema=lambda: schema))
+    assert sorted(map(format_path, findings.sensitive)) == [
         'spec.template.metadata.annotations["checksum/secret"]',
         "spec.urls[0]",
     ]
-    assert mask.stripped(obj) == obj
+    assert findings.as_record() == obj
 
 
 def test_an_object_that_has_lost_a_value_gets_the_marker_even_if_only_its_record_had_one():
     recorded = json.dumps(config_map(data={"a": f"user = a\npassword = {P}"}))
-    masked = mask_for_good(Mask(), config_map(annotations={RECORD: recorded}))
+    masked = mask_for_good(Findings(config_map(annotations={RECORD: recorded})))
     assert masked["metadata"]["creationTimestamp"] == MARKER
     assert json.loads(masked["metadata"]["annotations"][RECORD])["data"] == {
         "a": f"user = a\npassword = {R}"
@@ -200,12 +202,12 @@ def test_an_object_that_has_lost_a_value_gets_the_marker_even_if_only_its_record
     ],
 )
 def test_only_what_changed_in_a_file_is_marked(before, after, marks):
-    change = mask_change(Mask(), config_map(data={"a": before}), config_map(data={"a": after}))
+    change = change_of(config_map(data={"a": before}), config_map(data={"a": after}))
     assert change.after["data"]["a"].count("(after)") == marks
 
 
 def test_a_flag_that_moved_and_changed_is_marked():
-    change = mask_change(Mask(), running("app", "--token=a"), running("app", "-v", "--token=b"))
+    change = change_of(running("app", "--token=a"), running("app", "-v", "--token=b"))
     assert change.after == running("app", "-v", f"--token={R} (after)")
 
 
@@ -221,7 +223,7 @@ def test_a_recorded_json_patch_is_hidden_if_it_may_set_a_credential(patch, is_hi
     def recorded(text):
         return deployment(annotations={CHANGE_CAUSE: f"kubectl patch d --patch={text} --type=json"})
 
-    assert mask_object(Mask(), recorded(patch)) == recorded(R if is_hidden else patch)
+    assert masked_of(recorded(patch)) == recorded(R if is_hidden else patch)
 
 
 @pytest.mark.parametrize(
@@ -229,7 +231,7 @@ def test_a_recorded_json_patch_is_hidden_if_it_may_set_a_credential(patch, is_hi
 )
 def test_a_masked_file_in_a_secret_is_refused_unless_it_is_called_public(fields):
     def problems(obj):
-        return [problem.path[-1] for problem in input_problems(obj, Mask().hidden(obj))]
+        return [problem.path[-1] for problem in input_problems(obj, find_sensitive(obj))]
 
     assert problems(secret(**fields)) == ["a"]
     assert problems(secret(annotations={PUBLIC: "/data/a"}, **fields)) == []

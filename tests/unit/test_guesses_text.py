@@ -7,7 +7,7 @@ import string
 import pytest
 
 from harness.builders import config_map
-from kubectl_safeapply.secrecy.finding.findings import Mask
+from harness.finding import find_sensitive
 from kubectl_safeapply.secrecy.finding.guesses.text import guess_in_text
 from kubectl_safeapply.secrecy.finding.input_checks import input_problems
 from kubectl_safeapply.secrecy.showing.masking import mask_text
@@ -217,7 +217,7 @@ def masked(row):
 def test_only_the_credential_is_hidden(rule, row, password):
     text = written(row, password)
     assert mask_text(text) == masked(row)
-    assert guess_in_text(text).rule == rule
+    assert guess_in_text(text).detector == rule
 
 
 @pytest.mark.parametrize("text", HARMLESS)
@@ -227,7 +227,9 @@ def test_text_with_no_credential_is_unchanged(text):
 
 def is_refused(text):
     obj = config_map(data={"file": text})
-    return any("placeholder" in problem.text for problem in input_problems(obj, Mask().hidden(obj)))
+    return any(
+        "placeholder" in problem.text for problem in input_problems(obj, find_sensitive(obj))
+    )
 
 
 @pytest.mark.parametrize(("_rule", "row"), CASES)

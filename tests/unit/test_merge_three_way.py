@@ -7,12 +7,12 @@ import pytest
 from harness.builders import RECORD, config_map, manifest, secret
 from harness.canaries import assert_no_canary, b64
 from harness.counting import lines_run
+from harness.finding import find_sensitive
 from harness.public_data import PUBLIC, needs_public_data
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.merge.public import three_way_merge
 from kubectl_safeapply.merge.schema import Schema, compact_schema
 from kubectl_safeapply.objects import children
-from kubectl_safeapply.secrecy.finding.search import find_sensitive
 from kubectl_safeapply.secrecy.records.record import as_recorded, strip
 
 

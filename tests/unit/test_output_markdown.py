@@ -3,21 +3,18 @@ import re
 import pytest
 
 from harness.builders import config_map
+from harness.finding import change_of
 from kubectl_safeapply.merge.quantities import canonical_quantity
 from kubectl_safeapply.objects import ObjectRef
 from kubectl_safeapply.output.markdown import LIMIT, to_markdown
 from kubectl_safeapply.output.plan import entries_of
 from kubectl_safeapply.results import DetailedResult, Result
-from kubectl_safeapply.secrecy.finding.findings import Mask
-from kubectl_safeapply.secrecy.showing.masking import mask_change
 
 
 def detail(name, action, text="a"):
     obj = config_map(name, data={"a": text})
     sides = {"created": (None, obj), "pruned": (obj, None)}[action]
-    return DetailedResult(
-        Result(ObjectRef.of(obj), action, "v1"), change=mask_change(Mask(), *sides)
-    )
+    return DetailedResult(Result(ObjectRef.of(obj), action, "v1"), change=change_of(*sides))
 
 
 def markdown(*details):

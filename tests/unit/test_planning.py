@@ -97,7 +97,7 @@ class TestEveryChangeOfMode:
 
     def test_a_forgotten_flag_is_remembered(self, before, after):
         plan = plan_for(SETTINGS, stored(SETTINGS, "configmap:/data/license", **before), **after)
-        assert list(plan.mask.fields(plan.after)) == [("data", "license")]
+        assert list(plan.findings.of(plan.after).fields) == [("data", "license")]
         assert_no_canary(json.dumps(plan.after["metadata"]), "metadata")
         assert annotations(plan.after).get(SENSITIVE) == (
             "/data/license" if after is SERVER else None

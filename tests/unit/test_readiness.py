@@ -40,6 +40,9 @@ def having(name, status="True", **more):
     return {"conditions": [{"type": name, "status": status, **more}]}
 
 
+ACCEPTED = having("Accepted")
+
+
 def both(first, second):
     return {"conditions": first["conditions"] + second["conditions"]}
 
@@ -129,7 +132,9 @@ LATE = having("Progressing", "False", reason="ProgressDeadlineExceeded")
         (WIDGET, {"ready": False, "size": 1}, "waiting: its status says that it is not ready"),
         (WIDGET, having("Available") | COUNTS, "waiting: 1 of 3 replicas are updated"),
         (ROUTE, parents(a=having("Accepted"), b=having("Accepted")), "ready"),
-        (ROUTE, parents(a=having("Accepted"), gone=having("Accepted", "False")), "ready"),
+        (ROUTE, parents(a=ACCEPTED, b=ACCEPTED, gone=having("Accepted", "False")), "ready"),
+        (ROUTE, parents(a=ACCEPTED), "waiting: not all of its parents have answered"),
+        (WIDGET, both(having("Ready"), having("Synced", observedGeneration=1)), UNSEEN),
         (ROUTE, parents(a=having("Accepted"), b=having("Accepted", observedGeneration=1)), UNSEEN),
         (
             ROUTE,

@@ -6,13 +6,14 @@ from kubectl_safeapply.manifests.rules_file import parse_rules
 from kubectl_safeapply.merge.create_only import CREATE_ONLY
 from kubectl_safeapply.objects import annotations
 from kubectl_safeapply.rollout_annotations import RECREATE, WAVE
+from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
 from kubectl_safeapply.secrecy.finding.named_fields import PUBLIC, SENSITIVE
 
 OBJECT = secret("harbor-core", namespace="ci", labels={"app": "harbor"}, annotations={"a/b": "1"})
 
 
 def rules(text):
-    return parse_rules(text, "rules.yaml", pytest.fail)
+    return Knowledge(rules=parse_rules(text, "rules.yaml", pytest.fail))
 
 
 @pytest.mark.parametrize(

@@ -7,14 +7,15 @@ import traceback
 
 from harness.builders import RECORD, deployment, secret
 from harness.canaries import assert_no_canary
+from harness.finding import change_of, find_sensitive, masked_of
 from kubectl_safeapply.errors import EnvelopeError, InputError
 from kubectl_safeapply.manifests.sources import read_manifests
 from kubectl_safeapply.merge.local_schemas import SECRET_SCHEMA
 from kubectl_safeapply.merge.three_way import merge
 from kubectl_safeapply.objects import ObjectRef, children, replace_at
-from kubectl_safeapply.secrecy.finding.findings import Mask, Sensitivity
+from kubectl_safeapply.secrecy.finding.findings import Findings
 from kubectl_safeapply.secrecy.finding.input_checks import input_problems
-from kubectl_safeapply.secrecy.finding.search import find_sensitive
+from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
 from kubectl_safeapply.secrecy.records.envelope import seal, unseal
 from kubectl_safeapply.secrecy.records.keys import Key, parse_keys
 from kubectl_safeapply.secrecy.records.record import (
@@ -26,7 +27,6 @@ from kubectl_safeapply.secrecy.records.record import (
     strip,
 )
 from kubectl_safeapply.secrecy.records.sealing import Sealing
-from kubectl_safeapply.secrecy.showing.masking import mask_change, mask_object
 
 KEY = Key(base64.b64decode("CANARY00" * 5 + "AAA="))
 RECORDED = as_recorded(secret(stringData={"a": "CANARY1"}, labels={"b": "c"}))
@@ -72,10 +72,10 @@ def test_any_record_can_be_read_merged_scanned_and_masked():
         assert base64.b64decode(merged["data"]["a"]) == b"CANARY1"
         assert find_sensitive(RECORDED, records=[record]).keys() >= {("stringData", "a")}
         outputs = [
-            list(Sensitivity().of_live(live).leaks(live)),
+            list(Findings.of_live(live, Knowledge()).leaks()),
             is_own_record(record or {}, live),
-            mask_object(Mask(), live),
-            mask_change(Mask(), live, merged),
+            masked_of(live),
+            change_of(live, merged),
             Sealing(None, [KEY]).next_record(
                 STRIPPED, RECORDED, REF, record, other_annotations={}, object_changes=True
             ),

@@ -6,13 +6,15 @@ import pytest
 
 from harness.builders import RECORD, config_map, deployment, secret, widget
 from harness.canaries import assert_no_canary, b64
+from harness.finding import change_of, clues, masked_of
 from kubectl_safeapply.objects import ObjectRef, format_path
-from kubectl_safeapply.secrecy.finding.findings import Mask, Sensitivity
+from kubectl_safeapply.secrecy.finding.findings import Findings
+from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
 from kubectl_safeapply.secrecy.finding.named_fields import SENSITIVE, parse_fields
 from kubectl_safeapply.secrecy.records.envelope import seal
 from kubectl_safeapply.secrecy.records.keys import Key
 from kubectl_safeapply.secrecy.records.record import as_recorded, encode_record, read_record, strip
-from kubectl_safeapply.secrecy.showing.masking import mask_change, mask_object, mask_record
+from kubectl_safeapply.secrecy.showing.masking import mask_object, mask_record
 
 R, BEFORE, AFTER = "<redacted>", "<redacted> (before)", "<redacted> (after)"
 KAPP, QBEC = "kapp.k14s.io/original", "qbec.io/last-applied"
@@ -30,7 +32,7 @@ def packed(obj):
 
 
 def leaks(obj, fields=()):
-    found = Sensitivity(fields).of_live(obj).leaks(obj)
+    found = Findings.of_live(obj, Knowledge(fields)).leaks()
     return {name: list(map(format_path, paths)) for name, paths in found.items()}
 
 
@@ -52,10 +54,10 @@ LEAKS = {
 def test_a_value_in_an_annotation_is_found_and_masked(host, name, text, paths):
     obj = host(annotations={name: text, "owner": "shop"})
     assert leaks(obj) == {name: paths}
-    masked = mask_object(Mask(), obj)
+    masked = masked_of(obj)
     assert masked["metadata"]["annotations"]["owner"] == "shop"
     assert text not in masked["metadata"]["annotations"].values()
-    assert_no_canary(json.dumps([masked, mask_change(Mask(), obj, obj)]), "a masked copy")
+    assert_no_canary(json.dumps([masked, change_of(obj, obj)]), "a masked copy")
 
 
 @pytest.mark.parametrize(
@@ -79,53 +81,49 @@ def test_a_flag_reaches_a_copy_of_its_kind_on_another():
 def test_what_the_record_redacts_is_a_leak_in_the_copy_of_another_tool():
     obj = config_map(annotations={RECORD: STRIPPED_SETTINGS, KAPP: json.dumps(SETTINGS)})
     assert leaks(obj) == {KAPP: ["data.a"]}
-    assert_no_canary(
-        json.dumps([mask_object(Mask(), obj), mask_change(Mask(), obj, None)]), "a masked copy"
-    )
+    assert_no_canary(json.dumps([masked_of(obj), change_of(obj, None)]), "a masked copy")
 
 
 @pytest.mark.parametrize(
     ("mask", "annotations"),
     [
-        (Mask([("data", "a")]), {RECORD: json.dumps(SETTINGS)}),
-        (Mask(), {RECORD: json.dumps(SETTINGS), SENSITIVE: "/data/a"}),
-        (Mask(records=[json.loads(STRIPPED_SETTINGS)]), {RECORD: json.dumps(SETTINGS)}),
-        (Mask(), {RECORD: STRIPPED_SETTINGS}),
+        (clues([("data", "a")]), {RECORD: json.dumps(SETTINGS)}),
+        (clues(), {RECORD: json.dumps(SETTINGS), SENSITIVE: "/data/a"}),
+        (clues(records=[json.loads(STRIPPED_SETTINGS)]), {RECORD: json.dumps(SETTINGS)}),
+        (clues(), {RECORD: STRIPPED_SETTINGS}),
     ],
 )
 def test_a_named_field_is_masked_in_the_object_and_in_its_record(mask, annotations):
     obj = config_map(annotations=annotations, data=dict(SETTINGS["data"]))
-    masked = mask_object(mask, obj)
+    masked = mask_object(Findings(obj, clues=mask))
     assert masked["data"] == read_record(masked)["data"] == {"a": R, "b": "plain"}
     assert obj["data"] == SETTINGS["data"]
 
 
 def test_a_masked_record_has_no_envelope():
     stripped = strip(as_recorded(SECRET), [("stringData", "a")])
-    assert (
-        mask_record(Mask(), seal(stripped, SECRET, ObjectRef.of(SECRET), Key.generate()), SECRET)
-        == stripped
-    )
+    sealed = encode_record(seal(stripped, SECRET, ObjectRef.of(SECRET), Key.generate()))
+    assert mask_record(Findings(secret(annotations={RECORD: sealed}))) == stripped
 
 
 def test_a_change_shows_which_keys_changed_came_and_went():
     before = secret(data={"same": b64("1"), "changed": b64("2"), "gone": b64("3")})
     after = secret(data={"same": b64("1"), "changed": b64("4"), "new": b64("5")})
-    assert mask_change(Mask(), before, after) == (
+    assert change_of(before, after) == (
         secret(data={"same": R, "changed": BEFORE, "gone": R}),
         secret(data={"same": R, "changed": AFTER, "new": R}),
     )
 
 
 def test_a_creation_and_a_deletion_have_one_masked_side():
-    assert mask_change(Mask(), None, SECRET) == (None, secret(stringData={"a": R}))
-    assert mask_change(Mask(), SECRET, None) == (secret(stringData={"a": R}), None)
+    assert change_of(None, SECRET) == (None, secret(stringData={"a": R}))
+    assert change_of(SECRET, None) == (secret(stringData={"a": R}), None)
 
 
 def test_a_variable_that_only_moved_has_not_changed():
     before = deployment(env={"A_TOKEN": "1", "B_TOKEN": "2"})
     after = deployment(env={"MODE": "x", "B_TOKEN": "3", "A_TOKEN": "1"})
-    assert mask_change(Mask(), before, after) == (
+    assert change_of(before, after) == (
         deployment(env={"A_TOKEN": R, "B_TOKEN": BEFORE}),
         deployment(env={"MODE": "x", "B_TOKEN": AFTER, "A_TOKEN": R}),
     )
@@ -135,10 +133,10 @@ def test_a_variable_that_only_moved_has_not_changed():
 def test_a_field_that_one_side_calls_sensitive_is_hidden_on_both(note):
     knowing = config_map(annotations=note, data={"a": "CANARY2", "b": "plain"})
     for pair in (knowing, SETTINGS), (SETTINGS, knowing):
-        sides = [side["data"] for side in mask_change(Mask(), *pair)]
+        sides = [side["data"] for side in change_of(*pair)]
         assert sides == [{"a": BEFORE, "b": "plain"}, {"a": AFTER, "b": "plain"}]
 
 
 def test_an_embedded_secret_that_loses_its_kind_is_hidden_on_both_sides():
     before, after = (widget("x.io", spec=SECRET | {"kind": kind}) for kind in ("Secret", "secret"))
-    assert_no_canary(json.dumps(mask_change(Mask(), before, after)), "a masked change")
+    assert_no_canary(json.dumps(change_of(before, after)), "a masked change")

@@ -5,10 +5,10 @@ import pytest
 
 from harness.builders import MARKER, config_map, deployment, secret
 from harness.canaries import assert_no_canary, b64
+from harness.finding import find_sensitive
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.sources import read_manifests
 from kubectl_safeapply.secrecy.finding.input_checks import input_problems
-from kubectl_safeapply.secrecy.finding.search import find_sensitive
 from kubectl_safeapply.secrecy.showing.messages import safe_refusal, says_immutable
 
 BAD_SECRETS = Path(__file__).parents[1] / "data" / "bad-secrets"

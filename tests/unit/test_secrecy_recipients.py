@@ -9,9 +9,9 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from harness.age_keys import IDENTITY, RECIPIENT
 from harness.builders import secret
+from harness.finding import stripped_of
 from kubectl_safeapply.errors import EnvelopeError
 from kubectl_safeapply.objects import ObjectRef
-from kubectl_safeapply.secrecy.finding.findings import Mask
 from kubectl_safeapply.secrecy.records.age import Recipients
 from kubectl_safeapply.secrecy.records.envelope import MissingKeyError, seal, unseal
 from kubectl_safeapply.secrecy.records.go_json import go_json
@@ -26,7 +26,7 @@ from kubectl_safeapply.secrecy.records.record import (
 
 FIXTURE = Path(__file__).parents[1] / "data" / "formats" / "v2"
 MANIFEST = as_recorded(secret(namespace="shop", stringData={"a": "b"}))
-REF, STRIPPED, KEYS = ObjectRef.of(MANIFEST), Mask().stripped(MANIFEST), parse_keys(IDENTITY, "")
+REF, STRIPPED, KEYS = ObjectRef.of(MANIFEST), stripped_of(MANIFEST), parse_keys(IDENTITY, "")
 
 
 def stored(name):
@@ -40,7 +40,7 @@ def test_a_stored_record_of_version_2_opens_whole_for_each_recipient():
         assert unseal(record, ObjectRef.of(manifest), [identity]) == manifest
     assert envelope_of(record).split(".")[1] == Recipients([bob.recipient, ann.recipient]).id
     assert encode_record(without_envelope(record)) == stored("stripped-record.json")
-    assert encode_record(Mask().stripped(manifest)) == stored("stripped-record.json")
+    assert encode_record(stripped_of(manifest)) == stored("stripped-record.json")
 
 
 def by_the_docs(pairs):

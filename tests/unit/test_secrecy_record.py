@@ -6,10 +6,10 @@ import pytest
 
 from harness.builders import MARKER, RECORD, config_map, secret
 from harness.canaries import assert_no_canary
+from harness.finding import find_sensitive
 from kubectl_safeapply.errors import EnvelopeError, ObjectError
 from kubectl_safeapply.manifests.sources import read_manifests
 from kubectl_safeapply.objects import ObjectRef
-from kubectl_safeapply.secrecy.finding.search import find_sensitive
 from kubectl_safeapply.secrecy.records.envelope import MissingKeyError, is_sealed_with, seal, unseal
 from kubectl_safeapply.secrecy.records.keys import Key, parse_keys
 from kubectl_safeapply.secrecy.records.record import (

@@ -18,7 +18,7 @@ def settings(password, **more):
 
 def shown(obj, live):
     plan = plan_for(obj, live)
-    return with_annotation(mask_object(plan.mask, plan.after), RECORD, None)
+    return with_annotation(mask_object(plan.findings.of(plan.after)), RECORD, None)
 
 
 def first_release(obj, redacted):
@@ -32,8 +32,23 @@ def test_the_record_redacts_the_whole_string_and_notes_that_it_was_a_guess():
     assert record["metadata"]["annotations"] == {GUESSED: "/data/app.ini"}
 
 
-def test_variables_that_their_names_explain_need_no_note():
-    assert read_record(stored(deployment(env={"DB_PASSWORD": P})))["metadata"]["annotations"] == {}
+def test_every_guess_is_noted_so_that_no_word_list_decides_what_a_record_means():
+    record = read_record(stored(deployment(env={"DB_PASSWORD": P})))
+    assert record["metadata"]["annotations"] == {
+        GUESSED: "/spec/template/spec/containers/0/env/0/value"
+    }
+
+
+@pytest.mark.parametrize("name", ["DB_PASSWORD", "UPSTREAM"])
+def test_a_record_with_no_note_keeps_its_variables_hidden_whatever_they_are_called(name):
+    live = first_release(deployment(env={name: P}), deployment(env={name: R}))
+    assert shown(deployment(env={name: "true"}), live)["spec"] == deployment(env={name: R})["spec"]
+
+
+def test_a_named_variable_is_not_lifted_by_a_public_annotation_that_it_had_all_along():
+    obj = deployment(env={"A": P}, annotations={PUBLIC: "/spec"})
+    live = stored(obj, "Deployment:/spec/template/spec/containers/0/env/0/value")
+    assert shown(obj, live)["spec"] == deployment(env={"A": R})["spec"]
 
 
 def test_a_guess_is_made_anew_and_a_named_field_is_remembered():

@@ -4,13 +4,14 @@ import random
 import pytest
 
 from harness.builders import config_map, deployment, secret, widget
+from harness.finding import find_sensitive
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.merge.pointers import annotated_pointers
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.objects import format_path, scalars
-from kubectl_safeapply.secrecy.finding.findings import Sensitivity
+from kubectl_safeapply.secrecy.finding.findings import Findings
+from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
 from kubectl_safeapply.secrecy.finding.named_fields import SENSITIVE, parse_fields
-from kubectl_safeapply.secrecy.finding.search import find_sensitive
 from kubectl_safeapply.secrecy.records.record import PLACEHOLDER, as_recorded, redact, strip
 
 
@@ -19,7 +20,7 @@ def thing(spec, **fields):
 
 
 def found(obj, *flags, **more):
-    pointers = Sensitivity(parse_fields(flags)).of_manifest(obj).pointers
+    pointers = Findings.of_manifest(obj, Knowledge(parse_fields(flags))).clues.pointers
     return sorted(map(format_path, find_sensitive(obj, pointers, **more)))
 
 

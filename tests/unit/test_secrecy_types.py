@@ -22,7 +22,7 @@ def test_only_the_masking_code_makes_what_printers_take():
         for path in SOURCE.rglob("*.py")
         if re.search(r"\b(Masked|Revealed)\(|cast\((Masked|Revealed)", path.read_text())
     ]
-    assert makers == ["secrecy/masking.py"]
+    assert makers == ["secrecy/showing/masking.py"]
 
 
 def test_mypy_refuses_a_raw_object_to_every_printer(tmp_path):
@@ -30,17 +30,18 @@ def test_mypy_refuses_a_raw_object_to_every_printer(tmp_path):
     program.write_text(
         "from kubectl_safeapply.objects import Object\n"
         "from kubectl_safeapply.output import documents, formats\n"
-        "from kubectl_safeapply.secrecy import masking, sensitivity\n"
+        "from kubectl_safeapply.secrecy.showing import masking\n"
+        "from kubectl_safeapply.secrecy.finding.findings import Findings\n"
         "raw: Object = {}\n"
         "documents.to_yaml(raw)\n"
         "documents.to_json(raw)\n"
         "formats.Format().render([raw], as_list=False)\n"
         "masking.MaskedChange(raw, None)\n"
-        "documents.to_yaml(masking.mask_object(sensitivity.Mask(), raw))\n"
+        "documents.to_yaml(masking.mask_object(Findings(raw)))\n"
     )
     config = f"--config-file={SOURCE.parent / 'setup.cfg'}"
     report = mypy.run([config, f"--cache-dir={SOURCE.parent / '.mypy_cache'}", str(program)])[0]
-    assert re.findall(r"careless.py:(\d+): error", report) == ["5", "6", "7", "8"]
+    assert re.findall(r"careless.py:(\d+): error", report) == ["6", "7", "8", "9"]
 
 
 def classes_with_fields():
@@ -64,5 +65,5 @@ def test_no_class_shows_an_object_or_bytes_in_its_repr():
                 repr(cls(**{name: "CANARY" if name in risky else "" for name in types}))
             ):
                 showing.add(cls.__name__)
-    assert checked >= {"Applied", "HandOver", "Mask", "Reply", "Response"}
+    assert checked >= {"Applied", "HandOver", "Memory", "Reply", "Response"}
     assert showing == set()

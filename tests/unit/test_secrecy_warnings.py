@@ -2,7 +2,7 @@ import pytest
 
 from harness.builders import config_map, deployment, secret
 from harness.canaries import b64
-from kubectl_safeapply.secrecy.finding.findings import Mask
+from kubectl_safeapply.secrecy.finding.findings import Findings
 from kubectl_safeapply.secrecy.showing.warnings import WITHHELD, safe_warnings
 
 SHOWN = [
@@ -20,7 +20,7 @@ SHOWN = [
 @pytest.mark.parametrize("value", ["CANARY1", "", "pre"])
 def test_a_warning_in_ordinary_words_is_shown(text, value):
     obj = deployment("web-7", env={"DB_PASSWORD": value}, labels={"s3_key": "x"})
-    assert safe_warnings([text], Mask(), [obj]) == (text,)
+    assert safe_warnings([text], Findings({}), [obj]) == (text,)
 
 
 @pytest.mark.parametrize(
@@ -44,8 +44,10 @@ def test_a_warning_in_ordinary_words_is_shown(text, value):
 )
 def test_a_warning_that_may_tell_of_a_value_is_withheld(text, value):
     obj = secret(stringData={"password": value}, labels={"size": "10"})
-    assert safe_warnings([text], Mask(), [obj]) == (WITHHELD,)
+    assert safe_warnings([text], Findings({}), [obj]) == (WITHHELD,)
 
 
 def test_any_warning_about_an_object_with_nothing_sensitive_is_shown():
-    assert safe_warnings(["has 10 keys"], Mask(), [config_map(data={"a": "b"})]) == ("has 10 keys",)
+    assert safe_warnings(["has 10 keys"], Findings({}), [config_map(data={"a": "b"})]) == (
+        "has 10 keys",
+    )

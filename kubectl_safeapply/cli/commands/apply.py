@@ -86,7 +86,7 @@ def apply(console: Console, flags: ApplyFlags) -> int:
                     console, report, output, dry_run=flags.dry_run, server_side=is_explicit
                 )
             try:
-                run.wait_and_prune()
+                run.finish()
             finally:
                 printed, report[:] = list(report), run.results()
                 print_later_results(console, printed, report, output, flags.dry_run)

@@ -27,10 +27,10 @@ def audit(console: Console, flags: AuditFlags) -> int:
       # A backup, with no cluster
       kubectl safeapply audit -R -f backup/
     """
-    selection, sensitivity = flags.selection(), flags.sensitivity(console)
+    selection, knowledge = flags.selection(), flags.knowledge(console)
     if not flags.filenames:
         with flags.session(console) as session:
-            findings, coverage = audit_cluster(session, selection, sensitivity, console.listener)
+            findings, coverage = audit_cluster(session, selection, knowledge, console.listener)
     elif selection.arguments:
         raise InputError("give either types or -f; each file needs its own -f")
     else:
@@ -38,7 +38,7 @@ def audit(console: Console, flags: AuditFlags) -> int:
         export = Export(
             flags.filenames, recursive=flags.recursive, selector=flags.selector, namespace=namespace
         )
-        findings, coverage = audit_export(export, sensitivity, console.listener)
+        findings, coverage = audit_export(export, knowledge, console.listener)
     print_findings(console, findings, coverage, as_json=flags.output == "json")
     unreadable = {(each.ref, each.source) for each in findings if not each.fields}
     if flags.strict and fails_strictly(

@@ -8,7 +8,7 @@ from kubectl_safeapply.operations.options import DEFAULT_TIMEOUT, ApplyOptions
 from kubectl_safeapply.output.applied import print_deleted
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.results import Result
-from kubectl_safeapply.secrecy.finding.findings import Sensitivity
+from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
 
 
 class DeleteFlags(DeletionFlags, RulesFlag, DryRunFlag, ClusterFlags):
@@ -47,7 +47,7 @@ def delete(console: Console, flags: DeleteFlags) -> int:
     if not flags.applyset:
         raise InputError("delete needs --applyset; for anything but a set, use `kubectl delete`")
     options = ApplyOptions(
-        sensitivity=Sensitivity(rules=flags.rules(console)),
+        knowledge=Knowledge(rules=flags.rules(console)),
         applyset=flags.applyset,
         prune_allowlist=flags.prune_allowlist,
         server_side=bool(flags.field_manager) or None,
@@ -64,7 +64,7 @@ def delete(console: Console, flags: DeleteFlags) -> int:
 
     with flags.session(console) as session:
         try:
-            Teardown(session, options, console.warn, report).run()
+            Teardown(session, options, console.listener, report).run()
         except NoSuchSetError:
             if not flags.ignore_not_found:
                 raise

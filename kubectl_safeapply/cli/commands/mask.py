@@ -30,7 +30,7 @@ def mask(console: Console, flags: MaskFlags) -> int:
       # See what would be hidden, and by which rule
       kubectl safeapply mask -R -f manifests/ -o fields
     """
-    masker = Masker(flags.reader(console), flags.sensitivity(console), console.warn)
+    masker = Masker(flags.reader(console), flags.knowledge(console), console.warn)
     if flags.output == "fields":
         print_hidden_fields(console, list(masker.fields()))
     else:

@@ -34,12 +34,12 @@ def scrub(console: Console, flags: ScrubFlags) -> int:
       kubectl safeapply scrub secret/db --secrets encrypt --key-file safeapply.key
     """
     selection, dry_run = flags.selection(), flags.dry_run
-    sensitivity, sealing = flags.sensitivity(console), flags.sealing(console)
+    knowledge, sealing = flags.knowledge(console), flags.sealing(console)
     done: list[Rewrite] = []
     with flags.session(console) as session:
         try:
             coverage = scrub_cluster(
-                session, selection, sensitivity, sealing, dry_run, console.listener, done.append
+                session, selection, knowledge, sealing, dry_run, console.listener, done.append
             )
         finally:
             print_rewrites(console, done, "scrubbed", dry_run, with_namespace=flags.all_namespaces)

@@ -32,7 +32,7 @@ def set_last_applied(console: Console, flags: SetFlags) -> int:
     """
     output = flags.format()
     options = ApplyOptions(
-        sensitivity=flags.sensitivity(console),
+        knowledge=flags.knowledge(console),
         sealing=flags.sealing(console),
         dry_run=flags.dry_run,
         with_objects=output.prints_objects,

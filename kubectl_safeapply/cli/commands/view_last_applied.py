@@ -7,7 +7,6 @@ from kubectl_safeapply.cli.parsing import command
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.operations.keys.sources import load_keys
 from kubectl_safeapply.operations.records.exports import Export
-from kubectl_safeapply.operations.records.masks import RecordMasks
 from kubectl_safeapply.operations.records.selection import Selection
 from kubectl_safeapply.operations.records.view_last_applied import Viewer
 from kubectl_safeapply.output.console import Console
@@ -52,10 +51,9 @@ def view_last_applied(console: Console, flags: ViewFlags) -> int:
     if flags.arguments and selection.has_names + bool(flags.selector.strip()) + flags.all > 1:
         raise InputError("after the type, give only one of a name, -l and --all")
     keys = load_keys(flags.key_file, console.warn) if flags.reveal else []
-    sensitivity = flags.sensitivity(console)
+    knowledge = flags.knowledge(console)
     with contextlib.nullcontext() if flags.local else flags.session(console) as session:
-        masks = RecordMasks(sensitivity, session)
-        viewer = Viewer(masks, console.listener, reveals=flags.reveal, keys=keys)
+        viewer = Viewer(knowledge, console.listener, reveals=flags.reveal, keys=keys)
         if session is None:
             export = Export(
                 flags.filenames,
@@ -71,7 +69,7 @@ def view_last_applied(console: Console, flags: ViewFlags) -> int:
                 viewer.of_manifests(session, flags.reader(console), flags.selector),
                 (),
             )
-    masks.warn_of_idle(console.warn)
+    knowledge.warn_of_idle(console.warn, is_about_records=True)
     print_view_problems(console, views, unreadable)
     failed = any(each.is_error for each in unreadable) or any(view.error for view in views)
     # Piped into an apply that prunes, a part of the objects would delete the rest.

@@ -10,8 +10,8 @@ import click
 from kubectl_safeapply.cli.flags.types import Duration, Flag, FlagGroup, flag, refused, switch
 from kubectl_safeapply.cluster.config.connection import connect
 from kubectl_safeapply.cluster.config.options import ConnectionOptions
+from kubectl_safeapply.cluster.parallel import DEFAULT_WORKERS
 from kubectl_safeapply.cluster.session import Session
-from kubectl_safeapply.operations.options import DEFAULT_WORKERS
 from kubectl_safeapply.output.console import Console
 
 _USE_V = "use -v=6 to log requests to stderr"

@@ -79,7 +79,7 @@ class PlanFlags(
         self._check_scope()
         return ApplyOptions(
             selector=self.selector,
-            sensitivity=self.sensitivity(console),
+            knowledge=self.knowledge(console),
             sealing=self.sealing(console),
             server_side=self.server_side,
             force_conflicts=self.force_conflicts,

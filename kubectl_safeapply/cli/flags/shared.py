@@ -12,7 +12,7 @@ from kubectl_safeapply.operations.keys.sources import load_sealing
 from kubectl_safeapply.operations.options import Deletion, DryRun
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.formats import Format
-from kubectl_safeapply.secrecy.finding.findings import Sensitivity
+from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
 from kubectl_safeapply.secrecy.finding.named_fields import parse_fields
 from kubectl_safeapply.secrecy.finding.rules import Rules
 from kubectl_safeapply.secrecy.records.sealing import Sealing
@@ -80,8 +80,8 @@ class SensitivityFlags(RulesFlag):
         help="KIND:POINTER of more fields to protect, as in ConfigMap:/data/license. Repeatable.",
     )
 
-    def sensitivity(self, console: Console) -> Sensitivity:
-        return Sensitivity(parse_fields(self.sensitive), self.rules(console))
+    def knowledge(self, console: Console) -> Knowledge:
+        return Knowledge(parse_fields(self.sensitive), self.rules(console))
 
 
 class KeyFlag(FlagGroup):

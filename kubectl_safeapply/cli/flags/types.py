@@ -19,12 +19,20 @@ class Flag(click.Option):
         bare: str | None = None,
         is_global: bool = False,
         takes_path: bool = False,
+        default: Any = None,
         **settings: Any,
     ) -> None:
-        super().__init__(*args, **settings)
+        super().__init__(*args, default=default, **settings)
+        self.initial = default
         self.bare = bare
         self.is_global = is_global
         self.takes_path = takes_path
+
+    def value_from(self, given: list[str], ctx: click.Context) -> Any:
+        """As in kubectl, the last one counts of a flag that is not repeatable."""
+        values = given if self.multiple else given[-1] if given else self.initial
+        value = None if values is None else self.type_cast_value(ctx, values)
+        return self.callback(ctx, self, value) if self.callback else value
 
 
 class Boolean(click.ParamType):  # type: ignore[type-arg]
@@ -102,7 +110,7 @@ def refused(name: str, advice: str, *, unless: str | None = None, **settings: An
         if value is not None and value.lower() != unless:
             raise click.UsageError(f"{name} is not supported; {advice}")
 
-    return Flag([name], callback=refuse, expose_value=False, hidden=True, **settings)
+    return Flag([name], callback=refuse, hidden=True, **settings)
 
 
 def parameters_of(group: type[FlagGroup]) -> list[click.Parameter]:

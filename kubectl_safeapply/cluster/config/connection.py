@@ -12,6 +12,7 @@ from kubectl_safeapply.cluster.config.user import credential_source, impersonati
 from kubectl_safeapply.cluster.http.endpoint import Endpoint, parse_server
 from kubectl_safeapply.cluster.http.tls import Trust
 from kubectl_safeapply.cluster.http.transport import Transport
+from kubectl_safeapply.cluster.parallel import DEFAULT_WORKERS
 from kubectl_safeapply.errors import ConfigError
 from kubectl_safeapply.network.proxy import parse_proxy, proxy_from_environment
 
@@ -26,7 +27,7 @@ class Connection(NamedTuple):
 def connect(
     options: ConnectionOptions,
     *,
-    pool_size: int = 16,
+    pool_size: int = DEFAULT_WORKERS,
     trace: Callable[[str], None] | None = None,
 ) -> Connection:
     chosen, pod = select(options), surrounding_pod()
@@ -48,7 +49,7 @@ def connect(
     return Connection(transport, endpoint.url, namespace, bool(options.namespace))
 
 
-def connect_api_client(api_client: Any, *, pool_size: int = 16) -> Connection:
+def connect_api_client(api_client: Any, *, pool_size: int = DEFAULT_WORKERS) -> Connection:
     """Reaches what a `kubernetes.client.ApiClient` reaches, over connections of our own."""
     transport = transport_like(api_client, pool_size)
     return Connection(transport, transport.server)

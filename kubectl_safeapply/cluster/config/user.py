@@ -9,15 +9,10 @@ from kubectl_safeapply.cluster.config.kubeconfig import ChosenEntries
 from kubectl_safeapply.cluster.config.options import ConnectionOptions
 from kubectl_safeapply.cluster.http.credentials import Credential, CredentialSource
 from kubectl_safeapply.cluster.http.endpoint import Endpoint
-from kubectl_safeapply.cluster.http.headers import (
-    Headers,
-    basic,
-    basic_from_url,
-    bearer,
-    header_value,
-)
+from kubectl_safeapply.cluster.http.headers import Headers, bearer, header_value
 from kubectl_safeapply.cluster.http.tls import KeyPair
 from kubectl_safeapply.errors import ConfigError
+from kubectl_safeapply.network.urls import basic, basic_from_url
 
 _TOKEN_FILE_LIFETIME = 60  # seconds; the kubelet replaces a pod's token well before it expires
 

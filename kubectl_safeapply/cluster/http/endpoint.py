@@ -3,15 +3,14 @@
 import re
 import ssl
 import warnings
-from importlib.util import find_spec
 from typing import Any, Literal, NamedTuple
-from urllib.parse import SplitResult, quote, unquote
+from urllib.parse import SplitResult, quote
 
 import urllib3
 
-from kubectl_safeapply.cluster.http.headers import Headers, basic_from_url
+from kubectl_safeapply.cluster.http.headers import Headers
 from kubectl_safeapply.cluster.http.tls import KeyPair, Trust, tls_context
-from kubectl_safeapply.errors import ConfigError
+from kubectl_safeapply.network.proxy import pool_manager
 from kubectl_safeapply.network.urls import origin, parse_url, port_of
 from kubectl_safeapply.objects import holds_values
 
@@ -57,23 +56,9 @@ class Endpoint(NamedTuple):
             }
         if not self.trust.verify:
             self._silence_insecure_warning()
-        manager = self._manager(settings)
+        manager = pool_manager(self.proxy, self.proxy_headers, self.proxy_tls, **settings)
         host = self.server.hostname
         return manager.connection_from_host(host, port_of(self.server), self.server.scheme)
-
-    def _manager(self, settings: dict[str, Any]) -> urllib3.PoolManager:
-        if not self.proxy:
-            return urllib3.PoolManager(**settings)
-        if self.proxy.scheme.startswith("socks"):
-            return _socks_manager(self.proxy, settings)
-        headers = dict(self.proxy_headers)
-        if authorization := basic_from_url(self.proxy):
-            headers["Proxy-Authorization"] = authorization
-        # kubectl checks an HTTPS proxy against the cluster's authority too.
-        proxy_tls = self.proxy_tls or settings.get("ssl_context")
-        return urllib3.ProxyManager(
-            origin(self.proxy), proxy_headers=headers, proxy_ssl_context=proxy_tls, **settings
-        )
 
     def _silence_insecure_warning(self) -> None:
         """The user asked for no verification, and only `output` may print."""
@@ -81,14 +66,3 @@ class Endpoint(NamedTuple):
         warnings.filterwarnings(
             "ignore", f".* host '({hosts})'", urllib3.exceptions.InsecureRequestWarning
         )
-
-
-def _socks_manager(proxy: SplitResult, settings: dict[str, Any]) -> urllib3.PoolManager:
-    if not find_spec("socks"):
-        raise ConfigError("a SOCKS proxy needs the PySocks package; install it, or use an HTTP one")
-    from urllib3.contrib.socks import SOCKSProxyManager
-
-    # Go always lets the proxy resolve the name, which urllib3 calls socks5h.
-    url = origin(proxy._replace(scheme="socks5h"))
-    username, password = (part and unquote(part) for part in (proxy.username, proxy.password))
-    return SOCKSProxyManager(url, username, password, **settings)

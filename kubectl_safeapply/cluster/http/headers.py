@@ -1,9 +1,7 @@
 """The HTTP headers that carry users' text: credentials and server warnings."""
 
-import base64
 import re
 from collections.abc import Iterable
-from urllib.parse import SplitResult, unquote
 
 from kubectl_safeapply.errors import ConfigError
 
@@ -22,17 +20,6 @@ def header_value(text: str, description: str) -> str:
 
 def bearer(token: str, description: str) -> str:
     return header_value(f"Bearer {token}", description)
-
-
-def basic(username: str, password: str) -> str:
-    pair = f"{username}:{password}".encode(errors="surrogateescape")
-    return f"Basic {base64.b64encode(pair).decode()}"
-
-
-def basic_from_url(url: SplitResult) -> str | None:
-    if url.username is None:
-        return None
-    return basic(unquote(url.username), unquote(url.password or ""))
 
 
 def warning_texts(values: Iterable[str]) -> tuple[str, ...]:

@@ -19,6 +19,7 @@ from kubectl_safeapply.cluster.http.credentials import (
 from kubectl_safeapply.cluster.http.endpoint import Endpoint
 from kubectl_safeapply.cluster.http.headers import Headers, warning_texts
 from kubectl_safeapply.cluster.http.tls import KeyPair
+from kubectl_safeapply.cluster.parallel import DEFAULT_WORKERS
 from kubectl_safeapply.errors import ClusterError
 from kubectl_safeapply.network.diagnosis import NetworkFailure, Stage, diagnose
 from kubectl_safeapply.network.urls import origin
@@ -61,7 +62,7 @@ class Transport:
         credential_source: CredentialSource,
         *,
         headers: Headers = (),
-        pool_size: int = 16,
+        pool_size: int = DEFAULT_WORKERS,
         timeout: float | None = None,
         compress: bool = True,
         trace: Callable[[str], None] | None = None,

@@ -19,7 +19,9 @@ from kubectl_safeapply.merge.imitation.validation import (
 from kubectl_safeapply.objects import is_secret, without_server_metadata
 from kubectl_safeapply.operations.apply.frozen_pods import refuse_frozen_change
 from kubectl_safeapply.operations.apply.recreating.replacements import as_if_created
-from kubectl_safeapply.operations.plan.plans import Plan
+from kubectl_safeapply.operations.options import ApplyOptions
+from kubectl_safeapply.operations.plan.other_writers import refuse_conflicts
+from kubectl_safeapply.operations.plan.plans import HandOver, Plan
 from kubectl_safeapply.operations.plan.targets import ManifestError, Target
 
 
@@ -40,7 +42,16 @@ def check_against_schema(plan: Plan, validation: str) -> None:
         raise ManifestError(problems)
 
 
-def refuse_what_would_be_quoted(plan: Plan, session: Session, options: WriteOptions) -> None:
+def check_before_sending(
+    plan: Plan, session: Session, options: ApplyOptions, write: WriteOptions
+) -> None:
+    if isinstance(plan, HandOver):
+        refuse_conflicts(plan, options)
+    if plan.is_sensitive:
+        _refuse_what_would_be_quoted(plan, session, write)
+
+
+def _refuse_what_would_be_quoted(plan: Plan, session: Session, options: WriteOptions) -> None:
     check_against_schema(plan, options.validation)
     if plan.live is None and not plan.is_server_side:
         return

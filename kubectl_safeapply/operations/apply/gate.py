@@ -29,17 +29,17 @@ class Gate(NamedTuple):
 
     def delete_unless_spared(self, address: Address, obj: Object) -> str | None:
         """Returns the reason if it is spared. If it has changed, the guards judge it again."""
-        client = self.case.session.client
+        context = self.case.context
         for _ in range(_MOST_ATTEMPTS):
-            if (why := self.reason_to_spare(obj)) or self.case.options.dry_run == "client":
+            if why := self.reason_to_spare(obj):
                 return why
             try:
-                client.delete(address, self._request(address, obj))
+                context.writer.delete(address, self._request(address, obj))
                 return None
             except ApiError as error:
                 if error.code != 409:
                     raise
-                now = client.get(address)
+                now = context.session.client.get(address)
                 if now is None or (is_being_deleted(now) and uid_of(now) == uid_of(obj)):
                     return None
                 if version_of(now) == version_of(obj):
@@ -48,7 +48,7 @@ class Gate(NamedTuple):
         raise ObjectError(f"other writers changed it during each of {_MOST_ATTEMPTS} attempts")
 
     def _request(self, address: Address, obj: Object) -> Object:
-        options = self.case.options
+        options = self.case.context.options
         cascade, grace_period = options.deletion.cascade, options.deletion.grace_period
         if self.guards is RECREATION and address.ref.group_kind in DATA_KINDS:
             cascade = "background"  # its readers must not wait for the garbage collector
@@ -56,5 +56,4 @@ class Gate(NamedTuple):
             "preconditions": {"uid": uid_of(obj), "resourceVersion": version_of(obj)},
             "propagationPolicy": cascade.title(),
             **({"gracePeriodSeconds": grace_period} if grace_period >= 0 else {}),
-            **({"dryRun": ["All"]} if options.dry_run else {}),
         }

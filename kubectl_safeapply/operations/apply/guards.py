@@ -7,7 +7,6 @@ which guards each kind of deletion must pass. `gate` asks them.
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
-from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.manifests.selector import parse_selector
 from kubectl_safeapply.merge.comparison import same
 from kubectl_safeapply.merge.json_patch import content
@@ -19,8 +18,8 @@ from kubectl_safeapply.objects import (
     DATA_SECTIONS,
     NAMESPACE,
     PART_OF,
+    PROTECTED_KINDS,
     STATEFUL_SET,
-    VOLUME,
     Object,
     ObjectRef,
     annotations,
@@ -33,14 +32,13 @@ from kubectl_safeapply.objects import (
     version_of,
     without,
 )
-from kubectl_safeapply.operations.options import ApplyOptions
+from kubectl_safeapply.operations.apply.context import Context
 from kubectl_safeapply.operations.plan.lost_values import was_applied
 from kubectl_safeapply.rollout_annotations import KEEP, asks_to_be_kept
 from kubectl_safeapply.secrecy.records.record import read_record, record_text
 
 HAS_CHANGED = "another writer has just changed it"
 
-_PROTECTED_KINDS = frozenset({NAMESPACE, CRD, VOLUME, CLAIM})
 _ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
 _MARKS_TO_KEEP = {
     "helm.sh/resource-policy": "keep",
@@ -52,8 +50,7 @@ _MARKS_TO_KEEP = {
 class Case(NamedTuple):
     """What the guards know, beside the object's present state."""
 
-    session: Session
-    options: ApplyOptions
+    context: Context
     chosen: Object  # the state in which the object was chosen to be deleted
     unlocked: Collection[tuple[str, str]] = ()  # the kinds of --prune-allowlist
     in_input: Collection[ObjectRef] = ()
@@ -62,10 +59,6 @@ class Case(NamedTuple):
 
 
 Guard = Callable[[Object, Case], str | None]
-
-
-def may_be_recreated(ref: ObjectRef) -> bool:
-    return ref.group_kind not in _PROTECTED_KINDS
 
 
 def _is_another_object(obj: Object, case: Case) -> str | None:
@@ -82,14 +75,14 @@ def _has_changed(obj: Object, case: Case) -> str | None:
 def _has_left_the_scope(obj: Object, case: Case) -> str | None:
     if labels(obj).get(PART_OF) != labels(case.chosen).get(PART_OF):
         return "it has changed its ApplySet since it was listed"
-    if not case.options.applyset and not parse_selector(case.options.selector)(obj):
+    if not case.context.options.applyset and not parse_selector(case.context.options.selector)(obj):
         return "its labels no longer match the selector"
     return None
 
 
 def _was_applied_again(obj: Object, case: Case) -> str | None:
     def traces(state: Object) -> list[object]:
-        managers = (case.options.updater, case.options.applier)
+        managers = (case.context.options.updater, case.context.options.applier)
         return [
             record_text(state),
             *(e for e in raw_entries(state) if e.get("manager") in managers),
@@ -105,13 +98,13 @@ def _was_applied_again(obj: Object, case: Case) -> str | None:
 
 
 def _was_not_applied(obj: Object, case: Case) -> str | None:
-    is_ours = was_applied(obj, case.options)
+    is_ours = was_applied(obj, case.context.options)
     return None if is_ours else "it was not applied, or under another --field-manager"
 
 
 def _is_marked_to_be_kept(obj: Object, case: Case) -> str | None:
     # A rule also protects an object that has left the input, and so can't be annotated by an apply.
-    if asks_to_be_kept(case.options.sensitivity.rules.annotated(obj)):
+    if asks_to_be_kept(case.context.options.knowledge.annotated(obj)):
         return f"it is marked {KEEP}"
     for name, word in _MARKS_TO_KEEP.items():
         if word in (
@@ -144,21 +137,21 @@ def _has_an_owner(obj: Object, _case: Case) -> str | None:
 
 def _owns_what_stays(obj: Object, case: Case) -> str | None:
     dependent = case.dependents.get(uid_of(obj))
-    if dependent and case.options.deletion.cascade != "orphan":
+    if dependent and case.context.options.deletion.cascade != "orphan":
         return f"it owns {dependent}, which would go with it; --cascade=orphan keeps that"
     return None
 
 
 def _is_of_a_protected_kind(obj: Object, case: Case) -> str | None:
     kind = ObjectRef.of(obj).group_kind
-    if kind in _PROTECTED_KINDS and kind not in case.unlocked:
+    if kind in PROTECTED_KINDS and kind not in case.unlocked:
         return "what it holds would go with it; name its kind in --prune-allowlist"
     return None
 
 
 def _takes_its_claims(obj: Object, case: Case) -> str | None:
     policy = get_at(obj, ("spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted"))
-    is_asked_for = CLAIM in case.unlocked or case.options.deletion.cascade == "orphan"
+    is_asked_for = CLAIM in case.unlocked or case.context.options.deletion.cascade == "orphan"
     if ObjectRef.of(obj).group_kind == STATEFUL_SET and policy == "Delete" and not is_asked_for:
         return "its claims would go with it; name their kind in --prune-allowlist"
     return None
@@ -166,7 +159,9 @@ def _takes_its_claims(obj: Object, case: Case) -> str | None:
 
 def _holds_what_stays(obj: Object, case: Case) -> str | None:
     ref = ObjectRef.of(obj)
-    defined = case.session.discovery.find_by_name(ref.name) if ref.group_kind == CRD else None
+    defined = (
+        case.context.session.discovery.find_by_name(ref.name) if ref.group_kind == CRD else None
+    )
 
     def goes_with_it(other: ObjectRef) -> bool:
         if ref.group_kind == NAMESPACE:
@@ -188,7 +183,7 @@ def _is_more_than_a_parent(obj: Object, _case: Case) -> str | None:
 
 def _is_never_recreated(obj: Object, _case: Case) -> str | None:
     ref = ObjectRef.of(obj)
-    if may_be_recreated(ref):
+    if ref.group_kind not in PROTECTED_KINDS:
         return None
     return f"never recreates a {ref.kind}, as what it holds would be lost; delete it yourself"
 
@@ -200,7 +195,7 @@ def _would_lose_its_claims(obj: Object, case: Case) -> str | None:
 
 
 def _may_linger(obj: Object, case: Case) -> str | None:
-    is_held = metadata(obj).get("finalizers") or case.options.deletion.cascade == "orphan"
+    is_held = metadata(obj).get("finalizers") or case.context.options.deletion.cascade == "orphan"
     if ObjectRef.of(obj).group_kind in DATA_KINDS and is_held:
         return (
             "does not recreate it while its finalizers or --cascade=orphan could hold up the "

@@ -1,12 +1,13 @@
-"""What a run has done to each object so far. Restarts and waits add to an object's result."""
+"""What a run has done to each object so far. Each step adds to it, and later steps read it."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from kubectl_safeapply.cluster.resources import Address
-from kubectl_safeapply.objects import ObjectRef, span_namespaces
-from kubectl_safeapply.operations.apply.safe_results import bare
+from kubectl_safeapply.objects import Object, ObjectRef, span_namespaces
+from kubectl_safeapply.operations.apply.safe_results import Applied, bare
 from kubectl_safeapply.operations.plan.targets import Target
 from kubectl_safeapply.results import DetailedResult, Result
 
@@ -19,15 +20,36 @@ class Ledger:
         self._by_ref: dict[ObjectRef, Target] = {}
         self._others: dict[ObjectRef, DetailedResult] = {}
         self._with_namespace = span_namespaces(target.ref for target in targets)
+        self.pruned: list[DetailedResult] = []
+        # The new state of each workload that was restarted since the last wait.
+        self.rolled: dict[Address, Object] = {}
+        # The former states of changed custom resources whose status is not about the change.
+        self.unconfirmed: list[Object] = []
+        self.leaving: set[ObjectRef] = set()  # what the prune is expected to delete
+        self._queues: list[deque[Applied]] = []
+
+    def follow(self) -> deque[Applied]:
+        """A queue of each object that is applied from now on. Without one, no state is kept."""
+        self._queues.append(deque())
+        return self._queues[-1]
+
+    def note(self, applied: Applied) -> None:
+        for queue in self._queues:
+            queue.append(applied)
 
     @property
     def targets(self) -> list[Target]:
-        """Those that are to be applied."""
+        """The input's objects, without the hooks that are skipped."""
         return [target for target in self._targets.values() if not target.why_skipped]
 
     @property
     def progress(self) -> tuple[int, int]:
         return len(self._done), len(self._targets)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every object has had its turn."""
+        return len(self._done) == len(self._targets)
 
     @property
     def has_errors(self) -> bool:
@@ -39,10 +61,10 @@ class Ledger:
         return bool(detail and detail.result.error)
 
     def all(self) -> list[DetailedResult]:
-        """In the input's order, and then the live workloads that were to be restarted."""
+        """The input's objects in order, then other restarted workloads, then the pruned."""
         done = dict(self._done)
         listed = [done.get(t.manifest) or bare(t, "unfinished") for t in self._targets.values()]
-        return listed + [self._others[ref] for ref in sorted(self._others)]
+        return listed + [self._others[ref] for ref in sorted(self._others)] + self.pruned
 
     def set(self, target: Target, detail: DetailedResult) -> None:
         self._targets[target.manifest] = self._by_ref[target.ref] = target

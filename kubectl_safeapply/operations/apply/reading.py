@@ -10,7 +10,7 @@ from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.resources import Address, Resource
 from kubectl_safeapply.objects import Object, metadata
 
-_FEWEST_TO_LIST = 16
+FEWEST_TO_LIST = 16
 # A list may bring this many objects for each one that the input names.
 _MOST_LISTED_PER_NAMED = 3
 
@@ -23,8 +23,8 @@ def read_ahead(client: Client, addresses: Sequence[Address], workers: int) -> Li
     groups: dict[tuple[Resource, str], list[Address]] = {}
     for address in addresses:
         groups.setdefault(address[:2], []).append(address)
-    lists = [group for group in groups.values() if len(group) >= _FEWEST_TO_LIST]
-    singles = [each for group in groups.values() if len(group) < _FEWEST_TO_LIST for each in group]
+    lists = [group for group in groups.values() if len(group) >= FEWEST_TO_LIST]
+    singles = [each for group in groups.values() if len(group) < FEWEST_TO_LIST for each in group]
 
     def get(address: Address) -> None:
         found[address] = client.get(address)

@@ -1,33 +1,40 @@
-"""A whole run: check the input, apply and restart wave by wave, wait, and prune.
+"""A whole run: read and check the input, build the list of steps, and take them in order.
 
 What most runs don't need is imported where it is used, to keep the start quick.
 """
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from kubectl_safeapply.cluster.discovery import is_built_in
-from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.cluster.session import Session
-from kubectl_safeapply.cluster.waiting import polls
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.manifests.selector import parse_selector
-from kubectl_safeapply.objects import Object, is_secret
+from kubectl_safeapply.objects import is_secret
 from kubectl_safeapply.operations.apply.applier import Applier
+from kubectl_safeapply.operations.apply.context import Context
 from kubectl_safeapply.operations.apply.ledger import Ledger
-from kubectl_safeapply.operations.apply.safe_results import Applied, bare
 from kubectl_safeapply.operations.apply.stages import in_waves, is_foundation
+from kubectl_safeapply.operations.apply.writers import writer_for
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.kinds import Kinds
-from kubectl_safeapply.operations.plan.targets import Target, TargetMaker
+from kubectl_safeapply.operations.plan.targets import TargetMaker
 from kubectl_safeapply.results import DetailedResult, Listener
 
 if TYPE_CHECKING:
     from kubectl_safeapply.operations.apply.pruning.applyset import ApplySet
 
+Step = Callable[[], None]
+
 
 class NoObjectsError(InputError):
+    pass
+
+
+class _WaveFailedError(Exception):
     pass
 
 
@@ -43,169 +50,119 @@ class ApplyRun:
     ) -> None:
         manifests = read_input()
         options.check()
-        self._session = session
-        self._options = options
-        self._listener = listener
         selects = parse_selector(options.selector)
         chosen = [manifest for manifest in manifests if selects(manifest.body)]
         if not chosen:
             raise NoObjectsError("no objects passed to apply")
-        self._set = self._open_set() if options.applyset else None
-        self._pruner = None
-        if options.prune:
-            from kubectl_safeapply.operations.apply.pruning.prune import Pruner
+        members = None
+        if options.applyset:
+            from kubectl_safeapply.operations.apply.pruning.applyset import ApplySet
 
-            self._pruner = Pruner(session, manifests, options, self._set, listener.warn)
-        self._kinds = Kinds(session, (manifest.body for manifest in chosen))
-        labels = self._set.member_labels if self._set else None
-        self._maker = TargetMaker(self._kinds, options.sensitivity, listener.warn, labels)
-        self._ledger = Ledger(self._maker.make_all(chosen))
-        if self._pruner and not self._ledger.targets:
+            members = ApplySet(session, options, listener.warn)
+        kinds = Kinds(session, (manifest.body for manifest in chosen))
+        labels = members.member_labels if members else None
+        maker = TargetMaker(kinds, options.knowledge, listener.warn, labels)
+        self._ledger = Ledger(maker.make_all(chosen))
+        if options.prune and not self._ledger.targets:
             raise NoObjectsError("no objects passed to apply")
-        if self._set:
-            self._set.refuse_parent_among(self._ledger.targets)
-        if not self._pruner:
-            options.sensitivity.rules.warn_of_idle(listener.warn)
-        self._waves = in_waves(self._ledger.targets)
-        self._applier = Applier(session, options, listener, self._ledger, self._note)
-        self._restarts = None
-        if options.restart_dependents:
-            from kubectl_safeapply.operations.apply.restarts.restarts import Restarts
-
-            self._restarts = Restarts(session, options, listener, self._ledger)
-        self._will_wait = not options.dry_run and (options.wait_ready or len(self._waves) > 1)
-        # What has been applied and rolled since the last wait.
-        self._applied: list[Applied] = []
-        self._rolled: dict[Address, Object] = {}
-        self._is_whole = False
-        self._has_written = False
-        self._pruned: list[DetailedResult] = []
+        if members:
+            members.refuse_parent_among(self._ledger.targets)
+        context = Context(session, options, listener, writer_for(session, options), self._ledger)
+        steps = _Steps(context, maker, members, manifests)
+        self._applying, self._finishing = list(steps.applying()), list(steps.finishing())
 
     def results(self) -> list[DetailedResult]:
-        return self._ledger.all() + self._pruned
+        return self._ledger.all()
 
     def execute(self) -> None:
         self.apply()
-        self.wait_and_prune()
+        self.finish()
 
     def apply(self) -> None:
-        if self._pruner and self._will_wait:
-            self._pruner.fix_candidates(self._ledger.targets)
-        try:
-            self._is_whole = self._apply_waves()
-        finally:
-            self._applier.stop()
-        if self._restarts and self._is_whole:
-            self._rolled |= self._restarts.roll_the_rest()
-        if self._set:
-            self._set.announce(self._ledger.targets)  # another run may have narrowed it meanwhile
+        with contextlib.suppress(_WaveFailedError):
+            for step in self._applying:
+                step()
 
-    def wait_and_prune(self) -> None:
-        """Pruning is last, as the old pods need the old objects until the new pods are ready."""
-        if self._options.wait_ready:
-            self._wait()
-        if self._restarts:
-            self._restarts.finish(is_whole=self._is_whole)
-        if self._pruner and self._ledger.has_errors:
-            self._listener.warn("nothing is pruned, because of the errors")
-        elif self._pruner:
-            self._pruner.prune(self._ledger.targets, self._pruned.append)
-        if self._pruner:
-            # Only now, as a rule may be there to keep an object that has left the input.
-            self._options.sensitivity.rules.warn_of_idle(self._listener.warn)
+    def finish(self) -> None:
+        """Apart from `apply`, so that its results can be printed before a long wait."""
+        for step in self._finishing:
+            step()
 
-    def _open_set(self) -> "ApplySet":
-        from kubectl_safeapply.operations.apply.pruning.applyset import ApplySet
 
-        return ApplySet(self._session, self._options, self._listener.warn)
+class _Steps:
+    """Builds the steps that the options ask for. A plan has none that waits or keeps books."""
 
-    def _apply_waves(self) -> bool:
-        """Tells whether every wave had its turn."""
-        foundations = [target for target in self._ledger.targets if is_foundation(target.ref)]
-        (previous, first), *later = self._waves.items()
-        later_secrets = [each for _, wave in later for each in wave if is_secret(each.recorded)]
-        self._applier.read_ahead(foundations + first + later_secrets)
-        if not self._options.dry_run:  # a plan shows the other objects all the same
-            self._applier.refuse_to_lose_values(first + later_secrets)
-        self._applier.apply(foundations)
-        if self._set:
-            self._set.announce(self._ledger.targets)
-        self._apply_wave(first)
-        for number, wave in later:
+    def __init__(
+        self,
+        context: Context,
+        maker: TargetMaker,
+        members: "ApplySet | None",
+        manifests: list[Manifest],
+    ) -> None:
+        options, ledger, is_real = context.options, context.ledger, context.writer.is_real
+        self._context = context
+        self._waves = in_waves(ledger.targets)
+        self._applier = Applier(context, maker)
+        self._announce = partial(members.announce, ledger) if members and is_real else None
+        self._waiter = self._restarts = self._pruner = None
+        if is_real and (options.wait_ready or len(self._waves) > 1):
+            from kubectl_safeapply.operations.apply.readiness.waiter import Waiter
+
+            self._waiter = Waiter(context)
+        if options.restart_dependents:
+            from kubectl_safeapply.operations.apply.restarts.restarts import Restarts
+
+            self._restarts = Restarts(context)
+        if options.prune:
+            from kubectl_safeapply.operations.apply.pruning.prune import Pruner
+
+            self._pruner = Pruner(context, manifests, members)
+
+    def applying(self) -> Iterator[Step]:
+        applier, ledger = self._applier, self._context.ledger
+        first, *later = self._waves.values()
+        foundations = [target for target in ledger.targets if is_foundation(target.ref)]
+        later_secrets = [each for wave in later for each in wave if is_secret(each.recorded)]
+        if not self._pruner:
+            yield self._warn_of_idle
+        elif self._waiter or self._restarts:
+            yield self._pruner.fix_candidates
+        yield partial(applier.read_ahead, foundations + first + later_secrets)
+        if self._context.writer.is_real:  # a plan shows the other objects all the same
+            yield partial(applier.refuse_to_lose_values, first + later_secrets)
+        yield partial(applier.apply, foundations)
+        if self._announce:
+            yield self._announce
+        yield partial(applier.apply, first)
+        for previous, number in pairwise(self._waves):
             if self._restarts:
-                self._rolled |= self._restarts.roll_due()
-            if not self._ledger.has_errors:
-                self._wait()
-            if self._ledger.has_errors and not self._options.dry_run:
-                self._listener.warn(f"wave {number} is not applied, as wave {previous} has failed")
-                return False
-            # The waves before it may have installed its CRDs, or changed its objects.
-            wave = self._looked_up_again(wave)
-            self._applier.read_ahead(wave)
-            self._apply_wave(wave)
-            previous = number
-        return True
-
-    def _apply_wave(self, wave: list[Target]) -> None:
-        may_defer = self._options.allow_missing_crds
-        self._applier.apply([each for each in wave if not (may_defer and each.kind.is_missing)])
-        self._apply_when_served([each for each in wave if may_defer and each.kind.is_missing])
-
-    def _apply_when_served(self, waiting: list[Target]) -> None:
-        if self._options.dry_run:
-            for target in waiting:
-                self._ledger.set(target, bare(target, "deferred"))
-            return
-        total = len(waiting)
-        for _ in polls(self._options.timeout):
-            if not waiting:
-                return
-            self._listener.progress("waiting for CRDs", total - len(waiting), total)
-            targets = self._looked_up_again(waiting)
-            self._applier.apply([target for target in targets if target.kind.resource])
-            waiting = [target for target in targets if not target.kind.resource]
-        for target in waiting:
-            why = f"its CRD was not installed within {self._options.timeout:g}s"
-            self._ledger.set(target, bare(target, "failed", target.message(why)))
-
-    def _looked_up_again(self, targets: list[Target]) -> list[Target]:
-        """One whose kind is now served is made anew, as only now is its namespace known."""
-        self._kinds.look_up(target.recorded for target in targets if target.kind.is_missing)
-        return [
-            self._maker.make(target.manifest)
-            if target.kind.is_missing and self._kinds.of(target.recorded).resource
-            else target
-            for target in targets
-        ]
-
-    def _note(self, applied: Applied) -> None:
+                yield self._restarts.roll_due
+            if self._waiter:
+                yield partial(self._wait_for_wave, self._waiter.wait, previous, number)
+            yield partial(applier.look_again_and_apply, self._waves[number])
         if self._restarts:
-            self._restarts.note(applied)
-        if applied.action != "unchanged":
-            self._has_written = True
-        if self._will_wait:
-            self._applied.append(applied)
+            yield self._restarts.roll_the_rest
 
-    def _wait(self) -> None:
-        if not self._will_wait:
-            return
-        from kubectl_safeapply.operations.apply.readiness.judging import Awaited
-        from kubectl_safeapply.operations.apply.readiness.wait import Wait
+    def finishing(self) -> Iterator[Step]:
+        if self._announce:
+            yield self._announce  # another run may have narrowed the set meanwhile
+        if self._waiter and self._context.options.wait_ready:
+            yield self._waiter.wait
+        if self._pruner:
+            # After the wait, as the old pods need the old objects until the new pods are ready.
+            yield self._pruner.prune
+            # Only now, as a rule may be there to keep an object that has left the input.
+            yield self._warn_of_idle
+        if self._restarts:
+            yield self._restarts.finish  # after the prune, which may remove the last old pods
 
-        awaited = [Awaited.after(applied) for applied in self._applied] + [
-            Awaited(address, self._ledger.name_of(address.ref), state, has_new_spec=True)
-            for address, state in self._rolled.items()
-        ]
-        changed = {
-            applied.plan.target.address: applied.before
-            for applied in self._applied
-            if applied.before
-            and applied.action != "unchanged"
-            and not is_built_in(applied.plan.target.ref.group)
-        }
-        self._applied, self._rolled = [], {}
-        wait = Wait(awaited, self._session, self._options, self._listener)
-        for address, found in wait.run(after_writes=self._has_written).items():
-            self._ledger.update(address, found.error, ready=found.ready)
-            if self._pruner and address in changed and not found.has_seen_its_spec:
-                self._pruner.in_use.note_unconfirmed_change(changed[address])
+    def _wait_for_wave(self, wait: Step, number: int, next_number: int) -> None:
+        if not self._context.ledger.has_errors:
+            wait()
+        if self._context.ledger.has_errors:
+            text = f"wave {next_number} is not applied, as wave {number} has failed"
+            self._context.listener.warn(text)
+            raise _WaveFailedError
+
+    def _warn_of_idle(self) -> None:
+        self._context.options.knowledge.warn_of_idle(self._context.listener.warn)

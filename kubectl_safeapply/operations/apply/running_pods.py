@@ -7,21 +7,36 @@ from kubectl_safeapply.objects import (
     Object,
     ObjectRef,
     as_list,
+    as_map,
     get_at,
-    is_being_deleted,
     labels,
     metadata,
 )
 
+_STARTED = ("running", "terminated")
+
 
 def running_pods(client: Client, namespace: str) -> list[Object]:
-    """Also those that have yet to start, but none that has ended or is terminating."""
+    """The pods that have not ended. Some may have yet to start, or be terminating."""
     return [
         pod
         for pod in client.list(PODS, namespace)
         if get_at(pod, ("status", "phase")) not in ("Succeeded", "Failed")
-        and not is_being_deleted(pod)
     ]
+
+
+def started_at(pod: Object) -> str | None:
+    """When its first container started, or an earlier time. None if none has."""
+    status = as_map(pod.get("status"))
+    containers = as_list(status.get("initContainerStatuses")) + as_list(
+        status.get("containerStatuses")
+    )
+    created = str(metadata(pod).get("creationTimestamp"))
+    if any(each.get("restartCount") for each in containers):
+        return created
+    states = (as_map(get_at(each, ("state", name))) for each in containers for name in _STARTED)
+    times = [state["startedAt"] for state in states if state.get("startedAt")]
+    return min(times, default=created if status.get("phase") != "Pending" else None)
 
 
 def workload_of(pod: Object) -> ObjectRef:

@@ -9,6 +9,7 @@ from kubectl_safeapply.merge.imitation.immutable import PREDICTED_KINDS
 from kubectl_safeapply.merge.imitation.validation import Problem, duplicate_problems
 from kubectl_safeapply.objects import (
     PART_OF,
+    PROTECTED_KINDS,
     RESTART_PENDING,
     Object,
     annotations,
@@ -16,7 +17,6 @@ from kubectl_safeapply.objects import (
     holds_values,
 )
 from kubectl_safeapply.operations.apply.checks import manifest_problems
-from kubectl_safeapply.operations.apply.guards import may_be_recreated
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.plans import Plan
 from kubectl_safeapply.operations.plan.targets import ManifestError, Target
@@ -37,20 +37,22 @@ class Applied(NamedTuple):
 
 
 def success(applied: Applied, options: ApplyOptions) -> DetailedResult:
-    target, mask = applied.plan.target, applied.plan.mask
+    target, findings = applied.plan.target, applied.plan.findings
     before, after = applied.before, applied.after
     from_server = tuple(
         f"{target.name}: {text}" if text == WITHHELD else text
-        for text in safe_warnings(applied.server_warnings, mask, [target.recorded, before, after])
+        for text in safe_warnings(
+            applied.server_warnings, findings, [target.recorded, before, after]
+        )
     )
     texts = dict.fromkeys([*applied.warnings, *_consequences(applied, options)])
     ours = tuple(f"{target.name}: {text}" for text in texts)
-    masked = mask_object(mask, after) if options.with_objects else None
+    masked = mask_object(findings.of(after)) if options.with_objects else None
     change = None
     if options.with_changes and applied.action != "unchanged":
         if before and target.has_status_subresource and "status" in before:
             after = after | {"status": before["status"]}  # a controller's change is not ours
-        change = mask_change(mask, before, after)
+        change = mask_change(findings.of(before) if before else None, findings.of(after))
     result = Result(
         target.ref,
         applied.action,
@@ -103,7 +105,7 @@ def explained(error: ObjectError, plan: Plan, options: ApplyOptions) -> ObjectEr
         text += advice_on_rights(error, options)
         if error.is_field_conflict:
             text += "; pass --force-conflicts to take the fields over"
-    if error.is_about_immutable_field and may_be_recreated(plan.target.ref):
+    if error.is_about_immutable_field and plan.target.ref.group_kind not in PROTECTED_KINDS:
         text += "; pass --force to delete and recreate it"
     return error if isinstance(error, ManifestError) else ObjectError(text)
 

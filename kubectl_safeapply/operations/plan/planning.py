@@ -30,7 +30,8 @@ from kubectl_safeapply.operations.plan.plans import Create, Nothing, Patch, Plan
 from kubectl_safeapply.operations.plan.protections import HOW_TO_LIFT, inherited_protections
 from kubectl_safeapply.operations.plan.server_side import plan_server_side
 from kubectl_safeapply.operations.plan.targets import Target
-from kubectl_safeapply.secrecy.finding.findings import Mask, for_the_record
+from kubectl_safeapply.secrecy.finding.detectors import for_the_record
+from kubectl_safeapply.secrecy.finding.findings import Findings
 from kubectl_safeapply.secrecy.finding.named_fields import SENSITIVE
 from kubectl_safeapply.secrecy.records.record import (
     encode_record,
@@ -42,7 +43,7 @@ from kubectl_safeapply.secrecy.records.record import (
     same_record,
 )
 
-_ADOPTED = (
+ADOPTED = (
     f"has no {RECORD} annotation, so it is adopted: "
     "it gets one now, and fields that the manifest lacks are kept"
 )
@@ -53,9 +54,9 @@ _STAYS_HEADLESS = (
 
 
 def make_plan(
-    target: Target, live: Object | None, options: ApplyOptions, earlier: Mask | None = None
+    target: Target, live: Object | None, options: ApplyOptions, earlier: Findings | None = None
 ) -> Plan:
-    """`earlier` is the mask of a state whose record, now gone perhaps, told what is sensitive."""
+    """`earlier` are the findings of the last plan, whose live object may have lost its record."""
     warnings = []
     if live and (inherited := inherited_protections(target.body, live)):
         target = target.annotated(inherited)
@@ -65,12 +66,13 @@ def make_plan(
             for name in inherited
         ]
     if live and _is_plainly_unchanged(target, live, options):
-        return Nothing(target, live, target.mask, live, {}, tuple(warnings))
+        return Nothing(target, live, target.findings, live, {}, tuple(warnings))
     if live and (keys := keys_left_to_others(target.desired, live, options)):
         target = target.without_keys(keys)
 
-    old, mask = read_record(live or {}), (earlier or target.mask).including(live)
-    stripped, text = target.record_under(mask)
+    old = read_record(live or {})
+    findings = (earlier or target.findings).of(target.recorded).knowing(live)
+    stripped, text = target.record_by(findings)
     if is_being_deleted(live or {}):
         warnings.append("is being deleted; apply it again when it has gone")
     if old is None and record_text(live or {}):
@@ -93,9 +95,9 @@ def make_plan(
             warnings.append(
                 "is applied server-side and has no record, so no sealed values are kept"
             )
-        plan = plan_server_side(target, live, old, mask, options)
+        plan = plan_server_side(target, live, old, findings, options)
     else:
-        plan = _plan_client_side(target, live, old, mask, stripped, options)
+        plan = _plan_client_side(target, live, old, findings, stripped, options)
     if live and stays_headless(plan.last, target.desired, live):
         warnings.append(_STAYS_HEADLESS)
     return replace(plan, warnings=(*warnings, *plan.warnings)) if warnings else plan
@@ -107,7 +109,7 @@ def _is_plainly_unchanged(target: Target, live: Object, options: ApplyOptions) -
         not options.server_side
         and not is_being_deleted(live)
         and record_text(live) == target.record_text
-        and not (options.sealing.mode == "encrypt" and for_the_record(target.sensitive))
+        and not (options.sealing.mode == "encrypt" and for_the_record(target.findings.fields))
         and annotations(live).get(SENSITIVE) == annotations(target.desired).get(SENSITIVE)
         and not is_applied_by(live, SERVER_SIDE_MANAGER)
         and plainly_holds(target.desired, live)
@@ -130,7 +132,7 @@ def _plan_client_side(
     target: Target,
     live: Object | None,
     old: Object | None,
-    mask: Mask,
+    findings: Findings,
     stripped: Object,
     options: ApplyOptions,
 ) -> Plan:
@@ -162,8 +164,8 @@ def _plan_client_side(
     after = with_annotation(merged, RECORD, text)
     warnings = tuple(filter(None, [warning]))
     if live is None:
-        return Create(target, live, mask, after, last, warnings)
+        return Create(target, live, findings, after, last, warnings)
     if not record_text(live) and not _is_server_side(live, old):
-        warnings += (_ADOPTED,)
+        warnings += (ADOPTED,)
     kind = Nothing if is_settled(after, live, target.schema) else Patch
-    return kind(target, live, mask, after, last, warnings)
+    return kind(target, live, findings, after, last, warnings)

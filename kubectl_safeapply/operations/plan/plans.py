@@ -8,14 +8,14 @@ from kubectl_safeapply.merge.comparison import Difference, differences, is_defau
 from kubectl_safeapply.merge.ownership import FieldPath
 from kubectl_safeapply.objects import Object, is_secret
 from kubectl_safeapply.operations.plan.targets import Target
-from kubectl_safeapply.secrecy.finding.findings import Mask
+from kubectl_safeapply.secrecy.finding.findings import Findings
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class _Plan:
     target: Target
     live: Object | None
-    mask: Mask
+    findings: Findings  # for the manifest, with what the live object knows
     after: Object  # the object as merged here, before the server's defaults
     last: Object  # what the previous apply declared
     warnings: tuple[str, ...]
@@ -25,16 +25,14 @@ class _Plan:
     @property
     def is_sensitive(self) -> bool:
         # Another writer can put a value into an empty Secret at any moment.
-        if is_secret(self.target.recorded) or self.target.sensitive:
+        if is_secret(self.target.recorded) or self.findings.fields:
             return True
-        # A mask that adds nothing to the input's finds nothing more in the manifest.
-        manifest = None if self.mask == self.target.mask else self.target.recorded
-        return any(self.mask.hidden(obj) for obj in (self.live, manifest) if obj)
+        return bool(self.live and self.findings.of(self.live).sensitive)
 
     def describe(self, error: ApiError) -> str:
         if not self.is_sensitive:
             return error.in_full()
-        return error.without_values(self.mask.values([self.target.recorded, self.live]))
+        return error.without_values(self.findings.values(self.live))
 
     @property
     def changed_fields(self) -> list[FieldPath]:

@@ -44,16 +44,20 @@ from kubectl_safeapply.operations.plan.plans import (
     Plan,
 )
 from kubectl_safeapply.operations.plan.targets import Target
-from kubectl_safeapply.secrecy.finding.findings import Mask
+from kubectl_safeapply.secrecy.finding.findings import Findings
 from kubectl_safeapply.secrecy.finding.named_fields import SENSITIVE
 from kubectl_safeapply.secrecy.records.record import record_text
 
 
 def plan_server_side(
-    target: Target, live: Object | None, record: Object | None, mask: Mask, options: ApplyOptions
+    target: Target,
+    live: Object | None,
+    record: Object | None,
+    findings: Findings,
+    options: ApplyOptions,
 ) -> Plan:
     desired = with_only_storable_nulls(target.desired, target.schema)
-    desired = _naming_its_sensitive_fields(desired, target, mask)
+    desired = _naming_its_sensitive_fields(desired, findings)
     if is_secret(desired):
         # Without it, dropping our last key would take keys that have no owner along.
         desired = {"data": {}} | desired
@@ -61,7 +65,7 @@ def plan_server_side(
         desired |= {key: value for key, value in target.recorded.items() if key == "status"}
     if live is None or options.subresource:
         after = overlaid(desired, live, target.schema)
-        return ApplyServerSide(target, live, mask, after, {}, (), desired)
+        return ApplyServerSide(target, live, findings, after, {}, (), desired)
 
     before = read_entries(live, subresource=None)
     has_record = record_text(live) is not None
@@ -72,7 +76,7 @@ def plan_server_side(
             owned
         )
         if is_held and is_applied_by(live, options.applier):
-            return NothingServerSide(target, live, mask, live, owned, ())
+            return NothingServerSide(target, live, findings, live, owned, ())
 
     force = options.takes_fields_over
     entries = to_server_side(
@@ -113,15 +117,15 @@ def plan_server_side(
     elif not has_record and not has_moved and same_ownership(entries, before):
         has_empty_value = is_secret(applied) and "" in applied["data"].values()
         rests_on_live = bool(removes or has_empty_value or target.create_only)
-        return ApplyServerSide(target, live, mask, after, last, (), applied, rests_on_live)
+        return ApplyServerSide(target, live, findings, after, last, (), applied, rests_on_live)
     bare, after = (with_entries(obj, entries) for obj in (bare, after))
-    return HandOver(target, live, mask, after, last, (), applied, bare, needs_patch)
+    return HandOver(target, live, findings, after, last, (), applied, bare, needs_patch)
 
 
-def _naming_its_sensitive_fields(desired: Object, target: Target, mask: Mask) -> Object:
+def _naming_its_sensitive_fields(desired: Object, findings: Findings) -> Object:
     """With no record to remember a `--sensitive` flag, the annotation must."""
     declared = set(annotated_pointers(desired, SENSITIVE))
-    pointers = declared | mask.lasting_pointers(target.recorded)
+    pointers = declared | findings.lasting_pointers()
     if pointers == declared:
         return desired
     return with_annotation(desired, SENSITIVE, format_pointers(pointers))

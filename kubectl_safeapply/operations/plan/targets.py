@@ -34,14 +34,15 @@ from kubectl_safeapply.objects import (
 )
 from kubectl_safeapply.operations.plan.helm_hooks import reason_to_skip
 from kubectl_safeapply.operations.plan.kinds import Kind, Kinds
-from kubectl_safeapply.secrecy.finding.findings import Mask, Sensitivity, for_the_record
+from kubectl_safeapply.secrecy.finding.detectors import for_the_record
+from kubectl_safeapply.secrecy.finding.findings import Findings
 from kubectl_safeapply.secrecy.finding.input_checks import (
     POINTER_ANNOTATIONS,
     input_problems,
     placeholder_problems,
 )
+from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
 from kubectl_safeapply.secrecy.finding.named_fields import SENSITIVE
-from kubectl_safeapply.secrecy.finding.remembered import strip_found
 from kubectl_safeapply.secrecy.records.record import PLACEHOLDER, as_recorded, encode_record
 
 _MOST_PROBLEMS = 5
@@ -58,22 +59,20 @@ class ManifestError(ObjectError):
 class Target:
     """One object of the input, in its namespace."""
 
-    def __init__(
-        self, manifest: Manifest, body: Object, kind: Kind, sensitivity: Sensitivity
-    ) -> None:
+    def __init__(self, manifest: Manifest, body: Object, kind: Kind, knowledge: Knowledge) -> None:
         self.manifest = manifest
         self.body = body  # with its namespace, its set's label and the rules' annotations
         self.kind = kind
         self.ref = ObjectRef.of(body)
         self.name = str(self.ref)  # as messages call it
         self.recorded = as_recorded(body)
-        self.mask = sensitivity.of_manifest(body, kind.schema, kind.names, manifest.decrypted)
+        # As far as the input tells. The live object may know more.
+        in_body = Findings.of_manifest(body, knowledge, kind.schema, manifest.decrypted)
+        self.findings = in_body.of(self.recorded)
         self.create_only = create_only_pointers(body)
         self.why_skipped = reason_to_skip(body)
         self.has_status_subresource = bool(kind.resource and "status" in kind.resource.subresources)
-        # As far as the input tells. The live object's record may add more.
-        self.sensitive = self.mask.hidden(self.recorded)
-        self._stripped = strip_found(self.recorded, self.sensitive)
+        self._stripped = self.findings.as_record()
         self.record_text = encode_record(self._stripped)
         self.left_keys: Sequence[str] = ()
         # The manifest as it is to be stored.
@@ -81,7 +80,7 @@ class Target:
 
     def annotated(self, added: Object) -> "Target":
         body = with_metadata(self.body, annotations=annotations(self.body) | added)
-        target = Target(self.manifest, body, self.kind, self.mask.sensitivity)
+        target = Target(self.manifest, body, self.kind, self.findings.knowledge)
         target.name = self.name
         return target
 
@@ -93,14 +92,13 @@ class Target:
         target.desired = target.writable(self.desired)
         return target
 
-    def record_under(self, mask: Mask) -> tuple[Object, str]:
-        """The stripped record and its text, for a mask that includes the live object's."""
-        sensitive = self.sensitive if mask == self.mask else mask.hidden(self.recorded)
-        if sensitive == self.sensitive:
+    def record_by(self, findings: Findings) -> tuple[Object, str]:
+        """The stripped record and its text, by findings that know the live object."""
+        if findings.fields == self.findings.fields:
             return self._stripped, self.record_text
-        if problems := list(placeholder_problems(self.recorded, sensitive)):
+        if problems := list(placeholder_problems(self.recorded, findings.fields)):
             raise ManifestError(problems)
-        stripped = strip_found(self.recorded, sensitive)
+        stripped = findings.as_record()
         return stripped, encode_record(stripped)
 
     @property
@@ -136,12 +134,12 @@ class TargetMaker:
     def __init__(
         self,
         kinds: Kinds,
-        sensitivity: Sensitivity,
+        knowledge: Knowledge,
         warn: Callable[[str], None],
         labels: Object | None = None,
     ) -> None:
         self._kinds = kinds
-        self._sensitivity = sensitivity
+        self._knowledge = knowledge
         self._warn = warn
         self._labels = labels
         self._with_namespace = False
@@ -159,13 +157,13 @@ class TargetMaker:
         for target in targets.values():
             if target.why_skipped:
                 self._warn(target.message(f"is skipped, as {target.why_skipped}"))
-            for text in _idle_pointers(target):
+            if own := annotated_pointers(target.manifest.body, SENSITIVE):
+                place = f"{target.manifest.where()}: {target.name}"
+                self._knowledge.usage.note_annotation(place, own, target.recorded)
+            for text in _pointers_to_readable_fields(target):
                 self._warn(target.message(text))
             for problem in _keys_without_values(target):
                 self._warn(target.message(str(problem), problem.path))
-        for field in self._sensitivity.fields:
-            if not any(field.names_kind_of(t.recorded, t.kind.names) for t in targets.values()):
-                self._warn(f"--sensitive names the kind {field.kind}, which the input lacks")
         return list(targets.values())
 
     def make(self, manifest: Manifest) -> Target:
@@ -175,8 +173,9 @@ class TargetMaker:
             body = with_metadata(body, labels=as_map(metadata(body).get("labels")) | self._labels)
         if RESTART_PENDING in annotations(body):  # as in an export
             body = with_annotation(body, RESTART_PENDING, None)
-        body = self._sensitivity.rules.annotated(body)
-        target = Target(manifest, body, kind, self._sensitivity)
+        self._knowledge.learn_names(ObjectRef.of(body).group_kind, kind.names)
+        body = self._knowledge.annotated(body)
+        target = Target(manifest, body, kind, self._knowledge)
         target.name = target.ref.describe(with_namespace=self._with_namespace)
         for annotation in POINTER_ANNOTATIONS:
             try:
@@ -184,10 +183,20 @@ class TargetMaker:
             except InputError as error:
                 path = ("metadata", "annotations", annotation)
                 raise InputError(target.message(str(error), path)) from None
-        if problems := list(input_problems(manifest.body, target.sensitive)):
+        if problems := list(input_problems(manifest.body, target.findings.fields)):
             fault = ManifestError(problems)
             raise InputError(target.message(str(fault), fault.path))
         return target
+
+    def looked_up_again(self, targets: Sequence[Target]) -> list[Target]:
+        """A target whose kind is now served is made anew, as only now is its namespace known."""
+        self._kinds.look_up(target.recorded for target in targets if target.kind.is_missing)
+        return [
+            self.make(target.manifest)
+            if target.kind.is_missing and self._kinds.of(target.recorded).resource
+            else target
+            for target in targets
+        ]
 
     def _ref_of(self, manifest: Manifest) -> ObjectRef:
         return ObjectRef.of(self._placed(manifest, self._kinds.of(manifest.body)))
@@ -205,19 +214,12 @@ class TargetMaker:
         return with_metadata(body, namespace=namespace)
 
 
-def _idle_pointers(target: Target) -> Iterator[str]:
-    """A mistyped pointer would leave a value in the clear without a word."""
-    if is_secret(target.recorded) or not target.mask.pointers:
-        return
-    # A rule may be meant for others of the objects that it matches, and gets its own warning.
-    own = set(annotated_pointers(target.manifest.body, SENSITIVE))
-    own.update(target.mask.sensitivity.flagged(target.recorded, target.kind.names))
-    hidden = for_the_record(target.sensitive)
-    for pointer, paths in paths_by_pointer(target.recorded, target.mask.pointers).items():
-        if not paths and pointer in own:
-            yield f"the sensitive field {format_pointer(pointer)} matches nothing"
-        elif not paths <= hidden.keys():
-            yield f"{format_pointer(pointer)} covers names or merge keys, which stay readable"
+def _pointers_to_readable_fields(target: Target) -> Iterator[str]:
+    if (pointers := target.findings.clues.pointers) and not is_secret(target.recorded):
+        hidden = for_the_record(target.findings.fields)
+        for pointer, paths in paths_by_pointer(target.recorded, pointers).items():
+            if not paths <= hidden.keys():
+                yield f"{format_pointer(pointer)} covers names or merge keys, which stay readable"
 
 
 def _keys_without_values(target: Target) -> Iterator[Problem]:

@@ -11,6 +11,7 @@ from kubectl_safeapply.operations.options import DryRun
 from kubectl_safeapply.operations.records.selection import Scan, Selection
 from kubectl_safeapply.operations.records.writing import RecordEdit, at_owners_version, rewrite_all
 from kubectl_safeapply.results import Coverage, Listener, Rewrite
+from kubectl_safeapply.secrecy.finding.findings import Findings
 from kubectl_safeapply.secrecy.records.envelope import is_sealed_with, seal, unseal
 from kubectl_safeapply.secrecy.records.record import (
     encode_record,
@@ -44,7 +45,7 @@ def rekey_cluster(
             yield at_owners_version(session, address, obj)
 
     def decide(address: Address, live: Object) -> RecordEdit:
-        record, unchanged = read_record(live) or {}, RecordEdit(record_text(live))
+        record, unchanged = read_record(live) or {}, RecordEdit(record_text(live), Findings(live))
         if envelope_of(record) is None:
             return unchanged
         if not is_own_record(record, live):
@@ -57,7 +58,7 @@ def rekey_cluster(
         resealed = seal(without_envelope(record), recorded, address.ref, sealer)
         if not fits(annotations(live), text := encode_record(resealed)):
             raise ObjectError("the new envelope would not fit in its annotations")
-        return RecordEdit(text)
+        return unchanged._replace(text=text)
 
     progress = partial(listener.progress, "resealing")
     rewrite_all(

@@ -18,13 +18,13 @@ from kubectl_safeapply.objects import (
     is_secret,
 )
 from kubectl_safeapply.operations.options import DryRun
-from kubectl_safeapply.operations.records.masks import RecordMasks
+from kubectl_safeapply.operations.records.live_findings import live_findings
 from kubectl_safeapply.operations.records.selection import Scan, Selection
 from kubectl_safeapply.operations.records.writing import RecordEdit, at_owners_version, rewrite_all
 from kubectl_safeapply.results import Coverage, Listener, Rewrite
 from kubectl_safeapply.secrecy.finding.detectors import Sensitive
-from kubectl_safeapply.secrecy.finding.findings import Mask, Sensitivity
-from kubectl_safeapply.secrecy.finding.remembered import strip_found
+from kubectl_safeapply.secrecy.finding.findings import Findings
+from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
 from kubectl_safeapply.secrecy.records.envelope import unseal
 from kubectl_safeapply.secrecy.records.record import (
     encode_record,
@@ -34,7 +34,6 @@ from kubectl_safeapply.secrecy.records.record import (
     is_stripped,
     read_record,
     record_text,
-    without_envelope,
 )
 from kubectl_safeapply.secrecy.records.sealing import SealedIfDue, Sealing
 from kubectl_safeapply.secrecy.showing.masking import mask_object
@@ -49,7 +48,7 @@ _WOULD_BE_REFILLED = (
 def scrub_cluster(
     session: Session,
     selection: Selection,
-    sensitivity: Sensitivity,
+    knowledge: Knowledge,
     sealing: Sealing,
     dry_run: DryRun | None,
     listener: Listener,
@@ -57,33 +56,33 @@ def scrub_cluster(
 ) -> Coverage:
     """Reports each object that exposes values, in its record or in another tool's annotation."""
     scan = Scan(session, selection, listener)
-    masks = RecordMasks(sensitivity, session)
+    findings_in = live_findings(session, knowledge)
 
     def look(address: Address, obj: Object) -> Iterator[Address]:
-        if masks.mask_of(obj, address).leaks(obj):
+        if findings_in(address, obj).leaks():
             yield at_owners_version(session, address, obj)
 
     def decide(address: Address, live: Object) -> RecordEdit:
-        return _scrubbed(live, masks.mask_of(live, address), sealing)
+        return _scrubbed(findings_in(address, live), sealing)
 
     progress = partial(listener.progress, "scrubbing")
     rewrite_all(session, scan.visit("auditing", look), decide, dry_run, progress, report)
-    masks.warn_of_idle(listener.warn)
+    knowledge.warn_of_idle(listener.warn, is_about_records=True)
     return scan.coverage
 
 
-def _scrubbed(live: Object, mask: Mask, sealing: Sealing) -> RecordEdit:
-    leaks = mask.leaks(live)
+def _scrubbed(findings: Findings, sealing: Sealing) -> RecordEdit:
+    live, leaks = findings.obj, findings.leaks()
     exposed = leaks.pop(RECORD, None)
     cause = None
     if leaks.pop(CHANGE_CAUSE, None):
         # Only people read it, so it can lose its values, which no other annotation can.
-        cause = annotations(mask_object(mask, live))[CHANGE_CAUSE]
+        cause = annotations(mask_object(findings))[CHANGE_CAUSE]
     left = [_why_left(name, shown) for name, shown in leaks.items()]
 
     def becomes(text: str | None, *warnings: str | None) -> RecordEdit:
         still_leaks = bool(left) or (exposed is not None and text == record_text(live))
-        return RecordEdit(text, mask, (*filter(None, warnings), *left), cause, still_leaks)
+        return RecordEdit(text, findings, (*filter(None, warnings), *left), cause, still_leaks)
 
     record = read_record(live)
     if exposed is None:
@@ -95,9 +94,7 @@ def _scrubbed(live: Object, mask: Mask, sealing: Sealing) -> RecordEdit:
         return becomes(None, f"{_NOT_JSON}, so it is deleted")
     if record is None:
         return becomes(record_text(live), f"{_NOT_JSON}; apply the object again to replace it")
-    new, warning = _sealed_if_due(
-        strip_found(without_envelope(record), exposed), record, live, sealing
-    )
+    new, warning = _sealed_if_due(findings.stripped_record(), record, live, sealing)
     if not fits(annotations(live), text := encode_record(new)):
         sealing.refuse_to_drop(record, "its sealed record would not fit once it is stripped")
         return becomes(None, "its record is deleted, as a stripped one would not fit")

@@ -15,7 +15,7 @@ from kubectl_safeapply.manifests.selector import parse_selector
 from kubectl_safeapply.objects import Object
 from kubectl_safeapply.results import Coverage, Listener, Unreadable
 
-Seen = TypeVar("Found")
+Seen = TypeVar("Seen")
 
 NOT_FOUND = "NotFound: there is no such object"
 

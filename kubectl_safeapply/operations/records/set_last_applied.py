@@ -50,7 +50,8 @@ def set_records(
             )
             if done is None:
                 raise ObjectError(f"{NOT_FOUND}; apply it first")
-            masked = mask_object(done.record.mask, done.object) if options.with_objects else None
+            findings = done.record.findings.of(done.object)
+            masked = mask_object(findings) if options.with_objects else None
         except ObjectError as error:
             return failure(target, error, options)
         ours = tuple(f"{target.name}: {text}" for text in done.record.warnings)
@@ -63,15 +64,15 @@ def set_records(
         )
         return DetailedResult(result, done.server_warnings, masked)
 
-    maker = TargetMaker(Kinds(session, ()), options.sensitivity, listener.warn)
+    maker = TargetMaker(Kinds(session, ()), options.knowledge, listener.warn)
     targets = [target for target in maker.make_all(manifests) if not target.why_skipped]
-    options.sensitivity.rules.warn_of_idle(listener.warn)
+    options.knowledge.warn_of_idle(listener.warn)
     return in_parallel(write, targets, session.workers)
 
 
 def _new_record(target: Target, live: Object, *, sealing: Sealing, create: bool) -> RecordEdit:
-    mask, old = target.mask.including(live), read_record(live)
-    stripped, _ = target.record_under(mask)
+    findings, old = target.findings.knowing(live), read_record(live)
+    stripped, _ = target.record_by(findings)
     caution = _check_mode(
         live, is_sensitive=is_stripped(stripped) or is_secret(live), create=create
     )
@@ -88,7 +89,7 @@ def _new_record(target: Target, live: Object, *, sealing: Sealing, create: bool)
     if not fits(annotations(live), text):
         raise ObjectError("its record would not fit in the annotations; an apply needs none")
     warnings = tuple(filter(None, [caution, warning]))
-    return RecordEdit(record_text(live) if same_record(old, record) else text, mask, warnings)
+    return RecordEdit(record_text(live) if same_record(old, record) else text, findings, warnings)
 
 
 def _check_mode(live: Object, *, is_sensitive: bool, create: bool) -> str | None:

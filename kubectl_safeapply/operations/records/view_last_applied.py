@@ -12,10 +12,11 @@ from kubectl_safeapply.objects import Object, ObjectRef, metadata, with_metadata
 from kubectl_safeapply.operations.plan.kinds import Kinds
 from kubectl_safeapply.operations.plan.targets import Target, TargetMaker
 from kubectl_safeapply.operations.records.exports import Export
-from kubectl_safeapply.operations.records.masks import RecordMasks
+from kubectl_safeapply.operations.records.live_findings import live_findings
 from kubectl_safeapply.operations.records.selection import NOT_FOUND, Scan, Selection
 from kubectl_safeapply.results import LastApplied, Listener, Unreadable
-from kubectl_safeapply.secrecy.finding.findings import Mask, Sensitivity
+from kubectl_safeapply.secrecy.finding.findings import Findings
+from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
 from kubectl_safeapply.secrecy.finding.named_fields import names_kind
 from kubectl_safeapply.secrecy.records.envelope import unseal
 from kubectl_safeapply.secrecy.records.keys import Keyring
@@ -36,9 +37,9 @@ _Views = tuple[list[LastApplied], Sequence[Unreadable]]
 
 class Viewer:
     def __init__(
-        self, masks: RecordMasks, listener: Listener, *, reveals: bool, keys: Keyring
+        self, knowledge: Knowledge, listener: Listener, *, reveals: bool, keys: Keyring
     ) -> None:
-        self._masks = masks
+        self._knowledge = knowledge
         self._reveals = reveals
         self._keys = keys
         self._listener = listener
@@ -47,8 +48,9 @@ class Viewer:
         def look(address: Address, obj: Object) -> list[LastApplied]:
             if record_text(obj) is None and not selection.has_names:
                 return [LastApplied(address.ref, warning=_NO_RECORD)]
-            return [self._view(address.ref, obj, self._masks.mask_of(obj, address))]
+            return [self._view(address.ref, findings_in(address, obj))]
 
+        findings_in = live_findings(session, self._knowledge)
         scan = Scan(session, selection, self._listener)
         return scan.visit("reading", look), scan.coverage.unreadable
 
@@ -66,7 +68,7 @@ class Viewer:
             missing -= asking
             is_applied = record_text(obj) and (record is None or is_own_record(record, obj))
             if (asking or not selection.pairs) and (is_applied or selection.has_names):
-                views.append(self._view(ref, obj, self._masks.mask_of(obj)))
+                views.append(self._view(ref, Findings.of_live(obj, self._knowledge)))
         absent = [
             Unreadable("/".join(filter(None, pair)), "the input has no such object", is_error=True)
             for pair in sorted(missing, key=str)
@@ -81,19 +83,20 @@ class Viewer:
         def look(target: Target) -> LastApplied:
             try:
                 if obj := session.client.get(target.address, metadata_only=True):
-                    mask = self._masks.mask_of(obj, target.address).including(target.recorded)
-                    return self._view(target.address.ref, obj, mask)
+                    findings = findings_in(target.address, obj).knowing(target.recorded)
+                    return self._view(target.address.ref, findings)
                 return LastApplied(target.ref, error=NOT_FOUND)
             except ObjectError as error:
                 return LastApplied(target.ref, error=str(error))
 
+        findings_in = live_findings(session, self._knowledge)
         selects = parse_selector(selector)
         manifests = [each for each in read_input() if selects(each.body)]
-        maker = TargetMaker(Kinds(session, ()), Sensitivity(), self._listener.warn)
+        maker = TargetMaker(Kinds(session, ()), Knowledge(), self._listener.warn)
         return in_parallel(look, maker.make_all(manifests), session.workers)
 
-    def _view(self, ref: ObjectRef, obj: Object, mask: Mask) -> LastApplied:
-        record = read_record(obj)
+    def _view(self, ref: ObjectRef, findings: Findings) -> LastApplied:
+        obj, record = findings.obj, read_record(findings.obj)
         if record is None:
             why = "its last-applied annotation is not a JSON object"
             return LastApplied(ref, error=why if record_text(obj) else _NO_RECORD)
@@ -103,7 +106,7 @@ class Viewer:
             except (EnvelopeError, ObjectError) as error:
                 return LastApplied(ref, error=str(error))
         warning = None if is_own_record(record, obj) else _A_COPY
-        return LastApplied(ref, mask_record(mask, record, obj), warning)
+        return LastApplied(ref, mask_record(findings), warning)
 
 
 def _with_recorded_identity(obj: Object) -> Object:

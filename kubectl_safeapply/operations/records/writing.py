@@ -14,7 +14,7 @@ from kubectl_safeapply.merge.handover import CLIENT_SIDE_MANAGER, record_owner
 from kubectl_safeapply.objects import CHANGE_CAUSE, RECORD, Object, holds_values, with_annotation
 from kubectl_safeapply.operations.options import DryRun
 from kubectl_safeapply.results import Rewrite
-from kubectl_safeapply.secrecy.finding.findings import Mask
+from kubectl_safeapply.secrecy.finding.findings import Findings
 from kubectl_safeapply.secrecy.records.record import read_record, record_text
 from kubectl_safeapply.secrecy.showing.warnings import safe_warnings
 
@@ -22,7 +22,7 @@ from kubectl_safeapply.secrecy.showing.warnings import safe_warnings
 @holds_values
 class RecordEdit(NamedTuple):
     text: str | None  # None deletes it
-    mask: Mask = Mask()
+    findings: Findings
     warnings: tuple[str, ...] = ()
     change_cause: str | None = None  # a new text for that annotation
     still_leaks: bool = False
@@ -71,7 +71,7 @@ def write_record(
         if record_text(reply.object) != new.text:
             raise ObjectError("the server stored another record; look for a mutating webhook")
         versions = [live, read_record(live), reply.object]
-        warnings = safe_warnings(reply.warnings, new.mask.including(live), versions)
+        warnings = safe_warnings(reply.warnings, new.findings.knowing(live), versions)
         return Written(reply.object, new, changed=True, server_warnings=warnings)
     return None
 

@@ -1,9 +1,11 @@
 """What the rules find: which rule it was, and which parts of a value are to be hidden."""
 
+import base64
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from kubectl_safeapply.objects import Json
+from kubectl_safeapply.merge.secret_data import decode_base64
+from kubectl_safeapply.objects import Json, Path
 
 # docs/reference/sensitive-values.md explains each. The first five are certain; the others guess.
 Detector = Literal[
@@ -68,3 +70,15 @@ def joined(spans: Iterable[tuple[int, int]]) -> tuple[Span, ...]:
         elif end > apart[-1].end:
             apart[-1] = Span(apart[-1].start, end)
     return tuple(apart)
+
+
+def for_the_record(found: dict[Path, Sensitive]) -> dict[Path, Sensitive]:
+    """The fields that a record must not show."""
+    return {path: each for path, each in found.items() if not each.is_for_output_only}
+
+
+def spellings(value: object) -> list[str]:
+    """A value as it is given, in base64 and, if it is base64 itself, as it was typed."""
+    text, decoded = str(value), decode_base64(str(value))
+    encoded = base64.b64encode(text.encode()).decode()
+    return [text, encoded, *([decoded.decode(errors="replace")] if decoded else [])]

@@ -1,8 +1,7 @@
-"""The one owner of "what is sensitive". Every command asks it, and none applies a rule itself."""
+"""What is sensitive in one object. Its record, its masked copy and its values follow from that."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection
 from itertools import repeat
-from typing import NamedTuple
 
 from kubectl_safeapply.merge.pointers import Pointer, annotated_pointers, matches
 from kubectl_safeapply.merge.schema import LazySchema, no_schema
@@ -15,23 +14,23 @@ from kubectl_safeapply.objects import (
     holds_values,
     is_secret,
     with_annotation,
-    with_metadata,
-    without,
 )
-from kubectl_safeapply.secrecy.finding.detectors import Sensitive
-from kubectl_safeapply.secrecy.finding.named_fields import PUBLIC, SENSITIVE, SensitiveField
+from kubectl_safeapply.secrecy.finding.detectors import Sensitive, for_the_record, spellings
+from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
+from kubectl_safeapply.secrecy.finding.named_fields import PUBLIC, SENSITIVE
 from kubectl_safeapply.secrecy.finding.positions import (
     has_position,
     lasting_pointer,
     without_positions,
 )
-from kubectl_safeapply.secrecy.finding.remembered import as_seen_beside, strip_found
-from kubectl_safeapply.secrecy.finding.rules import Rules
+from kubectl_safeapply.secrecy.finding.remembered import memories_of, stripped
 from kubectl_safeapply.secrecy.finding.search import (
+    Clues,
     copies_in,
-    find_sensitive,
     named_values,
     parts_of,
+    search,
+    with_clues,
 )
 from kubectl_safeapply.secrecy.finding.stored_manifests import (
     may_hold_values,
@@ -45,222 +44,212 @@ from kubectl_safeapply.secrecy.records.record import (
     read_record,
     without_envelope,
 )
-from kubectl_safeapply.secrecy.showing.messages import spellings
 
+Fields = dict[Path, Sensitive]
 
-class Sensitivity(NamedTuple):
-    """What a run was told. It gives the mask of any object."""
-
-    fields: Sequence[SensitiveField] = ()
-    rules: Rules = Rules()
-
-    def of_manifest(
-        self,
-        obj: Object,
-        schema: LazySchema = no_schema,
-        aliases: Sequence[str] = (),
-        decrypted: Collection[Path] = (),
-    ) -> "Mask":
-        """`obj` has the rules' annotations already. `decrypted`: the paths that sops opened."""
-        pointers = annotated_pointers(obj, SENSITIVE) + self.flagged(obj, aliases)
-        # An export's record is dropped, but it still tells what is sensitive.
-        records = [read_record(obj)]
-        if decrypted:
-            records.append(strip_found(obj, dict.fromkeys(decrypted, Sensitive("sops"))))
-        mask = Mask(pointers, records, schema, self, decrypted=decrypted)
-        if any(has_position(pointer, obj) for pointer in pointers):
-            # The positions are the manifest's. In the live object, the items may be elsewhere.
-            return mask._replace(records=[*mask.records, mask.stripped(as_recorded(obj))])
-        return mask
-
-    def of_live(
-        self, obj: Object, schema: LazySchema = no_schema, aliases: Sequence[str] = ()
-    ) -> "Mask":
-        annotated = self.rules.annotated(obj)
-        mask = Mask((), (), schema, self, public=annotated_pointers(annotated, PUBLIC))
-        return mask.including(annotated, self.flagged(obj, aliases))
-
-    def flagged(self, obj: Object, aliases: Sequence[str] = ()) -> list[Pointer]:
-        return [field.pointer for field in self.fields if field.names_kind_of(obj, aliases)]
+_RECORD_PATH = ("metadata", "annotations", RECORD)
+_STORED_MANIFEST = Sensitive("stored-manifest")
+_NO_CLUES = Clues()
+# A manifest that began as an export has copies of its own. Any below those are hidden unread.
+_DEEPEST = 2
 
 
 @holds_values
-class Mask(NamedTuple):
-    """All that is known about where one object's sensitive values are, in any version of it."""
+class Findings:
+    """The findings for one version of an object. It is searched once, when that is first needed."""
 
-    pointers: Sequence[Pointer] = ()
-    records: Sequence[Object | None] = ()  # whatever these redact is sensitive
-    schema: LazySchema = no_schema
-    sensitivity: Sensitivity = Sensitivity()  # for copies of other objects in its annotations
-    known: Collection[str] = ()  # named values of the live object, which a manifest may have moved
-    decrypted: Collection[Path] = ()
-    public: Sequence[Pointer] = ()  # beside those that each version names itself
+    def __init__(
+        self, obj: Object, knowledge: Knowledge | None = None, clues: Clues = _NO_CLUES
+    ) -> None:
+        self.obj = obj
+        self.knowledge = knowledge or Knowledge()
+        self.clues = clues
+        self._evident: Fields | None = None
+        self._fields: Fields | None = None
+        self._stored: dict[str, Fields | None] = {}
 
-    def including(self, live: Object | None, flagged: Sequence[Pointer] = ()) -> "Mask":
-        """With what a live object remembers, so that a forgotten flag leaks nothing."""
-        live = live or {}
-        record, added = read_record(live), [*annotated_pointers(live, SENSITIVE), *flagged]
+    @classmethod
+    def of_manifest(
+        cls,
+        obj: Object,
+        knowledge: Knowledge,
+        schema: LazySchema = no_schema,
+        decrypted: Collection[Path] = (),
+    ) -> "Findings":
+        """`obj` has the rules' annotations already. `decrypted` are the paths that sops opened."""
+        pointers = annotated_pointers(obj, SENSITIVE) + knowledge.flagged(obj)
+        # An export's record is dropped, but it still tells what is sensitive.
+        records = [read_record(obj), stripped(obj, dict.fromkeys(decrypted, Sensitive("sops")))]
+        if any(has_position(pointer, obj) for pointer in pointers):
+            # The positions are the manifest's. In the live object, the items may be elsewhere.
+            records.append(cls(as_recorded(obj), clues=Clues(pointers, schema=schema)).as_record())
+        public = annotated_pointers(obj, PUBLIC)
+        memories = [memory for record in records for memory in memories_of(record)]
+        return cls(obj, knowledge, Clues(pointers, public, memories, schema=schema))
+
+    @classmethod
+    def of_live(
+        cls, obj: Object, knowledge: Knowledge, schema: LazySchema = no_schema
+    ) -> "Findings":
+        annotated = knowledge.annotated(obj)
+        clues = Clues(public=annotated_pointers(annotated, PUBLIC), schema=schema)
+        return cls(obj, knowledge, clues).knowing(annotated, knowledge.flagged(obj))
+
+    def of(self, version: Object) -> "Findings":
+        """The findings for another version of the object, by the same clues."""
+        return self if version is self.obj else Findings(version, self.knowledge, self.clues)
+
+    def knowing(self, live: Object | None, flagged: Collection[Pointer] = ()) -> "Findings":
+        """With the clues that a live object holds, so that a forgotten flag leaks nothing."""
+        live, clues = live or {}, self.clues
+        own, record = set(clues.pointers), read_record(live)
+        added = [*annotated_pointers(live, SENSITIVE), *flagged]
         if record is None:
-            own = set(self.pointers)
             added = without_positions([each for each in added if each not in own], live)
         else:
             # Positions are those of the recorded manifest, from which the items can be followed.
             # A stripped record shows which they were; for kubectl's, ours are the best guess.
-            meant = added if is_stripped(record) else [*added, *self.pointers]
+            meant = added if is_stripped(record) else [*added, *own]
             if positions := [each for each in meant if has_position(each, record)]:
-                record = Mask(positions, schema=self.schema).stripped(without_envelope(record))
-        records = self.records
-        if record and is_stripped(record):
-            records = [*records, as_seen_beside(record, live)]
-        mask = self._replace(pointers=[*self.pointers, *added], records=records)
-        if is_secret(live) or not (mask.pointers or any(records)):
-            return mask
-        named = named_values(live, mask.pointers, records, self.schema)
-        return mask._replace(known={*self.known, *named}) if named else mask
-
-    def hidden(self, obj: Object, beside: Object | None = None) -> dict[Path, Sensitive]:
-        """All that output hides: fields, and annotations that hold a manifest with some.
-
-        `beside` is another version of the object, whose values this one may repeat.
-        """
-        own = self._replace(
-            pointers=[*self.pointers, *annotated_pointers(obj, SENSITIVE)],
-            records=[*self.records, read_record(obj)],
+                by_position = Clues(positions, schema=clues.schema)
+                record = Findings(without_envelope(record), clues=by_position).as_record()
+        clues = clues._replace(
+            pointers=[*clues.pointers, *(each for each in added if each not in own)],
+            memories=[*clues.memories, *memories_of(record, clues.public)],
         )
-        bare = with_annotation(obj, RECORD, None) if RECORD in annotations(obj) else obj
-        found = own._find(bare, beside)
-        for name, shown in own._in_stored_manifests(obj).items():
-            path: Path = ("metadata", "annotations", name)
-            if not own._is_hidden_in_place(shown, get_at(obj, path), found.get(path), obj):
-                found[path] = Sensitive("stored-manifest")
-        for path in self.decrypted:
-            if path in found and found[path].detector == "record":
-                found[path] = Sensitive("sops")
-        return found
+        if not clues.pointers and not clues.memories:
+            return self
+        if not is_secret(live):
+            clues = clues._replace(values=clues.values | named_values(live, clues))
+        wiser = Findings(self.obj, self.knowledge, clues)
+        wiser._evident = self._evident
+        return wiser
 
-    def hidden_in_both(
-        self, old: Object, new: Object
-    ) -> tuple[dict[Path, Sensitive], dict[Path, Sensitive]]:
-        """What is hidden in each of two versions, with copies of what is hidden in the other."""
-        in_old, in_new = self.hidden(old), self.hidden(new)
-        return (
-            in_old | copies_in(old, in_old, parts_of(new, in_new), self.public),
-            in_new | copies_in(new, in_new, parts_of(old, in_old), self.public),
-        )
+    @property
+    def fields(self) -> Fields:
+        """All that output hides outside the object's record."""
+        if self._fields is None:
+            obj, clues = self.obj, self.clues
+            bare = with_annotation(obj, RECORD, None) if RECORD in annotations(obj) else obj
+            if self._evident is None:
+                self._evident = search(bare)
+            clues = clues._replace(
+                pointers=[*clues.pointers, *annotated_pointers(obj, SENSITIVE)],
+                memories=[*clues.memories, *memories_of(read_record(obj))],
+            )
+            found = with_clues(bare, self._evident, clues)
+            for name, text in annotations(bare).items():
+                path, shown = ("metadata", "annotations", name), self.shown_by(name)
+                if shown is not None and not self._is_hidden_in_place(shown, text, found.get(path)):
+                    found[path] = _STORED_MANIFEST
+            self._fields = found
+        return self._fields
 
-    def fields(self, obj: Object) -> dict[Path, Sensitive]:
-        """What the record must not show."""
-        return for_the_record(self.hidden(obj))
+    @property
+    def sensitive(self) -> Fields:
+        """`fields`, and a record that shows values, with the copies of those in the object."""
+        if RECORD not in annotations(self.obj) or (shown := self.shown_by(RECORD)) is None:
+            return self.fields
+        return self.with_copies_of(read_record(self.obj), shown) | {_RECORD_PATH: _STORED_MANIFEST}
 
-    def stripped(self, recorded: Object) -> Object:
-        return strip_found(recorded, self.hidden(recorded))
+    def with_copies_of(self, version: Object | None, hidden: Fields) -> Fields:
+        """`fields`, and the places that repeat what is `hidden` in another version."""
+        values = parts_of(version, hidden) if version else ()
+        return self.fields | copies_in(self.obj, self.fields, values, self.clues.public)
 
-    def leaks(self, obj: Object) -> dict[str, dict[Path, Sensitive]]:
+    def as_record(self) -> Object:
+        """The object itself as a stripped record."""
+        return stripped(self.obj, self.fields)
+
+    def stripped_record(self) -> Object:
+        """The record that the object has, without the values that it shows and any envelope."""
+        return stripped(without_envelope(read_record(self.obj) or {}), self.shown_by(RECORD) or {})
+
+    def values(self, *versions: Object | None) -> list[str]:
+        """Each sensitive value of this and other versions of the object, in each spelling."""
+        return [
+            spelling
+            for each in (self, *map(self.of, filter(None, versions)))
+            for path, found in each.sensitive.items()
+            for part in found.parts_of(get_at(each.obj, path))
+            for spelling in spellings(part)
+        ]
+
+    def leaks(self) -> dict[str, Fields]:
         """By annotation, the values that it shows: at `()` if it holds no manifest.
 
         None are listed for one that should hold a manifest, and can't be read.
         """
-        found = {
-            name: shown
-            for name, copy in self._in_stored_manifests(obj).items()
-            if (shown := for_the_record(copy)) or not copy
-        }
-        others = without(annotations(obj), [RECORD, *found])
-        if others:
-            bare = with_metadata(without(obj, ["spec", "status"]), annotations=others)
-            for path, each in _shown(bare, self._find(bare, beside=read_record(obj))).items():
-                if path[:-1] == ("metadata", "annotations") and not each.is_for_output_only:
-                    found[str(path[-1])] = {(): each}
-        return found
+        leaks: dict[str, Fields] = {}
+        direct = for_the_record(_readable(self.obj, self.sensitive))
+        for name in annotations(self.obj):
+            shown, found = self.shown_by(name), direct.get(("metadata", "annotations", name))
+            if shown is not None and (for_the_record(shown) or not shown):
+                leaks[name] = for_the_record(shown)
+            elif found and found is not _STORED_MANIFEST:
+                leaks[name] = {(): found}
+        return leaks
 
-    def _find(self, obj: Object, beside: Object | None = None) -> dict[Path, Sensitive]:
-        found = find_sensitive(
-            obj, self.pointers, self.records, self.schema, self.known, self.public
-        )
-        if beside:
-            found |= copies_in(obj, found, parts_of(beside, self._find(beside)), self.public)
-        return found
+    def shown_by(self, annotation: str) -> Fields | None:
+        """The values in the manifest that an annotation holds, or None if it shows none.
 
-    def _is_hidden_in_place(
-        self, shown: dict[Path, Sensitive], text: str, in_text: Sensitive | None, host: Object
-    ) -> bool:
+        They are empty if it can't be read as a manifest, but may well hold values.
+        """
+        if annotation not in self._stored:
+            text, is_named = annotations(self.obj)[annotation], bool(self.clues.pointers)
+            shown: Fields | None = None
+            if copy := (annotation == RECORD and read_record(self.obj)) or stored_manifest(text):
+                shown = {} if self.clues.depth > _DEEPEST else self._shown_in(copy) or None
+            elif text and may_hold_values(annotation, str(text), self.obj, is_named=is_named):
+                shown = {}
+            self._stored[annotation] = shown
+        return self._stored[annotation]
+
+    def _shown_in(self, copy: Object) -> Fields:
+        """The values in a manifest that was found in an annotation of this object."""
+        copy, clues = with_type(copy, self.obj), self.clues
+        named = annotated_pointers(self.obj, SENSITIVE)
+        if copy["kind"] == self.obj.get("kind"):
+            clues = clues._replace(
+                pointers=[*named, *clues.pointers],
+                public=[*clues.public, *annotated_pointers(self.obj, PUBLIC)],
+                memories=[*clues.memories, *memories_of(read_record(self.obj))],
+            )
+        else:
+            annotated = self.knowledge.annotated(copy)
+            named += annotated_pointers(annotated, SENSITIVE) + self.knowledge.flagged(copy)
+            clues = Clues(named, annotated_pointers(annotated, PUBLIC))
+        clues = clues._replace(depth=self.clues.depth + 1)
+        return _readable(copy, Findings(copy, self.knowledge, clues).sensitive)
+
+    def _is_hidden_in_place(self, shown: Fields, text: str, in_text: Sensitive | None) -> bool:
         """A setting in JSON is no manifest, and needs only its credentials hidden."""
         if not shown or not in_text or not all(each.is_guess for each in shown.values()):
             return False
         masked = stored_manifest(in_text.replaced_in(text, repeat(PLACEHOLDER)))
-        return not in_text.spans or (masked is not None and not self.shown_in_copy(masked, host))
+        return not in_text.spans or (masked is not None and not self._shown_in(masked))
 
-    def _in_stored_manifests(self, obj: Object) -> dict[str, dict[Path, Sensitive]]:
-        found: dict[str, dict[Path, Sensitive]] = {}
-        for name, text in annotations(obj).items():
-            copy = (name == RECORD and read_record(obj)) or stored_manifest(text)
-            if copy is None:
-                if text and may_hold_values(name, str(text), obj, is_named=bool(self.pointers)):
-                    found[name] = {}
-            elif shown := self.shown_in_copy(copy, obj):
-                found[name] = shown
-        return found
-
-    def shown_in_copy(self, copy: Object, host: Object) -> dict[Path, Sensitive]:
-        """The values in a manifest that was found in an annotation of `host`."""
-        found = self._shown(copy, host)
-        # A manifest that began as an export carries other tools' copies in its own annotations.
-        for name, text in annotations(copy).items():
-            path = ("metadata", "annotations", name)
-            inner = stored_manifest(text)
-            shown = self._shown(inner, host) if inner else {}
-            if shown and not self._is_hidden_in_place(shown, text, found.get(path), host):
-                found[path] = Sensitive("stored-manifest")
-        return found
-
-    def _shown(self, copy: Object, host: Object) -> dict[Path, Sensitive]:
-        copy = with_type(copy, host)
-        named = [*annotated_pointers(copy, SENSITIVE), *annotated_pointers(host, SENSITIVE)]
-        if copy["kind"] == host.get("kind"):
-            public = [*self.public, *annotated_pointers(host, PUBLIC)]
-            found = self._replace(pointers=[*named, *self.pointers], public=public)._find(copy)
-        else:
-            annotated = self.sensitivity.rules.annotated(copy)
-            named += annotated_pointers(annotated, SENSITIVE) + self.sensitivity.flagged(copy)
-            found = find_sensitive(copy, named, public=annotated_pointers(annotated, PUBLIC))
-        return _shown(copy, found)
-
-    def lasting_pointers(self, manifest: Object) -> set[Pointer]:
-        """Pointers that find all that is named in the manifest, even after its items have moved."""
-        positions = [pointer for pointer in self.pointers if has_position(pointer, manifest)]
-        lasting = set(self.pointers) - set(positions)
-        if not any(self.records) and not self.known:
+    def lasting_pointers(self) -> set[Pointer]:
+        """Pointers that find all that is named in a manifest, even after its items have moved."""
+        obj, clues = self.obj, self.clues
+        positions = [pointer for pointer in clues.pointers if has_position(pointer, obj)]
+        lasting = set(clues.pointers) - set(positions)
+        if not clues.memories and not clues.values:
             return lasting
-        sensitive = self.fields(manifest)
-        lasting |= {
-            lasting_pointer(manifest, at, sensitive) for at, _ in matches(manifest, positions)
-        }
-        bare = with_annotation(manifest, SENSITIVE, None)
-        evident = _certain(Mask(list(lasting), schema=self.schema).fields(bare))
-        inherited = _certain(sensitive) - evident
-        return lasting | {lasting_pointer(manifest, path, sensitive) for path in inherited}
-
-    def values(self, versions: Iterable[Object | None]) -> list[str]:
-        """Each sensitive value of these versions of the object, in each of its spellings."""
-        return [
-            spelling
-            for obj in filter(None, versions)
-            for path, found in self.hidden(obj).items()
-            for part in found.parts_of(get_at(obj, path))
-            for spelling in spellings(part)
-        ]
+        sensitive = for_the_record(self.fields)
+        lasting |= {lasting_pointer(obj, at, sensitive) for at, _ in matches(obj, positions)}
+        by_lasting = Clues(list(lasting), schema=clues.schema)
+        covered = Findings(with_annotation(obj, SENSITIVE, None), clues=by_lasting).fields
+        inherited = _certain(sensitive) - _certain(covered)
+        return lasting | {lasting_pointer(obj, path, sensitive) for path in inherited}
 
 
-def for_the_record(found: dict[Path, Sensitive]) -> dict[Path, Sensitive]:
-    return {path: each for path, each in found.items() if not each.is_for_output_only}
-
-
-def _certain(found: dict[Path, Sensitive]) -> set[Path]:
+def _certain(found: Fields) -> set[Path]:
     return {path for path, each in found.items() if not each.is_guess}
 
 
-def _shown(obj: Object, found: dict[Path, Sensitive]) -> dict[Path, Sensitive]:
-    """Without what has been replaced already."""
+def _readable(obj: Object, found: Fields) -> Fields:
+    """The fields that the placeholder has not replaced already."""
     return {
         path: each
         for path, each in found.items()

@@ -17,9 +17,6 @@ class SensitiveField(NamedTuple):
     kind: str
     pointer: Pointer
 
-    def names_kind_of(self, obj: Object, aliases: Iterable[str] = ()) -> bool:
-        return names_kind(self.kind, obj, aliases)
-
 
 def names_kind(typed: str, obj: Object, aliases: Iterable[str] = ()) -> bool:
     """`aliases` are the kind's names on the server. Its plural is guessed, for want of one."""

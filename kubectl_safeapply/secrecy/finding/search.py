@@ -1,13 +1,14 @@
 """An object's sensitive values: the certain ones, the guessed ones, and their copies."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
+from typing import NamedTuple
 
 from kubectl_safeapply.merge.pointers import Pointer, annotated_pointers, paths_below
 from kubectl_safeapply.merge.schema import LazySchema, Schema, no_schema
 from kubectl_safeapply.merge.secret_data import decode_base64
-from kubectl_safeapply.objects import Json, Object, Path, get_at, scalars
+from kubectl_safeapply.objects import Json, Object, Path, get_at, holds_values, scalars
 from kubectl_safeapply.secrecy.finding.detectors import Sensitive
 from kubectl_safeapply.secrecy.finding.guesses.copies import (
     find_copies,
@@ -16,7 +17,7 @@ from kubectl_safeapply.secrecy.finding.guesses.copies import (
 )
 from kubectl_safeapply.secrecy.finding.guesses.fields import guess_fields
 from kubectl_safeapply.secrecy.finding.named_fields import PUBLIC
-from kubectl_safeapply.secrecy.finding.remembered import remembered_paths
+from kubectl_safeapply.secrecy.finding.remembered import Memory
 
 _IDENTITY = {("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")}
 # A key of YAML in block or flow style, or of JSON.
@@ -26,50 +27,51 @@ _SECRET_DATA_IN_TEXT = _KEY_IN_TEXT % "data|stringData"
 _SECRET, _NAMED, _REMEMBERED = Sensitive("secret"), Sensitive("named"), Sensitive("record")
 
 
-def find_sensitive(
-    obj: Object,
-    pointers: Sequence[Pointer] = (),
-    records: Iterable[Object | None] = (),
-    schema: LazySchema = no_schema,
-    known: Collection[str] = (),
-    public: Sequence[Pointer] = (),
-) -> dict[Path, Sensitive]:
-    """What `records` redact is sensitive too, and so are the `known` values of other versions."""
-    certain = _named(obj, pointers, records, schema, known)
-    _add_secrets(obj, (), certain)
-    found = _unless_public(guess_fields(obj), obj, public) | certain
-    if found or known:
-        found |= copies_in(obj, found, chain(known, parts_of(obj, found)), public)
+@holds_values
+class Clues(NamedTuple):
+    """What is known of one object beyond its content. They hold for any version of it."""
+
+    pointers: Sequence[Pointer] = ()  # the fields that the user names
+    public: Sequence[Pointer] = ()
+    memories: Sequence[Memory] = ()
+    values: frozenset[str] = frozenset()  # of named fields, which a manifest may have moved
+    schema: LazySchema = no_schema
+    depth: int = 0  # in how many annotations the object is wrapped, as a copy in a copy
+
+
+def search(obj: Object) -> dict[Path, Sensitive]:
+    """What the content alone tells. This is the costly part, and needs no clues."""
+    found = guess_fields(obj)
+    _add_secrets(obj, (), found)
+    return found
+
+
+def with_clues(obj: Object, evident: dict[Path, Sensitive], clues: Clues) -> dict[Path, Sensitive]:
+    """All sensitive fields, given the result of `search`."""
+    found = _unless_public(evident, obj, clues.public)
+    found |= {at: each for at, each in _named(obj, clues).items() if found.get(at) is not _SECRET}
+    if found or clues.values:
+        found |= copies_in(obj, found, chain(clues.values, parts_of(obj, found)), clues.public)
     for path, each in found.items():
         # The server shows such a value in managedFields, so the record gives nothing more away.
-        if each.is_guess and _must_stay_readable(path, schema):
+        if each.is_guess and _must_stay_readable(path, clues.schema):
             found[path] = each._replace(is_for_output_only=True)
     return found
 
 
-def named_values(
-    obj: Object, pointers: Sequence[Pointer], records: Iterable[Object | None], schema: LazySchema
-) -> list[str]:
-    """Those that are unlike enough to anything else to be known again in another field."""
-    values = (get_at(obj, path) for path in _named(obj, pointers, records, schema))
-    return [value for value in values if isinstance(value, str) and is_distinctive(value, obj)]
+def named_values(obj: Object, clues: Clues) -> set[str]:
+    """The named fields' values that are distinctive enough to be known again in another field."""
+    values = (get_at(obj, path) for path in _named(obj, clues))
+    return {value for value in values if isinstance(value, str) and is_distinctive(value, obj)}
 
 
-def _named(
-    obj: Object,
-    pointers: Sequence[Pointer],
-    records: Iterable[Object | None],
-    schema: LazySchema,
-    known: Collection[str] = (),
-) -> dict[Path, Sensitive]:
-    named = {
-        path: _REMEMBERED for record in records if record for path in remembered_paths(obj, record)
-    }
-    if known:
-        named |= {path: _REMEMBERED for path, text in texts_beside(obj, {}) if text in known}
-    if pointers:
-        named |= dict.fromkeys(paths_below(obj, pointers), _NAMED)
-    return {path: each for path, each in named.items() if not _must_stay_readable(path, schema)}
+def _named(obj: Object, clues: Clues) -> dict[Path, Sensitive]:
+    named = {path: _REMEMBERED for memory in clues.memories for path in memory.paths_in(obj)}
+    if clues.values:
+        named |= {at: _REMEMBERED for at, text in texts_beside(obj, {}) if text in clues.values}
+    if clues.pointers:
+        named |= dict.fromkeys(paths_below(obj, clues.pointers), _NAMED)
+    return {at: each for at, each in named.items() if not _must_stay_readable(at, clues.schema)}
 
 
 def parts_of(obj: Object, found: dict[Path, Sensitive]) -> Iterator[str]:
@@ -91,13 +93,10 @@ def copies_in(
 
 
 def _unless_public(
-    guesses: dict[Path, Sensitive], obj: Object, public: Sequence[Pointer]
+    found: dict[Path, Sensitive], obj: Object, public: Sequence[Pointer]
 ) -> dict[Path, Sensitive]:
-    public = [*public, *annotated_pointers(obj, PUBLIC)] if guesses else []
-    if not public:
-        return guesses
-    shown = paths_below(obj, public)
-    return {path: each for path, each in guesses.items() if path not in shown}
+    shown = paths_below(obj, [*public, *annotated_pointers(obj, PUBLIC)]) if found else ()
+    return {at: each for at, each in found.items() if at not in shown or not each.is_guess}
 
 
 def _must_stay_readable(path: Path, schema: LazySchema) -> bool:
@@ -113,7 +112,7 @@ def _must_stay_readable(path: Path, schema: LazySchema) -> bool:
 
 
 def _is_in_a_container(path: Path) -> bool:
-    """The commonest places, which spare the run a download of the schema."""
+    """Whether it is a variable or an argument. Knowing those spares a download of the schema."""
     if path[-3:-2] == ("env",) and path[-1] == "value":
         return True
     return path[-2:-1] in (("args",), ("command",)) and path[-4:-3] in (
@@ -128,7 +127,7 @@ def _tells_items_apart(path: Path, at: int, schema: Schema) -> bool:
 
 
 def _add_secrets(node: Json, path: Path, found: dict[Path, Sensitive]) -> None:
-    """The values of Secrets, at any depth."""
+    """Adds the values of Secrets, at any depth."""
     is_map = type(node) is dict
     # `mask` asks no server, which would refuse the misspelt kinds.
     is_secret_manifest = is_map and node.get("kind") in ("Secret", "secret", "SECRET", "Secrets")

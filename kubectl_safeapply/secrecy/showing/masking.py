@@ -16,7 +16,7 @@ from kubectl_safeapply.objects import (
     without_path,
 )
 from kubectl_safeapply.secrecy.finding.detectors import Sensitive
-from kubectl_safeapply.secrecy.finding.findings import Mask
+from kubectl_safeapply.secrecy.finding.findings import Findings
 from kubectl_safeapply.secrecy.finding.guesses.text import guess_in_text
 from kubectl_safeapply.secrecy.records.record import (
     MARKER,
@@ -45,30 +45,32 @@ def reveal(manifest: Object) -> Revealed:
     return Revealed(manifest)
 
 
-def mask_object(mask: Mask, obj: Object) -> Masked:
-    masked = _hide(obj, mask.hidden(obj, read_record(obj)))
-    if record_text(obj) is not None:
-        record = read_record(obj)
-        text = PLACEHOLDER if record is None else encode_record(mask_record(mask, record, obj))
-        masked = with_annotation(masked, RECORD, text)
+def mask_object(findings: Findings) -> Masked:
+    masked = _hide(findings.obj, findings.sensitive)
+    if record_text(findings.obj) is not None:
+        record = mask_record(findings)
+        masked = with_annotation(masked, RECORD, encode_record(record) if record else PLACEHOLDER)
     return Masked(masked)
 
 
-def mask_for_good(mask: Mask, obj: Object) -> Masked:
-    """With the marker if it has lost a value, so that nothing applies it."""
-    return Masked(_marked_if_changed(mask_object(mask, obj), obj))
+def mask_for_good(findings: Findings) -> Masked:
+    """The masked object, with the marker if it has lost a value, so that nothing applies it."""
+    return Masked(_marked_if_changed(mask_object(findings), findings.obj))
 
 
-def mask_record(mask: Mask, record: Object, host: Object) -> Masked:
-    """An object's record, whoever wrote it, with no values and no envelope."""
-    bare = without_own_entries(record)
-    # The object can know more than its record: a newer annotation, or its kind.
-    masked = _hide(bare, mask.shown_in_copy(bare, host))
-    return Masked(_marked_if_changed(_hide(masked, mask.hidden(masked)), bare))
+def mask_record(findings: Findings) -> Masked | None:
+    """The object's record, whoever wrote it, with no values and no envelope."""
+    if (record := read_record(findings.obj)) is None:
+        return None
+    masked = _hide(record, findings.shown_by(RECORD) or {})
+    if record.get("kind") != findings.obj.get("kind"):
+        # A controller has copied it, so what is named in the object may stem from it.
+        masked = _hide(masked, findings.of(masked).sensitive)
+    return Masked(without_own_entries(_marked_if_changed(masked, record)))
 
 
 def mask_text(text: str) -> str:
-    """For a line that quotes a part of an object, such as a path with a list's merge keys."""
+    """Masks a line that quotes a part of an object, such as a path with a list's merge keys."""
     found = guess_in_text(text)
     return found.replaced_in(text, repeat(PLACEHOLDER)) if found else text
 
@@ -92,18 +94,19 @@ def without_managed_fields(obj: Masked) -> Masked:
     return Masked(without_path(obj, ("metadata", "managedFields")))
 
 
-def mask_change(mask: Mask, before: Object | None, after: Object | None) -> MaskedChange:
-    """Masked so that a changed value still makes a changed line."""
-    mask = mask.including(before).including(after)
-    old, new = (obj and with_annotation(obj, RECORD, None) for obj in (before, after))
-    sides = marked_sides(old or {}, new or {}, *mask.hidden_in_both(old or {}, new or {}))
-    return MaskedChange(
-        *(
-            None if obj is None else _without_bookkeeping(side)
-            for obj, side in zip((old, new), sides, strict=True)
-        )
+def mask_change(before: Findings | None, after: Findings | None) -> MaskedChange:
+    """The two sides, masked so that a changed value still makes a changed line."""
+    old, new = before or Findings({}), after or Findings({})
+    old, new = (side.knowing(old.obj).knowing(new.obj) for side in (old, new))
+    sides = marked_sides(
+        old.obj,
+        new.obj,
+        old.with_copies_of(new.obj, new.fields),
+        new.with_copies_of(old.obj, old.fields),
     )
+    return MaskedChange(*(_to_compare(side) if side else None for side in sides))
 
 
-def _without_bookkeeping(side: Object) -> Masked:
-    return Masked(side | {"metadata": without(metadata(side), _BOOKKEEPING)})
+def _to_compare(side: Object) -> Masked:
+    bare = with_annotation(side, RECORD, None)
+    return Masked(bare | {"metadata": without(metadata(bare), _BOOKKEEPING)})

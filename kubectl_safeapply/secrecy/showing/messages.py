@@ -4,12 +4,10 @@ A refusal can quote values that we never saw, so its text is never passed on. Th
 from the status code, the reason, field paths, and phrases that are known to hold no value.
 """
 
-import base64
 import re
 from collections.abc import Iterable
 
 from kubectl_safeapply.merge.imitation.validation import looks_like_a_field_name
-from kubectl_safeapply.merge.secret_data import decode_base64
 from kubectl_safeapply.objects import Object, as_list, as_map
 
 # Not compiled here, as most runs meet no refusal.
@@ -140,13 +138,6 @@ def _safe_cause(cause: Object) -> str | None:
 def _after_value(message: str) -> str:
     """A cause reads `Invalid value: VALUE: detail`."""
     return re.sub(r'^[\w ]+: (?:"(?:[^"\\]|\\.)*"|.*\}): ', "", message, count=1)
-
-
-def spellings(value: object) -> list[str]:
-    """A value as it is given, in base64 and, if it is base64 itself, as it was typed."""
-    text, decoded = str(value), decode_base64(str(value))
-    encoded = base64.b64encode(text.encode()).decode()
-    return [text, encoded, *([decoded.decode(errors="replace")] if decoded else [])]
 
 
 def _long(values: list[str]) -> list[str]:

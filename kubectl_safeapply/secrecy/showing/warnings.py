@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from kubectl_safeapply.merge.imitation.validation import looks_like_a_field_name
 from kubectl_safeapply.objects import RECORD, Object, is_secret, scalars, with_annotation
-from kubectl_safeapply.secrecy.finding.findings import Mask
+from kubectl_safeapply.secrecy.finding.findings import Findings
 from kubectl_safeapply.secrecy.showing.masking import mask_object
 
 WITHHELD = "the server sent a warning that is withheld, as it may tell of a sensitive value"
@@ -33,14 +33,14 @@ _SHORTENED = re.compile(r"\*|\.\.|…")
 
 
 def safe_warnings(
-    texts: Sequence[str], mask: Mask, versions: Sequence[Object | None]
+    texts: Sequence[str], findings: Findings, versions: Sequence[Object | None]
 ) -> tuple[str, ...]:
     """`versions` are those of the object that the server may have seen."""
-    known = [with_annotation(obj, RECORD, None) for obj in versions if obj] if texts else []
-    values = mask.values(known)
-    if not values and not any(map(is_secret, known)):
+    known = [findings.of(with_annotation(obj, RECORD, None)) for obj in versions if obj and texts]
+    values = [value for each in known for value in each.values()]
+    if not values and not any(is_secret(each.obj) for each in known):
         return tuple(texts)
-    readable = (each for obj in known for each in scalars(mask_object(mask, obj)))
+    readable = (scalar for each in known for scalar in scalars(mask_object(each)))
     names = {str(name) for path, value in readable for name in (*path, value)}
     return tuple(_safe_warning(text, values, names) for text in texts)
 

@@ -9,8 +9,8 @@ from support.packaging.distributions import write_tar
 from support.packaging.files import ROOT, TEMPLATES, Files, under, unzipped
 from support.packaging.interpreter import LIBRARY, PROGRAM, interpreter_for
 from support.packaging.linking import missing_libraries
-from support.packaging.platforms import PLATFORMS, this_platform
-from support.packaging.precompiling import compiled, compiled_patterns
+from support.packaging.platforms import PLATFORMS
+from support.packaging.precompiling import compiled
 from support.packaging.wheels import locked_wheels
 
 LAUNCHER = "kubectl-safeapply"
@@ -37,7 +37,6 @@ def build_archive(platform: str, wheel: Path, output: Path) -> Path:
     licences = interpreter.licences | {n: d for n, d in packages.items() if _LICENCE.search(n)}
     files |= {
         LAUNCHER: launcher_for(platform).encode(),
-        "patterns.bin": compiled_patterns(ours | _dependencies(this_platform())),
         f"{PYTHON}._pth": f"../{LIBRARY}\n../{LIBRARY}/lib-dynload\n".encode(),
         "start.py": (TEMPLATES / "start.py").read_bytes(),
         "LICENSE": (ROOT / "LICENSE").read_bytes(),

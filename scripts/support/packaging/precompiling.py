@@ -1,4 +1,4 @@
-"""Bytecode and compiled regular expressions. Both are the same for every platform."""
+"""Bytecode, which is the same for every platform."""
 
 import subprocess
 import sys
@@ -18,13 +18,6 @@ def compiled(files: Files) -> Files:
         _run("compile_modules.py", folder, "\n".join(modules).encode())
         bytecode = read_folder(Path(folder), "**/*.pyc")
     return {name: data for name, data in files.items() if name not in modules} | bytecode
-
-
-def compiled_patterns(packages: Files) -> bytes:
-    """The packages are imported, so they must be those for this machine."""
-    with tempfile.TemporaryDirectory() as folder:
-        write_folder(Path(folder), packages)
-        return _run("compile_patterns.py", folder)
 
 
 def _run(script: str, working_folder: str, stdin: bytes = b"") -> bytes:

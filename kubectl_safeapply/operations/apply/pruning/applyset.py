@@ -24,6 +24,7 @@ from kubectl_safeapply.objects import (
     get_at,
     version_of,
 )
+from kubectl_safeapply.operations.apply.ledger import Ledger
 from kubectl_safeapply.operations.apply.pruning.listing import Place
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.targets import Target
@@ -61,6 +62,9 @@ class Scope(NamedTuple):
 
     def without(self, other: "Scope") -> "Scope":
         return Scope(self.kinds - other.kinds, self.namespaces - other.namespaces)
+
+
+_NOTHING = Scope()
 
 
 class ApplySet:
@@ -106,10 +110,9 @@ class ApplySet:
         if live := self._read_parent():
             self.live_parent, self.scope = live, self.scope.joined(self._read_scope(live))
 
-    def announce(self, targets: Sequence[Target]) -> None:
-        """Before members are written, so that an interrupted run leaves none out of sight."""
-        if not self._options.dry_run:
-            self.update(adding=Scope.around(target.ref for target in targets), dropping=Scope())
+    def announce(self, ledger: Ledger) -> None:
+        """Widens the scope before members are written, so that a killed run hides none."""
+        self.update(adding=Scope.around(target.ref for target in ledger.targets))
 
     def places(self, scope: Scope) -> list[Place]:
         catalog = self._session.discovery.catalog()
@@ -119,7 +122,7 @@ class ApplySet:
                 raise ObjectError(f"{api_version} is unreadable: {error.in_full()}")
         return scope.places(each for each in catalog.resources if each.group_kind in scope.kinds)
 
-    def update(self, *, adding: Scope, dropping: Scope) -> tuple[Scope, Scope]:
+    def update(self, *, adding: Scope, dropping: Scope = _NOTHING) -> tuple[Scope, Scope]:
         """Changes the scope as it is now, whoever wrote it last. Returns it before and after."""
         own = Scope(namespaces=frozenset(filter(None, [self.parent.namespace])))
         state = ConditionalWriter(self._session.client, self.parent, self._read_parent())

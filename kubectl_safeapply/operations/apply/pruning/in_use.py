@@ -3,7 +3,7 @@
 The wait may have been wrong: no rule knows every operator's status.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Client
@@ -14,6 +14,7 @@ from kubectl_safeapply.objects import (
     ObjectRef,
     as_list,
     get_at,
+    is_being_deleted,
     scalars,
     without,
 )
@@ -23,17 +24,19 @@ from kubectl_safeapply.operations.apply.running_pods import running_pods, worklo
 
 
 class DataInUse:
-    def __init__(self, client: Client) -> None:
+    """`unconfirmed` are custom resources as they were before a change that may still be due."""
+
+    def __init__(self, client: Client, unconfirmed: Iterable[Object]) -> None:
         self._client = client
-        self._named_by: dict[str, ObjectRef] = {}
+        # No schema says which fields of a custom resource name data, so any may.
+        self._named_by = {
+            str(value).rpartition("/")[2]: ObjectRef.of(obj)
+            for obj in unconfirmed
+            for _, value in scalars(without(obj, ["apiVersion", "kind", "metadata", "status"]))
+        }
         self._going: set[ObjectRef] = set()
         # By namespace: the workloads that read each piece of data, or why that is unknown.
         self._readers: dict[str, dict[ObjectRef, set[ObjectRef]] | ApiError] = {}
-
-    def note_unconfirmed_change(self, before: Object) -> None:
-        """Of a custom resource. No schema says which of its fields name data, so any may."""
-        for _, value in scalars(without(before, ["apiVersion", "kind", "metadata", "status"])):
-            self._named_by[str(value).rpartition("/")[2]] = ObjectRef.of(before)
 
     def note_going(self, workload: ObjectRef) -> None:
         """Its pods are as good as terminating, though the garbage collector has yet to say so."""
@@ -49,7 +52,10 @@ class DataInUse:
         if staying := readers.get(ref, set()) - self._going:
             return f"{min(staying)} is still running with it"
         if resource := self._named_by.get(ref.name):
-            return f"{resource} named it, and its status does not tell that it has seen the change"
+            return (
+                f"{resource} named it, and its status does not tell that it has seen the change; "
+                "make sure of that before the next run, which prunes it"
+            )
         return None
 
     def _readers_in(self, namespace: str) -> dict[ObjectRef, set[ObjectRef]] | ApiError:
@@ -57,7 +63,7 @@ class DataInUse:
             readers: dict[ObjectRef, set[ObjectRef]] = {}
             try:
                 for pod in running_pods(self._client, namespace):
-                    for ref in _needed_by(pod):
+                    for ref in () if is_being_deleted(pod) else _needed_by(pod):
                         readers.setdefault(ref, set()).add(workload_of(pod))
                 self._readers[namespace] = readers
             except ApiError as error:

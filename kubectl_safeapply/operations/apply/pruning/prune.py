@@ -1,21 +1,19 @@
 """`--prune`: deleting what was applied before, and is no longer in the input."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from kubectl_safeapply.cluster.resources import Resource
-from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.objects import ObjectRef, is_being_deleted, metadata
+from kubectl_safeapply.operations.apply.context import Context
 from kubectl_safeapply.operations.apply.guards import MARKS_AGAINST_PRUNE, PRUNE
 from kubectl_safeapply.operations.apply.pruning.applyset import ApplySet, Scope
 from kubectl_safeapply.operations.apply.pruning.in_use import DataInUse
 from kubectl_safeapply.operations.apply.pruning.listing import Listed, Lister, Place, each_once
 from kubectl_safeapply.operations.apply.pruning.removal import Remover
 from kubectl_safeapply.operations.apply.stages import in_reverse_order
-from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.lost_values import was_applied
-from kubectl_safeapply.operations.plan.targets import Target
 from kubectl_safeapply.results import DetailedResult, Result
 
 # kubectl's default list, without the protected kinds.
@@ -29,17 +27,11 @@ _DEFAULT_KINDS = {
 
 class Pruner:
     def __init__(
-        self,
-        session: Session,
-        manifests: Sequence[Manifest],
-        options: ApplyOptions,
-        members: ApplySet | None,
-        warn: Callable[[str], None],
+        self, context: Context, manifests: Sequence[Manifest], members: ApplySet | None
     ) -> None:
-        self._session = session
-        self._options = options
+        self._session, self._options, self._listener, self._writer, self._ledger = context
         self._set = members
-        self._warn = warn
+        session, options = self._session, self._options
         # That a type is deprecated is no news to someone who did not name it.
         client = session.client if options.prune_allowlist else session.client.without_warnings()
         selector = members.selector if members else options.selector
@@ -53,24 +45,32 @@ class Pruner:
         }
         if members:
             self._named.add(members.parent.ref)
-        self._remover = Remover(session, options, "pruned", warn, self._named)
+        self._remover = Remover(context, "pruned", self._named)
         self._at_the_start: Listed | ObjectError | None = None
-        self.in_use = DataInUse(session.client)
 
-    def fix_candidates(self, targets: Sequence[Target]) -> None:
-        """What another run applies while this one waits is newer than this input, and must stay."""
+    def fix_candidates(self) -> None:
+        """Lists early: what another run applies while this one waits is newer, and must stay."""
         try:
-            self._at_the_start = self._not_in_input(self._scope(targets))
+            self._at_the_start = self._not_in_input(self._scope())
         except ObjectError as error:
             self._at_the_start = error  # it stops only the prune
+            return
+        self._ledger.leaving = {
+            address.ref
+            for address, obj in self._at_the_start.items()
+            if not self._remover.reason_to_spare(obj, PRUNE)
+        }
 
-    def prune(self, targets: Sequence[Target], report: Callable[[DetailedResult], None]) -> None:
+    def prune(self) -> None:
+        if self._ledger.has_errors:
+            self._listener.warn("nothing is pruned, because of the errors")
+            return
         if isinstance(self._at_the_start, ObjectError):
             raise self._at_the_start
-        scope = self._scope(targets)
+        scope = self._scope()
         # All is listed before anything is deleted, so a list that fails deletes nothing.
         found = self._not_in_input(scope)
-        self._report_unknown(report)
+        self._report_unknown()
         first = found if self._at_the_start is None else self._at_the_start
         # The others may be members that another field manager applies, and will prune.
         ours = {
@@ -84,22 +84,24 @@ class Pruner:
             for address, obj in found.items()
             if address not in ours and "ownerReferences" not in metadata(obj)
         ]
-        has_waited = self._options.wait_ready and not self._options.dry_run
-        guards = (*PRUNE, self.in_use.guard) if has_waited else PRUNE
+        in_use = DataInUse(self._session.client, self._ledger.unconfirmed)
+        has_waited = self._options.wait_ready and self._writer.is_real
+        guards = (*PRUNE, in_use.guard) if has_waited else PRUNE
         for address in (address for group in in_reverse_order(ours) for address in group):
             name = address.ref.describe(with_namespace=len(scope.namespaces) > 1)
             if detail := self._remover.remove(address, ours[address], guards, name, first[address]):
-                report(detail)
+                self._ledger.pruned.append(detail)
                 if not detail.result.error:
                     staying.remove(address)
                     if self._options.deletion.cascade != "orphan":
-                        self.in_use.note_going(address.ref)
-        if self._set and not self._options.dry_run:
-            remaining = Scope.around([t.ref for t in targets] + [each.ref for each in staying])
+                        in_use.note_going(address.ref)
+        if self._set and self._writer.is_real:
+            refs = [target.ref for target in self._ledger.targets] + [each.ref for each in staying]
+            remaining = Scope.around(refs)
             self._narrow(self._set, remaining, scope.without(remaining))
 
-    def _scope(self, targets: Sequence[Target]) -> Scope:
-        in_use = Scope.around(target.ref for target in targets)
+    def _scope(self) -> Scope:
+        in_use = Scope.around(target.ref for target in self._ledger.targets)
         return self._set.scope.joined(in_use) if self._set else in_use
 
     def _not_in_input(self, scope: Scope) -> Listed:
@@ -115,15 +117,16 @@ class Pruner:
             if metadata(obj)["uid"] not in named and not is_being_deleted(obj)
         }
 
-    def _report_unknown(self, report: Callable[[DetailedResult], None]) -> None:
+    def _report_unknown(self) -> None:
         parent = [self._set.parent] if self._set and self._set.is_unknown else []
         unknown = sorted(parent + self._lister.unknown, key=lambda address: address.ref)
         if unknown:
-            self._warn(
+            self._listener.warn(
                 "deletions may be missing from this plan, as you lack rights to find them all"
             )
         for address in unknown:
-            report(DetailedResult(Result(address.ref, "unknown", address.resource.api_version)))
+            result = Result(address.ref, "unknown", address.resource.api_version)
+            self._ledger.pruned.append(DetailedResult(result))
 
     def _narrow(self, members: ApplySet, remaining: Scope, emptied: Scope) -> None:
         """Takes kinds and namespaces off the parent, unless another run has just used them."""
@@ -136,10 +139,10 @@ class Pruner:
             kept = set(members.places(after))
             listed = self._lister.list_all([at for at in members.places(before) if at not in kept])
         except ObjectError:
-            members.update(adding=before, dropping=Scope())
+            members.update(adding=before)
             return
         if added := [address.ref for address, obj in listed.items() if not is_being_deleted(obj)]:
-            members.update(adding=Scope.around(added), dropping=Scope())
+            members.update(adding=Scope.around(added))
 
     def _places(self, scope: Scope) -> list[Place]:
         if self._set:

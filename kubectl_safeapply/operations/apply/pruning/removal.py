@@ -1,49 +1,48 @@
 """What a prune and a teardown share: taking one object through the gate, and telling of it."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from typing import Literal
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.resources import Address, Resource
-from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.cluster.waiting import wait_until_gone
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.objects import STATEFUL_SET, Object, ObjectRef, as_list, metadata
+from kubectl_safeapply.operations.apply.context import Context
 from kubectl_safeapply.operations.apply.gate import Gate
 from kubectl_safeapply.operations.apply.guards import Case, Guard
+from kubectl_safeapply.operations.apply.recreating.backup import Backup, Backups, is_marked
 from kubectl_safeapply.operations.apply.safe_results import advice_on_rights, is_unknown
-from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.results import DetailedResult, Result
+from kubectl_safeapply.secrecy.finding.findings import Findings
 from kubectl_safeapply.secrecy.showing.masking import MaskedChange, mask_change
 
 
 class Remover:
     def __init__(
         self,
-        session: Session,
-        options: ApplyOptions,
+        context: Context,
         verb: Literal["pruned", "deleted"],
-        warn: Callable[[str], None],
         in_input: Collection[ObjectRef] = (),
     ) -> None:
-        self._session = session
-        self._options = options
+        self._session, self._options, self._listener, self._writer, _ledger = context
         self._verb = verb
-        self._warn = warn
-        self.allowlist = [self._allowed(entry) for entry in options.prune_allowlist]
+        self.allowlist = [self._allowed(entry) for entry in context.options.prune_allowlist]
         self.spared: list[ObjectRef] = []
         unlocked = {resource.group_kind for resource in self.allowlist}
         self._dependents: dict[str | None, ObjectRef] = {}
-        self._case = Case(session, options, {}, unlocked, in_input, self.spared, self._dependents)
+        self._case = Case(context, {}, unlocked, in_input, self.spared, self._dependents)
 
     def protect_from_owners(self, listed: Iterable[Object], marks: Sequence[Guard]) -> None:
         """The garbage collector heeds neither the input nor a mark, so such owners must stay."""
-        gate = Gate(marks, self._case)
         for obj in listed:
             ref, owners = ObjectRef.of(obj), as_list(metadata(obj).get("ownerReferences"))
-            if owners and (ref in self._case.in_input or gate.reason_to_spare(obj)):
+            if owners and (ref in self._case.in_input or self.reason_to_spare(obj, marks)):
                 self._dependents.update({owner.get("uid"): ref for owner in owners})
+
+    def reason_to_spare(self, obj: Object, guards: Sequence[Guard]) -> str | None:
+        return Gate(guards, self._case._replace(chosen=obj)).reason_to_spare(obj)
 
     def remove(
         self,
@@ -62,9 +61,11 @@ class Remover:
             live = self._read_unless_unknown(address) if needs_content else None
             if why := gate.delete_unless_spared(address, live or listed):
                 self.spared.append(ref)
-                self._warn(f"{name} is not {self._verb}, as {why}")
+                self._listener.warn(f"{name} is not {self._verb}, as {why}")
                 return None
-            if options.deletion.wait and not options.dry_run:
+            if is_marked(listed):
+                self._discard_backup(ref)
+            if options.deletion.wait and self._writer.is_real:
                 uid = metadata(listed)["uid"]
                 wait_until_gone(self._session.client, address, uid, options.timeout)
             change = self._change(address.resource, live) if options.with_changes else None
@@ -78,8 +79,14 @@ class Remover:
         if live is None:
             return None
         schema = partial(self._session.schemas.of, resource)
-        mask = self._options.sensitivity.of_live(live, schema, resource.names)
-        return mask_change(mask, live, None)
+        self._options.knowledge.learn_names(resource.group_kind, resource.names)
+        return mask_change(Findings.of_live(live, self._options.knowledge, schema), None)
+
+    def _discard_backup(self, ref: ObjectRef) -> None:
+        """A `--force` was cut short after its create. The values must not outlive the object."""
+        backup = Backup(Backups(self._session.client, ()), ref, self._writer.write)
+        backup.look_up()
+        backup.discard()
 
     def _allowed(self, entry: str) -> Resource:
         api_version, _, kind = entry.removeprefix("core/").removeprefix("/").rpartition("/")

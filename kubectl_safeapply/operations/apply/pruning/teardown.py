@@ -7,19 +7,22 @@ from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.objects import Object, metadata, uid_of
+from kubectl_safeapply.operations.apply.context import Context
 from kubectl_safeapply.operations.apply.guards import (
     MARKS_AGAINST_TEARDOWN,
     PARENT,
     TEARDOWN,
     Guard,
 )
-from kubectl_safeapply.operations.apply.pruning.applyset import ApplySet, Scope
+from kubectl_safeapply.operations.apply.ledger import Ledger
+from kubectl_safeapply.operations.apply.pruning.applyset import ApplySet
 from kubectl_safeapply.operations.apply.pruning.listing import Listed, Lister, each_once
 from kubectl_safeapply.operations.apply.pruning.removal import Remover
 from kubectl_safeapply.operations.apply.stages import in_reverse_order, is_foundation
+from kubectl_safeapply.operations.apply.writers import writer_for
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.lost_values import was_applied
-from kubectl_safeapply.results import DetailedResult, Result
+from kubectl_safeapply.results import DetailedResult, Listener, Result
 
 
 class NoSuchSetError(ObjectError):
@@ -33,15 +36,18 @@ class Teardown:
         self,
         session: Session,
         options: ApplyOptions,
-        warn: Callable[[str], None],
+        listener: Listener,
         report: Callable[[Result], None],
     ) -> None:
         self._session = session
         self._options = options
-        self._warn = warn
+        self._warn = listener.warn
+        self._writer = writer_for(session, options)
         self._report = report
-        self._remover = Remover(session, options, "deleted", warn)
-        self._set = ApplySet(session, options, warn)
+        self._remover = Remover(
+            Context(session, options, listener, self._writer, Ledger([])), "deleted"
+        )
+        self._set = ApplySet(session, options, listener.warn)
         self._deleted: set[str | None] = set()  # their uids, as they may still be going
 
     def run(self) -> None:
@@ -80,17 +86,17 @@ class Teardown:
         """Returns the members that have just joined, for which the parent is made again."""
         parent, live = self._set.parent, self._set.live_parent or {}
         self._delete_all({parent: live}, PARENT)
-        if self._options.dry_run:
+        if not self._writer.is_real:
             return {}
         # The other run writes its member and then reads the parent; we do the reverse. So one of
         # us sees what the other did.
         try:
             late = self._left()
         except ObjectError:
-            self._set.update(adding=self._set.scope, dropping=Scope())
+            self._set.update(adding=self._set.scope)
             raise
         if late:
-            self._set.update(adding=self._set.scope, dropping=Scope())
+            self._set.update(adding=self._set.scope)
         return late
 
     def _left(self) -> Listed:

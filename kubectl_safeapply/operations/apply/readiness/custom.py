@@ -41,6 +41,9 @@ _TROUBLE_IN_A_SUMMARY = (
     *("creating", "deploying", "initializing", "pending", "progress", "progressing"),
     *("provisioning", "restarting", "starting", "stopping", "updating", "upgrading"),
 )
+# A controller sets these anew for each change of the spec, even if it leaves `Ready` alone.
+_OF_EVERY_GENERATION = ("Synced", "Reconciled")
+_LISTS_OF_PARTS = ("parents", "ancestors")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _UNJUDGED = Verdict("unjudged", "it has no condition that tells of readiness")
 
@@ -49,12 +52,14 @@ def judge_custom(obj: Object, schema: LazySchema) -> Verdict:
     status = as_map(obj.get("status"))
     # Flux's CRDs fill in an observedGeneration of -1.
     if not any(value and value != -1 for value in status.values()):
-        if "conditions" in schema().field("status").properties or any(status.values()):
+        promised = schema().field("status").properties.keys() & {"conditions", *_LISTS_OF_PARTS}
+        if promised or any(status.values()):
             return Verdict("waiting", "no controller has written its status", lapses=True)
         return _UNJUDGED
     deciding, parts = _deciding_condition(obj), _parts(obj)
     stalled, reconciling = (_if_true(condition(obj, name)) for name in ("Stalled", "Reconciling"))
     told = [stalled or reconciling or deciding, *(each for part in parts for each in part)]
+    told += [condition(obj, name) for name in _OF_EVERY_GENERATION]
     generations = (observed_generation(obj), *(each.get("observedGeneration") for each in told))
     if any(is_behind(obj, each) for each in generations):
         return UNSEEN
@@ -66,6 +71,8 @@ def judge_custom(obj: Object, schema: LazySchema) -> Verdict:
         return Verdict("waiting", f"its {deciding['type']} condition is not True", deciding)
     if trouble := next(_troubles(obj, parts, is_ready=deciding.get("type") == "Ready"), None):
         return trouble
+    if _lacks_a_parent(obj):
+        return Verdict("waiting", "not all of its parents have answered", lapses=True)
     accepted = (each for part in parts for each in part if each["type"] == "Accepted")
     if deciding := deciding or next(accepted, {}):
         return Verdict("ready", condition=deciding)
@@ -78,6 +85,20 @@ def _deciding_condition(obj: Object) -> Object:
     return next(filter(None, (condition(obj, name) for name in _DECIDING)), {})
 
 
+def _lacks_a_parent(obj: Object) -> bool:
+    """Whether a route names a parent of which its status says nothing."""
+    if (parts := get_at(obj, ("status", "parents"))) is None:
+        return False
+    answered = [_parent(get_at(part, ("parentRef",)), obj) for part in as_list(parts)]
+    named = as_list(get_at(obj, ("spec", "parentRefs")))
+    return any(_parent(ref, obj) not in answered for ref in named)
+
+
+def _parent(ref: Json, route: Object) -> tuple[Json, ...]:
+    namespace = as_map(ref).get("namespace") or ObjectRef.of(route).namespace
+    return as_map(ref).get("name"), namespace, as_map(ref).get("sectionName")
+
+
 def _if_true(found: Object) -> Object:
     return found if found.get("status") == "True" else {}
 
@@ -85,14 +106,15 @@ def _if_true(found: Object) -> Object:
 def _parts(obj: Object) -> list[list[Object]]:
     """The conditions that the Gateway API keeps for each parent of a route or a policy."""
     status = as_map(obj.get("status"))
-    named = [as_map(ref).get("name") for ref in as_list(get_at(obj, ("spec", "parentRefs")))]
+    named = [_parent(ref, obj) for ref in as_list(get_at(obj, ("spec", "parentRefs")))]
     current: list[tuple[Json, list[Object]]] = []
     outdated: list[tuple[Json, list[Object]]] = []
-    for part in as_list(status.get("parents")) + as_list(status.get("ancestors")):
+    for part in (part for name in _LISTS_OF_PARTS for part in as_list(status.get(name))):
         listed = map(as_map, as_list(as_map(part).get("conditions")))
         told = [each for each in listed if each.get("type") in (*_DECIDING, *_UNWELL_IF_FALSE)]
+        ref = as_map(part).get("parentRef")
         is_outdated = any(is_behind(obj, each.get("observedGeneration")) for each in told)
-        (outdated if is_outdated else current).append((get_at(part, ("parentRef", "name")), told))
+        (outdated if is_outdated else current).append((ref and _parent(ref, obj), told))
     # A controller may leave an entry behind: beside a newer one, or for a parent that has gone.
     seen = [name for name, _ in current]
     parts = current + [(name, told) for name, told in outdated if name is None or name not in seen]

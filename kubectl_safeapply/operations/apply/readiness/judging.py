@@ -28,6 +28,7 @@ from kubectl_safeapply.operations.apply.readiness import built_in
 from kubectl_safeapply.operations.apply.readiness.custom import judge_custom
 from kubectl_safeapply.operations.apply.readiness.demands import judge_by_demands, rest_on_status
 from kubectl_safeapply.operations.apply.readiness.verdict import Verdict, tells_of_its_generation
+from kubectl_safeapply.operations.apply.restarts.rolling import has_lost_its_restart
 from kubectl_safeapply.operations.apply.safe_results import Applied
 from kubectl_safeapply.rollout_annotations import demands_of
 from kubectl_safeapply.secrecy.showing.warnings import quotes_any
@@ -53,7 +54,7 @@ class Awaited(NamedTuple):
     address: Address
     name: str  # as messages call it
     state: Object  # as this run left it
-    has_new_spec: bool  # it existed, and this run changed its generation
+    has_new_spec: bool = False  # it existed, and this run changed its generation
     manifest: Object | None = None
     schema: LazySchema = no_schema
     # The sensitive values, given a later state of the object.
@@ -61,7 +62,7 @@ class Awaited(NamedTuple):
 
     @classmethod
     def after(cls, applied: Applied) -> "Awaited":
-        target, mask, state = applied.plan.target, applied.plan.mask, applied.after
+        target, findings, state = applied.plan.target, applied.plan.findings, applied.after
         generations = {metadata(obj).get("generation") for obj in (applied.before or state, state)}
         return cls(
             target.address,
@@ -70,7 +71,7 @@ class Awaited(NamedTuple):
             has_new_spec=len(generations) > 1,
             manifest=target.desired,
             schema=target.kind.schema,
-            values=lambda live: mask.including(live).values([target.recorded, live]),
+            values=lambda live: findings.knowing(live).values(live),
         )
 
 
@@ -149,7 +150,9 @@ def explain(awaited: Awaited, verdict: Verdict, live: Object) -> str:
 
 
 def _is_superseded(awaited: Awaited, live: Object) -> bool:
-    """As by `rollout undo`. What a tool such as a reloader adds to the template does not count."""
+    """Whether our template was undone. What a tool such as a reloader adds does not count."""
+    if has_lost_its_restart(awaited.state, live):
+        return True
     declared = (path for path, _ in scalars(get_at(awaited.manifest, TEMPLATE), TEMPLATE))
     ours, theirs = (
         {read.ref for read in data_read_by_workload(obj)} for obj in (awaited.state, live)

@@ -9,8 +9,8 @@ from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.observing import Observer
 from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.resources import NAMESPACES, Address
-from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.objects import JOB, is_being_deleted
+from kubectl_safeapply.operations.apply.context import Context
 from kubectl_safeapply.operations.apply.readiness.fleeting_jobs import keeping_fleeting_jobs
 from kubectl_safeapply.operations.apply.readiness.judging import (
     BEING_DELETED,
@@ -27,8 +27,6 @@ from kubectl_safeapply.operations.apply.readiness.verdict import (
     Verdict,
     tells_of_its_generation,
 )
-from kubectl_safeapply.operations.options import ApplyOptions
-from kubectl_safeapply.results import Listener
 
 _SECONDS_PER_ROUND = 0.05
 _FIRST_REPORT, _LONGEST_BETWEEN_REPORTS = 1.0, 10.0
@@ -43,18 +41,10 @@ class Readiness(NamedTuple):
 
 
 class Wait:
-    def __init__(
-        self,
-        awaited: Sequence[Awaited],
-        session: Session,
-        options: ApplyOptions,
-        listener: Listener,
-    ) -> None:
+    def __init__(self, awaited: Sequence[Awaited], context: Context) -> None:
         self._awaited = {each.address: each for each in awaited}
-        self._session = session
-        self._client = session.client.without_warnings()
-        self._options = options
-        self._listener = listener
+        self._session, self._options, self._listener, *_ = context
+        self._client = context.session.client.without_warnings()
         self._started = time.monotonic()
         self._states = {each.address: each.state for each in awaited}
         self._verdicts = {each.address: UNSEEN for each in awaited if has_readiness(each)}

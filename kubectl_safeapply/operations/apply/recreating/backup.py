@@ -35,12 +35,12 @@ from kubectl_safeapply.objects import (
     uid_of,
     with_annotation,
 )
+from kubectl_safeapply.operations.apply.reading import FEWEST_TO_LIST
 from kubectl_safeapply.secrecy.records.record import parse_json_object
 
 _TYPE = "kubectl-safeapply/backup"
 _OBJECT_KEY = "kubectl-safeapply.object.json"
 _MARK = "kubectl-safeapply/backup"
-_FEWEST_TO_LIST = 16
 
 
 def backup_address(ref: ObjectRef) -> Address:
@@ -95,7 +95,7 @@ class Backups:
     """Finds what earlier runs left behind. Any thread may use it."""
 
     def __init__(self, client: Client, refs: Iterable[ObjectRef]) -> None:
-        self._client = client
+        self.client = client
         self._objects_in = Counter(ref.namespace for ref in refs)
         self._names_in: dict[str, set[str] | None] = {}
         self._locks: dict[str, threading.Lock] = {}
@@ -104,7 +104,7 @@ class Backups:
         address = backup_address(ref)
         names = self._listed_in(ref.namespace) if ref.namespace else set()
         try:
-            return self._client.get(address) if names is None or address.name in names else None
+            return self.client.get(address) if names is None or address.name in names else None
         except ApiError as error:
             if error.code != 403:
                 raise
@@ -116,9 +116,9 @@ class Backups:
         with self._locks.setdefault(namespace, threading.Lock()):
             if namespace not in self._names_in:
                 self._names_in[namespace] = None
-                if self._objects_in[namespace] >= _FEWEST_TO_LIST:
+                if self._objects_in[namespace] >= FEWEST_TO_LIST:
                     with contextlib.suppress(ApiError):
-                        found = self._client.list(
+                        found = self.client.list(
                             SECRETS, namespace, fields=f"type={_TYPE}", metadata_only=True
                         )
                         self._names_in[namespace] = {metadata(obj)["name"] for obj in found}
@@ -129,8 +129,9 @@ class Backups:
 class Backup:
     """One object's backup, which may not exist."""
 
-    def __init__(self, client: Client, ref: ObjectRef, write: WriteOptions) -> None:
-        self._client = client
+    def __init__(self, backups: Backups, ref: ObjectRef, write: WriteOptions) -> None:
+        self._backups = backups
+        self._client = backups.client
         self._ref = ref
         self._secret: Object | None = None
         self._write = write
@@ -143,9 +144,9 @@ class Backup:
     def name(self) -> str:
         return str(backup_address(self._ref).ref)
 
-    def look_up(self, backups: Backups) -> Object | None:
+    def look_up(self) -> Object | None:
         """The object that it holds, if an earlier run left one."""
-        self._secret = backups.find(self._ref)
+        self._secret = self._backups.find(self._ref)
         if self._secret is None:
             return None
         obj = unpacked(self._secret)

@@ -8,8 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Reply, WriteOptions
-from kubectl_safeapply.cluster.conditional_write import ConditionalWriter
-from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.cluster.conditional_write import ConditionalWriter, MovedOnError
 from kubectl_safeapply.cluster.waiting import polls, wait_until_gone
 from kubectl_safeapply.errors import ClusterError, ObjectError
 from kubectl_safeapply.merge.comparison import same
@@ -26,6 +25,7 @@ from kubectl_safeapply.objects import (
     uid_of,
     version_of,
 )
+from kubectl_safeapply.operations.apply.context import Context
 from kubectl_safeapply.operations.apply.gate import Gate
 from kubectl_safeapply.operations.apply.guards import HAS_CHANGED, RECREATION, Case
 from kubectl_safeapply.operations.apply.recreating.backup import Backup, is_marked
@@ -43,15 +43,10 @@ from kubectl_safeapply.operations.apply.recreating.replacements import (
     with_former_owners,
     without_held_addresses,
 )
-from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.other_writers import refuse_overwrite
 from kubectl_safeapply.operations.plan.plans import Plan
 
 _Value = TypeVar("_Value")
-
-
-class MovedOnError(ObjectError):
-    """The object has changed since it was planned for, and so was not deleted."""
 
 
 @holds_values
@@ -68,16 +63,15 @@ class Recreation:
         self,
         plan: Plan,
         old: Object,
-        session: Session,
-        options: ApplyOptions,
+        context: Context,
         turns: OneAtATime,
         backup: Backup,
     ) -> None:
-        self._plan = plan
+        self.plan = plan
         self._old = old
-        self._session = session
-        self._client = session.client
-        self._options = options
+        self._context = context
+        self._client = context.session.client
+        self._options = options = context.options
         self._turns = turns
         self._backup = backup
         self._address = plan.target.address
@@ -92,7 +86,7 @@ class Recreation:
 
     def refuse_if_guarded(self) -> None:
         _refuse(self._gate(self._old).reason_to_spare(self._old))
-        refuse_unsafe_replacement(self.replacement, self._plan)
+        refuse_unsafe_replacement(self.replacement, self.plan)
 
     def try_out(self) -> Reply:
         """Sends each of its writes as a dry run."""
@@ -127,7 +121,7 @@ class Recreation:
         self._refuse_rival_values(present)
         if not self._holds_data:
             return present
-        whole = with_entries_of_others(present, self.replacement, self._plan)
+        whole = with_entries_of_others(present, self.replacement, self.plan)
         if changed_immutable_field(present, whole) and not self._options.force:
             raise ObjectError(
                 f"it is immutable, and lacks keys that are in {self._backup.name}; "
@@ -136,7 +130,7 @@ class Recreation:
         return whole
 
     def _gate(self, chosen: Object) -> Gate:
-        return Gate(RECREATION, Case(self._session, self._options, chosen))
+        return Gate(RECREATION, Case(self._context, chosen))
 
     def _check(self) -> None:
         """Refuses unless the server would take the replacement."""
@@ -146,10 +140,10 @@ class Recreation:
         except ApiError as error:
             # The name is looked up last, after validation and admission.
             if error.reason != "AlreadyExists":
-                why = self._plan.describe(error)
+                why = self.plan.describe(error)
                 raise ObjectError(f"was kept, as its replacement would be refused: {why}") from None
         if not self._options.overwrite:
-            refuse_overwrite(replace(self._plan, after=self._preview()), self._options)
+            refuse_overwrite(replace(self.plan, after=self._preview()), self._options)
 
     def _preview(self) -> Object:
         with contextlib.suppress(ApiError):  # not every kind can take another name
@@ -168,7 +162,7 @@ class Recreation:
         raise refusal
 
     def _save(self, obj: Object) -> None:
-        if not fields_not_from_manifest(self._held, self._plan):
+        if not fields_not_from_manifest(self._held, self.plan):
             return None
         why = "it has no namespace"
         if self._address.namespace:
@@ -200,7 +194,7 @@ class Recreation:
                 raise
             # The answer leaves it open whether the object has gone. The create finds out.
             timeout, self._why_not_deleted = 0, self._describe(error)
-        self._turns.note_deleted(self._plan.target.name)
+        self._turns.note_deleted(self.plan.target.name)
         return timeout
 
     def _wait_until_gone(self, doomed: Object, timeout: float) -> None:
@@ -248,14 +242,14 @@ class Recreation:
         raise ObjectError(f"{problem}; run the command again to finish")
 
     def _restore(self) -> Reply:
-        old = self._backup.marking(restorable(self._plan, self._to_restore))
+        old = self._backup.marking(restorable(self.plan, self._to_restore))
         return self._client.create(self._address, old, self._write._replace(validation="Ignore"))
 
     def _merge_back(self, present: Object) -> Reply:
         """Gives an object that another writer has just created the entries that only we hold."""
         if not self._holds_data or uid_of(present) == uid_of(self._old):
             return Reply(present, ())
-        whole = with_entries_of_others(present, self._held, self._plan)
+        whole = with_entries_of_others(present, self._held, self.plan)
         if same(whole, present):
             return Reply(present, ())
         try:
@@ -273,7 +267,7 @@ class Recreation:
 
     def _refuse_rival_values(self, present: Object) -> None:
         """A create-only value that differs now may be a guess by another apply, or a rotation."""
-        pinned = paths_below(present, self._plan.target.create_only) & set(self._irreplaceable)
+        pinned = paths_below(present, self.plan.target.create_only) & set(self._irreplaceable)
         if rivals := [
             at for at in pinned if get_at(present, at) not in ("", get_at(self.replacement, at))
         ]:
@@ -297,7 +291,7 @@ class Recreation:
         return done._replace(reply=done.reply._replace(object=state.live or done.reply.object))
 
     def _describe(self, error: ApiError | ClusterError) -> str:
-        return self._plan.describe(error) if isinstance(error, ApiError) else str(error)
+        return self.plan.describe(error) if isinstance(error, ApiError) else str(error)
 
 
 def _refuse(reason: str | None) -> None:

@@ -40,7 +40,7 @@ from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.lost_values import was_applied
 from kubectl_safeapply.operations.plan.plans import ApplyServerSide, HandOver, Plan
 from kubectl_safeapply.operations.plan.targets import Target
-from kubectl_safeapply.secrecy.finding.remembered import strip_found
+from kubectl_safeapply.secrecy.finding.detectors import for_the_record
 from kubectl_safeapply.secrecy.records.record import (
     encode_record,
     is_stripped,
@@ -53,7 +53,6 @@ _JOB_LABELS = [
     for prefix in ("", "batch.kubernetes.io/")
     for name in ("controller-uid", "job-name")
 ]
-_RECORD_PATH: Path = ("metadata", "annotations", RECORD)
 _SELECTOR: Path = ("spec", "selector")
 _SHARED_MAPS: list[Path] = [
     ("data",),
@@ -115,11 +114,11 @@ def fields_not_from_manifest(replacement: Object, plan: Plan) -> list[Path]:
     if target.ref.group_kind in DATA_KINDS:
         paths = [(name, key) for name in DATA_SECTIONS for key in as_map(replacement.get(name))]
         return [at for at in paths if get_at(replacement, at) != get_at(target.desired, at)]
-    given = [get_at(target.recorded, at) for at in target.sensitive]
+    given = [get_at(target.recorded, at) for at in target.findings.fields]
     return [
         at
-        for at in plan.mask.fields(replacement)
-        if get_at(replacement, at) not in given and at != _RECORD_PATH
+        for at in for_the_record(plan.findings.of(replacement).fields)
+        if get_at(replacement, at) not in given
     ]
 
 
@@ -151,7 +150,7 @@ def credentials_from(old: Object, target: Target) -> dict[Path, str]:
     """The old object's values for the manifest's create-only credentials."""
     pointers = [*target.create_only, *create_only_pointers(old)]
     pinned = with_live_values(target.recorded, old, pointers, target.schema)
-    values = {at: get_at(pinned, at) for at in target.sensitive}
+    values = {at: get_at(pinned, at) for at in target.findings.fields}
     return {at: value for at, value in values.items() if isinstance(value, str)}
 
 
@@ -212,6 +211,6 @@ def restorable(plan: Plan, live: Object) -> Object:
     old = creatable(live)
     record = read_record(live)
     if not (record and is_stripped(record)):
-        stripped = record and strip_found(record, plan.mask.shown_in_copy(record, live))
+        stripped = record and plan.findings.of(live).stripped_record()
         old = with_annotation(old, RECORD, encode_record(stripped) if stripped else None)
     return old

@@ -1,10 +1,10 @@
 """The Secrets and ConfigMaps that this run changed, or that an earlier run left a note on."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from kubectl_safeapply.cluster.client import Client, WriteOptions
 from kubectl_safeapply.cluster.resources import Address
-from kubectl_safeapply.merge.ownership import owners, read_entries
 from kubectl_safeapply.merge.pointers import format_pointer
 from kubectl_safeapply.objects import (
     RESTART_PENDING,
@@ -22,6 +22,7 @@ from kubectl_safeapply.operations.apply.pod_data import (
 )
 from kubectl_safeapply.operations.apply.restarts.pending import Pending, pending_after, pending_on
 from kubectl_safeapply.operations.apply.restarts.rolling import is_stamped_since
+from kubectl_safeapply.operations.apply.running_pods import started_at
 
 
 class _DataChange(NamedTuple):
@@ -43,10 +44,15 @@ class Changes:
             self._notes[address.ref] = address, text
         if pending := pending_after(before, after):
             earlier = pending_on(before)
-            writers = owners(read_entries(after), ("metadata", "annotations", RESTART_PENDING))
-            time = next((each.time for each in writers if each.time), pending.since)[:19]
+            # A dry run stores no note, so one that it finds is not about its own change.
+            stored = pending_on(after)
+            facts = stored if stored and (stored != earlier or pending == earlier) else pending
             self._changes[address.ref] = _DataChange(
-                pending, pending != earlier, earlier is not None, before is None, time
+                pending,
+                is_this_runs=pending != earlier,
+                had_a_note=earlier is not None,
+                is_creation=facts.is_creation,
+                written_at=(facts.written or facts.since)[:19],
             )
 
     def refs(self) -> list[ObjectRef]:
@@ -69,16 +75,27 @@ class Changes:
             if (change := self._changes.get(read.ref)) and change.pending.concerns(read.keys)
         }
 
-    def outdated_in(self, pod: Object) -> list[ObjectRef]:
-        """Those that changed after a pod was created, or within the same second."""
+    def outdated_in(self, pod: Object, newer_than: Collection[ObjectRef]) -> list[ObjectRef]:
+        """The data that a pod may hold from before its change.
+
+        Times have whole seconds. In a tie, the pod is new only for the data in `newer_than`.
+        """
+        if (started := started_at(pod)) is None:
+            return []
         created = str(metadata(pod).get("creationTimestamp"))[:19]
+
+        def is_older(ref: ObjectRef, change: _DataChange) -> bool:
+            if change.is_creation:  # most pods that are older have waited for it
+                return started[:19] < change.written_at
+            is_tie = created == change.written_at and ref not in newer_than
+            return is_tie or created < change.written_at
+
         return [
             read.ref
             for read in data_read_by_pod(pod)
             if (change := self._changes.get(read.ref))
             and change.pending.concerns(read.keys)
-            and not change.is_creation
-            and created <= change.written_at
+            and is_older(read.ref, change)
             and not is_stamped_since(pod, change.pending.since)
         ]
 

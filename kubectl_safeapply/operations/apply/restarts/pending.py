@@ -11,6 +11,7 @@ from datetime import datetime, timezone
 from typing import NamedTuple
 
 from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.merge.ownership import owners, read_entries
 from kubectl_safeapply.objects import (
     DATA_KINDS,
     RESTART_PENDING,
@@ -29,8 +30,11 @@ _MOST_KEYS = 50
 
 
 class Pending(NamedTuple):
-    since: str
+    since: str  # by the clock of the run that made the change
     changed: frozenset[str]
+    is_creation: bool = False
+    # By the server's clock. managedFields has it, until a later write makes it part of the note.
+    written: str | None = None
 
     def concerns(self, keys: Iterable[str] | None) -> bool:
         return keys is None or _ALL in self.changed or not self.changed.isdisjoint(keys)
@@ -38,8 +42,10 @@ class Pending(NamedTuple):
     def encode(self, beside: Object) -> str:
         """With `*` for the keys, if they are many or don't fit `beside` these annotations."""
         named = [sorted(self.changed)] if len(self.changed) <= _MOST_KEYS else []
-        for changed in (*named, [_ALL]):
-            text = json.dumps({"since": self.since, "changed": changed})
+        optional = {"created": self.is_creation, "written": self.written}
+        more = {name: value for name, value in optional.items() if value}
+        for changed, extra in (*((keys, more) for keys in named), ([_ALL], more), ([_ALL], {})):
+            text = json.dumps({"since": self.since, "changed": changed} | extra)
             if annotations_fit(beside | {RESTART_PENDING: text}):
                 return text
         raise ObjectError(
@@ -54,7 +60,10 @@ def pending_on(obj: Object | None) -> Pending | None:
     if not note:
         return None
     changed = frozenset(map(str, as_list(note.get("changed"))))
-    return Pending(str(note.get("since")), changed)
+    writers = owners(read_entries(obj or {}), ("metadata", "annotations", RESTART_PENDING))
+    written = note.get("written") or next((each.time for each in writers if each.time), None)
+    is_creation = note.get("created") is True
+    return Pending(str(note.get("since")), changed, is_creation, written and str(written))
 
 
 def pending_after(before: Object | None, after: Object) -> Pending | None:
@@ -64,7 +73,7 @@ def pending_after(before: Object | None, after: Object) -> Pending | None:
     if not changed:
         return earlier
     now = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-    return Pending(now, changed | earlier.changed if earlier else changed)
+    return Pending(now, changed | earlier.changed if earlier else changed, before is None)
 
 
 def with_pending_restart(plan: Plan, options: ApplyOptions) -> Plan:
@@ -77,7 +86,9 @@ def with_pending_restart(plan: Plan, options: ApplyOptions) -> Plan:
         pending = pending_on(plan.live)
     if not pending:
         return plan
-    text = pending.encode(annotations(plan.after))
+    text = annotations(plan.live or {}).get(RESTART_PENDING)
+    if text is None or pending != pending_on(plan.live) or plan.changed_fields:
+        text = pending.encode(annotations(plan.after))
     if isinstance(plan, ApplyServerSide | HandOver):
         plan = replace(plan, applied=with_annotation(plan.applied, RESTART_PENDING, text))
     return replace(plan, after=with_annotation(plan.after, RESTART_PENDING, text))

@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.resources import Address
-from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.objects import (
     DATA_KINDS,
@@ -14,8 +13,9 @@ from kubectl_safeapply.objects import (
     ObjectRef,
     is_being_deleted,
 )
-from kubectl_safeapply.operations.apply.ledger import Ledger
+from kubectl_safeapply.operations.apply.context import Context
 from kubectl_safeapply.operations.apply.restarts.changes import Changes
+from kubectl_safeapply.operations.apply.restarts.holders import Holders
 from kubectl_safeapply.operations.apply.restarts.rolling import (
     WORKLOADS,
     is_in_mid_rollout,
@@ -23,81 +23,55 @@ from kubectl_safeapply.operations.apply.restarts.rolling import (
     roll,
     what_keeps_old_pods,
 )
-from kubectl_safeapply.operations.apply.running_pods import running_pods, workload_of
-from kubectl_safeapply.operations.apply.safe_results import Applied
-from kubectl_safeapply.operations.options import ApplyOptions
-from kubectl_safeapply.results import Listener
 
 
 class Restarts:
-    def __init__(
-        self, session: Session, options: ApplyOptions, listener: Listener, ledger: Ledger
-    ) -> None:
-        self._session = session
-        self._options = options
-        self._listener = listener
-        self._ledger = ledger
+    def __init__(self, context: Context) -> None:
+        self._session, self._options, self._listener, self._writer, self._ledger = context
+        self._applied = context.ledger.follow()
         self._changes = Changes()
         self._workloads: dict[Address, Object] = {}
         # For each workload, the time of the last change that this run has dealt with.
         self._dealt_with: dict[Address, str | None] = {}
-        self._made: set[ObjectRef] = set()  # what this run created, after the data
+        # For what this run has created or given new pods, the data that it had changed by then.
+        self._newer_than: dict[ObjectRef, list[ObjectRef]] = {}
         self._owed: set[ObjectRef] = set()  # the data whose note must stay
 
-    def note(self, applied: Applied) -> None:
-        """Data is applied before the workloads of its wave."""
-        target, before, after = applied.plan.target, applied.before, applied.after
-        if target.ref.group_kind in DATA_KINDS:
-            self._changes.note(target.address, before, after)
-        elif target.ref.group_kind in WORKLOADS:
-            self._workloads[target.address] = after
-            if replaces_all_pods(before, after, self._options.deletion.cascade):
-                self._dealt_with[target.address] = self._changes.stamp_due(after)
-        if applied.action in ("created", "recreated") and self._changes.refs():
-            self._made.add(target.ref)
-
-    def roll_due(self) -> dict[Address, Object]:
-        """Returns the new state of each that was rolled."""
+    def roll_due(self) -> None:
+        self._catch_up()
         due = [
             (address, stamp)
             for address, workload in self._workloads.items()
             if (stamp := self._changes.stamp_due(workload))
             and stamp != self._dealt_with.get(address)
         ]
-        states = in_parallel(lambda each: self._roll(*each), due, self._session.workers)
-        return {address: state for (address, _), state in zip(due, states, strict=True) if state}
+        in_parallel(lambda each: self._roll(*each), due, self._session.workers)
 
-    def roll_the_rest(self) -> dict[Address, Object]:
-        """After the last wave, those outside the input get their turn. Returns whom to wait for."""
-        outside = {}
+    def roll_the_rest(self) -> None:
+        """After the last wave, the workloads outside the input get their turn."""
+        self._catch_up()
         if self._options.restart_dependents == "namespace":
             outside = self._readers_outside(self._changes.refs(), must_list=True)
             self._workloads |= outside
+            for address, obj in outside.items():
+                if not self._changes.stamp_due(obj) and not what_keeps_old_pods(obj):
+                    # An earlier run restarted it, but did not see that through.
+                    self._ledger.update(address)
+                    self._ledger.rolled[address] = obj
         else:
             # The run that left a note may have had more workloads in its input.
             for address, obj in self._readers_outside(self._changes.inherited()).items():
                 if self._changes.stamp_due(obj) or is_in_mid_rollout(obj):
                     self._leave_owed(address.ref, obj, "--restart-dependents=namespace")
-        # An earlier run restarted these, but did not see them through.
-        rolling = {
-            address: obj
-            for address, obj in outside.items()
-            if not self._changes.stamp_due(obj) and not what_keeps_old_pods(obj)
-        }
-        for address in rolling:
-            self._ledger.update(address)
-        rolled = self.roll_due()
-        readers = {at: obj for at, obj in self._workloads.items() if self._changes.read_by(obj)}
-        for address, workload in readers.items():
-            if why := what_keeps_old_pods(workload):
+        self.roll_due()
+        for address, workload in self._workloads.items():
+            if self._changes.read_by(workload) and (why := what_keeps_old_pods(workload)):
                 name = self._ledger.name_of(address.ref)
                 self._listener.warn(f"{name} has pods with the old data, as {why}")
-        if not readers and not self._owed and not self._ledger.has_errors:
-            self._explain_that_none_was_due()
-        return rolling | rolled
 
-    def finish(self, *, is_whole: bool) -> None:
-        """Removes each note whose restarts are done. `is_whole` says that every wave ran."""
+    def finish(self) -> None:
+        """Removes each note whose restarts are done."""
+        self._catch_up()
         applied = {address.ref for address in self._workloads}
         for target in self._ledger.targets:
             if target.ref.group_kind in WORKLOADS and target.ref not in applied:
@@ -107,65 +81,75 @@ class Restarts:
             if self._ledger.has_failed(address.ref):
                 self._owed |= self._changes.read_by(workload).keys()
         if self._options.restart_dependents == "namespace":
-            if not is_whole:
+            if not self._ledger.is_whole:
                 return
-            for namespace in sorted({ref.namespace for ref in self._changes.rotated()}):
-                self._name_pods_left_running(namespace)
-        if not self._options.dry_run:
+            self._name_holders()
+        has_readers = any(map(self._changes.read_by, self._workloads.values()))
+        if not has_readers and not self._owed and not self._ledger.has_errors:
+            self._explain_that_none_was_due()
+        if self._writer.is_real:
             done = [ref for ref in self._changes.noted() if ref not in self._owed]
             in_parallel(self._remove_note, done, self._session.workers)
 
-    def _name_pods_left_running(self, namespace: str) -> None:
+    def _catch_up(self) -> None:
+        """Takes in what has been applied. Data comes before the workloads of its wave."""
+        while self._applied:
+            applied = self._applied.popleft()
+            target, before, after = applied.plan.target, applied.before, applied.after
+            has_new_pods = applied.action in ("created", "recreated")
+            if target.ref.group_kind in DATA_KINDS:
+                self._changes.note(target.address, before, after)
+            elif target.ref.group_kind in WORKLOADS:
+                self._workloads[target.address] = after
+                if has_new_pods := replaces_all_pods(before, after, self._options.deletion.cascade):
+                    self._dealt_with[target.address] = self._changes.stamp_due(after)
+            if has_new_pods and target.ref.group_kind not in DATA_KINDS:
+                self._newer_than[target.ref] = self._changes.refs()
+
+    def _name_holders(self) -> None:
         """People revoke the old password when this run succeeds, so it must find every holder."""
-        replaced = self._made | {
+        has_waited = self._options.wait_ready and self._writer.is_real
+        replaced = self._ledger.leaving | {
             address.ref
             for address, workload in self._workloads.items()
             if not what_keeps_old_pods(workload)
         }
-        holders: dict[ObjectRef, set[str]] = {}
-        try:
-            for pod in running_pods(self._session.client, namespace):
-                if (workload := workload_of(pod)) not in replaced:
-                    for ref in self._changes.outdated_in(pod):
-                        holders.setdefault(ref, set()).add(str(workload))
-            problems = {
-                ref: f"its old data is still in use by {', '.join(sorted(names))}; "
-                "replace those pods or let them end"
-                for ref, names in holders.items()
-            }
-        except ApiError as error:
-            why = f"its old data may still be in use, as pods can't be listed: {error}"
-            problems = {ref: why for ref in self._changes.rotated() if ref.namespace == namespace}
+        holders = Holders(self._session.client, self._changes, replaced, self._newer_than)
+        if has_waited:
+            timeout = 0 if self._ledger.has_errors else self._options.timeout
+            problems = holders.wait_for_the_last(timeout, self._listener.note)
+        else:
+            problems = holders.that_will_stay()
         for ref, problem in problems.items():
-            if self._options.wait_ready and not self._options.dry_run:
-                self._fail(self._ledger.address_of(ref), problem, [ref])
+            if has_waited:
+                self._fail(self._ledger.address_of(ref), problem.text, [ref])
             else:
-                self._owed.update(holders)
-                self._listener.warn(f"{self._ledger.name_of(ref)}: {problem}")
+                self._owed.update([ref] if problem.is_certain else [])
+                self._listener.warn(f"{self._ledger.name_of(ref)}: {problem.text}")
 
-    def _roll(self, address: Address, stamp: str) -> Object | None:
+    def _roll(self, address: Address, stamp: str) -> None:
         self._dealt_with[address] = stamp
+        self._newer_than.pop(address.ref, None)  # its new pods are known by the stamp
         state = self._workloads[address]
         try:
-            if not self._options.dry_run:
+            if self._writer.is_real:
                 state = roll(self._session.client, address, stamp)
         except ObjectError as error:
             self._fail(address, f"could not be restarted: {error}", self._changes.read_by(state))
-            return None
+            return
         # It gets the stamp all the same, so that it rolls when it is let go.
-        if what_keeps_old_pods(state):
-            return None
-        self._ledger.update(address, restarted=True)
-        return state
+        if not what_keeps_old_pods(state):
+            self._ledger.update(address, restarted=True)
+            self._ledger.rolled[address] = state
 
     def _readers_outside(
         self, data: Sequence[ObjectRef], *, must_list: bool = False
     ) -> dict[Address, Object]:
-        """The live workloads that are not in the input, and read a changed key of this data."""
+        """The live workloads that read a changed key of this data, but for those to be pruned."""
         if not data:
             return {}
         served = self._session.discovery.find_all("apps/v1", [kind for _, kind in WORKLOADS])
-        named = {target.ref for target in self._ledger.targets}
+        named = {target.ref for target in self._ledger.targets} | self._ledger.leaving
 
         def readers(place: tuple[str, str]) -> list[tuple[Address, Object]]:
             resource, namespace = served[place[0]], place[1]

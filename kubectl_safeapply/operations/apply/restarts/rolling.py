@@ -38,6 +38,14 @@ def is_stamped_since(pod: Object, stamp: str) -> bool:
         return False
 
 
+def has_lost_its_restart(ours: Object, live: Object) -> bool:
+    """Whether a workload has gone back to a template from before the restart that `ours` has."""
+    stamp = _restarted_at(ours)
+    if not stamp or stamp == _restarted_at(live):
+        return False
+    return not is_stamped_since(as_map(get_at(live, TEMPLATE)), stamp)
+
+
 def replaces_all_pods(before: Object | None, after: Object, cascade: str) -> bool:
     """Whether an apply has done a restart's work."""
     if before is None:
