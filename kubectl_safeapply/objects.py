@@ -264,6 +264,14 @@ def scalars(node: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
         yield path, node
 
 
+def by_names(obj: Object, path: Path) -> Path:
+    """The path with each list item's name in place of its position, which can change."""
+    return tuple(
+        step if isinstance(step, str) else str(as_map(get_at(obj, path[: at + 1])).get("name"))
+        for at, step in enumerate(path)
+    )
+
+
 def format_path(path: Path) -> str:
     """`spec.containers[0].image`, or `data["tls.key"]` for a key that is not a plain word."""
     return "".join(map(format_step, path)).removeprefix(".")

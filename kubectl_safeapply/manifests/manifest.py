@@ -34,7 +34,7 @@ class Manifest:
     def __init__(self, body: Object, locate: Locate, prefix: Path = ()) -> None:
         self.body = body
         self.is_yaml = False
-        self.decrypted: Collection[Path] = ()  # the fields that sops opened
+        self.decrypted: Collection[Path] | None = None  # in a sops file, the fields that it opened
         # For a path in its document. None means that the text does not tell.
         self.is_blank_at: Callable[[Path], bool | None] = lambda _path: False
         self._locate = locate

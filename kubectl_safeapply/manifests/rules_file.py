@@ -1,7 +1,7 @@
 """Reading the file of `--rules`. Any fault is an error, as a skipped rule could leak a value."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from difflib import get_close_matches
 from functools import partial
 
@@ -16,7 +16,7 @@ from kubectl_safeapply.merge.pointers import Pointer, parse_pointer
 from kubectl_safeapply.objects import Json, Object, Path, format_path
 from kubectl_safeapply.rollout_annotations import KEEP, READY_WHEN, RECREATE, WAVE, fault_in
 from kubectl_safeapply.secrecy.finding.named_fields import PUBLIC, SENSITIVE
-from kubectl_safeapply.secrecy.finding.rules import Match, Rule, Rules
+from kubectl_safeapply.secrecy.finding.rules import Match, OwnFormats, Rule, Rules
 from kubectl_safeapply.secrecy.records.age import parse_recipients
 
 _ANNOTATIONS = {"sensitive": SENSITIVE, "public": PUBLIC, "create-only": CREATE_ONLY}
@@ -43,20 +43,21 @@ def parse_rules(text: str, source: str, warn: Warn) -> Rules:
     for document in file.documents:
         if document.value is not None:
             reader.read(document)
-    if not reader.rules and not reader.recipients:
+    if not reader.rules and not reader.recipients and not any(reader.credentials):
         warn(f"{source} holds no rules")
-    return Rules(reader.rules, reader.recipients)
+    return Rules(reader.rules, reader.recipients, reader.credentials)
 
 
 class _Reader:
     def __init__(self, file: ParsedFile) -> None:
         self.rules: list[Rule] = []
         self.recipients: list[str] = []
+        self.credentials = OwnFormats()
         self._file = file
 
     def read(self, document: Document) -> None:
         self._locate = partial(self._file.where, document)
-        top = self._map(document.value, (), ["rules", "recipients"])
+        top = self._map(document.value, (), ["rules", "recipients", "credentials"])
         listed = top.get("rules")
         if not isinstance(listed, list | None):
             raise self._fault(("rules",), "must be a list, in which each rule starts with `match:`")
@@ -65,6 +66,31 @@ class _Reader:
             path = ("recipients",)
             texts = self._texts(top["recipients"], path)
             self.recipients += parse_recipients(texts, f"{self._locate(path)}: the list")
+        if "credentials" in top:
+            self._add_credentials(top["credentials"], ("credentials",))
+
+    def _add_credentials(self, value: Json, path: Path) -> None:
+        given = self._map(value, path, OwnFormats._fields)
+        names, patterns = (
+            self._texts(given.get(key, []), (*path, key)) for key in ("names", "patterns")
+        )
+        finders = [self._finder(text, (*path, "patterns", at)) for at, text in enumerate(patterns)]
+        old = self.credentials
+        self.credentials = OwnFormats([*old.names, *names], [*old.patterns, *finders])
+
+    def _finder(self, pattern: str, path: Path) -> Callable[[str], Iterable[tuple[int, int]]]:
+        import re2
+
+        options = re2.Options()
+        options.log_errors = False
+        try:
+            compiled = re2.compile(pattern, options)
+        except re2.error:
+            # The error would quote the pattern, which may be a credential itself.
+            raise self._fault(path, "is not a regular expression in RE2's syntax") from None
+        if compiled.fullmatch(""):
+            raise self._fault(path, "matches an empty text; use + in place of *")
+        return lambda text: (match.span() for match in compiled.finditer(text))
 
     def _rule(self, value: Json, path: Path) -> Rule:
         rule = self._map(value, path, ["match", *_EFFECTS])

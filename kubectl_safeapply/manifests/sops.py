@@ -55,9 +55,9 @@ def decrypt(file: ParsedFile) -> bytes:
     return done.output
 
 
-def decrypted_paths(clear: Object, encrypted: Json) -> list[Path]:
+def decrypted_paths(clear: Object, encrypted: Json) -> set[Path]:
     """Whatever is not just as it was written. An empty string is one that sops leaves alone."""
-    return [path for path, value in scalars(clear) if get_at(encrypted, path) != value]
+    return {path for path, value in scalars(clear) if get_at(encrypted, path) != value}
 
 
 def may_hold_ciphertext(text: str) -> bool:

@@ -102,6 +102,11 @@ def read_export(
             yield from exported_manifests(document.value, partial(file.where, document))
 
 
+def read_texts(filenames: Sequence[str], *, recursive: bool) -> list[str]:
+    sources = (each for name in _names(filenames) for each in _sources(name, recursive, _raise))
+    return [decode(fetch(), source) for source, fetch in sources]
+
+
 def _refuse_other_tools_file(file: ParsedFile) -> None:
     """To skip it would apply its folder without the changes that the tool makes."""
     name = os.path.basename(file.source)

@@ -16,7 +16,6 @@ from yaml import (
     SequenceEndEvent,
     SequenceStartEvent,
 )
-from yaml._yaml import CParser
 
 from kubectl_safeapply.manifests import limits, scalars
 from kubectl_safeapply.manifests.aliases import Aliases
@@ -52,7 +51,7 @@ def _as_one_stream(text: str) -> str:
 
 class _Reader:
     def __init__(self, text: str, source: str, warn: Warn) -> None:
-        self._parser: Any = CParser(text)
+        self._parser: Any = yaml.CBaseLoader(text)
         self._source = source
         self._warn = warn
         self._aliases = Aliases(len(text))
@@ -196,7 +195,7 @@ def _is_bare(event: Any) -> bool:
 
 def yaml_lines(text: str) -> list[Lines]:
     """The lines of the fields of each document, for a text that `read_yaml` has accepted."""
-    parser: Any = CParser(_as_one_stream(text))
+    parser: Any = yaml.CBaseLoader(_as_one_stream(text))
 
     def lines_of(event: Any, line: int) -> Lines:
         below: dict[str | int, Lines] = {}

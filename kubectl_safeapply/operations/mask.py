@@ -1,9 +1,10 @@
-"""Masking manifests and exports, with no cluster."""
+"""Masking manifests, exports and any text, with no cluster."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.manifest import Manifest, printable_manifests
+from kubectl_safeapply.manifests.sources import read_texts
 from kubectl_safeapply.merge.pointers import annotated_pointers
 from kubectl_safeapply.objects import Object, ObjectRef, Path, annotations, format_path, metadata
 from kubectl_safeapply.results import HiddenField
@@ -12,6 +13,7 @@ from kubectl_safeapply.secrecy.finding.findings import Findings
 from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
 from kubectl_safeapply.secrecy.finding.named_fields import SENSITIVE
 from kubectl_safeapply.secrecy.records.record import read_record
+from kubectl_safeapply.secrecy.showing.free_text import MaskedText, mask_texts
 from kubectl_safeapply.secrecy.showing.masking import Masked, mask_for_good
 
 
@@ -28,6 +30,8 @@ class Masker:
         if not manifests:
             raise InputError("no objects passed to mask")
         self._findings = {each: _findings_in(each, knowledge) for each in manifests}
+        for findings in self._findings.values():
+            findings.teach_the_run()
         knowledge.warn_of_idle(warn)
 
     def objects(self) -> list[Masked]:
@@ -36,9 +40,13 @@ class Masker:
     def fields(self) -> Iterator[HiddenField]:
         for manifest, findings in self._findings.items():
             for path, found in sorted(findings.sensitive.items(), key=_by_path):
-                is_decrypted = found.detector == "record" and path in manifest.decrypted
+                is_decrypted = found.detector == "record" and path in (manifest.decrypted or ())
                 rule = "sops" if is_decrypted else found.detector
                 yield HiddenField(_ref_of(manifest.body), format_path(path), rule)
+
+
+def mask_files(filenames: Sequence[str], knowledge: Knowledge, *, recursive: bool) -> MaskedText:
+    return mask_texts(read_texts(filenames, recursive=recursive), knowledge)
 
 
 def _findings_in(manifest: Manifest, knowledge: Knowledge) -> Findings:

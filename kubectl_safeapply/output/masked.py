@@ -1,11 +1,14 @@
 """What `mask` prints."""
 
+import re
 from collections.abc import Sequence
 
+from kubectl_safeapply.errors import printable
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.documents import to_json, to_yaml
 from kubectl_safeapply.output.scans import print_table
 from kubectl_safeapply.results import HiddenField
+from kubectl_safeapply.secrecy.showing.free_text import MaskedText
 from kubectl_safeapply.secrecy.showing.masking import Masked, masked_list
 
 
@@ -14,6 +17,11 @@ def print_masked(console: Console, objects: list[Masked], *, as_json: bool) -> N
         console.document(to_json(objects[0] if len(objects) == 1 else masked_list(objects)))
     else:
         console.document("---\n".join(map(to_yaml, objects)))
+
+
+def print_masked_text(console: Console, text: MaskedText) -> None:
+    """Lines and tabs stay as they are. Any other control character is escaped."""
+    console.document(re.sub(r"(?:[^\t\n\r]|\r(?!\n))+", lambda part: printable(part[0]), text))
 
 
 def print_hidden_fields(console: Console, fields: Sequence[HiddenField]) -> None:

@@ -191,3 +191,73 @@ def test_one_rule_keeps_the_values_that_harbor_makes_up_at_each_rendering(cluste
         cluster.safeapply("--rules", rules, *again).stdout.count("unchanged") == len(secrets) >= 5
     )
     assert [cluster.get(each)["data"] for each in secrets] == before
+
+
+def test_a_secrets_value_is_hidden_in_other_objects_and_a_user_name_is_not(cluster):
+    key = canary()
+    db = secret(stringData={"api": key, "user": "postgres", "host": "db-1.shop.svc"})
+    settings = config_map(data={"UPSTREAM": key, "note": "postgres at db-1.shop.svc"})
+    plan = cluster.safeapply("diff", "-o", "markdown", settings, db, code=1).stdout
+    assert "postgres at db-1.shop.svc" in plan
+    cluster.safeapply("mask", settings, db)
+    cluster.safeapply(settings, db)
+    # Without the Secret, only the record still tells.
+    assert cluster.safeapply(settings).stdout == "configmap/settings unchanged\n"
+    cluster.safeapply("-oyaml", config_map(data={"UPSTREAM": key, "note": "changed"}))
+
+
+def test_the_old_side_of_a_move_into_a_secret_and_of_a_rotation_is_hidden(cluster):
+    moved, old = canary(), canary()
+    cluster.create(config_map(data={"A": moved, "B": old}))
+    cluster.create(secret(stringData={"b": old}))
+    new = secret(stringData={"a": moved, "b": canary()})
+    assert (
+        f"A: {R}"
+        in cluster.safeapply("diff", config_map(data={"A": "", "B": ""}), new, code=1).stdout
+    )
+
+
+def test_a_renamed_variable_stays_out_of_the_record_until_it_is_called_public(cluster):
+    value, pointer = canary(), "/spec/template/spec/containers/0/env"
+    cluster.safeapply(deployment(env={"DB_PASSWORD": value}))
+    for image in ("app:1", "app:2"):
+        cluster.safeapply("-oyaml", deployment(env={"DB_CONN": value}, container={"image": image}))
+        assert_no_canary(cluster.record_text(deployment()), "the record")
+    masked = deployment(env={"DB_CONN": R})
+    assert "placeholder" in cluster.safeapply(masked, code=1).stderr
+    public = {"kubectl-safeapply/public": pointer}
+    cluster.safeapply(deployment(env={"DB_CONN": "shop-db"}, annotations=public))
+    assert "shop-db" in cluster.record_text(deployment())
+
+
+def test_masked_text_does_not_replace_a_live_value_that_no_name_explains(cluster):
+    generated = "Zq8vLm2xKp4wTr7yHb3nQe5d"
+    cluster.safeapply("--server-side", config_map(data={"run": f"login app {generated}"}))
+    result = cluster.safeapply(config_map(data={"run": f"login app {R}"}), code=1)
+    assert "data.run has the placeholder" in result.stderr
+    assert generated in cluster.get(config_map())["data"]["run"]
+
+
+@pytest.mark.parametrize("stock", [["apply"], ["apply", "--server-side"]], ids=" ".join)
+def test_a_key_dropped_from_a_sops_file_is_hidden_after_an_apply_by_kubectl(cluster, stock):
+    cluster.leaves_leak_on_purpose = True
+    kept = {"licence": f"for {canary()}", "mode": "a"}
+    cluster.kubectl(*stock, config_map(data=kept | {"terms": f"for {canary()}"}))
+    path = cluster.folder / "settings.yaml"
+    path.write_text(yaml.safe_dump(config_map(data=kept | {"mode": "b"})))
+    sops = [companion_programs() / "sops", "--encrypt", "--age", RECIPIENT, "-i"]
+    subprocess.run([*sops, "--encrypted-regex", "^(licence|terms)$", path], check=True)
+    env = {"SOPS_AGE_KEY": IDENTITY, "PATH": str(companion_programs())}
+    diff = cluster.safeapply("diff", "-f", path, env=env, code=1)
+    assert {"- mode: a", "+ mode: b", f"- terms: {R}"} <= set(changed_lines(diff))
+
+
+def test_mask_takes_any_text(cluster):
+    cluster.leaves_leak_on_purpose = True
+    cluster.kubectl("apply", *shop(canary()), secret(stringData={"a": canary()}))
+    for command in (["describe"], ["get", "-oyaml"], ["get", "-ojson"]):
+        text = cluster.kubectl(*command, "cm,deploy,secrets").stdout
+        masked = cluster.safeapply("mask", "--text", "-f", "-", stdin=text).stdout
+        assert f"postgres://shop:{R}@db/shop" in masked
+    assert cluster.safeapply("mask", "--text", "-f", "-", stdin="a\a\tb").stdout == "a\\x07\tb"
+    assert "--text needs -f" in cluster.safeapply("mask", "--text", code=1).stderr

@@ -1,13 +1,15 @@
 import pytest
 
-from harness.builders import config_map, secret
+from harness.builders import config_map, deployment, secret
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.rules_file import parse_rules
 from kubectl_safeapply.merge.create_only import CREATE_ONLY
 from kubectl_safeapply.objects import annotations
 from kubectl_safeapply.rollout_annotations import RECREATE, WAVE
+from kubectl_safeapply.secrecy.finding.findings import Findings
 from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
 from kubectl_safeapply.secrecy.finding.named_fields import PUBLIC, SENSITIVE
+from kubectl_safeapply.secrecy.showing.masking import mask_object
 
 OBJECT = secret("harbor-core", namespace="ci", labels={"app": "harbor"}, annotations={"a/b": "1"})
 
@@ -90,6 +92,12 @@ def test_a_rule_or_a_sensitive_field_that_matches_nothing_gets_a_warning():
         ("rules:\n- match: {}\n  public:", "rules.yaml:3: rules[0].public must be text"),
         ("rules:\n- match: {}\n  sensitive: /a\n  sensitive: /b", "rules.yaml:4"),
         ("rules:\n- match: {name: *-db}", "rules.yaml:2"),
+        (
+            "credentials:\n  patterns:\n  - a\n  - (?=b)",
+            ":4: credentials.patterns[1] is not a regular",
+        ),
+        ("credentials: {patterns: ['a*']}", "credentials.patterns[0] matches an empty text"),
+        ("credentials: {name: [a]}", "credentials has the unknown key name; did you mean names?"),
         ("CANARY9x8y7z: a", "the rules file has an unknown key"),
     ],
 )
@@ -97,3 +105,16 @@ def test_a_fault_is_named_with_its_line(text, message):
     with pytest.raises(InputError) as raised:
         rules(text)
     assert message in str(raised.value)
+
+
+def test_the_users_own_formats_are_found_in_fields_flags_and_texts():
+    def around(x, token):
+        files = {"a.ini": f"acme_licence_no = {x}\n", "b.yaml": f"acmeLicenceNo:\n  value: {x}\n"}
+        return [
+            deployment(env={"A_LICENCE_NO": x}, container={"args": [f"--a-licence-no={x}", token]}),
+            config_map(data=files | {"A_LICENCE_NO": x, "note": f"é {token}.", "LICENCE_NO": "1"}),
+        ]
+
+    given = rules("credentials:\n  names: ['*_LICENCE_NO']\n  patterns: ['acme-[0-9a-z]{5}']")
+    masked = [mask_object(Findings(obj, given)) for obj in around("x1", "acme-abcde")]
+    assert masked == around("<redacted>", "<redacted>")

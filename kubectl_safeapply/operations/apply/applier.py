@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.waiting import polls
 from kubectl_safeapply.errors import InputError, ObjectError
+from kubectl_safeapply.merge.comparison import plainly_holds
 from kubectl_safeapply.operations.apply.context import Context
 from kubectl_safeapply.operations.apply.one_object import ObjectApply
 from kubectl_safeapply.operations.apply.reading import LiveObjects, read_ahead
@@ -30,6 +31,11 @@ class Applier:
         session = self._context.session
         addresses = [target.address for target in targets if target.kind.resource]
         self._live = read_ahead(session.client, addresses, session.workers)
+        for target in targets:
+            live = self._live.get(target.address) if target.kind.resource else None
+            # Now, as an old password may also be in an object that is planned earlier.
+            if live and not plainly_holds(target.desired, live):
+                target.findings.knowing(live).of(live).teach_the_run()
 
     def refuse_to_lose_values(self, targets: Sequence[Target]) -> None:
         """Checks ahead of all writes, as other objects may have the same made-up password."""
@@ -94,4 +100,5 @@ class Applier:
             ledger.set(target, success(applied, options))
         except ObjectError as error:
             ledger.set(target, failure(target, error, options))
+        target.findings.forget_other_versions()
         listener.progress("applying", *ledger.progress)

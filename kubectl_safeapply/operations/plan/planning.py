@@ -56,7 +56,6 @@ _STAYS_HEADLESS = (
 def make_plan(
     target: Target, live: Object | None, options: ApplyOptions, earlier: Findings | None = None
 ) -> Plan:
-    """`earlier` are the findings of the last plan, whose live object may have lost its record."""
     warnings = []
     if live and (inherited := inherited_protections(target.body, live)):
         target = target.annotated(inherited)
@@ -71,8 +70,9 @@ def make_plan(
         target = target.without_keys(keys)
 
     old = read_record(live or {})
-    findings = (earlier or target.findings).of(target.recorded).knowing(live)
-    stripped, text = target.record_by(findings)
+    findings = target.findings_beside(live, earlier)
+    stripped = findings.as_record()
+    text = encode_record(stripped)
     if is_being_deleted(live or {}):
         warnings.append("is being deleted; apply it again when it has gone")
     if old is None and record_text(live or {}):
@@ -108,11 +108,11 @@ def _is_plainly_unchanged(target: Target, live: Object, options: ApplyOptions) -
     return (
         not options.server_side
         and not is_being_deleted(live)
-        and record_text(live) == target.record_text
         and not (options.sealing.mode == "encrypt" and for_the_record(target.findings.fields))
         and annotations(live).get(SENSITIVE) == annotations(target.desired).get(SENSITIVE)
         and not is_applied_by(live, SERVER_SIDE_MANAGER)
         and plainly_holds(target.desired, live)
+        and record_text(live) == encode_record(target.findings.as_record())
     )
 
 

@@ -39,11 +39,12 @@ from kubectl_safeapply.secrecy.finding.findings import Findings
 from kubectl_safeapply.secrecy.finding.input_checks import (
     POINTER_ANNOTATIONS,
     input_problems,
+    masked_over_live,
     placeholder_problems,
 )
 from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
 from kubectl_safeapply.secrecy.finding.named_fields import SENSITIVE
-from kubectl_safeapply.secrecy.records.record import PLACEHOLDER, as_recorded, encode_record
+from kubectl_safeapply.secrecy.records.record import PLACEHOLDER, as_recorded
 
 _MOST_PROBLEMS = 5
 
@@ -72,8 +73,6 @@ class Target:
         self.create_only = create_only_pointers(body)
         self.why_skipped = reason_to_skip(body)
         self.has_status_subresource = bool(kind.resource and "status" in kind.resource.subresources)
-        self._stripped = self.findings.as_record()
-        self.record_text = encode_record(self._stripped)
         self.left_keys: Sequence[str] = ()
         # The manifest as it is to be stored.
         self.desired = self.writable(with_annotation(self.recorded, RECORD, None))
@@ -92,14 +91,22 @@ class Target:
         target.desired = target.writable(self.desired)
         return target
 
-    def record_by(self, findings: Findings) -> tuple[Object, str]:
-        """The stripped record and its text, by findings that know the live object."""
-        if findings.fields == self.findings.fields:
-            return self._stripped, self.record_text
-        if problems := list(placeholder_problems(self.recorded, findings.fields)):
-            raise ManifestError(problems)
-        stripped = findings.as_record()
-        return stripped, encode_record(stripped)
+    def findings_beside(self, live: Object | None, earlier: Findings | None = None) -> Findings:
+        """The manifest's findings, with all that the live object knows.
+
+        `earlier` are those of the last plan, whose live object may have lost its record since.
+        """
+        findings = (earlier or self.findings).of(self.recorded).knowing(live)
+        if live:
+            in_live = findings.of(live)
+            in_live.teach_the_run()
+            problems = [
+                *placeholder_problems(self.recorded, findings.fields),
+                *masked_over_live(findings, in_live),
+            ]
+            if problems:
+                raise ManifestError(problems)
+        return findings
 
     @property
     def address(self) -> Address:
@@ -186,6 +193,7 @@ class TargetMaker:
         if problems := list(input_problems(manifest.body, target.findings.fields)):
             fault = ManifestError(problems)
             raise InputError(target.message(str(fault), fault.path))
+        target.findings.teach_the_run()
         return target
 
     def looked_up_again(self, targets: Sequence[Target]) -> list[Target]:

@@ -71,8 +71,8 @@ def set_records(
 
 
 def _new_record(target: Target, live: Object, *, sealing: Sealing, create: bool) -> RecordEdit:
-    findings, old = target.findings.knowing(live), read_record(live)
-    stripped, _ = target.record_by(findings)
+    findings, old = target.findings_beside(live), read_record(live)
+    stripped = findings.as_record()
     caution = _check_mode(
         live, is_sensitive=is_stripped(stripped) or is_secret(live), create=create
     )

@@ -25,6 +25,10 @@ Detector = Literal[
     "header",
     "private-key",
     "token",
+    "generated",
+    "manifest",
+    "encoded",
+    "custom",
     "change-cause",
     "copy",
     "checksum",
@@ -61,6 +65,9 @@ class Sensitive(NamedTuple):
         return "".join([*pieces, value[shown_from:]]) if pieces else next(iter(placeholders))
 
 
+Fields = dict[Path, Sensitive]
+
+
 def joined(spans: Iterable[tuple[int, int]]) -> tuple[Span, ...]:
     """In order, with those that touch made one."""
     apart: list[Span] = []
@@ -72,7 +79,7 @@ def joined(spans: Iterable[tuple[int, int]]) -> tuple[Span, ...]:
     return tuple(apart)
 
 
-def for_the_record(found: dict[Path, Sensitive]) -> dict[Path, Sensitive]:
+def for_the_record(found: Fields) -> Fields:
     """The fields that a record must not show."""
     return {path: each for path, each in found.items() if not each.is_for_output_only}
 

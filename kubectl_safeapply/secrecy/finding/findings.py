@@ -15,7 +15,9 @@ from kubectl_safeapply.objects import (
     is_secret,
     with_annotation,
 )
-from kubectl_safeapply.secrecy.finding.detectors import Sensitive, for_the_record, spellings
+from kubectl_safeapply.secrecy.finding.decrypted import Decrypted
+from kubectl_safeapply.secrecy.finding.detectors import Fields, Sensitive, for_the_record, spellings
+from kubectl_safeapply.secrecy.finding.guesses.fields import Walk
 from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
 from kubectl_safeapply.secrecy.finding.named_fields import PUBLIC, SENSITIVE
 from kubectl_safeapply.secrecy.finding.positions import (
@@ -23,13 +25,18 @@ from kubectl_safeapply.secrecy.finding.positions import (
     lasting_pointer,
     without_positions,
 )
-from kubectl_safeapply.secrecy.finding.remembered import memories_of, stripped
+from kubectl_safeapply.secrecy.finding.remembered import (
+    guesses_of,
+    memories_of,
+    memory_of,
+    stripped,
+)
 from kubectl_safeapply.secrecy.finding.search import (
     Clues,
     copies_in,
+    credentials_in,
     named_values,
     parts_of,
-    search,
     with_clues,
 )
 from kubectl_safeapply.secrecy.finding.stored_manifests import (
@@ -44,8 +51,6 @@ from kubectl_safeapply.secrecy.records.record import (
     read_record,
     without_envelope,
 )
-
-Fields = dict[Path, Sensitive]
 
 _RECORD_PATH = ("metadata", "annotations", RECORD)
 _STORED_MANIFEST = Sensitive("stored-manifest")
@@ -64,8 +69,10 @@ class Findings:
         self.obj = obj
         self.knowledge = knowledge or Knowledge()
         self.clues = clues
-        self._evident: Fields | None = None
-        self._fields: Fields | None = None
+        # By the id of each version that was searched. All findings of one object share this.
+        self._walks: dict[int, tuple[Object, Walk]] = {}
+        self._fields: Fields = {}
+        self._values_known: int | None = None  # how many the run knew when `_fields` was made
         self._stored: dict[str, Fields | None] = {}
 
     @classmethod
@@ -74,18 +81,22 @@ class Findings:
         obj: Object,
         knowledge: Knowledge,
         schema: LazySchema = no_schema,
-        decrypted: Collection[Path] = (),
+        decrypted: Collection[Path] | None = None,
     ) -> "Findings":
         """`obj` has the rules' annotations already. `decrypted` are the paths that sops opened."""
         pointers = annotated_pointers(obj, SENSITIVE) + knowledge.flagged(obj)
         # An export's record is dropped, but it still tells what is sensitive.
-        records = [read_record(obj), stripped(obj, dict.fromkeys(decrypted, Sensitive("sops")))]
+        records = [read_record(obj)]
         if any(has_position(pointer, obj) for pointer in pointers):
             # The positions are the manifest's. In the live object, the items may be elsewhere.
             records.append(cls(as_recorded(obj), clues=Clues(pointers, schema=schema)).as_record())
         public = annotated_pointers(obj, PUBLIC)
         memories = [memory for record in records for memory in memories_of(record)]
-        return cls(obj, knowledge, Clues(pointers, public, memories, schema=schema))
+        clues = Clues(pointers, public, memories, schema=schema)
+        if decrypted is not None and not is_secret(obj):
+            memories += memory_of(obj, decrypted)
+            clues = clues._replace(decrypted=Decrypted(obj, decrypted))
+        return cls(obj, knowledge, clues)
 
     @classmethod
     def of_live(
@@ -97,7 +108,20 @@ class Findings:
 
     def of(self, version: Object) -> "Findings":
         """The findings for another version of the object, by the same clues."""
-        return self if version is self.obj else Findings(version, self.knowledge, self.clues)
+        return self if version is self.obj else self._derived(version, self.clues)
+
+    def _derived(self, obj: Object, clues: Clues) -> "Findings":
+        derived = Findings(obj, self.knowledge, clues)
+        derived._walks = self._walks
+        return derived
+
+    def teach_the_run(self) -> None:
+        """Makes the object's credentials known, so that they are hidden in all other objects."""
+        self.knowledge.values.add(credentials_in(self.obj, self.fields, self.knowledge.guesser))
+
+    def forget_other_versions(self) -> None:
+        """Frees the memory that they hold."""
+        self._walks.clear()
 
     def knowing(self, live: Object | None, flagged: Collection[Pointer] = ()) -> "Findings":
         """With the clues that a live object holds, so that a forgotten flag leaks nothing."""
@@ -117,33 +141,44 @@ class Findings:
             pointers=[*clues.pointers, *(each for each in added if each not in own)],
             memories=[*clues.memories, *memories_of(record, clues.public)],
         )
-        if not clues.pointers and not clues.memories:
-            return self
-        if not is_secret(live):
+        if clues.decrypted and live:
+            clues = clues._replace(memories=[*clues.memories, *clues.decrypted.dropped_from(live)])
+        if (clues.pointers or clues.memories) and not is_secret(live):
             clues = clues._replace(values=clues.values | named_values(live, clues))
-        wiser = Findings(self.obj, self.knowledge, clues)
-        wiser._evident = self._evident
-        return wiser
+        if guesses := guesses_of(read_record(live)):
+            # A copy from another object is known only to a run that has that object too.
+            found = self._derived(live, clues).fields
+            unexplained = [at for at in guesses[0].paths_in(live) if at not in found]
+            clues = clues._replace(unexplained=[*clues.unexplained, *memory_of(live, unexplained)])
+        is_wiser = clues.pointers or clues.memories or clues.unexplained
+        return self._derived(self.obj, clues) if is_wiser else self
 
     @property
     def fields(self) -> Fields:
         """All that output hides outside the object's record."""
-        if self._fields is None:
-            obj, clues = self.obj, self.clues
+        obj, known = self.obj, self.knowledge.values
+        if self._values_known != (count := len(known)):
             bare = with_annotation(obj, RECORD, None) if RECORD in annotations(obj) else obj
-            if self._evident is None:
-                self._evident = search(bare)
-            clues = clues._replace(
-                pointers=[*clues.pointers, *annotated_pointers(obj, SENSITIVE)],
-                memories=[*clues.memories, *memories_of(read_record(obj))],
-            )
-            found = with_clues(bare, self._evident, clues)
-            for name, text in annotations(bare).items():
-                path, shown = ("metadata", "annotations", name), self.shown_by(name)
-                if shown is not None and not self._is_hidden_in_place(shown, text, found.get(path)):
-                    found[path] = _STORED_MANIFEST
-            self._fields = found
+            if id(obj) not in self._walks:
+                self._walks[id(obj)] = obj, self.knowledge.guesser.walk(bare)
+            walk = self._walks[id(obj)][1]
+            if self._values_known is None or known.present_in(walk.texts):
+                self._fields = self._with_clues(bare, walk)
+            self._values_known = count
         return self._fields
+
+    def _with_clues(self, bare: Object, walk: Walk) -> Fields:
+        clues = self.clues._replace(
+            pointers=[*self.clues.pointers, *annotated_pointers(self.obj, SENSITIVE)],
+            memories=[*self.clues.memories, *memories_of(read_record(self.obj))],
+        )
+        found = with_clues(bare, walk, clues, self.knowledge.values)
+        self._stored.clear()
+        for name, text in annotations(bare).items():
+            path, shown = ("metadata", "annotations", name), self.shown_by(name)
+            if shown is not None and not self._is_hidden_in_place(shown, text, found.get(path)):
+                found[path] = _STORED_MANIFEST
+        return found
 
     @property
     def sensitive(self) -> Fields:

@@ -25,7 +25,8 @@ from kubectl_safeapply.objects import (
 )
 from kubectl_safeapply.rollout_annotations import KEEP, READY_WHEN, RECREATE, WAVE, rollout_faults
 from kubectl_safeapply.secrecy.finding.detectors import Sensitive
-from kubectl_safeapply.secrecy.finding.guesses.text import guess_in_text
+from kubectl_safeapply.secrecy.finding.findings import Findings
+from kubectl_safeapply.secrecy.finding.guesses.guesser import BUILT_IN
 from kubectl_safeapply.secrecy.finding.named_fields import PUBLIC, SENSITIVE
 from kubectl_safeapply.secrecy.records.record import (
     GUESSED,
@@ -47,6 +48,10 @@ _JSON_KEYS = {
 _NOT_A_KEY = (
     "is not a valid key: use letters, digits, '-', '_' and '.', "
     "and write each entry as `KEY: value`"
+)
+_IS_MASKED = (
+    f"has the placeholder {PLACEHOLDER} in place of a credential; apply the original manifest or, "
+    f"if the text is meant, list the field in the annotation {PUBLIC}"
 )
 _USE_THE_SOURCE = "apply the original manifest, or the output of `view-last-applied --reveal`"
 
@@ -89,11 +94,17 @@ def placeholder_problems(
         if found.detector == "secret" and path[-2:-1] == ("data",):
             value = (decode_base64(str(value)) or b"").decode(errors="replace")
         if is_masked_text(value, found) and not _is_public(manifest, path):
-            yield Problem(
-                path,
-                f"has the placeholder {PLACEHOLDER} in place of a credential; apply the original "
-                f"manifest or, if the text is meant, list the field in the annotation {PUBLIC}",
-            )
+            yield Problem(path, _IS_MASKED)
+
+
+def masked_over_live(manifest: Findings, live: Findings) -> Iterator[Problem]:
+    """Placeholders that would replace a live credential which no name beside them explains."""
+    for path, found in live.fields.items():
+        old, new = get_at(live.obj, path), get_at(manifest.obj, path)
+        if isinstance(new, str) and new.count(PLACEHOLDER) > str(old).count(PLACEHOLDER):
+            is_lost = any(str(part) not in new for part in found.parts_of(old))
+            if is_lost and path[-1] != CHANGE_CAUSE and not _is_public(manifest.obj, path):
+                yield Problem(path, _IS_MASKED)
 
 
 def _is_public(manifest: Object, path: Path) -> bool:
@@ -106,7 +117,7 @@ def is_masked_text(value: Json, found: Sensitive | None = None) -> bool:
     if not isinstance(value, str) or PLACEHOLDER not in value:
         return False
     # A value that is hidden whole may be a config file that was masked line by line.
-    within = found if found and found.is_guess else guess_in_text(value)
+    within = found if found and found.is_guess else BUILT_IN.in_text(value)
     return within is not None and any(PLACEHOLDER in part for part in within.parts_of(value))
 
 

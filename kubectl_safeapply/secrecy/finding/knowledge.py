@@ -4,18 +4,25 @@ from collections.abc import Callable, Sequence
 
 from kubectl_safeapply.merge.pointers import Pointer
 from kubectl_safeapply.objects import Object, ObjectRef
+from kubectl_safeapply.secrecy.finding.guesses.copies import KnownValues
+from kubectl_safeapply.secrecy.finding.guesses.guesser import BUILT_IN, Guesser
 from kubectl_safeapply.secrecy.finding.named_fields import SENSITIVE, SensitiveField, names_kind
 from kubectl_safeapply.secrecy.finding.rules import Rules
 from kubectl_safeapply.secrecy.finding.usage import Usage
 
 
 class Knowledge:
-    """The user's `--sensitive` flags and rules. `usage` notes what each was needed for."""
+    """The user's flags and rules, and the credentials that any object of the run has shown.
+
+    `usage` notes what each flag and rule was needed for.
+    """
 
     def __init__(self, flags: Sequence[SensitiveField] = (), rules: Rules | None = None) -> None:
         self.flags = flags
         self._rules = rules.entries if rules else ()
         self.usage = Usage(flags, self._rules)
+        self.guesser = Guesser(rules.credentials) if rules and any(rules.credentials) else BUILT_IN
+        self.values = KnownValues()
         self._names_of_kinds: dict[tuple[str, str], Sequence[str]] = {}
 
     def learn_names(self, group_kind: tuple[str, str], names: Sequence[str]) -> None:

@@ -5,7 +5,7 @@ the whole file. So a record notes which of its placeholders stand for guesses, a
 remembered.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kubectl_safeapply.merge.pointers import (
@@ -52,6 +52,19 @@ def memories_of(record: Object | None, public: Sequence[Pointer] = ()) -> list[M
     if named and public and GUESSED not in annotations(record):
         named -= _variables_made_public(record, public)
     return [Memory(record, named, redacted)] if named else []
+
+
+def guesses_of(record: Object | None) -> list[Memory]:
+    """One memory of the fields that the record redacts as guesses, or none."""
+    if not record or not is_stripped(record) or GUESSED not in annotations(record):
+        return []
+    redacted = _redacted(record)
+    return [Memory(record, _guessed(record, redacted), redacted)]
+
+
+def memory_of(obj: Object, paths: Collection[Path]) -> list[Memory]:
+    """One memory by which these fields are found in other versions of the object, or none."""
+    return [Memory(strip(obj, paths), set(paths), set(paths))] if paths else []
 
 
 def stripped(recorded: Object, found: Mapping[Path, Sensitive]) -> Object:

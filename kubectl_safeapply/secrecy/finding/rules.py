@@ -1,6 +1,6 @@
 """The user's rules, which add our annotations to manifests that the user cannot edit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -52,11 +52,19 @@ class Rule(NamedTuple):
         return obj
 
 
+class OwnFormats(NamedTuple):
+    """The `credentials` of the user's rules file."""
+
+    names: Sequence[str] = ()  # globs
+    patterns: Sequence[Callable[[str], Iterable[tuple[int, int]]]] = ()
+
+
 class Rules(NamedTuple):
     """The content of a rules file."""
 
     entries: Sequence[Rule] = ()
     recipients: Sequence[str] = ()
+    credentials: OwnFormats = OwnFormats()
 
 
 def _with_pointers(obj: Object, annotation: str, pointers: Sequence[Pointer]) -> Object:

@@ -1,6 +1,6 @@
 """An object's sensitive values: the certain ones, the guessed ones, and their copies."""
 
-import re
+import base64
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
@@ -8,23 +8,25 @@ from typing import NamedTuple
 from kubectl_safeapply.merge.pointers import Pointer, annotated_pointers, paths_below
 from kubectl_safeapply.merge.schema import LazySchema, Schema, no_schema
 from kubectl_safeapply.merge.secret_data import decode_base64
-from kubectl_safeapply.objects import Json, Object, Path, get_at, holds_values, scalars
-from kubectl_safeapply.secrecy.finding.detectors import Sensitive
+from kubectl_safeapply.objects import Object, Path, get_at, holds_values
+from kubectl_safeapply.secrecy.finding.decrypted import Decrypted
+from kubectl_safeapply.secrecy.finding.detectors import Fields, Sensitive
 from kubectl_safeapply.secrecy.finding.guesses.copies import (
+    KnownValues,
     find_copies,
     is_distinctive,
+    is_ordinary,
     texts_beside,
 )
-from kubectl_safeapply.secrecy.finding.guesses.fields import guess_fields
+from kubectl_safeapply.secrecy.finding.guesses.fields import SECRET, Walk
+from kubectl_safeapply.secrecy.finding.guesses.guesser import Guesser
+from kubectl_safeapply.secrecy.finding.guesses.names import Hint
+from kubectl_safeapply.secrecy.finding.guesses.values import is_harmless
 from kubectl_safeapply.secrecy.finding.named_fields import PUBLIC
 from kubectl_safeapply.secrecy.finding.remembered import Memory
 
 _IDENTITY = {("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")}
-# A key of YAML in block or flow style, or of JSON.
-_KEY_IN_TEXT = r"""(?:^[ \t-]*|[{,]\s*)["']?(?:%s)["']?\s*:"""
-_SECRET_KIND_IN_TEXT = _KEY_IN_TEXT % "kind" + r"""\s*["']?Secret\b"""
-_SECRET_DATA_IN_TEXT = _KEY_IN_TEXT % "data|stringData"
-_SECRET, _NAMED, _REMEMBERED = Sensitive("secret"), Sensitive("named"), Sensitive("record")
+_NAMED, _REMEMBERED, _COPY = Sensitive("named"), Sensitive("record"), Sensitive("copy")
 
 
 @holds_values
@@ -35,23 +37,25 @@ class Clues(NamedTuple):
     public: Sequence[Pointer] = ()
     memories: Sequence[Memory] = ()
     values: frozenset[str] = frozenset()  # of named fields, which a manifest may have moved
+    unexplained: Sequence[Memory] = ()  # what an earlier run guessed, and this one can't
+    decrypted: Decrypted | None = None
     schema: LazySchema = no_schema
     depth: int = 0  # in how many annotations the object is wrapped, as a copy in a copy
 
 
-def search(obj: Object) -> dict[Path, Sensitive]:
-    """What the content alone tells. This is the costly part, and needs no clues."""
-    found = guess_fields(obj)
-    _add_secrets(obj, (), found)
-    return found
-
-
-def with_clues(obj: Object, evident: dict[Path, Sensitive], clues: Clues) -> dict[Path, Sensitive]:
-    """All sensitive fields, given the result of `search`."""
-    found = _unless_public(evident, obj, clues.public)
-    found |= {at: each for at, each in _named(obj, clues).items() if found.get(at) is not _SECRET}
-    if found or clues.values:
-        found |= copies_in(obj, found, chain(clues.values, parts_of(obj, found)), clues.public)
+def with_clues(obj: Object, walk: Walk, clues: Clues, known: KnownValues) -> Fields:
+    """All sensitive fields, given the walk over the object and the values that the run knows."""
+    found = _unless_public(walk.found, obj, clues.public)
+    found |= {at: each for at, each in _named(obj, clues).items() if found.get(at) is not SECRET}
+    values = known.present_in(walk.texts)
+    if walk.texts and (found or clues.values):
+        values |= KnownValues(chain(clues.values, parts_of(obj, found))).present_in(walk.texts)
+    found |= copies_in(obj, found, values, clues.public)
+    if clues.unexplained:
+        paths = (at for memory in clues.unexplained for at in memory.paths_in(obj))
+        kept = {at: _COPY for at in paths if not is_harmless(str(get_at(obj, at)))}
+        certain = {at: each for at, each in found.items() if not each.is_guess}
+        found |= _unless_public(kept, obj, clues.public) | certain
     for path, each in found.items():
         # The server shows such a value in managedFields, so the record gives nothing more away.
         if each.is_guess and _must_stay_readable(path, clues.schema):
@@ -65,7 +69,7 @@ def named_values(obj: Object, clues: Clues) -> set[str]:
     return {value for value in values if isinstance(value, str) and is_distinctive(value, obj)}
 
 
-def _named(obj: Object, clues: Clues) -> dict[Path, Sensitive]:
+def _named(obj: Object, clues: Clues) -> Fields:
     named = {path: _REMEMBERED for memory in clues.memories for path in memory.paths_in(obj)}
     if clues.values:
         named |= {at: _REMEMBERED for at, text in texts_beside(obj, {}) if text in clues.values}
@@ -74,27 +78,43 @@ def _named(obj: Object, clues: Clues) -> dict[Path, Sensitive]:
     return {at: each for at, each in named.items() if not _must_stay_readable(at, clues.schema)}
 
 
-def parts_of(obj: Object, found: dict[Path, Sensitive]) -> Iterator[str]:
+def parts_of(obj: Object, found: Fields) -> Iterator[str]:
     """The values that were found, and for a Secret's `data` also what they decode to."""
     for path, each in found.items():
         for part in map(str, each.parts_of(get_at(obj, path))):
             if each.detector != "checksum":
                 yield part.strip()
-            if each.detector == "secret" and path[-2:-1] == ("data",):
-                yield (decode_base64(part) or b"").decode(errors="replace").strip()
+            if each is SECRET and path[-2:-1] == ("data",):
+                yield _decoded(part)
+
+
+def credentials_in(obj: Object, found: Fields, guesser: Guesser) -> Iterator[str]:
+    """The values to hide in other objects too, which a Secret's user names and hosts are not."""
+    for path, each in found.items():
+        if each.is_for_output_only or each.detector in ("copy", "dense", "stored-manifest"):
+            continue
+        for part in map(str, each.parts_of(get_at(obj, path))):
+            value = _decoded(part) if each is SECRET and path[-2:-1] == ("data",) else part.strip()
+            is_named = each.is_guess or guesser.hint_of(str(path[-1])) >= Hint.POSSIBLE
+            if is_distinctive(value, obj) and (is_named or not is_ordinary(value)):
+                yield value
+                if each is SECRET:
+                    yield base64.b64encode(value.encode()).decode()
+            if not each.is_guess and (inside := guesser.in_text(value)):
+                yield from inside.parts_of(value)
+
+
+def _decoded(text: str) -> str:
+    return (decode_base64(text) or b"").decode(errors="replace").strip()
 
 
 def copies_in(
-    obj: Object, found: dict[Path, Sensitive], values: Iterable[str], public: Sequence[Pointer] = ()
-) -> dict[Path, Sensitive]:
-    texts = list(texts_beside(obj, found))
-    copies = dict(find_copies(obj, texts, values, found)) if texts else {}
-    return _unless_public(copies, obj, public)
+    obj: Object, found: Fields, values: Iterable[str], public: Sequence[Pointer] = ()
+) -> Fields:
+    return _unless_public(dict(find_copies(obj, values, found)), obj, public)
 
 
-def _unless_public(
-    found: dict[Path, Sensitive], obj: Object, public: Sequence[Pointer]
-) -> dict[Path, Sensitive]:
+def _unless_public(found: Fields, obj: Object, public: Sequence[Pointer]) -> Fields:
     shown = paths_below(obj, [*public, *annotated_pointers(obj, PUBLIC)]) if found else ()
     return {at: each for at, each in found.items() if at not in shown or not each.is_guess}
 
@@ -124,24 +144,3 @@ def _is_in_a_container(path: Path) -> bool:
 def _tells_items_apart(path: Path, at: int, schema: Schema) -> bool:
     keys, rest = schema.at(path[:at]).list_keys, path[at + 1 :]
     return keys == () or (len(rest) == 1 and rest[0] in (keys or ()))
-
-
-def _add_secrets(node: Json, path: Path, found: dict[Path, Sensitive]) -> None:
-    """Adds the values of Secrets, at any depth."""
-    is_map = type(node) is dict
-    # `mask` asks no server, which would refuse the misspelt kinds.
-    is_secret_manifest = is_map and node.get("kind") in ("Secret", "secret", "SECRET", "Secrets")
-    for step, child in node.items() if is_map else enumerate(node):
-        if is_secret_manifest and step in ("data", "stringData"):
-            found |= {at: _SECRET for at, _ in scalars(child, (*path, step))}
-        elif type(child) is str:
-            if "Secret" in child and _is_secret_as_text(child):
-                place = (*path, step)
-                found[place] = _SECRET
-        elif isinstance(child, dict | list) and step != "managedFields":
-            _add_secrets(child, (*path, step), found)
-
-
-def _is_secret_as_text(text: str) -> bool:
-    patterns = (_SECRET_KIND_IN_TEXT, _SECRET_DATA_IN_TEXT)
-    return all(re.search(pattern, text, re.MULTILINE) for pattern in patterns)

@@ -1,39 +1,33 @@
 """The copies of a manifest that kubectl and other tools keep in annotations."""
 
-import base64
-import binascii
 import re
-import zlib
 
 from kubectl_safeapply.objects import RECORD, Json, Object
-from kubectl_safeapply.secrecy.finding.guesses.text import guess_in_text
+from kubectl_safeapply.secrecy.finding.guesses.guesser import BUILT_IN
+from kubectl_safeapply.secrecy.finding.guesses.packed import CannotUnpackError, unpacked
 from kubectl_safeapply.secrecy.records.record import parse_json_object
 
 _COPIES = (
     RECORD,
+    "banzaicloud.com/last-applied",
     "kapp.k14s.io/original",
     "kubecfg.ksonnet.io/last-applied-configuration",
     "qbec.io/last-applied",
 )
 # Lists of changes in YAML, with the old and new values.
 _KAPP_DIFFS = ("kapp.k14s.io/original-diff", "kapp.k14s.io/original-diff-full")
-_GZIP_IN_BASE64 = "H4sI"
-_LARGEST_UNPACKED = 32 * 2**20
 
 
 def stored_manifest(text: Json) -> Object | None:
-    """An annotation's value, if it is a JSON object, plain or gzipped and in base64."""
-    if not isinstance(text, str):
+    """An annotation's value, if it is a JSON object: plain, in base64, or also compressed."""
+    if not isinstance(text, str) or len(text) < 2:
         return None
-    if text.lstrip().startswith("{"):
-        return parse_json_object(text)
-    if not text.startswith(_GZIP_IN_BASE64):
-        return None
-    try:
-        packed = base64.b64decode(text.replace("-", "+").replace("_", "/") + "==")
-        return parse_json_object(zlib.decompressobj(wbits=31).decompress(packed, _LARGEST_UNPACKED))
-    except (binascii.Error, ValueError, zlib.error):
-        return None
+    if text.startswith(("eyJ", "ew", "H4sI", "UEsDB")):
+        try:
+            text = unpacked(text) or ""
+        except CannotUnpackError:
+            return None  # the guesses hide it
+    return parse_json_object(text) if text.lstrip().startswith("{") else None
 
 
 def with_type(copy: Object, host: Object) -> Object:
@@ -46,9 +40,9 @@ def with_type(copy: Object, host: Object) -> Object:
 
 
 def may_hold_values(name: str, text: str, host: Object, *, is_named: bool) -> bool:
-    """For an annotation that cannot be read as a manifest. `is_named`: its host has pointers."""
+    """Judges an annotation that can't be read as a manifest. `is_named`: its host has pointers."""
     is_secret = host.get("kind") == "Secret"
     if name in _KAPP_DIFFS:
         return bool(re.search(r"\b(data|stringData)\b" if is_secret else r"\benv\b", text))
     is_suspect = is_secret or is_named or "Secret" in text or "env" in text
-    return name in _COPIES and (is_suspect or guess_in_text(text) is not None)
+    return name in _COPIES and (is_suspect or BUILT_IN.in_text(text) is not None)

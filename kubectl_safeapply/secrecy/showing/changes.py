@@ -13,6 +13,7 @@ from kubectl_safeapply.objects import (
     Path,
     as_list,
     as_map,
+    by_names,
     get_at,
     holds_values,
     replace_at,
@@ -95,7 +96,7 @@ class _Guesses:
         self._found = {path: each for path, each in found.items() if path not in skipped}
         self._by_label: dict[tuple[Path, str], list[_Part]] = defaultdict(list)
         for path, each in self._found.items():
-            text, place = get_at(obj, path), _without_positions(obj, path)
+            text, place = get_at(obj, path), by_names(obj, path)
             labelled = zip(_labels(text, each), each.parts_of(text), strict=True)
             for number, (label, value) in enumerate(labelled):
                 self._by_label[place, label].append(_Part(path, number, value))
@@ -120,13 +121,6 @@ def _labels(text: Json, found: Sensitive) -> Iterator[str]:
         previous_end = end
     if not found.spans:
         yield ""
-
-
-def _without_positions(obj: Object, path: Path) -> Path:
-    return tuple(
-        step if isinstance(step, str) else str(as_map(get_at(obj, path[: at + 1])).get("name"))
-        for at, step in enumerate(path)
-    )
 
 
 def _changed(parts: list[_Part], others: list[_Part]) -> Iterator[_Part]:

@@ -17,7 +17,7 @@ from kubectl_safeapply.objects import (
 )
 from kubectl_safeapply.secrecy.finding.detectors import Sensitive
 from kubectl_safeapply.secrecy.finding.findings import Findings
-from kubectl_safeapply.secrecy.finding.guesses.text import guess_in_text
+from kubectl_safeapply.secrecy.finding.guesses.guesser import BUILT_IN
 from kubectl_safeapply.secrecy.records.record import (
     MARKER,
     PLACEHOLDER,
@@ -71,7 +71,7 @@ def mask_record(findings: Findings) -> Masked | None:
 
 def mask_text(text: str) -> str:
     """Masks a line that quotes a part of an object, such as a path with a list's merge keys."""
-    found = guess_in_text(text)
+    found = BUILT_IN.in_text(text)
     return found.replaced_in(text, repeat(PLACEHOLDER)) if found else text
 
 

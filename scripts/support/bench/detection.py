@@ -1,8 +1,9 @@
-"""Scores the `mask` command on rendered charts with planted passwords, and on custom resources."""
+"""Scores the guesses on charts with planted passwords, custom resources and example manifests."""
 
 import base64
 import json
 import random
+import string
 import subprocess
 import sys
 from collections import Counter
@@ -11,6 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+
+from kubectl_safeapply.merge.pointers import format_pointer
+from kubectl_safeapply.objects import get_at
+from kubectl_safeapply.secrecy.finding.findings import Findings
 
 Object = dict[str, Any]
 
@@ -23,7 +28,8 @@ SHAPES: dict[str, Callable[[str, random.Random], str]] = {
     ),
     "32 hex digits": lambda _, rng: rng.randbytes(16).hex(),
 }
-_FIELD_VALUE = "Zq8vLm2xKp4wYt5n"
+_PLAIN_PLACES = ("%s", "upstream = %s\n", "login app %s --quiet", "unpack a.7z -p%s", '["%s"]')
+_FIELD_VALUE = "Zq8vLm2xKp4wY"
 
 
 def masked(objects: list[Object]) -> list[Object]:
@@ -112,10 +118,10 @@ def _is_other(line: str, passwords: list[str]) -> bool:
 
 
 def score_fields(fields: list[Object]) -> tuple[str, str]:
-    """Both sorts of field get the same value, so only the field's path tells them apart."""
+    """The values are too short to be told by their shape, so only the field's path counts."""
     objects = []
-    for field in fields:
-        node: Any = _FIELD_VALUE
+    for number, field in enumerate(fields):
+        node: Any = f"{_FIELD_VALUE}{number:03}"
         for step in reversed(steps_of(field["pointer"])):
             node = [node] if step == "*" else {step: node}
         version = f"{field['group']}/{field['version']}"
@@ -127,6 +133,48 @@ def score_fields(fields: list[Object]) -> tuple[str, str]:
         outcomes[field["is_credential"]].append(_FIELD_VALUE not in json.dumps(obj))
     credentials, others = outcomes[True], outcomes[False]
     return share(sum(credentials), len(credentials)), share(sum(others), len(others))
+
+
+def score_manifests(cases: list[Object]) -> tuple[str, str]:
+    """Each object is searched alone. A credential counts as hidden only if all of it is."""
+    hidden = credentials = right = wrong = 0
+    for case in cases:
+        obj, labelled = case["object"], case.get("credentials", [])
+        hits = [
+            (format_pointer(tuple(map(str, path))), start, end)
+            for path, found in Findings(obj).sensitive.items()
+            if found.detector != "checksum"
+            for start, end in found.spans or [(0, len(str(get_at(obj, path))))]
+        ]
+        credentials += len(labelled)
+        for pointer, start, end in labelled:
+            hidden += any(at == pointer and a <= start and end <= b for at, a, b in hits)
+        for hit in hits:
+            is_right = _overlaps(hit, labelled)
+            right += is_right
+            wrong += not is_right and not _overlaps(hit, case.get("neither", []))
+    return share(hidden, credentials), share(right, right + wrong)
+
+
+def _overlaps(hit: tuple[str, int, int], spans: list[list[Any]]) -> bool:
+    return any(at == hit[0] and start < hit[2] and hit[1] < end for at, start, end in spans)
+
+
+def score_random_values(rng: random.Random) -> str:
+    """One counts as hidden if no five of its characters show."""
+    alphabet = string.ascii_letters + string.digits + "-_"
+    values = ["".join(rng.choices(alphabet, k=rng.randint(24, 40))) for _ in range(2000)]
+    objects = [
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}}
+        | {"data": {"UPSTREAM": _PLAIN_PLACES[number % len(_PLAIN_PLACES)] % value}}
+        for number, value in enumerate(values)
+    ]
+    texts = (obj["data"]["UPSTREAM"] for obj in masked(objects))
+    shown = sum(
+        any(value[at : at + 5] in text for at in range(len(value) - 4))
+        for value, text in zip(values, texts, strict=True)
+    )
+    return share(len(values) - shown, len(values))
 
 
 def share(part: int, whole: int, digits: int = 1) -> str:
@@ -142,9 +190,14 @@ def detection_table(folder: Path) -> str:
         if shape == "as planted":
             other_lines = ("other lines outside Secrets", others)
     credentials, look_alikes = score_fields(json.loads((folder / "crd-fields.json").read_text()))
+    files = (json.loads(path.read_text()) for path in sorted(folder.glob("manifests/*.json")))
+    in_manifests, right = score_manifests([case for file in files for case in file["cases"]])
     rows += [
         other_lines,
         ("custom resources' credential fields", credentials),
         ("fields that only look like one", look_alikes),
+        ("credentials in hand-written manifests", in_manifests),
+        ("hits in those that are right", right),
+        ("random values under plain names and by position", score_random_values(rng)),
     ]
     return "\n".join(["| | hidden |", "|---|---|", *(f"| {what} | {n} |" for what, n in rows)])

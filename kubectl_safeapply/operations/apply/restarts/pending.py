@@ -25,6 +25,7 @@ from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.plans import ApplyServerSide, HandOver, Nothing, Plan
 from kubectl_safeapply.secrecy.records.record import annotations_fit, parse_json_object
 
+_PATH = ("metadata", "annotations", RESTART_PENDING)
 _ALL = "*"
 _MOST_KEYS = 50
 
@@ -60,8 +61,8 @@ def pending_on(obj: Object | None) -> Pending | None:
     if not note:
         return None
     changed = frozenset(map(str, as_list(note.get("changed"))))
-    writers = owners(read_entries(obj or {}), ("metadata", "annotations", RESTART_PENDING))
-    written = note.get("written") or next((each.time for each in writers if each.time), None)
+    times = [each.time for each in owners(read_entries(obj or {}), _PATH) if each.time]
+    written = note.get("written") or min(times, default=None)
     is_creation = note.get("created") is True
     return Pending(str(note.get("since")), changed, is_creation, written and str(written))
 
@@ -87,11 +88,18 @@ def with_pending_restart(plan: Plan, options: ApplyOptions) -> Plan:
     if not pending:
         return plan
     text = annotations(plan.live or {}).get(RESTART_PENDING)
-    if text is None or pending != pending_on(plan.live) or plan.changed_fields:
+    if text is None or pending != pending_on(plan.live) or _moves_its_time(plan, options):
         text = pending.encode(annotations(plan.after))
     if isinstance(plan, ApplyServerSide | HandOver):
         plan = replace(plan, applied=with_annotation(plan.applied, RESTART_PENDING, text))
     return replace(plan, after=with_annotation(plan.after, RESTART_PENDING, text))
+
+
+def _moves_its_time(plan: Plan, options: ApplyOptions) -> bool:
+    """Whether this write would overwrite the time that managedFields has for the note."""
+    writer = options.applier if plan.is_server_side else options.updater
+    managers = {each.manager for each in owners(read_entries(plan.live or {}), _PATH)}
+    return managers == {writer} and bool(plan.changed_fields)
 
 
 def _data(obj: Object) -> Object:

@@ -1,85 +1,81 @@
 """Passwords on the command lines of common programs, under flags whose names tell nothing."""
 
+import re
 from collections.abc import Iterator
 
-from kubectl_safeapply.secrecy.finding.detectors import Detector
 from kubectl_safeapply.secrecy.finding.guesses import extent
 from kubectl_safeapply.secrecy.finding.guesses.names import CUES
 from kubectl_safeapply.secrecy.finding.guesses.patterns import compiled
-from kubectl_safeapply.secrecy.finding.guesses.values import is_harmless
+from kubectl_safeapply.secrecy.finding.guesses.text_rule import Hit, TextRule
+from kubectl_safeapply.secrecy.finding.guesses.values import is_flag, is_harmless
 from kubectl_safeapply.secrecy.records.record import PLACEHOLDER
 
-_USER_AND_PASSWORD = (
+_USER_AND_COLON = (
     r"""(?:-[a-zA-Z]{0,4}u ?|--user[ =]|--proxy-user[ =])(?P<quote>["']?)[^\s:"']{0,99}:"""
 )
-_MYSQL = r"-p(?=\S)"
-# By program, what stands just before the password.
-FLAGS = {
-    **dict.fromkeys(["curl", "etcdctl"], _USER_AND_PASSWORD),
-    **dict.fromkeys(["mysql", "mysqladmin", "mysqldump", "mariadb", "mariadb-admin"], _MYSQL),
-    **dict.fromkeys(["mongo", "mongosh", "mongodump", "mongorestore", "cqlsh"], "-p "),
-    **dict.fromkeys(["docker login", "podman login", "registry login", "cypher-shell"], "-p "),
-    **dict.fromkeys(["ldapsearch", "ldapadd", "ldapmodify", "ldapwhoami"], "-w "),
-    **dict.fromkeys(["airflow", "az login", "elasticsearch-users", "influx"], "-p "),
-    **dict.fromkeys(["redis-cli", "valkey-cli"], "-a |AUTH "),
-    **dict.fromkeys(["vault login", "vault operator unseal"], r"(?<=(?:login|nseal) )(?![\w.]+=)"),
-    **dict.fromkeys(
-        ["mc alias set", "mc config host add"], r"\S{0,9}(?:://|\$)\S{1,200} \S{1,99} "
-    ),
-    **dict.fromkeys(["mosquitto_pub", "mosquitto_sub", "sqlcmd"], "-P "),
-    "sshpass": "-p ?",
-    "rabbitmqctl": r"(?:add_user|change_password) \S{1,99} ",
-    "rabbitmqadmin": "-p ",
-    "mc admin user add": r"(?<=add )\S{1,99} \S{1,99} ",
-    "openssl": r"-pass(?:in|out|word)? pass:",
-    "sentinel": r"auth-pass \S{1,99} ",
-    "create secret": r"""--from-literal[= ](?P<quote>["']?)[\w.-]{1,253}=""",
-}
-_PROGRAM = rf"(?<![\w.-])({'|'.join(FLAGS)})(?=[ \t])"
-_END_OF_COMMAND = rf"(?<![\\\r])\r?\n|&&| \| |{_PROGRAM}|\Z"
-# By a cue in lower case, what stands just before a password in SQL and other code.
-BEFORE_A_PASSWORD = {
-    "identified ": r"(?i)\bidentified (?:with \w{1,40} )?by (?=['\"\\]|(?-i:(?<=BY )))",
-    "password(": r"\bPASSWORD\((?=['\"])",
-    "auth": r"""\bauth(?: ?= ?)?\(["'][^"'\n]{1,99}["'], ?(?=["'])""",
-    "loginmodule": r'\suser_[\w.-]{1,99}=(?=\\?")',  # Kafka's JAAS
-    "user ": r"(?m)^user \S{1,99} on (?:[^\s>]{1,99} ){0,9}>",  # Redis's ACL
-}
+_END_OF_COMMAND = r"(?<![\\\r])\r?\n|&& | \| |\Z"
 _PIPED = (
-    r"""\becho (?:-n )?["']?(?:[\w-]{1,32}:)?([^\s"'|]{1,200})["']? ?\|"""
-    r"(?= ?chpasswd|[^\n|]{1,200}--password-stdin)"
+    r"""\b(?:echo (?:-n )?|printf )(?P<word>"[^\n"]{1,200}"|'[^\n']{1,200}'|[^\s|]{1,200}) ?\|"""
+    r"(?= ?(?:sudo )?(?P<with_user>chpasswd)|[^\n|]{1,200}--password-stdin)"
 )
 
 
-def find_program_flags(text: str, _lowered: str) -> Iterator[tuple[Detector, int, int]]:
-    position = 0
-    while program := compiled(_PROGRAM).search(text, position):
-        position, before_password = program.end(), compiled(rf"\s(?:{FLAGS[program[1]]})")
-        ending = compiled(_END_OF_COMMAND).search(text, position)
-        while ending and (flag := before_password.search(text, position, ending.start())):
-            start, position = _word_at(text, flag.end(), flag.groupdict().get("quote"))
-            if not is_harmless(text[start:position]) and not text.startswith(("-", "$("), start):
-                yield "flag", start, position
+def _program(names: str, before_password: str, example: str) -> TextRule:
+    """Programs whose flag tells nothing. `example` is what follows the program's name."""
+    listed = names.split(", ")
+    program = rf"(?<![\w.-])(?:{'|'.join(listed)})(?=[ \t])"
+
+    def find(text: str, _lowered: str) -> Iterator[Hit]:
+        position, flags = 0, compiled(rf"\s(?:{before_password})|(?P<end>{_END_OF_COMMAND})")
+        while name := compiled(program).search(text, position):
+            position = name.end()
+            while (flag := flags.search(text, position)) and flag["end"] is None:
+                start, position = _word_at(text, flag.end(), flag.groupdict().get("quote"))
+                word = text[start:position]
+                is_another_word = start == flag.end() and (is_flag(word) or word.startswith("$("))
+                if not is_harmless(word) and not is_another_word:
+                    yield "flag", start, position
+            position = max(position, flag.start() if flag else 0)
+
+    return TextRule(
+        find,
+        cues=[f"{name} " for name in listed],
+        hides=[f"{name} {example}" for name in listed],
+        shows=[f"{name} {re.sub('«.*»', '$PASSWORD', example)}" for name in listed],
+    )
 
 
-def find_in_code(text: str, lowered: str) -> Iterator[tuple[Detector, int, int]]:
-    for pattern in (pattern for cue, pattern in BEFORE_A_PASSWORD.items() if cue in lowered):
+def _code(cue: str, before_password: str, example: str) -> TextRule:
+    """A place for a password in SQL or other code."""
+
+    def find(text: str, _lowered: str) -> Iterator[Hit]:
         position = 0
-        while match := compiled(pattern).search(text, position):
+        while match := compiled(before_password).search(text, position):
             start, position = _word_at(text, match.end(), None)
             if not is_harmless(text[start:position]):
                 yield "pair", start, position
 
+    return TextRule(find, [cue], hides=[example], shows=[re.sub("«.*»", "${PASSWORD}", example)])
 
-def find_piped_passwords(text: str, _lowered: str) -> Iterator[tuple[Detector, int, int]]:
+
+def _find_piped_passwords(text: str, _lowered: str) -> Iterator[Hit]:
     for match in compiled(_PIPED).finditer(text):
-        if not is_harmless(match[1]):
-            yield "flag", *match.span(1)
+        start, end = match.span("word")
+        if text[start] in "\"'":
+            start, end = start + 1, end - 1
+        if match["with_user"]:
+            start = max(start, text.find(":", start, end) + 1)
+        if not is_harmless(text[start:end]):
+            yield "flag", start, end
 
 
-def find_recorded_patch(
-    change_cause: str, *, is_secret: bool
-) -> Iterator[tuple[Detector, int, int]]:
+def starts_of_passwords(line: str) -> list[int]:
+    """Where the passwords begin in a command line, by the flags of the programs above."""
+    rules = (rule for rule in PROGRAMS if " -" in line and any(map(line.__contains__, rule.cues)))
+    return sorted(start for rule in rules for _, start, _ in rule.find(line, ""))
+
+
+def find_recorded_patch(change_cause: str, *, is_secret: bool) -> Iterator[Hit]:
     """`kubectl patch --record` writes its flags with no quotes, and a patch may hold anything."""
     flag = compiled(r"\s(?:--patch[= ]|-p[= ]?(?=['{\[]))").search(change_cause)
     patch = change_cause[flag.end() :].lower() if flag else ""
@@ -97,3 +93,50 @@ def _word_at(text: str, start: int, open_quote: str | None) -> tuple[int, int]:
     if open_quote:
         return start, extent.end_of_quotes(text, start, open_quote)
     return extent.quoted_value(text, start) or (start, extent.end_of_word(text, start))
+
+
+PROGRAMS = (
+    _program("curl, etcdctl", _USER_AND_COLON, "-u app:«x»"),
+    _program("mysql, mysqladmin, mysqldump, mariadb, mariadb-admin", r"-p(?=\S)", "-p«x» shop"),
+    _program("7z, 7za, rar, unrar", r"-p(?=\S)", "a x.7z -p«x»"),
+    _program("mongo, mongosh, mongodump, mongorestore, cqlsh, cypher-shell", "-p ", "-p «x»"),
+    _program("docker login, podman login, registry login, az login", "-p ", "-u app -p «x»"),
+    _program("airflow, elasticsearch-users, influx, rabbitmqadmin", "-p ", "-p «x»"),
+    _program("ldapsearch, ldapadd, ldapmodify, ldapwhoami", "-w ", "-w «x»"),
+    _program("redis-cli, valkey-cli", "-a |AUTH ", "-a «x» ping"),
+    _program("mosquitto_pub, mosquitto_sub, sqlcmd, zip, unzip", "-P ", "-P «x»"),
+    _program("vault login, vault operator unseal", r"(?<=(?:login|nseal) )(?![\w.]+=)", "«x»"),
+    _program(
+        "mc alias set, mc config host add",
+        r"\S{0,9}(?:://|\$)\S{1,200} \S{1,99} ",
+        "store $URL app «x»",
+    ),
+    _program("mc admin user add", r"(?<=add )\S{1,99} \S{1,99} ", "store app «x»"),
+    _program("sshpass", "-p ?", "-p «x» true"),
+    _program("rabbitmqctl", r"(?:add_user|change_password) \S{1,99} ", "add_user app «x»"),
+    _program("openssl", r"""-pass(?:in|out|word)? (?P<quote>["']?)pass:""", "-passin pass:«x»"),
+    _program("sentinel", r"auth-pass \S{1,99} ", "auth-pass main «x»"),
+    _program(
+        "create secret",
+        r"""--from-literal[= ](?P<quote>["']?)[\w.-]{1,253}=""",
+        "generic db --from-literal=dsn=«x»",
+    ),
+)
+RULES = (
+    *PROGRAMS,
+    _code(
+        "identified ",
+        r"(?i)\bidentified (?:with \w{1,40} )?by (?=['\"\\]|(?-i:(?<=BY )))",
+        "CREATE USER app IDENTIFIED BY '«x»';",
+    ),
+    _code("password(", r"\bPASSWORD\((?=['\"])", "SELECT PASSWORD('«x»');"),
+    _code("auth", r"""\bauth(?: ?= ?)?\(["'][^"'\n]{1,99}["'], ?(?=["'])""", 'db.auth("a", "«x»")'),
+    _code("loginmodule", r'\suser_[\w.-]{1,99}=(?=\\?")', 'PlainLoginModule user_app="«x»";'),
+    _code("user ", r"(?m)^user \S{1,99} on (?:[^\s>]{1,99} ){0,9}>", "user app on >«x» +@all"),
+    TextRule(
+        _find_piped_passwords,
+        cues=["-stdin", "chpasswd"],
+        hides=["echo «x» | docker login --password-stdin", "echo 'root:«x y»' | chpasswd"],
+        shows=['echo "$TOKEN" | docker login --password-stdin'],
+    ),
+)

@@ -1,51 +1,88 @@
-"""Further copies of a credential within its own object, as in a script that repeats a password."""
+"""Further copies of a credential, as in a script that repeats a password, or in another object."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from kubectl_safeapply.objects import Json, Object, Path, as_map, children, metadata
+from kubectl_safeapply.objects import Json, Object, Path, children, labels, metadata
 from kubectl_safeapply.secrecy.finding.detectors import Sensitive
-from kubectl_safeapply.secrecy.finding.guesses.fields import NEVER_GUESSED
-from kubectl_safeapply.secrecy.finding.guesses.text import Hit, found_from
+from kubectl_safeapply.secrecy.finding.guesses.fields import SHORTEST_COPY, skipped_in
+from kubectl_safeapply.secrecy.finding.guesses.patterns import compiled
+from kubectl_safeapply.secrecy.finding.guesses.text_rule import Hit, found_from
 from kubectl_safeapply.secrecy.finding.guesses.values import is_harmless
 from kubectl_safeapply.secrecy.records.record import PLACEHOLDER
 
-# Shorter values, and ordinary words, turn up by chance.
-_SHORTEST, _LONGEST_WORD = 8, 15
-# Each value costs a pass over the object.
-_MOST_VALUES = 200
-_NAMES = NEVER_GUESSED | {"apiVersion", "kind", "name", "namespace", "image", "selector"}
+_LONGEST_WORD = 15
+_NAMES = frozenset({"apiVersion", "kind", "name", "namespace", "image", "selector"})
+# Each value that is present costs a pass over the object. With more, its texts are hidden whole.
+_MOST_VALUES = 500
+# Wherever a value stands, one of its pieces begins at a multiple of the stride.
+_PIECE, _STRIDE = 6, 3
+# A user, a host, an address, a version or a sentence. A long run of hex digits is none of these.
+_ORDINARY = r"(?!.*[0-9a-f]{16})(?:[a-z0-9._:/@,=-]+|[A-Z_]+|(?:[A-Z]?[a-z]+)+)|(?s:.*\s.*)"
 
 
-def texts_beside(
-    node: Json, found: Mapping[Path, Sensitive], path: Path = ()
-) -> Iterator[tuple[Path, str]]:
+class KnownValues:
+    """Values to be found again in any text, in a time that does not grow with their number.
+
+    Any thread may use it.
+    """
+
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        self._values: set[str] = set()
+        self._by_piece: dict[str, list[str]] = {}
+        self.add(values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def add(self, values: Iterable[str]) -> None:
+        for value in values:
+            if len(value) >= SHORTEST_COPY and value not in self._values:
+                # The middle, as many values share their beginnings and their ends.
+                start = (len(value) - SHORTEST_COPY) // 2
+                for at in range(start, start + _STRIDE):
+                    self._by_piece.setdefault(value[at : at + _PIECE], []).append(value)
+                self._values.add(value)
+
+    def present_in(self, texts: Sequence[str]) -> set[str]:
+        if not self._values or not texts:
+            return set()
+        text = "\0".join(texts)
+        pieces = {text[at : at + _PIECE] for at in range(0, len(text), _STRIDE)}
+        candidates = {value for piece in pieces for value in self._by_piece.get(piece, ())}
+        if len(candidates) > _MOST_VALUES and len(candidates) * len(text) > 10**9:
+            return candidates
+        return {value for value in candidates if value in text}
+
+
+def texts_beside(obj: Object, found: Mapping[Path, Sensitive]) -> Iterator[tuple[Path, str]]:
     """The strings that could show a copy."""
-    for step, child in children(node):
-        if step in _NAMES:
-            continue
-        if type(child) is not str:
-            yield from texts_beside(child, found, (*path, step))
-        elif len(child) >= _SHORTEST:
-            known = found.get((*path, step))
-            if known is None or known.spans:
-                yield (*path, step), child
+    skipped = _NAMES | skipped_in(obj)
+
+    def walk(node: Json, path: Path) -> Iterator[tuple[Path, str]]:
+        for step, child in children(node):
+            if step in skipped:
+                continue
+            if type(child) is not str:
+                yield from walk(child, (*path, step))
+            elif len(child) >= SHORTEST_COPY:
+                known = found.get((*path, step))
+                if known is None or known.spans:
+                    yield (*path, step), child
+
+    return walk(obj, ())
 
 
 def find_copies(
-    obj: Object,
-    texts: list[tuple[Path, str]],
-    values: Iterable[str],
-    found: Mapping[Path, Sensitive],
+    obj: Object, values: Iterable[str], found: Mapping[Path, Sensitive]
 ) -> Iterator[tuple[Path, Sensitive]]:
-    everything = "\0".join(text for _, text in texts)
-    long_enough = (value for value in dict.fromkeys(values) if len(value) >= _SHORTEST)
-    present = (value for value in islice(long_enough, _MOST_VALUES) if value in everything)
-    wanted = [value for value in present if is_distinctive(value, obj)]
-    for path, text in texts if wanted else ():
-        hits = (hit for value in wanted for hit in _occurrences(value, text))
-        if copies := found_from(hits, found.get(path)):
-            yield path, copies
+    wanted = KnownValues(value for value in values if is_distinctive(value, obj))
+    for path, text in texts_beside(obj, found) if wanted else ():
+        present = wanted.present_in([text])
+        if len(present) > _MOST_VALUES:
+            yield path, Sensitive("dense")
+        elif present:
+            hits = (hit for value in present for hit in _occurrences(value, text))
+            yield path, found_from(hits, found.get(path)) or Sensitive("copy")
 
 
 def _occurrences(value: str, text: str) -> Iterator[Hit]:
@@ -56,10 +93,14 @@ def _occurrences(value: str, text: str) -> Iterator[Hit]:
 
 
 def is_distinctive(value: str, obj: Object) -> bool:
+    """Whether a credential is unlike a word, and unlike the name and the labels of an object."""
     is_word = value.isalpha() and value[1:].islower() and len(value) <= _LONGEST_WORD
-    if len(value) < _SHORTEST or is_word or PLACEHOLDER in value or is_harmless(value):
+    if len(value) < SHORTEST_COPY or is_word or PLACEHOLDER in value or is_harmless(value):
         return False
-    # A value that is also the object's name or label is a user name or the like.
-    meta = metadata(obj)
-    names = [meta.get("name"), meta.get("namespace"), *as_map(meta.get("labels")).values()]
+    names = [metadata(obj).get("name"), metadata(obj).get("namespace"), *labels(obj).values()]
     return not any(value in str(name) for name in names)
+
+
+def is_ordinary(value: str) -> bool:
+    """Whether a Secret's value could be a user name or the like, which other objects may show."""
+    return bool(compiled(_ORDINARY).fullmatch(value[:200]))

@@ -6,15 +6,19 @@ from kubectl_safeapply.secrecy.finding.guesses.patterns import compiled
 from kubectl_safeapply.secrecy.records.record import PLACEHOLDER
 
 # What stands before a name, which tells what can end its value.
-Setting = Literal["line", "comment", "quotes", "query", "list", "default", "escaped line", "words"]
+Setting = Literal[
+    "line", "comment", "quotes", "query", "connection", "list", "default", "escaped line", "words"
+]
 
 _LOOK_BACK = 120
 _LINE_START = r"""(?ix) \s* (?P<comment>(?:\#+|//|;+)\s*)? (?:-\s+)*
     (?:(?:export|set|env|arg|local|readonly|const|let|var)\s+)? (?:[\w./-]*/|\$)? ["']?"""
 _OPENING_QUOTE = r"""\"\"\"|'''|\\{0,7}"|\\?'"""
-# YAML doubles a quote, and the shell steps out of the quotes for it. Most other languages put a
-# backslash before it, which in those two is an ordinary character.
-_IN_SINGLE_QUOTES = r"""(?:[^'\\]|'\\''|'"'"'|''|\\(?='\\''|'')|\\'(?=[^'\n]{1,200}'(?!\w))|\\)*"""
+# YAML and SQL double a quote. Most other languages put a backslash before it, which in those two
+# and in the shell is an ordinary character.
+_IN_SINGLE_QUOTES = (
+    r"""(?:[^'\\]|''|\\(?=''[^\s'])|\\\\|\\'(?=(?:[^'\n]|(?<=\\)'){0,200}'(?!\w))|\\)*"""
+)
 _NEXT_PAIR = r"""\s{0,80}\\?["']?[A-Za-z_][\w .-]{0,40}\\?["']?\s?[:=]"""
 # In a line of its own, a value may hold any character, so only a well-known neighbour ends it.
 _NEIGHBOUR = (
@@ -30,10 +34,13 @@ _ENDS: dict[Setting, str] = {
     "query": r"""[\s&]|\\?["'](?![\w%])|</|\Z""",
     "list": rf"""(?m)[;,]{_NEXT_PAIR}|[;,]?\\?["'](?!\w)|(?:;|,| ?[}})\]]{{1,3}}[,;]?)? ?\r?$|"""
     r" ?[})\]]{1,3}(?=[\s,])|;?</",
+    "connection": rf"""(?m);{_NEXT_PAIR}|;?\\?["'][,;)\]}}/> ]{{0,4}}\r?$|;?\\?"[,}}\]]+ ?\\?"\w|"""
+    r""";?" \w+="|;?</\w{3,}>|;?\r?$""",
     "default": r"[}\n]|\Z",
     "escaped line": r"""\\[rn]|(?<!\\)"|\n|\Z""",
     "words": r"""(?:\\?["'`][,;)\]}]{0,9}|;)?(?:(?<!\\)\s|\Z)|\\?"[,}\]]{1,9}\\?["{]""",
 }
+_IN_BRACES = r"\{(?:[^}\n]|\}\}){0,500}\}(?![^;\s\"'])"  # ODBC's way to quote
 _ANOTHER_SETTING = r"""["']?[\w./-]+["']?[ \t]*[:=]|[#;<\[}-]"""
 
 
@@ -54,6 +61,8 @@ def setting_of(text: str, name_start: int, *, is_quoted: bool) -> Setting:
         return "default"
     if before[-1] == "\\" or before.rstrip(" ").endswith("\\n"):
         return "escaped line"
+    if compiled(r"=[^\n]*;\Z").search(before):
+        return "connection"
     return "list" if before.rstrip("\\\"' ").endswith((";", ",", "{", "(")) else "words"
 
 
@@ -99,6 +108,8 @@ def bare_end(text: str, name_start: int, start: int, setting: Setting, *, is_tig
         return end_of_quotes(text, start, text[name_start - 1])
     if setting == "list" and is_tight and compiled("(?<=; )[A-Z_]+=").match(text, name_start):
         return end_of_word(text, start)  # a variable before the next command
+    if braces := setting == "connection" and compiled(_IN_BRACES).match(text, start):
+        return braces.end()
     if setting != "line":
         return _search(_ENDS[setting], text, start)
     if is_tight:
@@ -106,6 +117,10 @@ def bare_end(text: str, name_start: int, start: int, setting: Setting, *, is_tig
         if compiled("(?m)" + _REST_OF_A_COMMAND).match(text, word_end):
             return word_end
     return _with_further_lines(text, name_start, _search(_ENDS["line"], text, start))
+
+
+def end_of_lines(text: str, name_start: int, start: int) -> int:
+    return _with_further_lines(text, name_start, _search(_ENDS["comment"], text, start))
 
 
 def flag_end(text: str, name_start: int, start: int, setting: Setting) -> int:

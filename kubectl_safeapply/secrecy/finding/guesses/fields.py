@@ -1,24 +1,40 @@
 """Guesses from the structure of an object: the key above a value, or the name or flag beside it."""
 
+from collections.abc import Callable
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
-from kubectl_safeapply.merge.secret_data import decode_base64
-from kubectl_safeapply.objects import CHANGE_CAUSE, CRD, Json, Object, Path, as_list
+from kubectl_safeapply.objects import CHANGE_CAUSE, CRD, Json, Object, Path, as_list, scalars
 from kubectl_safeapply.secrecy.finding.detectors import Detector, Sensitive, Span, joined
 from kubectl_safeapply.secrecy.finding.guesses import commands, urls
-from kubectl_safeapply.secrecy.finding.guesses.names import Hint, hint_of, words_of
+from kubectl_safeapply.secrecy.finding.guesses.generated import is_digest_or_public_key
+from kubectl_safeapply.secrecy.finding.guesses.names import Hint, names_a_secret, words_of
 from kubectl_safeapply.secrecy.finding.guesses.patterns import compiled
-from kubectl_safeapply.secrecy.finding.guesses.text import Hit, found_from, guess_in_text
+from kubectl_safeapply.secrecy.finding.guesses.text_rule import Hit, found_from
 from kubectl_safeapply.secrecy.finding.guesses.values import (
     cannot_be_a_name,
     is_credential,
+    is_flag,
     length_of_scheme,
     looks_generated,
 )
 from kubectl_safeapply.secrecy.records.record import PLACEHOLDER
 
-NEVER_GUESSED = frozenset({"labels", "matchLabels", "nodeSelector", "managedFields"})
+if TYPE_CHECKING:
+    from kubectl_safeapply.secrecy.finding.guesses.guesser import Guesser
 
+SECRET = Sensitive("secret")
+# Shorter values turn up by chance.
+SHORTEST_COPY = 8
+
+_NEVER_GUESSED = frozenset({"labels", "matchLabels", "nodeSelector", "managedFields"})
+# `mask` asks no server, which would refuse the misspelt kinds.
+_SECRET_KINDS = ("Secret", "secret", "SECRET", "Secrets")
+# These take the name that stands beside or above them.
+_VALUE_KEYS = frozenset(
+    {"value", "default", "defaultValue", "stringValue", "exact", "inlineString", "inline_string"}
+)
+_BARE_FLAG = r"--?[A-Za-z][\w.-]*"
 _REFERENCE_WORDS = frozenset({"REF", "REFS", "REFERENCE", "SELECTOR", "NAMES", "KEYS"})
 # With one of these beside it, `secret` is a client's own and not the name of a Secret.
 _BESIDE_A_CREDENTIAL = frozenset({"clientId", "clientID", "client_id", "id", "redirectURIs"})
@@ -27,40 +43,40 @@ _HELM_VALUES = frozenset({"values", "valuesObject", "helmValues"})
 _DIGEST = r"(?:sha\d+[:-])?[0-9a-f]{32,}"
 
 
-def guess_fields(obj: Object) -> dict[Path, Sensitive]:
-    walk = _Walk(obj)
-    walk.map(obj, ())
-    return walk.found
+class Walk:
+    """One walk over an object. `found` has its guesses, and the values of Secrets at any depth."""
 
-
-class _Walk:
-    def __init__(self, obj: Object) -> None:
+    def __init__(self, guesser: "Guesser", obj: Object) -> None:
         self.found: dict[Path, Sensitive] = {}
+        self.texts: list[str] = []  # the strings that are long enough to repeat a credential
+        self._guesser = guesser
+        self._hint_of = guesser.hint_of
         self._is_secret = obj.get("kind") == "Secret"
-        # A CRD's schema describes credentials at length, and holds none.
-        self._skipped = (
-            NEVER_GUESSED | {"description"} if obj.get("kind") == CRD[1] else NEVER_GUESSED
-        )
+        self._skipped = skipped_in(obj)
+        self._map(obj, ())
 
-    def map(self, node: Object, path: Path) -> None:
+    def _map(self, node: Object, path: Path) -> None:
         kind = node.get("kind")
         for key, child in node.items():
-            if key in self._skipped or child is None or child is True or child is False:
+            if key in self._skipped or child is None:
                 continue
-            if type(child) is dict:
+            if key in ("data", "stringData") and kind in _SECRET_KINDS:
+                self.found |= {at: SECRET for at, _ in scalars(child, (*path, key))}
+            elif type(child) is dict:
                 if key == "annotations":
-                    self._annotations(child, (*path, key))
+                    self._entries(child, (*path, key), self._annotation)
                 elif kind == "ConfigMap" and key in ("data", "binaryData"):
-                    self._config_map(child, (*path, key))
-                elif kind != "Secret" or key not in ("data", "stringData"):
-                    self.map(child, (*path, key))
+                    self._entries(child, (*path, key), self._config_map_entry)
+                else:
+                    self._map(child, (*path, key))
             elif type(child) is list:
                 self._list(child, (*path, key))
-            elif key == "value" or hint_of(key) or (type(child) is str and "://" in child):
-                self._note((*path, key), _field(node, (*path, key), child))
-            elif type(child) is str and (found := guess_in_text(child)):
-                place = (*path, key)
-                self.found[place] = found
+            elif type(child) is bool:
+                continue
+            elif key in _VALUE_KEYS or self._hint_of(key):
+                self._note((*path, key), child, self._field(node, (*path, key), child))
+            elif type(child) is str and len(child) > 3:
+                self._note((*path, key), child, self._in_text(key, child))
         if "command" in node or "args" in node:
             self._command_line(node, path)
 
@@ -68,32 +84,30 @@ class _Walk:
         previous = None
         for index, item in enumerate(items):
             if type(item) is dict:
-                self.map(item, (*path, index))
+                self._map(item, (*path, index))
             elif type(item) is list:
                 self._list(item, (*path, index))
             elif item is not None and type(item) is not bool:
-                self._note((*path, index), _item(str(path[-1]), previous, item))
+                self._note((*path, index), item, self._item(str(path[-1]), previous, item))
             previous = item
 
-    def _annotations(self, annotations: Object, path: Path) -> None:
-        for name, value in annotations.items():
+    def _entries(
+        self, entries: Object, path: Path, judge: Callable[[Path, Json], Sensitive | None]
+    ) -> None:
+        for key, value in entries.items():
             if isinstance(value, dict | list):
-                self.map({name: value}, path)
-            elif not name.startswith("kubectl-safeapply/") and not isinstance(value, bool | None):
-                self._note((*path, name), _annotation(name, value, is_on_secret=self._is_secret))
+                self._map({key: value}, path)
+            elif not key.startswith("kubectl-safeapply/") and not isinstance(value, bool | None):
+                self._note((*path, key), value, judge((*path, key), value))
 
-    def _config_map(self, data: Object, path: Path) -> None:
-        for key, value in data.items():
-            if isinstance(value, dict | list):
-                self.map({key: value}, path)
-            elif not isinstance(value, bool | None):
-                self._note((*path, key), _setting("key", key, value, Hint.POSSIBLE))
-                if path[-1] == "binaryData" and _holds_one_in_base64(str(value)):
-                    place = (*path, key)
-                    self.found[place] = Sensitive("key")
+    def _note(self, path: Path, value: Json, found: Sensitive | None) -> None:
+        if found:
+            self.found[path] = found
+        if type(value) is str and len(value) >= SHORTEST_COPY and (not found or found.spans):
+            self.texts.append(value)
 
     def _command_line(self, node: Object, path: Path) -> None:
-        """A program's own flags, such as `redis-cli -a x`, when each word is an item."""
+        """Finds a program's own flags, such as `redis-cli -a x`, when each word is an item."""
         words = [
             ((*path, key, index), word)
             for key in ("command", "args")
@@ -101,43 +115,114 @@ class _Walk:
             if isinstance(word, str)
         ]
         line = " ".join(word.partition(" ")[0].partition("\n")[0] for _, word in words)
-        starts = (
-            [start for _, start, _ in commands.find_program_flags(line, "")] if " -" in line else []
-        )
-        offset = 0
+        starts, offset = commands.starts_of_passwords(line), 0
         for at, word in words if starts else ():
             length = len(word.partition(" ")[0].partition("\n")[0])
             while starts and starts[0] <= offset + length:
                 hit: Hit = ("flag", starts.pop(0) - offset, len(word))
-                self._note(at, found_from([hit], self.found.get(at)))
+                self._note(at, None, found_from([hit], self.found.get(at)))
             offset += length + 1
 
-    def _note(self, path: Path, found: Sensitive | None) -> None:
-        if found:
-            self.found[path] = found
+    def _field(self, parent: Object, path: Path, value: Json) -> Sensitive | None:
+        """Judges a scalar in a map."""
+        key = str(path[-1])
+        if key in _VALUE_KEYS:
+            return self._value_of_a_name(parent, path, value)
+        if key.isupper():
+            return self._setting("key", key, value, Hint.POSSIBLE)  # a variable, in a map of them
+        hint = self._hint_of(key)
+        if hint == Hint.LIKELY and not _BESIDE_A_CREDENTIAL.isdisjoint(parent):
+            return self._setting("field", key, value, Hint.LIKELY)
+        if not _HELM_VALUES.isdisjoint(path) and looks_generated(str(value)):
+            return self._setting("field", key, value, Hint.SURE)
+        hint = min(hint, Hint.LIKELY) if _may_name_a_key(path) else hint
+        return self._strict_setting("field", key, value, hint)
+
+    def _value_of_a_name(self, parent: Object, path: Path, value: Json) -> Sensitive | None:
+        """Judges `x` in `{name: DB_PASSWORD, value: x}` or in `password: {value: x}`."""
+        detector: Detector = "env" if path[-3:-2] == ("env",) else "key"
+        beside = [name for each in ("name", "key", "type") if type(name := parent.get(each)) is str]
+        for name in filter(self._hint_of, beside):
+            # A tag's `key: customKey` tells less than a variable's name does.
+            trusted = Hint.POSSIBLE if name is parent.get("name") else Hint.LIKELY
+            is_a_default_name = path[-1] != "value" and not name.isupper()
+            if is_a_default_name and self._hint_of(name) < Hint.SURE:
+                found = self._strict_setting(detector, name, value, self._hint_of(name))
+            else:
+                found = self._setting(detector, name, value, trusted)
+            if found:
+                return found
+        above = path[-2] if len(path) > 1 and isinstance(path[-2], str) else ""
+        if path[-1] == "value" and self._hint_of(above) >= Hint.LIKELY:
+            return self._setting("field", above, value, Hint.LIKELY)
+        if self._hint_of(above) and above not in _VALUE_KEYS:
+            return self._field({}, path[:-1], value)
+        return self._in_text(beside[0] if beside else above, value)
+
+    def _item(self, key: str, previous: Json, value: Json) -> Sensitive | None:
+        """Judges a scalar in a list."""
+        is_after_flag = type(previous) is str and compiled(_BARE_FLAG).fullmatch(previous)
+        if is_after_flag and not is_flag(str(value)):
+            return self._setting("flag", previous, value, Hint.LIKELY)
+        return self._strict_setting("field", key, value, self._hint_of(key))
+
+    def _config_map_entry(self, path: Path, value: Json) -> Sensitive | None:
+        if path[-2] == "binaryData" and self._guesser.wraps_one(str(value)):
+            return Sensitive("encoded")
+        return self._setting("key", str(path[-1]), value, Hint.POSSIBLE)
+
+    def _annotation(self, path: Path, value: Json) -> Sensitive | None:
+        name = str(path[-1])
+        if _is_checksum(name, str(value)):
+            return Sensitive("checksum", is_for_output_only=True)
+        key = name.rpartition("/")[2]
+        found = self._strict_setting("key", key, value, self._hint_of(key))
+        if name == CHANGE_CAUSE and isinstance(value, str):
+            is_secret = self._is_secret or "secret" in value
+            patch = found_from(commands.find_recorded_patch(value, is_secret=is_secret))
+            if patch and found:
+                return patch._replace(spans=joined([*patch.spans, *found.spans]))
+            return patch or found
+        return found
+
+    def _strict_setting(
+        self, detector: Detector, name: str, value: Json, hint: Hint
+    ) -> Sensitive | None:
+        """Among an object's own fields, `secret` and `key` mostly hold the name of one."""
+        if hint == Hint.SURE or (hint and cannot_be_a_name(str(value))):
+            return self._setting(detector, name, value, Hint.FAINT)
+        if hint and value == PLACEHOLDER:
+            return Sensitive(detector)
+        return self._in_text(name, value)
+
+    def _setting(
+        self, detector: Detector, name: str, value: Json, trusted: Hint
+    ) -> Sensitive | None:
+        if hint := self._hint_of(name):
+            text = str(value)
+            start = length_of_scheme(text)
+            if is_credential(text[start:], hint, trusted) and not names_a_secret(name, text):
+                return Sensitive(detector, (Span(start, len(text)),) if start else ())
+        return self._in_text(name, value)
+
+    def _in_text(self, name: str, value: Json) -> Sensitive | None:
+        if type(value) is not str:
+            return None
+        found = self._guesser.in_text(value)
+        if found and found.detector == "generated" and is_digest_or_public_key(name, value):
+            return None
+        if value[:4] == "http":
+            return found_from(urls.find_webhook_under(name, value), found)
+        return found
 
 
-def _field(parent: Object, path: Path, value: Json) -> Sensitive | None:
-    """A scalar in a map."""
-    key = str(path[-1])
-    if key == "value":
-        name = parent.get("name") or parent.get("key") or parent.get("type")
-        if isinstance(name, str):
-            return _setting("env" if path[-3:-2] == ("env",) else "key", name, value, Hint.POSSIBLE)
-        if len(path) > 1 and isinstance(path[-2], str):
-            key, path = str(path[-2]), path[:-1]  # password: {value: x}
-    if key.isupper():
-        return _setting("key", key, value, Hint.POSSIBLE)  # a variable, in a map of them
-    if hint_of(key) == Hint.LIKELY and not _BESIDE_A_CREDENTIAL.isdisjoint(parent):
-        return _setting("field", key, value, Hint.LIKELY)
-    if not _HELM_VALUES.isdisjoint(path) and looks_generated(str(value)):
-        return _setting("field", key, value, Hint.SURE)
-    hint = min(hint_of(key), Hint.LIKELY) if _may_name_a_key(path) else hint_of(key)
-    return _strict_setting("field", key, value, hint)
+def skipped_in(obj: Object) -> frozenset[str]:
+    """The keys below which nothing is guessed. A CRD's descriptions are long, and hold nothing."""
+    return _NEVER_GUESSED | {"description"} if obj.get("kind") == CRD[1] else _NEVER_GUESSED
 
 
 def _may_name_a_key(path: Path) -> bool:
-    """As in `passwordSecretRef.password` or `caSecretKey`, which tell where a credential is."""
+    """Whether the field tells where a credential is, as `passwordSecretRef.password` does."""
     words = words_of(str(path[-1]))
     if words[-2:] == ["SECRET", "KEY"]:
         is_qualified = len(words) > 2 and words[-3] not in ("AWS", "S", "MINIO", "ACCESS", "API")
@@ -157,32 +242,6 @@ def _is_reference(key: str) -> bool:
     return last in _REFERENCE_WORDS or (last == "SECRET" and bool(qualifiers))
 
 
-def _item(key: str, previous: Json, value: Json) -> Sensitive | None:
-    """A scalar in a list."""
-    is_after_flag = isinstance(previous, str) and compiled(r"--?[A-Za-z][\w.-]*").fullmatch(
-        previous
-    )
-    if is_after_flag and not compiled(r"--[\w.-]+(?:=|\Z)|-[a-z.-]+(?:=|\Z)|-[A-Z]").match(
-        str(value)
-    ):
-        return _setting("flag", previous, value, Hint.LIKELY)
-    return _strict_setting("field", key, value, hint_of(key))
-
-
-def _annotation(name: str, value: Json, *, is_on_secret: bool) -> Sensitive | None:
-    if _is_checksum(name, str(value)):
-        return Sensitive("checksum", is_for_output_only=True)
-    key = name.rpartition("/")[2]
-    found = _strict_setting("key", key, value, hint_of(key))
-    if name == CHANGE_CAUSE and isinstance(value, str):
-        is_secret = is_on_secret or "secret" in value
-        patch = found_from(commands.find_recorded_patch(value, is_secret=is_secret))
-        if patch and found:
-            return patch._replace(spans=joined([*patch.spans, *found.spans]))
-        return patch or found
-    return found
-
-
 def _is_checksum(name: str, value: str) -> bool:
     """Charts roll their pods by a hash of their Secrets, with which a guess can be checked."""
     name = name.lower()
@@ -190,33 +249,3 @@ def _is_checksum(name: str, value: str) -> bool:
         return bool(value)
     is_digest = value.startswith(PLACEHOLDER) or compiled(_DIGEST).fullmatch(value)
     return bool(is_digest and compiled("check|hash|sha|digest|secret|config").search(name))
-
-
-def _strict_setting(detector: Detector, name: str, value: Json, hint: Hint) -> Sensitive | None:
-    """Among an object's own fields, `secret` and `key` mostly hold the name of one."""
-    if hint == Hint.SURE or (hint and cannot_be_a_name(str(value))):
-        return _setting(detector, name, value, Hint.FAINT)
-    if hint and value == PLACEHOLDER:
-        return Sensitive(detector)
-    return _in_text(name, value)
-
-
-def _setting(detector: Detector, name: str, value: Json, trusted: Hint) -> Sensitive | None:
-    if hint := hint_of(name):
-        text = str(value)
-        start = length_of_scheme(text)
-        if is_credential(text[start:], hint, trusted):
-            return Sensitive(detector, (Span(start, len(text)),) if start else ())
-    return _in_text(name, value)
-
-
-def _in_text(name: str, value: Json) -> Sensitive | None:
-    if not isinstance(value, str):
-        return None
-    found = guess_in_text(value)
-    return found_from(urls.find_webhook_under(name, value), found) if value[:4] == "http" else found
-
-
-def _holds_one_in_base64(value: str) -> bool:
-    text = (decode_base64(value) or b"").decode(errors="replace")
-    return value == PLACEHOLDER or ("\0" not in text and guess_in_text(text) is not None)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from kubectl_safeapply.secrecy.finding.detectors import Detector
 from kubectl_safeapply.secrecy.finding.guesses import extent
-from kubectl_safeapply.secrecy.finding.guesses.names import CUES, Hint, hint_of
+from kubectl_safeapply.secrecy.finding.guesses.names import CUES, Hint, hint_of, names_a_secret
 from kubectl_safeapply.secrecy.finding.guesses.patterns import compiled
+from kubectl_safeapply.secrecy.finding.guesses.text_rule import Hit, TextRule
 from kubectl_safeapply.secrecy.finding.guesses.values import is_credential, length_of_scheme
 
 _NAME = rf"(?=[\w.:-]{{0,100}}?(?:{CUES}))(?P<name>[\w.:-]{{1,100}})"
@@ -18,20 +18,14 @@ _ELEMENTS = (
 _CONTENT = (
     r"\s*(?:<!\[CDATA\[(?P<raw>(?s:.)*?)(?:\]\]>|\Z)|(?P<plain><redacted>|[^<]*)(?P<closed>\s*</)?)"
 )
-# name: DB_PASSWORD, value: x, in YAML, JSON, HCL or XML's attributes
+# name=DB_PASSWORD value=x, in XML's attributes, HCL, and YAML or JSON amid other text
 _NAME_THEN_VALUE = (
     rf"""\b(?:name|key|type)\\?["']? ?[:=] ?\\?["']?{_NAME}\\?["']?[,\s]{{1,200}}"""
     r"""\\?["']?(?P<label>value)\\?["']? ?[:=] ?"""
 )
-# The same with the value first, where keys are not sorted.
-_VALUE_THEN_NAME = (
-    r"""\bvalue["']?: ?(?P<quote>["']?)(?P<value>(?:(?!value)[^\n{}]){1,200}?)(?P=quote)"""
-    r"(?:, ?|\r?\n {1,80})"
-    rf"""["']?name["']?: ?["']?{_NAME}"""
-)
 
 
-def find_elements(text: str, lowered: str) -> Iterator[tuple[Detector, int, int]]:
+def find_elements(text: str, lowered: str) -> Iterator[Hit]:
     for pattern in _ELEMENTS:
         position = 0
         while tag := compiled(pattern).search(lowered, position):
@@ -46,25 +40,18 @@ def find_elements(text: str, lowered: str) -> Iterator[tuple[Detector, int, int]
                     yield "markup", start, start + len(value)
 
 
-def find_named_values(text: str, lowered: str) -> Iterator[tuple[Detector, int, int]]:
+def find_named_values(text: str, lowered: str) -> Iterator[Hit]:
     position = 0
     while match := compiled(_NAME_THEN_VALUE).search(lowered, position):
         position = match.end()
-        if hint := hint_of(text[slice(*match.span("name"))]):
+        if hint := hint_of(name := text[slice(*match.span("name"))]):
             start, end = _value_at(text, match.start("label"), position)
             start += length_of_scheme(text[start : start + 20])
             end = extent.placeholder_end(text, start) or end
             position = max(position, end)
-            if is_credential(text[start:end], hint, Hint.POSSIBLE):
+            value = text[start:end]
+            if is_credential(value, hint, Hint.POSSIBLE) and not names_a_secret(name, value):
                 yield "markup", start, end
-
-
-def find_values_before_names(text: str, lowered: str) -> Iterator[tuple[Detector, int, int]]:
-    for match in compiled(_VALUE_THEN_NAME).finditer(lowered):
-        start, end = match.span("value")
-        hint = hint_of(text[slice(*match.span("name"))])
-        if hint and is_credential(text[start:end], hint, Hint.POSSIBLE):
-            yield "markup", start, end
 
 
 def _value_at(text: str, label: int, start: int) -> tuple[int, int]:
@@ -76,3 +63,21 @@ def _value_at(text: str, label: int, start: int) -> tuple[int, int]:
         start,
         extent.bare_end(text, label, start, setting, is_tight=False),
     )
+
+
+RULES = (
+    TextRule(
+        find_elements,
+        cues=["</"],
+        hides=["<password>«x»</password>", '<entry key="db.password">«x»</entry>'],
+        shows=["<password>${PASSWORD}</password>"],
+        needs_a_name=True,
+    ),
+    TextRule(
+        find_named_values,
+        cues=["value"],
+        hides=['<property name="password" value="«x»"/>'],
+        shows=['<property name="password.file" value="x"/>'],
+        needs_a_name=True,
+    ),
+)

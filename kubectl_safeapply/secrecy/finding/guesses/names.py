@@ -7,11 +7,12 @@ from functools import lru_cache
 
 class Hint(IntEnum):
     NONE = 0
-    FAINT = 1  # `key` alone
-    VAGUE = 2  # `auth`, `cookie`, `routing_key`
-    POSSIBLE = 3  # STRIPE_KEY, but also `time_key`
-    LIKELY = 4  # `secret`, which can also hold the name of a Secret
-    SURE = 5  # `password`, `api_key`
+    ABOUT = 1  # PASSWORD_FILE, which should hold only a fact about a credential
+    FAINT = 2  # `key` alone
+    VAGUE = 3  # `auth`, `cookie`, `routing_key`
+    POSSIBLE = 4  # STRIPE_KEY, but also `time_key`
+    LIKELY = 5  # `secret`, which can also hold the name of a Secret
+    SURE = 6  # `password`, `api_key`
 
 
 # Every name with a hint has one of these in it, in lower case. Most names are spared the rest.
@@ -70,42 +71,65 @@ _DESCRIPTORS = _words(
     SOURCE STDIN STORAGE STORE STRATEGY SUFFIX TEMPLATE THUMBPRINT TIME TIMEOUT TOML TPL TTL TYPE
     URI URL USAGE USER USERNAME UUID VALIDITY VAR VERSION VOLUME XML YAML YML"""
 )
-# ENABLE_PASSWORD is a switch and MAX_TOKENS a count, but MAX_MIND_LICENSE_KEY is neither.
-_SWITCHES = _words("ALLOW ASK AUTOMOUNT DISABLE ENABLE NO REQUIRE SKIP USE WITH")
+# These can also tell whose credential it is, as in DB_PASSWORD_APP_USER.
+_OWNERS = _words(
+    """BACKEND CACHE DOMAIN ENGINE ENV HOST MANAGER PLUGIN PROVIDER REGION ROLE SOURCE STORAGE STORE
+    USER"""
+)
+# ENABLE_PASSWORD is a switch and MAX_TOKENS a count. NO_REPLY_PASSWORD is neither.
+_SWITCHES = _words("ALLOW ASK DISABLE EMPTY ENABLE NO RANDOM REQUIRE SKIP USE WITH")
 _COUNTS = _words("MAX MIN NUM")
+_SECRET_OF_A_CREDENTIAL = (
+    r"(?:TOKEN|PASSWORD|CREDENTIALS?|CREDS|KEY|SSH|AUTH|CERT)_SECRETS?(?:_KEY)?\Z|_SECRETS\Z"
+    r"|(?:K_S|KUBE|KUBERNETES|EXISTING)_SECRET"
+)
+_WORDS_IN_NAMES_OF_SECRETS = _words("AUTH CREDENTIALS CREDS KEY PASSWORD SECRET SECRETS SSH TOKEN")
 _NO_CREDENTIALS = (["OLDPWD"], ["GOOGLE", "APPLICATION", "CREDENTIALS"])
 
 
 def words_of(name: str) -> list[str]:
-    """Split at punctuation, digits and changes of case."""
+    """The words of a name in capitals, split at punctuation, digits and changes of case."""
     return [word.upper() for word in _WORD.findall(name)]
 
 
 @lru_cache(maxsize=8192)
 def hint_of(name: str) -> Hint:
-    """The last word that tells anything decides."""
+    """The hint of the last word that tells anything."""
     if not _CUE.search(name):
         return Hint.NONE
     words = words_of(name[-200:])
-    if not words or words in _NO_CREDENTIALS or _is_switch_or_count(words):
+    if not words or words in _NO_CREDENTIALS:
         return Hint.NONE
+    if words[0] in _COUNTS and words[-1].endswith(("NS", "YS")):
+        return Hint.ABOUT
     if words[-2:] == ["SECRET", "ID"] and {"VAULT", "APPROLE"} & set(words):
         return Hint.SURE  # an AppRole's password
     if words[-2:] in _SURE_ENDINGS:
         return Hint.SURE
     for index in reversed(range(len(words))):
-        if words[index] in _DESCRIPTORS:
-            return Hint.NONE
-        hint = _hint_of_word(words[index], words[index - 1] if index else "")
-        is_last = index == len(words) - 1
-        if hint is not None and (is_last or hint > Hint.VAGUE):
-            return hint
+        before, after = words[index - 1] if index else "", words[index + 1 :]
+        hint = _hint_of_word(words[index], before)
+        if hint is None or (after and hint <= Hint.VAGUE):
+            continue
+        if _is_described(words[index], hint, after):
+            return min(hint, Hint.ABOUT)
+        return min(hint, Hint.POSSIBLE) if before in _SWITCHES else hint
     return Hint.NONE
 
 
-def _is_switch_or_count(words: list[str]) -> bool:
-    is_count = words[0] in _COUNTS and words[-1].endswith(("NS", "YS"))
-    return is_count or words[0] in _SWITCHES or "ALLOW" in words
+def _is_described(word: str, hint: Hint, after: list[str]) -> bool:
+    """Whether the words after a credential's word make the value a fact about the credential."""
+    descriptors = _DESCRIPTORS.intersection(after)
+    may_name_an_owner = hint == Hint.SURE and (len(after) > 1 or "PASS" in word)
+    return bool(descriptors - _OWNERS if may_name_an_owner else descriptors)
+
+
+def names_a_secret(name: str, value: str) -> bool:
+    """Whether a setting tells where a credential is, as `GITHUB_TOKEN_SECRET_KEY: token` does."""
+    if not re.search(_SECRET_OF_A_CREDENTIAL, "_".join(words_of(name[-200:]))):
+        return False
+    is_a_name = re.fullmatch(r"[a-z][a-z0-9/._-]{0,99}|[A-Z][A-Z_]{0,99}", value)
+    return bool(is_a_name and not _WORDS_IN_NAMES_OF_SECRETS.isdisjoint(words_of(value)))
 
 
 def _hint_of_word(word: str, before: str) -> Hint | None:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from kubectl_safeapply.secrecy.finding.detectors import Detector
-from kubectl_safeapply.secrecy.finding.guesses import extent
-from kubectl_safeapply.secrecy.finding.guesses.names import CUES, Hint, hint_of
+from kubectl_safeapply.secrecy.finding.guesses import extent, scripts, values
+from kubectl_safeapply.secrecy.finding.guesses.names import CUES, Hint, hint_of, names_a_secret
 from kubectl_safeapply.secrecy.finding.guesses.patterns import compiled
+from kubectl_safeapply.secrecy.finding.guesses.text_rule import Hit, TextRule
 from kubectl_safeapply.secrecy.finding.guesses.values import (
     is_credential,
     is_harmless,
@@ -18,28 +19,34 @@ from kubectl_safeapply.secrecy.records.record import PLACEHOLDER
 
 _PAIR = rf"""(?x)
     (?<![\w.-]) (?=[\w.-]*?(?:{CUES})) (?P<name>[\w.-]+) (?![\w.-]) (?P<quote>\\{{0,7}}["']\]?)?
-    (?: [ \t]{{0,80}} (?P<sign>:=|=>|\?=|:(?![:/]/|:)|=(?![=~][ "']))
+    (?: [ \t]{{0,80}} (?P<sign>:=|(?<=[ "'])=>|=>(?=[ ])|\?=|:(?![:/]/|:)
+                       |=(?![=~][ ]|=["']\w*["'][\s:)]))
       | (?P<comma>,)
-      | (?P<item>\r?\n[ ]{{0,80}}-[ ])
+      | (?P<item>\r?\n[ ]{{0,80}}-[ ]|[ ]\\\r?\n|\r?\n[ ]{{2}})
       | [ \t] )
     [ \t]*
 """
 _FIRST_WORD = r"""\\{0,7}["']?(?:[A-Z][A-Za-z]{2,7} )?([^\s"',;&\\]{1,200})"""
 _BLOCK_HEADER = r"(?m)(?P<mark>[|>][+\-0-9]{0,2})?[ \t]*(?: #[^\n]*)?\r?$"
 _MAP_ENTRY = r"""(?:- +)?(?:#|["']?[\w./<-]+["']?:(?:\s|\Z)|[{\[])"""
-_INNER_VALUE = r"(?:value|inline_?[sS]tring): +(\S[^\r\n]*)"
-_OPENS_A_MAP = r"""[{\[](?:[\s"'{}\]]|\\"|\Z|\w+: )"""
+_OPENS_A_MAP = (
+    r"""[{\[]{1,3}(?:\s|\Z|[}\]]{1,3}(?![^\s,])|\\?["'][^\n"']{0,99}["'] ?[:,\]]|\w+: )"""
+)
 _LIST_OF_STRINGS = r"""\[\s{0,200}(["'])([^\[\]]*)\1,?\s{0,200}\]"""
 _REFERENCE_AND_MORE = (
-    r"(\$\([^\n()]{0,200}\)|\$\{[^\n{}]{0,200}\}|\{\{[^\n{}]{0,200}\}\}|\$\w{1,200})"
-    r"""(?:[\s,;&}"']|\Z)"""
+    r"(\$\([^\n()]{0,200}\)|\$\{[^\n{}]{0,200}\}|\{\{[^\n{}]{0,200}\}\}|\$\w{3,200})"
+    r"""(?:[,;&}"']{0,3}(?:\s|\Z)|[,;&}"']{1,4}[\w.-]{2,40}["']?[=:])"""
 )
 _WORD_AND_COMMENT = r"(\S{1,200})(?:[ \t]+(?:#|//)|(?<=\])\r?\n)"
 _LITERAL_OF_JSON = r"(true|false|null)[,}\]]{1,9}(?!\S)"
-# In INI and properties a quote is a character like any other. Code goes on with an operator.
-_MORE_AFTER_QUOTES = r"""["'][ \t]+(?![\w.-]{1,40} ?=)\w[^\r\n]*"""
+_AFTER_A_WORD = r"""\\{0,7}["']{1,3}(?:[,;)\]}&|>/]{0,4}(?:\s|\Z)|[,;&][\w ]{2,40}=)"""
+_AFTER_A_STRING = (
+    r"""(?m)\\{0,7}["']{1,3}(?:[,;)\]}]{0,4}[ \t]*\r?$|[,;)]?[ \t]+(?:\W|[\w.-]{1,40} ?=))"""
+)
 _HEREDOC = r"""<<[-~]?["']?(\w+)["']?\r?\n[ \t]*"""
-_NGINX_UPSTREAMS = ("proxy_pass ", "fastcgi_pass ", "uwsgi_pass ", "grpc_pass ", "scgi_pass ")
+_NO_DIRECTIVES = r"(?:proxy|fastcgi|uwsgi|grpc|scgi)_pass |sshpass -"
+_PROSE = r"(?:[Tt]oken|[Pp]assword|[Ss]ecret|[Cc]redential)s?(?: [a-z]+\b[,.]?){3}"
+_DESCRIBED = r"\r?\n----\r?\n(\S(?:[^\n]|\n(?!\r?\n|\Z|[\w.-]+:\r?\n----))*)"
 _LONGEST_CALL = 200
 # Past this a text is hidden whole, which keeps the time for a megabyte under a second.
 _MOST_EFFORT = 80_000
@@ -48,6 +55,7 @@ _Range = tuple[int, int]
 
 
 class _Pair(NamedTuple):
+    name: str
     name_start: int
     start: int  # the value's
     hint: Hint
@@ -64,7 +72,7 @@ class _Pair(NamedTuple):
         return "url" if self.setting == "query" else "pair"
 
 
-def find_pairs(text: str, lowered: str) -> Iterator[tuple[Detector, int, int]]:
+def find_pairs(text: str, lowered: str) -> Iterator[Hit]:
     position, effort, search = 0, 0, compiled(_PAIR).search
     while match := search(lowered, position):
         position, pair = match.end("name"), _pair_at(text, match)
@@ -76,7 +84,10 @@ def find_pairs(text: str, lowered: str) -> Iterator[tuple[Detector, int, int]]:
             start, end = value
             start += length_of_scheme(text[start : start + 20])
             end = extent.placeholder_end(text, start) or end
-            if start < end and is_credential(text[start:end], pair.hint, pair.trusted):
+            value_text = text[start:end]
+            if is_credential(value_text, pair.hint, pair.trusted) and not names_a_secret(
+                pair.name, value_text
+            ):
                 yield pair.rule, start, end
             elif end - start < _LONGEST_CALL:
                 continue  # a harmless value may hold a pair, as getenv("DB_PASS", "x") does
@@ -101,11 +112,17 @@ def _pair_at(text: str, match: re.Match[str]) -> _Pair | None:
         return None
     sign, is_tight = match["sign"] or "", text[start - 1] not in " \t"
     setting = extent.setting_of(text, name_start, is_quoted=bool(match["quote"]))
-    pair = _Pair(name_start, start, hint, sign, setting, is_flag, is_tight and sign == "=", trusted)
+    is_assignment = is_tight and sign == "="
+    pair = _Pair(name, name_start, start, hint, sign, setting, is_flag, is_assignment, trusted)
     before = text[max(0, name_start - 2) : name_start]
     has_quotes = text.startswith(('"', "'", '\\"', '<<"'), start)
     if is_flag:
-        is_pair = sign == "=" or (not sign and not text.startswith(("-", '"-', "'-"), start))
+        following = compiled(
+            r"""(["']?)((?:(?<=["'])[^\n]{0,200}?(?=\1)|[^\s,\]]{0,200}))"""
+        ).match(text, start)
+        takes_a_value = not name.lstrip("-").startswith(("no-", "skip-", "ask-"))
+        is_next_flag = following is not None and values.is_flag(following[2])
+        is_pair = sign == "=" or (not sign and takes_a_value and not is_next_flag)
     elif match["comma"]:
         # define('DB_PASSWORD', 'x') in PHP, and {default_pass, "x"} in Erlang
         is_pair = has_quotes and (before in ("('", '("') or before.endswith("{"))
@@ -122,7 +139,9 @@ def _pair_at(text: str, match: re.Match[str]) -> _Pair | None:
 
 def _is_directive(text: str, pair: _Pair, *, is_striking: bool, has_quotes: bool) -> bool:
     """With no sign between them, as in `requirepass x`, a name and a value look like prose."""
-    if text.startswith(_NGINX_UPSTREAMS, pair.name_start) or pair.setting == "quotes":
+    if compiled(_NO_DIRECTIVES).match(text, pair.name_start) or pair.setting == "quotes":
+        return False
+    if compiled(_PROSE).match(text, pair.name_start):
         return False
     if pair.setting == "line":
         return pair.hint == Hint.SURE or is_striking or has_quotes
@@ -131,20 +150,28 @@ def _is_directive(text: str, pair: _Pair, *, is_striking: bool, has_quotes: bool
         is_in_netrc = compiled(r"\blogin \S+ \Z").search(text, low, pair.name_start)
         return is_striking or has_quotes or bool(is_in_netrc)
     # `get secret db-login-01` names one.
-    return is_striking and (has_quotes or pair.hint == Hint.VAGUE)
+    is_a_subcommand = compiled(r"[a-z-]+(?!\S)").match(text, pair.start)
+    return is_striking and (has_quotes or (pair.hint == Hint.VAGUE and not is_a_subcommand))
 
 
 def _value_of(text: str, pair: _Pair) -> _Range | None:
     start, setting = pair.start, pair.setting
     if pair.sign and (header := compiled(_BLOCK_HEADER).match(text, start)):
         return _value_below(text, pair, header) if pair.sign == ":" and setting == "line" else None
-    if _closes_a_string(text, pair):
+    is_literal = setting == "quotes" and text[pair.name_start - 1] == "'"
+    if _closes_a_string(text, pair) or (not is_literal and scripts.is_code(text, pair.name, start)):
         return None
+    if is_literal and pair.is_tight:
+        return _bare_value(text, pair)
+    if doubled := setting == "connection" and compiled(r'"((?:[^"\n]|"")+)"(?!\w)').match(
+        text, start
+    ):
+        return doubled.span(1)
     if quoted := extent.quoted_value(text, start + 2 * text.startswith('<<"', start)):
-        is_spaced_line = setting == "line" and pair.sign == "=" and not pair.is_tight
-        more = is_spaced_line and compiled(_MORE_AFTER_QUOTES).match(text, quoted[1])
-        return (start, more.end()) if more else quoted
-    if text.startswith(("[", "{", "<<"), start):
+        if setting != "line" or pair.sign != "=" or _ends_cleanly(text, pair, *quoted):
+            return quoted
+        return start, extent.end_of_lines(text, pair.name_start, quoted[1])
+    if setting != "connection" and text.startswith(("[", "{", "<<"), start):
         if strings := compiled(_LIST_OF_STRINGS).match(text, start):
             return strings.span(2) if _holds_a_list(text, pair, strings.start(2)) else None
         if heredoc := compiled(_HEREDOC).match(text, start):
@@ -155,8 +182,16 @@ def _value_of(text: str, pair: _Pair) -> _Range | None:
     return _bare_value(text, pair)
 
 
+def _ends_cleanly(text: str, pair: _Pair, start: int, end: int) -> bool:
+    """Whether quotes hold the whole value. In INI and properties they are mere characters."""
+    if text.startswith(("\n", "\r"), end) or end == len(text):
+        return text[end - 1] != "\\"  # they were never closed
+    ending = _AFTER_A_WORD if pair.is_tight else _AFTER_A_STRING
+    return bool(compiled(ending).match(text, end))
+
+
 def _closes_a_string(text: str, pair: _Pair) -> bool:
-    """As in `read -p "Enter the password: " x`."""
+    """Whether the quote after the name is a closing one, as in `read -p "The password: " x`."""
     if not compiled(r"""["'](?:[\s),;]|\Z)""").match(text, pair.start):
         return False
     line = text[max(0, pair.start - 200) : pair.start].rpartition("\n")[2]
@@ -165,12 +200,12 @@ def _closes_a_string(text: str, pair: _Pair) -> bool:
 
 def _value_below(text: str, pair: _Pair, header: re.Match[str]) -> _Range | None:
     """YAML's block scalar, or a value or a list of them that starts on the next line."""
+    if described := compiled(_DESCRIBED).match(text, header.end()):
+        return described.span(1)  # a ConfigMap's key in `kubectl describe`
     if not header["mark"]:
         first = compiled(r"\s{1,200}").match(text, header.end())
         if not first:
             return None
-        if inner := compiled(_INNER_VALUE).match(text, first.end()):
-            return extent.quoted_value(text, inner.start(1)) or inner.span(1)
         if compiled(_MAP_ENTRY).match(text, first.end()):
             if not compiled(r"(?i)[\w.-]{0,99}passwords:").match(text, pair.name_start):
                 return None
@@ -180,7 +215,7 @@ def _value_below(text: str, pair: _Pair, header: re.Match[str]) -> _Range | None
 
 
 def _holds_a_list(text: str, pair: _Pair, first_item: int) -> bool:
-    """Of credentials. Under `secrets` there may be one of names."""
+    """Whether this list holds credentials. A list under `secrets` may hold only their names."""
     word = compiled(_FIRST_WORD).match(text, first_item)
     is_generated = word and (word[1] == PLACEHOLDER or not word[1].islower() or word[1].isalnum())
     return pair.hint == Hint.SURE or bool(
@@ -198,7 +233,7 @@ def _starts_harmlessly(text: str, pair: _Pair) -> bool:
 def _bare_value(text: str, pair: _Pair) -> _Range | None:
     start = pair.start
     if pair.setting == "default":
-        if text.startswith(("?", "+"), start):
+        if text.startswith(("?", "+"), start) or pair.name in ("secret", "secrets"):
             return None
         start += text.startswith("-", start)
     elif _starts_harmlessly(text, pair):
@@ -210,3 +245,14 @@ def _bare_value(text: str, pair: _Pair) -> _Range | None:
     value = text[start:end].rstrip()
     is_prose = pair.setting == "comment" and pair.sign == ":" and value.count(" ") > 1
     return None if is_prose else (start, start + len(value))
+
+
+RULES = (
+    TextRule(
+        find_pairs,
+        cues=["=", ":", " ", "\t", ",", "\n"],
+        hides=["client_secret: «x»", "run --password=«>x» -v", "requirepass «x»", "/a?token=«x»&b"],
+        shows=["password_file: db.txt", "password = ${PASSWORD}", "Token lifetime in whole hours"],
+        needs_a_name=True,
+    ),
+)

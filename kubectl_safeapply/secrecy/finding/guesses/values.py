@@ -29,7 +29,9 @@ _POINTS_ELSEWHERE = r"""(?x)
   | (?:args|self|config|settings|options|os|process|env|var|local)(?:\.[A-Za-z_]+)+[;,]?
   | \d{1,4}(?:ms|[smhd])                                                # a duration
   | `[^`]*\ [^`]*`                                                      # a command's output
-  | [A-Za-z_][\w.:]*(?:\(\)|[(\[][\w.(]*["'$].*[)\]]|\.\w+\(.*\))[;,]?  # code
+  | (?:[A-Za-z_]+(?:\.|::))*(?:[a-z_]{3,}(?:[A-Z][a-z]+)*|[A-Z_]{3,})       # a call or a lookup
+    (?:\(\)|[(\[](?:[a-z_.]{3,}\()?(?:["'][\w<>./ -]+["']|\$[a-z_]{3,}\b).*[)\]])[;,]?
+  | <set\ to\ the\ key\ .*                                               # `kubectl describe`
 """
 _FOLDERS = (
     "app|certs?|config|data|dev|etc|home|keys|mnt|opt|root|run|secrets?|srv|tmp|usr|va[ru]l?t?"
@@ -45,6 +47,15 @@ _SCHEME = r"(?i)(?:Bearer|Basic|Token|ApiKey|Api-Key|Splunk|GenieKey|Bot) +(?=\S
 _GENERATED = r"(?=\S*[A-Za-z])(?=\S*\d)[^\s./:]{10,}|[A-Za-z0-9+/]{20,}={0,2}"
 _PHRASE = r"(?=.{18})[a-z]+(?:-[a-z]+){2,}"
 _USER_AND_PASSWORD = r"[\w.@-]+:(?!/|\d+\Z)[^\s:]{4,}|\w+/(?=[^/]*[\d-])[^\s/.$]{8,}"
+# Letters of both cases with digits amid them, or a word with a symbol that no name has.
+_LIKE_A_PASSWORD = (
+    r"(?=.*[a-z])(?=.*[A-Z])(?=(?:.*?[a-z]\d+[A-Za-z]){2})[\w+/=-]{8,200}"
+    r"|(?=.*\d)(?=.*[A-Za-z]{2})(?=.*[!#@])\w[\w!#@$%^&*-]{7,63}"
+)
+_FLAG = (
+    r"--?(?!(?:\D*\d+[a-z]){2}|.=)[a-z](?:[a-z0-9._-]|[A-Z](?=[a-z]{2}))*(?:=|\Z)"
+    r"|-[A-Za-z0-9]{1,3}\Z|--?\Z|-D[a-z]{2,}[\w.-]*(?:=|\Z)|-X(?:X:|m[sx]\d|[a-z]{2,}(?::|\Z))"
+)
 _NO_NAME = r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{20}|.[+=!@#%^&]"
 
 
@@ -52,11 +63,13 @@ def is_credential(value: str, hint: Hint, trusted: Hint) -> bool:
     """A name whose hint is below `trusted` needs the support of the value's shape."""
     if value.startswith(PLACEHOLDER):
         return True
+    if hint == Hint.ABOUT:
+        return bool(compiled(_LIKE_A_PASSWORD).fullmatch(value)) and not is_harmless(value, hint)
     return (hint >= trusted or stands_out(value, hint)) and not is_harmless(value, hint)
 
 
 def is_harmless(value: str, hint: Hint = Hint.SURE) -> bool:
-    """Empty, a switch, a count, a path, or wholly a reference."""
+    """Whether it is empty, a switch, a count, a path, or wholly a reference."""
     value = value.strip()
     if len(value) > _LONGEST_HARMLESS:
         return False
@@ -66,13 +79,25 @@ def is_harmless(value: str, hint: Hint = Hint.SURE) -> bool:
         return False
     if value[0] == "$" and value[1:].isalpha() and hint_of(value[1:]) > Hint.VAGUE:
         return True  # a script's variable, such as $password
-    rest, references = compiled(_REFERENCE).subn("", value)
-    if references and compiled(_BETWEEN_REFERENCES).fullmatch(rest):
+    if is_reference(value):
         return True
     if compiled(_PATH).fullmatch(value):
+        rest = compiled(_REFERENCE).sub("", value)
         return not any(map(looks_generated, re.split(r"[/.]", rest)))
     shapes = (_POINTS_ELSEWHERE, *([_COUNT] if hint < Hint.SURE else []))
     return any(compiled(shape).fullmatch(value) for shape in shapes)
+
+
+def is_reference(value: str) -> bool:
+    """Whether it holds nothing but references to values that are kept elsewhere."""
+    rest, references = compiled(_REFERENCE).subn("", value[: _LONGEST_HARMLESS + 1])
+    is_short = len(value) <= _LONGEST_HARMLESS
+    return bool(references and is_short and compiled(_BETWEEN_REFERENCES).fullmatch(rest))
+
+
+def is_flag(word: str) -> bool:
+    """Whether a word after a flag is the next flag. A generated password can start with a dash."""
+    return bool(compiled(_FLAG).match(word))
 
 
 def stands_out(value: str, hint: Hint = Hint.SURE) -> bool:
@@ -92,13 +117,13 @@ def looks_generated(value: str) -> bool:
 
 
 def _changes_case_often(letters: str) -> bool:
-    """More often than in camelCase, whose words have four letters or so."""
+    """Whether the case changes more often than in camelCase, whose words have some four letters."""
     changes = sum(a.isupper() != b.isupper() for a, b in pairwise(letters))
     return changes * 5 >= len(letters) * 2
 
 
 def cannot_be_a_name(value: str) -> bool:
-    """Of a Secret, here or in an outside store, or of one of its keys."""
+    """Whether it can't be the name of a Secret, here or in an outside store, nor of a key."""
     return " " not in value and bool(compiled(_NO_NAME).search(value[:_LONGEST_HARMLESS]))
 
 

@@ -1,0 +1,140 @@
+"""YAML or JSON inside a string, read so that each scalar remembers where it stands.
+
+The reading is forgiving: a template's expressions are blanked, and what precedes a fault is kept.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import yaml
+
+from kubectl_safeapply.objects import MAX_DEPTH, Json, Path, get_at, holds_values
+from kubectl_safeapply.secrecy.finding.detectors import Sensitive
+from kubectl_safeapply.secrecy.finding.guesses.patterns import compiled
+from kubectl_safeapply.secrecy.finding.guesses.text_rule import Hit
+
+# With aliases expanded. This many take about half a second.
+_MOST_NODES = 60_000
+# libyaml refuses control characters and JSON's surrogate pairs.
+_UNREADABLE = r"[^\t\n\r -~]|(?<=\\u)[dD]"
+_TEMPLATE = r"(?m)^[ \t]*(?:\{\{[^\n]*\}\}|\{%[^\n]*%\})[ \t]*$|(\{\{(?!\{)[^\n{}]{0,200}\}\})"
+_PROPERTIES = r"(?:[&!]\S*\s+)*(?:[|>][^\n]*\n|[\"'])?"
+# By a scalar's style, what is written for each of its characters. White space has no group.
+_CHARACTERS = {
+    '"': r"(?s)\\(?:[ntrfv\s]|(?:u00|x)(?:0[9a-dA-D]|20))|(\\(?:x..|u.{4}|U.{8}|.)|\S)",
+    "'": r"(''|\S)",
+}
+
+
+class TooLargeError(Exception):
+    """The text is nested too deeply, or has too many nodes to be searched in time."""
+
+
+class _Place(NamedTuple):
+    start: int
+    end: int
+    style: str
+
+
+@holds_values
+class Documents:
+    """`roots` has the text's documents. `is_whole` says that they hold all of its values."""
+
+    def __init__(self, text: str) -> None:
+        self._text = compiled(_TEMPLATE).sub(_blanked, _readable(text))
+        self._places: dict[tuple[int, str | int], _Place] = {}  # by a collection's id and a step
+        self._anchors: dict[str, tuple[Json, _Place | None, int, int]] = {}
+        self._nodes = self._deepest = 0
+        self.roots: list[Json] = []
+        self.is_whole = True
+        self._events: Iterator[Any] = yaml.parse(self._text, Loader=yaml.CBaseLoader)
+        try:
+            for event in self._events:
+                if isinstance(event, yaml.NodeEvent):
+                    self._add(self.roots, len(self.roots), event, 0)
+        except (yaml.YAMLError, UnicodeDecodeError):
+            self.is_whole = False
+        # The rules that found this text would find a lone scalar again.
+        self.is_whole &= not any(isinstance(root, str) and root for root in self.roots)
+        self.roots[:] = [None if isinstance(root, str) else root for root in self.roots]
+
+    def hits(self, path: Path, found: Sensitive) -> Iterator[Hit]:
+        """Where the sensitive parts of the scalar at a path of `roots` are in the text."""
+        value = get_at(self.roots, path)
+        start, end, style = self._places[id(get_at(self.roots, path[:-1])), path[-1]]
+        opening = compiled(_PROPERTIES).match(self._text, start, end)
+        start, end = opening.end() if opening else start, end - (style in ("'", '"'))
+        raw = self._text[start:end]
+        if raw == value and found.spans:
+            yield from ((found.detector, start + a, start + b) for a, b in found.spans)
+            return
+        # Quoting and indentation change white space and escapes, but not the order of the rest.
+        written = compiled(_CHARACTERS.get(style, r"(\S)")).finditer(raw) if found.spans else ()
+        spans = [each.span(1) for each in written if each[1]]
+        if not found.spans or len(spans) != _visible(value):
+            yield found.detector, start + len(raw) - len(raw.lstrip()), start + len(raw.rstrip())
+            return
+        seen = position = 0
+        for first, last in found.spans:
+            seen += _visible(value[position:first])
+            if count := _visible(value[first:last]):
+                yield found.detector, start + spans[seen][0], start + spans[seen + count - 1][1]
+            seen, position = seen + count, last
+
+    def _add(self, parent: Any, step: str | int, event: Any, depth: int) -> None:
+        nodes_before, deepest_before, place = self._nodes, self._deepest, None
+        value: Json = {} if type(event) is yaml.MappingStartEvent else []
+        size, height = 1, 0
+        kind = type(event)
+        if kind is yaml.AliasEvent:
+            value, place, size, height = self._anchors.get(event.anchor, (None, None, 1, 0))
+        elif kind is yaml.ScalarEvent:
+            value, place = (
+                event.value,
+                _Place(event.start_mark.index, event.end_mark.index, event.style),
+            )
+            size += len(value) // 100
+        self._nodes, self._deepest = self._nodes + size, depth + height
+        if self._nodes > _MOST_NODES or self._deepest >= MAX_DEPTH // 2:
+            raise TooLargeError
+        if isinstance(parent, list):
+            parent.append(value)
+        else:
+            parent[step] = value
+        if place:
+            self._places[id(parent), step] = place
+        if isinstance(event, yaml.CollectionStartEvent):
+            self._fill(value, depth + 1)
+        if event.anchor and kind is not yaml.AliasEvent:
+            measures = self._nodes - nodes_before, self._deepest - depth
+            self._anchors[event.anchor] = (value, place, *measures)
+        self._deepest = max(self._deepest, deepest_before)
+
+    def _fill(self, collection: Any, depth: int) -> None:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            if isinstance(collection, list):
+                self._add(collection, len(collection), event, depth)
+                continue
+            key = event.value if type(event) is yaml.ScalarEvent else None
+            if key is None:
+                raise yaml.YAMLError  # no config file has a map or a list as a key
+            self.is_whole &= key not in collection
+            # `if token:` is a line of a script, and no setting.
+            step = f"{event.start_mark.index}" if " " in key else key
+            step += f"-{event.start_mark.index}" if step in collection else ""
+            self._add(collection, step, next(self._events), depth)
+
+
+def _readable(text: str) -> str:
+    """The text with the same length, in characters that libyaml takes."""
+    return compiled(_UNREADABLE).sub("0", text.replace("\ufeff", "\n", 1))
+
+
+def _blanked(expression: Any) -> str:
+    """A whole line of a template becomes empty, and an expression in a line a plain reference."""
+    size = len(expression[0])
+    return "$" + "X" * (size - 1) if expression[1] else " " * size
+
+
+def _visible(text: str) -> int:
+    return len("".join(text.split()))

@@ -1,0 +1,153 @@
+"""All guesses about one object or one string: by its fields, by patterns, and by what it wraps."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from itertools import islice
+
+from kubectl_safeapply.objects import Json, Path, get_at
+from kubectl_safeapply.secrecy.finding.detectors import Sensitive
+from kubectl_safeapply.secrecy.finding.guesses import (
+    commands,
+    formats,
+    generated,
+    markup,
+    pairs,
+    secret_manifests,
+    urls,
+)
+from kubectl_safeapply.secrecy.finding.guesses.documents import Documents, TooLargeError
+from kubectl_safeapply.secrecy.finding.guesses.fields import Walk
+from kubectl_safeapply.secrecy.finding.guesses.names import CUES, Hint, hint_of, words_of
+from kubectl_safeapply.secrecy.finding.guesses.packed import CannotUnpackError, unpacked
+from kubectl_safeapply.secrecy.finding.guesses.patterns import compiled
+from kubectl_safeapply.secrecy.finding.guesses.text_rule import Hit, found_from
+from kubectl_safeapply.secrecy.finding.guesses.values import is_reference
+from kubectl_safeapply.secrecy.finding.rules import OwnFormats
+
+# Where two find the same value, the first gives it its name.
+RULES = (
+    *formats.RULES,
+    *urls.RULES,
+    *commands.RULES,
+    *markup.RULES,
+    *pairs.RULES,
+)
+DENSE = Sensitive("dense")
+
+# A text with more is hidden whole, which keeps the time for a megabyte at about a second.
+_MOST_HITS = 20_000
+# A document in a document, or in base64. Below this, a text that wraps another is hidden unread.
+_DEEPEST = 4
+# Short words of lower case and digits between dots and dashes, as most strings of a manifest are.
+_PLAIN_WORDS = r"(?:[a-z0-9]{0,23}[./-])*[a-z0-9]{0,23}(?::[0-9][0-9a-z.-]{0,22})?"
+_TOKEN_PREFIXES = tuple(cue for rule in formats.TOKENS for cue in rule.cues)
+_NAME = r"[\w.-]+"
+_BASE64 = r"[\w+/-]{24,}(?:\r?\n[ \t]*[\w+/-]{24,})*(?:\r?\n[ \t]*[\w+/-]{1,23}(?==|\s*\Z))?={0,2}"
+# The shell's two ways to put an apostrophe into a quoted word.
+_APOSTROPHES = ("'\\''", "'\"'\"'")
+
+
+class Guesser:
+    def __init__(self, own: OwnFormats | None = None, depth: int = 0) -> None:
+        self._own = own or OwnFormats()
+        self._globs = [_comparable(glob) for glob in self._own.names]
+        self._has_own = any(self._own)
+        self._inner = Guesser(own, depth + 1) if depth < _DEEPEST else None
+        self.hint_of = lru_cache(maxsize=8192)(self._own_hint_of) if self._globs else hint_of
+        # A run meets the same text in the manifest, the live object and the server's answer.
+        self._scan = lru_cache(maxsize=1024)(self._scan_anew)
+
+    def walk(self, node: Json) -> Walk:
+        return Walk(self, node)
+
+    def in_text(self, text: str) -> Sensitive | None:
+        is_plain = len(text) < 4 or (
+            compiled(_PLAIN_WORDS).fullmatch(text) and not text.startswith(_TOKEN_PREFIXES)
+        )
+        return None if is_plain and not self._has_own else self._scan(text)
+
+    def wraps_one(self, encoded: str) -> bool:
+        """Whether base64 holds a text with a credential, or one that is too large to look into."""
+        try:
+            text = unpacked(encoded)
+        except CannotUnpackError:
+            return True
+        return bool(text and (not self._inner or self._inner.in_text(text)))
+
+    def _own_hint_of(self, name: str) -> Hint:
+        return Hint.SURE if self._is_own_name(name) else hint_of(name)
+
+    def _is_own_name(self, name: str) -> bool:
+        bare = name.removeprefix("-D").lstrip("-")
+        spellings = {_comparable(bare), "_".join(words_of(bare))}
+        return any(fnmatchcase(each, glob) for each in spellings for glob in self._globs)
+
+    def _scan_anew(self, text: str) -> Sensitive | None:
+        try:
+            hits = list(islice(self._hits(text), _MOST_HITS + 1))
+        except TooLargeError:
+            return DENSE
+        is_dense = len(hits) > _MOST_HITS or any(hit[0] == "dense" for hit in hits)
+        return DENSE if is_dense else found_from(hits)
+
+    def _hits(self, text: str) -> Iterator[Hit]:
+        for find in self._own.patterns:
+            yield from (("custom", *span) for span in find(text))
+        plain = self._for_patterns(text)
+        # `lower` alone would change the length of some characters.
+        lowered = plain.encode("ascii", errors="replace").decode().lower()
+        names = set(compiled(_NAME).findall(plain)) if compiled(CUES).search(lowered) else ()
+        hint = max(map(hint_of, names), default=Hint.NONE)
+        starts: dict[int, int] = {}  # each hit's start, by its end
+        for rule in RULES:
+            if (names or not rule.needs_a_name) and any(map(lowered.__contains__, rule.cues)):
+                for hit in rule.find(plain, lowered):
+                    starts[hit[2]] = hit[1]
+                    yield hit
+        if hint >= Hint.POSSIBLE and ":" in text:
+            yield from self._in_documents(text)
+        for run in compiled(_BASE64).finditer(text):
+            if self.wraps_one(run[0]):
+                yield "encoded", *run.span()
+        for hit in generated.RULE.find(plain, lowered):
+            # Where another rule knows its start, a user's name or a prefix stays readable.
+            before = text[hit[1] : starts.get(hit[2], hit[2])]
+            if not (before.lower() in _TOKEN_PREFIXES or compiled(r"[a-z/_-]+").fullmatch(before)):
+                yield hit
+
+    def _for_patterns(self, text: str) -> str:
+        """The text at the same length, with what the patterns don't know put in their terms."""
+        for apostrophe in _APOSTROPHES:
+            text = text.replace(apostrophe, "~" * len(apostrophe))
+        if not self._globs:
+            return text
+        return compiled(r"\w[\w.-]+").sub(
+            lambda name: (
+                "PWD".rjust(len(name[0]), "_")[: len(name[0])]
+                if self._is_own_name(name[0])
+                else name[0]
+            ),
+            text,
+        )
+
+    def _in_documents(self, text: str) -> Iterator[Hit]:
+        if not self._inner:
+            raise TooLargeError
+        documents = Documents(text)
+        found: dict[Path, Sensitive] = self._inner.walk({"": documents.roots}).found
+        for (_, *steps), each in found.items():
+            value = get_at(documents.roots, path := tuple(steps))
+            if each.detector != "secret":
+                yield from documents.hits(path, each)
+            elif value and not is_reference(value):
+                yield from documents.hits(path, Sensitive("manifest"))
+        if not documents.is_whole:
+            yield from secret_manifests.find_values(text)
+
+
+def _comparable(name: str) -> str:
+    return name.upper().replace("-", "_").replace(".", "_")
+
+
+BUILT_IN = Guesser()

@@ -1,0 +1,59 @@
+"""Code in which a password's name is followed by a variable or a call, and by no password."""
+
+from collections import Counter
+from functools import lru_cache
+
+from kubectl_safeapply.secrecy.finding.guesses.patterns import compiled
+from kubectl_safeapply.secrecy.finding.guesses.values import looks_generated
+
+# Python, JavaScript, Go, Ruby, Lua or Rego. In these, a literal needs quotes.
+_PROGRAM = r"""(?mx) ^[ \t]{0,80} (?:
+    \#!.{0,40}(?:python|node|ruby|perl) | import\ [\w."({] | from\ [\w.]+\ import\b
+  | package\ [\w.]+$ | (?:def|func|function|local\ function)\ [\w.]+\(\w
+  | (?:const|let)\ \w+\ =[ ] | require[(\ ]["']
+)"""
+_SHELL = r"""(?mx) ^[ \t]{0,80} (?: \#!.{0,40}sh\b | set\ -[a-z] | (?:fi|done|esac)$ | echo\ )"""
+_BOUND = (
+    r"(?<![\w.])(\w+)[ \t]{0,9}:?=(?!=)|\b(?:for|as|import) (\w+)"
+    r"|\b(?:def|func|function) [\w.]{0,99}\(([^()]{0,300})"
+)
+_EXPRESSION = r"""(?:await |new )?(?P<root>[A-Za-z_]\w*)(?P<more>(?:\.[A-Za-z_]\w*)*[(\[]?)"""
+_END_OF_EXPRESSION = r"""(?m)[,;)\]}]|[ \t]*(?:\r?$|\#|//)|[ ](?:if|or|and|[+%|?])"""
+_FORMATTED = r"""[f`]["']?(?:[A-Z]\w+ )?\$?\{[\w.\[\]()"']+\}["'`]"""
+_SHELL_VARIABLE = r"""(?:"?\$(?:[A-Za-z_]+\d?|\{[^{}:]*\})"?)+(?![^\s;&|)`,}\\'])"""
+
+
+def is_code(text: str, name: str, start: int) -> bool:
+    """Whether the value of `name`, which begins at `start`, is an expression of a script."""
+    if text.startswith(("$", '"$'), start):
+        return bool(compiled(_SHELL_VARIABLE).match(text, start)) and _is_shell(text)
+    expression = compiled(_EXPRESSION).match(text, start)
+    if (
+        not (expression or text.startswith("`", start))
+        or (bound := _bound_in_program(text)) is None
+    ):
+        return False
+    if not expression or compiled(_FORMATTED).match(text, start):
+        return bool(compiled(_FORMATTED).match(text, start))
+    root, more = expression["root"], expression["more"]
+    if looks_generated(root) and not bound[root]:
+        return False
+    if more.endswith(("(", "[")):
+        return bool(bound[root]) or "." in more or len(root) > 2
+    # A script can hold a config file, so a lone word must be one of the script's own variables.
+    is_known = bound[root] > (root == name) or root == "self"
+    return is_known and bool(compiled(_END_OF_EXPRESSION).match(text, expression.end()))
+
+
+@lru_cache(maxsize=8)
+def _is_shell(text: str) -> bool:
+    return bool(compiled(_SHELL).search(text))
+
+
+@lru_cache(maxsize=8)
+def _bound_in_program(text: str) -> Counter[str] | None:
+    """How often each name is assigned or declared. None if the text is no program."""
+    if not compiled(_PROGRAM).search(text):
+        return None
+    bindings = " ".join(map("".join, compiled(_BOUND).findall(text)))
+    return Counter(compiled(r"\w+").findall(bindings))

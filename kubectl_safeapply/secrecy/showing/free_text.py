@@ -1,0 +1,36 @@
+"""Masking a text that is no manifest, such as a log or the output of `kubectl describe`."""
+
+import re
+from collections.abc import Iterator
+from typing import NewType
+
+from kubectl_safeapply.objects import as_list
+from kubectl_safeapply.secrecy.finding.findings import Findings
+from kubectl_safeapply.secrecy.finding.guesses.guesser import DENSE
+from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
+from kubectl_safeapply.secrecy.showing.masking import mask_object
+
+MaskedText = NewType("MaskedText", str)
+
+# A colour between a name and its value would keep the two apart.
+_COLOUR = r"\x1b\[[0-9;]*[mK]"
+# A line break that is not inside an indented block, a continued line, or base64.
+_BETWEEN_ENTRIES = r"(?<![\\\r])\r?\n(?![\s#-]|[A-Za-z0-9+/=]+\r?\n)"
+
+
+def mask_texts(texts: list[str], knowledge: Knowledge) -> MaskedText:
+    """The texts one after the other. A credential of one is hidden in all."""
+    plain = (re.sub(_COLOUR, "", text) for text in texts)
+    parts = [part for text in plain for part in _searchable_parts(text, knowledge)]
+    return MaskedText("".join(as_list(mask_object(Findings({"": parts}, knowledge))[""])))
+
+
+def _searchable_parts(text: str, knowledge: Knowledge) -> Iterator[str]:
+    """A text that takes too long to search would be hidden whole, so it is cut in halves."""
+    is_dense = knowledge.guesser.in_text(text) is DENSE
+    cut = re.compile(_BETWEEN_ENTRIES).search(text, len(text) // 2) if is_dense else None
+    if cut and cut.end() < len(text):
+        yield from _searchable_parts(text[: cut.end()], knowledge)
+        yield from _searchable_parts(text[cut.end() :], knowledge)
+    else:
+        yield text
