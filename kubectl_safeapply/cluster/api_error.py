@@ -13,8 +13,8 @@ from kubectl_safeapply.secrecy.showing.messages import (
     says_immutable,
 )
 
-_REASON = re.compile(r"[A-Za-z]{1,40}")
-_NO_RIGHT = re.compile(r'" cannot \w+ resource "')
+_REASON = r"[A-Za-z]{1,40}"
+_NO_RIGHT = r'" cannot \w+ resource "'
 _LONGEST_LINE = 300
 _LONGEST_MESSAGE = 1500
 
@@ -32,7 +32,7 @@ class ApiError(ObjectError):
         self.is_the_servers = response.has_audit_id or self._status.get("kind") == "Status"
         self.is_not_found = self.code == 404 and self.is_the_servers
         reason = str(self._status.get("reason", ""))
-        self.reason = reason if _REASON.fullmatch(reason) else f"HTTP {self.code}"
+        self.reason = reason if re.fullmatch(_REASON, reason) else f"HTTP {self.code}"
         super().__init__(self.without_values(()))
 
     def without_values(self, values: Iterable[str]) -> str:
@@ -59,7 +59,7 @@ class ApiError(ObjectError):
     @property
     def lacks_right(self) -> bool:
         """RBAC's refusal, and not that of a quota or of admission."""
-        return self.code == 403 and bool(_NO_RIGHT.search(str(self._status.get("message"))))
+        return self.code == 403 and bool(re.search(_NO_RIGHT, str(self._status.get("message"))))
 
     @property
     def exceeds_quota(self) -> bool:

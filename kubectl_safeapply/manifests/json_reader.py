@@ -11,10 +11,10 @@ from kubectl_safeapply.manifests.refusal import BadNode, Refusal, place_of
 from kubectl_safeapply.manifests.scalars import go_number
 from kubectl_safeapply.objects import Json, Object, is_too_deep
 
-_BETWEEN_DOCUMENTS = re.compile(r"[ \t\r\n\ufeff]*(?:^---[ \t\r\n]+)?", re.MULTILINE)
-_SURROGATE = re.compile("[\ud800-\udfff]")
-_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
-_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[][{}]|\w[-+.\w]*')
+_BETWEEN_DOCUMENTS = r"(?m)[ \t\r\n\ufeff]*(?:^---[ \t\r\n]+)?"
+_SURROGATE = "[\ud800-\udfff]"
+_SURROGATE_ESCAPE = r"\\u[dD][89a-fA-F]"
+_TOKEN = r'"[^"\\]*(?:\\.[^"\\]*)*"|[][{}]|\w[-+.\w]*'
 
 LONE_SURROGATE = "a string holds half of a surrogate pair, which is no character; fix its escape"
 OUT_OF_RANGE = "a number is too large for a 64-bit float; put it in quotes"
@@ -61,7 +61,7 @@ def read_json(text: str, source: str, warn: Warn) -> list[Document]:
         try:
             value, end = decoder.raw_decode(text, start)
             _check_depth(value)
-            if _SURROGATE_ESCAPE.search(text, start, end):
+            if re.compile(_SURROGATE_ESCAPE).search(text, start, end):
                 check_characters(json.dumps(value, ensure_ascii=False))
         except json.JSONDecodeError as error:
             is_comment = text.startswith(("//", "/*"), error.pos)
@@ -79,12 +79,12 @@ def read_json(text: str, source: str, warn: Warn) -> list[Document]:
 
 
 def check_characters(text: str) -> None:
-    if _SURROGATE.search(text):
+    if re.search(_SURROGATE, text):
         raise BadNode(LONE_SURROGATE)
 
 
 def _next_document(text: str, offset: int) -> int:
-    while (gap := _BETWEEN_DOCUMENTS.match(text, offset)) and gap.end() > offset:
+    while (gap := re.compile(_BETWEEN_DOCUMENTS).match(text, offset)) and gap.end() > offset:
         offset = gap.end()
     return offset
 
@@ -133,7 +133,7 @@ def json_lines(text: str, repeated: Callable[[int], None] | None = None) -> list
 
 def _tokens(text: str) -> Iterator[tuple[str, int]]:
     line, previous = 1, 0
-    for match in _TOKEN.finditer(text):
+    for match in re.finditer(_TOKEN, text):
         line += text.count("\n", previous, match.start())
         previous = match.start()
         yield match.group(), line

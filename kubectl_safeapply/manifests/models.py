@@ -32,7 +32,7 @@ _KINDS_BY_GROUP = {
     "storage.k8s.io": "CSIDriver StorageClass",
 }
 GROUPS = {kind: group for group, kinds in _KINDS_BY_GROUP.items() for kind in kinds.split()}
-_CLASS_NAME = re.compile(r"(V\d+(?:(?:alpha|beta)\d+)?)(\w+)")
+_CLASS_NAME = r"(V\d+(?:(?:alpha|beta)\d+)?)(\w+)"
 
 
 def is_model(obj: object) -> bool:
@@ -72,7 +72,7 @@ def _fields(model: Any) -> Object:
 def _type_of(model: object) -> Object:
     # Clients generated for custom resources have classes of the same names, in other groups.
     for base in type(model).__mro__:
-        match = _CLASS_NAME.fullmatch(base.__name__)
+        match = re.fullmatch(_CLASS_NAME, base.__name__)
         if match and match[2] in GROUPS and base.__module__.startswith("kubernetes."):
             api_version = f"{GROUPS[match[2]]}/{match[1].lower()}".removeprefix("/")
             return {"apiVersion": api_version, "kind": match[2]}

@@ -9,19 +9,16 @@ from kubectl_safeapply.objects import Object, as_map, metadata
 _Test = Callable[[Mapping[str, object]], bool]
 
 _WORD = r"[^\s!=<>(),]"
-_REQUIREMENT = re.compile(
-    rf"""\s*(?:
+_REQUIREMENT = rf"""(?x)\s*(?:
         !\s*(?P<absent>{_WORD}+)
       | (?P<key>{_WORD}+)
         (?: \s*(?P<operator>==|=|!=|<|>)\s*(?P<value>{_WORD}*)
           | \s+(?P<membership>in|notin)\s*\((?P<values>[^()]*)\)
         )?
-    )\s*(?P<end>,|\Z)""",
-    re.VERBOSE,
-)
-_NAME = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
-_DNS_LABEL = re.compile(r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?")
-_INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
+    )\s*(?P<end>,|\Z)"""
+_NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_INTEGER = r"[-+]?[0-9]{1,19}"
 _NAME_RULE = "up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
 
 
@@ -30,7 +27,7 @@ def parse_selector(text: str) -> Callable[[Object], bool]:
     requirements: list[_Test] = []
     offset, more = 0, bool(text.strip())
     while more:
-        match = _REQUIREMENT.match(text, offset)
+        match = re.compile(_REQUIREMENT).match(text, offset)
         if not match:
             raise InputError(
                 f"the label selector is malformed after {offset} characters; write KEY=VALUE, "
@@ -51,7 +48,7 @@ def _requirement(match: re.Match[str]) -> _Test:
 
     values = [match["value"]] if match["operator"] else match["values"].split(",")
     values = [value.strip() for value in values]
-    if not all(_NAME.fullmatch(value) for value in values if value):
+    if not all(re.fullmatch(_NAME, value) for value in values if value):
         raise InputError(f"the label selector's value for {key} must be {_NAME_RULE}")
     if operator in ("<", ">"):
         return _comparison(key, operator, values[0])
@@ -60,12 +57,12 @@ def _requirement(match: re.Match[str]) -> _Test:
 
 
 def _comparison(key: str, operator: str, bound: str) -> _Test:
-    if not _INTEGER.fullmatch(bound):
+    if not re.fullmatch(_INTEGER, bound):
         raise InputError(f"the label selector's value after {key}{operator} must be an integer")
 
     def holds(labels: Mapping[str, object]) -> bool:
         label = _label(labels, key)
-        if not isinstance(label, str) or not _INTEGER.fullmatch(label):
+        if not isinstance(label, str) or not re.fullmatch(_INTEGER, label):
             return False
         return int(label) < int(bound) if operator == "<" else int(label) > int(bound)
 
@@ -79,8 +76,8 @@ def _label(labels: Mapping[str, object], key: str) -> object:
 
 def _check_key(key: str) -> None:
     prefix, slash, name = key.rpartition("/")
-    is_domain = len(prefix) <= 253 and all(map(_DNS_LABEL.fullmatch, prefix.split(".")))
-    if not _NAME.fullmatch(name) or (slash and not is_domain):
+    is_domain = len(prefix) <= 253 and all(map(re.compile(_DNS_LABEL).fullmatch, prefix.split(".")))
+    if not re.fullmatch(_NAME, name) or (slash and not is_domain):
         raise InputError(
             f"a key in the label selector must be {_NAME_RULE}, after an optional DOMAIN/"
         )

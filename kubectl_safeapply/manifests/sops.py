@@ -11,7 +11,7 @@ from kubectl_safeapply.objects import Json, Object, Path, as_map, get_at, is_sec
 _PREFIX = "ENC[AES256_GCM,"
 # kustomize's secretGenerator encodes what it finds, encrypted or not.
 _PREFIX_IN_BASE64 = "RU5DW0FFUzI1Nl9HQ00s"
-_CIPHERTEXT = re.compile(re.escape(_PREFIX) + r"data:[^,]*,iv:[^,]+,tag:[^,]+,type:\w+\]\s*")
+_CIPHERTEXT = re.escape(_PREFIX) + r"data:[^,]*,iv:[^,]+,tag:[^,]+,type:\w+\]\s*"
 
 _CHANGED = "the file was changed after it was encrypted; restore it, and edit it only with sops"
 _BY_EXIT_CODE = {
@@ -85,6 +85,6 @@ def _first_ciphertext(body: Object) -> Path | None:
             if isinstance(value, str) and value.startswith(_PREFIX_IN_BASE64):
                 return "data", key
     for path, value in scalars(body):
-        if isinstance(value, str) and _CIPHERTEXT.fullmatch(value):
+        if isinstance(value, str) and re.fullmatch(_CIPHERTEXT, value):
             return path
     return None

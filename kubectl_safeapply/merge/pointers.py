@@ -17,11 +17,11 @@ from kubectl_safeapply.objects import (
 
 Pointer = tuple[str, ...]
 
-_POINTER = re.compile(r"(/([^/~]|~[01])+)+")
+_POINTER = r"(/([^/~]|~[01])+)+"
 
 
 def parse_pointer(text: str, origin: str) -> Pointer:
-    if not _POINTER.fullmatch(text):
+    if not re.fullmatch(_POINTER, text):
         raise InputError(
             f"{origin} must hold JSON Pointers such as /spec/users/*/password "
             "(write / in a key as ~1, and ~ as ~0)"
@@ -51,7 +51,7 @@ def annotated_pointers(obj: Object, annotation: str, *, strict: bool = False) ->
     pointers = [
         parse_pointer(text, f"the annotation {annotation}")
         for text in texts
-        if text and (strict or _POINTER.fullmatch(text))
+        if text and (strict or re.fullmatch(_POINTER, text))
     ]
     if is_secret(obj):
         return [("data", *each[1:]) if each[0] == "stringData" else each for each in pointers]

@@ -40,13 +40,11 @@ _NOUNS = {
     dict: "a map",
     list: "a list",
 }
-_DATE_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)")
+_DATE_TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)"
 # A key that is anything else is most likely a value with a colon or a space missing.
-_SHOWABLE_KEY = re.compile(r"[\w./-]{1,317}", re.ASCII)
+_SHOWABLE_KEY = r"(?a)[\w./-]{1,317}"
 # An unknown field may be a piece of a value that lost its quotes or its indentation.
-_MADE_OF_WORDS = re.compile(
-    r"[A-Za-z][a-z]*(?:[A-Z][a-z]{2,}|[_-][a-z]+)*(?:[A-Z]{2,4}s?)?|[A-Z]+(?:_[A-Z]+)+"
-)
+_MADE_OF_WORDS = r"[A-Za-z][a-z]*(?:[A-Z][a-z]{2,}|[_-][a-z]+)*(?:[A-Z]{2,4}s?)?|[A-Z]+(?:_[A-Z]+)+"
 _HIDDEN_KEY = "(a key that is not shown)"
 _RULES = {
     "enum": "must be one of {}",
@@ -71,7 +69,9 @@ class Problem(NamedTuple):
     hides_key: bool = False  # the path's last step may be a value
 
     def __str__(self) -> str:
-        shown = [step if _SHOWABLE_KEY.fullmatch(str(step)) else _HIDDEN_KEY for step in self.path]
+        shown = [
+            step if re.fullmatch(_SHOWABLE_KEY, str(step)) else _HIDDEN_KEY for step in self.path
+        ]
         if self.hides_key:
             shown[-1] = _HIDDEN_KEY
         steps = (f".{step}" if step is _HIDDEN_KEY else format_step(step) for step in shown)
@@ -79,7 +79,7 @@ class Problem(NamedTuple):
 
 
 def looks_like_a_field_name(key: str) -> bool:
-    return len(key) <= 40 and bool(_MADE_OF_WORDS.fullmatch(key))
+    return len(key) <= 40 and bool(re.fullmatch(_MADE_OF_WORDS, key))
 
 
 def decoding_problems(value: Json, schema: Schema, path: Path = ()) -> Iterator[Problem]:
@@ -143,7 +143,7 @@ def _format_problem(value: Json, schema: Schema) -> str | None:
     if isinstance(value, str):
         if form == "byte" and decode_base64(value) is None:
             return "is not valid base64"
-        if form == "date-time" and schema.built_in and not _DATE_TIME.fullmatch(value):
+        if form == "date-time" and schema.built_in and not re.fullmatch(_DATE_TIME, value):
             return "is not a time such as 2006-01-02T15:04:05Z"
     elif isinstance(value, int):
         bits = 32 if form in ("int32", "int-or-string") else 64

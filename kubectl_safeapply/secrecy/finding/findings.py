@@ -72,7 +72,7 @@ class Findings:
         # By the id of each version that was searched. All findings of one object share this.
         self._walks: dict[int, tuple[Object, Walk]] = {}
         self._fields: Fields = {}
-        self._values_known: int | None = None  # how many the run knew when `_fields` was made
+        self._values_known: int | None = None  # the run's additions when `_fields` was made
         self._stored: dict[str, Fields | None] = {}
 
     @classmethod
@@ -117,7 +117,8 @@ class Findings:
 
     def teach_the_run(self) -> None:
         """Makes the object's credentials known, so that they are hidden in all other objects."""
-        self.knowledge.values.add(credentials_in(self.obj, self.fields, self.knowledge.guesser))
+        if self.fields:
+            self.knowledge.values.add(credentials_in(self.obj, self.fields, self.knowledge.guesser))
 
     def forget_other_versions(self) -> None:
         """Frees the memory that they hold."""
@@ -157,7 +158,7 @@ class Findings:
     def fields(self) -> Fields:
         """All that output hides outside the object's record."""
         obj, known = self.obj, self.knowledge.values
-        if self._values_known != (count := len(known)):
+        if self._values_known != (count := known.additions):
             bare = with_annotation(obj, RECORD, None) if RECORD in annotations(obj) else obj
             if id(obj) not in self._walks:
                 self._walks[id(obj)] = obj, self.knowledge.guesser.walk(bare)

@@ -96,7 +96,7 @@ def credentials_in(obj: Object, found: Fields, guesser: Guesser) -> Iterator[str
         for part in map(str, each.parts_of(get_at(obj, path))):
             value = _decoded(part) if each is SECRET and path[-2:-1] == ("data",) else part.strip()
             is_named = each.is_guess or guesser.hint_of(str(path[-1])) >= Hint.POSSIBLE
-            if is_distinctive(value, obj) and (is_named or not is_ordinary(value)):
+            if is_named or not is_ordinary(value):
                 yield value
                 if each is SECRET:
                     yield base64.b64encode(value.encode()).decode()

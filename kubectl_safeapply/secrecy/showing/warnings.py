@@ -17,19 +17,16 @@ WITHHELD = "the server sent a warning that is withheld, as it may tell of a sens
 
 _SHORTEST_FRAGMENT = 6
 # Digits that say nothing of a value: an item's position, a version, and PodSecurity's advice.
-_HARMLESS_DIGITS = re.compile(
-    r"(?<=[a-z])\[\d{1,3}\]|\bv\d(?:(?:alpha|beta)\d|\.\d\d?)?\b|\bk8s\b|runAsUser=0"
-)
-_NUMBER_WORD = re.compile(
-    r"(?:two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|hundred|thousand"
-    r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty)",
-    re.IGNORECASE,
+_HARMLESS_DIGITS = r"(?<=[a-z])\[\d{1,3}\]|\bv\d(?:(?:alpha|beta)\d|\.\d\d?)?\b|\bk8s\b|runAsUser=0"
+_NUMBER_WORD = (
+    r"(?i)(?:two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|hundred|thousand"
+    r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty)"
 )
 _ACRONYMS = frozenset({"ALL", "API", "CPU", "DNS", "HTTP", "HTTPS", "IP", "JSON", "TLS", "URL"})
-_QUOTED_WORD = re.compile(r"""["'`](\w+)["'`]""")
-_NAME = re.compile(r"[\w./-]*\w")
+_QUOTED_WORD = r"""["'`](\w+)["'`]"""
+_NAME = r"[\w./-]*\w"
 # A webhook that shortens a value, as in `hun***` or `hun...`, still shows a part of it.
-_SHORTENED = re.compile(r"\*|\.\.|…")
+_SHORTENED = r"\*|\.\.|…"
 
 
 def safe_warnings(
@@ -49,20 +46,22 @@ def _safe_warning(text: str, values: Collection[str], names: Collection[str]) ->
     """`names` are the object's keys and its text that is not sensitive, which may hold digits."""
     unknown = (
         word
-        for name in _NAME.findall(_HARMLESS_DIGITS.sub("", text))
+        for name in re.findall(_NAME, re.sub(_HARMLESS_DIGITS, "", text))
         if name.isdigit() or name not in names
         for word in re.split(r"[./-]+", name)
         if word and (word.isdigit() or word not in names)
     )
-    is_plain = all(map(_is_ordinary_word, unknown)) and not _SHORTENED.search(text)
+    is_plain = all(map(_is_ordinary_word, unknown)) and not re.search(_SHORTENED, text)
     # A short password may be only a part of a value, as in a URL.
-    quoted = set(_QUOTED_WORD.findall(text)) - set(names)
+    quoted = set(re.findall(_QUOTED_WORD, text)) - set(names)
     quotes_a_part = any(re.search(rf"\b{word}\b", value) for word in quoted for value in values)
     return text if is_plain and not quotes_a_part and not quotes_any(text, values) else WITHHELD
 
 
 def _is_ordinary_word(word: str) -> bool:
-    return word in _ACRONYMS or (looks_like_a_field_name(word) and not _NUMBER_WORD.fullmatch(word))
+    return word in _ACRONYMS or (
+        looks_like_a_field_name(word) and not re.fullmatch(_NUMBER_WORD, word)
+    )
 
 
 def quotes_any(text: str, values: Iterable[str]) -> bool:

@@ -1,5 +1,6 @@
 """Further copies of a credential, as in a script that repeats a password, or in another object."""
 
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from kubectl_safeapply.objects import Json, Object, Path, children, labels, metadata
@@ -16,6 +17,7 @@ _NAMES = frozenset({"apiVersion", "kind", "name", "namespace", "image", "selecto
 _MOST_VALUES = 500
 # Wherever a value stands, one of its pieces begins at a multiple of the stride.
 _PIECE, _STRIDE = 6, 3
+_FEW = 50  # for which a plain search is quicker
 # A user, a host, an address, a version or a sentence. A long run of hex digits is none of these.
 _ORDINARY = r"(?!.*[0-9a-f]{16})(?:[a-z0-9._:/@,=-]+|[A-Z_]+|(?:[A-Z]?[a-z]+)+)|(?s:.*\s.*)"
 
@@ -23,30 +25,40 @@ _ORDINARY = r"(?!.*[0-9a-f]{16})(?:[a-z0-9._:/@,=-]+|[A-Z_]+|(?:[A-Z]?[a-z]+)+)|
 class KnownValues:
     """Values to be found again in any text, in a time that does not grow with their number.
 
-    Any thread may use it.
+    Any thread may use it. What is added is read only when there is a text to search.
     """
 
     def __init__(self, values: Iterable[str] = ()) -> None:
         self._values: set[str] = set()
         self._by_piece: dict[str, list[str]] = {}
-        self.add(values)
-
-    def __len__(self) -> int:
-        return len(self._values)
+        self._unread = [values]
+        self._lock = threading.RLock()
+        self.additions = 0
 
     def add(self, values: Iterable[str]) -> None:
-        for value in values:
-            if len(value) >= SHORTEST_COPY and value not in self._values:
-                # The middle, as many values share their beginnings and their ends.
-                start = (len(value) - SHORTEST_COPY) // 2
-                for at in range(start, start + _STRIDE):
-                    self._by_piece.setdefault(value[at : at + _PIECE], []).append(value)
-                self._values.add(value)
+        with self._lock:
+            self._unread.append(values)
+            self.additions += 1
+
+    def _read(self) -> None:
+        with self._lock:
+            for value in (value for values in self._unread for value in values):
+                if len(value) >= SHORTEST_COPY and value not in self._values:
+                    # The middle, as many values share their beginnings and their ends.
+                    start = (len(value) - SHORTEST_COPY) // 2
+                    for at in range(start, start + _STRIDE):
+                        self._by_piece.setdefault(value[at : at + _PIECE], []).append(value)
+                    self._values.add(value)
+            self._unread.clear()
 
     def present_in(self, texts: Sequence[str]) -> set[str]:
+        if texts and self._unread:
+            self._read()
         if not self._values or not texts:
             return set()
         text = "\0".join(texts)
+        if len(self._values) < _FEW:
+            return {value for value in list(self._values) if value in text}
         pieces = {text[at : at + _PIECE] for at in range(0, len(text), _STRIDE)}
         candidates = {value for piece in pieces for value in self._by_piece.get(piece, ())}
         if len(candidates) > _MOST_VALUES and len(candidates) * len(text) > 10**9:
@@ -75,8 +87,9 @@ def texts_beside(obj: Object, found: Mapping[Path, Sensitive]) -> Iterator[tuple
 def find_copies(
     obj: Object, values: Iterable[str], found: Mapping[Path, Sensitive]
 ) -> Iterator[tuple[Path, Sensitive]]:
-    wanted = KnownValues(value for value in values if is_distinctive(value, obj))
-    for path, text in texts_beside(obj, found) if wanted else ():
+    distinctive = [value for value in values if is_distinctive(value, obj)]
+    wanted = KnownValues(distinctive)
+    for path, text in texts_beside(obj, found) if distinctive else ():
         present = wanted.present_in([text])
         if len(present) > _MOST_VALUES:
             yield path, Sensitive("dense")

@@ -49,6 +49,10 @@ def _is_random_in_one_case(part: str) -> bool:
     return len(part) >= 24 and numbers >= 4 and letters >= 6 and not is_public_key
 
 
+def has_a_random_run(text: str) -> bool:
+    return any(is_random(run[:_LONGEST]) for run in set(compiled(_RUN).findall(text)))
+
+
 def is_digest_or_public_key(before: str, value: str) -> bool:
     """`before` is the value's name, or the text that leads up to it."""
     if compiled(_MARK_OF_NO_SECRET).search(before) or compiled(r"sha\d{1,3}-").match(value):

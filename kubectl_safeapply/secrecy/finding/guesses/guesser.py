@@ -1,6 +1,6 @@
 """All guesses about one object or one string: by its fields, by patterns, and by what it wraps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import islice
@@ -21,7 +21,7 @@ from kubectl_safeapply.secrecy.finding.guesses.fields import Walk
 from kubectl_safeapply.secrecy.finding.guesses.names import CUES, Hint, hint_of, words_of
 from kubectl_safeapply.secrecy.finding.guesses.packed import CannotUnpackError, unpacked
 from kubectl_safeapply.secrecy.finding.guesses.patterns import compiled
-from kubectl_safeapply.secrecy.finding.guesses.text_rule import Hit, found_from
+from kubectl_safeapply.secrecy.finding.guesses.text_rule import Hit, TextRule, found_from
 from kubectl_safeapply.secrecy.finding.guesses.values import is_reference
 from kubectl_safeapply.secrecy.finding.rules import OwnFormats
 
@@ -42,6 +42,13 @@ _DEEPEST = 4
 # Short words of lower case and digits between dots and dashes, as most strings of a manifest are.
 _PLAIN_WORDS = r"(?:[a-z0-9]{0,23}[./-])*[a-z0-9]{0,23}(?::[0-9][0-9a-z.-]{0,22})?"
 _TOKEN_PREFIXES = tuple(cue for rule in formats.TOKENS for cue in rule.cues)
+# Each cue's first word, the cue, and the number of its rule.
+_CUES = [
+    ("".join(cue.split()[:1]), cue, number)
+    for number, rule in enumerate(RULES)
+    for cue in rule.cues
+]
+_LONG = 2000
 _NAME = r"[\w.-]+"
 _BASE64 = r"[\w+/-]{24,}(?:\r?\n[ \t]*[\w+/-]{24,})*(?:\r?\n[ \t]*[\w+/-]{1,23}(?==|\s*\Z))?={0,2}"
 # The shell's two ways to put an apostrophe into a quoted word.
@@ -97,16 +104,20 @@ class Guesser:
         plain = self._for_patterns(text)
         # `lower` alone would change the length of some characters.
         lowered = plain.encode("ascii", errors="replace").decode().lower()
-        names = set(compiled(_NAME).findall(plain)) if compiled(CUES).search(lowered) else ()
-        hint = max(map(hint_of, names), default=Hint.NONE)
+        # A long text repeats its words, so they tell much faster which rules can find nothing.
+        is_long = len(text) > _LONG
+        words = " ".join(set(plain.split())) if is_long else plain
+        names = compiled(_NAME).findall(words) if compiled(CUES).search(words.lower()) else ()
+        hint = max(map(hint_of, set(names)), default=Hint.NONE)
         starts: dict[int, int] = {}  # each hit's start, by its end
-        for rule in RULES:
-            if (names or not rule.needs_a_name) and any(map(lowered.__contains__, rule.cues)):
-                for hit in rule.find(plain, lowered):
-                    starts[hit[2]] = hit[1]
-                    yield hit
+        for rule in _rules_for(words.lower() if is_long else lowered, lowered):
+            for hit in rule.find(plain, lowered) if hint or not rule.needs_a_name else ():
+                starts[hit[2]] = hit[1]
+                yield hit
         if hint >= Hint.POSSIBLE and ":" in text:
             yield from self._in_documents(text)
+        if is_long and not generated.has_a_random_run(words):
+            return
         for run in compiled(_BASE64).finditer(text):
             if self.wraps_one(run[0]):
                 yield "encoded", *run.span()
@@ -144,6 +155,12 @@ class Guesser:
                 yield from documents.hits(path, Sensitive("manifest"))
         if not documents.is_whole:
             yield from secret_manifests.find_values(text)
+
+
+def _rules_for(words: str, text: str) -> Iterable[TextRule]:
+    """The rules that have a cue in the text. Both arguments are in lower case."""
+    numbers = {number for word, cue, number in _CUES if word in words and cue in text}
+    return [RULES[number] for number in sorted(numbers)]
 
 
 def _comparable(name: str) -> str:
