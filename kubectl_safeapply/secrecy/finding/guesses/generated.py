@@ -50,7 +50,9 @@ def _is_random_in_one_case(part: str) -> bool:
 
 
 def has_a_random_run(text: str) -> bool:
-    return any(is_random(run[:_LONGEST]) for run in set(compiled(_RUN).findall(text)))
+    """Whether it has a generated value, or base64."""
+    runs = set(compiled(_RUN).findall(text))
+    return any(len(run) > _LONGEST or is_random(run) for run in runs)
 
 
 def is_digest_or_public_key(before: str, value: str) -> bool:
