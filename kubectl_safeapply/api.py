@@ -94,7 +94,7 @@ def _path(argument: str, value: str | os.PathLike[str] | None) -> str | None:
 
 
 def _check_options(namespace: object, dry_run: object, switches: list[object]) -> None:
-    """No message quotes an argument, as a value or a key may be in the wrong one."""
+    """Refuses bad arguments without quoting them, as one may hold a value or a key."""
     if namespace is not None and not (isinstance(namespace, str) and namespace.isprintable()):
         raise InputError("namespace must be a string of printable characters")
     if dry_run not in (None, "client", "server"):

@@ -4,5 +4,5 @@ import os
 
 
 def kubectl_program() -> str:
-    """A newer kubectl tells its plugins where it is, as the one on PATH may be another."""
+    """The kubectl to run: the one that started the plugin if it says so, or else PATH's."""
     return os.environ.get("KUBECTL_PATH") or "kubectl"

@@ -44,7 +44,7 @@ def holds_values(cls: _Class) -> _Class:
 
 
 class NotJsonError(ValueError):
-    """Its text follows the name of what was copied, and quotes nothing."""
+    """A value is not JSON. The text follows the name of what was copied, and quotes nothing."""
 
 
 class ObjectRef(NamedTuple):
@@ -66,7 +66,7 @@ class ObjectRef(NamedTuple):
         return self.group, self.kind
 
     def __str__(self) -> str:
-        """As kubectl prints it: `deployment.apps/web`."""
+        """The name as kubectl prints it: `deployment.apps/web`."""
         return f"{self.kind.lower()}{'.' if self.group else ''}{self.group}/{self.name}"
 
     def describe(self, *, with_namespace: bool) -> str:
@@ -241,7 +241,7 @@ def json_copy(
 
 
 def is_too_deep(value: Json) -> bool:
-    """Our walks are recursive, so this one is not."""
+    """Whether a value is nested too deeply for our recursive walks. This one is a loop."""
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(MAX_DEPTH):
         if not level:
@@ -256,7 +256,7 @@ def is_too_deep(value: Json) -> bool:
 
 
 def scalars(node: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
-    """Every scalar below a node, but for nulls."""
+    """Yields the path and value of every scalar below a node, except nulls."""
     if isinstance(node, dict | list):
         for step, child in children(node):
             yield from scalars(child, (*path, step))
@@ -273,7 +273,7 @@ def by_names(obj: Object, path: Path) -> Path:
 
 
 def format_path(path: Path) -> str:
-    """`spec.containers[0].image`, or `data["tls.key"]` for a key that is not a plain word."""
+    """A path as text: `spec.containers[0].image`, or `data["tls.key"]` for an unusual key."""
     return "".join(map(format_step, path)).removeprefix(".")
 
 

@@ -18,7 +18,7 @@ Action = Literal[
     "deleted",
     "deferred",
     "skipped",  # a hook that is no part of a rollout
-    "unknown",  # in a read-only plan, for what may not be read
+    "unknown",  # in a read-only plan, for what may not be read or can't be decrypted
     "failed",
     "unfinished",
 ]
@@ -57,6 +57,8 @@ class DetailedResult(NamedTuple):
     change: MaskedChange | None = None
     checked_locally: bool = False  # a plan that the server could not check yet
     is_predicted: bool = True  # false for a read-only plan's change to a kind that we don't know
+    why_unknown: str = "you may not read it"
+    hides_deletions: bool = False  # whether it keeps a plan from showing all that a prune deletes
     restarted: bool = False
     ready: bool | None = None
 

@@ -38,7 +38,7 @@ class Demand(NamedTuple):
 
 
 def wave_of(obj: Object) -> int:
-    """Anybody can annotate a live object, so what is not a number counts as the default."""
+    """An object's wave. A live annotation was never checked, so a bad one gives the default."""
     text = str(annotations(obj).get(WAVE))
     return 0 if fault_in(WAVE, text) else int(text)
 
@@ -48,12 +48,12 @@ def asks_to_be_recreated(obj: Object) -> bool:
 
 
 def asks_to_be_kept(obj: Object) -> bool:
-    """A live object's annotation was never checked, so all but a clear `false` keeps it."""
+    """Whether an object asks to be kept. Any value but a clear `false` counts as yes."""
     return _tidied(str(annotations(obj).get(KEEP, "false"))) != "false"
 
 
 def demands_of(obj: Object) -> list[Demand] | None:
-    """None if it has no sound `ready-when`. `exists` demands nothing."""
+    """The demands of `ready-when`, or None if there is no sound one. `exists` demands nothing."""
     text = str(annotations(obj).get(READY_WHEN))
     if READY_WHEN not in annotations(obj) or fault_in(READY_WHEN, text):
         return None

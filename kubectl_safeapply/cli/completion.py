@@ -16,24 +16,24 @@ _BUILT_IN = {
     "options": "List the flags that choose cluster and user",
     "version": "Print the version",
 }
-_SHIM = """\
+_SCRIPT = """\
 #!/bin/sh
 # Save this on your PATH as kubectl_complete-safeapply, and make it executable.
 kubectl-safeapply __complete "$@"
 """
 
 
-def shim(args: list[str]) -> str:
+def script(args: list[str]) -> str:
     if args not in ([], ["-h"], ["--help"]):
         raise InputError(
             "completion takes no arguments, as one script serves every shell; save the output "
             f"of `{PROGRAM} completion` on your PATH as kubectl_complete-safeapply"
         )
-    return _SHIM
+    return _SCRIPT
 
 
 def answer(args: list[str]) -> str:
-    """The last argument is the word under the cursor, and may be empty."""
+    """The completions for the last argument, which is under the cursor and may be empty."""
     *before, word = args or [""]
     found = _candidates(before, word)
     if found is None:
@@ -43,7 +43,7 @@ def answer(args: list[str]) -> str:
 
 
 def _candidates(before: list[str], word: str) -> Candidates | None:
-    """None stands for the names of files."""
+    """The words that may complete this one. None stands for the names of files."""
     apply = registry.load("apply")
     name = next((value for _, flag, value in apply.read([*before, ""]) if flag is None), "")
     if name in _BUILT_IN:

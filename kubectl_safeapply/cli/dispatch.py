@@ -54,7 +54,7 @@ def _print_failure(console: Console, error: BaseException) -> None:
 
 
 def _split(args: list[str]) -> tuple[str, list[str]]:
-    """The first argument that is no flag names the command. With none, it is apply."""
+    """The command and its arguments. The first that is no flag names it; the default is apply."""
     if args == ["--version"]:
         return "version", []
     if not args:
@@ -69,7 +69,7 @@ def _split(args: list[str]) -> tuple[str, list[str]]:
 
 
 def _after_flags(args: list[str]) -> tuple[str, list[str]]:
-    """Only a known name counts here. Any other word may be the value of a mistyped flag."""
+    """A known command that follows flags. Any other word may be a mistyped flag's value."""
     for position, flag, value in registry.load("apply").read(args):
         if flag is None and value in (*registry.NAMES, "edit-last-applied"):
             return value, args[:position] + args[position + 1 :]
@@ -100,7 +100,7 @@ def _information(name: str, args: list[str]) -> str:
     if name == "help":
         return _help(registry.load(args[0] if args and args[0] in registry.NAMES else "apply"))
     if name in ("completion", "__complete"):
-        return completion.shim(args) if name == "completion" else completion.answer(args)
+        return completion.script(args) if name == "completion" else completion.answer(args)
     if name == "edit-last-applied":
         raise InputError(
             "edit-last-applied is not supported, as it would put values into a temporary file; "

@@ -59,7 +59,7 @@ class Command(click.Command):
         return []
 
     def read(self, args: Sequence[str]) -> Iterator[tuple[int, str | None, str]]:
-        """Position, flag and value, by the rules of Go's pflag. A positional one has no flag."""
+        """Yields position, flag and value, as Go's pflag reads them. A positional has no flag."""
         pending = iter(enumerate(args))
 
         def value_of(name: str) -> str:
@@ -100,7 +100,7 @@ class HelpWanted(Exception):
 def command(
     name: str, *, usage: str, error_code: int = 1
 ) -> Callable[[Callable[[Console, Any], int]], Command]:
-    """The type of the function's `flags` says which flags the command has."""
+    """Makes a function a command. The type of its `flags` says which flags it has."""
 
     def decorate(function: Callable[[Console, Any], int]) -> Command:
         group = function.__annotations__["flags"]

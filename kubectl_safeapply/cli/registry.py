@@ -17,6 +17,7 @@ NAMES = (
     "keygen",
     "rekey",
     "guard",
+    "shim",
 )
 
 

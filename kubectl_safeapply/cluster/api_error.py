@@ -1,11 +1,11 @@
 """A refusal by the API server."""
 
 import re
-from collections.abc import Iterable
 
 from kubectl_safeapply.cluster.http.transport import Response
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.secrecy.records.record import parse_json_object
+from kubectl_safeapply.secrecy.showing.admission import AdmissionFilter
 from kubectl_safeapply.secrecy.showing.messages import (
     causes_in_brief,
     causes_of,
@@ -20,7 +20,7 @@ _LONGEST_MESSAGE = 1500
 
 
 class ApiError(ObjectError):
-    """Its text is safe whatever the object holds. The server's own words must be asked for."""
+    """A refusal by the server. Its text is safe to print; `in_full` has the server's words."""
 
     def __init__(self, response: Response) -> None:
         self.code = response.status
@@ -33,15 +33,15 @@ class ApiError(ObjectError):
         self.is_not_found = self.code == 404 and self.is_the_servers
         reason = str(self._status.get("reason", ""))
         self.reason = reason if re.fullmatch(_REASON, reason) else f"HTTP {self.code}"
-        super().__init__(self.without_values(()))
+        super().__init__(self.without_values(None))
 
-    def without_values(self, values: Iterable[str]) -> str:
+    def without_values(self, words: AdmissionFilter | None) -> str:
         if self.code == 404 and not self.is_the_servers:
             return f"{self.reason}: the answer is not the API server's; check any proxy or gateway"
-        return f"{self.reason}: {safe_refusal(self.code, self._status, values)}"
+        return f"{self.reason}: {safe_refusal(self.code, self._status, words)}"
 
     def in_full(self) -> str:
-        """Only for a request about which nothing is sensitive."""
+        """The server's own words. Use them only if nothing about the request is sensitive."""
         message = str(self._status.get("message") or "")
         if len(message) > _LONGEST_LINE and (causes := causes_in_brief(self._status)):
             message = causes
@@ -58,7 +58,7 @@ class ApiError(ObjectError):
 
     @property
     def lacks_right(self) -> bool:
-        """RBAC's refusal, and not that of a quota or of admission."""
+        """Whether RBAC refused the request, and not a quota or admission."""
         return self.code == 403 and bool(re.search(_NO_RIGHT, str(self._status.get("message"))))
 
     @property

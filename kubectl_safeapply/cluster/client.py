@@ -56,7 +56,7 @@ class Event(NamedTuple):
 
 
 class Client:
-    """A refusal is an ApiError. `warn` gets the warnings of reads, which quote no request."""
+    """The API's verbs. A refusal is an ApiError, and `warn` gets the warnings of reads."""
 
     def __init__(self, transport: Transport, warn: Callable[[str], None]) -> None:
         self._transport = transport
@@ -99,7 +99,7 @@ class Client:
         metadata_only: bool = False,
         page_size: int = 500,
     ) -> Iterator[Object]:
-        """Each object once, a page in memory at a time. No namespace means all of them."""
+        """Yields each object once, a page at a time. No namespace means all of them."""
         path = resource.collection_path(namespace)
         asked = {"limit": str(page_size), "labelSelector": selector, "fieldSelector": fields}
         first = {name: text for name, text in asked.items() if text}
@@ -125,7 +125,7 @@ class Client:
     def watch(
         self, resource: Resource, namespace: str, *, seconds: int, name: str = "", since: str = ""
     ) -> Iterator[Event]:
-        """What follows the resourceVersion `since`. Without it, the present objects come first."""
+        """The events after the resourceVersion `since`. Without it, present objects come first."""
         query = {"watch": "true", "timeoutSeconds": str(seconds)}
         if name:
             query["fieldSelector"] = "metadata.name=" + re.sub(r"[\\,=]", r"\\\g<0>", name)
@@ -145,7 +145,7 @@ class Client:
         return self._write("POST", path, go_json(obj), _JSON, options.query)
 
     def patch(self, address: Address, patch: Json, options: WriteOptions) -> Reply:
-        """A list is a JSON Patch, whose tests compare Go's bytes. A map is a merge patch."""
+        """Sends a list as a JSON Patch, whose tests compare Go's bytes, a map as a merge patch."""
         content_type = f"application/{'merge' if isinstance(patch, dict) else 'json'}-patch+json"
         return self._write("PATCH", address.path, go_json(patch), content_type, options.query)
 
@@ -155,7 +155,7 @@ class Client:
         return self._write("PATCH", address.path, text, "application/apply-patch+yaml", query)
 
     def delete(self, address: Address, options: Object) -> None:
-        """`options` are DeleteOptions with a uid. An object that has gone already is no error."""
+        """Deletes an object, unless it has gone already. `options` are DeleteOptions with a uid."""
         # The server reads `dryRun` from the body, but its audit log shows only the query.
         query = {"dryRun": "All"} if "dryRun" in options else {}
         try:
@@ -208,6 +208,6 @@ class Client:
 
 
 def _typed(obj: Object, resource: Resource) -> Object:
-    """The items of a list, and metadata-only objects, don't say what they are."""
+    """The object with its type, which list items and metadata-only objects leave out."""
     obj.update(apiVersion=resource.api_version, kind=resource.kind)
     return obj

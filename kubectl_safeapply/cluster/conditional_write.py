@@ -75,7 +75,7 @@ class ConditionalWriter:
         return True
 
     def read_again(self) -> None:
-        """For a caller that has learnt in another way that the object has moved on."""
+        """Reads the object again, for a caller that has learnt that it has changed."""
         self._back_off()
         self.live = self._client.get(self._address)
         if not self.may_have_written:

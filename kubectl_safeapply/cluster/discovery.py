@@ -44,7 +44,7 @@ class Discovery:
         return self.find_all(api_version, [kind]).get(kind)
 
     def find_all(self, api_version: str, kinds: list[str]) -> dict[str, Resource]:
-        """By kind. Only built-in types are cached, as a CRD can come back with another scope."""
+        """The resources by kind. Only built-in ones are cached, as a CRD's scope can change."""
         group, slash, version = api_version.rpartition("/")
         if not is_path_step(version) or (slash and not is_path_step(group)):
             return {}
@@ -64,7 +64,7 @@ class Discovery:
         return self._catalog
 
     def find_by_name(self, text: str) -> Resource | None:
-        """As kubectl reads `deploy`, `Deployment`, `deployments.apps` or `deployments.v1.apps`."""
+        """The resource that a name such as `deploy` or `deployments.v1.apps` means to kubectl."""
         # The core group's real names beat all others, so those need no other group to be read.
         for resource in self._core:
             if text.lower() in (resource.plural, resource.kind.lower()):
@@ -83,7 +83,7 @@ class Discovery:
 
     @cached_property
     def minor_version(self) -> int:
-        """The server's: 34 for Kubernetes 1.34. Some providers write it as `34+`."""
+        """The server's minor version: 34 for Kubernetes 1.34. Some providers write `34+`."""
         version = self._client.read("/version")
         minor = re.match(r"\d+", str(version.get("emulationMinor") or version.get("minor")))
         return int(minor[0]) if minor else 0

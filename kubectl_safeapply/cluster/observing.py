@@ -28,7 +28,7 @@ class Sighting(NamedTuple):
 
 
 class Observer:
-    """`known` has a state of each object, such as the answer to a write. No news is older."""
+    """Follows objects by watches and reads. It reports no state older than that in `known`."""
 
     def __init__(self, client: Client, known: Mapping[Address, Object], workers: int) -> None:
         self._client = client.without_warnings()
@@ -50,13 +50,13 @@ class Observer:
         return found
 
     def forget(self, addresses: Collection[Address]) -> None:
-        """The next news of each is then a new read."""
+        """Drops what watches have told of these objects, so that each is read again."""
         for address in addresses:
             self._read_at.pop(address, None)
             self._from_watches.pop(address, None)
 
     def watch(self, addresses: Collection[Address]) -> None:
-        """One watch serves all objects of a type in a namespace."""
+        """Starts watching these objects, with one watch for each type and namespace."""
         names: dict[tuple[Resource, str], set[str]] = {}
         for address in addresses:
             names.setdefault(address[:2], set()).add(address.name)
@@ -74,7 +74,7 @@ class Observer:
         self._stopped.set()
 
     def _told_by_watch(self, address: Address) -> Sighting | None:
-        """A watch starts from the server's cache, which may lag behind our own write."""
+        """What a watch has told, unless it is older than our write, as a cache may be."""
         told = self._from_watches.pop(address, None)
         return told if told and _is_newer(told.object, self._known[address]) else None
 
@@ -97,7 +97,7 @@ class Observer:
         return told if told and told.is_gone else Sighting(last, is_gone=True)
 
     def _last_state(self, address: Address) -> Object:
-        """The server keeps a short history, in which a watch can find how an object ended."""
+        """How a deleted object ended, if a watch finds that in the server's short history."""
         known = self._known[address]
         with contextlib.suppress(SafeApplyError):
             since = version_of(known) or ""
@@ -130,7 +130,7 @@ class Observer:
 
 
 def _is_newer(obj: Object, than: Object) -> bool:
-    """False if that can't be told, as an aggregated API's versions need not be numbers."""
+    """Whether `obj` is surely newer. An aggregated API's versions need not be numbers."""
     try:
         return int(version_of(obj) or "") > int(version_of(than) or "")
     except ValueError:

@@ -13,7 +13,7 @@ _SECONDS_TO_FINISH = 1.0
 
 
 def in_parallel(work: Callable[[Item], Value], items: Sequence[Item], workers: int) -> list[Value]:
-    """The values in the items' order. After an exception no more work starts, and it is raised."""
+    """Runs `work` in threads, and returns its values in order. An exception stops new work."""
     values: dict[int, Value] = {}
     failures: list[BaseException] = []
     pending = iter(list(enumerate(items)))

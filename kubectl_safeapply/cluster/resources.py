@@ -81,7 +81,7 @@ def group_version_path(api_version: str) -> str:
 
 
 def is_path_step(text: str) -> bool:
-    """The server decodes a path before it routes, so no escape can carry these."""
+    """Whether the text can be one step of a URL's path, which the server decodes before routing."""
     return text not in ("", ".", "..") and "/" not in text and "%" not in text
 
 

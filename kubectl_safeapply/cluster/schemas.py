@@ -56,7 +56,7 @@ class Schemas:
         return UNKNOWN
 
     def _document(self, path: str, content_hash: str = "") -> Object:
-        """Empty if it is not to be had. An outdated hash gets a redirect."""
+        """An OpenAPI document, or {} if it can't be had. An outdated hash gets a redirect."""
         with self._locks.setdefault((path, content_hash), threading.Lock()):
             if (path, content_hash) not in self._documents:
                 try:

@@ -10,7 +10,7 @@ from kubectl_safeapply.cluster.schemas import Schemas
 
 
 class Session:
-    """`warn` gets the server's warnings about reads, from any thread."""
+    """One run's access to a cluster. `warn` gets the warnings of reads, from any thread."""
 
     def __init__(
         self,

@@ -30,7 +30,7 @@ class Lines(NamedTuple):
         return found.line
 
     def is_blank_at(self, path: Path) -> bool | None:
-        """None for a field that comes from an alias, whose text is elsewhere."""
+        """Whether nothing follows a field's key. None if the field comes from an alias."""
         if not path:
             return self.is_blank
         return self.below[path[0]].is_blank_at(path[1:]) if path[0] in self.below else None

@@ -19,11 +19,11 @@ _WILDCARD = re.compile(r"[*?[]")
 
 
 class SkippedFolder(Refusal):
-    """No fault in an apply's input, but a gap in an audit."""
+    """A folder that was not read. That is no fault for an apply, but a gap in an audit."""
 
 
 def find_files(name: str, recursive: bool, failed: Callable[[Refusal], None]) -> Iterator[str]:
-    """In kubectl's order. A file that is named, or matched by a glob, may have any extension."""
+    """Yields the files in kubectl's order. A named or globbed one may have any extension."""
     matches = [name] if os.path.lexists(name) else _glob(name)
     if not matches:
         why = (
@@ -89,7 +89,7 @@ def _walk(folder: str, recursive: bool, failed: Callable[[Refusal], None]) -> It
 
 
 def _glob(pattern: str) -> list[str]:
-    """Go's globs, unlike the `glob` module's, match hidden files and negate with `[^`."""
+    """Expands a glob as Go does, which matches hidden files and negates with `[^`."""
     parent, last = os.path.split(pattern)
     folders = _glob(parent) if parent != pattern and _WILDCARD.search(parent) else [parent]
     matches: list[str] = []

@@ -32,7 +32,7 @@ _EXPLANATIONS = {
 
 
 class NotJson(Refusal):
-    """The text may still be YAML, whose maps can start with a brace too."""
+    """The text is not JSON. It may still be YAML, whose maps can start with a brace too."""
 
 
 def read_json(text: str, source: str, warn: Warn) -> list[Document]:

@@ -6,6 +6,7 @@ only our own words for a phrase that we know, a line number, and the name of a m
 
 import os
 import re
+from collections.abc import Sequence
 
 from kubectl_safeapply.errors import printable
 from kubectl_safeapply.kubectl import kubectl_program
@@ -15,12 +16,13 @@ from kubectl_safeapply.manifests.refusal import Refusal
 
 # The first phrase found decides, so the specific ones come first.
 _CAUSES = {
-    "is not in or below": "a file lies outside the kustomization's directory",
+    "is not in or below": "a file lies outside the kustomization's folder; see --load-restrictor",
     "cycle detected": "the kustomizations include each other",
     "already registered id": "two resources have the same kind, name and namespace",
     "behavior must be merge or replace": "a generator repeats a name; set its behavior",
     "cannot merge or replace": "a generator's behavior needs an object that does not exist",
     "invalid literal source": "a generator's literal is not KEY=VALUE",
+    "repeats the key `sops_": "a generator has two encrypted env files; join them into one",
     "illegally repeats the key": "a generator has the same key twice",
     "invalid utf8": "a generator's env file is not UTF-8",
     "unknown field": "the kustomization file has an unknown field",
@@ -35,8 +37,8 @@ _CAUSES = {
     "no resource matches": "a patch matches no resource",
     "unable to parse SM or JSON patch": "a patch is malformed",
     "operation does not apply": "a JSON patch names a path that does not exist",
-    "--enable-helm": "Helm charts need `kubectl kustomize --enable-helm DIR`, piped to `-f -`",
-    "external plugins disabled": "plugins need `kubectl kustomize` with its flags, piped to `-f -`",
+    "--enable-helm": "Helm charts need --enable-helm",
+    "external plugins disabled": "plugins need --enable-alpha-plugins",
     "unable to find one of": "a directory has no kustomization.yaml",
     "multiple kustomization files": "a directory has more than one kustomization file",
     "kustomization.yaml is empty": "the kustomization file is empty",
@@ -52,17 +54,18 @@ _DEPRECATED = re.compile(
 
 
 def source_name(directory: str) -> str:
-    """Lines count in the output of this command, so it is the name of the source."""
+    """The source's name in messages: the command, as line numbers count in its output."""
     return f"(kubectl kustomize {_shown(directory)})"
 
 
-def build(directory: str, warn: Warn) -> bytes:
+def build(directory: str, flags: Sequence[str], warn: Warn) -> bytes:
     shown = _shown(directory)
     if not directory:
         raise Refusal("-k", "the directory's name is empty; check for an unset variable")
     if os.path.isfile(directory):
         raise Refusal(shown, "is a file; give -k the directory that holds kustomization.yaml")
-    done = programs.run([kubectl_program(), "kustomize", "--", directory], shown, purpose="-k")
+    command = [kubectl_program(), "kustomize", *flags, "--", directory]
+    done = programs.run(command, shown, purpose="-k")
     see_more = "run `kubectl kustomize` on it for the full text, which may quote secrets"
     if done.code:
         raise Refusal(shown, f"kustomize failed{_explain(done.complaint)}; {see_more}")

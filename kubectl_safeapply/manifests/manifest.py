@@ -17,23 +17,27 @@ from kubectl_safeapply.objects import (
     as_list,
     as_map,
     get_at,
+    identity_of,
     json_copy,
     metadata,
+    scalars,
 )
 
 Locate = Callable[[Path], str]
+Unpack = Callable[[Json, Locate], Iterator["Manifest"]]
 
 _LIST_FIELDS = frozenset({"apiVersion", "kind", "metadata", "items"})
 
 
 class Manifest:
-    """`body` is plain JSON that shares no map or list with any other place."""
+    """One object of the input. `body` is plain JSON, and shares no map or list with any other."""
 
-    __slots__ = ("_locate", "_prefix", "body", "decrypted", "is_blank_at", "is_yaml")
+    __slots__ = ("_locate", "_prefix", "body", "decrypted", "is_blank_at", "is_locked", "is_yaml")
 
     def __init__(self, body: Object, locate: Locate, prefix: Path = ()) -> None:
         self.body = body
         self.is_yaml = False
+        self.is_locked = False  # whether it is encrypted, and we have no key
         self.decrypted: Collection[Path] | None = None  # in a sops file, the fields that it opened
         # For a path in its document. None means that the text does not tell.
         self.is_blank_at: Callable[[Path], bool | None] = lambda _path: False
@@ -41,7 +45,7 @@ class Manifest:
         self._prefix = prefix
 
     def where(self, path: Path = ()) -> str:
-        """`db.yaml:7`: the line of a field's key, or else of its nearest parent's."""
+        """A field's place, such as `db.yaml:7`: the line of its key, or of its nearest parent's."""
         return self._locate((*self._prefix, *path))
 
     def is_blank(self, path: Path) -> bool:
@@ -51,6 +55,15 @@ class Manifest:
             return False
         is_blank = self.is_blank_at((*self._prefix, *path))
         return value is None if is_blank is None else is_blank
+
+    def lock(self) -> None:
+        """Keeps only its identity, or nothing if that is encrypted too."""
+        identity = identity_of({"apiVersion": None, "kind": None} | self.body)
+        is_readable = all(
+            (identity["apiVersion"], identity["kind"], metadata(identity).get("name"))
+        )
+        is_readable &= not any(sops.is_ciphertext(value) for _, value in scalars(identity))
+        self.body, self.is_locked = identity if is_readable else {}, True
 
     def part_of(self, document: Json) -> Json:
         """The same object in another version of its document."""
@@ -94,7 +107,7 @@ def checked_manifests(document: Json, locate: Locate) -> Iterator[Manifest]:
 
 
 def printable_manifests(document: Json, locate: Locate) -> Iterator[Manifest]:
-    """For `mask`, which needs no names. Without its kind, a Secret would not be known for one."""
+    """The objects for `mask`. They need no name, but a kind, by which a Secret is known."""
     for path, body in _flatten(document, ()):
         if not isinstance(body, dict):
             raise Refusal(locate(path), _why_no_object(body))
@@ -103,8 +116,12 @@ def printable_manifests(document: Json, locate: Locate) -> Iterator[Manifest]:
         yield manifest
 
 
+def unchecked_manifests(document: Json, locate: Locate) -> Iterator[Manifest]:
+    return (Manifest(as_map(body), locate, path) for path, body in _flatten(document, ()))
+
+
 def exported_manifests(document: Json, locate: Locate) -> Iterator[Manifest]:
-    """Whatever has metadata. The parts of its identity that are missing become empty strings."""
+    """Each object of an export that has metadata. Missing parts of its identity become empty."""
     roots: Iterable[tuple[Path, Json]] = [((), document)]
     if isinstance(document, list):
         roots = (((index,), item) for index, item in enumerate(document))
@@ -136,7 +153,7 @@ def _flatten(node: Json, path: Path) -> Iterator[tuple[Path, Json]]:
 
 
 def _is_list_object(node: Json) -> bool:
-    """A custom resource may have a field `items`, or a kind such as `AllowList`."""
+    """Whether it is a List. A custom resource may have `items`, or a kind such as `AllowList`."""
     if not isinstance(node, dict):
         return False
     named_as_list = _as_text(node.get("kind")).endswith("List")

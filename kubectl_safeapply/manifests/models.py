@@ -40,7 +40,7 @@ def is_model(obj: object) -> bool:
 
 
 def without_models(obj: object, place: str) -> Json:
-    """Whatever else is not JSON stays, for `manifests_from_objects` to refuse."""
+    """Turns the client's models into JSON. `manifests_from_objects` refuses what else is left."""
 
     def plain(node: Any, depth: int, is_object: bool = False) -> Json:
         if depth > MAX_DEPTH:

@@ -2,13 +2,15 @@
 
 import json
 import re
-from functools import cached_property
+from collections.abc import Iterator
+from functools import cached_property, partial
 
 from kubectl_safeapply.manifests.document import Document, Lines, Warn
 from kubectl_safeapply.manifests.json_reader import NotJson, json_lines, read_json
+from kubectl_safeapply.manifests.manifest import Manifest, Unpack
 from kubectl_safeapply.manifests.refusal import Refusal, place_of
 from kubectl_safeapply.manifests.yaml_reader import read_yaml, yaml_lines
-from kubectl_safeapply.objects import Path
+from kubectl_safeapply.objects import Json, Path
 
 _STARTS_WITH_BRACE = re.compile(r"\s*(?:\[\s*)?\{")
 _STARTS_AS_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"')
@@ -35,19 +37,26 @@ class ParsedFile:
             line = lines.nearest(path)
         return f"{self.source}:{line}"
 
-    def is_blank_at(self, document: Document, path: Path) -> bool | None:
+    def manifests(self, value: Json, document: Document, unpack: Unpack) -> Iterator[Manifest]:
+        """The objects in `value`, which is the content of one of the file's documents."""
+        for manifest in unpack(value, partial(self.where, document)):
+            manifest.is_yaml = not self.is_json
+            manifest.is_blank_at = partial(self._is_blank_at, document)
+            yield manifest
+
+    def _is_blank_at(self, document: Document, path: Path) -> bool | None:
         return self._lines[id(document)].is_blank_at(path)
 
     @cached_property
     def _lines(self) -> dict[int, Lines]:
-        """By each document's id. Only a message needs them, so they cost a second pass."""
+        """The lines of each document, by its id. Only messages need this second pass."""
         lines = json_lines(self.text) if self.is_json else yaml_lines(self.text)
         collections = [each for each in self.documents if isinstance(each.value, dict | list)]
         return dict(zip(map(id, collections), lines, strict=True))
 
 
 def _parse(text: str, source: str, warn: Warn) -> tuple[bool, list[Document]]:
-    """As kubectl does: JSON if it starts like JSON, and YAML if it doesn't or that fails."""
+    """Parses as kubectl does: as JSON if it starts like JSON, and else or on failure as YAML."""
     json_refusal = None
     if _STARTS_WITH_BRACE.match(text):
         try:

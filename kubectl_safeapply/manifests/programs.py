@@ -15,14 +15,22 @@ class Finished(NamedTuple):
     complaint: str
 
 
-def run(command: list[str], source: str, *, purpose: str, stdin: bytes = b"") -> Finished:
+class MissingProgram(Refusal):
+    pass
+
+
+def run(
+    command: list[str], source: str, *, purpose: str, stdin: bytes = b"", has_terminal: bool = True
+) -> Finished:
     import subprocess
 
     try:
-        done = subprocess.run(command, input=stdin, capture_output=True, check=False)
+        done = subprocess.run(
+            command, input=stdin, capture_output=True, start_new_session=not has_terminal
+        )
     except FileNotFoundError:
         why = f"{purpose} needs the program {command[0]}; install it on your PATH"
-        raise Refusal(source, why) from None
+        raise MissingProgram(source, why) from None
     except OSError as error:
         raise Refusal(source, f"could not run {command[0]}: {error.strerror}") from None
     if len(done.stdout) > limits.MAX_BYTES:

@@ -20,7 +20,7 @@ class BadNode(Exception):
 
 
 def place_of(source: str, text: str, offset: int) -> str:
-    """`db.yaml:7:3`, for the character at an offset."""
+    """The place of the character at an offset, such as `db.yaml:7:3`."""
     line = text.count("\n", 0, offset) + 1
     column = offset - text.rfind("\n", 0, offset)
     return f"{source}:{line}:{column}"

@@ -25,7 +25,7 @@ _EFFECTS = (*_ANNOTATIONS, *_SETTINGS)
 
 
 def load_rules(filename: str | None, warn: Warn) -> Rules:
-    """From the flag, or else from SAFEAPPLY_RULES. No file is ever found by itself."""
+    """Reads the rules file that the flag or SAFEAPPLY_RULES names. None is searched for."""
     if filename == "":
         raise InputError("--rules has an empty file name; check for an unset variable")
     if not (filename := filename or os.environ.get("SAFEAPPLY_RULES")):

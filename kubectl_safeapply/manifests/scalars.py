@@ -58,7 +58,7 @@ def plain_value(text: str) -> Json:
 
 
 def plain_key(text: str) -> str:
-    """An unquoted key is resolved like a value, and then made a string again."""
+    """The text of an unquoted key, which is resolved like a value and made a string again."""
     value = _resolve(text)
     return _float32_text(value) if isinstance(value, float) else key_text(value)
 
@@ -121,7 +121,7 @@ def _resolve(text: str) -> Json:
 
 
 def _float32_text(number: float) -> str:
-    """kubectl prints a fractional key with the fewest digits that identify its float32."""
+    """A fractional key as kubectl prints it: the fewest digits that identify its float32."""
     try:
         packed = struct.pack("<f", number)
     except OverflowError:

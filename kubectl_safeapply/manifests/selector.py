@@ -70,7 +70,7 @@ def _comparison(key: str, operator: str, bound: str) -> _Test:
 
 
 def _label(labels: Mapping[str, object], key: str) -> object:
-    """The server stores a null label as the empty string."""
+    """A label's value. The server stores a null label as the empty string."""
     return "" if key in labels and labels[key] is None else labels.get(key)
 
 

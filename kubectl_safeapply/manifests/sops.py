@@ -1,82 +1,111 @@
-"""Files that sops encrypted: decrypted in memory, and never applied as they are."""
+"""Running sops. What it decrypts stays in memory, and ciphertext is never applied."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from kubectl_safeapply.manifests import programs
-from kubectl_safeapply.manifests.parsed_file import ParsedFile
 from kubectl_safeapply.manifests.refusal import Refusal
-from kubectl_safeapply.objects import Json, Object, Path, as_map, get_at, is_secret, scalars
+from kubectl_safeapply.objects import Json, Object, Path, as_map, holds_values, is_secret, scalars
 
-_PREFIX = "ENC[AES256_GCM,"
+PREFIX = "ENC[AES256_GCM,"
 # kustomize's secretGenerator encodes what it finds, encrypted or not.
 _PREFIX_IN_BASE64 = "RU5DW0FFUzI1Nl9HQ00s"
-_CIPHERTEXT = re.escape(_PREFIX) + r"data:[^,]*,iv:[^,]+,tag:[^,]+,type:\w+\]\s*"
+# Either end is enough, so that a damaged value does not pass for a plain one.
+_CIPHERTEXT = r"ENC\[AES256_GCM,[^\n]*\s*|[^\n]*,iv:[^,\s]+,tag:[^,\s]+,type:\w+\]\s*"
+_SIDE_BY_SIDE = 8
 
 _CHANGED = "the file was changed after it was encrypted; restore it, and edit it only with sops"
+_NO_KEY = 128
 _BY_EXIT_CODE = {
     25: _CHANGED,
     51: _CHANGED,
     52: _CHANGED,
-    128: "none of your keys opens it; set SOPS_AGE_KEY_FILE, or log in to its key service",
+    _NO_KEY: "none of your keys opens it; set SOPS_AGE_KEY_FILE, or log in to its key service",
 }
 
 
-def is_encrypted(file: ParsedFile) -> bool:
-    return any(_has_sops_block(document.value) for document in file.documents)
+@holds_values
+class Encrypted(NamedTuple):
+    source: str
+    text: bytes
+    form: str  # json, yaml, dotenv, ini or binary
+    checks_mac: bool = True
 
 
-def decrypt(file: ParsedFile) -> bytes:
-    values = [as_map(document.value) for document in file.documents]
-    macs = [as_map(value.get("sops")).get("mac") for value in values]
-    if any(mac != macs[0] for mac in macs):
-        raise Refusal(
-            file.source,
-            "a sops-encrypted file is joined to other documents; give each file its own -f",
-        )
-    if any(value.get("kind") == "SopsSecret" for value in values):
-        # Decrypting it would store its values, in the clear, in an object that is no Secret.
-        raise Refusal(
-            file.source,
-            "a SopsSecret is for its operator to decrypt; it holds no clear value, "
-            "so use `kubectl apply`",
-        )
-    form = "json" if file.is_json else "yaml"
-    done = programs.run(
-        ["sops", "--decrypt", "--input-type", form, "--output-type", form, "/dev/stdin"],
-        file.source,
-        purpose="this file is encrypted, and decrypting it",
-        stdin=file.text.encode(),
+def decrypt_all(jobs: Sequence[Encrypted], *, may_lack_key: bool) -> list[bytes | None]:
+    """The clear texts in order. With `may_lack_key`, None stands for one that we can't open.
+
+    A key may ask for a passphrase. So the first has the terminal to itself, which lets an agent
+    learn it. The others run side by side with no terminal, and those that fail get it in turn.
+    """
+    if not jobs:
+        return []
+    from concurrent.futures import ThreadPoolExecutor
+
+    try:
+        first = _run(jobs[0], has_terminal=True)
+    except programs.MissingProgram:
+        if may_lack_key:
+            return [None] * len(jobs)
+        raise
+    texts = [_clear_text(jobs[0], first, may_lack_key)]
+    with ThreadPoolExecutor(_SIDE_BY_SIDE) as pool:
+        tried = list(pool.map(lambda job: _run(job, has_terminal=False), jobs[1:]))
+    for job, done in zip(jobs[1:], tried, strict=True):
+        again = _run(job, has_terminal=True) if done.code == _NO_KEY else done
+        texts.append(_clear_text(job, again, may_lack_key))
+    return texts
+
+
+def _run(job: Encrypted, *, has_terminal: bool) -> programs.Finished:
+    flags = ["--input-type", job.form, "--output-type", job.form]
+    return programs.run(
+        ["sops", "--decrypt", *flags, *(() if job.checks_mac else ["--ignore-mac"]), "/dev/stdin"],
+        job.source,
+        purpose="it is encrypted, and decrypting it",
+        stdin=job.text,
+        has_terminal=has_terminal,
     )
+
+
+def _clear_text(job: Encrypted, done: programs.Finished, may_lack_key: bool) -> bytes | None:
+    if done.code == _NO_KEY and may_lack_key:
+        return None
     if done.code:
         unknown = f"it exited with code {done.code}; run `sops --decrypt` on the file to see why"
         why = _BY_EXIT_CODE.get(done.code, unknown)
-        raise Refusal(file.source, f"sops could not decrypt this file: {why}")
+        raise Refusal(job.source, f"sops could not decrypt it: {why}")
     return done.output
 
 
-def decrypted_paths(clear: Object, encrypted: Json) -> set[Path]:
-    """Whatever is not just as it was written. An empty string is one that sops leaves alone."""
-    return {path for path, value in scalars(clear) if get_at(encrypted, path) != value}
+def is_ciphertext(value: Json) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch(_CIPHERTEXT, value))
+
+
+def mac_of(document: Json) -> Json:
+    """None unless it is ours to decrypt. A SopsSecret is its operator's."""
+    return None if is_for_an_operator(document) else as_map(as_map(document).get("sops")).get("mac")
+
+
+def is_for_an_operator(document: Json) -> bool:
+    return as_map(document).get("kind") == "SopsSecret"
 
 
 def may_hold_ciphertext(text: str) -> bool:
-    """A quick test that spares most files the walk of `refuse_encrypted`."""
-    return _PREFIX in text or _PREFIX_IN_BASE64 in text or "sops" in text
+    """Whether the text may be encrypted. This spares most files the walk of `refuse_encrypted`."""
+    return PREFIX in text or _PREFIX_IN_BASE64 in text or "sops" in text
 
 
 def refuse_encrypted(body: Object, where: Callable[[Path], str]) -> None:
-    path = ("sops",) if _has_sops_block(body) else _first_ciphertext(body)
-    if path:
+    if is_for_an_operator(body):
+        return
+    if path := ("sops",) if mac_of(body) else _first_ciphertext(body):
         raise Refusal(
             where(path),
-            "this object is still encrypted by sops; decrypt it first, "
-            "or give its file to -f just as sops wrote it",
+            "this object is still encrypted by sops; give its file to -f just as sops wrote it, "
+            "or its kustomization to -k",
         )
-
-
-def _has_sops_block(value: Json) -> bool:
-    return "mac" in as_map(as_map(value).get("sops"))
 
 
 def _first_ciphertext(body: Object) -> Path | None:
@@ -84,7 +113,4 @@ def _first_ciphertext(body: Object) -> Path | None:
         for key, value in as_map(body.get("data")).items():
             if isinstance(value, str) and value.startswith(_PREFIX_IN_BASE64):
                 return "data", key
-    for path, value in scalars(body):
-        if isinstance(value, str) and re.fullmatch(_CIPHERTEXT, value):
-            return path
-    return None
+    return next((path for path, value in scalars(body) if is_ciphertext(value)), None)

@@ -6,22 +6,25 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from kubectl_safeapply.errors import InputError, printable
-from kubectl_safeapply.manifests import files, limits, sops
+from kubectl_safeapply.manifests import files, limits, sops, sops_files
 from kubectl_safeapply.manifests.document import Warn
 from kubectl_safeapply.manifests.manifest import (
-    Locate,
     Manifest,
+    Unpack,
     checked_manifests,
     exported_manifests,
 )
 from kubectl_safeapply.manifests.parsed_file import ParsedFile, decode
 from kubectl_safeapply.manifests.refusal import Refusal
-from kubectl_safeapply.objects import Json, as_map
+from kubectl_safeapply.objects import as_map
 
 _Fetch = Callable[[], bytes | bytearray]
-_Unpack = Callable[[Json, Locate], Iterator[Manifest]]
 
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+_KIND_IS_ENCRYPTED = (
+    "a resource's kind is encrypted, so kustomize can't work on it; "
+    "encrypt it with --encrypted-regex '^(data|stringData)$'"
+)
 _EMPTY = (
     "has no objects, so --prune would delete all that it should hold; "
     "check the command that made it, or leave it out of the input"
@@ -33,50 +36,75 @@ def read_manifests(
     *,
     recursive: bool = False,
     kustomization: str | None = None,
+    kustomize_flags: Sequence[str] = (),
     warn: Warn,
-    unpack: _Unpack = checked_manifests,
+    unpack: Unpack = checked_manifests,
     will_prune: bool = False,
+    may_lack_key: bool = False,
 ) -> list[Manifest]:
-    """Every object of the input, in order. The first fault is an InputError."""
+    """Every object of the input, in order. A fault is an InputError.
+
+    With `may_lack_key`, what sops can't open for want of a key is locked, and is no fault.
+    """
     if kustomization is not None:
         if filenames:
             raise InputError("only one of -f or -k can be specified")
         if recursive:
             raise InputError("the -k flag can't be used with -f or -R")
-        from kubectl_safeapply.manifests import kustomize
-
-        source = kustomize.source_name(kustomization)
-        built = _parse(source, partial(kustomize.build, kustomization, warn), warn)
-        manifests = list(_manifests(built, built, unpack))
-        for manifest in manifests:
-            # kustomize prints `null` for a key that has nothing after it.
-            manifest.is_blank_at = lambda _path: None
-        return manifests
-
-    manifests = []
+        return _built(kustomization, kustomize_flags, warn, unpack, may_lack_key)
+    given = []
     for name in _names(filenames):
-        found = list(_read(name, recursive, warn, unpack, will_prune=will_prune))
+        found = list(_files(name, recursive, warn))
         if will_prune and not found:
             raise Refusal(printable(name), _EMPTY)
-        manifests += found
+        given += found
+    encrypted = {file: job for file in given if (job := sops_files.job_for(file))}
+    texts = sops.decrypt_all(list(encrypted.values()), may_lack_key=may_lack_key)
+    clear, manifests = dict(zip(encrypted, texts, strict=True)), []
+    for file in given:
+        if file not in clear:
+            in_file = _without_ciphertext(list(_manifests(file, unpack)), file.text)
+        elif (text := clear[file]) is None:
+            in_file = sops_files.locked(file)
+        else:
+            opened = _parse(f"{file.source} (decrypted)", partial(bytes, text), warn)
+            in_file = _without_ciphertext(sops_files.opened(file, opened, unpack), opened.text)
+        if will_prune and not in_file:
+            raise Refusal(file.source, _EMPTY)
+        manifests += in_file
     return manifests
 
 
-def _read(
-    name: str, recursive: bool, warn: Warn, unpack: _Unpack, *, will_prune: bool
-) -> Iterator[Manifest]:
+def _files(name: str, recursive: bool, warn: Warn) -> Iterator[ParsedFile]:
     for source, fetch in _sources(name, recursive, _raise):
         if os.path.basename(source) == ".sops.yaml":
             warn(f"{source} is skipped, as it holds the settings of sops and no manifest")
-            continue
-        written = clear = _parse(source, fetch, warn)
-        _refuse_other_tools_file(written)
-        if sops.is_encrypted(written):
-            clear = _parse(f"{source} (decrypted)", partial(sops.decrypt, written), warn)
-        manifests = list(_manifests(clear, written, unpack))
-        if will_prune and not manifests:
-            raise Refusal(source, _EMPTY)
-        yield from manifests
+        else:
+            _refuse_other_tools_file(file := _parse(source, fetch, warn))
+            yield file
+
+
+def _built(
+    directory: str, flags: Sequence[str], warn: Warn, unpack: Unpack, may_lack_key: bool
+) -> list[Manifest]:
+    from kubectl_safeapply.manifests import kustomize, sops_in_builds
+
+    source = kustomize.source_name(directory)
+    built = _parse(source, partial(kustomize.build, directory, flags, warn), warn)
+    manifests = list(_manifests(built, unpack))
+    for manifest in manifests:
+        # kustomize prints `null` for a key that has nothing after it.
+        manifest.is_blank_at = lambda _path: None
+        if sops.is_ciphertext(manifest.body["kind"]):
+            raise Refusal(manifest.where(), _KIND_IS_ENCRYPTED)
+    sops_in_builds.decrypt_built(manifests, may_lack_key=may_lack_key)
+    return _without_ciphertext(manifests, built.text)
+
+
+def _without_ciphertext(manifests: list[Manifest], text: str) -> list[Manifest]:
+    for manifest in manifests if sops.may_hold_ciphertext(text) else ():
+        sops.refuse_encrypted(manifest.body, manifest.where)
+    return manifests
 
 
 def read_export(
@@ -108,7 +136,7 @@ def read_texts(filenames: Sequence[str], *, recursive: bool) -> list[str]:
 
 
 def _refuse_other_tools_file(file: ParsedFile) -> None:
-    """To skip it would apply its folder without the changes that the tool makes."""
+    """Refuses another tool's file, as skipping it would apply the folder without its changes."""
     name = os.path.basename(file.source)
     for value in (as_map(document.value) for document in file.documents):
         is_kustomization = str(value.get("apiVersion")).startswith("kustomize.config.k8s.io/")
@@ -145,7 +173,7 @@ def _sources(
 
 
 def _split(value: str) -> list[str]:
-    """kubectl reads the value of -f as one line of CSV."""
+    """Splits the value of -f as kubectl does: as one line of CSV."""
     if "\n" in value:
         raise InputError("-f takes a name, not text of several lines; pipe manifests to `-f -`")
     try:
@@ -166,19 +194,6 @@ def _parse(source: str, fetch: _Fetch, warn: Warn) -> ParsedFile:
     raise Refusal(source, limits.OUT_OF_MEMORY)
 
 
-def _manifests(clear: ParsedFile, written: ParsedFile, unpack: _Unpack) -> Iterator[Manifest]:
-    """Places are those of the file as written, whose fields sops leaves where they are."""
-    was_encrypted, is_aligned = clear is not written, len(written.documents) == len(clear.documents)
-    if not is_aligned:
-        written = clear
-    suspect = sops.may_hold_ciphertext(clear.text)
-    for document, original in zip(clear.documents, written.documents, strict=True):
-        for manifest in unpack(document.value, partial(written.where, original)):
-            manifest.is_yaml = not written.is_json
-            manifest.is_blank_at = partial(written.is_blank_at, original)
-            if was_encrypted:
-                encrypted = manifest.part_of(original.value) if is_aligned else None
-                manifest.decrypted = sops.decrypted_paths(manifest.body, encrypted)
-            if suspect:
-                sops.refuse_encrypted(manifest.body, manifest.where)
-            yield manifest
+def _manifests(file: ParsedFile, unpack: Unpack) -> Iterator[Manifest]:
+    for document in file.documents:
+        yield from file.manifests(document.value, document, unpack)

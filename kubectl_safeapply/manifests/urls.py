@@ -34,7 +34,7 @@ _HINTS = {
 
 
 def source_name(url: str) -> str:
-    """Without the user, the password and the query, which are where tokens go."""
+    """The URL for messages, without the user, the password and the query, where tokens go."""
     scheme, _, rest = url.partition("://")
     address = rest.partition("?")[0].partition("#")[0]
     # A password with a bare /, ? or # ends the host early. Then no part is known to be safe.

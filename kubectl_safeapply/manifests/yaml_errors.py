@@ -71,7 +71,7 @@ def explain(error: yaml.YAMLError, text: str, source: str) -> Refusal:
 
 
 def _likelier_cause(text: str, number: int, column: int) -> str | None:
-    """Causes that libyaml reports as something else, often one line late."""
+    """The real cause of an error that libyaml reports as something else, often a line late."""
     line, above = _line(text, number), _line(text, max(number - 1, 0))
     if line[column : column + 1] == "\t":
         return _TAB

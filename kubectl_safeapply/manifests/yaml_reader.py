@@ -42,7 +42,7 @@ def read_yaml(text: str, source: str, warn: Warn) -> list[Document]:
 
 
 def _as_one_stream(text: str) -> str:
-    """kubectl cuts a file at `---` and parses the pieces. This lets libyaml see the same ones."""
+    """The text rewritten so that libyaml sees the documents that kubectl cuts it into."""
     text = text.replace("\n\ufeff", "\n").replace("\n---#", "\n--- #")
     if text.startswith("---#"):
         text = "--- " + text[3:]
@@ -125,7 +125,7 @@ class _Reader:
             items.append(self._node(event, depth))
 
     def _fill_map(self, mapping: Object, depth: int) -> None:
-        """The hot loop: a scalar seen before is handled here, without a call."""
+        """Reads a map's entries. As the hot loop, it handles known scalars without a call."""
         next_event, keys, values = self._parser.get_event, self._keys, self._values
         # Keys that only `<<` has set. Overriding one is no repetition.
         inherited: set[str] = set()
@@ -147,7 +147,7 @@ class _Reader:
                 mapping[key] = self._node(event, depth)
 
     def _key(self, event: Any, depth: int) -> str | None:
-        """None for the merge key."""
+        """A map's key as text, or None for the merge key."""
         try:
             if _is_bare(event):
                 if event.value == scalars.MERGE_KEY:
@@ -161,7 +161,7 @@ class _Reader:
             raise self._refusal(event, str(error)) from None
 
     def _merge(self, mapping: Object, event: Any, depth: int) -> set[str]:
-        """For kubectl, `<<` overwrites the keys above it. Returns the keys that it adds."""
+        """Merges `<<` over the keys above it, as kubectl does. Returns the keys that it adds."""
         value = self._node(event, depth)
         added: set[str] = set()
         for other in reversed(value) if isinstance(value, list) else [value]:

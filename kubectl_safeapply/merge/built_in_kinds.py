@@ -65,7 +65,7 @@ def as_declared(obj: Object, manifest: Object | None = None) -> Object:
 
 
 def _with_both_account_fields(obj: Object) -> Object:
-    """So that changing or dropping one of them is not undone by the other."""
+    """Sets both service account fields, so that one does not undo a change of the other."""
     path = pod_spec_path(obj)
     pod = as_map(get_at(obj, path)) if path else {}
     named = [pod[field] for field in ACCOUNT_FIELDS if field in pod]
@@ -92,7 +92,7 @@ def without_fields_of_controllers(obj: Object, manifest: Object) -> Object:
 
 
 def _ca_bundles(obj: Object) -> dict[str, Path]:
-    """By the webhook's name."""
+    """The path of each webhook's `caBundle`, by the webhook's name."""
     kind = ObjectRef.of(obj).group_kind
     if kind[0] != ADMISSION_GROUP:
         return {"": _CA_BUNDLES[kind]} if kind in _CA_BUNDLES else {}
@@ -103,7 +103,7 @@ def _ca_bundles(obj: Object) -> dict[str, Path]:
 
 
 def with_added_tolerations(wanted: Object, live: Object, last: Object) -> Object:
-    """Admission adds to a Pod's tolerations, which have no merge key and can't be taken away."""
+    """The Pod with the tolerations that admission has added, which can't be taken away."""
     ours, recorded, present = (as_list(get_at(obj, _TOLERATIONS)) for obj in (wanted, last, live))
     if get_at(wanted, _TOLERATIONS) is None or ObjectRef.of(wanted).group_kind != POD:
         return wanted
@@ -126,7 +126,7 @@ def _is_default(toleration: Object) -> bool:
 
 
 def stays_headless(last: Object, desired: Object, live: Object) -> bool:
-    """The server keeps a Service's `clusterIP` when a write leaves it out."""
+    """Whether a Service stays headless, as the server keeps a `clusterIP` that is left out."""
     was, wanted, present = (get_at(obj, ("spec", "clusterIP")) for obj in (last, desired, live))
     is_service = ObjectRef.of(live).group_kind == SERVICE
     has_address = get_at(desired, ("spec", "type")) != "ExternalName"

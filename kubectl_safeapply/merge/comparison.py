@@ -97,7 +97,7 @@ def is_settled(merged: Json, live: Json, schema: Schema) -> bool:
 def differences(
     wanted: Json, live: Json, schema: Schema, *, unknown: str | None = None, path: FieldPath = ()
 ) -> Iterator[tuple[FieldPath, Difference]]:
-    """Where `live` departs from `wanted`. Additions are none; values equal to `unknown` may be."""
+    """Where `live` departs from `wanted`. Additions don't count; an `unknown` value may differ."""
     if wanted is None:
         return
     if isinstance(wanted, dict) and (isinstance(live, dict) or (wanted and schema.is_free_form)):

@@ -20,7 +20,7 @@ def content(obj: Object) -> Object:
 
 
 def conditional_patch(live: Object, target: Object, *, ignore_status: bool = False) -> list[Object]:
-    """Guarded by resourceVersion or, where status writes keep changing that, by content."""
+    """A JSON Patch guarded by resourceVersion, or by content if status writes keep moving that."""
     changes = list(_changes(live, target, ()))
     if not ignore_status:
         version = metadata(live)["resourceVersion"]

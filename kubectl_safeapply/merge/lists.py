@@ -32,7 +32,7 @@ def counterparts(items: list[Json], others: list[Json], schema: Schema) -> list[
 
 
 def interleave(ours: list[Slot], others: list[Slot], live: list[Slot]) -> list[Slot]:
-    """Ours in the manifest's order, with others' items ahead of those they preceded, as kubectl."""
+    """Orders a merged list as kubectl does: others' items stay ahead of those they preceded."""
     position = {slot: index for index, slot in enumerate(live)}
     waiting = deque(others)
     order = []

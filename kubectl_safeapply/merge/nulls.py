@@ -5,7 +5,7 @@ from kubectl_safeapply.objects import Json, Path, children
 
 
 def without_nulls(value: Json) -> Json:
-    """A null field means "remove", so in a value that is written whole it means "absent"."""
+    """The value without null fields. In a value that is written whole, null means "absent"."""
     if isinstance(value, dict):
         return {key: without_nulls(child) for key, child in value.items() if child is not None}
     if isinstance(value, list):
@@ -14,7 +14,7 @@ def without_nulls(value: Json) -> Json:
 
 
 def with_only_storable_nulls(value: Json, schema: Schema, path: Path = ()) -> Json:
-    """It keeps those of a field that is `nullable`, or that the schema says nothing about."""
+    """The value with nulls only where the field is `nullable` or the schema says nothing."""
     if schema.built_in or path == ("metadata",):
         return without_nulls(value)
     if isinstance(value, list):
@@ -33,7 +33,7 @@ def can_be_null(field: Schema) -> bool:
 
 
 def null_paths(obj: Json, path: Path = ()) -> set[Path]:
-    """Apart from those in the parts that the server writes."""
+    """The paths of the nulls, apart from those in the parts that the server writes."""
     return {
         found
         for step, child in children(obj)

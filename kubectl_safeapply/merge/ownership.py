@@ -69,7 +69,7 @@ def read_entries(obj: Object, *, subresource: str | None = "") -> list[Entry]:
 
 
 def joined(entries: Iterable[Entry]) -> list[Entry]:
-    """With one entry for each owner, as the server would keep only the last of two."""
+    """The entries joined to one for each owner, as the server would keep only the last of two."""
     by_owner: dict[tuple[object, ...], Entry] = {}
     for entry in entries:
         owner = (entry.manager, entry.is_apply, entry.version, entry.header.get("subresource"))
@@ -113,7 +113,7 @@ def keyed_path(obj: Object, path: Path, schema: Schema) -> FieldPath:
 
 
 def format_field_path(path: FieldPath) -> str:
-    """`spec.containers[name=app].image`. A set's member is a value, so it is not shown."""
+    """A path such as `spec.containers[name=app].image`. A set's member, a value, is not shown."""
     steps = (
         "[" + ",".join(f"{name}={value}" for name, value in step if name) + "]"
         if isinstance(step, tuple)

@@ -34,7 +34,7 @@ def format_pointer(pointer: Pointer) -> str:
 
 
 def format_pointers(pointers: Iterable[Pointer]) -> str:
-    """For an annotation. A key that could not be read back from one is widened to `*`."""
+    """The pointers as an annotation's text. A key that could not be read back becomes `*`."""
     widened = (
         tuple(step if re.fullmatch(r"[^,\s]+", step) else "*" for step in pointer)
         for pointer in pointers
@@ -43,7 +43,7 @@ def format_pointers(pointers: Iterable[Pointer]) -> str:
 
 
 def annotated_pointers(obj: Object, annotation: str, *, strict: bool = False) -> list[Pointer]:
-    """Only input is read strictly: a typo on a live object must not block its repair."""
+    """The pointers in an annotation. Only input is `strict`, so a live typo blocks no repair."""
     listed = annotations(obj).get(annotation)
     if listed is None:
         return []
@@ -90,7 +90,7 @@ def matches(node: Json, pointers: list[Pointer], path: Path = ()) -> Iterator[tu
 
 
 def _candidates(node: Json, branches: Branches) -> Iterable[tuple[str | int, Json]]:
-    """One pointer that names a key or a position needs no look at the other children."""
+    """The children that the pointers may lead through. One exact step needs only that child."""
     if len(branches.rests) == 1 and (way := next(iter(branches.rests))) != "*":
         if isinstance(node, dict):
             return [(way, node[way])] if way in node else []
@@ -120,5 +120,5 @@ def paths_by_pointer(node: Json, pointers: Iterable[Pointer]) -> dict[Pointer, s
 
 
 def paths_below(node: Json, pointers: Iterable[Pointer]) -> set[Path]:
-    """Those of the scalars that the pointers name, or whose parents they name."""
+    """The paths of the scalars that the pointers name, or whose parents they name."""
     return {path for at, found in matches(node, list(pointers)) for path, _ in scalars(found, at)}

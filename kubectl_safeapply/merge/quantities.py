@@ -23,7 +23,7 @@ def parse_quantity(value: Json) -> Decimal | None:
 
 
 def canonical_quantity(value: Json) -> str:
-    """As the server prints it: a whole number, with the largest suffix of its kind that allows."""
+    """A quantity as the server prints it: a whole number, with the largest suffix that allows."""
     text, amount = str(value).strip(" "), parse_quantity(value)
     if amount is None or (isinstance(value, str) and re.search(r"[eE][+-]?\d", text)):
         return text

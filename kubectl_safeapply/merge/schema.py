@@ -72,7 +72,7 @@ class Schema:
 
     @property
     def is_free_form(self) -> bool:
-        """A map whose keys users choose, such as `labels`, and not a struct."""
+        """Whether it is a map whose keys users choose, such as `labels`, and not a struct."""
         return not self.properties
 
     @property
@@ -81,7 +81,7 @@ class Schema:
 
     @property
     def retains_keys(self) -> bool:
-        """A union, such as a volume: whatever the manifest does not name is cleared."""
+        """Whether it is a union, such as a volume, which loses what the manifest does not name."""
         return "retainKeys" in self._strategy
 
     @property

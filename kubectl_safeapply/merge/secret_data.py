@@ -9,7 +9,7 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
 
 
 def decode_base64(text: str) -> bytes | None:
-    """By the server's rules: padding is required, and line breaks are ignored."""
+    """Decodes as the server does: padding is required, and line breaks are ignored."""
     text = text.replace("\n", "").replace("\r", "")
     return None if len(text) % 4 or not _BASE64.fullmatch(text) else base64.b64decode(text)
 

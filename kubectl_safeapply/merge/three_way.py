@@ -84,7 +84,7 @@ def _others_entries(last: Json, live: Json, schema: Schema) -> Json:
 
 
 def _with_one_source_each(merged: Json, desired: Json, schema: Schema) -> Json:
-    """The server refuses a variable with both `value` and `valueFrom`; the manifest's stays."""
+    """The variables with only the manifest's `value` or `valueFrom`, as the server refuses both."""
     if not isinstance(merged, list):
         return merged
     sources = {"value", "valueFrom"}

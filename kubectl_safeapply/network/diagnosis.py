@@ -72,7 +72,7 @@ def _system_reason(causes: list[BaseException]) -> str:
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:
-    """urllib3 wraps an error in its arguments, or chains it."""
+    """Yields the errors behind one, which urllib3 wraps in its arguments or chains."""
     yield error
     wrapped = (arg for arg in error.args if isinstance(arg, BaseException))
     if inner := next(wrapped, error.__cause__ or error.__context__):

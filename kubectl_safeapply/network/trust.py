@@ -1,13 +1,15 @@
 """TLS contexts that threads can share, and the authorities that the system trusts."""
 
 import contextlib
+import glob
 import os
+import re
 import ssl
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-# Where Go, and so kubectl, looks. It reads the folder whatever SSL_CERT_FILE says.
-_LINUX_FOLDER = "/etc/ssl/certs"
+# Where Go, and so kubectl, looks. It reads the folders whatever SSL_CERT_FILE says.
+_LINUX_FOLDERS = "/etc/ssl/certs:/etc/pki/tls/certs"
 _LINUX_BUNDLES = (
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",
@@ -19,7 +21,7 @@ _LINUX_BUNDLES = (
 
 class _WithoutAlpn:
     def set_alpn_protocols(self, alpn_protocols: Iterable[str]) -> None:
-        """urllib3 sets these for each connection, and OpenSSL frees the old ones under others."""
+        """Does nothing. urllib3 calls it per connection, and OpenSSL would free a list in use."""
 
 
 class _Context(_WithoutAlpn, ssl.SSLContext):
@@ -34,18 +36,28 @@ def context_trusting_nobody() -> ssl.SSLContext:
 
 
 def context_trusting_the_system() -> ssl.SSLContext:
-    """The OpenSSL in a krew archive does not know where this system keeps its authorities."""
+    """A TLS context with the system's authorities, which a krew archive's OpenSSL can't find."""
     # truststore lets one thread shake hands at a time, and on Linux it only finds a file.
     context = context_trusting_nobody() if sys.platform == "linux" else _asking_the_system()
     context.load_default_certs()  # those of SSL_CERT_FILE and SSL_CERT_DIR
     if sys.platform == "linux":
-        if "SSL_CERT_DIR" not in os.environ:
-            context.load_verify_locations(capath=_LINUX_FOLDER)
-        bundle = next(filter(os.path.isfile, _LINUX_BUNDLES), None)
-        if bundle and "SSL_CERT_FILE" not in os.environ:
-            with contextlib.suppress(OSError):  # then a handshake fails, and says why
-                context.load_verify_locations(bundle)
+        files = set(_files_without_an_index(context))
+        if "SSL_CERT_FILE" not in os.environ:
+            files.update(map(os.path.realpath, list(filter(os.path.isfile, _LINUX_BUNDLES))[:1]))
+        for file in files:
+            with contextlib.suppress(OSError):  # it holds no certificate, or may not be read
+                context.load_verify_locations(file)
     return context
+
+
+def _files_without_an_index(context: ssl.SSLContext) -> Iterator[str]:
+    """Go reads every file of a folder. OpenSSL finds only those with a link named by a hash."""
+    folders = os.environ.get("SSL_CERT_DIR") or _LINUX_FOLDERS
+    for folder in filter(os.path.isdir, folders.split(":")):
+        context.load_verify_locations(capath=folder)
+        paths = glob.glob(os.path.join(glob.escape(folder), "*"))
+        indexed = {os.path.realpath(p) for p in paths if re.search(r"/[0-9a-f]{8}\.\d+\Z", p)}
+        yield from {os.path.realpath(path) for path in paths if os.path.isfile(path)} - indexed
 
 
 def _asking_the_system() -> ssl.SSLContext:

@@ -10,7 +10,7 @@ _HOST = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-f.]*:[\w:.%]+")  # a n
 
 
 def parse_url(text: str, description: str, schemes: tuple[str, ...]) -> SplitResult:
-    """As in kubectl, a bare `host:port` is plain HTTP."""
+    """Parses a URL. As in kubectl, a bare `host:port` is plain HTTP."""
     try:
         url = urlsplit(text if "://" in text else f"http://{text}")
         # A `/`, `?` or `#` in a password ends the host early, and leaves the `@` behind it.

@@ -18,7 +18,7 @@ from kubectl_safeapply.secrecy.showing.masking import Masked, mask_for_good
 
 
 class Masker:
-    """Making one reads the input."""
+    """Masks manifests and exports, with no cluster. Making one reads the input."""
 
     def __init__(
         self,
@@ -57,7 +57,9 @@ def _findings_in(manifest: Manifest, knowledge: Knowledge) -> Findings:
             pointers = annotated_pointers(obj, SENSITIVE, strict=True)
         except InputError as error:
             raise InputError(f"{place}: {error}") from None
-        knowledge.usage.note_annotation(place, pointers, obj)
+        knowledge.usage.note_misses(place, pointers, obj)
+    if flagged := knowledge.flagged(obj):
+        knowledge.usage.note_misses(manifest.where(), flagged, obj)
     annotated = knowledge.annotated(obj)
     findings = Findings.of_manifest(annotated, knowledge, decrypted=manifest.decrypted).of(obj)
     # In an export, positions are those of the manifest that was applied, and items may have moved.

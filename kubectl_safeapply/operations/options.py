@@ -57,7 +57,7 @@ class ApplyOptions(NamedTuple):
 
     @property
     def takes_fields_over(self) -> bool:
-        """The automatic fallback overwrites, as client-side apply would."""
+        """Whether an apply overwrites others' fields, as the automatic fallback always does."""
         return self.force_conflicts or not self.server_side
 
     @property
@@ -66,5 +66,5 @@ class ApplyOptions(NamedTuple):
 
     @property
     def applier(self) -> str:
-        """The automatic fallback keeps our name, by which later runs know the object's mode."""
+        """The server-side field manager. The fallback keeps ours, which marks the object's mode."""
         return (self.server_side and self.field_manager) or SERVER_SIDE_MANAGER

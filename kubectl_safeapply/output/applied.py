@@ -56,7 +56,7 @@ def print_later_results(
     output: Format,
     dry_run: str | None,
 ) -> None:
-    """What the wait and the prune have added to the results that were printed before them.
+    """Prints what the wait and the prune have added to the results that were printed before.
 
     The wait changes results in place, and the prune appends its own.
     """

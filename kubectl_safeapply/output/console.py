@@ -15,7 +15,7 @@ _SECONDS_BEFORE_PROGRESS = 0.5
 
 
 class Console:
-    """Any thread may use it."""
+    """The standard output and error streams. Any thread may use it."""
 
     def __init__(self) -> None:
         self._server_warnings: set[str] = set()
@@ -42,7 +42,7 @@ class Console:
         self.document(f"{printable(text)}\n")
 
     def document(self, text: str) -> None:
-        """Text whose format has escaped control characters already, such as YAML."""
+        """Prints text whose format has escaped control characters already, such as YAML."""
         with self._lock:
             self._end_progress()
             sys.stdout.write(text)
@@ -56,7 +56,7 @@ class Console:
             sys.stderr.flush()
 
     def trace(self, text: str) -> None:
-        """A line of `-v`. It comes between any two requests, so a closed stderr must stop none."""
+        """Prints a line of `-v`. A closed stderr is ignored, so that it stops no request."""
         with contextlib.suppress(OSError):
             self.note(text)
 
@@ -98,7 +98,7 @@ class Console:
             self._bar.update(done - self._bar.n)
 
     def finish(self) -> None:
-        """Leaves the streams to others."""
+        """Ends any progress display and flushes the output, so that others can use the streams."""
         with self._lock:
             self._end_progress()
             sys.stdout.flush()

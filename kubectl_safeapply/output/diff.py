@@ -25,7 +25,7 @@ class _Pair(NamedTuple):
 
 
 def print_diff(console: Console, entries: Sequence[PlanEntry]) -> bool:
-    """Tells whether anything differs."""
+    """Prints the diff, and tells whether anything differs."""
     for entry in entries:
         if entry.verb == "deferred":
             console.line(f"{entry.name} deferred: its CRD is not installed yet")
@@ -41,7 +41,7 @@ def print_diff(console: Console, entries: Sequence[PlanEntry]) -> bool:
 
 
 def unified_diff(entry: PlanEntry) -> list[str]:
-    """The first three lines name the object."""
+    """The lines of one object's diff. The first three name the object."""
     return list(_unified(_pair_of(entry))) if entry.has_diff else []
 
 
@@ -51,7 +51,7 @@ def _pair_of(entry: PlanEntry) -> _Pair:
 
 
 def _file_name(result: Result) -> str:
-    """kubectl's: `apps.v1.Deployment.default.web`."""
+    """The file name that kubectl's diff uses, such as `apps.v1.Deployment.default.web`."""
     ref = result.ref
     name = ".".join([result.api_version, ref.kind, ref.namespace, ref.name])
     return printable(name).replace("/", ".").replace("\\", "_")

@@ -29,7 +29,7 @@ def to_json(document: Printable) -> str:
 
 
 def to_yaml(document: Printable) -> str:
-    """Handing libyaml its events takes a third of the time of `yaml.dump`."""
+    """The document as YAML. Handing libyaml events takes a third of the time of `yaml.dump`."""
     events: list[yaml.Event] = [yaml.StreamStartEvent(), yaml.DocumentStartEvent()]
     _add_events(document, events)
     events += [yaml.DocumentEndEvent(), yaml.StreamEndEvent()]

@@ -34,7 +34,7 @@ class Format(NamedTuple):
         )
 
     def check(self) -> None:
-        """Before anything is written."""
+        """Refuses output flags that don't go together, before anything is written."""
         if self._is_template:
             try:
                 self._through_kubectl(OwnDocument({"apiVersion": "v1", "kind": "Probe"}))

@@ -23,7 +23,7 @@ def _range(start: int, end: int) -> str:
 
 
 class _Matcher(difflib.SequenceMatcher[str]):
-    """difflib still groups the matches into hunks."""
+    """A matcher with its own search for common lines. difflib groups them into hunks."""
 
     def __init__(self, old: Sequence[str], new: Sequence[str]) -> None:
         super().__init__()
@@ -52,7 +52,7 @@ def _common_lines(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int,
 
 
 def _runs(pairs: Iterator[tuple[int, int]]) -> list[list[int]]:
-    """Each as its start in the old text, its start in the new, and its length."""
+    """The runs of matching lines, each as its old start, its new start and its length."""
     runs: list[list[int]] = []
     for old_at, new_at in pairs:
         if runs and runs[-1][0] + runs[-1][2] == old_at and runs[-1][1] + runs[-1][2] == new_at:

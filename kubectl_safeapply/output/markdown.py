@@ -19,7 +19,7 @@ _LONGEST_LINE = 300
 
 
 def to_markdown(entries: Sequence[PlanEntry], remarks: Sequence[str]) -> str:
-    """`remarks` are our own sentences."""
+    """The plan as Markdown. `remarks` are our own sentences."""
     head = "".join(f"{text}\n\n" for text in [f"**{totals(entries)}**", *remarks])
     room = LIMIT - _ROOM_FOR_NOTES - _size(head)
     summary, unlisted = _summary(listed(entries), room)
@@ -37,7 +37,7 @@ def to_markdown(entries: Sequence[PlanEntry], remarks: Sequence[str]) -> str:
 
 
 def _summary(entries: list[PlanEntry], room: int) -> tuple[str, int]:
-    """With the number of objects that it has no room for. It has every deletion, room or not."""
+    """The summary, and how many objects it has no room for. It always has every deletion."""
     destroying = [entry.line for entry in entries if entry.destroys]
     if _size("\n".join(destroying)) > room:
         destroying = _grouped([entry for entry in entries if entry.destroys])
@@ -65,7 +65,7 @@ def _grouped(entries: list[PlanEntry]) -> list[str]:
 
 
 def _sections(entries: Sequence[PlanEntry], room: int) -> tuple[str, int, int]:
-    """The largest diffs give way first. Returns how many were shortened, and how many left out."""
+    """The diffs that fit, and how many were shortened and left out. The largest give way first."""
     wanted = [entry for entry in reversed(listed(entries)) if entry.has_diff]
     diffs = {entry: unified_diff(entry)[3:] for entry in wanted}
     whole = {entry: _section(entry, lines) for entry, lines in diffs.items()}
@@ -99,7 +99,7 @@ def _section(entry: PlanEntry, lines: list[str]) -> str:
 
 
 def _fenced(lines: list[str]) -> str:
-    """Only a run of backticks as long as the fence could end it."""
+    """The lines in a code fence that is longer than any run of backticks in them."""
     body = "\n".join(lines)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
     return f"{fence}diff\n{body}\n{fence}\n"

@@ -20,7 +20,7 @@ def print_masked(console: Console, objects: list[Masked], *, as_json: bool) -> N
 
 
 def print_masked_text(console: Console, text: MaskedText) -> None:
-    """Lines and tabs stay as they are. Any other control character is escaped."""
+    """Prints masked text, with control characters escaped except for line breaks and tabs."""
     console.document(re.sub(r"(?:[^\t\n\r]|\r(?!\n))+", lambda part: printable(part[0]), text))
 
 

@@ -25,7 +25,6 @@ _SIGNS = {
 _VERBS = {"created": "create", "configured": "change", "recreated": "recreate", "pruned": "prune"}
 _REMARKS = {
     "deferred": "its CRD is not installed yet",
-    "unknown": "you may not read it",
     "recreate": "DELETED and created again",
     "prune": "DELETED",
 }
@@ -75,7 +74,7 @@ class PlanEntry:
 
     @property
     def line(self) -> str:
-        remark = _REMARKS.get(self.verb, "")
+        remark = self.detail.why_unknown if self.verb == "unknown" else _REMARKS.get(self.verb, "")
         if self.verb == "change":
             more = len(self.changed_paths) - _MOST_PATHS
             remark = ", ".join(self.changed_paths[:_MOST_PATHS]) + f" and {more:,} more" * (
@@ -111,7 +110,9 @@ def totals(entries: Sequence[PlanEntry]) -> str:
         for what in ("deferred", "skipped", "unknown", "failed", "unfinished")
         if counts[what]
     )
-    return f"Plan: {actions}; {counts['unchanged']} unchanged{''.join(others)}."
+    is_blind = any(entry.detail.hides_deletions for entry in entries)
+    caution = " Some deletions can't be seen." if is_blind else ""
+    return f"Plan: {actions}; {counts['unchanged']} unchanged{''.join(others)}.{caution}"
 
 
 def print_summary(
@@ -126,11 +127,13 @@ def print_summary(
 
 
 def print_notes(console: Console, entries: Sequence[PlanEntry]) -> None:
-    """What every format says on standard error."""
+    """Prints the notes that every format gives on standard error."""
     for entry in entries:
         print_problems(console, entry.detail)
         if entry.verb == "unknown":
-            console.warn(f"{entry.name} is unknown, as you may not read it")
+            console.warn(f"{entry.name} is unknown, as {entry.detail.why_unknown}")
+        if entry.detail.hides_deletions:
+            console.warn("deletions may be missing from this plan, as it can't find them all")
         if not entry.is_predicted:
             console.note(f"note: {entry.name} is not predicted: {WHY_NOT_PREDICTED}")
         if entry.verb == "recreate":

@@ -34,7 +34,7 @@ class PlanPrinter(NamedTuple):
     def print(
         self, details: Sequence[DetailedResult], failure: BaseException | None = None
     ) -> bool:
-        """Tells whether anything differs. `failure` is what ended the run."""
+        """Prints the plan, and tells whether anything differs. `failure` is what ended the run."""
         console = self.console
         entries = entries_of(details, show_managed_fields=self.show_managed_fields)
         differs = any(entry.differs for entry in entries)
@@ -56,8 +56,8 @@ class PlanPrinter(NamedTuple):
 
     def _print_markdown(self, entries: list[PlanEntry], *, differs: bool, has_failed: bool) -> None:
         remarks = ["**The run failed, so this plan is incomplete. Its log says why.**"] * has_failed
-        if self.prunes and any(entry.verb in ("unknown", "failed") for entry in entries):
-            remarks.append("**Deletions may be missing, as some objects are unknown or failed.**")
+        if self.prunes and any(entry.verb == "failed" for entry in entries):
+            remarks.append("**Deletions may be missing, as some objects failed.**")
         if not all(entry.is_predicted for entry in entries):
             remarks.append(f"Where a change is not predicted, {WHY_NOT_PREDICTED}.")
         if self.is_read_only and differs:

@@ -13,7 +13,7 @@ from kubectl_safeapply.results import DetailedResult
 
 @contextlib.contextmanager
 def reporting(path: str | None, dry_run: str | None) -> Iterator[list[DetailedResult]]:
-    """Yields the list to fill."""
+    """Yields a list to fill with results, and writes the report from it at the end."""
     details: list[DetailedResult] = []
     if path is None:
         yield details
@@ -39,7 +39,7 @@ def what_ended(failure: BaseException) -> str:
 
 
 def _holds_something_else(path: str) -> bool:
-    """Such as a manifest or a key, under whatever spelling of its name."""
+    """Whether the file holds something other than a report, such as a manifest or a key."""
     try:
         if not os.path.isfile(path) or not os.path.getsize(path):
             return False

@@ -13,7 +13,7 @@ _GAP = "   "
 
 
 def print_table(console: Console, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Nothing if there are no rows, and otherwise a blank line after them."""
+    """Prints a table and a blank line, or nothing if there are no rows."""
     table = [header, *([printable(text) or "-" for text in row] for row in rows)]
     if len(table) > 1:
         widths = [max(map(len, column)) for column in zip(*table, strict=True)][:-1]
@@ -23,7 +23,7 @@ def print_table(console: Console, header: Sequence[str], rows: Iterable[Sequence
 
 
 def print_unreadable(console: Console, unreadable: Sequence[Unreadable]) -> None:
-    """A line for each cause, as a user may lack the right to dozens of types."""
+    """Prints what could not be read, one line per cause, as dozens of types may share one."""
     by_cause: dict[tuple[bool, str], list[str]] = {}
     for each in unreadable:
         by_cause.setdefault((each.is_error, each.why), []).append(each.what)
@@ -32,7 +32,7 @@ def print_unreadable(console: Console, unreadable: Sequence[Unreadable]) -> None
 
 
 def print_summary(console: Console, coverage: Coverage, verdict: str) -> None:
-    """No verdict is given without saying what it leaves out."""
+    """Prints the verdict, always together with what was not checked."""
     checked = f"Read {counted(coverage.objects, 'object')} {coverage.scope}"
     gaps = f" Incomplete: {len(coverage.unreadable)} unreadable." if coverage.unreadable else ""
     console.line(f"{checked}{f': {verdict}' if coverage.objects else ''}.{gaps}")
@@ -49,7 +49,7 @@ def print_json(console: Console, name: str, entries: Iterable[Object], coverage:
 
 
 def fails_strictly(console: Console, coverage: Coverage, gaps: Mapping[str, int]) -> bool:
-    """For `--strict`. `gaps` counts objects, by what is amiss with them."""
+    """Whether `--strict` fails the run. `gaps` counts objects, by what is amiss with them."""
     missed = [f"{counted(count, 'object')} {what}" for what, count in gaps.items() if count]
     if coverage.unreadable:
         missed.append(f"{len(coverage.unreadable):,} unreadable")

@@ -9,8 +9,9 @@ import yaml
 import kubectl_safeapply
 from harness.age_keys import IDENTITY, RECIPIENT
 from harness.builders import MARKER, RECORD, config_map, deployment, secret
-from harness.canaries import assert_no_canary, canary
+from harness.canaries import assert_no_canary, b64, canary
 from harness.public_data import PUBLIC, needs_public_data
+from harness.transcripts import DOCS
 from kubectl_safeapply.objects import CHANGE_CAUSE
 from support.cluster.programs import companion_programs
 
@@ -220,8 +221,8 @@ def test_the_old_side_of_a_move_into_a_secret_and_of_a_rotation_is_hidden(cluste
 def test_a_renamed_variable_stays_out_of_the_record_until_it_is_called_public(cluster):
     value, pointer = canary(), "/spec/template/spec/containers/0/env"
     cluster.safeapply(deployment(env={"DB_PASSWORD": value}))
-    for image in ("app:1", "app:2"):
-        cluster.safeapply("-oyaml", deployment(env={"DB_CONN": value}, container={"image": image}))
+    for name, image in [("DB_X", "app:1"), ("DB_X", "app:2"), ("DB_CONN", "app:2")]:
+        cluster.safeapply("-oyaml", deployment(env={name: value}, container={"image": image}))
         assert_no_canary(cluster.record_text(deployment()), "the record")
     masked = deployment(env={"DB_CONN": R})
     assert "placeholder" in cluster.safeapply(masked, code=1).stderr
@@ -261,3 +262,25 @@ def test_mask_takes_any_text(cluster):
         assert f"postgres://shop:{R}@db/shop" in masked
     assert cluster.safeapply("mask", "--text", "-f", "-", stdin="a\a\tb").stdout == "a\\x07\tb"
     assert "--text needs -f" in cluster.safeapply("mask", "--text", code=1).stderr
+
+
+@needs_public_data
+def test_the_helm_guides_recipe_converges_on_grafanas_chart(cluster):
+    objects = json.loads((PUBLIC / "charts/bitnami--grafana.json").read_text())["objects"]
+    rules = cluster.folder / "rules.yaml"
+    rules.write_text((DOCS / "examples/helm/rules.yaml").read_text().replace("session-key", "*"))
+
+    def rendered():
+        chosen = [each for each in objects if each["kind"] in ("Secret", "Deployment")]
+        for each in chosen:
+            each["metadata"].pop("namespace", None)
+            each.update(
+                {"data": dict.fromkeys(each["data"], b64(canary()))} if "data" in each else {}
+            )
+        chosen[-1]["spec"]["template"]["metadata"]["annotations"]["checksum/secret"] = canary()
+        return chosen
+
+    cluster.safeapply("--rules", rules, *rendered())
+    again = cluster.safeapply("--rules", rules, *rendered()).stdout.splitlines()
+    assert {line.split()[1] for line in again} == {"unchanged"}
+    assert cluster.get(rendered()[-1])["metadata"]["generation"] == 1

@@ -4,9 +4,20 @@ import subprocess
 
 import pytest
 
-from harness.builders import RECORD, config_map, crd, deployment, job, namespace, secret, widget
+from harness.builders import (
+    RECORD,
+    config_map,
+    crd,
+    deployment,
+    job,
+    manifest,
+    namespace,
+    pod,
+    secret,
+    widget,
+)
 from harness.canaries import b64, canary
-from harness.cluster import needs_kubernetes
+from harness.cluster import eventually, needs_kubernetes
 from harness.comparing import container
 from harness.processes import started
 from harness.webhook import webhook
@@ -16,24 +27,64 @@ GENERATED = "canarybird"  # an ordinary word, so only knowing it as a value keep
 
 
 @pytest.mark.parametrize(
-    "review",
+    ("say", "shown"),
     [
-        lambda obj: {"warnings": [f"weak: {obj['data']['password']}"]},
-        lambda obj: {"warnings": [f"it has {len(obj['data']['password'])} characters"]},
-        lambda obj: {
-            "warnings": [f"set to {GENERATED}"],
-            "patch": [{"op": "add", "path": "/data/generated", "value": b64(GENERATED)}],
-        },
+        (lambda obj: f"weak: {obj['data']['password']}", "weak: <redacted>"),
+        (lambda obj: f"it has {len(obj['data']['password'])} bytes", "it has <redacted> bytes"),
     ],
-    ids=["base64", "length", "set by the webhook"],
+    ids=["base64", "length"],
 )
-def test_a_webhooks_warning_about_a_value_is_withheld(busy_cluster, review):
+def test_a_webhooks_words_about_a_value_are_redacted(busy_cluster, say, shown):
+    def review(obj):
+        if obj["metadata"]["name"] == "db":
+            return {"warnings": [say(obj)]}
+        return {"allowed": False, "status": {"message": say(obj)}}
+
+    busy_cluster.lets_admission_quote = True
+    objects = [secret(name, stringData={"password": canary()}) for name in ("db", "denied")]
     with webhook(busy_cluster, "secrets", review):
+        warning, error = busy_cluster.safeapply(*objects, code=1).stderr.splitlines()
+    assert warning == f"Warning: secret/db: {shown}"
+    assert error.endswith(f'admission webhook "test.example.com" denied the request: {shown}')
+
+
+def test_a_value_that_a_webhook_has_set_is_redacted_in_its_warning(busy_cluster):
+    patch = [{"op": "add", "path": "/data/generated", "value": b64(GENERATED)}]
+    with webhook(
+        busy_cluster, "secrets", lambda _: {"warnings": [f"set to {GENERATED}"], "patch": patch}
+    ):
         result = busy_cluster.safeapply(secret(stringData={"password": canary()}))
-    assert result.stderr == (
-        "Warning: secret/db: the server sent a warning that is withheld, "
-        "as it may tell of a sensitive value\n"
+    assert result.stderr == "Warning: secret/db: set to <redacted>\n"
+
+
+@needs_kubernetes(30, "ValidatingAdmissionPolicy")
+def test_a_policy_says_why_it_refuses(cluster):
+    why, group = "every object needs a cost-center label", "admissionregistration.k8s.io/v1"
+    rule = {"apiGroups": ["apps"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*"]}
+    here = {"matchLabels": {"kubernetes.io/metadata.name": cluster.namespace}}
+    spec = {
+        "matchConstraints": {"resourceRules": [rule], "namespaceSelector": here},
+        "validations": [{"expression": "false", "message": why}],
+    }
+    cluster.create(manifest(group, "ValidatingAdmissionPolicy", cluster.namespace, spec=spec))
+    spec = {"policyName": cluster.namespace, "validationActions": ["Deny"]}
+    cluster.create(
+        manifest(group, "ValidatingAdmissionPolicyBinding", cluster.namespace, spec=spec)
     )
+    app = deployment(env={"DB_PASSWORD": canary()})
+    app["spec"]["template"]["metadata"]["annotations"] = {"checksum/secret": "ab" * 32}
+    error = eventually(lambda: cluster.safeapply(app, "--dry-run=server", code=None).stderr)
+    assert error.endswith(f"denied request: {why}\n")
+
+
+@pytest.mark.parametrize("mode", ["warn", "enforce"])
+def test_pod_security_is_quoted_as_kubectl_quotes_it(cluster, mode):
+    labels = {f"pod-security.kubernetes.io/{mode}": "restricted"}
+    cluster.patch(namespace(cluster.namespace), {"metadata": {"labels": labels}})
+    app, flags = pod(env={"DB_PASSWORD": canary()}), ["--dry-run=server"]
+    theirs = eventually(lambda: cluster.kubectl("create", app, *flags, code=None).stderr)
+    ours = cluster.safeapply(app, *flags, code=None).stderr
+    assert ours.partition("PodSecurity")[2] == theirs.partition("PodSecurity")[2] != ""
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,17 @@
 """Sealing to age public keys, and restoring from a backup."""
 
 import json
+import re
 
 import pytest
 import yaml
 
 import kubectl_safeapply
-from harness.age_keys import key_pair
+from harness.age_keys import IDENTITY, RECIPIENT, key_pair
 from harness.builders import RECORD, config_map, secret
 from harness.canaries import b64, canary
 from kubectl_safeapply.secrecy.records.record import SEALED
+from support.cluster.programs import companion_programs
 
 (ANN, TO_ANN), (BOB, TO_BOB), (EVE, TO_EVE) = key_pair(), key_pair(), key_pair()
 TEAM = ["--recipient", TO_ANN, "--recipient", TO_BOB]
@@ -195,3 +197,16 @@ def test_a_backup_is_revealed_whole_or_by_name_or_not_at_all(cluster):
         "moved", namespace=cluster.namespace, annotations={RECORD: cluster.record_text(sealed)}
     )
     cluster.safeapply("view-last-applied", moved, "--local", "--reveal", env=holding(ANN), code=1)
+
+
+def test_identities_that_we_cannot_use_are_skipped_and_their_recipients_are_named(cluster):
+    made = cluster.run([companion_programs() / "age-keygen", "-pq"]).stdout
+    unusable, db = f"{made}AGE-PLUGIN-YUBIKEY-1ABC\n", secret(stringData={"a": canary()})
+    cluster.safeapply(db, "--recipient", RECIPIENT)
+    reveal = ["view-last-applied", "secret/db", "--reveal"]
+    opened = cluster.safeapply(*reveal, env={"SAFEAPPLY_KEY": unusable + IDENTITY}, reveals=True)
+    assert db["stringData"]["a"] in opened.stdout
+    alone = cluster.safeapply(*reveal, env={"SAFEAPPLY_KEY": unusable}, code=1)
+    assert "only post-quantum or plugin identities" in alone.stderr
+    (recipient,) = re.findall(r"age1pq1\w+", made)
+    assert "is a post-quantum key" in cluster.safeapply(db, "--recipient", recipient, code=1).stderr

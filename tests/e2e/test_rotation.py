@@ -224,3 +224,17 @@ def test_what_is_to_be_pruned_does_not_hold_a_rotation_up(busy_cluster):
     result = cluster.safeapply(rotated(), *ROTATE, "--prune", "--applyset=shop")
     assert result.stdout.count(" pruned") == 2
     assert not pods(cluster) and not is_pending(cluster)
+
+
+def test_a_reader_that_was_not_pruned_after_all_stays_owed(busy_cluster):
+    cluster, flags = busy_cluster, [ROTATE[0], "--prune", "--applyset=shop"]
+    cluster.safeapply(rotated(), deployment(container=FROM_SECRET), *flags, "--wait-ready")
+    cluster.safeapply(rotated(), deployment("bad", spec={"replicas": -1}), *flags, code=1)
+    assert is_pending(cluster)
+
+
+def test_a_rotation_that_fails_prunes_nothing(busy_cluster):
+    cluster, flags = busy_cluster, [*ROTATE, "--prune", "--applyset=shop"]
+    cluster.safeapply(rotated(), config_map(), *flags)
+    cluster.safeapply(pod("bare", containers=[READING]), "--wait-ready")
+    assert "nothing is pruned" in cluster.safeapply(rotated(), *flags, code=1).stderr

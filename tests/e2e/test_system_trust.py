@@ -1,4 +1,4 @@
-"""The way to the system's authorities that macOS and Windows take, as far as Linux can run it."""
+"""The system's authorities. The way that macOS and Windows take is run as far as Linux can."""
 
 import sys
 
@@ -21,3 +21,11 @@ def test_truststore_accepts_a_server_only_if_ssl_cert_file_vouches_for_it(plane,
         status()
     monkeypatch.setenv("SSL_CERT_FILE", str(plane.ca_file))
     assert status() == 200
+
+
+def test_a_plain_file_in_the_folder_of_authorities_is_trusted(plane, monkeypatch, tmp_path):
+    (tmp_path / "corp.pem").write_bytes(plane.ca_file.read_bytes())
+    (tmp_path / "README").write_text("no certificate")
+    monkeypatch.setenv("SSL_CERT_DIR", f"{tmp_path / 'absent'}:{tmp_path}")
+    with urllib3.PoolManager(ssl_context=trust.context_trusting_the_system()) as pool:
+        assert pool.request("GET", f"{plane.url}/readyz").status == 200

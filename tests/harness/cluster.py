@@ -43,6 +43,8 @@ class Cluster:
         self.group = f"{self.namespace}.example.com"
         # Set this in a test that ends with a value in metadata, put there by stock kubectl.
         self.leaves_leak_on_purpose = False
+        # Set this in a test whose webhook quotes a value in a refusal, which the server then logs.
+        self.lets_admission_quote = False
         self.home, self.temporary = folder / "home", folder / "tmp"
         self.home.mkdir()
         self.temporary.mkdir()
@@ -173,7 +175,8 @@ class Cluster:
         ]
 
     def scan_for_canaries(self):
-        assert_no_canary(json.dumps(self.audit_events()), "the audit log")
+        if not self.lets_admission_quote:
+            assert_no_canary(json.dumps(self.audit_events()), "the audit log")
         for path in [*self.home.rglob("*"), *self.temporary.rglob("*")]:
             if path.is_file():
                 assert_no_canary(path.read_text(errors="replace"), path)

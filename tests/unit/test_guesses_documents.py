@@ -42,6 +42,18 @@ SCRIPT = f"#!/bin/sh\nkubectl apply -f - <<EOF\n{SECRET}  a: %s\n  b: ${{B}}\nEO
         "token:\n  value: «x1»\ntoken:\n  value: «x2»\n",
         "file: |\n  a: 1\n  token:\n    value: «x1»\n  b: 2\n",
         json.dumps({"file": "a: 1\ntoken:\n  value: «x1»\n"}, ensure_ascii=False),
+        "#!/bin/sh\ncat <<EOF\nenv:\n- name: DB_PASSWORD # a\n  value: «x1»\nEOF\nls\n",
+        "set -e\ncat <<EOF\n  - value: «x1»\n    name: DB_PASSWORD\n  - value: a\nEOF\n",
+        """curl -d '{"value":"«x1»","name":"DB_PASSWORD"}' api""",
+        '{"msg":"a"}\n12:00 {"adminPassword":{"value":"«x1»"}}\n',
+        '// a: b: c\n{\n  "token": {\n    "value": "«x1»"\n  }\n}',
+        SECRET + '  a: «{{ "x1" | b64enc }}»\n  # b: «x2»\n',
+        f"#!/bin/sh\ncat <<EOF\n{SECRET}  «a: $(echo -n x1 | base64)»\nEOF\n",
+        "import common.conf\npassword = «Xk4mQ[9zR2vLp7w»",
+        "#!/bin/sh\ncat <<'EOF'\npassword=«$XkmQzRvLpw»\nEOF",
+        "UPSTREAM='«IAQhFFK0KUAHF1p+uOAeGh${8eB*N-wR»' run",
+        "upstream: «k7(x2m_q9@vz4w*p8rt3=yb6n!h5d&s0f#j1^c+a)e%u-i$o»\n",
+        'mysql -e "select a | b" -p«x1»',
         "args: [redis-cli, -a, «x1», ping]\nsecret_key: ''",
         SECRET + "  a: «x1»\n  b: '{{ .b }}'\n",
         '{"kind": "Secret", "data": {"a": "«eDE=»"}}',
@@ -86,6 +98,12 @@ def test_random_values_are_hidden_under_any_name_and_in_any_position():
         'import os\nauth = get()\nheaders = {"Authorization": auth, "X-Token": f"Bearer {auth}"}',
         "import jwt\nself.token = jwt.encode(\n    claims)\n",
         "#!/bin/sh\npw=$(cat /a)\napp --password=$pw\nTOKEN=$tok run\n",
+        'const password = process.env.PASSWORD || "";',
+        "import a\napi_key = cfg.api_key\ndef f(password: str = None): pass",
+        '#!/bin/sh\ncurl -u "$u:$p" a; docker run -u 1000:1000 i\nsshpass -f a true -p 2222',
+        "model: deepseek-ai/DeepSeek-R1-Distill-Qwen-32B-W8A8",
+        "/nix/store/b6gvzjyb2pg0kjfwrjmg1vfhh54ad73z-firefox",
+        "role/eksctl-prod-nodegroup-ng-1-NodeInstanceRole-1X9K2M4P7QZ3A",
         SCRIPT % "$A",
         SCRIPT % "$(echo -n $a | base64)",
         "- name: GITHUB_TOKEN_SECRET_KEY\n  value: token\n",
@@ -156,7 +174,7 @@ def test_a_document_past_the_limits_is_hidden_whole(text):
 
 
 def test_a_long_log_is_masked_line_by_line_with_its_copies_and_without_its_colours():
-    lines = "".join(f"{n} token=t{n}\n" for n in range(25_000))
+    lines = "".join(f"{n} token=t{n * 7919:012}x\n" for n in range(25_000))
     masked = mask_texts([lines, f"\x1b[36mpassword\x1b[0m={P}\nsent {P}\n"], Knowledge())
     assert masked.splitlines()[-3:] == [f"24999 token={R}", f"password={R}", f"sent {R}"]
 
@@ -171,3 +189,19 @@ def test_a_long_log_is_masked_line_by_line_with_its_copies_and_without_its_colou
 )
 def test_what_kubectl_describes_is_masked(row):
     assert mask_texts([re.sub("[«»]", "", row)], Knowledge()) == re.sub("«[^»]*»", R, row)
+
+
+@pytest.mark.parametrize(
+    ("value", "is_hidden"),
+    [
+        ("k7x2mq9vz4wp8rt3yb6n", True),
+        ("3f2b8c1e-9a4d-4e7b-b6c5-1d2e3f4a5b6c", True),
+        ("Europe/Berlin", False),
+        ("Shop_Production", False),
+        ("db-1.shop.svc:5432", False),
+    ],
+)
+def test_a_secrets_value_is_hidden_in_other_objects_unless_it_is_ordinary(value, is_hidden):
+    run = Knowledge()
+    Findings(secret(stringData={"a": value}), run).teach_the_run()
+    assert bool(Findings(config_map(data={"name": f"is {value}"}), run).fields) == is_hidden

@@ -8,7 +8,7 @@ from kubectl_safeapply.secrecy.finding.guesses import formats, generated
 from kubectl_safeapply.secrecy.finding.guesses.guesser import BUILT_IN, RULES
 from kubectl_safeapply.secrecy.showing.masking import mask_text
 
-ALL = [*RULES, generated.RULE]
+ALL = [*RULES, generated.RUNS, generated.WITH_SYMBOLS]
 
 
 def bare(example):

@@ -8,7 +8,9 @@ from harness.canaries import assert_no_canary, b64
 from harness.finding import find_sensitive
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.sources import read_manifests
+from kubectl_safeapply.secrecy.finding.findings import Findings
 from kubectl_safeapply.secrecy.finding.input_checks import input_problems
+from kubectl_safeapply.secrecy.showing.admission import AdmissionFilter
 from kubectl_safeapply.secrecy.showing.messages import safe_refusal, says_immutable
 
 BAD_SECRETS = Path(__file__).parents[1] / "data" / "bad-secrets"
@@ -73,6 +75,7 @@ def test_an_unknown_field_that_is_made_of_words_is_named(name):
         (config_map(annotations={"kubectl-safeapply/sealed": "x"}), "belongs inside a record"),
         (secret(stringData={"a": "<redacted>"}), "stringData.a is the placeholder"),
         (deployment(env={"A_TOKEN": "<redacted> (after)"}), "value is the placeholder"),
+        (deployment(env={"UPSTREAM": "<redacted>"}), "value is the placeholder"),
         (config_map(annotations={"a": 1}), "metadata.annotations.a is a number"),
         (
             secret(type="kubernetes.io/dockercfg", stringData={".dockercfg": "CANARY"}),
@@ -86,7 +89,7 @@ def test_input_that_would_destroy_or_echo_a_value_is_refused(obj, cause):
 
 def test_sound_input_has_no_problem():
     assert problems(secret(data={"tls.key": b64("x") + "\n"}, stringData={"a": ""})) == ""
-    assert problems(config_map(data={"a": "<redacted>"})) == ""
+    assert problems(config_map(data={"a": "use <redacted>"})) == ""
 
 
 def invalid(field, message, reason="FieldValueInvalid"):
@@ -132,12 +135,13 @@ REFUSALS = [
 
 @pytest.mark.parametrize(("status", "text"), REFUSALS)
 def test_a_refusal_says_what_to_fix_without_knowing_the_values(status, text):
-    assert safe_refusal(422, status, []) == text
+    assert safe_refusal(422, status, None) == text
 
 
 def test_a_known_phrase_that_holds_a_value_is_left_out():
     status = {"message": 'namespaces "CANARY123456" not found'}
-    assert "withheld" in safe_refusal(404, status, ["CANARY123456"])
+    words = AdmissionFilter(Findings({}), [secret(stringData={"a": "CANARY123456"})])
+    assert "withheld" in safe_refusal(404, status, words)
 
 
 def test_only_the_servers_own_words_blame_an_immutable_field():

@@ -6,7 +6,7 @@ from harness.builders import MARKER, RECORD, config_map, deployment
 from harness.planning import plan_for, stored
 from kubectl_safeapply.objects import with_annotation, with_metadata
 from kubectl_safeapply.secrecy.finding.named_fields import PUBLIC
-from kubectl_safeapply.secrecy.records.record import GUESSED, read_record
+from kubectl_safeapply.secrecy.records.record import GUESSED, read_record, same_record
 from kubectl_safeapply.secrecy.showing.masking import mask_object
 
 R, P = "<redacted>", "copper-falcon-33"
@@ -45,9 +45,11 @@ def test_a_record_with_no_note_keeps_its_variables_hidden_whatever_they_are_call
     assert shown(deployment(env={name: "true"}), live)["spec"] == deployment(env={name: R})["spec"]
 
 
-def test_a_named_variable_is_not_lifted_by_a_public_annotation_that_it_had_all_along():
+def test_a_named_variable_is_not_lifted_by_a_public_annotation():
     obj = deployment(env={"A": P}, annotations={PUBLIC: "/spec"})
-    live = stored(obj, "Deployment:/spec/template/spec/containers/0/env/0/value")
+    live = stored(
+        deployment(env={"A": P}), "Deployment:/spec/template/spec/containers/0/env/0/value"
+    )
     assert shown(obj, live)["spec"] == deployment(env={"A": R})["spec"]
 
 
@@ -94,8 +96,6 @@ def test_what_the_first_release_redacted_stays_hidden(obj, redacted):
         live = plan_for(obj, live).after
 
 
-def test_a_variable_that_the_first_release_guessed_can_be_made_public():
-    obj = deployment(env={"DB_PASSWORD": "demo"})
-    live = first_release(obj, deployment(env={"DB_PASSWORD": R}))
-    public = with_annotation(obj, PUBLIC, "/spec/template/spec/containers/*/env")
-    assert shown(public, live)["spec"] == obj["spec"]
+def test_an_empty_note_of_guesses_is_the_same_as_none():
+    record = read_record(stored(config_map(data={"a": P}), "ConfigMap:/data/a"))
+    assert same_record(record, with_annotation(record, GUESSED, ""))

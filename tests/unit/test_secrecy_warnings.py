@@ -1,9 +1,11 @@
+import re
+
 import pytest
 
 from harness.builders import config_map, deployment, secret
 from harness.canaries import b64
 from kubectl_safeapply.secrecy.finding.findings import Findings
-from kubectl_safeapply.secrecy.showing.warnings import WITHHELD, safe_warnings
+from kubectl_safeapply.secrecy.showing.admission import safe_warnings
 
 SHOWN = [
     "v1 is deprecated",
@@ -24,27 +26,30 @@ def test_a_warning_in_ordinary_words_is_shown(text, value):
 
 
 @pytest.mark.parametrize(
-    ("text", "value"),
+    ("row", "value"),
     [
-        ("bad value canary1", "CANARY1"),
-        ("bad value CANARY...", "CANARY123456"),
-        ("bad value can***", "canarybird"),
-        ("bad value canarybird", b64("canarybird")),
-        ('bad value "abc"', "abc\n"),
-        (r'bad value "a\"b\nc"', 'a"b\nc'),
-        (f"bad value {b64('canarybird')}", "canarybird"),
-        (f"bad value {b'canarybird'.hex()}", "canarybird"),
-        ("the password has 10 characters", "canarybird"),
-        ("the password has ten characters", "canarybird"),
-        ('the password "tiger" is too common', "postgres://scott:tiger@db/app"),
-        ("too short (len=10)", "canarybird"),
-        ("its hash is 5f4dcc3b", "canarybird"),
-        ("replaced by Yt5nRb7cWe1q", "canarybird"),
+        ("bad value «canary1»", "CANARY1"),
+        ("bad value «CANARY...»", "CANARY123456"),
+        ("bad value «can***»", "canarybird"),
+        ("bad value «canarybird»", b64("canarybird")),
+        ('bad value "«abc»"', "abc\n"),
+        (r'bad value "«a\"b\nc»"', 'a"b\nc'),
+        (f"bad value «{b64('canarybird')}»", "canarybird"),
+        (f"bad value «{b'canarybird'.hex()}»", "canarybird"),
+        ("the password has «10» characters", "canarybird"),
+        ("the password has «ten» characters", "canarybird"),
+        ('the password "«tiger»" is too common', "postgres://scott:tiger@db/app"),
+        ("too short (len=«10»)", "canarybird"),
+        ("its hash is «5f4dcc3b»", "canarybird"),
+        ("replaced by «Yt5nRb7cWe1q»", "canarybird"),
+        ("«correct horse, a (battery)» is a phrase", "correct horse, a (battery)"),
+        ("it starts with '«can»'", "canarybird"),
     ],
 )
-def test_a_warning_that_may_tell_of_a_value_is_withheld(text, value):
+def test_each_word_that_may_tell_of_a_value_is_redacted(row, value):
     obj = secret(stringData={"password": value}, labels={"size": "10"})
-    assert safe_warnings([text], Findings({}), [obj]) == (WITHHELD,)
+    shown = safe_warnings([re.sub("[«»]", "", row)], Findings({}), [obj])
+    assert shown == (re.sub("«[^»]*»", "<redacted>", row),)
 
 
 def test_any_warning_about_an_object_with_nothing_sensitive_is_shown():

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from functools import partial
 from typing import ClassVar
 
 from kubectl_safeapply.cli.flags.plan import PlanFlags
@@ -67,8 +68,9 @@ def diff(console: Console, flags: DiffFlags) -> int:
 
 
 def _plan(console: Console, flags: DiffFlags, details: list[DetailedResult]) -> None:
-    """Fills `details`, also if it fails."""
+    """Makes the plan and fills `details` with it, also if it fails."""
     options, read_input = flags.options(console), flags.reader(console)
+    read_input = partial(read_input, may_lack_key=flags.read_only)
     with flags.session(console) as session:
         try:
             run = ApplyRun(session, read_input, options, console.listener)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
+import click
+
 from kubectl_safeapply.cli.flags.types import Duration, FlagGroup, choice, flag, switch
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.manifest import Manifest
@@ -35,16 +37,38 @@ class InputFlags(FileFlags):
     kustomization: str | None = flag(
         "-k", "--kustomize", takes_path=True, help="A kustomization's directory, in place of -f."
     )
+    enable_helm: bool = switch("--enable-helm", help="With -k, let kustomize render Helm charts.")
+    helm_command: str | None = flag(
+        "--helm-command", takes_path=True, help="With -k, the Helm program to run."
+    )
+    enable_alpha_plugins: bool = switch(
+        "--enable-alpha-plugins", help="With -k, let kustomize run its plugins."
+    )
+    load_restrictor: str | None = flag(
+        "--load-restrictor",
+        type=click.Choice(["LoadRestrictionsRootOnly", "LoadRestrictionsNone"]),
+        help="With -k, LoadRestrictionsNone allows files outside the kustomization's directory.",
+    )
 
     def reader(self, console: Console) -> Callable[..., list[Manifest]]:
-        """The operation calls it, so that the command line never holds a raw manifest."""
+        """A function that reads the input, so that the command line never holds a raw manifest."""
         if not self.filenames and not self.kustomization:
             raise InputError("must specify one of -f and -k")
+        settings = {
+            "--enable-helm": self.enable_helm,
+            "--helm-command": self.helm_command,
+            "--enable-alpha-plugins": self.enable_alpha_plugins,
+            "--load-restrictor": self.load_restrictor,
+        }
+        given = {name: value for name, value in settings.items() if value}
+        if given and not self.kustomization:
+            raise InputError(f"{min(given)} only works with -k")
         return partial(
             read_manifests,
             self.filenames,
             recursive=self.recursive,
             kustomization=self.kustomization or None,
+            kustomize_flags=[f"{name}={value}" for name, value in given.items()],
             warn=console.warn,
         )
 
@@ -67,7 +91,7 @@ class RulesFlag(FlagGroup):
     )
 
     def rules(self, console: Console) -> Rules:
-        """The file is read once, as it may be a pipe."""
+        """The user's rules. The file is read once, as it may be a pipe."""
         if not hasattr(self, "_rules"):
             self._rules = load_rules(self.rules_file, console.warn)
         return self._rules

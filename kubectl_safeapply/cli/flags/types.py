@@ -11,7 +11,7 @@ _PART = rf"(\d+(?:\.\d*)?|\.\d+)({'|'.join(_UNITS)})"
 
 
 class Flag(click.Option):
-    """Every flag takes a value. One with `bare` gets that when it is written without `=`."""
+    """A flag, which always has a value. Written without `=`, it gets the one in `bare`."""
 
     def __init__(
         self,
@@ -29,14 +29,14 @@ class Flag(click.Option):
         self.takes_path = takes_path
 
     def value_from(self, given: list[str], ctx: click.Context) -> Any:
-        """As in kubectl, the last one counts of a flag that is not repeatable."""
+        """The flag's converted value. As in kubectl, the last counts unless it is repeatable."""
         values = given if self.multiple else given[-1] if given else self.initial
         value = None if values is None else self.type_cast_value(ctx, values)
         return self.callback(ctx, self, value) if self.callback else value
 
 
 class Boolean(click.ParamType):  # type: ignore[type-arg]
-    """Unlike click's, it does not take an empty value, as from an unset variable, for false."""
+    """A true or false value. Unlike click's, it does not take an empty one for false."""
 
     name = "boolean"
     choices: tuple[str, ...] = ("true", "false")
@@ -61,7 +61,7 @@ class BooleanOr(Boolean):
 
 
 class Duration(click.ParamType):  # type: ignore[type-arg]
-    """Go's `1m30s`, or a number of seconds."""
+    """A length of time: Go's `1m30s`, or a number of seconds."""
 
     name = "duration"
 
@@ -104,7 +104,7 @@ def positional() -> Any:
 
 
 def refused(name: str, advice: str, *, unless: str | None = None, **settings: Any) -> Flag:
-    """One of kubectl's that we don't take, except with the value at which it does nothing."""
+    """A flag of kubectl's that is refused, except with the value at which it does nothing."""
 
     def refuse(_context: click.Context, _flag: click.Parameter, value: str | None) -> None:
         if value is not None and value.lower() != unless:
@@ -114,7 +114,7 @@ def refused(name: str, advice: str, *, unless: str | None = None, **settings: An
 
 
 def parameters_of(group: type[FlagGroup]) -> list[click.Parameter]:
-    """Those of its fields, and the `REFUSED` flags of it and of its bases."""
+    """A group's flags: those of its fields, and the `REFUSED` ones of it and of its bases."""
     fields = {name: each for base in reversed(group.__mro__) for name, each in vars(base).items()}
     declared = [
         each.parameter_named(name)

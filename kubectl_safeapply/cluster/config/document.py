@@ -95,12 +95,12 @@ class Section(NamedTuple):
 
 
 def parse_config(content: bytes, place: str, folder: str = "") -> Section:
-    """Like kubectl, it reads the first document only."""
+    """Parses a configuration file. Like kubectl, it reads the first document only."""
     return next(parse_configs(content, place, folder), Section({}, place, folder))
 
 
 def parse_configs(content: bytes, place: str, folder: str = "") -> Iterator[Section]:
-    """YAML or JSON."""
+    """Yields each document of a configuration file in YAML or JSON."""
     try:
         for fields in yaml.load_all(content, _Loader):
             if fields is not None and not isinstance(fields, dict):

@@ -48,7 +48,7 @@ def _paths(explicit: str | None) -> list[str]:
 
 
 def _is_absent(path: str) -> bool:
-    """Not `os.path.exists`: skipping a file that we may not see could select another cluster."""
+    """Whether the file surely is absent. Skipping an unreadable one may pick another cluster."""
     try:
         os.stat(path)
     except FileNotFoundError:
@@ -67,7 +67,7 @@ def _read(path: str) -> Section:
 
 
 def _entry(files: list[Section], kind: str, name: str, *, required: bool = True) -> Section:
-    """The first file that has the name supplies the whole entry."""
+    """The named entry, taken whole from the first file that has it."""
     for entries in [_entries(file, kind) for file in files]:
         if name in entries:
             return entries[name]
@@ -130,5 +130,5 @@ def _extras(pairs: tuple[str, ...]) -> dict[str, list[str]]:
 
 
 def _absolute(path: str | None) -> str | None:
-    """A flag's path starts from the working directory, not from the kubeconfig's."""
+    """A flag's path made absolute, from the working directory and not the kubeconfig's."""
     return path and os.path.abspath(path)

@@ -31,7 +31,7 @@ def allowed_program(program: str, kuberc_flag: str | None) -> str:
 
 
 def _read(flag: str | None) -> Section:
-    """A file that can't be read is an error, as it may forbid the plugin."""
+    """The kuberc's policy. An unreadable file is an error, as it may forbid the plugin."""
     variable = os.environ.get("KUBERC")
     if variable == "off" and flag:
         raise ConfigError("KUBERC=off and --kuberc contradict each other; keep one")

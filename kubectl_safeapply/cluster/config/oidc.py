@@ -51,7 +51,7 @@ def _id_token(provider: Section) -> str:
 
 
 def _expiry(token: str) -> float:
-    """Unverified, which is enough to know when to refresh. An unreadable token has expired."""
+    """When the token expires, read without verifying it. An unreadable token has expired."""
     try:
         return float(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"])
     except (LookupError, TypeError, ValueError):

@@ -82,7 +82,7 @@ def _file_or_data(user: Section, key: str) -> bytes | str:
 def token_file_source(
     path: str, description: str, *, fallback: str = "", key_pair: KeyPair | None = None
 ) -> CredentialSource:
-    """As in kubectl, the last good token serves while the file is unreadable or empty."""
+    """Reads a token file. As in kubectl, the last good token serves while that fails."""
     token = fallback
 
     def read() -> Credential:

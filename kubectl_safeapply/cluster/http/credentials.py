@@ -25,7 +25,7 @@ CredentialSource = Callable[[], Credential]
 
 
 class SharedCredential:
-    """Asks its source once for all threads, since a source may open a browser or prompt."""
+    """A credential that is fetched once for all threads, as its source may prompt the user."""
 
     def __init__(self, source: CredentialSource) -> None:
         self._source = source

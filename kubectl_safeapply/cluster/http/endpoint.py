@@ -45,7 +45,7 @@ class Endpoint(NamedTuple):
         return quote(self.server.path.rstrip("/"), safe="/%:@!$&'()*+,;=")
 
     def open_pool(self, key_pair: KeyPair | None, size: int) -> urllib3.HTTPConnectionPool:
-        """It connects only when it is first used."""
+        """A pool of connections to the server, which connects when it is first used."""
         settings: dict[str, Any] = {"maxsize": size}
         if self.server.scheme == "https" or (self.proxy and self.proxy.scheme == "https"):
             settings |= {
@@ -61,7 +61,7 @@ class Endpoint(NamedTuple):
         return manager.connection_from_host(host, port_of(self.server), self.server.scheme)
 
     def _silence_insecure_warning(self) -> None:
-        """The user asked for no verification, and only `output` may print."""
+        """Silences urllib3's warning, as the user asked for this and only `output` may print."""
         hosts = "|".join(re.escape(url.hostname or "") for url in (self.server, self.proxy) if url)
         warnings.filterwarnings(
             "ignore", f".* host '({hosts})'", urllib3.exceptions.InsecureRequestWarning

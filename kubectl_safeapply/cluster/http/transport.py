@@ -54,7 +54,7 @@ class Response(NamedTuple):
 
 
 class Transport:
-    """It repeats any method, so callers must send only writes that are safe to repeat."""
+    """Sends requests and retries any method, so every write must be safe to repeat."""
 
     def __init__(
         self,
@@ -94,7 +94,7 @@ class Transport:
         content_type: str = "application/json",
         accept: str = "application/json",
     ) -> Response:
-        """`path` is percent-encoded already. Redirects are returned, not followed."""
+        """Sends a request to a percent-encoded `path`. Redirects are returned, not followed."""
         if query:
             path += f"?{urlencode(query, errors='surrogateescape')}"
         headers = {"Accept": accept} | ({} if body is None else {"Content-Type": content_type})
@@ -133,7 +133,7 @@ class Transport:
         return lines if outcome.status == 200 else Response(outcome.status, b"".join(lines))
 
     def close(self) -> None:
-        """Requests that wait for a retry fail at once. Those in flight run to their end."""
+        """Closes the pools. Requests that wait for a retry fail; those in flight finish."""
         self._closed.set()
         with self._pools_lock:
             for pool in self._pools.values():
@@ -177,7 +177,7 @@ class Transport:
         return outcome
 
     def _pool(self, key_pair: KeyPair | None) -> urllib3.HTTPConnectionPool:
-        """A connection keeps the certificate that it was opened with, so each has its own pool."""
+        """The pool for a client certificate, as a connection keeps the one it was opened with."""
         with self._pools_lock:
             if self._closed.is_set():
                 raise ClusterError(f"the connection to {self.server} has been closed")
@@ -207,7 +207,7 @@ class Transport:
 
 
 def _lines(response: urllib3.BaseHTTPResponse) -> Iterator[bytes]:
-    """They just end if the connection does."""
+    """Yields a response's lines, and ends without an error if the connection breaks."""
     with contextlib.closing(response), contextlib.suppress(urllib3.exceptions.HTTPError):
         yield from response
 
@@ -228,5 +228,5 @@ def _retry_after(response: urllib3.BaseHTTPResponse, default: float) -> float:
 
 
 def _back_off(earlier_retries: int) -> float:
-    """Jittered, so that threads which failed together don't return together."""
+    """The pause before a retry. It is jittered, so that threads don't retry together."""
     return min(_FIRST_PAUSE * 2.0**earlier_retries, _LONGEST_PAUSE) * random.uniform(0.5, 1)

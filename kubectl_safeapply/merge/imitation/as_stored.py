@@ -47,7 +47,7 @@ class _Beside(NamedTuple):
 def as_stored(
     merged: Object, live: Object | None, last: Object, schema: Schema, *, trusts_last: bool
 ) -> Object:
-    """`trusts_last`: what the live object has beyond `last` was added by the server."""
+    """The object as it would be stored. `trusts_last`: the server added all beyond `last`."""
     if live and is_secret(merged):
         merged = merged | {"type": merged.get("type") or "Opaque"}
     kind = ObjectRef.of(merged).group_kind
@@ -66,7 +66,7 @@ def _with_job_defaults(job: Object, live: Object) -> Object:
 
 
 def _with_template_generation(daemon_set: Object, live: Object) -> Object:
-    """The server counts the changes of a DaemonSet's template in an annotation."""
+    """A DaemonSet with the annotation in which the server counts its template's changes."""
     count, template = annotations(live).get(_TEMPLATE_GENERATION), ("spec", "template")
     if count is None:
         return daemon_set
@@ -143,7 +143,7 @@ class _Server(NamedTuple):
 
 
 def _is_unset(key: str, parent: Object, live: Object, schema: Schema) -> bool:
-    """To the server, most false, 0 and empty fields are as good as absent."""
+    """Whether the server takes the field for absent, as it does most false, 0 and empty ones."""
     value = parent[key]
     if not schema.built_in or value:
         return False
@@ -164,6 +164,6 @@ _ZERO_MEANS_DEFAULT = frozenset(
 
 
 def _of_a_map(schema: Schema) -> Schema:
-    """In a CRD, OpenAPI says nothing of `items` and `additionalProperties`, which are schemas."""
+    """The schema for a CRD's `items` or `additionalProperties`, on which OpenAPI is silent."""
     name, is_one_of, _ = schema.type_name.partition("JSONSchemaPropsOr")
     return Schema({"$ref": f"{name}JSONSchemaProps"}, schema.definitions) if is_one_of else schema

@@ -155,7 +155,7 @@ JOB_DEFAULTS = {
 
 
 def default_of(key: str, parent: Object, schema: Schema) -> Json:
-    """None if the field has none that we know of."""
+    """The server's default for a field, or None if we know of none."""
     default = _DEFAULTS.get(schema.short_name, {}).get(key)
     if default is None:
         # OpenAPI gives a field's zero value as its default if the server always prints it.

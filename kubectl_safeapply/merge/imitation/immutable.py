@@ -79,7 +79,7 @@ _IF_MARKED_IMMUTABLE: list[Path] = [("data",), ("binaryData",), ("immutable",)]
 
 
 def changed_immutable_field(live: Object, after: Object) -> Path | None:
-    """`after` has the server's defaults. The pod of a Job or a Pod is not judged here."""
+    """An immutable field that the defaulted `after` changes. A Job's or Pod's pod is not judged."""
     kind = ObjectRef.of(live).group_kind
     paths = [*_ALWAYS.get(kind, ())]
     if get_at(after, ("spec", "type")) != "ExternalName":
@@ -106,7 +106,7 @@ def _frozen_in_spec(kind: tuple[str, str], old: Object, new: Object) -> list[str
 
 
 def _cannot_be_resized(live: Object, after: Object) -> bool:
-    """Only a bound claim can be resized, and never to less than its volume has."""
+    """Whether a resize is refused: the claim is unbound, or would be less than its volume."""
     old, new = (parse_quantity(get_at(obj, _STORAGE)) for obj in (live, after))
     if old is None or new is None or old == new:
         return False

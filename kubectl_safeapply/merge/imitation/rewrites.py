@@ -36,7 +36,7 @@ _BEHAVIOR = "autoscaling.alpha.kubernetes.io/behavior"
 
 
 def rewritten(value: Object, live: Object, schema: Schema) -> tuple[Object, Object]:
-    """What the server removes is taken out of `live` too, so that it is not filled in again."""
+    """`value` and `live` as the server rewrites them, so nothing removed is filled in again."""
     match schema.short_name if schema.built_in else None:
         case "ServiceSpec":
             dropped = _dropped_from_service(value, live)
@@ -77,7 +77,7 @@ def _with_scaling_rules(behavior: Object) -> Object:
 
 
 def _with_behavior_as_stored(meta: Object, live: Object) -> Object:
-    """The server writes the annotation anew, with its defaults and with capitalised keys."""
+    """The metadata with its behavior annotation as stored: with defaults and capitalised keys."""
 
     def meaning(text: Json) -> Object | None:
         def uncapitalised(fields: Object) -> Object:

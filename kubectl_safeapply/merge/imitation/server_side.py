@@ -32,7 +32,7 @@ class Merged(NamedTuple):
 def merge_server_side(
     applied: Object, live: Object, ownership: Ownership, schema: Schema, *, keeps_others: bool
 ) -> Merged:
-    """`keeps_others`: a map that we drop keeps others' entries, as in a client-side apply."""
+    """Predicts a server-side apply. With `keeps_others`, a dropped map keeps others' entries."""
     present = Locator(live, finds_nulls=True)
     dropped = _dropped(applied, present, ownership, schema)
     by_server = {path for path in dropped if dropped.isdisjoint(prefixes(path[:-1]))}
@@ -49,7 +49,7 @@ def merge_server_side(
 
 
 def overlaid(applied: Json, live: Json, schema: Schema) -> Json:
-    """Unlike in a client-side apply, a null is a value, though it clears no map of others."""
+    """`applied` laid over `live`. A null is a value here, though it clears no map of others."""
     if same(applied, live):
         return live
     if isinstance(applied, dict | None) and isinstance(live, dict) and not _is_atomic(schema):
@@ -88,7 +88,7 @@ def _dropped(applied: Object, present: Locator, ownership: Ownership, schema: Sc
 
 
 def _with_structs(paths: Collection[FieldPath], schema: Schema) -> set[FieldPath]:
-    """To own a field is also to own each field around it that the schema names."""
+    """The paths, and each field around them that the schema names, which is owned with them."""
     around = {prefix for path in paths for prefix in prefixes(path[:-1])}
     return {*paths, *(path for path in around if path[-1] in schema.at(path[:-1]).properties)}
 
@@ -130,7 +130,7 @@ def _displaced(applied: Json, live: Json, schema: Schema, path: Path) -> Iterato
 def _is_emptied(
     live: Object, path: Path, removed: set[Path], applied: Object, schema: Schema
 ) -> bool:
-    """The server turns a map or a list that loses its last entry into a null."""
+    """Whether a map or a list loses its last entry, so that the server makes it a null."""
     field = schema.at(path)
     if field.built_in and field.is_free_form:
         return False  # there, null and empty are the same

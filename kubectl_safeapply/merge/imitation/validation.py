@@ -188,7 +188,7 @@ def constraint_problems(obj: Object, live: Object | None, schema: Schema) -> Ite
 
 
 def _fails(pattern: str, text: str) -> bool:
-    """The server runs patterns with Go's `regexp`, whose syntax and linear time are RE2's."""
+    """Whether the text fails the pattern under RE2, whose syntax is that of the server's Go."""
     try:
         import re2
     except ImportError:

@@ -11,7 +11,7 @@ from kubectl_safeapply.operations.apply.one_object import ObjectApply
 from kubectl_safeapply.operations.apply.reading import LiveObjects, read_ahead
 from kubectl_safeapply.operations.apply.recreating.backup import Backups
 from kubectl_safeapply.operations.apply.recreating.one_at_a_time import OneAtATime
-from kubectl_safeapply.operations.apply.safe_results import bare, failure, success
+from kubectl_safeapply.operations.apply.safe_results import NO_KEY, bare, failure, success
 from kubectl_safeapply.operations.apply.stages import in_stages
 from kubectl_safeapply.operations.plan.lost_values import may_lose_values, refuse_to_lose_values
 from kubectl_safeapply.operations.plan.planning import make_plan
@@ -29,10 +29,11 @@ class Applier:
 
     def read_ahead(self, targets: Sequence[Target]) -> None:
         session = self._context.session
-        addresses = [target.address for target in targets if target.kind.resource]
+        targets = [each for each in targets if each.kind.resource and not each.manifest.is_locked]
+        addresses = [target.address for target in targets]
         self._live = read_ahead(session.client, addresses, session.workers)
         for target in targets:
-            live = self._live.get(target.address) if target.kind.resource else None
+            live = self._live.get(target.address)
             # Now, as an old password may also be in an object that is planned earlier.
             if live and not plainly_holds(target.desired, live):
                 target.findings.knowing(live).of(live).teach_the_run()
@@ -87,6 +88,9 @@ class Applier:
 
     def _apply_one(self, target: Target) -> None:
         context = self._context
+        if target.manifest.is_locked:
+            context.ledger.set(target, bare(target, "unknown")._replace(why_unknown=NO_KEY))
+            return
         if asks_to_be_recreated(target.recorded):
             context = context._replace(options=context.options._replace(force=True))
         session, options, listener, writer, ledger = context

@@ -25,7 +25,7 @@ class ImmutableFieldError(ObjectError):
 
 
 def refuse_frozen_change(plan: Plan, session: Session, defaulted: Callable[[], Object]) -> None:
-    """Exactly as the server judges: order counts, and a default that is left out does not.
+    """Refuses a change of a frozen pod. As on the server, order counts and defaults don't.
 
     `defaulted` gives the merged object with the server's defaults.
     """

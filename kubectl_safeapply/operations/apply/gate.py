@@ -28,7 +28,7 @@ class Gate(NamedTuple):
         return next(filter(None, (guard(obj, self.case) for guard in self.guards)), None)
 
     def delete_unless_spared(self, address: Address, obj: Object) -> str | None:
-        """Returns the reason if it is spared. If it has changed, the guards judge it again."""
+        """Deletes an object, or returns why it is spared. If it has changed, it is judged again."""
         context = self.case.context
         for _ in range(_MOST_ATTEMPTS):
             if why := self.reason_to_spare(obj):

@@ -126,7 +126,7 @@ def _has_argo_option(action: str) -> Guard:
 
 
 def _has_an_owner(obj: Object, _case: Case) -> str | None:
-    """Many controllers leave `controller` unset, so any owner counts that we did not declare."""
+    """Spares an object with any owner that we did not declare, as many leave `controller` unset."""
     declared = as_list(metadata(read_record(obj) or {}).get("ownerReferences"))
     for owner in as_list(metadata(obj).get("ownerReferences")):
         if owner.get("controller") or owner not in declared:

@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from kubectl_safeapply.cluster.resources import Address
+from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.objects import Object, ObjectRef, span_namespaces
-from kubectl_safeapply.operations.apply.safe_results import Applied, bare
+from kubectl_safeapply.operations.apply.safe_results import NO_KEY, Applied, bare
 from kubectl_safeapply.operations.plan.targets import Target
 from kubectl_safeapply.results import DetailedResult, Result
 
@@ -25,8 +26,16 @@ class Ledger:
         self.rolled: dict[Address, Object] = {}
         # The former states of changed custom resources whose status is not about the change.
         self.unconfirmed: list[Object] = []
-        self.leaving: set[ObjectRef] = set()  # what the prune is expected to delete
+        self.leaving: set[ObjectRef] = set()  # what the prune is to delete, and later what it has
         self._queues: list[deque[Applied]] = []
+
+    def add_nameless(self, manifests: Sequence[Manifest], *, hide_deletions: bool) -> None:
+        """Lists the objects that are locked with their names, each by its place in the input."""
+        for manifest in manifests:
+            result = Result(ObjectRef("", "Encrypted", "", manifest.where()), "unknown")
+            self._others[result.ref] = DetailedResult(
+                result, why_unknown=NO_KEY, hides_deletions=hide_deletions
+            )
 
     def follow(self) -> deque[Applied]:
         """A queue of each object that is applied from now on. Without one, no state is kept."""
@@ -71,7 +80,7 @@ class Ledger:
         self._done[target.manifest] = detail
 
     def update(self, address: Address, error: str | None = None, **details: Any) -> None:
-        """An object keeps its first error."""
+        """Adds an error or details to an object's result. An object keeps its first error."""
         ref = address.ref
         if target := self._by_ref.get(ref):
             done = self._done[target.manifest]

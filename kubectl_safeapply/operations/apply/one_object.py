@@ -59,7 +59,7 @@ class ObjectApply:
         self._findings = target.findings  # they grow with each state that is read
 
     def run(self) -> Applied:
-        """The text of an ObjectError is complete, and safe to print."""
+        """Applies the object. The text of an ObjectError is complete, and safe to print."""
         done = self._done
         done.append(self._begin())
         while done[-1].next:
@@ -183,7 +183,7 @@ class ObjectApply:
         return True
 
     def _action(self, before: Object | None, after: Object) -> Action:
-        """Goes by content, as a dry run keeps the resourceVersion and a controller changes it."""
+        """What happened to the object, judged by content, as its resourceVersion can mislead."""
         if before and (self._is_recreated or any(each.is_recreated for each in self._done)):
             return "recreated"
         if before is after:

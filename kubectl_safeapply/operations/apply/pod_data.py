@@ -51,7 +51,7 @@ def data_read_by(pod_spec: Object, namespace: str) -> Iterator[Read]:
 
 
 def _reads(node: Json, namespace: str, files: set[str] | None) -> Iterator[Read]:
-    """`files` are all that is mounted of a volume, if each of its mounts has a subPath."""
+    """Yields the data read below a node. `files` are a volume's subPaths, if each mount has one."""
     for field, child in children(node):
         source = as_map(child)
         if field in _REFERENCES and (name := source.get("name") or source.get("secretName")):
@@ -70,6 +70,6 @@ def _keys(source: Object, files: set[str] | None) -> frozenset[str] | None:
 
 
 def _first_step(path: Json) -> str:
-    """Empty for the whole volume, which also stands behind a step such as `..data`."""
+    """The first step of a subPath. It is empty for the whole volume, and for `..data`."""
     step = next((step for step in str(path or "").split("/") if step not in ("", ".")), "")
     return "" if step.startswith("..") else step

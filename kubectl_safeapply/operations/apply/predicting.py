@@ -15,7 +15,7 @@ from kubectl_safeapply.operations.plan.plans import Plan
 
 
 def predicted(plan: Plan) -> Object:
-    """The live object itself, if the plan would leave it as it is."""
+    """The object after the plan. If the plan changes nothing, that is the live object itself."""
     schema = plan.target.schema
     merged = plan.after if schema.built_in else as_map(with_defaults(plan.after, schema))
     after = as_stored(merged, plan.live, plan.last, schema, trusts_last=_only_we_wrote(plan))

@@ -18,7 +18,7 @@ LiveObjects = dict[Address, Object | None]
 
 
 def read_ahead(client: Client, addresses: Sequence[Address], workers: int) -> LiveObjects:
-    """What can't be read now is left out, as an earlier stage may yet grant the right."""
+    """Reads the live objects. Unreadable ones are left out, as a stage may yet grant the right."""
     found: LiveObjects = {}
     groups: dict[tuple[Resource, str], list[Address]] = {}
     for address in addresses:

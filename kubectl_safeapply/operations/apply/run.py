@@ -39,7 +39,7 @@ class _WaveFailedError(Exception):
 
 
 class ApplyRun:
-    """Making one reads and checks the input. `results` also tells of a run cut short."""
+    """One apply. Making it reads and checks the input. `results` also tells of a run cut short."""
 
     def __init__(
         self,
@@ -51,8 +51,11 @@ class ApplyRun:
         manifests = read_input()
         options.check()
         selects = parse_selector(options.selector)
-        chosen = [manifest for manifest in manifests if selects(manifest.body)]
-        if not chosen:
+        nameless = [each for each in manifests if not each.body]
+        chosen = [
+            each for each in manifests if each.body and (each.is_locked or selects(each.body))
+        ]
+        if not chosen and not nameless:
             raise NoObjectsError("no objects passed to apply")
         members = None
         if options.applyset:
@@ -63,7 +66,8 @@ class ApplyRun:
         labels = members.member_labels if members else None
         maker = TargetMaker(kinds, options.knowledge, listener.warn, labels)
         self._ledger = Ledger(maker.make_all(chosen))
-        if options.prune and not self._ledger.targets:
+        self._ledger.add_nameless(nameless, hide_deletions=options.prune)
+        if options.prune and not self._ledger.targets and not nameless:
             raise NoObjectsError("no objects passed to apply")
         if members:
             members.refuse_parent_among(self._ledger.targets)
@@ -84,7 +88,7 @@ class ApplyRun:
                 step()
 
     def finish(self) -> None:
-        """Apart from `apply`, so that its results can be printed before a long wait."""
+        """Waits and prunes. It is apart from `apply`, so results are printed before the wait."""
         for step in self._finishing:
             step()
 
@@ -113,7 +117,8 @@ class _Steps:
             from kubectl_safeapply.operations.apply.restarts.restarts import Restarts
 
             self._restarts = Restarts(context)
-        if options.prune:
+        # Any live object may be one of those whose names are encrypted.
+        if options.prune and all(manifest.body for manifest in manifests):
             from kubectl_safeapply.operations.apply.pruning.prune import Pruner
 
             self._pruner = Pruner(context, manifests, members)
@@ -123,9 +128,8 @@ class _Steps:
         first, *later = self._waves.values()
         foundations = [target for target in ledger.targets if is_foundation(target.ref)]
         later_secrets = [each for wave in later for each in wave if is_secret(each.recorded)]
-        if not self._pruner:
-            yield self._warn_of_idle
-        elif self._waiter or self._restarts:
+        yield partial(self._warn_of_idle, is_early=self._pruner is not None)
+        if self._pruner and (self._waiter or self._restarts):
             yield self._pruner.fix_candidates
         yield partial(applier.read_ahead, foundations + first + later_secrets)
         if self._context.writer.is_real:  # a plan shows the other objects all the same
@@ -148,10 +152,12 @@ class _Steps:
             yield self._announce  # another run may have narrowed the set meanwhile
         if self._waiter and self._context.options.wait_ready:
             yield self._waiter.wait
+        if self._pruner and self._restarts and self._waiter:
+            yield self._restarts.check_before_prune
         if self._pruner:
             # After the wait, as the old pods need the old objects until the new pods are ready.
             yield self._pruner.prune
-            # Only now, as a rule may be there to keep an object that has left the input.
+            # A rule may be there only to keep an object that has left the input.
             yield self._warn_of_idle
         if self._restarts:
             yield self._restarts.finish  # after the prune, which may remove the last old pods
@@ -164,5 +170,5 @@ class _Steps:
             self._context.listener.warn(text)
             raise _WaveFailedError
 
-    def _warn_of_idle(self) -> None:
-        self._context.options.knowledge.warn_of_idle(self._context.listener.warn)
+    def _warn_of_idle(self, *, is_early: bool = False) -> None:
+        self._context.options.knowledge.warn_of_idle(self._context.listener.warn, is_early=is_early)

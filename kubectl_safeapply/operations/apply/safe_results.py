@@ -21,8 +21,11 @@ from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.plans import Plan
 from kubectl_safeapply.operations.plan.targets import ManifestError, Target
 from kubectl_safeapply.results import Action, DetailedResult, Result
+from kubectl_safeapply.secrecy.records.record import PLACEHOLDER
+from kubectl_safeapply.secrecy.showing.admission import safe_warnings
 from kubectl_safeapply.secrecy.showing.masking import mask_change, mask_object
-from kubectl_safeapply.secrecy.showing.warnings import WITHHELD, safe_warnings
+
+NO_KEY = "sops has no key for it here"
 
 
 @holds_values
@@ -40,7 +43,7 @@ def success(applied: Applied, options: ApplyOptions) -> DetailedResult:
     target, findings = applied.plan.target, applied.plan.findings
     before, after = applied.before, applied.after
     from_server = tuple(
-        f"{target.name}: {text}" if text == WITHHELD else text
+        f"{target.name}: {text}" if PLACEHOLDER in text else text
         for text in safe_warnings(
             applied.server_warnings, findings, [target.recorded, before, after]
         )
@@ -96,7 +99,7 @@ def bare(target: Target, action: Action, error: str | None = None) -> DetailedRe
 
 
 def explained(error: ObjectError, plan: Plan, options: ApplyOptions) -> ObjectError:
-    """With as much of the server's text as is safe for this plan, and with what to do next."""
+    """The error with as much of the server's text as is safe, and with what to do next."""
     text = str(error)
     if isinstance(error, ApiError):
         if error.code in (400, 422, 500) and (problems := _problems_behind(error, plan, options)):
@@ -122,7 +125,7 @@ def is_unknown(error: ObjectError, options: ApplyOptions) -> bool:
 
 
 def _problems_behind(error: ApiError, plan: Plan, options: ApplyOptions) -> list[Problem]:
-    """The schema can name the line of a fault, where the server may not even name the field."""
+    """The schema's faults behind a refusal. They have a line, which the server can't give."""
     try:
         problems = list(manifest_problems(plan.target, options.validation))
         if plan.is_server_side and error.code == 500:

@@ -12,7 +12,7 @@ from kubectl_safeapply.operations.plan.plans import ApplyServerSide, Create, Han
 def send(
     plan: Plan, state: ConditionalWriter, client: Client, options: ApplyOptions, write: WriteOptions
 ) -> Reply:
-    """One request. For a handover, that is its joint result with the apply that would follow."""
+    """Sends a plan as one request. A handover is joined with the apply that would follow it."""
     if isinstance(plan, Create):
         return client.create(plan.target.address, plan.after, write)
     if not isinstance(plan, ApplyServerSide):

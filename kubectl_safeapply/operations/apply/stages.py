@@ -72,7 +72,7 @@ def is_foundation(ref: ObjectRef) -> bool:
 
 
 def in_waves(targets: Iterable[Target]) -> dict[int, list[Target]]:
-    """All but the foundations, lowest wave first. There is always at least one wave."""
+    """The targets by wave, lowest first, without the foundations. There is at least one wave."""
     waves: dict[int, list[Target]] = {}
     for target in targets:
         if not is_foundation(target.ref):

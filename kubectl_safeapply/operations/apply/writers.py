@@ -28,7 +28,7 @@ from kubectl_safeapply.operations.plan.plans import HandOver, Plan
 from kubectl_safeapply.operations.plan.targets import Target
 
 if TYPE_CHECKING:
-    from kubectl_safeapply.operations.apply.recreating.recreation import Recreated, Recreation
+    from kubectl_safeapply.operations.apply.recreating.recreation import Recreation
 
 _SECONDS_FOR_CRD_TO_SETTLE = 3.0
 
@@ -98,10 +98,10 @@ class Server(Writer):
         return Outcome(plan, sending.send(plan, state, client, options, self.write))
 
     def recreate(self, recreation: "Recreation") -> Outcome:
-        return _after_recreation(recreation.plan, recreation.carry_out())
+        return recreation.carry_out()
 
     def resume(self, recreation: "Recreation", present: Object | None) -> Outcome:
-        return _after_recreation(recreation.plan, recreation.resume(present))
+        return recreation.resume(present)
 
     def follow_up(self, applied: Applied) -> None:
         if _changes_a_crd(applied):
@@ -131,7 +131,7 @@ class _Rehearsal(Writer):
             self._unwritten[ref] = applied.before
 
     def find_at_an_old_version(self, target: Target) -> Object | None:
-        """A version that the CRD in the input adds is not there to be read."""
+        """Reads the object at a served version, if its own is one that the input's CRD adds."""
         versions = as_list(get_at(self._unwritten.get(target.kind.crd), ("spec", "versions")))
         served = [version["name"] for version in versions if version.get("served")]
         address, resource = target.address, target.address.resource
@@ -186,7 +186,7 @@ class ServerDryRun(_Rehearsal):
         super().delete(address, request | {"dryRun": ["All"]})
 
     def for_target(self, target: Target, *, is_imagined: bool = False) -> Writer:
-        """The server can't check a plan that rests on something which it has not stored."""
+        """The writer of one object: the prediction, if its plan rests on something not stored."""
         needs_unwritten = self._unwritten.keys() & {_namespace_of(target), target.kind.crd}
         return self._prediction if is_imagined or needs_unwritten else self
 
@@ -195,12 +195,6 @@ def writer_for(session: Session, options: ApplyOptions) -> Writer:
     if options.dry_run == "client":
         return Prediction(session, options)
     return ServerDryRun(session, options) if options.dry_run else Server(session, options)
-
-
-def _after_recreation(plan: Plan, done: "Recreated") -> Outcome:
-    if not done.is_ours:
-        return Outcome(plan, done.reply, is_recreated=True, next="plan again")
-    return Outcome(plan, done.reply, True, next="hand over" if plan.is_server_side else None)
 
 
 def _changes_a_crd(applied: Applied) -> bool:

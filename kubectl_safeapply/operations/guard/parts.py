@@ -8,7 +8,7 @@ RECORD_OF = f"metadata.?annotations[?'{RECORD}'].orValue('')"
 def policy_and_binding(
     kind: str, version: str, name: str, variables: dict[str, str], spec: Object, binding: Object
 ) -> list[Object]:
-    """For writes of Secrets. One that the policy cannot judge is let through."""
+    """A policy and its binding for writes of Secrets. A write that it can't judge is allowed."""
     secrets = {
         "apiGroups": [""],
         "apiVersions": ["v1"],

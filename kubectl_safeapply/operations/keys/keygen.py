@@ -32,7 +32,7 @@ def add_key(name: str) -> list[str]:
 
 @contextlib.contextmanager
 def _locked(folder: Path) -> Iterator[int]:
-    """The folder is locked, as the file may not exist yet, and is replaced."""
+    """Locks the key file's folder, as the file may not exist yet, and is replaced."""
     if os.name != "posix":
         raise InputError("here keygen cannot lock a file; leave --key-file out, and save the key")
     import fcntl

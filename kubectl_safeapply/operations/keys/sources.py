@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from kubectl_safeapply.errors import EnvelopeError, InputError
 from kubectl_safeapply.manifests.parsed_file import decode
-from kubectl_safeapply.secrecy.records.age import Recipients, parse_recipients
+from kubectl_safeapply.secrecy.records.age import UNUSABLE_PREFIXES, Recipients, parse_recipients
 from kubectl_safeapply.secrecy.records.keys import Keyring, parse_keys, shared_keys_in
 from kubectl_safeapply.secrecy.records.sealing import Sealing
 
@@ -53,7 +53,7 @@ def load_sealing(
 def load_keys(key_file: str | None, warn: Callable[[str], None]) -> Keyring:
     path = key_file or os.environ.get("SAFEAPPLY_KEY_FILE")
     if not path:
-        return parse_keys(os.environ.get("SAFEAPPLY_KEY", ""), "SAFEAPPLY_KEY")
+        return _usable_keys(os.environ.get("SAFEAPPLY_KEY", ""), "SAFEAPPLY_KEY")
     try:
         with open(path, "rb") as file:
             content, mode = file.read(_LARGEST_KEY_FILE), os.fstat(file.fileno()).st_mode
@@ -62,6 +62,16 @@ def load_keys(key_file: str | None, warn: Callable[[str], None]) -> Keyring:
         raise EnvelopeError(f"cannot read the key file: {error.strerror}") from None
     if os.name == "posix" and stat.S_ISREG(mode) and mode & (stat.S_IRGRP | stat.S_IROTH):
         warn(f"others can read the key file {path}; run `chmod 600` on it")
-    if keys := parse_keys(decode(content, path), path):
+    if keys := _usable_keys(decode(content, path), path):
         return keys
     raise EnvelopeError(f"{path} holds no key; `kubectl safeapply keygen --key-file` adds one")
+
+
+def _usable_keys(text: str, origin: str) -> Keyring:
+    keys = parse_keys(text, origin)
+    if not keys and any(prefix in text.upper() for prefix in UNUSABLE_PREFIXES):
+        raise EnvelopeError(
+            f"{origin} holds only post-quantum or plugin identities of age, which the plugin "
+            "can't use; add one that `age-keygen` makes without -pq"
+        )
+    return keys

@@ -16,7 +16,7 @@ _HOOKS = {
 
 
 def reason_to_skip(manifest: Object) -> str | None:
-    """A `pre-delete` Job, for one, would delete what the same run installs."""
+    """Why a Helm hook is skipped. A `pre-delete` Job could delete what this run installs."""
     for tool, (annotation, untimely) in _HOOKS.items():
         listed = str(annotations(manifest).get(annotation) or "")
         if events := listed.replace(",", " ").split():

@@ -18,7 +18,7 @@ _MOST_KEYS = 20
 
 
 def was_applied(live: Object, options: ApplyOptions) -> bool:
-    """Controllers copy labels and annotations onto what they make, so neither is proof."""
+    """Whether an apply wrote it. A label or annotation is no proof, as controllers copy them."""
     record = read_record(live)
     return bool(record and is_own_record(record, live)) or any(
         is_applied_by(live, manager) for manager in (options.applier, STOCK_MANAGER)
@@ -43,7 +43,7 @@ def keys_left_to_others(desired: Object, live: Object, options: ApplyOptions) ->
 
 
 def may_lose_values(target: Target, live: Object) -> bool:
-    """A quick look, which spares most Secrets a plan of their own ahead of the run."""
+    """Whether a Secret may lose values. This quick look spares most a plan ahead of the run."""
     if not is_secret(live):
         return False
     sections = [target.recorded[name] for name in _SECTIONS if name in target.recorded]
@@ -60,7 +60,7 @@ def refuse_to_lose_values(plan: Plan, options: ApplyOptions) -> None:
 
 
 def _refuse_blanks(target: Target, live: Object, removed: list[str]) -> None:
-    """An unset variable leaves `password:`, and a pipe that is cut can end in `stringData:`."""
+    """Refuses blanks over live values, as left by an unset variable or a pipe that was cut."""
     record, problems = read_record(live) or {}, []
     # These were plainly dropped, from a section that is still there.
     dropped = {
@@ -85,7 +85,7 @@ def _refuse_blanks(target: Target, live: Object, removed: list[str]) -> None:
 
 
 def _refuse_to_adopt_from_helm(live: Object, changed: list[str], options: ApplyOptions) -> None:
-    """Without a cluster, a chart can't look its password up, and so makes up a new one."""
+    """Refuses to change Helm's values: with no cluster, a chart makes up a new password."""
     if _is_helms(live) and not was_applied(live, options):
         raise ObjectError(
             f"Helm manages it, and adopting it would change {_listed(changed)}; to keep the live "

@@ -27,13 +27,13 @@ def conflicts(plan: Plan, options: ApplyOptions) -> dict[FieldPath, str]:
 
 
 def refuse_conflicts(plan: Plan, options: ApplyOptions) -> None:
-    """As the server would, for a plan that it can't be asked about."""
+    """Refuses conflicts as the server would, for a plan that it can't be asked about."""
     if not options.takes_fields_over and (found := conflicts(plan, options)):
         raise ObjectError(f"Conflict: {_listed(found)}; pass --force-conflicts to take them over")
 
 
 def refuse_overwrite(plan: Plan, options: ApplyOptions) -> None:
-    """For `--overwrite=false`. Where the record has no value to compare, managedFields decides."""
+    """Enforces `--overwrite=false`. Where the record has no value, managedFields decides."""
     if plan.live is None:
         return
     target, last = plan.target, plan.last

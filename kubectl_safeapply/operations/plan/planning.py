@@ -104,7 +104,7 @@ def make_plan(
 
 
 def _is_plainly_unchanged(target: Target, live: Object, options: ApplyOptions) -> bool:
-    """The common case, decided with no schema and no merge."""
+    """Whether the object surely is unchanged. This common case needs no schema and no merge."""
     return (
         not options.server_side
         and not is_being_deleted(live)

@@ -9,6 +9,7 @@ from kubectl_safeapply.merge.ownership import FieldPath
 from kubectl_safeapply.objects import Object, is_secret
 from kubectl_safeapply.operations.plan.targets import Target
 from kubectl_safeapply.secrecy.finding.findings import Findings
+from kubectl_safeapply.secrecy.showing.admission import AdmissionFilter
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -32,7 +33,7 @@ class _Plan:
     def describe(self, error: ApiError) -> str:
         if not self.is_sensitive:
             return error.in_full()
-        return error.without_values(self.findings.values(self.live))
+        return error.without_values(AdmissionFilter(self.findings, [self.findings.obj, self.live]))
 
     @property
     def changed_fields(self) -> list[FieldPath]:
@@ -41,7 +42,7 @@ class _Plan:
 
     @property
     def removed_fields(self) -> list[FieldPath]:
-        """A list that is replaced whole loses the server's defaults, but gets them back."""
+        """The fields that the plan removes, without the defaults that the server puts back."""
         schema = self.target.schema
         return [
             path

@@ -123,7 +123,7 @@ def plan_server_side(
 
 
 def _naming_its_sensitive_fields(desired: Object, findings: Findings) -> Object:
-    """With no record to remember a `--sensitive` flag, the annotation must."""
+    """The manifest with its sensitive fields in the annotation, as no record remembers them."""
     declared = set(annotated_pointers(desired, SENSITIVE))
     pointers = declared | findings.lasting_pointers()
     if pointers == declared:
@@ -144,7 +144,7 @@ def _owned(target: Target, live: Object, fields: frozenset[FieldPath]) -> Object
 
 
 def _with_create_only(target: Target, desired: Object, live: Object, owned: Object) -> Object:
-    """A create-only field that we own keeps its live value. One that we don't is not claimed."""
+    """The manifest with live values for our create-only fields. Others' are not claimed."""
     pinned: Object = with_live_values(desired, live, target.create_only, target.schema)
     for path, _ in matches(live, target.create_only):
         parents = (target.schema.at(path[:length]) for length in range(len(path)))

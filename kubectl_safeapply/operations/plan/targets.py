@@ -164,9 +164,10 @@ class TargetMaker:
         for target in targets.values():
             if target.why_skipped:
                 self._warn(target.message(f"is skipped, as {target.why_skipped}"))
-            if own := annotated_pointers(target.manifest.body, SENSITIVE):
+            own = annotated_pointers(target.manifest.body, SENSITIVE)
+            if own := own + self._knowledge.flagged(target.recorded):
                 place = f"{target.manifest.where()}: {target.name}"
-                self._knowledge.usage.note_annotation(place, own, target.recorded)
+                self._knowledge.usage.note_misses(place, own, target.recorded)
             for text in _pointers_to_readable_fields(target):
                 self._warn(target.message(text))
             for problem in _keys_without_values(target):
@@ -197,7 +198,7 @@ class TargetMaker:
         return target
 
     def looked_up_again(self, targets: Sequence[Target]) -> list[Target]:
-        """A target whose kind is now served is made anew, as only now is its namespace known."""
+        """The targets, made anew where the kind is now served, as only now is their scope known."""
         self._kinds.look_up(target.recorded for target in targets if target.kind.is_missing)
         return [
             self.make(target.manifest)
@@ -231,7 +232,7 @@ def _pointers_to_readable_fields(target: Target) -> Iterator[str]:
 
 
 def _keys_without_values(target: Target) -> Iterator[Problem]:
-    """`password:` with nothing after it is what an unset variable leaves in a template."""
+    """Yields keys such as `password:` with no value, which an unset variable leaves behind."""
     if target.ref.group_kind not in (SECRET, CONFIG_MAP):
         return
     text = 'has no value, so the key is left out; write "" for an empty one'

@@ -14,7 +14,7 @@ _CONTROL_PLANE = ("kube-apiserver", "kube-controller-manager", "api-priority-and
 
 
 def is_made_by_cluster(obj: Object) -> bool:
-    """For one with no record of its own."""
+    """Whether the cluster made an object that has no record of its own."""
     ref, meta = ObjectRef.of(obj), metadata(obj)
     entries = read_entries(obj)
     if any(entry.is_apply and entry.manager.startswith("kubectl") for entry in entries):

@@ -102,7 +102,7 @@ def find_drift(
 
 
 def _replayed_fields(live: Object, address: Address, session: Session) -> Iterator[FieldDrift]:
-    """The placeholder goes live when someone applies a record that has lost its marker."""
+    """Yields live fields that hold the placeholder, because someone has applied a record."""
     entries = cache(lambda: read_entries(live, subresource=None))
     for path, value in scalars(without(live, ["status"])):
         if is_secret(live) and path[0] == "data":
@@ -147,7 +147,7 @@ def _drifted_fields(record: Object, live: Object, schema: Schema) -> Iterator[Fi
 
 
 def _owned_path(path: FieldPath, schema: Schema) -> FieldPath:
-    """managedFields knows nothing of the keys in a map such as `nodeSelector`."""
+    """The path as managedFields has it, which knows no keys in a map such as `nodeSelector`."""
     for length in range(1, len(path)):
         parent = schema.at(path[:length])
         if parent.is_known and parent.is_owned_whole:

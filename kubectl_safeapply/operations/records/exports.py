@@ -11,7 +11,7 @@ from kubectl_safeapply.results import Coverage, Listener, Unreadable
 
 
 class Export:
-    """After `objects`, `coverage` tells what was seen."""
+    """Exported objects in files. After `objects`, `coverage` tells what was seen."""
 
     def __init__(
         self, filenames: Sequence[str], *, recursive: bool, selector: str, namespace: str | None

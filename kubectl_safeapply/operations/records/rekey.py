@@ -33,7 +33,7 @@ def rekey_cluster(
     listener: Listener,
     report: Callable[[Rewrite], None],
 ) -> Coverage:
-    """Reports each object that has an envelope, but for controllers' copies on other kinds."""
+    """Seals each envelope anew and reports it, except controllers' copies on other kinds."""
     keys, sealer = sealing.keys, sealing.sealer
     if not keys or not sealer:
         raise EnvelopeError("rekey must open each envelope; give --key-file or SAFEAPPLY_KEY")

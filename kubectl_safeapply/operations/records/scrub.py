@@ -54,7 +54,7 @@ def scrub_cluster(
     listener: Listener,
     report: Callable[[Rewrite], None],
 ) -> Coverage:
-    """Reports each object that exposes values, in its record or in another tool's annotation."""
+    """Strips the records that expose values, and reports other annotations that do."""
     scan = Scan(session, selection, listener)
     findings_in = live_findings(session, knowledge)
 

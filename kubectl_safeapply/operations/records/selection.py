@@ -27,7 +27,7 @@ _NO_OBJECTS_OF_THEIR_OWN = ("events.events.k8s.io", "componentstatuses")
 
 @dataclass(frozen=True)
 class Selection:
-    """`TYPE[,TYPE] [NAME...]` or `TYPE/NAME...`. With no arguments, every kind."""
+    """The objects asked for: `TYPE[,TYPE] [NAME...]`, `TYPE/NAME...`, or by default all."""
 
     arguments: Sequence[str] = ()
     all_namespaces: bool = False
@@ -73,7 +73,7 @@ class _Source(NamedTuple):
 
 
 class Scan:
-    """Making one finds the types. After `visit`, `coverage` tells what was seen."""
+    """A walk over selected live objects. After `visit`, `coverage` tells what was seen."""
 
     def __init__(self, session: Session, selection: Selection, listener: Listener) -> None:
         self._session = session
@@ -134,7 +134,7 @@ class Scan:
         return Coverage(scope, self._objects, tuple(unreadable), doubt)
 
     def _warn_if_namespace_is_absent(self) -> None:
-        """The server lists a mistyped namespace as an empty one."""
+        """Warns of a namespace that does not exist, which the server lists as an empty one."""
         with contextlib.suppress(ApiError):
             if not self._session.client.get(NAMESPACES.address("", self._namespace)):
                 self._lacks_namespace = True

@@ -55,7 +55,7 @@ class Viewer:
         return scan.visit("reading", look), scan.coverage.unreadable
 
     def of_export(self, export: Export, selection: Selection) -> _Views:
-        """What was not asked for by name, and has no record of its own, is passed over."""
+        """The records in an export. An object with none is skipped, unless it was named."""
         views, missing = [], set(selection.pairs)
         for manifest in export.objects(self._listener):
             obj = _with_recorded_identity(manifest.body)
@@ -110,7 +110,7 @@ class Viewer:
 
 
 def _with_recorded_identity(obj: Object) -> Object:
-    """An export of metadata alone may not tell the kind. An envelope proves the record's."""
+    """The object with its record's identity, as an export of metadata may lack the kind."""
     record = read_record(obj) or {}
     if obj["kind"] in ("", "PartialObjectMetadata") and isinstance(record.get("kind"), str):
         obj = obj | {"apiVersion": str(record.get("apiVersion")), "kind": record["kind"]}

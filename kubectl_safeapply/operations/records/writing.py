@@ -16,7 +16,7 @@ from kubectl_safeapply.operations.options import DryRun
 from kubectl_safeapply.results import Rewrite
 from kubectl_safeapply.secrecy.finding.findings import Findings
 from kubectl_safeapply.secrecy.records.record import read_record, record_text
-from kubectl_safeapply.secrecy.showing.warnings import safe_warnings
+from kubectl_safeapply.secrecy.showing.admission import AdmissionFilter, safe_warnings
 
 
 @holds_values
@@ -43,7 +43,7 @@ def write_record(
     dry_run: DryRun | None,
     manager: str | None = None,
 ) -> Written | None:
-    """None if there is no such object. `decide` is asked again whenever the object has moved on."""
+    """Writes the record that `decide` gives, anew after each race. None if there is no object."""
     state = ConditionalWriter(client, address, client.get(address))
     attempted = None
     while live := state.live:
@@ -66,7 +66,8 @@ def write_record(
             reply = state.patch(target, WriteOptions(name, "Ignore", bool(dry_run)))
         except ApiError as error:
             if not state.recover(error):
-                raise
+                words = AdmissionFilter(new.findings.knowing(live), [live, read_record(live)])
+                raise ObjectError(error.without_values(words)) from None
             continue
         if record_text(reply.object) != new.text:
             raise ObjectError("the server stored another record; look for a mutating webhook")
@@ -77,7 +78,7 @@ def write_record(
 
 
 def at_owners_version(session: Session, address: Address, obj: Object) -> Address:
-    """In managedFields, the same manager at another version is another owner."""
+    """The address at the record owner's API version, as another version is another owner."""
     owner = record_owner(obj)
     version = str(owner.header.get("apiVersion")) if owner else address.resource.api_version
     if version == address.resource.api_version:
@@ -94,7 +95,7 @@ def rewrite_all(
     progress: Callable[[int, int], None],
     report: Callable[[Rewrite], None],
 ) -> None:
-    """`report` gets each result at once, so that a run that is cut short can tell what it did."""
+    """Rewrites records, and reports each at once, so that a run cut short tells what it did."""
     finished: list[Address] = []
 
     def rewrite(address: Address) -> None:

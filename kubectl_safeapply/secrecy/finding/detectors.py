@@ -57,7 +57,7 @@ class Sensitive(NamedTuple):
         return [value[start:end] for start, end in self.spans] or [value]
 
     def replaced_in(self, value: Json, placeholders: Iterable[str]) -> str:
-        """There is a placeholder for each part."""
+        """The value with a placeholder in place of each sensitive part."""
         pieces, shown_from = [], 0
         for (start, end), placeholder in zip(self.spans, placeholders, strict=False):
             pieces += [value[shown_from:start], placeholder]
@@ -69,7 +69,7 @@ Fields = dict[Path, Sensitive]
 
 
 def joined(spans: Iterable[tuple[int, int]]) -> tuple[Span, ...]:
-    """In order, with those that touch made one."""
+    """The spans in order, with those that touch joined into one."""
     apart: list[Span] = []
     for start, end in sorted(spans):
         if not apart or start > apart[-1].end:

@@ -83,7 +83,7 @@ class Findings:
         schema: LazySchema = no_schema,
         decrypted: Collection[Path] | None = None,
     ) -> "Findings":
-        """`obj` has the rules' annotations already. `decrypted` are the paths that sops opened."""
+        """The findings for a manifest with the rules' annotations. sops opened `decrypted`."""
         pointers = annotated_pointers(obj, SENSITIVE) + knowledge.flagged(obj)
         # An export's record is dropped, but it still tells what is sensitive.
         records = [read_record(obj)]
@@ -121,11 +121,11 @@ class Findings:
             self.knowledge.values.add(credentials_in(self.obj, self.fields, self.knowledge.guesser))
 
     def forget_other_versions(self) -> None:
-        """Frees the memory that they hold."""
+        """Frees the memory that the searches of other versions hold."""
         self._walks.clear()
 
     def knowing(self, live: Object | None, flagged: Collection[Pointer] = ()) -> "Findings":
-        """With the clues that a live object holds, so that a forgotten flag leaks nothing."""
+        """These findings with a live object's clues, so that a forgotten flag leaks nothing."""
         live, clues = live or {}, self.clues
         own, record = set(clues.pointers), read_record(live)
         added = [*annotated_pointers(live, SENSITIVE), *flagged]
@@ -140,7 +140,7 @@ class Findings:
                 record = Findings(without_envelope(record), clues=by_position).as_record()
         clues = clues._replace(
             pointers=[*clues.pointers, *(each for each in added if each not in own)],
-            memories=[*clues.memories, *memories_of(record, clues.public)],
+            memories=[*clues.memories, *memories_of(record)],
         )
         if clues.decrypted and live:
             clues = clues._replace(memories=[*clues.memories, *clues.decrypted.dropped_from(live)])
@@ -259,7 +259,7 @@ class Findings:
         return _readable(copy, Findings(copy, self.knowledge, clues).sensitive)
 
     def _is_hidden_in_place(self, shown: Fields, text: str, in_text: Sensitive | None) -> bool:
-        """A setting in JSON is no manifest, and needs only its credentials hidden."""
+        """Whether hiding the guesses in the text is enough, as for a setting in JSON."""
         if not shown or not in_text or not all(each.is_guess for each in shown.values()):
             return False
         masked = stored_manifest(in_text.replaced_in(text, repeat(PLACEHOLDER)))

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 
+from kubectl_safeapply.merge.built_in_kinds import pod_spec_path
 from kubectl_safeapply.merge.create_only import CREATE_ONLY
 from kubectl_safeapply.merge.imitation.validation import Problem, decoding_problems
 from kubectl_safeapply.merge.local_schemas import SECRET_SCHEMA
@@ -19,9 +20,11 @@ from kubectl_safeapply.objects import (
     ObjectRef,
     Path,
     annotations,
+    as_list,
     as_map,
     get_at,
     is_secret,
+    scalars,
 )
 from kubectl_safeapply.rollout_annotations import KEEP, READY_WHEN, RECREATE, WAVE, rollout_faults
 from kubectl_safeapply.secrecy.finding.detectors import Sensitive
@@ -69,6 +72,11 @@ def input_problems(manifest: Object, sensitive: Mapping[Path, Sensitive]) -> Ite
     for name, fault in rollout_faults(manifest):
         yield Problem(("metadata", "annotations", name), fault)
     yield from _size_problems(manifest)
+    # A generated value is hidden under any name, so these places need no name to be refused.
+    bare = {at: Sensitive("generated") for at, value in _settings(manifest) if value == PLACEHOLDER}
+    sensitive = {at: each for at, each in bare.items() if not _is_public(manifest, at)} | {
+        **sensitive
+    }
     # One is enough to tell that this is masked output, which is wrong in other ways too.
     if placeholder := next(placeholder_problems(manifest, sensitive), None):
         yield placeholder
@@ -79,6 +87,17 @@ def input_problems(manifest: Object, sensitive: Mapping[Path, Sensitive]) -> Ite
         for name in ("labels", "annotations"):
             value = manifest["metadata"].get(name)
             yield from decoding_problems(value, meta.field(name), ("metadata", name))
+
+
+def _settings(manifest: Object) -> Iterator[tuple[Path, Json]]:
+    """A ConfigMap's values, and the variables and arguments of containers."""
+    if ObjectRef.of(manifest).group_kind == CONFIG_MAP:
+        yield from scalars(manifest.get("data"), ("data",))
+    elif pod := pod_spec_path(manifest):
+        for name in ("containers", "initContainers"):
+            for index, container in enumerate(as_list(get_at(manifest, (*pod, name)))):
+                for field in ("env", "args", "command"):
+                    yield from scalars(as_map(container).get(field), (*pod, name, index, field))
 
 
 def placeholder_problems(
@@ -122,7 +141,7 @@ def is_masked_text(value: Json, found: Sensitive | None = None) -> bool:
 
 
 def _size_problems(manifest: Object) -> Iterator[Problem]:
-    """The size itself is not given, as it may be the length of one value."""
+    """Yields a problem if the values are too large. It omits the size, which may be one value's."""
     if ObjectRef.of(manifest).group_kind not in (SECRET, CONFIG_MAP):
         return
     folded = fold_string_data(manifest)

@@ -48,6 +48,6 @@ class Knowledge:
             self.usage.note(flag, [flag.pointer], obj)
         return [flag.pointer for flag in flags]
 
-    def warn_of_idle(self, warn: Callable[[str], None], *, is_about_records: bool = False) -> None:
-        for text in self.usage.warnings(is_about_records=is_about_records):
+    def warn_of_idle(self, warn: Callable[[str], None], **scope: bool) -> None:
+        for text in self.usage.warnings(**scope):
             warn(text)

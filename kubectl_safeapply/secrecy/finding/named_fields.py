@@ -19,7 +19,7 @@ class SensitiveField(NamedTuple):
 
 
 def names_kind(typed: str, obj: Object, aliases: Iterable[str] = ()) -> bool:
-    """`aliases` are the kind's names on the server. Its plural is guessed, for want of one."""
+    """Whether `typed` names the object's kind. `aliases` are its names on the server, if known."""
     name, _, qualifier = typed.partition(".")
     kind = str(obj.get("kind", "")).lower()
     group, _, version = str(obj.get("apiVersion", "")).rpartition("/")
@@ -28,7 +28,7 @@ def names_kind(typed: str, obj: Object, aliases: Iterable[str] = ()) -> bool:
 
 
 def parse_fields(texts: Iterable[str]) -> list[SensitiveField]:
-    """Each text is KIND:POINTER. As in the annotation, more may follow after commas."""
+    """Parses texts of the form KIND:POINTER. More pointers may follow after commas."""
     fields = []
     for text in texts:
         kind = ""

@@ -11,7 +11,7 @@ def has_position(pointer: Pointer, obj: Object) -> bool:
 
 
 def _widened(pointer: Pointer, obj: Object) -> Pointer:
-    """With `*` for each position. A number can also be a map's key, which never moves."""
+    """The pointer with `*` for each list position. A number that is a map's key stays."""
     steps: Pointer = ()
     for step in pointer:
         is_position = step.isdigit() and any(
@@ -22,7 +22,7 @@ def _widened(pointer: Pointer, obj: Object) -> Pointer:
 
 
 def without_positions(pointers: Sequence[Pointer], obj: Object) -> list[Pointer]:
-    """For pointers into a manifest that we don't have, so that any item may be the one meant.
+    """The pointers with `*` for positions, as the manifest that they count in is unknown.
 
     One is left out if `lasting_pointer` has made another from it, which tells the item.
     """
@@ -32,7 +32,7 @@ def without_positions(pointers: Sequence[Pointer], obj: Object) -> list[Pointer]
 
 
 def lasting_pointer(obj: Object, path: Path, sensitive: Collection[Path]) -> Pointer:
-    """A variable's value is found by the variable's name. Any other item could be renamed too."""
+    """A pointer that survives moved items. It finds a variable by name; others may be renamed."""
     steps = [step if isinstance(step, str) else "*" for step in path]
     if steps[-3:] == ["env", "*", "value"]:
         name = (*path[:-1], "name")

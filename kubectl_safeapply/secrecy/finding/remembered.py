@@ -5,15 +5,10 @@ the whole file. So a record notes which of its placeholders stand for guesses, a
 remembered.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from kubectl_safeapply.merge.pointers import (
-    Pointer,
-    annotated_pointers,
-    format_pointer,
-    paths_below,
-)
+from kubectl_safeapply.merge.pointers import format_pointer
 from kubectl_safeapply.objects import (
     Object,
     Path,
@@ -26,7 +21,6 @@ from kubectl_safeapply.objects import (
 )
 from kubectl_safeapply.secrecy.finding.detectors import Sensitive
 from kubectl_safeapply.secrecy.finding.inherited import inherited_paths
-from kubectl_safeapply.secrecy.finding.named_fields import PUBLIC
 from kubectl_safeapply.secrecy.records.record import GUESSED, PLACEHOLDER, is_stripped, strip
 
 
@@ -41,16 +35,14 @@ class Memory(NamedTuple):
         return inherited_paths(obj, self.record, self.named, self.redacted)
 
 
-def memories_of(record: Object | None, public: Sequence[Pointer] = ()) -> list[Memory]:
-    """One memory, or none if the record names no field. `public` is what the user now lists so."""
+def memories_of(record: Object | None) -> list[Memory]:
+    """One memory, or none if the record names no field."""
     # In a record with no marker, the placeholder is just what some manifest said.
     if not record or not is_stripped(record):
         return []
     redacted = _redacted(record)
     # A Secret's values are found again in any case, and more exactly.
     named = {at for at in redacted - _guessed(record, redacted) if not _is_in_a_secret(record, at)}
-    if named and public and GUESSED not in annotations(record):
-        named -= _variables_made_public(record, public)
     return [Memory(record, named, redacted)] if named else []
 
 
@@ -95,15 +87,6 @@ def _guessed(record: Object, redacted: set[Path]) -> set[Path]:
 
 def _as_pointer(path: Path) -> str:
     return format_pointer(tuple(map(str, path))).replace(",", "%2C")
-
-
-def _variables_made_public(record: Object, public: Sequence[Pointer]) -> set[Path]:
-    """The variables that `public` has come to cover since the record was written.
-
-    A record with no note does not tell a guessed variable from a named one, so the user decides.
-    """
-    added = paths_below(record, public) - paths_below(record, annotated_pointers(record, PUBLIC))
-    return {path for path in added if path[-3:-2] == ("env",) and path[-1] == "value"}
 
 
 def _is_in_a_secret(record: Object, path: Path) -> bool:

@@ -20,12 +20,13 @@ from kubectl_safeapply.secrecy.finding.guesses.copies import (
 )
 from kubectl_safeapply.secrecy.finding.guesses.fields import SECRET, Walk
 from kubectl_safeapply.secrecy.finding.guesses.guesser import Guesser
-from kubectl_safeapply.secrecy.finding.guesses.names import Hint
+from kubectl_safeapply.secrecy.finding.guesses.names import Hint, words_of
 from kubectl_safeapply.secrecy.finding.guesses.values import is_harmless
 from kubectl_safeapply.secrecy.finding.named_fields import PUBLIC
 from kubectl_safeapply.secrecy.finding.remembered import Memory
 
 _IDENTITY = {("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")}
+_ADDRESSES = frozenset({"BUCKET", "HOST", "HOSTNAME", "NAME", "USER", "USERNAME"})
 _NAMED, _REMEMBERED, _COPY = Sensitive("named"), Sensitive("record"), Sensitive("copy")
 
 
@@ -91,17 +92,21 @@ def parts_of(obj: Object, found: Fields) -> Iterator[str]:
 def credentials_in(obj: Object, found: Fields, guesser: Guesser) -> Iterator[str]:
     """The values to hide in other objects too, which a Secret's user names and hosts are not."""
     for path, each in found.items():
-        if each.is_for_output_only or each.detector in ("copy", "dense", "stored-manifest"):
+        if each.is_for_output_only or each.detector in ("dense", "stored-manifest"):
             continue
         for part in map(str, each.parts_of(get_at(obj, path))):
             value = _decoded(part) if each is SECRET and path[-2:-1] == ("data",) else part.strip()
             is_named = each.is_guess or guesser.hint_of(str(path[-1])) >= Hint.POSSIBLE
-            if is_named or not is_ordinary(value):
+            if is_named or not (is_ordinary(value) or _is_an_address(str(path[-1]))):
                 yield value
                 if each is SECRET:
                     yield base64.b64encode(value.encode()).decode()
             if not each.is_guess and (inside := guesser.in_text(value)):
                 yield from inside.parts_of(value)
+
+
+def _is_an_address(key: str) -> bool:
+    return not _ADDRESSES.isdisjoint(words_of(key)[-1:])
 
 
 def _decoded(text: str) -> str:

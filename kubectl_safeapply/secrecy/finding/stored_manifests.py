@@ -31,7 +31,7 @@ def stored_manifest(text: Json) -> Object | None:
 
 
 def with_type(copy: Object, host: Object) -> Object:
-    """Some tools leave the kind out of their copy. On a Secret, a wrong one must hide nothing."""
+    """The copy with a type, which some tools omit. On a Secret, a wrong kind is overruled."""
     kind = copy.get("kind")
     has_data = kind != "ConfigMap" and copy.keys() & {"data", "stringData"}
     if not kind or (has_data and host.get("kind") == "Secret"):

@@ -11,14 +11,14 @@ from kubectl_safeapply.secrecy.records.record import read_record
 
 
 class Usage:
-    """Any thread may use it."""
+    """Tracks which flags, rules and pointers have matched. Any thread may use it."""
 
     def __init__(self, flags: Sequence[SensitiveField], rules: Sequence[Rule]) -> None:
         self._flags = flags
         self._rules = rules
         # By the flag, or the rule's number, that met an object: the pointers that found a field.
         self._found: dict[SensitiveField | int, set[Pointer]] = {}
-        self._idle_in_annotations: list[tuple[str, Pointer]] = []
+        self._misses: list[tuple[str, Pointer]] = []
 
     def note(self, source: SensitiveField | int, pointers: Sequence[Pointer], obj: Object) -> None:
         found = self._found.setdefault(source, set())
@@ -27,27 +27,26 @@ class Usage:
             if any(any(matches(version, [pointer])) for version in versions):
                 found.add(pointer)
 
-    def note_annotation(self, place: str, pointers: Sequence[Pointer], obj: Object) -> None:
-        """An object's own pointers must all match in that very object."""
+    def note_misses(self, place: str, pointers: Sequence[Pointer], obj: Object) -> None:
+        """Notes those of a manifest's own pointers, and of its kind's flags, that miss it."""
         if pointers and not is_secret(obj):
             paths = paths_by_pointer(obj, pointers)
-            self._idle_in_annotations += [(place, each) for each in paths if not paths[each]]
+            self._misses += [(place, each) for each in paths if not paths[each]]
 
-    def warnings(self, *, is_about_records: bool = False) -> Iterator[str]:
-        idle = list(self._idle_in_annotations)
+    def warnings(self, *, is_about_records: bool = False, is_early: bool = False) -> Iterator[str]:
+        """`is_early` leaves out the rules that may yet match an object outside the input."""
+        idle = list(self._misses)
         for flag in self._flags:
             if self._found.get(flag):
                 continue
             if is_about_records:
                 typed = f"{flag.kind}:{format_pointer(flag.pointer)}"
                 yield f"--sensitive {typed} matches nothing in any record"
-            elif flag in self._found:
-                idle.append((f"--sensitive {flag.kind}", flag.pointer))
-            else:
+            elif flag not in self._found:
                 yield f"--sensitive names the kind {flag.kind}, which the input lacks"
         for number, rule in enumerate(self._rules):
             if (found := self._found.get(number)) is None:
-                yield f"{rule.place}: the rule matches no object"
+                yield from () if is_early else [f"{rule.place}: the rule matches no object"]
             else:
                 idle += [
                     (rule.place, p) for p in rule.pointers.get(SENSITIVE, ()) if p not in found

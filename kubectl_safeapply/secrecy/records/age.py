@@ -1,18 +1,21 @@
 """age's public keys (recipients) and private keys (identities). `pyrage` does the cryptography."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Sequence
 
 from kubectl_safeapply.errors import EnvelopeError
 
 IDENTITY_PREFIX = "AGE-SECRET-KEY-"
+# pyrage has no post-quantum keys, and we run no plugins of age.
+UNUSABLE_PREFIXES = ("AGE-SECRET-KEY-PQ-", "AGE-PLUGIN-")
 
 
 class Identity:
-    """A class and not a tuple, so that no repr shows it."""
+    """An age private key. It is a class and not a tuple, so that no repr shows it."""
 
     def __init__(self, text: str) -> None:
-        """Raises ValueError, which quotes nothing."""
+        """Parses the key. Raises a ValueError that quotes nothing."""
         from pyrage import IdentityError, x25519
 
         try:
@@ -37,7 +40,7 @@ class Recipients:
 
 
 def unwrap(wrapped: bytes, identities: Sequence[Identity]) -> bytes | None:
-    """None if it is for other identities. Raises ValueError if it is damaged."""
+    """The unwrapped key, or None if it is for other identities. ValueError if it is damaged."""
     if not identities:
         return None
     from pyrage import DecryptError, decrypt
@@ -51,7 +54,7 @@ def unwrap(wrapped: bytes, identities: Sequence[Identity]) -> bytes | None:
 
 
 def parse_recipients(texts: Iterable[str], origin: str) -> list[str]:
-    """Commas and white space part them. No message quotes one, as it may be a private key."""
+    """Parses recipients between commas or spaces. No message quotes one: it may be private."""
     words = [word for text in texts for word in text.replace(",", " ").split()]
     if any(IDENTITY_PREFIX in word.upper() for word in words):
         raise EnvelopeError(
@@ -66,6 +69,13 @@ def parse_recipients(texts: Iterable[str], origin: str) -> list[str]:
 def _parse_recipient(word: str, place: str) -> str:
     from pyrage import RecipientError, encrypt, x25519
 
+    # In an ordinary one, no `1` follows the first.
+    if other := re.match(r"age1([a-z][a-z0-9.+-]{1,20})1\w{50}", word):
+        sort = "a post-quantum key" if other[1] in ("pq", "tagpq") else "a key of an age plugin"
+        raise EnvelopeError(
+            f"{place} is {sort}, which the plugin can't seal to; "
+            "give one that `age-keygen` makes without -pq"
+        )
     try:
         recipient = x25519.Recipient.from_str(word)
         encrypt(b"", [recipient])  # it panics on a key that no identity can have
@@ -75,6 +85,6 @@ def _parse_recipient(word: str, place: str) -> str:
             raise
         raise EnvelopeError(
             f"{place} is not an age public key, which is `age1` and 58 more characters; "
-            "SSH keys and age's plugins are not supported"
+            "SSH keys are not supported"
         ) from None
     return str(recipient)

@@ -114,7 +114,7 @@ def _key_of(envelope: _Envelope, keys: Keyring) -> bytes:
 
 
 def _values_in(plaintext: bytes, stripped: Object) -> dict[Path, Json]:
-    """Anyone can seal to a public key, so the values may fill only what the record has lost."""
+    """The values in an envelope. Anyone can seal one, so they may fill only redacted fields."""
     places = {go_json(path): path for path, value in scalars(stripped) if value == PLACEHOLDER}
     pairs = (parse_json_object(b'{"pairs":%s}' % plaintext) or {}).get("pairs")
     values: dict[Path, Json] = {}

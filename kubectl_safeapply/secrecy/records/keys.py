@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 from kubectl_safeapply.errors import EnvelopeError
 from kubectl_safeapply.merge.secret_data import decode_base64
-from kubectl_safeapply.secrecy.records.age import IDENTITY_PREFIX, Identity
+from kubectl_safeapply.secrecy.records.age import IDENTITY_PREFIX, UNUSABLE_PREFIXES, Identity
 
 _KEY_BYTES = 32
 
 
 class Key:
-    """A class and not a tuple, so that no repr shows it."""
+    """A shared key. It is a class and not a tuple, so that no repr shows it."""
 
     def __init__(self, material: bytes) -> None:
         self.material = material
@@ -45,6 +45,7 @@ def parse_keys(text: str, origin: str) -> list[Key | Identity]:
         _parse_key(word, f"{origin}: line {number}")
         for number, line in enumerate(text.removeprefix("\ufeff").splitlines(), start=1)
         for word in line.partition("#")[0].replace(",", " ").split()
+        if not word.upper().startswith(UNUSABLE_PREFIXES)  # sops may share the file, and use them
     ]
 
 

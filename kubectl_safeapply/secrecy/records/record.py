@@ -16,6 +16,7 @@ from kubectl_safeapply.objects import (
     is_too_deep,
     metadata,
     replace_at,
+    with_annotation,
     with_metadata,
     without,
     without_path,
@@ -67,7 +68,7 @@ def without_envelope(record: Object) -> Object:
 
 
 def without_own_entries(record: Object) -> Object:
-    """With only the annotations that the manifest had."""
+    """The record with only the annotations that the manifest had."""
     return without_path(without_envelope(record), ("metadata", "annotations", GUESSED))
 
 
@@ -113,14 +114,18 @@ def _finite(text: str) -> float:
 
 
 def same_record(left: Object | None, right: Object | None) -> bool:
-    """`set-last-applied` and the server leave out the empty `annotations` that apply writes."""
+    """Whether two say the same. Empty `annotations`, or an empty note of guesses, say nothing."""
     if left is None or right is None:
         return left is right
-    return go_json(as_recorded(left)) == go_json(as_recorded(right))
+    first, second = (
+        as_recorded(with_annotation(each, GUESSED, annotations(each).get(GUESSED) or None))
+        for each in (left, right)
+    )
+    return go_json(first) == go_json(second)
 
 
 def is_own_record(record: Object, obj: Object) -> bool:
-    """Controllers copy annotations, and so records, onto the objects that they make."""
+    """Whether the record is this object's, and not a copy that a controller has made."""
     recorded, actual = ObjectRef.of(record), ObjectRef.of(obj)
     return (recorded.kind, recorded.name) == (actual.kind, actual.name) and (
         recorded.namespace in ("", actual.namespace) or not actual.namespace

@@ -38,7 +38,7 @@ class SealedIfDue(NamedTuple):
 
 
 class Sealing(NamedTuple):
-    """With no mode, each object stays as it is: sealed or not."""
+    """How a run seals records. With no mode, each object stays as it is: sealed or not."""
 
     mode: SecretsMode | None = None
     keys: Keyring = ()
@@ -46,7 +46,7 @@ class Sealing(NamedTuple):
 
     @property
     def sealer(self) -> Key | Recipients | None:
-        """An identity never seals: that would shut out the envelope's other recipients."""
+        """The recipients or key to seal with. An identity would shut out the other recipients."""
         return self.recipients or next(iter(shared_keys_in(self.keys)), None)
 
     def next_record(
@@ -59,7 +59,7 @@ class Sealing(NamedTuple):
         other_annotations: Object,
         object_changes: bool,
     ) -> SealedIfDue:
-        """The table of docs/reference/formats.md, "What an apply does to an envelope"."""
+        """The next record: see docs/reference/formats.md, "What an apply does to an envelope"."""
         was_sealed = envelope_of(old) is not None
         if self.mode == "strip" or not is_stripped(stripped) or not (self.mode or was_sealed):
             return SealedIfDue(stripped)
@@ -80,7 +80,7 @@ class Sealing(NamedTuple):
         return SealedIfDue(stripped, warning)
 
     def refuse_to_drop(self, old: Object | None, why: str) -> None:
-        """An envelope goes only on request, as the writer may not be the one who needs it."""
+        """Refuses to drop an envelope unasked, as someone other than the writer may need it."""
         if envelope_of(old) is not None and self.mode != "strip":
             raise ObjectError(f"{why}; {_DROP}")
 

@@ -31,7 +31,7 @@ _Twins = dict[Path, Path | None]
 def marked_sides(
     old: Object, new: Object, in_old: dict[Path, Sensitive], in_new: dict[Path, Sensitive]
 ) -> tuple[Object, Object]:
-    """`in_old` and `in_new` are what is to be hidden in each."""
+    """Both versions with placeholders that show changes. `in_old` and `in_new` are hidden."""
     old_twins = _twins(old, new, {path for path, each in in_old.items() if not each.is_guess})
     new_twins = _twins(new, old, {path for path, each in in_new.items() if not each.is_guess})
     # A field that is certain to be sensitive on one side is hidden on both.
@@ -87,7 +87,7 @@ class _Part(NamedTuple):
 
 
 class _Guesses:
-    """Lines and items move, so credentials are paired by what stands before them."""
+    """Pairs two versions' credentials by what stands before them, as lines and items move."""
 
     def __init__(
         self, obj: Object, found: dict[Path, Sensitive], skipped: Collection[Path]

@@ -12,6 +12,7 @@ from kubectl_safeapply.secrecy.showing.masking import mask_object
 
 MaskedText = NewType("MaskedText", str)
 
+_LONGEST = 2**17
 # A colour between a name and its value would keep the two apart.
 _COLOUR = r"\x1b\[[0-9;]*[mK]"
 # A line break that is not inside an indented block, a continued line, or base64.
@@ -19,16 +20,19 @@ _BETWEEN_ENTRIES = r"(?<![\\\r])\r?\n(?![\s#-]|[A-Za-z0-9+/=]+\r?\n)"
 
 
 def mask_texts(texts: list[str], knowledge: Knowledge) -> MaskedText:
-    """The texts one after the other. A credential of one is hidden in all."""
+    """Masks the texts and joins them. A credential of one is hidden in all."""
     plain = (re.sub(_COLOUR, "", text) for text in texts)
     parts = [part for text in plain for part in _searchable_parts(text, knowledge)]
     return MaskedText("".join(as_list(mask_object(Findings({"": parts}, knowledge))[""])))
 
 
 def _searchable_parts(text: str, knowledge: Knowledge) -> Iterator[str]:
-    """A text that takes too long to search would be hidden whole, so it is cut in halves."""
-    is_dense = knowledge.guesser.in_text(text) is DENSE
-    cut = re.compile(_BETWEEN_ENTRIES).search(text, len(text) // 2) if is_dense else None
+    """Cuts a text in halves until each can be searched in time, or it would be hidden whole."""
+    cut = None
+    if len(text) > _LONGEST or knowledge.guesser.in_text(text) is DENSE:
+        # A Secret's data must stay with its kind.
+        pattern = r"\n(?=---)" if re.search(r"kind\W+Secret", text) else _BETWEEN_ENTRIES
+        cut = re.compile(pattern).search(text, len(text) // 2)
     if cut and cut.end() < len(text):
         yield from _searchable_parts(text[: cut.end()], knowledge)
         yield from _searchable_parts(text[cut.end() :], knowledge)

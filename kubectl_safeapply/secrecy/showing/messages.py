@@ -2,13 +2,14 @@
 
 A refusal can quote values that we never saw, so its text is never passed on. The message is built
 from the status code, the reason, field paths, and phrases that are known to hold no value.
+Only the reason of a webhook or a policy is passed on, through the filter for admission.
 """
 
 import re
-from collections.abc import Iterable
 
 from kubectl_safeapply.merge.imitation.validation import looks_like_a_field_name
 from kubectl_safeapply.objects import Object, as_list, as_map
+from kubectl_safeapply.secrecy.showing.admission import AdmissionFilter
 
 # Not compiled here, as most runs meet no refusal.
 _NAME = r"[\w:.@/+-]{0,253}"
@@ -53,15 +54,19 @@ _CAUSES = {
     "FieldValueTooMany": "has too many items",
     "FieldValueTypeInvalid": "has the wrong type",
 }
+_BY_ADMISSION = (
+    rf'^admission webhook "{_NAME}" denied the request'
+    rf"|ValidatingAdmissionPolicy '{_NAME}' with binding '{_NAME}' denied request"
+    rf'|violates PodSecurity "{_NAME}"'
+)
+_DENIAL = rf'(?s)\A(?:[\w.-]+ "{_NAME}" is forbidden: )?({_BY_ADMISSION}):\s*(\S.*)'
 _KNOWN_SENTENCES = (
     rf'User "{_NAME}" cannot \w+ resource "{_NAME}" in API group "{_NAME}"'
     rf'(?: in the namespace "{_NAME}"| at the cluster scope)?'
     rf'|^[\w.-]+ "{_NAME}" (?:not found|already exists)$'
-    rf'|^admission webhook "{_NAME}" denied the request'
+    rf"|{_BY_ADMISSION}"
     rf'|failed calling webhook "{_NAME}"'
-    rf"|ValidatingAdmissionPolicy '{_NAME}' with binding '{_NAME}' denied request"
     rf"|(?:exceeded|failed) quota: [a-z0-9.-]+"
-    rf'|violates PodSecurity "{_NAME}"'
     rf"|unable to create new content in namespace [a-z0-9-]+ because it is being terminated"
     rf'|(?:unknown|duplicate) field "{_FIELD}"'
     r"|into Go struct field [\w.]+ of type [\w.\[\]*]+"
@@ -98,14 +103,17 @@ def _in_brief(message: str) -> str:
     return re.sub(r"^[\w ]+: [\w.&\[\]]*[{\[].*[}\]]: ", "", first_line, count=1)
 
 
-def safe_refusal(code: int, status: Object, values: Iterable[str]) -> str:
-    """What to fix, with none of the server's own words but known ones."""
-    sentences = re.findall(_KNOWN_SENTENCES, str(status.get("message", ""))[:4096])
+def safe_refusal(code: int, status: Object, words: AdmissionFilter | None) -> str:
+    """What to fix. Without a filter for the object's values, admission's reason is left out."""
+    message = str(status.get("message", ""))[:4096]
+    if words and (denial := re.search(_DENIAL, message)):
+        return f"{denial[1]}: {words(denial[2])}"
+    sentences = re.findall(_KNOWN_SENTENCES, message)
     parts = [
         *map(_without_stray_key, sentences),
         *filter(None, map(_safe_cause, causes_of(status))),
     ]
-    values = list(values)
+    values = words.values if words else []
     kept = [
         part for part in dict.fromkeys(parts) if not any(value in part for value in _long(values))
     ]
@@ -115,7 +123,7 @@ def safe_refusal(code: int, status: Object, values: Iterable[str]) -> str:
 
 
 def _without_stray_key(sentence: str) -> str:
-    """An unknown field may be a piece of a value that lost its quotes."""
+    """The sentence without an unknown field's name, which may be a piece of an unquoted value."""
     match = re.fullmatch(r'unknown field "(?:(.*)\.)?(.*)"', sentence)
     if not match or looks_like_a_field_name(match[2]):
         return sentence
@@ -136,7 +144,7 @@ def _safe_cause(cause: Object) -> str | None:
 
 
 def _after_value(message: str) -> str:
-    """A cause reads `Invalid value: VALUE: detail`."""
+    """The detail of a cause that reads `Invalid value: VALUE: detail`."""
     return re.sub(r'^[\w ]+: (?:"(?:[^"\\]|\\.)*"|.*\}): ', "", message, count=1)
 
 

@@ -3,7 +3,7 @@
 The wait may have been wrong: no rule knows every operator's status.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Client
@@ -19,28 +19,24 @@ from kubectl_safeapply.objects import (
     without,
 )
 from kubectl_safeapply.operations.apply.guards import Case
+from kubectl_safeapply.operations.apply.ledger import Ledger
 from kubectl_safeapply.operations.apply.pod_data import data_read_by_pod
 from kubectl_safeapply.operations.apply.running_pods import running_pods, workload_of
 
 
 class DataInUse:
-    """`unconfirmed` are custom resources as they were before a change that may still be due."""
-
-    def __init__(self, client: Client, unconfirmed: Iterable[Object]) -> None:
+    def __init__(self, client: Client, ledger: Ledger) -> None:
         self._client = client
         # No schema says which fields of a custom resource name data, so any may.
         self._named_by = {
             str(value).rpartition("/")[2]: ObjectRef.of(obj)
-            for obj in unconfirmed
+            for obj in ledger.unconfirmed
             for _, value in scalars(without(obj, ["apiVersion", "kind", "metadata", "status"]))
         }
-        self._going: set[ObjectRef] = set()
+        # The pods of what was just pruned will end, though the garbage collector has yet to say so.
+        self._going = ledger.leaving
         # By namespace: the workloads that read each piece of data, or why that is unknown.
         self._readers: dict[str, dict[ObjectRef, set[ObjectRef]] | ApiError] = {}
-
-    def note_going(self, workload: ObjectRef) -> None:
-        """Its pods are as good as terminating, though the garbage collector has yet to say so."""
-        self._going.add(workload)
 
     def guard(self, obj: Object, _case: Case) -> str | None:
         ref = ObjectRef.of(obj)

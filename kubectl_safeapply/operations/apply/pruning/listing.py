@@ -27,7 +27,7 @@ class Lister:
         self.unknown: list[Address] = []  # where a read-only plan may not look
 
     def list_all(self, places: Sequence[Place]) -> Listed:
-        """An ObjectError names a type that can't be listed."""
+        """Lists the objects in all places. An ObjectError names a type that can't be listed."""
         namespaces: dict[Resource, set[str]] = {}
         for resource, namespace in places:
             namespaces.setdefault(resource, set()).add(namespace)
@@ -39,7 +39,7 @@ class Lister:
         return {address: obj for found in answers for address, obj in (found or {}).items()}
 
     def _list_across(self, resource: Resource, namespaces: set[str]) -> Listed | None:
-        """None if it fails, as a role may well allow each namespace and not the cluster."""
+        """Lists a type cluster-wide. None if that fails, as a role may allow only namespaces."""
         try:
             found = self._list(resource, "")
         except ApiError:
@@ -63,5 +63,5 @@ class Lister:
 
 
 def each_once(listed: Listed) -> Listed:
-    """Two groups can serve one object."""
+    """The objects with one entry for each uid, as two groups can serve one object."""
     return dict({metadata(obj)["uid"]: (address, obj) for address, obj in listed.items()}.values())

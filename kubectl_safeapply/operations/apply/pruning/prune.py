@@ -49,7 +49,7 @@ class Pruner:
         self._at_the_start: Listed | ObjectError | None = None
 
     def fix_candidates(self) -> None:
-        """Lists early: what another run applies while this one waits is newer, and must stay."""
+        """Lists the candidates early, so that what another run applies meanwhile is not pruned."""
         try:
             self._at_the_start = self._not_in_input(self._scope())
         except ObjectError as error:
@@ -62,6 +62,7 @@ class Pruner:
         }
 
     def prune(self) -> None:
+        self._ledger.leaving.clear()
         if self._ledger.has_errors:
             self._listener.warn("nothing is pruned, because of the errors")
             return
@@ -84,7 +85,7 @@ class Pruner:
             for address, obj in found.items()
             if address not in ours and "ownerReferences" not in metadata(obj)
         ]
-        in_use = DataInUse(self._session.client, self._ledger.unconfirmed)
+        in_use = DataInUse(self._session.client, self._ledger)
         has_waited = self._options.wait_ready and self._writer.is_real
         guards = (*PRUNE, in_use.guard) if has_waited else PRUNE
         for address in (address for group in in_reverse_order(ours) for address in group):
@@ -94,7 +95,7 @@ class Pruner:
                 if not detail.result.error:
                     staying.remove(address)
                     if self._options.deletion.cascade != "orphan":
-                        in_use.note_going(address.ref)
+                        self._ledger.leaving.add(address.ref)
         if self._set and self._writer.is_real:
             refs = [target.ref for target in self._ledger.targets] + [each.ref for each in staying]
             remaining = Scope.around(refs)
@@ -120,13 +121,9 @@ class Pruner:
     def _report_unknown(self) -> None:
         parent = [self._set.parent] if self._set and self._set.is_unknown else []
         unknown = sorted(parent + self._lister.unknown, key=lambda address: address.ref)
-        if unknown:
-            self._listener.warn(
-                "deletions may be missing from this plan, as you lack rights to find them all"
-            )
         for address in unknown:
             result = Result(address.ref, "unknown", address.resource.api_version)
-            self._ledger.pruned.append(DetailedResult(result))
+            self._ledger.pruned.append(DetailedResult(result, hides_deletions=True))
 
     def _narrow(self, members: ApplySet, remaining: Scope, emptied: Scope) -> None:
         """Takes kinds and namespaces off the parent, unless another run has just used them."""

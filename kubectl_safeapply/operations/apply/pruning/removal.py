@@ -35,7 +35,7 @@ class Remover:
         self._case = Case(context, {}, unlocked, in_input, self.spared, self._dependents)
 
     def protect_from_owners(self, listed: Iterable[Object], marks: Sequence[Guard]) -> None:
-        """The garbage collector heeds neither the input nor a mark, so such owners must stay."""
+        """Notes the owners that must stay, as garbage collection heeds no input or mark."""
         for obj in listed:
             ref, owners = ObjectRef.of(obj), as_list(metadata(obj).get("ownerReferences"))
             if owners and (ref in self._case.in_input or self.reason_to_spare(obj, marks)):
@@ -52,7 +52,7 @@ class Remover:
         name: str,
         chosen: Object | None = None,
     ) -> DetailedResult | None:
-        """None if it is spared. `chosen` is its state in an earlier list, if there was one."""
+        """Deletes an object. None if it is spared. `chosen` is its state in an earlier list."""
         options, ref, api_version = self._options, address.ref, address.resource.api_version
         gate = Gate(guards, self._case._replace(chosen=chosen or listed))
         try:
@@ -83,7 +83,7 @@ class Remover:
         return mask_change(Findings.of_live(live, self._options.knowledge, schema), None)
 
     def _discard_backup(self, ref: ObjectRef) -> None:
-        """A `--force` was cut short after its create. The values must not outlive the object."""
+        """Deletes a backup that a `--force` left, as the values must not outlive the object."""
         backup = Backup(Backups(self._session.client, ()), ref, self._writer.write)
         backup.look_up()
         backup.discard()

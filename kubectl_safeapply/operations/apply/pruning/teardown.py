@@ -30,7 +30,7 @@ class NoSuchSetError(ObjectError):
 
 
 class Teardown:
-    """`report` gets each result as it comes, as a delete can take minutes."""
+    """Deletes an ApplySet. `report` gets each result as it comes, as that can take minutes."""
 
     def __init__(
         self,
@@ -83,7 +83,7 @@ class Teardown:
             )
 
     def _delete_parent(self) -> Listed:
-        """Returns the members that have just joined, for which the parent is made again."""
+        """Deletes the parent. If members have just joined, makes it again and returns them."""
         parent, live = self._set.parent, self._set.live_parent or {}
         self._delete_all({parent: live}, PARENT)
         if not self._writer.is_real:
@@ -117,11 +117,11 @@ class Teardown:
         }
 
     def _is_a_controllers(self, obj: Object) -> bool:
-        """It has the label as a copy from its owner, and goes with that."""
+        """Whether it has the label only as a copy from its owner, with which it will go."""
         return bool(metadata(obj).get("ownerReferences")) and not was_applied(obj, self._options)
 
     def _delete_all(self, group: Listed, guards: Sequence[Guard]) -> bool:
-        """Tells whether all went well."""
+        """Deletes a group of objects, and tells whether all went well."""
 
         def remove(address: Address) -> DetailedResult | None:
             return self._remover.remove(address, group[address], guards, self._name(address))

@@ -100,7 +100,7 @@ def judge_pod(obj: Object) -> Verdict:
 
 
 def judge_load_balancer(obj: Object) -> Verdict:
-    """Some clusters never give one an address, so it is waited for only on demand."""
+    """Judges a load balancer. Some never get an address, so one is awaited only on demand."""
     if get_at(obj, ("status", "loadBalancer", "ingress")):
         return READY
     demand = f"{READY_WHEN}: /status/loadBalancer/ingress=*"

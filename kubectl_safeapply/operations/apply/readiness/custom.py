@@ -122,7 +122,7 @@ def _parts(obj: Object) -> list[list[Object]]:
 
 
 def _troubles(obj: Object, parts: list[list[Object]], *, is_ready: bool) -> Iterator[Verdict]:
-    """Each is told in our own words, as a controller's could quote a value."""
+    """Yields what the status says is amiss, in our words, as a controller's could quote a value."""
     for each in (each for part in parts for each in part if each.get("status") != "True"):
         yield Verdict("waiting", f"its {each['type']} condition is not True for a parent", each)
     for each in conditions(obj):

@@ -23,7 +23,7 @@ def keeping_fleeting_jobs(
     options: ApplyOptions,
     warn: Callable[[str], None],
 ) -> Iterator[None]:
-    """Gives a longer life to each that may not be watched, for the time of the wait.
+    """Lengthens, during the wait, the life of each Job that could vanish unwatched.
 
     A finalizer would keep it too, but for ever if this run is killed.
     """

@@ -31,7 +31,7 @@ from kubectl_safeapply.operations.apply.readiness.verdict import Verdict, tells_
 from kubectl_safeapply.operations.apply.restarts.rolling import has_lost_its_restart
 from kubectl_safeapply.operations.apply.safe_results import Applied
 from kubectl_safeapply.rollout_annotations import demands_of
-from kubectl_safeapply.secrecy.showing.warnings import quotes_any
+from kubectl_safeapply.secrecy.showing.admission import quotes_any
 
 BEING_DELETED = Verdict("failed", "it is being deleted")
 KINDS_WITH_PODS = (*built_in.REPLICA_COUNTS, JOB, POD)
@@ -76,7 +76,7 @@ class Awaited(NamedTuple):
 
 
 def has_readiness(awaited: Awaited) -> bool:
-    """Any other object is ready by being there."""
+    """Whether the object must be judged. Any other is ready as soon as it exists."""
     ref, state = awaited.address.ref, awaited.state
     return (
         ref.group_kind in (*KINDS_WITH_PODS, CLAIM, _API_SERVICE)
@@ -123,7 +123,7 @@ def judge(awaited: Awaited, sighting: Sighting, client: Client) -> Verdict:
 def _unless_outdated(
     awaited: Awaited, obj: Object, by_status: Callable[[Object], Verdict]
 ) -> Verdict:
-    """A status that names no generation, and was ready all along, may be about the old spec."""
+    """The verdict, unless the status names no generation and may be about the old spec."""
     verdict = by_status(obj)
     if (
         verdict.state != "ready"
@@ -137,12 +137,12 @@ def _unless_outdated(
 
 
 def rests_on_an_old_condition(awaited: Awaited, verdict: Verdict) -> bool:
-    """One that the object had already when this run applied it."""
+    """Whether the verdict rests on a condition that the object had when this run applied it."""
     return verdict.condition in conditions(awaited.state)
 
 
 def explain(awaited: Awaited, verdict: Verdict, live: Object) -> str:
-    """Kubernetes has fixed words for reasons. Another controller might put a value in one."""
+    """Why an object is not ready. A controller's reason is left out if it quotes a value."""
     reason = verdict.reason
     if reason and not is_built_in(awaited.address.ref.group):
         reason = "" if quotes_any(reason, awaited.values(live)) else reason

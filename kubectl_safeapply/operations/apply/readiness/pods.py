@@ -38,7 +38,7 @@ _OPERATORS = {
 
 
 def trouble_with_pods(obj: Object, client: Client) -> str:
-    """Of a workload, a Job or a pod. Empty if nothing is known to be wrong."""
+    """What is wrong with the pods of a workload, a Job or a pod. Empty if nothing is known."""
     is_pod = ObjectRef.of(obj).group_kind == POD
     try:
         pods = [obj] if is_pod else _pods_of(obj, client)
@@ -108,7 +108,7 @@ def _as_text(selector: Object) -> str:
 
 
 def _missing_data(pod: Object, client: Client) -> str:
-    """A pod whose volume lacks its Secret only says that its containers are being created."""
+    """Names the Secret or ConfigMap that a pod's volume lacks, which its status does not."""
     reads = data_read_by_pod(pod)
     for ref in dict.fromkeys(read.ref for read in reads if not read.is_optional):
         resource = SECRETS if ref.group_kind == SECRET else CONFIG_MAPS

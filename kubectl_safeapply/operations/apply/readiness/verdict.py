@@ -27,7 +27,7 @@ UNSEEN = Verdict("waiting", "its controller has not seen the change")
 
 
 def as_reason(text: Json) -> str:
-    """A reason is meant to be one word. Anything else is a message."""
+    """The text if it is one word, as a reason should be. Anything else is a message."""
     return text if isinstance(text, str) and _REASON.fullmatch(text) else ""
 
 
@@ -43,7 +43,7 @@ def tells_of_its_generation(obj: Object, verdict: Verdict) -> bool:
 
 
 def observed_generation(obj: Object) -> Json:
-    """Argo Rollouts writes it as text."""
+    """The generation that the status is about. Argo Rollouts writes it as text."""
     found = get_at(obj, ("status", "observedGeneration"))
     if isinstance(found, str):
         return int(found) if re.fullmatch(r"[0-9]{1,18}", found) else None

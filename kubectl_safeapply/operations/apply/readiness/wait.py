@@ -59,7 +59,7 @@ class Wait:
         self._reported: dict[Address, str] = {}
 
     def run(self, *, after_writes: bool) -> dict[Address, Readiness]:
-        """It has nothing to say of a kind that is ready by being there."""
+        """Waits, and returns each object's readiness, except where existing is being ready."""
         self._is_after_writes = after_writes
         observer = Observer(self._client, self._states, self._session.workers)
         fleeting = keeping_fleeting_jobs(
@@ -154,7 +154,7 @@ class Wait:
             self._verdicts[address] = judge(self._awaited[address], sighting, self._client)
 
     def _fail_in_deleted_namespaces(self) -> None:
-        """Their objects look well until the namespace's controller gets to them."""
+        """Fails the objects in namespaces that are being deleted, which look well until they go."""
 
         def is_going(name: str) -> bool:
             with contextlib.suppress(ApiError):
@@ -169,7 +169,7 @@ class Wait:
                 self._verdicts[address] = Verdict("failed", "its namespace is being deleted")
 
     def _report(self) -> None:
-        """In plain lines, as a CI log shows no progress bar."""
+        """Says what is still awaited, in plain lines, as a CI log shows no progress bar."""
         addresses = [each for each in self._open() if self._verdicts[each].state == "waiting"]
         reasons = in_parallel(self._why_not_ready, addresses, self._session.workers)
         for address, why in zip(addresses, reasons, strict=True):

@@ -61,7 +61,7 @@ def packed(obj: Object) -> Object:
 
 
 def unpacked(backup: Object) -> Object | None:
-    """None if it is no backup, or a damaged one."""
+    """The object that a backup holds. None if it is no backup, or a damaged one."""
     data = as_map(backup.get("data"))
     obj = parse_json_object(decode_base64(data.get(_OBJECT_KEY, "")) or b"")
     if backup.get("type") != _TYPE or not obj or not uid_of(obj):
@@ -112,7 +112,7 @@ class Backups:
         return None
 
     def _listed_in(self, namespace: str) -> set[str] | None:
-        """None if each is to be asked for by its name."""
+        """The names of a namespace's backups, or None if each must be asked for by its name."""
         with self._locks.setdefault(namespace, threading.Lock()):
             if namespace not in self._names_in:
                 self._names_in[namespace] = None
@@ -145,7 +145,7 @@ class Backup:
         return str(backup_address(self._ref).ref)
 
     def look_up(self) -> Object | None:
-        """The object that it holds, if an earlier run left one."""
+        """The object that the backup holds, if an earlier run left one."""
         self._secret = self._backups.find(self._ref)
         if self._secret is None:
             return None
@@ -178,7 +178,7 @@ class Backup:
         return with_annotation(obj, _MARK, self.name if self.exists else None)
 
     def release(self, state: ConditionalWriter, amend: Callable[[Object], Object]) -> None:
-        """Lets go of it, once the object is whole. `amend` makes the last change that needs it.
+        """Deletes the backup once the object is whole. `amend` is the last change that needs it.
 
         The mark is set first. That fails the delete of any other run that counts on this backup.
         """

@@ -23,7 +23,7 @@ class OneAtATime:
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
-        """Side by side, all could pass their dry runs, and then find the quota used up."""
+        """Holds the only turn. In parallel, all could pass their dry runs yet exceed a quota."""
         with self._turn:
             if self._missing:
                 raise ObjectError(f"was kept, as {self._missing} could not be recreated")
@@ -32,7 +32,7 @@ class OneAtATime:
             self._missing = None
 
     def note_deleted(self, name: str) -> None:
-        """If this turn now ends with an error, no other object gets one."""
+        """Notes that the object is missing. If this turn now fails, no other object gets one."""
         self._missing, self.has_deleted = name, True
 
     @contextlib.contextmanager

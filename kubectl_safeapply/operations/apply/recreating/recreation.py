@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Reply, WriteOptions
@@ -20,7 +20,6 @@ from kubectl_safeapply.objects import (
     Object,
     format_path,
     get_at,
-    holds_values,
     metadata,
     uid_of,
     version_of,
@@ -43,21 +42,15 @@ from kubectl_safeapply.operations.apply.recreating.replacements import (
     with_former_owners,
     without_held_addresses,
 )
+from kubectl_safeapply.operations.apply.writers import Outcome
 from kubectl_safeapply.operations.plan.other_writers import refuse_overwrite
 from kubectl_safeapply.operations.plan.plans import Plan
 
 _Value = TypeVar("_Value")
 
 
-@holds_values
-class Recreated(NamedTuple):
-    reply: Reply
-    # False if the object that is there now may be another writer's, and so needs a new plan.
-    is_ours: bool = True
-
-
 class Recreation:
-    """`old` is the object that the plan was made for: the live one, or that in the backup."""
+    """Deletes and recreates one object. `old` is the live one, or the one in the backup."""
 
     def __init__(
         self,
@@ -95,7 +88,7 @@ class Recreation:
         _refuse(self._gate(self._old).delete_unless_spared(self._address, self._old))
         return Reply(self._preview(), ())
 
-    def carry_out(self) -> Recreated:
+    def carry_out(self) -> Outcome:
         with self._turns.turn():
             self._check()
             if self._holds_data:
@@ -107,11 +100,11 @@ class Recreation:
             with self._turns.uninterrupted():
                 return self._finish(self._create_or_restore())
 
-    def resume(self, present: Object | None) -> Recreated:
-        """Goes on where a run was cut short after its delete. `present` has the name now."""
+    def resume(self, present: Object | None) -> Outcome:
+        """Finishes a run that was cut short after its delete. `present` has the name now."""
         with self._turns.turn(), self._turns.uninterrupted():
             if present and same(self.completed(present), present):
-                return self._finish(Recreated(Reply(present, ()), is_ours=False))
+                return self._finish(self._outcome(Reply(present, ()), is_ours=False))
             return self._finish(self._create_or_restore())
 
     def completed(self, present: Object) -> Object:
@@ -128,6 +121,11 @@ class Recreation:
                 "pass --force to bring them back"
             )
         return whole
+
+    def _outcome(self, reply: Reply, *, is_ours: bool = True) -> Outcome:
+        if not is_ours:
+            return Outcome(self.plan, reply, is_recreated=True, next="plan again")
+        return Outcome(self.plan, reply, True, "hand over" if self.plan.is_server_side else None)
 
     def _gate(self, chosen: Object) -> Gate:
         return Gate(RECREATION, Case(self._context, chosen))
@@ -151,7 +149,7 @@ class Recreation:
         return self.replacement
 
     def _within_quota(self, write: Callable[[], _Value]) -> _Value:
-        """The quota may still count an object that this run has just deleted."""
+        """Retries a write while the quota may still count an object that was just deleted."""
         for _ in polls(SECONDS_OF_PATIENCE if self._turns.has_deleted else 0):
             try:
                 return write()
@@ -185,7 +183,7 @@ class Recreation:
         self._wait_until_gone(self._old, timeout)
 
     def _delete(self, doomed: Object) -> float:
-        """Raises only if the object surely stays. Returns how long to wait for it to go."""
+        """Deletes the object, and returns how long to wait. Raises only if it surely stays."""
         timeout = self._options.timeout
         try:
             _refuse(self._gate(doomed).delete_unless_spared(self._address, doomed))
@@ -202,12 +200,12 @@ class Recreation:
             with contextlib.suppress(ApiError, ClusterError):
                 wait_until_gone(self._client, self._address, metadata(doomed)["uid"], timeout)
 
-    def _create_or_restore(self) -> Recreated:
+    def _create_or_restore(self) -> Outcome:
         marked = self._backup.marking(self.replacement)
         create = partial(self._client.create, self._address, marked, self._write)
         for _ in self._turns.polls(self._options.timeout):
             try:
-                return Recreated(self._within_quota(create))
+                return self._outcome(self._within_quota(create))
             except (ApiError, ClusterError) as error:
                 name_is_taken = isinstance(error, ApiError) and error.reason == "AlreadyExists"
                 why = self._describe(error)
@@ -218,19 +216,19 @@ class Recreation:
                     break  # the create took effect after all, or the delete did not
         return self._put_back(why, name_is_taken=name_is_taken)
 
-    def _put_back(self, why: str, *, name_is_taken: bool) -> Recreated:
+    def _put_back(self, why: str, *, name_is_taken: bool) -> Outcome:
         """Gets the old object's data back into the cluster, after the create failed for `why`."""
         problem, present = f"was not recreated, as the delete failed: {self._why_not_deleted}", None
         for _ in polls(SECONDS_OF_PATIENCE):
             try:
                 present = self._client.get(self._address)
                 if present is None and name_is_taken:
-                    return Recreated(self._restore(), is_ours=False)
+                    return self._outcome(self._restore(), is_ours=False)
                 if present is None:
-                    self._finish(Recreated(self._restore()))
+                    self._finish(self._outcome(self._restore()))
                     raise ObjectError(f"was restored, as its replacement was refused: {why}")
                 if version_of(present) != version_of(self._old):
-                    return Recreated(self._merge_back(present), is_ours=False)
+                    return self._outcome(self._merge_back(present), is_ours=False)
             except (ApiError, ClusterError) as error:
                 if present is None:
                     problem = f"WAS DELETED, and could be neither replaced ({why}) nor restored"
@@ -266,7 +264,7 @@ class Recreation:
         return self._restore()
 
     def _refuse_rival_values(self, present: Object) -> None:
-        """A create-only value that differs now may be a guess by another apply, or a rotation."""
+        """Refuses a create-only value that differs now, as it may be a guess or a rotation."""
         pinned = paths_below(present, self.plan.target.create_only) & set(self._irreplaceable)
         if rivals := [
             at for at in pinned if get_at(present, at) not in ("", get_at(self.replacement, at))
@@ -277,8 +275,8 @@ class Recreation:
                 "the live value, or this object to get the old one back, and run the command again"
             )
 
-    def _finish(self, done: Recreated) -> Recreated:
-        """With the object back, others' keys return to their owners, and the backup can go."""
+    def _finish(self, done: Outcome) -> Outcome:
+        """Returns others' keys to their owners and deletes the backup, once the object is back."""
         keys = [at for at in self._irreplaceable if self._holds_data]
         state = ConditionalWriter(self._client, self._address, done.reply.object)
         returned = partial(

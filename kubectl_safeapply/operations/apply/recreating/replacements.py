@@ -74,7 +74,7 @@ def creatable(obj: Object) -> Object:
 
 
 def as_if_created(obj: Object, address: Address, client: Client, options: WriteOptions) -> Object:
-    """With the server's defaults. The dry run takes another name, as the object's own is in use."""
+    """The object with the server's defaults, from a dry run under a name that is not in use."""
     name = f"dry-run-{os.urandom(8).hex()}"
     probe = with_metadata(creatable(obj), name=name)
     made = client.create(address, probe, options._replace(dry_run=True)).object
@@ -123,7 +123,7 @@ def fields_not_from_manifest(replacement: Object, plan: Plan) -> list[Path]:
 
 
 def refuse_unsafe_replacement(replacement: Object, plan: Plan) -> None:
-    """For what a backup can't bring back, and for a container that would run a second time."""
+    """Refuses to lose what a backup can't bring back, or to run a container a second time."""
     target = plan.target
     if target.ref.group_kind in DATA_KINDS:
         return
@@ -167,7 +167,7 @@ def as_trusted(held: Object, target: Target) -> Object:
 
 
 def with_former_owners(obj: Object, old: Object, keys: Collection[Path], manager: str) -> Object:
-    """A create makes every key ours. These go back to the managers that had them in `old`."""
+    """The object with `keys` given back to their managers in `old`, as a create makes all ours."""
     entries = read_entries(obj, subresource=None)
     former = [entry for entry in read_entries(old) if not entry.fields.isdisjoint(keys)]
     ours = {
@@ -181,7 +181,7 @@ def with_former_owners(obj: Object, old: Object, keys: Collection[Path], manager
 
 
 def with_entries_of_others(present: Object, replacement: Object, plan: Plan) -> Object:
-    """Entries of the manifest are left to the next plan. A create-only one gets its old value."""
+    """The object with others' entries and old create-only values. The next plan does the rest."""
     target, whole = plan.target, present
     for path in _SHARED_MAPS:
         ours = [RECORD, *as_map(get_at(target.desired, path))]
@@ -195,7 +195,7 @@ def with_entries_of_others(present: Object, replacement: Object, plan: Plan) -> 
 
 
 def without_held_addresses(replacement: Object, live: Object) -> Object:
-    """A dry run would find a Service's ports and address taken, by the Service that it replaces."""
+    """The Service without the ports and address that a dry run would find taken by the old one."""
     spec, old = as_map(replacement.get("spec")), as_map(live.get("spec"))
     if ObjectRef.of(live).group_kind != SERVICE or not spec.get("ports"):
         return replacement

@@ -39,7 +39,7 @@ class Changes:
         self._notes: dict[ObjectRef, tuple[Address, str]] = {}
 
     def note(self, address: Address, before: Object | None, after: Object) -> None:
-        """It goes by the stored data and not by the plan's note, as a webhook may change data."""
+        """Notes a change by the stored data and not by the plan, as a webhook may alter data."""
         if text := annotations(after).get(RESTART_PENDING):
             self._notes[address.ref] = address, text
         if pending := pending_after(before, after):
@@ -68,7 +68,7 @@ class Changes:
         return list(self._notes)
 
     def read_by(self, workload: Object) -> dict[ObjectRef, _DataChange]:
-        """Those of which it reads a key that changed."""
+        """The changes that concern a key which the workload reads."""
         return {
             read.ref: change
             for read in data_read_by_workload(workload)

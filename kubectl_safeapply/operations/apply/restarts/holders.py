@@ -25,7 +25,7 @@ class _Holder(NamedTuple):
 
 
 class Holders:
-    """`replaced` are the workloads whose old pods are on their way out.
+    """Finds pods with old data. Those of `replaced` workloads are going; `excused` don't count.
 
     `newer_than` has, for a workload that this run made, the data that was written before it.
     """
@@ -35,22 +35,24 @@ class Holders:
         client: Client,
         changes: Changes,
         replaced: Collection[ObjectRef],
+        excused: Collection[ObjectRef],
         newer_than: Mapping[ObjectRef, Collection[ObjectRef]],
     ) -> None:
         self._client = client
         self._changes = changes
         self._replaced = replaced
+        self._excused = excused
         self._newer_than = newer_than
         self._unlisted: dict[str, ApiError] = {}  # by namespace
 
     def that_will_stay(self) -> dict[ObjectRef, StillHeld]:
-        """By Secret or ConfigMap, for a run that does not wait."""
+        """The problems, by Secret or ConfigMap, with pods that no rollout is replacing."""
         return self._problems([each for each in self._look() if not each.is_going])
 
     def wait_for_the_last(
         self, timeout: float, note: Callable[[str], None]
     ) -> dict[ObjectRef, StillHeld]:
-        """Waits while all that are left are going. A terminating pod may still use a password."""
+        """Waits until the old pods end or one will stay. A terminating pod may use a password."""
         for attempt, _ in enumerate(polls(timeout)):
             holders = self._look()
             if not holders or not all(each.is_going for each in holders):
@@ -73,6 +75,7 @@ class Holders:
                 holders += [
                     _Holder(ref, workload, is_ending or workload in self._replaced)
                     for ref in self._changes.outdated_in(pod, newer_than)
+                    if workload not in self._excused
                 ]
         return holders
 

@@ -41,7 +41,7 @@ class Pending(NamedTuple):
         return keys is None or _ALL in self.changed or not self.changed.isdisjoint(keys)
 
     def encode(self, beside: Object) -> str:
-        """With `*` for the keys, if they are many or don't fit `beside` these annotations."""
+        """The note's text, with `*` for keys that are many or don't fit `beside` the rest."""
         named = [sorted(self.changed)] if len(self.changed) <= _MOST_KEYS else []
         optional = {"created": self.is_creation, "written": self.written}
         more = {name: value for name, value in optional.items() if value}
@@ -78,7 +78,7 @@ def pending_after(before: Object | None, after: Object) -> Pending | None:
 
 
 def with_pending_restart(plan: Plan, options: ApplyOptions) -> Plan:
-    """An earlier run's note is declared again, or a server-side apply would remove it."""
+    """The plan with its restart note. An earlier one is declared again, or it could be removed."""
     if plan.target.ref.group_kind not in DATA_KINDS or isinstance(plan, Nothing):
         return plan
     if options.restart_dependents and not options.dry_run:

@@ -48,7 +48,7 @@ class Restarts:
         in_parallel(lambda each: self._roll(*each), due, self._session.workers)
 
     def roll_the_rest(self) -> None:
-        """After the last wave, the workloads outside the input get their turn."""
+        """Restarts the remaining workloads after the last wave, with those outside the input."""
         self._catch_up()
         if self._options.restart_dependents == "namespace":
             outside = self._readers_outside(self._changes.refs(), must_list=True)
@@ -68,6 +68,13 @@ class Restarts:
             if self._changes.read_by(workload) and (why := what_keeps_old_pods(workload)):
                 name = self._ledger.name_of(address.ref)
                 self._listener.warn(f"{name} has pods with the old data, as {why}")
+
+    def check_before_prune(self) -> None:
+        """A rotation that fails must stop the prune. What that deletes is checked after it."""
+        if self._options.restart_dependents == "namespace" and self._options.wait_ready:
+            self._catch_up()
+            if not self._ledger.has_errors:
+                self._name_holders(excused=self._ledger.leaving)
 
     def finish(self) -> None:
         """Removes each note whose restarts are done."""
@@ -106,15 +113,15 @@ class Restarts:
             if has_new_pods and target.ref.group_kind not in DATA_KINDS:
                 self._newer_than[target.ref] = self._changes.refs()
 
-    def _name_holders(self) -> None:
-        """People revoke the old password when this run succeeds, so it must find every holder."""
+    def _name_holders(self, excused: Collection[ObjectRef] = ()) -> None:
+        """Reports each pod with old data, as people revoke the old password if the run succeeds."""
         has_waited = self._options.wait_ready and self._writer.is_real
         replaced = self._ledger.leaving | {
             address.ref
             for address, workload in self._workloads.items()
             if not what_keeps_old_pods(workload)
         }
-        holders = Holders(self._session.client, self._changes, replaced, self._newer_than)
+        holders = Holders(self._session.client, self._changes, replaced, excused, self._newer_than)
         if has_waited:
             timeout = 0 if self._ledger.has_errors else self._options.timeout
             problems = holders.wait_for_the_last(timeout, self._listener.note)

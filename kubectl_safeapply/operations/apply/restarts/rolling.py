@@ -64,7 +64,7 @@ def is_in_mid_rollout(workload: Object) -> bool:
 
 
 def roll(client: Client, address: Address, stamp: str) -> Object:
-    """Returns the workload's new state. The stamp is a time, which tells nothing of the data."""
+    """Restarts a workload, and returns its new state. The stamp tells nothing of the data."""
     patch = {"spec": {"template": {"metadata": {"annotations": {_RESTARTED_AT: stamp}}}}}
     try:
         return client.patch(address, patch, WriteOptions("kubectl-rollout")).object

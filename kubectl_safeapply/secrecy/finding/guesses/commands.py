@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from kubectl_safeapply.secrecy.finding.guesses import extent
 from kubectl_safeapply.secrecy.finding.guesses.names import CUES
 from kubectl_safeapply.secrecy.finding.guesses.patterns import compiled
+from kubectl_safeapply.secrecy.finding.guesses.scripts import is_code
 from kubectl_safeapply.secrecy.finding.guesses.text_rule import Hit, TextRule
 from kubectl_safeapply.secrecy.finding.guesses.values import is_flag, is_harmless
 from kubectl_safeapply.secrecy.records.record import PLACEHOLDER
@@ -13,7 +14,8 @@ from kubectl_safeapply.secrecy.records.record import PLACEHOLDER
 _USER_AND_COLON = (
     r"""(?:-[a-zA-Z]{0,4}u ?|--user[ =]|--proxy-user[ =])(?P<quote>["']?)[^\s:"']{0,99}:"""
 )
-_END_OF_COMMAND = r"(?<![\\\r])\r?\n|&& | \| |\Z"
+_END_OF_COMMAND = r"(?<![\\\r])\r?\n|&& |; | \|\|? |\Z"
+_QUOTED_OPERATOR = r"""\s(?P<mark>["'])[^"'\n|;&]{0,200}[|;&][^"'\n]{0,200}(?P=mark)"""
 _PIPED = (
     r"""\b(?:echo (?:-n )?|printf )(?P<word>"[^\n"]{1,200}"|'[^\n']{1,200}'|[^\s|]{1,200}) ?\|"""
     r"(?= ?(?:sudo )?(?P<with_user>chpasswd)|[^\n|]{1,200}--password-stdin)"
@@ -21,18 +23,24 @@ _PIPED = (
 
 
 def _program(names: str, before_password: str, example: str) -> TextRule:
-    """Programs whose flag tells nothing. `example` is what follows the program's name."""
+    """A rule for a program's own password flag. `example` follows the program's name."""
     listed = names.split(", ")
     program = rf"(?<![\w.-])(?:{'|'.join(listed)})(?=[ \t])"
 
     def find(text: str, _lowered: str) -> Iterator[Hit]:
-        position, flags = 0, compiled(rf"\s(?:{before_password})|(?P<end>{_END_OF_COMMAND})")
+        ways = rf"\s(?:{before_password})|(?P<end>{_END_OF_COMMAND})|{_QUOTED_OPERATOR}"
+        position, flags = 0, compiled(ways)
         while name := compiled(program).search(text, position):
             position = name.end()
             while (flag := flags.search(text, position)) and flag["end"] is None:
-                start, position = _word_at(text, flag.end(), flag.groupdict().get("quote"))
+                if flag["mark"]:
+                    position = flag.end()
+                    continue
+                quote = flag.groupdict().get("quote")
+                start, position = _word_at(text, flag.end(), quote)
                 word = text[start:position]
                 is_another_word = start == flag.end() and (is_flag(word) or word.startswith("$("))
+                is_another_word |= "'" not in (quote, text[start - 1]) and is_code(text, "", start)
                 if not is_harmless(word) and not is_another_word:
                     yield "flag", start, position
             position = max(position, flag.start() if flag else 0)
@@ -46,7 +54,7 @@ def _program(names: str, before_password: str, example: str) -> TextRule:
 
 
 def _code(cue: str, before_password: str, example: str) -> TextRule:
-    """A place for a password in SQL or other code."""
+    """A rule for a place where SQL or other code holds a password."""
 
     def find(text: str, _lowered: str) -> Iterator[Hit]:
         position = 0
@@ -76,7 +84,7 @@ def starts_of_passwords(line: str) -> list[int]:
 
 
 def find_recorded_patch(change_cause: str, *, is_secret: bool) -> Iterator[Hit]:
-    """`kubectl patch --record` writes its flags with no quotes, and a patch may hold anything."""
+    """Finds the patch that `kubectl patch --record` wrote, unquoted, into a change cause."""
     flag = compiled(r"\s(?:--patch[= ]|-p[= ]?(?=['{\[]))").search(change_cause)
     patch = change_cause[flag.end() :].lower() if flag else ""
     # A JSON Patch names a field by its path, or a variable by its position alone.
@@ -101,10 +109,14 @@ PROGRAMS = (
     _program("7z, 7za, rar, unrar", r"-p(?=\S)", "a x.7z -p«x»"),
     _program("mongo, mongosh, mongodump, mongorestore, cqlsh, cypher-shell", "-p ", "-p «x»"),
     _program("docker login, podman login, registry login, az login", "-p ", "-u app -p «x»"),
-    _program("airflow, elasticsearch-users, influx, rabbitmqadmin", "-p ", "-p «x»"),
+    _program(
+        "airflow users create, oc login, elasticsearch-users, influx, rabbitmqadmin",
+        "-p ",
+        "-p «x»",
+    ),
     _program("ldapsearch, ldapadd, ldapmodify, ldapwhoami", "-w ", "-w «x»"),
     _program("redis-cli, valkey-cli", "-a |AUTH ", "-a «x» ping"),
-    _program("mosquitto_pub, mosquitto_sub, sqlcmd, zip, unzip", "-P ", "-P «x»"),
+    _program("mosquitto_pub, mosquitto_sub, sqlcmd, zip, unzip, ipmitool", "-P ", "-P «x»"),
     _program("vault login, vault operator unseal", r"(?<=(?:login|nseal) )(?![\w.]+=)", "«x»"),
     _program(
         "mc alias set, mc config host add",
@@ -112,9 +124,12 @@ PROGRAMS = (
         "store $URL app «x»",
     ),
     _program("mc admin user add", r"(?<=add )\S{1,99} \S{1,99} ", "store app «x»"),
-    _program("sshpass", "-p ?", "-p «x» true"),
+    _program("sshpass", "(?<=sshpass )-p ?", "-p «x» true"),
     _program("rabbitmqctl", r"(?:add_user|change_password) \S{1,99} ", "add_user app «x»"),
     _program("openssl", r"""-pass(?:in|out|word)? (?P<quote>["']?)pass:""", "-passin pass:«x»"),
+    _program("openssl enc", "-k ", "-k «x»"),
+    _program("smbclient, lftp", r"""-[uU] ?(?P<quote>["']?)[^\s%,]{1,99}[%,]""", "-u app,«x»"),
+    _program("sqlplus, expdp, impdp", r"\w{1,64}/", "app/«x»"),
     _program("sentinel", r"auth-pass \S{1,99} ", "auth-pass main «x»"),
     _program(
         "create secret",

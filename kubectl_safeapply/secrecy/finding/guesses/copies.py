@@ -13,13 +13,17 @@ from kubectl_safeapply.secrecy.records.record import PLACEHOLDER
 
 _LONGEST_WORD = 15
 _NAMES = frozenset({"apiVersion", "kind", "name", "namespace", "image", "selector"})
-# Each value that is present costs a pass over the object. With more, its texts are hidden whole.
-_MOST_VALUES = 500
 # Wherever a value stands, one of its pieces begins at a multiple of the stride.
 _PIECE, _STRIDE = 6, 3
 _FEW = 50  # for which a plain search is quicker
-# A user, a host, an address, a version or a sentence. A long run of hex digits is none of these.
-_ORDINARY = r"(?!.*[0-9a-f]{16})(?:[a-z0-9._:/@,=-]+|[A-Z_]+|(?:[A-Z]?[a-z]+)+)|(?s:.*\s.*)"
+# Past this many comparisons a text is hidden whole, which bounds the time.
+_MOST_EFFORT = 2_000_000
+# A word or a number between the punctuation of a user, a host, a version or a time zone.
+_ORDINARY = r"(?:[A-Z]?[a-z]{1,20}(?:[A-Z][a-z]{2,})*|[A-Z]{1,15})?\d{0,5}[a-z]?"
+
+
+class TooManyCopiesError(Exception):
+    pass
 
 
 class KnownValues:
@@ -30,7 +34,7 @@ class KnownValues:
 
     def __init__(self, values: Iterable[str] = ()) -> None:
         self._values: set[str] = set()
-        self._by_piece: dict[str, list[str]] = {}
+        self._by_piece: dict[str, list[tuple[str, int]]] = {}  # each value, with the offset
         self._unread = [values]
         self._lock = threading.RLock()
         self.additions = 0
@@ -47,23 +51,30 @@ class KnownValues:
                     # The middle, as many values share their beginnings and their ends.
                     start = (len(value) - SHORTEST_COPY) // 2
                     for at in range(start, start + _STRIDE):
-                        self._by_piece.setdefault(value[at : at + _PIECE], []).append(value)
+                        self._by_piece.setdefault(value[at : at + _PIECE], []).append((value, at))
                     self._values.add(value)
             self._unread.clear()
 
     def present_in(self, texts: Sequence[str]) -> set[str]:
-        if texts and self._unread:
+        try:
+            return {value for value, _ in self.occurrences("\0".join(texts))}
+        except TooManyCopiesError:
+            return set(self._values)
+
+    def occurrences(self, text: str) -> Iterator[tuple[str, int]]:
+        """Each value that stands in the text, with its start."""
+        if text and self._unread:
             self._read()
-        if not self._values or not texts:
-            return set()
-        text = "\0".join(texts)
-        if len(self._values) < _FEW:
-            return {value for value in list(self._values) if value in text}
-        pieces = {text[at : at + _PIECE] for at in range(0, len(text), _STRIDE)}
-        candidates = {value for piece in pieces for value in self._by_piece.get(piece, ())}
-        if len(candidates) > _MOST_VALUES and len(candidates) * len(text) > 10**9:
-            return candidates
-        return {value for value in candidates if value in text}
+        if len(self._values) < _FEW and not any(value in text for value in list(self._values)):
+            return
+        effort, by_piece = 0, self._by_piece
+        for at in [at for at in range(0, len(text), _STRIDE) if text[at : at + _PIECE] in by_piece]:
+            candidates = by_piece[text[at : at + _PIECE]]
+            if (effort := effort + len(candidates)) > _MOST_EFFORT:
+                raise TooManyCopiesError
+            for value, offset in candidates:
+                if at >= offset and text.startswith(value, at - offset):
+                    yield value, at - offset
 
 
 def texts_beside(obj: Object, found: Mapping[Path, Sensitive]) -> Iterator[tuple[Path, str]]:
@@ -72,7 +83,7 @@ def texts_beside(obj: Object, found: Mapping[Path, Sensitive]) -> Iterator[tuple
 
     def walk(node: Json, path: Path) -> Iterator[tuple[Path, str]]:
         for step, child in children(node):
-            if step in skipped:
+            if step in skipped and path != ("data",):
                 continue
             if type(child) is not str:
                 yield from walk(child, (*path, step))
@@ -90,19 +101,14 @@ def find_copies(
     distinctive = [value for value in values if is_distinctive(value, obj)]
     wanted = KnownValues(distinctive)
     for path, text in texts_beside(obj, found) if distinctive else ():
-        present = wanted.present_in([text])
-        if len(present) > _MOST_VALUES:
+        try:
+            hits: list[Hit] = [
+                ("copy", at, at + len(each)) for each, at in wanted.occurrences(text)
+            ]
+            if copies := found_from(hits, found.get(path)):
+                yield path, copies
+        except TooManyCopiesError:
             yield path, Sensitive("dense")
-        elif present:
-            hits = (hit for value in present for hit in _occurrences(value, text))
-            yield path, found_from(hits, found.get(path)) or Sensitive("copy")
-
-
-def _occurrences(value: str, text: str) -> Iterator[Hit]:
-    start = text.find(value)
-    while start >= 0:
-        yield "copy", start, start + len(value)
-        start = text.find(value, start + len(value))
 
 
 def is_distinctive(value: str, obj: Object) -> bool:
@@ -116,4 +122,5 @@ def is_distinctive(value: str, obj: Object) -> bool:
 
 def is_ordinary(value: str) -> bool:
     """Whether a Secret's value could be a user name or the like, which other objects may show."""
-    return bool(compiled(_ORDINARY).fullmatch(value[:200]))
+    parts = compiled(r"[._:/@,=-]+").split(value[:200])
+    return " " in value or "\n" in value or all(map(compiled(_ORDINARY).fullmatch, parts))

@@ -12,12 +12,15 @@ from kubectl_safeapply.objects import MAX_DEPTH, Json, Path, get_at, holds_value
 from kubectl_safeapply.secrecy.finding.detectors import Sensitive
 from kubectl_safeapply.secrecy.finding.guesses.patterns import compiled
 from kubectl_safeapply.secrecy.finding.guesses.text_rule import Hit
+from kubectl_safeapply.secrecy.finding.guesses.values import is_reference
 
 # With aliases expanded. This many take about half a second.
 _MOST_NODES = 60_000
 # libyaml refuses control characters and JSON's surrogate pairs.
 _UNREADABLE = r"[^\t\n\r -~]|(?<=\\u)[dD]"
 _TEMPLATE = r"(?m)^[ \t]*(?:\{\{[^\n]*\}\}|\{%[^\n]*%\})[ \t]*$|(\{\{(?!\{)[^\n{}]{0,200}\}\})"
+_VALUE_KEY = r"""["']?\b(?:value|default|exact|plain|inline_?[sS]tring)["']?:"""
+_MOST_FRAGMENTS = 5000
 _PROPERTIES = r"(?:[&!]\S*\s+)*(?:[|>][^\n]*\n|[\"'])?"
 # By a scalar's style, what is written for each of its characters. White space has no group.
 _CHARACTERS = {
@@ -125,15 +128,41 @@ class Documents:
             self._add(collection, step, next(self._events), depth)
 
 
+def fragments(text: str) -> Iterator[tuple[int, int]]:
+    """Where a `value` and its neighbours stand in a text that is not YAML as a whole."""
+    end = 0
+    for number, key in enumerate(compiled(_VALUE_KEY).finditer(text)):
+        if number > _MOST_FRAGMENTS:
+            raise TooLargeError
+        if key.start() < end:
+            continue
+        start = max(text.rfind("\n", end, key.start()) + 1, end)
+        if (brace := text.find("{", start, key.start())) >= 0:
+            end = line_end if (line_end := text.find("\n", brace)) >= 0 else len(text)
+            yield brace, text.rfind("}", brace, end) + 1 or end
+            continue
+        column, floor = key.start() - start, end
+        # Up to the item's dash, or to the key above it.
+        while start > floor and text[start : start + column].isspace():
+            start = max(text.rfind("\n", floor, start - 1) + 1, floor)
+        below = compiled(rf"[^\n]*(?:\n {{{min(max(column, 1), 80)}}}[^\n]*)*").match(
+            text, key.end()
+        )
+        end = below.end() if below else len(text)
+        yield start, end
+
+
 def _readable(text: str) -> str:
     """The text with the same length, in characters that libyaml takes."""
     return compiled(_UNREADABLE).sub("0", text.replace("\ufeff", "\n", 1))
 
 
 def _blanked(expression: Any) -> str:
-    """A whole line of a template becomes empty, and an expression in a line a plain reference."""
+    """A whole line of a template becomes empty, and an expression in a line a plain word."""
     size = len(expression[0])
-    return "$" + "X" * (size - 1) if expression[1] else " " * size
+    if not expression[1]:
+        return " " * size
+    return ("$" if is_reference(expression[1]) else "x") + "X" * (size - 1)
 
 
 def _visible(text: str) -> int:

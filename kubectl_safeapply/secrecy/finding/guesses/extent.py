@@ -45,7 +45,7 @@ _ANOTHER_SETTING = r"""["']?[\w./-]+["']?[ \t]*[:=]|[#;<\[}-]"""
 
 
 def setting_of(text: str, name_start: int, *, is_quoted: bool) -> Setting:
-    """`is_quoted`: the name ends in a quote, so that one before it is its own."""
+    """The kind of text around a name. With `is_quoted`, a quote before the name is its own."""
     low = max(0, name_start - _LOOK_BACK)
     line_start = text.rfind("\n", low, name_start) + 1
     before = text[line_start or low : name_start]
@@ -67,7 +67,7 @@ def setting_of(text: str, name_start: int, *, is_quoted: bool) -> Setting:
 
 
 def placeholder_end(text: str, start: int) -> int | None:
-    """Masked text is read as it was written, whatever follows."""
+    """Where a placeholder that begins at `start` ends, whatever follows it. None if none does."""
     return start + len(PLACEHOLDER) if text.startswith(PLACEHOLDER, start) else None
 
 
@@ -103,7 +103,7 @@ def _closing(text: str, start: int, quote: str) -> int | None:
 
 
 def bare_end(text: str, name_start: int, start: int, setting: Setting, *, is_tight: bool) -> int:
-    """`is_tight`: it is written `NAME=value`, as in the shell."""
+    """Where an unquoted value ends. `is_tight` says that it is written `NAME=value`."""
     if setting == "quotes":
         return end_of_quotes(text, start, text[name_start - 1])
     if setting == "list" and is_tight and compiled("(?<=; )[A-Z_]+=").match(text, name_start):
@@ -124,7 +124,7 @@ def end_of_lines(text: str, name_start: int, start: int) -> int:
 
 
 def flag_end(text: str, name_start: int, start: int, setting: Setting) -> int:
-    """A flag on a line of its own, such as an item of `args`, may have spaces in its value."""
+    """Where a flag's value ends. On a line of its own, as in `args`, it may have spaces."""
     if setting == "line":
         return _search(r"(?m)[ \t](?:--?[A-Za-z]|[&|>]|\\\r?$)|\r?$", text, start)
     if setting == "quotes":
@@ -133,7 +133,7 @@ def flag_end(text: str, name_start: int, start: int, setting: Setting) -> int:
 
 
 def end_of_quotes(text: str, start: int, quote: str) -> int:
-    """For a value that ends a quoted string, as in `-H "X-Token: x"`."""
+    """Where a value ends that closes a quoted string, as in `-H "X-Token: x"`."""
     is_escaped = text.rfind("\\" + quote, max(0, start - _LOOK_BACK), start) + 1 == text.rfind(
         quote, max(0, start - _LOOK_BACK), start
     )
@@ -146,7 +146,7 @@ def end_of_word(text: str, start: int) -> int:
 
 
 def _with_further_lines(text: str, name_start: int, end: int) -> int:
-    """After a backslash, as in properties, or indented, as in YAML and INI."""
+    """Where a value ends that goes on after a backslash, or on indented lines."""
     column = column_of(text, name_start)
     while line := compiled(r"\r?\n([ \t]*)(\S[^\r\n]*)").match(text, end):
         is_indented = len(line[1]) > column and not compiled(_ANOTHER_SETTING).match(line[2])

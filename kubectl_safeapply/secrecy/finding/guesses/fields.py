@@ -32,7 +32,16 @@ _NEVER_GUESSED = frozenset({"labels", "matchLabels", "nodeSelector", "managedFie
 _SECRET_KINDS = ("Secret", "secret", "SECRET", "Secrets")
 # These take the name that stands beside or above them.
 _VALUE_KEYS = frozenset(
-    {"value", "default", "defaultValue", "stringValue", "exact", "inlineString", "inline_string"}
+    {
+        "value",
+        "default",
+        "defaultValue",
+        "stringValue",
+        "exact",
+        "plain",
+        "inlineString",
+        "inline_string",
+    }
 )
 _BARE_FLAG = r"--?[A-Za-z][\w.-]*"
 _REFERENCE_WORDS = frozenset({"REF", "REFS", "REFERENCE", "SELECTOR", "NAMES", "KEYS"})
@@ -188,7 +197,7 @@ class Walk:
     def _strict_setting(
         self, detector: Detector, name: str, value: Json, hint: Hint
     ) -> Sensitive | None:
-        """Among an object's own fields, `secret` and `key` mostly hold the name of one."""
+        """Judges an object's own field, where `secret` and `key` mostly hold only a name."""
         if hint == Hint.SURE or (hint and cannot_be_a_name(str(value))):
             return self._setting(detector, name, value, Hint.FAINT)
         if hint and value == PLACEHOLDER:
@@ -209,7 +218,11 @@ class Walk:
         if type(value) is not str:
             return None
         found = self._guesser.in_text(value)
-        if found and found.detector == "generated" and is_digest_or_public_key(name, value):
+        if (
+            found
+            and found.detector == "generated"
+            and (name == "image" or is_digest_or_public_key(name, value))
+        ):
             return None
         if value[:4] == "http":
             return found_from(urls.find_webhook_under(name, value), found)
@@ -243,7 +256,7 @@ def _is_reference(key: str) -> bool:
 
 
 def _is_checksum(name: str, value: str) -> bool:
-    """Charts roll their pods by a hash of their Secrets, with which a guess can be checked."""
+    """Whether it is a chart's hash of its Secrets, against which a guess could be checked."""
     name = name.lower()
     if name.startswith("checksum/"):
         return bool(value)

@@ -61,7 +61,7 @@ def _find_private_keys(text: str, _lowered: str) -> Iterator[Hit]:
 
 
 def _find_authorizations(text: str, _lowered: str) -> Iterator[Hit]:
-    """Under the name `Authorization` any value is found. Elsewhere it must not be prose."""
+    """Finds HTTP credentials: any value under `Authorization`, and elsewhere what is not prose."""
     for match in compiled(_AUTHORIZATION).finditer(text):
         scheme, value = match.groups()
         if scheme == "Basic":

@@ -1,11 +1,12 @@
 """All guesses about one object or one string: by its fields, by patterns, and by what it wraps."""
 
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import islice
 
-from kubectl_safeapply.objects import Json, Path, get_at
+from kubectl_safeapply.objects import Json, get_at
 from kubectl_safeapply.secrecy.finding.detectors import Sensitive
 from kubectl_safeapply.secrecy.finding.guesses import (
     commands,
@@ -16,10 +17,14 @@ from kubectl_safeapply.secrecy.finding.guesses import (
     secret_manifests,
     urls,
 )
-from kubectl_safeapply.secrecy.finding.guesses.documents import Documents, TooLargeError
+from kubectl_safeapply.secrecy.finding.guesses.documents import Documents, TooLargeError, fragments
 from kubectl_safeapply.secrecy.finding.guesses.fields import Walk
 from kubectl_safeapply.secrecy.finding.guesses.names import CUES, Hint, hint_of, words_of
-from kubectl_safeapply.secrecy.finding.guesses.packed import CannotUnpackError, unpacked
+from kubectl_safeapply.secrecy.finding.guesses.packed import (
+    LARGEST_UNPACKED,
+    CannotUnpackError,
+    unpacked,
+)
 from kubectl_safeapply.secrecy.finding.guesses.patterns import compiled
 from kubectl_safeapply.secrecy.finding.guesses.text_rule import Hit, TextRule, found_from
 from kubectl_safeapply.secrecy.finding.guesses.values import is_reference
@@ -76,11 +81,7 @@ class Guesser:
 
     def wraps_one(self, encoded: str) -> bool:
         """Whether base64 holds a text with a credential, or one that is too large to look into."""
-        try:
-            text = unpacked(encoded)
-        except CannotUnpackError:
-            return True
-        return bool(text and (not self._inner or self._inner.in_text(text)))
+        return any(self._in_base64(encoded, r"(?s).+"))
 
     def _own_hint_of(self, name: str) -> Hint:
         return Hint.SURE if self._is_own_name(name) else hint_of(name)
@@ -118,10 +119,13 @@ class Guesser:
             yield from self._in_documents(text)
         if is_long and not generated.has_a_random_run(words):
             return
-        for run in compiled(_BASE64).finditer(text):
-            if self.wraps_one(run[0]):
-                yield "encoded", *run.span()
-        for hit in generated.RULE.find(plain, lowered):
+        yield from self._in_base64(text)
+        ends = sorted(starts)
+        for hit in generated.WITH_SYMBOLS.find(plain, lowered):
+            # A word in which another rule has found something is syntax around that.
+            if bisect(ends, hit[1]) == bisect(ends, hit[2]):
+                yield hit
+        for hit in generated.RUNS.find(plain, lowered):
             # Where another rule knows its start, a user's name or a prefix stays readable.
             before = text[hit[1] : starts.get(hit[2], hit[2])]
             if not (before.lower() in _TOKEN_PREFIXES or compiled(r"[a-z/_-]+").fullmatch(before)):
@@ -143,18 +147,35 @@ class Guesser:
         )
 
     def _in_documents(self, text: str) -> Iterator[Hit]:
+        documents = Documents(text)
+        yield from self._by_fields(documents)
+        yield from secret_manifests.find_values(text, only_in_comments=documents.is_whole)
+        for start, end in () if documents.is_whole else fragments(text):
+            hits = self._by_fields(Documents(text[start:end]))
+            yield from ((detector, start + first, start + last) for detector, first, last in hits)
+
+    def _by_fields(self, documents: Documents) -> Iterator[Hit]:
         if not self._inner:
             raise TooLargeError
-        documents = Documents(text)
-        found: dict[Path, Sensitive] = self._inner.walk({"": documents.roots}).found
-        for (_, *steps), each in found.items():
+        for (_, *steps), each in self._inner.walk({"": documents.roots}).found.items():
             value = get_at(documents.roots, path := tuple(steps))
             if each.detector != "secret":
                 yield from documents.hits(path, each)
             elif value and not is_reference(value):
                 yield from documents.hits(path, Sensitive("manifest"))
-        if not documents.is_whole:
-            yield from secret_manifests.find_values(text)
+
+    def _in_base64(self, text: str, pattern: str = _BASE64) -> Iterator[Hit]:
+        """Past a budget for the whole text, what is compressed is hidden unread."""
+        budget = LARGEST_UNPACKED
+        for run in compiled(pattern).finditer(text):
+            try:
+                inner = unpacked(run[0], budget)
+            except CannotUnpackError:
+                inner, budget = None, 0
+                yield "encoded", *run.span()
+            if inner and (not self._inner or self._inner.in_text(inner)):
+                yield "encoded", *run.span()
+            budget = max(budget - len(inner or ""), 0)
 
 
 def _rules_for(words: str, text: str) -> Iterable[TextRule]:

@@ -1,6 +1,7 @@
 """Text in which a setting's name is itself a value, or a tag: XML, and lists of variables."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from kubectl_safeapply.secrecy.finding.guesses import extent
 from kubectl_safeapply.secrecy.finding.guesses.names import CUES, Hint, hint_of, names_a_secret
@@ -23,6 +24,7 @@ _NAME_THEN_VALUE = (
     rf"""\b(?:name|key|type)\\?["']? ?[:=] ?\\?["']?{_NAME}\\?["']?[,\s]{{1,200}}"""
     r"""\\?["']?(?P<label>value)\\?["']? ?[:=] ?"""
 )
+_TERRAFORM = rf"""\bvariable "{_NAME}" \{{[^{{}}]{{0,400}}?\b(?P<label>default) {{0,20}}= ?"""
 
 
 def find_elements(text: str, lowered: str) -> Iterator[Hit]:
@@ -40,9 +42,9 @@ def find_elements(text: str, lowered: str) -> Iterator[Hit]:
                     yield "markup", start, start + len(value)
 
 
-def find_named_values(text: str, lowered: str) -> Iterator[Hit]:
+def find_named_values(pattern: str, text: str, lowered: str) -> Iterator[Hit]:
     position = 0
-    while match := compiled(_NAME_THEN_VALUE).search(lowered, position):
+    while match := compiled(pattern).search(lowered, position):
         position = match.end()
         if hint := hint_of(name := text[slice(*match.span("name"))]):
             start, end = _value_at(text, match.start("label"), position)
@@ -74,10 +76,17 @@ RULES = (
         needs_a_name=True,
     ),
     TextRule(
-        find_named_values,
+        partial(find_named_values, _NAME_THEN_VALUE),
         cues=["value"],
         hides=['<property name="password" value="«x»"/>'],
         shows=['<property name="password.file" value="x"/>'],
+        needs_a_name=True,
+    ),
+    TextRule(
+        partial(find_named_values, _TERRAFORM),
+        cues=['variable "'],
+        hides=['variable "db_password" {\n  default = "«x»"\n}'],
+        shows=['variable "db_user" {\n  default = "x"\n}'],
         needs_a_name=True,
     ),
 )

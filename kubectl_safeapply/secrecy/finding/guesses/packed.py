@@ -5,7 +5,7 @@ import io
 import zlib
 
 _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
-_LARGEST = 2 * 2**20
+LARGEST_UNPACKED = 2 * 2**20
 # Text shrinks by less than this. Without the limit, a small object could take minutes.
 _MOST_GROWTH = 50
 
@@ -14,12 +14,12 @@ class CannotUnpackError(Exception):
     """It is too large to look into, or it is a damaged archive."""
 
 
-def unpacked(encoded: str) -> str | None:
-    """None if it is not base64, or what it holds is no text."""
+def unpacked(encoded: str, largest: int = LARGEST_UNPACKED) -> str | None:
+    """The text that base64 holds. None if it is not base64, or holds no text."""
     standard = "".join(encoded.split()).replace("-", "+").replace("_", "/").rstrip("=")
     try:
         content = base64.b64decode(standard + "=" * (-len(standard) % 4), validate=True)
-        limit = min(_LARGEST, _MOST_GROWTH * len(content) + 2**14)
+        limit = max(min(largest, _MOST_GROWTH * len(content) + 2**12), 1)
         if content.startswith(_GZIP):
             content = _within(limit, zlib.decompressobj(wbits=31).decompress(content, limit))
         elif content.startswith(_ZIP):

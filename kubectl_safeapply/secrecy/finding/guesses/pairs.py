@@ -95,7 +95,7 @@ def find_pairs(text: str, lowered: str) -> Iterator[Hit]:
 
 
 def _pair_at(text: str, match: re.Match[str]) -> _Pair | None:
-    """None if this is no setting, but prose, code or a part of a longer word."""
+    """The name and value at a match. None for prose, code or a part of a longer word."""
     name_start, start = match.start(), match.end()
     name = text[name_start : match.end("name")]
     is_flag = name[0] == "-"
@@ -138,7 +138,7 @@ def _pair_at(text: str, match: re.Match[str]) -> _Pair | None:
 
 
 def _is_directive(text: str, pair: _Pair, *, is_striking: bool, has_quotes: bool) -> bool:
-    """With no sign between them, as in `requirepass x`, a name and a value look like prose."""
+    """Whether a name and a value with no sign between, as in `requirepass x`, are a setting."""
     if compiled(_NO_DIRECTIVES).match(text, pair.name_start) or pair.setting == "quotes":
         return False
     if compiled(_PROSE).match(text, pair.name_start):
@@ -224,7 +224,7 @@ def _holds_a_list(text: str, pair: _Pair, first_item: int) -> bool:
 
 
 def _starts_harmlessly(text: str, pair: _Pair) -> bool:
-    """What follows a reference or a switch is a comment, or the rest of a command."""
+    """Whether the value starts with a reference or a switch, so that the rest is no credential."""
     beginnings = (_REFERENCE_AND_MORE, _WORD_AND_COMMENT, _LITERAL_OF_JSON)
     firsts = (compiled(beginning).match(text, pair.start) for beginning in beginnings)
     return any(first and is_harmless(first[1], pair.hint) for first in firsts)

@@ -4,7 +4,6 @@ from collections import Counter
 from functools import lru_cache
 
 from kubectl_safeapply.secrecy.finding.guesses.patterns import compiled
-from kubectl_safeapply.secrecy.finding.guesses.values import looks_generated
 
 # Python, JavaScript, Go, Ruby, Lua or Rego. In these, a literal needs quotes.
 _PROGRAM = r"""(?mx) ^[ \t]{0,80} (?:
@@ -17,10 +16,15 @@ _BOUND = (
     r"(?<![\w.])(\w+)[ \t]{0,9}:?=(?!=)|\b(?:for|as|import) (\w+)"
     r"|\b(?:def|func|function) [\w.]{0,99}\(([^()]{0,300})"
 )
+_WORDS = (
+    r"_*(?:[a-z]{2,}|[A-Z][a-z]{2,}|[A-Z]{3,})(?:_[a-zA-Z]+|[A-Z][a-z]{2,}|[A-Z]{2,}|64[a-z]*)*"
+)
 _EXPRESSION = r"""(?:await |new )?(?P<root>[A-Za-z_]\w*)(?P<more>(?:\.[A-Za-z_]\w*)*[(\[]?)"""
-_END_OF_EXPRESSION = r"""(?m)[,;)\]}]|[ \t]*(?:\r?$|\#|//)|[ ](?:if|or|and|[+%|?])"""
+_END_OF_EXPRESSION = r"""(?m)[,;)\]}]|[ \t]*(?:\r?$|\#|//)|[ ](?:if|or|and|[+%|?]|= None)"""
 _FORMATTED = r"""[f`]["']?(?:[A-Z]\w+ )?\$?\{[\w.\[\]()"']+\}["'`]"""
-_SHELL_VARIABLE = r"""(?:"?\$(?:[A-Za-z_]+\d?|\{[^{}:]*\})"?)+(?![^\s;&|)`,}\\'])"""
+_SHELL_VARIABLE = (
+    r"""(?:"?\$(?:(?:[a-z_]+(?:[A-Z][a-z]{2,})*|[A-Z_]+)\d?|\{[^{}:]*\})"?)+(?![^\s;&|)`,}\\'"])"""
+)
 
 
 def is_code(text: str, name: str, start: int) -> bool:
@@ -36,12 +40,12 @@ def is_code(text: str, name: str, start: int) -> bool:
     if not expression or compiled(_FORMATTED).match(text, start):
         return bool(compiled(_FORMATTED).match(text, start))
     root, more = expression["root"], expression["more"]
-    if looks_generated(root) and not bound[root]:
+    if not bound[root] and not compiled(_WORDS).fullmatch(root):
         return False
     if more.endswith(("(", "[")):
-        return bool(bound[root]) or "." in more or len(root) > 2
+        return True
     # A script can hold a config file, so a lone word must be one of the script's own variables.
-    is_known = bound[root] > (root == name) or root == "self"
+    is_known = bound[root] > (root == name) or root in ("str", "bytes", "string") or "." in more
     return is_known and bool(compiled(_END_OF_EXPRESSION).match(text, expression.end()))
 
 

@@ -14,16 +14,17 @@ _DATA = _KEY % "data|stringData" + r"[ \t]*(?P<rest>[^\r\n]{0,200})"
 _VALUE_IN_A_LINE = (
     r"""(?m)^[ \t]*(?:\#.*|["']?[\w.$(){}-]+["']?:(?=\s|\Z)[ \t]*(?:[|>]-?)?)?(.*)$"""
 )
-_VARIABLE = r"""["']?(?:\$[A-Za-z_]+\d?|`[^`]*`|\$\(.*\))["']?"""
+_IN_A_COMMENT = r"(?m)^[ \t]*#[ \t]*[\w.-]+: +(\S[^\r\n]*)"
+_VARIABLE = r"""["']?\$(?:[a-z_]+|[A-Z_]+|[a-z]+(?:[A-Z][a-z]{2,})+)\d?["']?"""
 
 
-def find_values(text: str) -> Iterator[Hit]:
+def find_values(text: str, *, only_in_comments: bool) -> Iterator[Hit]:
     """Finds each block of values that are not all references. In doubt, it is the rest."""
     position = 0 if compiled(_KIND).search(text) else len(text)
     while data := compiled(_DATA).search(text, position):
         rest, position = data["rest"].strip(), data.end()
         if rest and not rest.startswith("#"):
-            if not _is_no_value(rest):
+            if not only_in_comments and not _is_no_value(rest):
                 yield "manifest", data.start("rest"), len(text.rstrip())
                 return
         elif block := extent.indented_block(
@@ -31,7 +32,9 @@ def find_values(text: str) -> Iterator[Hit]:
         ):
             position = block[1]
             lines = compiled(_VALUE_IN_A_LINE).findall(text[slice(*block)])
-            if not all(_is_no_value(line.strip()) for line in lines):
+            comments = compiled(_IN_A_COMMENT).finditer(text, data.end(), position)
+            yield from (("manifest", *each.span(1)) for each in comments)
+            if not only_in_comments and not all(_is_no_value(line.strip()) for line in lines):
                 yield "manifest", *block
 
 

@@ -61,7 +61,7 @@ def _without_scheme(text: str) -> Iterator[Hit]:
 
 
 def _user_info(rest: str) -> str:
-    """Up to the last `@` before the host. People leave `@` and `/` in passwords unescaped."""
+    """The user and password: all up to the last `@`, as people leave `@` and `/` unescaped."""
     host = compiled(r"@[\w.\[\]:,$(){}-]*(?:[/?]|\Z)").search(rest[:2000])
     return rest[: host.start()] if host else rest.rpartition("@")[0]
 
@@ -93,7 +93,7 @@ def find_webhook_under(name: str, text: str) -> Iterator[Hit]:
 
 
 def _secret_path(host: str, path: str, start: int) -> Iterator[Hit]:
-    """From the first step that is no plain word, to the end of the path."""
+    """Finds a path's secret part: from the first step that is no plain word to its end."""
     if "." not in host or compiled(_DOCUMENTATION).match(host):
         return
     for step in compiled(r"[^/]{8,}").finditer(path):

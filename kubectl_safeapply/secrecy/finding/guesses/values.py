@@ -23,6 +23,11 @@ _REFERENCE = r"""(?x)
   | <%[^<>]*%> | %\([\w.]+\)s | %env\([\w:]+\)% | %[A-Z_]+% | __[A-Z][A-Z_]*__ | @[A-Z_]+@ | %s
 """
 _BETWEEN_REFERENCES = r"""(?:![A-Za-z]+ )?[\s"':@/\\;,-]*"""
+# As in `$(echo x | base64)`, `{{ "x" | b64enc }}` and `{{ .Values.a | default "x" }}`.
+_LITERAL_INSIDE = (
+    r"""\b(?:echo|printf)(?: -[a-z]+| ["']?%s["']?)* +(?!["']?%s)["']?[^\s$"'-]"""
+    r"""|(?:\{\{-? *|\b(?:default|b64enc)[ (] *)["'][^"']"""
+)
 _POINTS_ELSEWHERE = r"""(?x)
     (?:[a-z][a-z0-9+.-]*://|arn:|vault:|env:|file:|classpath:|os\.environ/)\S+
   | !(?:secret|env_var|include)\ \S+
@@ -60,7 +65,7 @@ _NO_NAME = r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{20}|.[+=!@#%^&]"
 
 
 def is_credential(value: str, hint: Hint, trusted: Hint) -> bool:
-    """A name whose hint is below `trusted` needs the support of the value's shape."""
+    """Whether a value is a credential. With a hint below `trusted`, its shape must agree."""
     if value.startswith(PLACEHOLDER):
         return True
     if hint == Hint.ABOUT:
@@ -92,7 +97,9 @@ def is_reference(value: str) -> bool:
     """Whether it holds nothing but references to values that are kept elsewhere."""
     rest, references = compiled(_REFERENCE).subn("", value[: _LONGEST_HARMLESS + 1])
     is_short = len(value) <= _LONGEST_HARMLESS
-    return bool(references and is_short and compiled(_BETWEEN_REFERENCES).fullmatch(rest))
+    if not (references and is_short and compiled(_BETWEEN_REFERENCES).fullmatch(rest)):
+        return False
+    return not compiled(_LITERAL_INSIDE).search(value)
 
 
 def is_flag(word: str) -> bool:
@@ -128,6 +135,6 @@ def cannot_be_a_name(value: str) -> bool:
 
 
 def length_of_scheme(value: str) -> int:
-    """The `Bearer ` of an HTTP header stays readable."""
+    """The length of a scheme such as `Bearer `, which stays readable."""
     scheme = compiled(_SCHEME).match(value) if " " in value[:9] else None
     return scheme.end() if scheme else 0

@@ -1,11 +1,4 @@
 apiVersion: v1
-kind: Secret
-metadata:
-  name: shop
-stringData:
-  session-key: {{ randAlphaNum 32 | quote }}
----
-apiVersion: v1
 kind: ConfigMap
 metadata:
   name: shop
@@ -28,3 +21,22 @@ spec:
       - name: migrate
         image: busybox
         command: [echo, {{ .Values.dbHost | quote }}]
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: web
+spec:
+  selector:
+    matchLabels: {app: web}
+  template:
+    metadata:
+      labels: {app: web}
+      annotations:
+        checksum/secret: {{ include (print .Template.BasePath "/secret.yaml") . | sha256sum }}
+    spec:
+      containers:
+      - name: web
+        image: nginx
+        envFrom:
+        - secretRef: {name: shop}

@@ -1,0 +1,3 @@
+namePrefix: eu-
+resources:
+- db.sops.yaml

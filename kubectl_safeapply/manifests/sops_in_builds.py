@@ -1,0 +1,143 @@
+"""Decrypting the objects that kustomize has built from sops files.
+
+kustomize reorders and adds fields, which sops's checksum of the whole file (its MAC) forbids. So
+sops gets only the encrypted values, at their own paths, and checks each of them alone.
+"""
+
+import base64
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from kubectl_safeapply.manifests import sops
+from kubectl_safeapply.manifests.manifest import Manifest
+from kubectl_safeapply.merge.secret_data import decode_base64
+from kubectl_safeapply.objects import (
+    DATA_KINDS,
+    Json,
+    Object,
+    ObjectRef,
+    Path,
+    as_map,
+    get_at,
+    holds_values,
+    is_secret,
+    replace_at,
+    scalars,
+    without,
+)
+
+# These settings choose the fields to encrypt. All that sops gets from us is encrypted.
+_CHOICE_OF_FIELDS = r"(?:un)?encrypted_\w+"
+_OF_DOTENV = "sops_"
+
+
+@holds_values
+class _Part(NamedTuple):
+    """One run of sops, and how its output becomes values of an object."""
+
+    job: sops.Encrypted
+    values: Callable[[bytes], dict[Path, Json]]
+
+
+def decrypt_built(manifests: Sequence[Manifest], *, may_lack_key: bool) -> None:
+    """Decrypts them in place."""
+    parts = [(manifest, part) for manifest in manifests for part in _parts_of(manifest)]
+    texts = sops.decrypt_all([part.job for _, part in parts], may_lack_key=may_lack_key)
+    for (manifest, part), text in zip(parts, texts, strict=True):
+        if text is None:
+            manifest.lock()
+        elif not manifest.is_locked:
+            values = part.values(text)
+            manifest.body = replace_at(manifest.body, values)
+            manifest.decrypted = {*(manifest.decrypted or ()), *values}
+
+
+def _parts_of(manifest: Manifest) -> Iterator[_Part]:
+    """Takes sops's own entries out of the object, too."""
+    body, source = manifest.body, f"{manifest.where()}: {ObjectRef.of(manifest.body)}"
+    if sops.mac_of(body):
+        manifest.body = _without_comments(without(body, ["sops"]))
+        yield _resource(manifest.body, body["sops"], source)
+    elif ObjectRef.of(body).group_kind in DATA_KINDS:
+        entries = {key: _content(body, key) for key in as_map(body.get("data"))}
+        if f"{_OF_DOTENV}mac" in entries:
+            own = [key for key in entries if key.startswith(_OF_DOTENV)]
+            manifest.body = body | {"data": without(body["data"], own)}
+            yield _variables(body, entries, source)
+        for key, content in entries.items() if is_secret(body) else ():
+            if sops.PREFIX in content and not sops.is_ciphertext(content):
+                yield _file(body, key, content, f"{source}: {key}")
+
+
+def _resource(body: Object, settings: Object, source: str) -> _Part:
+    paths = [path for path, value in scalars(body) if sops.is_ciphertext(value)]
+    kept = {key: each for key, each in settings.items() if not re.match(_CHOICE_OF_FIELDS, key)}
+    document = _only_ciphertext(body) | {"sops": kept | {"encrypted_regex": "^"}}
+
+    def values(text: bytes) -> dict[Path, Json]:
+        return dict(zip(paths, (value for _, value in scalars(json.loads(text))), strict=True))
+
+    return _Part(sops.Encrypted(source, json.dumps(document).encode(), "json", False), values)
+
+
+def _variables(body: Object, entries: dict[str, str], source: str) -> _Part:
+    """A generator's `envs`. Each line of the file, sops's own too, has become a key."""
+    lines = [
+        f"{key}={content}\n"
+        for key, content in entries.items()
+        if sops.is_ciphertext(content)
+        or (key.startswith(_OF_DOTENV) and not re.match(_OF_DOTENV + _CHOICE_OF_FIELDS, key))
+    ]
+
+    def values(text: bytes) -> dict[Path, Json]:
+        pairs = (line.partition(b"=") for line in text.split(b"\n") if line)
+        return {("data", key.decode()): _stored(body, value) for key, _, value in pairs}
+
+    return _Part(sops.Encrypted(source, "".join(lines).encode(), "dotenv", False), values)
+
+
+def _file(body: Object, key: str, content: str, source: str) -> _Part:
+    """An entry of a generator's `files`. It arrives as sops wrote it, so its MAC holds."""
+    form = "yaml"
+    if re.match(r'\s*\{\s*"data"\s*:\s*"[^"]*"\s*,\s*"sops"', content) and not key.endswith(
+        ".json"
+    ):
+        form = "binary"
+    elif content.lstrip().startswith("{"):
+        form = "json"
+    elif re.search(r"(?m)^\[sops\]", content):
+        form = "ini"
+    elif re.search(r"(?m)^sops_mac=", content):
+        form = "dotenv"
+    job = sops.Encrypted(source, content.encode(), form)
+    return _Part(job, lambda text: {("data", key): _stored(body, text)})
+
+
+def _content(body: Object, key: str) -> str:
+    text = str(get_at(body, ("data", key)))
+    return (decode_base64(text) or b"").decode(errors="replace") if is_secret(body) else text
+
+
+def _stored(body: Object, content: bytes) -> str:
+    return (base64.b64encode(content) if is_secret(body) else content).decode()
+
+
+def _only_ciphertext(node: Json) -> Json:
+    """A value is bound to the keys above it, but not to its position in a list."""
+    if isinstance(node, dict):
+        return {key: kept for key, child in node.items() if (kept := _only_ciphertext(child))}
+    if isinstance(node, list):
+        return list(filter(None, map(_only_ciphertext, node)))
+    return node if sops.is_ciphertext(node) else None
+
+
+def _without_comments(node: Json) -> Json:
+    """sops keeps a comment in a list as an item, which it turns back only for its own output."""
+    if isinstance(node, dict):
+        return {key: _without_comments(child) for key, child in node.items()}
+    if isinstance(node, list):
+        items = (e for e in node if not (sops.is_ciphertext(e) and e.endswith("type:comment]")))
+        return list(map(_without_comments, items))
+    return node
