@@ -35,6 +35,7 @@ def apply(
     server_side: bool | None = None,
     force_conflicts: bool = False,
     dry_run: Literal["client", "server"] | None = None,
+    move_to_secrets: bool | Literal["strict"] | None = None,
 ) -> list[Result]:
     """Applies dicts or the `kubernetes` client's models, as `kubectl safeapply` would.
 
@@ -45,6 +46,8 @@ def apply(
     sensitive = _texts(sensitive, "sensitive must be a list of KIND:POINTER")
     recipients = _texts(recipients, "recipients must be a list of age public keys")
     _check_options(namespace, dry_run, [server_side, force_conflicts])
+    if not isinstance(move_to_secrets, bool | None) and move_to_secrets != "strict":
+        raise InputError('move_to_secrets must be True, False or "strict"')
     key_path, rules_path = _path("key_file", key_file), _path("rules", rules)
     if HTTPConnection.debuglevel > 0:
         raise ConfigError(
@@ -59,6 +62,7 @@ def apply(
         server_side=server_side,
         force_conflicts=force_conflicts,
         dry_run=dry_run,
+        move_to_secrets=move_to_secrets,
         with_objects=True,
     )
     manifests = manifests_from_objects(objects)

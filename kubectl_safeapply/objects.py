@@ -12,6 +12,10 @@ Path = tuple[str | int, ...]
 RECORD = "kubectl.kubernetes.io/last-applied-configuration"
 CHANGE_CAUSE = "kubernetes.io/change-cause"
 RESTART_PENDING = "kubectl-safeapply/restart-pending"
+# Of `--move-to-secrets`: the user's opt-out, the mark on a source, and the one on its Secret.
+MAY_MOVE = "kubectl-safeapply/move-to-secret"
+MOVED = "kubectl-safeapply/moved"
+MOVED_FROM = "kubectl-safeapply/moved-from"
 PART_OF = "applyset.kubernetes.io/part-of"  # the label of an ApplySet's members
 
 # Our walks are recursive, so nothing deeper is let in.
@@ -131,6 +135,19 @@ def conditions(obj: Object) -> list[Object]:
 
 def condition(obj: Object, name: str) -> Object:
     return next((each for each in conditions(obj) if each.get("type") == name), {})
+
+
+def has_ended(obj: Object) -> bool:
+    """Whether it is a Pod or a Job that will run no more."""
+    if ObjectRef.of(obj).group_kind == JOB:
+        return any(condition(obj, name).get("status") == "True" for name in ("Complete", "Failed"))
+    return obj.get("kind") == "Pod" and get_at(obj, ("status", "phase")) in ("Succeeded", "Failed")
+
+
+def controller_of(obj: Object) -> Object | None:
+    """The entry of `ownerReferences` that names the object's controller."""
+    owners = map(as_map, as_list(metadata(obj).get("ownerReferences")))
+    return next((owner for owner in owners if owner.get("controller")), None)
 
 
 def version_of(obj: Object | None) -> str | None:

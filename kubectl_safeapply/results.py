@@ -105,6 +105,22 @@ class Finding(NamedTuple):
     source: str = ""  # its place in an export
 
 
+class Exposure(NamedTuple):
+    """A field that holds a credential, with all its copies. `audit --contents` finds these."""
+
+    ref: ObjectRef  # the object that people manage
+    field: str
+    rule: str
+    certainty: str
+    state: Literal["in use", "old revision", "record"]  # the latter two: it is nowhere else
+    copies: int
+    has_older_values: bool  # whether a copy holds another value than the one in use
+    annotation: str  # a record or the like that holds it too, or alone
+    writer: str | None
+    source: str  # its place in an export
+    is_accepted: bool  # by `public`
+
+
 class HiddenField(NamedTuple):
     ref: ObjectRef
     path: str

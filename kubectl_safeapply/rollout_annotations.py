@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kubectl_safeapply.objects import Object, annotations
+from kubectl_safeapply.objects import MAY_MOVE, Object, annotations
 
 WAVE = "kubectl-safeapply/wave"
 RECREATE = "kubectl-safeapply/recreate"
@@ -21,6 +21,7 @@ _VALUES = {
     WAVE: (r"[+-]?[0-9]{1,9}", "a whole number, such as -1"),
     RECREATE: (r"true|false", "true or false"),
     KEEP: (r"true|false", "true or false"),
+    MAY_MOVE: (r"true|false", "true or false"),
     READY_WHEN: (
         _DEMAND,
         "one or more of condition=TYPE, condition=TYPE=False, /POINTER=VALUE, /POINTER=* and "
@@ -45,6 +46,10 @@ def wave_of(obj: Object) -> int:
 
 def asks_to_be_recreated(obj: Object) -> bool:
     return _tidied(str(annotations(obj).get(RECREATE))) == "true"
+
+
+def may_be_moved(obj: Object) -> bool:
+    return _tidied(str(annotations(obj).get(MAY_MOVE))) != "false"
 
 
 def asks_to_be_kept(obj: Object) -> bool:

@@ -13,14 +13,20 @@ from kubectl_safeapply.manifests.refusal import Refusal
 from kubectl_safeapply.merge.create_only import CREATE_ONLY
 from kubectl_safeapply.merge.imitation.validation import looks_like_a_field_name
 from kubectl_safeapply.merge.pointers import Pointer, parse_pointer
-from kubectl_safeapply.objects import Json, Object, Path, format_path
+from kubectl_safeapply.objects import MAY_MOVE, Json, Object, Path, format_path
 from kubectl_safeapply.rollout_annotations import KEEP, READY_WHEN, RECREATE, WAVE, fault_in
 from kubectl_safeapply.secrecy.finding.named_fields import PUBLIC, SENSITIVE
 from kubectl_safeapply.secrecy.finding.rules import Match, OwnFormats, Rule, Rules
 from kubectl_safeapply.secrecy.records.age import parse_recipients
 
 _ANNOTATIONS = {"sensitive": SENSITIVE, "public": PUBLIC, "create-only": CREATE_ONLY}
-_SETTINGS = {"wave": WAVE, "recreate": RECREATE, "keep": KEEP, "ready-when": READY_WHEN}
+_SETTINGS = {
+    "wave": WAVE,
+    "recreate": RECREATE,
+    "keep": KEEP,
+    "ready-when": READY_WHEN,
+    "move-to-secret": MAY_MOVE,
+}
 _EFFECTS = (*_ANNOTATIONS, *_SETTINGS)
 
 

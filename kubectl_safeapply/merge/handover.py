@@ -1,5 +1,7 @@
 """Moving an object's fields between client-side and server-side apply."""
 
+from collections.abc import Collection
+
 from kubectl_safeapply.merge.built_in_kinds import ACCOUNT_FIELDS, pod_spec_path
 from kubectl_safeapply.merge.comparison import same
 from kubectl_safeapply.merge.ownership import (
@@ -38,8 +40,36 @@ def applied_fields(entries: list[Entry], manager: str) -> frozenset[FieldPath]:
     )
 
 
+def replaced_fields(
+    live: Object, given: Object, rewritten: Object, manager: str
+) -> dict[FieldPath, bool]:
+    """The other managers' fields that a rewrite of the manifest changes or removes.
+
+    Each is true if to take it over loses nothing. A change that would lose something is left out,
+    as the server reports that conflict itself.
+    """
+    before, after, present = Locator(given), Locator(rewritten), Locator(live)
+    theirs = (entry for entry in read_entries(live) if not _is_applier(entry, manager))
+    replaced = {}
+    for path in {path for entry in theirs for path in entry.fields}:
+        old, new, now = before.find(path), after.find(path), present.find(path)
+        is_as_given = bool(old and now and same(old[1], now[1]))
+        if old and new and is_as_given and not same(old[1], new[1]):
+            replaced[path] = True
+        elif any(each in before and each not in after for each in prefixes(path)):
+            replaced[path] = is_as_given or not (old and isinstance(old[1], str))
+    return replaced
+
+
 def to_server_side(
-    live: Object, record: Object, desired: Object, schema: Schema, *, manager: str, force: bool
+    live: Object,
+    record: Object,
+    desired: Object,
+    schema: Schema,
+    *,
+    manager: str,
+    force: bool,
+    claimed: Collection[FieldPath] = (),
 ) -> list[Entry]:
     """managedFields, with all that earlier applies declared moved into the manager's entry.
 
@@ -53,7 +83,7 @@ def to_server_side(
     accounts = {(*(pod_spec_path(live) or ()), field) for field in ACCOUNT_FIELDS}
     if any(path in applied for path in accounts) and not any(path in wanted for path in accounts):
         applied |= {path for path in accounts if path in present}
-    ours = set(applied)
+    ours = {*applied, *claimed}
     if is_secret(live):
         # Keys that were applied through `stringData` have no owner.
         keys: set[FieldPath] = {("data", key) for key in as_map(record.get("data"))}
@@ -90,7 +120,7 @@ def to_server_side(
             ours |= taken[index]
 
     others = [
-        entry._replace(fields=entry.fields - taken.get(index, set()) - {RECORD_FIELD})
+        entry._replace(fields=entry.fields - taken.get(index, set()) - {RECORD_FIELD, *claimed})
         for index, entry in enumerate(entries)
         if not _is_applier(entry, manager)
     ]

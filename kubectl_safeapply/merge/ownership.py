@@ -98,6 +98,30 @@ def owners(entries: list[Entry], path: FieldPath) -> list[Entry]:
     return sorted(found, key=lambda entry: entry.time, reverse=True)
 
 
+def last_writer(obj: Object, path: Path) -> str | None:
+    """The manager that last set a field. Unlike `owners`, it is quick and needs no schema."""
+
+    def owns(tree: Object) -> bool:
+        for at, step in enumerate(path):
+            if not tree:
+                return at > 0  # it is in a list or a map that is owned whole
+            if isinstance(step, str):
+                below = tree.get(f"f:{step}")
+            else:
+                item = as_map(get_at(obj, path[: at + 1])).items()
+                keys = (
+                    key for key in tree if key[0] == "k" and json.loads(key[2:]).items() <= item
+                )
+                below = tree.get(next(keys, ""))
+            if below is None:
+                return False
+            tree = as_map(below)
+        return True
+
+    entries = [entry for entry in raw_entries(obj) if owns(as_map(entry.get("fieldsV1")))]
+    return max(entries, key=lambda entry: str(entry.get("time")), default={}).get("manager")
+
+
 def prefixes(path: FieldPath) -> list[FieldPath]:
     return [path[:length] for length in range(1, len(path) + 1)]
 

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.merge.handover import CLIENT_SIDE_MANAGER, SERVER_SIDE_MANAGER, STOCK_MANAGER
+from kubectl_safeapply.objects import MOVED_FROM, Object, annotations
 from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
 from kubectl_safeapply.secrecy.records.sealing import Sealing
 
@@ -40,6 +41,7 @@ class ApplyOptions(NamedTuple):
     restart_dependents: RestartScope | None = None
     wait_ready: bool = False
     timeout: float = DEFAULT_TIMEOUT
+    move_to_secrets: bool | Literal["strict"] | None = None  # False puts moved values back
     with_objects: bool = False
     with_changes: bool = False
     read_only: bool = False  # a client dry run that predicts refusals, and may lack rights
@@ -54,6 +56,12 @@ class ApplyOptions(NamedTuple):
                 "--field-manager=kubectl is refused with --server-side, as for that name the "
                 "server copies the values into the last-applied annotation; leave the flag out"
             )
+
+    def restarts_readers_of(self, data: Object) -> bool:
+        """Whether a change of this Secret or ConfigMap rolls pods. A changed literal always did."""
+        source = annotations(data).get(MOVED_FROM)
+        holds_literals = bool(source) and not str(source).startswith("configmap/")
+        return bool(self.restart_dependents or (self.move_to_secrets and holds_literals))
 
     @property
     def takes_fields_over(self) -> bool:

@@ -4,20 +4,19 @@ from collections.abc import Sequence
 
 from kubectl_safeapply.objects import Object
 from kubectl_safeapply.output.console import Console
-from kubectl_safeapply.output.scans import print_json, print_summary, print_table, print_unreadable
+from kubectl_safeapply.output.scans import print_json, print_summary, print_table
 from kubectl_safeapply.output.wording import counted
 from kubectl_safeapply.results import Coverage, Finding
 
 _LOOKED_AT = (
     "Looked at each object's own annotations, for Secrets' values, named fields and guessed "
-    "credentials; not at labels, data, specs or pod templates."
+    "credentials; `--contents` also searches data, specs and old revisions."
 )
 
 
 def print_findings(
     console: Console, findings: Sequence[Finding], coverage: Coverage, *, as_json: bool
 ) -> None:
-    print_unreadable(console, coverage.unreadable)
     if as_json:
         print_json(console, "findings", map(_json, findings), coverage)
         return
@@ -32,7 +31,7 @@ def print_findings(
     if findings:
         console.note(
             "note: `kubectl safeapply scrub` takes values out of a cluster's records; "
-            "then rotate them, as they may have been read"
+            "then rotate them, as they may have been read. `--contents` looks beyond annotations"
         )
 
 

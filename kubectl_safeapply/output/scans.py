@@ -38,8 +38,11 @@ def print_summary(console: Console, coverage: Coverage, verdict: str) -> None:
     console.line(f"{checked}{f': {verdict}' if coverage.objects else ''}.{gaps}")
 
 
-def print_json(console: Console, name: str, entries: Iterable[Object], coverage: Coverage) -> None:
+def print_json(
+    console: Console, name: str, entries: Iterable[Object], coverage: Coverage, **counts: int
+) -> None:
     document = {
+        **counts,
         name: list(entries),
         "objects": coverage.objects,
         "complete": not coverage.unreadable,

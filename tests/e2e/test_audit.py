@@ -55,7 +55,7 @@ def test_the_table_names_object_annotation_and_fields(cluster):
     clean = cluster.safeapply("audit", "secret", "safe")
     verdict, looked_at = clean.stdout.splitlines()
     assert verdict == f"Read 1 object in namespace {ns}: found no values in their metadata."
-    assert looked_at.endswith("not at labels, data, specs or pod templates.")
+    assert looked_at.endswith("`--contents` also searches data, specs and old revisions.")
 
 
 def test_copies_on_any_kind_and_of_other_tools_are_found_once(cluster):

@@ -166,7 +166,7 @@ def test_a_server_warning_is_printed_unless_it_quotes_a_value(cluster):
     with through_relay(cluster, warn):
         stderr = cluster.safeapply(secret(stringData={"password": password})).stderr
     first, second = stderr.splitlines()
-    assert (first, "withheld" in second) == ("Warning: soon outdated", True)
+    assert (first, second) == ("Warning: soon outdated", "Warning: secret/db: <redacted> is weak")
 
 
 def test_an_unforeseen_error_shows_its_type_and_frames_but_not_its_message(cluster):

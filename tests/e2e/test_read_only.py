@@ -262,7 +262,7 @@ def test_a_plan_says_when_it_may_lack_deletions(cluster):
     blind = cluster.safeapply(
         "diff", "--read-only", as_user_with(cluster, [rule]), *in_set, config_map()
     )
-    assert "Deletions may be missing" in blind.stdout
+    assert "Some deletions can't be seen" in blind.stdout
     assert "deletions may be missing" in blind.stderr
     failed = cluster.safeapply("diff", *in_set, config_map(namespace="absent"), code=2)
     assert "Deletions may be missing" in failed.stdout

@@ -24,3 +24,12 @@ def wait_for_right(cluster, user, verb, resource):
     review = {"spec": {"user": user, "resourceAttributes": right}}
     path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
     eventually(lambda: cluster.request("POST", path, review)[1]["status"]["allowed"])
+
+
+def as_viewer(cluster):
+    """The flag to act with the built-in role `view` alone. Controllers must run to fill it."""
+    role = {"apiGroup": _RBAC, "kind": "ClusterRole", "name": "view"}
+    subjects = [{"kind": "User", "name": "viewer"}]
+    cluster.create(manifest(f"{_RBAC}/v1", "RoleBinding", "v", roleRef=role, subjects=subjects))
+    wait_for_right(cluster, "viewer", "list", "pods")
+    return "--as=viewer"

@@ -292,4 +292,5 @@ def test_the_keys_that_a_volume_brings(items, sub_paths, keys):
         "volumes": [{"name": "v", "secret": {"secretName": "db", "items": items}}],
         "imagePullSecrets": [{"name": "registry"}],
     }
-    assert [(read.ref.name, read.keys) for read in data_read_by(spec, "")] == [("db", keys)]
+    pod = {"apiVersion": "v1", "kind": "Pod", "spec": spec}
+    assert [(read.ref.name, read.keys) for read in data_read_by(pod)] == [("db", keys)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Literal
 
 from kubectl_safeapply.cli.flags.cluster import ClusterFlags
 from kubectl_safeapply.cli.flags.shared import (
@@ -11,7 +12,7 @@ from kubectl_safeapply.cli.flags.shared import (
     SelectorFlag,
     SensitivityFlags,
 )
-from kubectl_safeapply.cli.flags.types import choice, flag, switch
+from kubectl_safeapply.cli.flags.types import BooleanOr, choice, flag, switch
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.operations.options import DEFAULT_TIMEOUT, ApplyOptions
@@ -74,6 +75,13 @@ class PlanFlags(
     allow_missing_crds: bool = switch(
         "--allow-missing-crds", help="Wait up to --timeout for others to install unknown kinds."
     )
+    move_to_secrets: bool | Literal["strict"] | None = flag(
+        "--move-to-secrets",
+        type=BooleanOr("strict"),
+        bare="true",
+        help="Move literal credentials of workloads and ConfigMaps into Secrets. With =strict, one "
+        "that can't be moved is an error. With =false, put moved ones back.",
+    )
 
     def options(self, console: Console) -> ApplyOptions:
         self._check_scope()
@@ -93,6 +101,7 @@ class PlanFlags(
             prune=self.prune,
             prune_allowlist=self.prune_allowlist,
             allow_missing_crds=self.allow_missing_crds,
+            move_to_secrets=self.move_to_secrets,
             timeout=self.timeout or DEFAULT_TIMEOUT,
         )
 

@@ -20,10 +20,10 @@ from kubectl_safeapply.rollout_annotations import asks_to_be_recreated
 
 
 class Applier:
-    def __init__(self, context: Context, maker: TargetMaker) -> None:
+    def __init__(self, context: Context, maker: TargetMaker, live: LiveObjects) -> None:
         self._context = context
         self._maker = maker
-        self._live: LiveObjects = {}
+        self._live = live  # what has been read ahead
         self._backups = Backups(context.session.client, (t.ref for t in context.ledger.targets))
         self._turns = OneAtATime()
 
@@ -31,7 +31,8 @@ class Applier:
         session = self._context.session
         targets = [each for each in targets if each.kind.resource and not each.manifest.is_locked]
         addresses = [target.address for target in targets]
-        self._live = read_ahead(session.client, addresses, session.workers)
+        unread = [address for address in addresses if address not in self._live]
+        self._live |= read_ahead(session.client, unread, session.workers)
         for target in targets:
             live = self._live.get(target.address)
             # Now, as an old password may also be in an object that is planned earlier.
@@ -52,6 +53,7 @@ class Applier:
     def look_again_and_apply(self, wave: Sequence[Target]) -> None:
         """Applies a later wave, whose CRDs and objects the earlier ones may have changed."""
         wave = self._maker.looked_up_again(wave)
+        self._live.clear()
         self.read_ahead(wave)
         self.apply(wave)
 
@@ -95,6 +97,8 @@ class Applier:
             context = context._replace(options=context.options._replace(force=True))
         session, options, listener, writer, ledger = context
         try:
+            if failed := next(filter(ledger.has_failed, target.needs), None):
+                raise ObjectError(f"is not applied, as it needs {failed}, which has failed")
             address = target.address
             live = self._live.pop(address) if address in self._live else session.client.get(address)
             live = live or writer.find_at_an_old_version(target)

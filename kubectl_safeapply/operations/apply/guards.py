@@ -16,6 +16,7 @@ from kubectl_safeapply.objects import (
     CRD,
     DATA_KINDS,
     DATA_SECTIONS,
+    MOVED_FROM,
     NAMESPACE,
     PART_OF,
     PROTECTED_KINDS,
@@ -142,6 +143,13 @@ def _owns_what_stays(obj: Object, case: Case) -> str | None:
     return None
 
 
+def _serves_what_stays(obj: Object, case: Case) -> str | None:
+    source, namespace = annotations(obj).get(MOVED_FROM), ObjectRef.of(obj).namespace
+    if source and any((str(each), each.namespace) == (source, namespace) for each in case.spared):
+        return f"it holds the credentials of {source}, which stays"
+    return None
+
+
 def _is_of_a_protected_kind(obj: Object, case: Case) -> str | None:
     kind = ObjectRef.of(obj).group_kind
     if kind in PROTECTED_KINDS and kind not in case.unlocked:
@@ -207,7 +215,13 @@ def _may_linger(obj: Object, case: Case) -> str | None:
 MARKS_AGAINST_PRUNE = (_is_marked_to_be_kept, _has_argo_option("Prune"))
 MARKS_AGAINST_TEARDOWN = (_is_marked_to_be_kept, _has_argo_option("Delete"))
 _STILL_OURS = (_is_another_object, _has_left_the_scope, _was_applied_again, _was_not_applied)
-_GOES_ALONE = (_is_of_a_protected_kind, _takes_its_claims, _holds_what_stays, _owns_what_stays)
+_GOES_ALONE = (
+    _is_of_a_protected_kind,
+    _takes_its_claims,
+    _holds_what_stays,
+    _owns_what_stays,
+    _serves_what_stays,
+)
 
 PRUNE = (*_STILL_OURS, *MARKS_AGAINST_PRUNE, _has_an_owner, *_GOES_ALONE)
 TEARDOWN = (*_STILL_OURS, *MARKS_AGAINST_TEARDOWN, _has_an_owner, *_GOES_ALONE)

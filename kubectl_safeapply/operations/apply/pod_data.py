@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from kubectl_safeapply.merge.built_in_kinds import pod_spec_path
 from kubectl_safeapply.objects import (
     CONFIG_MAP,
     SECRET,
@@ -31,23 +32,23 @@ class Read(NamedTuple):
     is_optional: bool
 
 
-def data_read_by_workload(workload: Object) -> Iterator[Read]:
-    pod_spec = as_map(get_at(workload, (*TEMPLATE, "spec")))
-    return data_read_by(pod_spec, ObjectRef.of(workload).namespace)
-
-
-def data_read_by_pod(pod: Object) -> Iterator[Read]:
-    return data_read_by(as_map(pod.get("spec")), ObjectRef.of(pod).namespace)
-
-
-def data_read_by(pod_spec: Object, namespace: str) -> Iterator[Read]:
+def data_read_by(obj: Object, *, as_variables: bool = False) -> Iterator[Read]:
+    """What a Pod reads, or the pods of a workload. Nothing for any other kind."""
+    path, namespace = pod_spec_path(obj), ObjectRef.of(obj).namespace
+    pod_spec = as_map(get_at(obj, path)) if path else {}
     containers = as_list(pod_spec.get("initContainers")) + as_list(pod_spec.get("containers"))
     yield from _reads(containers, namespace, None)
     mounts = [mount for each in containers for mount in as_list(as_map(each).get("volumeMounts"))]
-    for volume in map(as_map, as_list(pod_spec.get("volumes"))):
+    for volume in () if as_variables else map(as_map, as_list(pod_spec.get("volumes"))):
         own = [mount for mount in map(as_map, mounts) if mount.get("name") == volume.get("name")]
         files = {_first_step(mount.get("subPath")) for mount in own}
         yield from _reads(volume, namespace, files if files and "" not in files else None)
+
+
+def reads_key(obj: Object, data: ObjectRef, key: str, *, as_variable: bool = False) -> bool:
+    """Whether the pod of a workload of any kind reads a key of a Secret or ConfigMap."""
+    reads = data_read_by(obj, as_variables=as_variable)
+    return any(read.ref == data and (read.keys is None or key in read.keys) for read in reads)
 
 
 def _reads(node: Json, namespace: str, files: set[str] | None) -> Iterator[Read]:

@@ -25,6 +25,7 @@ from kubectl_safeapply.operations.plan.targets import TargetMaker
 from kubectl_safeapply.results import DetailedResult, Listener
 
 if TYPE_CHECKING:
+    from kubectl_safeapply.operations.apply.moving.mover import Mover
     from kubectl_safeapply.operations.apply.pruning.applyset import ApplySet
 
 Step = Callable[[], None]
@@ -65,14 +66,20 @@ class ApplyRun:
         kinds = Kinds(session, (manifest.body for manifest in chosen))
         labels = members.member_labels if members else None
         maker = TargetMaker(kinds, options.knowledge, listener.warn, labels)
-        self._ledger = Ledger(maker.make_all(chosen))
+        targets, mover = maker.make_all(chosen), None
+        if options.move_to_secrets:
+            from kubectl_safeapply.operations.apply.moving.mover import Mover
+
+            mover = Mover(session, options, maker, targets)
+            targets = mover.targets(listener.warn)
+        self._ledger = Ledger(targets)
         self._ledger.add_nameless(nameless, hide_deletions=options.prune)
         if options.prune and not self._ledger.targets and not nameless:
             raise NoObjectsError("no objects passed to apply")
         if members:
             members.refuse_parent_among(self._ledger.targets)
         context = Context(session, options, listener, writer_for(session, options), self._ledger)
-        steps = _Steps(context, maker, members, manifests)
+        steps = _Steps(context, maker, members, mover, manifests)
         self._applying, self._finishing = list(steps.applying()), list(steps.finishing())
 
     def results(self) -> list[DetailedResult]:
@@ -101,19 +108,21 @@ class _Steps:
         context: Context,
         maker: TargetMaker,
         members: "ApplySet | None",
+        mover: "Mover | None",
         manifests: list[Manifest],
     ) -> None:
         options, ledger, is_real = context.options, context.ledger, context.writer.is_real
         self._context = context
         self._waves = in_waves(ledger.targets)
-        self._applier = Applier(context, maker)
+        self._applier = Applier(context, maker, mover.live if mover else {})
+        self._postponed = mover.postponed if mover else []
         self._announce = partial(members.announce, ledger) if members and is_real else None
         self._waiter = self._restarts = self._pruner = None
-        if is_real and (options.wait_ready or len(self._waves) > 1):
+        if is_real and (options.wait_ready or len(self._waves) > 1 or self._postponed):
             from kubectl_safeapply.operations.apply.readiness.waiter import Waiter
 
             self._waiter = Waiter(context)
-        if options.restart_dependents:
+        if options.restart_dependents or mover:
             from kubectl_safeapply.operations.apply.restarts.restarts import Restarts
 
             self._restarts = Restarts(context)
@@ -146,6 +155,12 @@ class _Steps:
             yield partial(applier.look_again_and_apply, self._waves[number])
         if self._restarts:
             yield self._restarts.roll_the_rest
+        if self._postponed and self._waiter:
+            from kubectl_safeapply.operations.apply.moving.release import release_keys
+
+            yield partial(
+                release_keys, self._context, self._postponed, self._waiter.wait, applier.apply
+            )
 
     def finishing(self) -> Iterator[Step]:
         if self._announce:

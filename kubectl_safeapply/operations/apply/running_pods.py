@@ -8,7 +8,9 @@ from kubectl_safeapply.objects import (
     ObjectRef,
     as_list,
     as_map,
+    controller_of,
     get_at,
+    has_ended,
     labels,
     metadata,
 )
@@ -18,11 +20,7 @@ _STARTED = ("running", "terminated")
 
 def running_pods(client: Client, namespace: str) -> list[Object]:
     """The pods that have not ended. Some may have yet to start, or be terminating."""
-    return [
-        pod
-        for pod in client.list(PODS, namespace)
-        if get_at(pod, ("status", "phase")) not in ("Succeeded", "Failed")
-    ]
+    return [pod for pod in client.list(PODS, namespace) if not has_ended(pod)]
 
 
 def started_at(pod: Object) -> str | None:
@@ -42,10 +40,9 @@ def started_at(pod: Object) -> str | None:
 def workload_of(pod: Object) -> ObjectRef:
     """The object that people manage: the pod's Deployment, its controller, or else the pod."""
     ref = ObjectRef.of(pod)
-    for owner in as_list(metadata(pod).get("ownerReferences")):
-        if owner.get("controller"):
-            # A Deployment gives each of its ReplicaSets its own name and this hash.
-            name = owner["name"].removesuffix(f"-{labels(pod).get('pod-template-hash')}")
-            kind = ObjectRef.of(owner).group_kind if name == owner["name"] else DEPLOYMENT
-            return ObjectRef(*kind, ref.namespace, name)
-    return ref
+    if not (owner := controller_of(pod)):
+        return ref
+    # A Deployment gives each of its ReplicaSets its own name and this hash.
+    name = owner["name"].removesuffix(f"-{labels(pod).get('pod-template-hash')}")
+    kind = ObjectRef.of(owner).group_kind if name == owner["name"] else DEPLOYMENT
+    return ObjectRef(*kind, ref.namespace, name)

@@ -82,7 +82,9 @@ def _consequences(applied: Applied, options: ApplyOptions) -> Iterator[str]:
         )
     elif old_set and new_set != old_set:
         yield f"is taken from another ApplySet ({old_set}), whose next apply may take it back"
-    if RESTART_PENDING in annotations(applied.after) and not options.restart_dependents:
+    if RESTART_PENDING in annotations(applied.after) and not options.restarts_readers_of(
+        applied.after
+    ):
         yield "its readers may still have old data; apply it with --restart-dependents=namespace"
 
 

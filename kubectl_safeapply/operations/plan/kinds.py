@@ -41,6 +41,9 @@ class Kinds:
     def of(self, obj: Object) -> Kind:
         return self._kinds[obj["apiVersion"], obj["kind"]]
 
+    def knows(self, obj: Object) -> bool:
+        return (obj["apiVersion"], obj["kind"]) in self._kinds
+
     def look_up(self, objects: Iterable[Object]) -> None:
         """Asks anew for the kinds of these objects."""
         asked: dict[str, list[str]] = {}

@@ -27,7 +27,11 @@ from kubectl_safeapply.objects import (
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.lost_values import keys_left_to_others
 from kubectl_safeapply.operations.plan.plans import Create, Nothing, Patch, Plan
-from kubectl_safeapply.operations.plan.protections import HOW_TO_LIFT, inherited_protections
+from kubectl_safeapply.operations.plan.protections import (
+    HOW_TO_LIFT,
+    inherited_protections,
+    refuse_to_move_back,
+)
 from kubectl_safeapply.operations.plan.server_side import plan_server_side
 from kubectl_safeapply.operations.plan.targets import Target
 from kubectl_safeapply.secrecy.finding.detectors import for_the_record
@@ -57,6 +61,8 @@ def make_plan(
     target: Target, live: Object | None, options: ApplyOptions, earlier: Findings | None = None
 ) -> Plan:
     warnings = []
+    if live and options.move_to_secrets is None:
+        refuse_to_move_back(target.body, live)
     if live and (inherited := inherited_protections(target.body, live)):
         target = target.annotated(inherited)
         warnings += [
@@ -118,7 +124,7 @@ def _is_plainly_unchanged(target: Target, live: Object, options: ApplyOptions) -
 
 def _reserved(target: Target, options: ApplyOptions) -> Object:
     """Room for the shortest note of a pending restart, which is added after the plan is made."""
-    may_get_note = options.restart_dependents and target.ref.group_kind in DATA_KINDS
+    may_get_note = target.ref.group_kind in DATA_KINDS and options.restarts_readers_of(target.body)
     return {RESTART_PENDING: " " * 64} if may_get_note else {}
 
 

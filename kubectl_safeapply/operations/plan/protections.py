@@ -1,12 +1,13 @@
-"""`create-only` and `keep` stay on an object until they are lifted.
+"""`create-only`, `keep` and a move to Secrets stay on an object until they are lifted.
 
 A manifest that merely lacks them may have got them from a rules file that was forgotten this time.
 """
 
+from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.merge.create_only import CREATE_ONLY
 from kubectl_safeapply.merge.pointers import annotated_pointers, format_pointer
-from kubectl_safeapply.objects import Object, annotations
-from kubectl_safeapply.rollout_annotations import KEEP, asks_to_be_kept
+from kubectl_safeapply.objects import MOVED, Object, annotations
+from kubectl_safeapply.rollout_annotations import KEEP, asks_to_be_kept, may_be_moved
 
 HOW_TO_LIFT = {CREATE_ONLY: '""', KEEP: '"false"'}
 
@@ -22,3 +23,11 @@ def inherited_protections(manifest: Object, live: Object) -> dict[str, str]:
         both = ",".join(map(format_pointer, dict.fromkeys(own + earlier)))
         inherited[CREATE_ONLY] = annotations(live)[CREATE_ONLY] if set(own) < set(earlier) else both
     return inherited
+
+
+def refuse_to_move_back(manifest: Object, live: Object) -> None:
+    if MOVED in annotations(live) and MOVED not in annotations(manifest) and may_be_moved(manifest):
+        raise ObjectError(
+            "its credentials were moved into a Secret; pass --move-to-secrets, or "
+            "--move-to-secrets=false to put them back"
+        )

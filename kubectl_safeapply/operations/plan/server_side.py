@@ -1,6 +1,7 @@
 """Planning a server-side apply: the handover of fields, and then what to apply."""
 
 from kubectl_safeapply.cluster.discovery import is_built_in
+from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.merge.built_in_kinds import with_added_tolerations
 from kubectl_safeapply.merge.comparison import is_settled
 from kubectl_safeapply.merge.create_only import with_live_values
@@ -8,6 +9,7 @@ from kubectl_safeapply.merge.handover import (
     STOCK_MANAGER,
     at_version_of,
     is_kubectl,
+    replaced_fields,
     same_ownership,
     to_server_side,
 )
@@ -69,7 +71,8 @@ def plan_server_side(
 
     before = read_entries(live, subresource=None)
     has_record = record_text(live) is not None
-    if not has_record and not is_applied_by(live, STOCK_MANAGER):
+    claimed = _claimed_by_a_move(target, live, options)
+    if not (has_record or claimed or is_applied_by(live, STOCK_MANAGER)):
         owned = _owned(target, live, _fields_of(before, options.applier))
         applied = _with_create_only(target, desired, live, owned)
         is_held = is_settled(applied, owned, target.schema) and null_paths(applied) == null_paths(
@@ -86,6 +89,7 @@ def plan_server_side(
         target.schema,
         manager=options.applier,
         force=force,
+        claimed=claimed,
     )
     is_custom = not is_built_in(target.ref.group)
     if is_custom:
@@ -120,6 +124,19 @@ def plan_server_side(
         return ApplyServerSide(target, live, findings, after, last, (), applied, rests_on_live)
     bare, after = (with_entries(obj, entries) for obj in (bare, after))
     return HandOver(target, live, findings, after, last, (), applied, bare, needs_patch)
+
+
+def _claimed_by_a_move(target: Target, live: Object, options: ApplyOptions) -> set[FieldPath]:
+    """The server would leave a literal in place for as long as another manager owns it."""
+    if target.before_move is None:
+        return set()
+    replaced = replaced_fields(live, target.before_move, target.desired, options.applier)
+    if not all(replaced.values()) and not options.takes_fields_over:
+        raise ObjectError(
+            "a credential that is to be moved has another value in the cluster; "
+            "pass --force-conflicts to replace it"
+        )
+    return set(replaced)
 
 
 def _naming_its_sensitive_fields(desired: Object, findings: Findings) -> Object:

@@ -74,13 +74,24 @@ class Target:
         self.why_skipped = reason_to_skip(body)
         self.has_status_subresource = bool(kind.resource and "status" in kind.resource.subresources)
         self.left_keys: Sequence[str] = ()
+        self.before_move: Object | None = None  # the body, if --move-to-secrets has changed it
+        self.needs: Sequence[ObjectRef] = ()  # it is not applied if one of these has failed
         # The manifest as it is to be stored.
         self.desired = self.writable(with_annotation(self.recorded, RECORD, None))
 
     def annotated(self, added: Object) -> "Target":
-        body = with_metadata(self.body, annotations=annotations(self.body) | added)
-        target = Target(self.manifest, body, self.kind, self.findings.knowledge)
-        target.name = self.name
+        target = self.rewritten(
+            with_metadata(self.body, annotations=annotations(self.body) | added)
+        )
+        target.create_only = create_only_pointers(target.body)
+        return target
+
+    def rewritten(self, body: Object) -> "Target":
+        """The same object with other content. What was named in it is followed there."""
+        target = copy.copy(self)
+        target.body, target.recorded = body, as_recorded(body)
+        target.findings = self.findings.of(target.recorded)
+        target.desired = target.writable(with_annotation(target.recorded, RECORD, None))
         return target
 
     def without_keys(self, keys: Sequence[str]) -> "Target":
@@ -195,6 +206,14 @@ class TargetMaker:
             fault = ManifestError(problems)
             raise InputError(target.message(str(fault), fault.path))
         target.findings.teach_the_run()
+        return target
+
+    def made_for(self, source: Target, body: Object) -> Target:
+        """A target for an object that we add for another. The user's rules are not meant for it."""
+        self._kinds.look_up([] if self._kinds.knows(body) else [body])
+        manifest = Manifest(body, lambda _path: source.manifest.where())
+        target = Target(manifest, body, self._kinds.of(body), self._knowledge)
+        target.name = target.ref.describe(with_namespace=self._with_namespace)
         return target
 
     def looked_up_again(self, targets: Sequence[Target]) -> list[Target]:

@@ -1,7 +1,7 @@
 """Telling the objects that a cluster makes for itself from those that people apply."""
 
 from kubectl_safeapply.merge.ownership import read_entries
-from kubectl_safeapply.objects import Object, ObjectRef, as_list, as_map, metadata
+from kubectl_safeapply.objects import Object, ObjectRef, as_map, controller_of
 
 _KINDS_OF_STATE = frozenset(
     {
@@ -15,11 +15,11 @@ _CONTROL_PLANE = ("kube-apiserver", "kube-controller-manager", "api-priority-and
 
 def is_made_by_cluster(obj: Object) -> bool:
     """Whether the cluster made an object that has no record of its own."""
-    ref, meta = ObjectRef.of(obj), metadata(obj)
+    ref = ObjectRef.of(obj)
     entries = read_entries(obj)
     if any(entry.is_apply and entry.manager.startswith("kubectl") for entry in entries):
         return False
-    if any(as_map(owner).get("controller") for owner in as_list(meta.get("ownerReferences"))):
+    if controller_of(obj):
         return True
     if any(entry.is_apply and not entry.manager.startswith(_CONTROL_PLANE) for entry in entries):
         return False

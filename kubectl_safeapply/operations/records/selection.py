@@ -12,7 +12,7 @@ from kubectl_safeapply.cluster.resources import NAMESPACES, Address, Resource, i
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.manifests.selector import parse_selector
-from kubectl_safeapply.objects import Object
+from kubectl_safeapply.objects import CONFIG_MAP, CRD, SECRET, Object
 from kubectl_safeapply.results import Coverage, Listener, Unreadable
 
 Seen = TypeVar("Seen")
@@ -92,12 +92,15 @@ class Scan:
         look: Callable[[Address, Object], Iterable[Seen]],
         *,
         metadata_only: bool = True,
+        spares_secrets: bool = False,
+        types: Callable[[Resource], bool] = lambda _resource: True,
     ) -> list[Seen]:
         """All that `look` finds, by type and in the server's order. It runs in many threads."""
 
         def walk(source: _Source) -> list[Seen]:
             found: list[Seen] = []
-            for obj in self._read(source, metadata_only):
+            is_spared = spares_secrets and source.resource.group_kind == SECRET
+            for obj in self._read(source, metadata_only or is_spared):
                 address = source.resource.address_of(obj)
                 try:
                     found += look(address, obj)
@@ -110,7 +113,8 @@ class Scan:
                     self._listener.progress(activity, self._objects, None)
             return found
 
-        walked = in_parallel(walk, self._sources, self._session.workers)
+        sources = [source for source in self._sources if types(source.resource)]
+        walked = in_parallel(walk, sources, self._session.workers)
         if self._namespace and not self._saw_namespace and not self._selection.has_names:
             self._warn_if_namespace_is_absent()
         return [each for found in walked for each in found]
@@ -143,6 +147,7 @@ class Scan:
     def _read(self, source: _Source, metadata_only: bool) -> Iterator[Object]:
         resource, name = source
         was_asked_for = bool(self._selection.arguments)
+        is_large = not metadata_only and resource.group_kind in (CONFIG_MAP, CRD)
         # That a type is deprecated is no news to someone who did not name it.
         client = self._session.client if was_asked_for else self._session.client.without_warnings()
         what = str(resource if name is None else resource.address("", name).ref)
@@ -153,7 +158,7 @@ class Scan:
                     self._namespace,
                     selector=self._selection.selector,
                     metadata_only=metadata_only,
-                    page_size=_PAGE_SIZE,
+                    page_size=_PAGE_SIZE // (10 if is_large else 1),
                 )
             elif obj := client.get(
                 resource.address(self._namespace, name), metadata_only=metadata_only

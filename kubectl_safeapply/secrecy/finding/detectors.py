@@ -35,6 +35,7 @@ Detector = Literal[
     "dense",
 ]
 _CERTAIN = frozenset({"secret", "named", "sops", "record", "stored-manifest"})
+_BY_SHAPE_ALONE = frozenset({"generated", "encoded", "copy", "dense"})
 
 
 class Span(NamedTuple):
@@ -52,6 +53,12 @@ class Sensitive(NamedTuple):
     @property
     def is_guess(self) -> bool:
         return self.detector not in _CERTAIN
+
+    @property
+    def certainty(self) -> Literal["certain", "likely", "possible"]:
+        if not self.is_guess:
+            return "certain"
+        return "possible" if self.detector in _BY_SHAPE_ALONE else "likely"
 
     def parts_of(self, value: Json) -> list[Json]:
         return [value[start:end] for start, end in self.spans] or [value]

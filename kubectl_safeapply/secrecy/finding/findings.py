@@ -100,10 +100,16 @@ class Findings:
 
     @classmethod
     def of_live(
-        cls, obj: Object, knowledge: Knowledge, schema: LazySchema = no_schema
+        cls,
+        obj: Object,
+        knowledge: Knowledge,
+        schema: LazySchema = no_schema,
+        *,
+        heeds_public: bool = True,
     ) -> "Findings":
         annotated = knowledge.annotated(obj)
         clues = Clues(public=annotated_pointers(annotated, PUBLIC), schema=schema)
+        clues = clues._replace(heeds_public=heeds_public)
         return cls(obj, knowledge, clues).knowing(annotated, knowledge.flagged(obj))
 
     def of(self, version: Object) -> "Findings":
@@ -191,7 +197,7 @@ class Findings:
     def with_copies_of(self, version: Object | None, hidden: Fields) -> Fields:
         """`fields`, and the places that repeat what is `hidden` in another version."""
         values = parts_of(version, hidden) if version else ()
-        return self.fields | copies_in(self.obj, self.fields, values, self.clues.public)
+        return self.fields | copies_in(self.obj, self.fields, values, self.clues)
 
     def as_record(self) -> Object:
         """The object itself as a stripped record."""
@@ -210,6 +216,11 @@ class Findings:
             for part in found.parts_of(get_at(each.obj, path))
             for spelling in spellings(part)
         ]
+
+    def exposed(self) -> Fields:
+        """The sensitive fields that hold a value, and not the placeholder or a mere checksum."""
+        fields = _readable(self.obj, self.fields).items()
+        return {at: each for at, each in fields if each.detector != "checksum"}
 
     def leaks(self) -> dict[str, Fields]:
         """By annotation, the values that it shows: at `()` if it holds no manifest.
@@ -234,7 +245,7 @@ class Findings:
         if annotation not in self._stored:
             text, is_named = annotations(self.obj)[annotation], bool(self.clues.pointers)
             shown: Fields | None = None
-            if copy := (annotation == RECORD and read_record(self.obj)) or stored_manifest(text):
+            if copy := stored_copy(self.obj, annotation):
                 shown = {} if self.clues.depth > _DEEPEST else self._shown_in(copy) or None
             elif text and may_hold_values(annotation, str(text), self.obj, is_named=is_named):
                 shown = {}
@@ -278,6 +289,12 @@ class Findings:
         covered = Findings(with_annotation(obj, SENSITIVE, None), clues=by_lasting).fields
         inherited = _certain(sensitive) - _certain(covered)
         return lasting | {lasting_pointer(obj, path, sensitive) for path in inherited}
+
+
+def stored_copy(obj: Object, annotation: str) -> Object | None:
+    """The manifest that an annotation holds, if it holds one."""
+    own = annotation == RECORD and read_record(obj)
+    return own or stored_manifest(annotations(obj)[annotation])
 
 
 def _certain(found: Fields) -> set[Path]:

@@ -13,6 +13,9 @@ from kubectl_safeapply.merge.secret_data import decode_base64, fold_string_data
 from kubectl_safeapply.objects import (
     CHANGE_CAUSE,
     CONFIG_MAP,
+    MAY_MOVE,
+    MOVED,
+    MOVED_FROM,
     RESTART_PENDING,
     SECRET,
     Json,
@@ -40,7 +43,8 @@ from kubectl_safeapply.secrecy.records.record import (
 )
 
 POINTER_ANNOTATIONS = (SENSITIVE, PUBLIC, CREATE_ONLY)
-_ANNOTATIONS = (*POINTER_ANNOTATIONS, WAVE, RECREATE, KEEP, READY_WHEN)
+_ANNOTATIONS = (*POINTER_ANNOTATIONS, WAVE, RECREATE, KEEP, READY_WHEN, MAY_MOVE)
+_IN_EXPORTS = (RESTART_PENDING, MOVED, MOVED_FROM)
 
 _SECRET_KEY = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}")
 _LARGEST_DATA = 2**20
@@ -66,7 +70,7 @@ def input_problems(manifest: Object, sensitive: Mapping[Path, Sensitive]) -> Ite
         path = ("metadata", "annotations", name)
         if name in (SEALED, GUESSED):
             yield Problem(path, f"belongs inside a record, not in a manifest; {_USE_THE_SOURCE}")
-        elif name.startswith("kubectl-safeapply/") and name not in (*_ANNOTATIONS, RESTART_PENDING):
+        elif name.startswith("kubectl-safeapply/") and name not in (*_ANNOTATIONS, *_IN_EXPORTS):
             known = ", ".join(_ANNOTATIONS)
             yield Problem(path, f"is unknown; the plugin's annotations are {known}")
     for name, fault in rollout_faults(manifest):

@@ -39,6 +39,7 @@ class Clues(NamedTuple):
     memories: Sequence[Memory] = ()
     values: frozenset[str] = frozenset()  # of named fields, which a manifest may have moved
     unexplained: Sequence[Memory] = ()  # what an earlier run guessed, and this one can't
+    heeds_public: bool = True  # an audit counts what `public` accepts
     decrypted: Decrypted | None = None
     schema: LazySchema = no_schema
     depth: int = 0  # in how many annotations the object is wrapped, as a copy in a copy
@@ -46,17 +47,17 @@ class Clues(NamedTuple):
 
 def with_clues(obj: Object, walk: Walk, clues: Clues, known: KnownValues) -> Fields:
     """All sensitive fields, given the walk over the object and the values that the run knows."""
-    found = _unless_public(walk.found, obj, clues.public)
+    found = _unless_public(walk.found, obj, clues)
     found |= {at: each for at, each in _named(obj, clues).items() if found.get(at) is not SECRET}
     values = known.present_in(walk.texts)
     if walk.texts and (found or clues.values):
         values |= KnownValues(chain(clues.values, parts_of(obj, found))).present_in(walk.texts)
-    found |= copies_in(obj, found, values, clues.public)
+    found |= copies_in(obj, found, values, clues)
     if clues.unexplained:
         paths = (at for memory in clues.unexplained for at in memory.paths_in(obj))
         kept = {at: _COPY for at in paths if not is_harmless(str(get_at(obj, at)))}
         certain = {at: each for at, each in found.items() if not each.is_guess}
-        found |= _unless_public(kept, obj, clues.public) | certain
+        found |= _unless_public(kept, obj, clues) | certain
     for path, each in found.items():
         # The server shows such a value in managedFields, so the record gives nothing more away.
         if each.is_guess and _must_stay_readable(path, clues.schema):
@@ -113,14 +114,13 @@ def _decoded(text: str) -> str:
     return (decode_base64(text) or b"").decode(errors="replace").strip()
 
 
-def copies_in(
-    obj: Object, found: Fields, values: Iterable[str], public: Sequence[Pointer] = ()
-) -> Fields:
-    return _unless_public(dict(find_copies(obj, values, found)), obj, public)
+def copies_in(obj: Object, found: Fields, values: Iterable[str], clues: Clues) -> Fields:
+    return _unless_public(dict(find_copies(obj, values, found)), obj, clues)
 
 
-def _unless_public(found: Fields, obj: Object, public: Sequence[Pointer]) -> Fields:
-    shown = paths_below(obj, [*public, *annotated_pointers(obj, PUBLIC)]) if found else ()
+def _unless_public(found: Fields, obj: Object, clues: Clues) -> Fields:
+    public = [*clues.public, *annotated_pointers(obj, PUBLIC)]
+    shown = paths_below(obj, public) if found and clues.heeds_public else ()
     return {at: each for at, each in found.items() if at not in shown or not each.is_guess}
 
 

@@ -1,6 +1,10 @@
 """The benchmark's manifests, as block YAML. Of each five objects two are Secrets."""
 
+import hashlib
+from collections.abc import Callable
 from pathlib import Path
+
+import yaml
 
 SECRET = """\
 apiVersion: v1
@@ -84,3 +88,48 @@ def write_input(folder: Path, count: int, revision: int = 0, mix: tuple[str, ...
         for number in range(count):
             file.write("---\n" + mix[number % len(mix)].format(number=number, revision=revision))
     return path
+
+
+def running_app(send: Callable[[str, str, dict], dict], number: int) -> None:
+    """Creates a Deployment with 4 ReplicaSets and 15 running Pods, as controllers would."""
+
+    def create(prefix: str, kind: str, name: str, owner: dict | None, body: dict) -> dict:
+        meta = {"name": name, "labels": labels}
+        if owner:
+            names = {key: owner["metadata"][key] for key in ("name", "uid")}
+            types = {key: owner[key] for key in ("apiVersion", "kind")}
+            meta["ownerReferences"] = [{**names, **types, "controller": True}]
+        return send("POST", f"{prefix}/namespaces/default/{kind}", {"metadata": meta, **body})
+
+    def spec_of(revision: int) -> dict:
+        spec = yaml.load(DEPLOYMENT.format(number=number, revision=revision), yaml.CSafeLoader)[
+            "spec"
+        ]
+        container = spec["template"]["spec"]["containers"][0]
+        container["args"] = ["serve", f"--upstream=https://app-{number}.example.com/v1"]
+        container["env"].append({"name": "API_TOKEN", "value": f"t0ken-{number}-{revision}"})
+        return spec
+
+    name, labels = f"app-{number}", {"app": f"app-{number}"}
+    owner = create("/apis/apps/v1", "deployments", name, None, {"spec": spec_of(3)})
+    for revision in range(4):
+        spec = spec_of(revision) | {"replicas": 15 if revision == 3 else 0}
+        newest = create("/apis/apps/v1", "replicasets", f"{name}-{revision}", owner, {"spec": spec})
+    for replica in range(15):
+        pod = create(
+            "/api/v1", "pods", f"{name}-3-{replica}", newest, {"spec": spec["template"]["spec"]}
+        )
+        digest = hashlib.sha256(pod["metadata"]["uid"].encode()).hexdigest()
+        since = pod["metadata"]["creationTimestamp"]
+        container = {"name": "app", "image": "app:3", "ready": True, "restartCount": 0}
+        container |= {"imageID": f"app@sha256:{digest}", "containerID": f"containerd://{digest}"}
+        pod["status"] |= {
+            "phase": "Running",
+            "startTime": since,
+            "conditions": [
+                {"type": each, "status": "True", "lastTransitionTime": since}
+                for each in ("Initialized", "Ready", "ContainersReady", "PodScheduled")
+            ],
+            "containerStatuses": [container | {"state": {"running": {"startedAt": since}}}],
+        }
+        send("PUT", f"/api/v1/namespaces/default/pods/{name}-3-{replica}/status", pod)

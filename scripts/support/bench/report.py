@@ -10,7 +10,7 @@ class Timing(NamedTuple):
     runs: int
 
     def __str__(self) -> str:
-        return f"{self.seconds:.3g} s of {self.runs}"
+        return f"{self.seconds:.3g} s"
 
 
 class Row(NamedTuple):

@@ -55,27 +55,29 @@ class Shell:
     _names = (f"bench-{number}" for number in itertools.count())
 
     def __init__(self, plane: ControlPlane, plugins: Path, url: str = "") -> None:
-        self._plane, self._plugins = plane, plugins
+        self.plane, self._plugins = plane, plugins
         self.folder = Path(tempfile.mkdtemp(dir=plane.folder))
         kubeconfig = plane.write_kubeconfig(self.folder / "kubeconfig", url=url)
-        self._env = environment(self.folder, kubeconfig)
-        self._env["PATH"] = f"{plugins}{os.pathsep}{self._env['PATH']}"
+        self.env = environment(self.folder, kubeconfig)
+        self.env["PATH"] = f"{plugins}{os.pathsep}{self.env['PATH']}"
 
     @contextlib.contextmanager
     def over(self, network: str) -> Iterator["Shell"]:
         """Another shell for the same cluster."""
         if not NETWORKS[network]:
-            yield Shell(self._plane, self._plugins)
+            yield Shell(self.plane, self._plugins)
             return
-        with delaying_relay(self._plane.port, NETWORKS[network]) as port:
-            yield Shell(self._plane, self._plugins, f"https://127.0.0.1:{port}")
+        with delaying_relay(self.plane.port, NETWORKS[network]) as port:
+            yield Shell(self.plane, self._plugins, f"https://127.0.0.1:{port}")
 
-    def run(self, *args: object, every_line_ends: str = "", code: int = 0) -> Run:
+    def run(
+        self, *args: object, every_line_ends: str = "", code: int = 0, program: object = "kubectl"
+    ) -> Run:
         """A run that fails, or that did other work than it should, ends the benchmark."""
-        command = ["kubectl", *map(str, args)]
+        command = list(map(str, (program, *args)))
         with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
             started = time.perf_counter()
-            process = subprocess.Popen(command, env=self._env, stdout=output, stderr=errors)
+            process = subprocess.Popen(command, env=self.env, stdout=output, stderr=errors)
             _, status, usage = os.wait4(process.pid, 0)
             seconds = time.perf_counter() - started
             process.returncode = os.waitstatus_to_exitcode(status)

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from support.bench import growth
+from support.bench import features, growth
 from support.bench.against_kubectl import generated, kube_prometheus
 from support.bench.detection import detection_table
 from support.bench.policy import policy_table
@@ -17,6 +17,9 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="50 objects in place of 1,000")
     parser.add_argument(
         "--kube-prometheus", type=Path, help="a folder with two releases, in old/ and new/"
+    )
+    parser.add_argument(
+        "--features", action="store_true", help="only the audit of contents, and single features"
     )
     parser.add_argument("--chart", type=Path, help="an SVG file to write")
     parser.add_argument(
@@ -40,6 +43,10 @@ def main() -> None:
         return
     count, most_runs = (50, 1) if args.quick else (1000, MOST_RUNS)
     with krew_install() as plugins:
+        print(features.audit_table(plugins, count), end="\n\n", flush=True)
+        print(features.costs_table(plugins, count), end="\n\n", flush=True)
+        if args.features:
+            return
         rows = generated(plugins, count, most_runs)
         if folder := args.kube_prometheus:
             rows += kube_prometheus(plugins, folder.resolve() / "old", folder.resolve() / "new")

@@ -1,6 +1,7 @@
 """After a wait, a prune looks for itself whether a Secret or ConfigMap is still in use.
 
-The wait may have been wrong: no rule knows every operator's status.
+The wait may have been wrong: no rule knows every operator's status. For a Secret that
+`--move-to-secrets` made it looks with no wait too, as a literal would have stayed with its pods.
 """
 
 from collections.abc import Iterator
@@ -9,9 +10,11 @@ from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Client
 from kubectl_safeapply.objects import (
     DATA_KINDS,
+    MOVED_FROM,
     SECRET,
     Object,
     ObjectRef,
+    annotations,
     as_list,
     get_at,
     is_being_deleted,
@@ -20,12 +23,13 @@ from kubectl_safeapply.objects import (
 )
 from kubectl_safeapply.operations.apply.guards import Case
 from kubectl_safeapply.operations.apply.ledger import Ledger
-from kubectl_safeapply.operations.apply.pod_data import data_read_by_pod
+from kubectl_safeapply.operations.apply.pod_data import data_read_by
 from kubectl_safeapply.operations.apply.running_pods import running_pods, workload_of
 
 
 class DataInUse:
-    def __init__(self, client: Client, ledger: Ledger) -> None:
+    def __init__(self, client: Client, ledger: Ledger, *, has_waited: bool) -> None:
+        self._has_waited = has_waited
         self._client = client
         # No schema says which fields of a custom resource name data, so any may.
         self._named_by = {
@@ -40,7 +44,9 @@ class DataInUse:
 
     def guard(self, obj: Object, _case: Case) -> str | None:
         ref = ObjectRef.of(obj)
-        if ref.group_kind not in DATA_KINDS:
+        if ref.group_kind not in DATA_KINDS or not (
+            self._has_waited or MOVED_FROM in annotations(obj)
+        ):
             return None
         readers = self._readers_in(ref.namespace)
         if isinstance(readers, ApiError):
@@ -68,7 +74,7 @@ class DataInUse:
 
 
 def _needed_by(pod: Object) -> Iterator[ObjectRef]:
-    yield from (read.ref for read in data_read_by_pod(pod))
+    yield from (read.ref for read in data_read_by(pod))
     # A container that restarts may pull its image again.
     for each in as_list(get_at(pod, ("spec", "imagePullSecrets"))):
         yield ObjectRef(*SECRET, ObjectRef.of(pod).namespace, each.get("name", ""))

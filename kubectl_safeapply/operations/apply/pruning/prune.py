@@ -8,6 +8,7 @@ from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.objects import ObjectRef, is_being_deleted, metadata
 from kubectl_safeapply.operations.apply.context import Context
 from kubectl_safeapply.operations.apply.guards import MARKS_AGAINST_PRUNE, PRUNE
+from kubectl_safeapply.operations.apply.moving.secrets import secret_of
 from kubectl_safeapply.operations.apply.pruning.applyset import ApplySet, Scope
 from kubectl_safeapply.operations.apply.pruning.in_use import DataInUse
 from kubectl_safeapply.operations.apply.pruning.listing import Listed, Lister, Place, each_once
@@ -43,6 +44,10 @@ class Pruner:
             for ref in refs
             for namespace in ("", ref.namespace or session.namespace)
         }
+        # An object that is not applied this time keeps the Secret that its credentials went to.
+        applied = {target.ref for target in self._ledger.targets if not target.manifest.is_locked}
+        sources = (ref for ref in self._named - applied if ref.namespace)
+        self._named |= {secret_of(ref) for ref in sources} | applied
         if members:
             self._named.add(members.parent.ref)
         self._remover = Remover(context, "pruned", self._named)
@@ -85,9 +90,9 @@ class Pruner:
             for address, obj in found.items()
             if address not in ours and "ownerReferences" not in metadata(obj)
         ]
-        in_use = DataInUse(self._session.client, self._ledger)
         has_waited = self._options.wait_ready and self._writer.is_real
-        guards = (*PRUNE, in_use.guard) if has_waited else PRUNE
+        in_use = DataInUse(self._session.client, self._ledger, has_waited=has_waited)
+        guards = (*PRUNE, in_use.guard)
         for address in (address for group in in_reverse_order(ours) for address in group):
             name = address.ref.describe(with_namespace=len(scope.namespaces) > 1)
             if detail := self._remover.remove(address, ours[address], guards, name, first[address]):

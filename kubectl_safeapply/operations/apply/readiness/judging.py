@@ -23,7 +23,7 @@ from kubectl_safeapply.objects import (
     scalars,
     uid_of,
 )
-from kubectl_safeapply.operations.apply.pod_data import TEMPLATE, data_read_by_workload
+from kubectl_safeapply.operations.apply.pod_data import TEMPLATE, data_read_by
 from kubectl_safeapply.operations.apply.readiness import built_in
 from kubectl_safeapply.operations.apply.readiness.custom import judge_custom
 from kubectl_safeapply.operations.apply.readiness.demands import judge_by_demands, rest_on_status
@@ -154,9 +154,7 @@ def _is_superseded(awaited: Awaited, live: Object) -> bool:
     if has_lost_its_restart(awaited.state, live):
         return True
     declared = (path for path, _ in scalars(get_at(awaited.manifest, TEMPLATE), TEMPLATE))
-    ours, theirs = (
-        {read.ref for read in data_read_by_workload(obj)} for obj in (awaited.state, live)
-    )
+    ours, theirs = ({read.ref for read in data_read_by(obj)} for obj in (awaited.state, live))
     return theirs != ours or any(get_at(live, at) != get_at(awaited.state, at) for at in declared)
 
 

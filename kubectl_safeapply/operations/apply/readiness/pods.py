@@ -20,7 +20,7 @@ from kubectl_safeapply.objects import (
     is_being_deleted,
     metadata,
 )
-from kubectl_safeapply.operations.apply.pod_data import data_read_by_pod
+from kubectl_safeapply.operations.apply.pod_data import data_read_by
 from kubectl_safeapply.operations.apply.readiness.verdict import as_reason
 
 _STARTING = ("ContainerCreating", "PodInitializing")
@@ -109,7 +109,7 @@ def _as_text(selector: Object) -> str:
 
 def _missing_data(pod: Object, client: Client) -> str:
     """Names the Secret or ConfigMap that a pod's volume lacks, which its status does not."""
-    reads = data_read_by_pod(pod)
+    reads = data_read_by(pod)
     for ref in dict.fromkeys(read.ref for read in reads if not read.is_optional):
         resource = SECRETS if ref.group_kind == SECRET else CONFIG_MAPS
         with contextlib.suppress(ApiError, InputError):  # the name may be one that none can have

@@ -15,11 +15,7 @@ from kubectl_safeapply.objects import (
     get_at,
     metadata,
 )
-from kubectl_safeapply.operations.apply.pod_data import (
-    TEMPLATE,
-    data_read_by_pod,
-    data_read_by_workload,
-)
+from kubectl_safeapply.operations.apply.pod_data import TEMPLATE, data_read_by
 from kubectl_safeapply.operations.apply.restarts.pending import Pending, pending_after, pending_on
 from kubectl_safeapply.operations.apply.restarts.rolling import is_stamped_since
 from kubectl_safeapply.operations.apply.running_pods import started_at
@@ -71,7 +67,7 @@ class Changes:
         """The changes that concern a key which the workload reads."""
         return {
             read.ref: change
-            for read in data_read_by_workload(workload)
+            for read in data_read_by(workload)
             if (change := self._changes.get(read.ref)) and change.pending.concerns(read.keys)
         }
 
@@ -92,7 +88,7 @@ class Changes:
 
         return [
             read.ref
-            for read in data_read_by_pod(pod)
+            for read in data_read_by(pod)
             if (change := self._changes.get(read.ref))
             and change.pending.concerns(read.keys)
             and is_older(read.ref, change)

@@ -81,7 +81,7 @@ def with_pending_restart(plan: Plan, options: ApplyOptions) -> Plan:
     """The plan with its restart note. An earlier one is declared again, or it could be removed."""
     if plan.target.ref.group_kind not in DATA_KINDS or isinstance(plan, Nothing):
         return plan
-    if options.restart_dependents and not options.dry_run:
+    if options.restarts_readers_of(plan.after) and not options.dry_run:
         pending = pending_after(plan.live, plan.after)
     else:
         pending = pending_on(plan.live)

@@ -92,7 +92,8 @@ class Restarts:
                 return
             self._name_holders()
         has_readers = any(map(self._changes.read_by, self._workloads.values()))
-        if not has_readers and not self._owed and not self._ledger.has_errors:
+        is_idle = not (has_readers or self._owed or self._ledger.has_errors)
+        if is_idle and self._options.restart_dependents:
             self._explain_that_none_was_due()
         if self._writer.is_real:
             done = [ref for ref in self._changes.noted() if ref not in self._owed]
@@ -105,7 +106,8 @@ class Restarts:
             target, before, after = applied.plan.target, applied.before, applied.after
             has_new_pods = applied.action in ("created", "recreated")
             if target.ref.group_kind in DATA_KINDS:
-                self._changes.note(target.address, before, after)
+                if self._options.restarts_readers_of(after):
+                    self._changes.note(target.address, before, after)
             elif target.ref.group_kind in WORKLOADS:
                 self._workloads[target.address] = after
                 if has_new_pods := replaces_all_pods(before, after, self._options.deletion.cascade):

@@ -76,6 +76,8 @@ def is_credential(value: str, hint: Hint, trusted: Hint) -> bool:
 def is_harmless(value: str, hint: Hint = Hint.SURE) -> bool:
     """Whether it is empty, a switch, a count, a path, or wholly a reference."""
     value = value.strip()
+    if value.startswith("ENC[AES256_GCM,"):
+        return True  # sops has encrypted it
     if len(value) > _LONGEST_HARMLESS:
         return False
     if not value or value.lower() in _SWITCHES:

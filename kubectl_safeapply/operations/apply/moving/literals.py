@@ -1,0 +1,123 @@
+"""Taking the credentials out of one container's `env`, `args` and `command`."""
+
+import json
+import re
+from collections.abc import Container
+
+from kubectl_safeapply.objects import Json, Object, Path, as_list, as_map, get_at, holds_values
+from kubectl_safeapply.operations.apply.moving.expansion import Piece, escaped, pieces_of
+from kubectl_safeapply.secrecy.finding.detectors import Fields
+
+# No program reads variables of this name as its settings.
+PREFIX = "SAFEAPPLY_"
+_PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
+
+
+def reason_to_stay(container: Object, path: Path) -> str | None:
+    """Why the credential at a path in the container can't come from a Secret, if it can't."""
+    is_variable = path[:1] == ("env",) and path[2:] == ("value",)
+    if not is_variable and (len(path) != 2 or path[0] not in ("args", "command")):
+        return "the kubelet expands no variable from a Secret there"
+    if not isinstance(get_at(container, path), str):
+        return "it is not text"
+    probes = json.dumps([get_at(container, (probe, "exec")) for probe in _PROBES])
+    if is_variable and f"$({get_at(container, (*path[:2], 'name'))})" in probes:
+        return "a probe's command names the variable, and gets only literal values"
+    return None
+
+
+@holds_values
+class Literals:
+    """Rewrites containers, and collects the data of the Secret that they then read."""
+
+    def __init__(self, secret_name: str) -> None:
+        self._secret_name = secret_name
+        self.data: dict[str, str] = {}
+
+    def rewritten(self, container: Object, found: Fields) -> Object:
+        """`found` is by paths in the container, for each of which there is no `reason_to_stay`."""
+        self._container, self._written = container, json.dumps(container)
+        self._defined = {as_map(each).get("name") for each in as_list(container.get("env"))}
+        self._env: list[Json] = []
+        for index, variable in enumerate(as_list(container.get("env"))):
+            if ("env", index, "value") in found:
+                variable = self._variable(variable, found[("env", index, "value")].spans)
+            self._env.append(variable)
+        changed: Object = {}
+        for field in ("command", "args"):
+            words = list(as_list(container.get(field)))
+            for index, word in enumerate(words):
+                if each := found.get((field, index)):
+                    before = (
+                        str(words[index - 1]) if index and (field, index - 1) not in found else ""
+                    )
+                    words[index] = self._joined(self._pieces(word, each.spans), before, "")
+                    changed[field] = words
+        return container | changed | {"env": self._env}
+
+    def _variable(self, variable: Object, spans: tuple[tuple[int, int], ...]) -> Object:
+        name, pieces = str(variable.get("name")), self._pieces(variable["value"], spans)
+        if len(pieces) == 1 and pieces[0].is_credential:
+            # The null also removes a value that no record tells of.
+            return variable | {"value": None, "valueFrom": self._stored(name, pieces[0].text)}
+        return variable | {"value": self._joined(pieces, "", name)}
+
+    def _pieces(self, text: str, spans: tuple[tuple[int, int], ...]) -> list[Piece]:
+        return pieces_of(text, spans or [(0, len(text))], set(map(str, self._defined)))
+
+    def _joined(self, pieces: list[Piece], before: str, label: str) -> str:
+        """The text with a variable for each credential, which is defined ahead of its use."""
+        text = ""
+        for piece in pieces:
+            if piece.is_credential:
+                name = self._new_variable(label or _last_word(before))
+                self._env.append({"name": name, "valueFrom": self._stored(name, piece.text)})
+                text += f"$({name})"
+            else:
+                text += piece.text if piece.is_reference else escaped(piece.text)
+                before = piece.text
+        return text
+
+    def _new_variable(self, label: str) -> str:
+        """It is named after what stands before it, so that it keeps its name when others come."""
+        name = _unused(PREFIX + re.sub(r"[^A-Z0-9]+", "_", label.upper()), self._written, "_")
+        self._written += f" {name}"
+        return name
+
+    def _stored(self, variable: str, value: str) -> Object:
+        readable = re.sub(r"[^-._a-zA-Z0-9]", "_", f"{self._container.get('name')}.{variable}")
+        key = _unused(readable[:240], self.data, "-")
+        self.data[key] = value
+        return {"secretKeyRef": {"name": self._secret_name, "key": key}}
+
+
+def moved_before(container: Object, live: Object, secret_name: str) -> list[Path]:
+    """The fields of a container that the live one gets wholly from our Secret."""
+    ours = {
+        each.get("name")
+        for each in map(as_map, as_list(live.get("env")))
+        if get_at(each, ("valueFrom", "secretKeyRef", "name")) == secret_name
+    }
+    paths: list[Path] = [
+        ("env", index, "value")
+        for index, each in enumerate(map(as_map, as_list(container.get("env"))))
+        if each.get("name") in ours and each.get("value")
+    ]
+    for field in ("command", "args"):
+        new, old = as_list(container.get(field)), as_list(live.get(field))
+        for index, word in enumerate(old if len(new) == len(old) else ()):
+            if word[2:-1] in ours and word.startswith(f"$({PREFIX}") and word != new[index]:
+                paths.append((field, index))
+    return paths
+
+
+def _last_word(text: str) -> str:
+    return str((re.findall(r"[A-Za-z][\w.-]{0,40}", text[-200:]) or ["ARGUMENT"])[-1])
+
+
+def _unused(name: str, taken: Container[str], separator: str) -> str:
+    number, candidate = 1, name
+    while candidate in taken:
+        number += 1
+        candidate = f"{name}{separator}{number}"
+    return candidate

@@ -1,0 +1,171 @@
+"""From the input's targets to those that are applied. It asks the cluster for the rewrite."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.resources import Address
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.merge.built_in_kinds import pod_spec_path
+from kubectl_safeapply.objects import (
+    CONFIG_MAP,
+    DATA_SECTIONS,
+    JOB,
+    MOVED,
+    MOVED_FROM,
+    POD,
+    Json,
+    Object,
+    ObjectRef,
+    Path,
+    annotations,
+    as_map,
+    format_path,
+    get_at,
+    holds_values,
+    replace_at,
+    without,
+)
+from kubectl_safeapply.operations.apply.moving.outsiders import Outsiders
+from kubectl_safeapply.operations.apply.moving.rewrite import Rewrite, Source
+from kubectl_safeapply.operations.apply.moving.secrets import secret_for, secret_of
+from kubectl_safeapply.operations.apply.pod_data import data_read_by
+from kubectl_safeapply.operations.apply.reading import LiveObjects, read_ahead
+from kubectl_safeapply.operations.apply.running_pods import running_pods
+from kubectl_safeapply.operations.options import ApplyOptions
+from kubectl_safeapply.operations.plan.targets import Target, TargetMaker
+from kubectl_safeapply.rollout_annotations import asks_to_be_recreated
+
+
+@holds_values
+class Postponed(NamedTuple):
+    """A ConfigMap that keeps its moved keys until their readers have new pods."""
+
+    final: Target
+    keys: list[str]
+    readers: list[ObjectRef]
+
+
+class Mover:
+    """Making one reads the cluster, and writes nothing. `live` is for the apply to use too."""
+
+    def __init__(
+        self, session: Session, options: ApplyOptions, maker: TargetMaker, given: Sequence[Target]
+    ) -> None:
+        self._session, self._options, self._maker = session, options, maker
+        self._given = {
+            each.ref: each
+            for each in given
+            if each.kind.resource and not each.why_skipped and not each.manifest.is_locked
+        }
+        self._all = given
+        self.live: LiveObjects = {}
+        self.postponed: list[Postponed] = []
+        self._pods: dict[str, list[Object]] = {}
+
+    def targets(self, warn: Callable[[str], None]) -> list[Target]:
+        """The input's targets in order, rewritten, and then the new Secrets."""
+        movable = [
+            each
+            for each in self._given.values()
+            if each.ref.group_kind == CONFIG_MAP or pod_spec_path(each.body)
+        ]
+        elsewhere = self._config_maps_outside(movable)
+        self._read([target.address for target in movable] + elsewhere)
+        sources = list(map(self._source, self._given.values()))
+        rewrite = Rewrite(
+            sources,
+            [obj for address in elsewhere if (obj := self.live.get(address))],
+            Outsiders(self._session, {target.ref for target in self._all}).reader_of,
+        )
+        left = [
+            self._given[ref].message(f"{format_path(path)} is not moved, as {why}", path)
+            for ref, path, why in rewrite.left
+        ]
+        if left and self._options.move_to_secrets == "strict":
+            more = f" (and {len(left) - 1} more, which `=true` names)" if left[1:] else ""
+            raise InputError(f"--move-to-secrets=strict: {left[0]}{more}")
+        for text in left:
+            warn(text)
+        secrets = list(self._secrets(rewrite, sources))
+        return [self._rewritten(target, rewrite) for target in self._all] + secrets
+
+    def _address(self, ref: ObjectRef) -> Address:
+        resource = self._session.discovery.find("v1", ref.kind)
+        if resource is None:
+            raise InputError(f"the server has no kind {ref.kind}")
+        return resource.address(ref.namespace, ref.name)
+
+    def _config_maps_outside(self, targets: Sequence[Target]) -> list[Address]:
+        """Those that the input reads but lacks. An earlier run may have moved their keys."""
+        read = {each.ref for target in targets for each in data_read_by(target.body)}
+        outside = (ref for ref in read - self._given.keys() if ref.group_kind == CONFIG_MAP)
+        return list(map(self._address, sorted(outside)))
+
+    def _read(self, addresses: list[Address]) -> None:
+        """What can't be read might have been moved, so only a read-only plan may go on without."""
+        self.live |= read_ahead(self._session.client, addresses, self._session.workers)
+        for address in () if self._options.read_only else addresses:
+            try:
+                if address not in self.live:
+                    self.live[address] = self._session.client.get(address)
+            except ApiError as error:
+                raise InputError(f"--move-to-secrets must read {address.ref}: {error}") from None
+
+    def _source(self, target: Target) -> Source:
+        live = self.live.get(target.address)
+        may_recreate = self._options.force or asks_to_be_recreated(target.body)
+        is_frozen = target.ref.group_kind in (JOB, POD) and not may_recreate
+        is_frozen &= live is not None and MOVED not in annotations(live)
+        return Source(target.body, target.findings.exposed(), live, is_frozen)
+
+    def _secrets(self, rewrite: Rewrite, sources: list[Source]) -> Iterator[Target]:
+        wanted = [s for s in sources if s.ref in rewrite.data]
+        addresses = [self._address(secret_of(source.ref)) for source in wanted]
+        self._read(addresses)
+        for source, address in zip(wanted, addresses, strict=True):
+            target, live = self._given[source.ref], self.live.get(address)
+            is_ours = annotations(live or {}).get(MOVED_FROM) == str(source.ref)
+            if address.ref in self._given or (live and not is_ours):
+                why = f"its credentials would go into {address.ref}, which is not the plugin's"
+                raise InputError(target.message(f"{why}; rename one of the two"))
+            data = rewrite.data[source.ref]
+            kept = self._still_needed(source, live, data) if live else {}
+            readers = [each.obj for each in rewrite.readers.get(source.ref, ())]
+            yield self._maker.made_for(target, secret_for(source.obj, kept | data, readers))
+
+    def _still_needed(self, source: Source, secret: Object, data: Object) -> Object:
+        """The Secret's dropped keys that old pods need to start, or all if that is unknown."""
+        dropped, ref = without(as_map(secret.get("data")), data), ObjectRef.of(secret)
+        try:
+            if dropped and ref.namespace not in self._pods:
+                self._pods[ref.namespace] = running_pods(self._session.client, ref.namespace)
+        except ApiError:
+            return dropped
+        users = [source.obj, source.live or {}, *self._pods[ref.namespace]] if dropped else []
+        reads = (read for obj in users for read in data_read_by(obj) if read.ref == ref)
+        named = {key for read in reads for key in read.keys or ()}
+        return {key: value for key, value in dropped.items() if key in named}
+
+    def _rewritten(self, target: Target, rewrite: Rewrite) -> Target:
+        if self._given.get(target.ref) is not target or target.ref not in rewrite.objects:
+            return target
+        body = rewrite.objects[target.ref]
+        final, live = target.rewritten(body), self.live.get(target.address)
+        final.before_move = target.body
+        if target.ref.group_kind != CONFIG_MAP:
+            names = annotations(body)[MOVED].split(",")
+            final.needs = [secret_of(target.ref)._replace(name=name) for name in names]
+            return final
+        paths = [(name, key) for name in DATA_SECTIONS for key in rewrite.data[target.ref]]
+        still_there = [
+            at for at in paths if None not in (get_at(live, at), get_at(target.body, at))
+        ]
+        if not still_there or self._options.dry_run:
+            return final
+        readers = [each.ref for each in rewrite.readers.get(target.ref, ())]
+        self.postponed.append(Postponed(final, [key for _, key in still_there], readers))
+        # The old values, as a viewer must never get to read a new one.
+        kept: dict[Path, Json] = {at: get_at(live, at) for at in still_there}
+        return target.rewritten(replace_at(body, kept))

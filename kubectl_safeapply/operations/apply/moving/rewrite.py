@@ -1,0 +1,234 @@
+"""The pure rewrite, from the input's objects to objects with no literal credential."""
+
+import base64
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from kubectl_safeapply.cluster.discovery import is_built_in
+from kubectl_safeapply.merge.built_in_kinds import pod_spec_path
+from kubectl_safeapply.merge.create_only import create_only_pointers
+from kubectl_safeapply.merge.pointers import annotated_pointers, paths_below
+from kubectl_safeapply.objects import (
+    CONFIG_MAP,
+    DATA_SECTIONS,
+    MAY_MOVE,
+    MOVED,
+    Object,
+    ObjectRef,
+    Path,
+    annotations,
+    as_list,
+    as_map,
+    get_at,
+    has_ended,
+    holds_values,
+    is_secret,
+    replace_at,
+    scalars,
+    with_annotation,
+)
+from kubectl_safeapply.operations.apply.moving.literals import (
+    Literals,
+    moved_before,
+    reason_to_stay,
+)
+from kubectl_safeapply.operations.apply.moving.readers import (
+    CONTAINERS,
+    Move,
+    following,
+    has_two_items_for_a_path,
+)
+from kubectl_safeapply.operations.apply.moving.secrets import moved_keys, secret_of
+from kubectl_safeapply.operations.apply.pod_data import data_read_by, reads_key
+from kubectl_safeapply.rollout_annotations import may_be_moved
+from kubectl_safeapply.secrecy.finding.detectors import Fields, Sensitive
+from kubectl_safeapply.secrecy.finding.named_fields import PUBLIC
+
+_IS_FROZEN = "its pod can't change; delete it first, or pass --force"
+_IS_CREATE_ONLY = "it is create-only, so the manifest may not have the value that is in use"
+
+
+@holds_values
+class Source(NamedTuple):
+    obj: Object
+    found: Fields
+    live: Object | None = None
+    is_frozen: bool = False  # a Job or a Pod that exists with its literals, and can't be changed
+
+    @property
+    def ref(self) -> ObjectRef:
+        return ObjectRef.of(self.obj)
+
+    @property
+    def pod(self) -> Object:
+        path = pod_spec_path(self.obj)
+        return as_map(get_at(self.obj, path)) if path else {}
+
+
+class Left(NamedTuple):
+    """A credential that stays where it is."""
+
+    ref: ObjectRef
+    path: Path
+    why: str
+
+
+class Rewrite:
+    """The changed objects, their Secrets' data, and what is left. Making one does the work.
+
+    `elsewhere` are live ConfigMaps outside the input. `outside_reader` says why something that is
+    not in the input may need a ConfigMap's key, if it may.
+    """
+
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        elsewhere: Sequence[Object] = (),
+        outside_reader: Callable[[ObjectRef, str], str | None] = lambda _ref, _key: None,
+    ) -> None:
+        self.objects: dict[ObjectRef, Object] = {}  # those that have changed
+        self.data: dict[ObjectRef, dict[str, str]] = {}  # by source, its Secret's, in base64
+        self.readers: dict[ObjectRef, list[Source]] = {}  # by ConfigMap
+        self.left: list[Left] = []
+        self._sources, self._outside_reader = sources, outside_reader
+        for source in sources:
+            for ref in {read.ref for read in data_read_by(source.obj)}:
+                self.readers.setdefault(ref, []).append(source)
+        self._moved = {ObjectRef.of(obj): moved_keys(obj) for obj in elsewhere}
+        movable = [each for each in sources if may_be_moved(each.obj) and not is_secret(each.obj)]
+        for source in movable:
+            if source.ref.group_kind == CONFIG_MAP:
+                self._config_map(source)
+        for source in movable:
+            if source.pod:
+                self._workload(source)
+            elif source.ref.group_kind != CONFIG_MAP:
+                why = "only a pod's containers can take a value from a Secret"
+                self.left += [Left(source.ref, path, why) for path in source.found]
+
+    def _config_map(self, source: Source) -> None:
+        obj, earlier, data = source.obj, moved_keys(source.live), {}
+        before = [(name, key) for name in DATA_SECTIONS for key in earlier]
+        for path in _candidates(source, [at for at in before if get_at(obj, at) is not None]):
+            if why := self._reason_for_key(source, path):
+                self.left.append(Left(source.ref, path, why))
+            else:
+                value = get_at(obj, path)
+                data[str(path[1])] = _encoded(value) if path[0] == "data" else value
+                # The null also removes a key that no record tells of.
+                obj = replace_at(obj, {path: None})
+        # An export has lost its keys already.
+        self._moved[source.ref] = sorted({*data, *moved_keys(source.obj)})
+        if data:
+            self.data[source.ref] = data
+            self.objects[source.ref] = with_annotation(
+                obj, MOVED, ",".join(self._moved[source.ref])
+            )
+
+    def _reason_for_key(self, source: Source, path: Path) -> str | None:
+        if (
+            len(path) != 2
+            or path[0] not in DATA_SECTIONS
+            or type(get_at(source.obj, path)) is not str
+        ):
+            return "only a ConfigMap's keys can come from a Secret"
+        ref, key, live = source.ref, str(path[1]), source.live or {}
+        if path in _create_only(source):
+            return _IS_CREATE_ONLY
+        readers = [each for each in self.readers.get(ref, ()) if reads_key(each.obj, ref, key)]
+        for reader in readers:
+            if not may_be_moved(reader.obj):
+                return f'{reader.ref} reads it, and has {MAY_MOVE}: "false"'
+            if reader.is_frozen and not has_ended(reader.live or {}):
+                return f"{reader.ref} reads it, and {_IS_FROZEN}"
+        for reader in self.readers.get(ref, ()):
+            if has_two_items_for_a_path(reader.pod):
+                return f"a volume of {reader.ref} has two items for one path"
+            if path[0] == "binaryData" and reads_key(reader.obj, ref, key, as_variable=True):
+                return f"{reader.ref} would get it as a variable, which binaryData never is"
+        is_live = get_at(live, path) is not None
+        if key in moved_keys(live) and not is_live:
+            return None
+        if is_live and live.get("immutable"):
+            return "the ConfigMap is immutable; give it a new name"
+        if not readers:
+            return "no workload of the input reads it"
+        if custom := next(self._custom_readers(ref), None):
+            return f"{custom} may read it"
+        return self._outside_reader(ref, key)
+
+    def _custom_readers(self, ref: ObjectRef) -> Iterator[ObjectRef]:
+        """No schema says which fields name a ConfigMap, so this goes by their names."""
+        for source in (each for each in self._sources if not is_built_in(each.ref.group)):
+            for path, value in scalars(source.obj):
+                if value == ref.name and "configmap" in str(path).lower():
+                    yield source.ref
+
+    def _workload(self, source: Source) -> None:
+        ref, root = source.ref, pod_spec_path(source.obj) or ()
+        if source.is_frozen:
+            self.left += [Left(ref, path, _IS_FROZEN) for path in source.found]
+            return
+        literals, by_container = Literals(secret_of(ref).name), self._by_container(source, root)
+        containers = {
+            at: literals.rewritten(get_at(source.pod, at), found)
+            for at, found in by_container.items()
+        }
+        read = {each.ref for each in data_read_by(source.obj)}
+        moves = {
+            each.name: Move(secret_of(each).name, keys)
+            for each in read
+            if (keys := self._moved.get(each)) and secret_of(each) not in read
+        }
+        pod = replace_at(source.pod, containers)
+        pod = following(pod, moves) if moves else pod
+        if literals.data:
+            self.data[ref] = {key: _encoded(value) for key, value in literals.data.items()}
+        if pod != source.pod:
+            ours = {secret_of(each) for each in (ref, *read)}
+            obj = replace_at(source.obj, {root: pod})
+            names = {each.ref.name for each in data_read_by(obj) if each.ref in ours}
+            self.objects[ref] = with_annotation(obj, MOVED, ",".join(sorted(names)))
+
+    def _by_container(self, source: Source, root: Path) -> Mapping[Path, Fields]:
+        """What is to be moved, by each container's path in the pod."""
+        by_container: dict[Path, Fields] = {}
+        pinned = _create_only(source)
+        for path, found in _candidates(source, list(_moved_from_containers(source, root))).items():
+            at, inner = path[len(root) : len(root) + 2], path[len(root) + 2 :]
+            is_in_container = path[: len(root)] == root and at[:1] in [(c,) for c in CONTAINERS]
+            container = as_map(get_at(source.pod, at)) if is_in_container else {}
+            why = reason_to_stay(container, inner if container else ())
+            if why := why or (_IS_CREATE_ONLY if path in pinned else None):
+                self.left.append(Left(source.ref, path, why))
+            else:
+                by_container.setdefault(at, {})[inner] = found
+        return by_container
+
+
+def _candidates(source: Source, moved_earlier: list[Path]) -> Fields:
+    """What was moved once stays moved until it is called public, as a flag may be forgotten."""
+    public = (
+        paths_below(source.obj, annotated_pointers(source.obj, PUBLIC)) if moved_earlier else ()
+    )
+    return {at: Sensitive("record") for at in moved_earlier if at not in public} | source.found
+
+
+def _moved_from_containers(source: Source, root: Path) -> Iterator[Path]:
+    if MOVED not in annotations(source.live or {}):
+        return
+    for field in CONTAINERS:
+        live = {each.get("name"): each for each in as_list(get_at(source.live, (*root, field)))}
+        for index, container in enumerate(map(as_map, as_list(source.pod.get(field)))):
+            earlier = live.get(container.get("name"), {})
+            paths = moved_before(container, earlier, secret_of(source.ref).name)
+            yield from ((*root, field, index, *path) for path in paths)
+
+
+def _create_only(source: Source) -> set[Path]:
+    pointers = [*create_only_pointers(source.obj), *create_only_pointers(source.live or {})]
+    return paths_below(source.obj, pointers)
+
+
+def _encoded(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()

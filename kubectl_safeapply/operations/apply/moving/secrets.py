@@ -1,0 +1,44 @@
+"""The Secret that takes the credentials of one source object."""
+
+from collections.abc import Sequence
+
+from kubectl_safeapply.objects import (
+    MOVED,
+    MOVED_FROM,
+    SECRET,
+    Object,
+    ObjectRef,
+    annotations,
+    labels,
+)
+from kubectl_safeapply.rollout_annotations import KEEP, WAVE, wave_of
+
+_LONGEST_NAME = 253
+# What keeps the source from being deleted must keep its Secret too.
+_MARKS = (
+    KEEP,
+    "argocd.argoproj.io/sync-options",
+    "helm.sh/resource-policy",
+    "kustomize.toolkit.fluxcd.io/prune",
+)
+
+
+def secret_of(source: ObjectRef) -> ObjectRef:
+    ending = f"-{source.kind.lower()}-credentials"
+    name = source.name[: _LONGEST_NAME - len(ending)].rstrip(".-") + ending
+    return ObjectRef(*SECRET, source.namespace, name)
+
+
+def moved_keys(config_map: Object | None) -> list[str]:
+    return list(filter(None, str(annotations(config_map or {}).get(MOVED, "")).split(",")))
+
+
+def secret_for(source: Object, data: Object, readers: Sequence[Object] = ()) -> Object:
+    """It is in the source's wave, or in that of a reader which comes earlier."""
+    ref, given = ObjectRef.of(source), annotations(source)
+    notes = {name: given[name] for name in _MARKS if name in given} | {MOVED_FROM: str(ref)}
+    if wave := min(map(wave_of, (source, *readers))):
+        notes[WAVE] = str(wave)
+    meta: Object = {"name": secret_of(ref).name, "namespace": ref.namespace, "annotations": notes}
+    meta |= {"labels": labels(source)} if labels(source) else {}
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": meta, "data": data}

@@ -1,0 +1,220 @@
+"""`audit --contents` and `-o sarif`."""
+
+import base64
+import gzip
+import json
+import re
+import time
+
+from harness.builders import config_map, crd, deployment, job, pod, secret, widget
+from harness.canaries import canary
+from harness.cluster import eventually
+from harness.drill import apps, canaries_in, dump
+from harness.faulty_relay import through_relay
+from harness.processes import on_terminal
+from harness.public_data import needs_public_data
+from harness.rights import as_user_who_may, as_viewer
+
+AUDIT = ("audit", "--contents")
+VARIABLE = "spec.template.spec.containers[name=app].env[name=DB_PASSWORD].value"
+
+
+def findings(cluster, *args, code=1):
+    return json.loads(cluster.safeapply(*AUDIT, *args, "-o", "json", code=code).stdout)["findings"]
+
+
+def brief(found):
+    return [(f"{f['kind']}/{f['name']}", f["fields"][0], f["state"], f["copies"]) for f in found]
+
+
+def with_password(**options):
+    return deployment(env={"MODE": "fast", "DB_PASSWORD": canary()}, **options)
+
+
+def owned_by(owner, obj):
+    names = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": True}
+    reference = names | {key: owner["metadata"].get(key, "gone") for key in ("name", "uid")}
+    return obj | {"metadata": obj["metadata"] | {"ownerReferences": [reference]}}
+
+
+def helm_release(version, status, *objects):
+    release = {"name": "shop", "manifest": "\n---\n".join(map(json.dumps, objects))}
+    packed = base64.b64encode(gzip.compress(json.dumps(release).encode())).decode()
+    labels = {"owner": "helm", "name": "shop", "status": status}
+    return config_map(
+        f"sh.helm.release.v1.shop.v{version}", labels=labels, data={"release": packed}
+    )
+
+
+def at_field(node, field):
+    """The value that a finding's field names."""
+    for name, quoted, index, key in re.findall(
+        r'\[name=(.*?)\]|\["(.*?)"\]|\[(\d+)\]|([\w-]+)', field
+    ):
+        if name:
+            (node,) = (each for each in node if each["name"] == name)
+        else:
+            node = node[int(index) if index else quoted or key]
+    return node
+
+
+@needs_public_data
+def test_every_value_that_a_viewer_can_read_is_in_one_finding(busy_cluster):
+    cluster, releases = busy_cluster, [apps(), apps()]
+    for objects in releases:
+        cluster.kubectl("apply", *objects)
+        cluster.safeapply("scrub")
+    cluster.safeapply(*releases[1], "--wait-ready")
+    cluster.kubectl("create", "job", "--from=cronjob/backup", "by-hand")
+    cluster.create(helm_release(1, "deployed", secret(stringData={"password": canary()})))
+    viewer = as_viewer(cluster)
+    eventually(lambda: "by-hand-" in cluster.kubectl("get", "pods", "-o", "name").stdout)
+
+    found, readable = findings(cluster, viewer), dump(cluster, viewer)
+    kinds_with_copies = {obj["kind"] for obj in readable if canaries_in(obj)}
+    assert kinds_with_copies >= {"Pod", "ReplicaSet", "ControllerRevision", "Job", "CronJob"}
+    told, places = set(), [(f["kind"], f["name"], f["fields"][0]) for f in found]
+    for obj in (obj for objects in releases for obj in objects):
+        for kind, name, field in places:
+            if (obj["kind"], obj["metadata"]["name"]) == (kind, name):
+                told |= canaries_in(at_field(obj, field))
+    assert len(canaries_in(readable)) >= 10 and canaries_in(readable) <= told
+    assert ("ConfigMap", "sh.helm.release.v1.shop.v1", "data.release") in places
+    assert len(set(places)) == len(places)
+    assert not {kind for kind, _, _ in places} & {"Pod", "ReplicaSet", "ControllerRevision", "Job"}
+    assert all(f["olderValues"] for f in found if f["kind"] in ("Deployment", "StatefulSet"))
+
+    export = cluster.file("dump.json", {"apiVersion": "v1", "kind": "List", "items": readable})
+    assert brief(findings(cluster, "-f", export)) == brief(found)
+
+
+def test_a_value_that_has_left_the_workload_is_in_its_old_revision(busy_cluster):
+    cluster = busy_cluster
+    cluster.safeapply(with_password(spec={"replicas": 2}), "--wait-ready")
+    lines = cluster.safeapply(*AUDIT, "deploy,rs,pods", code=1).stdout.splitlines()
+    assert [re.split(r"  +", line)[1:] for line in lines[:2]] == [
+        ["OBJECT", "FIELD", "SURE", "COPIES", "WRITER", "STATE"],
+        [
+            "deployment.apps/web",
+            "containers[app].env[DB_PASSWORD]",
+            "likely",
+            "3",
+            "kubectl-client-side-apply",
+            "in use",
+        ],
+    ]
+    assert lines[-1].startswith("Next: move what is in use into Secrets")
+
+    cluster.safeapply(deployment(env={"MODE": "fast"}, spec={"replicas": 2}), "--wait-ready")
+    eventually(lambda: len(cluster.kubectl("get", "pods", "-o", "name").stdout.split()) == 2)
+    assert brief(findings(cluster)) == [("Deployment/web", VARIABLE, "old revision", 0)]
+    before = len(cluster.writes())
+    assert cluster.safeapply(*AUDIT, code=1).stdout.splitlines()[-1].startswith("Next: rotate")
+    assert len(cluster.writes()) == before
+
+
+def test_a_named_field_is_counted_in_copies_that_lack_the_annotation(busy_cluster):
+    pointer = {"kubectl-safeapply/sensitive": "/spec/template/spec/containers/0/env/0/value"}
+    web = deployment(env={"COLOUR": "8675309"}, annotations=pointer)
+    busy_cluster.safeapply(web, deployment("other", env={"COLOUR": "blue"}), "--wait-ready")
+    (found,) = findings(busy_cluster, "deploy,rs,pods")
+    assert (found["name"], found["certainty"], found["copies"]) == ("web", "certain", 2)
+
+
+def test_a_copy_stands_for_itself_if_its_owner_is_gone_or_unreadable(cluster):
+    owner = cluster.create(with_password())
+    cluster.create(owned_by(owner, pod("ours", env={"DB_PASSWORD": canary()})))
+    cluster.create(owned_by(deployment(), pod("of-an-earlier-web", env={"DB_PASSWORD": canary()})))
+    assert [(f["name"], f["copies"]) for f in findings(cluster, "deploy,pods")] == [
+        ("web", 1),
+        ("of-an-earlier-web", 0),
+    ]
+    user = as_user_who_may(cluster, ["list"], "pods")
+    assert [f["name"] for f in findings(cluster, user)] == ["of-an-earlier-web", "ours"]
+
+
+def test_all_kinds_are_searched_but_no_secret_is_downloaded(cluster):
+    cluster.leaves_leak_on_purpose = True
+    cluster.safeapply(crd(cluster.group), widget(cluster.group, spec={"adminPassword": canary()}))
+    cluster.safeapply(secret("safe", stringData={"password": canary()}))
+    cluster.kubectl("apply", secret(stringData={"password": canary()}), with_password())
+    cluster.create(helm_release(1, "superseded", secret(stringData={"password": canary()})))
+    summed = job()
+    summed["spec"]["template"]["metadata"]["annotations"] = {"checksum/secret": "9f" * 32}
+    cluster.create(summed)
+    downloads = []
+
+    def watch(request, forward):
+        reply = forward()
+        if "/secrets" in request.path:
+            downloads.extend(json.loads(reply.body)["items"])
+            time.sleep(0.6)  # progress shows only on a slow run
+        return reply
+
+    kinds = f"secrets,deploy,cm,jobs,widgets.{cluster.group}"
+    with through_relay(cluster, watch):
+        found = findings(cluster, kinds)
+        assert "auditing: " in on_terminal(cluster, *AUDIT, kinds)
+    assert brief(found) == [
+        ("ConfigMap/sh.helm.release.v1.shop.v1", "data.release", "old revision", 0),
+        ("Deployment/web", VARIABLE, "in use", 1),
+        ("Secret/db", "stringData.password", "record", 0),
+        ("Widget/w", "spec.adminPassword", "in use", 0),
+    ]
+    assert downloads and not any("data" in each for each in downloads)
+
+
+def test_public_accepts_a_finding_and_the_summary_counts_it(cluster):
+    cluster.safeapply(with_password(), config_map(data={"password": canary()}))
+    rules = cluster.folder / "rules.yaml"
+    accepted = "rules:\n- match: {kind: %s}\n  public: ['%s']\n"
+    rules.write_text(accepted % ("ConfigMap", "/data/password"))
+    result = cluster.safeapply(*AUDIT, "deploy,cm", "--rules", rules, code=1)
+    assert "found 1 credential in 1 object; `public` accepts 1 finding." in result.stdout
+    variable = "/spec/template/spec/containers/[name=app]/env/[name=DB_PASSWORD]/value"
+    rules.write_text(rules.read_text() + (accepted % ("Deployment", variable))[len("rules:\n") :])
+    result = cluster.safeapply(*AUDIT, "deploy,cm", "--rules", rules, "-o", "json")
+    assert (json.loads(result.stdout)["accepted"], json.loads(result.stdout)["findings"]) == (2, [])
+
+
+SETTINGS = """\
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: settings
+data:
+%s  password: %s
+"""
+
+
+def test_sarif_has_file_and_line_and_nothing_that_depends_on_the_value(cluster):
+    def results(before, password):
+        path = cluster.folder / "deploy" / "my app.yaml"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(SETTINGS % (before, password))
+        log = json.loads(cluster.safeapply(*AUDIT, "-f", "deploy", "-o", "sarif", code=1).stdout)
+        (run,) = log["runs"]
+        assert log["version"] == "2.1.0" and run["invocations"][0]["executionSuccessful"]
+        assert [rule["id"] for rule in run["tool"]["driver"]["rules"]] == ["key"]
+        return run["results"]
+
+    (first,) = results("", canary())
+    assert first["locations"][0]["physicalLocation"] == {
+        "artifactLocation": {"uri": "deploy/my%20app.yaml"},
+        "region": {"startLine": 6},
+    }
+    assert results("", canary() * 2) == [first]
+    (moved,) = results("  mode: fast\n", canary())
+    assert moved["locations"][0]["physicalLocation"]["region"] == {"startLine": 7}
+    assert moved["partialFingerprints"] == first["partialFingerprints"]
+
+
+def test_sarif_of_a_plain_audit_names_the_object_and_tells_of_what_was_not_read(cluster):
+    cluster.leaves_leak_on_purpose = True
+    cluster.kubectl("apply", secret(stringData={"password": canary()}))
+    user = as_user_who_may(cluster, ["list"], "secrets")
+    (run,) = json.loads(cluster.safeapply("audit", user, "-o", "sarif", code=1).stdout)["runs"]
+    (result,) = run["results"]
+    assert result["ruleId"] == "annotation" and "secret/db" in result["message"]["text"]
+    assert list(result["locations"][0]) == ["logicalLocations"]
+    assert "cannot read pods" in json.dumps(run["invocations"])

@@ -1,0 +1,43 @@
+"""Real apps with a canary for each of their passwords, and what a viewer can read of those."""
+
+import json
+import re
+
+from harness.builders import manifest, pod_template
+from harness.canaries import canary
+from harness.public_data import PUBLIC
+
+_CHARTS = (
+    "SigNoz--postgresql",
+    "community-charts--mlflow",
+    "fluent--fluent-bit",
+    "grafana-community--grafana",
+    "helm--nats",
+)
+_KINDS = ("Secret", "ConfigMap", "Deployment", "StatefulSet", "DaemonSet")
+_READABLE = "cm,deploy,sts,ds,cronjob,job,rs,controllerrevisions,pods"
+
+
+def apps():
+    """Each call gives new passwords."""
+    backup = {"args": ["backup", f"--password={canary()}"]}
+    template = pod_template("backup", container=backup, pod={"restartPolicy": "Never"})
+    spec = {"schedule": "0 3 * * *", "jobTemplate": {"spec": {"template": template}}}
+    objects = [manifest("batch/v1", "CronJob", "backup", spec=spec)]
+    for name in _CHARTS:
+        chart = json.loads((PUBLIC / "charts" / f"{name}.json").read_text())
+        text = json.dumps([obj for obj in chart["objects"] if obj["kind"] in _KINDS])
+        for planted in chart["planted"]:
+            text = text.replace(planted["value"], canary())
+        objects += json.loads(text)
+    for obj in objects:
+        obj["metadata"].pop("namespace", None)
+    return objects
+
+
+def canaries_in(node):
+    return set(re.findall(r"CANARY[0-9a-f]{12}", json.dumps(node)))
+
+
+def dump(cluster, user):
+    return json.loads(cluster.kubectl("get", _READABLE, "-o", "json", user).stdout)["items"]
