@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 from kubectl_safeapply.cluster.config.connection import connect, connect_api_client
 from kubectl_safeapply.cluster.config.options import ConnectionOptions
-from kubectl_safeapply.cluster.parallel import DEFAULT_WORKERS
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ConfigError, InputError
 from kubectl_safeapply.manifests.manifest import manifests_from_objects
@@ -17,6 +16,7 @@ from kubectl_safeapply.manifests.rules_file import load_rules
 from kubectl_safeapply.operations.apply.run import ApplyRun
 from kubectl_safeapply.operations.keys.sources import load_sealing
 from kubectl_safeapply.operations.options import ApplyOptions
+from kubectl_safeapply.parallel import DEFAULT_WORKERS
 from kubectl_safeapply.results import ApplyError, Listener, Result
 from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
 from kubectl_safeapply.secrecy.finding.named_fields import parse_fields

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.cache import Cache
 from kubectl_safeapply.cluster.client import Client
-from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.resources import Resource, group_version_path, is_path_step
 from kubectl_safeapply.objects import Object, as_list
+from kubectl_safeapply.parallel import in_parallel
 
 _CACHE_SECONDS = 6 * 3600
 _BUILT_IN_GROUPS = frozenset(

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Client
-from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.resources import Address, Resource
 from kubectl_safeapply.errors import SafeApplyError
 from kubectl_safeapply.objects import Object, holds_values, metadata, uid_of, version_of
+from kubectl_safeapply.parallel import in_parallel
 
 _SECONDS_PER_WATCH = 30
 _SECONDS_BEFORE_WATCHING_AGAIN = 1.0

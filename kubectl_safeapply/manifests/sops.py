@@ -7,6 +7,7 @@ from typing import NamedTuple
 from kubectl_safeapply.manifests import programs
 from kubectl_safeapply.manifests.refusal import Refusal
 from kubectl_safeapply.objects import Json, Object, Path, as_map, holds_values, is_secret, scalars
+from kubectl_safeapply.parallel import in_parallel
 
 PREFIX = "ENC[AES256_GCM,"
 # kustomize's secretGenerator encodes what it finds, encrypted or not.
@@ -41,8 +42,6 @@ def decrypt_all(jobs: Sequence[Encrypted], *, may_lack_key: bool) -> list[bytes 
     """
     if not jobs:
         return []
-    from concurrent.futures import ThreadPoolExecutor
-
     try:
         first = _run(jobs[0], has_terminal=True)
     except programs.MissingProgram:
@@ -50,8 +49,7 @@ def decrypt_all(jobs: Sequence[Encrypted], *, may_lack_key: bool) -> list[bytes 
             return [None] * len(jobs)
         raise
     texts = [_clear_text(jobs[0], first, may_lack_key)]
-    with ThreadPoolExecutor(_SIDE_BY_SIDE) as pool:
-        tried = list(pool.map(lambda job: _run(job, has_terminal=False), jobs[1:]))
+    tried = in_parallel(lambda job: _run(job, has_terminal=False), jobs[1:], _SIDE_BY_SIDE)
     for job, done in zip(jobs[1:], tried, strict=True):
         again = _run(job, has_terminal=True) if done.code == _NO_KEY else done
         texts.append(_clear_text(job, again, may_lack_key))

@@ -1,5 +1,6 @@
 """The archive for this machine, installed by the real krew. Nothing leaves loopback."""
 
+import ast
 import functools
 import http.server
 import json
@@ -177,18 +178,18 @@ def test_the_archive_holds_plain_files_each_licence_and_only_bytecode(dist, unpa
 
 
 def test_every_module_that_the_plugin_can_reach_loads_from_the_archive_alone(unpacked):
-    program = """
-import pkgutil, sys
-sys.path.append(sys.argv[1])
-import cryptography.hazmat.primitives.ciphers.aead, jsonschema, pyrage, rapidfuzz.distance, re2
-import tqdm, truststore, urllib3.contrib.socks, yaml.cyaml
-import ctypes.util, plistlib  # for truststore on macOS
-import kubectl_safeapply as ours
-for module in pkgutil.walk_packages(ours.__path__, "kubectl_safeapply."):
-    if not module.name.endswith("__main__"):
-        __import__(module.name)
-print(type(rapidfuzz.distance.Indel.editops))
-"""
+    sources = (path.read_text() for path in (ROOT / "kubectl_safeapply").rglob("*.py"))
+    nodes = [node for source in sources for node in ast.walk(ast.parse(source))]
+    # Also those inside functions. Only the Python API, which krew lacks, needs `kubernetes`.
+    imports = {ast.unparse(node) for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)}
+    program = "\n".join(
+        [
+            "import sys; sys.path.append(sys.argv[1])",
+            *(line for line in sorted(imports) if "kubernetes" not in line),
+            "import ctypes.util, plistlib",  # for truststore on macOS
+            "import rapidfuzz.distance; print(type(rapidfuzz.distance.Indel.editops))",
+        ]
+    )
     done = run(unpacked / OWN_PYTHON, "-ISB", "-c", program, unpacked / "packages")
     assert "cython" in done.stdout
 

@@ -10,9 +10,9 @@ import click
 from kubectl_safeapply.cli.flags.types import Duration, Flag, FlagGroup, flag, refused, switch
 from kubectl_safeapply.cluster.config.connection import connect
 from kubectl_safeapply.cluster.config.options import ConnectionOptions
-from kubectl_safeapply.cluster.parallel import DEFAULT_WORKERS
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.output.console import Console
+from kubectl_safeapply.parallel import DEFAULT_WORKERS
 
 _USE_V = "use -v=6 to log requests to stderr"
 # Those of kubectl 1.25.

@@ -12,9 +12,9 @@ from kubectl_safeapply.cluster.config.user import credential_source, impersonati
 from kubectl_safeapply.cluster.http.endpoint import Endpoint, parse_server
 from kubectl_safeapply.cluster.http.tls import Trust
 from kubectl_safeapply.cluster.http.transport import Transport
-from kubectl_safeapply.cluster.parallel import DEFAULT_WORKERS
 from kubectl_safeapply.errors import ConfigError
 from kubectl_safeapply.network.proxy import parse_proxy, proxy_from_environment
+from kubectl_safeapply.parallel import DEFAULT_WORKERS
 
 
 class Connection(NamedTuple):

@@ -19,11 +19,11 @@ from kubectl_safeapply.cluster.http.credentials import (
 from kubectl_safeapply.cluster.http.endpoint import Endpoint
 from kubectl_safeapply.cluster.http.headers import Headers, warning_texts
 from kubectl_safeapply.cluster.http.tls import KeyPair
-from kubectl_safeapply.cluster.parallel import DEFAULT_WORKERS
 from kubectl_safeapply.errors import ClusterError
 from kubectl_safeapply.network.diagnosis import NetworkFailure, Stage, diagnose
 from kubectl_safeapply.network.urls import origin
 from kubectl_safeapply.objects import holds_values
+from kubectl_safeapply.parallel import DEFAULT_WORKERS
 
 # In seconds. The API server gives up on a request after 60, and its answer says more than ours.
 DEFAULT_TIMEOUT = 65.0

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.waiting import polls
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.merge.comparison import plainly_holds
@@ -16,6 +15,7 @@ from kubectl_safeapply.operations.apply.stages import in_stages
 from kubectl_safeapply.operations.plan.lost_values import may_lose_values, refuse_to_lose_values
 from kubectl_safeapply.operations.plan.planning import make_plan
 from kubectl_safeapply.operations.plan.targets import Target, TargetMaker
+from kubectl_safeapply.parallel import in_parallel
 from kubectl_safeapply.rollout_annotations import asks_to_be_recreated
 
 

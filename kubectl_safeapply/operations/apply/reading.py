@@ -6,9 +6,9 @@ from functools import partial
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Client
-from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.resources import Address, Resource
 from kubectl_safeapply.objects import Object, metadata
+from kubectl_safeapply.parallel import in_parallel
 
 FEWEST_TO_LIST = 16
 # A list may bring this many objects for each one that the input names.

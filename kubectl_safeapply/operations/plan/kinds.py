@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.discovery import is_built_in
-from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.resources import Resource
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.merge.local_schemas import crd_schema, served_version
 from kubectl_safeapply.merge.schema import LazySchema, no_schema
 from kubectl_safeapply.objects import CRD, Object, ObjectRef, get_at
+from kubectl_safeapply.parallel import in_parallel
 
 
 class Kind(NamedTuple):

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from kubectl_safeapply.cluster.api_error import ApiError
-from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.resources import NAMESPACES, Address, Resource, is_path_step
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.manifests.selector import parse_selector
 from kubectl_safeapply.objects import CONFIG_MAP, CRD, SECRET, Object
+from kubectl_safeapply.parallel import in_parallel
 from kubectl_safeapply.results import Coverage, Listener, Unreadable
 
 Seen = TypeVar("Seen")

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.manifests.manifest import Manifest
@@ -16,6 +15,7 @@ from kubectl_safeapply.operations.plan.kinds import Kinds
 from kubectl_safeapply.operations.plan.targets import Target, TargetMaker
 from kubectl_safeapply.operations.records.selection import NOT_FOUND
 from kubectl_safeapply.operations.records.writing import RecordEdit, write_record
+from kubectl_safeapply.parallel import in_parallel
 from kubectl_safeapply.results import DetailedResult, Listener, Result
 from kubectl_safeapply.secrecy.records.record import (
     encode_record,

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import EnvelopeError, ObjectError
@@ -14,6 +13,7 @@ from kubectl_safeapply.operations.plan.targets import Target, TargetMaker
 from kubectl_safeapply.operations.records.exports import Export
 from kubectl_safeapply.operations.records.live_findings import live_findings
 from kubectl_safeapply.operations.records.selection import NOT_FOUND, Scan, Selection
+from kubectl_safeapply.parallel import in_parallel
 from kubectl_safeapply.results import LastApplied, Listener, Unreadable
 from kubectl_safeapply.secrecy.finding.findings import Findings
 from kubectl_safeapply.secrecy.finding.knowledge import Knowledge

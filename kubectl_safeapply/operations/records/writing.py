@@ -6,13 +6,13 @@ from typing import NamedTuple
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Client, WriteOptions
 from kubectl_safeapply.cluster.conditional_write import ConditionalWriter
-from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import EnvelopeError, ObjectError
 from kubectl_safeapply.merge.handover import CLIENT_SIDE_MANAGER, record_owner
 from kubectl_safeapply.objects import CHANGE_CAUSE, RECORD, Object, holds_values, with_annotation
 from kubectl_safeapply.operations.options import DryRun
+from kubectl_safeapply.parallel import in_parallel
 from kubectl_safeapply.results import Rewrite
 from kubectl_safeapply.secrecy.finding.findings import Findings
 from kubectl_safeapply.secrecy.records.record import read_record, record_text

@@ -1,10 +1,10 @@
 """What the cluster holds beside the input, and may read a ConfigMap that is to lose a key."""
 
 from kubectl_safeapply.cluster.api_error import ApiError
-from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.objects import Object, ObjectRef, controller_of, has_ended
 from kubectl_safeapply.operations.apply.pod_data import reads_key
+from kubectl_safeapply.parallel import in_parallel
 
 _WORKLOADS = {
     "v1": ["Pod", "ReplicationController"],

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Client
-from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.resources import Address, Resource
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.objects import Object, metadata
 from kubectl_safeapply.operations.apply.safe_results import advice_on_rights, is_unknown
 from kubectl_safeapply.operations.options import ApplyOptions
+from kubectl_safeapply.parallel import in_parallel
 
 # With fewer namespaces, a list of the whole cluster saves little and may bring far more.
 _FEWEST_TO_LIST_ACROSS = 4

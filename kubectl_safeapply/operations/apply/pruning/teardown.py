@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
@@ -22,6 +21,7 @@ from kubectl_safeapply.operations.apply.stages import in_reverse_order, is_found
 from kubectl_safeapply.operations.apply.writers import writer_for
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.lost_values import was_applied
+from kubectl_safeapply.parallel import in_parallel
 from kubectl_safeapply.results import DetailedResult, Listener, Result
 
 

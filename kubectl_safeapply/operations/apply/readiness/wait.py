@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.observing import Observer
-from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.resources import NAMESPACES, Address
 from kubectl_safeapply.objects import JOB, is_being_deleted
 from kubectl_safeapply.operations.apply.context import Context
@@ -27,6 +26,7 @@ from kubectl_safeapply.operations.apply.readiness.verdict import (
     Verdict,
     tells_of_its_generation,
 )
+from kubectl_safeapply.parallel import in_parallel
 
 _SECONDS_PER_ROUND = 0.05
 _FIRST_REPORT, _LONGEST_BETWEEN_REPORTS = 1.0, 10.0

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 
 from kubectl_safeapply.cluster.api_error import ApiError
-from kubectl_safeapply.cluster.parallel import in_parallel
 from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.objects import (
@@ -23,6 +22,7 @@ from kubectl_safeapply.operations.apply.restarts.rolling import (
     roll,
     what_keeps_old_pods,
 )
+from kubectl_safeapply.parallel import in_parallel
 
 
 class Restarts:

@@ -1,4 +1,4 @@
-"""Running requests side by side, in threads that Ctrl-C does not have to wait for."""
+"""Running work side by side, in threads that Ctrl-C does not have to wait for."""
 
 import threading
 import time
