@@ -72,6 +72,10 @@ def show_the_leak_and_the_fix() -> None:
                 "jsonpath={.metadata.annotations.*}",
             )
             kubectl("safeapply", "audit", "-A")
+        print("\n# A viewer can still read the token in the Deployment, until it is moved.")
+        kubectl("safeapply", "audit", "-n", "after", "--contents", expected=1)
+        kubectl("safeapply", "-n", "after", "-f", "demo.yaml", "--move-to-secrets")
+        kubectl("safeapply", "audit", "-n", "after", "--contents")
     print("\nThe cluster and its files are gone.")
 
 
