@@ -11,6 +11,10 @@ RECREATE = "kubectl-safeapply/recreate"
 KEEP = "kubectl-safeapply/keep"
 READY_WHEN = "kubectl-safeapply/ready-when"
 
+# Other tools' ways to say `keep`.
+ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
+MARKS_TO_KEEP = {"helm.sh/resource-policy": "keep", "kustomize.toolkit.fluxcd.io/prune": "disabled"}
+
 _CONDITION = r"condition=([\w./-]+)(?:=(true|false|unknown))?"
 # The `=` in a step such as `[name=app]` does not end the pointer.
 _FIELD = r"((?:/(?:\[name=[^/\],]+\]|(?:[^/~=,\s]|~[01])+))+)=([^=,\s][^,\n]*)"

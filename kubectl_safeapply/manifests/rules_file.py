@@ -11,7 +11,7 @@ from kubectl_safeapply.manifests.document import Document, Warn
 from kubectl_safeapply.manifests.parsed_file import ParsedFile, decode
 from kubectl_safeapply.manifests.refusal import Refusal
 from kubectl_safeapply.merge.create_only import CREATE_ONLY
-from kubectl_safeapply.merge.imitation.validation import looks_like_a_field_name
+from kubectl_safeapply.merge.imitation.validation import compile_re2, looks_like_a_field_name
 from kubectl_safeapply.merge.pointers import Pointer, parse_pointer
 from kubectl_safeapply.objects import MAY_MOVE, Json, Object, Path, format_path
 from kubectl_safeapply.rollout_annotations import KEEP, READY_WHEN, RECREATE, WAVE, fault_in
@@ -85,15 +85,8 @@ class _Reader:
         self.credentials = OwnFormats([*old.names, *names], [*old.patterns, *finders])
 
     def _finder(self, pattern: str, path: Path) -> Callable[[str], Iterable[tuple[int, int]]]:
-        import re2
-
-        options = re2.Options()
-        options.log_errors = False
-        try:
-            compiled = re2.compile(pattern, options)
-        except re2.error:
-            # The error would quote the pattern, which may be a credential itself.
-            raise self._fault(path, "is not a regular expression in RE2's syntax") from None
+        if (compiled := compile_re2(pattern)) is None:
+            raise self._fault(path, "is not a regular expression in RE2's syntax")
         if compiled.fullmatch(""):
             raise self._fault(path, "matches an empty text; use + in place of *")
         return lambda text: (match.span() for match in compiled.finditer(text))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from kubectl_safeapply.manifests import sops
 from kubectl_safeapply.manifests.manifest import Manifest
-from kubectl_safeapply.merge.secret_data import decode_base64
+from kubectl_safeapply.merge.secret_data import text_of_base64
 from kubectl_safeapply.objects import (
     DATA_KINDS,
     Json,
@@ -117,7 +117,7 @@ def _file(body: Object, key: str, content: str, source: str) -> _Part:
 
 def _content(body: Object, key: str) -> str:
     text = str(get_at(body, ("data", key)))
-    return (decode_base64(text) or b"").decode(errors="replace") if is_secret(body) else text
+    return text_of_base64(text) if is_secret(body) else text
 
 
 def _stored(body: Object, content: bytes) -> str:

@@ -33,6 +33,7 @@ _POD_SPECS: dict[tuple[str, str], Path] = {
         for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")
     },
 }
+CONTAINERS = ("initContainers", "containers")
 # The second is the first one's old name. The server fills either in from the other.
 ACCOUNT_FIELDS = ("serviceAccountName", "serviceAccount")
 

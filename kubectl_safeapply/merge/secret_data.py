@@ -14,6 +14,15 @@ def decode_base64(text: str) -> bytes | None:
     return None if len(text) % 4 or not _BASE64.fullmatch(text) else base64.b64decode(text)
 
 
+def text_of_base64(encoded: str) -> str:
+    """The text to search, so whatever is not base64 or not UTF-8 is passed over."""
+    return (decode_base64(encoded) or b"").decode(errors="replace")
+
+
+def encode_base64(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()
+
+
 def fold_string_data(obj: Object, *, keep: str | None = None) -> Object:
     """`stringData` moved into `data`, in canonical base64. Values equal to `keep` stay as is."""
     if not is_secret(obj) or not obj.keys() & {"data", "stringData"}:
@@ -21,7 +30,7 @@ def fold_string_data(obj: Object, *, keep: str | None = None) -> Object:
     data = {key: _canonical(value) for key, value in as_map(obj.get("data")).items()}
     for key, value in as_map(obj.get("stringData")).items():
         if isinstance(value, str) and value != keep:
-            data[key] = base64.b64encode(value.encode()).decode()
+            data[key] = encode_base64(value)
         elif value is not None or key not in data:
             data[key] = value
     is_null = obj.get("data") is None and obj.get("stringData") is None

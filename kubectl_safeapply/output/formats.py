@@ -57,13 +57,12 @@ class Format(NamedTuple):
 
     def _through_kubectl(self, document: Printable) -> str:
         import subprocess
+        import tempfile
 
         # kubectl would take a List apart on reading, so it gets the document as a local patch.
         patch = [
             {"op": "add", "path": f"/{key}", "value": value} for key, value in document.items()
         ]
-        import tempfile
-
         with tempfile.TemporaryDirectory(prefix="kubectl-safeapply-") as folder:
             patch_file = os.path.join(folder, "masked.json")
             with open(patch_file, "w", encoding="ascii") as file:

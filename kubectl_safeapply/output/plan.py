@@ -115,7 +115,7 @@ def totals(entries: Sequence[PlanEntry]) -> str:
     return f"Plan: {actions}; {counts['unchanged']} unchanged{''.join(others)}.{caution}"
 
 
-def print_summary(
+def print_plan_summary(
     console: Console, entries: Sequence[PlanEntry], *, only_destroying: bool, is_whole: bool
 ) -> None:
     for entry in listed(entries):

@@ -13,7 +13,7 @@ from kubectl_safeapply.output.plan import (
     PlanEntry,
     entries_of,
     print_notes,
-    print_summary,
+    print_plan_summary,
 )
 from kubectl_safeapply.output.report import report_of, what_ended
 from kubectl_safeapply.results import DetailedResult
@@ -51,7 +51,9 @@ class PlanPrinter(NamedTuple):
             differs = print_diff(console, entries)
         has_summary = self.output == "summary" or (self.output is None and console.is_terminal)
         if has_summary and (entries or not failure):
-            print_summary(console, entries, only_destroying=not self.output, is_whole=not failure)
+            print_plan_summary(
+                console, entries, only_destroying=not self.output, is_whole=not failure
+            )
         return differs
 
     def _print_markdown(self, entries: list[PlanEntry], *, differs: bool, has_failed: bool) -> None:

@@ -177,6 +177,11 @@ def test_public_accepts_a_finding_and_the_summary_counts_it(cluster):
     assert (json.loads(result.stdout)["accepted"], json.loads(result.stdout)["findings"]) == (2, [])
 
 
+def test_the_guard_is_no_finding(cluster):
+    policies = cluster.safeapply("guard", "--strip").stdout
+    assert "found no credentials" in cluster.safeapply(*AUDIT, "-f", "-", stdin=policies).stdout
+
+
 SETTINGS = """\
 apiVersion: v1
 kind: ConfigMap

@@ -11,7 +11,7 @@ from harness.containers import containers_of, expanded, without_added_variables
 from harness.public_data import PUBLIC, needs_public_data
 from kubectl_safeapply.merge.pointers import format_pointer
 from kubectl_safeapply.objects import ObjectRef
-from kubectl_safeapply.operations.apply.moving.rewrite import Rewrite, Source
+from kubectl_safeapply.operations.apply.moving.relocation import Relocation, Source
 from kubectl_safeapply.operations.apply.moving.secrets import secret_for
 from kubectl_safeapply.secrecy.finding.detectors import Sensitive
 from kubectl_safeapply.secrecy.finding.findings import Findings
@@ -24,7 +24,7 @@ CONTAINER = ("spec", "template", "spec", "containers", 0)
 def moved(objects, find=lambda obj: Findings(obj).exposed()):
     """The rewritten objects, then their Secrets; and what is left. No container may notice."""
     given = json.dumps(objects)
-    rewrite = Rewrite([Source(obj, find(obj)) for obj in objects])
+    rewrite = Relocation([Source(obj, find(obj)) for obj in objects])
     refs = list(map(ObjectRef.of, objects))
     after = [rewrite.objects.get(ref, obj) for ref, obj in zip(refs, objects, strict=True)]
     after += [secret_for(objects[refs.index(ref)], data) for ref, data in rewrite.data.items()]
@@ -115,7 +115,7 @@ def test_an_object_that_opts_out_is_left_alone_and_not_named():
 def test_the_result_is_left_as_it_is():
     once, _ = moved([SETTINGS, mounting(BY_VOLUME, env={"URL": f"mysql://a:{PASSWORD}@db"})])
     assert not find_canary(json.dumps(once[:2]))
-    assert not Rewrite([Source(obj, Findings(obj).exposed()) for obj in once]).objects
+    assert not Relocation([Source(obj, Findings(obj).exposed()) for obj in once]).objects
 
 
 _NAMES = ["A", "B", "P_A", "a.b"]

@@ -7,6 +7,7 @@ from kubectl_safeapply.objects import (
     CLAIM,
     CONFIG_MAP,
     CRD,
+    DATA_KINDS,
     JOB,
     NAMESPACE,
     POD,
@@ -84,7 +85,7 @@ def changed_immutable_field(live: Object, after: Object) -> Path | None:
     paths = [*_ALWAYS.get(kind, ())]
     if get_at(after, ("spec", "type")) != "ExternalName":
         paths += [path for path in _ONCE_SET.get(kind, ()) if get_at(live, path) is not None]
-    if kind in (SECRET, CONFIG_MAP) and live.get("immutable"):
+    if kind in DATA_KINDS and live.get("immutable"):
         paths += _IF_MARKED_IMMUTABLE
     old, new = as_map(live.get("spec")), as_map(after.get("spec"))
     paths += _in_spec(*_frozen_in_spec(kind, old, new))

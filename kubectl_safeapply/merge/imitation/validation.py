@@ -6,7 +6,7 @@ Problems name a path and a rule, never a value.
 import re
 from collections.abc import Iterator
 from difflib import get_close_matches
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.merge.comparison import same, with_defaults
@@ -188,21 +188,25 @@ def constraint_problems(obj: Object, live: Object | None, schema: Schema) -> Ite
 
 
 def _fails(pattern: str, text: str) -> bool:
-    """Whether the text fails the pattern under RE2, whose syntax is that of the server's Go."""
+    # The server refuses a CRD with a pattern that does not compile.
+    return (compiled := compile_re2(pattern)) is not None and compiled.search(text) is None
+
+
+def compile_re2(pattern: str) -> Any:
+    """The pattern in the syntax of the server's Go, or None. An error would quote the pattern."""
     try:
         import re2
     except ImportError:
         raise ObjectError(
-            "cannot be checked against its CRD's patterns, as RE2 does not load here; "
+            "patterns can't be checked, as RE2 does not load here; "
             "it needs glibc 2.28 with libstdc++, or macOS 13"
         ) from None
-
     options = re2.Options()
     options.log_errors = False
     try:
-        return re2.search(pattern, text, options) is None
+        return re2.compile(pattern, options)
     except re2.error:
-        return False  # the server refuses a CRD with such a pattern
+        return None
 
 
 def duplicate_problems(value: Json, schema: Schema, path: Path = ()) -> Iterator[Problem]:

@@ -6,6 +6,7 @@ from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.discovery import Discovery
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.merge.built_in_kinds import CONTAINERS
 from kubectl_safeapply.merge.comparison import differences, is_settled, same
 from kubectl_safeapply.merge.ownership import format_field_path
 from kubectl_safeapply.objects import JOB, POD, Object, Path, as_list, get_at, without_path
@@ -70,7 +71,7 @@ def _mutable_fields(live: Object, discovery: Discovery) -> list[Path]:
 def _of_each_container(pod: Object, field: str) -> list[Path]:
     return [
         (kind, index, field)
-        for kind in ("containers", "initContainers")
+        for kind in CONTAINERS
         for index in range(len(as_list(get_at(pod, ("spec", kind)))))
     ]
 

@@ -35,16 +35,10 @@ from kubectl_safeapply.objects import (
 )
 from kubectl_safeapply.operations.apply.context import Context
 from kubectl_safeapply.operations.plan.lost_values import was_applied
-from kubectl_safeapply.rollout_annotations import KEEP, asks_to_be_kept
+from kubectl_safeapply.rollout_annotations import ARGO_OPTIONS, KEEP, MARKS_TO_KEEP, asks_to_be_kept
 from kubectl_safeapply.secrecy.records.record import read_record, record_text
 
 HAS_CHANGED = "another writer has just changed it"
-
-_ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
-_MARKS_TO_KEEP = {
-    "helm.sh/resource-policy": "keep",
-    "kustomize.toolkit.fluxcd.io/prune": "disabled",
-}
 
 
 @holds_values
@@ -107,7 +101,7 @@ def _is_marked_to_be_kept(obj: Object, case: Case) -> str | None:
     # A rule also protects an object that has left the input, and so can't be annotated by an apply.
     if asks_to_be_kept(case.context.options.knowledge.annotated(obj)):
         return f"it is marked {KEEP}"
-    for name, word in _MARKS_TO_KEEP.items():
+    for name, word in MARKS_TO_KEEP.items():
         if word in (
             str(marks.get(name)).strip().lower() for marks in (annotations(obj), labels(obj))
         ):
@@ -117,10 +111,10 @@ def _is_marked_to_be_kept(obj: Object, case: Case) -> str | None:
 
 def _has_argo_option(action: str) -> Guard:
     def guard(obj: Object, _case: Case) -> str | None:
-        listed = "".join(str(annotations(obj).get(_ARGO_OPTIONS, "")).lower().split()).split(",")
+        listed = "".join(str(annotations(obj).get(ARGO_OPTIONS, "")).lower().split()).split(",")
         for option in (f"{action}=false", f"{action}=confirm"):
             if option.lower() in listed:
-                return f"it is marked {_ARGO_OPTIONS}: {option}"
+                return f"it is marked {ARGO_OPTIONS}: {option}"
         return None
 
     return guard

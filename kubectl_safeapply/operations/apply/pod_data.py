@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kubectl_safeapply.merge.built_in_kinds import pod_spec_path
+from kubectl_safeapply.merge.built_in_kinds import CONTAINERS, pod_spec_path
 from kubectl_safeapply.objects import (
     CONFIG_MAP,
     SECRET,
@@ -36,7 +36,7 @@ def data_read_by(obj: Object, *, as_variables: bool = False) -> Iterator[Read]:
     """What a Pod reads, or the pods of a workload. Nothing for any other kind."""
     path, namespace = pod_spec_path(obj), ObjectRef.of(obj).namespace
     pod_spec = as_map(get_at(obj, path)) if path else {}
-    containers = as_list(pod_spec.get("initContainers")) + as_list(pod_spec.get("containers"))
+    containers = [each for field in CONTAINERS for each in as_list(pod_spec.get(field))]
     yield from _reads(containers, namespace, None)
     mounts = [mount for each in containers for mount in as_list(as_map(each).get("volumeMounts"))]
     for volume in () if as_variables else map(as_map, as_list(pod_spec.get("volumes"))):

@@ -23,12 +23,14 @@ def running_pods(client: Client, namespace: str) -> list[Object]:
     return [pod for pod in client.list(PODS, namespace) if not has_ended(pod)]
 
 
+def container_statuses(pod: Object) -> list[Object]:
+    fields = ("initContainerStatuses", "containerStatuses")
+    return [each for field in fields for each in as_list(get_at(pod, ("status", field)))]
+
+
 def started_at(pod: Object) -> str | None:
     """When its first container started, or an earlier time. None if none has."""
-    status = as_map(pod.get("status"))
-    containers = as_list(status.get("initContainerStatuses")) + as_list(
-        status.get("containerStatuses")
-    )
+    status, containers = as_map(pod.get("status")), container_statuses(pod)
     created = str(metadata(pod).get("creationTimestamp"))
     if any(each.get("restartCount") for each in containers):
         return created

@@ -1,12 +1,9 @@
 """The admission policy that notices a write which puts a Secret's values into its record."""
 
-import base64
-
 from kubectl_safeapply.objects import Object
 from kubectl_safeapply.operations.guard.parts import RECORD_OF, policy_and_binding
 from kubectl_safeapply.secrecy.records.go_json import go_json
-from kubectl_safeapply.secrecy.records.record import PLACEHOLDER
-from kubectl_safeapply.secrecy.showing.changes import PLACEHOLDERS
+from kubectl_safeapply.secrecy.records.record import ENCODED_PLACEHOLDERS, PLACEHOLDER
 
 # CEL cannot parse JSON. This finds a string that is not empty, under `data` or `stringData`.
 _A_VALUE = r'"(data|stringData)"\s*:\s*\{[^}]*:\s*"[^"]'
@@ -26,10 +23,9 @@ _NO_LEAK = {
     "message": "this write puts the Secret's values into its last-applied-configuration "
     "annotation; use kubectl safeapply",
 }
-_ENCODED_PLACEHOLDERS = [base64.b64encode(each.encode()).decode() for each in PLACEHOLDERS]
 _NO_REPLAY = {
     "expression": "!has(object.data) || object.data.all(key, "
-    f"!(object.data[key] in {_ENCODED_PLACEHOLDERS}) || "
+    f"!(object.data[key] in {ENCODED_PLACEHOLDERS}) || "
     "oldObject != null && oldObject.?data[?key].orValue('') == object.data[key])",
     "reason": "Forbidden",
     "message": f"this write sets a value of the Secret to {PLACEHOLDER}, so it probably comes from "

@@ -14,10 +14,9 @@ from kubectl_safeapply.merge.pointers import annotated_pointers, format_pointer,
 from kubectl_safeapply.merge.schema import Schema
 from kubectl_safeapply.merge.secret_data import fold_string_data
 from kubectl_safeapply.objects import (
-    CONFIG_MAP,
+    DATA_KINDS,
     RECORD,
     RESTART_PENDING,
-    SECRET,
     Object,
     ObjectRef,
     Path,
@@ -32,7 +31,7 @@ from kubectl_safeapply.objects import (
     without_path,
     without_server_metadata,
 )
-from kubectl_safeapply.operations.plan.helm_hooks import reason_to_skip
+from kubectl_safeapply.operations.plan.hooks import reason_to_skip
 from kubectl_safeapply.operations.plan.kinds import Kind, Kinds
 from kubectl_safeapply.secrecy.finding.detectors import for_the_record
 from kubectl_safeapply.secrecy.finding.findings import Findings
@@ -252,7 +251,7 @@ def _pointers_to_readable_fields(target: Target) -> Iterator[str]:
 
 def _keys_without_values(target: Target) -> Iterator[Problem]:
     """Yields keys such as `password:` with no value, which an unset variable leaves behind."""
-    if target.ref.group_kind not in (SECRET, CONFIG_MAP):
+    if target.ref.group_kind not in DATA_KINDS:
         return
     text = 'has no value, so the key is left out; write "" for an empty one'
     for section in ("data", "stringData", "binaryData"):

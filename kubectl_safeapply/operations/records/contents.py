@@ -17,13 +17,13 @@ from kubectl_safeapply.objects import (
     uid_of,
 )
 from kubectl_safeapply.operations.records.exports import Export
-from kubectl_safeapply.operations.records.selection import Scan, Selection
-from kubectl_safeapply.operations.records.sightings import (
+from kubectl_safeapply.operations.records.occurrences import (
     TEMPLATE,
-    Sighting,
-    sightings_in,
+    Occurrence,
+    occurrences_in,
     template_path,
 )
+from kubectl_safeapply.operations.records.selection import Scan, Selection
 from kubectl_safeapply.results import Coverage, Exposure, Listener
 from kubectl_safeapply.secrecy.finding.findings import Findings
 from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
@@ -73,7 +73,7 @@ class _Seen(NamedTuple):
     controller: tuple[ObjectRef, str | None] | None
     template: Path
     public: Sequence[Pointer]
-    sightings: list[Sighting]
+    occurrences: list[Occurrence]
 
 
 class _Census:
@@ -88,9 +88,9 @@ class _Census:
         ref, owner = ObjectRef.of(obj), controller_of(obj)
         findings = Findings.of_live(obj, self._knowledge, heeds_public=False)
         named = self._named.setdefault(ref.namespace, set())
-        sightings = list(sightings_in(findings, where, named if owner else ()))
+        occurrences = list(occurrences_in(findings, where, named if owner else ()))
         if not owner:
-            named.update(each.field for each in sightings if not each.found.is_guess)
+            named.update(each.field for each in occurrences if not each.found.is_guess)
         controller = None
         # A Node stands as the owner of its static pods, but nobody manages those through it.
         if owner and owner.get("kind") != "Node":
@@ -99,15 +99,15 @@ class _Census:
             )
             controller = name, owner.get("uid")
         template, public = template_path(obj) or (), findings.clues.public
-        self._seen.append(_Seen(ref, uid_of(obj), controller, template, public, sightings))
+        self._seen.append(_Seen(ref, uid_of(obj), controller, template, public, occurrences))
 
     def exposures(self) -> list[Exposure]:
         by_ref = {each.ref: each for each in self._seen}
-        families: dict[int, tuple[_Seen, list[Sighting]]] = {}
-        for seen in sorted((each for each in self._seen if each.sightings), key=lambda s: s.ref):
+        families: dict[int, tuple[_Seen, list[Occurrence]]] = {}
+        for seen in sorted((each for each in self._seen if each.occurrences), key=lambda s: s.ref):
             top = _managed_through(seen, by_ref)
             copies = families.setdefault(id(top), (top, []))[1]
-            copies += () if top is seen else seen.sightings
+            copies += () if top is seen else seen.occurrences
         found = [each for top, copies in families.values() for each in _exposures(top, copies)]
         return sorted(found, key=lambda each: (each.ref.namespace, str(each.ref), each.field))
 
@@ -125,10 +125,10 @@ def _managed_through(seen: _Seen, by_ref: dict[ObjectRef, _Seen]) -> _Seen:
     return seen
 
 
-def _exposures(top: _Seen, copies: list[Sighting]) -> Iterator[Exposure]:
+def _exposures(top: _Seen, copies: list[Occurrence]) -> Iterator[Exposure]:
     """A copy belongs to the same field or, if it has moved, to one with the same values."""
-    own = sorted(top.sightings, key=lambda each: bool(each.annotation))
-    groups: dict[Path, list[Sighting]] = {}
+    own = sorted(top.occurrences, key=lambda each: bool(each.annotation))
+    groups: dict[Path, list[Occurrence]] = {}
     by_values: dict[frozenset[str], Path] = {}
     for number, each in enumerate([*own, *copies]):
         is_a_field_of_top = number < len(own) and not each.annotation
@@ -168,7 +168,7 @@ def _shown(field: Path) -> str:
     return "".join(map(str, steps)).removeprefix(".")
 
 
-def _is_public(top: _Seen, seen: Sighting) -> bool:
+def _is_public(top: _Seen, seen: Occurrence) -> bool:
     field, path = _in_terms_of(top, seen.field), _in_terms_of(top, seen.path)
     ways = [("*", str(by_name), str(at)) for by_name, at in zip(field, path, strict=False)]
     return any(

@@ -24,7 +24,7 @@ from kubectl_safeapply.merge.ownership import (
 )
 from kubectl_safeapply.merge.pointers import matches
 from kubectl_safeapply.merge.schema import Schema
-from kubectl_safeapply.merge.secret_data import decode_base64, fold_string_data
+from kubectl_safeapply.merge.secret_data import fold_string_data, text_of_base64
 from kubectl_safeapply.objects import (
     CHANGE_CAUSE,
     RECORD,
@@ -44,6 +44,7 @@ from kubectl_safeapply.secrecy.records.envelope import unseal
 from kubectl_safeapply.secrecy.records.keys import Keyring
 from kubectl_safeapply.secrecy.records.record import (
     PLACEHOLDER,
+    PLACEHOLDERS,
     envelope_of,
     is_own_record,
     is_stripped,
@@ -51,7 +52,6 @@ from kubectl_safeapply.secrecy.records.record import (
     record_text,
     without_own_entries,
 )
-from kubectl_safeapply.secrecy.showing.changes import PLACEHOLDERS
 from kubectl_safeapply.secrecy.showing.masking import mask_text
 
 _NO_RECORD, _A_COPY = "no record", "record is another object's"
@@ -106,7 +106,7 @@ def _replayed_fields(live: Object, address: Address, session: Session) -> Iterat
     entries = cache(lambda: read_entries(live, subresource=None))
     for path, value in scalars(without(live, ["status"])):
         if is_secret(live) and path[0] == "data":
-            value = (decode_base64(value) or b"").decode(errors="replace")
+            value = text_of_base64(value)
         is_masked = path[-1] not in (RECORD, CHANGE_CAUSE) and is_masked_text(value)
         if value in PLACEHOLDERS or is_masked:
             schema = session.schemas.of(address.resource)

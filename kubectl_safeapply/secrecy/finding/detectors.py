@@ -1,10 +1,9 @@
 """What the rules find: which rule it was, and which parts of a value are to be hidden."""
 
-import base64
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from kubectl_safeapply.merge.secret_data import decode_base64
+from kubectl_safeapply.merge.secret_data import decode_base64, encode_base64
 from kubectl_safeapply.objects import Json, Path
 
 # docs/reference/sensitive-values.md explains each. The first five are certain; the others guess.
@@ -94,5 +93,5 @@ def for_the_record(found: Fields) -> Fields:
 def spellings(value: object) -> list[str]:
     """A value as it is given, in base64 and, if it is base64 itself, as it was typed."""
     text, decoded = str(value), decode_base64(str(value))
-    encoded = base64.b64encode(text.encode()).decode()
+    encoded = encode_base64(text)
     return [text, encoded, *([decoded.decode(errors="replace")] if decoded else [])]

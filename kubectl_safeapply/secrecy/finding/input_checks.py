@@ -4,20 +4,20 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 
-from kubectl_safeapply.merge.built_in_kinds import pod_spec_path
+from kubectl_safeapply.merge.built_in_kinds import CONTAINERS, pod_spec_path
 from kubectl_safeapply.merge.create_only import CREATE_ONLY
 from kubectl_safeapply.merge.imitation.validation import Problem, decoding_problems
 from kubectl_safeapply.merge.local_schemas import SECRET_SCHEMA
 from kubectl_safeapply.merge.pointers import annotated_pointers, paths_below
-from kubectl_safeapply.merge.secret_data import decode_base64, fold_string_data
+from kubectl_safeapply.merge.secret_data import decode_base64, fold_string_data, text_of_base64
 from kubectl_safeapply.objects import (
     CHANGE_CAUSE,
     CONFIG_MAP,
+    DATA_KINDS,
     MAY_MOVE,
     MOVED,
     MOVED_FROM,
     RESTART_PENDING,
-    SECRET,
     Json,
     Object,
     ObjectRef,
@@ -98,7 +98,7 @@ def _settings(manifest: Object) -> Iterator[tuple[Path, Json]]:
     if ObjectRef.of(manifest).group_kind == CONFIG_MAP:
         yield from scalars(manifest.get("data"), ("data",))
     elif pod := pod_spec_path(manifest):
-        for name in ("containers", "initContainers"):
+        for name in CONTAINERS:
             for index, container in enumerate(as_list(get_at(manifest, (*pod, name)))):
                 for field in ("env", "args", "command"):
                     yield from scalars(as_map(container).get(field), (*pod, name, index, field))
@@ -115,7 +115,7 @@ def placeholder_problems(
             yield Problem(path, f"is the placeholder {PLACEHOLDER}, not a value; {_USE_THE_SOURCE}")
             continue
         if found.detector == "secret" and path[-2:-1] == ("data",):
-            value = (decode_base64(str(value)) or b"").decode(errors="replace")
+            value = text_of_base64(str(value))
         if is_masked_text(value, found) and not _is_public(manifest, path):
             yield Problem(path, _IS_MASKED)
 
@@ -146,7 +146,7 @@ def is_masked_text(value: Json, found: Sensitive | None = None) -> bool:
 
 def _size_problems(manifest: Object) -> Iterator[Problem]:
     """Yields a problem if the values are too large. It omits the size, which may be one value's."""
-    if ObjectRef.of(manifest).group_kind not in (SECRET, CONFIG_MAP):
+    if ObjectRef.of(manifest).group_kind not in DATA_KINDS:
         return
     folded = fold_string_data(manifest)
     size = 0

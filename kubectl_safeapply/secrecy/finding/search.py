@@ -1,13 +1,13 @@
 """An object's sensitive values: the certain ones, the guessed ones, and their copies."""
 
-import base64
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
+from kubectl_safeapply.merge.built_in_kinds import CONTAINERS
 from kubectl_safeapply.merge.pointers import Pointer, annotated_pointers, paths_below
 from kubectl_safeapply.merge.schema import LazySchema, Schema, no_schema
-from kubectl_safeapply.merge.secret_data import decode_base64
+from kubectl_safeapply.merge.secret_data import encode_base64, text_of_base64
 from kubectl_safeapply.objects import Object, Path, get_at, holds_values
 from kubectl_safeapply.secrecy.finding.decrypted import Decrypted
 from kubectl_safeapply.secrecy.finding.detectors import Fields, Sensitive
@@ -18,7 +18,7 @@ from kubectl_safeapply.secrecy.finding.guesses.copies import (
     is_ordinary,
     texts_beside,
 )
-from kubectl_safeapply.secrecy.finding.guesses.fields import SECRET, Walk
+from kubectl_safeapply.secrecy.finding.guesses.fields import OF_A_SECRET, Walk
 from kubectl_safeapply.secrecy.finding.guesses.guesser import Guesser
 from kubectl_safeapply.secrecy.finding.guesses.names import Hint, words_of
 from kubectl_safeapply.secrecy.finding.guesses.values import is_harmless
@@ -48,7 +48,9 @@ class Clues(NamedTuple):
 def with_clues(obj: Object, walk: Walk, clues: Clues, known: KnownValues) -> Fields:
     """All sensitive fields, given the walk over the object and the values that the run knows."""
     found = _unless_public(walk.found, obj, clues)
-    found |= {at: each for at, each in _named(obj, clues).items() if found.get(at) is not SECRET}
+    found |= {
+        at: each for at, each in _named(obj, clues).items() if found.get(at) is not OF_A_SECRET
+    }
     values = known.present_in(walk.texts)
     if walk.texts and (found or clues.values):
         values |= KnownValues(chain(clues.values, parts_of(obj, found))).present_in(walk.texts)
@@ -86,7 +88,7 @@ def parts_of(obj: Object, found: Fields) -> Iterator[str]:
         for part in map(str, each.parts_of(get_at(obj, path))):
             if each.detector != "checksum":
                 yield part.strip()
-            if each is SECRET and path[-2:-1] == ("data",):
+            if each is OF_A_SECRET and path[-2:-1] == ("data",):
                 yield _decoded(part)
 
 
@@ -96,12 +98,14 @@ def credentials_in(obj: Object, found: Fields, guesser: Guesser) -> Iterator[str
         if each.is_for_output_only or each.detector in ("dense", "stored-manifest"):
             continue
         for part in map(str, each.parts_of(get_at(obj, path))):
-            value = _decoded(part) if each is SECRET and path[-2:-1] == ("data",) else part.strip()
+            value = (
+                _decoded(part) if each is OF_A_SECRET and path[-2:-1] == ("data",) else part.strip()
+            )
             is_named = each.is_guess or guesser.hint_of(str(path[-1])) >= Hint.POSSIBLE
             if is_named or not (is_ordinary(value) or _is_an_address(str(path[-1]))):
                 yield value
-                if each is SECRET:
-                    yield base64.b64encode(value.encode()).decode()
+                if each is OF_A_SECRET:
+                    yield encode_base64(value)
             if not each.is_guess and (inside := guesser.in_text(value)):
                 yield from inside.parts_of(value)
 
@@ -111,7 +115,7 @@ def _is_an_address(key: str) -> bool:
 
 
 def _decoded(text: str) -> str:
-    return (decode_base64(text) or b"").decode(errors="replace").strip()
+    return text_of_base64(text).strip()
 
 
 def copies_in(obj: Object, found: Fields, values: Iterable[str], clues: Clues) -> Fields:
@@ -140,10 +144,7 @@ def _is_in_a_container(path: Path) -> bool:
     """Whether it is a variable or an argument. Knowing those spares a download of the schema."""
     if path[-3:-2] == ("env",) and path[-1] == "value":
         return True
-    return path[-2:-1] in (("args",), ("command",)) and path[-4:-3] in (
-        ("containers",),
-        ("initContainers",),
-    )
+    return len(path) > 3 and path[-2] in ("args", "command") and path[-4] in CONTAINERS
 
 
 def _tells_items_apart(path: Path, at: int, schema: Schema) -> bool:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Collection
 from functools import lru_cache
 
+from kubectl_safeapply.merge.secret_data import encode_base64
 from kubectl_safeapply.objects import (
     MAX_DEPTH,
     RECORD,
@@ -24,6 +25,9 @@ from kubectl_safeapply.objects import (
 from kubectl_safeapply.secrecy.records.go_json import go_json
 
 PLACEHOLDER = "<redacted>"
+BEFORE, AFTER = f"{PLACEHOLDER} (before)", f"{PLACEHOLDER} (after)"  # in a diff
+PLACEHOLDERS = (PLACEHOLDER, BEFORE, AFTER)
+ENCODED_PLACEHOLDERS = list(map(encode_base64, PLACEHOLDERS))
 # Not a time, so stock kubectl refuses to replay the record over the real values.
 MARKER = "values removed by kubectl-safeapply; this record cannot be applied"
 MARKER_PATH = ("metadata", "creationTimestamp")

@@ -19,10 +19,8 @@ from kubectl_safeapply.objects import (
     replace_at,
 )
 from kubectl_safeapply.secrecy.finding.detectors import Sensitive
-from kubectl_safeapply.secrecy.records.record import PLACEHOLDER
+from kubectl_safeapply.secrecy.records.record import AFTER, BEFORE, PLACEHOLDER
 
-_BEFORE, _AFTER = f"{PLACEHOLDER} (before)", f"{PLACEHOLDER} (after)"
-PLACEHOLDERS = (PLACEHOLDER, _BEFORE, _AFTER)
 _LONGEST_LABEL = 60
 
 _Twins = dict[Path, Path | None]
@@ -40,10 +38,10 @@ def marked_sides(
     old_guesses, new_guesses = _Guesses(old, in_old, old_twins), _Guesses(new, in_new, new_twins)
     return (
         replace_at(
-            old, _marked(old, new, old_twins, _BEFORE) | old_guesses.marked(new_guesses, _BEFORE)
+            old, _marked(old, new, old_twins, BEFORE) | old_guesses.marked(new_guesses, BEFORE)
         ),
         replace_at(
-            new, _marked(new, old, new_twins, _AFTER) | new_guesses.marked(old_guesses, _AFTER)
+            new, _marked(new, old, new_twins, AFTER) | new_guesses.marked(old_guesses, AFTER)
         ),
     )
 

@@ -28,17 +28,17 @@ def reason_to_stay(container: Object, path: Path) -> str | None:
 
 @holds_values
 class Literals:
-    """Rewrites containers, and collects the data of the Secret that they then read."""
+    """Rewrites one container, and adds to `data` what it then reads from the Secret."""
 
-    def __init__(self, secret_name: str) -> None:
-        self._secret_name = secret_name
-        self.data: dict[str, str] = {}
-
-    def rewritten(self, container: Object, found: Fields) -> Object:
-        """`found` is by paths in the container, for each of which there is no `reason_to_stay`."""
-        self._container, self._written = container, json.dumps(container)
-        self._defined = {as_map(each).get("name") for each in as_list(container.get("env"))}
+    def __init__(self, container: Object, secret_name: str, data: dict[str, str]) -> None:
+        self._container, self._secret_name, self._data = container, secret_name, data
+        self._written = json.dumps(container)  # a new variable's name must not be in it
+        self._defined = {str(as_map(each).get("name")) for each in as_list(container.get("env"))}
         self._env: list[Json] = []
+
+    def rewritten(self, found: Fields) -> Object:
+        """`found` is by paths in the container, for each of which there is no `reason_to_stay`."""
+        container = self._container
         for index, variable in enumerate(as_list(container.get("env"))):
             if ("env", index, "value") in found:
                 variable = self._variable(variable, found[("env", index, "value")].spans)
@@ -63,7 +63,7 @@ class Literals:
         return variable | {"value": self._joined(pieces, "", name)}
 
     def _pieces(self, text: str, spans: tuple[tuple[int, int], ...]) -> list[Piece]:
-        return pieces_of(text, spans or [(0, len(text))], set(map(str, self._defined)))
+        return pieces_of(text, spans or [(0, len(text))], self._defined)
 
     def _joined(self, pieces: list[Piece], before: str, label: str) -> str:
         """The text with a variable for each credential, which is defined ahead of its use."""
@@ -86,8 +86,8 @@ class Literals:
 
     def _stored(self, variable: str, value: str) -> Object:
         readable = re.sub(r"[^-._a-zA-Z0-9]", "_", f"{self._container.get('name')}.{variable}")
-        key = _unused(readable[:240], self.data, "-")
-        self.data[key] = value
+        key = _unused(readable[:240], self._data, "-")
+        self._data[key] = value
         return {"secretKeyRef": {"name": self._secret_name, "key": key}}
 
 

@@ -28,7 +28,7 @@ from kubectl_safeapply.objects import (
     without,
 )
 from kubectl_safeapply.operations.apply.moving.outsiders import Outsiders
-from kubectl_safeapply.operations.apply.moving.rewrite import Rewrite, Source
+from kubectl_safeapply.operations.apply.moving.relocation import Relocation, Source
 from kubectl_safeapply.operations.apply.moving.secrets import secret_for, secret_of
 from kubectl_safeapply.operations.apply.pod_data import data_read_by
 from kubectl_safeapply.operations.apply.reading import LiveObjects, read_ahead
@@ -74,22 +74,22 @@ class Mover:
         elsewhere = self._config_maps_outside(movable)
         self._read([target.address for target in movable] + elsewhere)
         sources = list(map(self._source, self._given.values()))
-        rewrite = Rewrite(
+        relocation = Relocation(
             sources,
             [obj for address in elsewhere if (obj := self.live.get(address))],
             Outsiders(self._session, {target.ref for target in self._all}).reader_of,
         )
         left = [
             self._given[ref].message(f"{format_path(path)} is not moved, as {why}", path)
-            for ref, path, why in rewrite.left
+            for ref, path, why in relocation.left
         ]
         if left and self._options.move_to_secrets == "strict":
             more = f" (and {len(left) - 1} more, which `=true` names)" if left[1:] else ""
             raise InputError(f"--move-to-secrets=strict: {left[0]}{more}")
         for text in left:
             warn(text)
-        secrets = list(self._secrets(rewrite, sources))
-        return [self._rewritten(target, rewrite) for target in self._all] + secrets
+        secrets = list(self._secrets(relocation, sources))
+        return [self._rewritten(target, relocation) for target in self._all] + secrets
 
     def _address(self, ref: ObjectRef) -> Address:
         resource = self._session.discovery.find("v1", ref.kind)
@@ -120,8 +120,8 @@ class Mover:
         is_frozen &= live is not None and MOVED not in annotations(live)
         return Source(target.body, target.findings.exposed(), live, is_frozen)
 
-    def _secrets(self, rewrite: Rewrite, sources: list[Source]) -> Iterator[Target]:
-        wanted = [s for s in sources if s.ref in rewrite.data]
+    def _secrets(self, relocation: Relocation, sources: list[Source]) -> Iterator[Target]:
+        wanted = [s for s in sources if s.ref in relocation.data]
         addresses = [self._address(secret_of(source.ref)) for source in wanted]
         self._read(addresses)
         for source, address in zip(wanted, addresses, strict=True):
@@ -130,9 +130,9 @@ class Mover:
             if address.ref in self._given or (live and not is_ours):
                 why = f"its credentials would go into {address.ref}, which is not the plugin's"
                 raise InputError(target.message(f"{why}; rename one of the two"))
-            data = rewrite.data[source.ref]
+            data = relocation.data[source.ref]
             kept = self._still_needed(source, live, data) if live else {}
-            readers = [each.obj for each in rewrite.readers.get(source.ref, ())]
+            readers = [each.obj for each in relocation.readers.get(source.ref, ())]
             yield self._maker.made_for(target, secret_for(source.obj, kept | data, readers))
 
     def _still_needed(self, source: Source, secret: Object, data: Object) -> Object:
@@ -148,23 +148,23 @@ class Mover:
         named = {key for read in reads for key in read.keys or ()}
         return {key: value for key, value in dropped.items() if key in named}
 
-    def _rewritten(self, target: Target, rewrite: Rewrite) -> Target:
-        if self._given.get(target.ref) is not target or target.ref not in rewrite.objects:
+    def _rewritten(self, target: Target, relocation: Relocation) -> Target:
+        if self._given.get(target.ref) is not target or target.ref not in relocation.objects:
             return target
-        body = rewrite.objects[target.ref]
+        body = relocation.objects[target.ref]
         final, live = target.rewritten(body), self.live.get(target.address)
         final.before_move = target.body
         if target.ref.group_kind != CONFIG_MAP:
             names = annotations(body)[MOVED].split(",")
             final.needs = [secret_of(target.ref)._replace(name=name) for name in names]
             return final
-        paths = [(name, key) for name in DATA_SECTIONS for key in rewrite.data[target.ref]]
+        paths = [(name, key) for name in DATA_SECTIONS for key in relocation.data[target.ref]]
         still_there = [
             at for at in paths if None not in (get_at(live, at), get_at(target.body, at))
         ]
         if not still_there or self._options.dry_run:
             return final
-        readers = [each.ref for each in rewrite.readers.get(target.ref, ())]
+        readers = [each.ref for each in relocation.readers.get(target.ref, ())]
         self.postponed.append(Postponed(final, [key for _, key in still_there], readers))
         # The old values, as a viewer must never get to read a new one.
         kept: dict[Path, Json] = {at: get_at(live, at) for at in still_there}

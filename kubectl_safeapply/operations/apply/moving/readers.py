@@ -3,9 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
+from kubectl_safeapply.merge.built_in_kinds import CONTAINERS
 from kubectl_safeapply.objects import Json, Object, as_list, as_map, get_at, without
-
-CONTAINERS = ("initContainers", "containers")
 
 
 class Move(NamedTuple):

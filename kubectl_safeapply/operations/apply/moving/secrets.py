@@ -11,16 +11,11 @@ from kubectl_safeapply.objects import (
     annotations,
     labels,
 )
-from kubectl_safeapply.rollout_annotations import KEEP, WAVE, wave_of
+from kubectl_safeapply.rollout_annotations import ARGO_OPTIONS, KEEP, MARKS_TO_KEEP, WAVE, wave_of
 
 _LONGEST_NAME = 253
 # What keeps the source from being deleted must keep its Secret too.
-_MARKS = (
-    KEEP,
-    "argocd.argoproj.io/sync-options",
-    "helm.sh/resource-policy",
-    "kustomize.toolkit.fluxcd.io/prune",
-)
+_MARKS = (KEEP, ARGO_OPTIONS, *MARKS_TO_KEEP)
 
 
 def secret_of(source: ObjectRef) -> ObjectRef:

@@ -14,10 +14,9 @@ from kubectl_safeapply.cluster.resources import Resource
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.objects import (
-    CONFIG_MAP,
     CRD,
+    DATA_KINDS,
     PART_OF,
-    SECRET,
     Object,
     ObjectRef,
     annotations,
@@ -84,7 +83,7 @@ class ApplySet:
                 "--applyset takes [RESOURCE[.GROUP]/]NAME, of a type that the server has"
             )
         is_custom = not is_built_in(resource.group)
-        if not is_custom and resource.group_kind not in (SECRET, CONFIG_MAP):
+        if not is_custom and resource.group_kind not in DATA_KINDS:
             raise InputError("an ApplySet's parent is a Secret, a ConfigMap or a custom resource")
         self.parent = resource.address(session.namespace, name)
         ref = self.parent.ref

@@ -22,6 +22,7 @@ from kubectl_safeapply.objects import (
 )
 from kubectl_safeapply.operations.apply.pod_data import data_read_by
 from kubectl_safeapply.operations.apply.readiness.verdict import as_reason
+from kubectl_safeapply.operations.apply.running_pods import container_statuses
 
 _STARTING = ("ContainerCreating", "PodInitializing")
 # The kubelet's sentences for missing data. They hold nothing but names.
@@ -61,10 +62,7 @@ def trouble_in_status(pod: Object) -> str:
     status = as_map(pod.get("status"))
     if (scheduled := condition(pod, "PodScheduled")).get("status") == "False":
         return as_reason(scheduled.get("reason")) or "it is not scheduled"
-    containers = as_list(status.get("initContainerStatuses")) + as_list(
-        status.get("containerStatuses")
-    )
-    for container in containers:
+    for container in container_statuses(pod):
         waiting, ended = (
             as_map(get_at(container, ("state", name))) for name in ("waiting", "terminated")
         )

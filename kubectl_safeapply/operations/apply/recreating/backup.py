@@ -20,7 +20,7 @@ from kubectl_safeapply.cluster.conditional_write import ConditionalWriter
 from kubectl_safeapply.cluster.resources import SECRETS, Address
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.merge.json_patch import conditional_patch
-from kubectl_safeapply.merge.secret_data import decode_base64
+from kubectl_safeapply.merge.secret_data import decode_base64, encode_base64
 from kubectl_safeapply.objects import (
     DATA_KINDS,
     DATA_SECTIONS,
@@ -55,9 +55,11 @@ def packed(obj: Object) -> Object:
     rest = dict(obj)
     for section in _sections(obj):
         is_text = section == "data" and not is_secret(obj)
-        data |= {key: _encoded(text) if is_text else text for key, text in obj[section].items()}
+        data |= {
+            key: encode_base64(text) if is_text else text for key, text in obj[section].items()
+        }
         rest[section] = dict.fromkeys(obj[section])
-    return data | {_OBJECT_KEY: _encoded(json.dumps(rest))}
+    return data | {_OBJECT_KEY: encode_base64(json.dumps(rest))}
 
 
 def unpacked(backup: Object) -> Object | None:
@@ -81,10 +83,6 @@ def unpacked(backup: Object) -> Object | None:
 def _sections(obj: Object) -> list[str]:
     holds_data = ObjectRef.of(obj).group_kind in DATA_KINDS
     return [name for name in DATA_SECTIONS if holds_data and isinstance(obj.get(name), dict)]
-
-
-def _encoded(text: str) -> str:
-    return base64.b64encode(text.encode()).decode()
 
 
 def is_marked(obj: Object | None) -> bool:

@@ -161,11 +161,12 @@ class Recreation:
 
     def _save(self, obj: Object) -> None:
         if not fields_not_from_manifest(self._held, self.plan):
-            return None
+            return
         why = "it has no namespace"
         if self._address.namespace:
             try:
-                return self._within_quota(partial(self._backup.save, obj))
+                self._within_quota(partial(self._backup.save, obj))
+                return
             except ApiError as error:
                 why = str(error)
         raise ObjectError(

@@ -23,7 +23,7 @@ from kubectl_safeapply.secrecy.records.record import PLACEHOLDER
 if TYPE_CHECKING:
     from kubectl_safeapply.secrecy.finding.guesses.guesser import Guesser
 
-SECRET = Sensitive("secret")
+OF_A_SECRET = Sensitive("secret")
 # Shorter values turn up by chance.
 SHORTEST_COPY = 8
 
@@ -70,7 +70,7 @@ class Walk:
             if key in self._skipped or child is None:
                 continue
             if key in ("data", "stringData") and kind in _SECRET_KINDS:
-                self.found |= {at: SECRET for at, _ in scalars(child, (*path, key))}
+                self.found |= {at: OF_A_SECRET for at, _ in scalars(child, (*path, key))}
             elif type(child) is dict:
                 if key == "annotations":
                     self._entries(child, (*path, key), self._annotation)

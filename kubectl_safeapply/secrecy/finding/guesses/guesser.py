@@ -29,6 +29,7 @@ from kubectl_safeapply.secrecy.finding.guesses.patterns import compiled
 from kubectl_safeapply.secrecy.finding.guesses.text_rule import Hit, TextRule, found_from
 from kubectl_safeapply.secrecy.finding.guesses.values import is_reference
 from kubectl_safeapply.secrecy.finding.rules import OwnFormats
+from kubectl_safeapply.secrecy.records.record import ENCODED_PLACEHOLDERS
 
 # Where two find the same value, the first gives it its name.
 RULES = (
@@ -97,6 +98,8 @@ class Guesser:
         except TooLargeError:
             return DENSE
         is_dense = len(hits) > _MOST_HITS or any(hit[0] == "dense" for hit in hits)
+        # The guard's policy lists these.
+        hits = [hit for hit in hits if text[hit[1] : hit[2]] not in ENCODED_PLACEHOLDERS]
         return DENSE if is_dense else found_from(hits)
 
     def _hits(self, text: str) -> Iterator[Hit]:

@@ -1,13 +1,13 @@
 """The pure rewrite, from the input's objects to objects with no literal credential."""
 
-import base64
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kubectl_safeapply.cluster.discovery import is_built_in
-from kubectl_safeapply.merge.built_in_kinds import pod_spec_path
+from kubectl_safeapply.merge.built_in_kinds import CONTAINERS, pod_spec_path
 from kubectl_safeapply.merge.create_only import create_only_pointers
 from kubectl_safeapply.merge.pointers import annotated_pointers, paths_below
+from kubectl_safeapply.merge.secret_data import encode_base64
 from kubectl_safeapply.objects import (
     CONFIG_MAP,
     DATA_SECTIONS,
@@ -33,7 +33,6 @@ from kubectl_safeapply.operations.apply.moving.literals import (
     reason_to_stay,
 )
 from kubectl_safeapply.operations.apply.moving.readers import (
-    CONTAINERS,
     Move,
     following,
     has_two_items_for_a_path,
@@ -73,7 +72,7 @@ class Left(NamedTuple):
     why: str
 
 
-class Rewrite:
+class Relocation:
     """The changed objects, their Secrets' data, and what is left. Making one does the work.
 
     `elsewhere` are live ConfigMaps outside the input. `outside_reader` says why something that is
@@ -114,7 +113,7 @@ class Rewrite:
                 self.left.append(Left(source.ref, path, why))
             else:
                 value = get_at(obj, path)
-                data[str(path[1])] = _encoded(value) if path[0] == "data" else value
+                data[str(path[1])] = encode_base64(value) if path[0] == "data" else value
                 # The null also removes a key that no record tells of.
                 obj = replace_at(obj, {path: None})
         # An export has lost its keys already.
@@ -169,10 +168,10 @@ class Rewrite:
         if source.is_frozen:
             self.left += [Left(ref, path, _IS_FROZEN) for path in source.found]
             return
-        literals, by_container = Literals(secret_of(ref).name), self._by_container(source, root)
+        data: dict[str, str] = {}
         containers = {
-            at: literals.rewritten(get_at(source.pod, at), found)
-            for at, found in by_container.items()
+            at: Literals(get_at(source.pod, at), secret_of(ref).name, data).rewritten(found)
+            for at, found in self._by_container(source, root).items()
         }
         read = {each.ref for each in data_read_by(source.obj)}
         moves = {
@@ -182,8 +181,8 @@ class Rewrite:
         }
         pod = replace_at(source.pod, containers)
         pod = following(pod, moves) if moves else pod
-        if literals.data:
-            self.data[ref] = {key: _encoded(value) for key, value in literals.data.items()}
+        if data:
+            self.data[ref] = {key: encode_base64(value) for key, value in data.items()}
         if pod != source.pod:
             ours = {secret_of(each) for each in (ref, *read)}
             obj = replace_at(source.obj, {root: pod})
@@ -228,7 +227,3 @@ def _moved_from_containers(source: Source, root: Path) -> Iterator[Path]:
 def _create_only(source: Source) -> set[Path]:
     pointers = [*create_only_pointers(source.obj), *create_only_pointers(source.live or {})]
     return paths_below(source.obj, pointers)
-
-
-def _encoded(text: str) -> str:
-    return base64.b64encode(text.encode()).decode()

@@ -27,7 +27,7 @@ TEMPLATE = "\0template"
 
 
 @holds_values
-class Sighting(NamedTuple):
+class Occurrence(NamedTuple):
     field: Path  # with each list item that has a name as `[name=X]`
     path: Path  # the same with positions
     found: Sensitive
@@ -39,9 +39,9 @@ class Sighting(NamedTuple):
     is_assumed: bool = False  # it counts only if the object's owner has this field named
 
 
-def sightings_in(
+def occurrences_in(
     findings: Findings, where: Callable[[Path], str], named: Collection[Path]
-) -> Iterator[Sighting]:
+) -> Iterator[Occurrence]:
     """`named` are fields that some workload has named, and that its copies therefore hold too."""
     obj, leaks = findings.obj, findings.leaks()
     is_in_use = not _is_history(obj)
@@ -50,10 +50,10 @@ def sightings_in(
         writer, copy = last_writer(obj, at), stored_copy(obj, name)
         if () in shown or not shown or copy is None:
             found = shown.get((), Sensitive("dense"))
-            yield _sighting(obj, {at: found}, at, is_in_use, "", writer, where(at))
+            yield _occurrence(obj, {at: found}, at, is_in_use, "", writer, where(at))
             continue
         for path in shown:
-            seen = _sighting(copy, shown, path, False, name, writer, where(at))
+            seen = _occurrence(copy, shown, path, False, name, writer, where(at))
             is_foreign = not (is_own_record(copy, obj) or controller_of(obj) or is_secret(obj))
             yield seen._replace(field=at + seen.field) if is_foreign and copy.get("kind") else seen
     fields = {} if is_secret(obj) else findings.exposed()
@@ -61,11 +61,11 @@ def sightings_in(
         if path[:2] != ("metadata", "annotations") or (
             path[2] not in leaks and fields[path].is_guess
         ):
-            yield _sighting(obj, fields, path, is_in_use, "", last_writer(obj, path), where(path))
+            yield _occurrence(obj, fields, path, is_in_use, "", last_writer(obj, path), where(path))
     if named and (root := template_path(obj)) is not None:
         for path, _ in scalars(get_at(obj, (*root, "spec")), (*root, "spec")):
             if path not in fields and _field(obj, path, {}) in named:
-                seen = _sighting(obj, {path: Sensitive("named")}, path, is_in_use, "", None, "")
+                seen = _occurrence(obj, {path: Sensitive("named")}, path, is_in_use, "", None, "")
                 yield seen._replace(is_assumed=True)
 
 
@@ -77,7 +77,7 @@ def template_path(obj: Object) -> Path | None:
     return pod[:-1] if pod else None
 
 
-def _sighting(
+def _occurrence(
     obj: Object,
     fields: Fields,
     path: Path,
@@ -85,11 +85,11 @@ def _sighting(
     annotation: str,
     writer: str | None,
     source: str,
-) -> Sighting:
+) -> Occurrence:
     found, field = fields[path], _field(obj, path, fields)
     values = frozenset(map(str, found.parts_of(get_at(obj, path))))
     positions = (TEMPLATE, *path[len(path) - len(field) + 1 :]) if field[0] == TEMPLATE else path
-    return Sighting(field, positions, found, values, is_in_use, annotation, writer, source)
+    return Occurrence(field, positions, found, values, is_in_use, annotation, writer, source)
 
 
 def _field(obj: Object, path: Path, sensitive: Fields) -> Path:
