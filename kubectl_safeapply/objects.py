@@ -16,6 +16,7 @@ RESTART_PENDING = "kubectl-safeapply/restart-pending"
 MAY_MOVE = "kubectl-safeapply/move-to-secret"
 MOVED = "kubectl-safeapply/moved"
 MOVED_FROM = "kubectl-safeapply/moved-from"
+MOVED_REVISION = "kubectl-safeapply/moved-revision"  # counts the changes of a Job's values
 PART_OF = "applyset.kubernetes.io/part-of"  # the label of an ApplySet's members
 
 # Our walks are recursive, so nothing deeper is let in.

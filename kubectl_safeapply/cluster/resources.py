@@ -93,6 +93,7 @@ def _path_of(steps: list[str]) -> str:
 
 NAMESPACES = Resource("", "v1", "Namespace", "namespaces", namespaced=False)
 PODS = Resource("", "v1", "Pod", "pods", namespaced=True)
+JOBS = Resource("batch", "v1", "Job", "jobs", namespaced=True)
 SECRETS = Resource("", "v1", "Secret", "secrets", namespaced=True)
 CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps", namespaced=True)
 STORAGE_CLASSES = Resource(

@@ -32,6 +32,8 @@ _CAUSES = {
     "MalformedYAMLError": "invalid YAML",
     "converting YAML to JSON": "invalid YAML",
     "missing metadata.name": "a resource has no metadata.name",
+    "missing Resource metadata": "a document is no object, as when sops has encrypted a file that "
+    "ends in ---; remove that line, and encrypt the file again",
     "missing kind": "a resource has no kind",
     "failed to find unique target": "a patch matches no resource, or more than one",
     "no resource matches": "a patch matches no resource",

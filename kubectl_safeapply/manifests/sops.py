@@ -1,22 +1,28 @@
 """Running sops. What it decrypts stays in memory, and ciphertext is never applied."""
 
+import contextlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from kubectl_safeapply.manifests import programs
 from kubectl_safeapply.manifests.refusal import Refusal
+from kubectl_safeapply.merge.secret_data import text_of_base64
 from kubectl_safeapply.objects import Json, Object, Path, as_map, holds_values, is_secret, scalars
 from kubectl_safeapply.parallel import in_parallel
 
 PREFIX = "ENC[AES256_GCM,"
-# kustomize's secretGenerator encodes what it finds, encrypted or not.
-_PREFIX_IN_BASE64 = "RU5DW0FFUzI1Nl9HQ00s"
 # Either end is enough, so that a damaged value does not pass for a plain one.
 _CIPHERTEXT = r"ENC\[AES256_GCM,[^\n]*\s*|[^\n]*,iv:[^,\s]+,tag:[^,\s]+,type:\w+\]\s*"
+_IN_A_TEXT = r"ENC\[AES256_GCM,data:[^,\s]*,iv:[^,\s]+,tag:[^,\s]+,type:\w+\]"
+_MAC_IN_A_TEXT = r"""mac["']? ?[:=] ?["']?ENC\["""
 _SIDE_BY_SIDE = 8
 
 _CHANGED = "the file was changed after it was encrypted; restore it, and edit it only with sops"
+_CHANGED_BY_A_BUILD = (
+    "a value is damaged, or no longer has the key that it was encrypted under; keep all of an "
+    "object's encrypted values in one file, and in an env file start each line with its key"
+)
 _NO_KEY = 128
 _BY_EXIT_CODE = {
     25: _CHANGED,
@@ -51,9 +57,15 @@ def decrypt_all(jobs: Sequence[Encrypted], *, may_lack_key: bool) -> list[bytes 
     texts = [_clear_text(jobs[0], first, may_lack_key)]
     tried = in_parallel(lambda job: _run(job, has_terminal=False), jobs[1:], _SIDE_BY_SIDE)
     for job, done in zip(jobs[1:], tried, strict=True):
-        again = _run(job, has_terminal=True) if done.code == _NO_KEY else done
+        again = _run(job, has_terminal=True) if done.code == _NO_KEY and _has_terminal() else done
         texts.append(_clear_text(job, again, may_lack_key))
     return texts
+
+
+def _has_terminal() -> bool:
+    with contextlib.suppress(OSError), open("/dev/tty", "rb"):
+        return True
+    return False
 
 
 def _run(job: Encrypted, *, has_terminal: bool) -> programs.Finished:
@@ -73,6 +85,7 @@ def _clear_text(job: Encrypted, done: programs.Finished, may_lack_key: bool) -> 
     if done.code:
         unknown = f"it exited with code {done.code}; run `sops --decrypt` on the file to see why"
         why = _BY_EXIT_CODE.get(done.code, unknown)
+        why = _CHANGED_BY_A_BUILD if why is _CHANGED and not job.checks_mac else why
         raise Refusal(job.source, f"sops could not decrypt it: {why}")
     return done.output
 
@@ -91,24 +104,30 @@ def is_for_an_operator(document: Json) -> bool:
 
 
 def may_hold_ciphertext(text: str) -> bool:
-    """Whether the text may be encrypted. This spares most files the walk of `refuse_encrypted`."""
-    return PREFIX in text or _PREFIX_IN_BASE64 in text or "sops" in text
+    """Whether the text may be encrypted. This spares most objects, apart from Secrets, a walk."""
+    return PREFIX in text or "sops" in text
 
 
-def refuse_encrypted(body: Object, where: Callable[[Path], str]) -> None:
+def refuse_encrypted(body: Object, where: Callable[[Path], str], *, is_built: bool = False) -> None:
     if is_for_an_operator(body):
         return
-    if path := ("sops",) if mac_of(body) else _first_ciphertext(body):
-        raise Refusal(
-            where(path),
-            "this object is still encrypted by sops; give its file to -f just as sops wrote it, "
-            "or its kustomization to -k",
+    if path := ("sops",) if mac_of(body) else next(_ciphertexts(body), None):
+        advice = (
+            "kustomize has parted a value from its file's `sops` block, as a List, a replacement "
+            "or a merging generator does; give the value an object or an env file of its own"
+            if is_built
+            else "give its file to -f just as sops wrote it, or its kustomization to -k"
         )
+        raise Refusal(where(path), f"this object is still encrypted by sops; {advice}")
 
 
-def _first_ciphertext(body: Object) -> Path | None:
-    if is_secret(body):
-        for key, value in as_map(body.get("data")).items():
-            if isinstance(value, str) and value.startswith(_PREFIX_IN_BASE64):
-                return "data", key
-    return next((path for path, value in scalars(body) if is_ciphertext(value)), None)
+def _ciphertexts(body: Object) -> Iterator[Path]:
+    """Only an object that is no Secret may carry a whole sops file, for a program to decrypt."""
+    in_secret = is_secret(body)
+    for path, value in scalars(body):
+        text = text_of_base64(str(value)) if in_secret and path[0] == "data" else ""
+        text = text or str(value)
+        if PREFIX in text or ",tag:" in text:
+            is_carried = not in_secret and re.search(_MAC_IN_A_TEXT, text)
+            if is_ciphertext(text) or (re.search(_IN_A_TEXT, text) and not is_carried):
+                yield path

@@ -30,7 +30,11 @@ from kubectl_safeapply.objects import (
 
 # These settings choose the fields to encrypt. All that sops gets from us is encrypted.
 _CHOICE_OF_FIELDS = r"(?:un)?encrypted_\w+"
-_OF_DOTENV = "sops_"
+# sops's own lines in an env file.
+_OF_DOTENV = (
+    r"sops_(?:\w+__list_\d+.*|mac|mac_only_encrypted|lastmodified|version|shamir_threshold)"
+)
+_CHOICE_IN_DOTENV = f"sops_{_CHOICE_OF_FIELDS}"
 
 
 @holds_values
@@ -62,8 +66,8 @@ def _parts_of(manifest: Manifest) -> Iterator[_Part]:
         yield _resource(manifest.body, body["sops"], source)
     elif ObjectRef.of(body).group_kind in DATA_KINDS:
         entries = {key: _content(body, key) for key in as_map(body.get("data"))}
-        if f"{_OF_DOTENV}mac" in entries:
-            own = [key for key in entries if key.startswith(_OF_DOTENV)]
+        if "sops_mac" in entries:
+            own = [key for key in entries if re.fullmatch(f"{_OF_DOTENV}|{_CHOICE_IN_DOTENV}", key)]
             manifest.body = body | {"data": without(body["data"], own)}
             yield _variables(body, entries, source)
         for key, content in entries.items() if is_secret(body) else ():
@@ -87,12 +91,11 @@ def _variables(body: Object, entries: dict[str, str], source: str) -> _Part:
     lines = [
         f"{key}={content}\n"
         for key, content in entries.items()
-        if sops.is_ciphertext(content)
-        or (key.startswith(_OF_DOTENV) and not re.match(_OF_DOTENV + _CHOICE_OF_FIELDS, key))
+        if sops.is_ciphertext(content) or re.fullmatch(_OF_DOTENV, key)
     ]
 
     def values(text: bytes) -> dict[Path, Json]:
-        pairs = (line.partition(b"=") for line in text.split(b"\n") if line)
+        pairs = (line.partition(b"=") for line in re.split(rb"\r?\n", text) if line)
         return {("data", key.decode()): _stored(body, value) for key, _, value in pairs}
 
     return _Part(sops.Encrypted(source, "".join(lines).encode(), "dotenv", False), values)
@@ -101,9 +104,7 @@ def _variables(body: Object, entries: dict[str, str], source: str) -> _Part:
 def _file(body: Object, key: str, content: str, source: str) -> _Part:
     """An entry of a generator's `files`. It arrives as sops wrote it, so its MAC holds."""
     form = "yaml"
-    if re.match(r'\s*\{\s*"data"\s*:\s*"[^"]*"\s*,\s*"sops"', content) and not key.endswith(
-        ".json"
-    ):
+    if re.match(r'\s*\{\s*"data"\s*:\s*"[^"]*"\s*,\s*"sops"', content):
         form = "binary"
     elif content.lstrip().startswith("{"):
         form = "json"
@@ -111,8 +112,15 @@ def _file(body: Object, key: str, content: str, source: str) -> _Part:
         form = "ini"
     elif re.search(r"(?m)^sops_mac=", content):
         form = "dotenv"
-    job = sops.Encrypted(source, content.encode(), form)
-    return _Part(job, lambda text: {("data", key): _stored(body, text)})
+
+    def values(text: bytes) -> dict[Path, Json]:
+        # sops writes any file of unknown format just as it writes JSON whose only key is `data`.
+        if form == "binary" and key.endswith(".json") and text.lstrip()[:1] not in (b"{", b"["):
+            document = json.dumps({"data": text.decode(errors="replace")}, indent="\t")
+            text = f"{document}\n".encode()
+        return {("data", key): _stored(body, text)}
+
+    return _Part(sops.Encrypted(source, content.encode(), form), values)
 
 
 def _content(body: Object, key: str) -> str:

@@ -16,7 +16,7 @@ from kubectl_safeapply.manifests.manifest import (
 )
 from kubectl_safeapply.manifests.parsed_file import ParsedFile, decode
 from kubectl_safeapply.manifests.refusal import Refusal
-from kubectl_safeapply.objects import as_map
+from kubectl_safeapply.objects import as_map, is_secret
 
 _Fetch = Callable[[], bytes | bytearray]
 
@@ -98,12 +98,16 @@ def _built(
         if sops.is_ciphertext(manifest.body["kind"]):
             raise Refusal(manifest.where(), _KIND_IS_ENCRYPTED)
     sops_in_builds.decrypt_built(manifests, may_lack_key=may_lack_key)
-    return _without_ciphertext(manifests, built.text)
+    return _without_ciphertext(manifests, built.text, is_built=True)
 
 
-def _without_ciphertext(manifests: list[Manifest], text: str) -> list[Manifest]:
-    for manifest in manifests if sops.may_hold_ciphertext(text) else ():
-        sops.refuse_encrypted(manifest.body, manifest.where)
+def _without_ciphertext(
+    manifests: list[Manifest], text: str, *, is_built: bool = False
+) -> list[Manifest]:
+    may_hold_some = sops.may_hold_ciphertext(text)
+    for manifest in manifests:
+        if may_hold_some or (is_secret(manifest.body) and "data" in manifest.body):
+            sops.refuse_encrypted(manifest.body, manifest.where, is_built=is_built)
     return manifests
 
 

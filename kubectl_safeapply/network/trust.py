@@ -19,6 +19,9 @@ _LINUX_BUNDLES = (
 )
 
 
+_CERTIFICATE = r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----"
+
+
 class _WithoutAlpn:
     def set_alpn_protocols(self, alpn_protocols: Iterable[str]) -> None:
         """Does nothing. urllib3 calls it per connection, and OpenSSL would free a list in use."""
@@ -41,23 +44,21 @@ def context_trusting_the_system() -> ssl.SSLContext:
     context = context_trusting_nobody() if sys.platform == "linux" else _asking_the_system()
     context.load_default_certs()  # those of SSL_CERT_FILE and SSL_CERT_DIR
     if sys.platform == "linux":
-        files = set(_files_without_an_index(context))
-        if "SSL_CERT_FILE" not in os.environ:
-            files.update(map(os.path.realpath, list(filter(os.path.isfile, _LINUX_BUNDLES))[:1]))
-        for file in files:
-            with contextlib.suppress(OSError):  # it holds no certificate, or may not be read
-                context.load_verify_locations(file)
+        for certificate in set(_certificates_on_linux()):
+            with contextlib.suppress(ssl.SSLError):  # Go, too, passes over a damaged one
+                context.load_verify_locations(cadata=certificate)
     return context
 
 
-def _files_without_an_index(context: ssl.SSLContext) -> Iterator[str]:
+def _certificates_on_linux() -> Iterator[str]:
     """Go reads every file of a folder. OpenSSL finds only those with a link named by a hash."""
-    folders = os.environ.get("SSL_CERT_DIR") or _LINUX_FOLDERS
-    for folder in filter(os.path.isdir, folders.split(":")):
-        context.load_verify_locations(capath=folder)
-        paths = glob.glob(os.path.join(glob.escape(folder), "*"))
-        indexed = {os.path.realpath(p) for p in paths if re.search(r"/[0-9a-f]{8}\.\d+\Z", p)}
-        yield from {os.path.realpath(path) for path in paths if os.path.isfile(path)} - indexed
+    folders = filter(None, (os.environ.get("SSL_CERT_DIR") or _LINUX_FOLDERS).split(":"))
+    paths = [path for each in folders for path in glob.glob(f"{glob.escape(each)}/*")]
+    if "SSL_CERT_FILE" not in os.environ:
+        paths += list(filter(os.path.isfile, _LINUX_BUNDLES))[:1]
+    for path in set(filter(os.path.isfile, map(os.path.realpath, paths))):
+        with contextlib.suppress(OSError), open(path, encoding="ascii", errors="ignore") as file:
+            yield from re.findall(_CERTIFICATE, file.read())
 
 
 def _asking_the_system() -> ssl.SSLContext:

@@ -39,13 +39,16 @@ done
 [ -n "$shim_real" ] || refuse "the real kubectl is not on the PATH" 127
 
 # The command is the first word that is neither a flag nor a flag's value, as in kubectl.
-shim_command= shim_flag= shim_saves= shim_dry= shim_input= shim_export=
+shim_command= shim_flag= shim_saves= shim_dry= shim_input= shim_export= shim_deep=
+shim_kuberc=${KUBERC:-$HOME/.kube/kuberc}
 for shim_word do
     case $shim_flag$shim_word in
-    "-f "* | "--filename "*) shim_input=$shim_input$shim_word: ;;
-    --filename=* | -f=*) shim_input=$shim_input${shim_word#*=}: ;;
-    -f?*) shim_input=$shim_input${shim_word#-f}: ;;
+    "-f "* | "-Rf "* | "--filename "*) shim_input=$shim_input$shim_word, ;;
+    --filename=* | -f=* | -Rf=*) shim_input=$shim_input${shim_word#*=}, ;;
+    -f?* | -Rf?*) shim_input=$shim_input${shim_word#*f}, ;;
+    "--kuberc "* | --kuberc=*) shim_kuberc=${shim_word#--kuberc=} ;;
     esac
+    case $shim_flag$shim_word in -R* | --recursive | --recursive=[1tT]*) shim_deep=yes ;; esac
     if [ -n "$shim_flag" ]; then
         shim_flag=
         continue
@@ -55,14 +58,23 @@ for shim_word do
     --save[-_]config | --save[-_]config=[1tT]*) shim_saves=yes ;;
     --dry-run=none | --dry-run=false) shim_dry= ;;
     --dry-run*) shim_dry=yes ;;
-    -f | --filename) shim_flag="$shim_word " ;;
-    --*=* | -h | --help | --insecure-skip-tls-verify | --warnings-as-errors) ;;
-    --disable-compression | --match-server-version) ;;
+    -f | -Rf | --filename) shim_flag="$shim_word " ;;
+    --*=* | -h | --help | --insecure?skip?tls?verify | --warnings?as?errors) ;;
+    --disable?compression | --match?server?version | -R | --recursive) ;;
     --* | -?) [ -n "$shim_command" ] || shim_flag="$shim_word " ;;
     -*) ;;
     *) shim_command=${shim_command:-$shim_word} ;;
     esac
 done
+
+# kubectl would expand an alias behind our back, and a default such as --dry-run would be lost.
+shim_has() { grep -qsE -e "$1[\"']?: *[\"']?$2([^-a-z]|\$)" -- "$shim_kuberc"; }
+if [ -f "$shim_kuberc" ] && shim_has command '(apply|diff)'; then
+    case $shim_command in apply | diff) shim_field=command ;; *) shim_field=name ;; esac
+    ! shim_has "$shim_field" "${shim_command:-=}" ||
+        refuse "your kuberc has an alias or defaults for apply or diff, which the plugin would not\
+ get; give the flags in full, and set KUBERC=off"
+fi
 
 case $shim_command in
 apply | diff | safeapply)
@@ -86,13 +98,21 @@ esac
 case $shim_command in create | replace) ;; *) exec "$shim_real" "$@" ;; esac
 
 # If their input has the annotation, as an export does, these two fill it with all values.
-shim_mark='last-applied-configuration"*:'
+shim_look() { tr -d '\000' | grep -q 'last-applied-configuration"*:'; } # UTF-16 has zeros
+IFS=,
 for shim_file in $shim_input; do
-    if [ "$shim_file" = - ]; then
+    case $shim_file in - | /dev/stdin | /*) ;; *) shim_file=./$shim_file ;; esac
+    if [ "$shim_file" = - ] || [ "$shim_file" = /dev/stdin ]; then
         shim_stdin=$(cat; echo .) shim_reads=yes # the dot keeps the last line breaks
-        printf %s "$shim_stdin" | grep -q "$shim_mark" && shim_export=yes
-    else
-        grep -qrs -e "$shim_mark" -- "$shim_file" && shim_export=yes
+        printf %s "$shim_stdin" | shim_look && shim_export=yes
+    elif [ -p "$shim_file" ]; then
+        refuse "a pipe can be read only once, and the shim must look into it; pipe it to \`-f -\`"
+    elif [ -d "$shim_file" ]; then
+        [ -n "$shim_deep" ] && shim_depth=999 || shim_depth=1
+        find "$shim_file/" -maxdepth $shim_depth ! -type d \( -name '*.json' -o -name '*.y*ml' \) \
+            -exec cat {} + | shim_look && shim_export=yes
+    elif [ -r "$shim_file" ]; then
+        shim_look <"$shim_file" && shim_export=yes
     fi
 done
 [ -z "$shim_export" ] ||

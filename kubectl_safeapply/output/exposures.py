@@ -27,14 +27,14 @@ def print_exposures(
     more = f"; `public` accepts {counted(accepted, 'finding')}" if accepted else ""
     print_summary(console, coverage, (verdict or "found no credentials") + more)
     if found:
-        console.line(f"Next: {advice(found)}.")
+        console.line(f"Next: {advice(found)}. A `public` rule accepts a false finding.")
 
 
 def advice(found: Sequence[Exposure]) -> str:
     states = Counter(each.state for each in found)
     steps = []
     if states["in use"]:
-        steps.append("move what is in use into Secrets (`--move-to-secrets`)")
+        steps.append("move what is in use into Secrets (for workloads, `--move-to-secrets`)")
     if any(each.annotation == RECORD for each in found):
         steps.append("run `kubectl safeapply scrub`")
     rotate = "rotate each value, as old revisions and earlier readers keep it"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from kubectl_safeapply._version import VERSION
+from kubectl_safeapply.manifests.files import STDIN
 from kubectl_safeapply.objects import Object, format_path
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.documents import OwnDocument, to_json
@@ -56,10 +57,10 @@ def _result(found: Finding | Exposure) -> Object:
         field = format_path(("metadata", "annotations", found.annotation))
         text = f"{name} exposes {', '.join(found.fields) or 'what may be values'} in {field}."
     # It is made of names alone, so it stays the same when the value or the line changes.
-    identity = "/".join([*found.ref, field])
+    identity, (file, _, line) = "/".join([*found.ref, field]), found.source.rpartition(":")
     location: Object = {"logicalLocations": [{"fullyQualifiedName": identity, "kind": "resource"}]}
-    if found.source:
-        file, _, line = found.source.rpartition(":")
+    if file and file != STDIN:
+        identity += f" in {file}"
         uri = f"file://{quote(file)}" if file.startswith("/") else quote(file.removeprefix("./"))
         # A column would tell a value's length.
         region = {"startLine": int(line)}

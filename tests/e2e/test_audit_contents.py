@@ -212,6 +212,10 @@ def test_sarif_has_file_and_line_and_nothing_that_depends_on_the_value(cluster):
     (moved,) = results("  mode: fast\n", canary())
     assert moved["locations"][0]["physicalLocation"]["region"] == {"startLine": 7}
     assert moved["partialFingerprints"] == first["partialFingerprints"]
+    copy = cluster.folder / "copy.yaml"
+    copy.write_text(SETTINGS % ("", canary()))
+    log = json.loads(cluster.safeapply(*AUDIT, "-f", copy, "-o", "sarif", code=1).stdout)
+    assert log["runs"][0]["results"][0]["partialFingerprints"] != first["partialFingerprints"]
 
 
 def test_sarif_of_a_plain_audit_names_the_object_and_tells_of_what_was_not_read(cluster):

@@ -186,6 +186,48 @@ def test_damaged_ciphertext_does_not_get_through_kustomize(name, old, new):
     assert re.search("could not decrypt|still encrypted", refusal(kustomization="."))
 
 
+def generated(**generator):
+    Path("kustomization.yaml").write_text(
+        json.dumps({"secretGenerator": [{"name": "a", **generator}]})
+    )
+    return built()[0]["data"]
+
+
+def test_a_generator_gives_what_it_would_for_the_plain_files():
+    encrypt("account.enc", '{"type": "account"}')
+    encrypt("db.env", f"A={PASSWORD}\r\n")
+    files = ["key.json=account.enc"]
+    assert generated(files=files, envs=["db.env"], literals=["sops_role=admin"]) == {
+        "key.json": b64('{"type": "account"}'),
+        "A": b64(PASSWORD),
+        "sops_role": b64("admin"),
+    }
+
+
+def test_ciphertext_is_refused_in_a_secrets_file_and_in_the_middle_of_a_text():
+    file = encrypt_db()
+    token = re.search(r"ENC\[.*?\]", file)[0]
+    for obj in (DB | {"data": {"c.yaml": b64(file)}}, config_map(data={"url": f"app:{token}:db"})):
+        Path("built.json").write_text(json.dumps(obj))
+        assert "still encrypted" in refusal("built.json")
+
+
+@pytest.mark.parametrize(
+    ("kustomization", "cause"),
+    [
+        ("{resources: [db.yaml], patches: [{path: more.yaml}]}", "encrypted values in one file"),
+        ("resources: [ending.yaml]", "a file that ends in ---"),
+    ],
+)
+def test_what_kustomize_makes_impossible_to_decrypt_is_named(kustomization, cause):
+    encrypt_db()
+    only_values = ("--encrypted-regex", "^stringData$")
+    encrypt("more.yaml", yaml.dump(DB | {"stringData": {"more": PASSWORD}}), *only_values)
+    encrypt("ending.yaml", f"{yaml.dump(DB)}---\n", *only_values)
+    Path("kustomization.yaml").write_text(kustomization)
+    assert cause in refusal(kustomization=".")
+
+
 def test_kustomizes_flags_are_passed_on(cluster):
     chart = shutil.copytree(DOCS / "examples/helm/shop", "charts/shop")
     Path("app").mkdir()

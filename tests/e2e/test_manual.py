@@ -24,3 +24,12 @@ def test_the_picture_in_the_readme_is_of_todays_output(cluster):
     picture = draw(cluster.env, cluster.namespace)
     assert picture == (DOCS / "diff.svg").read_text(encoding="utf-8")
     assert "&lt;redacted&gt; (after)" in picture
+
+
+def test_the_helm_guide_works_for_a_first_install_too(busy_cluster, tmp_path):
+    text = (DOCS / "guides/helm.md").read_text()
+    (render,) = (line for line in text.splitlines() if line.startswith("$ render()"))
+    apply = "$ render | kubectl safeapply -f - --rules rules.yaml\n"
+    page = tmp_path / "helm.md"
+    page.write_text(f"```console\n{render}\n{apply}…\n{apply}secret/shop unchanged\n…\n```\n")
+    assert follow(busy_cluster, page) == 3

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+import kubectl_safeapply
 from harness.builders import config_map, deployment, job, manifest, pod, secret
 from harness.canaries import assert_no_canary, canary
 from harness.cluster import BOTH_MODES, eventually
@@ -16,6 +17,10 @@ from harness.rights import as_user_with, as_viewer
 
 MOVE = "--move-to-secrets"
 OF_WEB, OF_SETTINGS = "web-deployment-credentials", "settings-configmap-credentials"
+_JOBS = {"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["get"]}
+_PODS = {"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}
+_ALL = {"envFrom": [{"configMapRef": {"name": "settings"}}]}
+_DB_PASSWORD = canary()
 SET = ("--applyset=shop", "--prune")
 
 
@@ -228,6 +233,114 @@ def test_an_existing_job_stays_as_it_is_unless_it_may_be_recreated(cluster):
     assert result.stdout == "job.batch/migrate unchanged\n" and "pass --force" in result.stderr
     cluster.safeapply(migrate, MOVE, "--force")
     assert_moved_and_settled(cluster, [migrate])
+
+
+def test_a_changed_value_recreates_a_job_as_a_changed_literal_does(cluster):
+    cluster.safeapply(job(env={"DB_PASSWORD": canary()}), MOVE)
+    changed = job(env={"DB_PASSWORD": canary()})
+    assert "pass --force" in cluster.safeapply(changed, MOVE, code=1).stderr
+    assert "deleted and created again" in cluster.safeapply(changed, MOVE, "--force").stderr
+    assert_moved_and_settled(cluster, [changed])
+    plan = cluster.safeapply(
+        "diff", "--read-only", changed, MOVE, as_user_with(cluster, [_PODS, _JOBS])
+    )
+    assert plan.stdout == ""
+
+
+def test_a_key_stays_for_a_job_that_a_cron_job_has_yet_to_start(cluster):
+    config, template = (
+        settings(),
+        job(container={"envFrom": [{"configMapRef": {"name": "settings"}}]}),
+    )
+    spec = {"schedule": "0 3 * * *", "jobTemplate": {"spec": template["spec"]}}
+    nightly = manifest("batch/v1", "CronJob", "nightly", spec=spec)
+    cluster.safeapply(config, nightly)
+    cluster.kubectl("create", "job", "--from=cronjob/nightly", "tonight")
+    assert "still read it" in cluster.safeapply(config, nightly, MOVE).stderr
+    assert cluster.get(config)["data"] == config["data"]
+
+
+def test_a_config_map_and_its_readers_go_back_only_together(cluster):
+    config, back = settings(immutable=True), f"{MOVE}=false"
+    cluster.safeapply(config, reader(), MOVE)
+    writes = len(cluster.writes())
+    opted_out = reader(annotations={"kubectl-safeapply/move-to-secret": "false"})
+    for args in ([reader(), back], [opted_out, MOVE]):
+        assert "would not find API_TOKEN" in cluster.safeapply(*args, code=1).stderr
+    assert "to put them back" in cluster.safeapply(opted_out, code=1).stderr
+    assert "can't be put back, as deployment" in cluster.safeapply(config, back, code=1).stderr
+    assert len(cluster.writes()) == writes
+    said = cluster.safeapply(config, reader(), back, code=1).stderr
+    assert "is not applied, as it needs configmap/settings" in said
+    assert_moved_and_settled(cluster, [config, reader()])
+
+
+def test_a_key_that_is_called_public_goes_back_and_no_old_value_overrides_it(cluster):
+    cluster.safeapply(settings(), reader(), MOVE)
+    config = settings(annotations={"kubectl-safeapply/public": "/data/API_TOKEN"})
+    config["data"]["API_TOKEN"] = "demo"
+    cluster.safeapply(config, reader(), MOVE)
+    assert live_containers(cluster, [cluster.get(reader())]) == containers_of([config, reader()])
+
+
+def unguessable(name="app", more=()):
+    env = {"DB": f"mysql://app:{_DB_PASSWORD}@db/app", "MODE": "fast", "SEATS": "8675309"}
+    container = {"name": name, "args": ["serve", "8675309 x", *more]}
+    return [
+        config_map(data={"seats": "8675309 y"}),
+        deployment(env=env, container=container | _ALL),
+    ]
+
+
+@BOTH_MODES
+def test_a_named_value_stays_moved_and_hidden_when_its_flag_is_forgotten(busy_cluster, mode):
+    cluster, first = busy_cluster, "Deployment:/spec/template/spec/containers/0"
+    named = f"--sensitive={first}/env/2/value,{first}/args/1,ConfigMap:/data/seats"
+    cluster.safeapply(*unguessable(), named, mode, "--wait-ready")
+    cluster.safeapply(*unguessable(), f"{MOVE}=strict", mode, "--wait-ready")
+    assert_moved_and_settled(cluster, unguessable(), mode)
+    audit = cluster.safeapply("audit", "--contents", "deploy,rs,pods,cm", "-o", "json", code=1)
+    found = json.loads(audit.stdout)["findings"]
+    assert {each["state"] for each in found} == {"old revision"}
+    fields = {each["fields"][0].partition("app].")[2] for each in found}
+    assert fields >= {"args[1]", "env[name=DB].value", "env[name=SEATS].value"}
+    assert "env[name=MODE].value" not in fields
+
+    changed = unguessable("renamed", ["-v"])
+    cluster.safeapply(*changed, f"{MOVE}=strict", mode, "--wait-ready")
+    eventually(lambda: len(listed(cluster, pod())) == 1)
+    cluster.safeapply(*changed, MOVE, mode)  # it drops the keys of the container's old name
+    assert_moved_and_settled(cluster, changed, mode)
+    cluster.safeapply("diff", *changed, f"{MOVE}=false", mode, code=1)
+    cluster.safeapply(*changed, f"{MOVE}=false", mode)
+
+
+def test_no_variable_shifts_under_a_pointer_that_counts_them(cluster):
+    pinned = {"kubectl-safeapply/create-only": "/spec/template/spec/containers/0/env/1/value"}
+    for mode in ("fast", "slow"):
+        env = {"DB": f"mysql://app:{canary()}@db/app", "MODE": mode}
+        cluster.safeapply(deployment(env=env, annotations=pinned), f"{MOVE}=strict")
+    (got,) = live_containers(cluster, [cluster.get(deployment())]).values()
+    assert got["env"] == env | {"MODE": "fast"}
+
+
+def test_the_python_api_moves_too(cluster, monkeypatch):
+    for name in ("KUBECONFIG", "HOME"):
+        monkeypatch.setenv(name, cluster.env[name])
+    objects = [web()]
+    results = kubectl_safeapply.apply(objects, move_to_secrets="strict")
+    assert [each.ref.name for each in results] == ["web", OF_WEB]
+    assert_no_canary(repr(results), "the results")
+    assert_moved_and_settled(cluster, objects)
+    with pytest.raises(kubectl_safeapply.ApplyError, match="were moved"):
+        kubectl_safeapply.apply(objects)
+
+
+def test_a_selector_that_leaves_a_source_out_prunes_none_of_its_secrets(cluster):
+    objects = [web(labels={"a": "b"}), config_map(labels={"a": "b"})]
+    cluster.safeapply(*objects, MOVE)
+    objects[0]["metadata"]["labels"] = {"a": "c"}
+    assert "pruned" not in cluster.safeapply(*objects, MOVE, "--prune", "-l", "a=b").stdout
 
 
 def test_a_workload_is_not_applied_if_its_secret_is_refused(cluster):

@@ -41,6 +41,7 @@ def context_of(cluster):
     [
         "-n NAMESPACE apply -f -",
         "-f - --insecure-skip-tls-verify=false --warnings-as-errors apply",
+        "--warnings_as_errors -R apply -f -",
         "-n NAMESPACE safeapply -f -",
         # skaffold
         "--context CONTEXT -n NAMESPACE apply -f - --force --grace-period=0 --validate=false",
@@ -100,9 +101,29 @@ def test_what_would_fill_a_record_is_refused(cluster, shim):
     assert shim("create", "-f", "-", stdin=db()).stdout == "secret/db created\n"
     shim("create", "-f", "-", stdin=db(), code=1)
     export = secret(annotations={RECORD: "{}"}, stringData={"password": canary()})
-    for name in ("-", cluster.file("db.yaml", export)):
-        assert "use `kubectl apply`" in shim("replace", "-f", name, stdin=export, code=1).stderr
+    cluster.file("app/backup/db.yaml", export)
+    cluster.file("app/settings.yaml", config_map())
+    (cluster.folder / "wide.yaml").write_text(json.dumps(export), encoding="utf-16")
+    for flags in ("-f -", "-f /dev/stdin", "-Rf app", "-f app,app/backup/db.yaml", "-fwide.yaml"):
+        refusal = shim("replace", *flags.split(), stdin=export, code=1).stderr
+        assert "use `kubectl apply`" in refusal
+    os.mkfifo(cluster.folder / "pipe")
+    assert "pipe it to `-f -`" in shim("create", "-f", "pipe", code=1).stderr
+    assert shim("create", "-f", "app").stdout == "configmap/settings created\n"
     assert cluster.record_text(secret()) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "command"),
+    [("aliases: [{name: ap, command: apply}]", "ap"), ("defaults:\n- command: apply", "apply")],
+)
+def test_what_a_kuberc_would_change_is_refused(cluster, shim, text, command):
+    kuberc = cluster.folder / "kuberc"
+    kuberc.write_text(f"apiVersion: kubectl.config.k8s.io/v1beta1\nkind: Preference\n{text}\n")
+    env = {"KUBERC": str(kuberc)}
+    assert "set KUBERC=off" in shim(command, "-f-", stdin=db(), env=env, code=1).stderr
+    assert shim("get", "secrets", "-o=name", env=env).stdout == ""
+    shim("apply", "-f-", stdin=db(), env={"KUBERC": "off"})
 
 
 def test_signals_reach_the_program(cluster, shim):

@@ -7,6 +7,8 @@ import urllib3
 
 from kubectl_safeapply.network import trust
 
+DAMAGED = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
+
 
 def test_truststore_accepts_a_server_only_if_ssl_cert_file_vouches_for_it(plane, monkeypatch):
     def status():
@@ -24,7 +26,7 @@ def test_truststore_accepts_a_server_only_if_ssl_cert_file_vouches_for_it(plane,
 
 
 def test_a_plain_file_in_the_folder_of_authorities_is_trusted(plane, monkeypatch, tmp_path):
-    (tmp_path / "corp.pem").write_bytes(plane.ca_file.read_bytes())
+    (tmp_path / "corp.pem").write_text(DAMAGED + plane.ca_file.read_text())
     (tmp_path / "README").write_text("no certificate")
     monkeypatch.setenv("SSL_CERT_DIR", f"{tmp_path / 'absent'}:{tmp_path}")
     with urllib3.PoolManager(ssl_context=trust.context_trusting_the_system()) as pool:

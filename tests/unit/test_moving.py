@@ -13,6 +13,7 @@ from kubectl_safeapply.merge.pointers import format_pointer
 from kubectl_safeapply.objects import ObjectRef
 from kubectl_safeapply.operations.apply.moving.relocation import Relocation, Source
 from kubectl_safeapply.operations.apply.moving.secrets import secret_for
+from kubectl_safeapply.rollout_annotations import may_be_moved
 from kubectl_safeapply.secrecy.finding.detectors import Sensitive
 from kubectl_safeapply.secrecy.finding.findings import Findings
 from support.bench.detection import landings_of, shows, value_at
@@ -24,7 +25,7 @@ CONTAINER = ("spec", "template", "spec", "containers", 0)
 def moved(objects, find=lambda obj: Findings(obj).exposed()):
     """The rewritten objects, then their Secrets; and what is left. No container may notice."""
     given = json.dumps(objects)
-    rewrite = Relocation([Source(obj, find(obj)) for obj in objects])
+    rewrite = Relocation([Source(obj, find(obj), may_move=may_be_moved(obj)) for obj in objects])
     refs = list(map(ObjectRef.of, objects))
     after = [rewrite.objects.get(ref, obj) for ref, obj in zip(refs, objects, strict=True)]
     after += [secret_for(objects[refs.index(ref)], data) for ref, data in rewrite.data.items()]

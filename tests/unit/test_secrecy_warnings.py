@@ -9,6 +9,7 @@ from kubectl_safeapply.secrecy.showing.admission import safe_warnings
 
 SHOWN = [
     "v1 is deprecated",
+    "it mustn't be so, and the team's rule doesn't allow it",
     "v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice",
     "batch/v1beta1 CronJob is deprecated in v1.21+, unavailable in v1.25+; use batch/v1 CronJob",
     'spec.template.spec.containers[0].env[1]: hides previous definition of "DB_PASSWORD"',
@@ -39,6 +40,10 @@ def test_a_warning_in_ordinary_words_is_shown(text, value):
         ("the password has «10» characters", "canarybird"),
         ("the password has «ten» characters", "canarybird"),
         ('the password "«tiger»" is too common', "postgres://scott:tiger@db/app"),
+        ("user root may not use «toor»", "mysql://root:toor@db/x"),
+        ("it starts with «hunt»", "hunter-Tiger7!x"),
+        ("it is «hunxxxxxxxxxxxx» or «???????»", "hunter-Tiger7!x"),
+        ("the «cost-center» label is missing", "a: the\nb: cost-center x"),
         ("too short (len=«10»)", "canarybird"),
         ("its hash is «5f4dcc3b»", "canarybird"),
         ("replaced by «Yt5nRb7cWe1q»", "canarybird"),

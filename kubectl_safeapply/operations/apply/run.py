@@ -67,7 +67,7 @@ class ApplyRun:
         labels = members.member_labels if members else None
         maker = TargetMaker(kinds, options.knowledge, listener.warn, labels)
         targets, mover = maker.make_all(chosen), None
-        if options.move_to_secrets:
+        if options.move_to_secrets is not None:
             from kubectl_safeapply.operations.apply.moving.mover import Mover
 
             mover = Mover(session, options, maker, targets)

@@ -7,7 +7,7 @@ from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.merge.create_only import CREATE_ONLY
 from kubectl_safeapply.merge.pointers import annotated_pointers, format_pointer
 from kubectl_safeapply.objects import MOVED, Object, annotations
-from kubectl_safeapply.rollout_annotations import KEEP, asks_to_be_kept, may_be_moved
+from kubectl_safeapply.rollout_annotations import KEEP, asks_to_be_kept
 
 HOW_TO_LIFT = {CREATE_ONLY: '""', KEEP: '"false"'}
 
@@ -26,7 +26,7 @@ def inherited_protections(manifest: Object, live: Object) -> dict[str, str]:
 
 
 def refuse_to_move_back(manifest: Object, live: Object) -> None:
-    if MOVED in annotations(live) and MOVED not in annotations(manifest) and may_be_moved(manifest):
+    if MOVED in annotations(live) and MOVED not in annotations(manifest):
         raise ObjectError(
             "its credentials were moved into a Secret; pass --move-to-secrets, or "
             "--move-to-secrets=false to put them back"

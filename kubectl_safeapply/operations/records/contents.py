@@ -1,6 +1,6 @@
 """`audit --contents`: credentials anywhere in objects, each under the object that people manage."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -20,6 +20,7 @@ from kubectl_safeapply.operations.records.exports import Export
 from kubectl_safeapply.operations.records.occurrences import (
     TEMPLATE,
     Occurrence,
+    moved_fields,
     occurrences_in,
     template_path,
 )
@@ -74,6 +75,7 @@ class _Seen(NamedTuple):
     template: Path
     public: Sequence[Pointer]
     occurrences: list[Occurrence]
+    named: Collection[Path]  # the fields that hold a credential in each of its copies
 
 
 class _Census:
@@ -89,8 +91,9 @@ class _Census:
         findings = Findings.of_live(obj, self._knowledge, heeds_public=False)
         named = self._named.setdefault(ref.namespace, set())
         occurrences = list(occurrences_in(findings, where, named if owner else ()))
-        if not owner:
-            named.update(each.field for each in occurrences if not each.found.is_guess)
+        certain = (each.field for each in occurrences if not each.found.is_guess)
+        own = () if owner else (*certain, *moved_fields(obj))
+        named.update(own)
         controller = None
         # A Node stands as the owner of its static pods, but nobody manages those through it.
         if owner and owner.get("kind") != "Node":
@@ -99,7 +102,7 @@ class _Census:
             )
             controller = name, owner.get("uid")
         template, public = template_path(obj) or (), findings.clues.public
-        self._seen.append(_Seen(ref, uid_of(obj), controller, template, public, occurrences))
+        self._seen.append(_Seen(ref, uid_of(obj), controller, template, public, occurrences, own))
 
     def exposures(self) -> list[Exposure]:
         by_ref = {each.ref: each for each in self._seen}
@@ -134,7 +137,7 @@ def _exposures(top: _Seen, copies: list[Occurrence]) -> Iterator[Exposure]:
         is_a_field_of_top = number < len(own) and not each.annotation
         is_placed = is_a_field_of_top or each.field in groups or top.ref.group_kind == SECRET
         field = each.field if is_placed else by_values.get(each.values, each.field)
-        if each.is_assumed and (each.field not in groups or groups[field][0].found.is_guess):
+        if each.is_assumed and each.field not in top.named:
             continue
         groups.setdefault(field, []).append(each)
         by_values.setdefault(each.values, field)

@@ -7,8 +7,11 @@ from kubectl_safeapply.merge.built_in_kinds import pod_spec_path
 from kubectl_safeapply.merge.ownership import last_writer
 from kubectl_safeapply.merge.pointers import by_name
 from kubectl_safeapply.objects import (
+    MOVED,
     Object,
+    ObjectRef,
     Path,
+    annotations,
     as_map,
     controller_of,
     get_at,
@@ -18,8 +21,10 @@ from kubectl_safeapply.objects import (
     labels,
     scalars,
 )
+from kubectl_safeapply.operations.apply.moving.literals import PREFIX
+from kubectl_safeapply.operations.apply.moving.secrets import secret_of
 from kubectl_safeapply.secrecy.finding.detectors import Fields, Sensitive
-from kubectl_safeapply.secrecy.finding.findings import Findings, stored_copy
+from kubectl_safeapply.secrecy.finding.findings import Findings, only_refers, stored_copy
 from kubectl_safeapply.secrecy.records.record import is_own_record
 
 # Stands for the way to a pod's template, which differs between a workload and its copies.
@@ -63,10 +68,23 @@ def occurrences_in(
         ):
             yield _occurrence(obj, fields, path, is_in_use, "", last_writer(obj, path), where(path))
     if named and (root := template_path(obj)) is not None:
-        for path, _ in scalars(get_at(obj, (*root, "spec")), (*root, "spec")):
-            if path not in fields and _field(obj, path, {}) in named:
+        for path, value in scalars(get_at(obj, (*root, "spec")), (*root, "spec")):
+            is_named = path not in fields and _field(obj, path, {}) in named
+            if is_named and not only_refers(path, value):
                 seen = _occurrence(obj, {path: Sensitive("named")}, path, is_in_use, "", None, "")
                 yield seen._replace(is_assumed=True)
+
+
+def moved_fields(obj: Object) -> Iterator[Path]:
+    """The fields that `--move-to-secrets` has emptied, and that older copies still hold."""
+    if MOVED not in annotations(obj) or (root := template_path(obj)) is None:
+        return
+    secret = secret_of(ObjectRef.of(obj)).name
+    for path, value in scalars(get_at(obj, (*root, "spec")), (*root, "spec")):
+        if path[-3:] == ("valueFrom", "secretKeyRef", "name") and value == secret:
+            yield *_field(obj, path[:-3], {}), "value"
+        elif only_refers(path, value) and f"$({PREFIX}" in str(value):
+            yield _field(obj, path, {})
 
 
 def template_path(obj: Object) -> Path | None:

@@ -1,5 +1,6 @@
 """What is sensitive in one object. Its record, its masked copy and its values follow from that."""
 
+import re
 from collections.abc import Collection
 from itertools import repeat
 
@@ -7,6 +8,7 @@ from kubectl_safeapply.merge.pointers import Pointer, annotated_pointers, matche
 from kubectl_safeapply.merge.schema import LazySchema, no_schema
 from kubectl_safeapply.objects import (
     RECORD,
+    Json,
     Object,
     Path,
     annotations,
@@ -54,6 +56,7 @@ from kubectl_safeapply.secrecy.records.record import (
 
 _RECORD_PATH = ("metadata", "annotations", RECORD)
 _STORED_MANIFEST = Sensitive("stored-manifest")
+_VARIABLES = r"(?:\$\([\w.-]+\))+"
 _NO_CLUES = Clues()
 # A manifest that began as an export has copies of its own. Any below those are hidden unread.
 _DEEPEST = 2
@@ -218,9 +221,12 @@ class Findings:
         ]
 
     def exposed(self) -> Fields:
-        """The sensitive fields that hold a value, and not the placeholder or a mere checksum."""
-        fields = _readable(self.obj, self.fields).items()
-        return {at: each for at, each in fields if each.detector != "checksum"}
+        """The sensitive fields that hold a value: no placeholder, checksum or reference."""
+        return {
+            at: each
+            for at, each in _readable(self.obj, self.fields).items()
+            if each.detector != "checksum" and not only_refers(at, get_at(self.obj, at))
+        }
 
     def leaks(self) -> dict[str, Fields]:
         """By annotation, the values that it shows: at `()` if it holds no manifest.
@@ -289,6 +295,12 @@ class Findings:
         covered = Findings(with_annotation(obj, SENSITIVE, None), clues=by_lasting).fields
         inherited = _certain(sensitive) - _certain(covered)
         return lasting | {lasting_pointer(obj, path, sensitive) for path in inherited}
+
+
+def only_refers(path: Path, value: Json) -> bool:
+    """Whether a container's field merely says where the kubelet is to take a value from."""
+    is_expanded = not {"env", "args", "command"}.isdisjoint(path)
+    return is_expanded and ("valueFrom" in path or bool(re.fullmatch(_VARIABLES, str(value))))
 
 
 def stored_copy(obj: Object, annotation: str) -> Object | None:

@@ -17,6 +17,7 @@ from kubectl_safeapply.objects import (
     MAY_MOVE,
     MOVED,
     MOVED_FROM,
+    MOVED_REVISION,
     RESTART_PENDING,
     Json,
     Object,
@@ -44,7 +45,7 @@ from kubectl_safeapply.secrecy.records.record import (
 
 POINTER_ANNOTATIONS = (SENSITIVE, PUBLIC, CREATE_ONLY)
 _ANNOTATIONS = (*POINTER_ANNOTATIONS, WAVE, RECREATE, KEEP, READY_WHEN, MAY_MOVE)
-_IN_EXPORTS = (RESTART_PENDING, MOVED, MOVED_FROM)
+_IN_EXPORTS = (RESTART_PENDING, MOVED, MOVED_FROM, MOVED_REVISION)
 
 _SECRET_KEY = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}")
 _LARGEST_DATA = 2**20

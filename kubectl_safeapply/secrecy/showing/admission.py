@@ -6,7 +6,7 @@ is shown only if it has no piece of a value that we know, and is ordinary or a r
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from kubectl_safeapply.merge.imitation.validation import looks_like_a_field_name
 from kubectl_safeapply.objects import RECORD, Object, is_secret, scalars, with_annotation
@@ -17,12 +17,13 @@ from kubectl_safeapply.secrecy.showing.masking import mask_object
 _PIECE = 6
 _LONGEST_TEXT = 2000
 # A word, with the symbols inside it that a password may have, and any sign that it was shortened.
-_WORD = r"""[^\s"'`()\[\]{},;:=]+"""
-_SHORTENED = r"\*|\.\.|…"
+_WORD = r"""[^\s"'`()\[\]{},;:=]+(?:'(?:t|s)\b(?!'))?"""
+_SHORTENED = r"\*|\.\.|…|(.)\1{3}"
 # Digits that say nothing of a value: a version, an item's position, and PodSecurity's advice.
 _VERSION = r"v\d(?:(?:alpha|beta)\d|\.\d\d?)?\b\+?|\bk8s\b"
 _HARMLESS_NUMBER = r"(?<=[a-z]\[)\d{1,3}(?=\])|(?<=runAsUser=)0\b"
 _ALSO_ORDINARY = r"[A-Z]{2,5}|[<>&|!]{1,2}|runAs(?:[A-Z][a-z]+)+"
+_COMMON = ("and", "are", "for", "has", "may", "must", "not", "the", "use", "with")
 _NUMBER_WORD = (
     r"(?i)two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|hundred|thousand"
     r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
@@ -49,11 +50,15 @@ class AdmissionFilter:
         harmless = {match.start() for match in re.finditer(_HARMLESS_NUMBER, text)}
 
         def shown(word: re.Match[str]) -> str:
-            is_safe = word.start() in harmless or self._is_plain(word[0].rstrip("!?"), word)
+            is_safe = word.start() in harmless or self._is_plain(
+                re.sub(r"[!?]\Z", "", word[0]), word
+            )
             return word[0] if is_safe and quoted.isdisjoint(range(*word.span())) else "\0"
 
         # Symbols of a value lie between the words too, and the number of words is a length.
-        marked = "".join("\0" if at in quoted else char for at, char in enumerate(text))
+        marked = "".join(
+            "\0" if at in quoted and char != " " else char for at, char in enumerate(text)
+        )
         pieces, position = [], 0
         for word in re.finditer(_WORD, text):
             pieces += [marked[position : word.start()], shown(word)]
@@ -64,12 +69,14 @@ class AdmissionFilter:
     def _is_plain(self, word: str, match: re.Match[str]) -> bool:
         if re.search(_SHORTENED, word):
             return False
-        word = word.rstrip(".")
+        word = word.rstrip(".").partition("'")[0]
         if word in self._names and not word.isdigit():
             return True
         # A short password may be only a part of a value, as in a URL, or be quoted in part.
         is_quoted = match.start() > 0 and match.string[match.start() - 1] in "\"'`"
         if (is_quoted or len(word) > 4) and word and any(word in value for value in self.values):
+            return False
+        if len(word) > 2 and word not in _COMMON and any(map(_as_a_part(word), self.values)):
             return False
         parts = re.split(r"[./_-]+", re.sub(rf"\b{_VERSION}", "", word))
         return all(self._is_ordinary(part) for part in parts if part)
@@ -79,6 +86,11 @@ class AdmissionFilter:
             return True
         is_word = looks_like_a_field_name(word) or re.fullmatch(_ALSO_ORDINARY, word)
         return bool(is_word) and not re.fullmatch(_NUMBER_WORD + "|[a-f]{8,}", word)
+
+
+def _as_a_part(word: str) -> Callable[[str], object]:
+    """A test of whether a value starts with the word, or sets it off as a URL does its password."""
+    return re.compile(rf"\A{re.escape(word)}|[:=]{re.escape(word)}(?![^@;&\s])").search
 
 
 def safe_warnings(

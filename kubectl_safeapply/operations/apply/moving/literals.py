@@ -10,6 +10,7 @@ from kubectl_safeapply.secrecy.finding.detectors import Fields
 
 # No program reads variables of this name as its settings.
 PREFIX = "SAFEAPPLY_"
+REVISION = f"{PREFIX}REVISION"
 _PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 
 
@@ -89,6 +90,12 @@ class Literals:
         key = _unused(readable[:240], self._data, "-")
         self._data[key] = value
         return {"secretKeyRef": {"name": self._secret_name, "key": key}}
+
+
+def with_revision(container: Object, revision: str) -> Object:
+    """A new revision changes a pod that can't be restarted, just as a new literal did."""
+    variable = {"name": REVISION, "value": revision}
+    return container | {"env": [*as_list(container.get("env")), variable]}
 
 
 def moved_before(container: Object, live: Object, secret_name: str) -> list[Path]:

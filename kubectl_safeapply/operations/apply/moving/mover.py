@@ -1,6 +1,7 @@
 """From the input's targets to those that are applied. It asks the cluster for the rewrite."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from kubectl_safeapply.cluster.api_error import ApiError
@@ -8,34 +9,40 @@ from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.merge.built_in_kinds import pod_spec_path
+from kubectl_safeapply.merge.create_only import create_only_pointers
+from kubectl_safeapply.merge.secret_data import encode_base64
 from kubectl_safeapply.objects import (
     CONFIG_MAP,
     DATA_SECTIONS,
     JOB,
     MOVED,
     MOVED_FROM,
+    MOVED_REVISION,
     POD,
     Json,
     Object,
     ObjectRef,
     Path,
     annotations,
+    as_list,
     as_map,
     format_path,
     get_at,
     holds_values,
     replace_at,
+    with_annotation,
     without,
 )
+from kubectl_safeapply.operations.apply.moving.literals import REVISION, with_revision
 from kubectl_safeapply.operations.apply.moving.outsiders import Outsiders
 from kubectl_safeapply.operations.apply.moving.relocation import Relocation, Source
-from kubectl_safeapply.operations.apply.moving.secrets import secret_for, secret_of
+from kubectl_safeapply.operations.apply.moving.secrets import moved_keys, secret_for, secret_of
 from kubectl_safeapply.operations.apply.pod_data import data_read_by
 from kubectl_safeapply.operations.apply.reading import LiveObjects, read_ahead
 from kubectl_safeapply.operations.apply.running_pods import running_pods
 from kubectl_safeapply.operations.options import ApplyOptions
 from kubectl_safeapply.operations.plan.targets import Target, TargetMaker
-from kubectl_safeapply.rollout_annotations import asks_to_be_recreated
+from kubectl_safeapply.rollout_annotations import asks_to_be_recreated, may_be_moved
 
 
 @holds_values
@@ -79,6 +86,8 @@ class Mover:
             [obj for address in elsewhere if (obj := self.live.get(address))],
             Outsiders(self._session, {target.ref for target in self._all}).reader_of,
         )
+        for ref, path, why in relocation.faults:
+            raise InputError(self._given[ref].message(f"{format_path(path)} {why}".strip(), path))
         left = [
             self._given[ref].message(f"{format_path(path)} is not moved, as {why}", path)
             for ref, path, why in relocation.left
@@ -118,7 +127,20 @@ class Mover:
         may_recreate = self._options.force or asks_to_be_recreated(target.body)
         is_frozen = target.ref.group_kind in (JOB, POD) and not may_recreate
         is_frozen &= live is not None and MOVED not in annotations(live)
-        return Source(target.body, target.findings.exposed(), live, is_frozen)
+        may_move = bool(self._options.move_to_secrets) and may_be_moved(target.body)
+        known = target.findings.knowing(live)
+        pointers = [*known.clues.pointers, *known.clues.public, *target.create_only]
+        pointers += create_only_pointers(live or {})
+        counts_variables = any(a == "env" and b.isdigit() for p in pointers for a, b in pairwise(p))
+        # A memory can be wider than what was named, so it adds nothing that a move has left.
+        has_moved = MOVED in annotations(live or {})
+        remembered = {
+            path: found
+            for path, found in (known.exposed() if known is not target.findings else {}).items()
+            if not (has_moved and get_at(live, path) == get_at(target.body, path))
+        }
+        found = remembered | target.findings.exposed()
+        return Source(target.body, found, live, is_frozen, may_move, counts_variables)
 
     def _secrets(self, relocation: Relocation, sources: list[Source]) -> Iterator[Target]:
         wanted = [s for s in sources if s.ref in relocation.data]
@@ -133,11 +155,33 @@ class Mover:
             data = relocation.data[source.ref]
             kept = self._still_needed(source, live, data) if live else {}
             readers = [each.obj for each in relocation.readers.get(source.ref, ())]
-            yield self._maker.made_for(target, secret_for(source.obj, kept | data, readers))
+            secret = secret_for(source.obj, kept | data, readers)
+            if revision := self._revision(source, address, data):
+                secret = with_annotation(secret, MOVED_REVISION, revision)
+                body, at = relocation.objects[source.ref], (*source.pod_path, "containers", 0)
+                first = with_revision(as_map(get_at(body, at)), revision)
+                relocation.objects[source.ref] = replace_at(body, {at: first})
+            yield self._maker.made_for(target, secret)
+
+    def _revision(self, source: Source, secret: Address, data: Object) -> str | None:
+        """How often the values of a Job or a Pod have changed, if they have."""
+        if source.ref.group_kind not in (JOB, POD) or not source.pod.get("containers"):
+            return None
+        if secret not in self.live:  # a read-only plan may not read it
+            env = get_at(source.live, (*source.pod_path, "containers", 0, "env"))
+            return next((e.get("value") for e in as_list(env) if e["name"] == REVISION), None)
+        live = self.live[secret] or {}
+        has_changed = any(get_at(live, ("data", key)) not in (None, data[key]) for key in data)
+        count = str(annotations(live).get(MOVED_REVISION))
+        revision = (int(count) if count.isdecimal() else 0) + has_changed
+        return str(revision) if revision else None
 
     def _still_needed(self, source: Source, secret: Object, data: Object) -> Object:
         """The Secret's dropped keys that old pods need to start, or all if that is unknown."""
         dropped, ref = without(as_map(secret.get("data")), data), ObjectRef.of(secret)
+        # A key that has gone back must not override its ConfigMap with an old value.
+        back = as_map(source.obj.get("data"))
+        dropped |= {key: encode_base64(back[key]) for key in dropped if type(back.get(key)) is str}
         try:
             if dropped and ref.namespace not in self._pods:
                 self._pods[ref.namespace] = running_pods(self._session.client, ref.namespace)
@@ -149,14 +193,18 @@ class Mover:
         return {key: value for key, value in dropped.items() if key in named}
 
     def _rewritten(self, target: Target, relocation: Relocation) -> Target:
-        if self._given.get(target.ref) is not target or target.ref not in relocation.objects:
+        if self._given.get(target.ref) is not target:
+            return target
+        read = {each.ref for each in data_read_by(target.body) if each.ref in self._given}
+        target.needs = [ref for ref in read if moved_keys(self.live.get(self._given[ref].address))]
+        if target.ref not in relocation.objects:
             return target
         body = relocation.objects[target.ref]
         final, live = target.rewritten(body), self.live.get(target.address)
         final.before_move = target.body
         if target.ref.group_kind != CONFIG_MAP:
             names = annotations(body)[MOVED].split(",")
-            final.needs = [secret_of(target.ref)._replace(name=name) for name in names]
+            final.needs = [*target.needs, *(secret_of(target.ref)._replace(name=n) for n in names)]
             return final
         paths = [(name, key) for name in DATA_SECTIONS for key in relocation.data[target.ref]]
         still_there = [

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Collection, Sequence
 
 from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.resources import JOBS
 from kubectl_safeapply.cluster.waiting import polls
-from kubectl_safeapply.objects import ObjectRef, is_being_deleted
+from kubectl_safeapply.objects import ObjectRef, has_ended, is_being_deleted
 from kubectl_safeapply.operations.apply.context import Context
 from kubectl_safeapply.operations.apply.moving.mover import Postponed
 from kubectl_safeapply.operations.apply.moving.secrets import secret_of
@@ -37,12 +38,14 @@ def release_keys(
 
 def _why_still_read(context: Context, postponed: Postponed) -> str | None:
     """Waits for old pods that are terminating, as their files would vanish under them."""
-    ref = postponed.final.ref
+    ref, client = postponed.final.ref, context.session.client
     for _ in polls(context.options.timeout):
         try:
-            pods = running_pods(context.session.client, ref.namespace)
+            # A CronJob's earlier Job may have yet to start its pod.
+            jobs = [job for job in client.list(JOBS, ref.namespace) if not has_ended(job)]
+            pods = running_pods(client, ref.namespace) + jobs
         except ApiError as error:
-            return f"pods can't be listed: {error}"
+            return f"pods and Jobs can't be listed: {error}"
         old = [
             pod
             for pod in pods

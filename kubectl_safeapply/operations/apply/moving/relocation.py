@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kubectl_safeapply.cluster.discovery import is_built_in
 from kubectl_safeapply.merge.built_in_kinds import CONTAINERS, pod_spec_path
 from kubectl_safeapply.merge.create_only import create_only_pointers
-from kubectl_safeapply.merge.pointers import annotated_pointers, paths_below
+from kubectl_safeapply.merge.pointers import annotated_pointers, format_pointers, paths_below
 from kubectl_safeapply.merge.secret_data import encode_base64
 from kubectl_safeapply.objects import (
     CONFIG_MAP,
@@ -39,11 +39,12 @@ from kubectl_safeapply.operations.apply.moving.readers import (
 )
 from kubectl_safeapply.operations.apply.moving.secrets import moved_keys, secret_of
 from kubectl_safeapply.operations.apply.pod_data import data_read_by, reads_key
-from kubectl_safeapply.rollout_annotations import may_be_moved
 from kubectl_safeapply.secrecy.finding.detectors import Fields, Sensitive
-from kubectl_safeapply.secrecy.finding.named_fields import PUBLIC
+from kubectl_safeapply.secrecy.finding.named_fields import PUBLIC, SENSITIVE
+from kubectl_safeapply.secrecy.finding.positions import lasting_pointer
 
 _IS_FROZEN = "its pod can't change; delete it first, or pass --force"
+_WOULD_SHIFT = "a pointer counts the variables by position; write [name=…] in it"
 _IS_CREATE_ONLY = "it is create-only, so the manifest may not have the value that is in use"
 
 
@@ -53,19 +54,24 @@ class Source(NamedTuple):
     found: Fields
     live: Object | None = None
     is_frozen: bool = False  # a Job or a Pod that exists with its literals, and can't be changed
+    may_move: bool = True
+    counts_variables: bool = False  # whether a pointer of the user's names a variable by position
 
     @property
     def ref(self) -> ObjectRef:
         return ObjectRef.of(self.obj)
 
     @property
+    def pod_path(self) -> Path:
+        return pod_spec_path(self.obj) or ()
+
+    @property
     def pod(self) -> Object:
-        path = pod_spec_path(self.obj)
-        return as_map(get_at(self.obj, path)) if path else {}
+        return as_map(get_at(self.obj, self.pod_path)) if self.pod_path else {}
 
 
 class Left(NamedTuple):
-    """A credential that stays where it is."""
+    """A field that stays as it is, and why."""
 
     ref: ObjectRef
     path: Path
@@ -89,12 +95,13 @@ class Relocation:
         self.data: dict[ObjectRef, dict[str, str]] = {}  # by source, its Secret's, in base64
         self.readers: dict[ObjectRef, list[Source]] = {}  # by ConfigMap
         self.left: list[Left] = []
+        self.faults: list[Left] = []  # what can't be put back without harm to a reader
         self._sources, self._outside_reader = sources, outside_reader
         for source in sources:
             for ref in {read.ref for read in data_read_by(source.obj)}:
                 self.readers.setdefault(ref, []).append(source)
         self._moved = {ObjectRef.of(obj): moved_keys(obj) for obj in elsewhere}
-        movable = [each for each in sources if may_be_moved(each.obj) and not is_secret(each.obj)]
+        movable = [each for each in sources if each.may_move and not is_secret(each.obj)]
         for source in movable:
             if source.ref.group_kind == CONFIG_MAP:
                 self._config_map(source)
@@ -104,6 +111,22 @@ class Relocation:
             elif source.ref.group_kind != CONFIG_MAP:
                 why = "only a pod's containers can take a value from a Secret"
                 self.left += [Left(source.ref, path, why) for path in source.found]
+        self.faults += (each for source in sources for each in self._stranded(source))
+
+    def _stranded(self, source: Source) -> Iterator[Left]:
+        """A ConfigMap and its readers must go back together."""
+        ref = source.ref
+        for key in moved_keys(source.live) if ref.group_kind == CONFIG_MAP else ():
+            is_back = key not in self._moved.get(ref, ()) and any(
+                get_at(source.obj, (name, key)) is not None for name in DATA_SECTIONS
+            )
+            if is_back and (why := self._outside_reader(secret_of(ref), key)):
+                yield Left(ref, ("data", key), f"can't be put back, as {why}")
+        for read in () if source.may_move else data_read_by(source.obj):
+            keys = self._moved.get(read.ref, ())
+            if lost := [key for key in keys if read.keys is None or key in read.keys]:
+                why = f"would not find {lost[0]} in {read.ref}; put that back in the same run"
+                yield Left(ref, (), why)
 
     def _config_map(self, source: Source) -> None:
         obj, earlier, data = source.obj, moved_keys(source.live), {}
@@ -120,9 +143,8 @@ class Relocation:
         self._moved[source.ref] = sorted({*data, *moved_keys(source.obj)})
         if data:
             self.data[source.ref] = data
-            self.objects[source.ref] = with_annotation(
-                obj, MOVED, ",".join(self._moved[source.ref])
-            )
+            obj = with_annotation(obj, MOVED, ",".join(self._moved[source.ref]))
+            self.objects[source.ref] = _naming_what_has_gone(obj, source)
 
     def _reason_for_key(self, source: Source, path: Path) -> str | None:
         if (
@@ -136,7 +158,7 @@ class Relocation:
             return _IS_CREATE_ONLY
         readers = [each for each in self.readers.get(ref, ()) if reads_key(each.obj, ref, key)]
         for reader in readers:
-            if not may_be_moved(reader.obj):
+            if not reader.may_move:
                 return f'{reader.ref} reads it, and has {MAY_MOVE}: "false"'
             if reader.is_frozen and not has_ended(reader.live or {}):
                 return f"{reader.ref} reads it, and {_IS_FROZEN}"
@@ -164,7 +186,7 @@ class Relocation:
                     yield source.ref
 
     def _workload(self, source: Source) -> None:
-        ref, root = source.ref, pod_spec_path(source.obj) or ()
+        ref, root = source.ref, source.pod_path
         if source.is_frozen:
             self.left += [Left(ref, path, _IS_FROZEN) for path in source.found]
             return
@@ -187,17 +209,23 @@ class Relocation:
             ours = {secret_of(each) for each in (ref, *read)}
             obj = replace_at(source.obj, {root: pod})
             names = {each.ref.name for each in data_read_by(obj) if each.ref in ours}
-            self.objects[ref] = with_annotation(obj, MOVED, ",".join(sorted(names)))
+            obj = with_annotation(obj, MOVED, ",".join(sorted(names)))
+            self.objects[ref] = _naming_what_has_gone(obj, source)
 
     def _by_container(self, source: Source, root: Path) -> Mapping[Path, Fields]:
         """What is to be moved, by each container's path in the pod."""
         by_container: dict[Path, Fields] = {}
-        pinned = _create_only(source)
-        for path, found in _candidates(source, list(_moved_from_containers(source, root))).items():
+        pinned, earlier = _create_only(source), list(_moved_from_containers(source, root))
+        for path, found in _candidates(source, earlier).items():
             at, inner = path[len(root) : len(root) + 2], path[len(root) + 2 :]
             is_in_container = path[: len(root)] == root and at[:1] in [(c,) for c in CONTAINERS]
             container = as_map(get_at(source.pod, at)) if is_in_container else {}
             why = reason_to_stay(container, inner if container else ())
+            if inner[:1] == ("env",) and (source.counts_variables or path in earlier):
+                # A value that moves whole needs no added variable, which would shift the others.
+                has_reference = "$(" in str(get_at(source.obj, path))
+                why = why or (_WOULD_SHIFT if has_reference and source.counts_variables else None)
+                found = found if has_reference else found._replace(spans=())
             if why := why or (_IS_CREATE_ONLY if path in pinned else None):
                 self.left.append(Left(source.ref, path, why))
             else:
@@ -211,6 +239,17 @@ def _candidates(source: Source, moved_earlier: list[Path]) -> Fields:
         paths_below(source.obj, annotated_pointers(source.obj, PUBLIC)) if moved_earlier else ()
     )
     return {at: Sensitive("record") for at in moved_earlier if at not in public} | source.found
+
+
+def _naming_what_has_gone(obj: Object, source: Source) -> Object:
+    """The record remembers only the named values that it holds, so the annotation takes over."""
+    given = annotated_pointers(obj, SENSITIVE)
+    gone = {
+        lasting_pointer(source.obj, path, source.found)
+        for path, found in source.found.items()
+        if not found.is_guess and path[-2:-1] not in (("args",), ("command",))
+    }
+    return with_annotation(obj, SENSITIVE, format_pointers({*given, *gone})) if gone else obj
 
 
 def _moved_from_containers(source: Source, root: Path) -> Iterator[Path]:

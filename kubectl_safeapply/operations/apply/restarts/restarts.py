@@ -82,7 +82,12 @@ class Restarts:
         applied = {address.ref for address in self._workloads}
         for target in self._ledger.targets:
             if target.ref.group_kind in WORKLOADS and target.ref not in applied:
-                self._leave_owed(target.ref, target.desired, "--restart-dependents")
+                flag = (
+                    "--restart-dependents"
+                    if self._options.restart_dependents
+                    else "--move-to-secrets"
+                )
+                self._leave_owed(target.ref, target.desired, flag)
         # Its old pods still run, and a rollback would go back to them.
         for address, workload in self._workloads.items():
             if self._ledger.has_failed(address.ref):
