@@ -12,6 +12,7 @@ import pytest
 
 from harness.builders import RECORD, namespace
 from harness.canaries import assert_no_canary
+from harness.forking import run_forked
 from support.cluster.control_plane import environment
 from support.cluster.programs import control_plane_programs
 
@@ -76,15 +77,14 @@ class Cluster:
         if objects := [arg for arg in args if isinstance(arg, dict)]:
             words += ["-f", "-"]
             stdin = "\n".join(map(json.dumps, objects))
-        result = subprocess.run(
-            [*program, *words],
-            input=stdin,
-            capture_output=True,
-            encoding="utf-8",
-            env=self.env | (env or {}),
-            cwd=cwd or self.folder,
-            timeout=300,
-        )
+        place = {"env": self.env | (env or {}), "cwd": cwd or self.folder}
+        # Python reads these when it starts.
+        is_for_python = any(name.startswith(("PYTHON", "LANG", "LC_")) for name in env or ())
+        if program == [PLUGIN] and not is_for_python:
+            result = run_forked(words, stdin=stdin, **place)
+        else:
+            streams = {"input": stdin, "capture_output": True, "encoding": "utf-8"}
+            result = subprocess.run([*program, *words], timeout=300, **streams, **place)
         assert code in (None, result.returncode), (
             f"exit code {result.returncode}\n{result.stdout[-3000:]}\n{result.stderr[-3000:]}"
         )
