@@ -13,6 +13,7 @@ from kubectl_safeapply.merge.pointers import format_pointer
 from kubectl_safeapply.objects import ObjectRef
 from kubectl_safeapply.operations.apply.moving.relocation import Relocation, Source
 from kubectl_safeapply.operations.apply.moving.secrets import secret_for
+from kubectl_safeapply.operations.apply.pod_data import data_read_by
 from kubectl_safeapply.rollout_annotations import may_be_moved
 from kubectl_safeapply.secrecy.finding.detectors import Sensitive
 from kubectl_safeapply.secrecy.finding.findings import Findings
@@ -22,10 +23,24 @@ PASSWORD = canary()
 CONTAINER = ("spec", "template", "spec", "containers", 0)
 
 
-def moved(objects, find=lambda obj: Findings(obj).exposed()):
+def guessed(obj):
+    return Findings(obj).exposed()
+
+
+def relocated(objects, find=guessed):
+    return Relocation(
+        [
+            Source(obj, find(obj), list(data_read_by(obj)), may_move=may_be_moved(obj))
+            for obj in objects
+            if obj["kind"] != "Secret"
+        ]
+    )
+
+
+def moved(objects, find=guessed):
     """The rewritten objects, then their Secrets; and what is left. No container may notice."""
     given = json.dumps(objects)
-    rewrite = Relocation([Source(obj, find(obj), may_move=may_be_moved(obj)) for obj in objects])
+    rewrite = relocated(objects, find)
     refs = list(map(ObjectRef.of, objects))
     after = [rewrite.objects.get(ref, obj) for ref, obj in zip(refs, objects, strict=True)]
     after += [secret_for(objects[refs.index(ref)], data) for ref, data in rewrite.data.items()]
@@ -116,7 +131,7 @@ def test_an_object_that_opts_out_is_left_alone_and_not_named():
 def test_the_result_is_left_as_it_is():
     once, _ = moved([SETTINGS, mounting(BY_VOLUME, env={"URL": f"mysql://a:{PASSWORD}@db"})])
     assert not find_canary(json.dumps(once[:2]))
-    assert not Relocation([Source(obj, Findings(obj).exposed()) for obj in once]).objects
+    assert not relocated(once).objects
 
 
 _NAMES = ["A", "B", "P_A", "a.b"]

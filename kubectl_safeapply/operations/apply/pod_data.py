@@ -34,8 +34,9 @@ class Read(NamedTuple):
 
 def data_read_by(obj: Object, *, as_variables: bool = False) -> Iterator[Read]:
     """What a Pod reads, or the pods of a workload. Nothing for any other kind."""
-    path, namespace = pod_spec_path(obj), ObjectRef.of(obj).namespace
-    pod_spec = as_map(get_at(obj, path)) if path else {}
+    if not (path := pod_spec_path(obj)):
+        return
+    pod_spec, namespace = as_map(get_at(obj, path)), ObjectRef.of(obj).namespace
     containers = [each for field in CONTAINERS for each in as_list(pod_spec.get(field))]
     yield from _reads(containers, namespace, None)
     mounts = [mount for each in containers for mount in as_list(as_map(each).get("volumeMounts"))]
@@ -58,7 +59,8 @@ def _reads(node: Json, namespace: str, files: set[str] | None) -> Iterator[Read]
         if field in _REFERENCES and (name := source.get("name") or source.get("secretName")):
             ref = ObjectRef(*_REFERENCES[field], namespace, str(name))
             yield Read(ref, _keys(source, files), bool(source.get("optional")))
-        yield from _reads(child, namespace, files)
+        if isinstance(child, dict | list):
+            yield from _reads(child, namespace, files)
 
 
 def _keys(source: Object, files: set[str] | None) -> frozenset[str] | None:

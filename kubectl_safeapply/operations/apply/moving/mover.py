@@ -1,6 +1,7 @@
 """From the input's targets to those that are applied. It asks the cluster for the rewrite."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ from kubectl_safeapply.objects import (
     format_path,
     get_at,
     holds_values,
+    is_secret,
     replace_at,
     with_annotation,
     without,
@@ -37,7 +39,7 @@ from kubectl_safeapply.operations.apply.moving.literals import REVISION, with_re
 from kubectl_safeapply.operations.apply.moving.outsiders import Outsiders
 from kubectl_safeapply.operations.apply.moving.relocation import Relocation, Source
 from kubectl_safeapply.operations.apply.moving.secrets import moved_keys, secret_for, secret_of
-from kubectl_safeapply.operations.apply.pod_data import data_read_by
+from kubectl_safeapply.operations.apply.pod_data import Read, data_read_by
 from kubectl_safeapply.operations.apply.reading import LiveObjects, read_ahead
 from kubectl_safeapply.operations.apply.running_pods import running_pods
 from kubectl_safeapply.operations.options import ApplyOptions
@@ -67,20 +69,28 @@ class Mover:
             if each.kind.resource and not each.why_skipped and not each.manifest.is_locked
         }
         self._all = given
+        self._find_kind = cache(session.discovery.find)
         self.live: LiveObjects = {}
         self.postponed: list[Postponed] = []
         self._pods: dict[str, list[Object]] = {}
 
     def targets(self, warn: Callable[[str], None]) -> list[Target]:
         """The input's targets in order, rewritten, and then the new Secrets."""
+        reads = {ref: list(data_read_by(each.body)) for ref, each in self._given.items()}
+        # An earlier run may have moved keys of ConfigMaps that the input reads but lacks.
+        outside = {each.ref for listed in reads.values() for each in listed} - self._given.keys()
+        elsewhere = [self._address(ref) for ref in sorted(outside) if ref.group_kind == CONFIG_MAP]
         movable = [
-            each
+            each.address
             for each in self._given.values()
             if each.ref.group_kind == CONFIG_MAP or pod_spec_path(each.body)
         ]
-        elsewhere = self._config_maps_outside(movable)
-        self._read([target.address for target in movable] + elsewhere)
-        sources = list(map(self._source, self._given.values()))
+        self._read(movable + elsewhere)
+        sources = [
+            self._source(each, reads[ref])
+            for ref, each in self._given.items()
+            if not is_secret(each.body)
+        ]
         relocation = Relocation(
             sources,
             [obj for address in elsewhere if (obj := self.live.get(address))],
@@ -97,24 +107,23 @@ class Mover:
             raise InputError(f"--move-to-secrets=strict: {left[0]}{more}")
         for text in left:
             warn(text)
+        for source in sources:
+            # Its keys may be going back, and the reader would not find them if that fails.
+            for reader in relocation.readers.get(source.ref, ()) if moved_keys(source.live) else ():
+                self._given[reader.ref].needs = [*self._given[reader.ref].needs, source.ref]
         secrets = list(self._secrets(relocation, sources))
         return [self._rewritten(target, relocation) for target in self._all] + secrets
 
     def _address(self, ref: ObjectRef) -> Address:
-        resource = self._session.discovery.find("v1", ref.kind)
+        resource = self._find_kind("v1", ref.kind)
         if resource is None:
             raise InputError(f"the server has no kind {ref.kind}")
         return resource.address(ref.namespace, ref.name)
 
-    def _config_maps_outside(self, targets: Sequence[Target]) -> list[Address]:
-        """Those that the input reads but lacks. An earlier run may have moved their keys."""
-        read = {each.ref for target in targets for each in data_read_by(target.body)}
-        outside = (ref for ref in read - self._given.keys() if ref.group_kind == CONFIG_MAP)
-        return list(map(self._address, sorted(outside)))
-
-    def _read(self, addresses: list[Address]) -> None:
+    def _read(self, addresses: list[Address], others: Sequence[Address] = ()) -> None:
         """What can't be read might have been moved, so only a read-only plan may go on without."""
-        self.live |= read_ahead(self._session.client, addresses, self._session.workers)
+        unread = [each for each in (*addresses, *others) if each not in self.live]
+        self.live |= read_ahead(self._session.client, unread, self._session.workers)
         for address in () if self._options.read_only else addresses:
             try:
                 if address not in self.live:
@@ -122,7 +131,7 @@ class Mover:
             except ApiError as error:
                 raise InputError(f"--move-to-secrets must read {address.ref}: {error}") from None
 
-    def _source(self, target: Target) -> Source:
+    def _source(self, target: Target, reads: list[Read]) -> Source:
         live = self.live.get(target.address)
         may_recreate = self._options.force or asks_to_be_recreated(target.body)
         is_frozen = target.ref.group_kind in (JOB, POD) and not may_recreate
@@ -140,12 +149,13 @@ class Mover:
             if not (has_moved and get_at(live, path) == get_at(target.body, path))
         }
         found = remembered | target.findings.exposed()
-        return Source(target.body, found, live, is_frozen, may_move, counts_variables)
+        return Source(target.body, found, reads, live, is_frozen, may_move, counts_variables)
 
     def _secrets(self, relocation: Relocation, sources: list[Source]) -> Iterator[Target]:
         wanted = [s for s in sources if s.ref in relocation.data]
         addresses = [self._address(secret_of(source.ref)) for source in wanted]
-        self._read(addresses)
+        # The apply needs the others too, and one list may bring all Secrets.
+        self._read(addresses, [each.address for each in self._given.values()])
         for source, address in zip(wanted, addresses, strict=True):
             target, live = self._given[source.ref], self.live.get(address)
             is_ours = annotations(live or {}).get(MOVED_FROM) == str(source.ref)
@@ -193,11 +203,7 @@ class Mover:
         return {key: value for key, value in dropped.items() if key in named}
 
     def _rewritten(self, target: Target, relocation: Relocation) -> Target:
-        if self._given.get(target.ref) is not target:
-            return target
-        read = {each.ref for each in data_read_by(target.body) if each.ref in self._given}
-        target.needs = [ref for ref in read if moved_keys(self.live.get(self._given[ref].address))]
-        if target.ref not in relocation.objects:
+        if self._given.get(target.ref) is not target or target.ref not in relocation.objects:
             return target
         body = relocation.objects[target.ref]
         final, live = target.rewritten(body), self.live.get(target.address)

@@ -22,7 +22,6 @@ from kubectl_safeapply.objects import (
     get_at,
     has_ended,
     holds_values,
-    is_secret,
     replace_at,
     scalars,
     with_annotation,
@@ -38,7 +37,7 @@ from kubectl_safeapply.operations.apply.moving.readers import (
     has_two_items_for_a_path,
 )
 from kubectl_safeapply.operations.apply.moving.secrets import moved_keys, secret_of
-from kubectl_safeapply.operations.apply.pod_data import data_read_by, reads_key
+from kubectl_safeapply.operations.apply.pod_data import Read, data_read_by, reads_key
 from kubectl_safeapply.secrecy.finding.detectors import Fields, Sensitive
 from kubectl_safeapply.secrecy.finding.named_fields import PUBLIC, SENSITIVE
 from kubectl_safeapply.secrecy.finding.positions import lasting_pointer
@@ -52,6 +51,7 @@ _IS_CREATE_ONLY = "it is create-only, so the manifest may not have the value tha
 class Source(NamedTuple):
     obj: Object
     found: Fields
+    reads: Sequence[Read]
     live: Object | None = None
     is_frozen: bool = False  # a Job or a Pod that exists with its literals, and can't be changed
     may_move: bool = True
@@ -98,10 +98,10 @@ class Relocation:
         self.faults: list[Left] = []  # what can't be put back without harm to a reader
         self._sources, self._outside_reader = sources, outside_reader
         for source in sources:
-            for ref in {read.ref for read in data_read_by(source.obj)}:
+            for ref in {read.ref for read in source.reads}:
                 self.readers.setdefault(ref, []).append(source)
         self._moved = {ObjectRef.of(obj): moved_keys(obj) for obj in elsewhere}
-        movable = [each for each in sources if each.may_move and not is_secret(each.obj)]
+        movable = [each for each in sources if each.may_move]
         for source in movable:
             if source.ref.group_kind == CONFIG_MAP:
                 self._config_map(source)
@@ -122,7 +122,7 @@ class Relocation:
             )
             if is_back and (why := self._outside_reader(secret_of(ref), key)):
                 yield Left(ref, ("data", key), f"can't be put back, as {why}")
-        for read in () if source.may_move else data_read_by(source.obj):
+        for read in () if source.may_move else source.reads:
             keys = self._moved.get(read.ref, ())
             if lost := [key for key in keys if read.keys is None or key in read.keys]:
                 why = f"would not find {lost[0]} in {read.ref}; put that back in the same run"
@@ -195,7 +195,7 @@ class Relocation:
             at: Literals(get_at(source.pod, at), secret_of(ref).name, data).rewritten(found)
             for at, found in self._by_container(source, root).items()
         }
-        read = {each.ref for each in data_read_by(source.obj)}
+        read = {each.ref for each in source.reads}
         moves = {
             each.name: Move(secret_of(each).name, keys)
             for each in read
@@ -206,8 +206,8 @@ class Relocation:
         if data:
             self.data[ref] = {key: encode_base64(value) for key, value in data.items()}
         if pod != source.pod:
-            ours = {secret_of(each) for each in (ref, *read)}
             obj = replace_at(source.obj, {root: pod})
+            ours = {secret_of(each) for each in (ref, *read)}
             names = {each.ref.name for each in data_read_by(obj) if each.ref in ours}
             obj = with_annotation(obj, MOVED, ",".join(sorted(names)))
             self.objects[ref] = _naming_what_has_gone(obj, source)

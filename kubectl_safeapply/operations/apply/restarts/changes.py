@@ -67,7 +67,7 @@ class Changes:
         """The changes that concern a key which the workload reads."""
         return {
             read.ref: change
-            for read in data_read_by(workload)
+            for read in (data_read_by(workload) if self._changes else ())
             if (change := self._changes.get(read.ref)) and change.pending.concerns(read.keys)
         }
 
