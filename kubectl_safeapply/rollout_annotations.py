@@ -84,10 +84,10 @@ def fault_in(annotation: str, text: str) -> str | None:
 
 def rollout_faults(manifest: Object) -> Iterator[tuple[str, str]]:
     """Each annotation whose text means nothing, and what it must be."""
-    for annotation in _VALUES:
+    for annotation, text in annotations(manifest).items():
         # A null is stored as "". Any other type is left to the check of all annotations.
-        text = annotations(manifest).get(annotation, False)
-        if isinstance(text, str | None) and (fault := fault_in(annotation, text or "")):
+        is_ours = annotation in _VALUES and isinstance(text, str | None)
+        if is_ours and (fault := fault_in(annotation, text or "")):
             yield annotation, fault
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from kubectl_safeapply.cluster.waiting import polls
 from kubectl_safeapply.errors import InputError, ObjectError
-from kubectl_safeapply.merge.comparison import plainly_holds
 from kubectl_safeapply.operations.apply.context import Context
 from kubectl_safeapply.operations.apply.one_object import ObjectApply
 from kubectl_safeapply.operations.apply.reading import LiveObjects, read_ahead
@@ -36,7 +35,7 @@ class Applier:
         for target in targets:
             live = self._live.get(target.address)
             # Now, as an old password may also be in an object that is planned earlier.
-            if live and not plainly_holds(target.desired, live):
+            if live and not target.is_plainly_held_by(live):
                 target.findings.knowing(live).of(live).teach_the_run()
 
     def refuse_to_lose_values(self, targets: Sequence[Target]) -> None:
@@ -108,5 +107,5 @@ class Applier:
             ledger.set(target, success(applied, options))
         except ObjectError as error:
             ledger.set(target, failure(target, error, options))
-        target.findings.forget_other_versions()
+        target.forget_other_versions()
         listener.progress("applying", *ledger.progress)

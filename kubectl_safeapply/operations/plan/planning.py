@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from kubectl_safeapply.merge.built_in_kinds import stays_headless
-from kubectl_safeapply.merge.comparison import differences, is_settled, plainly_holds
+from kubectl_safeapply.merge.comparison import differences, is_settled
 from kubectl_safeapply.merge.create_only import with_live_values
 from kubectl_safeapply.merge.handover import (
     SERVER_SIDE_MANAGER,
@@ -117,7 +117,7 @@ def _is_plainly_unchanged(target: Target, live: Object, options: ApplyOptions) -
         and not (options.sealing.mode == "encrypt" and for_the_record(target.findings.fields))
         and annotations(live).get(SENSITIVE) == annotations(target.desired).get(SENSITIVE)
         and not is_applied_by(live, SERVER_SIDE_MANAGER)
-        and plainly_holds(target.desired, live)
+        and target.is_plainly_held_by(live)
         and record_text(live) == encode_record(target.findings.as_record())
     )
 

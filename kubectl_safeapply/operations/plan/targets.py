@@ -7,6 +7,7 @@ from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.merge.built_in_kinds import as_declared
+from kubectl_safeapply.merge.comparison import plainly_holds
 from kubectl_safeapply.merge.create_only import create_only_pointers
 from kubectl_safeapply.merge.imitation.validation import Problem
 from kubectl_safeapply.merge.nulls import without_nulls
@@ -46,6 +47,7 @@ from kubectl_safeapply.secrecy.finding.named_fields import SENSITIVE
 from kubectl_safeapply.secrecy.records.record import PLACEHOLDER, as_recorded
 
 _MOST_PROBLEMS = 5
+_NOT_ASKED: tuple[Object | None, Object | None, bool] = None, None, False
 
 
 class ManifestError(ObjectError):
@@ -72,6 +74,7 @@ class Target:
         self.create_only = create_only_pointers(body)
         self.why_skipped = reason_to_skip(body)
         self.has_status_subresource = bool(kind.resource and "status" in kind.resource.subresources)
+        self._held = _NOT_ASKED
         self.left_keys: Sequence[str] = ()
         self.before_move: Object | None = None  # the body, if --move-to-secrets has changed it
         self.needs: Sequence[ObjectRef] = ()  # it is not applied if one of these has failed
@@ -92,6 +95,16 @@ class Target:
         target.findings = self.findings.of(target.recorded)
         target.desired = target.writable(with_annotation(target.recorded, RECORD, None))
         return target
+
+    def is_plainly_held_by(self, live: Object) -> bool:
+        """The answer is kept, as a run with no changes asks twice and does little else."""
+        if self._held[0] is not self.desired or self._held[1] is not live:
+            self._held = self.desired, live, plainly_holds(self.desired, live)
+        return self._held[2]
+
+    def forget_other_versions(self) -> None:
+        self._held = _NOT_ASKED
+        self.findings.forget_other_versions()
 
     def without_keys(self, keys: Sequence[str]) -> "Target":
         """A Secret whose record lists these keys, but whose writes leave them alone."""

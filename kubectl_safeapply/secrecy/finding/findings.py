@@ -234,7 +234,8 @@ class Findings:
         None are listed for one that should hold a manifest, and can't be read.
         """
         leaks: dict[str, Fields] = {}
-        direct = for_the_record(_readable(self.obj, self.sensitive))
+        has_others = bool(annotations(self.obj).keys() - {RECORD})
+        direct = for_the_record(_readable(self.obj, self.sensitive)) if has_others else {}
         for name in annotations(self.obj):
             shown, found = self.shown_by(name), direct.get(("metadata", "annotations", name))
             if shown is not None and (for_the_record(shown) or not shown):

@@ -78,10 +78,10 @@ def input_problems(manifest: Object, sensitive: Mapping[Path, Sensitive]) -> Ite
         yield Problem(("metadata", "annotations", name), fault)
     yield from _size_problems(manifest)
     # A generated value is hidden under any name, so these places need no name to be refused.
-    bare = {at: Sensitive("generated") for at, value in _settings(manifest) if value == PLACEHOLDER}
-    sensitive = {at: each for at, each in bare.items() if not _is_public(manifest, at)} | {
-        **sensitive
-    }
+    if PLACEHOLDER in repr(manifest):
+        bare = (at for at, value in _settings(manifest) if value == PLACEHOLDER)
+        generated = {at: Sensitive("generated") for at in bare if not _is_public(manifest, at)}
+        sensitive = {**generated, **sensitive}
     # One is enough to tell that this is masked output, which is wrong in other ways too.
     if placeholder := next(placeholder_problems(manifest, sensitive), None):
         yield placeholder

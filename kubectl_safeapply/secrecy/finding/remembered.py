@@ -16,8 +16,10 @@ from kubectl_safeapply.objects import (
     as_map,
     get_at,
     holds_values,
+    is_secret,
     scalars,
     with_metadata,
+    without,
 )
 from kubectl_safeapply.secrecy.finding.detectors import Sensitive
 from kubectl_safeapply.secrecy.finding.inherited import inherited_paths
@@ -40,6 +42,8 @@ def memories_of(record: Object | None) -> list[Memory]:
     # In a record with no marker, the placeholder is just what some manifest said.
     if not record or not is_stripped(record):
         return []
+    if is_secret(record) and PLACEHOLDER not in repr(without(record, ["data", "stringData"])):
+        return []  # as most are, of which an audit may meet thousands
     redacted = _redacted(record)
     # A Secret's values are found again in any case, and more exactly.
     named = {at for at in redacted - _guessed(record, redacted) if not _is_in_a_secret(record, at)}
