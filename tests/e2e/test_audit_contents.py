@@ -6,7 +6,7 @@ import json
 import re
 import time
 
-from harness.builders import config_map, crd, deployment, job, pod, secret, widget
+from harness.builders import config_map, crd, deployment, job, job_of, owned_by, pod, secret, widget
 from harness.canaries import canary
 from harness.cluster import eventually
 from harness.drill import apps, canaries_in, dump
@@ -29,12 +29,6 @@ def brief(found):
 
 def with_password(**options):
     return deployment(env={"MODE": "fast", "DB_PASSWORD": canary()}, **options)
-
-
-def owned_by(owner, obj):
-    names = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": True}
-    reference = names | {key: owner["metadata"].get(key, "gone") for key in ("name", "uid")}
-    return obj | {"metadata": obj["metadata"] | {"ownerReferences": [reference]}}
 
 
 def helm_release(version, status, *objects):
@@ -65,10 +59,10 @@ def test_every_value_that_a_viewer_can_read_is_in_one_finding(busy_cluster):
         cluster.kubectl("apply", *objects)
         cluster.safeapply("scrub")
     cluster.safeapply(*releases[1], "--wait-ready")
-    cluster.kubectl("create", "job", "--from=cronjob/backup", "by-hand")
+    cluster.create(job_of(cluster.get(releases[1][0]), "tonight"))
     cluster.create(helm_release(1, "deployed", secret(stringData={"password": canary()})))
     viewer = as_viewer(cluster)
-    eventually(lambda: "by-hand-" in cluster.kubectl("get", "pods", "-o", "name").stdout)
+    eventually(lambda: "tonight-" in cluster.kubectl("get", "pods", "-o", "name").stdout)
 
     found, readable = findings(cluster, viewer), dump(cluster, viewer)
     kinds_with_copies = {obj["kind"] for obj in readable if canaries_in(obj)}

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 import kubectl_safeapply
-from harness.builders import config_map, deployment, job, manifest, pod, secret
+from harness.builders import config_map, deployment, job, job_of, manifest, pod, secret
 from harness.canaries import assert_no_canary, canary
 from harness.cluster import BOTH_MODES, eventually
 from harness.containers import containers_of, without_added_variables
@@ -255,7 +255,7 @@ def test_a_key_stays_for_a_job_that_a_cron_job_has_yet_to_start(cluster):
     spec = {"schedule": "0 3 * * *", "jobTemplate": {"spec": template["spec"]}}
     nightly = manifest("batch/v1", "CronJob", "nightly", spec=spec)
     cluster.safeapply(config, nightly)
-    cluster.kubectl("create", "job", "--from=cronjob/nightly", "tonight")
+    cluster.create(job_of(cluster.get(nightly), "tonight"))
     assert "still read it" in cluster.safeapply(config, nightly, MOVE).stderr
     assert cluster.get(config)["data"] == config["data"]
 

@@ -59,6 +59,18 @@ def job(name="migrate", *, env=None, container=None, spec=None, **fields):
     return manifest("batch/v1", "Job", name, spec={"template": template, **(spec or {})}, **fields)
 
 
+def owned_by(owner, obj):
+    names = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": True}
+    reference = names | {key: owner["metadata"].get(key, "gone") for key in ("name", "uid")}
+    return obj | {"metadata": obj["metadata"] | {"ownerReferences": [reference]}}
+
+
+def job_of(cron_job, name):
+    """As the controller makes it from a live CronJob."""
+    spec = cron_job["spec"]["jobTemplate"]["spec"]
+    return owned_by(cron_job, manifest("batch/v1", "Job", name, spec=spec))
+
+
 def claim(name="data", spec=None, **fields):
     size = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
     return manifest("v1", "PersistentVolumeClaim", name, spec=size | (spec or {}), **fields)
