@@ -14,7 +14,7 @@ if TYPE_CHECKING:
         InputError,
         SafeApplyError,
     )
-    from kubectl_safeapply.merge.public import three_way_merge
+    from kubectl_safeapply.merge.three_way import three_way_merge
     from kubectl_safeapply.results import ApplyError, Result
 
 __all__ = [
@@ -32,7 +32,7 @@ __all__ = [
 
 _HOMES = {
     "apply": "api",
-    "three_way_merge": "merge.public",
+    "three_way_merge": "merge.three_way",
     "ApplyError": "results",
     "Result": "results",
 }

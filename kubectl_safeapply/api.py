@@ -8,18 +8,17 @@ from http.client import HTTPConnection
 from typing import Any, Literal
 
 from kubectl_safeapply.cluster.config.connection import connect, connect_api_client
-from kubectl_safeapply.cluster.config.options import ConnectionOptions
+from kubectl_safeapply.cluster.config.kubeconfig import ConnectionOptions
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ConfigError, InputError
 from kubectl_safeapply.manifests.manifest import manifests_from_objects
 from kubectl_safeapply.manifests.rules_file import load_rules
-from kubectl_safeapply.operations.apply.run import ApplyRun
-from kubectl_safeapply.operations.keys.sources import load_sealing
-from kubectl_safeapply.operations.options import ApplyOptions
+from kubectl_safeapply.options import ApplyOptions, Context
 from kubectl_safeapply.parallel import DEFAULT_WORKERS
-from kubectl_safeapply.results import ApplyError, Listener, Result
-from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
-from kubectl_safeapply.secrecy.finding.named_fields import parse_fields
+from kubectl_safeapply.results import ApplyError, DetailedResult, Listener, Result
+from kubectl_safeapply.run.phases import run
+from kubectl_safeapply.secrecy.detect.knowledge import Knowledge, parse_fields
+from kubectl_safeapply.setup.keys import load_sealing
 
 
 def apply(
@@ -72,11 +71,11 @@ def apply(
         connection = connect_api_client(api_client)
         if namespace:
             connection = connection._replace(namespace=namespace, namespace_is_explicit=True)
+    shown: list[list[DetailedResult]] = []
     with contextlib.closing(connection.transport):
         session = Session(connection, workers=DEFAULT_WORKERS, warn=notes.append)
-        run = ApplyRun(session, lambda: manifests, options, Listener(warn=notes.append))
-        run.execute()
-    first, *rest = (detail.result for detail in run.results())
+        run(Context(session, options, Listener(warn=notes.append)), manifests, shown.append)
+    first, *rest = (detail.result for detail in shown[-1])
     # What concerns the whole call has nowhere else to go, as nothing may be printed.
     results = [replace(first, warnings=tuple(dict.fromkeys([*notes, *first.warnings]))), *rest]
     if any(result.error for result in results):

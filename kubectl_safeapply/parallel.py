@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -46,3 +46,27 @@ def in_parallel(work: Callable[[Item], Value], items: Sequence[Item], workers: i
     if failures:
         raise failures[0]
     return [values[index] for index in range(len(items))]
+
+
+def each_in_parallel(
+    work: Callable[[Item], Value],
+    items: Sequence[Item],
+    workers: int,
+    if_cut_short: Callable[[], None] = lambda: None,
+) -> Iterator[Value]:
+    """As `in_parallel`, but the values of the work that has ended are yielded before any exception.
+
+    So a run that is cut short can still tell what it wrote. `if_cut_short` may let more work end.
+    """
+    ended: dict[int, Value] = {}
+
+    def keep(index: int) -> None:
+        ended[index] = work(items[index])
+
+    try:
+        in_parallel(keep, range(len(items)), workers)
+    except BaseException:
+        if_cut_short()
+        raise
+    finally:
+        yield from [ended[index] for index in range(len(items)) if index in ended]

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from kubectl_safeapply.errors import ObjectError
-from kubectl_safeapply.objects import Object, ObjectRef, holds_values
-from kubectl_safeapply.secrecy.showing.masking import Masked, MaskedChange, Revealed
+from kubectl_safeapply.kube.objects import ObjectRef, holds_values
+from kubectl_safeapply.kube.paths import Object
+from kubectl_safeapply.secrecy.mask.objects import Masked, MaskedChange, Revealed
 
 Action = Literal[
     "created",
@@ -96,29 +97,27 @@ class Coverage(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """An annotation that exposes values."""
+    """Credentials that can be read: all in one annotation or, for `--contents`, in one field."""
 
     ref: ObjectRef
-    annotation: str
-    fields: tuple[str, ...]  # none if it should hold a manifest, but cannot be read as one
+    fields: tuple[str, ...]  # none if the annotation should hold a manifest, and can't be read
     rules: tuple[str, ...]  # the one that found each field
-    source: str = ""  # its place in an export
+    annotation: str  # a record or the like that holds them
+    source: str  # their place in an export
+    # Only `--contents` knows the rest. It joins the copies under the object that owns them.
+    certainty: str = ""
+    state: Literal["in use", "old revision", "record"] = "record"
+    copies: int = 0
+    has_older_values: bool = False  # whether a copy holds another value than the one in use
+    writer: str | None = None
+    is_accepted: bool = False  # by `public`
 
 
-class Exposure(NamedTuple):
-    """A field that holds a credential, with all its copies. `audit --contents` finds these."""
-
-    ref: ObjectRef  # the object that people manage
-    field: str
-    rule: str
-    certainty: str
-    state: Literal["in use", "old revision", "record"]  # the latter two: it is nowhere else
-    copies: int
-    has_older_values: bool  # whether a copy holds another value than the one in use
-    annotation: str  # a record or the like that holds it too, or alone
-    writer: str | None
-    source: str  # its place in an export
-    is_accepted: bool  # by `public`
+class Audit(NamedTuple):
+    findings: list[Finding]
+    accepted: int  # how many more there are, which `public` accepts
+    coverage: Coverage
+    is_of_contents: bool
 
 
 class HiddenField(NamedTuple):

@@ -1,6 +1,6 @@
 """Tab completion. kubectl runs `kubectl_complete-safeapply WORDS`, and reads cobra's protocol."""
 
-from kubectl_safeapply.cli import registry
+from kubectl_safeapply.cli import commands
 from kubectl_safeapply.cli.flags.types import Flag
 from kubectl_safeapply.cli.parsing import PROGRAM, Command
 from kubectl_safeapply.errors import InputError
@@ -44,11 +44,11 @@ def answer(args: list[str]) -> str:
 
 def _candidates(before: list[str], word: str) -> Candidates | None:
     """The words that may complete this one. None stands for the names of files."""
-    apply = registry.load("apply")
+    apply = commands.load("apply")
     name = next((value for _, flag, value in apply.read([*before, ""]) if flag is None), "")
     if name in _BUILT_IN:
         return _starting_with(word, _summaries()) if before == ["help"] else {}
-    command = registry.load(name) if name in registry.NAMES else apply
+    command = commands.load(name) if name in commands.NAMES else apply
     # An empty word is never a flag, so it shows whether the flag before it waits for a value.
     flags = [flag for _, flag, _ in command.read([*before, ""])]
     if waiting := flags[-1]:
@@ -61,7 +61,7 @@ def _candidates(before: list[str], word: str) -> Candidates | None:
 
 
 def _summaries() -> Candidates:
-    return {name: registry.load(name).summary for name in registry.NAMES}
+    return {name: commands.load(name).summary for name in commands.NAMES}
 
 
 def _flags(command: Command, word: str) -> Candidates:

@@ -6,7 +6,7 @@ import traceback
 import click
 
 from kubectl_safeapply._version import VERSION
-from kubectl_safeapply.cli import completion, registry
+from kubectl_safeapply.cli import commands, completion
 from kubectl_safeapply.cli.help import command_help, flags_help
 from kubectl_safeapply.cli.parsing import PROGRAM, Command, HelpWanted, suggestion
 from kubectl_safeapply.errors import InputError, SafeApplyError
@@ -17,8 +17,8 @@ def run(args: list[str]) -> int:
     console, error_code = Console(), 1
     try:
         name, args = _split(args)
-        if name in registry.NAMES:
-            command = registry.load(name)
+        if name in commands.NAMES:
+            command = commands.load(name)
             error_code = command.error_code
             code = _invoke(command, args, console)
         else:
@@ -70,8 +70,8 @@ def _split(args: list[str]) -> tuple[str, list[str]]:
 
 def _after_flags(args: list[str]) -> tuple[str, list[str]]:
     """A known command that follows flags. Any other word may be a mistyped flag's value."""
-    for position, flag, value in registry.load("apply").read(args):
-        if flag is None and value in (*registry.NAMES, "edit-last-applied"):
+    for position, flag, value in commands.load("apply").read(args):
+        if flag is None and value in (*commands.NAMES, "edit-last-applied"):
             return value, args[:position] + args[position + 1 :]
         if flag is None and value in ("completion", "help", "options", "version"):
             return value, args[position + 1 :]
@@ -95,10 +95,10 @@ def _information(name: str, args: list[str]) -> str:
     if name == "version":
         return f"kubectl-safeapply {VERSION}\n"
     if name == "options":
-        listed = flags_help(flag for flag in registry.load("apply").flags if flag.is_global)
+        listed = flags_help(flag for flag in commands.load("apply").flags if flag.is_global)
         return f"These flags go after `{PROGRAM}`, for any command that uses a cluster:\n\n{listed}"
     if name == "help":
-        return _help(registry.load(args[0] if args and args[0] in registry.NAMES else "apply"))
+        return _help(commands.load(args[0] if args and args[0] in commands.NAMES else "apply"))
     if name in ("completion", "__complete"):
         return completion.script(args) if name == "completion" else completion.answer(args)
     if name == "edit-last-applied":
@@ -108,9 +108,9 @@ def _information(name: str, args: list[str]) -> str:
         )
     if name.endswith((".yaml", ".yml", ".json")) or "/" in name:
         raise InputError(f'unknown command "{name}"; to apply a file, put -f before it')
-    raise InputError(f'unknown command "{name}"{suggestion(name, registry.NAMES)}')
+    raise InputError(f'unknown command "{name}"{suggestion(name, commands.NAMES)}')
 
 
 def _help(command: Command) -> str:
-    others = registry.NAMES[1:] if command.name == "apply" else ()
-    return command_help(command, map(registry.load, others))
+    others = commands.NAMES[1:] if command.name == "apply" else ()
+    return command_help(command, map(commands.load, others))

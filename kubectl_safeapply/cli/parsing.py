@@ -9,7 +9,7 @@ import click
 
 from kubectl_safeapply.cli.flags.types import Flag, parameters_of
 from kubectl_safeapply.output.console import Console
-from kubectl_safeapply.secrecy.records.age import IDENTITY_PREFIX
+from kubectl_safeapply.secrecy.record.keys import IDENTITY_PREFIX
 
 PROGRAM = "kubectl safeapply"
 

@@ -2,16 +2,16 @@
 
 import re
 
-from kubectl_safeapply.cluster.http.transport import Response
 from kubectl_safeapply.errors import ObjectError
-from kubectl_safeapply.secrecy.records.record import parse_json_object
-from kubectl_safeapply.secrecy.showing.admission import AdmissionFilter
-from kubectl_safeapply.secrecy.showing.messages import (
+from kubectl_safeapply.network.transport import Response
+from kubectl_safeapply.secrecy.mask.admission import AdmissionFilter
+from kubectl_safeapply.secrecy.mask.refusals import (
     causes_in_brief,
     causes_of,
     safe_refusal,
     says_immutable,
 )
+from kubectl_safeapply.secrecy.record.format import parse_json_object
 
 _REASON = r"[A-Za-z]{1,40}"
 _NO_RIGHT = r'" cannot \w+ resource "'

@@ -7,7 +7,7 @@ import os
 import time
 
 from kubectl_safeapply._version import VERSION
-from kubectl_safeapply.objects import Json
+from kubectl_safeapply.kube.paths import Json
 
 
 class Cache:

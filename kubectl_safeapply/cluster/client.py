@@ -6,20 +6,13 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from kubectl_safeapply.cluster.api_error import ApiError
-from kubectl_safeapply.cluster.http.transport import Response, Transport
-from kubectl_safeapply.cluster.resources import Address, Resource
 from kubectl_safeapply.errors import ClusterError, ObjectError
-from kubectl_safeapply.objects import (
-    Json,
-    Object,
-    as_list,
-    as_map,
-    holds_values,
-    is_being_deleted,
-    metadata,
-)
-from kubectl_safeapply.secrecy.records.go_json import go_json
-from kubectl_safeapply.secrecy.records.record import parse_json_object
+from kubectl_safeapply.kube.encodings import go_json
+from kubectl_safeapply.kube.objects import holds_values, is_being_deleted, metadata
+from kubectl_safeapply.kube.paths import Json, Object, as_list, as_map
+from kubectl_safeapply.kube.resources import Address, Resource
+from kubectl_safeapply.network.transport import Response, Transport
+from kubectl_safeapply.secrecy.record.format import parse_json_object
 
 _JSON = "application/json"
 # With no plain JSON to fall back on, so that a Secret's data is never sent in its place.
@@ -50,7 +43,7 @@ class Reply(NamedTuple):
 
 
 @holds_values
-class Event(NamedTuple):
+class WatchEvent(NamedTuple):
     object: Object
     is_deletion: bool
 
@@ -124,7 +117,7 @@ class Client:
 
     def watch(
         self, resource: Resource, namespace: str, *, seconds: int, name: str = "", since: str = ""
-    ) -> Iterator[Event]:
+    ) -> Iterator[WatchEvent]:
         """The events after the resourceVersion `since`. Without it, present objects come first."""
         query = {"watch": "true", "timeoutSeconds": str(seconds)}
         if name:
@@ -135,7 +128,7 @@ class Client:
         if isinstance(answer, Response):
             raise ApiError(answer)
         return (
-            Event(as_map(event.get("object")), event["type"] == "DELETED")
+            WatchEvent(as_map(event.get("object")), event["type"] == "DELETED")
             for event in map(parse_json_object, answer)
             if event and event.get("type") in ("ADDED", "MODIFIED", "DELETED")
         )

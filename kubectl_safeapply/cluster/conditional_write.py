@@ -7,11 +7,13 @@ from typing import Literal
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Client, Reply, WriteOptions
-from kubectl_safeapply.cluster.resources import Address
 from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.kube.objects import version_of
+from kubectl_safeapply.kube.paths import Object
+from kubectl_safeapply.kube.resources import Address
 from kubectl_safeapply.merge.comparison import same
 from kubectl_safeapply.merge.json_patch import conditional_patch, content
-from kubectl_safeapply.objects import Object, version_of
+from kubectl_safeapply.parallel import Value
 
 _MOST_CONFLICTS = 30
 
@@ -20,8 +22,12 @@ class MovedOnError(ObjectError):
     """The object has changed since it was read, and so was not written."""
 
 
+class UnconfirmedWriteError(ObjectError):
+    """A write was refused but may have taken effect, and the object can't be read to find out."""
+
+
 class ConditionalWriter:
-    """One object's latest known state. Callers compute from `live`, write, and `recover`."""
+    """One object's latest known state. A write that can meet a conflict goes through `retry`."""
 
     def __init__(self, client: Client, address: Address, live: Object | None) -> None:
         self._client = client
@@ -39,20 +45,37 @@ class ConditionalWriter:
         patch = conditional_patch(live, target, ignore_status=by_content)
         return self._client.patch(self._address, patch, options)
 
-    def edit(self, change: Callable[[Object], Object], options: WriteOptions) -> None:
-        """Writes a change, made anew whenever the object has moved on, unless it has gone."""
-        while self.live and not same(target := change(self.live), self.live):
+    def retry(
+        self,
+        attempt: Callable[[Object | None], Value],
+        after: Callable[[ApiError], bool] = lambda _error: True,
+    ) -> Value:
+        """Calls `attempt` with the live object, and again each time that it turns out outdated.
+
+        Only the refusals that `after` accepts lead to another attempt.
+        """
+        while True:
             try:
-                self.accept(self.patch(target, options))
-                return
+                return attempt(self.live)
+            except MovedOnError:
+                self._read_again()
             except ApiError as error:
-                if not self.recover(error):
+                if not (after(error) and self._recover(error)):
                     raise
+
+    def edit(self, change: Callable[[Object], Object], options: WriteOptions) -> None:
+        """Writes a change, unless the object has gone."""
+
+        def attempt(live: Object | None) -> None:
+            if live and not same(target := change(live), live):
+                self.accept(self.patch(target, options))
+
+        self.retry(attempt)
 
     def accept(self, reply: Reply) -> None:
         self.live, self.may_have_written = reply.object, True
 
-    def recover(self, error: ApiError) -> bool:
+    def _recover(self, error: ApiError) -> bool:
         """Reads again, and tells whether the refusal came from a state that had moved on."""
         self.may_have_written |= error.may_have_acted
         # A server-side apply has no condition on content; its conflicts serve as one.
@@ -74,8 +97,7 @@ class ConditionalWriter:
             self.condition = "content" if self.condition == "version" else "version"
         return True
 
-    def read_again(self) -> None:
-        """Reads the object again, for a caller that has learnt that it has changed."""
+    def _read_again(self) -> None:
         self._back_off()
         self.live = self._client.get(self._address)
         if not self.may_have_written:
@@ -96,6 +118,6 @@ class ConditionalWriter:
         except ApiError:
             if not error.may_have_acted:
                 raise
-        raise ObjectError(
+        raise UnconfirmedWriteError(
             f"{error}; the write may have taken effect all the same, so run the command again"
         )

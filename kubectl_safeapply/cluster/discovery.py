@@ -7,24 +7,12 @@ from typing import NamedTuple
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.cache import Cache
 from kubectl_safeapply.cluster.client import Client
-from kubectl_safeapply.cluster.resources import Resource, group_version_path, is_path_step
-from kubectl_safeapply.objects import Object, as_list
+from kubectl_safeapply.kube.kinds import is_built_in
+from kubectl_safeapply.kube.paths import Object, as_list
+from kubectl_safeapply.kube.resources import Resource, group_version_path, is_path_step
 from kubectl_safeapply.parallel import in_parallel
 
 _CACHE_SECONDS = 6 * 3600
-_BUILT_IN_GROUPS = frozenset(
-    f"{name}.k8s.io"
-    for name in (
-        *("admissionregistration", "apiextensions", "apiregistration", "certificates"),
-        *("coordination", "discovery", "events", "flowcontrol.apiserver", "networking", "node"),
-        *("rbac.authorization", "resource", "scheduling", "storage"),
-    )
-)
-
-
-def is_built_in(group: str) -> bool:
-    # A CRD's group must hold a dot.
-    return "." not in group or group in _BUILT_IN_GROUPS
 
 
 class Catalog(NamedTuple):
@@ -62,6 +50,10 @@ class Discovery:
         if self._catalog is None:
             self._catalog = self._read_catalog()
         return self._catalog
+
+    def forget_catalog(self) -> None:
+        """Makes the next `catalog` ask the server again, as a CRD has changed."""
+        self._catalog = None
 
     def find_by_name(self, text: str) -> Resource | None:
         """The resource that a name such as `deploy` or `deployments.v1.apps` means to kubectl."""

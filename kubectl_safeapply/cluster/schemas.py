@@ -6,12 +6,11 @@ from urllib.parse import parse_qs, urlsplit
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.cache import Cache
 from kubectl_safeapply.cluster.client import Client
-from kubectl_safeapply.cluster.discovery import is_built_in
-from kubectl_safeapply.cluster.resources import Resource, group_version_path
 from kubectl_safeapply.errors import ObjectError
-from kubectl_safeapply.merge.local_schemas import SECRET_SCHEMA
-from kubectl_safeapply.merge.schema import UNKNOWN, Schema, compact_schema
-from kubectl_safeapply.objects import SECRET, Object, get_at
+from kubectl_safeapply.kube.kinds import SECRET, is_built_in
+from kubectl_safeapply.kube.paths import Object, get_at
+from kubectl_safeapply.kube.resources import Resource, group_version_path
+from kubectl_safeapply.kube.schemas import SECRET_SCHEMA, UNKNOWN, Schema, compact_schema
 
 _ROOT = "/openapi/v3"
 

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from kubectl_safeapply.errors import printable
 from kubectl_safeapply.manifests import limits
-from kubectl_safeapply.manifests.refusal import Refusal
+from kubectl_safeapply.manifests.documents import Refusal
 
 STDIN = "STDIN"
 

@@ -5,11 +5,18 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NoReturn
 
+from kubectl_safeapply.kube.paths import Json, Object, is_too_deep
 from kubectl_safeapply.manifests import limits
-from kubectl_safeapply.manifests.document import Document, Lines, Warn, repeated_key_warning
-from kubectl_safeapply.manifests.refusal import BadNode, Refusal, place_of
-from kubectl_safeapply.manifests.scalars import go_number
-from kubectl_safeapply.objects import Json, Object, is_too_deep
+from kubectl_safeapply.manifests.documents import (
+    BadNode,
+    Document,
+    Lines,
+    Refusal,
+    Warn,
+    place_of,
+    repeated_key_warning,
+)
+from kubectl_safeapply.manifests.yaml_scalars import go_number
 
 _BETWEEN_DOCUMENTS = r"(?m)[ \t\r\n\ufeff]*(?:^---[ \t\r\n]+)?"
 _SURROGATE = "[\ud800-\udfff]"

@@ -11,8 +11,7 @@ from collections.abc import Sequence
 from kubectl_safeapply.errors import printable
 from kubectl_safeapply.kubectl import kubectl_program
 from kubectl_safeapply.manifests import programs, urls
-from kubectl_safeapply.manifests.document import Warn
-from kubectl_safeapply.manifests.refusal import Refusal
+from kubectl_safeapply.manifests.documents import Refusal, Warn
 
 # The first phrase found decides, so the specific ones come first.
 _CAUSES = {

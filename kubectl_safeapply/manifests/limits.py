@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from kubectl_safeapply.manifests.refusal import Refusal
-from kubectl_safeapply.objects import MAX_DEPTH
+from kubectl_safeapply.kube.paths import MAX_DEPTH
+from kubectl_safeapply.manifests.documents import Refusal
 
 MAX_BYTES = 256 * 2**20
 MAX_ALIASED_NODES = 1_000_000

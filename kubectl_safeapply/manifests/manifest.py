@@ -4,12 +4,8 @@ import json
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from kubectl_safeapply.errors import InputError
-from kubectl_safeapply.manifests import sops
-from kubectl_safeapply.manifests.json_reader import OUT_OF_RANGE, check_characters
-from kubectl_safeapply.manifests.models import is_model, without_models
-from kubectl_safeapply.manifests.refusal import BadNode, Refusal
-from kubectl_safeapply.manifests.scalars import go_number
-from kubectl_safeapply.objects import (
+from kubectl_safeapply.kube.objects import identity_of, metadata
+from kubectl_safeapply.kube.paths import (
     Json,
     NotJsonError,
     Object,
@@ -17,11 +13,14 @@ from kubectl_safeapply.objects import (
     as_list,
     as_map,
     get_at,
-    identity_of,
     json_copy,
-    metadata,
     scalars,
 )
+from kubectl_safeapply.manifests import sops
+from kubectl_safeapply.manifests.documents import BadNode, Refusal
+from kubectl_safeapply.manifests.json_reader import OUT_OF_RANGE, check_characters
+from kubectl_safeapply.manifests.models import is_model, without_models
+from kubectl_safeapply.manifests.yaml_scalars import go_number
 
 Locate = Callable[[Path], str]
 Unpack = Callable[[Json, Locate], Iterator["Manifest"]]

@@ -4,9 +4,9 @@ import datetime
 import re
 from typing import Any
 
+from kubectl_safeapply.kube.paths import MAX_DEPTH, Json, Object
 from kubectl_safeapply.manifests import limits
-from kubectl_safeapply.manifests.refusal import Refusal
-from kubectl_safeapply.objects import MAX_DEPTH, Json, Object
+from kubectl_safeapply.manifests.documents import Refusal
 
 # A model's class names its version and kind, but not its group. Only kinds that are in one group
 # are here, so not Event; the others need `api_version` and `kind`.

@@ -5,12 +5,11 @@ import re
 from collections.abc import Iterator
 from functools import cached_property, partial
 
-from kubectl_safeapply.manifests.document import Document, Lines, Warn
+from kubectl_safeapply.kube.paths import Json, Path
+from kubectl_safeapply.manifests.documents import Document, Lines, Refusal, Warn, place_of
 from kubectl_safeapply.manifests.json_reader import NotJson, json_lines, read_json
 from kubectl_safeapply.manifests.manifest import Manifest, Unpack
-from kubectl_safeapply.manifests.refusal import Refusal, place_of
 from kubectl_safeapply.manifests.yaml_reader import read_yaml, yaml_lines
-from kubectl_safeapply.objects import Json, Path
 
 _STARTS_WITH_BRACE = re.compile(r"\s*(?:\[\s*)?\{")
 _STARTS_AS_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"')

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from kubectl_safeapply.kube.objects import holds_values
 from kubectl_safeapply.manifests import limits
-from kubectl_safeapply.manifests.refusal import Refusal
-from kubectl_safeapply.objects import holds_values
+from kubectl_safeapply.manifests.documents import Refusal
 
 
 @holds_values

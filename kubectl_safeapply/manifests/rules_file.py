@@ -6,18 +6,26 @@ from difflib import get_close_matches
 from functools import partial
 
 from kubectl_safeapply.errors import InputError, printable
+from kubectl_safeapply.kube.annotations import (
+    CREATE_ONLY,
+    KEEP,
+    MAY_MOVE,
+    PUBLIC,
+    READY_WHEN,
+    RECREATE,
+    SENSITIVE,
+    WAVE,
+    fault_in,
+)
+from kubectl_safeapply.kube.paths import Json, Object, Path, format_path
+from kubectl_safeapply.kube.pointers import Pointer, parse_pointer
 from kubectl_safeapply.manifests import files
-from kubectl_safeapply.manifests.document import Document, Warn
+from kubectl_safeapply.manifests.documents import Document, Refusal, Warn
 from kubectl_safeapply.manifests.parsed_file import ParsedFile, decode
-from kubectl_safeapply.manifests.refusal import Refusal
-from kubectl_safeapply.merge.create_only import CREATE_ONLY
-from kubectl_safeapply.merge.imitation.validation import compile_re2, looks_like_a_field_name
-from kubectl_safeapply.merge.pointers import Pointer, parse_pointer
-from kubectl_safeapply.objects import MAY_MOVE, Json, Object, Path, format_path
-from kubectl_safeapply.rollout_annotations import KEEP, READY_WHEN, RECREATE, WAVE, fault_in
-from kubectl_safeapply.secrecy.finding.named_fields import PUBLIC, SENSITIVE
-from kubectl_safeapply.secrecy.finding.rules import Match, OwnFormats, Rule, Rules
-from kubectl_safeapply.secrecy.records.age import parse_recipients
+from kubectl_safeapply.predict.validation import compile_re2, looks_like_a_field_name
+from kubectl_safeapply.secrecy.detect.knowledge import Match, Rule, Rules
+from kubectl_safeapply.secrecy.record.keys import parse_recipients
+from kubectl_safeapply.secrecy.rules.hits import OwnFormats
 
 _ANNOTATIONS = {"sensitive": SENSITIVE, "public": PUBLIC, "create-only": CREATE_ONLY}
 _SETTINGS = {

@@ -5,10 +5,11 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from kubectl_safeapply.kube.encodings import text_of_base64
+from kubectl_safeapply.kube.objects import holds_values, is_secret
+from kubectl_safeapply.kube.paths import Json, Object, Path, as_map, scalars
 from kubectl_safeapply.manifests import programs
-from kubectl_safeapply.manifests.refusal import Refusal
-from kubectl_safeapply.merge.secret_data import text_of_base64
-from kubectl_safeapply.objects import Json, Object, Path, as_map, holds_values, is_secret, scalars
+from kubectl_safeapply.manifests.documents import Refusal
 from kubectl_safeapply.parallel import in_parallel
 
 PREFIX = "ENC[AES256_GCM,"

@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from kubectl_safeapply.errors import InputError, printable
-from kubectl_safeapply.manifests import files, limits, sops, sops_files
-from kubectl_safeapply.manifests.document import Warn
+from kubectl_safeapply.kube.objects import is_secret
+from kubectl_safeapply.kube.paths import as_map
+from kubectl_safeapply.manifests import decrypting, files, limits, sops
+from kubectl_safeapply.manifests.documents import Refusal, Warn
 from kubectl_safeapply.manifests.manifest import (
     Manifest,
     Unpack,
@@ -15,8 +17,6 @@ from kubectl_safeapply.manifests.manifest import (
     exported_manifests,
 )
 from kubectl_safeapply.manifests.parsed_file import ParsedFile, decode
-from kubectl_safeapply.manifests.refusal import Refusal
-from kubectl_safeapply.objects import as_map, is_secret
 
 _Fetch = Callable[[], bytes | bytearray]
 
@@ -58,17 +58,17 @@ def read_manifests(
         if will_prune and not found:
             raise Refusal(printable(name), _EMPTY)
         given += found
-    encrypted = {file: job for file in given if (job := sops_files.job_for(file))}
+    encrypted = {file: job for file in given if (job := decrypting.job_for(file))}
     texts = sops.decrypt_all(list(encrypted.values()), may_lack_key=may_lack_key)
     clear, manifests = dict(zip(encrypted, texts, strict=True)), []
     for file in given:
         if file not in clear:
             in_file = _without_ciphertext(list(_manifests(file, unpack)), file.text)
         elif (text := clear[file]) is None:
-            in_file = sops_files.locked(file)
+            in_file = decrypting.locked(file)
         else:
             opened = _parse(f"{file.source} (decrypted)", partial(bytes, text), warn)
-            in_file = _without_ciphertext(sops_files.opened(file, opened, unpack), opened.text)
+            in_file = _without_ciphertext(decrypting.opened(file, opened, unpack), opened.text)
         if will_prune and not in_file:
             raise Refusal(file.source, _EMPTY)
         manifests += in_file
@@ -87,7 +87,7 @@ def _files(name: str, recursive: bool, warn: Warn) -> Iterator[ParsedFile]:
 def _built(
     directory: str, flags: Sequence[str], warn: Warn, unpack: Unpack, may_lack_key: bool
 ) -> list[Manifest]:
-    from kubectl_safeapply.manifests import kustomize, sops_in_builds
+    from kubectl_safeapply.manifests import kustomize
 
     source = kustomize.source_name(directory)
     built = _parse(source, partial(kustomize.build, directory, flags, warn), warn)
@@ -97,7 +97,7 @@ def _built(
         manifest.is_blank_at = lambda _path: None
         if sops.is_ciphertext(manifest.body["kind"]):
             raise Refusal(manifest.where(), _KIND_IS_ENCRYPTED)
-    sops_in_builds.decrypt_built(manifests, may_lack_key=may_lack_key)
+    decrypting.decrypt_built(manifests, may_lack_key=may_lack_key)
     return _without_ciphertext(manifests, built.text, is_built=True)
 
 

@@ -7,11 +7,10 @@ import urllib3
 
 from kubectl_safeapply.errors import printable
 from kubectl_safeapply.manifests import limits
-from kubectl_safeapply.manifests.refusal import Refusal
+from kubectl_safeapply.manifests.documents import Refusal
 from kubectl_safeapply.network.diagnosis import diagnose
-from kubectl_safeapply.network.proxy import pool_manager, proxy_from_environment
-from kubectl_safeapply.network.trust import context_trusting_the_system
-from kubectl_safeapply.network.urls import basic_from_url
+from kubectl_safeapply.network.tls import context_trusting_the_system
+from kubectl_safeapply.network.urls import basic_from_url, pool_manager, proxy_from_environment
 
 SILENCE_SECONDS = 30.0
 TOTAL_SECONDS = 120.0

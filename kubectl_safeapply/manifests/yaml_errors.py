@@ -3,7 +3,7 @@
 import yaml
 
 from kubectl_safeapply.manifests import limits
-from kubectl_safeapply.manifests.refusal import Refusal, place_of
+from kubectl_safeapply.manifests.documents import Refusal, place_of
 
 _TAB = "a tab is used as indentation; use spaces"
 _QUOTE_IT = "put the value in quotes"

@@ -17,12 +17,18 @@ from yaml import (
     SequenceStartEvent,
 )
 
-from kubectl_safeapply.manifests import limits, scalars
-from kubectl_safeapply.manifests.aliases import Aliases
-from kubectl_safeapply.manifests.document import Document, Lines, Warn, repeated_key_warning
-from kubectl_safeapply.manifests.refusal import BadNode, Refusal
+from kubectl_safeapply.kube.paths import MAX_DEPTH, Json, Object, json_copy
+from kubectl_safeapply.manifests import limits, yaml_scalars
+from kubectl_safeapply.manifests.documents import (
+    BadNode,
+    Document,
+    Lines,
+    Refusal,
+    Warn,
+    repeated_key_warning,
+)
+from kubectl_safeapply.manifests.yaml_aliases import Aliases
 from kubectl_safeapply.manifests.yaml_errors import explain
-from kubectl_safeapply.objects import MAX_DEPTH, Json, Object, json_copy
 
 _HEADER = ("apiVersion", "kind", "metadata")
 
@@ -108,11 +114,11 @@ class _Reader:
     def _scalar(self, event: Any) -> Json:
         text = event.value
         if event.tag:
-            value = scalars.tagged_value(event.tag, text)
+            value = yaml_scalars.tagged_value(event.tag, text)
         elif event.style:
             value = text
         else:
-            value = self._values[text] = scalars.plain_value(text)
+            value = self._values[text] = yaml_scalars.plain_value(text)
         if event.anchor:
             self._aliases.define(event.anchor, value)
             if value is None and not text:
@@ -150,13 +156,13 @@ class _Reader:
         """A map's key as text, or None for the merge key."""
         try:
             if _is_bare(event):
-                if event.value == scalars.MERGE_KEY:
+                if event.value == yaml_scalars.MERGE_KEY:
                     return None
-                key = self._keys[event.value] = scalars.plain_key(event.value)
+                key = self._keys[event.value] = yaml_scalars.plain_key(event.value)
                 return key
-            if type(event) is ScalarEvent and event.tag == scalars.STANDARD_TAG + "merge":
+            if type(event) is ScalarEvent and event.tag == yaml_scalars.STANDARD_TAG + "merge":
                 return None
-            return scalars.key_text(self._node(event, depth))
+            return yaml_scalars.key_text(self._node(event, depth))
         except BadNode as error:
             raise self._refusal(event, str(error)) from None
 
@@ -206,7 +212,7 @@ def yaml_lines(text: str) -> list[Lines]:
             while type(key := parser.get_event()) is not MappingEndEvent:
                 field = lines_of(parser.get_event(), key.start_mark.line + 1)
                 if type(key) is ScalarEvent:
-                    below[scalars.plain_key(key.value) if _is_bare(key) else key.value] = field
+                    below[yaml_scalars.plain_key(key.value) if _is_bare(key) else key.value] = field
         is_empty = type(event) is ScalarEvent and not event.value
         return Lines(line, below, is_empty and (_is_bare(event) or event.style in ("|", ">")))
 

@@ -4,13 +4,12 @@ import enum
 from collections.abc import Iterator
 from functools import lru_cache
 
+from kubectl_safeapply.kube.paths import Json, Object, as_map, children
+from kubectl_safeapply.kube.schemas import Schema
 from kubectl_safeapply.merge.lists import by_slot
+from kubectl_safeapply.merge.normal_forms import is_omitted, parse_quantity
 from kubectl_safeapply.merge.nulls import can_be_null
 from kubectl_safeapply.merge.ownership import FieldPath, decode_step, raw_entries
-from kubectl_safeapply.merge.quantities import parse_quantity
-from kubectl_safeapply.merge.schema import Schema
-from kubectl_safeapply.merge.zero_values import is_omitted
-from kubectl_safeapply.objects import Json, Object, as_map, children
 
 
 class Difference(enum.Enum):

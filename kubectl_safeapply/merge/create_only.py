@@ -1,12 +1,11 @@
 """Fields that are set when absent and then left to other writers."""
 
-from kubectl_safeapply.merge.built_in_kinds import ACCOUNT_FIELDS
+from kubectl_safeapply.kube.annotations import CREATE_ONLY
+from kubectl_safeapply.kube.paths import Json, Object
+from kubectl_safeapply.kube.pointers import Matcher, Pointer, annotated_pointers
+from kubectl_safeapply.kube.schemas import Schema
 from kubectl_safeapply.merge.lists import counterparts
-from kubectl_safeapply.merge.pointers import Branches, Pointer, annotated_pointers
-from kubectl_safeapply.merge.schema import Schema
-from kubectl_safeapply.objects import Json, Object
-
-CREATE_ONLY = "kubectl-safeapply/create-only"
+from kubectl_safeapply.merge.special_fields import ACCOUNT_FIELDS
 
 
 def create_only_pointers(obj: Object) -> list[Pointer]:
@@ -17,24 +16,25 @@ def create_only_pointers(obj: Object) -> list[Pointer]:
 
 def with_live_values(desired: Json, live: Json, pointers: list[Pointer], schema: Schema) -> Json:
     """The manifest, with the live value wherever a pointer matches one."""
-    if live is None or not pointers:
+    return _pinned(desired, live, Matcher(pointers), schema)
+
+
+def _pinned(desired: Json, live: Json, matcher: Matcher, schema: Schema) -> Json:
+    if live is None or not (matcher.ended or matcher.onward):
         return desired
-    if () in pointers:
+    if matcher.ended:
         return live
-    branches = Branches(pointers)
     if isinstance(live, dict) and isinstance(desired, dict | None):
         pinned = dict(desired or {})
         for key, value in live.items():
-            kept = with_live_values(
-                pinned.get(key), value, branches.below(key, value), schema.field(key)
-            )
+            kept = _pinned(pinned.get(key), value, matcher.into(key, value), schema.field(key))
             if kept is not None:
                 pinned[key] = kept
         return pinned or desired
     if isinstance(live, list) and isinstance(desired, list):
         present = [None if at is None else live[at] for at in counterparts(desired, live, schema)]
         return [
-            with_live_values(item, present[index], branches.below(index, item), schema.item)
+            _pinned(item, present[index], matcher.into(index, item), schema.item)
             for index, item in enumerate(desired)
         ]
     return desired

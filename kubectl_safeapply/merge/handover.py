@@ -2,7 +2,12 @@
 
 from collections.abc import Collection
 
-from kubectl_safeapply.merge.built_in_kinds import ACCOUNT_FIELDS, pod_spec_path
+from kubectl_safeapply.kube.annotations import RECORD
+from kubectl_safeapply.kube.encodings import fold_string_data
+from kubectl_safeapply.kube.objects import is_secret
+from kubectl_safeapply.kube.paths import Object, as_map
+from kubectl_safeapply.kube.schemas import Schema
+from kubectl_safeapply.kube.workloads import pod_spec_path
 from kubectl_safeapply.merge.comparison import same
 from kubectl_safeapply.merge.ownership import (
     Entry,
@@ -12,9 +17,7 @@ from kubectl_safeapply.merge.ownership import (
     prefixes,
     read_entries,
 )
-from kubectl_safeapply.merge.schema import Schema
-from kubectl_safeapply.merge.secret_data import fold_string_data
-from kubectl_safeapply.objects import RECORD, Object, as_map, is_secret
+from kubectl_safeapply.merge.special_fields import ACCOUNT_FIELDS
 
 CLIENT_SIDE_MANAGER = "kubectl-client-side-apply"
 SERVER_SIDE_MANAGER = "kubectl-safeapply"

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from kubectl_safeapply.kube.objects import metadata
+from kubectl_safeapply.kube.paths import Json, Object, without
+from kubectl_safeapply.kube.pointers import format_pointer
 from kubectl_safeapply.merge.comparison import same
-from kubectl_safeapply.merge.pointers import format_pointer
-from kubectl_safeapply.objects import Json, Object, metadata, without
 
 # The server takes at most 10,000 operations, so a map that changes more is sent whole.
 _MOST_OPERATIONS_PER_MAP = 200

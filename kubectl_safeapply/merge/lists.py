@@ -2,8 +2,8 @@
 
 from collections import Counter, deque
 
-from kubectl_safeapply.merge.schema import ItemKey, Schema
-from kubectl_safeapply.objects import Json, as_map
+from kubectl_safeapply.kube.paths import Json, as_map
+from kubectl_safeapply.kube.schemas import ItemKey, Schema
 
 # A key, and how many earlier items share it: duplicates pair up in their order.
 Slot = tuple[ItemKey, int]

@@ -1,7 +1,7 @@
 """Nulls in a manifest. Most mean "absent", but server-side apply stores some custom resources'."""
 
-from kubectl_safeapply.merge.schema import Schema
-from kubectl_safeapply.objects import Json, Path, children
+from kubectl_safeapply.kube.paths import Json, Path, children
+from kubectl_safeapply.kube.schemas import Schema
 
 
 def without_nulls(value: Json) -> Json:

@@ -4,18 +4,9 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from kubectl_safeapply.merge.schema import ItemKey, Schema, member_key
-from kubectl_safeapply.objects import (
-    Json,
-    Object,
-    Path,
-    as_list,
-    as_map,
-    format_step,
-    get_at,
-    metadata,
-    with_metadata,
-)
+from kubectl_safeapply.kube.objects import metadata, with_metadata
+from kubectl_safeapply.kube.paths import Json, Object, Path, as_list, as_map, format_step, get_at
+from kubectl_safeapply.kube.schemas import ItemKey, Schema, member_key
 
 # Unlike a Path, it names a keyed list's item by its key, so it holds across versions of an object.
 FieldPath = tuple[str | int | ItemKey, ...]

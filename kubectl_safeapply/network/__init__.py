@@ -1,1 +1,1 @@
-"""URLs, proxies, trust and network faults, which both the cluster connection and downloads need."""
+"""HTTP for the cluster and for downloads: URLs, proxies, TLS, credentials and retries."""

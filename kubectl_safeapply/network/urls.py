@@ -1,8 +1,16 @@
-"""URLs of servers and proxies. They can hold a password, so errors never quote them."""
+"""URLs of servers, and the proxy that Go's rules choose for each. Errors never quote a URL."""
 
 import base64
+import ipaddress
+import os
 import re
+import ssl
+from collections.abc import Iterable
+from importlib.util import find_spec
+from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
+
+import urllib3
 
 from kubectl_safeapply.errors import ConfigError
 
@@ -44,3 +52,92 @@ def basic_from_url(url: SplitResult) -> str | None:
         return None
     parts = (unquote(part or "", errors="surrogateescape") for part in (url.username, url.password))
     return basic(*parts)
+
+
+_SCHEMES = ("http", "https", "socks5", "socks5h")
+
+
+def parse_proxy(url: str, description: str) -> SplitResult:
+    return parse_url(url, description, _SCHEMES)
+
+
+def proxy_from_environment(server: SplitResult) -> SplitResult | None:
+    variable = f"{server.scheme.upper()}_PROXY"
+    url = _variable(variable)
+    if not url or _is_local(server):
+        return None
+    entries = _variable("NO_PROXY").lower().split(",")
+    if any(_excludes(entry.strip(), server) for entry in entries):
+        return None
+    return parse_proxy(url, variable)
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name) or os.environ.get(name.lower(), "")
+
+
+def _is_local(server: SplitResult) -> bool:
+    if address := _address(server.hostname or ""):
+        return address.is_loopback
+    # Go compares the name as it was typed; `hostname` is in lower case.
+    return server.netloc.rpartition("@")[2].partition(":")[0] == "localhost"
+
+
+def _excludes(entry: str, server: SplitResult) -> bool:
+    host = server.hostname or ""
+    address = _address(host)
+    if entry == "*":
+        return True
+    if "/" in entry:
+        try:
+            return address is not None and address in ipaddress.ip_network(entry, strict=False)
+        except ValueError:
+            return False
+    if ":" in entry and not _address(entry):
+        entry, _, port = entry.rpartition(":")
+        if port not in ("", str(port_of(server))):
+            return False
+    if address:
+        return address == _address(entry.strip("[]"))
+    if entry.startswith((".", "*.")):
+        return host.endswith(entry.removeprefix("*"))
+    return bool(entry) and f".{host}".endswith(f".{entry}")
+
+
+def _address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(text)
+    except ValueError:
+        return None
+
+
+def pool_manager(
+    proxy: SplitResult | None,
+    proxy_headers: Iterable[tuple[str, str]] = (),
+    proxy_tls: ssl.SSLContext | None = None,
+    **settings: Any,
+) -> urllib3.PoolManager:
+    """Connections with these settings, through the proxy if there is one."""
+    if not proxy:
+        return urllib3.PoolManager(**settings)
+    if proxy.scheme.startswith("socks"):
+        return _socks_manager(proxy, settings)
+    headers = dict(proxy_headers)
+    if authorization := basic_from_url(proxy):
+        headers["Proxy-Authorization"] = authorization
+    # kubectl checks an HTTPS proxy against the same authorities as the server.
+    proxy_tls = proxy_tls or settings.get("ssl_context")
+    return urllib3.ProxyManager(
+        origin(proxy), proxy_headers=headers, proxy_ssl_context=proxy_tls, **settings
+    )
+
+
+def _socks_manager(proxy: SplitResult, settings: dict[str, Any]) -> urllib3.PoolManager:
+    if not find_spec("socks"):
+        raise ConfigError("a SOCKS proxy needs the PySocks package; install it, or use an HTTP one")
+    from urllib3.contrib.socks import SOCKSProxyManager
+
+    # Go always lets the proxy resolve the name, which urllib3 calls socks5h.
+    url = origin(proxy._replace(scheme="socks5h"))
+    username, password = (part and unquote(part) for part in (proxy.username, proxy.password))
+    return SOCKSProxyManager(url, username, password, **settings)

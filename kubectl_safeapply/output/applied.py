@@ -1,10 +1,14 @@
-"""An apply's results: kubectl's lines, or objects."""
+"""An apply's results: kubectl's lines, objects, or the JSON of `--report`."""
 
-from collections.abc import Sequence
+import contextlib
+import json
+import os
+from collections.abc import Iterator, Sequence
 
-from kubectl_safeapply.output.console import Console
-from kubectl_safeapply.output.formats import Format
-from kubectl_safeapply.output.wording import DRY_RUN_SUFFIXES
+from kubectl_safeapply.errors import InputError, SafeApplyError
+from kubectl_safeapply.kube.paths import Object
+from kubectl_safeapply.output.console import DRY_RUN_SUFFIXES, Console
+from kubectl_safeapply.output.documents import Format, OwnDocument, to_json
 from kubectl_safeapply.results import DetailedResult, Result
 
 _APPLIED = ("created", "configured", "unchanged", "recreated")
@@ -17,7 +21,13 @@ def print_results(
     *,
     dry_run: str | None = None,
     server_side: bool = False,
+    printed: Sequence[DetailedResult] = (),
 ) -> None:
+    """Prints results. Of those that were `printed` before, it prints only any new error."""
+    for before, after in zip(printed, details, strict=False):
+        if after.result.error and not before.result.error:
+            console.error(after.result.error)
+    details = details[len(printed) :]
     say = console.note if output.prints_objects else console.line
     for detail in details:
         result = detail.result
@@ -49,23 +59,6 @@ def print_results(
     console.finish()  # a long wait may follow
 
 
-def print_later_results(
-    console: Console,
-    printed: Sequence[DetailedResult],
-    details: Sequence[DetailedResult],
-    output: Format,
-    dry_run: str | None,
-) -> None:
-    """Prints what the wait and the prune have added to the results that were printed before.
-
-    The wait changes results in place, and the prune appends its own.
-    """
-    for before, after in zip(printed, details, strict=False):
-        if after.result.error and not before.result.error:
-            console.error(after.result.error)
-    print_results(console, details[len(printed) :], output, dry_run=dry_run)
-
-
 def print_deleted(console: Console, result: Result, dry_run: str | None) -> None:
     if result.error:
         console.error(result.error)
@@ -93,3 +86,68 @@ def _verb(action: str, server_side: bool) -> str:
     if server_side and action in _APPLIED:
         return "serverside-applied"
     return "configured" if action == "recreated" else action
+
+
+@contextlib.contextmanager
+def reporting(path: str | None, dry_run: str | None) -> Iterator[list[DetailedResult]]:
+    """Yields a list to fill with results, and writes the report from it at the end."""
+    details: list[DetailedResult] = []
+    if path is None:
+        yield details
+        return
+    if _holds_something_else(path):
+        raise InputError(
+            f"--report would overwrite {path}, which is not a report; name another file"
+        )
+    # A file that can't be written must stop the run now.
+    _write(path, "a", "")
+    error = None
+    try:
+        yield details
+    except BaseException as failure:
+        error = what_ended(failure)
+        raise
+    finally:
+        _write(path, "w", to_json(OwnDocument(report_of(details, error, dry_run))))
+
+
+def what_ended(failure: BaseException) -> str:
+    return str(failure) if isinstance(failure, SafeApplyError) else "the run was cut short"
+
+
+def _holds_something_else(path: str) -> bool:
+    """Whether the file holds something other than a report, such as a manifest or a key."""
+    try:
+        if not os.path.isfile(path) or not os.path.getsize(path):
+            return False
+        with open(path, "rb") as file:
+            content = json.load(file)
+    except (OSError, ValueError, RecursionError):
+        return True
+    return not (isinstance(content, dict) and content.keys() >= report_of([], None, None).keys())
+
+
+def _write(path: str, mode: str, text: str) -> None:
+    try:
+        with open(path, mode, encoding="utf-8", errors="backslashreplace") as file:
+            file.write(text)
+    except OSError as error:
+        raise InputError(f"cannot write the report {path}: {error.strerror}") from None
+
+
+def report_of(details: Sequence[DetailedResult], error: str | None, dry_run: str | None) -> Object:
+    objects = [
+        {
+            **detail.result.ref._asdict(),
+            "apiVersion": detail.result.api_version,
+            "action": detail.result.action,
+            "serverSide": detail.result.server_side,
+            "restarted": detail.restarted,
+            "ready": detail.ready,
+            "error": detail.result.error,
+            "warnings": list(detail.result.warnings),
+        }
+        for detail in details
+    ]
+    succeeded = not error and not any(detail.result.error for detail in details)
+    return {"succeeded": succeeded, "dryRun": dry_run, "error": error, "objects": objects}

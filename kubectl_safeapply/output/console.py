@@ -8,7 +8,6 @@ import time
 from typing import Any
 
 from kubectl_safeapply.errors import ObjectError, printable
-from kubectl_safeapply.output.wording import counted
 from kubectl_safeapply.results import Listener
 
 _SECONDS_BEFORE_PROGRESS = 0.5
@@ -107,3 +106,10 @@ class Console:
         if self._bar is not None:
             self._bar.close()
             self._bar = None
+
+
+DRY_RUN_SUFFIXES = {None: "", "client": " (dry run)", "server": " (server dry run)"}
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from kubectl_safeapply.objects import Object
+from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.scans import print_json, print_summary, print_table, print_unreadable
 from kubectl_safeapply.results import Coverage, Drift

@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 
 from kubectl_safeapply.errors import printable
+from kubectl_safeapply.output.console import counted
 from kubectl_safeapply.output.diff import unified_diff
 from kubectl_safeapply.output.plan import PlanEntry, listed, totals
-from kubectl_safeapply.output.wording import counted
 
 # GitHub's limit on a comment. It is kept in bytes, which holds however characters are counted.
 LIMIT = 65_536

@@ -8,8 +8,7 @@ from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.documents import to_json, to_yaml
 from kubectl_safeapply.output.scans import print_table
 from kubectl_safeapply.results import HiddenField
-from kubectl_safeapply.secrecy.showing.free_text import MaskedText
-from kubectl_safeapply.secrecy.showing.masking import Masked, masked_list
+from kubectl_safeapply.secrecy.mask.objects import Masked, MaskedText, masked_list
 
 
 def print_masked(console: Console, objects: list[Masked], *, as_json: bool) -> None:

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from kubectl_safeapply.errors import printable
+from kubectl_safeapply.kube.objects import span_namespaces
+from kubectl_safeapply.kube.paths import Json, as_map, format_step
 from kubectl_safeapply.merge.comparison import same
-from kubectl_safeapply.objects import Json, as_map, format_step, span_namespaces
 from kubectl_safeapply.output.applied import print_problems
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.results import DetailedResult
-from kubectl_safeapply.secrecy.showing.masking import MaskedChange, without_managed_fields
+from kubectl_safeapply.secrecy.mask.objects import MaskedChange, without_managed_fields
 
 # In the order in which they are listed. What destroys something comes last, next to the totals.
 _SIGNS = {

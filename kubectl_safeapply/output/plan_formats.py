@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kubectl_safeapply.output.applied import print_unchecked
+from kubectl_safeapply.output.applied import print_unchecked, report_of, what_ended
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.diff import print_diff, unified_diff
 from kubectl_safeapply.output.documents import OwnDocument, to_json
@@ -15,7 +15,6 @@ from kubectl_safeapply.output.plan import (
     print_notes,
     print_plan_summary,
 )
-from kubectl_safeapply.output.report import report_of, what_ended
 from kubectl_safeapply.results import DetailedResult
 
 _LEFT_TO_THE_SERVER = (

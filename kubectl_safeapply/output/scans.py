@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from kubectl_safeapply.errors import printable
-from kubectl_safeapply.objects import Object
-from kubectl_safeapply.output.console import Console
+from kubectl_safeapply.kube.paths import Object
+from kubectl_safeapply.output.console import Console, counted
 from kubectl_safeapply.output.documents import OwnDocument, to_json
-from kubectl_safeapply.output.wording import counted
 from kubectl_safeapply.results import Coverage, Unreadable
 
 _GAP = "   "

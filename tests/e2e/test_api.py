@@ -8,7 +8,6 @@ import subprocess
 import sys
 import traceback
 from http.client import HTTPConnection
-from pathlib import Path
 
 import pytest
 from kubernetes import client, config
@@ -17,6 +16,7 @@ import kubectl_safeapply
 from harness.builders import config_map, deployment, secret
 from harness.canaries import assert_no_canary, b64, canary
 from harness.cluster import needs_kubernetes
+from harness.places import DATA
 from harness.side_by_side import configure, surroundings
 from kubectl_safeapply import (
     ApplyError,
@@ -28,7 +28,7 @@ from kubectl_safeapply import (
 )
 from kubectl_safeapply.manifests.models import GROUPS, without_models
 
-KEYS = Path(__file__).parent.parent / "data/formats/v1/keys.txt"
+KEYS = DATA / "formats/v1/keys.txt"
 
 
 @pytest.fixture

@@ -3,7 +3,8 @@
 import pytest
 
 from harness.cluster import needs_kubernetes
-from harness.transcripts import DOCS, follow
+from harness.places import DOCS
+from harness.transcripts import follow
 from support.demo.picture import draw
 
 CLEANUP = DOCS / "guides/cleanup.md"

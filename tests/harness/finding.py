@@ -1,10 +1,10 @@
 """What is found in an object, and what is shown of it, with no flags or rules."""
 
-from kubectl_safeapply.merge.schema import no_schema
-from kubectl_safeapply.secrecy.finding.findings import Findings
-from kubectl_safeapply.secrecy.finding.remembered import memories_of
-from kubectl_safeapply.secrecy.finding.search import Clues
-from kubectl_safeapply.secrecy.showing.masking import mask_change, mask_object
+from kubectl_safeapply.kube.schemas import no_schema
+from kubectl_safeapply.secrecy.detect.findings import Findings
+from kubectl_safeapply.secrecy.detect.remembered import memories_of
+from kubectl_safeapply.secrecy.detect.search import Clues
+from kubectl_safeapply.secrecy.mask.objects import mask_change, mask_object
 
 
 def clues(pointers=(), records=(), schema=no_schema):

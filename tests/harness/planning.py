@@ -1,17 +1,16 @@
 """The planner with no server: targets made by hand, and live objects as it would store them."""
 
-from kubectl_safeapply.cluster.resources import Resource
+from kubectl_safeapply.kube.objects import with_metadata
+from kubectl_safeapply.kube.paths import scalars, without
+from kubectl_safeapply.kube.resources import Resource
+from kubectl_safeapply.kube.schemas import SECRET_SCHEMA, UNKNOWN
 from kubectl_safeapply.manifests.manifest import Manifest
-from kubectl_safeapply.merge.local_schemas import SECRET_SCHEMA
 from kubectl_safeapply.merge.ownership import Entry
-from kubectl_safeapply.merge.schema import UNKNOWN
-from kubectl_safeapply.objects import scalars, with_metadata, without
-from kubectl_safeapply.operations.options import ApplyOptions
-from kubectl_safeapply.operations.plan.kinds import Kind
-from kubectl_safeapply.operations.plan.planning import make_plan
-from kubectl_safeapply.operations.plan.targets import Target
-from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
-from kubectl_safeapply.secrecy.finding.named_fields import parse_fields
+from kubectl_safeapply.options import ApplyOptions
+from kubectl_safeapply.plan.kinds import Kind
+from kubectl_safeapply.plan.planning import make_plan
+from kubectl_safeapply.plan.targets import Target
+from kubectl_safeapply.secrecy.detect.knowledge import Knowledge, parse_fields
 
 
 def target_of(obj, *flags, schema=None):

@@ -13,11 +13,16 @@ from harness.canaries import assert_no_canary
 from harness.cluster import PLUGIN
 
 
+def _heed_signals():
+    """The tests may have been started deaf to these: in a shell's background, or by `nohup`."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 @contextlib.contextmanager
 def started(cluster, *args, **options):
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": cluster.env}
-    # A shell makes its background jobs, and so perhaps these tests, deaf to Ctrl-C.
-    streams["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    streams["preexec_fn"] = _heed_signals
     command = [PLUGIN, *map(str, args)]
     with subprocess.Popen(command, cwd=cluster.folder, text=True, **streams | options) as process:
         try:

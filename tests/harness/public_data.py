@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
-_BESIDE_THE_CHECKOUT = Path(__file__).parents[3] / "shared" / "data" / "public"
+from harness.places import ROOT
+
+_BESIDE_THE_CHECKOUT = ROOT.parent / "shared" / "data" / "public"
 PUBLIC = Path(os.environ.get("SAFEAPPLY_PUBLIC_DATA") or _BESIDE_THE_CHECKOUT)
 
 needs_public_data = pytest.mark.skipif(

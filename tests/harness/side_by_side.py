@@ -9,7 +9,7 @@ from unittest import mock
 from harness.canaries import assert_no_canary
 from harness.cluster import eventually
 from kubectl_safeapply.cluster.config.connection import connect
-from kubectl_safeapply.cluster.config.options import ConnectionOptions
+from kubectl_safeapply.cluster.config.kubeconfig import ConnectionOptions
 from kubectl_safeapply.errors import ClusterError, ConfigError
 
 _FLAG_NAMES = {"as_user": "as", "as_groups": "as-group"}

@@ -5,9 +5,8 @@ import shutil
 from pathlib import Path
 
 from harness.canaries import assert_no_canary, canary
+from harness.places import DOCS
 from support.cluster.programs import companion_programs
-
-DOCS = Path(__file__).parents[2] / "docs"
 
 _PASSWORDS = ("hunter2", "swordfish")
 _NEXT = "--- next command ---\n"

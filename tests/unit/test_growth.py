@@ -5,12 +5,11 @@ import pytest
 from harness.builders import secret
 from harness.counting import lines_run
 from harness.finding import stripped_of
+from kubectl_safeapply.kube.pointers import paths_below, paths_by_pointer
+from kubectl_safeapply.kube.schemas import SECRET_SCHEMA, UNKNOWN
 from kubectl_safeapply.merge.create_only import with_live_values
-from kubectl_safeapply.merge.local_schemas import SECRET_SCHEMA
-from kubectl_safeapply.merge.pointers import paths_below, paths_by_pointer
-from kubectl_safeapply.merge.quantities import canonical_quantity, parse_quantity
-from kubectl_safeapply.merge.schema import UNKNOWN
-from kubectl_safeapply.operations.records.drift import _drifted_fields
+from kubectl_safeapply.merge.normal_forms import canonical_quantity, parse_quantity
+from kubectl_safeapply.scan.drift import _drifted_fields
 
 
 def pointers_into(size):

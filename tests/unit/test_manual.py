@@ -4,8 +4,9 @@ import re
 
 import pytest
 
-from harness.transcripts import DOCS, fits, steps_of
-from kubectl_safeapply.cli import registry
+from harness.places import DOCS
+from harness.transcripts import fits, steps_of
+from kubectl_safeapply.cli import commands
 from kubectl_safeapply.cli.help import command_help
 
 PAGES = [*sorted(DOCS.parent.glob("*.md")), *sorted(DOCS.rglob("*.md"))]
@@ -24,9 +25,9 @@ def test_every_link_leads_somewhere(page):
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
-@pytest.mark.parametrize("name", registry.NAMES)
+@pytest.mark.parametrize("name", commands.NAMES)
 def test_help_has_an_example_and_each_flag_once(name):
-    command = registry.load(name)
+    command = commands.load(name)
     text = command_help(command)
     own = [max(f.opts, key=len) for f in command.flags if not f.hidden and not f.is_global]
     assert sorted(re.findall(r"^    (?:-\w, )?(--[\w-]+)=", text, re.M)) == sorted(own)

@@ -6,11 +6,11 @@ from kubectl_safeapply.cli.flags.shared import DryRunFlag, OutputFlags
 from kubectl_safeapply.cli.flags.types import BooleanOr, Flag, flag, refused, switch
 from kubectl_safeapply.cli.parsing import command
 from kubectl_safeapply.errors import InputError
-from kubectl_safeapply.operations.apply.run import ApplyRun
-from kubectl_safeapply.operations.options import ApplyOptions, RestartScope
-from kubectl_safeapply.output.applied import print_later_results, print_results
+from kubectl_safeapply.options import ApplyOptions, Context, RestartScope
+from kubectl_safeapply.output.applied import print_results, reporting
 from kubectl_safeapply.output.console import Console
-from kubectl_safeapply.output.report import reporting
+from kubectl_safeapply.results import DetailedResult
+from kubectl_safeapply.run.phases import run
 
 
 class ApplyFlags(PlanFlags, DryRunFlag, OutputFlags):
@@ -75,21 +75,16 @@ def apply(console: Console, flags: ApplyFlags) -> int:
         output = flags.format()
         options = flags.options(console)._replace(with_objects=output.prints_objects)
         read_input = flags.reader(console)
+
+        def show(details: list[DetailedResult]) -> None:
+            printed, report[:] = list(report), details
+            mode = bool(flags.server_side)
+            print_results(
+                console, details, output, dry_run=flags.dry_run, server_side=mode, printed=printed
+            )
+
         with flags.session(console) as session:
-            run = ApplyRun(session, read_input, options, console.listener)
-            try:
-                run.apply()
-            finally:
-                report[:] = run.results()
-                is_explicit = bool(flags.server_side)
-                print_results(
-                    console, report, output, dry_run=flags.dry_run, server_side=is_explicit
-                )
-            try:
-                run.finish()
-            finally:
-                printed, report[:] = list(report), run.results()
-                print_later_results(console, printed, report, output, flags.dry_run)
+            run(Context(session, options, console.listener), read_input(), show)
         if flags.warnings_as_errors:
             console.refuse_server_warnings()  # here, so that the report tells of it
     return int(any(detail.result.error for detail in report))

@@ -2,13 +2,13 @@ from kubectl_safeapply.cli.flags.cluster import ClusterFlags
 from kubectl_safeapply.cli.flags.shared import DeletionFlags, DryRunFlag, RulesFlag
 from kubectl_safeapply.cli.flags.types import flag, switch
 from kubectl_safeapply.cli.parsing import command
+from kubectl_safeapply.deletion.teardown import NoSuchSetError, Teardown
 from kubectl_safeapply.errors import InputError
-from kubectl_safeapply.operations.apply.pruning.teardown import NoSuchSetError, Teardown
-from kubectl_safeapply.operations.options import DEFAULT_TIMEOUT, ApplyOptions
+from kubectl_safeapply.options import DEFAULT_TIMEOUT, ApplyOptions, Context
 from kubectl_safeapply.output.applied import print_deleted
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.results import Result
-from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
+from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
 
 
 class DeleteFlags(DeletionFlags, RulesFlag, DryRunFlag, ClusterFlags):
@@ -64,7 +64,7 @@ def delete(console: Console, flags: DeleteFlags) -> int:
 
     with flags.session(console) as session:
         try:
-            Teardown(session, options, console.listener, report).run()
+            Teardown(Context(session, options, console.listener), report).run()
         except NoSuchSetError:
             if not flags.ignore_not_found:
                 raise

@@ -7,12 +7,12 @@ from kubectl_safeapply.cli.flags.shared import ManagedFieldsFlag, StrictFlag
 from kubectl_safeapply.cli.flags.types import Flag, choice, refused, switch
 from kubectl_safeapply.cli.parsing import command
 from kubectl_safeapply.errors import ObjectError
-from kubectl_safeapply.operations.apply.run import ApplyRun, NoObjectsError
-from kubectl_safeapply.operations.options import ApplyOptions
-from kubectl_safeapply.output.console import Console
+from kubectl_safeapply.options import ApplyOptions, Context
+from kubectl_safeapply.output.console import Console, counted
 from kubectl_safeapply.output.plan_formats import PlanPrinter
-from kubectl_safeapply.output.wording import counted
 from kubectl_safeapply.results import DetailedResult
+from kubectl_safeapply.run.phases import run
+from kubectl_safeapply.run.read import NoObjectsError
 
 
 class DiffFlags(PlanFlags, ManagedFieldsFlag, StrictFlag):
@@ -71,18 +71,17 @@ def _plan(console: Console, flags: DiffFlags, details: list[DetailedResult]) -> 
     """Makes the plan and fills `details` with it, also if it fails."""
     options, read_input = flags.options(console), flags.reader(console)
     read_input = partial(read_input, may_lack_key=flags.read_only)
+
+    def keep(results: list[DetailedResult]) -> None:
+        details[:] = results
+
     with flags.session(console) as session:
         try:
-            run = ApplyRun(session, read_input, options, console.listener)
+            run(Context(session, options, console.listener), read_input(), keep)
         except NoObjectsError:
             if flags.prune or flags.strict:
                 raise
             console.warn("the input has no objects to compare")
-            return
-        try:
-            run.execute()
-        finally:
-            details += run.results()
     unseen = sum(detail.result.action in ("unknown", "deferred") for detail in details)
     if flags.strict and unseen:
         raise ObjectError(f"--strict: {counted(unseen, 'object')} unknown or deferred")

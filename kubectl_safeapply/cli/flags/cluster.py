@@ -1,4 +1,4 @@
-"""kubectl's global flags, and the session that they open."""
+"""kubectl's global flags, the session that they open, and the flags that select live objects."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -7,12 +7,23 @@ from typing import ClassVar
 
 import click
 
-from kubectl_safeapply.cli.flags.types import Duration, Flag, FlagGroup, flag, refused, switch
+from kubectl_safeapply.cli.flags.shared import SelectorFlag
+from kubectl_safeapply.cli.flags.types import (
+    Duration,
+    Flag,
+    FlagGroup,
+    choice,
+    flag,
+    positional,
+    refused,
+    switch,
+)
 from kubectl_safeapply.cluster.config.connection import connect
-from kubectl_safeapply.cluster.config.options import ConnectionOptions
+from kubectl_safeapply.cluster.config.kubeconfig import ConnectionOptions
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.parallel import DEFAULT_WORKERS
+from kubectl_safeapply.scan.selection import Selection
 
 _USE_V = "use -v=6 to log requests to stderr"
 # Those of kubectl 1.25.
@@ -99,3 +110,20 @@ class ClusterFlags(FlagGroup):
         with contextlib.closing(connection.transport):
             warn = console.warn_from_server
             yield Session(connection, workers=self.concurrency, warn=warn, cache_dir=self.cache_dir)
+
+
+SELECTION = "[TYPE[,TYPE] [NAME...] | TYPE/NAME...]"
+
+
+class SelectionFlags(SelectorFlag, ClusterFlags):
+    arguments: tuple[str, ...] = positional()
+    all_namespaces: bool = switch("-A", "--all-namespaces", help="Look in every namespace.")
+
+    def selection(self) -> Selection:
+        return Selection(self.arguments, self.all_namespaces, self.selector)
+
+
+class TableOrJsonFlag(FlagGroup):
+    output: str = choice(
+        "-o", "--output", of=["table", "json"], default="table", help="table or json."
+    )

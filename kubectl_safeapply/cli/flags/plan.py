@@ -15,7 +15,7 @@ from kubectl_safeapply.cli.flags.shared import (
 from kubectl_safeapply.cli.flags.types import BooleanOr, choice, flag, switch
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.manifest import Manifest
-from kubectl_safeapply.operations.options import DEFAULT_TIMEOUT, ApplyOptions
+from kubectl_safeapply.options import DEFAULT_TIMEOUT, ApplyOptions
 from kubectl_safeapply.output.console import Console
 
 _VALIDATIONS = {

@@ -10,14 +10,12 @@ from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.manifests.rules_file import load_rules
 from kubectl_safeapply.manifests.sources import read_manifests
-from kubectl_safeapply.operations.keys.sources import load_sealing
-from kubectl_safeapply.operations.options import Deletion, DryRun
+from kubectl_safeapply.options import Deletion, DryRun
 from kubectl_safeapply.output.console import Console
-from kubectl_safeapply.output.formats import Format
-from kubectl_safeapply.secrecy.finding.knowledge import Knowledge
-from kubectl_safeapply.secrecy.finding.named_fields import parse_fields
-from kubectl_safeapply.secrecy.finding.rules import Rules
-from kubectl_safeapply.secrecy.records.sealing import Sealing
+from kubectl_safeapply.output.documents import Format
+from kubectl_safeapply.secrecy.detect.knowledge import Knowledge, Rules, parse_fields
+from kubectl_safeapply.secrecy.record.sealing import Sealing
+from kubectl_safeapply.setup.keys import load_sealing
 
 _CASCADES = {"true": "background", "false": "orphan"}
 

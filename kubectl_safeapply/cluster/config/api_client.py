@@ -5,13 +5,12 @@ from typing import Any
 from urllib.parse import SplitResult
 
 from kubectl_safeapply.cluster.config.document import read_config_file
-from kubectl_safeapply.cluster.http.credentials import Credential
-from kubectl_safeapply.cluster.http.endpoint import Endpoint, parse_server
-from kubectl_safeapply.cluster.http.headers import Headers, header_value
-from kubectl_safeapply.cluster.http.tls import KeyPair, Trust
-from kubectl_safeapply.cluster.http.transport import Transport
 from kubectl_safeapply.errors import ConfigError
-from kubectl_safeapply.network.proxy import parse_proxy
+from kubectl_safeapply.network.credentials import Credential, Headers, header_value
+from kubectl_safeapply.network.endpoint import Endpoint, parse_server
+from kubectl_safeapply.network.tls import KeyPair, Trust
+from kubectl_safeapply.network.transport import Transport
+from kubectl_safeapply.network.urls import parse_proxy
 
 _UNCONFIGURED_HOST = "http://localhost"
 

@@ -1,20 +1,50 @@
 """From flags and kubeconfig, or from an ApiClient, to a transport. No request is sent here."""
 
+import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from kubectl_safeapply.cluster.config.api_client import transport_like
 from kubectl_safeapply.cluster.config.document import Section, read_config_file
-from kubectl_safeapply.cluster.config.kubeconfig import ChosenEntries, select
-from kubectl_safeapply.cluster.config.options import ConnectionOptions
-from kubectl_safeapply.cluster.config.pod import Pod, surrounding_pod
+from kubectl_safeapply.cluster.config.kubeconfig import ChosenEntries, ConnectionOptions, select
 from kubectl_safeapply.cluster.config.user import credential_source, impersonation
-from kubectl_safeapply.cluster.http.endpoint import Endpoint, parse_server
-from kubectl_safeapply.cluster.http.tls import Trust
-from kubectl_safeapply.cluster.http.transport import Transport
 from kubectl_safeapply.errors import ConfigError
-from kubectl_safeapply.network.proxy import parse_proxy, proxy_from_environment
+from kubectl_safeapply.network.endpoint import Endpoint, parse_server
+from kubectl_safeapply.network.tls import Trust
+from kubectl_safeapply.network.transport import Transport
+from kubectl_safeapply.network.urls import parse_proxy, proxy_from_environment
 from kubectl_safeapply.parallel import DEFAULT_WORKERS
+
+SERVICE_ACCOUNT_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount"
+
+
+class Pod(NamedTuple):
+    """What Kubernetes tells a pod about its cluster."""
+
+    server: str
+    token_file: str
+    authority_file: str
+    namespace: str
+
+
+def surrounding_pod() -> Pod | None:
+    host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}") for part in ("HOST", "PORT"))
+    token_file = os.path.join(SERVICE_ACCOUNT_FOLDER, "token")
+    if not (host and port and os.path.isfile(token_file)):
+        return None
+    return Pod(
+        server=f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
+        token_file=token_file,
+        authority_file=os.path.join(SERVICE_ACCOUNT_FOLDER, "ca.crt"),
+        namespace=os.environ.get("POD_NAMESPACE") or _mounted_namespace(),
+    )
+
+
+def _mounted_namespace() -> str:
+    path = os.path.join(SERVICE_ACCOUNT_FOLDER, "namespace")
+    if not os.path.isfile(path):
+        return ""
+    return read_config_file(path, "the pod's namespace").decode(errors="replace").strip()
 
 
 class Connection(NamedTuple):

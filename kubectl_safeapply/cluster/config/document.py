@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from kubectl_safeapply.errors import ConfigError
-from kubectl_safeapply.objects import holds_values
+from kubectl_safeapply.kube.objects import holds_values
 
 _TRUE = {"true", "yes", "y", "on"}
 _FALSE = {"false", "no", "n", "off", ""}

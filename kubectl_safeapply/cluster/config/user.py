@@ -5,13 +5,17 @@ import time
 from urllib.parse import quote
 
 from kubectl_safeapply.cluster.config.document import Section, read_config_file
-from kubectl_safeapply.cluster.config.kubeconfig import ChosenEntries
-from kubectl_safeapply.cluster.config.options import ConnectionOptions
-from kubectl_safeapply.cluster.http.credentials import Credential, CredentialSource
-from kubectl_safeapply.cluster.http.endpoint import Endpoint
-from kubectl_safeapply.cluster.http.headers import Headers, bearer, header_value
-from kubectl_safeapply.cluster.http.tls import KeyPair
+from kubectl_safeapply.cluster.config.kubeconfig import ChosenEntries, ConnectionOptions
 from kubectl_safeapply.errors import ConfigError
+from kubectl_safeapply.network.credentials import (
+    Credential,
+    CredentialSource,
+    Headers,
+    bearer,
+    header_value,
+)
+from kubectl_safeapply.network.endpoint import Endpoint
+from kubectl_safeapply.network.tls import KeyPair
 from kubectl_safeapply.network.urls import basic, basic_from_url
 
 _TOKEN_FILE_LIFETIME = 60  # seconds; the kubelet replaces a pod's token well before it expires
@@ -45,13 +49,13 @@ def credential_source(
     if username:
         return fixed(basic(username, user.text("password")))
     if user.has("auth-provider"):
-        from kubectl_safeapply.cluster.config.oidc import oidc_source
+        from kubectl_safeapply.cluster.config.plugins import oidc_source
 
         return oidc_source(user.section("auth-provider"), options, key_pair)
     if key_pair:
         return fixed(None)
     if user.has("exec"):
-        from kubectl_safeapply.cluster.config.exec_plugin import ExecPlugin
+        from kubectl_safeapply.cluster.config.plugins import ExecPlugin
 
         return ExecPlugin(user.section("exec"), chosen.cluster, endpoint.trust, options.kuberc).run
     # kubectl would ask for a password here. Going on would be acting as the anonymous user.

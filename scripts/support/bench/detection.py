@@ -13,9 +13,9 @@ from typing import Any
 
 import yaml
 
-from kubectl_safeapply.merge.pointers import format_pointer
-from kubectl_safeapply.objects import get_at
-from kubectl_safeapply.secrecy.finding.findings import Findings
+from kubectl_safeapply.kube.paths import get_at
+from kubectl_safeapply.kube.pointers import format_pointer
+from kubectl_safeapply.secrecy.detect.findings import Findings
 
 Object = dict[str, Any]
 

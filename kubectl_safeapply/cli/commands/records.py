@@ -1,0 +1,195 @@
+"""The commands that show or rewrite last-applied records."""
+
+import contextlib
+
+from kubectl_safeapply.cli.flags.cluster import SELECTION, ClusterFlags, SelectionFlags
+from kubectl_safeapply.cli.flags.shared import (
+    DryRunFlag,
+    InputFlags,
+    KeyFlag,
+    OutputFlags,
+    RecipientFlags,
+    SealingFlags,
+    SelectorFlag,
+    SensitivityFlags,
+    StrictFlag,
+)
+from kubectl_safeapply.cli.flags.types import choice, positional, switch
+from kubectl_safeapply.cli.parsing import command
+from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.options import ApplyOptions
+from kubectl_safeapply.output.applied import print_results
+from kubectl_safeapply.output.console import Console
+from kubectl_safeapply.output.records import (
+    print_records,
+    print_rekey_summary,
+    print_rewrites,
+    print_scrub_summary,
+    print_view_problems,
+)
+from kubectl_safeapply.output.scans import fails_strictly
+from kubectl_safeapply.records.last_applied import Viewer, set_records
+from kubectl_safeapply.records.rekey import rekey_cluster
+from kubectl_safeapply.records.scrub import scrub_cluster
+from kubectl_safeapply.results import Rewrite
+from kubectl_safeapply.scan.selection import Export, Selection
+from kubectl_safeapply.setup.keys import load_keys
+
+
+class ViewFlags(InputFlags, SelectorFlag, SensitivityFlags, KeyFlag, ClusterFlags):
+    arguments: tuple[str, ...] = positional()
+    all: bool = switch("--all", help="Every object of the type in the namespace.")
+    reveal: bool = switch(
+        "--reveal", help="Print the manifest as it was applied, with its secret values."
+    )
+    local: bool = switch(
+        "--local", help="Read the records in the export that -f names, with no cluster."
+    )
+    output: str = choice(
+        "-o", "--output", of=["yaml", "json"], default="yaml", help="yaml or json."
+    )
+
+
+@command(
+    "view-last-applied",
+    usage="view-last-applied (TYPE [NAME | -l LABEL | --all] | TYPE/NAME | -f FILENAME) [options]",
+)
+def view_last_applied(console: Console, flags: ViewFlags) -> int:
+    """Show what was last applied, with secret values hidden.
+
+    Examples:
+      kubectl safeapply view-last-applied deployment/web
+
+      # Undo drift, from an encrypted record
+      kubectl safeapply view-last-applied secret/db --reveal | kubectl safeapply -f -
+
+      # Bring a deleted Secret back from a backup
+      kubectl safeapply view-last-applied -f backup.yaml --local --reveal | kubectl safeapply -f -
+    """
+    selection = Selection(flags.arguments, selector=flags.selector)
+    if flags.local and (flags.kustomization or not flags.filenames):
+        raise InputError("--local needs an export, given by -f")
+    if not flags.local and bool(flags.filenames or flags.kustomization) == bool(flags.arguments):
+        raise InputError("give either TYPE/NAME, or manifests by -f or -k")
+    if flags.arguments and selection.has_names + bool(flags.selector.strip()) + flags.all > 1:
+        raise InputError("after the type, give only one of a name, -l and --all")
+    keys = load_keys(flags.key_file, console.warn) if flags.reveal else []
+    knowledge = flags.knowledge(console)
+    with contextlib.nullcontext() if flags.local else flags.session(console) as session:
+        viewer = Viewer(knowledge, console.listener, reveals=flags.reveal, keys=keys)
+        if session is None:
+            export = Export(
+                flags.filenames, flags.selector, flags.namespace, recursive=flags.recursive
+            )
+            views, unreadable = viewer.of_export(export, selection)
+        elif flags.arguments:
+            views, unreadable = viewer.of_selection(session, selection)
+        else:
+            views = viewer.of_manifests(session, flags.reader(console), flags.selector)
+            unreadable = ()
+    knowledge.warn_of_idle(console.warn, is_about_records=True)
+    print_view_problems(console, views, unreadable)
+    failed = any(each.is_error for each in unreadable) or any(view.error for view in views)
+    # Piped into an apply that prunes, a part of the objects would delete the rest.
+    if not (failed and flags.reveal):
+        print_records(console, views, as_json=flags.output == "json")
+    return int(failed)
+
+
+class SetFlags(InputFlags, SensitivityFlags, SealingFlags, DryRunFlag, OutputFlags, ClusterFlags):
+    create: bool = switch(
+        "--create-annotation", help="Write a record also where the object has none."
+    )
+
+
+@command("set-last-applied", usage="set-last-applied (-f FILENAME | -k DIRECTORY) [options]")
+def set_last_applied(console: Console, flags: SetFlags) -> int:
+    """Record manifests as last applied, and change nothing else.
+
+    The record is stripped or encrypted, as an apply would write it.
+
+    Examples:
+      # Adopt an object that was made by `kubectl create`
+      kubectl safeapply set-last-applied -f secret.yaml --create-annotation
+    """
+    output = flags.format()
+    options = ApplyOptions(
+        knowledge=flags.knowledge(console),
+        sealing=flags.sealing(console),
+        dry_run=flags.dry_run,
+        with_objects=output.prints_objects,
+    )
+    read_input = flags.reader(console)
+    with flags.session(console) as session:
+        details = set_records(session, read_input, options, console.listener, create=flags.create)
+    print_results(console, details, output, dry_run=options.dry_run)
+    return int(any(detail.result.error for detail in details))
+
+
+class ScrubFlags(SelectionFlags, SensitivityFlags, SealingFlags, StrictFlag, DryRunFlag):
+    pass
+
+
+@command("scrub", usage=f"scrub {SELECTION} [options]")
+def scrub(console: Console, flags: ScrubFlags) -> int:
+    """Take secret values out of last-applied annotations.
+
+    It also cleans kubernetes.io/change-cause. Nothing else in an object changes, and no pod
+    restarts. With no type it reads every kind. Rotate the values afterwards, as they may have
+    been read.
+
+    Examples:
+      # See what it would do, and then do it
+      kubectl safeapply scrub -A --dry-run
+      kubectl safeapply scrub -A
+
+      # Keep the values in the record, encrypted
+      kubectl safeapply scrub secret/db --secrets encrypt --key-file safeapply.key
+    """
+    selection, dry_run = flags.selection(), flags.dry_run
+    knowledge, sealing = flags.knowledge(console), flags.sealing(console)
+    done: list[Rewrite] = []
+    with flags.session(console) as session:
+        try:
+            coverage = scrub_cluster(
+                session, selection, knowledge, sealing, dry_run, console.listener, done.append
+            )
+        finally:
+            print_rewrites(console, done, "scrubbed", dry_run, with_namespace=flags.all_namespaces)
+    print_scrub_summary(console, done, coverage, dry_run)
+    left = {"left with values": sum(each.still_leaks for each in done)}
+    if flags.strict and fails_strictly(console, coverage, left):
+        return 1
+    return int(coverage.failed or any(each.error for each in done))
+
+
+class RekeyFlags(SelectionFlags, RecipientFlags, DryRunFlag):
+    pass
+
+
+@command("rekey", usage=f"rekey {SELECTION} [options]")
+def rekey(console: Console, flags: RekeyFlags) -> int:
+    """Seal encrypted records anew, to the recipients or else with the first key.
+
+    Nothing else changes. With no type it reads every kind.
+
+    Examples:
+      # Rotate; afterwards the old key's line can be deleted
+      kubectl safeapply keygen --key-file safeapply.key
+      kubectl safeapply rekey -A --key-file safeapply.key
+
+      # Seal to the team's public keys; the key file must open the present envelopes
+      kubectl safeapply rekey -A --key-file safeapply.key --recipient age1... --recipient age1...
+    """
+    selection, dry_run = flags.selection(), flags.dry_run
+    sealing = flags.sealing_for("encrypt", console)
+    done: list[Rewrite] = []
+    with flags.session(console) as session:
+        try:
+            coverage = rekey_cluster(
+                session, selection, sealing, dry_run, console.listener, done.append
+            )
+        finally:
+            print_rewrites(console, done, "rekeyed", dry_run, with_namespace=flags.all_namespaces)
+    print_rekey_summary(console, done, coverage, dry_run)
+    return int(coverage.failed or any(each.error for each in done))

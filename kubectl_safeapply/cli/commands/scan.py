@@ -1,0 +1,156 @@
+"""The commands that only look: `audit`, `drift` and `mask`."""
+
+import contextlib
+
+from kubectl_safeapply.cli.flags.cluster import (
+    SELECTION,
+    ClusterFlags,
+    SelectionFlags,
+    TableOrJsonFlag,
+)
+from kubectl_safeapply.cli.flags.shared import (
+    FileFlags,
+    InputFlags,
+    KeyFlag,
+    SensitivityFlags,
+    StrictFlag,
+)
+from kubectl_safeapply.cli.flags.types import choice, switch
+from kubectl_safeapply.cli.parsing import command
+from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.output.audit import print_audit, print_sarif
+from kubectl_safeapply.output.console import Console
+from kubectl_safeapply.output.drift import gaps_in, print_drift
+from kubectl_safeapply.output.masked import print_hidden_fields, print_masked, print_masked_text
+from kubectl_safeapply.output.scans import fails_strictly, print_unreadable
+from kubectl_safeapply.scan.audit import find_credentials
+from kubectl_safeapply.scan.drift import find_drift
+from kubectl_safeapply.scan.mask import Masker, mask_files
+from kubectl_safeapply.scan.selection import Export, Scan
+from kubectl_safeapply.setup.keys import load_keys
+
+
+class AuditFlags(SelectionFlags, FileFlags, SensitivityFlags, StrictFlag):
+    contents: bool = switch(
+        "--contents", help="Also search all that objects other than Secrets hold."
+    )
+    output: str = choice(
+        "-o",
+        "--output",
+        of=["table", "json", "sarif"],
+        default="table",
+        help="table, json or sarif.",
+    )
+
+
+@command("audit", usage=f"audit ({SELECTION} | -f EXPORT) [options]", error_code=2)
+def audit(console: Console, flags: AuditFlags) -> int:
+    """Find secret values in objects' annotations, or in all that a viewer can read.
+
+    It never reads a Secret's data, and prints where the values are, never the values. With no type
+    it reads every kind. The exit code is 0 if it finds none, 1 if it does, and 2 on an error.
+
+    Examples:
+      # The whole cluster
+      kubectl safeapply audit -A
+
+      # Also ConfigMaps, variables, arguments and old revisions
+      kubectl safeapply audit -A --contents
+
+      # A backup, with no cluster
+      kubectl safeapply audit -R -f backup/
+    """
+    selection, knowledge = flags.selection(), flags.knowledge(console)
+    if flags.filenames and selection.arguments:
+        raise InputError("give either types or -f; each file needs its own -f")
+    with contextlib.nullcontext() if flags.filenames else flags.session(console) as session:
+        namespace = None if selection.all_namespaces else flags.namespace
+        source = (
+            Scan(session, selection, console.listener)
+            if session
+            else Export(flags.filenames, flags.selector, namespace, recursive=flags.recursive)
+        )
+        found = find_credentials(source, knowledge, console.listener, contents=flags.contents)
+    print_unreadable(console, found.coverage.unreadable)
+    if flags.output == "sarif":
+        print_sarif(console, found)
+    else:
+        print_audit(console, found, as_json=flags.output == "json")
+    unparsed = {(each.ref, each.source) for each in found.findings if not each.fields}
+    gaps = {"with an unreadable annotation": len(unparsed)}
+    if (flags.strict and fails_strictly(console, found.coverage, gaps)) or found.coverage.failed:
+        return 2
+    return int(bool(found.findings))
+
+
+class DriftFlags(SelectionFlags, KeyFlag, StrictFlag, TableOrJsonFlag):
+    show_unverified: bool = switch(
+        "--show-unverified", help="Also list the fields and objects that could not be compared."
+    )
+
+
+@command("drift", usage=f"drift {SELECTION} [options]", error_code=2)
+def drift(console: Console, flags: DriftFlags) -> int:
+    """Find fields that have changed since the last apply, with no files.
+
+    Secret values are compared if the record is encrypted and the key is given. With no type it
+    reads every kind. The exit code is 0 if nothing has drifted, 1 if something has, and 2 on an
+    error.
+
+    Examples:
+      kubectl safeapply drift deployments,secrets -n shop
+      kubectl safeapply drift -A --key-file safeapply.key --strict
+    """
+    selection, keys = flags.selection(), load_keys(flags.key_file, console.warn)
+    with flags.session(console) as session:
+        drifts, coverage = find_drift(session, selection, keys, console.listener)
+    as_json, with_gaps = flags.output == "json", flags.strict or flags.show_unverified
+    print_drift(console, drifts, coverage, as_json=as_json, with_gaps=with_gaps)
+    if flags.strict and fails_strictly(console, coverage, gaps_in(drifts)):
+        return 2
+    if coverage.failed or any(each.error for each in drifts):
+        return 2
+    return int(any(each.has_drifted for each in drifts))
+
+
+class MaskFlags(InputFlags, SensitivityFlags, ClusterFlags):
+    output: str = choice(
+        "-o",
+        "--output",
+        of=["yaml", "json", "fields"],
+        default="yaml",
+        help="yaml or json for the masked objects, or fields for what is hidden and why.",
+    )
+    text: bool = switch("--text", help="Mask the files of -f as any text, such as a log.")
+
+
+@command("mask", usage="mask (-f FILENAME | -k DIRECTORY) [options]")
+def mask(console: Console, flags: MaskFlags) -> int:
+    """Print manifests or exports with their credentials hidden.
+
+    It needs no cluster. An object that has lost a value is marked, so that it cannot be applied.
+
+    Examples:
+      # Show a rendered chart in a CI log
+      helm template shop ./chart | kubectl safeapply mask -f -
+
+      # See what would be hidden, and by which rule
+      kubectl safeapply mask -R -f manifests/ -o fields
+
+      # Share what a pod says
+      kubectl describe pod web | kubectl safeapply mask --text -f -
+    """
+    if flags.text:
+        if not flags.filenames or flags.kustomization or flags.sensitive or flags.output != "yaml":
+            raise InputError("--text needs -f, and takes none of -k, -o and --sensitive")
+        knowledge = flags.knowledge(console)
+        print_masked_text(
+            console, mask_files(flags.filenames, knowledge, recursive=flags.recursive)
+        )
+        return 0
+    masker = Masker(flags.reader(console), flags.knowledge(console), console.warn)
+    if flags.output == "fields":
+        print_hidden_fields(console, list(masker.fields()))
+    else:
+        print_masked(console, masker.objects(), as_json=flags.output == "json")
+    return 0

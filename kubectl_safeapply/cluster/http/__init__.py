@@ -1,1 +1,0 @@
-"""Requests over TLS, with retries. It knows nothing of Kubernetes' objects."""

@@ -1,0 +1,68 @@
+"""Who uses what: the live pods and workloads, indexed by the Secrets and ConfigMaps they name."""
+
+import threading
+from collections.abc import Collection, Iterable
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.listing import Listings, Place, list_all
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.kube.kinds import POD
+from kubectl_safeapply.kube.objects import ObjectRef, holds_values
+from kubectl_safeapply.kube.paths import Object
+from kubectl_safeapply.kube.references import objects_used_by
+from kubectl_safeapply.kube.workloads import WORKLOADS, has_ended, is_pod_of
+
+_Kinds = Collection[tuple[str, str]]
+
+
+@holds_values
+class Users:
+    """The index at one moment. Any thread may use it.
+
+    It lists a kind in a namespace when that is first asked about, and never again. So a phase
+    shares one index, and a wait makes a new one for each look. Kinds are listed apart, as a role
+    may allow only some. A question raises the ApiError of a list that was refused.
+    """
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._listings: Listings = {}
+        self._by_used: dict[Place, dict[ObjectRef, list[Object]]] = {}
+        self._lock = threading.RLock()
+
+    def look_up(self, namespaces: Iterable[str], kinds: _Kinds) -> None:
+        """Lists several namespaces side by side, ahead of the questions about them."""
+        places = [(WORKLOADS[kind].resource, name) for name in namespaces for kind in kinds]
+        with self._lock:
+            unlisted = [place for place in places if place not in self._listings]
+            for place, listed in list_all(self._session, unlisted).items():
+                self._listings[place] = listed
+                self._by_used[place] = {} if isinstance(listed, ApiError) else _by_used(listed)
+
+    def of(self, used: ObjectRef, kinds: _Kinds) -> list[Object]:
+        """The objects of these kinds that name `used`, less the pods and Jobs that have ended."""
+        self.look_up([used.namespace], kinds)
+        users: list[Object] = []
+        for kind in kinds:
+            self._listed(kind, used.namespace)
+            users += self._by_used[WORKLOADS[kind].resource, used.namespace].get(used, ())
+        return users
+
+    def pods_of(self, workload: ObjectRef) -> list[Object]:
+        """A workload's pods, also those that have ended."""
+        self.look_up([workload.namespace], [POD])
+        return [pod for pod in self._listed(POD, workload.namespace) if is_pod_of(pod, workload)]
+
+    def _listed(self, kind: tuple[str, str], namespace: str) -> list[Object]:
+        listed = self._listings[WORKLOADS[kind].resource, namespace]
+        if isinstance(listed, ApiError):
+            raise listed
+        return listed
+
+
+def _by_used(objects: list[Object]) -> dict[ObjectRef, list[Object]]:
+    index: dict[ObjectRef, list[Object]] = {}
+    for obj in objects:
+        for used in () if has_ended(obj) else objects_used_by(obj):
+            index.setdefault(used, []).append(obj)
+    return index

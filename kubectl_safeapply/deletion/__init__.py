@@ -1,0 +1,1 @@
+"""`--prune` and `delete --applyset`, and the guards that every delete must pass."""

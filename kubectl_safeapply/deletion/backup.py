@@ -1,0 +1,201 @@
+"""The temporary Secret that holds an object while `--force` deletes it and creates it again.
+
+Its name follows from the object's, so the next run finds it. The replacement carries a mark until
+the backup has gone, as a run that finds an object unchanged looks no further without one.
+See docs/reference/formats.md.
+"""
+
+import base64
+import hashlib
+import json
+import re
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.client import WriteOptions
+from kubectl_safeapply.cluster.conditional_write import ConditionalWriter
+from kubectl_safeapply.cluster.listing import FEWEST_TO_LIST, list_all
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.kube.encodings import decode_base64, encode_base64
+from kubectl_safeapply.kube.kinds import DATA_KINDS, DATA_SECTIONS
+from kubectl_safeapply.kube.objects import (
+    ObjectRef,
+    annotations,
+    holds_values,
+    is_being_deleted,
+    is_secret,
+    metadata,
+    uid_of,
+    with_annotation,
+)
+from kubectl_safeapply.kube.paths import Object, as_map
+from kubectl_safeapply.kube.resources import SECRETS, Address
+from kubectl_safeapply.merge.json_patch import conditional_patch
+from kubectl_safeapply.secrecy.record.format import parse_json_object
+
+_TYPE = "kubectl-safeapply/backup"
+_OBJECT_KEY = "kubectl-safeapply.object.json"
+_MARK = "kubectl-safeapply/backup"
+
+
+def backup_address(ref: ObjectRef) -> Address:
+    digest = hashlib.sha256(f"{ref.group}/{ref.kind}/{ref.name}".encode()).hexdigest()[:12]
+    readable = re.sub(r"[^a-z0-9]", "-", ref.name.lower())[:40]
+    return SECRETS.address(ref.namespace, f"safeapply-backup-{readable}-{digest}")
+
+
+def packed(obj: Object) -> Object:
+    """A backup's `data`. Each key of the object is one of its own, so that people can read it."""
+    data: Object = {}
+    rest = dict(obj)
+    for section in _sections(obj):
+        is_text = section == "data" and not is_secret(obj)
+        data |= {
+            key: encode_base64(text) if is_text else text for key, text in obj[section].items()
+        }
+        rest[section] = dict.fromkeys(obj[section])
+    return data | {_OBJECT_KEY: encode_base64(json.dumps(rest))}
+
+
+def unpacked(backup: Object) -> Object | None:
+    """The object that a backup holds. None if it is no backup, or a damaged one."""
+    data = as_map(backup.get("data"))
+    obj = parse_json_object(decode_base64(data.get(_OBJECT_KEY, "")) or b"")
+    if backup.get("type") != _TYPE or not obj or not uid_of(obj):
+        return None
+    try:
+        for section in _sections(obj):
+            is_text = section == "data" and not is_secret(obj)
+            obj[section] = {
+                key: base64.b64decode(data[key]).decode() if is_text else data[key]
+                for key in obj[section]
+            }
+    except (KeyError, ValueError):
+        return None
+    return obj
+
+
+def _sections(obj: Object) -> list[str]:
+    holds_data = ObjectRef.of(obj).group_kind in DATA_KINDS
+    return [name for name in DATA_SECTIONS if holds_data and isinstance(obj.get(name), dict)]
+
+
+def is_marked(obj: Object | None) -> bool:
+    return _MARK in annotations(obj or {})
+
+
+class Backups:
+    """Finds what earlier runs left behind. Any thread may use it."""
+
+    def __init__(self, session: Session, refs: Iterable[ObjectRef]) -> None:
+        self._session, self.client = session, session.client
+        self._objects_in = Counter(ref.namespace for ref in refs)
+        self._names_in: dict[str, set[str] | None] = {}
+        self._locks: dict[str, threading.Lock] = {}
+
+    def find(self, ref: ObjectRef) -> Object | None:
+        address = backup_address(ref)
+        names = self._listed_in(ref.namespace) if ref.namespace else set()
+        try:
+            return self.client.get(address) if names is None or address.name in names else None
+        except ApiError as error:
+            if error.code != 403:
+                raise
+        self._names_in[ref.namespace] = set()  # this user could not have made one
+        return None
+
+    def _listed_in(self, namespace: str) -> set[str] | None:
+        """The names of a namespace's backups, or None if each must be asked for by its name."""
+        with self._locks.setdefault(namespace, threading.Lock()):
+            if namespace not in self._names_in:
+                self._names_in[namespace] = None
+                places = [(SECRETS, namespace)] * (self._objects_in[namespace] >= FEWEST_TO_LIST)
+                lists = list_all(self._session, places, fields=f"type={_TYPE}", metadata_only=True)
+                if isinstance(found := lists.get((SECRETS, namespace)), list):
+                    self._names_in[namespace] = {metadata(obj)["name"] for obj in found}
+            return self._names_in[namespace]
+
+
+@holds_values
+class Backup:
+    """One object's backup, which may not exist."""
+
+    def __init__(self, backups: Backups, ref: ObjectRef, write: WriteOptions) -> None:
+        self._backups = backups
+        self._client = backups.client
+        self._ref = ref
+        self._secret: Object | None = None
+        self._write = write
+
+    @property
+    def exists(self) -> bool:
+        return self._secret is not None
+
+    @property
+    def name(self) -> str:
+        return str(backup_address(self._ref).ref)
+
+    def look_up(self) -> Object | None:
+        """The object that the backup holds, if an earlier run left one."""
+        self._secret = self._backups.find(self._ref)
+        if self._secret is None:
+            return None
+        obj = unpacked(self._secret)
+        if obj is None or ObjectRef.of(obj) != self._ref:
+            raise ObjectError(f"{self.name} is not a sound backup of it; look at it and delete it")
+        return obj
+
+    def save(self, obj: Object) -> None:
+        address, data = backup_address(self._ref), packed(obj)
+        if self._secret is None:
+            meta = {"name": address.name}
+            new = {"apiVersion": "v1", "kind": "Secret", "metadata": meta, "type": _TYPE}
+            try:
+                made = self._client.create(address, new | {"data": data}, self._write).object
+                self._secret = None if self._write.dry_run else made
+                return
+            except ApiError as error:
+                # It may be our own, whose answer was lost, or that of a run beside this one.
+                is_there = error.reason == "AlreadyExists" or error.may_have_acted
+                found = self._client.get(address) if is_there else None
+                if found is None or uid_of(unpacked(found)) != uid_of(obj):
+                    raise
+                self._secret = found
+        if self._secret.get("data") != data:
+            patch = conditional_patch(self._secret, self._secret | {"data": data})
+            self._secret = self._client.patch(address, patch, self._write).object
+
+    def marking(self, obj: Object) -> Object:
+        return with_annotation(obj, _MARK, self.name if self.exists else None)
+
+    def release(self, state: ConditionalWriter, amend: Callable[[Object], Object]) -> None:
+        """Deletes the backup once the object is whole. `amend` is the last change that needs it.
+
+        The mark is set first. That fails the delete of any other run that counts on this backup.
+        """
+        if self._write.dry_run or is_being_deleted(state.live or {}):
+            return
+        if self.exists:
+            state.edit(lambda live: self.marking(amend(live)), self._write)
+            if state.live is None:
+                raise ObjectError("was deleted by another writer; run the command again to finish")
+            self.discard()
+        if is_marked(state.live):
+            state.edit(self.marking, self._write)
+
+    def discard(self) -> None:
+        if self._secret is None or self._write.dry_run:
+            return
+        request = {"preconditions": {"uid": uid_of(self._secret)}}
+        try:
+            self._client.delete(backup_address(self._ref), request)
+        except ApiError as error:
+            if error.code != 409:  # that one is another run's
+                raise ObjectError(
+                    f"its backup {self.name} could not be deleted: {error}; "
+                    "run the command again to finish"
+                ) from None
+        self._secret = None

@@ -1,0 +1,199 @@
+"""`--prune`: deleting what was applied before, and is no longer in the input."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from kubectl_safeapply.cluster.listing import Place, get_all
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.deletion.applyset import ApplySet, Scope
+from kubectl_safeapply.deletion.gate import reason_to_spare
+from kubectl_safeapply.deletion.guards import MARKS_AGAINST_PRUNE, PRUNE, Case, Guard
+from kubectl_safeapply.deletion.removal import (
+    Candidate,
+    Listed,
+    Removal,
+    Remover,
+    allowed_resources,
+    each_once,
+    list_selected,
+    sparing_owners,
+)
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.kube.objects import (
+    ObjectRef,
+    holds_values,
+    is_being_deleted,
+    metadata,
+    uid_of,
+    version_of,
+)
+from kubectl_safeapply.kube.resources import Address, Resource
+from kubectl_safeapply.manifests.manifest import Manifest
+from kubectl_safeapply.move.secrets import secret_of
+from kubectl_safeapply.options import Context
+from kubectl_safeapply.plan.lost_values import was_applied
+from kubectl_safeapply.plan.targets import Target
+from kubectl_safeapply.secrecy.detect.copies import KnownValues
+from kubectl_safeapply.secrecy.detect.findings import Findings
+
+# kubectl's default list, without the protected kinds.
+_DEFAULT_KINDS = {
+    "v1": ["ConfigMap", "Endpoints", "Pod", "ReplicationController", "Secret", "Service"],
+    "batch/v1": ["Job", "CronJob"],
+    "networking.k8s.io/v1": ["Ingress"],
+    "apps/v1": ["DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"],
+}
+
+
+@holds_values
+class Leftovers(NamedTuple):
+    """The live objects in a prune's scope that the input does not name."""
+
+    candidates: list[Candidate]  # those that an apply of ours wrote
+    # The others may be members that another field manager applies, and will prune.
+    others: Listed
+    unseen: list[Address]  # where a read-only plan may not look
+    case: Case
+    spans_namespaces: bool
+    to_be_pruned: Collection[ObjectRef] = ()  # the candidates that no guard spares
+
+    def planned(self, known: KnownValues) -> "Leftovers":
+        """These leftovers with the guards' verdicts, and with the run's credentials hidden."""
+        doomed = {
+            each.address.ref
+            for each in self.candidates
+            if not reason_to_spare(each.state, PRUNE, self.case._replace(chosen=each.chosen))
+        }
+        candidates = [
+            each._replace(findings=each.findings and each.findings.among(known))
+            for each in self.candidates
+        ]
+        return self._replace(candidates=candidates, to_be_pruned=doomed)
+
+
+class Prune:
+    def __init__(
+        self,
+        context: Context,
+        manifests: Sequence[Manifest],
+        targets: Sequence[Target],
+        members: ApplySet | None,
+    ) -> None:
+        self._context = context
+        self._set = members
+        self._selector = members.selector if members else context.options.selector
+        self._allowlist = allowed_resources(context)
+        # Also those that the selector leaves out: their live labels may still match it.
+        named = {
+            ref._replace(namespace=namespace)
+            for ref in (ObjectRef.of(manifest.body) for manifest in manifests)
+            for namespace in ("", ref.namespace or context.session.namespace)
+        }
+        # An object that is not applied this time keeps the Secret that its credentials went to.
+        applied = {target.ref for target in targets if not target.manifest.is_locked}
+        named |= {secret_of(ref) for ref in named - applied if ref.namespace} | applied
+        named |= {members.parent.ref} if members else set()
+        unlocked = {resource.group_kind for resource in self._allowlist}
+        self._case = Case(context, {}, unlocked, named)
+
+    def read(self, targets: Sequence[Target]) -> Leftovers | ObjectError:
+        """Lists the leftovers, and reads the candidates whole. An error stops only the prune."""
+        try:
+            found = self._list(targets)
+        except ObjectError as error:
+            return error
+        session, knowledge = self._context.session, self._context.options.knowledge
+        whole = get_all(session, (each.address for each in found.candidates))
+
+        def with_content(candidate: Candidate) -> Candidate:
+            resource, obj = candidate.address.resource, whole[candidate.address]
+            if not isinstance(obj, dict):
+                return candidate
+            knowledge.learn_names(resource.group_kind, resource.names)
+            findings = Findings.of_live(obj, knowledge, partial(session.schemas.of, resource))
+            return candidate._replace(state=obj, findings=findings)
+
+        return found._replace(candidates=list(map(with_content, found.candidates)))
+
+    def look_again(self, first: Leftovers, targets: Sequence[Target]) -> Leftovers:
+        """The leftovers as they are now. What another run has applied since `first` is not ours."""
+        now, earlier = self._list(targets), {each.address.ref: each for each in first.candidates}
+        candidates, others = [], dict(now.others)
+        for address, state, *_ in now.candidates:
+            if not (old := earlier.get(address.ref)):
+                others[address] = state
+            elif version_of(old.state) == version_of(state):
+                candidates.append(old._replace(address=address))
+            else:
+                candidates.append(old._replace(address=address, state=state))
+        case = now.case._replace(dependents={**first.case.dependents, **now.case.dependents})
+        return now._replace(candidates=candidates, others=others, case=case)
+
+    def delete(self, found: Leftovers, applied: Listed, is_in_use: Guard) -> Iterator[Removal]:
+        """`applied` are the input's objects as this run has left them, with any new owners."""
+        others = found.others.items()
+        unowned = [at.ref for at, obj in others if "ownerReferences" not in metadata(obj)]
+        case = sparing_owners(found.case._replace(spared=unowned), applied, MARKS_AGAINST_PRUNE)
+        remover = Remover((*PRUNE, is_in_use), "pruned", found.spans_namespaces)
+        return remover.delete_in_order(found.candidates, case)
+
+    def narrow_the_set(self, targets: Sequence[Target], staying: Iterable[ObjectRef]) -> None:
+        """Takes kinds and namespaces off the parent, unless another run has just used them."""
+        if not (members := self._set):
+            return
+        remaining = Scope.around([*(target.ref for target in targets), *staying])
+        emptied = self._scope(targets).without(remaining)
+        before, after = members.update(adding=remaining, dropping=emptied)
+        if before == after:
+            return
+        # The other run writes its member and then reads the parent; we do the reverse. So one of
+        # us sees what the other did.
+        try:
+            kept = set(members.places(after))
+            dropped = [place for place in members.places(before) if place not in kept]
+            listed, _ = list_selected(self._context, dropped, self._selector)
+        except ObjectError:
+            members.update(adding=before)
+            return
+        if added := [address.ref for address, obj in listed.items() if not is_being_deleted(obj)]:
+            members.update(adding=Scope.around(added))
+
+    def _scope(self, targets: Sequence[Target]) -> Scope:
+        in_use = Scope.around(target.ref for target in targets)
+        return self._set.scope.joined(in_use) if self._set else in_use
+
+    def _list(self, targets: Sequence[Target]) -> Leftovers:
+        """Lists all before anything is deleted, so that a list that fails deletes nothing."""
+        scope = self._scope(targets)
+        try:
+            listed, unseen = list_selected(self._context, self._places(scope), self._selector)
+        except ObjectError as error:
+            raise ObjectError(f"nothing is pruned, as {error}") from None
+        named = {uid_of(obj) for each, obj in listed.items() if each.ref in self._case.in_input}
+        candidates, others = [], {}
+        for address, obj in each_once(listed).items():
+            if uid_of(obj) in named or is_being_deleted(obj):
+                continue
+            if was_applied(obj, self._context.options):
+                candidates.append(Candidate(address, obj, chosen=obj))
+            else:
+                others[address] = obj
+        unseen += [self._set.parent] if self._set and self._set.is_unknown else []
+        case = sparing_owners(self._case, listed, MARKS_AGAINST_PRUNE)
+        unseen.sort(key=lambda each: each.ref)
+        return Leftovers(candidates, others, unseen, case, len(scope.namespaces) > 1)
+
+    def _places(self, scope: Scope) -> list[Place]:
+        session = self._context.session
+        if self._set:
+            return self._set.places(scope)
+        if session.namespace_is_explicit:
+            scope = scope.joined(Scope(namespaces=frozenset([session.namespace])))
+        return scope.places(self._allowlist or _default_resources(session))
+
+
+def _default_resources(session: Session) -> Iterator[Resource]:
+    for api_version, kinds in _DEFAULT_KINDS.items():
+        served = session.discovery.find_all(api_version, kinds)
+        yield from (served[kind] for kind in kinds if kind in served)

@@ -1,0 +1,130 @@
+"""`delete --applyset`: deleting a set's members, and then its parent."""
+
+from collections.abc import Callable, Sequence
+
+from kubectl_safeapply.deletion.applyset import ApplySet
+from kubectl_safeapply.deletion.guards import MARKS_AGAINST_TEARDOWN, PARENT, TEARDOWN, Case, Guard
+from kubectl_safeapply.deletion.removal import (
+    Candidate,
+    Listed,
+    Remover,
+    after_removals,
+    allowed_resources,
+    each_once,
+    list_selected,
+    sparing_owners,
+)
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.kube.objects import metadata, uid_of
+from kubectl_safeapply.kube.paths import Object
+from kubectl_safeapply.options import Context
+from kubectl_safeapply.plan.lost_values import was_applied
+from kubectl_safeapply.plan.order import is_foundation
+from kubectl_safeapply.results import Result
+
+
+class NoSuchSetError(ObjectError):
+    pass
+
+
+class Teardown:
+    """Deletes an ApplySet. `report` gets each result as it comes, as that can take minutes."""
+
+    def __init__(self, context: Context, report: Callable[[Result], None]) -> None:
+        self._context = context
+        self._report = report
+        self._case = Case(context, {}, {each.group_kind for each in allowed_resources(context)})
+        self._set = ApplySet(context)
+        self._deleted: set[str | None] = set()  # their uids, as they may still be going
+
+    def run(self) -> None:
+        parent = self._set.parent.ref
+        if self._set.live_parent is None:
+            where = parent.describe(with_namespace=True)
+            raise NoSuchSetError(f"there is no such ApplySet, as there is no {where}")
+        try:
+            members = self._members()
+        except ObjectError as error:
+            raise ObjectError(f"nothing is deleted, as {error}") from None
+        self._delete_members(members)
+        left_over = self._left() or self._delete_parent()
+        if left_over:
+            text = f"the parent {parent} is kept, as the set still has members"
+            self._context.listener.warn(text)
+        if added := [
+            address.ref.describe(with_namespace=self._spans_namespaces)
+            for address, obj in left_over.items()
+            if uid_of(obj) != uid_of(members.get(address))
+        ]:
+            raise ObjectError(
+                f"another run has added {', '.join(added)} to the set meanwhile; "
+                "run the command again to delete that too"
+            )
+
+    def _delete_members(self, members: Listed) -> None:
+        foundations = {each: obj for each, obj in members.items() if is_foundation(each.ref)}
+        rest = {each: obj for each, obj in members.items() if each not in foundations}
+        has_failed = self._delete(rest, TEARDOWN)
+        if foundations and not has_failed:
+            # A Namespace or a CRD must take along no member that stays, nor its parent.
+            if left := [each.ref for each in self._left() if not is_foundation(each.ref)]:
+                spared = [*self._case.spared, *left, self._set.parent.ref]
+                self._case = self._case._replace(spared=spared)
+            has_failed = self._delete(foundations, TEARDOWN)
+        if has_failed:
+            raise ObjectError(
+                "the rest of the set is kept, as it may be needed to delete those; "
+                "run the command again to finish"
+            )
+
+    def _delete_parent(self) -> Listed:
+        """Deletes the parent. If members have just joined, makes it again and returns them."""
+        self._delete({self._set.parent: self._set.live_parent or {}}, PARENT)
+        if self._context.options.dry_run:
+            return {}
+        # The other run writes its member and then reads the parent; we do the reverse. So one of
+        # us sees what the other did.
+        try:
+            late = self._left()
+        except ObjectError:
+            self._set.update(adding=self._set.scope)
+            raise
+        if late:
+            self._set.update(adding=self._set.scope)
+        return late
+
+    def _left(self) -> Listed:
+        self._set.read_again()
+        listed = self._members()
+        return {address: obj for address, obj in listed.items() if uid_of(obj) not in self._deleted}
+
+    def _members(self) -> Listed:
+        members = self._set
+        listed, _ = list_selected(self._context, members.places(members.scope), members.selector)
+        self._case = sparing_owners(self._case, listed, MARKS_AGAINST_TEARDOWN)
+        return {
+            address: obj
+            for address, obj in each_once(listed).items()
+            if address.ref != members.parent.ref and not self._is_a_controllers(obj)
+        }
+
+    def _is_a_controllers(self, obj: Object) -> bool:
+        """Whether it has the label only as a copy from its owner, with which it will go."""
+        has_owner = bool(metadata(obj).get("ownerReferences"))
+        return has_owner and not was_applied(obj, self._context.options)
+
+    def _delete(self, objects: Listed, guards: Sequence[Guard]) -> bool:
+        """Deletes the objects, and tells whether one has failed."""
+        remover = Remover(guards, "deleted", self._spans_namespaces, stops_at_an_error=True)
+        candidates, removals = (Candidate(at, obj, obj) for at, obj in objects.items()), []
+        for removal in remover.delete_in_order(candidates, self._case):
+            removals.append(removal)
+            if removal.is_deleted or removal.error:
+                self._deleted.add(uid_of(removal.candidate.state))
+                self._report(removal.result("deleted"))
+        self._case = after_removals(self._case, removals)
+        return any(each.error for each in removals)
+
+    @property
+    def _spans_namespaces(self) -> bool:
+        return len(self._set.scope.namespaces) > 1

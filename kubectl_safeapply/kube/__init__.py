@@ -1,0 +1,1 @@
+"""Kubernetes' own notions, as pure code: objects, paths, kinds, annotations and schemas."""

@@ -1,0 +1,115 @@
+"""The annotations and labels that the plugin reads, and what those that steer a rollout mean."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from kubectl_safeapply.kube.objects import annotations
+from kubectl_safeapply.kube.paths import Object
+
+RECORD = "kubectl.kubernetes.io/last-applied-configuration"
+CHANGE_CAUSE = "kubernetes.io/change-cause"
+RESTART_PENDING = "kubectl-safeapply/restart-pending"
+# Of `--move-to-secrets`: the user's opt-out, the mark on a source, and the one on its Secret.
+MAY_MOVE = "kubectl-safeapply/move-to-secret"
+MOVED = "kubectl-safeapply/moved"
+MOVED_FROM = "kubectl-safeapply/moved-from"
+MOVED_REVISION = "kubectl-safeapply/moved-revision"  # counts the changes of a Job's values
+PART_OF = "applyset.kubernetes.io/part-of"  # the label of an ApplySet's members
+
+SENSITIVE = "kubectl-safeapply/sensitive"
+PUBLIC = "kubectl-safeapply/public"
+
+CREATE_ONLY = "kubectl-safeapply/create-only"
+
+WAVE = "kubectl-safeapply/wave"
+RECREATE = "kubectl-safeapply/recreate"
+KEEP = "kubectl-safeapply/keep"
+READY_WHEN = "kubectl-safeapply/ready-when"
+
+# Other tools' ways to say `keep`.
+ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
+MARKS_TO_KEEP = {"helm.sh/resource-policy": "keep", "kustomize.toolkit.fluxcd.io/prune": "disabled"}
+
+_CONDITION = r"condition=([\w./-]+)(?:=(true|false|unknown))?"
+# The `=` in a step such as `[name=app]` does not end the pointer.
+_FIELD = r"((?:/(?:\[name=[^/\],]+\]|(?:[^/~=,\s]|~[01])+))+)=([^=,\s][^,\n]*)"
+_DEMAND = rf"(?:exists|{_CONDITION}|{_FIELD})"
+
+# For each annotation, the pattern of its values, and that pattern in words.
+_VALUES = {
+    WAVE: (r"[+-]?[0-9]{1,9}", "a whole number, such as -1"),
+    RECREATE: (r"true|false", "true or false"),
+    KEEP: (r"true|false", "true or false"),
+    MAY_MOVE: (r"true|false", "true or false"),
+    READY_WHEN: (
+        _DEMAND,
+        "one or more of condition=TYPE, condition=TYPE=False, /POINTER=VALUE, /POINTER=* and "
+        "exists, with commas between them",
+    ),
+}
+
+
+class Demand(NamedTuple):
+    """One part of `ready-when`: a condition's type or a pointer, and the value it must have."""
+
+    text: str
+    subject: str
+    value: str
+
+
+def wave_of(obj: Object) -> int:
+    """An object's wave. A live annotation was never checked, so a bad one gives the default."""
+    text = str(annotations(obj).get(WAVE))
+    return 0 if fault_in(WAVE, text) else int(text)
+
+
+def asks_to_be_recreated(obj: Object) -> bool:
+    return _tidied(str(annotations(obj).get(RECREATE))) == "true"
+
+
+def may_be_moved(obj: Object) -> bool:
+    return _tidied(str(annotations(obj).get(MAY_MOVE))) != "false"
+
+
+def asks_to_be_kept(obj: Object) -> bool:
+    """Whether an object asks to be kept. Any value but a clear `false` counts as yes."""
+    return _tidied(str(annotations(obj).get(KEEP, "false"))) != "false"
+
+
+def demands_of(obj: Object) -> list[Demand] | None:
+    """The demands of `ready-when`, or None if there is no sound one. `exists` demands nothing."""
+    text = str(annotations(obj).get(READY_WHEN))
+    if READY_WHEN not in annotations(obj) or fault_in(READY_WHEN, text):
+        return None
+    demands = []
+    for part in _parts(text):
+        if match := re.fullmatch(_CONDITION, part, re.IGNORECASE):
+            demands.append(Demand(part, match[1], (match[2] or "true").title()))
+        elif match := re.fullmatch(_FIELD, part):
+            demands.append(Demand(part, match[1], match[2]))
+    return demands
+
+
+def fault_in(annotation: str, text: str) -> str | None:
+    pattern, in_words = _VALUES[annotation]
+    parts = _parts(text) if annotation == READY_WHEN else [text.strip()]
+    is_sound = parts and all(re.fullmatch(pattern, part, re.IGNORECASE) for part in parts)
+    return None if is_sound else f"must be {in_words}"
+
+
+def rollout_faults(manifest: Object) -> Iterator[tuple[str, str]]:
+    """Each annotation whose text means nothing, and what it must be."""
+    for annotation, text in annotations(manifest).items():
+        # A null is stored as "". Any other type is left to the check of all annotations.
+        is_ours = annotation in _VALUES and isinstance(text, str | None)
+        if is_ours and (fault := fault_in(annotation, text or "")):
+            yield annotation, fault
+
+
+def _parts(text: str) -> list[str]:
+    return [part.strip() for part in re.split("[,\n]", text) if part.strip()]
+
+
+def _tidied(text: str) -> str:
+    return text.strip().lower()

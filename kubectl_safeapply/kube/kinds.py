@@ -1,0 +1,34 @@
+"""The built-in kinds that the plugin must tell apart, each as its group and name."""
+
+RBAC_GROUP = "rbac.authorization.k8s.io"
+ADMISSION_GROUP = "admissionregistration.k8s.io"
+SECRET = ("", "Secret")
+CONFIG_MAP = ("", "ConfigMap")
+NAMESPACE = ("", "Namespace")
+CLAIM = ("", "PersistentVolumeClaim")
+POD = ("", "Pod")
+JOB = ("batch", "Job")
+DEPLOYMENT = ("apps", "Deployment")
+DAEMON_SET = ("apps", "DaemonSet")
+STATEFUL_SET = ("apps", "StatefulSet")
+CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
+VOLUME = ("", "PersistentVolume")
+SERVICE = ("", "Service")
+# These hold other writers' values, which exist nowhere else.
+DATA_KINDS = (SECRET, CONFIG_MAP)
+# What these hold goes with them, so they are deleted only on request, and never recreated.
+PROTECTED_KINDS = (NAMESPACE, CRD, VOLUME, CLAIM)
+DATA_SECTIONS = ("data", "binaryData")
+_BUILT_IN_GROUPS = frozenset(
+    f"{name}.k8s.io"
+    for name in (
+        *("admissionregistration", "apiextensions", "apiregistration", "certificates"),
+        *("coordination", "discovery", "events", "flowcontrol.apiserver", "networking", "node"),
+        *("rbac.authorization", "resource", "scheduling", "storage"),
+    )
+)
+
+
+def is_built_in(group: str) -> bool:
+    # A CRD's group must hold a dot.
+    return "." not in group or group in _BUILT_IN_GROUPS

@@ -1,0 +1,110 @@
+"""The kinds that run pods, and how a pod leads back to the workload that made it."""
+
+from typing import NamedTuple
+
+from kubectl_safeapply.kube.kinds import DAEMON_SET, DEPLOYMENT, JOB, POD, STATEFUL_SET
+from kubectl_safeapply.kube.objects import ObjectRef, condition, labels, metadata
+from kubectl_safeapply.kube.paths import Object, Path, as_list, as_map, get_at
+from kubectl_safeapply.kube.resources import Resource
+
+
+class WorkloadKind(NamedTuple):
+    resource: Resource
+    pod_spec: Path
+    # The fields of its status that count the updated and the available replicas.
+    replica_counts: tuple[str, str] | None = None
+    can_restart: bool = False  # whether `kubectl rollout restart` replaces its pods
+    is_made_from_template: bool = False  # whether another workload's controller makes such objects
+
+
+def _v1(group_kind: tuple[str, str]) -> Resource:
+    group, kind = group_kind
+    return Resource(group, "v1", kind, f"{kind.lower()}s", namespaced=True)
+
+
+_IN_TEMPLATE: Path = ("spec", "template", "spec")
+_ROLLING, _PLAIN = ("updatedReplicas", "availableReplicas"), ("replicas", "availableReplicas")
+_PER_NODE = ("updatedNumberScheduled", "numberAvailable")
+WORKLOADS = {
+    each.resource.group_kind: each
+    for each in (
+        WorkloadKind(_v1(DEPLOYMENT), _IN_TEMPLATE, _ROLLING, can_restart=True),
+        WorkloadKind(_v1(STATEFUL_SET), _IN_TEMPLATE, _ROLLING, can_restart=True),
+        WorkloadKind(_v1(DAEMON_SET), _IN_TEMPLATE, _PER_NODE, can_restart=True),
+        WorkloadKind(_v1(("apps", "ReplicaSet")), _IN_TEMPLATE, _PLAIN, is_made_from_template=True),
+        WorkloadKind(_v1(("", "ReplicationController")), _IN_TEMPLATE, _PLAIN),
+        WorkloadKind(_v1(("batch", "CronJob")), ("spec", "jobTemplate", *_IN_TEMPLATE)),
+        WorkloadKind(_v1(JOB), _IN_TEMPLATE, is_made_from_template=True),
+        WorkloadKind(_v1(POD), ("spec",), is_made_from_template=True),
+    )
+}
+RESTARTABLE = tuple(kind for kind, each in WORKLOADS.items() if each.can_restart)
+REPLICA_COUNTS = {kind: row.replica_counts for kind, row in WORKLOADS.items() if row.replica_counts}
+CONTAINERS = ("initContainers", "containers")
+
+
+def pod_spec_path(obj: Object) -> Path | None:
+    kind = ObjectRef.of(obj).group_kind
+    if kind in WORKLOADS:
+        return WORKLOADS[kind].pod_spec
+    return ("template", "spec") if kind == ("", "PodTemplate") else None
+
+
+TEMPLATE = ("spec", "template")
+
+
+def has_ended(obj: Object) -> bool:
+    """Whether it is a Pod or a Job that will run no more."""
+    if ObjectRef.of(obj).group_kind == JOB:
+        return any(condition(obj, name).get("status") == "True" for name in ("Complete", "Failed"))
+    return obj.get("kind") == "Pod" and get_at(obj, ("status", "phase")) in ("Succeeded", "Failed")
+
+
+class Owner(NamedTuple):
+    ref: ObjectRef  # in the dependent's namespace, as the reference does not tell its scope
+    uid: str | None
+
+    @classmethod
+    def of(cls, dependent: Object, reference: Object) -> "Owner":
+        kind, namespace = ObjectRef.of(reference).group_kind, ObjectRef.of(dependent).namespace
+        return cls(ObjectRef(*kind, namespace, str(reference.get("name"))), reference.get("uid"))
+
+
+def controller_of(obj: Object) -> Owner | None:
+    references = map(as_map, as_list(metadata(obj).get("ownerReferences")))
+    return next((Owner.of(obj, each) for each in references if each.get("controller")), None)
+
+
+_STARTED = ("running", "terminated")
+
+
+def container_statuses(pod: Object) -> list[Object]:
+    fields = ("initContainerStatuses", "containerStatuses")
+    return [each for field in fields for each in as_list(get_at(pod, ("status", field)))]
+
+
+def started_at(pod: Object) -> str | None:
+    """When its first container started, or an earlier time. None if none has."""
+    status, containers = as_map(pod.get("status")), container_statuses(pod)
+    created = str(metadata(pod).get("creationTimestamp"))
+    if any(each.get("restartCount") for each in containers):
+        return created
+    states = (as_map(get_at(each, ("state", name))) for each in containers for name in _STARTED)
+    times = [state["startedAt"] for state in states if state.get("startedAt")]
+    return min(times, default=created if status.get("phase") != "Pending" else None)
+
+
+def workload_of(pod: Object) -> ObjectRef:
+    """The object that people manage: the pod's Deployment, its controller, or else the pod."""
+    if not (owner := controller_of(pod)):
+        return ObjectRef.of(pod)
+    # A Deployment gives each of its ReplicaSets its own name and this hash.
+    name = owner.ref.name.removesuffix(f"-{labels(pod).get('pod-template-hash')}")
+    return (
+        owner.ref if name == owner.ref.name else ObjectRef(*DEPLOYMENT, owner.ref.namespace, name)
+    )
+
+
+def is_pod_of(pod: Object, workload: ObjectRef) -> bool:
+    owner = controller_of(pod)
+    return owner is not None and workload in (owner.ref, workload_of(pod))

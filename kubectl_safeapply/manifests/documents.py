@@ -1,0 +1,67 @@
+"""What the YAML and JSON readers return, and the error for input that they don't take."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.kube.objects import holds_values
+from kubectl_safeapply.kube.paths import Json, Path
+
+
+class Refusal(InputError):
+    """Input that we don't take. Neither part may quote the input."""
+
+    def __init__(self, place: str, why: str) -> None:
+        super().__init__(place, why)
+        self.place = place
+        self.why = why
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.why}"
+
+
+class BadNode(Exception):
+    """The reason for a refusal, raised by code that doesn't know the place. The reader adds it."""
+
+
+def place_of(source: str, text: str, offset: int) -> str:
+    """The place of the character at an offset, such as `db.yaml:7:3`."""
+    line = text.count("\n", 0, offset) + 1
+    column = offset - text.rfind("\n", 0, offset)
+    return f"{source}:{line}:{column}"
+
+
+Warn = Callable[[str], None]
+
+
+@holds_values
+class Document(NamedTuple):
+    value: Json
+    line: int
+
+
+class Lines(NamedTuple):
+    """Where a field starts, and the same for each key or item in it."""
+
+    line: int
+    below: dict[str | int, "Lines"]
+    is_blank: bool = False  # nothing is written after its key, or after its `|`
+
+    def nearest(self, path: Path) -> int:
+        found = self
+        for step in path:
+            if step not in found.below:
+                break
+            found = found.below[step]
+        return found.line
+
+    def is_blank_at(self, path: Path) -> bool | None:
+        """Whether nothing follows a field's key. None if the field comes from an alias."""
+        if not path:
+            return self.is_blank
+        return self.below[path[0]].is_blank_at(path[1:]) if path[0] in self.below else None
+
+
+def repeated_key_warning(source: str, line: int) -> str:
+    # The key is not named: a mistyped value can be read as one.
+    return f"{source}:{line}: this key is already in its map; the last value wins"

@@ -1,0 +1,174 @@
+"""Taking the credentials out of one container's `env`, `args` and `command`.
+
+The kubelet expands `$(VAR)` and `$$` in those fields, but not in a Secret's values.
+"""
+
+import json
+import re
+from collections.abc import Collection, Container, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from kubectl_safeapply.kube.objects import holds_values
+from kubectl_safeapply.kube.paths import Json, Object, Path, as_list, as_map, get_at
+from kubectl_safeapply.secrecy.rules.hits import Fields
+
+# An escaped dollar, a reference, or one character.
+_TOKEN = r"(?s)\$\$|\$\(([^)]*)\)|."
+_VARIABLE = r"[-._a-zA-Z][-._a-zA-Z0-9]*"
+
+
+@holds_values
+class Piece(NamedTuple):
+    text: str  # as the container gets it or, for a reference, as it is written
+    is_reference: bool
+    is_credential: bool
+
+
+def pieces_of(text: str, spans: Sequence[tuple[int, int]], defined: Collection[str]) -> list[Piece]:
+    """The text, cut where references and credentials begin and end.
+
+    The kubelet leaves a reference to an unknown variable as it is. `envFrom` and Services define
+    variables that we can't see, so all that could be one counts as one.
+    """
+    sensitive = {at for start, end in spans for at in range(start, end)}
+
+    def tokens() -> Iterator[Piece]:
+        for token in re.finditer(_TOKEN, text):
+            name = token[1]
+            if name is not None and (name in defined or re.fullmatch(_VARIABLE, name)):
+                yield Piece(token[0], is_reference=True, is_credential=False)
+            elif token[0] == "$$":
+                yield Piece("$", False, not sensitive.isdisjoint(range(*token.span())))
+            else:
+                yield from (Piece(text[at], False, at in sensitive) for at in range(*token.span()))
+
+    runs = groupby(tokens(), key=lambda piece: piece[1:])
+    return [Piece("".join(piece.text for piece in run), *sort) for sort, run in runs]
+
+
+def escaped(literal: str) -> str:
+    """What to write so that the container gets this text, also if a reference follows it."""
+    return re.sub(r"\$(?=[$(]|\Z)", "$$", literal)
+
+
+# No program reads variables of this name as its settings.
+PREFIX = "SAFEAPPLY_"
+REVISION = f"{PREFIX}REVISION"
+_PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
+
+
+def reason_to_stay(container: Object, path: Path) -> str | None:
+    """Why the credential at a path in the container can't come from a Secret, if it can't."""
+    is_variable = path[:1] == ("env",) and path[2:] == ("value",)
+    if not is_variable and (len(path) != 2 or path[0] not in ("args", "command")):
+        return "the kubelet expands no variable from a Secret there"
+    if not isinstance(get_at(container, path), str):
+        return "it is not text"
+    probes = json.dumps([get_at(container, (probe, "exec")) for probe in _PROBES])
+    if is_variable and f"$({get_at(container, (*path[:2], 'name'))})" in probes:
+        return "a probe's command names the variable, and gets only literal values"
+    return None
+
+
+@holds_values
+class Literals:
+    """Rewrites one container, and adds to `data` what it then reads from the Secret."""
+
+    def __init__(self, container: Object, secret_name: str, data: dict[str, str]) -> None:
+        self._container, self._secret_name, self._data = container, secret_name, data
+        self._written = json.dumps(container)  # a new variable's name must not be in it
+        self._defined = {str(as_map(each).get("name")) for each in as_list(container.get("env"))}
+        self._env: list[Json] = []
+
+    def rewritten(self, found: Fields) -> Object:
+        """`found` is by paths in the container, for each of which there is no `reason_to_stay`."""
+        container = self._container
+        for index, variable in enumerate(as_list(container.get("env"))):
+            if ("env", index, "value") in found:
+                variable = self._variable(variable, found[("env", index, "value")].spans)
+            self._env.append(variable)
+        changed: Object = {}
+        for field in ("command", "args"):
+            words = list(as_list(container.get(field)))
+            for index, word in enumerate(words):
+                if each := found.get((field, index)):
+                    before = (
+                        str(words[index - 1]) if index and (field, index - 1) not in found else ""
+                    )
+                    words[index] = self._joined(self._pieces(word, each.spans), before, "")
+                    changed[field] = words
+        return container | changed | {"env": self._env}
+
+    def _variable(self, variable: Object, spans: tuple[tuple[int, int], ...]) -> Object:
+        name, pieces = str(variable.get("name")), self._pieces(variable["value"], spans)
+        if len(pieces) == 1 and pieces[0].is_credential:
+            # The null also removes a value that no record tells of.
+            return variable | {"value": None, "valueFrom": self._stored(name, pieces[0].text)}
+        return variable | {"value": self._joined(pieces, "", name)}
+
+    def _pieces(self, text: str, spans: tuple[tuple[int, int], ...]) -> list[Piece]:
+        return pieces_of(text, spans or [(0, len(text))], self._defined)
+
+    def _joined(self, pieces: list[Piece], before: str, label: str) -> str:
+        """The text with a variable for each credential, which is defined ahead of its use."""
+        text = ""
+        for piece in pieces:
+            if piece.is_credential:
+                name = self._new_variable(label or _last_word(before))
+                self._env.append({"name": name, "valueFrom": self._stored(name, piece.text)})
+                text += f"$({name})"
+            else:
+                text += piece.text if piece.is_reference else escaped(piece.text)
+                before = piece.text
+        return text
+
+    def _new_variable(self, label: str) -> str:
+        """It is named after what stands before it, so that it keeps its name when others come."""
+        name = _unused(PREFIX + re.sub(r"[^A-Z0-9]+", "_", label.upper()), self._written, "_")
+        self._written += f" {name}"
+        return name
+
+    def _stored(self, variable: str, value: str) -> Object:
+        readable = re.sub(r"[^-._a-zA-Z0-9]", "_", f"{self._container.get('name')}.{variable}")
+        key = _unused(readable[:240], self._data, "-")
+        self._data[key] = value
+        return {"secretKeyRef": {"name": self._secret_name, "key": key}}
+
+
+def with_revision(container: Object, revision: str) -> Object:
+    """A new revision changes a pod that can't be restarted, just as a new literal did."""
+    variable = {"name": REVISION, "value": revision}
+    return container | {"env": [*as_list(container.get("env")), variable]}
+
+
+def moved_before(container: Object, live: Object, secret_name: str) -> list[Path]:
+    """The fields of a container that the live one gets wholly from our Secret."""
+    ours = {
+        each.get("name")
+        for each in map(as_map, as_list(live.get("env")))
+        if get_at(each, ("valueFrom", "secretKeyRef", "name")) == secret_name
+    }
+    paths: list[Path] = [
+        ("env", index, "value")
+        for index, each in enumerate(map(as_map, as_list(container.get("env"))))
+        if each.get("name") in ours and each.get("value")
+    ]
+    for field in ("command", "args"):
+        new, old = as_list(container.get(field)), as_list(live.get(field))
+        for index, word in enumerate(old if len(new) == len(old) else ()):
+            if word[2:-1] in ours and word.startswith(f"$({PREFIX}") and word != new[index]:
+                paths.append((field, index))
+    return paths
+
+
+def _last_word(text: str) -> str:
+    return str((re.findall(r"[A-Za-z][\w.-]{0,40}", text[-200:]) or ["ARGUMENT"])[-1])
+
+
+def _unused(name: str, taken: Container[str], separator: str) -> str:
+    number, candidate = 1, name
+    while candidate in taken:
+        number += 1
+        candidate = f"{name}{separator}{number}"
+    return candidate

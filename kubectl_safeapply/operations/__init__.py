@@ -1,1 +1,0 @@
-"""The verbs: objects and a client in, results out. Nothing here prints."""

@@ -1,1 +1,0 @@
-"""Carrying plans out: the run, one object, recreating, restarting, waiting and pruning."""

@@ -1,1 +1,0 @@
-"""`--prune`, `--applyset` and `delete --applyset`."""

@@ -1,1 +1,0 @@
-"""The admission policies that `guard` prints."""

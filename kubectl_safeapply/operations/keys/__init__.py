@@ -1,1 +1,0 @@
-"""Reading keys, and adding one to a key file."""

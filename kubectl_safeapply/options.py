@@ -1,0 +1,117 @@
+"""What a user can ask of a run, and what every step of it is given."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.client import WriteOptions
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.errors import InputError, ObjectError
+from kubectl_safeapply.kube.annotations import MOVED_FROM
+from kubectl_safeapply.kube.objects import annotations
+from kubectl_safeapply.kube.paths import Object
+from kubectl_safeapply.merge.handover import CLIENT_SIDE_MANAGER, SERVER_SIDE_MANAGER, STOCK_MANAGER
+from kubectl_safeapply.results import Listener
+from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
+from kubectl_safeapply.secrecy.record.sealing import Sealing
+
+DryRun = Literal["client", "server"]
+RestartScope = Literal["input", "namespace"]  # where the workloads to restart are looked for
+
+DEFAULT_TIMEOUT = 300.0
+
+
+class Deletion(NamedTuple):
+    cascade: str = "background"
+    grace_period: int = -1  # negative for the object's own
+    wait: bool = False
+
+
+class ApplyOptions(NamedTuple):
+    knowledge: Knowledge
+    selector: str = ""
+    sealing: Sealing = Sealing()
+    server_side: bool | None = None  # None leaves it to each object
+    force_conflicts: bool = False
+    field_manager: str = ""
+    subresource: str = ""
+    validation: str = "Strict"
+    overwrite: bool = True
+    dry_run: DryRun | None = None
+    force: bool = False
+    deletion: Deletion = Deletion()
+    applyset: str = ""
+    prune: bool = False
+    prune_allowlist: Sequence[str] = ()  # each GROUP/VERSION/KIND
+    allow_missing_crds: bool = False
+    restart_dependents: RestartScope | None = None
+    wait_ready: bool = False
+    timeout: float = DEFAULT_TIMEOUT
+    move_to_secrets: bool | Literal["strict"] | None = None  # False puts moved values back
+    with_objects: bool = False
+    with_changes: bool = False
+    read_only: bool = False  # a client dry run that predicts refusals, and may lack rights
+
+    def check(self) -> None:
+        if self.force_conflicts and not self.server_side:
+            raise InputError("--force-conflicts only works with --server-side")
+        if self.subresource and not self.server_side:
+            raise InputError("--subresource only works with --server-side")
+        if self.server_side and self.field_manager == STOCK_MANAGER:
+            raise InputError(
+                "--field-manager=kubectl is refused with --server-side, as for that name the "
+                "server copies the values into the last-applied annotation; leave the flag out"
+            )
+
+    def restarts_readers_of(self, data: Object) -> bool:
+        """Whether a change of this Secret or ConfigMap rolls pods.
+
+        A Secret made from `env` literals restarts the pods, as editing the literal would.
+        """
+        source = annotations(data).get(MOVED_FROM)
+        holds_literals = bool(source) and not str(source).startswith("configmap/")
+        return bool(self.restart_dependents or (self.move_to_secrets and holds_literals))
+
+    @property
+    def waits(self) -> bool:
+        """Whether the run ends by waiting until all is ready."""
+        return self.wait_ready and not self.dry_run
+
+    @property
+    def takes_fields_over(self) -> bool:
+        """Whether an apply overwrites others' fields, as the automatic fallback always does."""
+        return self.force_conflicts or not self.server_side
+
+    @property
+    def updater(self) -> str:
+        return self.field_manager or CLIENT_SIDE_MANAGER
+
+    @property
+    def applier(self) -> str:
+        """The server-side field manager. The fallback keeps ours, which marks the object's mode."""
+        return (self.server_side and self.field_manager) or SERVER_SIDE_MANAGER
+
+
+class Context(NamedTuple):
+    session: Session
+    options: ApplyOptions
+    listener: Listener
+
+    @property
+    def write(self) -> WriteOptions:
+        options = self.options
+        return WriteOptions(options.updater, options.validation, dry_run=bool(options.dry_run))
+
+    def with_options(self, **changes: Any) -> "Context":
+        return self._replace(options=self.options._replace(**changes))
+
+
+def advice_on_rights(error: ObjectError, options: ApplyOptions) -> str:
+    is_plain_diff = options.with_changes and not options.read_only
+    if is_plain_diff and isinstance(error, ApiError) and error.lacks_right:
+        return "; `diff --read-only` needs no right to write, and passes over what it can't read"
+    return ""
+
+
+def is_unknown(error: ObjectError, options: ApplyOptions) -> bool:
+    return options.read_only and isinstance(error, ApiError) and error.code == 403

@@ -1,0 +1,87 @@
+"""What the commands for records print: the records themselves, and what was done to them."""
+
+from collections.abc import Sequence
+
+from kubectl_safeapply.kube.objects import span_namespaces
+from kubectl_safeapply.output.console import DRY_RUN_SUFFIXES, Console, counted
+from kubectl_safeapply.output.documents import to_json, to_yaml
+from kubectl_safeapply.output.scans import print_summary, print_unreadable
+from kubectl_safeapply.results import Coverage, LastApplied, Rewrite, Unreadable
+
+
+def print_view_problems(
+    console: Console, views: Sequence[LastApplied], unreadable: Sequence[Unreadable]
+) -> None:
+    print_unreadable(console, unreadable)
+    with_namespace = span_namespaces(view.ref for view in views)
+    for view in views:
+        name = view.ref.describe(with_namespace=with_namespace)
+        if view.warning:
+            console.warn(f"{name}: {view.warning}")
+        if view.error:
+            console.error(f"{name}: {view.error}")
+    if not views and not unreadable:
+        console.note("No resources found")
+
+
+def print_records(console: Console, views: Sequence[LastApplied], *, as_json: bool) -> None:
+    records = [view.manifest for view in views if view.manifest is not None]
+    if as_json:
+        console.document("".join(map(to_json, records)))
+    else:
+        console.document("---\n".join(map(to_yaml, records)))
+
+
+def print_rewrites(
+    console: Console,
+    rewrites: Sequence[Rewrite],
+    verb: str,
+    dry_run: str | None,
+    *,
+    with_namespace: bool,
+) -> None:
+    for each in sorted(rewrites, key=lambda each: each.ref):
+        ref = each.ref
+        name = f"{ref.namespace}: {ref}" if with_namespace and ref.namespace else str(ref)
+        for text in each.server_warnings:
+            console.warn_from_server(text)
+        for text in each.warnings:
+            console.warn(f"{name}: {text}")
+        if each.error:
+            console.error(f"{name}: {each.error}")
+        else:
+            action = verb if each.changed else "unchanged"
+            console.line(f"{name} {action}{DRY_RUN_SUFFIXES[dry_run]}")
+
+
+def print_scrub_summary(
+    console: Console, rewrites: Sequence[Rewrite], coverage: Coverage, dry_run: str | None
+) -> None:
+    _print_totals(console, rewrites, coverage, "scrubbed", dry_run)
+    if rewrites:
+        console.note(
+            "note: rotate the values that were exposed, as backups, logs and "
+            "whoever could read the metadata may still have them"
+        )
+
+
+def print_rekey_summary(
+    console: Console, rewrites: Sequence[Rewrite], coverage: Coverage, dry_run: str | None
+) -> None:
+    _print_totals(console, rewrites, coverage, "rekeyed", dry_run)
+    if coverage.unreadable or any(each.error for each in rewrites):
+        console.note("note: keep the old keys, as some envelopes may still need them")
+
+
+def _print_totals(
+    console: Console,
+    rewrites: Sequence[Rewrite],
+    coverage: Coverage,
+    verb: str,
+    dry_run: str | None,
+) -> None:
+    print_unreadable(console, coverage.unreadable)
+    changed = sum(each.changed for each in rewrites)
+    failed = sum(each.error is not None for each in rewrites)
+    verdict = f"{verb} {counted(changed, 'record')}{DRY_RUN_SUFFIXES[dry_run]}"
+    print_summary(console, coverage, verdict + (f", {failed:,} failed" if failed else ""))

@@ -1,0 +1,97 @@
+"""The order of an apply, and its reverse.
+
+Users put objects into waves. Within a wave, stages put each object after those that its admission
+or its pods need. The first stage, the foundations, goes before all waves.
+"""
+
+from collections.abc import Iterable
+
+from kubectl_safeapply.kube.annotations import MOVED_FROM, wave_of
+from kubectl_safeapply.kube.kinds import (
+    ADMISSION_GROUP,
+    CLAIM,
+    CONFIG_MAP,
+    CRD,
+    NAMESPACE,
+    RBAC_GROUP,
+    SECRET,
+    is_built_in,
+)
+from kubectl_safeapply.kube.objects import ObjectRef, annotations
+from kubectl_safeapply.kube.paths import Object
+from kubectl_safeapply.plan.planner import Planned
+
+_EVERYTHING_ELSE: list[tuple[str, str]] = []
+_STAGES = [
+    [NAMESPACE, CRD],
+    [
+        ("", "ServiceAccount"),
+        ("", "ResourceQuota"),
+        ("", "LimitRange"),
+        (RBAC_GROUP, "Role"),
+        (RBAC_GROUP, "ClusterRole"),
+        ("scheduling.k8s.io", "PriorityClass"),
+        ("storage.k8s.io", "StorageClass"),
+        ("node.k8s.io", "RuntimeClass"),
+        ("networking.k8s.io", "IngressClass"),
+    ],
+    [
+        SECRET,
+        CONFIG_MAP,
+        ("", "Service"),
+        ("", "PersistentVolume"),
+        CLAIM,
+        (RBAC_GROUP, "RoleBinding"),
+        (RBAC_GROUP, "ClusterRoleBinding"),
+        ("networking.k8s.io", "NetworkPolicy"),
+    ],
+    _EVERYTHING_ELSE,
+    # Until their backends run, these would make the server refuse the rest.
+    [
+        (ADMISSION_GROUP, "MutatingWebhookConfiguration"),
+        (ADMISSION_GROUP, "ValidatingWebhookConfiguration"),
+        (ADMISSION_GROUP, "MutatingAdmissionPolicyBinding"),
+        (ADMISSION_GROUP, "ValidatingAdmissionPolicyBinding"),
+        ("apiregistration.k8s.io", "APIService"),
+    ],
+]
+_STAGE_OF = {kind: index for index, kinds in enumerate(_STAGES) for kind in kinds}
+_DEFAULT_STAGE = _STAGES.index(_EVERYTHING_ELSE)
+
+
+def in_stages(planned: Iterable[Planned]) -> list[list[Planned]]:
+    stages: list[list[Planned]] = [[] for _ in _STAGES]
+    for each in planned:
+        stages[_stage_of(each.target.ref)].append(each)
+    return [stage for stage in stages if stage]
+
+
+def is_foundation(ref: ObjectRef) -> bool:
+    return _stage_of(ref) == 0
+
+
+def in_waves(planned: Iterable[Planned]) -> dict[int, list[Planned]]:
+    """The objects by wave, lowest first, without the foundations. There is at least one wave."""
+    waves: dict[int, list[Planned]] = {}
+    for each in planned:
+        if not is_foundation(each.target.ref):
+            waves.setdefault(wave_of(each.target.recorded), []).append(each)
+    return dict(sorted(waves.items())) or {0: []}
+
+
+def deletion_rank(obj: Object) -> tuple[int, ...]:
+    """Objects of a higher rank are deleted first, and those of one rank side by side."""
+    ref = ObjectRef.of(obj)
+    return (
+        not is_foundation(ref),
+        0 if is_foundation(ref) else wave_of(obj),
+        _stage_of(ref),
+        # A custom resource's finalizer needs its operator's Deployment.
+        not is_built_in(ref.group),
+        # A moved Secret stays if its source does, so the source is decided first.
+        MOVED_FROM not in annotations(obj),
+    )
+
+
+def _stage_of(ref: ObjectRef) -> int:
+    return _STAGE_OF.get(ref.group_kind, _DEFAULT_STAGE)

@@ -1,0 +1,101 @@
+"""The note on a Secret or ConfigMap that says that its readers have yet to be restarted.
+
+It is written in the same request as the data, and removed after the restarts. So whatever ends a
+run in between, the next one finds it. It holds a time and names of keys, and nothing of a value.
+"""
+
+import json
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime, timezone
+from typing import NamedTuple
+
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.kube.annotations import RESTART_PENDING
+from kubectl_safeapply.kube.kinds import DATA_KINDS
+from kubectl_safeapply.kube.objects import annotations, with_annotation
+from kubectl_safeapply.kube.paths import Object, as_list, as_map
+from kubectl_safeapply.merge.ownership import owners, read_entries
+from kubectl_safeapply.options import ApplyOptions
+from kubectl_safeapply.plan.plans import ApplyServerSide, HandOver, Nothing, Plan
+from kubectl_safeapply.secrecy.record.format import annotations_fit, parse_json_object
+
+_PATH = ("metadata", "annotations", RESTART_PENDING)
+_ALL = "*"
+_MOST_KEYS = 50
+
+
+class Pending(NamedTuple):
+    since: str  # by the clock of the run that made the change
+    changed: frozenset[str]
+    is_creation: bool = False
+    # By the server's clock. managedFields has it, until a later write makes it part of the note.
+    written: str | None = None
+
+    def concerns(self, keys: Iterable[str] | None) -> bool:
+        return keys is None or _ALL in self.changed or not self.changed.isdisjoint(keys)
+
+    def encode(self, beside: Object) -> str:
+        """The note's text, with `*` for keys that are many or don't fit `beside` the rest."""
+        named = [sorted(self.changed)] if len(self.changed) <= _MOST_KEYS else []
+        optional = {"created": self.is_creation, "written": self.written}
+        more = {name: value for name, value in optional.items() if value}
+        for changed, extra in (*((keys, more) for keys in named), ([_ALL], more), ([_ALL], {})):
+            text = json.dumps({"since": self.since, "changed": changed} | extra)
+            if annotations_fit(beside | {RESTART_PENDING: text}):
+                return text
+        raise ObjectError(
+            f"its annotations have no room for {RESTART_PENDING}; shorten them, or apply it "
+            "without --restart-dependents and use `kubectl rollout restart`"
+        )
+
+
+def pending_on(obj: Object | None) -> Pending | None:
+    text = annotations(obj or {}).get(RESTART_PENDING)
+    note = parse_json_object(text) if text else None
+    if not note:
+        return None
+    changed = frozenset(map(str, as_list(note.get("changed"))))
+    times = [each.time for each in owners(read_entries(obj or {}), _PATH) if each.time]
+    written = note.get("written") or min(times, default=None)
+    is_creation = note.get("created") is True
+    return Pending(str(note.get("since")), changed, is_creation, written and str(written))
+
+
+def pending_after(before: Object | None, after: Object) -> Pending | None:
+    """What is owed once `before` has become `after`, with what an earlier run left."""
+    old, new, earlier = _data(before or {}), _data(after), pending_on(before)
+    changed = frozenset(key for key in old | new if old.get(key) != new.get(key))
+    if not changed:
+        return earlier
+    now = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    return Pending(now, changed | earlier.changed if earlier else changed, before is None)
+
+
+def with_pending_restart(plan: Plan, options: ApplyOptions) -> Plan:
+    """The plan with its restart note. An earlier one is declared again, or it could be removed."""
+    if plan.target.ref.group_kind not in DATA_KINDS or isinstance(plan, Nothing):
+        return plan
+    if options.restarts_readers_of(plan.after) and not options.dry_run:
+        pending = pending_after(plan.live, plan.after)
+    else:
+        pending = pending_on(plan.live)
+    if not pending:
+        return plan
+    text = annotations(plan.live or {}).get(RESTART_PENDING)
+    if text is None or pending != pending_on(plan.live) or _moves_its_time(plan, options):
+        text = pending.encode(annotations(plan.after))
+    if isinstance(plan, ApplyServerSide | HandOver):
+        plan = replace(plan, applied=with_annotation(plan.applied, RESTART_PENDING, text))
+    return replace(plan, after=with_annotation(plan.after, RESTART_PENDING, text))
+
+
+def _moves_its_time(plan: Plan, options: ApplyOptions) -> bool:
+    """Whether this write would overwrite the time that managedFields has for the note."""
+    writer = options.applier if plan.is_server_side else options.updater
+    managers = {each.manager for each in owners(read_entries(plan.live or {}), _PATH)}
+    return managers == {writer} and bool(plan.changed_fields)
+
+
+def _data(obj: Object) -> Object:
+    return as_map(obj.get("data")) | as_map(obj.get("binaryData"))

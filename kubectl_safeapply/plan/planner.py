@@ -1,0 +1,84 @@
+"""Planning many objects: all at the start of a run, and again those that have changed since."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.listing import LiveObjects, get_all
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.kube.objects import holds_values, version_of
+from kubectl_safeapply.kube.paths import Object
+from kubectl_safeapply.options import Context
+from kubectl_safeapply.parallel import in_parallel
+from kubectl_safeapply.plan.lost_values import refuse_to_lose_values
+from kubectl_safeapply.plan.planning import make_plan
+from kubectl_safeapply.plan.plans import Plan
+from kubectl_safeapply.plan.targets import Target, TargetMaker
+from kubectl_safeapply.secrecy.detect.copies import KnownValues
+from kubectl_safeapply.secrecy.detect.findings import Findings
+
+
+@holds_values
+class Planned(NamedTuple):
+    target: Target
+    live: Object | ApiError | None
+    plan: Plan | ObjectError | None  # None if sops has no key for the manifest
+
+
+def read_live(
+    session: Session, targets: Iterable[Target], read_already: LiveObjects | None = None
+) -> LiveObjects:
+    have, addresses = read_already or {}, (each.address for each in filter(_can_be_read, targets))
+    return have | get_all(session, (address for address in addresses if address not in have))
+
+
+def findings_in_live(targets: Iterable[Target], live: LiveObjects) -> Iterator[Findings]:
+    """The findings for those of the live objects that may hold more than their manifests."""
+    for target in filter(_can_be_read, targets):
+        if isinstance(obj := live[target.address], dict) and (findings := target.findings_in(obj)):
+            yield findings
+
+
+def _can_be_read(target: Target) -> bool:
+    return bool(target.kind.resource) and not target.manifest.is_locked
+
+
+class Planner(NamedTuple):
+    context: Context
+    maker: TargetMaker
+    known: KnownValues
+
+    def plan_all(self, targets: Sequence[Target], live: LiveObjects) -> list[Planned]:
+        # In parallel, as a plan may have to download its kind's schema.
+        workers = self.context.session.workers
+        return in_parallel(lambda each: self._plan(each.among(self.known), live), targets, workers)
+
+    def refreshed(self, planned: Sequence[Planned]) -> list[Planned]:
+        """Reads the objects again, and plans again those that have changed or had no plan."""
+        targets = self.maker.looked_up_again([each.target for each in planned], self.known)
+        live = read_live(self.context.session, targets)
+
+        def refresh(pair: tuple[Planned, Target]) -> Planned:
+            old, target = pair
+            if isinstance(old.plan, Plan):
+                now = live[target.address]
+                if not isinstance(now, ApiError) and version_of(now) == version_of(old.plan.live):
+                    return old
+            return self._plan(target, live)
+
+        pairs = list(zip(planned, targets, strict=True))
+        return in_parallel(refresh, pairs, self.context.session.workers)
+
+    def _plan(self, target: Target, live: LiveObjects) -> Planned:
+        if target.manifest.is_locked:
+            return Planned(target, None, None)
+        obj, options = None, self.context.options
+        try:
+            if isinstance(obj := live[target.address], ApiError):
+                return Planned(target, obj, obj)
+            plan = make_plan(target, obj, options)
+            refuse_to_lose_values(plan, options)
+        except ObjectError as error:
+            return Planned(target, obj, error)
+        return Planned(target, obj, plan)

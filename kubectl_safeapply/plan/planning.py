@@ -1,0 +1,207 @@
+"""The one planning step: it chooses an object's mode, and plans a client-side apply."""
+
+from dataclasses import replace
+
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.kube.annotations import (
+    CREATE_ONLY,
+    KEEP,
+    MOVED,
+    RECORD,
+    RESTART_PENDING,
+    SENSITIVE,
+    asks_to_be_kept,
+)
+from kubectl_safeapply.kube.kinds import DATA_KINDS
+from kubectl_safeapply.kube.objects import (
+    annotations,
+    identity_of,
+    is_being_deleted,
+    version_of,
+    with_annotation,
+)
+from kubectl_safeapply.kube.paths import Object
+from kubectl_safeapply.kube.pointers import annotated_pointers, format_pointer
+from kubectl_safeapply.merge.comparison import differences, is_settled
+from kubectl_safeapply.merge.create_only import with_live_values
+from kubectl_safeapply.merge.handover import (
+    SERVER_SIDE_MANAGER,
+    STOCK_MANAGER,
+    applied_fields,
+    to_client_side,
+)
+from kubectl_safeapply.merge.nulls import without_nulls
+from kubectl_safeapply.merge.ownership import extract, is_applied_by, read_entries, with_entries
+from kubectl_safeapply.merge.special_fields import stays_headless
+from kubectl_safeapply.merge.three_way import merge
+from kubectl_safeapply.options import ApplyOptions
+from kubectl_safeapply.plan.lost_values import keys_left_to_others
+from kubectl_safeapply.plan.plans import Create, Nothing, Patch, Plan
+from kubectl_safeapply.plan.server_side import plan_server_side
+from kubectl_safeapply.plan.targets import Target
+from kubectl_safeapply.secrecy.detect.findings import Findings
+from kubectl_safeapply.secrecy.record.format import (
+    encode_record,
+    envelope_of,
+    fits,
+    is_stripped,
+    record_text,
+    same_record,
+)
+from kubectl_safeapply.secrecy.rules.hits import for_the_record
+
+_ADOPTED = (
+    f"has no {RECORD} annotation, so it is adopted: "
+    "it gets one now, and fields that the manifest lacks are kept"
+)
+_STAYS_HEADLESS = (
+    "stays headless, as the server keeps `clusterIP: None` when the manifest drops it; "
+    "delete the Service and apply it again to give it an address"
+)
+
+
+def make_plan(
+    target: Target, live: Object | None, options: ApplyOptions, earlier: Findings | None = None
+) -> Plan:
+    warnings = []
+    if live and options.move_to_secrets is None:
+        refuse_to_move_back(target.body, live)
+    if live and (inherited := inherited_protections(target.body, live)):
+        target = target.annotated(inherited)
+        warnings += [
+            f"keeps its annotation {name} from an earlier apply; give --rules if that came from a "
+            f"rule, or set it to {HOW_TO_LIFT[name]} to lift it"
+            for name in inherited
+        ]
+    if live and _is_plainly_unchanged(target, live, options):
+        return Nothing(target, live, target.findings, live, {}, tuple(warnings))
+    if live and (keys := keys_left_to_others(target.desired, live, options)):
+        target = target.without_keys(keys)
+
+    old = target.findings.record_of(live)
+    findings = target.findings_beside(live, earlier)
+    stripped = findings.as_record()
+    text = encode_record(stripped)
+    if is_being_deleted(live or {}):
+        warnings.append("is being deleted; apply it again when it has gone")
+    if old is None and record_text(live or {}):
+        warnings.append("its last-applied annotation is not a JSON object, so nothing is removed")
+
+    is_too_large = not fits(
+        annotations(live or {}) | annotations(target.desired) | _reserved(target, options), text
+    )
+    stays = options.server_side is None and live is not None and _is_server_side(live, old)
+    if options.server_side or is_too_large or stays:
+        if options.server_side is False:
+            warnings.append(
+                "is applied server-side, as its record would not fit in the annotations"
+            )
+        is_to_be_sealed = options.sealing.mode == "encrypt" or envelope_of(old) is not None
+        if is_stripped(stripped) and is_to_be_sealed:
+            options.sealing.refuse_to_drop(
+                old, "a server-side apply would remove its sealed record"
+            )
+            warnings.append(
+                "is applied server-side and has no record, so no sealed values are kept"
+            )
+        plan = plan_server_side(target, live, old, findings, options)
+    else:
+        plan = _plan_client_side(target, live, old, findings, stripped, options)
+    if live and stays_headless(plan.last, target.desired, live):
+        warnings.append(_STAYS_HEADLESS)
+    return replace(plan, warnings=(*warnings, *plan.warnings)) if warnings else plan
+
+
+def _is_plainly_unchanged(target: Target, live: Object, options: ApplyOptions) -> bool:
+    """Whether the object surely is unchanged. This common case needs no schema and no merge."""
+    return (
+        not options.server_side
+        and not is_being_deleted(live)
+        and not (options.sealing.mode == "encrypt" and for_the_record(target.findings.fields))
+        and annotations(live).get(SENSITIVE) == annotations(target.desired).get(SENSITIVE)
+        and not is_applied_by(live, SERVER_SIDE_MANAGER)
+        and target.is_plainly_applied_as(live)
+    )
+
+
+def _reserved(target: Target, options: ApplyOptions) -> Object:
+    """Room for the shortest note of a pending restart, which is added after the plan is made."""
+    may_get_note = target.ref.group_kind in DATA_KINDS and options.restarts_readers_of(target.body)
+    return {RESTART_PENDING: " " * 64} if may_get_note else {}
+
+
+def _is_server_side(live: Object, record: Object | None) -> bool:
+    return is_applied_by(live, SERVER_SIDE_MANAGER) or (
+        record is None and is_applied_by(live, STOCK_MANAGER)
+    )
+
+
+def _plan_client_side(
+    target: Target,
+    live: Object | None,
+    old: Object | None,
+    findings: Findings,
+    stripped: Object,
+    options: ApplyOptions,
+) -> Plan:
+    # A null set nothing, so what is there now is not ours to remove when its line is dropped.
+    last = target.writable(without_nulls(old or {}))
+    if live is None:
+        merged = target.initial
+    else:
+        desired = with_live_values(target.desired, live, target.create_only, target.schema)
+        base = live
+        if _is_server_side(live, old):
+            # On the way back, what server-side apply owns stands in for the record.
+            owned = applied_fields(read_entries(live), SERVER_SIDE_MANAGER)
+            entries = to_client_side(live, applier=SERVER_SIDE_MANAGER, updater=options.updater)
+            base = with_entries(live, entries)
+            declared = identity_of(live) | extract(live, owned, target.schema)
+            last = merge({}, last, target.writable(declared), target.schema)
+        merged = merge(last, desired, base, target.schema)
+
+    record, warning = options.sealing.next_record(
+        stripped,
+        target.recorded,
+        target.ref,
+        old,
+        other_annotations=annotations(merged) | _reserved(target, options),
+        object_changes=envelope_of(old) is None or any(differences(merged, live, target.schema)),
+    )
+    text = record_text(live) if live and same_record(old, record) else encode_record(record)
+    after = with_annotation(merged, RECORD, text)
+    warnings = tuple(filter(None, [warning]))
+    if live is None:
+        return Create(target, live, findings, after, last, warnings)
+    # What is taken from a backup has no record either, but nor has it a resourceVersion.
+    if version_of(live) and not record_text(live) and not _is_server_side(live, old):
+        warnings += (_ADOPTED,)
+    kind = Nothing if is_settled(after, live, target.schema) else Patch
+    return kind(target, live, findings, after, last, warnings)
+
+
+HOW_TO_LIFT = {CREATE_ONLY: '""', KEEP: '"false"'}
+
+
+def inherited_protections(manifest: Object, live: Object) -> dict[str, str]:
+    """The annotations to set on the manifest, so that it protects all that the live object does.
+
+    A manifest that lacks them may have got them from a rules file that was forgotten this time.
+    """
+    inherited, given = {}, annotations(manifest)
+    if asks_to_be_kept(live) and KEEP not in given:
+        inherited[KEEP] = "true"
+    own, earlier = (annotated_pointers(obj, CREATE_ONLY) for obj in (manifest, live))
+    if given.get(CREATE_ONLY) != "" and not set(earlier) <= set(own):
+        # The live text is kept where it can be, so that a forgotten flag writes nothing.
+        both = ",".join(map(format_pointer, dict.fromkeys(own + earlier)))
+        inherited[CREATE_ONLY] = annotations(live)[CREATE_ONLY] if set(own) < set(earlier) else both
+    return inherited
+
+
+def refuse_to_move_back(manifest: Object, live: Object) -> None:
+    if MOVED in annotations(live) and MOVED not in annotations(manifest):
+        raise ObjectError(
+            "its credentials were moved into a Secret; pass --move-to-secrets, or "
+            "--move-to-secrets=false to put them back"
+        )

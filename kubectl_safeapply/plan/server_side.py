@@ -1,0 +1,161 @@
+"""Planning a server-side apply: the handover of fields, and then what to apply."""
+
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.kube.annotations import RECORD, SENSITIVE
+from kubectl_safeapply.kube.kinds import is_built_in
+from kubectl_safeapply.kube.objects import identity_of, is_secret, with_annotation
+from kubectl_safeapply.kube.paths import Object, as_map, get_at, replace_at, without_path
+from kubectl_safeapply.kube.pointers import annotated_pointers, format_pointers, matches
+from kubectl_safeapply.merge.comparison import is_settled
+from kubectl_safeapply.merge.create_only import with_live_values
+from kubectl_safeapply.merge.handover import (
+    STOCK_MANAGER,
+    at_version_of,
+    is_kubectl,
+    replaced_fields,
+    same_ownership,
+    to_server_side,
+)
+from kubectl_safeapply.merge.nulls import null_paths, with_only_storable_nulls
+from kubectl_safeapply.merge.ownership import (
+    Entry,
+    FieldPath,
+    Locator,
+    extract,
+    is_applied_by,
+    raw_entries,
+    read_entries,
+    with_entries,
+)
+from kubectl_safeapply.merge.special_fields import with_added_tolerations
+from kubectl_safeapply.merge.three_way import merge
+from kubectl_safeapply.options import ApplyOptions
+from kubectl_safeapply.plan.plans import ApplyServerSide, HandOver, NothingServerSide, Plan
+from kubectl_safeapply.plan.targets import Target
+from kubectl_safeapply.predict.server_side import Ownership, merge_server_side, overlaid
+from kubectl_safeapply.secrecy.detect.findings import Findings
+from kubectl_safeapply.secrecy.record.format import record_text
+
+
+def plan_server_side(
+    target: Target,
+    live: Object | None,
+    record: Object | None,
+    findings: Findings,
+    options: ApplyOptions,
+) -> Plan:
+    desired = with_only_storable_nulls(target.desired, target.schema)
+    desired = _naming_its_sensitive_fields(desired, findings)
+    if is_secret(desired):
+        # Without it, dropping our last key would take keys that have no owner along.
+        desired = {"data": {}} | desired
+    if options.subresource:
+        desired |= {key: value for key, value in target.recorded.items() if key == "status"}
+    if live is None or options.subresource:
+        after = overlaid(desired, live, target.schema)
+        return ApplyServerSide(target, live, findings, after, {}, (), desired)
+
+    before = read_entries(live, subresource=None)
+    has_record = record_text(live) is not None
+    claimed = _claimed_by_a_move(target, live, options)
+    if not (has_record or claimed or is_applied_by(live, STOCK_MANAGER)):
+        owned = _owned(target, live, _fields_of(before, options.applier))
+        applied = _with_create_only(target, desired, live, owned)
+        is_held = is_settled(applied, owned, target.schema) and null_paths(applied) == null_paths(
+            owned
+        )
+        if is_held and is_applied_by(live, options.applier):
+            return NothingServerSide(target, live, findings, live, owned, ())
+
+    force = options.takes_fields_over
+    entries = to_server_side(
+        live,
+        target.writable(record or {}),
+        desired,
+        target.schema,
+        manager=options.applier,
+        force=force,
+        claimed=claimed,
+    )
+    is_custom = not is_built_in(target.ref.group)
+    if is_custom:
+        entries = at_version_of(live, entries)
+    has_moved = is_custom and {e.version for e in before} != {e.version for e in entries}
+
+    ours = _fields_of(entries, options.applier)
+    applied = _with_create_only(target, desired, live, _owned(target, live, ours))
+    others = [entry for entry in entries if not _is_of(entry, options.applier)]
+    theirs = {path for entry in others for path in entry.fields}
+    guarded = [path for entry in others if not is_kubectl(entry) for path in entry.fields]
+    last = extract(live, ours - theirs, target.schema)
+    bare = with_annotation(live, RECORD, None) if has_record else live
+    after, needs_patch, removes = merge_server_side(
+        with_added_tolerations(applied, live, last),
+        bare,
+        Ownership(ours, theirs, () if force else guarded),
+        target.schema,
+        keeps_others=not options.server_side,
+    )
+    if record and not raw_entries(live):
+        last = target.writable(record)
+        after, needs_patch = merge(last, applied, bare, target.schema), False
+    if needs_patch:
+        # The patch does all the removing, so the apply that follows must find nothing to remove.
+        wanted = Locator(applied, finds_nulls=True)
+        kept = frozenset(path for path in ours if path in wanted)
+        entries = [e._replace(fields=kept) if _is_of(e, options.applier) else e for e in entries]
+    elif not has_record and not has_moved and same_ownership(entries, before):
+        has_empty_value = is_secret(applied) and "" in applied["data"].values()
+        rests_on_live = bool(removes or has_empty_value or target.create_only)
+        return ApplyServerSide(target, live, findings, after, last, (), applied, rests_on_live)
+    bare, after = (with_entries(obj, entries) for obj in (bare, after))
+    return HandOver(target, live, findings, after, last, (), applied, bare, needs_patch)
+
+
+def _claimed_by_a_move(target: Target, live: Object, options: ApplyOptions) -> set[FieldPath]:
+    """The server would leave a literal in place for as long as another manager owns it."""
+    if target.before_move is None:
+        return set()
+    replaced = replaced_fields(live, target.before_move, target.desired, options.applier)
+    if not all(replaced.values()) and not options.takes_fields_over:
+        raise ObjectError(
+            "a credential that is to be moved has another value in the cluster; "
+            "pass --force-conflicts to replace it"
+        )
+    return set(replaced)
+
+
+def _naming_its_sensitive_fields(desired: Object, findings: Findings) -> Object:
+    """The manifest with its sensitive fields in the annotation, as no record remembers them."""
+    declared = set(annotated_pointers(desired, SENSITIVE))
+    pointers = declared | findings.lasting_pointers()
+    if pointers == declared:
+        return desired
+    return with_annotation(desired, SENSITIVE, format_pointers(pointers))
+
+
+def _is_of(entry: Entry, manager: str) -> bool:
+    return entry.is_apply and entry.manager == manager and not entry.header.get("subresource")
+
+
+def _fields_of(entries: list[Entry], manager: str) -> frozenset[FieldPath]:
+    return next((entry.fields for entry in entries if _is_of(entry, manager)), frozenset())
+
+
+def _owned(target: Target, live: Object, fields: frozenset[FieldPath]) -> Object:
+    return merge({}, identity_of(live), extract(live, fields, target.schema), target.schema)
+
+
+def _with_create_only(target: Target, desired: Object, live: Object, owned: Object) -> Object:
+    """The manifest with live values for our create-only fields. Others' are not claimed."""
+    pinned: Object = with_live_values(desired, live, target.create_only, target.schema)
+    for path, _ in matches(live, target.create_only):
+        parents = (target.schema.at(path[:length]) for length in range(len(path)))
+        # To leave it out of a list, or of a map that is applied whole, would remove it.
+        if all(isinstance(step, str) for step in path) and not any(
+            parent.is_known and parent.is_owned_whole for parent in parents
+        ):
+            is_ours = path[-1] in as_map(get_at(owned, path[:-1]))
+            ours = {path: get_at(owned, path)}
+            pinned = replace_at(pinned, ours) if is_ours else without_path(pinned, path)
+    return pinned

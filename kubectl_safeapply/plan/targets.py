@@ -1,0 +1,314 @@
+"""From manifests to checked targets. A fault found here stops the run before any write."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from operator import is_not
+
+from kubectl_safeapply.errors import InputError, ObjectError
+from kubectl_safeapply.kube.annotations import RECORD, RESTART_PENDING, SENSITIVE
+from kubectl_safeapply.kube.encodings import fold_string_data
+from kubectl_safeapply.kube.kinds import DATA_KINDS
+from kubectl_safeapply.kube.objects import (
+    ObjectRef,
+    annotations,
+    is_secret,
+    metadata,
+    span_namespaces,
+    with_annotation,
+    with_metadata,
+    without_server_metadata,
+)
+from kubectl_safeapply.kube.paths import Object, Path, as_map, without, without_path
+from kubectl_safeapply.kube.pointers import annotated_pointers, format_pointer, paths_by_pointer
+from kubectl_safeapply.kube.resources import Address
+from kubectl_safeapply.kube.schemas import Schema
+from kubectl_safeapply.manifests.manifest import Manifest
+from kubectl_safeapply.merge.comparison import plainly_holds
+from kubectl_safeapply.merge.create_only import create_only_pointers
+from kubectl_safeapply.merge.nulls import without_nulls
+from kubectl_safeapply.merge.ownership import raw_entries
+from kubectl_safeapply.merge.special_fields import as_declared
+from kubectl_safeapply.plan.kinds import Kind, Kinds
+from kubectl_safeapply.predict.validation import Problem
+from kubectl_safeapply.secrecy.detect.copies import KnownValues
+from kubectl_safeapply.secrecy.detect.findings import Findings
+from kubectl_safeapply.secrecy.detect.input_checks import (
+    POINTER_ANNOTATIONS,
+    input_problems,
+    masked_over_live,
+    placeholder_problems,
+)
+from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
+from kubectl_safeapply.secrecy.record.format import (
+    PLACEHOLDER,
+    as_recorded,
+    encode_record,
+    record_text,
+)
+from kubectl_safeapply.secrecy.rules.hits import for_the_record
+
+_MOST_PROBLEMS = 5
+
+
+class ManifestError(ObjectError):
+    """A fault in one manifest. Its path gives the line."""
+
+    def __init__(self, text: str, path: Path = ()) -> None:
+        super().__init__(text)
+        self.path = path
+
+    @classmethod
+    def of(cls, problems: Sequence[Problem]) -> "ManifestError":
+        return cls("; ".join(dict.fromkeys(map(str, problems[:_MOST_PROBLEMS]))), problems[0].path)
+
+
+class Target:
+    """One object of the input, in its namespace."""
+
+    def __init__(self, manifest: Manifest, body: Object, kind: Kind, knowledge: Knowledge) -> None:
+        self.manifest = manifest
+        self.body = body  # with its namespace, its set's label and the rules' annotations
+        self.kind = kind
+        self.ref = ObjectRef.of(body)
+        self.name = str(self.ref)  # as messages call it
+        self.recorded = as_recorded(body)
+        # As far as the input tells. The live object may know more.
+        in_body = Findings.of_manifest(body, knowledge, kind.schema, manifest.decrypted)
+        self.findings = in_body.of(self.recorded)
+        self.create_only = create_only_pointers(body)
+        self.why_skipped = reason_to_skip(body)
+        self.has_status_subresource = bool(kind.resource and "status" in kind.resource.subresources)
+        self._answered: tuple[tuple[object, ...], bool] | None = None
+        self.left_keys: Sequence[str] = ()
+        self.before_move: Object | None = None  # the body, if --move-to-secrets has changed it
+        self.needs: Sequence[ObjectRef] = ()  # it is not applied if one of these has failed
+        # The manifest as it is to be stored.
+        self.desired = self.writable(with_annotation(self.recorded, RECORD, None))
+
+    def annotated(self, added: Object) -> "Target":
+        target = self.rewritten(
+            with_metadata(self.body, annotations=annotations(self.body) | added)
+        )
+        target.create_only = create_only_pointers(target.body)
+        return target
+
+    def rewritten(self, body: Object) -> "Target":
+        """The same object with other content. What was named in it is followed there."""
+        target = copy.copy(self)
+        target.body, target.recorded = body, as_recorded(body)
+        target.findings = self.findings.of(target.recorded)
+        target.desired = target.writable(with_annotation(target.recorded, RECORD, None))
+        return target
+
+    def among(self, known: KnownValues) -> "Target":
+        """The same target, with the run's credentials hidden in it too."""
+        target = copy.copy(self)
+        target.findings = self.findings.among(known)
+        return target
+
+    def is_plainly_applied_as(self, live: Object) -> bool:
+        """Whether the live object has all of the manifest, and the record that it would get.
+
+        The answer is kept, as a run with no changes asks twice and does little else.
+        """
+        question = (self.desired, self.findings.fields, live)
+        if not self._answered or any(map(is_not, question, self._answered[0])):
+            text = record_text(live)
+            is_held = text is not None and plainly_holds(self.desired, live)
+            self._answered = question, is_held and text == encode_record(self.findings.as_record())
+        return self._answered[1]
+
+    def findings_in(self, live: Object) -> Findings | None:
+        """The live object's findings, unless it surely holds no value that the manifest lacks."""
+        writers = [entry for entry in raw_entries(live) if not entry.get("subresource")]
+        if len(writers) == 1 and self.is_plainly_applied_as(live):
+            return None
+        return self.findings.knowing(live).of(live)
+
+    def without_keys(self, keys: Sequence[str]) -> "Target":
+        """A Secret whose record lists these keys, but whose writes leave them alone."""
+        target = copy.copy(self)
+        target.left_keys = keys
+        target.create_only = [*self.create_only, *(("data", key) for key in keys)]
+        target.desired = target.writable(self.desired)
+        return target
+
+    def findings_beside(self, live: Object | None, earlier: Findings | None = None) -> Findings:
+        """The manifest's findings, with all that the live object knows.
+
+        `earlier` are those of the last plan, whose live object may have lost its record since.
+        """
+        findings = (earlier or self.findings).of(self.recorded).knowing(live)
+        if live:
+            problems = [
+                *placeholder_problems(self.recorded, findings.fields),
+                *masked_over_live(findings, findings.of(live)),
+            ]
+            if problems:
+                raise ManifestError.of(problems)
+        return findings
+
+    @property
+    def address(self) -> Address:
+        return self.kind.served().address(self.ref.namespace, self.ref.name)
+
+    @property
+    def schema(self) -> Schema:
+        return self.kind.schema()
+
+    @property
+    def initial(self) -> Object:
+        """The manifest as it is to be created, with the fields that controllers then take over."""
+        return as_map(without_nulls(self._storable(with_annotation(self.recorded, RECORD, None))))
+
+    def writable(self, obj: Object) -> Object:
+        """The part of a manifest or a record that a write of the object is to change."""
+        declared = as_declared(self._storable(obj), self.recorded)
+        for key in self.left_keys:
+            declared = without_path(declared, ("data", key))
+        return declared
+
+    def _storable(self, obj: Object) -> Object:
+        if self.has_status_subresource:
+            obj = without(obj, ["status"])
+        return fold_string_data(without_server_metadata(obj), keep=PLACEHOLDER)
+
+    def message(self, text: str, path: Path = ()) -> str:
+        return f"{self.manifest.where(path)}: {self.name}: {text}"
+
+
+class TargetMaker:
+    def __init__(
+        self,
+        kinds: Kinds,
+        knowledge: Knowledge,
+        warn: Callable[[str], None],
+        labels: Object | None = None,
+    ) -> None:
+        self._kinds = kinds
+        self._knowledge = knowledge
+        self._warn = warn
+        self._labels = labels
+        self._with_namespace = False
+
+    def make_all(self, manifests: Sequence[Manifest]) -> list[Target]:
+        self._kinds.look_up(manifest.body for manifest in manifests)
+        self._with_namespace = span_namespaces(map(self._ref_of, manifests))
+        targets: dict[tuple[ObjectRef, str | None], Target] = {}
+        for target in map(self.make, manifests):
+            # A chart may give a hook the name of an object that is to be applied.
+            if earlier := targets.get((target.ref, target.why_skipped)):
+                place = earlier.manifest.where()
+                self._warn(target.message(f"is also given at {place}; the last one wins"))
+            targets[target.ref, target.why_skipped] = target
+        for target in targets.values():
+            if target.why_skipped:
+                self._warn(target.message(f"is skipped, as {target.why_skipped}"))
+            own = annotated_pointers(target.manifest.body, SENSITIVE)
+            if own := own + self._knowledge.flagged(target.recorded):
+                place = f"{target.manifest.where()}: {target.name}"
+                self._knowledge.usage.note_misses(place, own, target.recorded)
+            for text in _pointers_to_readable_fields(target):
+                self._warn(target.message(text))
+            for problem in _keys_without_values(target):
+                self._warn(target.message(str(problem), problem.path))
+        return list(targets.values())
+
+    def make(self, manifest: Manifest) -> Target:
+        kind = self._kinds.of(manifest.body)
+        body = self._placed(manifest, kind)
+        if self._labels:
+            body = with_metadata(body, labels=as_map(metadata(body).get("labels")) | self._labels)
+        if RESTART_PENDING in annotations(body):  # as in an export
+            body = with_annotation(body, RESTART_PENDING, None)
+        self._knowledge.learn_names(ObjectRef.of(body).group_kind, kind.names)
+        body = self._knowledge.annotated(body)
+        target = Target(manifest, body, kind, self._knowledge)
+        target.name = target.ref.describe(with_namespace=self._with_namespace)
+        for annotation in POINTER_ANNOTATIONS:
+            try:
+                annotated_pointers(body, annotation, strict=True)
+            except InputError as error:
+                path = ("metadata", "annotations", annotation)
+                raise InputError(target.message(str(error), path)) from None
+        if problems := list(input_problems(manifest.body, target.findings.fields)):
+            fault = ManifestError.of(problems)
+            raise InputError(target.message(str(fault), fault.path))
+        return target
+
+    def made_for(self, source: Target, body: Object) -> Target:
+        """A target for an object that we add for another. The user's rules are not meant for it."""
+        self._kinds.look_up([] if self._kinds.knows(body) else [body])
+        manifest = Manifest(body, lambda _path: source.manifest.where())
+        target = Target(manifest, body, self._kinds.of(body), self._knowledge)
+        target.name = target.ref.describe(with_namespace=self._with_namespace)
+        return target
+
+    def looked_up_again(self, targets: Sequence[Target], known: KnownValues) -> list[Target]:
+        """The targets, made anew where the kind is now served, as only now is their scope known."""
+        self._kinds.look_up(target.recorded for target in targets if target.kind.is_missing)
+        return [
+            self.make(target.manifest).among(known)
+            if target.kind.is_missing and self._kinds.of(target.recorded).resource
+            else target
+            for target in targets
+        ]
+
+    def _ref_of(self, manifest: Manifest) -> ObjectRef:
+        return ObjectRef.of(self._placed(manifest, self._kinds.of(manifest.body)))
+
+    def _placed(self, manifest: Manifest, kind: Kind) -> Object:
+        body, session = manifest.body, self._kinds.session
+        if kind.resource and not kind.resource.namespaced:
+            return {**body, "metadata": without(metadata(body), ["namespace"])}
+        namespace = metadata(body).get("namespace") or session.namespace
+        if kind.resource and session.namespace_is_explicit and namespace != session.namespace:
+            raise InputError(
+                f"{manifest.where(('metadata', 'namespace'))}: {ObjectRef.of(body)}: its namespace "
+                f'"{namespace}" does not match --namespace={session.namespace}; change one of them'
+            )
+        return with_metadata(body, namespace=namespace)
+
+
+def _pointers_to_readable_fields(target: Target) -> Iterator[str]:
+    if (pointers := target.findings.clues.pointers) and not is_secret(target.recorded):
+        hidden = for_the_record(target.findings.fields)
+        for pointer, paths in paths_by_pointer(target.recorded, pointers).items():
+            if not paths <= hidden.keys():
+                yield f"{format_pointer(pointer)} covers names or merge keys, which stay readable"
+
+
+def _keys_without_values(target: Target) -> Iterator[Problem]:
+    """Yields keys such as `password:` with no value, which an unset variable leaves behind."""
+    if target.ref.group_kind not in DATA_KINDS:
+        return
+    text = 'has no value, so the key is left out; write "" for an empty one'
+    for section in ("data", "stringData", "binaryData"):
+        for key, value in as_map(target.recorded.get(section)).items():
+            if value is None and target.manifest.is_blank((section, key)):
+                yield Problem(
+                    (section, key), text, hides_key=target.manifest.may_be_split((section, key))
+                )
+
+
+# For each tool, its annotation and the events in it that are no part of a rollout.
+_HOOKS = {
+    "Helm": (
+        "helm.sh/hook",
+        {
+            *("test", "test-success", "test-failure"),
+            *("pre-delete", "post-delete", "pre-rollback", "post-rollback"),
+        },
+    ),
+    "Argo CD": ("argocd.argoproj.io/hook", {"predelete", "postdelete", "syncfail"}),
+}
+
+
+def reason_to_skip(manifest: Object) -> str | None:
+    """Why a Helm hook is skipped. A `pre-delete` Job could delete what this run installs."""
+    for tool, (annotation, untimely) in _HOOKS.items():
+        listed = str(annotations(manifest).get(annotation) or "")
+        if events := listed.replace(",", " ").split():
+            is_untimely = untimely.issuperset(map(str.lower, events))
+            return f"it is only a {' and '.join(events)} hook of {tool}" if is_untimely else None
+    return None

@@ -1,0 +1,1 @@
+"""What the server would store or refuse, worked out without asking it."""

@@ -1,0 +1,111 @@
+"""The fields of built-in kinds that the server does not let change."""
+
+from kubectl_safeapply.kube.kinds import (
+    ADMISSION_GROUP,
+    CLAIM,
+    CONFIG_MAP,
+    CRD,
+    DATA_KINDS,
+    JOB,
+    NAMESPACE,
+    POD,
+    RBAC_GROUP,
+    SECRET,
+    SERVICE,
+    STATEFUL_SET,
+    VOLUME,
+)
+from kubectl_safeapply.kube.objects import ObjectRef
+from kubectl_safeapply.kube.paths import Object, Path, as_list, as_map, get_at
+from kubectl_safeapply.merge.comparison import same
+from kubectl_safeapply.merge.normal_forms import parse_quantity
+
+
+def _in_spec(*fields: str) -> list[Path]:
+    return [("spec", field) for field in fields]
+
+
+_ALWAYS: dict[tuple[str, str], list[Path]] = {
+    SECRET: [("type",)],
+    **{("apps", kind): _in_spec("selector") for kind in ("Deployment", "DaemonSet", "ReplicaSet")},
+    STATEFUL_SET: _in_spec(
+        "selector", "serviceName", "podManagementPolicy", "volumeClaimTemplates"
+    ),
+    JOB: _in_spec(
+        *("selector", "completionMode", "podFailurePolicy", "successPolicy"),
+        *("backoffLimitPerIndex", "managedBy"),
+    ),
+    VOLUME: _in_spec("volumeMode"),
+    CLAIM: _in_spec("accessModes", "selector", "volumeMode", "dataSource"),
+    CRD: [("spec", "scope"), ("spec", "names", "kind")],
+    **{(RBAC_GROUP, kind): [("roleRef",)] for kind in ("RoleBinding", "ClusterRoleBinding")},
+    ("storage.k8s.io", "StorageClass"): [
+        (field,) for field in ("provisioner", "parameters", "reclaimPolicy", "volumeBindingMode")
+    ],
+    ("scheduling.k8s.io", "PriorityClass"): [("value",), ("preemptionPolicy",)],
+    ("networking.k8s.io", "IngressClass"): _in_spec("controller"),
+    ("node.k8s.io", "RuntimeClass"): [("handler",)],
+}
+_ONCE_SET: dict[tuple[str, str], list[Path]] = {
+    CLAIM: _in_spec("storageClassName", "volumeName"),
+    SERVICE: _in_spec("clusterIP"),
+    VOLUME: _in_spec("nodeAffinity"),
+}
+# All the rest of a PersistentVolume's spec is its source.
+_BESIDE_THE_SOURCE = {
+    *("accessModes", "capacity", "claimRef", "mountOptions", "nodeAffinity"),
+    *("persistentVolumeReclaimPolicy", "storageClassName", "volumeAttributesClassName"),
+}
+_QUOTA = ("", "ResourceQuota")
+_STORAGE: Path = ("spec", "resources", "requests", "storage")
+# The kinds whose defaults and immutable fields the tables have, or that have none.
+PREDICTED_KINDS = frozenset(
+    {
+        *_ALWAYS,
+        *_ONCE_SET,
+        *(CONFIG_MAP, NAMESPACE, POD, _QUOTA, ("", "LimitRange"), ("", "ServiceAccount")),
+        *((RBAC_GROUP, kind) for kind in ("Role", "ClusterRole")),
+        *(("networking.k8s.io", kind) for kind in ("Ingress", "NetworkPolicy")),
+        *((ADMISSION_GROUP, f"{way}WebhookConfiguration") for way in ("Mutating", "Validating")),
+        ("autoscaling", "HorizontalPodAutoscaler"),
+        ("batch", "CronJob"),
+        ("policy", "PodDisruptionBudget"),
+    }
+)
+_IF_MARKED_IMMUTABLE: list[Path] = [("data",), ("binaryData",), ("immutable",)]
+
+
+def changed_immutable_field(live: Object, after: Object) -> Path | None:
+    """An immutable field that the defaulted `after` changes. A Job's or Pod's pod is not judged."""
+    kind = ObjectRef.of(live).group_kind
+    paths = [*_ALWAYS.get(kind, ())]
+    if get_at(after, ("spec", "type")) != "ExternalName":
+        paths += [path for path in _ONCE_SET.get(kind, ()) if get_at(live, path) is not None]
+    if kind in DATA_KINDS and live.get("immutable"):
+        paths += _IF_MARKED_IMMUTABLE
+    old, new = as_map(live.get("spec")), as_map(after.get("spec"))
+    paths += _in_spec(*_frozen_in_spec(kind, old, new))
+    if kind == CLAIM and _cannot_be_resized(live, after):
+        return _STORAGE
+    return next((path for path in paths if not same(get_at(live, path), get_at(after, path))), None)
+
+
+def _frozen_in_spec(kind: tuple[str, str], old: Object, new: Object) -> list[str]:
+    """The fields that may or may not change, depending on the rest of the spec."""
+    if kind == JOB:
+        in_tandem = new.get("completions") == new.get("parallelism")
+        return [] if old.get("completionMode") == "Indexed" and in_tandem else ["completions"]
+    if kind == SERVICE and old.get("type") == new.get("type") == "LoadBalancer":
+        return ["loadBalancerClass"]
+    if kind == _QUOTA and set(as_list(old.get("scopes"))) != set(as_list(new.get("scopes"))):
+        return ["scopes"]
+    return sorted((old | new).keys() - _BESIDE_THE_SOURCE) if kind == VOLUME else []
+
+
+def _cannot_be_resized(live: Object, after: Object) -> bool:
+    """Whether a resize is refused: the claim is unbound, or would be less than its volume."""
+    old, new = (parse_quantity(get_at(obj, _STORAGE)) for obj in (live, after))
+    if old is None or new is None or old == new:
+        return False
+    capacity = parse_quantity(get_at(live, ("status", "capacity", "storage"))) or old
+    return get_at(live, ("status", "phase")) != "Bound" or (new < old and new <= capacity)

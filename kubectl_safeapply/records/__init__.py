@@ -1,0 +1,1 @@
+"""The commands that show or rewrite records: `scrub`, `rekey` and the last-applied ones."""

@@ -1,0 +1,121 @@
+"""Replacing an object's record, and none of its content, for scrub, rekey and set-last-applied."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.client import Client, WriteOptions
+from kubectl_safeapply.cluster.conditional_write import ConditionalWriter
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.errors import EnvelopeError, ObjectError
+from kubectl_safeapply.kube.annotations import CHANGE_CAUSE, RECORD
+from kubectl_safeapply.kube.objects import holds_values, with_annotation
+from kubectl_safeapply.kube.paths import Object
+from kubectl_safeapply.kube.resources import Address
+from kubectl_safeapply.merge.handover import CLIENT_SIDE_MANAGER, record_owner
+from kubectl_safeapply.options import DryRun
+from kubectl_safeapply.parallel import in_parallel
+from kubectl_safeapply.results import Rewrite
+from kubectl_safeapply.secrecy.detect.findings import Findings
+from kubectl_safeapply.secrecy.mask.admission import AdmissionFilter, safe_warnings
+from kubectl_safeapply.secrecy.record.format import read_record, record_text
+
+
+@holds_values
+class RecordEdit(NamedTuple):
+    text: str | None  # None deletes it
+    findings: Findings
+    warnings: tuple[str, ...] = ()
+    change_cause: str | None = None  # a new text for that annotation
+    still_leaks: bool = False
+
+
+@holds_values
+class Written(NamedTuple):
+    object: Object
+    record: RecordEdit
+    changed: bool
+    server_warnings: tuple[str, ...] = ()  # safe to print
+
+
+def write_record(
+    client: Client,
+    address: Address,
+    decide: Callable[[Object], RecordEdit],
+    dry_run: DryRun | None,
+    manager: str | None = None,
+) -> Written | None:
+    """Writes the record that `decide` gives, anew after each race. None if there is no object."""
+    state = ConditionalWriter(client, address, client.get(address))
+    sent: list[tuple[Object, RecordEdit]] = []
+
+    def attempt(live: Object | None) -> Written | None:
+        if live is None:
+            return None
+        new = decide(live)
+        if new.text == record_text(live) and new.change_cause is None:
+            has_written = bool(sent) and state.may_have_written
+            return Written(live, sent[-1][1] if has_written else new, changed=has_written)
+        target = live if new.text == record_text(live) else with_annotation(live, RECORD, new.text)
+        if new.change_cause is not None:
+            target = with_annotation(target, CHANGE_CAUSE, new.change_cause)
+        if dry_run == "client":
+            return Written(target, new, changed=True)
+        # kubectl's move to server-side apply takes over the fields of whoever owns the record.
+        owner = record_owner(live)
+        name = manager or (owner.manager if owner else CLIENT_SIDE_MANAGER)
+        sent.append((live, new))
+        # A strict refusal would be about fields that are not ours, and could quote them.
+        reply = state.patch(target, WriteOptions(name, "Ignore", bool(dry_run)))
+        if record_text(reply.object) != new.text:
+            raise ObjectError("the server stored another record; look for a mutating webhook")
+        versions = [live, read_record(live), reply.object]
+        warnings = safe_warnings(reply.warnings, new.findings.knowing(live), versions)
+        return Written(reply.object, new, changed=True, server_warnings=warnings)
+
+    try:
+        return state.retry(attempt)
+    except ApiError as error:
+        if not sent:
+            raise
+        live, new = sent[-1]
+        words = AdmissionFilter(new.findings.knowing(live), [live, read_record(live)])
+        raise ObjectError(error.without_values(words)) from None
+
+
+def at_owners_version(session: Session, address: Address, obj: Object) -> Address:
+    """The address at the record owner's API version, as another version is another owner."""
+    owner = record_owner(obj)
+    version = str(owner.header.get("apiVersion")) if owner else address.resource.api_version
+    if version == address.resource.api_version:
+        return address
+    served = session.discovery.find(version, address.resource.kind)
+    return address._replace(resource=served or address.resource)
+
+
+def rewrite_all(
+    session: Session,
+    addresses: Sequence[Address],
+    decide: Callable[[Address, Object], RecordEdit],
+    dry_run: DryRun | None,
+    progress: Callable[[int, int], None],
+    report: Callable[[Rewrite], None],
+) -> None:
+    """Rewrites records, and reports each at once, so that a run cut short tells what it did."""
+    finished: list[Address] = []
+
+    def rewrite(address: Address) -> None:
+        try:
+            done = write_record(session.client, address, lambda obj: decide(address, obj), dry_run)
+        except (ObjectError, EnvelopeError) as error:
+            report(Rewrite(address.ref, error=str(error)))
+        else:
+            if done:
+                outcome = Rewrite(
+                    address.ref, done.changed, done.record.warnings, done.server_warnings
+                )
+                report(outcome._replace(still_leaks=done.record.still_leaks))
+        finished.append(address)
+        progress(len(finished), len(addresses))
+
+    in_parallel(rewrite, addresses, session.workers)

@@ -1,0 +1,263 @@
+"""`--force`: deleting an object whose immutable field must change, and creating it anew."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.client import Reply
+from kubectl_safeapply.cluster.conditional_write import (
+    ConditionalWriter,
+    MovedOnError,
+    UnconfirmedWriteError,
+)
+from kubectl_safeapply.cluster.observing import polls, wait_until_gone
+from kubectl_safeapply.deletion.backup import Backup
+from kubectl_safeapply.deletion.gate import Spared, delete_unless_spared, reason_to_spare
+from kubectl_safeapply.deletion.guards import RECREATION, Case, has_changed
+from kubectl_safeapply.errors import ClusterError, ObjectError, SafeApplyError
+from kubectl_safeapply.kube.objects import metadata, uid_of, version_of
+from kubectl_safeapply.kube.paths import Object
+from kubectl_safeapply.merge.comparison import same
+from kubectl_safeapply.merge.json_patch import conditional_patch
+from kubectl_safeapply.options import Context
+from kubectl_safeapply.parallel import Value
+from kubectl_safeapply.plan.other_writers import refuse_overwrite
+from kubectl_safeapply.recreate.replacement import (
+    Replacement,
+    as_if_created,
+    fields_not_from_manifest,
+    refuse_unsafe_replacement,
+    restorable,
+    with_entries_of_others,
+    with_former_owners,
+    without_held_addresses,
+)
+from kubectl_safeapply.recreate.turns import SECONDS_OF_PATIENCE, Turns
+
+
+class Means(NamedTuple):
+    """What it takes to recreate one object."""
+
+    context: Context
+    backup: Backup
+    turns: Turns
+
+
+class Recreated(NamedTuple):
+    reply: Reply
+    is_the_replacement: bool = True  # or else the old object again, or another writer's
+
+
+def refuse_to_recreate(replacement: Replacement, context: Context) -> None:
+    """Refuses what no recreation may do, before any request."""
+    _refuse(reason_to_spare(replacement.old, RECREATION, Case(context, replacement.old)))
+    refuse_unsafe_replacement(replacement.new, replacement.plan)
+
+
+class Recreation:
+    """Deletes and recreates one object."""
+
+    def __init__(self, replacement: Replacement, means: Means) -> None:
+        self._replacement = replacement
+        self._plan, self._old = replacement.plan, replacement.old
+        self._context, self._backup, self._turns = means
+        self._client, self._options = means.context.session.client, means.context.options
+        self._address = self._plan.target.address
+        self._write = means.context.write
+        self._to_restore = replacement.old
+        self._held = replacement.new  # with all that other writers have put in it
+        self._why_not_deleted = "it is still there"
+        self._probe = without_held_addresses(replacement.new, replacement.old)
+
+    def try_out(self) -> Reply:
+        """Sends each of its writes as a dry run."""
+        self._check()
+        self._save(self._old)
+        self._send_delete(self._old)
+        return Reply(self._preview(), ())
+
+    def carry_out(self) -> Recreated:
+        with self._turns.turn():
+            self._check()
+            if self._replacement.holds_data:
+                with self._turns.uninterrupted():
+                    self._delete_old()
+                    return self._finish(self._create_or_restore())
+            # Other kinds can take minutes to go.
+            self._delete_old()
+            with self._turns.uninterrupted():
+                return self._finish(self._create_or_restore())
+
+    def resume(self, present: Object | None) -> Recreated:
+        """Finishes a run that was cut short after its delete. `present` has the name now."""
+        with self._turns.turn(), self._turns.uninterrupted():
+            if present and same(self._replacement.completed(present, self._backup.name), present):
+                return self._finish(Recreated(Reply(present, ()), is_the_replacement=False))
+            return self._finish(self._create_or_restore())
+
+    def _check(self) -> None:
+        """Refuses unless the server would take the replacement."""
+        dry_run = self._write._replace(dry_run=True)
+        try:
+            self._within_quota(partial(self._client.create, self._address, self._probe, dry_run))
+        except ApiError as error:
+            # The name is looked up last, after validation and admission.
+            if error.reason != "AlreadyExists":
+                why = self._plan.describe(error)
+                raise ObjectError(f"was kept, as its replacement would be refused: {why}") from None
+        if not self._options.overwrite:
+            refuse_overwrite(replace(self._plan, after=self._preview()), self._options)
+
+    def _preview(self) -> Object:
+        with contextlib.suppress(ApiError):  # not every kind can take another name
+            return as_if_created(self._probe, self._address, self._client, self._write)
+        return self._replacement.new
+
+    def _within_quota(self, write: Callable[[], Value]) -> Value:
+        """Retries a write while the quota may still count an object that was just deleted."""
+        for _ in polls(SECONDS_OF_PATIENCE if self._turns.has_deleted else 0):
+            try:
+                return write()
+            except ApiError as error:
+                if not error.exceeds_quota:
+                    raise
+                refusal = error
+        raise refusal
+
+    def _save(self, obj: Object) -> None:
+        if not fields_not_from_manifest(self._held, self._plan):
+            return
+        why = "it has no namespace"
+        if self._address.namespace:
+            try:
+                self._within_quota(partial(self._backup.save, obj))
+                return
+            except ApiError as error:
+                why = str(error)
+        raise ObjectError(
+            "was kept, as it has values that the manifest lacks, and the temporary Secret to "
+            f"hold them meanwhile can't be made: {why}"
+        )
+
+    def _delete_old(self) -> None:
+        self._save(self._old)
+        try:
+            timeout = self._delete(self._old)
+        except ObjectError:
+            self._backup.discard()
+            raise
+        self._wait_until_gone(self._old, timeout)
+
+    def _delete(self, doomed: Object) -> float:
+        """Deletes the object, and returns how long to wait. Raises only if it surely stays."""
+        timeout = self._options.timeout
+        try:
+            self._send_delete(doomed)
+        except (ApiError, ClusterError, UnconfirmedWriteError) as error:
+            if isinstance(error, ApiError) and error.is_the_servers and not error.may_have_acted:
+                raise
+            # The answer leaves it open whether the object has gone. The create finds out.
+            timeout, self._why_not_deleted = 0, self._describe(error)
+        self._turns.note_deleted(self._plan.target.name)
+        return timeout
+
+    def _send_delete(self, doomed: Object) -> None:
+        context, deletion = self._context, self._options.deletion
+        if self._replacement.holds_data and deletion.cascade == "foreground":
+            # Its readers must not wait for the garbage collector.
+            context = context.with_options(deletion=deletion._replace(cascade="background"))
+        _refuse(delete_unless_spared(self._address, doomed, RECREATION, Case(context, doomed)))
+
+    def _wait_until_gone(self, doomed: Object, timeout: float) -> None:
+        if timeout:
+            with contextlib.suppress(ApiError, ClusterError):
+                wait_until_gone(self._client, self._address, metadata(doomed)["uid"], timeout)
+
+    def _create_or_restore(self) -> Recreated:
+        marked = self._backup.marking(self._replacement.new)
+        create = partial(self._client.create, self._address, marked, self._write)
+        for _ in self._turns.polls(self._options.timeout):
+            try:
+                return Recreated(self._within_quota(create))
+            except (ApiError, ClusterError) as error:
+                name_is_taken = isinstance(error, ApiError) and error.reason == "AlreadyExists"
+                why = self._describe(error)
+                if isinstance(error, ApiError) and not error.may_pass:
+                    break
+            with contextlib.suppress(ApiError, ClusterError):
+                if self._client.get(self._address, metadata_only=True):
+                    break  # the create took effect after all, or the delete did not
+        return self._put_back(why, name_is_taken=name_is_taken)
+
+    def _put_back(self, why: str, *, name_is_taken: bool) -> Recreated:
+        """Gets the old object's data back into the cluster, after the create failed for `why`."""
+        problem, present = f"was not recreated, as the delete failed: {self._why_not_deleted}", None
+        for _ in polls(SECONDS_OF_PATIENCE):
+            try:
+                present = self._client.get(self._address)
+                if present is None and name_is_taken:
+                    return Recreated(self._restore(), is_the_replacement=False)
+                if present is None:
+                    self._finish(Recreated(self._restore()))
+                    raise ObjectError(f"was restored, as its replacement was refused: {why}")
+                if version_of(present) != version_of(self._old):
+                    return Recreated(self._merge_back(present), is_the_replacement=False)
+            except (ApiError, ClusterError) as error:
+                if present is None:
+                    problem = f"WAS DELETED, and could be neither replaced ({why}) nor restored"
+                else:
+                    problem = "WAS DELETED and created anew, and others' keys could not be put back"
+                problem += f" ({self._describe(error)})"
+        if self._backup.exists:
+            problem += f"; its values are safe in {self._backup.name}"
+        raise ObjectError(f"{problem}; run the command again to finish")
+
+    def _restore(self) -> Reply:
+        old = self._backup.marking(restorable(self._plan, self._to_restore))
+        return self._client.create(self._address, old, self._write._replace(validation="Ignore"))
+
+    def _merge_back(self, present: Object) -> Reply:
+        """Gives an object that another writer has just created the entries that only we hold."""
+        if not self._replacement.holds_data or uid_of(present) == uid_of(self._old):
+            return Reply(present, ())
+        whole = with_entries_of_others(present, self._held, self._plan)
+        if same(whole, present):
+            return Reply(present, ())
+        try:
+            return self._client.patch(self._address, conditional_patch(present, whole), self._write)
+        except ApiError as error:
+            if not error.is_about_immutable_field:
+                raise
+        self._to_restore = self._held = whole
+        self._save(whole)
+        try:
+            self._wait_until_gone(present, self._delete(present))
+        except MovedOnError:
+            return self._put_back("its name was taken", name_is_taken=True).reply
+        return self._restore()
+
+    def _finish(self, done: Recreated) -> Recreated:
+        """Returns others' keys to their owners and deletes the backup, once the object is back."""
+        keys = [at for at in self._replacement.irreplaceable if self._replacement.holds_data]
+        state = ConditionalWriter(self._client, self._address, done.reply.object)
+        returned = partial(
+            with_former_owners, old=self._old, keys=keys, manager=self._write.manager
+        )
+        try:
+            self._backup.release(state, returned)
+        except ApiError as error:
+            raise ObjectError(f"{error}; run the command again to finish") from None
+        return done._replace(reply=done.reply._replace(object=state.live or done.reply.object))
+
+    def _describe(self, error: SafeApplyError) -> str:
+        return self._plan.describe(error) if isinstance(error, ApiError) else str(error)
+
+
+def _refuse(spared: Spared | None) -> None:
+    if spared and spared.guard is has_changed:
+        raise MovedOnError(spared.why)
+    if spared:
+        raise ObjectError(f"an immutable field must change, but --force {spared.why}")

@@ -1,0 +1,61 @@
+"""Between `--force`'s delete and its create, an object is missing. That gap must stay short."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+from kubectl_safeapply.cluster.observing import polls
+from kubectl_safeapply.errors import ObjectError
+
+# Long enough for a quota's controller to count a delete.
+SECONDS_OF_PATIENCE = 10.0
+
+
+class Turns:
+    """Lets one object at a time be recreated, and keeps the process alive while one is missing."""
+
+    def __init__(self) -> None:
+        self._turn = threading.Lock()
+        self._uninterrupted = threading.Lock()
+        self._missing: str | None = None
+        self._is_stopping = False
+        self.has_deleted = False
+
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[None]:
+        """Holds the only turn. In parallel, all could pass their dry runs yet exceed a quota."""
+        with self._turn:
+            if self._missing:
+                raise ObjectError(f"was kept, as {self._missing} could not be recreated")
+            self._refuse_if_stopping()
+            yield
+            self._missing = None
+
+    def note_deleted(self, name: str) -> None:
+        """Notes that the object is missing. If this turn now fails, no other object gets one."""
+        self._missing, self.has_deleted = name, True
+
+    @contextlib.contextmanager
+    def uninterrupted(self) -> Iterator[None]:
+        with self._uninterrupted:
+            self._refuse_if_stopping()
+            yield
+
+    def polls(self, timeout: float) -> Iterator[None]:
+        """As `waiting.polls`, but a run that is told to stop has only a little patience left."""
+        for _ in polls(max(timeout, SECONDS_OF_PATIENCE)):
+            yield
+            if self._is_stopping:
+                yield from polls(SECONDS_OF_PATIENCE)
+                return
+
+    def stop(self) -> None:
+        """Waits for what is `uninterrupted`, however often the user presses Ctrl-C."""
+        self._is_stopping = True
+        while True:
+            with contextlib.suppress(KeyboardInterrupt), self._uninterrupted:
+                return
+
+    def _refuse_if_stopping(self) -> None:
+        if self._is_stopping:
+            raise ObjectError("was not recreated, as the run was stopped")

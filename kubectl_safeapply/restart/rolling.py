@@ -1,0 +1,79 @@
+"""Rolling one workload, as `kubectl rollout restart` does."""
+
+from datetime import datetime, timezone
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.client import Client, WriteOptions
+from kubectl_safeapply.kube.objects import annotations, metadata
+from kubectl_safeapply.kube.paths import Object, as_map, get_at
+from kubectl_safeapply.kube.resources import Address
+from kubectl_safeapply.kube.workloads import TEMPLATE
+
+_RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
+
+
+def _restarted_at(workload: Object | None) -> str | None:
+    return annotations(as_map(get_at(workload, TEMPLATE))).get(_RESTARTED_AT)
+
+
+def is_stamped_since(pod: Object, stamp: str) -> bool:
+    """Whether a pod or a template is from a restart since then, by us or by hand.
+
+    A time in the future comes from a wrong clock, and proves nothing.
+    """
+    texts = (stamp, annotations(pod).get(_RESTARTED_AT) or "")
+    try:
+        since, restarted = (datetime.fromisoformat(text.replace("Z", "+00:00")) for text in texts)
+        return since == restarted or since < restarted <= datetime.now(timezone.utc)
+    except (ValueError, TypeError):
+        return False
+
+
+def has_lost_its_restart(ours: Object, live: Object) -> bool:
+    """Whether a workload has gone back to a template from before the restart that `ours` has."""
+    stamp = _restarted_at(ours)
+    if not stamp or stamp == _restarted_at(live):
+        return False
+    return not is_stamped_since(as_map(get_at(live, TEMPLATE)), stamp)
+
+
+def replaces_all_pods(before: Object | None, after: Object, cascade: str) -> bool:
+    """Whether an apply has done a restart's work."""
+    if before is None:
+        return True
+    if metadata(before).get("uid") != metadata(after).get("uid") and cascade != "orphan":
+        return True
+    # In the middle of a rollout, the new template may be one that the old pods have already.
+    return get_at(before, TEMPLATE) != get_at(after, TEMPLATE) and not is_in_mid_rollout(before)
+
+
+def is_in_mid_rollout(workload: Object) -> bool:
+    status = as_map(workload.get("status"))
+    present = status.get("currentNumberScheduled") or status.get("replicas", 0)
+    updated = status.get("updatedNumberScheduled") or status.get("updatedReplicas", 0)
+    return bool(updated < present)
+
+
+def roll(client: Client, address: Address, stamp: str) -> Object:
+    """Restarts a workload, and returns its new state. The stamp tells nothing of the data."""
+    patch = {"spec": {"template": {"metadata": {"annotations": {_RESTARTED_AT: stamp}}}}}
+    try:
+        return client.patch(address, patch, WriteOptions("kubectl-rollout")).object
+    except ApiError as error:
+        live = client.get(address) if error.may_have_acted else None
+        if live is None or _restarted_at(live) != stamp:
+            raise
+        return live
+
+
+def what_keeps_old_pods(workload: Object) -> str | None:
+    """Why a new template replaces no pods, or not all, and what the user can do about it."""
+    spec = as_map(workload.get("spec"))
+    strategy = as_map(spec.get("updateStrategy"))
+    if spec.get("paused"):
+        return "it is paused; run `kubectl rollout resume`, and it restarts"
+    if strategy.get("type") == "OnDelete":
+        return "its update strategy is OnDelete; delete its pods to restart them"
+    if partition := get_at(strategy, ("rollingUpdate", "partition")):
+        return f"its partition holds back the pods below {partition}; lower it to restart them"
+    return None

@@ -1,0 +1,1 @@
+"""A whole apply or diff, phase by phase. Start at `phases`."""

@@ -1,0 +1,117 @@
+"""The first phase: the whole input, its live objects, and what a prune would take."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from kubectl_safeapply.cluster.listing import LiveObjects, get_all
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.deletion.applyset import ApplySet
+from kubectl_safeapply.deletion.prune import Leftovers, Prune
+from kubectl_safeapply.deletion.removal import Candidate
+from kubectl_safeapply.errors import InputError, ObjectError
+from kubectl_safeapply.kube.kinds import CRD
+from kubectl_safeapply.kube.objects import holds_values
+from kubectl_safeapply.kube.paths import as_list, get_at
+from kubectl_safeapply.kube.resources import Address
+from kubectl_safeapply.kube.selectors import parse_selector
+from kubectl_safeapply.manifests.manifest import Manifest
+from kubectl_safeapply.options import Context
+from kubectl_safeapply.plan.kinds import Kinds
+from kubectl_safeapply.plan.planner import read_live
+from kubectl_safeapply.plan.targets import Target, TargetMaker
+from kubectl_safeapply.secrecy.detect.findings import known_values
+
+if TYPE_CHECKING:
+    from kubectl_safeapply.move.mover import Postponed
+
+
+class NoObjectsError(InputError):
+    pass
+
+
+@holds_values
+class Input(NamedTuple):
+    listed: list[Target]  # in the order of the results, with the hooks that are skipped
+    as_written: list[Target]  # the same before `--move-to-secrets`
+    nameless: list[Manifest]  # sops has no key for them, and even their names are encrypted
+    maker: TargetMaker
+    members: ApplySet | None
+    prune: Prune | None
+    postponed: "Sequence[Postponed]"  # by the move
+    read_by_the_move: LiveObjects
+
+    @property
+    def targets(self) -> list[Target]:
+        return [target for target in self.listed if not target.why_skipped]
+
+
+@holds_values
+class Live(NamedTuple):
+    objects: LiveObjects
+    leftovers: Leftovers | ObjectError | None  # None without a prune
+
+    def candidates(self) -> list[Candidate]:
+        return self.leftovers.candidates if isinstance(self.leftovers, Leftovers) else []
+
+
+def read_input(context: Context, manifests: Sequence[Manifest]) -> Input:
+    """The manifests as checked targets. A fault in any of them is an InputError."""
+    session, options, listener = context
+    options.check()
+    selects = parse_selector(options.selector)
+    nameless = [each for each in manifests if not each.body]
+    chosen = [each for each in manifests if each.body and (each.is_locked or selects(each.body))]
+    if not chosen and not nameless:
+        raise NoObjectsError("no objects passed to apply")
+    members = ApplySet(context) if options.applyset else None
+    kinds = Kinds(session, (manifest.body for manifest in chosen))
+    labels = members.member_labels if members else None
+    maker = TargetMaker(kinds, options.knowledge, listener.warn, labels)
+    written = maker.make_all(chosen)
+    given = Input(written, written, nameless, maker, members, None, (), {})
+    if options.move_to_secrets is not None:
+        given = _moved(context, given)
+    if options.prune and not given.targets and not nameless:
+        raise NoObjectsError("no objects passed to apply")
+    if members:
+        members.refuse_parent_among(given.targets)
+    # Any live object may be one of those whose names are encrypted.
+    if options.prune and not nameless:
+        return given._replace(prune=Prune(context, manifests, given.targets, members))
+    return given
+
+
+def _moved(context: Context, given: Input) -> Input:
+    from kubectl_safeapply.move.mover import Mover
+
+    known = known_values(target.findings for target in given.listed)
+    targets = [target.among(known) for target in given.listed]
+    mover = Mover(context.session, context.options, given.maker, targets)
+    listed = mover.targets(context.listener.warn)
+    return given._replace(listed=listed, postponed=mover.postponed, read_by_the_move={**mover.live})
+
+
+def read_cluster(context: Context, given: Input) -> Live:
+    targets, session = given.targets, context.session
+    live = read_live(session, targets, given.read_by_the_move)
+    if context.options.dry_run:
+        live |= _at_served_versions(session, targets, live)
+    return Live(live, given.prune.read(targets) if given.prune else None)
+
+
+def _at_served_versions(session: Session, targets: list[Target], live: LiveObjects) -> LiveObjects:
+    """The objects whose version the input's CRD adds. In a dry run, it will never be served."""
+    crds = {at.ref: obj for at, obj in live.items() if at.ref.group_kind == CRD}
+    old: dict[Address, Address] = {}
+    for target in targets:
+        if target.kind.crd and isinstance(crd := crds.get(target.kind.crd), dict):
+            versions = as_list(get_at(crd, ("spec", "versions")))
+            served = [version["name"] for version in versions if version.get("served")]
+            address, resource = target.address, target.address.resource
+            if served and resource.version not in served:
+                old[address._replace(resource=resource._replace(version=served[0]))] = address
+    return {
+        old[at]: obj | {"apiVersion": old[at].resource.api_version}
+        for at, obj in get_all(session, old).items()
+        if isinstance(obj, dict)
+    }

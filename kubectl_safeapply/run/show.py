@@ -1,0 +1,159 @@
+"""The last phase: from what a run did, values and all, to results that are safe to print."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from kubectl_safeapply.deletion.removal import Removal
+from kubectl_safeapply.errors import ClusterError, ObjectError
+from kubectl_safeapply.kube.annotations import PART_OF, RESTART_PENDING
+from kubectl_safeapply.kube.objects import ObjectRef, annotations
+from kubectl_safeapply.kube.paths import get_at
+from kubectl_safeapply.manifests.manifest import Manifest
+from kubectl_safeapply.options import ApplyOptions
+from kubectl_safeapply.plan.targets import Target
+from kubectl_safeapply.predict.immutable import PREDICTED_KINDS
+from kubectl_safeapply.results import Action, DetailedResult, Result
+from kubectl_safeapply.run.read import Input
+from kubectl_safeapply.secrecy.mask.admission import safe_warnings
+from kubectl_safeapply.secrecy.mask.objects import mask_change, mask_object
+from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
+from kubectl_safeapply.write.history import (
+    Applied,
+    Failed,
+    History,
+    NotApplied,
+    Restarted,
+    Unseen,
+    Waited,
+)
+
+_NO_KEY = "sops has no key for it here"
+
+
+class Results:
+    def __init__(self, given: Input, history: History, options: ApplyOptions) -> None:
+        self._given, self._history, self._options = given, history, options
+        self._masked: dict[int, DetailedResult] = {}  # by the id of each event
+
+    def masked(self) -> list[DetailedResult]:
+        """The input's objects in order, then other restarted workloads, then the pruned."""
+        history, outcomes = self._history, self._history.outcomes()
+        listed: list[DetailedResult] = []
+        position: dict[ObjectRef, tuple[int, Target]] = {}
+        for target in self._given.listed:
+            if outcome := outcomes.get(target.manifest):
+                position[outcome.target.ref] = len(listed), outcome.target
+                listed.append(self._of(outcome))
+            else:
+                listed.append(_bare(target, "skipped" if target.why_skipped else "unfinished"))
+        others = {each.result.ref: each for each in map(self._nameless, self._given.nameless)}
+        for event in history.events:
+            if not isinstance(event, Restarted | Waited | Failed):
+                continue
+            ref, api_version = event.address.ref, event.address.resource.api_version
+            if ref in position:
+                index, target = position[ref]
+                listed[index] = _amended(listed[index], event, target.message)
+            else:
+                first = Result(ref, "failed" if type(event) is Failed else "restarted", api_version)
+                message = partial("{}: {}".format, history.name_of(ref))
+                others[ref] = _amended(others.get(ref) or DetailedResult(first), event, message)
+        removals = [each for each in history.of(Removal) if each.is_deleted or each.error]
+        pruned = [*map(_unseen, history.of(Unseen)), *map(self._pruned, removals)]
+        return [*listed, *(others[ref] for ref in sorted(others)), *pruned]
+
+    def _of(self, outcome: Applied | NotApplied) -> DetailedResult:
+        if isinstance(outcome, NotApplied):
+            return not_applied(outcome)
+        if id(outcome) not in self._masked:
+            try:
+                self._masked[id(outcome)] = _applied(outcome, self._options)
+            except (ObjectError, ClusterError) as error:  # masking may need a schema
+                why = outcome.target.message(f"cannot be shown: {error}")
+                self._masked[id(outcome)] = _bare(outcome.target, outcome.action, why)
+        return self._masked[id(outcome)]
+
+    def _nameless(self, manifest: Manifest) -> DetailedResult:
+        result = Result(ObjectRef("", "Encrypted", "", manifest.where()), "unknown")
+        return DetailedResult(result, why_unknown=_NO_KEY, hides_deletions=self._options.prune)
+
+    def _pruned(self, removal: Removal) -> DetailedResult:
+        findings = removal.candidate.findings if self._options.with_changes else None
+        change = mask_change(findings, None) if findings and removal.is_deleted else None
+        return DetailedResult(removal.result("pruned"), change=change)
+
+
+def not_applied(outcome: NotApplied) -> DetailedResult:
+    detail = _bare(*outcome)
+    return detail._replace(why_unknown=_NO_KEY) if outcome.target.manifest.is_locked else detail
+
+
+def _bare(target: Target, action: Action, error: str | None = None) -> DetailedResult:
+    return DetailedResult(Result(target.ref, action, target.recorded["apiVersion"], error=error))
+
+
+def _unseen(event: Unseen) -> DetailedResult:
+    result = Result(event.address.ref, "unknown", event.address.resource.api_version)
+    return DetailedResult(result, hides_deletions=True)
+
+
+def _amended(
+    detail: DetailedResult, event: Restarted | Waited | Failed, message: Callable[[str], str]
+) -> DetailedResult:
+    """The result with what happened to the object later. It keeps its first error."""
+    if isinstance(event, Restarted):
+        return detail._replace(restarted=detail.restarted or not event.by_an_earlier_run)
+    if isinstance(event, Waited):
+        return detail._replace(ready=event.ready)
+    error = detail.result.error or message(event.error)
+    return detail._replace(result=replace(detail.result, error=error))
+
+
+def _applied(applied: Applied, options: ApplyOptions) -> DetailedResult:
+    target, findings = applied.plan.target, applied.plan.findings
+    before, after = applied.before, applied.after
+    from_server = tuple(
+        f"{target.name}: {text}" if PLACEHOLDER in text else text
+        for text in safe_warnings(
+            applied.server_warnings, findings, [target.recorded, before, after]
+        )
+    )
+    texts = dict.fromkeys([*applied.warnings, *_consequences(applied, options)])
+    ours = tuple(f"{target.name}: {text}" for text in texts)
+    masked = mask_object(findings.of(after)) if options.with_objects else None
+    change = None
+    if options.with_changes and applied.action != "unchanged":
+        if before and target.has_status_subresource and "status" in before:
+            after = after | {"status": before["status"]}  # a controller's change is not ours
+        change = mask_change(findings.of(before) if before else None, findings.of(after))
+    result = Result(
+        target.ref,
+        applied.action,
+        target.recorded["apiVersion"],
+        applied.plan.is_server_side,
+        warnings=ours + from_server,
+        object=masked,
+    )
+    is_guessed = options.read_only and applied.action == "configured"
+    is_predicted = not is_guessed or target.ref.group_kind in PREDICTED_KINDS
+    return DetailedResult(
+        result, from_server, masked, change, applied.checked_locally, is_predicted
+    )
+
+
+def _consequences(applied: Applied, options: ApplyOptions) -> Iterator[str]:
+    old_set, new_set = (
+        get_at(obj, ("metadata", "labels", PART_OF)) for obj in (applied.before, applied.after)
+    )
+    if old_set and not new_set:
+        yield (
+            f"leaves its ApplySet ({old_set}), which will neither prune nor delete it; "
+            "apply it with --applyset to keep it in the set"
+        )
+    elif old_set and new_set != old_set:
+        yield f"is taken from another ApplySet ({old_set}), whose next apply may take it back"
+    if RESTART_PENDING in annotations(applied.after) and not options.restarts_readers_of(
+        applied.after
+    ):
+        yield "its readers may still have old data; apply it with --restart-dependents=namespace"

@@ -1,0 +1,74 @@
+"""Masking manifests, exports and any text, with no cluster."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.kube.annotations import SENSITIVE
+from kubectl_safeapply.kube.objects import ObjectRef, annotations, metadata
+from kubectl_safeapply.kube.paths import Object, Path, format_path
+from kubectl_safeapply.kube.pointers import annotated_pointers
+from kubectl_safeapply.manifests.manifest import Manifest, printable_manifests
+from kubectl_safeapply.manifests.sources import read_texts
+from kubectl_safeapply.results import HiddenField
+from kubectl_safeapply.secrecy.detect.findings import Findings, known_values
+from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
+from kubectl_safeapply.secrecy.mask.objects import Masked, MaskedText, mask_for_good, mask_texts
+from kubectl_safeapply.secrecy.record.format import read_record
+from kubectl_safeapply.secrecy.rules.hits import Sensitive
+
+
+class Masker:
+    """Masks manifests and exports, with no cluster. Making one reads the input."""
+
+    def __init__(
+        self,
+        read_input: Callable[..., list[Manifest]],
+        knowledge: Knowledge,
+        warn: Callable[[str], None],
+    ) -> None:
+        manifests = read_input(unpack=printable_manifests)
+        if not manifests:
+            raise InputError("no objects passed to mask")
+        alone = {each: _findings_in(each, knowledge) for each in manifests}
+        known = known_values(alone.values())
+        self._findings = {each: findings.among(known) for each, findings in alone.items()}
+        knowledge.warn_of_idle(warn)
+
+    def objects(self) -> list[Masked]:
+        return list(map(mask_for_good, self._findings.values()))
+
+    def fields(self) -> Iterator[HiddenField]:
+        for manifest, findings in self._findings.items():
+            for path, found in sorted(findings.sensitive.items(), key=_by_path):
+                is_decrypted = found.detector == "record" and path in (manifest.decrypted or ())
+                rule = "sops" if is_decrypted else found.detector
+                yield HiddenField(_ref_of(manifest.body), format_path(path), rule)
+
+
+def mask_files(filenames: Sequence[str], knowledge: Knowledge, *, recursive: bool) -> MaskedText:
+    return mask_texts(read_texts(filenames, recursive=recursive), knowledge)
+
+
+def _findings_in(manifest: Manifest, knowledge: Knowledge) -> Findings:
+    obj = manifest.body
+    if SENSITIVE in annotations(obj):
+        place = manifest.where(("metadata", "annotations", SENSITIVE))
+        try:
+            pointers = annotated_pointers(obj, SENSITIVE, strict=True)
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
+        knowledge.usage.note_misses(place, pointers, obj)
+    if flagged := knowledge.flagged(obj):
+        knowledge.usage.note_misses(manifest.where(), flagged, obj)
+    annotated = knowledge.annotated(obj)
+    findings = Findings.of_manifest(annotated, knowledge, decrypted=manifest.decrypted).of(obj)
+    # In an export, positions are those of the manifest that was applied, and items may have moved.
+    return findings.knowing(annotated) if read_record(obj) or "uid" in metadata(obj) else findings
+
+
+def _ref_of(obj: Object) -> ObjectRef:
+    return ObjectRef(*map(str, ObjectRef.of(obj)))
+
+
+def _by_path(entry: tuple[Path, Sensitive]) -> str:
+    return str(entry[0])

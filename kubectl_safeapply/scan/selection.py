@@ -1,0 +1,271 @@
+"""What a scan reads: selected live objects, or an export. Each notes what it could not read."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.errors import InputError, ObjectError
+from kubectl_safeapply.kube.kinds import CONFIG_MAP, CRD
+from kubectl_safeapply.kube.objects import ObjectRef
+from kubectl_safeapply.kube.paths import Object
+from kubectl_safeapply.kube.resources import NAMESPACES, Address, Resource, is_path_step
+from kubectl_safeapply.kube.selectors import parse_selector
+from kubectl_safeapply.manifests.manifest import Manifest
+from kubectl_safeapply.manifests.sources import read_export
+from kubectl_safeapply.parallel import in_parallel
+from kubectl_safeapply.results import Coverage, Listener, Unreadable
+from kubectl_safeapply.secrecy.detect.findings import Findings
+from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
+
+Seen = TypeVar("Seen")
+
+NOT_FOUND = "NotFound: there is no such object"
+
+# Each of the kinds that are read side by side holds one page in memory.
+_PAGE_SIZE = 250
+# The first shows core's events again. The second stores nothing: to list it is to run probes.
+_NO_OBJECTS_OF_THEIR_OWN = ("events.events.k8s.io", "componentstatuses")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The objects asked for: `TYPE[,TYPE] [NAME...]`, `TYPE/NAME...`, or by default all."""
+
+    arguments: Sequence[str] = ()
+    all_namespaces: bool = False
+    selector: str = ""
+
+    def __post_init__(self) -> None:
+        parse_selector(self.selector)
+        if len({"/" in text for text in self.arguments}) > 1:
+            raise InputError("write either TYPE NAME... or TYPE/NAME..., but do not mix the two")
+        for kind, name in self.pairs:
+            if not kind or (name is not None and not is_path_step(name)):
+                raise InputError("a type or name is empty or malformed; write TYPE or TYPE/NAME")
+        if self.has_names and self.selector:
+            raise InputError("a name cannot be given together with -l")
+        if self.has_names and self.all_namespaces:
+            raise InputError("a name cannot be given together with -A; give its namespace by -n")
+
+    @property
+    def pairs(self) -> list[tuple[str, str | None]]:
+        """Each type, with a name or with None for all of its objects."""
+        if not self.arguments:
+            return []
+        first, *names = self.arguments
+        if "/" in first:
+            return [(text.partition("/")[0], text.partition("/")[2]) for text in self.arguments]
+        wanted: Sequence[str | None] = names or (None,)
+        return [(kind.strip(), name) for kind in first.split(",") for name in wanted]
+
+    @property
+    def has_names(self) -> bool:
+        return any(name is not None for _, name in self.pairs)
+
+
+def doubt_about(selector: str, objects: int, *, lacks_namespace: bool) -> str:
+    if lacks_namespace:
+        return "no such namespace"
+    return "the selector matches nothing" if selector and not objects else ""
+
+
+class _Source(NamedTuple):
+    resource: Resource
+    name: str | None
+
+
+class Scan:
+    """A walk over selected live objects. After `visit`, `coverage` tells what was seen."""
+
+    def __init__(self, session: Session, selection: Selection, listener: Listener) -> None:
+        self.session = session
+        self._selection = selection
+        self._listener = listener
+        self._namespace = "" if selection.all_namespaces else session.namespace
+        self._lock = threading.Lock()
+        self._objects = 0
+        self._has_read = self._saw_namespace = self._lacks_namespace = False
+        self._unreadable: list[Unreadable] = []
+        self._sources = list(dict.fromkeys(self._find_sources()))
+
+    def visit(
+        self,
+        activity: str,
+        look: Callable[[Address, Object], Iterable[Seen]],
+        *,
+        reads_contents: Callable[[Resource], bool] = lambda _resource: False,
+        is_late: Callable[[Resource], bool] = lambda _resource: False,
+    ) -> list[Seen]:
+        """All that `look` finds, by type and in the server's order. It runs in many threads.
+
+        It gets only metadata, unless `reads_contents`. The types of `is_late` come last.
+        """
+
+        def walk(source: _Source) -> list[Seen]:
+            found: list[Seen] = []
+            for obj in self._read(source, not reads_contents(source.resource)):
+                address = source.resource.address_of(obj)
+                try:
+                    found += look(address, obj)
+                except ObjectError as error:
+                    what = address.ref.describe(with_namespace=self._selection.all_namespaces)
+                    self._unreadable.append(Unreadable(what, str(error), is_error=True))
+                with self._lock:
+                    self._objects += 1
+                    self._saw_namespace |= bool(address.namespace)
+                    self._listener.progress(activity, self._objects, None)
+            return found
+
+        walked = []
+        for late in (False, True):
+            sources = [each for each in self._sources if is_late(each.resource) == late]
+            walked += in_parallel(walk, sources, self.session.workers)
+        if self._namespace and not self._saw_namespace and not self._selection.has_names:
+            self._warn_if_namespace_is_absent()
+        return [each for found in walked for each in found]
+
+    @property
+    def coverage(self) -> Coverage:
+        if not any(source.resource.namespaced for source in self._sources):
+            scope = "in the cluster"
+        elif not self._namespace:
+            scope = "in all namespaces"
+        elif all(source.resource.namespaced for source in self._sources):
+            scope = f"in namespace {self._namespace}"
+        else:
+            scope = f"in namespace {self._namespace} and at cluster scope"
+        unreadable = sorted(
+            each if self._has_read else each._replace(is_error=True) for each in self._unreadable
+        )
+        doubt = doubt_about(
+            self._selection.selector, self._objects, lacks_namespace=self._lacks_namespace
+        )
+        return Coverage(scope, self._objects, tuple(unreadable), doubt)
+
+    def _warn_if_namespace_is_absent(self) -> None:
+        """Warns of a namespace that does not exist, which the server lists as an empty one."""
+        with contextlib.suppress(ApiError):
+            if not self.session.client.get(NAMESPACES.address("", self._namespace)):
+                self._lacks_namespace = True
+                self._listener.warn(f'there is no namespace "{self._namespace}"')
+
+    def _read(self, source: _Source, metadata_only: bool) -> Iterator[Object]:
+        resource, name = source
+        was_asked_for = bool(self._selection.arguments)
+        is_large = not metadata_only and resource.group_kind in (CONFIG_MAP, CRD)
+        # That a type is deprecated is no news to someone who did not name it.
+        client = self.session.client if was_asked_for else self.session.client.without_warnings()
+        what = str(resource if name is None else resource.address("", name).ref)
+        try:
+            if name is None:
+                yield from client.list(
+                    resource,
+                    self._namespace,
+                    selector=self._selection.selector,
+                    metadata_only=metadata_only,
+                    page_size=_PAGE_SIZE // (10 if is_large else 1),
+                )
+            elif obj := client.get(
+                resource.address(self._namespace, name), metadata_only=metadata_only
+            ):
+                yield obj
+            else:
+                raise ObjectError(NOT_FOUND)
+        except ObjectError as error:
+            is_one_of_many = not was_asked_for and isinstance(error, ApiError) and error.code == 403
+            why = "Forbidden: you may not list them" if is_one_of_many else str(error)
+            self._unreadable.append(Unreadable(what, why, is_error=not is_one_of_many))
+        else:
+            self._has_read = True
+
+    def _find_sources(self) -> Iterator[_Source]:
+        discovery = self.session.discovery
+
+        def listable() -> list[Resource]:
+            return [each for each in discovery.catalog().resources if "list" in each.verbs]
+
+        may_lack_types = not self._selection.arguments
+        if may_lack_types:
+            for resource in listable():
+                if str(resource) not in _NO_OBJECTS_OF_THEIR_OWN:
+                    yield _Source(resource, None)
+        for kind, name in self._selection.pairs:
+            if named := discovery.find_by_name(kind):
+                yield _Source(named, name)
+            elif members := [each for each in listable() if kind.lower() in each.categories]:
+                may_lack_types = True
+                yield from (_Source(member, name) for member in members)
+            else:
+                broken = ", ".join(sorted(discovery.catalog().unreadable))
+                hint = f"it may be in an API that cannot be read: {broken}" if broken else ""
+                raise InputError(
+                    f'the server doesn\'t have a resource type "{kind}"; '
+                    + (hint or "`kubectl api-resources` lists those that it has")
+                )
+        if may_lack_types:
+            self._unreadable += [
+                Unreadable(f"the API {api_version}", error.in_full(), is_error=error.code != 403)
+                for api_version, error in discovery.catalog().unreadable.items()
+            ]
+
+
+def learn_flagged_kinds(session: Session, knowledge: Knowledge) -> None:
+    """A flag may give a short name of any kind, and a controller copies records to other kinds."""
+    for flag in knowledge.flags:
+        if resource := session.discovery.find_by_name(flag.kind):
+            knowledge.learn_names(resource.group_kind, resource.names)
+
+
+def live_findings(session: Session, knowledge: Knowledge) -> Callable[[Address, Object], Findings]:
+    """A function that gives the findings for a live object."""
+    learn_flagged_kinds(session, knowledge)
+    return lambda at, obj: Findings.of_live(
+        obj, knowledge, partial(session.schemas.of, at.resource)
+    )
+
+
+class Export:
+    """Exported objects in files. After `objects`, `coverage` tells what was seen."""
+
+    def __init__(
+        self, filenames: Sequence[str], selector: str, namespace: str | None, *, recursive: bool
+    ) -> None:
+        self._filenames = filenames
+        self._recursive = recursive
+        self._selector = selector
+        self._selects = parse_selector(selector)
+        self._namespace = namespace
+        self._selected = 0
+        self._saw_namespace = False
+        self.unreadable: list[Unreadable] = []
+
+    def objects(self, listener: Listener) -> Iterator[Manifest]:
+        read = 0
+        for manifest in read_export(
+            self._filenames, recursive=self._recursive, warn=listener.warn, unreadable=self._note
+        ):
+            read += 1
+            namespace = ObjectRef.of(manifest.body).namespace
+            self._saw_namespace |= namespace == self._namespace
+            is_elsewhere = self._namespace and namespace not in ("", self._namespace)
+            if not is_elsewhere and self._selects(manifest.body):
+                self._selected += 1
+                yield manifest
+            listener.progress("reading", read, None)
+        if not read and not self.unreadable:
+            why = "it holds no Kubernetes object; make one with `kubectl get -o yaml`"
+            self._note("the input", why)
+
+    @property
+    def coverage(self) -> Coverage:
+        lacks_namespace = bool(self._namespace) and not self._saw_namespace
+        doubt = doubt_about(self._selector, self._selected, lacks_namespace=lacks_namespace)
+        return Coverage("in the input", self._selected, tuple(self.unreadable), doubt)
+
+    def _note(self, place: str, why: str) -> None:
+        self.unreadable.append(Unreadable(place, why, is_error=True))

@@ -1,0 +1,122 @@
+"""Further copies of a credential, as in a script that repeats a password, or in another object."""
+
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from kubectl_safeapply.kube.objects import labels, metadata
+from kubectl_safeapply.kube.paths import Json, Object, Path, children
+from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
+from kubectl_safeapply.secrecy.rules.fields import SHORTEST_COPY, skipped_in
+from kubectl_safeapply.secrecy.rules.hits import Hit, Sensitive, compiled, found_from
+from kubectl_safeapply.secrecy.rules.values import is_harmless
+
+_LONGEST_WORD = 15
+_NAMES = frozenset({"apiVersion", "kind", "name", "namespace", "image", "selector"})
+# Wherever a value stands, one of its pieces begins at a multiple of the stride.
+_PIECE, _STRIDE = 6, 3
+_FEW = 50  # for which a plain search is quicker
+# Past this many comparisons a text is hidden whole, which bounds the time.
+_MOST_EFFORT = 2_000_000
+# A word or a number between the punctuation of a user, a host, a version or a time zone.
+_ORDINARY = r"(?:[A-Z]?[a-z]{1,20}(?:[A-Z][a-z]{2,})*|[A-Z]{1,15})?\d{0,5}[a-z]?"
+
+
+class TooManyCopiesError(Exception):
+    pass
+
+
+class KnownValues:
+    """Values to be found again in any text, in a time that does not grow with their number.
+
+    The set never changes, and any thread may use it. It is read only when there is a text to
+    search, which a run of Secrets alone never has.
+    """
+
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        self._values: set[str] = set()
+        self._by_piece: dict[str, list[tuple[str, int]]] = {}  # each value, with the offset
+        self._unread: Iterable[str] | None = values
+        self._lock = threading.Lock()
+
+    def _read(self) -> None:
+        with self._lock:
+            for value in self._unread or ():
+                if len(value) >= SHORTEST_COPY and value not in self._values:
+                    # The middle, as many values share their beginnings and their ends.
+                    start = (len(value) - SHORTEST_COPY) // 2
+                    for at in range(start, start + _STRIDE):
+                        self._by_piece.setdefault(value[at : at + _PIECE], []).append((value, at))
+                    self._values.add(value)
+            self._unread = None
+
+    def present_in(self, texts: Sequence[str]) -> set[str]:
+        try:
+            return {value for value, _ in self.occurrences("\0".join(texts))}
+        except TooManyCopiesError:
+            return set(self._values)
+
+    def occurrences(self, text: str) -> Iterator[tuple[str, int]]:
+        """Each value that stands in the text, with its start."""
+        if not text:
+            return
+        if self._unread is not None:
+            self._read()
+        if len(self._values) < _FEW and not any(value in text for value in self._values):
+            return
+        effort, by_piece = 0, self._by_piece
+        for at in [at for at in range(0, len(text), _STRIDE) if text[at : at + _PIECE] in by_piece]:
+            candidates = by_piece[text[at : at + _PIECE]]
+            if (effort := effort + len(candidates)) > _MOST_EFFORT:
+                raise TooManyCopiesError
+            for value, offset in candidates:
+                if at >= offset and text.startswith(value, at - offset):
+                    yield value, at - offset
+
+
+def texts_beside(obj: Object, found: Mapping[Path, Sensitive]) -> Iterator[tuple[Path, str]]:
+    """The strings that could show a copy."""
+    skipped = _NAMES | skipped_in(obj)
+
+    def walk(node: Json, path: Path) -> Iterator[tuple[Path, str]]:
+        for step, child in children(node):
+            if step in skipped and path != ("data",):
+                continue
+            if type(child) is not str:
+                yield from walk(child, (*path, step))
+            elif len(child) >= SHORTEST_COPY:
+                known = found.get((*path, step))
+                if known is None or known.spans:
+                    yield (*path, step), child
+
+    return walk(obj, ())
+
+
+def find_copies(
+    obj: Object, values: Iterable[str], found: Mapping[Path, Sensitive]
+) -> Iterator[tuple[Path, Sensitive]]:
+    distinctive = [value for value in values if is_distinctive(value, obj)]
+    wanted = KnownValues(distinctive)
+    for path, text in texts_beside(obj, found) if distinctive else ():
+        try:
+            hits: list[Hit] = [
+                ("copy", at, at + len(each)) for each, at in wanted.occurrences(text)
+            ]
+            if copies := found_from(hits, found.get(path)):
+                yield path, copies
+        except TooManyCopiesError:
+            yield path, Sensitive("dense")
+
+
+def is_distinctive(value: str, obj: Object) -> bool:
+    """Whether a credential is unlike a word, and unlike the name and the labels of an object."""
+    is_word = value.isalpha() and value[1:].islower() and len(value) <= _LONGEST_WORD
+    if len(value) < SHORTEST_COPY or is_word or PLACEHOLDER in value or is_harmless(value):
+        return False
+    names = [metadata(obj).get("name"), metadata(obj).get("namespace"), *labels(obj).values()]
+    return not any(value in str(name) for name in names)
+
+
+def is_ordinary(value: str) -> bool:
+    """Whether a Secret's value could be a user name or the like, which other objects may show."""
+    parts = compiled(r"[._:/@,=-]+").split(value[:200])
+    return " " in value or "\n" in value or all(map(compiled(_ORDINARY).fullmatch, parts))

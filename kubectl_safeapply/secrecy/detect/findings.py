@@ -1,0 +1,348 @@
+"""What is sensitive in one object. Its record, its masked copy and its values follow from that."""
+
+import re
+from collections.abc import Collection, Iterable
+from itertools import chain, repeat
+
+from kubectl_safeapply.kube.annotations import PUBLIC, RECORD, SENSITIVE
+from kubectl_safeapply.kube.objects import annotations, holds_values, is_secret, with_annotation
+from kubectl_safeapply.kube.paths import Json, Object, Path, get_at
+from kubectl_safeapply.kube.pointers import (
+    Pointer,
+    annotated_pointers,
+    has_position,
+    lasting_pointer,
+    matches,
+    without_positions,
+)
+from kubectl_safeapply.kube.schemas import LazySchema, no_schema
+from kubectl_safeapply.secrecy.detect.copies import KnownValues
+from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
+from kubectl_safeapply.secrecy.detect.remembered import (
+    Decrypted,
+    guesses_of,
+    memories_of,
+    memory_of,
+    stripped,
+)
+from kubectl_safeapply.secrecy.detect.search import (
+    Clues,
+    copies_in,
+    credentials_in,
+    named_values,
+    parts_of,
+    with_clues,
+)
+from kubectl_safeapply.secrecy.detect.stored_manifests import (
+    may_hold_values,
+    stored_manifest,
+    with_type,
+)
+from kubectl_safeapply.secrecy.record.format import (
+    PLACEHOLDER,
+    as_recorded,
+    is_stripped,
+    read_record,
+    without_envelope,
+)
+from kubectl_safeapply.secrecy.rules.fields import Walk
+from kubectl_safeapply.secrecy.rules.guesser import Guesser
+from kubectl_safeapply.secrecy.rules.hits import Fields, Sensitive, for_the_record, spellings
+
+_RECORD_PATH = ("metadata", "annotations", RECORD)
+_STORED_MANIFEST = Sensitive("stored-manifest")
+_VARIABLES = r"(?:\$\([\w.-]+\))+"
+_NO_CLUES = Clues()
+# A manifest that began as an export has copies of its own. Any below those are hidden unread.
+_DEEPEST = 2
+
+
+@holds_values
+class _Version:
+    """What is parsed and searched once for a version of an object, whatever the clues are."""
+
+    def __init__(self, obj: Object) -> None:
+        self.obj = obj
+        self.record = read_record(obj)
+        self.bare = with_annotation(obj, RECORD, None) if RECORD in annotations(obj) else obj
+        self._walk: Walk | None = None
+
+    def walk(self, guesser: Guesser) -> Walk:
+        self._walk = self._walk or guesser.walk(self.bare)
+        return self._walk
+
+
+@holds_values
+class Findings:
+    """The findings for one version of an object. It is searched once, when that is first needed."""
+
+    def __init__(
+        self, obj: Object, knowledge: Knowledge | None = None, clues: Clues = _NO_CLUES
+    ) -> None:
+        self.obj = obj
+        self.knowledge = knowledge or Knowledge()
+        self.clues = clues
+        # Both are by the id of a version. All findings of one object share the first.
+        self._versions: dict[int, _Version] = {}
+        self._of_others: dict[int, Findings] = {}
+        self._fields: Fields | None = None
+        self._stored: dict[str, Fields | None] = {}
+
+    @classmethod
+    def of_manifest(
+        cls,
+        obj: Object,
+        knowledge: Knowledge,
+        schema: LazySchema = no_schema,
+        decrypted: Collection[Path] | None = None,
+    ) -> "Findings":
+        """The findings for a manifest with the rules' annotations. sops opened `decrypted`."""
+        pointers = annotated_pointers(obj, SENSITIVE) + knowledge.flagged(obj)
+        # An export's record is dropped, but it still tells what is sensitive.
+        records = [read_record(obj)]
+        if any(has_position(pointer, obj) for pointer in pointers):
+            # The positions are the manifest's. In the live object, the items may be elsewhere.
+            records.append(cls(as_recorded(obj), clues=Clues(pointers, schema=schema)).as_record())
+        public = annotated_pointers(obj, PUBLIC)
+        memories = [memory for record in records for memory in memories_of(record)]
+        clues = Clues(pointers, public, memories, schema=schema)
+        if decrypted is not None and not is_secret(obj):
+            memories += memory_of(obj, decrypted)
+            clues = clues._replace(decrypted=Decrypted(obj, decrypted))
+        return cls(obj, knowledge, clues)
+
+    @classmethod
+    def of_live(
+        cls,
+        obj: Object,
+        knowledge: Knowledge,
+        schema: LazySchema = no_schema,
+        *,
+        heeds_public: bool = True,
+    ) -> "Findings":
+        annotated = knowledge.annotated(obj)
+        clues = Clues(public=annotated_pointers(annotated, PUBLIC), schema=schema)
+        clues = clues._replace(heeds_public=heeds_public)
+        return cls(obj, knowledge, clues).knowing(annotated, knowledge.flagged(obj))
+
+    def of(self, version: Object) -> "Findings":
+        """The findings for another version of the object, by the same clues."""
+        if version is not self.obj and id(version) not in self._of_others:
+            self._of_others[id(version)] = self._derived(version, self.clues)
+        return self._of_others.get(id(version), self)
+
+    def among(self, known: KnownValues) -> "Findings":
+        """These findings with the copies of the run's credentials, in any version of the object."""
+        findings = self._derived(self.obj, self.clues._replace(known=known))
+        # An annotation may hold a manifest in base64, in which no text shows a copy.
+        holds_manifests = any(map(self.stored_copy, annotations(self.obj).keys() - {RECORD}))
+        if not holds_manifests and not known.present_in(self._walk().texts):
+            findings._fields = self._fields
+        return findings
+
+    def record_of(self, version: Object | None) -> Object | None:
+        """`read_record`, but parsed once for the whole run."""
+        return self._version(version).record if version else None
+
+    def _version(self, obj: Object) -> _Version:
+        if id(obj) not in self._versions:
+            self._versions[id(obj)] = _Version(obj)
+        return self._versions[id(obj)]
+
+    def _walk(self) -> Walk:
+        return self._version(self.obj).walk(self.knowledge.guesser)
+
+    def _derived(self, obj: Object, clues: Clues) -> "Findings":
+        derived = Findings(obj, self.knowledge, clues)
+        derived._versions = self._versions
+        return derived
+
+    def knowing(self, live: Object | None, flagged: Collection[Pointer] = ()) -> "Findings":
+        """These findings with a live object's clues, so that a forgotten flag leaks nothing."""
+        live, clues = live or {}, self.clues
+        own, record = set(clues.pointers), self.record_of(live)
+        added = [*annotated_pointers(live, SENSITIVE), *flagged]
+        if record is None:
+            added = without_positions([each for each in added if each not in own], live)
+        else:
+            # Positions are those of the recorded manifest, from which the items can be followed.
+            # A stripped record shows which they were; for kubectl's, ours are the best guess.
+            meant = added if is_stripped(record) else [*added, *own]
+            if positions := [each for each in meant if has_position(each, record)]:
+                by_position = Clues(positions, schema=clues.schema)
+                record = Findings(without_envelope(record), clues=by_position).as_record()
+        clues = clues._replace(
+            pointers=[*clues.pointers, *(each for each in added if each not in own)],
+            memories=[*clues.memories, *memories_of(record)],
+        )
+        if clues.decrypted and live:
+            clues = clues._replace(memories=[*clues.memories, *clues.decrypted.dropped_from(live)])
+        if (clues.pointers or clues.memories) and not is_secret(live):
+            clues = clues._replace(values=clues.values | named_values(live, clues))
+        if guesses := guesses_of(self.record_of(live)):
+            # A copy from another object is known only to a run that has that object too.
+            found = self._derived(live, clues).fields
+            unexplained = [at for at in guesses[0].paths_in(live) if at not in found]
+            clues = clues._replace(unexplained=[*clues.unexplained, *memory_of(live, unexplained)])
+        is_wiser = clues.pointers or clues.memories or clues.unexplained
+        return self._derived(self.obj, clues) if is_wiser else self
+
+    @property
+    def fields(self) -> Fields:
+        """All that output hides outside the object's record."""
+        if self._fields is None:
+            self._fields = self._search(self._version(self.obj))
+        return self._fields
+
+    def _search(self, version: _Version) -> Fields:
+        clues = self.clues._replace(
+            pointers=[*self.clues.pointers, *annotated_pointers(self.obj, SENSITIVE)],
+            memories=[*self.clues.memories, *memories_of(version.record)],
+        )
+        found = with_clues(version.bare, self._walk(), clues)
+        for name, text in annotations(version.bare).items():
+            path, shown = ("metadata", "annotations", name), self.shown_by(name)
+            if shown is not None and not self._is_hidden_in_place(shown, text, found.get(path)):
+                found[path] = _STORED_MANIFEST
+        return found
+
+    @property
+    def sensitive(self) -> Fields:
+        """`fields`, and a record that shows values, with the copies of those in the object."""
+        if RECORD not in annotations(self.obj) or (shown := self.shown_by(RECORD)) is None:
+            return self.fields
+        return self.with_copies_of(self.record_of(self.obj), shown) | {
+            _RECORD_PATH: _STORED_MANIFEST
+        }
+
+    def with_copies_of(self, version: Object | None, hidden: Fields) -> Fields:
+        """`fields`, and the places that repeat what is `hidden` in another version."""
+        values = parts_of(version, hidden) if version else ()
+        return self.fields | copies_in(self.obj, self.fields, values, self.clues)
+
+    def as_record(self) -> Object:
+        """The object itself as a stripped record."""
+        return stripped(self.obj, self.fields)
+
+    def stripped_record(self) -> Object:
+        """The record that the object has, without the values that it shows and any envelope."""
+        return stripped(
+            without_envelope(self.record_of(self.obj) or {}), self.shown_by(RECORD) or {}
+        )
+
+    def values(self, *versions: Object | None) -> list[str]:
+        """Each sensitive value of this and other versions of the object, in each spelling."""
+        return [
+            spelling
+            for each in (self, *map(self.of, filter(None, versions)))
+            for path, found in each.sensitive.items()
+            for part in found.parts_of(get_at(each.obj, path))
+            for spelling in spellings(part)
+        ]
+
+    def exposed(self) -> Fields:
+        """The sensitive fields that hold a value: no placeholder, checksum or reference."""
+        return {
+            at: each
+            for at, each in _readable(self.obj, self.fields).items()
+            if each.detector != "checksum" and not only_refers(at, get_at(self.obj, at))
+        }
+
+    def leaks(self) -> dict[str, Fields]:
+        """By annotation, the values that it shows: at `()` if it holds no manifest.
+
+        None are listed for one that should hold a manifest, and can't be read.
+        """
+        leaks: dict[str, Fields] = {}
+        has_others = bool(annotations(self.obj).keys() - {RECORD})
+        direct = for_the_record(_readable(self.obj, self.sensitive)) if has_others else {}
+        for name in annotations(self.obj):
+            shown, found = self.shown_by(name), direct.get(("metadata", "annotations", name))
+            if shown is not None and (for_the_record(shown) or not shown):
+                leaks[name] = for_the_record(shown)
+            elif found and found is not _STORED_MANIFEST:
+                leaks[name] = {(): found}
+        return leaks
+
+    def shown_by(self, annotation: str) -> Fields | None:
+        """The values in the manifest that an annotation holds, or None if it shows none.
+
+        They are empty if it can't be read as a manifest, but may well hold values.
+        """
+        if annotation not in self._stored:
+            text, is_named = annotations(self.obj)[annotation], bool(self.clues.pointers)
+            shown: Fields | None = None
+            if copy := self.stored_copy(annotation):
+                shown = {} if self.clues.depth > _DEEPEST else self._shown_in(copy) or None
+            elif text and may_hold_values(annotation, str(text), self.obj, is_named=is_named):
+                shown = {}
+            self._stored[annotation] = shown
+        return self._stored[annotation]
+
+    def stored_copy(self, annotation: str) -> Object | None:
+        """The manifest that an annotation holds, if it holds one."""
+        own = annotation == RECORD and self.record_of(self.obj)
+        return own or stored_manifest(annotations(self.obj)[annotation])
+
+    def _shown_in(self, copy: Object) -> Fields:
+        """The values in a manifest that was found in an annotation of this object."""
+        copy, clues = with_type(copy, self.obj), self.clues
+        named = annotated_pointers(self.obj, SENSITIVE)
+        if copy["kind"] == self.obj.get("kind"):
+            clues = clues._replace(
+                pointers=[*named, *clues.pointers],
+                public=[*clues.public, *annotated_pointers(self.obj, PUBLIC)],
+                memories=[*clues.memories, *memories_of(self.record_of(self.obj))],
+            )
+        else:
+            annotated = self.knowledge.annotated(copy)
+            named += annotated_pointers(annotated, SENSITIVE) + self.knowledge.flagged(copy)
+            clues = Clues(named, annotated_pointers(annotated, PUBLIC), known=clues.known)
+        clues = clues._replace(depth=self.clues.depth + 1)
+        return _readable(copy, Findings(copy, self.knowledge, clues).sensitive)
+
+    def _is_hidden_in_place(self, shown: Fields, text: str, in_text: Sensitive | None) -> bool:
+        """Whether hiding the guesses in the text is enough, as for a setting in JSON."""
+        if not shown or not in_text or not all(each.is_guess for each in shown.values()):
+            return False
+        masked = stored_manifest(in_text.replaced_in(text, repeat(PLACEHOLDER)))
+        return not in_text.spans or (masked is not None and not self._shown_in(masked))
+
+    def lasting_pointers(self) -> set[Pointer]:
+        """Pointers that find all that is named in a manifest, even after its items have moved."""
+        obj, clues = self.obj, self.clues
+        positions = [pointer for pointer in clues.pointers if has_position(pointer, obj)]
+        lasting = set(clues.pointers) - set(positions)
+        if not clues.memories and not clues.values:
+            return lasting
+        sensitive = for_the_record(self.fields)
+        lasting |= {lasting_pointer(obj, at, sensitive) for at, _ in matches(obj, positions)}
+        by_lasting = Clues(list(lasting), schema=clues.schema)
+        covered = Findings(with_annotation(obj, SENSITIVE, None), clues=by_lasting).fields
+        inherited = _certain(sensitive) - _certain(covered)
+        return lasting | {lasting_pointer(obj, path, sensitive) for path in inherited}
+
+
+def known_values(every: Iterable[Findings]) -> KnownValues:
+    """The credentials of these objects, to be hidden wherever else they stand."""
+    found = [credentials_in(each.obj, each.fields, each.knowledge.guesser) for each in every]
+    return KnownValues(chain.from_iterable(found))
+
+
+def only_refers(path: Path, value: Json) -> bool:
+    """Whether a container's field merely says where the kubelet is to take a value from."""
+    is_expanded = not {"env", "args", "command"}.isdisjoint(path)
+    return is_expanded and ("valueFrom" in path or bool(re.fullmatch(_VARIABLES, str(value))))
+
+
+def _certain(found: Fields) -> set[Path]:
+    return {path for path, each in found.items() if not each.is_guess}
+
+
+def _readable(obj: Object, found: Fields) -> Fields:
+    """The fields that the placeholder has not replaced already."""
+    return {
+        path: each
+        for path, each in found.items()
+        if any(part != PLACEHOLDER for part in each.parts_of(get_at(obj, path)))
+    }

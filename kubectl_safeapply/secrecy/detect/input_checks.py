@@ -1,0 +1,185 @@
+"""Mistakes in a manifest that would leak or destroy a value, found before anything is written."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+
+from kubectl_safeapply.kube.annotations import (
+    CHANGE_CAUSE,
+    CREATE_ONLY,
+    KEEP,
+    MAY_MOVE,
+    MOVED,
+    MOVED_FROM,
+    MOVED_REVISION,
+    PUBLIC,
+    READY_WHEN,
+    RECREATE,
+    RESTART_PENDING,
+    SENSITIVE,
+    WAVE,
+    rollout_faults,
+)
+from kubectl_safeapply.kube.encodings import decode_base64, fold_string_data, text_of_base64
+from kubectl_safeapply.kube.kinds import CONFIG_MAP, DATA_KINDS
+from kubectl_safeapply.kube.objects import ObjectRef, annotations, is_secret
+from kubectl_safeapply.kube.paths import Json, Object, Path, as_list, as_map, get_at, scalars
+from kubectl_safeapply.kube.pointers import annotated_pointers, paths_below
+from kubectl_safeapply.kube.schemas import SECRET_SCHEMA
+from kubectl_safeapply.kube.workloads import CONTAINERS, pod_spec_path
+from kubectl_safeapply.predict.validation import Problem, decoding_problems
+from kubectl_safeapply.secrecy.detect.findings import Findings
+from kubectl_safeapply.secrecy.record.format import (
+    GUESSED,
+    MARKER_PATH,
+    PLACEHOLDER,
+    SEALED,
+    is_stripped,
+)
+from kubectl_safeapply.secrecy.rules.guesser import BUILT_IN
+from kubectl_safeapply.secrecy.rules.hits import Sensitive
+
+POINTER_ANNOTATIONS = (SENSITIVE, PUBLIC, CREATE_ONLY)
+_ANNOTATIONS = (*POINTER_ANNOTATIONS, WAVE, RECREATE, KEEP, READY_WHEN, MAY_MOVE)
+_IN_EXPORTS = (RESTART_PENDING, MOVED, MOVED_FROM, MOVED_REVISION)
+
+_SECRET_KEY = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}")
+_LARGEST_DATA = 2**20
+_JSON_KEYS = {
+    "kubernetes.io/dockerconfigjson": ".dockerconfigjson",
+    "kubernetes.io/dockercfg": ".dockercfg",
+}
+_NOT_A_KEY = (
+    "is not a valid key: use letters, digits, '-', '_' and '.', "
+    "and write each entry as `KEY: value`"
+)
+_IS_MASKED = (
+    f"has the placeholder {PLACEHOLDER} in place of a credential; apply the original manifest or, "
+    f"if the text is meant, list the field in the annotation {PUBLIC}"
+)
+_USE_THE_SOURCE = "apply the original manifest, or the output of `view-last-applied --reveal`"
+
+
+def input_problems(manifest: Object, sensitive: Mapping[Path, Sensitive]) -> Iterator[Problem]:
+    if is_stripped(manifest):
+        yield Problem(MARKER_PATH, f"marks a record whose values were removed; {_USE_THE_SOURCE}")
+    for name in annotations(manifest):
+        path = ("metadata", "annotations", name)
+        if name in (SEALED, GUESSED):
+            yield Problem(path, f"belongs inside a record, not in a manifest; {_USE_THE_SOURCE}")
+        elif name.startswith("kubectl-safeapply/") and name not in (*_ANNOTATIONS, *_IN_EXPORTS):
+            known = ", ".join(_ANNOTATIONS)
+            yield Problem(path, f"is unknown; the plugin's annotations are {known}")
+    for name, fault in rollout_faults(manifest):
+        yield Problem(("metadata", "annotations", name), fault)
+    yield from _size_problems(manifest)
+    # A generated value is hidden under any name, so these places need no name to be refused.
+    if PLACEHOLDER in repr(manifest):
+        bare = (at for at, value in _settings(manifest) if value == PLACEHOLDER)
+        generated = {at: Sensitive("generated") for at in bare if not _is_public(manifest, at)}
+        sensitive = {**generated, **sensitive}
+    # One is enough to tell that this is masked output, which is wrong in other ways too.
+    if placeholder := next(placeholder_problems(manifest, sensitive), None):
+        yield placeholder
+    elif is_secret(manifest):
+        yield from _secret_problems(manifest)
+    else:
+        meta = SECRET_SCHEMA.field("metadata")
+        for name in ("labels", "annotations"):
+            value = manifest["metadata"].get(name)
+            yield from decoding_problems(value, meta.field(name), ("metadata", name))
+
+
+def _settings(manifest: Object) -> Iterator[tuple[Path, Json]]:
+    """A ConfigMap's values, and the variables and arguments of containers."""
+    if ObjectRef.of(manifest).group_kind == CONFIG_MAP:
+        yield from scalars(manifest.get("data"), ("data",))
+    elif pod := pod_spec_path(manifest):
+        for name in CONTAINERS:
+            for index, container in enumerate(as_list(get_at(manifest, (*pod, name)))):
+                for field in ("env", "args", "command"):
+                    yield from scalars(as_map(container).get(field), (*pod, name, index, field))
+
+
+def placeholder_problems(
+    manifest: Object, sensitive: Mapping[Path, Sensitive]
+) -> Iterator[Problem]:
+    for path in sorted(sensitive, key=str):
+        found, value = sensitive[path], get_at(manifest, path)
+        if path[-1] == CHANGE_CAUSE:
+            continue  # scrub leaves one there, and nothing reads it
+        if not found.spans and str(value).startswith(PLACEHOLDER):
+            yield Problem(path, f"is the placeholder {PLACEHOLDER}, not a value; {_USE_THE_SOURCE}")
+            continue
+        if found.detector == "secret" and path[-2:-1] == ("data",):
+            value = text_of_base64(str(value))
+        if is_masked_text(value, found) and not _is_public(manifest, path):
+            yield Problem(path, _IS_MASKED)
+
+
+def masked_over_live(manifest: Findings, live: Findings) -> Iterator[Problem]:
+    """Placeholders that would replace a live credential which no name beside them explains."""
+    for path, found in live.fields.items():
+        old, new = get_at(live.obj, path), get_at(manifest.obj, path)
+        if isinstance(new, str) and new.count(PLACEHOLDER) > str(old).count(PLACEHOLDER):
+            is_lost = any(str(part) not in new for part in found.parts_of(old))
+            if is_lost and path[-1] != CHANGE_CAUSE and not _is_public(manifest.obj, path):
+                yield Problem(path, _IS_MASKED)
+
+
+def _is_public(manifest: Object, path: Path) -> bool:
+    folded = ("data", *path[1:]) if is_secret(manifest) and path[0] == "stringData" else path
+    return folded in paths_below(fold_string_data(manifest), annotated_pointers(manifest, PUBLIC))
+
+
+def is_masked_text(value: Json, found: Sensitive | None = None) -> bool:
+    """Whether the placeholder stands for a credential in it, and is not merely mentioned."""
+    if not isinstance(value, str) or PLACEHOLDER not in value:
+        return False
+    # A value that is hidden whole may be a config file that was masked line by line.
+    within = found if found and found.is_guess else BUILT_IN.in_text(value)
+    return within is not None and any(PLACEHOLDER in part for part in within.parts_of(value))
+
+
+def _size_problems(manifest: Object) -> Iterator[Problem]:
+    """Yields a problem if the values are too large. It omits the size, which may be one value's."""
+    if ObjectRef.of(manifest).group_kind not in DATA_KINDS:
+        return
+    folded = fold_string_data(manifest)
+    size = 0
+    for section in ("data", "binaryData"):
+        is_base64 = is_secret(manifest) or section == "binaryData"
+        for value in map(str, filter(None, as_map(folded.get(section)).values())):
+            size += (
+                len("".join(value.split()).rstrip("=")) * 3 // 4
+                if is_base64
+                else len(value.encode())
+            )
+    if size > _LARGEST_DATA:
+        yield Problem((), "is too large: its values may have at most 1 MiB in all; split it")
+
+
+def _secret_problems(secret: Object) -> Iterator[Problem]:
+    bad_keys = dict.fromkeys(
+        (section, key)
+        for section in ("data", "stringData")
+        for key in as_map(secret.get(section))
+        if not _SECRET_KEY.fullmatch(key)
+    )
+    for path in bad_keys:
+        yield Problem(path, _NOT_A_KEY, hides_key=True)
+    # Also without strict validation: the typo `stringdata` would empty the Secret.
+    for problem in decoding_problems(secret, SECRET_SCHEMA):
+        if problem.path in bad_keys:
+            continue
+        if problem.path[0] == "data" and problem.text.endswith("base64"):
+            problem = problem._replace(text=f"{problem.text}; encode it, or move it to stringData")
+        yield problem
+    key = _JSON_KEYS.get(str(secret.get("type")), "")
+    value = get_at(fold_string_data(secret), ("data", key))
+    if key and isinstance(value, str):
+        try:
+            json.loads(decode_base64(value) or b"")
+        except (ValueError, RecursionError):
+            section = "stringData" if key in as_map(secret.get("stringData")) else "data"
+            yield Problem((section, key), "is not valid JSON")

@@ -1,1 +1,0 @@
-"""Finding the sensitive values of an object."""

@@ -1,1 +1,0 @@
-"""Guessing where credentials are, from names and from the shapes of values."""

@@ -1,0 +1,1 @@
+"""Copies of objects and of server messages that are safe to print."""

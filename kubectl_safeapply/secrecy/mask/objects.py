@@ -1,0 +1,143 @@
+"""Copies of objects that are safe to print. Only this file makes the types that printers take."""
+
+import re
+from collections.abc import Iterator
+from itertools import repeat
+from typing import NamedTuple, NewType
+
+from kubectl_safeapply.kube.annotations import RECORD
+from kubectl_safeapply.kube.objects import metadata, with_annotation, with_metadata
+from kubectl_safeapply.kube.paths import (
+    Object,
+    Path,
+    as_list,
+    get_at,
+    replace_at,
+    without,
+    without_path,
+)
+from kubectl_safeapply.secrecy.detect.findings import Findings
+from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
+from kubectl_safeapply.secrecy.mask.changes import marked_sides
+from kubectl_safeapply.secrecy.record.format import (
+    MARKER,
+    PLACEHOLDER,
+    encode_record,
+    record_text,
+    without_own_entries,
+)
+from kubectl_safeapply.secrecy.rules.guesser import BUILT_IN, DENSE
+from kubectl_safeapply.secrecy.rules.hits import Sensitive
+
+Masked = NewType("Masked", Object)
+Revealed = NewType("Revealed", Object)  # a manifest with its values, for `--reveal` alone
+
+_BOOKKEEPING = ("creationTimestamp", "generation", "resourceVersion", "uid")
+
+
+class MaskedChange(NamedTuple):
+    """Both sides of a diff, without the record or the server's bookkeeping."""
+
+    before: Masked | None
+    after: Masked | None
+
+
+def reveal(manifest: Object) -> Revealed:
+    return Revealed(manifest)
+
+
+def mask_object(findings: Findings) -> Masked:
+    masked = _hide(findings.obj, findings.sensitive)
+    if record_text(findings.obj) is not None:
+        record = mask_record(findings)
+        masked = with_annotation(masked, RECORD, encode_record(record) if record else PLACEHOLDER)
+    return Masked(masked)
+
+
+def mask_for_good(findings: Findings) -> Masked:
+    """The masked object, with the marker if it has lost a value, so that nothing applies it."""
+    return Masked(_marked_if_changed(mask_object(findings), findings.obj))
+
+
+def mask_record(findings: Findings) -> Masked | None:
+    """The object's record, whoever wrote it, with no values and no envelope."""
+    if (record := findings.record_of(findings.obj)) is None:
+        return None
+    masked = _hide(record, findings.shown_by(RECORD) or {})
+    if record.get("kind") != findings.obj.get("kind"):
+        # A controller has copied it, so what is named in the object may stem from it.
+        masked = _hide(masked, findings.of(masked).sensitive)
+    return Masked(without_own_entries(_marked_if_changed(masked, record)))
+
+
+def mask_text(text: str) -> str:
+    """Masks a line that quotes a part of an object, such as a path with a list's merge keys."""
+    found = BUILT_IN.in_text(text)
+    return found.replaced_in(text, repeat(PLACEHOLDER)) if found else text
+
+
+def _hide(obj: Object, found: dict[Path, Sensitive]) -> Object:
+    hidden = {
+        at: each.replaced_in(get_at(obj, at), repeat(PLACEHOLDER)) for at, each in found.items()
+    }
+    return replace_at(obj, hidden)
+
+
+def _marked_if_changed(masked: Object, original: Object) -> Object:
+    return masked if masked == original else with_metadata(masked, creationTimestamp=MARKER)
+
+
+def masked_list(objects: list[Masked]) -> Masked:
+    return Masked({"apiVersion": "v1", "kind": "List", "metadata": {}, "items": objects})
+
+
+def without_managed_fields(obj: Masked) -> Masked:
+    return Masked(without_path(obj, ("metadata", "managedFields")))
+
+
+def mask_change(before: Findings | None, after: Findings | None) -> MaskedChange:
+    """The two sides, masked so that a changed value still makes a changed line."""
+    old, new = before or Findings({}), after or Findings({})
+    old, new = (side.knowing(old.obj).knowing(new.obj) for side in (old, new))
+    sides = marked_sides(
+        old.obj,
+        new.obj,
+        old.with_copies_of(new.obj, new.fields),
+        new.with_copies_of(old.obj, old.fields),
+    )
+    return MaskedChange(*(_to_compare(side) if side else None for side in sides))
+
+
+def _to_compare(side: Object) -> Masked:
+    bare = with_annotation(side, RECORD, None)
+    return Masked(bare | {"metadata": without(metadata(bare), _BOOKKEEPING)})
+
+
+MaskedText = NewType("MaskedText", str)
+
+_LONGEST = 2**17
+# A colour between a name and its value would keep the two apart.
+_COLOUR = r"\x1b\[[0-9;]*[mK]"
+# A line break that is not inside an indented block, a continued line, or base64.
+_BETWEEN_ENTRIES = r"(?<![\\\r])\r?\n(?![\s#-]|[A-Za-z0-9+/=]+\r?\n)"
+
+
+def mask_texts(texts: list[str], knowledge: Knowledge) -> MaskedText:
+    """Masks the texts and joins them. A credential of one is hidden in all."""
+    plain = (re.sub(_COLOUR, "", text) for text in texts)
+    parts = [part for text in plain for part in _searchable_parts(text, knowledge)]
+    return MaskedText("".join(as_list(mask_object(Findings({"": parts}, knowledge))[""])))
+
+
+def _searchable_parts(text: str, knowledge: Knowledge) -> Iterator[str]:
+    """Cuts a text in halves until each can be searched in time, or it would be hidden whole."""
+    cut = None
+    if len(text) > _LONGEST or knowledge.guesser.in_text(text) is DENSE:
+        # A Secret's data must stay with its kind.
+        pattern = r"\n(?=---)" if re.search(r"kind\W+Secret", text) else _BETWEEN_ENTRIES
+        cut = re.compile(pattern).search(text, len(text) // 2)
+    if cut and cut.end() < len(text):
+        yield from _searchable_parts(text[: cut.end()], knowledge)
+        yield from _searchable_parts(text[cut.end() :], knowledge)
+    else:
+        yield text

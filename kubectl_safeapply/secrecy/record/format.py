@@ -1,0 +1,146 @@
+"""The record: kubectl's last-applied annotation, with its sensitive values removed."""
+
+import json
+import math
+from collections.abc import Collection
+from functools import lru_cache
+
+from kubectl_safeapply.kube.annotations import RECORD
+from kubectl_safeapply.kube.encodings import encode_base64, go_json
+from kubectl_safeapply.kube.objects import (
+    ObjectRef,
+    annotations,
+    metadata,
+    with_annotation,
+    with_metadata,
+)
+from kubectl_safeapply.kube.paths import (
+    MAX_DEPTH,
+    Json,
+    Object,
+    Path,
+    is_too_deep,
+    replace_at,
+    without,
+    without_path,
+)
+
+PLACEHOLDER = "<redacted>"
+BEFORE, AFTER = f"{PLACEHOLDER} (before)", f"{PLACEHOLDER} (after)"  # in a diff
+PLACEHOLDERS = (PLACEHOLDER, BEFORE, AFTER)
+ENCODED_PLACEHOLDERS = list(map(encode_base64, PLACEHOLDERS))
+# Not a time, so stock kubectl refuses to replay the record over the real values.
+MARKER = "values removed by kubectl-safeapply; this record cannot be applied"
+MARKER_PATH = ("metadata", "creationTimestamp")
+# These two stand among the annotations inside a record, and never on an object.
+SEALED = "kubectl-safeapply/sealed"
+GUESSED = "kubectl-safeapply/guessed"
+ANNOTATION_LIMIT = 262_144
+_ESCAPED_PLACEHOLDER = go_json(PLACEHOLDER)
+
+
+def as_recorded(manifest: Object) -> Object:
+    """A manifest as kubectl records it, values and all."""
+    kept = without(annotations(manifest), [RECORD])
+    filled = {name: "" if value is None else value for name, value in kept.items()}
+    return with_metadata(manifest, annotations=filled)
+
+
+def strip(recorded: Object, sensitive: Collection[Path]) -> Object:
+    if not sensitive:
+        return recorded
+    return with_metadata(redact(recorded, sensitive), creationTimestamp=MARKER)
+
+
+def redact(obj: Object, sensitive: Collection[Path]) -> Object:
+    return replace_at(obj, dict.fromkeys(sensitive, PLACEHOLDER))
+
+
+def is_stripped(record: Object) -> bool:
+    return metadata(record).get("creationTimestamp") == MARKER
+
+
+def envelope_of(record: Object | None) -> Json:
+    return annotations(record or {}).get(SEALED)
+
+
+def with_envelope(record: Object, envelope: str) -> Object:
+    return with_metadata(record, annotations=annotations(record) | {SEALED: envelope})
+
+
+def without_envelope(record: Object) -> Object:
+    return without_path(record, ("metadata", "annotations", SEALED))
+
+
+def without_own_entries(record: Object) -> Object:
+    """The record with only the annotations that the manifest had."""
+    return without_path(without_envelope(record), ("metadata", "annotations", GUESSED))
+
+
+def encode_record(record: Object) -> str:
+    text = go_json(record) + "\n"
+    return text.replace(_ESCAPED_PLACEHOLDER, f'"{PLACEHOLDER}"') if is_stripped(record) else text
+
+
+def record_text(obj: Object) -> str | None:
+    text = annotations(obj).get(RECORD)
+    return text if isinstance(text, str) and text else None
+
+
+def read_record(obj: Object) -> Object | None:
+    """An object's record, or None if it has none that is a JSON object."""
+    text = record_text(obj)
+    return _parse_record(text) if text else None
+
+
+# One object's plan asks for its record several times.
+@lru_cache(maxsize=32)
+def _parse_record(text: str) -> Object | None:
+    return parse_json_object(text)
+
+
+def parse_json_object(text: str | bytes) -> Object | None:
+    try:
+        document = json.loads(text, parse_float=_finite, parse_constant=_finite)
+        # A lone surrogate parses, but no later step could write it.
+        if isinstance(text, bytes) or not text.isascii() or "\\ud" in text or "\\uD" in text:
+            go_json(document).encode()
+    except (ValueError, RecursionError):
+        return None
+    # Anyone who can annotate can write a record.
+    is_deep = len(text) > 2 * MAX_DEPTH and is_too_deep(document)
+    return document if isinstance(document, dict) and not is_deep else None
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError
+    return number
+
+
+def same_record(left: Object | None, right: Object | None) -> bool:
+    """Whether two say the same. Empty `annotations`, or an empty note of guesses, say nothing."""
+    if left is None or right is None:
+        return left is right
+    first, second = (
+        as_recorded(with_annotation(each, GUESSED, annotations(each).get(GUESSED) or None))
+        for each in (left, right)
+    )
+    return go_json(first) == go_json(second)
+
+
+def is_own_record(record: Object, obj: Object) -> bool:
+    """Whether the record is this object's, and not a copy that a controller has made."""
+    recorded, actual = ObjectRef.of(record), ObjectRef.of(obj)
+    return (recorded.kind, recorded.name) == (actual.kind, actual.name) and (
+        recorded.namespace in ("", actual.namespace) or not actual.namespace
+    )
+
+
+def fits(other_annotations: Object, text: str) -> bool:
+    return annotations_fit(other_annotations | {RECORD: text})
+
+
+def annotations_fit(every: Object) -> bool:
+    size = sum(len(f"{name}{value}".encode()) for name, value in every.items())
+    return size <= ANNOTATION_LIMIT

@@ -1,0 +1,150 @@
+"""Keys for the envelope: shared ones, and age's recipients and identities, which `pyrage` uses."""
+
+import base64
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Sequence
+
+from kubectl_safeapply.errors import EnvelopeError
+from kubectl_safeapply.kube.encodings import decode_base64
+
+IDENTITY_PREFIX = "AGE-SECRET-KEY-"
+# pyrage has no post-quantum keys, and we run no plugins of age.
+UNUSABLE_PREFIXES = ("AGE-SECRET-KEY-PQ-", "AGE-PLUGIN-")
+
+
+class Identity:
+    """An age private key. It is a class and not a tuple, so that no repr shows it."""
+
+    def __init__(self, text: str) -> None:
+        """Parses the key. Raises a ValueError that quotes nothing."""
+        from pyrage import IdentityError, x25519
+
+        try:
+            self.key = x25519.Identity.from_str(text)
+        except IdentityError:
+            raise ValueError from None
+        self.recipient = str(self.key.to_public())
+
+
+class Recipients:
+    """Those who can open an envelope. The id tells whether it was sealed to the same ones."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self.texts = sorted(set(texts))
+        listed = "\0".join(["kubectl-safeapply recipients id", *self.texts])
+        self.id = hashlib.sha256(listed.encode()).hexdigest()[:16]
+
+    def wrap(self, data_key: bytes) -> bytes:
+        from pyrage import encrypt, x25519
+
+        return bytes(encrypt(data_key, [x25519.Recipient.from_str(each) for each in self.texts]))
+
+
+def unwrap(wrapped: bytes, identities: Sequence[Identity]) -> bytes | None:
+    """The unwrapped key, or None if it is for other identities. ValueError if it is damaged."""
+    if not identities:
+        return None
+    from pyrage import DecryptError, decrypt
+
+    try:
+        return bytes(decrypt(wrapped, [each.key for each in identities]))
+    except (DecryptError, OSError) as error:
+        if "no matching keys" in str(error).lower():
+            return None
+        raise ValueError from None
+
+
+def parse_recipients(texts: Iterable[str], origin: str) -> list[str]:
+    """Parses recipients between commas or spaces. No message quotes one: it may be private."""
+    words = [word for text in texts for word in text.replace(",", " ").split()]
+    if any(IDENTITY_PREFIX in word.upper() for word in words):
+        raise EnvelopeError(
+            f"{origin} holds an age identity, which is a private key; give its public key, "
+            "which `age-keygen -y` prints, and replace the identity if others may have seen it"
+        )
+    if not words:
+        raise EnvelopeError(f"{origin} names no recipient; check for an unset variable")
+    return [_parse_recipient(word, f"{origin}: recipient {n}") for n, word in enumerate(words, 1)]
+
+
+def _parse_recipient(word: str, place: str) -> str:
+    from pyrage import RecipientError, encrypt, x25519
+
+    # In an ordinary one, no `1` follows the first.
+    if other := re.match(r"age1([a-z][a-z0-9.+-]{1,20})1\w{50}", word):
+        sort = "a post-quantum key" if other[1] in ("pq", "tagpq") else "a key of an age plugin"
+        raise EnvelopeError(
+            f"{place} is {sort}, which the plugin can't seal to; "
+            "give one that `age-keygen` makes without -pq"
+        )
+    try:
+        recipient = x25519.Recipient.from_str(word)
+        encrypt(b"", [recipient])  # it panics on a key that no identity can have
+    except BaseException as error:
+        is_panic = type(error).__name__ == "PanicException"
+        if not is_panic and not isinstance(error, RecipientError | UnicodeError):
+            raise
+        raise EnvelopeError(
+            f"{place} is not an age public key, which is `age1` and 58 more characters; "
+            "SSH keys are not supported"
+        ) from None
+    return str(recipient)
+
+
+_KEY_BYTES = 32
+
+
+class Key:
+    """A shared key. It is a class and not a tuple, so that no repr shows it."""
+
+    def __init__(self, material: bytes) -> None:
+        self.material = material
+        self.id = hashlib.sha256(b"kubectl-safeapply key id\0" + material).hexdigest()[:8]
+
+    @classmethod
+    def generate(cls) -> "Key":
+        return cls(os.urandom(_KEY_BYTES))
+
+    def to_text(self) -> str:
+        return base64.b64encode(self.material).decode()
+
+
+# The first shared key seals. All of them open version 1, and the identities version 2.
+Keyring = Sequence[Key | Identity]
+
+
+def shared_keys_in(keys: Keyring) -> list[Key]:
+    return [key for key in keys if isinstance(key, Key)]
+
+
+def identities_in(keys: Keyring) -> list[Identity]:
+    return [key for key in keys if isinstance(key, Identity)]
+
+
+def parse_keys(text: str, origin: str) -> list[Key | Identity]:
+    """Keys in base64 and age identities, one to a line or between commas. `#` starts a comment."""
+    return [
+        _parse_key(word, f"{origin}: line {number}")
+        for number, line in enumerate(text.removeprefix("\ufeff").splitlines(), start=1)
+        for word in line.partition("#")[0].replace(",", " ").split()
+        if not word.upper().startswith(UNUSABLE_PREFIXES)  # sops may share the file, and use them
+    ]
+
+
+def _parse_key(word: str, place: str) -> Key | Identity:
+    if word.upper().startswith(IDENTITY_PREFIX):
+        try:
+            return Identity(word)
+        except ValueError:
+            raise EnvelopeError(f"{place} is a damaged or unsupported age identity") from None
+    material = decode_base64(word)
+    if material is not None and len(material) == _KEY_BYTES:
+        return Key(material)
+    if word.startswith("age1"):
+        raise EnvelopeError(f"{place} is a public key, which opens nothing; give it to --recipient")
+    raise EnvelopeError(
+        f"{place} is not a key, which is {_KEY_BYTES} bytes in base64 or an age identity; "
+        "`kubectl safeapply keygen` makes one"
+    )

@@ -1,1 +1,0 @@
-"""The record, and the envelope that can keep its values encrypted."""

@@ -1,0 +1,1 @@
+"""The rules that guess which values are credentials."""

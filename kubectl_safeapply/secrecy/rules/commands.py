@@ -1,0 +1,156 @@
+"""Passwords on the command lines of common programs, under flags whose names tell nothing."""
+
+import re
+from collections.abc import Iterator
+
+from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
+from kubectl_safeapply.secrecy.rules import extent
+from kubectl_safeapply.secrecy.rules.hits import Hit, TextRule, compiled
+from kubectl_safeapply.secrecy.rules.names import CUES
+from kubectl_safeapply.secrecy.rules.pairs import is_code
+from kubectl_safeapply.secrecy.rules.values import is_flag, is_harmless
+
+_USER_AND_COLON = (
+    r"""(?:-[a-zA-Z]{0,4}u ?|--user[ =]|--proxy-user[ =])(?P<quote>["']?)[^\s:"']{0,99}:"""
+)
+_END_OF_COMMAND = r"(?<![\\\r])\r?\n|&& |; | \|\|? |\Z"
+_QUOTED_OPERATOR = r"""\s(?P<mark>["'])[^"'\n|;&]{0,200}[|;&][^"'\n]{0,200}(?P=mark)"""
+_PIPED = (
+    r"""\b(?:echo (?:-n )?|printf )(?P<word>"[^\n"]{1,200}"|'[^\n']{1,200}'|[^\s|]{1,200}) ?\|"""
+    r"(?= ?(?:sudo )?(?P<with_user>chpasswd)|[^\n|]{1,200}--password-stdin)"
+)
+
+
+def _program(names: str, before_password: str, example: str) -> TextRule:
+    """A rule for a program's own password flag. `example` follows the program's name."""
+    listed = names.split(", ")
+    program = rf"(?<![\w.-])(?:{'|'.join(listed)})(?=[ \t])"
+
+    def find(text: str, _lowered: str) -> Iterator[Hit]:
+        ways = rf"\s(?:{before_password})|(?P<end>{_END_OF_COMMAND})|{_QUOTED_OPERATOR}"
+        position, flags = 0, compiled(ways)
+        while name := compiled(program).search(text, position):
+            position = name.end()
+            while (flag := flags.search(text, position)) and flag["end"] is None:
+                if flag["mark"]:
+                    position = flag.end()
+                    continue
+                quote = flag.groupdict().get("quote")
+                start, position = _word_at(text, flag.end(), quote)
+                word = text[start:position]
+                is_another_word = start == flag.end() and (is_flag(word) or word.startswith("$("))
+                is_another_word |= "'" not in (quote, text[start - 1]) and is_code(text, "", start)
+                if not is_harmless(word) and not is_another_word:
+                    yield "flag", start, position
+            position = max(position, flag.start() if flag else 0)
+
+    return TextRule(
+        find,
+        cues=[f"{name} " for name in listed],
+        hides=[f"{name} {example}" for name in listed],
+        shows=[f"{name} {re.sub('«.*»', '$PASSWORD', example)}" for name in listed],
+    )
+
+
+def _code(cue: str, before_password: str, example: str) -> TextRule:
+    """A rule for a place where SQL or other code holds a password."""
+
+    def find(text: str, _lowered: str) -> Iterator[Hit]:
+        position = 0
+        while match := compiled(before_password).search(text, position):
+            start, position = _word_at(text, match.end(), None)
+            if not is_harmless(text[start:position]):
+                yield "pair", start, position
+
+    return TextRule(find, [cue], hides=[example], shows=[re.sub("«.*»", "${PASSWORD}", example)])
+
+
+def _find_piped_passwords(text: str, _lowered: str) -> Iterator[Hit]:
+    for match in compiled(_PIPED).finditer(text):
+        start, end = match.span("word")
+        if text[start] in "\"'":
+            start, end = start + 1, end - 1
+        if match["with_user"]:
+            start = max(start, text.find(":", start, end) + 1)
+        if not is_harmless(text[start:end]):
+            yield "flag", start, end
+
+
+def starts_of_passwords(line: str) -> list[int]:
+    """Where the passwords begin in a command line, by the flags of the programs above."""
+    rules = (rule for rule in PROGRAMS if " -" in line and any(map(line.__contains__, rule.cues)))
+    return sorted(start for rule in rules for _, start, _ in rule.find(line, ""))
+
+
+def find_recorded_patch(change_cause: str, *, is_secret: bool) -> Iterator[Hit]:
+    """Finds the patch that `kubectl patch --record` wrote, unquoted, into a change cause."""
+    flag = compiled(r"\s(?:--patch[= ]|-p[= ]?(?=['{\[]))").search(change_cause)
+    patch = change_cause[flag.end() :].lower() if flag else ""
+    # A JSON Patch names a field by its path, or a variable by its position alone.
+    sets_one = "value" in patch and ("/env/" in patch or compiled(CUES).search(patch))
+    if flag and (sets_one or (is_secret and "data" in patch) or patch.startswith(PLACEHOLDER)):
+        flags = compiled(r"(?: --[a-z-]{1,40}=[\w./:-]{0,200}){1,20}\Z")
+        later = flags.search(change_cause, max(flag.end(), len(change_cause) - 500))
+        yield "change-cause", flag.end(), later.start() if later else len(change_cause)
+
+
+def _word_at(text: str, start: int, open_quote: str | None) -> tuple[int, int]:
+    if end := extent.placeholder_end(text, start):
+        return start, end
+    if open_quote:
+        return start, extent.end_of_quotes(text, start, open_quote)
+    return extent.quoted_value(text, start) or (start, extent.end_of_word(text, start))
+
+
+PROGRAMS = (
+    _program("curl, etcdctl", _USER_AND_COLON, "-u app:«x»"),
+    _program("mysql, mysqladmin, mysqldump, mariadb, mariadb-admin", r"-p(?=\S)", "-p«x» shop"),
+    _program("7z, 7za, rar, unrar", r"-p(?=\S)", "a x.7z -p«x»"),
+    _program("mongo, mongosh, mongodump, mongorestore, cqlsh, cypher-shell", "-p ", "-p «x»"),
+    _program("docker login, podman login, registry login, az login", "-p ", "-u app -p «x»"),
+    _program(
+        "airflow users create, oc login, elasticsearch-users, influx, rabbitmqadmin",
+        "-p ",
+        "-p «x»",
+    ),
+    _program("ldapsearch, ldapadd, ldapmodify, ldapwhoami", "-w ", "-w «x»"),
+    _program("redis-cli, valkey-cli", "-a |AUTH ", "-a «x» ping"),
+    _program("mosquitto_pub, mosquitto_sub, sqlcmd, zip, unzip, ipmitool", "-P ", "-P «x»"),
+    _program("vault login, vault operator unseal", r"(?<=(?:login|nseal) )(?![\w.]+=)", "«x»"),
+    _program(
+        "mc alias set, mc config host add",
+        r"\S{0,9}(?:://|\$)\S{1,200} \S{1,99} ",
+        "store $URL app «x»",
+    ),
+    _program("mc admin user add", r"(?<=add )\S{1,99} \S{1,99} ", "store app «x»"),
+    _program("sshpass", "(?<=sshpass )-p ?", "-p «x» true"),
+    _program("rabbitmqctl", r"(?:add_user|change_password) \S{1,99} ", "add_user app «x»"),
+    _program("openssl", r"""-pass(?:in|out|word)? (?P<quote>["']?)pass:""", "-passin pass:«x»"),
+    _program("openssl enc", "-k ", "-k «x»"),
+    _program("smbclient, lftp", r"""-[uU] ?(?P<quote>["']?)[^\s%,]{1,99}[%,]""", "-u app,«x»"),
+    _program("sqlplus, expdp, impdp", r"\w{1,64}/", "app/«x»"),
+    _program("sentinel", r"auth-pass \S{1,99} ", "auth-pass main «x»"),
+    _program(
+        "create secret",
+        r"""--from-literal[= ](?P<quote>["']?)[\w.-]{1,253}=""",
+        "generic db --from-literal=dsn=«x»",
+    ),
+)
+RULES = (
+    *PROGRAMS,
+    _code(
+        "identified ",
+        r"(?i)\bidentified (?:with \w{1,40} )?by (?=['\"\\]|(?-i:(?<=BY )))",
+        "CREATE USER app IDENTIFIED BY '«x»';",
+    ),
+    _code("password(", r"\bPASSWORD\((?=['\"])", "SELECT PASSWORD('«x»');"),
+    _code("auth", r"""\bauth(?: ?= ?)?\(["'][^"'\n]{1,99}["'], ?(?=["'])""", 'db.auth("a", "«x»")'),
+    _code("loginmodule", r'\suser_[\w.-]{1,99}=(?=\\?")', 'PlainLoginModule user_app="«x»";'),
+    _code("user ", r"(?m)^user \S{1,99} on (?:[^\s>]{1,99} ){0,9}>", "user app on >«x» +@all"),
+    TextRule(
+        _find_piped_passwords,
+        cues=["-stdin", "chpasswd"],
+        hides=["echo «x» | docker login --password-stdin", "echo 'root:«x y»' | chpasswd"],
+        shows=['echo "$TOKEN" | docker login --password-stdin'],
+    ),
+)

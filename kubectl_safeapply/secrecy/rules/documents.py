@@ -1,0 +1,205 @@
+"""YAML or JSON inside a string, read so that each scalar remembers where it stands.
+
+The reading is forgiving: a template's expressions are blanked, and what precedes a fault is kept.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import yaml
+
+from kubectl_safeapply.kube.objects import holds_values
+from kubectl_safeapply.kube.paths import MAX_DEPTH, Json, Path, get_at
+from kubectl_safeapply.secrecy.rules import extent
+from kubectl_safeapply.secrecy.rules.hits import Hit, Sensitive, compiled
+from kubectl_safeapply.secrecy.rules.values import is_reference
+
+# With aliases expanded. This many take about half a second.
+_MOST_NODES = 60_000
+# libyaml refuses control characters and JSON's surrogate pairs.
+_UNREADABLE = r"[^\t\n\r -~]|(?<=\\u)[dD]"
+_TEMPLATE = r"(?m)^[ \t]*(?:\{\{[^\n]*\}\}|\{%[^\n]*%\})[ \t]*$|(\{\{(?!\{)[^\n{}]{0,200}\}\})"
+_VALUE_KEY = r"""["']?\b(?:value|default|exact|plain|inline_?[sS]tring)["']?:"""
+_MOST_FRAGMENTS = 5000
+_PROPERTIES = r"(?:[&!]\S*\s+)*(?:[|>][^\n]*\n|[\"'])?"
+# By a scalar's style, what is written for each of its characters. White space has no group.
+_CHARACTERS = {
+    '"': r"(?s)\\(?:[ntrfv\s]|(?:u00|x)(?:0[9a-dA-D]|20))|(\\(?:x..|u.{4}|U.{8}|.)|\S)",
+    "'": r"(''|\S)",
+}
+
+
+class TooLargeError(Exception):
+    """The text is nested too deeply, or has too many nodes to be searched in time."""
+
+
+class _Place(NamedTuple):
+    start: int
+    end: int
+    style: str
+
+
+@holds_values
+class Documents:
+    """`roots` has the text's documents. `is_whole` says that they hold all of its values."""
+
+    def __init__(self, text: str) -> None:
+        self._text = compiled(_TEMPLATE).sub(_blanked, _readable(text))
+        self._places: dict[tuple[int, str | int], _Place] = {}  # by a collection's id and a step
+        self._anchors: dict[str, tuple[Json, _Place | None, int, int]] = {}
+        self._nodes = self._deepest = 0
+        self.roots: list[Json] = []
+        self.is_whole = True
+        self._events: Iterator[Any] = yaml.parse(self._text, Loader=yaml.CBaseLoader)
+        try:
+            for event in self._events:
+                if isinstance(event, yaml.NodeEvent):
+                    self._add(self.roots, len(self.roots), event, 0)
+        except (yaml.YAMLError, UnicodeDecodeError):
+            self.is_whole = False
+        # The rules that found this text would find a lone scalar again.
+        self.is_whole &= not any(isinstance(root, str) and root for root in self.roots)
+        self.roots[:] = [None if isinstance(root, str) else root for root in self.roots]
+
+    def hits(self, path: Path, found: Sensitive) -> Iterator[Hit]:
+        """Where the sensitive parts of the scalar at a path of `roots` are in the text."""
+        value = get_at(self.roots, path)
+        start, end, style = self._places[id(get_at(self.roots, path[:-1])), path[-1]]
+        opening = compiled(_PROPERTIES).match(self._text, start, end)
+        start, end = opening.end() if opening else start, end - (style in ("'", '"'))
+        raw = self._text[start:end]
+        if raw == value and found.spans:
+            yield from ((found.detector, start + a, start + b) for a, b in found.spans)
+            return
+        # Quoting and indentation change white space and escapes, but not the order of the rest.
+        written = compiled(_CHARACTERS.get(style, r"(\S)")).finditer(raw) if found.spans else ()
+        spans = [each.span(1) for each in written if each[1]]
+        if not found.spans or len(spans) != _visible(value):
+            yield found.detector, start + len(raw) - len(raw.lstrip()), start + len(raw.rstrip())
+            return
+        seen = position = 0
+        for first, last in found.spans:
+            seen += _visible(value[position:first])
+            if count := _visible(value[first:last]):
+                yield found.detector, start + spans[seen][0], start + spans[seen + count - 1][1]
+            seen, position = seen + count, last
+
+    def _add(self, parent: Any, step: str | int, event: Any, depth: int) -> None:
+        nodes_before, deepest_before, place = self._nodes, self._deepest, None
+        value: Json = {} if type(event) is yaml.MappingStartEvent else []
+        size, height = 1, 0
+        kind = type(event)
+        if kind is yaml.AliasEvent:
+            value, place, size, height = self._anchors.get(event.anchor, (None, None, 1, 0))
+        elif kind is yaml.ScalarEvent:
+            value, place = (
+                event.value,
+                _Place(event.start_mark.index, event.end_mark.index, event.style),
+            )
+            size += len(value) // 100
+        self._nodes, self._deepest = self._nodes + size, depth + height
+        if self._nodes > _MOST_NODES or self._deepest >= MAX_DEPTH // 2:
+            raise TooLargeError
+        if isinstance(parent, list):
+            parent.append(value)
+        else:
+            parent[step] = value
+        if place:
+            self._places[id(parent), step] = place
+        if isinstance(event, yaml.CollectionStartEvent):
+            self._fill(value, depth + 1)
+        if event.anchor and kind is not yaml.AliasEvent:
+            measures = self._nodes - nodes_before, self._deepest - depth
+            self._anchors[event.anchor] = (value, place, *measures)
+        self._deepest = max(self._deepest, deepest_before)
+
+    def _fill(self, collection: Any, depth: int) -> None:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            if isinstance(collection, list):
+                self._add(collection, len(collection), event, depth)
+                continue
+            key = event.value if type(event) is yaml.ScalarEvent else None
+            if key is None:
+                raise yaml.YAMLError  # no config file has a map or a list as a key
+            self.is_whole &= key not in collection
+            # `if token:` is a line of a script, and no setting.
+            step = f"{event.start_mark.index}" if " " in key else key
+            step += f"-{event.start_mark.index}" if step in collection else ""
+            self._add(collection, step, next(self._events), depth)
+
+
+def fragments(text: str) -> Iterator[tuple[int, int]]:
+    """Where a `value` and its neighbours stand in a text that is not YAML as a whole."""
+    end = 0
+    for number, key in enumerate(compiled(_VALUE_KEY).finditer(text)):
+        if number > _MOST_FRAGMENTS:
+            raise TooLargeError
+        if key.start() < end:
+            continue
+        start = max(text.rfind("\n", end, key.start()) + 1, end)
+        if (brace := text.find("{", start, key.start())) >= 0:
+            end = line_end if (line_end := text.find("\n", brace)) >= 0 else len(text)
+            yield brace, text.rfind("}", brace, end) + 1 or end
+            continue
+        column, floor = key.start() - start, end
+        # Up to the item's dash, or to the key above it.
+        while start > floor and text[start : start + column].isspace():
+            start = max(text.rfind("\n", floor, start - 1) + 1, floor)
+        below = compiled(rf"[^\n]*(?:\n {{{min(max(column, 1), 80)}}}[^\n]*)*").match(
+            text, key.end()
+        )
+        end = below.end() if below else len(text)
+        yield start, end
+
+
+def _readable(text: str) -> str:
+    """The text with the same length, in characters that libyaml takes."""
+    return compiled(_UNREADABLE).sub("0", text.replace("\ufeff", "\n", 1))
+
+
+def _blanked(expression: Any) -> str:
+    """A whole line of a template becomes empty, and an expression in a line a plain word."""
+    size = len(expression[0])
+    if not expression[1]:
+        return " " * size
+    return ("$" if is_reference(expression[1]) else "x") + "X" * (size - 1)
+
+
+def _visible(text: str) -> int:
+    return len("".join(text.split()))
+
+
+# A key of YAML in block or flow style, or of JSON, which may be escaped.
+_KEY = r"""(?m)(?:^[ \t-]{0,80}|(?:[{,]|\\n)\s{0,80})\\?["']?(?P<key>%s)\\?["']?[ \t]*:"""
+_KIND = _KEY % "kind" + r"""\s*\\?["']?Secret(?:List)?\b"""
+_DATA = _KEY % "data|stringData" + r"[ \t]*(?P<rest>[^\r\n]{0,200})"
+_VALUE_IN_A_LINE = (
+    r"""(?m)^[ \t]*(?:\#.*|["']?[\w.$(){}-]+["']?:(?=\s|\Z)[ \t]*(?:[|>]-?)?)?(.*)$"""
+)
+_IN_A_COMMENT = r"(?m)^[ \t]*#[ \t]*[\w.-]+: +(\S[^\r\n]*)"
+_VARIABLE = r"""["']?\$(?:[a-z_]+|[A-Z_]+|[a-z]+(?:[A-Z][a-z]{2,})+)\d?["']?"""
+
+
+def find_secret_manifests(text: str, *, only_in_comments: bool) -> Iterator[Hit]:
+    """Finds each block of values that are not all references. In doubt, it is the rest."""
+    position = 0 if compiled(_KIND).search(text) else len(text)
+    while data := compiled(_DATA).search(text, position):
+        rest, position = data["rest"].strip(), data.end()
+        if rest and not rest.startswith("#"):
+            if not only_in_comments and not _is_no_value(rest):
+                yield "manifest", data.start("rest"), len(text.rstrip())
+                return
+        elif block := extent.indented_block(
+            text, extent.column_of(text, data.start("key")), position
+        ):
+            position = block[1]
+            lines = compiled(_VALUE_IN_A_LINE).findall(text[slice(*block)])
+            comments = compiled(_IN_A_COMMENT).finditer(text, data.end(), position)
+            yield from (("manifest", *each.span(1)) for each in comments)
+            if not only_in_comments and not all(_is_no_value(line.strip()) for line in lines):
+                yield "manifest", *block
+
+
+def _is_no_value(text: str) -> bool:
+    is_empty = text in ("", "{}", '""', "''")
+    return is_empty or is_reference(text) or bool(compiled(_VARIABLE).fullmatch(text))

@@ -1,0 +1,279 @@
+"""Guesses from the structure of an object: the key above a value, or the name or flag beside it."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Protocol
+
+from kubectl_safeapply.kube.annotations import CHANGE_CAUSE
+from kubectl_safeapply.kube.kinds import CRD
+from kubectl_safeapply.kube.paths import Json, Object, Path, as_list, scalars
+from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
+from kubectl_safeapply.secrecy.rules import commands, urls
+from kubectl_safeapply.secrecy.rules.generated import is_digest_or_public_key
+from kubectl_safeapply.secrecy.rules.hits import (
+    Detector,
+    Hit,
+    Sensitive,
+    Span,
+    compiled,
+    found_from,
+    joined,
+)
+from kubectl_safeapply.secrecy.rules.names import Hint, names_a_secret, words_of
+from kubectl_safeapply.secrecy.rules.values import (
+    cannot_be_a_name,
+    is_credential,
+    is_flag,
+    length_of_scheme,
+    looks_generated,
+)
+
+OF_A_SECRET = Sensitive("secret")
+# Shorter values turn up by chance.
+SHORTEST_COPY = 8
+
+_NEVER_GUESSED = frozenset({"labels", "matchLabels", "nodeSelector", "managedFields"})
+# `mask` asks no server, which would refuse the misspelt kinds.
+_SECRET_KINDS = ("Secret", "secret", "SECRET", "Secrets")
+# These take the name that stands beside or above them.
+_VALUE_KEYS = frozenset(
+    {
+        "value",
+        "default",
+        "defaultValue",
+        "stringValue",
+        "exact",
+        "plain",
+        "inlineString",
+        "inline_string",
+    }
+)
+_BARE_FLAG = r"--?[A-Za-z][\w.-]*"
+_REFERENCE_WORDS = frozenset({"REF", "REFS", "REFERENCE", "SELECTOR", "NAMES", "KEYS"})
+# With one of these beside it, `secret` is a client's own and not the name of a Secret.
+_BESIDE_A_CREDENTIAL = frozenset({"clientId", "clientID", "client_id", "id", "redirectURIs"})
+# Below these are an application's settings, in which the conventions of Kubernetes don't hold.
+_HELM_VALUES = frozenset({"values", "valuesObject", "helmValues"})
+_DIGEST = r"(?:sha\d+[:-])?[0-9a-f]{32,}"
+
+
+class TextGuesser(Protocol):
+    """What a walk asks about names and strings. A string may hold a document to walk in turn."""
+
+    hint_of: Callable[[str], Hint]
+
+    def in_text(self, text: str) -> Sensitive | None: ...
+
+    def wraps_one(self, encoded: str) -> bool: ...
+
+
+class Walk:
+    """One walk over an object. `found` has its guesses, and the values of Secrets at any depth."""
+
+    def __init__(self, guesser: TextGuesser, obj: Object) -> None:
+        self.found: dict[Path, Sensitive] = {}
+        self.texts: list[str] = []  # the strings that are long enough to repeat a credential
+        self._guesser = guesser
+        self._hint_of = guesser.hint_of
+        self._is_secret = obj.get("kind") == "Secret"
+        self._skipped = skipped_in(obj)
+        self._map(obj, ())
+
+    def _map(self, node: Object, path: Path) -> None:
+        kind = node.get("kind")
+        for key, child in node.items():
+            if key in self._skipped or child is None:
+                continue
+            if key in ("data", "stringData") and kind in _SECRET_KINDS:
+                self.found |= {at: OF_A_SECRET for at, _ in scalars(child, (*path, key))}
+            elif type(child) is dict:
+                if key == "annotations":
+                    self._entries(child, (*path, key), self._annotation)
+                elif kind == "ConfigMap" and key in ("data", "binaryData"):
+                    self._entries(child, (*path, key), self._config_map_entry)
+                else:
+                    self._map(child, (*path, key))
+            elif type(child) is list:
+                self._list(child, (*path, key))
+            elif type(child) is bool:
+                continue
+            elif key in _VALUE_KEYS or self._hint_of(key):
+                self._note((*path, key), child, self._field(node, (*path, key), child))
+            elif type(child) is str and len(child) > 3:
+                self._note((*path, key), child, self._in_text(key, child))
+        if "command" in node or "args" in node:
+            self._command_line(node, path)
+
+    def _list(self, items: list[Json], path: Path) -> None:
+        previous = None
+        for index, item in enumerate(items):
+            if type(item) is dict:
+                self._map(item, (*path, index))
+            elif type(item) is list:
+                self._list(item, (*path, index))
+            elif item is not None and type(item) is not bool:
+                self._note((*path, index), item, self._item(str(path[-1]), previous, item))
+            previous = item
+
+    def _entries(
+        self, entries: Object, path: Path, judge: Callable[[Path, Json], Sensitive | None]
+    ) -> None:
+        for key, value in entries.items():
+            if isinstance(value, dict | list):
+                self._map({key: value}, path)
+            elif not key.startswith("kubectl-safeapply/") and not isinstance(value, bool | None):
+                self._note((*path, key), value, judge((*path, key), value))
+
+    def _note(self, path: Path, value: Json, found: Sensitive | None) -> None:
+        if found:
+            self.found[path] = found
+        if type(value) is str and len(value) >= SHORTEST_COPY and (not found or found.spans):
+            self.texts.append(value)
+
+    def _command_line(self, node: Object, path: Path) -> None:
+        """Finds a program's own flags, such as `redis-cli -a x`, when each word is an item."""
+        words = [
+            ((*path, key, index), word)
+            for key in ("command", "args")
+            for index, word in enumerate(as_list(node.get(key)))
+            if isinstance(word, str)
+        ]
+        line = " ".join(word.partition(" ")[0].partition("\n")[0] for _, word in words)
+        starts, offset = commands.starts_of_passwords(line), 0
+        for at, word in words if starts else ():
+            length = len(word.partition(" ")[0].partition("\n")[0])
+            while starts and starts[0] <= offset + length:
+                hit: Hit = ("flag", starts.pop(0) - offset, len(word))
+                self._note(at, None, found_from([hit], self.found.get(at)))
+            offset += length + 1
+
+    def _field(self, parent: Object, path: Path, value: Json) -> Sensitive | None:
+        """Judges a scalar in a map."""
+        key = str(path[-1])
+        if key in _VALUE_KEYS:
+            return self._value_of_a_name(parent, path, value)
+        if key.isupper():
+            return self._setting("key", key, value, Hint.POSSIBLE)  # a variable, in a map of them
+        hint = self._hint_of(key)
+        if hint == Hint.LIKELY and not _BESIDE_A_CREDENTIAL.isdisjoint(parent):
+            return self._setting("field", key, value, Hint.LIKELY)
+        if not _HELM_VALUES.isdisjoint(path) and looks_generated(str(value)):
+            return self._setting("field", key, value, Hint.SURE)
+        hint = min(hint, Hint.LIKELY) if _may_name_a_key(path) else hint
+        return self._strict_setting("field", key, value, hint)
+
+    def _value_of_a_name(self, parent: Object, path: Path, value: Json) -> Sensitive | None:
+        """Judges `x` in `{name: DB_PASSWORD, value: x}` or in `password: {value: x}`."""
+        detector: Detector = "env" if path[-3:-2] == ("env",) else "key"
+        beside = [name for each in ("name", "key", "type") if type(name := parent.get(each)) is str]
+        for name in filter(self._hint_of, beside):
+            # A tag's `key: customKey` tells less than a variable's name does.
+            trusted = Hint.POSSIBLE if name is parent.get("name") else Hint.LIKELY
+            is_a_default_name = path[-1] != "value" and not name.isupper()
+            if is_a_default_name and self._hint_of(name) < Hint.SURE:
+                found = self._strict_setting(detector, name, value, self._hint_of(name))
+            else:
+                found = self._setting(detector, name, value, trusted)
+            if found:
+                return found
+        above = path[-2] if len(path) > 1 and isinstance(path[-2], str) else ""
+        if path[-1] == "value" and self._hint_of(above) >= Hint.LIKELY:
+            return self._setting("field", above, value, Hint.LIKELY)
+        if self._hint_of(above) and above not in _VALUE_KEYS:
+            return self._field({}, path[:-1], value)
+        return self._in_text(beside[0] if beside else above, value)
+
+    def _item(self, key: str, previous: Json, value: Json) -> Sensitive | None:
+        """Judges a scalar in a list."""
+        is_after_flag = type(previous) is str and compiled(_BARE_FLAG).fullmatch(previous)
+        if is_after_flag and not is_flag(str(value)):
+            return self._setting("flag", previous, value, Hint.LIKELY)
+        return self._strict_setting("field", key, value, self._hint_of(key))
+
+    def _config_map_entry(self, path: Path, value: Json) -> Sensitive | None:
+        if path[-2] == "binaryData" and self._guesser.wraps_one(str(value)):
+            return Sensitive("encoded")
+        return self._setting("key", str(path[-1]), value, Hint.POSSIBLE)
+
+    def _annotation(self, path: Path, value: Json) -> Sensitive | None:
+        name = str(path[-1])
+        if _is_checksum(name, str(value)):
+            return Sensitive("checksum", is_for_output_only=True)
+        key = name.rpartition("/")[2]
+        found = self._strict_setting("key", key, value, self._hint_of(key))
+        if name == CHANGE_CAUSE and isinstance(value, str):
+            is_secret = self._is_secret or "secret" in value
+            patch = found_from(commands.find_recorded_patch(value, is_secret=is_secret))
+            if patch and found:
+                return patch._replace(spans=joined([*patch.spans, *found.spans]))
+            return patch or found
+        return found
+
+    def _strict_setting(
+        self, detector: Detector, name: str, value: Json, hint: Hint
+    ) -> Sensitive | None:
+        """Judges an object's own field, where `secret` and `key` mostly hold only a name."""
+        if hint == Hint.SURE or (hint and cannot_be_a_name(str(value))):
+            return self._setting(detector, name, value, Hint.FAINT)
+        if hint and value == PLACEHOLDER:
+            return Sensitive(detector)
+        return self._in_text(name, value)
+
+    def _setting(
+        self, detector: Detector, name: str, value: Json, trusted: Hint
+    ) -> Sensitive | None:
+        if hint := self._hint_of(name):
+            text = str(value)
+            start = length_of_scheme(text)
+            if is_credential(text[start:], hint, trusted) and not names_a_secret(name, text):
+                return Sensitive(detector, (Span(start, len(text)),) if start else ())
+        return self._in_text(name, value)
+
+    def _in_text(self, name: str, value: Json) -> Sensitive | None:
+        if type(value) is not str:
+            return None
+        found = self._guesser.in_text(value)
+        if (
+            found
+            and found.detector == "generated"
+            and (name == "image" or is_digest_or_public_key(name, value))
+        ):
+            return None
+        if value[:4] == "http":
+            return found_from(urls.find_webhook_under(name, value), found)
+        return found
+
+
+def skipped_in(obj: Object) -> frozenset[str]:
+    """The keys below which nothing is guessed. A CRD's descriptions are long, and hold nothing."""
+    return _NEVER_GUESSED | {"description"} if obj.get("kind") == CRD[1] else _NEVER_GUESSED
+
+
+def _may_name_a_key(path: Path) -> bool:
+    """Whether the field tells where a credential is, as `passwordSecretRef.password` does."""
+    words = words_of(str(path[-1]))
+    if words[-2:] == ["SECRET", "KEY"]:
+        is_qualified = len(words) > 2 and words[-3] not in ("AWS", "S", "MINIO", "ACCESS", "API")
+        if is_qualified or (len(path) > 1 and isinstance(path[-2], int)):
+            return True
+    parents = [step for step in path[:-1] if isinstance(step, str)][-2:]
+    if parents[-1:] != ["key"]:
+        parents = parents[-1:]
+    return any(map(_is_reference, parents))
+
+
+@lru_cache(maxsize=1024)
+def _is_reference(key: str) -> bool:
+    *qualifiers, last = words_of(key) or [""]
+    if last == "KEYS":
+        return qualifiers[-1:] == ["SECRET"]
+    return last in _REFERENCE_WORDS or (last == "SECRET" and bool(qualifiers))
+
+
+def _is_checksum(name: str, value: str) -> bool:
+    """Whether it is a chart's hash of its Secrets, against which a guess could be checked."""
+    name = name.lower()
+    if name.startswith("checksum/"):
+        return bool(value)
+    is_digest = value.startswith(PLACEHOLDER) or compiled(_DIGEST).fullmatch(value)
+    return bool(is_digest and compiled("check|hash|sha|digest|secret|config").search(name))

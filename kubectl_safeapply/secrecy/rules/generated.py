@@ -1,0 +1,157 @@
+"""Values that a program made up, which are credentials under any name and in any position."""
+
+from collections.abc import Iterator
+
+from kubectl_safeapply.secrecy.rules.hits import Hit, TextRule, compiled
+
+# Longer ones are certificates and files. This is 96 bytes in base64.
+_LONGEST = 128
+_PACKED = ("eyJ", "W3si", "H4sI")  # JSON and gzip in base64, which are unpacked and searched
+# A word between spaces, without a name before it or quotes around it.
+_LONG_WORD = (
+    r"""(?<!\S)(?=\S{20})((?:-{0,2}[A-Za-z][a-z_.-]{2,40}|[A-Z][A-Z0-9_]{2,40})[=:])?(["']?)"""
+    r"(?P<value>[!-~]{20,64}?)\2(?:(?<=[\"'])[,;])?(?!\S)"
+)
+_RUN = r"[\w+/-]{20,}={0,2}"
+# A word, a constant, a number or a digest between the dashes of a name.
+_PLAIN_PART = r"[a-z]{3,}\d{0,2}|[A-Z]{3,}|(?:[A-Z][a-z]{3,})+|[0-9a-f]{4,}|[0-9A-F]{4,}"
+_PIECE = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+"
+_WORD = r"(?i)(?=.*[aeiouy])(?!.*[^aeiouy]{5})(?-i:[A-Za-z][a-z]{2,})"
+_STEPS_OF_A_PATH = r"/*(?:[a-z][a-z0-9_-]{0,30}/)*"
+_MORE_AFTER_DOTS = r"(?:\.(?![a-z]+\d?\b)[\w-]+)*"
+_SYMBOLS_BEFORE, _SYMBOLS_AFTER = r"[\w+/-]*[!#%^&*~][\w!#$%^&*~+/-]*\Z", r"(?:[!#%^*~]+[\w+/-]*)*"
+_PEM_OF_NO_SECRET = r"-----BEGIN (?![A-Z0-9 ]*PRIVATE)[A-Z0-9 ]+-----[^-]*"
+# These are followed by a digest or a public key, whatever its length.
+_MARK_OF_NO_SECRET = (
+    r"(?i)(?:\b(?:sha\d+|md5|h1)[:=]|\b(?:ssh-\w+|ecdsa-sha2-\w+) |[;,]base64,|ENC\[\S*|ocid1\S*)\Z"
+)
+_NAME_OF_NO_SECRET = (
+    r"(?i)(?:pub(?:lic)?[_. -]?key|fingerprint|thumbprint|digest|checksum|integrity|sha\d*|hash)"
+    r"""s?[\s"':=]*\Z"""
+)
+_NAME_OF_A_PUBLISHED_KEY = r"""(?i)(?:publishable|site)[_.-]?key[\s"':=]*\Z"""
+_LENGTHS_OF_DIGESTS_AND_KEYS = (24, 28, 43, 44, 64, 88)
+# A URL, a connection string, a regular expression, a template, or a format of dates.
+_SYNTAX = (
+    r"\A//|://|[;&?](?:[A-Z]?[a-z_]{3,}\w*|[A-Z]{3,})=|a-z|A-Z|0-9|\\[dnsw.].*\\[dnsw.]"
+    r"|\$[{(]\w+[})]|\{\{|ENC\[|%[A-Za-z].*%[A-Za-z].*%[A-Za-z]"
+)
+
+
+def is_random(text: str) -> bool:
+    """Whether it falls into many short pieces, few of which are words. camelCase has long ones."""
+    every = compiled(r"[A-Za-z0-9]+").findall(text)
+    parts = [part for part in every if not compiled(_PLAIN_PART).fullmatch(part)]
+    core, size = "-".join(parts), sum(map(len, parts))
+    is_a_name = text.count("-") > 3 and len(every) > len(parts) and max(map(len, every)) < 12
+    if size < 15 or is_a_name:
+        return False
+    if min(sum(map(str.isupper, core)), sum(map(str.islower, core))) < 3:
+        # Ids in paths and host names look the same.
+        return "/" not in text and len(every) <= 2 and any(map(_is_random_in_one_case, parts))
+    pieces = compiled(_PIECE).findall(core)
+    in_words = sum(len(piece) for piece in pieces if compiled(_WORD).fullmatch(piece))
+    return size < 3.3 * len(pieces) and in_words < 0.6 * size
+
+
+def _is_random_in_one_case(part: str) -> bool:
+    is_public_key = part.startswith("age1")
+    numbers, letters = (len(compiled(each).findall(part)) for each in (r"\d+", r"(?i)[g-z]"))
+    return len(part) >= 24 and numbers >= 4 and letters >= 6 and not is_public_key
+
+
+def has_a_random_run(text: str) -> bool:
+    """Whether it has a generated value, or base64."""
+    runs = set(compiled(_RUN).findall(text))
+    if any(len(run) > _LONGEST or is_random(run) for run in runs):
+        return True
+    return any(_is_a_password_with_symbols(each[2]) for each in compiled(_LONG_WORD).findall(text))
+
+
+def is_digest_or_public_key(before: str, value: str) -> bool:
+    """Whether it is a digest or a public key. `before` is its name, or the text before it."""
+    if compiled(_MARK_OF_NO_SECRET).search(before) or compiled(r"sha\d{1,3}-").match(value):
+        return True
+    if compiled(_NAME_OF_A_PUBLISHED_KEY).search(before):
+        return True
+    has_the_length = len(value) in _LENGTHS_OF_DIGESTS_AND_KEYS and value[-1] == "="
+    return (has_the_length or len(value) in (43, 64)) and bool(
+        compiled(_NAME_OF_NO_SECRET).search(before)
+    )
+
+
+def _find_with_symbols(text: str, _lowered: str) -> Iterator[Hit]:
+    for word in compiled(_LONG_WORD).finditer(text):
+        if _is_a_password_with_symbols(word["value"]):
+            yield "generated", *word.span("value")
+
+
+def _find_runs(text: str, _lowered: str) -> Iterator[Hit]:
+    position = 0
+    while run := compiled(f"{_PEM_OF_NO_SECRET}|({_RUN})").search(text, position):
+        (start, position), before = run.span(), text[max(0, run.start() - 40) : run.start()]
+        if not run[1] or len(run[1]) > _LONGEST or run[1].startswith(_PACKED):
+            continue
+        if not is_random(run[1]):
+            continue
+        if _is_a_line_of_a_block(text, start, position):
+            position = _match_end(r"(?:\s+[\w+/]{20,}=*)*", text, position)
+        elif not is_digest_or_public_key(before, run[1]):
+            if before.endswith((".", ":")) and "://" in before:
+                start = _match_end(_STEPS_OF_A_PATH, text, start)
+            elif symbols := compiled(_SYMBOLS_BEFORE).search(before):
+                start -= len(symbols[0])
+            position = _match_end(_MORE_AFTER_DOTS + _SYMBOLS_AFTER, text, position)
+            yield "generated", start, position
+
+
+def _is_a_password_with_symbols(word: str) -> bool:
+    symbols = set(compiled(r"[!#$%^&*?<>|~;]|=(?=\w)").findall(word))
+    is_mostly_symbols = len(compiled(r"[^A-Za-z0-9]").findall(word)) * 2 > len(word)
+    if not symbols or is_mostly_symbols or compiled(_SYNTAX).search(word):
+        return False
+    pieces = compiled(_PIECE).findall(word)
+    in_words = sum(
+        len(each) for each in pieces if len(each) > 3 and compiled(_WORD).fullmatch(each)
+    )
+    numbers = sum(map(str.isdigit, pieces))
+    has_variety = len(symbols) > 2 and numbers + sum(map(str.isupper, pieces)) > 2
+    is_jumbled = has_variety and in_words * 3 < len(word) < len(pieces) * 4
+    return is_jumbled or is_random(word)
+
+
+def _is_a_line_of_a_block(text: str, start: int, end: int) -> bool:
+    """Whether it is wrapped base64, which is as long as a file."""
+    next_line = compiled(r"\r?\n[ \t]*([A-Za-z0-9+/]{60,76})\s").match(text, end)
+    return bool(next_line and len(next_line[1]) == end - start)
+
+
+def _match_end(pattern: str, text: str, start: int) -> int:
+    match = compiled(pattern).match(text, start)
+    return match.end() if match else start
+
+
+WITH_SYMBOLS = TextRule(
+    _find_with_symbols,
+    cues=[],
+    hides=["«Zq8v!m2xK#4wTr7y$b3nQe5d»", "UPSTREAM='«k7(x2m_q9@vz4w*p8rt3=yb6n!h5d&s0f#j1^c»'"],
+    shows=["^[a-zA-Z0-9]+(?:_[a-zA-Z0-9]+)*$", "%Y-%m-%dT%H:%M:%S.%fZ|%H:%M"],
+)
+RUNS = TextRule(
+    _find_runs,
+    cues=[],
+    hides=[
+        "UPSTREAM: «Zq8vLm2xKp4wTr7yHb3nQe5d»",
+        "unpack x.7z «-pZq8vLm2xKp4wTr7yHb3n»",
+        "https://example.com/ping/«Zq8v-m2xKp4wTr7_Hb3nQe5d»?a=b",
+        "login «k7x2mq9vz4wp8rt3yb6nh5ds»",
+    ],
+    shows=[
+        "RemoveSelfLinkInV1beta1IPv6DualStack TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256",
+        "9f86d081884c7d659a2feaa0c55ad015 123e4567-e89b-12d3-a456-426614174000",
+        "sha256-n4bQgYhMfWWaL+qgxVrQFaO/TxsrC4Is0V1sFbDwCgg=",
+        "publicKey: xTIBA5rboUvnH4htodjb6e697QjLERt1NAB4mZqp8Dg=",
+        "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIGq8vLm2xKp4wTr7yHb3nQe5dZq8vLm2xKp4wTr7yHb3",
+        "-----BEGIN CERTIFICATE-----\nMIIEowZq8vLm2xKp4wTr7yHb3n\n-----END CERTIFICATE-----",
+    ],
+)

@@ -1,0 +1,193 @@
+"""The user's rules, which add our annotations to manifests that the user cannot edit."""
+
+from bisect import bisect
+from collections.abc import Callable, Iterable, Iterator
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from itertools import islice
+
+from kubectl_safeapply.kube.paths import Json, get_at
+from kubectl_safeapply.secrecy.record.format import ENCODED_PLACEHOLDERS
+from kubectl_safeapply.secrecy.rules import commands, formats, generated, markup, pairs, urls
+from kubectl_safeapply.secrecy.rules.documents import (
+    Documents,
+    TooLargeError,
+    find_secret_manifests,
+    fragments,
+)
+from kubectl_safeapply.secrecy.rules.fields import Walk
+from kubectl_safeapply.secrecy.rules.hits import (
+    Hit,
+    OwnFormats,
+    Sensitive,
+    TextRule,
+    compiled,
+    found_from,
+)
+from kubectl_safeapply.secrecy.rules.names import CUES, Hint, hint_of, words_of
+from kubectl_safeapply.secrecy.rules.packed import LARGEST_UNPACKED, CannotUnpackError, unpacked
+from kubectl_safeapply.secrecy.rules.values import is_reference
+
+# Where two find the same value, the first gives it its name.
+RULES = (
+    *formats.RULES,
+    *urls.RULES,
+    *commands.RULES,
+    *markup.RULES,
+    *pairs.RULES,
+)
+DENSE = Sensitive("dense")
+
+# A text with more is hidden whole, which keeps the time for a megabyte at about a second.
+_MOST_HITS = 20_000
+# A document in a document, or in base64. Below this, a text that wraps another is hidden unread.
+_DEEPEST = 4
+# Short words of lower case and digits between dots and dashes, as most strings of a manifest are.
+_PLAIN_WORDS = r"(?:[a-z0-9]{0,23}[./-])*[a-z0-9]{0,23}(?::[0-9][0-9a-z.-]{0,22})?"
+_TOKEN_PREFIXES = tuple(cue for rule in formats.TOKENS for cue in rule.cues)
+# Each cue's first word, the cue, and the number of its rule.
+_CUES = [
+    ("".join(cue.split()[:1]), cue, number)
+    for number, rule in enumerate(RULES)
+    for cue in rule.cues
+]
+_LONG = 2000
+_NAME = r"[\w.-]+"
+_BASE64 = r"[\w+/-]{24,}(?:\r?\n[ \t]*[\w+/-]{24,})*(?:\r?\n[ \t]*[\w+/-]{1,23}(?==|\s*\Z))?={0,2}"
+# The shell's two ways to put an apostrophe into a quoted word.
+_APOSTROPHES = ("'\\''", "'\"'\"'")
+
+
+class Guesser:
+    def __init__(self, own: OwnFormats | None = None, depth: int = 0) -> None:
+        self._own = own or OwnFormats()
+        self._globs = [_comparable(glob) for glob in self._own.names]
+        self._has_own = any(self._own)
+        self._inner = Guesser(own, depth + 1) if depth < _DEEPEST else None
+        self.hint_of: Callable[[str], Hint] = (
+            lru_cache(maxsize=8192)(self._own_hint_of) if self._globs else hint_of
+        )
+        # A run meets the same text in the manifest, the live object and the server's answer.
+        self._scan = lru_cache(maxsize=1024)(self._scan_anew)
+
+    def walk(self, node: Json) -> Walk:
+        return Walk(self, node)
+
+    def in_text(self, text: str) -> Sensitive | None:
+        is_plain = len(text) < 4 or (
+            compiled(_PLAIN_WORDS).fullmatch(text) and not text.startswith(_TOKEN_PREFIXES)
+        )
+        return None if is_plain and not self._has_own else self._scan(text)
+
+    def wraps_one(self, encoded: str) -> bool:
+        """Whether base64 holds a text with a credential, or one that is too large to look into."""
+        return any(self._in_base64(encoded, r"(?s).+"))
+
+    def _own_hint_of(self, name: str) -> Hint:
+        return Hint.SURE if self._is_own_name(name) else hint_of(name)
+
+    def _is_own_name(self, name: str) -> bool:
+        bare = name.removeprefix("-D").lstrip("-")
+        spellings = {_comparable(bare), "_".join(words_of(bare))}
+        return any(fnmatchcase(each, glob) for each in spellings for glob in self._globs)
+
+    def _scan_anew(self, text: str) -> Sensitive | None:
+        try:
+            hits = list(islice(self._hits(text), _MOST_HITS + 1))
+        except TooLargeError:
+            return DENSE
+        is_dense = len(hits) > _MOST_HITS or any(hit[0] == "dense" for hit in hits)
+        # The guard's policy lists these.
+        hits = [hit for hit in hits if text[hit[1] : hit[2]] not in ENCODED_PLACEHOLDERS]
+        return DENSE if is_dense else found_from(hits)
+
+    def _hits(self, text: str) -> Iterator[Hit]:
+        for find in self._own.patterns:
+            yield from (("custom", *span) for span in find(text))
+        plain = self._for_patterns(text)
+        # `lower` alone would change the length of some characters.
+        lowered = plain.encode("ascii", errors="replace").decode().lower()
+        # A long text repeats its words, so they tell much faster which rules can find nothing.
+        is_long = len(text) > _LONG
+        words = " ".join(set(plain.split())) if is_long else plain
+        names = compiled(_NAME).findall(words) if compiled(CUES).search(words.lower()) else ()
+        hint = max(map(hint_of, set(names)), default=Hint.NONE)
+        starts: dict[int, int] = {}  # each hit's start, by its end
+        for rule in _rules_for(words.lower() if is_long else lowered, lowered):
+            for hit in rule.find(plain, lowered) if hint or not rule.needs_a_name else ():
+                starts[hit[2]] = hit[1]
+                yield hit
+        if hint >= Hint.POSSIBLE and ":" in text:
+            yield from self._in_documents(text)
+        if is_long and not generated.has_a_random_run(words):
+            return
+        yield from self._in_base64(text)
+        ends = sorted(starts)
+        for hit in generated.WITH_SYMBOLS.find(plain, lowered):
+            # A word in which another rule has found something is syntax around that.
+            if bisect(ends, hit[1]) == bisect(ends, hit[2]):
+                yield hit
+        for hit in generated.RUNS.find(plain, lowered):
+            # Where another rule knows its start, a user's name or a prefix stays readable.
+            before = text[hit[1] : starts.get(hit[2], hit[2])]
+            if not (before.lower() in _TOKEN_PREFIXES or compiled(r"[a-z/_-]+").fullmatch(before)):
+                yield hit
+
+    def _for_patterns(self, text: str) -> str:
+        """The text at the same length, with what the patterns don't know put in their terms."""
+        for apostrophe in _APOSTROPHES:
+            text = text.replace(apostrophe, "~" * len(apostrophe))
+        if not self._globs:
+            return text
+        return compiled(r"\w[\w.-]+").sub(
+            lambda name: (
+                "PWD".rjust(len(name[0]), "_")[: len(name[0])]
+                if self._is_own_name(name[0])
+                else name[0]
+            ),
+            text,
+        )
+
+    def _in_documents(self, text: str) -> Iterator[Hit]:
+        documents = Documents(text)
+        yield from self._by_fields(documents)
+        yield from find_secret_manifests(text, only_in_comments=documents.is_whole)
+        for start, end in () if documents.is_whole else fragments(text):
+            hits = self._by_fields(Documents(text[start:end]))
+            yield from ((detector, start + first, start + last) for detector, first, last in hits)
+
+    def _by_fields(self, documents: Documents) -> Iterator[Hit]:
+        if not self._inner:
+            raise TooLargeError
+        for (_, *steps), each in self._inner.walk({"": documents.roots}).found.items():
+            value = get_at(documents.roots, path := tuple(steps))
+            if each.detector != "secret":
+                yield from documents.hits(path, each)
+            elif value and not is_reference(value):
+                yield from documents.hits(path, Sensitive("manifest"))
+
+    def _in_base64(self, text: str, pattern: str = _BASE64) -> Iterator[Hit]:
+        """Past a budget for the whole text, what is compressed is hidden unread."""
+        budget = LARGEST_UNPACKED
+        for run in compiled(pattern).finditer(text):
+            try:
+                inner = unpacked(run[0], budget)
+            except CannotUnpackError:
+                inner, budget = None, 0
+                yield "encoded", *run.span()
+            if inner and (not self._inner or self._inner.in_text(inner)):
+                yield "encoded", *run.span()
+            budget = max(budget - len(inner or ""), 0)
+
+
+def _rules_for(words: str, text: str) -> Iterable[TextRule]:
+    """The rules that have a cue in the text. Both arguments are in lower case."""
+    numbers = {number for word, cue, number in _CUES if word in words and cue in text}
+    return [RULES[number] for number in sorted(numbers)]
+
+
+def _comparable(name: str) -> str:
+    return name.upper().replace("-", "_").replace(".", "_")
+
+
+BUILT_IN = Guesser()

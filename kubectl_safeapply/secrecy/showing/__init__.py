@@ -1,1 +1,0 @@
-"""Copies of objects and messages of the server that are safe to print."""

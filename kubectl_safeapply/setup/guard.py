@@ -1,0 +1,140 @@
+"""The admission policies that `guard` prints: one notices a leak, and one strips the record."""
+
+from kubectl_safeapply.kube.annotations import RECORD
+from kubectl_safeapply.kube.encodings import go_json
+from kubectl_safeapply.kube.paths import Object
+from kubectl_safeapply.secrecy.record.format import (
+    ANNOTATION_LIMIT,
+    ENCODED_PLACEHOLDERS,
+    MARKER,
+    PLACEHOLDER,
+)
+
+RECORD_OF = f"metadata.?annotations[?'{RECORD}'].orValue('')"
+
+
+def policy_and_binding(
+    kind: str, version: str, name: str, variables: dict[str, str], spec: Object, binding: Object
+) -> list[Object]:
+    """A policy and its binding for writes of Secrets. A write that it can't judge is allowed."""
+    secrets = {
+        "apiGroups": [""],
+        "apiVersions": ["v1"],
+        "operations": ["CREATE", "UPDATE"],
+        "resources": ["secrets"],
+    }
+    policy = spec | {
+        "failurePolicy": "Ignore",
+        "matchConstraints": {"resourceRules": [secrets]},
+        "variables": [{"name": key, "expression": text} for key, text in variables.items()],
+    }
+    head = {"apiVersion": f"admissionregistration.k8s.io/{version}", "metadata": {"name": name}}
+    return [
+        head | {"kind": kind, "spec": policy},
+        head | {"kind": f"{kind}Binding", "spec": {"policyName": name, **binding}},
+    ]
+
+
+# CEL cannot parse JSON. This finds a string that is not empty, under `data` or `stringData`.
+_A_VALUE = r'"(data|stringData)"\s*:\s*\{[^}]*:\s*"[^"]'
+_NOTICING_VARIABLES = {
+    "record": f"object.{RECORD_OF}",
+    "previous": f"oldObject == null ? '' : oldObject.{RECORD_OF}",
+    # kubectl escapes the placeholder's brackets when it copies a record.
+    "withoutPlaceholders": f"variables.record.replace('\"{PLACEHOLDER}\"', 'null')"
+    f".replace(r'{go_json(PLACEHOLDER)}', 'null')",
+}
+_NO_LEAK = {
+    # A controller must still be able to update a Secret whose record leaks already.
+    "expression": "variables.record == variables.previous || "
+    f"!variables.withoutPlaceholders.matches(r'{_A_VALUE}')",
+    # On Invalid, `kubectl apply --force` deletes the Secret and then fails to create it.
+    "reason": "Forbidden",
+    "message": "this write puts the Secret's values into its last-applied-configuration "
+    "annotation; use kubectl safeapply",
+}
+_NO_REPLAY = {
+    "expression": "!has(object.data) || object.data.all(key, "
+    f"!(object.data[key] in {ENCODED_PLACEHOLDERS}) || "
+    "oldObject != null && oldObject.?data[?key].orValue('') == object.data[key])",
+    "reason": "Forbidden",
+    "message": f"this write sets a value of the Secret to {PLACEHOLDER}, so it probably comes from "
+    "a stripped record or from masked output; apply the original manifest",
+}
+
+
+def noticing_policy(*, deny: bool) -> list[Object]:
+    kind, name = "ValidatingAdmissionPolicy", "kubectl-safeapply-guard"
+    binding = {"validationActions": ["Deny" if deny else "Warn", "Audit"]}
+    spec = {"validations": [_NO_LEAK, _NO_REPLAY]}
+    return policy_and_binding(kind, "v1", name, _NOTICING_VARIABLES, spec, binding)
+
+
+VERSIONS = ("v1", "v1beta1")
+
+# CEL cannot parse JSON, so the record is cut up with patterns that take each string whole. The
+# server charges a search by the length of the text times that of the pattern. For a record at the
+# size limit, a pattern may have about 150 characters, and each needs a variable of its own.
+# `contains` is charged in the same way, and `indexOf` is not.
+_STRING = r'"(\\.|[^"\\])*"'
+_FLAT_MAP = rf'\{{({_STRING}|[^"{{}}[])*\}}'
+_QUOTED_PLACEHOLDER = f"'\"{PLACEHOLDER}\"'"
+_TIME = '"creationTimestamp":'
+_MARKER = f'{_TIME}"{MARKER}"'
+_RECORD_PATH = "/metadata/annotations/" + RECORD.replace("/", "~1")
+
+
+def _without_values(text: str, number: int) -> str:
+    found, clean = f"variables.maps[{number}]", f"variables.cleanMaps[{number}]"
+    return f"size(variables.maps) > {number} ? {text}.replace({found}, {clean}, 1) : {text}"
+
+
+_STRIPPING_VARIABLES = {
+    "record": f"object.{RECORD_OF}",
+    # With no white space between tokens, and with the placeholder as we spell it.
+    "compact": f"variables.record.findAll(r'({_STRING}|[^\\s\"])+').join('')",
+    "before": f"variables.compact.replace(r'{go_json(PLACEHOLDER)}', {_QUOTED_PLACEHOLDER})",
+    # A label or a key may be called `data` too, but its value is a string.
+    "maps": f"variables.before.findAll(r'\"(data|stringData)\":{_FLAT_MAP}')",
+    # Inside a value each quote is escaped, so only a key can end in `":`. A loop over the keys
+    # would cost too much for the largest Secrets.
+    "keys": "variables.maps.map(m, "
+    "m.substring(m.indexOf('{')).findAll(r'\"[^\"\\\\]*\":(null)?').join(',') + '}')",
+    "cleanMaps": "[0, 1].filter(i, i < size(variables.maps)).map(i, "
+    "variables.maps[i].substring(0, variables.maps[i].indexOf('{') + 1) + variables.keys[i]"
+    f".replace(':,', ':\"{PLACEHOLDER}\",').replace(':}}', ':\"{PLACEHOLDER}\"}}'))",
+    # From the start of the metadata to its own creationTimestamp, past any label of that name.
+    "toTime": "variables.before.find("
+    f'r\'"metadata":\\{{({_STRING}|{_FLAT_MAP}|[^"{{}}])*?{_TIME}(null|"[^"]*")\')',
+    # Where the marker belongs if there is none, as kubectl sorts keys.
+    "toGap": f'variables.before.find(r\'"metadata":\\{{("annotations":{_FLAT_MAP},)?\')',
+    "marked": "variables.toTime != '' ? variables.before.replace(variables.toTime, "
+    f"variables.toTime.substring(0, variables.toTime.lastIndexOf('{_TIME}')) + '{_MARKER}', 1)"
+    f" : variables.toGap == '' ? '{{\"metadata\":{{{_MARKER}}},' + variables.before.substring(1)"
+    f" : variables.before.replace(variables.toGap, variables.toGap + '{_MARKER}'"
+    " + (variables.before.indexOf(variables.toGap + '}') >= 0 ? '' : ','), 1)",
+    "half": _without_values("variables.marked", 0),
+    "after": _without_values("variables.half", 1),
+    "isDue": "variables.before.startsWith('{') && variables.before.endsWith('}')"
+    " && variables.after != variables.before"
+    f" && variables.cleanMaps.exists(m, m.contains({_QUOTED_PLACEHOLDER}))",
+    # Placeholders can be longer than the values, and annotations that are too long fail the write.
+    "fits": "object.metadata.annotations.map(name, size(name)"
+    " + size(bytes(object.metadata.annotations[name]))).sum() - size(bytes(variables.record))"
+    f" + size(bytes(variables.after)) < {ANNOTATION_LIMIT}",
+}
+_PATCH = (
+    "!variables.isDue ? [] : variables.fits"
+    f" ? [JSONPatch{{op: 'replace', path: '{_RECORD_PATH}', value: variables.after + '\\n'}}]"
+    f" : [JSONPatch{{op: 'remove', path: '{_RECORD_PATH}'}}]"
+)
+
+
+def stripping_policy(version: str) -> list[Object]:
+    spec = {
+        "reinvocationPolicy": "IfNeeded",
+        "matchConditions": [{"name": "has-a-record", "expression": f"object.{RECORD_OF} != ''"}],
+        "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": _PATCH}}],
+    }
+    kind, name = "MutatingAdmissionPolicy", "kubectl-safeapply-strip"
+    return policy_and_binding(kind, version, name, _STRIPPING_VARIABLES, spec, binding={})

@@ -1,0 +1,145 @@
+"""When a custom resource is ready. No standard binds controllers, so these are conventions.
+
+Any sign of trouble counts, even beside a sign of health. No rule names a vendor's kind.
+"""
+
+import re
+from collections.abc import Iterator
+
+from kubectl_safeapply.kube.objects import ObjectRef, condition, conditions
+from kubectl_safeapply.kube.paths import Json, Object, as_list, as_map, get_at
+from kubectl_safeapply.kube.schemas import LazySchema
+from kubectl_safeapply.wait.verdict import READY, UNSEEN, Verdict, is_behind, observed_generation
+
+_GATEWAY = ("gateway.networking.k8s.io", "Gateway")
+# The first of these conditions that an object has must be true, and then makes it ready.
+_DECIDING = ("Ready", "Programmed", "Available", "Accepted")
+_UNWELL_IF_FALSE = ("Accepted", "Synced", "Healthy", "Reconciled", "ResolvedRefs", "Valid")
+_UNWELL_IF_TRUE = ("NotReady", "Degraded", "Unhealthy", "Failed", "Error")
+# The rest are weaker signs, which a `Ready` condition overrules: a backup may have failed, or be
+# under way, while its database serves.
+_UNFINISHED_UNLESS_TRUE = ("Succeeded", "Completed", "Deployed")
+_TROUBLE_IN_A_TYPE = ("error", "errors", "failed", "failure", "invalid", "paused")
+_SUMMARIES = ("phase", "state", "status", "health")
+_TROUBLE_IN_A_SUMMARY = (
+    *_TROUBLE_IN_A_TYPE,
+    *("degraded", "missing", "red", "suspended", "unhealthy", "unknown"),
+    *("creating", "deploying", "initializing", "pending", "progress", "progressing"),
+    *("provisioning", "restarting", "starting", "stopping", "updating", "upgrading"),
+)
+# A controller sets these anew for each change of the spec, even if it leaves `Ready` alone.
+_OF_EVERY_GENERATION = ("Synced", "Reconciled")
+_LISTS_OF_PARTS = ("parents", "ancestors")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_UNJUDGED = Verdict("unjudged", "it has no condition that tells of readiness")
+
+
+def judge_custom(obj: Object, schema: LazySchema) -> Verdict:
+    status = as_map(obj.get("status"))
+    # Flux's CRDs fill in an observedGeneration of -1.
+    if not any(value and value != -1 for value in status.values()):
+        promised = schema().field("status").properties.keys() & {"conditions", *_LISTS_OF_PARTS}
+        if promised or any(status.values()):
+            return Verdict("waiting", "no controller has written its status", lapses=True)
+        return _UNJUDGED
+    deciding, parts = _deciding_condition(obj), _parts(obj)
+    stalled, reconciling = (_if_true(condition(obj, name)) for name in ("Stalled", "Reconciling"))
+    told = [stalled or reconciling or deciding, *(each for part in parts for each in part)]
+    told += [condition(obj, name) for name in _OF_EVERY_GENERATION]
+    generations = (observed_generation(obj), *(each.get("observedGeneration") for each in told))
+    if any(is_behind(obj, each) for each in generations):
+        return UNSEEN
+    if stalled:
+        return Verdict("failed", "it is Stalled", stalled)
+    if reconciling:
+        return Verdict("waiting", "it is still Reconciling", reconciling)
+    if deciding and deciding.get("status") != "True":
+        return Verdict("waiting", f"its {deciding['type']} condition is not True", deciding)
+    if trouble := next(_troubles(obj, parts, is_ready=deciding.get("type") == "Ready"), None):
+        return trouble
+    if _lacks_a_parent(obj):
+        return Verdict("waiting", "not all of its parents have answered", lapses=True)
+    accepted = (each for part in parts for each in part if each["type"] == "Accepted")
+    if deciding := deciding or next(accepted, {}):
+        return Verdict("ready", condition=deciding)
+    return READY if get_at(status, ("health", "status")) == "Healthy" else _UNJUDGED
+
+
+def _deciding_condition(obj: Object) -> Object:
+    if ObjectRef.of(obj).group_kind == _GATEWAY:
+        return condition(obj, "Programmed") or {"type": "Programmed"}
+    return next(filter(None, (condition(obj, name) for name in _DECIDING)), {})
+
+
+def _lacks_a_parent(obj: Object) -> bool:
+    """Whether a route names a parent of which its status says nothing."""
+    if (parts := get_at(obj, ("status", "parents"))) is None:
+        return False
+    answered = [_parent(get_at(part, ("parentRef",)), obj) for part in as_list(parts)]
+    named = as_list(get_at(obj, ("spec", "parentRefs")))
+    return any(_parent(ref, obj) not in answered for ref in named)
+
+
+def _parent(ref: Json, route: Object) -> tuple[Json, ...]:
+    namespace = as_map(ref).get("namespace") or ObjectRef.of(route).namespace
+    return as_map(ref).get("name"), namespace, as_map(ref).get("sectionName")
+
+
+def _if_true(found: Object) -> Object:
+    return found if found.get("status") == "True" else {}
+
+
+def _parts(obj: Object) -> list[list[Object]]:
+    """The conditions that the Gateway API keeps for each parent of a route or a policy."""
+    status = as_map(obj.get("status"))
+    named = [_parent(ref, obj) for ref in as_list(get_at(obj, ("spec", "parentRefs")))]
+    current: list[tuple[Json, list[Object]]] = []
+    outdated: list[tuple[Json, list[Object]]] = []
+    for part in (part for name in _LISTS_OF_PARTS for part in as_list(status.get(name))):
+        listed = map(as_map, as_list(as_map(part).get("conditions")))
+        told = [each for each in listed if each.get("type") in (*_DECIDING, *_UNWELL_IF_FALSE)]
+        ref = as_map(part).get("parentRef")
+        is_outdated = any(is_behind(obj, each.get("observedGeneration")) for each in told)
+        (outdated if is_outdated else current).append((ref and _parent(ref, obj), told))
+    # A controller may leave an entry behind: beside a newer one, or for a parent that has gone.
+    seen = [name for name, _ in current]
+    parts = current + [(name, told) for name, told in outdated if name is None or name not in seen]
+    return [told for name, told in parts if not named or name in (*named, None)]
+
+
+def _troubles(obj: Object, parts: list[list[Object]], *, is_ready: bool) -> Iterator[Verdict]:
+    """Yields what the status says is amiss, in our words, as a controller's could quote a value."""
+    for each in (each for part in parts for each in part if each.get("status") != "True"):
+        yield Verdict("waiting", f"its {each['type']} condition is not True for a parent", each)
+    for each in conditions(obj):
+        name, state = each.get("type"), each.get("status", "True")
+        if name in (_UNWELL_IF_TRUE if state == "True" else _UNWELL_IF_FALSE) and state in (
+            "True",
+            "False",
+        ):
+            yield Verdict("waiting", f"its {name} condition is {state}", each)
+        elif not is_ready and name in _UNFINISHED_UNLESS_TRUE and state != "True":
+            yield Verdict("waiting", f"its {name} condition is not True", each)
+        elif not is_ready and state == "True" and _word_in(name, _TROUBLE_IN_A_TYPE):
+            yield Verdict("waiting", "it reports trouble", {"reason": name})
+    status = as_map(obj.get("status"))
+    if word := _word_in(get_at(status, ("health", "status")), _TROUBLE_IN_A_SUMMARY):
+        yield Verdict("waiting", f"its health is {word}")
+    for field in () if is_ready else _SUMMARIES:
+        if word := _word_in(status.get(field), _TROUBLE_IN_A_SUMMARY):
+            yield Verdict("waiting", f"its {field} is {word}")
+    for field in () if is_ready else ("ready", "healthy"):
+        if status.get(field) is False:
+            yield Verdict("waiting", f"its status says that it is not {field}")
+    updated, present = status.get("updatedReplicas"), status.get("replicas")
+    if type(updated) is type(present) is int and updated < present:
+        yield Verdict("waiting", f"{updated} of {present} replicas are updated")
+
+
+def _word_in(text: Json, wanted: tuple[str, ...]) -> str | None:
+    """The first wanted word in a text such as `ConfigError`, unless that starts with `No`."""
+    words = [word.lower() for word in _WORD.findall(text)] if isinstance(text, str) else []
+    if words[:2] == ["not", "ready"]:
+        return "NotReady"
+    found = (word.title() for word in words if word in wanted)
+    return None if words[:1] in (["no"], ["not"]) else next(found, None)

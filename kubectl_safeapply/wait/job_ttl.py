@@ -1,0 +1,61 @@
+"""A Job that Kubernetes deletes as soon as it ends leaves no outcome for `get` to find."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterable, Iterator
+
+from kubectl_safeapply.cluster.client import Client, WriteOptions
+from kubectl_safeapply.cluster.observing import Observer
+from kubectl_safeapply.errors import SafeApplyError
+from kubectl_safeapply.kube.objects import uid_of
+from kubectl_safeapply.options import ApplyOptions
+from kubectl_safeapply.wait.judging import Awaited, time_to_live
+
+_SECONDS_TO_BE_SEEN = 10
+_TIME_TO_LIVE = "ttlSecondsAfterFinished"
+
+
+@contextlib.contextmanager
+def keeping_fleeting_jobs(
+    awaited: Iterable[Awaited],
+    observer: Observer,
+    client: Client,
+    options: ApplyOptions,
+    warn: Callable[[str], None],
+) -> Iterator[None]:
+    """Lengthens, during the wait, the life of each Job that could vanish unwatched.
+
+    A finalizer would keep it too, but for ever if this run is killed.
+    """
+    raised = min(math.ceil(options.timeout), 86_400) + _SECONDS_TO_BE_SEEN
+
+    def set_time_to_live(job: Awaited, seconds: int) -> None:
+        patch = {"metadata": {"uid": uid_of(job.state)}, "spec": {_TIME_TO_LIVE: seconds}}
+        client.patch(job.address, patch, WriteOptions(options.updater))
+
+    def put_back(job: Awaited, seconds: int) -> None:
+        try:
+            set_time_to_live(job, seconds)
+        except SafeApplyError as error:
+            with contextlib.suppress(SafeApplyError):
+                if time_to_live(client.get(job.address) or {}) != raised:
+                    return
+            warn(
+                f"{job.name}: its {_TIME_TO_LIVE} was raised to {raised} for the wait, and could "
+                f"not be put back to {seconds}: {error}; set it with `kubectl patch`"
+            )
+
+    with contextlib.ExitStack() as stack:
+        for each in awaited:
+            seconds = time_to_live(each.state)
+            if (
+                seconds is None
+                or seconds >= _SECONDS_TO_BE_SEEN
+                or observer.may_watch(each.address)
+            ):
+                continue
+            stack.callback(put_back, each, seconds)
+            # If this fails, the wait reports an outcome that it has missed.
+            with contextlib.suppress(SafeApplyError):
+                set_time_to_live(each, raised)
+        yield

@@ -1,0 +1,208 @@
+"""One verdict for an object of any kind, from a sighting and from what this run did to it."""
+
+import json
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from kubectl_safeapply.cluster.client import Client
+from kubectl_safeapply.cluster.observing import Sighting
+from kubectl_safeapply.kube.annotations import READY_WHEN, Demand, demands_of
+from kubectl_safeapply.kube.kinds import CLAIM, JOB, POD, SERVICE, is_built_in
+from kubectl_safeapply.kube.objects import (
+    ObjectRef,
+    conditions,
+    holds_values,
+    is_being_deleted,
+    metadata,
+    uid_of,
+)
+from kubectl_safeapply.kube.paths import Json, Object, get_at, scalars
+from kubectl_safeapply.kube.pointers import matches, parse_pointer
+from kubectl_safeapply.kube.references import data_read_by
+from kubectl_safeapply.kube.resources import STORAGE_CLASSES, Address
+from kubectl_safeapply.kube.schemas import LazySchema, no_schema
+from kubectl_safeapply.kube.workloads import REPLICA_COUNTS, TEMPLATE
+from kubectl_safeapply.restart.rolling import has_lost_its_restart
+from kubectl_safeapply.secrecy.mask.admission import quotes_any
+from kubectl_safeapply.wait import built_in
+from kubectl_safeapply.wait.custom import judge_custom
+from kubectl_safeapply.wait.verdict import (
+    READY,
+    UNSEEN,
+    Verdict,
+    is_behind,
+    observed_generation,
+    tells_of_its_generation,
+)
+from kubectl_safeapply.write.history import Applied
+
+BEING_DELETED = Verdict("failed", "it is being deleted")
+KINDS_WITH_PODS = (*REPLICA_COUNTS, JOB, POD)
+
+_API_SERVICE = ("apiregistration.k8s.io", "APIService")
+_SUPERSEDED = Verdict("failed", "another writer has changed its pod template since this apply")
+_MAY_BE_OUTDATED = Verdict(
+    "waiting",
+    "it was ready before the change, and does not tell if its controller has seen that",
+    lapses=True,
+)
+_OUTCOME_UNSEEN = (
+    "it was deleted before its outcome was seen; get the right to watch Jobs, or raise its "
+    "ttlSecondsAfterFinished"
+)
+
+
+@holds_values
+class Awaited(NamedTuple):
+    address: Address
+    name: str  # as messages call it
+    state: Object  # as this run left it
+    has_new_spec: bool = False  # it existed, and this run changed its generation
+    manifest: Object | None = None
+    schema: LazySchema = no_schema
+    # The sensitive values, given a later state of the object.
+    values: Callable[[Object], list[str]] = lambda _live: []
+    before: Object | None = None  # its former state, if this run has changed it
+
+    @classmethod
+    def after(cls, applied: Applied) -> "Awaited":
+        target, findings, state = applied.plan.target, applied.plan.findings, applied.after
+        generations = {metadata(obj).get("generation") for obj in (applied.before or state, state)}
+        return cls(
+            target.address,
+            target.name,
+            state,
+            has_new_spec=len(generations) > 1,
+            manifest=target.desired,
+            schema=target.kind.schema,
+            values=lambda live: findings.knowing(live).values(live),
+            before=None if applied.action == "unchanged" else applied.before,
+        )
+
+
+def has_readiness(awaited: Awaited) -> bool:
+    """Whether the object must be judged. Any other is ready as soon as it exists."""
+    ref, state = awaited.address.ref, awaited.state
+    return (
+        ref.group_kind in (*KINDS_WITH_PODS, CLAIM, _API_SERVICE)
+        or not is_built_in(ref.group)
+        or (ref.group_kind == SERVICE and get_at(state, ("spec", "type")) == "LoadBalancer")
+        or demands_of(state) is not None
+    )
+
+
+def time_to_live(obj: Object) -> int | None:
+    """The seconds after which Kubernetes deletes a Job that has finished."""
+    seconds: int | None = get_at(obj, ("spec", "ttlSecondsAfterFinished"))
+    return seconds if ObjectRef.of(obj).group_kind == JOB else None
+
+
+def judge(awaited: Awaited, sighting: Sighting, client: Client) -> Verdict:
+    obj, kind = sighting.object, awaited.address.ref.group_kind
+    if error := sighting.error:
+        return Verdict("failed" if error.code == 403 else "waiting", str(error))
+    if uid_of(obj) != uid_of(awaited.state):
+        return Verdict("failed", "another writer has deleted it and created it again")
+    if sighting.is_gone or is_being_deleted(obj):
+        return _judge_leaving(awaited, obj, is_gone=sighting.is_gone)
+    if (demands := demands_of(awaited.state)) is not None:
+        if not rest_on_status(demands):
+            return judge_by_demands(obj, demands)
+        return _unless_outdated(awaited, obj, lambda state: judge_by_demands(state, demands))
+    if kind in REPLICA_COUNTS:
+        return _SUPERSEDED if _is_superseded(awaited, obj) else built_in.judge_workload(obj)
+    if kind == JOB:
+        verdict = built_in.judge_job(obj, awaited.manifest)
+        if rests_on_an_old_condition(awaited, verdict):
+            return verdict._replace(why="it runs again only if you delete it, as it has failed")
+        return verdict
+    if kind == POD:
+        return built_in.judge_pod(obj)
+    if kind == CLAIM:
+        return built_in.judge_claim(obj, lambda name: client.get(STORAGE_CLASSES.address("", name)))
+    if kind == SERVICE:
+        return built_in.judge_load_balancer(obj)
+    return _unless_outdated(awaited, obj, lambda state: judge_custom(state, awaited.schema))
+
+
+def _unless_outdated(
+    awaited: Awaited, obj: Object, by_status: Callable[[Object], Verdict]
+) -> Verdict:
+    """The verdict, unless the status names no generation and may be about the old spec."""
+    verdict = by_status(obj)
+    if (
+        verdict.state != "ready"
+        or not awaited.has_new_spec
+        or tells_of_its_generation(obj, verdict)
+    ):
+        return verdict
+    earlier = by_status(awaited.state)
+    since = {str(each.condition.get("lastTransitionTime")) for each in (earlier, verdict)}
+    return _MAY_BE_OUTDATED if earlier.state == "ready" and len(since) == 1 else verdict
+
+
+def rests_on_an_old_condition(awaited: Awaited, verdict: Verdict) -> bool:
+    """Whether the verdict rests on a condition that the object had when this run applied it."""
+    return verdict.condition in conditions(awaited.state)
+
+
+def explain(awaited: Awaited, verdict: Verdict, live: Object) -> str:
+    """Why an object is not ready. A controller's reason is left out if it quotes a value."""
+    reason = verdict.reason
+    if reason and not is_built_in(awaited.address.ref.group):
+        reason = "" if quotes_any(reason, awaited.values(live)) else reason
+    return f"{verdict.why} ({reason})" if reason else verdict.why
+
+
+def _is_superseded(awaited: Awaited, live: Object) -> bool:
+    """Whether our template was undone. What a tool such as a reloader adds does not count."""
+    if has_lost_its_restart(awaited.state, live):
+        return True
+    declared = (path for path, _ in scalars(get_at(awaited.manifest, TEMPLATE), TEMPLATE))
+    ours, theirs = ({read.ref for read in data_read_by(obj)} for obj in (awaited.state, live))
+    return theirs != ours or any(get_at(live, at) != get_at(awaited.state, at) for at in declared)
+
+
+def _judge_leaving(awaited: Awaited, obj: Object, *, is_gone: bool) -> Verdict:
+    if time_to_live(obj) is not None:
+        demands = demands_of(awaited.state)
+        outcome = built_in.judge_job(obj) if demands is None else judge_by_demands(obj, demands)
+        if outcome.state != "waiting":
+            return outcome
+        if is_gone and not is_being_deleted(obj):
+            return Verdict("failed", _OUTCOME_UNSEEN)
+    return Verdict("failed", "it was deleted") if is_gone else BEING_DELETED
+
+
+def judge_by_demands(obj: Object, demands: Sequence[Demand]) -> Verdict:
+    if rest_on_status(demands) and is_behind(obj, observed_generation(obj)):
+        return UNSEEN
+    verdict = READY
+    for demand in demands:
+        found: Object = {}
+        if demand.subject.startswith("/"):
+            pointer = parse_pointer(demand.subject, READY_WHEN)
+            values = [value for _, value in matches(obj, [pointer])]
+        else:
+            named = (
+                c for c in conditions(obj) if str(c.get("type")).lower() == demand.subject.lower()
+            )
+            found = next(named, {})
+            values = [found.get("status")]
+        if is_behind(obj, found.get("observedGeneration")):
+            return UNSEEN
+        if not values or not all(_is_as_demanded(value, demand.value) for value in values):
+            return Verdict("waiting", f"{demand.text} does not hold", found)
+        if found and not verdict.condition:
+            verdict = Verdict("ready", condition=found)
+    return verdict
+
+
+def rest_on_status(demands: Sequence[Demand]) -> bool:
+    return any(each.subject.startswith("/status/") or each.subject[0] != "/" for each in demands)
+
+
+def _is_as_demanded(value: Json, demanded: str) -> bool:
+    if demanded == "*":
+        return value not in (None, "", [], {})
+    return (value if isinstance(value, str) else json.dumps(value)) == demanded

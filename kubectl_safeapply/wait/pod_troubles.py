@@ -1,0 +1,75 @@
+"""Which pod holds a workload up, and why. A workload's own status has only counts."""
+
+import contextlib
+import re
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.client import Client
+from kubectl_safeapply.cluster.users import Users
+from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.kube.kinds import POD, SECRET
+from kubectl_safeapply.kube.objects import ObjectRef, condition, is_being_deleted, metadata
+from kubectl_safeapply.kube.paths import Object, as_map, get_at
+from kubectl_safeapply.kube.references import data_read_by
+from kubectl_safeapply.kube.resources import CONFIG_MAPS, SECRETS
+from kubectl_safeapply.kube.workloads import container_statuses
+from kubectl_safeapply.wait.verdict import as_reason
+
+_STARTING = ("ContainerCreating", "PodInitializing")
+# The kubelet's sentences for missing data. They hold nothing but names.
+_MISSING_DATA = re.compile(
+    r'(?:secret|configmap) "[a-z0-9.-]+" not found'
+    r"|couldn't find key [\w.-]+ in (?:Secret|ConfigMap) [a-z0-9./-]+"
+)
+
+
+def trouble_with_pods(obj: Object, users: Users, client: Client) -> str:
+    """What is wrong with the pods of a workload, a Job or a pod. Empty if nothing is known."""
+    is_pod = ObjectRef.of(obj).group_kind == POD
+    try:
+        pods = [obj] if is_pod else users.pods_of(ObjectRef.of(obj))
+    except ApiError as error:
+        return "you may not list its pods to see why" if error.code == 403 else ""
+    pods = [pod for pod in pods if is_pod or not is_being_deleted(pod)]
+    # The newest come first, as older ones may be those that this rollout replaces.
+    pods.sort(key=lambda pod: metadata(pod).get("creationTimestamp", ""), reverse=True)
+    troubled = [(pod, why) for pod in pods if (why := trouble_in_status(pod))]
+    starting = [pod for pod in pods if get_at(pod, ("status", "phase")) == "Pending"]
+    if not troubled and starting and (why := _missing_data(starting[0], client)):
+        troubled = [(starting[0], why)]
+    if not troubled:
+        return ""
+    pod, why = troubled[0]
+    others = sum(other == why for _, other in troubled) - 1
+    return why if is_pod else f"{ObjectRef.of(pod)}{f' and {others} more' if others else ''}: {why}"
+
+
+def trouble_in_status(pod: Object) -> str:
+    status = as_map(pod.get("status"))
+    if (scheduled := condition(pod, "PodScheduled")).get("status") == "False":
+        return as_reason(scheduled.get("reason")) or "it is not scheduled"
+    for container in container_statuses(pod):
+        waiting, ended = (
+            as_map(get_at(container, ("state", name))) for name in ("waiting", "terminated")
+        )
+        if (reason := as_reason(waiting.get("reason"))) and reason not in _STARTING:
+            missing = _MISSING_DATA.fullmatch(str(waiting.get("message")))
+            detail = f" ({missing[0]})" if missing else ""
+            return f"container {container['name']} is in {reason}{detail}"
+        if code := ended.get("exitCode"):
+            detail = f" ({reason})" if (reason := as_reason(ended.get("reason"))) else ""
+            return f"container {container['name']} ended with code {code}{detail}"
+    if status.get("phase") == "Running" and condition(pod, "Ready").get("status") == "False":
+        return "it runs, but is not Ready"
+    return as_reason(status.get("reason"))
+
+
+def _missing_data(pod: Object, client: Client) -> str:
+    """Names the Secret or ConfigMap that a pod's volume lacks, which its status does not."""
+    reads = data_read_by(pod)
+    for ref in dict.fromkeys(read.ref for read in reads if not read.is_optional):
+        resource = SECRETS if ref.group_kind == SECRET else CONFIG_MAPS
+        with contextlib.suppress(ApiError, InputError):  # the name may be one that none can have
+            if not client.get(resource.address(ref.namespace, ref.name), metadata_only=True):
+                return f"it needs {ref}, which does not exist"
+    return ""

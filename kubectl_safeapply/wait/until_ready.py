@@ -1,0 +1,211 @@
+"""Waiting until all objects are ready, one has failed, or the time is up."""
+
+import contextlib
+import time
+from collections.abc import Collection, Iterator, Sequence
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.observing import Observer
+from kubectl_safeapply.cluster.users import Users
+from kubectl_safeapply.kube.kinds import JOB, is_built_in
+from kubectl_safeapply.kube.objects import ObjectRef, is_being_deleted
+from kubectl_safeapply.kube.resources import NAMESPACES, Address
+from kubectl_safeapply.options import Context
+from kubectl_safeapply.parallel import in_parallel
+from kubectl_safeapply.wait.job_ttl import keeping_fleeting_jobs
+from kubectl_safeapply.wait.judging import (
+    BEING_DELETED,
+    KINDS_WITH_PODS,
+    Awaited,
+    explain,
+    has_readiness,
+    judge,
+    rests_on_an_old_condition,
+)
+from kubectl_safeapply.wait.pod_troubles import trouble_with_pods
+from kubectl_safeapply.wait.verdict import UNSEEN, Verdict, tells_of_its_generation
+from kubectl_safeapply.write.history import Applied, Failed, History, Restarted, Waited
+
+_SECONDS_PER_ROUND = 0.05
+_FIRST_REPORT, _LONGEST_BETWEEN_REPORTS = 1.0, 10.0
+_SECONDS_TO_CLEAR_AN_OLD_FAILURE = 30.0
+_SECONDS_OF_GRACE = 15.0
+
+
+def wait_until_ready(
+    context: Context, history: History, only: Collection[ObjectRef] | None = None
+) -> Iterator[Waited | Failed]:
+    """Waits for what the run has applied or restarted since its last wait, or `only` for some."""
+    due: dict[Address, Awaited] = {}
+    for event in history.events:
+        if isinstance(event, Applied):
+            due[event.target.address] = Awaited.after(event)
+        elif isinstance(event, Restarted):
+            address, state = event.address, event.state
+            known = due.get(address) or Awaited(address, history.name_of(address.ref), state)
+            due[address] = known._replace(state=state, has_new_spec=True)
+        elif isinstance(event, Waited):
+            del due[event.address]
+    awaited = [each for each in due.values() if only is None or each.address.ref in only]
+    has_written = any(each.action != "unchanged" for each in history.of(Applied))
+    return _Wait(awaited, context, is_after_writes=has_written).run()
+
+
+class _Wait:
+    def __init__(
+        self, awaited: Sequence[Awaited], context: Context, *, is_after_writes: bool
+    ) -> None:
+        self._awaited = {each.address: each for each in awaited}
+        self._session, self._options, self._listener = context
+        self._client = context.session.client.without_warnings()
+        self._started = time.monotonic()
+        self._states = {each.address: each.state for each in awaited}
+        self._verdicts = {each.address: UNSEEN for each in awaited if has_readiness(each)}
+        self._verdicts |= {
+            each.address: BEING_DELETED
+            for each in awaited
+            if is_being_deleted(each.state) and each.address not in self._verdicts
+        }
+        self._is_after_writes = is_after_writes
+        # Once all else is ready, a controller gets this long to write a first status.
+        self._grace_ends = _SECONDS_OF_GRACE
+        self._reported: dict[Address, str] = {}
+
+    def run(self) -> Iterator[Waited | Failed]:
+        observer = Observer(self._client, self._states, self._session.workers)
+        fleeting = keeping_fleeting_jobs(
+            self._awaited.values(), observer, self._client, self._options, self._listener.warn
+        )
+        try:
+            with fleeting:
+                self._follow(observer)
+        finally:
+            observer.stop()
+        if self._has_only_lapsing_left():
+            self._verdicts |= {
+                each: self._verdicts[each]._replace(state="unjudged") for each in self._open()
+            }
+        unready = [at for at, each in self._verdicts.items() if each.state in ("waiting", "failed")]
+        for address, why in self._why_not_ready(unready).items():
+            yield Failed(address, f"is not ready: {why}")
+        for address, verdict in self._verdicts.items():
+            name = self._awaited[address].name
+            if verdict.state == "unjudged":
+                self._listener.note(f"note: cannot tell whether {name} is ready, as {verdict.why}")
+            elif verdict.state == "ready" and verdict.why:
+                self._listener.note(f"note: {name} counts as ready, but {verdict.why}")
+        yield from map(self._conclude, self._awaited)
+
+    def _follow(self, observer: Observer) -> None:
+        self._look(observer, self._open())
+        self._fail_in_deleted_namespaces()
+        if self._is_over():
+            return
+        observer.watch(self._open())
+        report_at = _FIRST_REPORT
+        while not self._is_over():
+            total = len(self._verdicts)
+            self._listener.progress("waiting until ready", total - len(self._open()), total)
+            if self._elapsed() >= report_at:
+                self._report()
+                report_at = self._elapsed() + min(self._elapsed(), _LONGEST_BETWEEN_REPORTS)
+            time.sleep(_SECONDS_PER_ROUND)
+            self._look(observer, self._open())
+            if not self._has_only_lapsing_left():
+                self._grace_ends = self._elapsed() + _SECONDS_OF_GRACE
+            elif self._is_settled():
+                # What was ready early on may have broken since.
+                lasting = [each for each in self._verdicts if each.ref.group_kind != JOB]
+                observer.forget(lasting)
+                self._look(observer, lasting)
+        self._fail_in_deleted_namespaces()
+
+    def _elapsed(self) -> float:
+        return time.monotonic() - self._started
+
+    def _open(self) -> list[Address]:
+        return [address for address in self._verdicts if self._is_open(address)]
+
+    def _is_open(self, address: Address) -> bool:
+        return self._verdicts[address].state == "waiting" or self._may_yet_clear(address)
+
+    def _may_yet_clear(self, address: Address) -> bool:
+        """Whether it is a failure that this run's writes may have mended.
+
+        The Deployment controller answers a rollback with the new generation and the old failure at
+        first, and clears the failure in a later write. A Job's failure is for good.
+        """
+        verdict = self._verdicts[address]
+        return (
+            verdict.state == "failed"
+            and self._is_after_writes
+            and address.ref.group_kind != JOB
+            and self._elapsed() < _SECONDS_TO_CLEAR_AN_OLD_FAILURE
+            and rests_on_an_old_condition(self._awaited[address], verdict)
+        )
+
+    def _has_failed(self) -> bool:
+        return any(
+            verdict.state == "failed" and not self._may_yet_clear(address)
+            for address, verdict in self._verdicts.items()
+        )
+
+    def _is_over(self) -> bool:
+        return self._has_failed() or self._is_settled() or self._elapsed() >= self._options.timeout
+
+    def _has_only_lapsing_left(self) -> bool:
+        return not self._has_failed() and all(self._verdicts[each].lapses for each in self._open())
+
+    def _is_settled(self) -> bool:
+        is_out_of_grace = self._elapsed() >= self._grace_ends and self._has_only_lapsing_left()
+        return is_out_of_grace or not self._open()
+
+    def _look(self, observer: Observer, addresses: list[Address]) -> None:
+        for address, sighting in observer.news(addresses).items():
+            self._states[address] = sighting.object
+            self._verdicts[address] = judge(self._awaited[address], sighting, self._client)
+
+    def _fail_in_deleted_namespaces(self) -> None:
+        """Fails the objects in namespaces that are being deleted, which look well until they go."""
+
+        def is_going(name: str) -> bool:
+            with contextlib.suppress(ApiError):
+                live = self._client.get(NAMESPACES.address("", name), metadata_only=True)
+                return live is None or is_being_deleted(live)
+            return False
+
+        names = list({address.namespace for address in self._awaited} - {""})
+        going = dict(zip(names, in_parallel(is_going, names, self._session.workers), strict=True))
+        for address in self._awaited:
+            if going.get(address.namespace):
+                self._verdicts[address] = Verdict("failed", "its namespace is being deleted")
+
+    def _report(self) -> None:
+        """Says what is still awaited, in plain lines, as a CI log shows no progress bar."""
+        addresses = [each for each in self._open() if self._verdicts[each].state == "waiting"]
+        for address, why in self._why_not_ready(addresses).items():
+            if self._reported.get(address) != why:
+                self._reported[address] = why
+                self._listener.note(f"waiting for {self._awaited[address].name}: {why}")
+
+    def _conclude(self, address: Address) -> Waited:
+        if not (verdict := self._verdicts.get(address)):
+            return Waited(address, None)
+        ready = None if verdict.state == "unjudged" else verdict.state == "ready"
+        has_seen_its_spec = tells_of_its_generation(self._states[address], verdict)
+        is_confirmed = has_seen_its_spec or is_built_in(address.ref.group)
+        return Waited(address, ready, None if is_confirmed else self._awaited[address].before)
+
+    def _why_not_ready(self, addresses: list[Address]) -> dict[Address, str]:
+        users = Users(self._session)
+
+        def why_not_ready(address: Address) -> str:
+            verdict, live = self._verdicts[address], self._states[address]
+            why = explain(self._awaited[address], verdict, live)
+            # Until the controller has seen the change, all pods are those of the old template.
+            has_pods = address.ref.group_kind in KINDS_WITH_PODS and verdict is not UNSEEN
+            trouble = trouble_with_pods(live, users, self._client) if has_pods else ""
+            return f"{why}; {trouble}" if trouble else why
+
+        reasons = in_parallel(why_not_ready, addresses, self._session.workers)
+        return dict(zip(addresses, reasons, strict=True))

@@ -1,0 +1,96 @@
+"""Carrying out many plans: stage by stage, and side by side within a stage."""
+
+import itertools
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.observing import polls, wait_until_established
+from kubectl_safeapply.deletion.backup import Backup, Backups
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.kube.annotations import asks_to_be_recreated
+from kubectl_safeapply.kube.objects import ObjectRef
+from kubectl_safeapply.parallel import each_in_parallel
+from kubectl_safeapply.plan.order import in_stages
+from kubectl_safeapply.plan.planner import Planned, Planner
+from kubectl_safeapply.recreate.recreation import Means
+from kubectl_safeapply.recreate.turns import Turns
+from kubectl_safeapply.write.history import Applied, History, NotApplied
+from kubectl_safeapply.write.one_object import ObjectApply
+from kubectl_safeapply.write.writers import Writer
+
+
+class Applier:
+    """The writer decides whether anything is stored."""
+
+    def __init__(self, planner: Planner, history: History, writer: Writer) -> None:
+        self._planner, self._context = planner, planner.context
+        self._history = history
+        self._writer = writer
+        targets = history.targets()
+        self._total, self._count = len(targets), itertools.count(len(history.outcomes()) + 1)
+        self._backups = Backups(self._context.session, (target.ref for target in targets))
+        self._turns = Turns()
+
+    def apply(self, planned: Sequence[Planned]) -> Iterator[Applied | NotApplied]:
+        """With `--allow-missing-crds`, the objects of unknown kinds come last."""
+        may_wait = self._context.options.allow_missing_crds
+        waiting = [each for each in planned if may_wait and each.target.kind.is_missing]
+        yield from self._apply_all(
+            [each for each in planned if not (may_wait and each.target.kind.is_missing)]
+        )
+        if self._context.options.dry_run:
+            yield from (NotApplied(each.target, "deferred") for each in waiting)
+        elif waiting:
+            yield from self._apply_when_served(waiting)
+
+    def _apply_when_served(self, waiting: list[Planned]) -> Iterator[Applied | NotApplied]:
+        total, timeout = len(waiting), self._context.options.timeout
+        for _ in polls(timeout):
+            self._context.listener.progress("waiting for CRDs", total - len(waiting), total)
+            planned = self._planner.refreshed(waiting)
+            yield from self._apply_all([each for each in planned if each.target.kind.resource])
+            if not (waiting := [each for each in planned if not each.target.kind.resource]):
+                return
+        for target, *_ in waiting:
+            why = f"its CRD was not installed within {timeout:g}s"
+            yield NotApplied(target, "failed", target.message(why))
+
+    def _apply_all(self, planned: Sequence[Planned]) -> Iterator[Applied | NotApplied]:
+        for stage in in_stages(planned):
+            crds = [each for each in self._history.of(Applied) if each.changes_a_crd]
+            changed_at = {each.target.ref: each.at for each in crds}
+            apply = partial(self._apply_one, failed=self._history.failed(), changed_at=changed_at)
+            workers = self._context.session.workers
+            yield from each_in_parallel(apply, stage, workers, if_cut_short=self._turns.stop)
+
+    def _apply_one(
+        self, planned: Planned, failed: Collection[ObjectRef], changed_at: Mapping[Any, float]
+    ) -> Applied | NotApplied:
+        context, target = self._context, planned.target
+        if asks_to_be_recreated(target.recorded):
+            context = context.with_options(force=True)
+        try:
+            if needed := next((ref for ref in target.needs if ref in failed), None):
+                raise ObjectError(f"is not applied, as it needs {needed}, which has failed")
+            if isinstance(planned.live, ApiError):
+                # An earlier stage may have granted the right to read it.
+                (planned,) = self._planner.refreshed([planned])
+            if planned.plan is None:
+                return NotApplied(target, "unknown")
+            if isinstance(planned.plan, ObjectError):
+                raise planned.plan
+            backup = Backup(self._backups, target.ref, context.write)
+            means = Means(context, backup, self._turns)
+            one = ObjectApply(target, planned.plan, self._writer, means)
+            applied = one.run(crd_changed_at=changed_at.get(target.kind.crd))
+            if applied.changes_a_crd and not context.options.dry_run:
+                wait_until_established(context.session.client, target.address)
+                context.session.discovery.forget_catalog()
+            return applied._replace(at=time.monotonic())
+        except ObjectError as error:
+            return NotApplied.because_of(error, target, context.options)
+        finally:
+            context.listener.progress("applying", next(self._count), self._total)

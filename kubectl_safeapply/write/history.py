@@ -1,0 +1,123 @@
+"""What a run has done. Each step yields events, and later steps and the output read them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple, TypeVar
+
+from kubectl_safeapply.deletion.removal import Removal
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.kube.kinds import CRD
+from kubectl_safeapply.kube.objects import ObjectRef, holds_values, span_namespaces
+from kubectl_safeapply.kube.paths import Object, get_at
+from kubectl_safeapply.kube.resources import Address
+from kubectl_safeapply.manifests.manifest import Manifest
+from kubectl_safeapply.options import ApplyOptions, advice_on_rights, is_unknown
+from kubectl_safeapply.plan.plans import Plan
+from kubectl_safeapply.plan.targets import ManifestError, Target
+from kubectl_safeapply.results import Action
+
+
+@holds_values
+class Applied(NamedTuple):
+    plan: Plan  # the last one
+    action: Action
+    before: Object | None
+    after: Object
+    warnings: tuple[str, ...]
+    server_warnings: tuple[str, ...]
+    checked_locally: bool
+    at: float = 0  # when it was over, by `time.monotonic`
+
+    @property
+    def target(self) -> Target:
+        return self.plan.target
+
+    @property
+    def changes_a_crd(self) -> bool:
+        old, new = (get_at(obj, ("spec",)) for obj in (self.before, self.after))
+        return self.target.ref.group_kind == CRD and old != new
+
+
+class NotApplied(NamedTuple):
+    target: Target
+    action: Literal["failed", "unknown", "deferred"]
+    error: str | None = None  # a whole message
+
+    @classmethod
+    def because_of(cls, error: ObjectError, target: Target, options: ApplyOptions) -> "NotApplied":
+        if is_unknown(error, options):
+            return cls(target, "unknown")
+        path = error.path if isinstance(error, ManifestError) else ()
+        text = f"{error}{advice_on_rights(error, options)}"
+        return cls(target, "failed", target.message(text, path))
+
+
+@holds_values
+class Restarted(NamedTuple):
+    address: Address
+    state: Object
+    by_an_earlier_run: bool = False  # which did not see the rollout through
+
+
+@holds_values
+class Waited(NamedTuple):
+    address: Address
+    ready: bool | None  # None if that can't be judged, or if to exist is all that it does
+    # The former state of a changed custom resource whose status is not about the change.
+    unconfirmed: Object | None = None
+
+
+class Failed(NamedTuple):
+    """An object's restart or rollout has failed, after any apply of it."""
+
+    address: Address
+    error: str  # without the object's name
+
+
+class Unseen(NamedTuple):
+    """Where a read-only plan may not look for objects to prune."""
+
+    address: Address
+
+
+Event = Applied | NotApplied | Restarted | Waited | Failed | Removal | Unseen
+_Event = TypeVar("_Event")
+
+
+class History:
+    """A run's events, in order. Only `run` adds to it, and no event is ever changed."""
+
+    def __init__(self, targets: Sequence[Target]) -> None:
+        self.events: list[Event] = []
+        self._targets = targets
+        self._with_namespace = span_namespaces(target.ref for target in targets)
+
+    def add(self, events: Iterable[Event]) -> None:
+        """Adds each event as it comes, so that a step which is cut short loses none."""
+        for event in events:
+            self.events.append(event)
+
+    def of(self, kind: type[_Event]) -> list[_Event]:
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def outcomes(self) -> dict[Manifest, Applied | NotApplied]:
+        """By manifest, as an object's identity is not known until its CRD is served."""
+        return {e.target.manifest: e for e in self.events if isinstance(e, Applied | NotApplied)}
+
+    def targets(self) -> list[Target]:
+        """The objects to apply, each as it was last known."""
+        done = self.outcomes()
+        return [done[t.manifest].target if t.manifest in done else t for t in self._targets]
+
+    def is_whole(self) -> bool:
+        """Whether every object has had its turn."""
+        return len(self.outcomes()) == len(self._targets)
+
+    def failed(self) -> set[ObjectRef]:
+        return {
+            *(each.target.ref for each in self.of(NotApplied) if each.error),
+            *(each.address.ref for each in self.of(Failed)),
+            *(each.ref for each in self.of(Removal) if each.error),
+        }
+
+    def name_of(self, ref: ObjectRef) -> str:
+        return ref.describe(with_namespace=self._with_namespace)

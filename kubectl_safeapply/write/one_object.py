@@ -1,0 +1,182 @@
+"""Applying one object: write its plan, and plan again if the object has moved on."""
+
+import time
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.client import Reply
+from kubectl_safeapply.cluster.conditional_write import ConditionalWriter
+from kubectl_safeapply.deletion.backup import is_marked
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.kube.kinds import DATA_KINDS
+from kubectl_safeapply.kube.objects import uid_of, version_of
+from kubectl_safeapply.kube.paths import Object
+from kubectl_safeapply.merge.comparison import same
+from kubectl_safeapply.merge.handover import same_ownership
+from kubectl_safeapply.merge.json_patch import content
+from kubectl_safeapply.merge.ownership import read_entries
+from kubectl_safeapply.plan.lost_values import refuse_to_lose_values
+from kubectl_safeapply.plan.other_writers import refuse_overwrite
+from kubectl_safeapply.plan.pending_restart import with_pending_restart
+from kubectl_safeapply.plan.planning import make_plan
+from kubectl_safeapply.plan.plans import Nothing, Plan
+from kubectl_safeapply.plan.server_side import plan_server_side
+from kubectl_safeapply.plan.targets import Target
+from kubectl_safeapply.predict.immutable import changed_immutable_field
+from kubectl_safeapply.recreate.recreation import Means, refuse_to_recreate
+from kubectl_safeapply.recreate.replacement import Replacement, as_trusted
+from kubectl_safeapply.results import Action
+from kubectl_safeapply.write.checks import explained
+from kubectl_safeapply.write.history import Applied
+from kubectl_safeapply.write.writers import Next, Outcome, Prediction, Writer
+
+# The server takes a moment to follow a changed CRD. Until then, its refusals may be outdated.
+_SECONDS_FOR_CRD_TO_SETTLE, _PAUSE_WHILE_CRD_SETTLES = 3.0, 0.2
+_MOST_WRITES = 8
+_MOST_RECREATIONS = 3
+
+
+class ObjectApply:
+    def __init__(self, target: Target, plan: Plan, writer: Writer, means: Means) -> None:
+        self._target = target
+        self._writer = writer
+        self._means = means
+        self._options = means.context.options
+        self._state = ConditionalWriter(means.context.session.client, target.address, plan.live)
+        self._first_plan: Plan | None = plan  # until it is used
+        self._findings = plan.findings  # they grow with each state that is read
+        self._done: list[Outcome] = []
+        self._warnings: list[str] = []
+        self._is_recreated = False  # by finishing an earlier run's work
+        self._patient_until = 0.0
+
+    def run(self, crd_changed_at: float | None) -> Applied:
+        """Applies the object. The text of an ObjectError is complete, and safe to print."""
+        if crd_changed_at is not None:
+            self._patient_until = crd_changed_at + _SECONDS_FOR_CRD_TO_SETTLE
+        done = self._done
+        done.append(self._finish_a_recreation() or self._plan_and_write())
+        while done[-1].next:
+            if len(done) == _MOST_WRITES:
+                raise ObjectError(
+                    "its record or managedFields keep coming back, so it can't be applied "
+                    "server-side; look for an admission webhook that restores them"
+                )
+            done.append(self._plan_and_write())
+        before, after = self._state.original, done[-1].reply.object
+        action = self._action(before, after)
+        return Applied(
+            done[-1].plan,
+            action,
+            None if action == "created" else before,
+            after,
+            warnings=(*self._warnings, *(text for each in done for text in each.plan.warnings)),
+            server_warnings=tuple(text for each in done for text in each.reply.warnings),
+            checked_locally=done[-1].is_predicted,
+        )
+
+    def _finish_a_recreation(self) -> Outcome | None:
+        """Finishes any `--force` that an earlier run left half done. None if a write is due."""
+        target, live, backup = self._target, self._state.live, self._means.backup
+        may_hold_others = target.ref.group_kind in DATA_KINDS or bool(target.create_only)
+        is_written = live is None or (may_hold_others and not isinstance(self._first_plan, Nothing))
+        held = backup.look_up() if is_written or self._options.force or is_marked(live) else None
+        if not held or uid_of(held) == uid_of(live):
+            if held or is_marked(live):
+                backup.release(self._state, lambda obj: obj)
+            return None
+        self._warnings.append(f"takes over {backup.name}, left by a --force that was cut short")
+        old = as_trusted(held, target)
+        plan = with_pending_restart(self._plan_for(old), self._options)
+        outcome = self._writer.resume(Replacement(plan, old, self._options), live, self._means)
+        self._state.accept(outcome.reply)
+        if live is None:
+            return outcome
+        if not same(whole := outcome.reply.object, live):
+            is_new = uid_of(whole) != uid_of(live)
+            self._is_recreated = is_new or bool(changed_immutable_field(live, whole))
+            if self._options.dry_run:  # the server has never seen that state
+                self._writer = Prediction()
+        return None
+
+    def _plan_and_write(self) -> Outcome:
+        """Plans anew each time that the object turns out to have changed."""
+        sent: list[Plan] = []
+
+        def attempt(live: Object | None) -> Outcome:
+            sent.clear()
+            sent.append(with_pending_restart(self._plan(live), self._options))
+            return self._write_or_recreate(sent[0])
+
+        while True:
+            try:
+                outcome = self._state.retry(attempt)
+            except ObjectError as error:
+                may_be_outdated = isinstance(error, ApiError) and error.code in (400, 404, 422, 500)
+                if not (may_be_outdated and time.monotonic() <= self._patient_until):
+                    raise (explained(error, sent[0], self._options) if sent else error) from None
+                time.sleep(_PAUSE_WHILE_CRD_SETTLES)
+            else:
+                self._state.accept(outcome.reply)
+                return outcome
+
+    def _plan(self, live: Object | None) -> Plan:
+        first, self._first_plan = self._first_plan, None
+        if first and first.live is live:
+            return first
+        due = self._done[-1].next if self._done else None
+        if due is Next.HAND_OVER:
+            # Creating the object registered an Update manager. Transfer its fields to our Apply
+            # manager.
+            target = self._done[-1].plan.target
+            return plan_server_side(target, live, target.recorded, self._findings, self._options)
+        return self._plan_for(live, is_handed_over=due is Next.APPLY)
+
+    def _plan_for(self, live: Object | None, *, is_handed_over: bool = False) -> Plan:
+        plan = make_plan(self._target, live, self._options, self._findings)
+        self._findings, self._first_plan = plan.findings, None
+        if not is_handed_over:  # the record that this goes by has just been removed
+            refuse_to_lose_values(plan, self._options)
+        return plan
+
+    def _write_or_recreate(self, plan: Plan) -> Outcome:
+        if isinstance(plan, Nothing):
+            return Outcome(plan, Reply(plan.live or {}, ()))
+        self._refuse_to_overwrite(plan)
+        try:
+            return self._writer.write(plan, self._state, self._means.context)
+        except ObjectError as error:
+            dues = [each.next for each in self._done]
+            is_spent = Next.HAND_OVER in dues or dues.count(Next.PLAN_AGAIN) == _MOST_RECREATIONS
+            may_force = error.is_about_immutable_field and self._options.force and not is_spent
+            if not (may_force and plan.live):
+                raise
+        replacement = Replacement(plan, plan.live, self._options)
+        refuse_to_recreate(replacement, self._means.context)
+        return self._writer.recreate(replacement, self._means)
+
+    def _refuse_to_overwrite(self, plan: Plan) -> None:
+        required = version_of(self._target.recorded)
+        if required and plan.live and not self._done and required != version_of(plan.live):
+            raise ObjectError(
+                "Conflict: it has changed since the manifest's metadata.resourceVersion; "
+                "export it again, or remove that field"
+            )
+        if not self._options.overwrite:
+            refuse_overwrite(plan, self._options)
+
+    def _action(self, before: Object | None, after: Object) -> Action:
+        """What happened to the object, judged by content, as its resourceVersion can mislead."""
+        if before and (self._is_recreated or any(each.is_recreated for each in self._done)):
+            return "recreated"
+        if before is after:
+            return "unchanged"
+        if before is None or uid_of(before) != uid_of(after):
+            return "created"
+        writes_status = self._options.subresource or not self._target.has_status_subresource
+        is_same = (
+            not self._done[-1].is_predicted
+            and (not writes_status or same(before.get("status"), after.get("status")))
+            and same(content(before), content(after))
+            and same_ownership(read_entries(before), read_entries(after))
+        )
+        return "unchanged" if is_same else "configured"

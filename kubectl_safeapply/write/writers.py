@@ -1,0 +1,182 @@
+"""Who carries out a plan: the server, the server's dry run, or a prediction made here."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+from kubectl_safeapply.cluster.client import Reply
+from kubectl_safeapply.cluster.conditional_write import ConditionalWriter
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.kube.kinds import NAMESPACE
+from kubectl_safeapply.kube.objects import (
+    ObjectRef,
+    holds_values,
+    identity_of,
+    version_of,
+    with_metadata,
+)
+from kubectl_safeapply.kube.paths import Object, as_map
+from kubectl_safeapply.merge.comparison import same, with_defaults
+from kubectl_safeapply.merge.handover import record_owner
+from kubectl_safeapply.merge.ownership import owners, raw_entries, read_entries
+from kubectl_safeapply.options import Context
+from kubectl_safeapply.plan.other_writers import conflicts, refuse_conflicts
+from kubectl_safeapply.plan.plans import ApplyServerSide, Create, HandOver, Plan
+from kubectl_safeapply.plan.targets import Target
+from kubectl_safeapply.predict.as_stored import as_stored
+from kubectl_safeapply.recreate.recreation import Means, Recreated, Recreation
+from kubectl_safeapply.recreate.replacement import Replacement
+from kubectl_safeapply.write.checks import check_against_schema, check_before_sending
+from kubectl_safeapply.write.immutable import refuse_immutable_change
+
+
+class Next(Enum):
+    """Why another plan must follow a write."""
+
+    APPLY = auto()  # the write has only handed the fields over
+    HAND_OVER = auto()  # a replacement was created, and is to be applied server-side
+    PLAN_AGAIN = auto()  # the object that is there now may be another writer's
+
+
+@holds_values
+class Outcome(NamedTuple):
+    """A plan that was carried out."""
+
+    plan: Plan
+    reply: Reply
+    is_recreated: bool = False
+    next: Next | None = None
+    is_predicted: bool = False  # the server was not asked
+
+
+class Writer(Protocol):
+    def write(self, plan: Plan, state: ConditionalWriter, context: Context) -> Outcome: ...
+
+    def recreate(self, replacement: Replacement, means: Means) -> Outcome: ...
+
+    def resume(self, replacement: Replacement, present: Object | None, means: Means) -> Outcome:
+        """Finishes a recreation that an earlier run began. `present` has the object's name now."""
+
+
+class Server:
+    def write(self, plan: Plan, state: ConditionalWriter, context: Context) -> Outcome:
+        check_before_sending(plan, context)
+        if isinstance(plan, HandOver):
+            return Outcome(plan, _hand_over(plan, state, context), next=Next.APPLY)
+        return Outcome(plan, _send(plan, state, context))
+
+    def recreate(self, replacement: Replacement, means: Means) -> Outcome:
+        return self._outcome(replacement.plan, Recreation(replacement, means).carry_out())
+
+    def resume(self, replacement: Replacement, present: Object | None, means: Means) -> Outcome:
+        return self._outcome(replacement.plan, Recreation(replacement, means).resume(present))
+
+    def _outcome(self, plan: Plan, recreated: Recreated) -> Outcome:
+        if not recreated.is_the_replacement:
+            return Outcome(plan, recreated.reply, is_recreated=True, next=Next.PLAN_AGAIN)
+        return Outcome(plan, recreated.reply, True, Next.HAND_OVER if plan.is_server_side else None)
+
+
+class Prediction:
+    """Sends nothing. `absent` are the namespaces that are known not to exist."""
+
+    def __init__(self, absent: Collection[str] = ()) -> None:
+        self._absent = absent
+
+    def write(self, plan: Plan, state: ConditionalWriter, context: Context) -> Outcome:
+        options, namespace = context.options, plan.target.ref.namespace
+        if plan.is_server_side:
+            refuse_conflicts(plan, options)
+        check_against_schema(plan, options.validation)
+        after = _predicted(plan)
+        if options.read_only or options.force:
+            refuse_immutable_change(plan, after, context.session)
+        if namespace in self._absent:
+            raise ObjectError(f'NotFound: namespaces "{namespace}" not found')
+        return Outcome(plan, Reply(after, ()), is_predicted=True)
+
+    def recreate(self, replacement: Replacement, means: Means) -> Outcome:
+        after = _predicted(replace(replacement.plan, after=replacement.new))
+        return Outcome(replacement.plan, Reply(after, ()), is_recreated=True, is_predicted=True)
+
+    def resume(self, replacement: Replacement, present: Object | None, means: Means) -> Outcome:
+        whole = replacement.completed(present, means.backup.name) if present else replacement.new
+        return Outcome(replacement.plan, Reply(whole, ()), is_recreated=True)
+
+
+class ServerDryRun(Prediction):
+    """Sends writes as dry runs. One that needs an `unstored` Namespace or CRD is predicted."""
+
+    def __init__(self, unstored: Collection[ObjectRef] = ()) -> None:
+        super().__init__()
+        self._unstored = unstored
+
+    def write(self, plan: Plan, state: ConditionalWriter, context: Context) -> Outcome:
+        if self._needs_unstored(plan.target):
+            return super().write(plan, state, context)
+        check_before_sending(plan, context)
+        return Outcome(plan, _send(plan, state, context))
+
+    def recreate(self, replacement: Replacement, means: Means) -> Outcome:
+        if self._needs_unstored(replacement.plan.target):
+            return super().recreate(replacement, means)
+        reply = Recreation(replacement, means).try_out()
+        return Outcome(replacement.plan, reply, is_recreated=True)
+
+    def _needs_unstored(self, target: Target) -> bool:
+        namespace = ObjectRef(*NAMESPACE, "", target.ref.namespace)
+        return namespace in self._unstored or target.kind.crd in self._unstored
+
+
+def _send(plan: Plan, state: ConditionalWriter, context: Context) -> Reply:
+    """Sends a plan as one request. A handover is joined with the apply that would follow it."""
+    client, options, write = context.session.client, context.options, context.write
+    if isinstance(plan, Create):
+        return client.create(plan.target.address, plan.after, write)
+    if not isinstance(plan, ApplyServerSide):
+        return state.patch(plan.after, write)
+    applied = plan.applied
+    # A conflict on an object that was absent means that another has just made it.
+    force = plan.live is not None and options.takes_fields_over
+    if plan.live and (plan.rests_on_live or not options.overwrite):
+        # What we apply depends on what we read. Unforced, another's write is a conflict,
+        # which guards as well as a resourceVersion and is blind to status.
+        if state.condition == "content" and not conflicts(plan, options):
+            force = False
+        else:
+            applied = with_metadata(applied, resourceVersion=version_of(plan.live))
+    address = plan.target.address._replace(subresource=options.subresource)
+    return client.apply(address, applied, write._replace(manager=options.applier), force=force)
+
+
+def _hand_over(plan: HandOver, state: ConditionalWriter, context: Context) -> Reply:
+    client, write = context.session.client, context.write
+    handed_over = plan.after if plan.makes_the_change else plan.handed_over
+    if raw_entries(state.live or {}):
+        return state.patch(handed_over, write)
+    # The server tracks an object that has no managedFields only from its first apply on.
+    write = write._replace(manager=context.options.applier)
+    reply = client.apply(plan.target.address, identity_of(handed_over), write, force=False)
+    if raw_entries(reply.object):
+        return reply
+    state.live = reply.object
+    return state.patch(handed_over, write)
+
+
+def _predicted(plan: Plan) -> Object:
+    """The object after the plan. If the plan changes nothing, that is the live object itself."""
+    schema = plan.target.schema
+    merged = plan.after if schema.built_in else as_map(with_defaults(plan.after, schema))
+    after = as_stored(merged, plan.live, plan.last, schema, trusts_last=_only_we_wrote(plan))
+    return plan.live if plan.live and same(after, plan.live) else after
+
+
+def _only_we_wrote(plan: Plan) -> bool:
+    """Whether all that the plan would remove is from our last apply, or from the server."""
+    applier = record_owner(plan.live) if plan.live and not plan.is_server_side else None
+    if not plan.live or applier is None:
+        return False
+    entries = read_entries(plan.live)
+    removed_by = (owner for path in plan.removed_fields for owner in owners(entries, path))
+    return all(owner.manager == applier.manager for owner in removed_by)
