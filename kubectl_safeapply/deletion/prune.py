@@ -71,6 +71,14 @@ class Leftovers(NamedTuple):
         ]
         return self._replace(candidates=candidates, to_be_pruned=doomed)
 
+    def delete(self, applied: Listed, is_in_use: Guard) -> Iterator[Removal]:
+        """`applied` are the input's objects as this run has left them, with any new owners."""
+        others = self.others.items()
+        unowned = [at.ref for at, obj in others if "ownerReferences" not in metadata(obj)]
+        case = sparing_owners(self.case._replace(spared=unowned), applied, MARKS_AGAINST_PRUNE)
+        remover = Remover((*PRUNE, is_in_use), "pruned", self.spans_namespaces)
+        return remover.delete_in_order(self.candidates, case)
+
 
 class Prune:
     def __init__(
@@ -97,12 +105,9 @@ class Prune:
         unlocked = {resource.group_kind for resource in self._allowlist}
         self._case = Case(context, {}, unlocked, named)
 
-    def read(self, targets: Sequence[Target]) -> Leftovers | ObjectError:
-        """Lists the leftovers, and reads the candidates whole. An error stops only the prune."""
-        try:
-            found = self._list(targets)
-        except ObjectError as error:
-            return error
+    def read(self, targets: Sequence[Target]) -> Leftovers:
+        """Lists the leftovers, and reads the candidates whole."""
+        found = self._list(targets)
         session, knowledge = self._context.session, self._context.options.knowledge
         whole = get_all(session, (each.address for each in found.candidates))
 
@@ -130,19 +135,16 @@ class Prune:
         case = now.case._replace(dependents={**first.case.dependents, **now.case.dependents})
         return now._replace(candidates=candidates, others=others, case=case)
 
-    def delete(self, found: Leftovers, applied: Listed, is_in_use: Guard) -> Iterator[Removal]:
-        """`applied` are the input's objects as this run has left them, with any new owners."""
-        others = found.others.items()
-        unowned = [at.ref for at, obj in others if "ownerReferences" not in metadata(obj)]
-        case = sparing_owners(found.case._replace(spared=unowned), applied, MARKS_AGAINST_PRUNE)
-        remover = Remover((*PRUNE, is_in_use), "pruned", found.spans_namespaces)
-        return remover.delete_in_order(found.candidates, case)
-
-    def narrow_the_set(self, targets: Sequence[Target], staying: Iterable[ObjectRef]) -> None:
+    def narrow_the_set(
+        self, targets: Sequence[Target], found: Leftovers, removals: Iterable[Removal]
+    ) -> None:
         """Takes kinds and namespaces off the parent, unless another run has just used them."""
         if not (members := self._set):
             return
-        remaining = Scope.around([*(target.ref for target in targets), *staying])
+        spared = (each.ref for each in removals if not each.is_deleted)
+        remaining = Scope.around(
+            [*spared, *(e.ref for e in targets), *(e.ref for e in found.others)]
+        )
         emptied = self._scope(targets).without(remaining)
         before, after = members.update(adding=remaining, dropping=emptied)
         if before == after:

@@ -81,17 +81,18 @@ class Restarts:
     def check_before_prune(self, to_be_pruned: Collection[ObjectRef]) -> Iterator[Failed]:
         """A rotation that fails must stop the prune. Pods that it takes are checked after it."""
         is_wide = self._options.restart_dependents == "namespace"
-        if is_wide and self._options.waits and not self._history.failed():
+        if is_wide and self._options.wait_ready and not self._history.failed():
             self._catch_up()
             yield from self._name_old_pods(excused=to_be_pruned)
 
     def finish(self) -> Iterator[Failed]:
-        """Reports the restarts that are still owed, and removes the notes of all others."""
+        """Reports the restarts that are still owed."""
         self._catch_up()
         pruned = {each.ref for each in self._history.of(Removal) if each.is_deleted}
         self._note_what_is_owed(pruned)
         if self._options.restart_dependents == "namespace":
             if not self._history.is_whole():
+                self._owed.update(self._changes.noted())
                 return
             is_orphaning = self._options.deletion.cascade == "orphan"
             yield from self._name_old_pods(going=() if is_orphaning else pruned)
@@ -102,9 +103,11 @@ class Restarts:
             if self._options.restart_dependents == "input" and not self._workloads:
                 # The notes stay, so that a run with `=namespace` can follow.
                 self._owed.update(self._changes.rotated())
-        if not self._options.dry_run:
-            done = [ref for ref in self._changes.noted() if ref not in self._owed]
-            in_parallel(self._remove_note, done, self._session.workers)
+
+    def remove_notes(self) -> None:
+        """Removes the note from each Secret or ConfigMap whose restarts are done."""
+        done = [ref for ref in self._changes.noted() if ref not in self._owed]
+        in_parallel(self._remove_note, done, self._session.workers)
 
     def _catch_up(self) -> None:
         """Takes in what has been applied. Data comes before the workloads of its wave."""

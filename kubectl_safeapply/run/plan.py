@@ -1,10 +1,11 @@
 """The third phase: every write and every delete, decided before the first is sent."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from kubectl_safeapply.deletion.prune import Leftovers
 from kubectl_safeapply.errors import ObjectError
-from kubectl_safeapply.kube.objects import holds_values
+from kubectl_safeapply.kube.objects import ObjectRef, holds_values
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.plan.order import in_waves, is_foundation
 from kubectl_safeapply.plan.planner import Planned, Planner
@@ -19,6 +20,14 @@ class RunPlan(NamedTuple):
     foundations: list[Planned]  # Namespaces and CRDs, which go before all waves
     waves: dict[int, list[Planned]]  # lowest first
     leftovers: Leftovers | ObjectError | None
+
+    @property
+    def context(self) -> Context:
+        return self.planner.context
+
+    @property
+    def to_be_pruned(self) -> Collection[ObjectRef]:
+        return self.leftovers.to_be_pruned if isinstance(self.leftovers, Leftovers) else ()
 
     def planned(self) -> list[Planned]:
         return [*self.foundations, *(each for wave in self.waves.values() for each in wave)]

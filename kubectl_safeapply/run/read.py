@@ -1,4 +1,4 @@
-"""The first phase: the whole input, its live objects, and what a prune would take."""
+"""The first two phases: reading the input and the cluster, and indexing what was read."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,8 +17,9 @@ from kubectl_safeapply.kube.selectors import parse_selector
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.plan.kinds import Kinds
-from kubectl_safeapply.plan.planner import read_live
+from kubectl_safeapply.plan.planner import findings_in_live, read_live
 from kubectl_safeapply.plan.targets import Target, TargetMaker
+from kubectl_safeapply.secrecy.detect.copies import KnownValues
 from kubectl_safeapply.secrecy.detect.findings import known_values
 
 if TYPE_CHECKING:
@@ -96,7 +97,10 @@ def read_cluster(context: Context, given: Input) -> Live:
     live = read_live(session, targets, given.read_by_the_move)
     if context.options.dry_run:
         live |= _at_served_versions(session, targets, live)
-    return Live(live, given.prune.read(targets) if given.prune else None)
+    try:
+        return Live(live, given.prune.read(targets) if given.prune else None)
+    except ObjectError as error:
+        return Live(live, error)  # it stops only the prune
 
 
 def _at_served_versions(session: Session, targets: list[Target], live: LiveObjects) -> LiveObjects:
@@ -115,3 +119,14 @@ def _at_served_versions(session: Session, targets: list[Target], live: LiveObjec
         for at, obj in get_all(session, old).items()
         if isinstance(obj, dict)
     }
+
+
+def index(given: Input, live: Live) -> KnownValues:
+    """Every credential that the run has read. No later phase adds one."""
+    return known_values(
+        [
+            *(target.findings for target in given.as_written),
+            *findings_in_live(given.targets, live.objects),
+            *(each.findings for each in live.candidates() if each.findings),
+        ]
+    )

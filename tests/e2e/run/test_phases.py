@@ -65,9 +65,9 @@ def test_a_pruned_secrets_password_reaches_no_record(cluster):
 
 
 def test_a_value_that_another_writer_has_added_to_an_unchanged_object_is_hidden(cluster):
-    unchanged = db()
+    unchanged = secret()
     cluster.safeapply(unchanged, script(OLD))
-    cluster.patch(unchanged, {"stringData": {"admin-password": OLD}})
+    cluster.patch(unchanged, {"stringData": {"admin-password": OLD, "token": canary()}})
     shown = cluster.safeapply("diff", unchanged, script("$(PASSWORD)"), code=1).stdout
     assert "-  start: run --login app <redacted>" in shown and OLD not in shown
 

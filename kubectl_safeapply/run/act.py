@@ -1,0 +1,113 @@
+"""The fifth phase: the waves, the restarts, the wait and the prune, in that order."""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+
+from kubectl_safeapply.cluster.users import Users
+from kubectl_safeapply.deletion.guards import is_still_used
+from kubectl_safeapply.deletion.prune import Leftovers, Prune
+from kubectl_safeapply.deletion.removal import Removal
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.kube.workloads import RESTARTABLE
+from kubectl_safeapply.move.config_map_users import why_still_read
+from kubectl_safeapply.options import Context
+from kubectl_safeapply.plan.planner import read_live
+from kubectl_safeapply.restart.restarts import Restarts
+from kubectl_safeapply.run.plan import RunPlan
+from kubectl_safeapply.wait.until_ready import wait_until_ready
+from kubectl_safeapply.write.applier import Applier
+from kubectl_safeapply.write.history import Applied, Event, Failed, History, Unseen, Waited
+from kubectl_safeapply.write.writers import Server
+
+
+def act(plan: RunPlan, history: History, after_the_waves: Callable[[], None]) -> None:
+    context, given = plan.context, plan.given
+    applier, restarts = Applier(plan.planner, history, Server()), Restarts(context, history)
+    history.add(applier.apply(plan.foundations))
+    if given.members:
+        given.members.announce(history.targets())
+    if _apply_waves(plan, history, applier, restarts):
+        history.add(restarts.roll_the_rest(plan.to_be_pruned))
+        if given.postponed:
+            _release_moved_keys(plan, history, applier)
+    after_the_waves()
+    if given.members:
+        given.members.announce(history.targets())  # another run may have narrowed the set meanwhile
+    if context.options.wait_ready:
+        history.add(wait_until_ready(context, history))
+    if given.prune and plan.leftovers:
+        history.add(restarts.check_before_prune(plan.to_be_pruned))
+        # After the wait, as the old pods need the old objects until the new pods are ready.
+        if may_prune(context, history):
+            found = _still_left_over(given.prune, plan.leftovers, history)
+            history.add(prune_leftovers(context, history, found))
+            given.prune.narrow_the_set(history.targets(), found, history.of(Removal))
+    history.add(restarts.finish())  # after the prune, which may remove the last old pods
+    restarts.remove_notes()
+
+
+def _apply_waves(plan: RunPlan, history: History, applier: Applier, restarts: Restarts) -> bool:
+    """Applies each wave once the one before it is ready, and tells whether all had their turn."""
+    history.add(applier.apply(plan.waves[min(plan.waves)]))
+    for previous, number in pairwise(plan.waves):
+        history.add(restarts.roll_due())
+        if not history.failed():
+            history.add(wait_until_ready(plan.context, history))
+        if history.failed():
+            text = f"wave {number} is not applied, as wave {previous} has failed"
+            plan.context.listener.warn(text)
+            return False
+        history.add(applier.apply(plan.planner.refreshed(plan.waves[number])))
+    return True
+
+
+def _release_moved_keys(plan: RunPlan, history: History, applier: Applier) -> None:
+    """Ends a first move: keys leave their ConfigMaps once no pod reads them there."""
+    context, postponed = plan.context, plan.given.postponed
+    if not history.failed():
+        readers = (ref for each in postponed for ref in each.readers)
+        rolling = {ref for ref in readers if ref.group_kind in RESTARTABLE}
+        history.add(wait_until_ready(context, history, only=rolling))
+    has_failed = bool(history.failed())
+    for final, keys, _ in postponed:
+        why = "of the errors" if has_failed else why_still_read(context, final.ref, keys)
+        text = f"keeps {', '.join(keys)} because {why}; run the command again to finish"
+        if not why:
+            live = read_live(context.session, [final])
+            history.add(applier.apply(plan.planner.plan_all([final], live)))
+        elif context.options.move_to_secrets == "strict" and not has_failed:
+            history.add([Failed(final.address, text)])
+        else:
+            context.listener.warn(final.message(text))
+
+
+def may_prune(context: Context, history: History) -> bool:
+    if failed := history.failed():
+        context.listener.warn("nothing is pruned, because of the errors")
+    return not failed
+
+
+def _still_left_over(prune: Prune, first: Leftovers | ObjectError, history: History) -> Leftovers:
+    """The leftovers that were read at the start, listed again if that is too long ago."""
+    has_waited = bool(history.of(Waited))
+    if isinstance(first, ObjectError):
+        # The run may have granted the right to list. After a wait that comes too late, as nothing
+        # tells which objects another run has applied meanwhile.
+        if has_waited:
+            raise first
+        return prune.read(history.targets())
+    if has_waited or any(each.changes_a_crd for each in history.of(Applied)):
+        return prune.look_again(first, history.targets())
+    return first
+
+
+def prune_leftovers(
+    context: Context, history: History, found: Leftovers | ObjectError
+) -> Iterator[Event]:
+    if isinstance(found, ObjectError):
+        raise found
+    yield from map(Unseen, found.unseen)
+    unconfirmed = [each.unconfirmed for each in history.of(Waited) if each.unconfirmed]
+    guard = is_still_used(Users(context.session), unconfirmed, has_waited=context.options.waits)
+    applied = {each.target.address: each.after for each in history.of(Applied)}
+    yield from found.delete(applied, guard)
