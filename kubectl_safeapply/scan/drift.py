@@ -46,7 +46,8 @@ from kubectl_safeapply.secrecy.record.format import (
 )
 from kubectl_safeapply.secrecy.record.keys import Keyring
 
-_NO_RECORD, _A_COPY = "no record", "record is another object's"
+_KINDS_OF_STATE = (("", "Event"), ("", "Node"), ("coordination.k8s.io", "Lease"))
+_CONTROL_PLANE = ("kube-apiserver", "kube-controller-manager", "api-priority-and-fairness-")
 
 
 def find_drift(
@@ -59,18 +60,16 @@ def find_drift(
         drift = compare(address, live)
         replayed = {field.path: field for field in _replayed_fields(live, address, session)}
         others = (field for field in drift.fields if field.path not in replayed)
-        is_excused = drift.not_checked in (_NO_RECORD, _A_COPY) and not selection.has_names
-        is_the_clusters = is_excused and is_made_by_cluster(live)
-        return [
-            drift._replace(fields=(*replayed.values(), *others), is_the_clusters=is_the_clusters)
-        ]
+        return [drift._replace(fields=(*replayed.values(), *others))]
 
     def compare(address: Address, live: Object) -> Drift:
         ref, resource, record = address.ref, address.resource, read_record(live)
-        if record is None:
-            return Drift(ref, not_checked="record is not JSON" if record_text(live) else _NO_RECORD)
-        if not is_own_record(record, live) or ObjectRef.of(record).group != ref.group:
-            return Drift(ref, not_checked=_A_COPY)
+        if record is None and record_text(live):
+            return Drift(ref, not_checked="record is not JSON")
+        if not (record and is_own_record(record, live) and ObjectRef.of(record).group == ref.group):
+            why = "no record" if record is None else "record is another object's"
+            is_the_clusters = not selection.has_names and _is_made_by_cluster(live)
+            return Drift(ref, not_checked=why, is_the_clusters=is_the_clusters)
         if record.get("apiVersion") != resource.api_version:
             # Fields move between versions, so the object must be read as the record has it.
             if not (served := find_type(str(record.get("apiVersion")), ref.kind)):
@@ -103,12 +102,7 @@ def _replayed_fields(live: Object, address: Address, session: Session) -> Iterat
         if value in PLACEHOLDERS or is_masked:
             schema = session.schemas.of(address.resource)
             keyed = keyed_path(live, path, schema)
-            writers = owners(entries(), _owned_path(keyed, schema))
-            yield FieldDrift(
-                mask_text(format_field_path(keyed)),
-                "redacted",
-                writers[0].manager if writers else None,
-            )
+            yield _field_drift(keyed, "redacted", owners(entries(), _owned_path(keyed, schema)))
 
 
 def _drifted_fields(record: Object, live: Object, schema: Schema) -> Iterator[FieldDrift]:
@@ -134,8 +128,12 @@ def _drifted_fields(record: Object, live: Object, schema: Schema) -> Iterator[Fi
                 state = Difference.UNVERIFIED  # it may have been "", which the server omits
         elif state is Difference.UNVERIFIED and _was_overwritten(path, writers, applier):
             state = Difference.CHANGED
-        writer = writers[0].manager if writers else None
-        yield FieldDrift(mask_text(format_field_path(path)), state.value, writer)
+        yield _field_drift(path, state.value, writers)
+
+
+def _field_drift(path: FieldPath, state: str, writers: list[Entry]) -> FieldDrift:
+    writer = writers[0].manager if writers else None
+    return FieldDrift(mask_text(format_field_path(path)), state, writer)
 
 
 def _owned_path(path: FieldPath, schema: Schema) -> FieldPath:
@@ -156,17 +154,7 @@ def _was_overwritten(path: FieldPath, writers: list[Entry], applier: Entry | Non
     return path in writers[0].fields and not made_its_parent and writers[0].time >= applier.time
 
 
-_KINDS_OF_STATE = frozenset(
-    {
-        ("", "Event"),
-        ("", "Node"),
-        ("coordination.k8s.io", "Lease"),
-    }
-)
-_CONTROL_PLANE = ("kube-apiserver", "kube-controller-manager", "api-priority-and-fairness-")
-
-
-def is_made_by_cluster(obj: Object) -> bool:
+def _is_made_by_cluster(obj: Object) -> bool:
     """Whether the cluster made an object that has no record of its own."""
     ref = ObjectRef.of(obj)
     entries = read_entries(obj)
