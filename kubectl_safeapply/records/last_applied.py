@@ -47,6 +47,7 @@ from kubectl_safeapply.write.history import NotApplied
 
 _NO_RECORD = "no last-applied-configuration annotation found"
 _A_COPY = "its record is a copy of another object's"
+_REFILLS = "the next `kubectl apply --server-side` would refill its record, values and all"
 
 _Views = tuple[list[LastApplied], Sequence[Unreadable]]
 
@@ -150,9 +151,6 @@ def _as_applied(record: Object, obj: Object, keys: Keyring) -> Object:
     return record
 
 
-_REFILLS = "the next `kubectl apply --server-side` would refill its record, values and all"
-
-
 def set_records(
     session: Session,
     read_input: Callable[[], list[Manifest]],
@@ -227,7 +225,5 @@ def _check_mode(live: Object, *, is_sensitive: bool, create: bool) -> str | None
     if record_text(live) is None and is_refilled and is_sensitive:
         raise ObjectError(f"it gets no record, as {_REFILLS}; kubectl safeapply needs none for it")
     if record_text(live) is None and not create:
-        raise ObjectError(
-            "no last-applied-configuration annotation found; pass --create-annotation to create it"
-        )
+        raise ObjectError(f"{_NO_RECORD}; pass --create-annotation to create it")
     return _REFILLS if is_refilled else None

@@ -42,7 +42,50 @@ class Occurrence(NamedTuple):
     is_assumed: bool = False  # it counts only if the object's owner has this field named
 
 
-def occurrences_in(
+class _Seen(NamedTuple):
+    """All that is kept of an object, as a cluster's objects would not fit in memory."""
+
+    ref: ObjectRef
+    uid: str | None
+    controller: Owner | None
+    template: Path
+    public: Sequence[Pointer]
+    occurrences: list[Occurrence]
+    named: Collection[Path]  # the fields that hold a credential in each of its copies
+
+
+class Census:
+    """Collects the credentials of many objects. Any thread may add to it."""
+
+    def __init__(self) -> None:
+        self._seen: list[_Seen] = []
+        self._named: dict[str, set[Path]] = {}  # by namespace
+
+    def add(self, findings: Findings, where: Callable[[Path], str]) -> None:
+        obj = findings.obj
+        ref, owner = ObjectRef.of(obj), controller_of(obj)
+        named = self._named.setdefault(ref.namespace, set())
+        occurrences = list(_occurrences_in(findings, where, named if owner else ()))
+        certain = (each.field for each in occurrences if not each.found.is_guess)
+        own = () if owner else (*certain, *_moved_fields(obj))
+        named.update(own)
+        # A Node stands as the owner of its static pods, but nobody manages those through it.
+        controller = owner if owner and owner.ref.kind != "Node" else None
+        template, public = _template_path(obj) or (), findings.clues.public
+        self._seen.append(_Seen(ref, uid_of(obj), controller, template, public, occurrences, own))
+
+    def findings(self) -> list[Finding]:
+        by_ref = {each.ref: each for each in self._seen}
+        families: dict[int, tuple[_Seen, list[Occurrence]]] = {}
+        for seen in sorted((each for each in self._seen if each.occurrences), key=lambda s: s.ref):
+            top = _managed_through(seen, by_ref)
+            copies = families.setdefault(id(top), (top, []))[1]
+            copies += () if top is seen else seen.occurrences
+        found = [each for top, copies in families.values() for each in _joined(top, copies)]
+        return sorted(found, key=lambda each: (each.ref.namespace, str(each.ref), each.fields))
+
+
+def _occurrences_in(
     findings: Findings, where: Callable[[Path], str], named: Collection[Path]
 ) -> Iterator[Occurrence]:
     """`named` are fields that some workload has named, and that its copies therefore hold too."""
@@ -65,7 +108,7 @@ def occurrences_in(
             path[2] not in leaks and fields[path].is_guess
         ):
             yield _occurrence(obj, fields, path, is_in_use, "", last_writer(obj, path), where(path))
-    if named and (root := template_path(obj)) is not None:
+    if named and (root := _template_path(obj)) is not None:
         for path, value in scalars(get_at(obj, (*root, "spec")), (*root, "spec")):
             is_named = path not in fields and _field(obj, path, {}) in named
             if is_named and not only_refers(path, value):
@@ -73,9 +116,9 @@ def occurrences_in(
                 yield seen._replace(is_assumed=True)
 
 
-def moved_fields(obj: Object) -> Iterator[Path]:
+def _moved_fields(obj: Object) -> Iterator[Path]:
     """The fields that `--move-to-secrets` has emptied, and that older copies still hold."""
-    if MOVED not in annotations(obj) or (root := template_path(obj)) is None:
+    if MOVED not in annotations(obj) or (root := _template_path(obj)) is None:
         return
     secret = secret_of(ObjectRef.of(obj)).name
     for path, value in scalars(get_at(obj, (*root, "spec")), (*root, "spec")):
@@ -85,7 +128,7 @@ def moved_fields(obj: Object) -> Iterator[Path]:
             yield _field(obj, path, {})
 
 
-def template_path(obj: Object) -> Path | None:
+def _template_path(obj: Object) -> Path | None:
     """The way to a pod's metadata and spec, in an object that has them."""
     if obj.get("kind") == "ControllerRevision":
         return "data", "spec", "template"
@@ -116,7 +159,7 @@ def _field(obj: Object, path: Path, sensitive: Fields) -> Path:
         has_name = "name" in item and (*path[: at + 1], "name") not in sensitive
         return by_name(item) if has_name else path[at]
 
-    root = template_path(obj)
+    root = _template_path(obj)
     if root is None or path[: len(root)] != root:
         return tuple(map(step_at, range(len(path))))
     return _IN_TEMPLATE, *map(step_at, range(len(root), len(path)))
@@ -132,49 +175,6 @@ def _is_history(obj: Object) -> bool:
     )
     is_old_run = has_ended(obj) and bool(controller_of(obj))
     return kind == "ControllerRevision" or is_old_release or is_old_run
-
-
-class _Seen(NamedTuple):
-    """All that is kept of an object, as a cluster's objects would not fit in memory."""
-
-    ref: ObjectRef
-    uid: str | None
-    controller: Owner | None
-    template: Path
-    public: Sequence[Pointer]
-    occurrences: list[Occurrence]
-    named: Collection[Path]  # the fields that hold a credential in each of its copies
-
-
-class Census:
-    """Collects the credentials of many objects. Any thread may add to it."""
-
-    def __init__(self) -> None:
-        self._seen: list[_Seen] = []
-        self._named: dict[str, set[Path]] = {}  # by namespace
-
-    def add(self, findings: Findings, where: Callable[[Path], str]) -> None:
-        obj = findings.obj
-        ref, owner = ObjectRef.of(obj), controller_of(obj)
-        named = self._named.setdefault(ref.namespace, set())
-        occurrences = list(occurrences_in(findings, where, named if owner else ()))
-        certain = (each.field for each in occurrences if not each.found.is_guess)
-        own = () if owner else (*certain, *moved_fields(obj))
-        named.update(own)
-        # A Node stands as the owner of its static pods, but nobody manages those through it.
-        controller = owner if owner and owner.ref.kind != "Node" else None
-        template, public = template_path(obj) or (), findings.clues.public
-        self._seen.append(_Seen(ref, uid_of(obj), controller, template, public, occurrences, own))
-
-    def findings(self) -> list[Finding]:
-        by_ref = {each.ref: each for each in self._seen}
-        families: dict[int, tuple[_Seen, list[Occurrence]]] = {}
-        for seen in sorted((each for each in self._seen if each.occurrences), key=lambda s: s.ref):
-            top = _managed_through(seen, by_ref)
-            copies = families.setdefault(id(top), (top, []))[1]
-            copies += () if top is seen else seen.occurrences
-        found = [each for top, copies in families.values() for each in _joined(top, copies)]
-        return sorted(found, key=lambda each: (each.ref.namespace, str(each.ref), each.fields))
 
 
 def _managed_through(seen: _Seen, by_ref: dict[ObjectRef, _Seen]) -> _Seen:

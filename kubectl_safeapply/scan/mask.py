@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.kube.annotations import SENSITIVE
 from kubectl_safeapply.kube.objects import ObjectRef, annotations, metadata
-from kubectl_safeapply.kube.paths import Object, Path, format_path
+from kubectl_safeapply.kube.paths import format_path
 from kubectl_safeapply.kube.pointers import annotated_pointers
 from kubectl_safeapply.manifests.manifest import Manifest, printable_manifests
 from kubectl_safeapply.manifests.sources import read_texts
@@ -14,7 +14,6 @@ from kubectl_safeapply.secrecy.detect.findings import Findings, known_values
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
 from kubectl_safeapply.secrecy.mask.objects import Masked, MaskedText, mask_for_good, mask_texts
 from kubectl_safeapply.secrecy.record.format import read_record
-from kubectl_safeapply.secrecy.rules.hits import Sensitive
 
 
 class Masker:
@@ -39,10 +38,11 @@ class Masker:
 
     def fields(self) -> Iterator[HiddenField]:
         for manifest, findings in self._findings.items():
-            for path, found in sorted(findings.sensitive.items(), key=_by_path):
-                is_decrypted = found.detector == "record" and path in (manifest.decrypted or ())
-                rule = "sops" if is_decrypted else found.detector
-                yield HiddenField(_ref_of(manifest.body), format_path(path), rule)
+            ref, sensitive = ObjectRef(*map(str, ObjectRef.of(manifest.body))), findings.sensitive
+            for path in sorted(sensitive, key=str):
+                rule = sensitive[path].detector
+                is_decrypted = rule == "record" and path in (manifest.decrypted or ())
+                yield HiddenField(ref, format_path(path), "sops" if is_decrypted else rule)
 
 
 def mask_files(filenames: Sequence[str], knowledge: Knowledge, *, recursive: bool) -> MaskedText:
@@ -64,11 +64,3 @@ def _findings_in(manifest: Manifest, knowledge: Knowledge) -> Findings:
     findings = Findings.of_manifest(annotated, knowledge, decrypted=manifest.decrypted).of(obj)
     # In an export, positions are those of the manifest that was applied, and items may have moved.
     return findings.knowing(annotated) if read_record(obj) or "uid" in metadata(obj) else findings
-
-
-def _ref_of(obj: Object) -> ObjectRef:
-    return ObjectRef(*map(str, ObjectRef.of(obj)))
-
-
-def _by_path(entry: tuple[Path, Sensitive]) -> str:
-    return str(entry[0])

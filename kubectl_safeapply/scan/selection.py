@@ -68,7 +68,7 @@ class Selection:
         return any(name is not None for _, name in self.pairs)
 
 
-def doubt_about(selector: str, objects: int, *, lacks_namespace: bool) -> str:
+def _doubt_about(selector: str, objects: int, *, lacks_namespace: bool) -> str:
     if lacks_namespace:
         return "no such namespace"
     return "the selector matches nothing" if selector and not objects else ""
@@ -142,7 +142,7 @@ class Scan:
         unreadable = sorted(
             each if self._has_read else each._replace(is_error=True) for each in self._unreadable
         )
-        doubt = doubt_about(
+        doubt = _doubt_about(
             self._selection.selector, self._objects, lacks_namespace=self._lacks_namespace
         )
         return Coverage(scope, self._objects, tuple(unreadable), doubt)
@@ -264,7 +264,7 @@ class Export:
     @property
     def coverage(self) -> Coverage:
         lacks_namespace = bool(self._namespace) and not self._saw_namespace
-        doubt = doubt_about(self._selector, self._selected, lacks_namespace=lacks_namespace)
+        doubt = _doubt_about(self._selector, self._selected, lacks_namespace=lacks_namespace)
         return Coverage("in the input", self._selected, tuple(self.unreadable), doubt)
 
     def _note(self, place: str, why: str) -> None:
