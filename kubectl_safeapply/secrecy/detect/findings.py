@@ -68,7 +68,7 @@ class _Version:
         self._walk: Walk | None = None
 
     def walk(self, guesser: Guesser) -> Walk:
-        self._walk = self._walk or guesser.walk(self.bare)
+        self._walk = self._walk or Walk(guesser, self.bare)
         return self._walk
 
 
@@ -121,8 +121,8 @@ class Findings:
         heeds_public: bool = True,
     ) -> "Findings":
         annotated = knowledge.annotated(obj)
-        clues = Clues(public=annotated_pointers(annotated, PUBLIC), schema=schema)
-        clues = clues._replace(heeds_public=heeds_public)
+        public = annotated_pointers(annotated, PUBLIC)
+        clues = Clues(public=public, heeds_public=heeds_public, schema=schema)
         return cls(obj, knowledge, clues).knowing(annotated, knowledge.flagged(obj))
 
     def of(self, version: Object) -> "Findings":

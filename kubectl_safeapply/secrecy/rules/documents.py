@@ -1,6 +1,8 @@
 """YAML or JSON inside a string, read so that each scalar remembers where it stands.
 
 The reading is forgiving: a template's expressions are blanked, and what precedes a fault is kept.
+A text that is not YAML as a whole, such as a script, is searched for parts that are, and for a
+Secret's manifest.
 """
 
 from collections.abc import Iterator
@@ -11,7 +13,7 @@ import yaml
 from kubectl_safeapply.kube.objects import holds_values
 from kubectl_safeapply.kube.paths import MAX_DEPTH, Json, Path, get_at
 from kubectl_safeapply.secrecy.rules import extent
-from kubectl_safeapply.secrecy.rules.hits import Hit, Sensitive, compiled
+from kubectl_safeapply.secrecy.rules.hits import Hit, Sensitive, Span, compiled, end_of_match
 from kubectl_safeapply.secrecy.rules.values import is_reference
 
 # With aliases expanded. This many take about half a second.
@@ -27,6 +29,15 @@ _CHARACTERS = {
     '"': r"(?s)\\(?:[ntrfv\s]|(?:u00|x)(?:0[9a-dA-D]|20))|(\\(?:x..|u.{4}|U.{8}|.)|\S)",
     "'": r"(''|\S)",
 }
+# A key of YAML in block or flow style, or of JSON, which may be escaped.
+_KEY = r"""(?m)(?:^[ \t-]{0,80}|(?:[{,]|\\n)\s{0,80})\\?["']?(?P<key>%s)\\?["']?[ \t]*:"""
+_KIND = _KEY % "kind" + r"""\s*\\?["']?Secret(?:List)?\b"""
+_DATA = _KEY % "data|stringData" + r"[ \t]*(?P<rest>[^\r\n]{0,200})"
+_VALUE_IN_A_LINE = (
+    r"""(?m)^[ \t]*(?:\#.*|["']?[\w.$(){}-]+["']?:(?=\s|\Z)[ \t]*(?:[|>]-?)?)?(.*)$"""
+)
+_IN_A_COMMENT = r"(?m)^[ \t]*#[ \t]*[\w.-]+: +(\S[^\r\n]*)"
+_VARIABLE = r"""["']?\$(?:[a-z_]+|[A-Z_]+|[a-z]+(?:[A-Z][a-z]{2,})+)\d?["']?"""
 
 
 class TooLargeError(Exception):
@@ -92,10 +103,8 @@ class Documents:
         if kind is yaml.AliasEvent:
             value, place, size, height = self._anchors.get(event.anchor, (None, None, 1, 0))
         elif kind is yaml.ScalarEvent:
-            value, place = (
-                event.value,
-                _Place(event.start_mark.index, event.end_mark.index, event.style),
-            )
+            value = event.value
+            place = _Place(event.start_mark.index, event.end_mark.index, event.style)
             size += len(value) // 100
         self._nodes, self._deepest = self._nodes + size, depth + height
         if self._nodes > _MOST_NODES or self._deepest >= MAX_DEPTH // 2:
@@ -128,30 +137,6 @@ class Documents:
             self._add(collection, step, next(self._events), depth)
 
 
-def fragments(text: str) -> Iterator[tuple[int, int]]:
-    """Where a `value` and its neighbours stand in a text that is not YAML as a whole."""
-    end = 0
-    for number, key in enumerate(compiled(_VALUE_KEY).finditer(text)):
-        if number > _MOST_FRAGMENTS:
-            raise TooLargeError
-        if key.start() < end:
-            continue
-        start = max(text.rfind("\n", end, key.start()) + 1, end)
-        if (brace := text.find("{", start, key.start())) >= 0:
-            end = line_end if (line_end := text.find("\n", brace)) >= 0 else len(text)
-            yield brace, text.rfind("}", brace, end) + 1 or end
-            continue
-        column, floor = key.start() - start, end
-        # Up to the item's dash, or to the key above it.
-        while start > floor and text[start : start + column].isspace():
-            start = max(text.rfind("\n", floor, start - 1) + 1, floor)
-        below = compiled(rf"[^\n]*(?:\n {{{min(max(column, 1), 80)}}}[^\n]*)*").match(
-            text, key.end()
-        )
-        end = below.end() if below else len(text)
-        yield start, end
-
-
 def _readable(text: str) -> str:
     """The text with the same length, in characters that libyaml takes."""
     return compiled(_UNREADABLE).sub("0", text.replace("\ufeff", "\n", 1))
@@ -169,15 +154,26 @@ def _visible(text: str) -> int:
     return len("".join(text.split()))
 
 
-# A key of YAML in block or flow style, or of JSON, which may be escaped.
-_KEY = r"""(?m)(?:^[ \t-]{0,80}|(?:[{,]|\\n)\s{0,80})\\?["']?(?P<key>%s)\\?["']?[ \t]*:"""
-_KIND = _KEY % "kind" + r"""\s*\\?["']?Secret(?:List)?\b"""
-_DATA = _KEY % "data|stringData" + r"[ \t]*(?P<rest>[^\r\n]{0,200})"
-_VALUE_IN_A_LINE = (
-    r"""(?m)^[ \t]*(?:\#.*|["']?[\w.$(){}-]+["']?:(?=\s|\Z)[ \t]*(?:[|>]-?)?)?(.*)$"""
-)
-_IN_A_COMMENT = r"(?m)^[ \t]*#[ \t]*[\w.-]+: +(\S[^\r\n]*)"
-_VARIABLE = r"""["']?\$(?:[a-z_]+|[A-Z_]+|[a-z]+(?:[A-Z][a-z]{2,})+)\d?["']?"""
+def fragments(text: str) -> Iterator[Span]:
+    """Where a `value` and its neighbours stand in a text that is not YAML as a whole."""
+    end = 0
+    for number, key in enumerate(compiled(_VALUE_KEY).finditer(text)):
+        if number > _MOST_FRAGMENTS:
+            raise TooLargeError
+        if key.start() < end:
+            continue
+        start = max(text.rfind("\n", end, key.start()) + 1, end)
+        if (brace := text.find("{", start, key.start())) >= 0:
+            end = line_end if (line_end := text.find("\n", brace)) >= 0 else len(text)
+            yield brace, text.rfind("}", brace, end) + 1 or end
+            continue
+        column, floor = key.start() - start, end
+        # Up to the item's dash, or to the key above it.
+        while start > floor and text[start : start + column].isspace():
+            start = max(text.rfind("\n", floor, start - 1) + 1, floor)
+        indent = min(max(column, 1), 80)
+        end = end_of_match(rf"[^\n]*(?:\n {{{indent}}}[^\n]*)*", text, key.end())
+        yield start, end
 
 
 def find_secret_manifests(text: str, *, only_in_comments: bool) -> Iterator[Hit]:

@@ -14,7 +14,6 @@ from kubectl_safeapply.secrecy.rules.hits import (
     Detector,
     Hit,
     Sensitive,
-    Span,
     compiled,
     found_from,
     joined,
@@ -226,7 +225,7 @@ class Walk:
             text = str(value)
             start = length_of_scheme(text)
             if is_credential(text[start:], hint, trusted) and not names_a_secret(name, text):
-                return Sensitive(detector, (Span(start, len(text)),) if start else ())
+                return Sensitive(detector, ((start, len(text)),) if start else ())
         return self._in_text(name, value)
 
     def _in_text(self, name: str, value: Json) -> Sensitive | None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 from kubectl_safeapply.kube.encodings import decode_base64
 from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
-from kubectl_safeapply.secrecy.rules.hits import Detector, Hit, TextRule, compiled
+from kubectl_safeapply.secrecy.rules.hits import Detector, Hit, TextRule, compiled, end_of_match
 from kubectl_safeapply.secrecy.rules.values import is_harmless, stands_out
 
 _BREAK = r"(?:\s|\\{1,4}[rn])"
@@ -52,8 +52,7 @@ def _find_private_keys(text: str, _lowered: str) -> Iterator[Hit]:
             ending = compiled(_KEY_ENDS).search(text, max(start, last - 200), last + 9)
             position = ending.start() if ending else last
         else:
-            body = compiled(_KEY_CUT_SHORT).match(text, start)
-            position = body.end() if body else start
+            position = end_of_match(_KEY_CUT_SHORT, text, start)
         if not is_harmless(text[start:position].strip(".")):
             yield "private-key", start, position
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kubectl_safeapply.secrecy.rules.hits import Hit, TextRule, compiled
+from kubectl_safeapply.secrecy.rules.hits import Hit, TextRule, compiled, end_of_match
 
 # Longer ones are certificates and files. This is 96 bytes in base64.
 _LONGEST = 128
@@ -95,13 +95,13 @@ def _find_runs(text: str, _lowered: str) -> Iterator[Hit]:
         if not is_random(run[1]):
             continue
         if _is_a_line_of_a_block(text, start, position):
-            position = _match_end(r"(?:\s+[\w+/]{20,}=*)*", text, position)
+            position = end_of_match(r"(?:\s+[\w+/]{20,}=*)*", text, position)
         elif not is_digest_or_public_key(before, run[1]):
             if before.endswith((".", ":")) and "://" in before:
-                start = _match_end(_STEPS_OF_A_PATH, text, start)
+                start = end_of_match(_STEPS_OF_A_PATH, text, start)
             elif symbols := compiled(_SYMBOLS_BEFORE).search(before):
                 start -= len(symbols[0])
-            position = _match_end(_MORE_AFTER_DOTS + _SYMBOLS_AFTER, text, position)
+            position = end_of_match(_MORE_AFTER_DOTS + _SYMBOLS_AFTER, text, position)
             yield "generated", start, position
 
 
@@ -124,11 +124,6 @@ def _is_a_line_of_a_block(text: str, start: int, end: int) -> bool:
     """Whether it is wrapped base64, which is as long as a file."""
     next_line = compiled(r"\r?\n[ \t]*([A-Za-z0-9+/]{60,76})\s").match(text, end)
     return bool(next_line and len(next_line[1]) == end - start)
-
-
-def _match_end(pattern: str, text: str, start: int) -> int:
-    match = compiled(pattern).match(text, start)
-    return match.end() if match else start
 
 
 WITH_SYMBOLS = TextRule(

@@ -1,4 +1,4 @@
-"""The user's rules, which add our annotations to manifests that the user cannot edit."""
+"""All guesses about one string: by patterns, by the documents in it, and by what it wraps."""
 
 from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator
@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import islice
 
-from kubectl_safeapply.kube.paths import Json, get_at
+from kubectl_safeapply.kube.paths import get_at
 from kubectl_safeapply.secrecy.record.format import ENCODED_PLACEHOLDERS
 from kubectl_safeapply.secrecy.rules import commands, formats, generated, markup, pairs, urls
 from kubectl_safeapply.secrecy.rules.documents import (
@@ -59,8 +59,8 @@ _APOSTROPHES = ("'\\''", "'\"'\"'")
 
 
 class Guesser:
-    def __init__(self, own: OwnFormats | None = None, depth: int = 0) -> None:
-        self._own = own or OwnFormats()
+    def __init__(self, own: OwnFormats, depth: int = 0) -> None:
+        self._own = own
         self._globs = [_comparable(glob) for glob in self._own.names]
         self._has_own = any(self._own)
         self._inner = Guesser(own, depth + 1) if depth < _DEEPEST else None
@@ -69,9 +69,6 @@ class Guesser:
         )
         # A run meets the same text in the manifest, the live object and the server's answer.
         self._scan = lru_cache(maxsize=1024)(self._scan_anew)
-
-    def walk(self, node: Json) -> Walk:
-        return Walk(self, node)
 
     def in_text(self, text: str) -> Sensitive | None:
         is_plain = len(text) < 4 or (
@@ -159,7 +156,7 @@ class Guesser:
     def _by_fields(self, documents: Documents) -> Iterator[Hit]:
         if not self._inner:
             raise TooLargeError
-        for (_, *steps), each in self._inner.walk({"": documents.roots}).found.items():
+        for (_, *steps), each in Walk(self._inner, {"": documents.roots}).found.items():
             value = get_at(documents.roots, path := tuple(steps))
             if each.detector != "secret":
                 yield from documents.hits(path, each)
@@ -190,4 +187,4 @@ def _comparable(name: str) -> str:
     return name.upper().replace("-", "_").replace(".", "_")
 
 
-BUILT_IN = Guesser()
+BUILT_IN = Guesser(OwnFormats())

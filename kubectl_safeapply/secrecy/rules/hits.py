@@ -43,10 +43,23 @@ Detector = Literal[
 _CERTAIN = frozenset({"secret", "named", "sops", "record", "stored-manifest"})
 _BY_SHAPE_ALONE = frozenset({"generated", "encoded", "copy", "dense"})
 
+Span = tuple[int, int]  # the start and the end
+Hit = tuple[Detector, int, int]
 
-class Span(NamedTuple):
-    start: int
-    end: int
+
+class TextRule(NamedTuple):
+    find: Callable[[str, str], Iterator[Hit]]  # given the text, and the same in lower case
+    cues: Sequence[str]  # a text is searched only if it has one of these, in lower case
+    hides: Sequence[str]  # examples, with what is hidden between « and »
+    shows: Sequence[str]  # examples in which nothing is hidden
+    needs_a_name: bool = False  # whether the text must also have a credential's name
+
+
+class OwnFormats(NamedTuple):
+    """The `credentials` of the user's rules file."""
+
+    names: Sequence[str] = ()  # globs
+    patterns: Sequence[Callable[[str], Iterable[Span]]] = ()
 
 
 class Sensitive(NamedTuple):
@@ -81,14 +94,14 @@ class Sensitive(NamedTuple):
 Fields = dict[Path, Sensitive]
 
 
-def joined(spans: Iterable[tuple[int, int]]) -> tuple[Span, ...]:
+def joined(spans: Iterable[Span]) -> tuple[Span, ...]:
     """The spans in order, with those that touch joined into one."""
     apart: list[Span] = []
     for start, end in sorted(spans):
-        if not apart or start > apart[-1].end:
-            apart.append(Span(start, end))
-        elif end > apart[-1].end:
-            apart[-1] = Span(apart[-1].start, end)
+        if not apart or start > apart[-1][1]:
+            apart.append((start, end))
+        elif end > apart[-1][1]:
+            apart[-1] = apart[-1][0], end
     return tuple(apart)
 
 
@@ -102,17 +115,6 @@ def spellings(value: object) -> list[str]:
     text, decoded = str(value), decode_base64(str(value))
     encoded = encode_base64(text)
     return [text, encoded, *([decoded.decode(errors="replace")] if decoded else [])]
-
-
-Hit = tuple[Detector, int, int]
-
-
-class TextRule(NamedTuple):
-    find: Callable[[str, str], Iterator[Hit]]  # given the text, and the same in lower case
-    cues: Sequence[str]  # a text is searched only if it has one of these, in lower case
-    hides: Sequence[str]  # examples, with what is hidden between « and »
-    shows: Sequence[str]  # examples in which nothing is hidden
-    needs_a_name: bool = False  # whether the text must also have a credential's name
 
 
 def found_from(hits: Iterable[Hit], earlier: Sensitive | None = None) -> Sensitive | None:
@@ -131,8 +133,7 @@ def compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.ASCII)
 
 
-class OwnFormats(NamedTuple):
-    """The `credentials` of the user's rules file."""
-
-    names: Sequence[str] = ()  # globs
-    patterns: Sequence[Callable[[str], Iterable[tuple[int, int]]]] = ()
+def end_of_match(pattern: str, text: str, start: int) -> int:
+    """Where the pattern's match at `start` ends, or `start` if there is none."""
+    match = compiled(pattern).match(text, start)
+    return match.end() if match else start

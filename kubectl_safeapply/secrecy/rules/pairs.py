@@ -1,4 +1,7 @@
-"""Code in which a password's name is followed by a variable or a call, and by no password."""
+"""A name and its value in a text: `password: x`, `"token": "x"`, `--pass=x`, `requirepass x`.
+
+In a script, a password's name may be followed by a variable or a call, and by no password.
+"""
 
 import re
 from collections import Counter
@@ -9,7 +12,7 @@ from typing import NamedTuple
 from kubectl_safeapply.kube.objects import holds_values
 from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
 from kubectl_safeapply.secrecy.rules import extent, values
-from kubectl_safeapply.secrecy.rules.hits import Detector, Hit, TextRule, compiled
+from kubectl_safeapply.secrecy.rules.hits import Detector, Hit, Span, TextRule, compiled
 from kubectl_safeapply.secrecy.rules.names import CUES, Hint, hint_of, names_a_secret
 from kubectl_safeapply.secrecy.rules.values import (
     is_credential,
@@ -17,64 +20,6 @@ from kubectl_safeapply.secrecy.rules.values import (
     length_of_scheme,
     stands_out,
 )
-
-# Python, JavaScript, Go, Ruby, Lua or Rego. In these, a literal needs quotes.
-_PROGRAM = r"""(?mx) ^[ \t]{0,80} (?:
-    \#!.{0,40}(?:python|node|ruby|perl) | import\ [\w."({] | from\ [\w.]+\ import\b
-  | package\ [\w.]+$ | (?:def|func|function|local\ function)\ [\w.]+\(\w
-  | (?:const|let)\ \w+\ =[ ] | require[(\ ]["']
-)"""
-_SHELL = r"""(?mx) ^[ \t]{0,80} (?: \#!.{0,40}sh\b | set\ -[a-z] | (?:fi|done|esac)$ | echo\ )"""
-_BOUND = (
-    r"(?<![\w.])(\w+)[ \t]{0,9}:?=(?!=)|\b(?:for|as|import) (\w+)"
-    r"|\b(?:def|func|function) [\w.]{0,99}\(([^()]{0,300})"
-)
-_WORDS = (
-    r"_*(?:[a-z]{2,}|[A-Z][a-z]{2,}|[A-Z]{3,})(?:_[a-zA-Z]+|[A-Z][a-z]{2,}|[A-Z]{2,}|64[a-z]*)*"
-)
-_EXPRESSION = r"""(?:await |new )?(?P<root>[A-Za-z_]\w*)(?P<more>(?:\.[A-Za-z_]\w*)*[(\[]?)"""
-_END_OF_EXPRESSION = r"""(?m)[,;)\]}]|[ \t]*(?:\r?$|\#|//)|[ ](?:if|or|and|[+%|?]|= None)"""
-_FORMATTED = r"""[f`]["']?(?:[A-Z]\w+ )?\$?\{[\w.\[\]()"']+\}["'`]"""
-_SHELL_VARIABLE = (
-    r"""(?:"?\$(?:(?:[a-z_]+(?:[A-Z][a-z]{2,})*|[A-Z_]+)\d?|\{[^{}:]*\})"?)+(?![^\s;&|)`,}\\'"])"""
-)
-
-
-def is_code(text: str, name: str, start: int) -> bool:
-    """Whether the value of `name`, which begins at `start`, is an expression of a script."""
-    if text.startswith(("$", '"$'), start):
-        return bool(compiled(_SHELL_VARIABLE).match(text, start)) and _is_shell(text)
-    expression = compiled(_EXPRESSION).match(text, start)
-    if (
-        not (expression or text.startswith("`", start))
-        or (bound := _bound_in_program(text)) is None
-    ):
-        return False
-    if not expression or compiled(_FORMATTED).match(text, start):
-        return bool(compiled(_FORMATTED).match(text, start))
-    root, more = expression["root"], expression["more"]
-    if not bound[root] and not compiled(_WORDS).fullmatch(root):
-        return False
-    if more.endswith(("(", "[")):
-        return True
-    # A script can hold a config file, so a lone word must be one of the script's own variables.
-    is_known = bound[root] > (root == name) or root in ("str", "bytes", "string") or "." in more
-    return is_known and bool(compiled(_END_OF_EXPRESSION).match(text, expression.end()))
-
-
-@lru_cache(maxsize=8)
-def _is_shell(text: str) -> bool:
-    return bool(compiled(_SHELL).search(text))
-
-
-@lru_cache(maxsize=8)
-def _bound_in_program(text: str) -> Counter[str] | None:
-    """How often each name is assigned or declared. None if the text is no program."""
-    if not compiled(_PROGRAM).search(text):
-        return None
-    bindings = " ".join(map("".join, compiled(_BOUND).findall(text)))
-    return Counter(compiled(r"\w+").findall(bindings))
-
 
 _PAIR = rf"""(?x)
     (?<![\w.-]) (?=[\w.-]*?(?:{CUES})) (?P<name>[\w.-]+) (?![\w.-]) (?P<quote>\\{{0,7}}["']\]?)?
@@ -110,7 +55,26 @@ _LONGEST_CALL = 200
 # Past this a text is hidden whole, which keeps the time for a megabyte under a second.
 _MOST_EFFORT = 80_000
 
-_Range = tuple[int, int]
+# Python, JavaScript, Go, Ruby, Lua or Rego. In these, a literal needs quotes.
+_PROGRAM = r"""(?mx) ^[ \t]{0,80} (?:
+    \#!.{0,40}(?:python|node|ruby|perl) | import\ [\w."({] | from\ [\w.]+\ import\b
+  | package\ [\w.]+$ | (?:def|func|function|local\ function)\ [\w.]+\(\w
+  | (?:const|let)\ \w+\ =[ ] | require[(\ ]["']
+)"""
+_SHELL = r"""(?mx) ^[ \t]{0,80} (?: \#!.{0,40}sh\b | set\ -[a-z] | (?:fi|done|esac)$ | echo\ )"""
+_BOUND = (
+    r"(?<![\w.])(\w+)[ \t]{0,9}:?=(?!=)|\b(?:for|as|import) (\w+)"
+    r"|\b(?:def|func|function) [\w.]{0,99}\(([^()]{0,300})"
+)
+_WORDS = (
+    r"_*(?:[a-z]{2,}|[A-Z][a-z]{2,}|[A-Z]{3,})(?:_[a-zA-Z]+|[A-Z][a-z]{2,}|[A-Z]{2,}|64[a-z]*)*"
+)
+_EXPRESSION = r"""(?:await |new )?(?P<root>[A-Za-z_]\w*)(?P<more>(?:\.[A-Za-z_]\w*)*[(\[]?)"""
+_END_OF_EXPRESSION = r"""(?m)[,;)\]}]|[ \t]*(?:\r?$|\#|//)|[ ](?:if|or|and|[+%|?]|= None)"""
+_FORMATTED = r"""[f`]["']?(?:[A-Z]\w+ )?\$?\{[\w.\[\]()"']+\}["'`]"""
+_SHELL_VARIABLE = (
+    r"""(?:"?\$(?:(?:[a-z_]+(?:[A-Z][a-z]{2,})*|[A-Z_]+)\d?|\{[^{}:]*\})"?)+(?![^\s;&|)`,}\\'"])"""
+)
 
 
 @holds_values
@@ -214,7 +178,7 @@ def _is_directive(text: str, pair: _Pair, *, is_striking: bool, has_quotes: bool
     return is_striking and (has_quotes or (pair.hint == Hint.VAGUE and not is_a_subcommand))
 
 
-def _value_of(text: str, pair: _Pair) -> _Range | None:
+def _value_of(text: str, pair: _Pair) -> Span | None:
     start, setting = pair.start, pair.setting
     if pair.sign and (header := compiled(_BLOCK_HEADER).match(text, start)):
         return _value_below(text, pair, header) if pair.sign == ":" and setting == "line" else None
@@ -258,7 +222,7 @@ def _closes_a_string(text: str, pair: _Pair) -> bool:
     return line.count(text[pair.start]) % 2 == 1
 
 
-def _value_below(text: str, pair: _Pair, header: re.Match[str]) -> _Range | None:
+def _value_below(text: str, pair: _Pair, header: re.Match[str]) -> Span | None:
     """YAML's block scalar, or a value or a list of them that starts on the next line."""
     if described := compiled(_DESCRIBED).match(text, header.end()):
         return described.span(1)  # a ConfigMap's key in `kubectl describe`
@@ -290,7 +254,7 @@ def _starts_harmlessly(text: str, pair: _Pair) -> bool:
     return any(first and is_harmless(first[1], pair.hint) for first in firsts)
 
 
-def _bare_value(text: str, pair: _Pair) -> _Range | None:
+def _bare_value(text: str, pair: _Pair) -> Span | None:
     start = pair.start
     if pair.setting == "default":
         if text.startswith(("?", "+"), start) or pair.name in ("secret", "secrets"):
@@ -305,6 +269,42 @@ def _bare_value(text: str, pair: _Pair) -> _Range | None:
     value = text[start:end].rstrip()
     is_prose = pair.setting == "comment" and pair.sign == ":" and value.count(" ") > 1
     return None if is_prose else (start, start + len(value))
+
+
+def is_code(text: str, name: str, start: int) -> bool:
+    """Whether the value of `name`, which begins at `start`, is an expression of a script."""
+    if text.startswith(("$", '"$'), start):
+        return bool(compiled(_SHELL_VARIABLE).match(text, start)) and _is_shell(text)
+    expression = compiled(_EXPRESSION).match(text, start)
+    if (
+        not (expression or text.startswith("`", start))
+        or (bound := _bound_in_program(text)) is None
+    ):
+        return False
+    if not expression or compiled(_FORMATTED).match(text, start):
+        return bool(compiled(_FORMATTED).match(text, start))
+    root, more = expression["root"], expression["more"]
+    if not bound[root] and not compiled(_WORDS).fullmatch(root):
+        return False
+    if more.endswith(("(", "[")):
+        return True
+    # A script can hold a config file, so a lone word must be one of the script's own variables.
+    is_known = bound[root] > (root == name) or root in ("str", "bytes", "string") or "." in more
+    return is_known and bool(compiled(_END_OF_EXPRESSION).match(text, expression.end()))
+
+
+@lru_cache(maxsize=8)
+def _is_shell(text: str) -> bool:
+    return bool(compiled(_SHELL).search(text))
+
+
+@lru_cache(maxsize=8)
+def _bound_in_program(text: str) -> Counter[str] | None:
+    """How often each name is assigned or declared. None if the text is no program."""
+    if not compiled(_PROGRAM).search(text):
+        return None
+    bindings = " ".join(map("".join, compiled(_BOUND).findall(text)))
+    return Counter(compiled(r"\w+").findall(bindings))
 
 
 RULES = (
