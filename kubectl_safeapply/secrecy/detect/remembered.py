@@ -3,13 +3,15 @@
 A guess is made anew on each run. If it were remembered, the second diff of a config file would hide
 the whole file. So a record notes which of its placeholders stand for guesses, and all others are
 remembered.
+
+The fields that sops has decrypted are remembered too, and those that a sops file has since lost.
 """
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from kubectl_safeapply.kube.kinds import DATA_SECTIONS
-from kubectl_safeapply.kube.objects import annotations, holds_values, is_secret, with_metadata
+from kubectl_safeapply.kube.objects import annotations, holds_values, is_secret, with_annotation
 from kubectl_safeapply.kube.paths import Object, Path, as_map, by_names, get_at, scalars, without
 from kubectl_safeapply.kube.pointers import format_pointer
 from kubectl_safeapply.secrecy.detect.inherited import inherited_paths
@@ -18,6 +20,7 @@ from kubectl_safeapply.secrecy.record.format import (
     PLACEHOLDER,
     is_stripped,
     read_record,
+    redacted_paths,
     strip,
 )
 from kubectl_safeapply.secrecy.rules.hits import Sensitive
@@ -41,7 +44,7 @@ def memories_of(record: Object | None) -> list[Memory]:
         return []
     if is_secret(record) and PLACEHOLDER not in repr(without(record, ["data", "stringData"])):
         return []  # as most are, of which an audit may meet thousands
-    redacted = _redacted(record)
+    redacted = set(redacted_paths(record))
     # A Secret's values are found again in any case, and more exactly.
     named = {at for at in redacted - _guessed(record, redacted) if not _is_in_a_secret(record, at)}
     return [Memory(record, named, redacted)] if named else []
@@ -51,7 +54,7 @@ def guesses_of(record: Object | None) -> list[Memory]:
     """One memory of the fields that the record redacts as guesses, or none."""
     if not record or not is_stripped(record) or GUESSED not in annotations(record):
         return []
-    redacted = _redacted(record)
+    redacted = set(redacted_paths(record))
     return [Memory(record, _guessed(record, redacted), redacted)]
 
 
@@ -68,18 +71,14 @@ def stripped(recorded: Object, found: Mapping[Path, Sensitive]) -> Object:
     record = strip(recorded, paths)
     guessed = {path for path in paths if found[path].is_guess}
     if is_stripped(recorded):
-        guessed |= _guessed(recorded, _redacted(recorded))
+        guessed |= _guessed(recorded, redacted_paths(recorded))
     if not guessed:
         return record
     note = ",".join(sorted(map(_as_pointer, guessed)))
-    return with_metadata(record, annotations=annotations(record) | {GUESSED: note})
+    return with_annotation(record, GUESSED, note)
 
 
-def _redacted(record: Object) -> set[Path]:
-    return {path for path, value in scalars(record) if value == PLACEHOLDER}
-
-
-def _guessed(record: Object, redacted: set[Path]) -> set[Path]:
+def _guessed(record: Object, redacted: Collection[Path]) -> set[Path]:
     if not (note := annotations(record).get(GUESSED)):
         return set()
     noted = set(str(note).split(","))

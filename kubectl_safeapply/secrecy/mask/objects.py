@@ -1,4 +1,4 @@
-"""Copies of objects that are safe to print. Only this file makes the types that printers take."""
+"""Objects and texts that are safe to print. Only this file makes the types that printers take."""
 
 import re
 from collections.abc import Iterator
@@ -30,9 +30,15 @@ from kubectl_safeapply.secrecy.rules.guesser import BUILT_IN, DENSE
 from kubectl_safeapply.secrecy.rules.hits import Sensitive
 
 Masked = NewType("Masked", Object)
+MaskedText = NewType("MaskedText", str)
 Revealed = NewType("Revealed", Object)  # a manifest with its values, for `--reveal` alone
 
 _BOOKKEEPING = ("creationTimestamp", "generation", "resourceVersion", "uid")
+_LONGEST_TEXT = 2**17
+# A colour between a name and its value would keep the two apart.
+_COLOUR = r"\x1b\[[0-9;]*[mK]"
+# A line break that is not inside an indented block, a continued line, or base64.
+_BETWEEN_ENTRIES = r"(?<![\\\r])\r?\n(?![\s#-]|[A-Za-z0-9+/=]+\r?\n)"
 
 
 class MaskedChange(NamedTuple):
@@ -68,12 +74,6 @@ def mask_record(findings: Findings) -> Masked | None:
         # A controller has copied it, so what is named in the object may stem from it.
         masked = _hide(masked, findings.of(masked).sensitive)
     return Masked(without_own_entries(_marked_if_changed(masked, record)))
-
-
-def mask_text(text: str) -> str:
-    """Masks a line that quotes a part of an object, such as a path with a list's merge keys."""
-    found = BUILT_IN.in_text(text)
-    return found.replaced_in(text, repeat(PLACEHOLDER)) if found else text
 
 
 def _hide(obj: Object, found: dict[Path, Sensitive]) -> Object:
@@ -113,13 +113,10 @@ def _to_compare(side: Object) -> Masked:
     return Masked(bare | {"metadata": without(metadata(bare), _BOOKKEEPING)})
 
 
-MaskedText = NewType("MaskedText", str)
-
-_LONGEST = 2**17
-# A colour between a name and its value would keep the two apart.
-_COLOUR = r"\x1b\[[0-9;]*[mK]"
-# A line break that is not inside an indented block, a continued line, or base64.
-_BETWEEN_ENTRIES = r"(?<![\\\r])\r?\n(?![\s#-]|[A-Za-z0-9+/=]+\r?\n)"
+def mask_text(text: str) -> str:
+    """Masks a line that quotes a part of an object, such as a path with a list's merge keys."""
+    found = BUILT_IN.in_text(text)
+    return found.replaced_in(text, repeat(PLACEHOLDER)) if found else text
 
 
 def mask_texts(texts: list[str], knowledge: Knowledge) -> MaskedText:
@@ -132,7 +129,7 @@ def mask_texts(texts: list[str], knowledge: Knowledge) -> MaskedText:
 def _searchable_parts(text: str, knowledge: Knowledge) -> Iterator[str]:
     """Cuts a text in halves until each can be searched in time, or it would be hidden whole."""
     cut = None
-    if len(text) > _LONGEST or knowledge.guesser.in_text(text) is DENSE:
+    if len(text) > _LONGEST_TEXT or knowledge.guesser.in_text(text) is DENSE:
         # A Secret's data must stay with its kind.
         pattern = r"\n(?=---)" if re.search(r"kind\W+Secret", text) else _BETWEEN_ENTRIES
         cut = re.compile(pattern).search(text, len(text) // 2)

@@ -113,10 +113,9 @@ def safe_refusal(code: int, status: Object, words: AdmissionFilter | None) -> st
         *map(_without_stray_key, sentences),
         *filter(None, map(_safe_cause, causes_of(status))),
     ]
-    values = words.values if words else []
-    kept = [
-        part for part in dict.fromkeys(parts) if not any(value in part for value in _long(values))
-    ]
+    # A short value, such as a user name, turns up by chance in paths and fixed phrases.
+    long = [value for value in words.values if len(value) >= 12] if words else []
+    kept = [part for part in dict.fromkeys(parts) if not any(value in part for value in long)]
     return "; ".join(kept[:10]) or (
         f"the server answered {code}; its message is withheld, as it may quote a sensitive value"
     )
@@ -146,8 +145,3 @@ def _safe_cause(cause: Object) -> str | None:
 def _after_value(message: str) -> str:
     """The detail of a cause that reads `Invalid value: VALUE: detail`."""
     return re.sub(r'^[\w ]+: (?:"(?:[^"\\]|\\.)*"|.*\}): ', "", message, count=1)
-
-
-def _long(values: list[str]) -> list[str]:
-    # A short value, such as a user name, turns up by chance in paths and fixed phrases.
-    return [value for value in values if len(value) >= 12]

@@ -15,15 +15,14 @@ from kubectl_safeapply.kube.paths import (
     as_list,
     get_at,
     replace_at,
-    scalars,
     without_path,
 )
 from kubectl_safeapply.secrecy.record.format import (
     MARKER_PATH,
-    PLACEHOLDER,
     as_recorded,
     envelope_of,
     parse_json_object,
+    redacted_paths,
     with_envelope,
     without_envelope,
     without_own_entries,
@@ -58,7 +57,7 @@ def seal(stripped: Object, recorded: Object, ref: ObjectRef, sealer: Key | Recip
     """The stripped record with an envelope, from which `unseal` gives `recorded` back."""
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-    paths = [path for path, value in scalars(stripped) if value == PLACEHOLDER]
+    paths = redacted_paths(stripped)
     if MARKER_PATH[-1] in metadata(recorded):
         paths.append(MARKER_PATH)
     plaintext = go_json([[path, get_at(recorded, path)] for path in paths]).encode()
@@ -118,7 +117,7 @@ def _key_of(envelope: _Envelope, keys: Keyring) -> bytes:
 
 def _values_in(plaintext: bytes, stripped: Object) -> dict[Path, Json]:
     """The values in an envelope. Anyone can seal one, so they may fill only redacted fields."""
-    places = {go_json(path): path for path, value in scalars(stripped) if value == PLACEHOLDER}
+    places = {go_json(path): path for path in redacted_paths(stripped)}
     pairs = (parse_json_object(b'{"pairs":%s}' % plaintext) or {}).get("pairs")
     values: dict[Path, Json] = {}
     for pair in as_list(pairs):

@@ -21,6 +21,7 @@ from kubectl_safeapply.kube.paths import (
     Path,
     is_too_deep,
     replace_at,
+    scalars,
     without,
     without_path,
 )
@@ -56,6 +57,10 @@ def redact(obj: Object, sensitive: Collection[Path]) -> Object:
     return replace_at(obj, dict.fromkeys(sensitive, PLACEHOLDER))
 
 
+def redacted_paths(record: Object) -> list[Path]:
+    return [path for path, value in scalars(record) if value == PLACEHOLDER]
+
+
 def is_stripped(record: Object) -> bool:
     return metadata(record).get("creationTimestamp") == MARKER
 
@@ -65,7 +70,7 @@ def envelope_of(record: Object | None) -> Json:
 
 
 def with_envelope(record: Object, envelope: str) -> Object:
-    return with_metadata(record, annotations=annotations(record) | {SEALED: envelope})
+    return with_annotation(record, SEALED, envelope)
 
 
 def without_envelope(record: Object) -> Object:

@@ -12,19 +12,35 @@ from kubectl_safeapply.kube.encodings import decode_base64
 IDENTITY_PREFIX = "AGE-SECRET-KEY-"
 # pyrage has no post-quantum keys, and we run no plugins of age.
 UNUSABLE_PREFIXES = ("AGE-SECRET-KEY-PQ-", "AGE-PLUGIN-")
+_KEY_BYTES = 32
+
+
+class Key:
+    """A shared key. It is a class and not a tuple, so that no repr shows it."""
+
+    def __init__(self, material: bytes) -> None:
+        self.material = material
+        self.id = hashlib.sha256(b"kubectl-safeapply key id\0" + material).hexdigest()[:8]
+
+    @classmethod
+    def generate(cls) -> "Key":
+        return cls(os.urandom(_KEY_BYTES))
+
+    def to_text(self) -> str:
+        return base64.b64encode(self.material).decode()
 
 
 class Identity:
     """An age private key. It is a class and not a tuple, so that no repr shows it."""
 
-    def __init__(self, text: str) -> None:
-        """Parses the key. Raises a ValueError that quotes nothing."""
+    def __init__(self, text: str, place: str) -> None:
+        """Parses the key. Its error names the place, and quotes nothing."""
         from pyrage import IdentityError, x25519
 
         try:
             self.key = x25519.Identity.from_str(text)
-        except IdentityError:
-            raise ValueError from None
+        except (IdentityError, ValueError):
+            raise EnvelopeError(f"{place} is a damaged or unsupported age identity") from None
         self.recipient = str(self.key.to_public())
 
 
@@ -54,6 +70,42 @@ def unwrap(wrapped: bytes, identities: Sequence[Identity]) -> bytes | None:
         if "no matching keys" in str(error).lower():
             return None
         raise ValueError from None
+
+
+# The first shared key seals. All of them open version 1, and the identities version 2.
+Keyring = Sequence[Key | Identity]
+
+
+def shared_keys_in(keys: Keyring) -> list[Key]:
+    return [key for key in keys if isinstance(key, Key)]
+
+
+def identities_in(keys: Keyring) -> list[Identity]:
+    return [key for key in keys if isinstance(key, Identity)]
+
+
+def parse_keys(text: str, origin: str) -> list[Key | Identity]:
+    """Keys in base64 and age identities, one to a line or between commas. `#` starts a comment."""
+    return [
+        _parse_key(word, f"{origin}: line {number}")
+        for number, line in enumerate(text.removeprefix("\ufeff").splitlines(), start=1)
+        for word in line.partition("#")[0].replace(",", " ").split()
+        if not word.upper().startswith(UNUSABLE_PREFIXES)  # sops may share the file, and use them
+    ]
+
+
+def _parse_key(word: str, place: str) -> Key | Identity:
+    if word.upper().startswith(IDENTITY_PREFIX):
+        return Identity(word, place)
+    material = decode_base64(word)
+    if material is not None and len(material) == _KEY_BYTES:
+        return Key(material)
+    if word.startswith("age1"):
+        raise EnvelopeError(f"{place} is a public key, which opens nothing; give it to --recipient")
+    raise EnvelopeError(
+        f"{place} is not a key, which is {_KEY_BYTES} bytes in base64 or an age identity; "
+        "`kubectl safeapply keygen` makes one"
+    )
 
 
 def parse_recipients(texts: Iterable[str], origin: str) -> list[str]:
@@ -91,60 +143,3 @@ def _parse_recipient(word: str, place: str) -> str:
             "SSH keys are not supported"
         ) from None
     return str(recipient)
-
-
-_KEY_BYTES = 32
-
-
-class Key:
-    """A shared key. It is a class and not a tuple, so that no repr shows it."""
-
-    def __init__(self, material: bytes) -> None:
-        self.material = material
-        self.id = hashlib.sha256(b"kubectl-safeapply key id\0" + material).hexdigest()[:8]
-
-    @classmethod
-    def generate(cls) -> "Key":
-        return cls(os.urandom(_KEY_BYTES))
-
-    def to_text(self) -> str:
-        return base64.b64encode(self.material).decode()
-
-
-# The first shared key seals. All of them open version 1, and the identities version 2.
-Keyring = Sequence[Key | Identity]
-
-
-def shared_keys_in(keys: Keyring) -> list[Key]:
-    return [key for key in keys if isinstance(key, Key)]
-
-
-def identities_in(keys: Keyring) -> list[Identity]:
-    return [key for key in keys if isinstance(key, Identity)]
-
-
-def parse_keys(text: str, origin: str) -> list[Key | Identity]:
-    """Keys in base64 and age identities, one to a line or between commas. `#` starts a comment."""
-    return [
-        _parse_key(word, f"{origin}: line {number}")
-        for number, line in enumerate(text.removeprefix("\ufeff").splitlines(), start=1)
-        for word in line.partition("#")[0].replace(",", " ").split()
-        if not word.upper().startswith(UNUSABLE_PREFIXES)  # sops may share the file, and use them
-    ]
-
-
-def _parse_key(word: str, place: str) -> Key | Identity:
-    if word.upper().startswith(IDENTITY_PREFIX):
-        try:
-            return Identity(word)
-        except ValueError:
-            raise EnvelopeError(f"{place} is a damaged or unsupported age identity") from None
-    material = decode_base64(word)
-    if material is not None and len(material) == _KEY_BYTES:
-        return Key(material)
-    if word.startswith("age1"):
-        raise EnvelopeError(f"{place} is a public key, which opens nothing; give it to --recipient")
-    raise EnvelopeError(
-        f"{place} is not a key, which is {_KEY_BYTES} bytes in base64 or an age identity; "
-        "`kubectl safeapply keygen` makes one"
-    )
