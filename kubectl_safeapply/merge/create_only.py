@@ -4,7 +4,7 @@ from kubectl_safeapply.kube.annotations import CREATE_ONLY
 from kubectl_safeapply.kube.paths import Json, Object
 from kubectl_safeapply.kube.pointers import Matcher, Pointer, annotated_pointers
 from kubectl_safeapply.kube.schemas import Schema
-from kubectl_safeapply.merge.lists import counterparts
+from kubectl_safeapply.merge.lists import twins
 from kubectl_safeapply.merge.special_fields import ACCOUNT_FIELDS
 
 
@@ -32,7 +32,7 @@ def _pinned(desired: Json, live: Json, matcher: Matcher, schema: Schema) -> Json
                 pinned[key] = kept
         return pinned or desired
     if isinstance(live, list) and isinstance(desired, list):
-        present = [None if at is None else live[at] for at in counterparts(desired, live, schema)]
+        present = twins(desired, live, schema)
         return [
             _pinned(item, present[index], matcher.into(index, item), schema.item)
             for index, item in enumerate(desired)

@@ -31,6 +31,11 @@ def counterparts(items: list[Json], others: list[Json], schema: Schema) -> list[
     return [positions.get(slot) for slot in by_slot(items, schema)]
 
 
+def twins(items: list[Json], others: list[Json], schema: Schema) -> list[Json]:
+    """Each item's counterpart itself, or None if it has none."""
+    return [None if at is None else others[at] for at in counterparts(items, others, schema)]
+
+
 def interleave(ours: list[Slot], others: list[Slot], live: list[Slot]) -> list[Slot]:
     """Orders a merged list as kubectl does: others' items stay ahead of those they preceded."""
     position = {slot: index for index, slot in enumerate(live)}

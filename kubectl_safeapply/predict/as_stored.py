@@ -8,21 +8,15 @@ import json
 from collections.abc import Collection
 from decimal import Decimal
 from math import ceil
-from typing import NamedTuple
 
 from kubectl_safeapply.kube.encodings import decode_base64
 from kubectl_safeapply.kube.kinds import DAEMON_SET, JOB
-from kubectl_safeapply.kube.objects import (
-    ObjectRef,
-    annotations,
-    holds_values,
-    is_secret,
-    with_annotation,
-)
+from kubectl_safeapply.kube.objects import ObjectRef, annotations, is_secret, with_annotation
 from kubectl_safeapply.kube.paths import Json, Object, as_list, as_map, get_at, without
 from kubectl_safeapply.kube.schemas import Schema
+from kubectl_safeapply.kube.workloads import TEMPLATE
 from kubectl_safeapply.merge.comparison import same
-from kubectl_safeapply.merge.lists import counterparts
+from kubectl_safeapply.merge.lists import counterparts, twins
 from kubectl_safeapply.merge.normal_forms import canonical_quantity, is_omitted, parse_quantity
 from kubectl_safeapply.merge.nulls import without_nulls
 from kubectl_safeapply.predict.defaults import JOB_DEFAULTS, KEPT, default_of
@@ -30,140 +24,9 @@ from kubectl_safeapply.predict.defaults import JOB_DEFAULTS, KEPT, default_of
 # An item that has moved is searched for only in a list that is no longer than this.
 _LONGEST_SEARCH = 50
 _TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
-
-
-@holds_values
-class _Beside(NamedTuple):
-    """The same field in the live object, and in what the last apply declared."""
-
-    live: Json
-    last: Json
-
-
-def as_stored(
-    merged: Object, live: Object | None, last: Object, schema: Schema, *, trusts_last: bool
-) -> Object:
-    """The object as it would be stored. `trusts_last`: the server added all beyond `last`."""
-    if live and is_secret(merged):
-        merged = merged | {"type": merged.get("type") or "Opaque"}
-    kind = ObjectRef.of(merged).group_kind
-    if live and kind == JOB:
-        merged = _with_job_defaults(merged, live)
-    stored = as_map(_Server(trusts_last).stored(merged, _Beside(live, last), schema))
-    return _with_template_generation(stored, live) if live and kind == DAEMON_SET else stored
-
-
-def _with_job_defaults(job: Object, live: Object) -> Object:
-    spec = as_map(job.get("spec"))
-    defaults = {key: JOB_DEFAULTS[key] for key in JOB_DEFAULTS.keys() & as_map(live.get("spec"))}
-    if spec.get("parallelism") is None:
-        defaults["completions"] = 1
-    return job | {"spec": defaults | spec}
-
-
-def _with_template_generation(daemon_set: Object, live: Object) -> Object:
-    """A DaemonSet with the annotation in which the server counts its template's changes."""
-    count, template = annotations(live).get(_TEMPLATE_GENERATION), ("spec", "template")
-    if count is None:
-        return daemon_set
-    has_changed = not same(get_at(daemon_set, template), get_at(live, template))
-    return with_annotation(daemon_set, _TEMPLATE_GENERATION, str(int(count) + has_changed))
-
-
-class _Server(NamedTuple):
-    trusts_last: bool
-
-    def stored(self, value: Json, beside: _Beside, schema: Schema) -> Json:
-        if value is beside.live or (type(value) is str and value == beside.live):
-            return value
-        if isinstance(value, dict):
-            is_unchanged = same(value, beside.live)
-            return value if is_unchanged else self._map(value, beside, _of_a_map(schema))
-        if isinstance(value, list):
-            return value if same(value, beside.live) else self._list(value, beside, schema)
-        if schema.is_quantity and (amount := parse_quantity(value)) is not None:
-            # The server rounds a resource up to a thousandth.
-            is_same = parse_quantity(beside.live) in (amount, Decimal(ceil(amount * 1000)) / 1000)
-            return beside.live if is_same else canonical_quantity(value)
-        if schema.node.get("format") == "byte" and schema.built_in and beside.live:
-            is_same = decode_base64(str(value)) == decode_base64(str(beside.live))
-            return beside.live if is_same else value
-        return value
-
-    def _map(self, value: Object, beside: _Beside, schema: Schema) -> Object:
-        value, live = rewritten(value, as_map(beside.live), schema)
-        last = as_map(beside.last)
-        given = {
-            key: child for key, child in value.items() if not _is_unset(key, value, live, schema)
-        }
-        stored = {
-            key: self.stored(child, _Beside(live.get(key), last.get(key)), schema.field(key))
-            for key, child in given.items()
-        }
-        for key in live.keys() - stored.keys() if schema.built_in else ():
-            default = default_of(key, given, schema)
-            if default is KEPT or live[key] is None:
-                stored[key] = live[key]
-            elif default is not None:
-                stored[key] = self.stored(
-                    default, _Beside(live[key], last.get(key)), schema.field(key)
-                )
-        is_as_applied = self.trusts_last and isinstance(beside.last, dict)
-        if is_as_applied and last.keys().isdisjoint(live.keys() - stored.keys()):
-            # Only what we don't know of is left, such as a newer default or a webhook's addition.
-            return live if same(live | stored, live) else stored
-        return stored
-
-    def _list(self, items: list[Json], beside: _Beside, schema: Schema) -> list[Json]:
-        live, last = as_list(beside.live), as_list(beside.last)
-        in_live, in_last = counterparts(items, live, schema), counterparts(live, last, schema)
-
-        def beside_item(item: Json, at: int | None) -> Json:
-            recorded = None if at is None else in_last[at]
-            twins = _Beside(
-                None if at is None else live[at], None if recorded is None else last[recorded]
-            )
-            return self.stored(item, twins, schema.item)
-
-        def stored_item(item: Json, at: int | None) -> Json:
-            stored = beside_item(item, at)
-            may_have_moved = (
-                schema.list_keys is None and isinstance(item, dict) and "name" not in item
-            )
-            if may_have_moved and len(live) <= _LONGEST_SEARCH and stored not in live:
-                equal = (each for at, each in enumerate(live) if same(beside_item(item, at), each))
-                return next(equal, stored)
-            return stored
-
-        return list(map(stored_item, items, in_live))
-
-
-def _is_unset(key: str, parent: Object, live: Object, schema: Schema) -> bool:
-    """Whether the server takes the field for absent, as it does most false, 0 and empty ones."""
-    value = parent[key]
-    if not schema.built_in or value:
-        return False
-    if value is None or schema.is_free_form:
-        return value is None
-    default = default_of(key, parent, schema)
-    if value in ("", []) or (value == 0 and key.endswith("Port")):
-        return default is not None or is_omitted(key, value, schema)
-    if key in _ZERO_MEANS_DEFAULT or (key == "subresources" and key not in live):
-        return True
-    # A field that has a default, or that the live object has so, keeps its zero.
-    return default is None and not same(live.get(key), value) and is_omitted(key, value, schema)
-
-
 _ZERO_MEANS_DEFAULT = frozenset(
     {"timeoutSeconds", "periodSeconds", "successThreshold", "failureThreshold"}
 )
-
-
-def _of_a_map(schema: Schema) -> Schema:
-    """The schema for a CRD's `items` or `additionalProperties`, on which OpenAPI is silent."""
-    name, is_one_of, _ = schema.type_name.partition("JSONSchemaPropsOr")
-    return Schema({"$ref": f"{name}JSONSchemaProps"}, schema.definitions) if is_one_of else schema
-
 
 _NEED_AN_ADDRESS = (
     "clusterIP",
@@ -193,7 +56,115 @@ _SCALING_RULES: dict[str, Object] = {
 _BEHAVIOR = "autoscaling.alpha.kubernetes.io/behavior"
 
 
-def rewritten(value: Object, live: Object, schema: Schema) -> tuple[Object, Object]:
+def as_stored(
+    merged: Object, live: Object | None, last: Object, schema: Schema, *, trusts_last: bool
+) -> Object:
+    """The object as it would be stored. `trusts_last`: the server added all beyond `last`."""
+    if live and is_secret(merged):
+        merged = merged | {"type": merged.get("type") or "Opaque"}
+    kind = ObjectRef.of(merged).group_kind
+    if live and kind == JOB:
+        merged = _with_job_defaults(merged, live)
+    stored = as_map(_stored(merged, live, last if trusts_last else None, schema))
+    return _with_template_generation(stored, live) if live and kind == DAEMON_SET else stored
+
+
+def _stored(value: Json, live: Json, last: Json, schema: Schema) -> Json:
+    """One field as stored, given that field in the live object and in a trusted last apply."""
+    if value is live or (type(value) is str and value == live):
+        return value
+    if isinstance(value, dict | list) and same(value, live):
+        return value
+    if isinstance(value, dict):
+        return _stored_map(value, as_map(live), last, _of_a_map(schema))
+    if isinstance(value, list):
+        return _stored_list(value, as_list(live), as_list(last), schema)
+    if schema.is_quantity and (amount := parse_quantity(value)) is not None:
+        # The server rounds a resource up to a thousandth.
+        is_same = parse_quantity(live) in (amount, Decimal(ceil(amount * 1000)) / 1000)
+        return live if is_same else canonical_quantity(value)
+    if schema.node.get("format") == "byte" and schema.built_in and live:
+        return live if decode_base64(str(value)) == decode_base64(str(live)) else value
+    return value
+
+
+def _stored_map(value: Object, live: Object, last: Json, schema: Schema) -> Object:
+    value, live = _rewritten(value, live, schema)
+    declared = as_map(last)
+    given = {key: child for key, child in value.items() if not _is_unset(key, value, live, schema)}
+    stored = {
+        key: _stored(child, live.get(key), declared.get(key), schema.field(key))
+        for key, child in given.items()
+    }
+    for key in live.keys() - stored.keys() if schema.built_in else ():
+        default = default_of(key, given, schema)
+        if default is KEPT or live[key] is None:
+            stored[key] = live[key]
+        elif default is not None:
+            stored[key] = _stored(default, live[key], declared.get(key), schema.field(key))
+    if isinstance(last, dict) and last.keys().isdisjoint(live.keys() - stored.keys()):
+        # Only what we don't know of is left, such as a newer default or a webhook's addition.
+        return live if same(live | stored, live) else stored
+    return stored
+
+
+def _stored_list(items: list[Json], live: list[Json], last: list[Json], schema: Schema) -> Json:
+    declared = twins(live, last, schema)
+
+    def beside(item: Json, at: int) -> Json:
+        return _stored(item, live[at], declared[at], schema.item)
+
+    def stored_item(item: Json, at: int | None) -> Json:
+        stored = _stored(item, None, None, schema.item) if at is None else beside(item, at)
+        may_have_moved = schema.list_keys is None and isinstance(item, dict) and "name" not in item
+        if may_have_moved and len(live) <= _LONGEST_SEARCH and stored not in live:
+            equal = (each for at, each in enumerate(live) if same(beside(item, at), each))
+            return next(equal, stored)
+        return stored
+
+    return list(map(stored_item, items, counterparts(items, live, schema)))
+
+
+def _is_unset(key: str, parent: Object, live: Object, schema: Schema) -> bool:
+    """Whether the server takes the field for absent, as it does most false, 0 and empty ones."""
+    value = parent[key]
+    if not schema.built_in or value:
+        return False
+    if value is None or schema.is_free_form:
+        return value is None
+    default = default_of(key, parent, schema)
+    if value in ("", []) or (value == 0 and key.endswith("Port")):
+        return default is not None or is_omitted(key, value, schema)
+    if key in _ZERO_MEANS_DEFAULT or (key == "subresources" and key not in live):
+        return True
+    # A field that has a default, or that the live object has so, keeps its zero.
+    return default is None and not same(live.get(key), value) and is_omitted(key, value, schema)
+
+
+def _of_a_map(schema: Schema) -> Schema:
+    """The schema for a CRD's `items` or `additionalProperties`, on which OpenAPI is silent."""
+    name, is_one_of, _ = schema.type_name.partition("JSONSchemaPropsOr")
+    return Schema({"$ref": f"{name}JSONSchemaProps"}, schema.definitions) if is_one_of else schema
+
+
+def _with_job_defaults(job: Object, live: Object) -> Object:
+    spec = as_map(job.get("spec"))
+    defaults = {key: JOB_DEFAULTS[key] for key in JOB_DEFAULTS.keys() & as_map(live.get("spec"))}
+    if spec.get("parallelism") is None:
+        defaults["completions"] = 1
+    return job | {"spec": defaults | spec}
+
+
+def _with_template_generation(daemon_set: Object, live: Object) -> Object:
+    """A DaemonSet with the annotation in which the server counts its template's changes."""
+    count = annotations(live).get(_TEMPLATE_GENERATION)
+    if count is None:
+        return daemon_set
+    has_changed = not same(get_at(daemon_set, TEMPLATE), get_at(live, TEMPLATE))
+    return with_annotation(daemon_set, _TEMPLATE_GENERATION, str(int(count) + has_changed))
+
+
+def _rewritten(value: Object, live: Object, schema: Schema) -> tuple[Object, Object]:
     """`value` and `live` as the server rewrites them, so nothing removed is filled in again."""
     match schema.short_name if schema.built_in else None:
         case "ServiceSpec":
