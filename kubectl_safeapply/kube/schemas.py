@@ -87,8 +87,8 @@ class Schema:
 
     @property
     def is_owned_whole(self) -> bool:
-        """Whether managedFields treats this map or list as a single value."""
-        if self.node.get("type") == "array" or not self.is_known:
+        """Whether managedFields is known to treat this map or list as a single value."""
+        if self.node.get("type") == "array":
             return self.list_keys is None
         return self.node.get("x-kubernetes-map-type") == "atomic"
 

@@ -170,8 +170,8 @@ def same_ownership(left: list[Entry], right: list[Entry]) -> bool:
 
 def _is_applier(entry: Entry, manager: str) -> bool:
     # A manager that the user names may apply just a part of an object, so it inherits nothing.
-    names = (manager, STOCK_MANAGER) if manager == SERVER_SIDE_MANAGER else (manager,)
-    return entry.is_apply and entry.manager in names and not entry.header.get("subresource")
+    is_inherited = manager == SERVER_SIDE_MANAGER and entry.is_apply_by(STOCK_MANAGER)
+    return is_inherited or entry.is_apply_by(manager)
 
 
 def is_kubectl(entry: Entry) -> bool:

@@ -32,6 +32,9 @@ class Entry(NamedTuple):
     def time(self) -> str:
         return str(self.header.get("time", ""))
 
+    def is_apply_by(self, manager: str) -> bool:
+        return self.is_apply and self.manager == manager and not self.header.get("subresource")
+
     def to_json(self) -> Object:
         tree: Object = {}
         for path in sorted(self.fields, key=len, reverse=True):
@@ -186,6 +189,10 @@ class Locator:
             at, node = (*at, found), node[found]
         return at, node
 
+    def paths_of(self, fields: Iterable[FieldPath]) -> list[Path]:
+        """Where those of the fields are that the object has."""
+        return [found[0] for found in map(self.find, fields) if found]
+
     def _position(self, at: Path, items: list[Json], key: ItemKey) -> int | None:
         names = tuple(name for name, _ in key)
         if (at, names) not in self._indexes:
@@ -212,29 +219,25 @@ def extract(live: Object, fields: Iterable[FieldPath], schema: Schema) -> Object
     """The part of an object that the fields cover: a stand-in for the record."""
     locator = Locator(live, finds_nulls=not schema.built_in)
     tree: dict[str | int, Json] = {}
-    for found in filter(None, map(locator.find, fields)):
+    for path in locator.paths_of(fields):
         node = tree
-        for step in found[0]:
+        for step in path:
             node = node.setdefault(step, {})
     return as_map(_select(live, tree, schema)) if tree else {}
 
 
 def _select(node: Json, tree: dict[Json, Json], schema: Schema) -> Json:
     # To own a shared map or list is to own only its existence, not others' entries in it.
-    if not tree and schema.is_owned_whole and (schema.is_known or isinstance(node, list)):
+    if not tree and (schema.is_owned_whole if schema.is_known else isinstance(node, list)):
         return node
     if isinstance(node, dict):
         return {key: _select(node[key], below, schema.field(key)) for key, below in tree.items()}
-    if isinstance(node, list):
-        if schema.list_keys == ():
-            return [node[index] for index in sorted(tree)]
-        keys: Object = {name: {} for name in schema.list_keys or ()}
-        return [
-            _select(node[index], _present(keys, node[index]) | tree[index], schema.item)
-            for index in sorted(tree)
-        ]
-    return node
-
-
-def _present(keys: Object, item: Json) -> Object:
-    return {name: below for name, below in keys.items() if name in as_map(item)}
+    if not isinstance(node, list):
+        return node
+    if schema.list_keys == ():
+        return [node[index] for index in sorted(tree)]
+    items = []
+    for index in sorted(tree):
+        keys: Object = {name: {} for name in schema.list_keys or () if name in as_map(node[index])}
+        items.append(_select(node[index], keys | tree[index], schema.item))
+    return items

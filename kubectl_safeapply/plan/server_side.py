@@ -61,10 +61,11 @@ def plan_server_side(
     if not (has_record or claimed or is_applied_by(live, STOCK_MANAGER)):
         owned = _owned(target, live, _fields_of(before, options.applier))
         applied = _with_create_only(target, desired, live, owned)
-        is_held = is_settled(applied, owned, target.schema) and null_paths(applied) == null_paths(
-            owned
-        )
-        if is_held and is_applied_by(live, options.applier):
+        if (
+            is_applied_by(live, options.applier)
+            and is_settled(applied, owned, target.schema)
+            and null_paths(applied) == null_paths(owned)
+        ):
             return NothingServerSide(target, live, findings, live, owned, ())
 
     force = options.takes_fields_over
@@ -84,7 +85,7 @@ def plan_server_side(
 
     ours = _fields_of(entries, options.applier)
     applied = _with_create_only(target, desired, live, _owned(target, live, ours))
-    others = [entry for entry in entries if not _is_of(entry, options.applier)]
+    others = [entry for entry in entries if not entry.is_apply_by(options.applier)]
     theirs = {path for entry in others for path in entry.fields}
     guarded = [path for entry in others if not is_kubectl(entry) for path in entry.fields]
     last = extract(live, ours - theirs, target.schema)
@@ -103,7 +104,9 @@ def plan_server_side(
         # The patch does all the removing, so the apply that follows must find nothing to remove.
         wanted = Locator(applied, finds_nulls=True)
         kept = frozenset(path for path in ours if path in wanted)
-        entries = [e._replace(fields=kept) if _is_of(e, options.applier) else e for e in entries]
+        entries = [
+            e._replace(fields=kept) if e.is_apply_by(options.applier) else e for e in entries
+        ]
     elif not has_record and not has_moved and same_ownership(entries, before):
         has_empty_value = is_secret(applied) and "" in applied["data"].values()
         rests_on_live = bool(removes or has_empty_value or target.create_only)
@@ -134,12 +137,8 @@ def _naming_its_sensitive_fields(desired: Object, findings: Findings) -> Object:
     return with_annotation(desired, SENSITIVE, format_pointers(pointers))
 
 
-def _is_of(entry: Entry, manager: str) -> bool:
-    return entry.is_apply and entry.manager == manager and not entry.header.get("subresource")
-
-
 def _fields_of(entries: list[Entry], manager: str) -> frozenset[FieldPath]:
-    return next((entry.fields for entry in entries if _is_of(entry, manager)), frozenset())
+    return next((entry.fields for entry in entries if entry.is_apply_by(manager)), frozenset())
 
 
 def _owned(target: Target, live: Object, fields: frozenset[FieldPath]) -> Object:
@@ -152,9 +151,8 @@ def _with_create_only(target: Target, desired: Object, live: Object, owned: Obje
     for path, _ in matches(live, target.create_only):
         parents = (target.schema.at(path[:length]) for length in range(len(path)))
         # To leave it out of a list, or of a map that is applied whole, would remove it.
-        if all(isinstance(step, str) for step in path) and not any(
-            parent.is_known and parent.is_owned_whole for parent in parents
-        ):
+        is_in_a_list = any(isinstance(step, int) for step in path)
+        if not is_in_a_list and not any(parent.is_owned_whole for parent in parents):
             is_ours = path[-1] in as_map(get_at(owned, path[:-1]))
             ours = {path: get_at(owned, path)}
             pinned = replace_at(pinned, ours) if is_ours else without_path(pinned, path)

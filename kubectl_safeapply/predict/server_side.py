@@ -20,7 +20,7 @@ class Ownership(NamedTuple):
     ours: Collection[FieldPath]
     theirs: Collection[FieldPath]
     # Those of theirs that we may not clear, even to make the object valid.
-    guarded: Collection[FieldPath] = ()
+    guarded: Collection[FieldPath]
 
 
 @holds_values
@@ -41,7 +41,7 @@ def merge_server_side(
     if keeps_others:
         removed = {each for path in by_server for each in _ours_in(live, path, dropped, schema)}
     if displaced := set(_displaced(applied, live, schema, ())) - removed:
-        guarded = {at for path in _located(present, ownership.guarded) for at in prefixes(path)}
+        guarded = {at for path in present.paths_of(ownership.guarded) for at in prefixes(path)}
         removed = removed | (displaced - guarded)
     needs_patch = removed != by_server or any(
         _is_emptied(live, parent, removed, applied, schema) for parent in {p[:-1] for p in removed}
@@ -53,7 +53,7 @@ def overlaid(applied: Json, live: Json, schema: Schema) -> Json:
     """`applied` laid over `live`. A null is a value here, though it clears no map of others."""
     if same(applied, live):
         return live
-    if isinstance(applied, dict | None) and isinstance(live, dict) and not _is_atomic(schema):
+    if isinstance(applied, dict | None) and isinstance(live, dict) and not schema.is_owned_whole:
         fields = as_map(applied).items()
         merged = {key: overlaid(value, live.get(key), schema.field(key)) for key, value in fields}
         return (live | merged) or applied
@@ -75,17 +75,13 @@ def overlaid(applied: Json, live: Json, schema: Schema) -> Json:
     ]
 
 
-def _is_atomic(schema: Schema) -> bool:
-    return schema.is_known and schema.is_owned_whole
-
-
 def _dropped(applied: Object, present: Locator, ownership: Ownership, schema: Schema) -> set[Path]:
     wanted = Locator(applied, finds_nulls=True)
     unwanted = {path for path in ownership.ours if path not in wanted}
     if not unwanted:
         return set()
     left = _with_structs(unwanted, schema) - _with_structs(ownership.theirs, schema)
-    return _located(present, [path for path in left if path not in wanted])
+    return set(present.paths_of(path for path in left if path not in wanted))
 
 
 def _with_structs(paths: Collection[FieldPath], schema: Schema) -> set[FieldPath]:
@@ -94,14 +90,10 @@ def _with_structs(paths: Collection[FieldPath], schema: Schema) -> set[FieldPath
     return {*paths, *(path for path in around if path[-1] in schema.at(path[:-1]).properties)}
 
 
-def _located(present: Locator, paths: Collection[FieldPath]) -> set[Path]:
-    return {found[0] for found in map(present.find, paths) if found}
-
-
 def _ours_in(live: Object, path: Path, dropped: set[Path], schema: Schema) -> list[Path]:
     """A dropped field itself or, if it is a map that has others' entries too, only our own."""
     node, field = get_at(live, path), schema.at(path)
-    is_shared = isinstance(path[-1], str) and field.is_free_form and not _is_atomic(field)
+    is_shared = isinstance(path[-1], str) and field.is_free_form and not field.is_owned_whole
     entries = [(*path, key) for key in as_map(node)] if is_shared else []
     ours = [
         at for each in entries if each in dropped for at in _ours_in(live, each, dropped, schema)
