@@ -65,16 +65,16 @@ def wave_of(obj: Object) -> int:
 
 
 def asks_to_be_recreated(obj: Object) -> bool:
-    return _tidied(str(annotations(obj).get(RECREATE))) == "true"
+    return _switch(obj, RECREATE, default="false") == "true"
 
 
 def may_be_moved(obj: Object) -> bool:
-    return _tidied(str(annotations(obj).get(MAY_MOVE))) != "false"
+    return _switch(obj, MAY_MOVE, default="true") != "false"
 
 
 def asks_to_be_kept(obj: Object) -> bool:
     """Whether an object asks to be kept. Any value but a clear `false` counts as yes."""
-    return _tidied(str(annotations(obj).get(KEEP, "false"))) != "false"
+    return _switch(obj, KEEP, default="false") != "false"
 
 
 def demands_of(obj: Object) -> list[Demand] | None:
@@ -83,7 +83,7 @@ def demands_of(obj: Object) -> list[Demand] | None:
     if READY_WHEN not in annotations(obj) or fault_in(READY_WHEN, text):
         return None
     demands = []
-    for part in _parts(text):
+    for part in listed_parts(text):
         if match := re.fullmatch(_CONDITION, part, re.IGNORECASE):
             demands.append(Demand(part, match[1], (match[2] or "true").title()))
         elif match := re.fullmatch(_FIELD, part):
@@ -93,7 +93,7 @@ def demands_of(obj: Object) -> list[Demand] | None:
 
 def fault_in(annotation: str, text: str) -> str | None:
     pattern, in_words = _VALUES[annotation]
-    parts = _parts(text) if annotation == READY_WHEN else [text.strip()]
+    parts = listed_parts(text) if annotation == READY_WHEN else [text.strip()]
     is_sound = parts and all(re.fullmatch(pattern, part, re.IGNORECASE) for part in parts)
     return None if is_sound else f"must be {in_words}"
 
@@ -107,9 +107,10 @@ def rollout_faults(manifest: Object) -> Iterator[tuple[str, str]]:
             yield annotation, fault
 
 
-def _parts(text: str) -> list[str]:
+def listed_parts(text: str) -> list[str]:
+    """The parts of an annotation that is a list, with commas or line breaks between them."""
     return [part.strip() for part in re.split("[,\n]", text) if part.strip()]
 
 
-def _tidied(text: str) -> str:
-    return text.strip().lower()
+def _switch(obj: Object, annotation: str, *, default: str) -> str:
+    return str(annotations(obj).get(annotation, default)).strip().lower()

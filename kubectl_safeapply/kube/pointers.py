@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.kube.annotations import listed_parts
 from kubectl_safeapply.kube.objects import annotations, is_secret
 from kubectl_safeapply.kube.paths import Json, Object, Path, as_map, children, get_at, scalars
 
@@ -39,11 +40,10 @@ def annotated_pointers(obj: Object, annotation: str, *, strict: bool = False) ->
     listed = annotations(obj).get(annotation)
     if listed is None:
         return []
-    texts = [text.strip() for text in re.split("[,\n]", str(listed))]
     pointers = [
         parse_pointer(text, f"the annotation {annotation}")
-        for text in texts
-        if text and (strict or re.fullmatch(_POINTER, text))
+        for text in listed_parts(str(listed))
+        if strict or re.fullmatch(_POINTER, text)
     ]
     if is_secret(obj):
         return [("data", *each[1:]) if each[0] == "stringData" else each for each in pointers]

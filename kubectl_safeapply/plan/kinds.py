@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.session import Session
-from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.kinds import CRD, is_built_in
 from kubectl_safeapply.kube.objects import ObjectRef
 from kubectl_safeapply.kube.paths import Object, get_at
@@ -25,11 +24,6 @@ class Kind(NamedTuple):
     @property
     def names(self) -> tuple[str, ...]:
         return self.resource.names if self.resource else ()
-
-    def served(self) -> Resource:
-        if self.resource is None:
-            raise ObjectError(self.failure)
-        return self.resource
 
 
 class Kinds:

@@ -76,14 +76,13 @@ def with_pending_restart(plan: Plan, options: ApplyOptions) -> Plan:
     """The plan with its restart note. An earlier one is declared again, or it could be removed."""
     if plan.target.ref.group_kind not in DATA_KINDS or isinstance(plan, Nothing):
         return plan
-    if options.restarts_readers_of(plan.after) and not options.dry_run:
-        pending = pending_after(plan.live, plan.after)
-    else:
-        pending = pending_on(plan.live)
+    earlier = pending_on(plan.live)
+    will_restart = options.restarts_readers_of(plan.after) and not options.dry_run
+    pending = pending_after(plan.live, plan.after) if will_restart else earlier
     if not pending:
         return plan
     text = annotations(plan.live or {}).get(RESTART_PENDING)
-    if text is None or pending != pending_on(plan.live) or _moves_its_time(plan, options):
+    if pending != earlier or _moves_its_time(plan, options):
         text = pending.encode(annotations(plan.after))
     if isinstance(plan, ApplyServerSide | HandOver):
         plan = replace(plan, applied=with_annotation(plan.applied, RESTART_PENDING, text))

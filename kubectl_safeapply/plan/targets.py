@@ -150,7 +150,9 @@ class Target:
 
     @property
     def address(self) -> Address:
-        return self.kind.served().address(self.ref.namespace, self.ref.name)
+        if self.kind.resource is None:
+            raise ObjectError(self.kind.failure)
+        return self.kind.resource.address(self.ref.namespace, self.ref.name)
 
     @property
     def schema(self) -> Schema:
@@ -238,7 +240,8 @@ class TargetMaker:
 
     def made_for(self, source: Target, body: Object) -> Target:
         """A target for an object that we add for another. The user's rules are not meant for it."""
-        self._kinds.look_up([] if self._kinds.knows(body) else [body])
+        if not self._kinds.knows(body):
+            self._kinds.look_up([body])
         manifest = Manifest(body, lambda _path: source.manifest.where())
         target = Target(manifest, body, self._kinds.of(body), self._knowledge)
         target.name = target.ref.describe(with_namespace=self._with_namespace)

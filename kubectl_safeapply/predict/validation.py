@@ -140,9 +140,8 @@ def _format_problem(value: Json, schema: Schema) -> str | None:
             return "is not a time such as 2006-01-02T15:04:05Z"
     elif isinstance(value, int):
         bits = 32 if form in ("int32", "int-or-string") else 64
-        if schema.node.get("type") != "number" and not -(2 ** (bits - 1)) <= value < 2 ** (
-            bits - 1
-        ):
+        limit = 2 ** (bits - 1)
+        if schema.node.get("type") != "number" and not -limit <= value < limit:
             return f"does not fit in {bits} bits"
     return None
 
