@@ -10,6 +10,7 @@ from kubectl_safeapply.kube.paths import Json, Object, as_map, without
 
 _ESCAPES = [(char, f"\\u{ord(char):04x}") for char in "<>&\u2028\u2029"]
 _STRING_OR_SMALL_FLOAT = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|(\d[\d.]*)e-0(\d)')
+_BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode
 
 
@@ -27,9 +28,6 @@ def _small_float(match: re.Match[str]) -> str:
     if digits is None:
         return match[0]
     return f"{Decimal(match[0]):f}" if int(exponent) <= 6 else f"{digits}e-{exponent}"
-
-
-_BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
 
 
 def decode_base64(text: str) -> bytes | None:

@@ -1,4 +1,7 @@
-"""A view of an OpenAPI v3 schema that answers the merge's questions."""
+"""A view of an OpenAPI v3 schema that answers the merge's questions.
+
+A kind's schema is cut from the server's document, read from a CRD, or for a Secret written here.
+"""
 
 import json
 from collections.abc import Callable, Iterable

@@ -1,4 +1,4 @@
-"""The kinds that run pods, and how a pod leads back to the workload that made it."""
+"""The kinds that run pods, when a pod ran, and how it leads back to the workload that made it."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,8 @@ def _v1(group_kind: tuple[str, str]) -> Resource:
     return Resource(group, "v1", kind, f"{kind.lower()}s", namespaced=True)
 
 
-_IN_TEMPLATE: Path = ("spec", "template", "spec")
+TEMPLATE = ("spec", "template")
+_IN_TEMPLATE: Path = (*TEMPLATE, "spec")
 _ROLLING, _PLAIN = ("updatedReplicas", "availableReplicas"), ("replicas", "availableReplicas")
 _PER_NODE = ("updatedNumberScheduled", "numberAvailable")
 WORKLOADS = {
@@ -41,6 +42,7 @@ WORKLOADS = {
 RESTARTABLE = tuple(kind for kind, each in WORKLOADS.items() if each.can_restart)
 REPLICA_COUNTS = {kind: row.replica_counts for kind, row in WORKLOADS.items() if row.replica_counts}
 CONTAINERS = ("initContainers", "containers")
+_STARTED = ("running", "terminated")
 
 
 def pod_spec_path(obj: Object) -> Path | None:
@@ -48,9 +50,6 @@ def pod_spec_path(obj: Object) -> Path | None:
     if kind in WORKLOADS:
         return WORKLOADS[kind].pod_spec
     return ("template", "spec") if kind == ("", "PodTemplate") else None
-
-
-TEMPLATE = ("spec", "template")
 
 
 def has_ended(obj: Object) -> bool:
@@ -73,9 +72,6 @@ class Owner(NamedTuple):
 def controller_of(obj: Object) -> Owner | None:
     references = map(as_map, as_list(metadata(obj).get("ownerReferences")))
     return next((Owner.of(obj, each) for each in references if each.get("controller")), None)
-
-
-_STARTED = ("running", "terminated")
 
 
 def container_statuses(pod: Object) -> list[Object]:

@@ -11,6 +11,14 @@ from kubectl_safeapply.merge.normal_forms import is_omitted, parse_quantity
 from kubectl_safeapply.merge.nulls import can_be_null
 from kubectl_safeapply.merge.ownership import FieldPath, decode_step, raw_entries
 
+_DEFAULTED_WHEN_EMPTY = frozenset(
+    {"apiGroup", "caBundle", "clusterIP", "imagePullPolicy", "protocol", "sessionAffinity", "type"}
+)
+# What the server fills in within lists that have no keys. OpenAPI does not list these.
+_DEFAULTED_IN_LISTS = _DEFAULTED_WHEN_EMPTY | {
+    *("apiVersion", "divisor", "expirationSeconds", "kind", "port", "scope", "status", "volumeMode")
+}
+
 
 class Difference(enum.Enum):
     CHANGED = "changed"
@@ -122,20 +130,9 @@ def differences(
     elif wanted == unknown:
         yield path, Difference.UNVERIFIED
     elif not same(wanted, live) and not _same_quantity(wanted, live, schema):
-        is_defaulted = schema.built_in and wanted == "" and path[-1] in _DEFAULTED_WHEN_EMPTY
-        if not is_defaulted:
+        gets_a_default = schema.built_in and wanted == "" and path[-1] in _DEFAULTED_WHEN_EMPTY
+        if not gets_a_default:
             yield path, Difference.CHANGED
-
-
-_DEFAULTED_WHEN_EMPTY = frozenset(
-    {"apiGroup", "caBundle", "clusterIP", "imagePullPolicy", "protocol", "sessionAffinity", "type"}
-)
-
-
-# What the server fills in within lists that have no keys. OpenAPI does not list these.
-_DEFAULTED_IN_LISTS = _DEFAULTED_WHEN_EMPTY | {
-    *("apiVersion", "divisor", "expirationSeconds", "kind", "port", "scope", "status", "volumeMode")
-}
 
 
 def is_defaulted(path: FieldPath, schema: Schema) -> bool:

@@ -13,6 +13,26 @@ _QUANTITY = re.compile(
     r"([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?\d{1,4}))?", re.ASCII
 )
 
+# The server keeps a false or 0 in every other field, as new fields do by convention.
+_OMITTED_WHEN_ZERO = frozenset(
+    """
+    chapAuthDiscovery chapAuthSession clusterScope deprecated exclusiveMaximum exclusiveMinimum
+    globalDefault healthCheckNodePort hostIPC hostNetwork hostPID hostPort initialDelaySeconds
+    insecureSkipTLSVerify minReadySeconds nodePort nullable number partition paused
+    preserveUnknownFields priority publishNotReadyAddresses readOnly sslEnabled stdin stdinOnce tty
+    unschedulable uniqueItems x-kubernetes-embedded-resource x-kubernetes-int-or-string
+    """.split()  # noqa: SIM905
+)
+_KEPT_IN_THIS_TYPE = {
+    ("AzureDiskVolumeSource", "readOnly"),
+    ("CSIVolumeSource", "readOnly"),
+    ("PodSpec", "priority"),
+    ("RollingUpdateStatefulSetStrategy", "partition"),
+}
+_KEPT_WHEN_EMPTY = frozenset(
+    {"additionalProperties", "default", "example", "ingressClassName", "storageClassName"}
+)
+
 
 def parse_quantity(value: Json) -> Decimal | None:
     match = _QUANTITY.fullmatch(str(value).strip(" "))
@@ -42,27 +62,6 @@ def canonical_quantity(value: Json) -> str:
         if (count := amount / size) == count.to_integral_value():
             return f"{count.to_integral_value():f}{suffix}"
     return text
-
-
-# The server keeps a false or 0 in every other field, as new fields do by convention.
-_OMITTED_WHEN_ZERO = frozenset(
-    """
-    chapAuthDiscovery chapAuthSession clusterScope deprecated exclusiveMaximum exclusiveMinimum
-    globalDefault healthCheckNodePort hostIPC hostNetwork hostPID hostPort initialDelaySeconds
-    insecureSkipTLSVerify minReadySeconds nodePort nullable number partition paused
-    preserveUnknownFields priority publishNotReadyAddresses readOnly sslEnabled stdin stdinOnce tty
-    unschedulable uniqueItems x-kubernetes-embedded-resource x-kubernetes-int-or-string
-    """.split()  # noqa: SIM905
-)
-_KEPT_IN_THIS_TYPE = {
-    ("AzureDiskVolumeSource", "readOnly"),
-    ("CSIVolumeSource", "readOnly"),
-    ("PodSpec", "priority"),
-    ("RollingUpdateStatefulSetStrategy", "partition"),
-}
-_KEPT_WHEN_EMPTY = frozenset(
-    {"additionalProperties", "default", "example", "ingressClassName", "storageClassName"}
-)
 
 
 def is_omitted(key: str, value: Json, parent: Schema) -> bool:

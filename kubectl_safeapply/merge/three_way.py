@@ -2,6 +2,7 @@
 
 It reads only the record's keys, never its values, which is why the values can be removed.
 Results share unchanged parts with the arguments, so nothing may be changed in place.
+`three_way_merge` is its form for the library, which checks and copies the arguments first.
 """
 
 from kubectl_safeapply.errors import InputError

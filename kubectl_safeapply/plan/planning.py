@@ -50,6 +50,7 @@ from kubectl_safeapply.secrecy.record.format import (
 )
 from kubectl_safeapply.secrecy.rules.hits import for_the_record
 
+_HOW_TO_LIFT = {CREATE_ONLY: '""', KEEP: '"false"'}
 _ADOPTED = (
     f"has no {RECORD} annotation, so it is adopted: "
     "it gets one now, and fields that the manifest lacks are kept"
@@ -65,12 +66,12 @@ def make_plan(
 ) -> Plan:
     warnings = []
     if live and options.move_to_secrets is None:
-        refuse_to_move_back(target.body, live)
-    if live and (inherited := inherited_protections(target.body, live)):
+        _refuse_to_move_back(target.body, live)
+    if live and (inherited := _inherited_protections(target.body, live)):
         target = target.annotated(inherited)
         warnings += [
             f"keeps its annotation {name} from an earlier apply; give --rules if that came from a "
-            f"rule, or set it to {HOW_TO_LIFT[name]} to lift it"
+            f"rule, or set it to {_HOW_TO_LIFT[name]} to lift it"
             for name in inherited
         ]
     if live and _is_plainly_unchanged(target, live, options):
@@ -110,6 +111,30 @@ def make_plan(
     if live and stays_headless(plan.last, target.desired, live):
         warnings.append(_STAYS_HEADLESS)
     return replace(plan, warnings=(*warnings, *plan.warnings)) if warnings else plan
+
+
+def _refuse_to_move_back(manifest: Object, live: Object) -> None:
+    if MOVED in annotations(live) and MOVED not in annotations(manifest):
+        raise ObjectError(
+            "its credentials were moved into a Secret; pass --move-to-secrets, or "
+            "--move-to-secrets=false to put them back"
+        )
+
+
+def _inherited_protections(manifest: Object, live: Object) -> dict[str, str]:
+    """The annotations to set on the manifest, so that it protects all that the live object does.
+
+    A manifest that lacks them may have got them from a rules file that was forgotten this time.
+    """
+    inherited, given = {}, annotations(manifest)
+    if asks_to_be_kept(live) and KEEP not in given:
+        inherited[KEEP] = "true"
+    own, earlier = (annotated_pointers(obj, CREATE_ONLY) for obj in (manifest, live))
+    if given.get(CREATE_ONLY) != "" and not set(earlier) <= set(own):
+        # The live text is kept where it can be, so that a forgotten flag writes nothing.
+        both = ",".join(map(format_pointer, dict.fromkeys(own + earlier)))
+        inherited[CREATE_ONLY] = annotations(live)[CREATE_ONLY] if set(own) < set(earlier) else both
+    return inherited
 
 
 def _is_plainly_unchanged(target: Target, live: Object, options: ApplyOptions) -> bool:
@@ -178,30 +203,3 @@ def _plan_client_side(
         warnings += (_ADOPTED,)
     kind = Nothing if is_settled(after, live, target.schema) else Patch
     return kind(target, live, findings, after, last, warnings)
-
-
-HOW_TO_LIFT = {CREATE_ONLY: '""', KEEP: '"false"'}
-
-
-def inherited_protections(manifest: Object, live: Object) -> dict[str, str]:
-    """The annotations to set on the manifest, so that it protects all that the live object does.
-
-    A manifest that lacks them may have got them from a rules file that was forgotten this time.
-    """
-    inherited, given = {}, annotations(manifest)
-    if asks_to_be_kept(live) and KEEP not in given:
-        inherited[KEEP] = "true"
-    own, earlier = (annotated_pointers(obj, CREATE_ONLY) for obj in (manifest, live))
-    if given.get(CREATE_ONLY) != "" and not set(earlier) <= set(own):
-        # The live text is kept where it can be, so that a forgotten flag writes nothing.
-        both = ",".join(map(format_pointer, dict.fromkeys(own + earlier)))
-        inherited[CREATE_ONLY] = annotations(live)[CREATE_ONLY] if set(own) < set(earlier) else both
-    return inherited
-
-
-def refuse_to_move_back(manifest: Object, live: Object) -> None:
-    if MOVED in annotations(live) and MOVED not in annotations(manifest):
-        raise ObjectError(
-            "its credentials were moved into a Secret; pass --move-to-secrets, or "
-            "--move-to-secrets=false to put them back"
-        )

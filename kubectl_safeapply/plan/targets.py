@@ -48,6 +48,17 @@ from kubectl_safeapply.secrecy.record.format import (
 from kubectl_safeapply.secrecy.rules.hits import for_the_record
 
 _MOST_PROBLEMS = 5
+# For each tool, its annotation and the events in it that are no part of a rollout.
+_HOOKS = {
+    "Helm": (
+        "helm.sh/hook",
+        {
+            *("test", "test-success", "test-failure"),
+            *("pre-delete", "post-delete", "pre-rollback", "post-rollback"),
+        },
+    ),
+    "Argo CD": ("argocd.argoproj.io/hook", {"predelete", "postdelete", "syncfail"}),
+}
 
 
 class ManifestError(ObjectError):
@@ -76,7 +87,7 @@ class Target:
         in_body = Findings.of_manifest(body, knowledge, kind.schema, manifest.decrypted)
         self.findings = in_body.of(self.recorded)
         self.create_only = create_only_pointers(body)
-        self.why_skipped = reason_to_skip(body)
+        self.why_skipped = _reason_to_skip(body)
         self.has_status_subresource = bool(kind.resource and "status" in kind.resource.subresources)
         self._answered: tuple[tuple[object, ...], bool] | None = None
         self.left_keys: Sequence[str] = ()
@@ -294,20 +305,7 @@ def _keys_without_values(target: Target) -> Iterator[Problem]:
                 )
 
 
-# For each tool, its annotation and the events in it that are no part of a rollout.
-_HOOKS = {
-    "Helm": (
-        "helm.sh/hook",
-        {
-            *("test", "test-success", "test-failure"),
-            *("pre-delete", "post-delete", "pre-rollback", "post-rollback"),
-        },
-    ),
-    "Argo CD": ("argocd.argoproj.io/hook", {"predelete", "postdelete", "syncfail"}),
-}
-
-
-def reason_to_skip(manifest: Object) -> str | None:
+def _reason_to_skip(manifest: Object) -> str | None:
     """Why a Helm hook is skipped. A `pre-delete` Job could delete what this run installs."""
     for tool, (annotation, untimely) in _HOOKS.items():
         listed = str(annotations(manifest).get(annotation) or "")
