@@ -108,7 +108,7 @@ def plan_server_side(
             e._replace(fields=kept) if e.is_apply_by(options.applier) else e for e in entries
         ]
     elif not has_record and not has_moved and same_ownership(entries, before):
-        has_empty_value = is_secret(applied) and "" in applied["data"].values()
+        has_empty_value = is_secret(applied) and "" in as_map(applied.get("data")).values()
         rests_on_live = bool(removes or has_empty_value or target.create_only)
         return ApplyServerSide(target, live, findings, after, last, (), applied, rests_on_live)
     bare, after = (with_entries(obj, entries) for obj in (bare, after))

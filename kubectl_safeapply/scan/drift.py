@@ -140,7 +140,7 @@ def _owned_path(path: FieldPath, schema: Schema) -> FieldPath:
     """The path as managedFields has it, which knows no keys in a map such as `nodeSelector`."""
     for length in range(1, len(path)):
         parent = schema.at(path[:length])
-        if parent.is_known and parent.is_owned_whole:
+        if parent.is_owned_whole:
             return path[:length]
     return path
 

@@ -203,9 +203,10 @@ class Walk:
         if name == CHANGE_CAUSE and isinstance(value, str):
             is_secret = self._is_secret or "secret" in value
             patch = found_from(commands.find_recorded_patch(value, is_secret=is_secret))
-            if patch and found:
+            # A finding with no spans hides the whole text, and so the patch too.
+            if patch and found and found.spans:
                 return patch._replace(spans=joined([*patch.spans, *found.spans]))
-            return patch or found
+            return found or patch
         return found
 
     def _strict_setting(

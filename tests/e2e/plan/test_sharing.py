@@ -104,3 +104,12 @@ def test_without_overwrite_an_addition_inside_a_plain_list_stands(cluster, mode)
     refusal = cluster.safeapply(role, mode, "--overwrite=false", code=1).stderr
     assert "keeps rules[0].resourceNames" in refusal
     assert " configured " in cluster.safeapply(role, "--dry-run=client").stdout
+
+
+def test_all_the_data_of_another_writers_secret_can_be_create_only(cluster, mode):
+    theirs = {"password": canary()}
+    cluster.create(secret(stringData=theirs))
+    for _ in range(2):
+        ours = secret(stringData={"password": canary()}, annotations=create_only("/data"))
+        cluster.safeapply(ours, mode)
+        assert cluster.secret_data() == theirs

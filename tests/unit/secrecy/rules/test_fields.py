@@ -237,3 +237,11 @@ def test_a_masked_file_in_a_secret_is_refused_unless_it_is_called_public(fields)
 
     assert problems(secret(**fields)) == ["a"]
     assert problems(secret(annotations={PUBLIC: "/data/a"}, **fields)) == []
+
+
+def test_a_change_cause_that_is_hidden_whole_stays_so_beside_a_recorded_patch():
+    too_deep_to_search = "[" * 120
+    text = f"{too_deep_to_search} password: x kubectl patch secret db --token=CANARY"
+    for cause in (text, text + ' --patch={"data":{"a":"b"}}'):
+        masked = masked_of(deployment(annotations={CHANGE_CAUSE: cause}))
+        assert masked["metadata"]["annotations"] == {CHANGE_CAUSE: "<redacted>"}
