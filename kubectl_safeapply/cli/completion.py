@@ -10,7 +10,7 @@ Candidates = dict[str, str]  # each with its description
 # The last line of an answer tells the shell what to do when there is no candidate.
 _OFFER_FILES, _OFFER_NOTHING = ":0", ":4"
 
-_BUILT_IN = {
+BUILT_IN = {
     "completion": "Print the script that gives a krew install tab completion",
     "help": "Describe a command",
     "options": "List the flags that choose cluster and user",
@@ -46,7 +46,7 @@ def _candidates(before: list[str], word: str) -> Candidates | None:
     """The words that may complete this one. None stands for the names of files."""
     apply = commands.load("apply")
     name = next((value for _, flag, value in apply.read([*before, ""]) if flag is None), "")
-    if name in _BUILT_IN:
+    if name in BUILT_IN:
         return _starting_with(word, _summaries()) if before == ["help"] else {}
     command = commands.load(name) if name in commands.NAMES else apply
     # An empty word is never a flag, so it shows whether the flag before it waits for a value.
@@ -57,7 +57,7 @@ def _candidates(before: list[str], word: str) -> Candidates | None:
         flag_name, equals, value = word.partition("=")
         return _values(command, flag_name, value) if equals else _flags(command, word)
     has_command = name or {"-f", "--filename", "-k", "--kustomize"}.intersection(flags)
-    return {} if has_command else _starting_with(word, _summaries() | _BUILT_IN)
+    return {} if has_command else _starting_with(word, _summaries() | BUILT_IN)
 
 
 def _summaries() -> Candidates:
@@ -65,9 +65,8 @@ def _summaries() -> Candidates:
 
 
 def _flags(command: Command, word: str) -> Candidates:
-    shown = (flag for flag in command.flags if not flag.hidden)
-    described = {name: _first_sentence(flag) for flag in shown for name in flag.opts}
-    return _starting_with(word, described | {"--help": _BUILT_IN["help"]})
+    described = {name: _first_sentence(flag) for flag in command.flags for name in flag.opts}
+    return _starting_with(word, described | {"--help": BUILT_IN["help"]})
 
 
 def _first_sentence(flag: Flag) -> str:

@@ -8,7 +8,7 @@ import click
 from kubectl_safeapply._version import VERSION
 from kubectl_safeapply.cli import commands, completion
 from kubectl_safeapply.cli.help import command_help, flags_help
-from kubectl_safeapply.cli.parsing import PROGRAM, Command, HelpWanted, suggestion
+from kubectl_safeapply.cli.parsing import PROGRAM, Command, suggestion
 from kubectl_safeapply.errors import InputError, SafeApplyError
 from kubectl_safeapply.output.console import Console
 
@@ -73,20 +73,18 @@ def _after_flags(args: list[str]) -> tuple[str, list[str]]:
     for position, flag, value in commands.load("apply").read(args):
         if flag is None and value in (*commands.NAMES, "edit-last-applied"):
             return value, args[:position] + args[position + 1 :]
-        if flag is None and value in ("completion", "help", "options", "version"):
+        if flag is None and value in completion.BUILT_IN:
             return value, args[position + 1 :]
     return "", args
 
 
 def _invoke(command: Command, args: list[str], console: Console) -> int:
-    try:
-        context = command.make_context(command.name, args, obj=console)
-    except HelpWanted:
+    flags = command.parse(args)
+    if flags is None:
         console.document(_help(command))
         return 0
-    with context:
-        code: int = command.invoke(context)
-    if context.params.get("warnings_as_errors"):
+    code = command.run(console, flags)
+    if getattr(flags, "warnings_as_errors", False):
         console.refuse_server_warnings()
     return code
 

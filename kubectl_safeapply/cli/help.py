@@ -1,6 +1,5 @@
 """`--help`, worded as kubectl's, with the flags grouped by purpose."""
 
-import inspect
 from collections.abc import Iterable
 
 from kubectl_safeapply.cli.flags.types import Flag
@@ -26,7 +25,7 @@ def command_help(command: Command, other_commands: Iterable[Command] = ()) -> st
     listed = "".join(f"  {each.name:<19} {each.summary}\n" for each in other_commands)
     has_globals = any(flag.is_global for flag in command.flags)
     sections = [
-        inspect.cleandoc(command.help or "") + "\n",
+        f"{command.help}\n",
         listed and f"Available Commands:\n{listed}",
         *(f"{title}:\n{_entries(flags)}" for title, flags in _grouped(command).items() if flags),
         f"Usage:\n  {PROGRAM} {command.usage}\n",
@@ -44,16 +43,15 @@ def _grouped(command: Command) -> dict[str, list[Flag]]:
     if "--prune" not in command.flags_by_name:  # then --all selects objects
         groups["Deleting"].remove("all")
         groups["What to work on"].append("all")
-    own = {name[2:]: flag for name, flag in command.flags_by_name.items() if not flag.hidden}
+    own = {name[2:]: flag for flag in command.flags for name in flag.opts}
     return {title: [own[name] for name in names if name in own] for title, names in groups.items()}
 
 
 def _entries(flags: Iterable[Flag]) -> str:
     entries = []
     for flag in flags:
-        if not flag.hidden:
-            default = "" if flag.initial is None else flag.initial
-            shown = f"'{default}'" if isinstance(default, str) else str(default).lower()
-            names = ", ".join(sorted(flag.opts, key=len))
-            entries.append(f"    {names}={'[]' if flag.multiple else shown}:\n\t{flag.help}\n")
+        default = "" if flag.initial is None else flag.initial
+        shown = f"'{default}'" if isinstance(default, str) else str(default).lower()
+        names = ", ".join(sorted(flag.opts, key=len))
+        entries.append(f"    {names}={'[]' if flag.multiple else shown}:\n\t{flag.help}\n")
     return "\n".join(entries)

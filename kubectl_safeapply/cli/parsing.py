@@ -1,17 +1,22 @@
-"""A click command that reads its arguments as kubectl does, and words its help as kubectl does."""
+"""A command, which reads its arguments by kubectl's rules. click only converts their values."""
 
+import inspect
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from difflib import get_close_matches
+from functools import partial
 from typing import Any
 
 import click
 
-from kubectl_safeapply.cli.flags.types import Flag, parameters_of
+from kubectl_safeapply.cli.flags.types import Arguments, Flag, FlagGroup
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.secrecy.record.keys import IDENTITY_PREFIX
 
 PROGRAM = "kubectl safeapply"
+
+_Run = Callable[[Console, Any], int]
 
 _STRAY_ARGUMENTS = (
     "give each file its own -f, put a glob in quotes, and join a switch to its value with =, "
@@ -20,43 +25,53 @@ _STRAY_ARGUMENTS = (
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
-class Command(click.Command):
-    def __init__(self, name: str, *, usage: str, error_code: int = 1, **settings: Any) -> None:
-        super().__init__(name, add_help_option=False, **settings)
+class Command:
+    """A function as a command. The type of its `flags` says which flags it has."""
+
+    def __init__(self, name: str, usage: str, error_code: int, run: _Run) -> None:
+        self.name = name
         self.usage = usage
         self.error_code = error_code
-        self.flags = [param for param in self.params if isinstance(param, Flag)]
-        self.flags_by_name = {name: flag for flag in self.flags for name in flag.opts}
+        self.run = run
+        self.help = inspect.cleandoc(run.__doc__ or "")
+        self.summary = self.help.partition("\n")[0].removesuffix(".")
+        self._group: type[FlagGroup] = run.__annotations__["flags"]
+        bases = [vars(base) for base in self._group.__mro__]
+        members = {field: each for base in reversed(bases) for field, each in base.items()}
+        self._fields = {field: each for field, each in members.items() if isinstance(each, Flag)}
+        self._refused = [flag for base in bases for flag in base.get("REFUSED", ())]
+        self.flags = list(self._fields.values())  # without the refused ones, which are never shown
+        self.flags_by_name = {
+            name: flag for flag in (*self.flags, *self._refused) for name in flag.opts
+        }
 
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Takes the place of click's parser, whose rules are not kubectl's. click converts."""
-        given: dict[click.Parameter, list[str]] = {}
+    def parse(self, args: list[str]) -> FlagGroup | None:
+        """The values of the flags, or None if help is wanted."""
+        given: defaultdict[Flag, list[str]] = defaultdict(list)
         positional = []
         for _, flag_name, value in self.read(args):
             if flag_name is None:
                 positional.append(value)
             elif flag_name in ("-h", "--help"):
-                raise HelpWanted
+                return None
             elif flag := self.flags_by_name.get(flag_name):
                 if not flag.takes_path and _UNDECODED.search(value):
                     raise click.UsageError(f"the value of {flag_name} is not valid UTF-8")
-                given.setdefault(flag, []).append(value)
+                given[flag].append(value)
             else:
-                shown = (name for flag in self.flags if not flag.hidden for name in flag.opts)
+                shown = (name for flag in self.flags for name in flag.opts)
                 advice = suggestion(flag_name, shown, f"{PROGRAM} {self.name}")
                 raise click.UsageError(f"unknown flag: {flag_name}{advice}")
         if any(IDENTITY_PREFIX in text.upper() for text in positional):
             raise click.UsageError("an argument is an age identity, which belongs in a key file")
-        if positional and len(self.flags) == len(self.params):
+        if positional and not issubclass(self._group, Arguments):
             # They are not quoted: one may be a value that has lost its flag.
             advice = _STRAY_ARGUMENTS if "-f" in self.flags_by_name else f"use {self.usage}"
             raise click.UsageError(f"unexpected arguments; {advice}")
-        for param in self.params:
-            if isinstance(param, Flag):
-                ctx.params[str(param.name)] = param.value_from(given.get(param, []), ctx)
-            else:
-                ctx.params[str(param.name)] = tuple(positional)
-        return []
+        values = {field: flag.value_from(given[flag]) for field, flag in self._fields.items()}
+        for refused in self._refused:
+            refused.check(given[refused])
+        return self._group(values | {"arguments": tuple(positional)})
 
     def read(self, args: Sequence[str]) -> Iterator[tuple[int, str | None, str]]:
         """Yields position, flag and value, as Go's pflag reads them. A positional has no flag."""
@@ -88,36 +103,9 @@ class Command(click.Command):
             else:
                 yield position, None, arg
 
-    @property
-    def summary(self) -> str:
-        return (self.help or "").strip().partition("\n")[0].removesuffix(".")
 
-
-class HelpWanted(Exception):
-    pass
-
-
-def command(
-    name: str, *, usage: str, error_code: int = 1
-) -> Callable[[Callable[[Console, Any], int]], Command]:
-    """Makes a function a command. The type of its `flags` says which flags it has."""
-
-    def decorate(function: Callable[[Console, Any], int]) -> Command:
-        group = function.__annotations__["flags"]
-
-        def run(console: Console, /, **values: Any) -> int:
-            return function(console, group(values))
-
-        return Command(
-            name,
-            usage=usage,
-            error_code=error_code,
-            help=function.__doc__,
-            params=parameters_of(group),
-            callback=click.pass_obj(run),
-        )
-
-    return decorate
+def command(name: str, *, usage: str, error_code: int = 1) -> Callable[[_Run], Command]:
+    return partial(Command, name, usage, error_code)
 
 
 def suggestion(word: str, known: Iterable[str], program: str = PROGRAM) -> str:

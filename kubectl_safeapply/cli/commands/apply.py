@@ -1,9 +1,6 @@
-from collections.abc import Sequence
-from typing import ClassVar
-
 from kubectl_safeapply.cli.flags.plan import PlanFlags
 from kubectl_safeapply.cli.flags.shared import DryRunFlag, OutputFlags
-from kubectl_safeapply.cli.flags.types import BooleanOr, Flag, flag, refused, switch
+from kubectl_safeapply.cli.flags.types import BooleanOr, Refused, flag, switch
 from kubectl_safeapply.cli.parsing import command
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.options import ApplyOptions, Context, RestartScope
@@ -30,14 +27,14 @@ class ApplyFlags(PlanFlags, DryRunFlag, OutputFlags):
         "--report", takes_path=True, help="A file to write each object's outcome to, as JSON."
     )
 
-    REFUSED: ClassVar[Sequence[Flag]] = (
-        refused(
+    REFUSED = (
+        Refused(
             "--openapi-patch", "the merge always uses OpenAPI; omit it", unless="true", bare="true"
         ),
-        refused(
+        Refused(
             "--record", "set the annotation kubernetes.io/change-cause", unless="false", bare="true"
         ),
-        refused("--prune-whitelist", "use --prune-allowlist"),
+        Refused("--prune-whitelist", "use --prune-allowlist"),
     )
 
     def options(self, console: Console) -> ApplyOptions:

@@ -1,10 +1,8 @@
-from collections.abc import Sequence
 from functools import partial
-from typing import ClassVar
 
 from kubectl_safeapply.cli.flags.plan import PlanFlags
 from kubectl_safeapply.cli.flags.shared import ManagedFieldsFlag, StrictFlag
-from kubectl_safeapply.cli.flags.types import Flag, choice, refused, switch
+from kubectl_safeapply.cli.flags.types import Refused, choice, switch
 from kubectl_safeapply.cli.parsing import command
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.options import ApplyOptions, Context
@@ -26,9 +24,7 @@ class DiffFlags(PlanFlags, ManagedFieldsFlag, StrictFlag):
         help="In place of the diff: summary, markdown for a pull request, or json.",
     )
 
-    REFUSED: ClassVar[Sequence[Flag]] = (
-        refused("--show-secrets", "diff never prints a value", unless="false", bare="true"),
-    )
+    REFUSED = (Refused("--show-secrets", "diff never prints a value", unless="false", bare="true"),)
 
     def options(self, console: Console) -> ApplyOptions:
         if self.prune and not (self.selector or self.applyset):

@@ -14,7 +14,7 @@ from kubectl_safeapply.cli.flags.shared import (
     SensitivityFlags,
     StrictFlag,
 )
-from kubectl_safeapply.cli.flags.types import choice, positional, switch
+from kubectl_safeapply.cli.flags.types import Arguments, choice, switch
 from kubectl_safeapply.cli.parsing import command
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.options import ApplyOptions
@@ -36,8 +36,7 @@ from kubectl_safeapply.scan.selection import Export, Selection
 from kubectl_safeapply.setup.keys import load_keys
 
 
-class ViewFlags(InputFlags, SelectorFlag, SensitivityFlags, KeyFlag, ClusterFlags):
-    arguments: tuple[str, ...] = positional()
+class ViewFlags(Arguments, InputFlags, SelectorFlag, SensitivityFlags, KeyFlag, ClusterFlags):
     all: bool = switch("--all", help="Every object of the type in the namespace.")
     reveal: bool = switch(
         "--reveal", help="Print the manifest as it was applied, with its secret values."

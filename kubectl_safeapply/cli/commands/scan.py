@@ -2,12 +2,7 @@
 
 import contextlib
 
-from kubectl_safeapply.cli.flags.cluster import (
-    SELECTION,
-    ClusterFlags,
-    SelectionFlags,
-    TableOrJsonFlag,
-)
+from kubectl_safeapply.cli.flags.cluster import SELECTION, ClusterFlags, SelectionFlags
 from kubectl_safeapply.cli.flags.shared import (
     FileFlags,
     InputFlags,
@@ -83,7 +78,10 @@ def audit(console: Console, flags: AuditFlags) -> int:
     return int(bool(found.findings))
 
 
-class DriftFlags(SelectionFlags, KeyFlag, StrictFlag, TableOrJsonFlag):
+class DriftFlags(SelectionFlags, KeyFlag, StrictFlag):
+    output: str = choice(
+        "-o", "--output", of=["table", "json"], default="table", help="table or json."
+    )
     show_unverified: bool = switch(
         "--show-unverified", help="Also list the fields and objects that could not be compared."
     )

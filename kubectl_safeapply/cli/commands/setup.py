@@ -3,7 +3,7 @@
 import shutil
 
 from kubectl_safeapply.cli.flags.cluster import ClusterFlags
-from kubectl_safeapply.cli.flags.types import FlagGroup, choice, flag, positional, switch
+from kubectl_safeapply.cli.flags.types import Arguments, choice, flag, switch
 from kubectl_safeapply.cli.parsing import command
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.output.console import Console, counted
@@ -75,12 +75,8 @@ def keygen(console: Console, flags: KeygenFlags) -> int:
     return 0
 
 
-class ShimFlags(FlagGroup):
-    arguments: tuple[str, ...] = positional()
-
-
 @command("shim", usage="shim DIRECTORY")
-def shim(console: Console, flags: ShimFlags) -> int:
+def shim(console: Console, flags: Arguments) -> int:
     """Write a kubectl that runs the plugin for apply and diff.
 
     It is for scripts and tools that call kubectl themselves. All other commands go to the real one.

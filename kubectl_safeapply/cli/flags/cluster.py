@@ -1,23 +1,13 @@
 """kubectl's global flags, the session that they open, and the flags that select live objects."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
-from typing import ClassVar
 
 import click
 
 from kubectl_safeapply.cli.flags.shared import SelectorFlag
-from kubectl_safeapply.cli.flags.types import (
-    Duration,
-    Flag,
-    FlagGroup,
-    choice,
-    flag,
-    positional,
-    refused,
-    switch,
-)
+from kubectl_safeapply.cli.flags.types import Arguments, Duration, FlagGroup, Refused, flag, switch
 from kubectl_safeapply.cluster.config.connection import connect
 from kubectl_safeapply.cluster.config.kubeconfig import ConnectionOptions
 from kubectl_safeapply.cluster.session import Session
@@ -93,13 +83,13 @@ class ClusterFlags(FlagGroup):
         help="How many requests to have under way at once.",
     )
 
-    REFUSED: ClassVar[Sequence[Flag]] = (
-        refused("--log-flush-frequency", "-v writes each line at once"),
-        refused("--match-server-version", "run `kubectl version`", unless="false", bare="true"),
-        refused("--profile", "use -v=6 for the time of each request", unless="none"),
-        refused("--profile-output", "use -v=6 for the time of each request"),
-        refused("--vmodule", _USE_V),
-        *(refused(f"--{name}", _USE_V, bare="true") for name in _LOG_FLAGS.split()),
+    REFUSED = (
+        Refused("--log-flush-frequency", "-v writes each line at once"),
+        Refused("--match-server-version", "run `kubectl version`", unless="false", bare="true"),
+        Refused("--profile", "use -v=6 for the time of each request", unless="none"),
+        Refused("--profile-output", "use -v=6 for the time of each request"),
+        Refused("--vmodule", _USE_V),
+        *(Refused(f"--{name}", _USE_V, bare="true") for name in _LOG_FLAGS.split()),
     )
 
     @contextlib.contextmanager
@@ -115,15 +105,8 @@ class ClusterFlags(FlagGroup):
 SELECTION = "[TYPE[,TYPE] [NAME...] | TYPE/NAME...]"
 
 
-class SelectionFlags(SelectorFlag, ClusterFlags):
-    arguments: tuple[str, ...] = positional()
+class SelectionFlags(Arguments, SelectorFlag, ClusterFlags):
     all_namespaces: bool = switch("-A", "--all-namespaces", help="Look in every namespace.")
 
     def selection(self) -> Selection:
         return Selection(self.arguments, self.all_namespaces, self.selector)
-
-
-class TableOrJsonFlag(FlagGroup):
-    output: str = choice(
-        "-o", "--output", of=["table", "json"], default="table", help="table or json."
-    )

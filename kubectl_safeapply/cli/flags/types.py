@@ -1,7 +1,7 @@
 """Flags as kubectl has them, on top of click. Each is declared as a field of a FlagGroup."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
@@ -15,24 +15,39 @@ class Flag(click.Option):
 
     def __init__(
         self,
-        *args: Any,
+        *names: str,
         bare: str | None = None,
         is_global: bool = False,
         takes_path: bool = False,
         default: Any = None,
         **settings: Any,
     ) -> None:
-        super().__init__(*args, default=default, **settings)
+        super().__init__(names, default=default, **settings)
         self.initial = default
         self.bare = bare
         self.is_global = is_global
         self.takes_path = takes_path
 
-    def value_from(self, given: list[str], ctx: click.Context) -> Any:
+    def value_from(self, given: list[str]) -> Any:
         """The flag's converted value. As in kubectl, the last counts unless it is repeatable."""
-        values = given if self.multiple else given[-1] if given else self.initial
-        value = None if values is None else self.type_cast_value(ctx, values)
-        return self.callback(ctx, self, value) if self.callback else value
+        if self.multiple:
+            return tuple(self.type(text, self) for text in given)
+        return self.type(given[-1] if given else self.initial, self)
+
+
+class Refused(Flag):
+    """A flag of kubectl's that is refused, except with the value at which it does nothing."""
+
+    def __init__(
+        self, name: str, advice: str, *, unless: str | None = None, bare: str | None = None
+    ) -> None:
+        super().__init__(name, bare=bare, hidden=True)
+        self._refusal = f"{name} is not supported; {advice}"
+        self._harmless = unless
+
+    def check(self, given: list[str]) -> None:
+        if given and given[-1].lower() != self._harmless:
+            raise click.UsageError(self._refusal)
 
 
 class Boolean(click.ParamType):  # type: ignore[type-arg]
@@ -78,17 +93,21 @@ class FlagGroup:
     It is no dataclass, as making those for all groups would take a tenth of a small apply.
     """
 
+    REFUSED: Sequence[Refused] = ()  # those of its bases count too
+
     def __init__(self, values: dict[str, Any]) -> None:
         vars(self).update(values)
 
 
-class _Declaration:
-    def __init__(self, parameter_named: Callable[[str], click.Parameter]) -> None:
-        self.parameter_named = parameter_named
+class Arguments(FlagGroup):
+    """The group of a command that takes arguments other than flags."""
+
+    arguments: tuple[str, ...]
 
 
 def flag(*names: str, **settings: Any) -> Any:
-    return _Declaration(lambda name: Flag([*names, name], **settings))
+    """A Flag, typed so that its field can have the type of the value."""
+    return Flag(*names, **settings)
 
 
 def switch(*names: str, default: bool | None = False, **settings: Any) -> Any:
@@ -97,28 +116,3 @@ def switch(*names: str, default: bool | None = False, **settings: Any) -> Any:
 
 def choice(*names: str, of: Iterable[str], **settings: Any) -> Any:
     return flag(*names, type=click.Choice(list(of), case_sensitive=False), **settings)
-
-
-def positional() -> Any:
-    return _Declaration(lambda name: click.Argument([name], nargs=-1))
-
-
-def refused(name: str, advice: str, *, unless: str | None = None, **settings: Any) -> Flag:
-    """A flag of kubectl's that is refused, except with the value at which it does nothing."""
-
-    def refuse(_context: click.Context, _flag: click.Parameter, value: str | None) -> None:
-        if value is not None and value.lower() != unless:
-            raise click.UsageError(f"{name} is not supported; {advice}")
-
-    return Flag([name], callback=refuse, hidden=True, **settings)
-
-
-def parameters_of(group: type[FlagGroup]) -> list[click.Parameter]:
-    """A group's flags: those of its fields, and the `REFUSED` ones of it and of its bases."""
-    fields = {name: each for base in reversed(group.__mro__) for name, each in vars(base).items()}
-    declared = [
-        each.parameter_named(name)
-        for name, each in fields.items()
-        if isinstance(each, _Declaration)
-    ]
-    return declared + [each for base in group.__mro__ for each in vars(base).get("REFUSED", ())]
