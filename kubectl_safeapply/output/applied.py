@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator, Sequence
 
 from kubectl_safeapply.errors import InputError, SafeApplyError
-from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.output.console import DRY_RUN_SUFFIXES, Console
 from kubectl_safeapply.output.documents import Format, OwnDocument, to_json
 from kubectl_safeapply.results import DetailedResult, Result
@@ -101,18 +100,14 @@ def reporting(path: str | None, dry_run: str | None) -> Iterator[list[DetailedRe
         )
     # A file that can't be written must stop the run now.
     _write(path, "a", "")
-    error = None
+    failure = None
     try:
         yield details
-    except BaseException as failure:
-        error = what_ended(failure)
+    except BaseException as error:
+        failure = error
         raise
     finally:
-        _write(path, "w", to_json(OwnDocument(report_of(details, error, dry_run))))
-
-
-def what_ended(failure: BaseException) -> str:
-    return str(failure) if isinstance(failure, SafeApplyError) else "the run was cut short"
+        _write(path, "w", to_json(report_of(details, failure, dry_run)))
 
 
 def _holds_something_else(path: str) -> bool:
@@ -135,7 +130,13 @@ def _write(path: str, mode: str, text: str) -> None:
         raise InputError(f"cannot write the report {path}: {error.strerror}") from None
 
 
-def report_of(details: Sequence[DetailedResult], error: str | None, dry_run: str | None) -> Object:
+def report_of(
+    details: Sequence[DetailedResult], failure: BaseException | None, dry_run: str | None
+) -> OwnDocument:
+    """The report of a run. `failure` is what ended it."""
+    error = None
+    if failure:
+        error = str(failure) if isinstance(failure, SafeApplyError) else "the run was cut short"
     objects = [
         {
             **detail.result.ref._asdict(),
@@ -150,4 +151,6 @@ def report_of(details: Sequence[DetailedResult], error: str | None, dry_run: str
         for detail in details
     ]
     succeeded = not error and not any(detail.result.error for detail in details)
-    return {"succeeded": succeeded, "dryRun": dry_run, "error": error, "objects": objects}
+    return OwnDocument(
+        {"succeeded": succeeded, "dryRun": dry_run, "error": error, "objects": objects}
+    )

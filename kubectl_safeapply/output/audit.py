@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from urllib.parse import quote
 
 from kubectl_safeapply._version import VERSION
@@ -11,7 +11,7 @@ from kubectl_safeapply.kube.paths import Object, format_path
 from kubectl_safeapply.manifests.files import STDIN
 from kubectl_safeapply.output.console import Console, counted
 from kubectl_safeapply.output.documents import OwnDocument, to_json
-from kubectl_safeapply.output.scans import print_json, print_summary, print_table
+from kubectl_safeapply.output.scans import print_json, print_placed_table, print_summary
 from kubectl_safeapply.results import Audit, Finding
 
 _LOOKED_AT = (
@@ -19,6 +19,8 @@ _LOOKED_AT = (
     "credentials; `--contents` also searches data, specs and old revisions."
 )
 _WAY_TO_A_CONTAINER = r"^spec\.(?:(?:jobTemplate\.spec\.)?template\.spec\.)?(?=\w*[cC]ontainers\[)"
+_PLACE = ("SOURCE", "NAMESPACE", "OBJECT")
+_IN_AN_ANNOTATION = "annotation"  # SARIF's rule for all findings, without --contents
 
 
 def print_audit(console: Console, audit: Audit, *, as_json: bool) -> None:
@@ -33,12 +35,11 @@ def print_audit(console: Console, audit: Audit, *, as_json: bool) -> None:
 
 
 def _print_annotations(console: Console, audit: Audit) -> None:
-    def cells(each: Finding) -> tuple[str, ...]:
+    found, rows = audit.findings, []
+    for each in found:
         fields = ", ".join(each.fields) or "(unreadable; it may hold values)"
-        return each.annotation, fields, ", ".join(each.rules)
-
-    found = audit.findings
-    _print_rows(console, found, ("ANNOTATION", "FIELDS", "RULES"), cells)
+        rows.append((*_place(each), each.annotation, fields, ", ".join(each.rules)))
+    print_placed_table(console, (*_PLACE, "ANNOTATION", "FIELDS", "RULES"), rows)
     exposing = counted(len({(each.ref, each.source) for each in found}), "object")
     verdict = f"values in the metadata of {exposing}" if found else "no values in their metadata"
     print_summary(console, audit.coverage, f"found {verdict}")
@@ -52,31 +53,23 @@ def _print_annotations(console: Console, audit: Audit) -> None:
 
 
 def _print_contents(console: Console, audit: Audit) -> None:
-    def cells(each: Finding) -> tuple[str, ...]:
+    found, rows = audit.findings, []
+    for each in found:
         field = re.sub(_WAY_TO_A_CONTAINER, "", each.fields[0])
         field = field.replace("[name=", "[").replace("].value", "]")
-        return field, each.certainty, str(each.copies), each.writer or "", _state(each)
-
-    found = audit.findings
-    _print_rows(console, found, ("FIELD", "SURE", "COPIES", "WRITER", "STATE"), cells)
+        copies, writer = str(each.copies), each.writer or ""
+        rows.append((*_place(each), field, each.certainty, copies, writer, _state(each)))
+    print_placed_table(console, (*_PLACE, "FIELD", "SURE", "COPIES", "WRITER", "STATE"), rows)
     objects = counted(len({each.ref for each in found}), "object")
     verdict = f"{counted(len(found), 'credential')} in {objects}" if found else "no credentials"
     more = f"; `public` accepts {counted(audit.accepted, 'finding')}" if audit.accepted else ""
     print_summary(console, audit.coverage, f"found {verdict}{more}")
     if found:
-        console.line(f"Next: {advice(found)}. A `public` rule accepts a false finding.")
+        console.line(f"Next: {_advice(found)}. A `public` rule accepts a false finding.")
 
 
-def _print_rows(
-    console: Console,
-    found: Sequence[Finding],
-    header: Sequence[str],
-    cells: Callable[[Finding], Sequence[str]],
-) -> None:
-    first = 0 if any(each.source for each in found) else 1
-    rows = ((each.source, each.ref.namespace, str(each.ref), *cells(each)) for each in found)
-    titles = ("SOURCE", "NAMESPACE", "OBJECT", *header)
-    print_table(console, titles[first:], (row[first:] for row in rows))
+def _place(each: Finding) -> tuple[str, ...]:
+    return each.source, each.ref.namespace, str(each.ref)
 
 
 def _state(each: Finding) -> str:
@@ -87,7 +80,7 @@ def _state(each: Finding) -> str:
     return "in use, with older values" if each.has_older_values else "in use"
 
 
-def advice(found: Sequence[Finding]) -> str:
+def _advice(found: Sequence[Finding]) -> str:
     steps = []
     if any(each.state == "in use" for each in found):
         steps.append("move what is in use into Secrets (for workloads, `--move-to-secrets`)")
@@ -108,9 +101,6 @@ def _json(each: Finding, *, with_copies: bool) -> Object:
     }
     source = {"source": each.source} if each.source else {}
     return {**each.ref._asdict(), **entry, **(spread if with_copies else {}), **source}
-
-
-_IN_AN_ANNOTATION = "annotation"
 
 
 def print_sarif(console: Console, audit: Audit) -> None:
@@ -150,7 +140,7 @@ def _result(found: Finding, *, is_of_contents: bool) -> Object:
     name = found.ref.describe(with_namespace=True)
     if is_of_contents:
         rule, field, is_sure = found.rules[0], found.fields[0], found.certainty != "possible"
-        text = f"{name} has a credential in {field} ({found.state}); {advice([found])}."
+        text = f"{name} has a credential in {field} ({found.state}); {_advice([found])}."
     else:
         rule, is_sure = _IN_AN_ANNOTATION, bool(found.fields)
         field = format_path(("metadata", "annotations", found.annotation))

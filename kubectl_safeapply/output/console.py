@@ -10,6 +10,7 @@ from typing import Any
 from kubectl_safeapply.errors import ObjectError, printable
 from kubectl_safeapply.results import Listener
 
+DRY_RUN_SUFFIXES = {None: "", "client": " (dry run)", "server": " (server dry run)"}
 _SECONDS_BEFORE_PROGRESS = 0.5
 
 
@@ -106,9 +107,6 @@ class Console:
         if self._bar is not None:
             self._bar.close()
             self._bar = None
-
-
-DRY_RUN_SUFFIXES = {None: "", "client": " (dry run)", "server": " (server dry run)"}
 
 
 def counted(number: int, noun: str) -> str:

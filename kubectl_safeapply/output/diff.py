@@ -6,7 +6,6 @@ import shlex
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from kubectl_safeapply.errors import InputError, printable
 from kubectl_safeapply.output.console import Console
@@ -16,12 +15,8 @@ from kubectl_safeapply.results import Result
 
 _COLOURS = {"diff ": "1", "--- ": "1", "+++ ": "1", "@@": "36", "-": "31", "+": "32"}
 _LONGEST_FILE_NAME = 240
-
-
-class _Pair(NamedTuple):
-    name: str
-    live: str
-    merged: str
+# Older versions of RapidFuzz keep a bit for each pair of lines to find the longest match.
+_MOST_PAIRS = 10**9
 
 
 def print_diff(console: Console, entries: Sequence[PlanEntry]) -> bool:
@@ -31,8 +26,7 @@ def print_diff(console: Console, entries: Sequence[PlanEntry]) -> bool:
             console.line(f"{entry.name} deferred: its CRD is not installed yet")
     if program := os.environ.get("KUBECTL_EXTERNAL_DIFF", "").strip():
         console.finish()
-        pairs = [_pair_of(entry) for entry in entries if entry.has_diff]
-        differs = _run_external(program, pairs)
+        differs = _run_external(program, [entry for entry in entries if entry.has_diff])
         return differs or any(entry.differs and not entry.has_diff for entry in entries)
     paint = _coloured if console.uses_colour else str
     for entry in entries:
@@ -42,12 +36,16 @@ def print_diff(console: Console, entries: Sequence[PlanEntry]) -> bool:
 
 def unified_diff(entry: PlanEntry) -> list[str]:
     """The lines of one object's diff. The first three name the object."""
-    return list(_unified(_pair_of(entry))) if entry.has_diff else []
+    if not entry.has_diff:
+        return []
+    name = _file_name(entry.detail.result)
+    old, new = f"LIVE/{name}", f"MERGED/{name}"
+    live, merged = (text.splitlines() for text in _sides(entry))
+    return [f"diff -u -N {old} {new}", f"--- {old}", f"+++ {new}", *hunks(live, merged)]
 
 
-def _pair_of(entry: PlanEntry) -> _Pair:
-    live, merged = ("" if side is None else to_yaml(side) for side in entry.change)
-    return _Pair(_file_name(entry.detail.result), live, merged)
+def _sides(entry: PlanEntry) -> list[str]:
+    return ["" if side is None else to_yaml(side) for side in entry.change]
 
 
 def _file_name(result: Result) -> str:
@@ -57,27 +55,21 @@ def _file_name(result: Result) -> str:
     return printable(name).replace("/", ".").replace("\\", "_")
 
 
-def _unified(pair: _Pair) -> Iterator[str]:
-    old, new = f"LIVE/{pair.name}", f"MERGED/{pair.name}"
-    yield f"diff -u -N {old} {new}"
-    yield from (f"--- {old}", f"+++ {new}")
-    yield from hunks(pair.live.splitlines(), pair.merged.splitlines())
-
-
 def _coloured(line: str) -> str:
     colour = next((code for start, code in _COLOURS.items() if line.startswith(start)), None)
     return f"\x1b[{colour}m{line}\x1b[0m" if colour else line
 
 
-def _run_external(program: str, pairs: list[_Pair]) -> bool:
+def _run_external(program: str, entries: list[PlanEntry]) -> bool:
     with tempfile.TemporaryDirectory(prefix="kubectl-safeapply-") as root:
         folders = [os.path.join(root, side) for side in ("LIVE", "MERGED")]
         for folder in folders:
             os.mkdir(folder)
-        for number, (name, *texts) in enumerate(pairs):
+        for number, entry in enumerate(entries):
+            name = _file_name(entry.detail.result)
             if len(name) > _LONGEST_FILE_NAME:
                 name = f"{name[:_LONGEST_FILE_NAME]}.{number}"
-            for folder, text in zip(folders, texts, strict=True):
+            for folder, text in zip(folders, _sides(entry), strict=True):
                 with open(os.path.join(folder, name), "w", encoding="utf-8") as file:
                     file.write(text)
         try:
@@ -87,10 +79,6 @@ def _run_external(program: str, pairs: list[_Pair]) -> bool:
     if code not in (0, 1):
         raise InputError(f"KUBECTL_EXTERNAL_DIFF ended with exit code {code}")
     return code == 1
-
-
-# Older versions of RapidFuzz keep a bit for each pair of lines to find the longest match.
-_MOST_PAIRS = 10**9
 
 
 def hunks(old: Sequence[str], new: Sequence[str]) -> Iterator[str]:

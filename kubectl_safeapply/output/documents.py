@@ -27,6 +27,13 @@ from kubectl_safeapply.secrecy.mask.objects import (
 OwnDocument = NewType("OwnDocument", Object)
 Printable = Masked | Revealed | OwnDocument
 
+_PLAIN = ("", "json", "name", "yaml")
+_TEMPLATES = (
+    *("go-template", "go-template-file", "template", "templatefile"),
+    *("jsonpath", "jsonpath-as-json", "jsonpath-file"),
+    "kyaml",
+)
+
 _NO_FOLDING = 2**30
 _TERMINAL_CONTROLS = re.compile("[\x7f-\x9f\u2028\u2029]")
 _RESOLVER = yaml.resolver.Resolver()
@@ -84,14 +91,6 @@ def _kubectl_reads_as_text(text: str) -> bool:
         return False
 
 
-_PLAIN = ("", "json", "name", "yaml")
-_TEMPLATES = (
-    *("go-template", "go-template-file", "template", "templatefile"),
-    *("jsonpath", "jsonpath-as-json", "jsonpath-file"),
-    "kyaml",
-)
-
-
 class Format(NamedTuple):
     output: str = ""
     template: str = ""
@@ -143,14 +142,8 @@ class Format(NamedTuple):
             with open(patch_file, "w", encoding="ascii") as file:
                 json.dump(patch, file)
             command = [
-                *(
-                    kubectl_program(),
-                    "patch",
-                    "--local",
-                    f"--kubeconfig={os.devnull}",
-                    "--filename=-",
-                ),
-                *("--type=json", f"--patch-file={patch_file}"),
+                *(kubectl_program(), "patch", "--local", f"--kubeconfig={os.devnull}"),
+                *("--filename=-", "--type=json", f"--patch-file={patch_file}"),
                 f"--output={self.output or 'go-template'}",
                 f"--show-managed-fields={self.show_managed_fields}",
                 f"--allow-missing-template-keys={self.allow_missing_keys}",

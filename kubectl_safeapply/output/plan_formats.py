@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kubectl_safeapply.output.applied import print_unchecked, report_of, what_ended
+from kubectl_safeapply.output.applied import print_unchecked, report_of
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.diff import print_diff, unified_diff
 from kubectl_safeapply.output.documents import OwnDocument, to_json
@@ -69,13 +69,10 @@ class PlanPrinter(NamedTuple):
         self.console.document(text)
 
     def _report(self, entries: list[PlanEntry], failure: BaseException | None) -> OwnDocument:
-        details, dry_run = (
-            [entry.detail for entry in entries],
-            "client" if self.is_read_only else "server",
-        )
-        report = report_of(details, what_ended(failure) if failure else None, dry_run)
+        dry_run = "client" if self.is_read_only else "server"
+        report = report_of([entry.detail for entry in entries], failure, dry_run)
         for fields, entry in zip(report["objects"], entries, strict=True):
             fields["changedPaths"] = entry.changed_paths
             fields["predicted"] = entry.is_predicted
             fields["diff"] = "".join(f"{line}\n" for line in unified_diff(entry))
-        return OwnDocument(report)
+        return report

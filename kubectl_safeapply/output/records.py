@@ -54,26 +54,7 @@ def print_rewrites(
             console.line(f"{name} {action}{DRY_RUN_SUFFIXES[dry_run]}")
 
 
-def print_scrub_summary(
-    console: Console, rewrites: Sequence[Rewrite], coverage: Coverage, dry_run: str | None
-) -> None:
-    _print_totals(console, rewrites, coverage, "scrubbed", dry_run)
-    if rewrites:
-        console.note(
-            "note: rotate the values that were exposed, as backups, logs and "
-            "whoever could read the metadata may still have them"
-        )
-
-
-def print_rekey_summary(
-    console: Console, rewrites: Sequence[Rewrite], coverage: Coverage, dry_run: str | None
-) -> None:
-    _print_totals(console, rewrites, coverage, "rekeyed", dry_run)
-    if coverage.unreadable or any(each.error for each in rewrites):
-        console.note("note: keep the old keys, as some envelopes may still need them")
-
-
-def _print_totals(
+def print_rewrite_totals(
     console: Console,
     rewrites: Sequence[Rewrite],
     coverage: Coverage,

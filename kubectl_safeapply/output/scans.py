@@ -1,12 +1,14 @@
-"""What the commands that walk over a selection print alike."""
+"""What the commands that look over many objects print alike, and what `mask` prints."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from kubectl_safeapply.errors import printable
 from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.output.console import Console, counted
-from kubectl_safeapply.output.documents import OwnDocument, to_json
-from kubectl_safeapply.results import Coverage, Unreadable
+from kubectl_safeapply.output.documents import OwnDocument, to_json, to_yaml
+from kubectl_safeapply.results import Coverage, HiddenField, Unreadable
+from kubectl_safeapply.secrecy.mask.objects import Masked, MaskedText, masked_list
 
 _GAP = "   "
 
@@ -19,6 +21,14 @@ def print_table(console: Console, header: Sequence[str], rows: Iterable[Sequence
         for row in table:
             console.line(_GAP.join([*map(str.ljust, row, widths), row[-1]]))
         console.line("")
+
+
+def print_placed_table(
+    console: Console, header: Sequence[str], rows: Sequence[Sequence[str]]
+) -> None:
+    """Prints a table whose first column names a place, and is left out if no row has one."""
+    first = 0 if any(row[0] for row in rows) else 1
+    print_table(console, header[first:], (row[first:] for row in rows))
 
 
 def print_unreadable(console: Console, unreadable: Sequence[Unreadable]) -> None:
@@ -60,3 +70,22 @@ def fails_strictly(console: Console, coverage: Coverage, gaps: Mapping[str, int]
     if missed:
         console.error(f"--strict: {', '.join(missed)}")
     return bool(missed)
+
+
+def print_masked(console: Console, objects: list[Masked], *, as_json: bool) -> None:
+    if as_json:
+        console.document(to_json(objects[0] if len(objects) == 1 else masked_list(objects)))
+    else:
+        console.document("---\n".join(map(to_yaml, objects)))
+
+
+def print_masked_text(console: Console, text: MaskedText) -> None:
+    """Prints masked text, with control characters escaped except for line breaks and tabs."""
+    console.document(re.sub(r"(?:[^\t\n\r]|\r(?!\n))+", lambda part: printable(part[0]), text))
+
+
+def print_hidden_fields(console: Console, fields: Sequence[HiddenField]) -> None:
+    rows = [(each.ref.namespace, str(each.ref), each.path, each.rule) for each in fields]
+    print_placed_table(console, ("NAMESPACE", "OBJECT", "FIELD", "RULE"), rows)
+    if not fields:
+        console.note("note: no rule found anything to hide")

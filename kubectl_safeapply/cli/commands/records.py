@@ -22,9 +22,8 @@ from kubectl_safeapply.output.applied import print_results
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.records import (
     print_records,
-    print_rekey_summary,
+    print_rewrite_totals,
     print_rewrites,
-    print_scrub_summary,
     print_view_problems,
 )
 from kubectl_safeapply.output.scans import fails_strictly
@@ -155,7 +154,12 @@ def scrub(console: Console, flags: ScrubFlags) -> int:
             )
         finally:
             print_rewrites(console, done, "scrubbed", dry_run, with_namespace=flags.all_namespaces)
-    print_scrub_summary(console, done, coverage, dry_run)
+    print_rewrite_totals(console, done, coverage, "scrubbed", dry_run)
+    if done:
+        console.note(
+            "note: rotate the values that were exposed, as backups, logs and "
+            "whoever could read the metadata may still have them"
+        )
     left = {"left with values": sum(each.still_leaks for each in done)}
     if flags.strict and fails_strictly(console, coverage, left):
         return 1
@@ -190,5 +194,7 @@ def rekey(console: Console, flags: RekeyFlags) -> int:
             )
         finally:
             print_rewrites(console, done, "rekeyed", dry_run, with_namespace=flags.all_namespaces)
-    print_rekey_summary(console, done, coverage, dry_run)
+    print_rewrite_totals(console, done, coverage, "rekeyed", dry_run)
+    if coverage.unreadable or any(each.error for each in done):
+        console.note("note: keep the old keys, as some envelopes may still need them")
     return int(coverage.failed or any(each.error for each in done))

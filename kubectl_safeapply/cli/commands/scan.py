@@ -16,8 +16,13 @@ from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.output.audit import print_audit, print_sarif
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.drift import gaps_in, print_drift
-from kubectl_safeapply.output.masked import print_hidden_fields, print_masked, print_masked_text
-from kubectl_safeapply.output.scans import fails_strictly, print_unreadable
+from kubectl_safeapply.output.scans import (
+    fails_strictly,
+    print_hidden_fields,
+    print_masked,
+    print_masked_text,
+    print_unreadable,
+)
 from kubectl_safeapply.scan.audit import find_credentials
 from kubectl_safeapply.scan.drift import find_drift
 from kubectl_safeapply.scan.mask import Masker, mask_files

@@ -27,7 +27,7 @@ SAFE_BY_CONTENT = {
     "move": "Left Move",
     "network": "NetworkFailure Trust",
     "options": "ApplyOptions Deletion",
-    "output": "Format PlanPrinter _Pair",
+    "output": "Format PlanPrinter",
     "plan": "Kind Pending",
     "restart": "StillHeld _DataChange",
     "results": "Coverage DetailedResult Drift FieldDrift Finding HiddenField Result Rewrite "
