@@ -7,7 +7,8 @@ from dataclasses import replace
 from http.client import HTTPConnection
 from typing import Any, Literal
 
-from kubectl_safeapply.cluster.config.connection import connect, connect_api_client
+from kubectl_safeapply.cluster.config.api_client import connect_api_client
+from kubectl_safeapply.cluster.config.connection import connect
 from kubectl_safeapply.cluster.config.kubeconfig import ConnectionOptions
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ConfigError, InputError
@@ -68,9 +69,7 @@ def apply(
     if api_client is None:
         connection = connect(ConnectionOptions(namespace=namespace))
     else:
-        connection = connect_api_client(api_client)
-        if namespace:
-            connection = connection._replace(namespace=namespace, namespace_is_explicit=True)
+        connection = connect_api_client(api_client, namespace)
     shown: list[list[DetailedResult]] = []
     with contextlib.closing(connection.transport):
         session = Session(connection, workers=DEFAULT_WORKERS, warn=notes.append)

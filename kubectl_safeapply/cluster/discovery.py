@@ -1,18 +1,63 @@
-"""Which types the server has. Each group is asked on its own, so a broken one blocks no other."""
+"""Which types the server has and what their schemas are, and the cache that keeps both."""
 
+import contextlib
+import hashlib
+import json
+import os
 import re
+import threading
+import time
 from functools import cached_property
 from typing import NamedTuple
+from urllib.parse import parse_qs, urlsplit
 
+from kubectl_safeapply._version import VERSION
 from kubectl_safeapply.cluster.api_error import ApiError
-from kubectl_safeapply.cluster.cache import Cache
 from kubectl_safeapply.cluster.client import Client
-from kubectl_safeapply.kube.kinds import is_built_in
-from kubectl_safeapply.kube.paths import Object, as_list
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.kube.kinds import SECRET, is_built_in
+from kubectl_safeapply.kube.paths import Json, Object, as_list, get_at
 from kubectl_safeapply.kube.resources import Resource, group_version_path, is_path_step
+from kubectl_safeapply.kube.schemas import SECRET_SCHEMA, UNKNOWN, Schema, compact_schema
 from kubectl_safeapply.parallel import in_parallel
 
 _CACHE_SECONDS = 6 * 3600
+_OPENAPI = "/openapi/v3"
+
+
+class Cache:
+    """Discovery and schemas on disk; never object data. A cache that fails is only slower."""
+
+    def __init__(self, folder: str | None = None) -> None:
+        default = os.environ.get("KUBECACHEDIR") or os.path.expanduser("~/.kube/cache")
+        self._folder = os.path.join(folder or default, "safeapply")
+
+    def read(self, key: str, *, max_age: float = float("inf")) -> Json:
+        with contextlib.suppress(OSError), open(self._path(key), "rb") as file:
+            checksum, _, payload = file.read().partition(b"\n")
+            age = time.time() - os.fstat(file.fileno()).st_mtime
+            if checksum == _digest(key, payload).encode() and age < max_age:
+                return json.loads(payload)
+        return None
+
+    def write(self, key: str, value: Json) -> None:
+        payload = json.dumps(value, separators=(",", ":")).encode()
+        draft = f"{self._path(key)}.{os.urandom(8).hex()}"
+        try:
+            os.makedirs(self._folder, mode=0o700, exist_ok=True)
+            with open(draft, "xb") as file:
+                file.write(_digest(key, payload).encode() + b"\n" + payload)
+            os.replace(draft, self._path(key))
+        except OSError:
+            with contextlib.suppress(OSError):
+                os.unlink(draft)
+
+    def _path(self, key: str) -> str:
+        return os.path.join(self._folder, _digest(key))
+
+
+def _digest(key: str, payload: bytes = b"") -> str:
+    return hashlib.sha256(json.dumps([VERSION, key]).encode() + payload).hexdigest()
 
 
 class Catalog(NamedTuple):
@@ -21,6 +66,8 @@ class Catalog(NamedTuple):
 
 
 class Discovery:
+    """The server's types. Each group is asked on its own, so a broken one blocks no other."""
+
     def __init__(self, client: Client, cache: Cache, server: str, workers: int) -> None:
         self._client = client
         self._cache = cache
@@ -131,3 +178,58 @@ def _resources(api_version: str, entries: list[Object]) -> list[Resource]:
         for entry in entries
         if "/" not in entry["name"]
     ]
+
+
+class Schemas:
+    """Merge schemas from the server's OpenAPI v3 documents, cached under their content hashes."""
+
+    def __init__(self, client: Client, cache: Cache) -> None:
+        self._client = client
+        self._cache = cache
+        self._schemas: dict[Resource, Schema] = {}
+        self._documents: dict[tuple[str, str], Object] = {}
+        self._locks: dict[tuple[str, str], threading.Lock] = {}
+
+    def of(self, resource: Resource) -> Schema:
+        if resource.group_kind == SECRET:
+            return SECRET_SCHEMA
+        if resource not in self._schemas:
+            with self._locks.setdefault((resource.api_version, resource.kind), threading.Lock()):
+                if resource not in self._schemas:
+                    self._schemas[resource] = self._load(resource)
+        return self._schemas[resource]
+
+    def _load(self, resource: Resource) -> Schema:
+        path = group_version_path(resource.api_version)
+        url = get_at(self._document(_OPENAPI), ("paths", path[1:], "serverRelativeURL"))
+        content_hash = parse_qs(urlsplit(url or "").query).get("hash", [""])[0]
+        key = f"schema {path} {content_hash} {resource.kind}"
+        compact = self._cache.read(key)
+        if compact is None:
+            hashed = self._document(_OPENAPI + path, content_hash) if content_hash else {}
+            document = hashed or self._document(_OPENAPI + path)
+            compact = compact_schema(document, resource.api_version, resource.kind)
+            if compact and hashed:
+                self._cache.write(key, compact)
+        if compact:
+            return Schema.from_compact(compact)
+        if is_built_in(resource.group):
+            # Without it, lists would be replaced whole, and other writers' entries lost.
+            raise ObjectError(
+                f"the server gives no OpenAPI v3 schema for {resource.kind}, which the merge "
+                f"needs; it takes Kubernetes 1.25 or newer and the right to get {_OPENAPI}"
+            )
+        return UNKNOWN
+
+    def _document(self, path: str, content_hash: str = "") -> Object:
+        """An OpenAPI document, or {} if it can't be had. An outdated hash gets a redirect."""
+        with self._locks.setdefault((path, content_hash), threading.Lock()):
+            if (path, content_hash) not in self._documents:
+                try:
+                    query = {"hash": content_hash} if content_hash else None
+                    self._documents[path, content_hash] = self._client.read(path, query)
+                except ApiError as error:
+                    if error.may_pass:
+                        raise ObjectError(f"cannot read {path}: {error.in_full()}") from None
+                    self._documents[path, content_hash] = {}
+            return self._documents[path, content_hash]

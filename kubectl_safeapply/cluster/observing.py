@@ -16,6 +16,10 @@ from kubectl_safeapply.parallel import in_parallel
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 1.0
 _SECONDS_TO_ESTABLISH = 60.0
+_SECONDS_PER_WATCH = 30
+_SECONDS_BEFORE_WATCHING_AGAIN = 1.0
+# A proxy can hold a watch's events back without a sign, so a watched object is read too.
+_PAUSE_WHILE_WATCHED = 5.0
 
 
 def polls(timeout: float) -> Iterator[None]:
@@ -46,12 +50,6 @@ def wait_until_established(client: Client, address: Address) -> None:
         if (names := condition(crd, "NamesAccepted")).get("status") == "False":
             raise ObjectError(f"was stored, but is not served: {names.get('message')}")
     raise ObjectError(f"was stored, but is not served after {_SECONDS_TO_ESTABLISH:g}s")
-
-
-_SECONDS_PER_WATCH = 30
-_SECONDS_BEFORE_WATCHING_AGAIN = 1.0
-# A proxy can hold a watch's events back without a sign, so a watched object is read too.
-_PAUSE_WHILE_WATCHED = 5.0
 
 
 @holds_values

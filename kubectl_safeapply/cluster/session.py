@@ -2,11 +2,9 @@
 
 from collections.abc import Callable
 
-from kubectl_safeapply.cluster.cache import Cache
 from kubectl_safeapply.cluster.client import Client
 from kubectl_safeapply.cluster.config.connection import Connection
-from kubectl_safeapply.cluster.discovery import Discovery
-from kubectl_safeapply.cluster.schemas import Schemas
+from kubectl_safeapply.cluster.discovery import Cache, Discovery, Schemas
 
 
 class Session:

@@ -26,8 +26,6 @@ _LINUX_BUNDLES = (
     "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
     "/etc/ssl/cert.pem",
 )
-
-
 _CERTIFICATE = r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----"
 
 
@@ -40,7 +38,7 @@ class _Context(_WithoutAlpn, ssl.SSLContext):
     pass
 
 
-def context_trusting_nobody() -> ssl.SSLContext:
+def _context_trusting_nobody() -> ssl.SSLContext:
     # Not create_default_context: from Python 3.13 on, it refuses CAs that kubectl accepts.
     context = _Context(ssl.PROTOCOL_TLS_CLIENT)
     ssl.SSLContext.set_alpn_protocols(context, ["http/1.1"])
@@ -50,7 +48,7 @@ def context_trusting_nobody() -> ssl.SSLContext:
 def context_trusting_the_system() -> ssl.SSLContext:
     """A TLS context with the system's authorities, which a krew archive's OpenSSL can't find."""
     # truststore lets one thread shake hands at a time, and on Linux it only finds a file.
-    context = context_trusting_nobody() if sys.platform == "linux" else _asking_the_system()
+    context = _context_trusting_nobody() if sys.platform == "linux" else _asking_the_system()
     context.load_default_certs()  # those of SSL_CERT_FILE and SSL_CERT_DIR
     if sys.platform == "linux":
         for certificate in set(_certificates_on_linux()):
@@ -103,7 +101,7 @@ class KeyPair(NamedTuple):
 
 def tls_context(trust: Trust, key_pair: KeyPair | None) -> ssl.SSLContext:
     needs_system = trust.verify and trust.authorities is None
-    context = context_trusting_the_system() if needs_system else context_trusting_nobody()
+    context = context_trusting_the_system() if needs_system else _context_trusting_nobody()
     if not trust.verify:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE

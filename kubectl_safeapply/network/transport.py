@@ -1,13 +1,15 @@
-"""The HTTP headers that carry users' text: credentials and server warnings."""
+"""Requests to the API server: where it is, the connections to it, and when to try again."""
 
 import contextlib
 import random
 import re
+import ssl
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple
-from urllib.parse import urlencode
+from typing import Any, Literal, NamedTuple
+from urllib.parse import SplitResult, quote, urlencode
 
 import urllib3
 
@@ -21,22 +23,11 @@ from kubectl_safeapply.network.credentials import (
     SharedCredential,
 )
 from kubectl_safeapply.network.diagnosis import NetworkFailure, Stage, diagnose
-from kubectl_safeapply.network.endpoint import Endpoint
-from kubectl_safeapply.network.tls import KeyPair
-from kubectl_safeapply.network.urls import origin
+from kubectl_safeapply.network.tls import KeyPair, Trust, tls_context
+from kubectl_safeapply.network.urls import origin, pool_manager, port_of
 from kubectl_safeapply.parallel import DEFAULT_WORKERS
 
 _WARNING = re.compile(r'(\d{3}) \S+ "((?:[^"\\]|\\.)*)"')
-
-
-def warning_texts(values: Iterable[str]) -> tuple[str, ...]:
-    """The texts of the `Warning` headers with code 299, the only one that Kubernetes uses."""
-    return tuple(
-        re.sub(r"\\(.)", r"\1", text).encode("latin-1").decode(errors="replace")
-        for value in values
-        for code, text in _WARNING.findall(value)
-        if code == "299"
-    )
 
 
 # In seconds. The API server gives up on a request after 60, and its answer says more than ours.
@@ -56,6 +47,55 @@ _ADVICE = {
     "client certificate": "check the client certificate",
     "time limit": "--request-timeout sets the limit",
 }
+
+
+@holds_values
+class Endpoint(NamedTuple):
+    server: SplitResult
+    trust: Trust = Trust()
+    proxy: SplitResult | None = None
+    # These three can be set on an ApiClient only.
+    proxy_headers: Headers = ()
+    proxy_tls: ssl.SSLContext | None = None
+    assert_hostname: str | Literal[False] | None = None
+
+    @property
+    def url(self) -> str:
+        """The server's URL, without credentials."""
+        return origin(self.server) + self._path_prefix
+
+    @property
+    def request_prefix(self) -> str:
+        """What goes before an API path in the request line."""
+        forwarded = self.proxy and self.server.scheme == "http" and "http" in self.proxy.scheme
+        return self.url if forwarded else self._path_prefix
+
+    @property
+    def _path_prefix(self) -> str:
+        return quote(self.server.path.rstrip("/"), safe="/%:@!$&'()*+,;=")
+
+    def open_pool(self, key_pair: KeyPair | None, size: int) -> urllib3.HTTPConnectionPool:
+        """A pool of connections to the server, which connects when it is first used."""
+        settings: dict[str, Any] = {"maxsize": size}
+        if self.server.scheme == "https" or (self.proxy and self.proxy.scheme == "https"):
+            settings |= {
+                "ssl_context": tls_context(self.trust, key_pair),
+                "cert_reqs": ssl.CERT_REQUIRED if self.trust.verify else ssl.CERT_NONE,
+                "server_hostname": self.trust.server_name,
+                "assert_hostname": self.assert_hostname,
+            }
+        if not self.trust.verify:
+            self._silence_insecure_warning()
+        manager = pool_manager(self.proxy, self.proxy_headers, self.proxy_tls, **settings)
+        host = self.server.hostname
+        return manager.connection_from_host(host, port_of(self.server), self.server.scheme)
+
+    def _silence_insecure_warning(self) -> None:
+        """Silences urllib3's warning, as the user asked for this and only `output` may print."""
+        hosts = "|".join(re.escape(url.hostname or "") for url in (self.server, self.proxy) if url)
+        warnings.filterwarnings(
+            "ignore", f".* host '({hosts})'", urllib3.exceptions.InsecureRequestWarning
+        )
 
 
 @holds_values
@@ -132,7 +172,7 @@ class Transport:
                 self._closed.wait(_retry_after(outcome, default=_back_off(busy_answers)))
                 busy_answers += 1
             else:
-                warnings = warning_texts(outcome.headers.getlist("Warning"))
+                warnings = _warning_texts(outcome.headers.getlist("Warning"))
                 has_audit_id = "Audit-Id" in outcome.headers
                 return Response(outcome.status, outcome.data, warnings, repeated, has_audit_id)
 
@@ -224,6 +264,16 @@ def _lines(response: urllib3.BaseHTTPResponse) -> Iterator[bytes]:
     """Yields a response's lines, and ends without an error if the connection breaks."""
     with contextlib.closing(response), contextlib.suppress(urllib3.exceptions.HTTPError):
         yield from response
+
+
+def _warning_texts(values: Iterable[str]) -> tuple[str, ...]:
+    """The texts of the `Warning` headers with code 299, the only one that Kubernetes uses."""
+    return tuple(
+        re.sub(r"\\(.)", r"\1", text).encode("latin-1").decode(errors="replace")
+        for value in values
+        for code, text in _WARNING.findall(value)
+        if code == "299"
+    )
 
 
 def _retries_after_answer(response: urllib3.BaseHTTPResponse) -> int:

@@ -17,7 +17,15 @@ from kubectl_safeapply.errors import ConfigError
 _HOST = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-f.]*:[\w:.%]+")  # a name, or IPv6
 
 
-def parse_url(text: str, description: str, schemes: tuple[str, ...]) -> SplitResult:
+def parse_server(url: str, description: str) -> SplitResult:
+    return _parse_url(url, description, ("https", "http"))
+
+
+def parse_proxy(url: str, description: str) -> SplitResult:
+    return _parse_url(url, description, ("http", "https", "socks5", "socks5h"))
+
+
+def _parse_url(text: str, description: str, schemes: tuple[str, ...]) -> SplitResult:
     """Parses a URL. As in kubectl, a bare `host:port` is plain HTTP."""
     try:
         url = urlsplit(text if "://" in text else f"http://{text}")
@@ -52,13 +60,6 @@ def basic_from_url(url: SplitResult) -> str | None:
         return None
     parts = (unquote(part or "", errors="surrogateescape") for part in (url.username, url.password))
     return basic(*parts)
-
-
-_SCHEMES = ("http", "https", "socks5", "socks5h")
-
-
-def parse_proxy(url: str, description: str) -> SplitResult:
-    return parse_url(url, description, _SCHEMES)
 
 
 def proxy_from_environment(server: SplitResult) -> SplitResult | None:

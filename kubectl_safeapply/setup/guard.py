@@ -10,10 +10,11 @@ from kubectl_safeapply.secrecy.record.format import (
     PLACEHOLDER,
 )
 
-RECORD_OF = f"metadata.?annotations[?'{RECORD}'].orValue('')"
+VERSIONS = ("v1", "v1beta1")  # of the API of the policy that strips
+_RECORD_OF = f"metadata.?annotations[?'{RECORD}'].orValue('')"
 
 
-def policy_and_binding(
+def _policy_and_binding(
     kind: str, version: str, name: str, variables: dict[str, str], spec: Object, binding: Object
 ) -> list[Object]:
     """A policy and its binding for writes of Secrets. A write that it can't judge is allowed."""
@@ -38,8 +39,8 @@ def policy_and_binding(
 # CEL cannot parse JSON. This finds a string that is not empty, under `data` or `stringData`.
 _A_VALUE = r'"(data|stringData)"\s*:\s*\{[^}]*:\s*"[^"]'
 _NOTICING_VARIABLES = {
-    "record": f"object.{RECORD_OF}",
-    "previous": f"oldObject == null ? '' : oldObject.{RECORD_OF}",
+    "record": f"object.{_RECORD_OF}",
+    "previous": f"oldObject == null ? '' : oldObject.{_RECORD_OF}",
     # kubectl escapes the placeholder's brackets when it copies a record.
     "withoutPlaceholders": f"variables.record.replace('\"{PLACEHOLDER}\"', 'null')"
     f".replace(r'{go_json(PLACEHOLDER)}', 'null')",
@@ -67,10 +68,8 @@ def noticing_policy(*, deny: bool) -> list[Object]:
     kind, name = "ValidatingAdmissionPolicy", "kubectl-safeapply-guard"
     binding = {"validationActions": ["Deny" if deny else "Warn", "Audit"]}
     spec = {"validations": [_NO_LEAK, _NO_REPLAY]}
-    return policy_and_binding(kind, "v1", name, _NOTICING_VARIABLES, spec, binding)
+    return _policy_and_binding(kind, "v1", name, _NOTICING_VARIABLES, spec, binding)
 
-
-VERSIONS = ("v1", "v1beta1")
 
 # CEL cannot parse JSON, so the record is cut up with patterns that take each string whole. The
 # server charges a search by the length of the text times that of the pattern. For a record at the
@@ -90,7 +89,7 @@ def _without_values(text: str, number: int) -> str:
 
 
 _STRIPPING_VARIABLES = {
-    "record": f"object.{RECORD_OF}",
+    "record": f"object.{_RECORD_OF}",
     # With no white space between tokens, and with the placeholder as we spell it.
     "compact": f"variables.record.findAll(r'({_STRING}|[^\\s\"])+').join('')",
     "before": f"variables.compact.replace(r'{go_json(PLACEHOLDER)}', {_QUOTED_PLACEHOLDER})",
@@ -133,8 +132,8 @@ _PATCH = (
 def stripping_policy(version: str) -> list[Object]:
     spec = {
         "reinvocationPolicy": "IfNeeded",
-        "matchConditions": [{"name": "has-a-record", "expression": f"object.{RECORD_OF} != ''"}],
+        "matchConditions": [{"name": "has-a-record", "expression": f"object.{_RECORD_OF} != ''"}],
         "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": _PATCH}}],
     }
     kind, name = "MutatingAdmissionPolicy", "kubectl-safeapply-strip"
-    return policy_and_binding(kind, version, name, _STRIPPING_VARIABLES, spec, binding={})
+    return _policy_and_binding(kind, version, name, _STRIPPING_VARIABLES, spec, binding={})

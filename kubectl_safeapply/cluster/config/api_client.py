@@ -4,30 +4,28 @@ import ssl
 from typing import Any
 from urllib.parse import SplitResult
 
+from kubectl_safeapply.cluster.config.connection import Connection
 from kubectl_safeapply.cluster.config.document import read_config_file
 from kubectl_safeapply.errors import ConfigError
 from kubectl_safeapply.network.credentials import Credential, Headers, header_value
-from kubectl_safeapply.network.endpoint import Endpoint, parse_server
 from kubectl_safeapply.network.tls import KeyPair, Trust
-from kubectl_safeapply.network.transport import Transport
-from kubectl_safeapply.network.urls import parse_proxy
+from kubectl_safeapply.network.transport import Endpoint, Transport
+from kubectl_safeapply.network.urls import parse_proxy, parse_server
 
 _UNCONFIGURED_HOST = "http://localhost"
 
 
-def transport_like(api_client: Any, pool_size: int) -> Transport:
+def connect_api_client(api_client: Any, namespace: str | None = None) -> Connection:
+    """Reaches what the ApiClient reaches, over connections of our own."""
     configuration = getattr(api_client, "configuration", None)
     if configuration is None or not hasattr(api_client, "default_headers"):
         raise ConfigError("api_client must be a kubernetes.client.ApiClient")
     headers = dict(api_client.default_headers)
     if api_client.cookie:
         headers["Cookie"] = api_client.cookie
-    return Transport(
-        _endpoint(configuration),
-        lambda: _credential(configuration),
-        headers=_checked(headers),
-        pool_size=pool_size,
-    )
+    endpoint = _endpoint(configuration)
+    transport = Transport(endpoint, lambda: _credential(configuration), headers=_checked(headers))
+    return Connection(transport, endpoint.url, namespace or "default", bool(namespace))
 
 
 def _endpoint(configuration: Any) -> Endpoint:

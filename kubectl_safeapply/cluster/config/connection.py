@@ -1,50 +1,19 @@
-"""From flags and kubeconfig, or from an ApiClient, to a transport. No request is sent here."""
+"""From flags and kubeconfig, or from the pod that we run in, to a transport. Nothing is sent."""
 
 import os
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from kubectl_safeapply.cluster.config.api_client import transport_like
 from kubectl_safeapply.cluster.config.document import Section, read_config_file
 from kubectl_safeapply.cluster.config.kubeconfig import ChosenEntries, ConnectionOptions, select
 from kubectl_safeapply.cluster.config.user import credential_source, impersonation
 from kubectl_safeapply.errors import ConfigError
-from kubectl_safeapply.network.endpoint import Endpoint, parse_server
 from kubectl_safeapply.network.tls import Trust
-from kubectl_safeapply.network.transport import Transport
-from kubectl_safeapply.network.urls import parse_proxy, proxy_from_environment
+from kubectl_safeapply.network.transport import Endpoint, Transport
+from kubectl_safeapply.network.urls import parse_proxy, parse_server, proxy_from_environment
 from kubectl_safeapply.parallel import DEFAULT_WORKERS
 
 SERVICE_ACCOUNT_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount"
-
-
-class Pod(NamedTuple):
-    """What Kubernetes tells a pod about its cluster."""
-
-    server: str
-    token_file: str
-    authority_file: str
-    namespace: str
-
-
-def surrounding_pod() -> Pod | None:
-    host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}") for part in ("HOST", "PORT"))
-    token_file = os.path.join(SERVICE_ACCOUNT_FOLDER, "token")
-    if not (host and port and os.path.isfile(token_file)):
-        return None
-    return Pod(
-        server=f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
-        token_file=token_file,
-        authority_file=os.path.join(SERVICE_ACCOUNT_FOLDER, "ca.crt"),
-        namespace=os.environ.get("POD_NAMESPACE") or _mounted_namespace(),
-    )
-
-
-def _mounted_namespace() -> str:
-    path = os.path.join(SERVICE_ACCOUNT_FOLDER, "namespace")
-    if not os.path.isfile(path):
-        return ""
-    return read_config_file(path, "the pod's namespace").decode(errors="replace").strip()
 
 
 class Connection(NamedTuple):
@@ -60,12 +29,13 @@ def connect(
     pool_size: int = DEFAULT_WORKERS,
     trace: Callable[[str], None] | None = None,
 ) -> Connection:
-    chosen, pod = select(options), surrounding_pod()
+    chosen, pod_server = select(options), _pod_server()
+    pod_namespace = _pod_namespace() if pod_server else ""
     # As in kubectl, a pod's namespace holds even when a kubeconfig names the cluster.
-    namespace = chosen.namespace or (pod and pod.namespace) or "default"
+    namespace = chosen.namespace or pod_namespace or "default"
     headers = impersonation(chosen.user)
     if not chosen.cluster.text("server"):
-        chosen = _in_cluster(chosen, pod, options)
+        chosen = _in_cluster(chosen, pod_server, options)
     endpoint = _endpoint(chosen.cluster)
     transport = Transport(
         endpoint,
@@ -79,18 +49,31 @@ def connect(
     return Connection(transport, endpoint.url, namespace, bool(options.namespace))
 
 
-def connect_api_client(api_client: Any, *, pool_size: int = DEFAULT_WORKERS) -> Connection:
-    """Reaches what a `kubernetes.client.ApiClient` reaches, over connections of our own."""
-    transport = transport_like(api_client, pool_size)
-    return Connection(transport, transport.server)
+def _pod_server() -> str | None:
+    """The server that Kubernetes names to a pod, or None if we don't run in a pod."""
+    host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}") for part in ("HOST", "PORT"))
+    if not (host and port and os.path.isfile(_mounted("token"))):
+        return None
+    return f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+
+
+def _pod_namespace() -> str:
+    namespace, path = os.environ.get("POD_NAMESPACE", ""), _mounted("namespace")
+    if namespace or not os.path.isfile(path):
+        return namespace
+    return read_config_file(path, "the pod's namespace").decode(errors="replace").strip()
+
+
+def _mounted(name: str) -> str:
+    return os.path.join(SERVICE_ACCOUNT_FOLDER, name)
 
 
 def _in_cluster(
-    chosen: ChosenEntries, pod: Pod | None, options: ConnectionOptions
+    chosen: ChosenEntries, pod_server: str | None, options: ConnectionOptions
 ) -> ChosenEntries:
     if chosen.cluster.folder:  # so it is an entry of a file
         raise chosen.cluster.error("server is missing")
-    if not pod:
+    if not pod_server:
         raise ConfigError(
             "no cluster is configured; set KUBECONFIG or pass --kubeconfig, and choose a context "
             "with --context or `kubectl config use-context`"
@@ -101,8 +84,8 @@ def _in_cluster(
             "pass --server to use other credentials"
         )
     flags = chosen.cluster.fields
-    cluster = {"server": pod.server, "certificate-authority": pod.authority_file, **flags}
-    user = {"token": options.token} if options.token else {"tokenFile": pod.token_file}
+    cluster = {"server": pod_server, "certificate-authority": _mounted("ca.crt"), **flags}
+    user = {"token": options.token} if options.token else {"tokenFile": _mounted("token")}
     return chosen._replace(
         cluster=Section(cluster, "the pod's cluster"),
         user=Section(user, "the pod's service account"),

@@ -23,49 +23,12 @@ from kubectl_safeapply.kubectl import kubectl_program
 from kubectl_safeapply.network.credentials import Credential, CredentialSource, bearer
 from kubectl_safeapply.network.tls import KeyPair, Trust
 
-
-def allowed_program(program: str, kuberc_flag: str | None) -> str:
-    """The program to run, which under an allow list is the very file that was checked."""
-    kuberc = _read(kuberc_flag)
-    policy = kuberc.text("credentialPluginPolicy") or "AllowAll"
-    # kubectl 1.35 calls the field `name`, and later versions `command`.
-    listed = [
-        entry.text("command") or entry.text("name")
-        for entry in kuberc.sections("credentialPluginAllowlist")
-    ]
-    if policy not in ("AllowAll", "DenyAll", "Allowlist"):
-        raise kuberc.error("credentialPluginPolicy must be AllowAll, DenyAll or Allowlist")
-    if listed and policy != "Allowlist":
-        raise kuberc.error("credentialPluginAllowlist needs credentialPluginPolicy: Allowlist")
-    if policy == "AllowAll" or os.path.normpath(program) in listed:
-        return program
-    found = shutil.which(program)
-    if found and found in map(shutil.which, listed):
-        return found
-    raise kuberc.error(
-        f"the credential plugin {program} is not allowed, as credentialPluginPolicy is {policy}"
-    )
-
-
-def _read(flag: str | None) -> Section:
-    """The kuberc's policy. An unreadable file is an error, as it may forbid the plugin."""
-    variable = os.environ.get("KUBERC")
-    if variable == "off" and flag:
-        raise ConfigError("KUBERC=off and --kuberc contradict each other; keep one")
-    if variable == "off" or os.environ.get("KUBECTL_KUBERC", "").lower() == "false":
-        return Section()
-    default = os.path.expanduser("~/.kube/kuberc")
-    if not (path := flag or variable or (os.path.lexists(default) and default)):
-        return Section()
-    documents = parse_configs(read_config_file(path, "the kuberc"), f"kuberc {path}")
-    # A file may hold one Preference for each version of kubectl. Only newer ones have a policy.
-    policies = ("credentialPluginPolicy", "credentialPluginAllowlist")
-    return next((each for each in documents if any(map(each.has, policies))), Section())
-
-
 _V1 = "client.authentication.k8s.io/v1"
 _V1BETA1 = "client.authentication.k8s.io/v1beta1"
 _EXTENSION = "client.authentication.k8s.io/exec"
+
+_MARGIN = 10  # seconds; kubectl refreshes a token this long before it expires, and no earlier
+_REFRESH_TIMEOUT = 60
 
 
 class ExecPlugin:
@@ -75,7 +38,7 @@ class ExecPlugin:
             raise config.error("command is missing")
         self._name = f"the credential plugin {command}"
         program = config.path("command") if os.sep in command else command
-        self._command = [allowed_program(program, kuberc), *config.texts("args")]
+        self._command = [_allowed_program(program, kuberc), *config.texts("args")]
         self._install_hint = " ".join(config.text("installHint").split())
         self._version = config.text("apiVersion")
         if self._version not in (_V1, _V1BETA1):
@@ -125,6 +88,45 @@ class ExecPlugin:
         )
 
 
+def _allowed_program(program: str, kuberc_flag: str | None) -> str:
+    """The program to run, which under an allow list is the very file that was checked."""
+    kuberc = _read_kuberc(kuberc_flag)
+    policy = kuberc.text("credentialPluginPolicy") or "AllowAll"
+    # kubectl 1.35 calls the field `name`, and later versions `command`.
+    listed = [
+        entry.text("command") or entry.text("name")
+        for entry in kuberc.sections("credentialPluginAllowlist")
+    ]
+    if policy not in ("AllowAll", "DenyAll", "Allowlist"):
+        raise kuberc.error("credentialPluginPolicy must be AllowAll, DenyAll or Allowlist")
+    if listed and policy != "Allowlist":
+        raise kuberc.error("credentialPluginAllowlist needs credentialPluginPolicy: Allowlist")
+    if policy == "AllowAll" or os.path.normpath(program) in listed:
+        return program
+    found = shutil.which(program)
+    if found and found in map(shutil.which, listed):
+        return found
+    raise kuberc.error(
+        f"the credential plugin {program} is not allowed, as credentialPluginPolicy is {policy}"
+    )
+
+
+def _read_kuberc(flag: str | None) -> Section:
+    """The kuberc's policy. An unreadable file is an error, as it may forbid the plugin."""
+    variable = os.environ.get("KUBERC")
+    if variable == "off" and flag:
+        raise ConfigError("KUBERC=off and --kuberc contradict each other; keep one")
+    if variable == "off" or os.environ.get("KUBECTL_KUBERC", "").lower() == "false":
+        return Section()
+    default = os.path.expanduser("~/.kube/kuberc")
+    if not (path := flag or variable or (os.path.lexists(default) and default)):
+        return Section()
+    documents = parse_configs(read_config_file(path, "the kuberc"), f"kuberc {path}")
+    # A file may hold one Preference for each version of kubectl. Only newer ones have a policy.
+    policies = ("credentialPluginPolicy", "credentialPluginAllowlist")
+    return next((each for each in documents if any(map(each.has, policies))), Section())
+
+
 def _is_interactive(config: Section) -> bool:
     default = "IfAvailable" if config.text("apiVersion") == _V1BETA1 else ""
     mode = config.text("interactiveMode") or default
@@ -168,10 +170,6 @@ def _expiry(status: Section) -> float:
         return datetime.strptime(re.sub(r"\.\d+", "", text), "%Y-%m-%dT%H:%M:%S%z").timestamp()
     except ValueError:
         raise status.error("expirationTimestamp is not an RFC 3339 time") from None
-
-
-_MARGIN = 10  # seconds; kubectl refreshes a token this long before it expires, and no earlier
-_REFRESH_TIMEOUT = 60
 
 
 def oidc_source(

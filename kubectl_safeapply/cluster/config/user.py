@@ -14,8 +14,8 @@ from kubectl_safeapply.network.credentials import (
     bearer,
     header_value,
 )
-from kubectl_safeapply.network.endpoint import Endpoint
 from kubectl_safeapply.network.tls import KeyPair
+from kubectl_safeapply.network.transport import Endpoint
 from kubectl_safeapply.network.urls import basic, basic_from_url
 
 _TOKEN_FILE_LIFETIME = 60  # seconds; the kubelet replaces a pod's token well before it expires
@@ -42,8 +42,7 @@ def credential_source(
     if from_url:
         return fixed(from_url)
     if token_file:
-        description = f"the tokenFile of {user.place}"
-        return token_file_source(token_file, description, fallback=token, key_pair=key_pair)
+        return _token_file_source(user, key_pair)
     if token:
         return fixed(bearer(token, "the token"))
     if username:
@@ -83,11 +82,10 @@ def _file_or_data(user: Section, key: str) -> bytes | str:
     return path if os.path.isfile(path) else content
 
 
-def token_file_source(
-    path: str, description: str, *, fallback: str = "", key_pair: KeyPair | None = None
-) -> CredentialSource:
+def _token_file_source(user: Section, key_pair: KeyPair | None) -> CredentialSource:
     """Reads a token file. As in kubectl, the last good token serves while that fails."""
-    token = fallback
+    path, token = user.path("tokenFile"), user.text("token")
+    description = f"the tokenFile of {user.place}"
 
     def read() -> Credential:
         nonlocal token

@@ -8,7 +8,7 @@ from kubernetes import client, config
 from harness.canaries import assert_no_canary, canary
 from harness.proxies import http_proxy
 from harness.side_by_side import surroundings
-from kubectl_safeapply.cluster.config.connection import connect_api_client
+from kubectl_safeapply.cluster.config.api_client import connect_api_client
 from kubectl_safeapply.errors import ClusterError, ConfigError
 
 

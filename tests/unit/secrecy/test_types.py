@@ -19,7 +19,7 @@ SOURCE = Path(kubectl_safeapply.__file__).parent
 # These show text or JSON in their `repr`, and are given only names, paths, settings, our own
 # messages or masked objects. Any other class that could hold a value must hide its fields.
 SAFE_BY_CONTENT = {
-    "cluster": "Catalog ChosenEntries Connection Pod WriteOptions",
+    "cluster": "Catalog ChosenEntries Connection WriteOptions",
     "deletion": "Scope Spared",
     "kube": "Address Demand ObjectRef Owner Read Resource WorkloadKind",
     "manifests": "Lines",
