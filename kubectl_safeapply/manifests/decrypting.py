@@ -28,6 +28,14 @@ from kubectl_safeapply.manifests.documents import Document, Refusal
 from kubectl_safeapply.manifests.manifest import Manifest, Unpack, unchecked_manifests
 from kubectl_safeapply.manifests.parsed_file import ParsedFile
 
+# These settings choose the fields to encrypt. All that sops gets from us is encrypted.
+_CHOICE_OF_FIELDS = r"(?:un)?encrypted_\w+"
+# sops's own lines in an env file.
+_OF_DOTENV = (
+    r"sops_(?:\w+__list_\d+.*|mac|mac_only_encrypted|lastmodified|version|shamir_threshold)"
+)
+_CHOICE_IN_DOTENV = f"sops_{_CHOICE_OF_FIELDS}"
+
 
 def job_for(file: ParsedFile) -> sops.Encrypted | None:
     """None if there is nothing in it for us to decrypt."""
@@ -58,10 +66,9 @@ def opened(written: ParsedFile, clear: ParsedFile, unpack: Unpack) -> list[Manif
 
 
 def locked(file: ParsedFile) -> list[Manifest]:
-    documents = _with_content(file)
-    manifests = [
-        m for each in documents for m in file.manifests(each.value, each, unchecked_manifests)
-    ]
+    manifests: list[Manifest] = []
+    for document in _with_content(file):
+        manifests += file.manifests(document.value, document, unchecked_manifests)
     for manifest in manifests:
         manifest.lock()
     return manifests
@@ -70,15 +77,6 @@ def locked(file: ParsedFile) -> list[Manifest]:
 def _with_content(file: ParsedFile) -> list[Document]:
     """sops makes a document of a `---` at the end, which holds only its own settings."""
     return [each for each in file.documents if as_map(each.value).keys() - {"sops"}]
-
-
-# These settings choose the fields to encrypt. All that sops gets from us is encrypted.
-_CHOICE_OF_FIELDS = r"(?:un)?encrypted_\w+"
-# sops's own lines in an env file.
-_OF_DOTENV = (
-    r"sops_(?:\w+__list_\d+.*|mac|mac_only_encrypted|lastmodified|version|shamir_threshold)"
-)
-_CHOICE_IN_DOTENV = f"sops_{_CHOICE_OF_FIELDS}"
 
 
 @holds_values
@@ -90,7 +88,7 @@ class _Part(NamedTuple):
 
 
 def decrypt_built(manifests: Sequence[Manifest], *, may_lack_key: bool) -> None:
-    """Decrypts them in place."""
+    """Decrypts the objects that kustomize has built, in place."""
     parts = [(manifest, part) for manifest in manifests for part in _parts_of(manifest)]
     texts = sops.decrypt_all([part.job for _, part in parts], may_lack_key=may_lack_key)
     for (manifest, part), text in zip(parts, texts, strict=True):

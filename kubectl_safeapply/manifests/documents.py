@@ -7,6 +7,8 @@ from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.kube.objects import holds_values
 from kubectl_safeapply.kube.paths import Json, Path
 
+Warn = Callable[[str], None]
+
 
 class Refusal(InputError):
     """Input that we don't take. Neither part may quote the input."""
@@ -22,16 +24,6 @@ class Refusal(InputError):
 
 class BadNode(Exception):
     """The reason for a refusal, raised by code that doesn't know the place. The reader adds it."""
-
-
-def place_of(source: str, text: str, offset: int) -> str:
-    """The place of the character at an offset, such as `db.yaml:7:3`."""
-    line = text.count("\n", 0, offset) + 1
-    column = offset - text.rfind("\n", 0, offset)
-    return f"{source}:{line}:{column}"
-
-
-Warn = Callable[[str], None]
 
 
 @holds_values
@@ -60,6 +52,13 @@ class Lines(NamedTuple):
         if not path:
             return self.is_blank
         return self.below[path[0]].is_blank_at(path[1:]) if path[0] in self.below else None
+
+
+def place_of(source: str, text: str, offset: int) -> str:
+    """The place of the character at an offset, such as `db.yaml:7:3`."""
+    line = text.count("\n", 0, offset) + 1
+    column = offset - text.rfind("\n", 0, offset)
+    return f"{source}:{line}:{column}"
 
 
 def repeated_key_warning(source: str, line: int) -> str:

@@ -80,39 +80,42 @@ def manifests_from_objects(objects: Iterable[object]) -> list[Manifest]:
     is_single = isinstance(objects, dict | str | bytes) or is_model(objects)
     if is_single or not isinstance(objects, Iterable):
         raise InputError("objects must be a list of objects; put a single one in a list")
-    manifests = []
-    for index, obj in enumerate(objects):
-        place = f"objects[{index}]"
-        try:
-            body = json_copy(without_models(obj, place), go_number)
-            check_characters(json.dumps(body, ensure_ascii=False))
-        except OverflowError:
-            raise Refusal(place, f"holds infinity or NaN, or {OUT_OF_RANGE}") from None
-        except (BadNode, NotJsonError) as error:
-            raise Refusal(place, str(error)) from None
-        for manifest in checked_manifests(body, _always(place)):
-            sops.refuse_encrypted(manifest.body, manifest.where)
-            manifests.append(manifest)
-    return manifests
+    return [
+        each for at, obj in enumerate(objects) for each in _checked_copies(obj, f"objects[{at}]")
+    ]
+
+
+def _checked_copies(obj: object, place: str) -> Iterator[Manifest]:
+    try:
+        body = json_copy(without_models(obj, place), go_number)
+        check_characters(json.dumps(body, ensure_ascii=False))
+    except OverflowError:
+        raise Refusal(place, f"holds infinity or NaN, or {OUT_OF_RANGE}") from None
+    except (BadNode, NotJsonError) as error:
+        raise Refusal(place, str(error)) from None
+    for manifest in checked_manifests(body, lambda _path: place):
+        sops.refuse_encrypted(manifest.body, manifest.where)
+        yield manifest
 
 
 def checked_manifests(document: Json, locate: Locate) -> Iterator[Manifest]:
-    for path, body in _flatten(document, ()):
-        if not isinstance(body, dict):
-            raise Refusal(locate(path), _why_no_object(body))
-        manifest = Manifest(body, locate, path)
+    for manifest in _objects_in(document, locate):
         _check_identity(manifest)
         yield manifest
 
 
 def printable_manifests(document: Json, locate: Locate) -> Iterator[Manifest]:
     """The objects for `mask`. They need no name, but a kind, by which a Secret is known."""
+    for manifest in _objects_in(document, locate):
+        _check_text(manifest, ("kind",))
+        yield manifest
+
+
+def _objects_in(document: Json, locate: Locate) -> Iterator[Manifest]:
     for path, body in _flatten(document, ()):
         if not isinstance(body, dict):
             raise Refusal(locate(path), _why_no_object(body))
-        manifest = Manifest(body, locate, path)
-        _check_text(manifest, body, ("kind",))
-        yield manifest
+        yield Manifest(body, locate, path)
 
 
 def unchecked_manifests(document: Json, locate: Locate) -> Iterator[Manifest]:
@@ -172,8 +175,8 @@ def _why_no_object(value: Json) -> str:
 
 def _check_identity(manifest: Manifest) -> None:
     body = manifest.body
-    _check_text(manifest, body, ("apiVersion",))
-    _check_text(manifest, body, ("kind",))
+    _check_text(manifest, ("apiVersion",))
+    _check_text(manifest, ("kind",))
     if body["kind"] == "List":
         raise Refusal(manifest.where(("items",)), "a List must hold its objects as a list in items")
     meta = body.get("metadata")
@@ -189,14 +192,14 @@ def _check_identity(manifest: Manifest) -> None:
     for key in ("name", "namespace"):
         if key == "namespace" and meta.get(key) in (None, ""):
             continue
-        _check_text(manifest, meta, ("metadata", key))
+        _check_text(manifest, ("metadata", key))
         if meta[key] in (".", "..") or "/" in meta[key] or "%" in meta[key]:
             why = f"metadata.{key} may not be '.' or '..', nor contain '/' or '%'"
             raise Refusal(manifest.where(("metadata", key)), why)
 
 
-def _check_text(manifest: Manifest, parent: Object, path: tuple[str, ...]) -> None:
-    value = parent.get(path[-1])
+def _check_text(manifest: Manifest, path: tuple[str, ...]) -> None:
+    value = get_at(manifest.body, path)
     if value and isinstance(value, str):
         return
     if value is None or value == "":
@@ -210,7 +213,3 @@ def _check_text(manifest: Manifest, parent: Object, path: tuple[str, ...]) -> No
 def _type_name(value: Json) -> str:
     names = {dict: "a map", list: "a list", str: "text", bool: "a boolean", type(None): "empty"}
     return names.get(type(value), "a number")
-
-
-def _always(place: str) -> Locate:
-    return lambda _path: place

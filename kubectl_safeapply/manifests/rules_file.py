@@ -55,8 +55,7 @@ def parse_rules(text: str, source: str, warn: Warn) -> Rules:
     file = ParsedFile(text, source, refuse_doubts)
     reader = _Reader(file)
     for document in file.documents:
-        if document.value is not None:
-            reader.read(document)
+        reader.read(document)
     if not reader.rules and not reader.recipients and not any(reader.credentials):
         warn(f"{source} holds no rules")
     return Rules(reader.rules, reader.recipients, reader.credentials)
