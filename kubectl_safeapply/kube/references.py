@@ -1,4 +1,4 @@
-"""Which keys of which Secrets and ConfigMaps a pod reads."""
+"""The Secrets and ConfigMaps that a pod names, and which of their keys it reads."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -7,8 +7,7 @@ from functools import lru_cache
 from kubectl_safeapply.kube.paths import Json, Object, as_map, children
 from kubectl_safeapply.kube.schemas import Schema
 from kubectl_safeapply.merge.lists import by_slot
-from kubectl_safeapply.merge.normal_forms import is_omitted, parse_quantity
-from kubectl_safeapply.merge.nulls import can_be_null
+from kubectl_safeapply.merge.normal_forms import can_be_null, is_omitted, parse_quantity
 from kubectl_safeapply.merge.ownership import FieldPath, decode_step, raw_entries
 
 _DEFAULTED_WHEN_EMPTY = frozenset(

@@ -22,7 +22,7 @@ from kubectl_safeapply.kube.paths import (
 from kubectl_safeapply.kube.schemas import UNKNOWN, Schema, compact_schema
 from kubectl_safeapply.merge.create_only import create_only_pointers, with_live_values
 from kubectl_safeapply.merge.lists import by_slot, interleave
-from kubectl_safeapply.merge.nulls import without_nulls
+from kubectl_safeapply.merge.normal_forms import without_nulls
 from kubectl_safeapply.merge.ownership import read_entries
 from kubectl_safeapply.merge.special_fields import as_declared, with_added_tolerations
 

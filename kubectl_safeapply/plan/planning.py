@@ -30,7 +30,7 @@ from kubectl_safeapply.merge.handover import (
     applied_fields,
     to_client_side,
 )
-from kubectl_safeapply.merge.nulls import without_nulls
+from kubectl_safeapply.merge.normal_forms import without_nulls
 from kubectl_safeapply.merge.ownership import extract, is_applied_by, read_entries, with_entries
 from kubectl_safeapply.merge.special_fields import stays_headless
 from kubectl_safeapply.merge.three_way import merge

@@ -16,7 +16,7 @@ from kubectl_safeapply.merge.handover import (
     same_ownership,
     to_server_side,
 )
-from kubectl_safeapply.merge.nulls import null_paths, with_only_storable_nulls
+from kubectl_safeapply.merge.normal_forms import null_paths, with_only_storable_nulls
 from kubectl_safeapply.merge.ownership import (
     Entry,
     FieldPath,

@@ -25,7 +25,7 @@ from kubectl_safeapply.kube.schemas import Schema
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.merge.comparison import plainly_holds
 from kubectl_safeapply.merge.create_only import create_only_pointers
-from kubectl_safeapply.merge.nulls import without_nulls
+from kubectl_safeapply.merge.normal_forms import without_nulls
 from kubectl_safeapply.merge.ownership import raw_entries
 from kubectl_safeapply.merge.special_fields import as_declared
 from kubectl_safeapply.plan.kinds import Kind, Kinds

@@ -17,8 +17,12 @@ from kubectl_safeapply.kube.schemas import Schema
 from kubectl_safeapply.kube.workloads import TEMPLATE
 from kubectl_safeapply.merge.comparison import same
 from kubectl_safeapply.merge.lists import counterparts, twins
-from kubectl_safeapply.merge.normal_forms import canonical_quantity, is_omitted, parse_quantity
-from kubectl_safeapply.merge.nulls import without_nulls
+from kubectl_safeapply.merge.normal_forms import (
+    canonical_quantity,
+    is_omitted,
+    parse_quantity,
+    without_nulls,
+)
 from kubectl_safeapply.predict.defaults import JOB_DEFAULTS, KEPT, default_of
 
 # An item that has moved is searched for only in a list that is no longer than this.

@@ -1,6 +1,6 @@
 """Showing a record, and writing a manifest's record without applying the manifest."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from kubectl_safeapply.cluster.session import Session
@@ -95,7 +95,7 @@ class Viewer:
         return views, [*export.unreadable, *absent]
 
     def of_manifests(
-        self, session: Session, read_input: Callable[[], list[Manifest]], selector: str
+        self, session: Session, manifests: Sequence[Manifest], selector: str
     ) -> list[LastApplied]:
         def look(target: Target) -> LastApplied:
             try:
@@ -108,9 +108,9 @@ class Viewer:
 
         findings_in = live_findings(session, self._knowledge)
         selects = parse_selector(selector)
-        manifests = [each for each in read_input() if selects(each.body)]
+        chosen = [each for each in manifests if selects(each.body)]
         maker = TargetMaker(Kinds(session, ()), Knowledge(), self._listener.warn)
-        return in_parallel(look, maker.make_all(manifests), session.workers)
+        return in_parallel(look, maker.make_all(chosen), session.workers)
 
     def _view(self, ref: ObjectRef, findings: Findings) -> LastApplied:
         obj, record = findings.obj, read_record(findings.obj)
@@ -153,13 +153,13 @@ def _as_applied(record: Object, obj: Object, keys: Keyring) -> Object:
 
 def set_records(
     session: Session,
-    read_input: Callable[[], list[Manifest]],
+    manifests: Sequence[Manifest],
     options: ApplyOptions,
     listener: Listener,
     *,
     create: bool,
 ) -> list[DetailedResult]:
-    if not (manifests := read_input()):
+    if not manifests:
         raise InputError("no objects passed to set-last-applied")
 
     def write(target: Target) -> DetailedResult:

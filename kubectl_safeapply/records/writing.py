@@ -1,21 +1,18 @@
 """Replacing an object's record, and none of its content, for scrub, rekey and set-last-applied."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Client, WriteOptions
 from kubectl_safeapply.cluster.conditional_write import ConditionalWriter
-from kubectl_safeapply.cluster.session import Session
-from kubectl_safeapply.errors import EnvelopeError, ObjectError
+from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.annotations import CHANGE_CAUSE, RECORD
 from kubectl_safeapply.kube.objects import holds_values, with_annotation
 from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.kube.resources import Address
 from kubectl_safeapply.merge.handover import CLIENT_SIDE_MANAGER, record_owner
 from kubectl_safeapply.options import DryRun
-from kubectl_safeapply.parallel import in_parallel
-from kubectl_safeapply.results import Rewrite
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.mask.admission import AdmissionFilter, safe_warnings
 from kubectl_safeapply.secrecy.record.format import read_record, record_text
@@ -81,41 +78,3 @@ def write_record(
         live, new = sent[-1]
         words = AdmissionFilter(new.findings.knowing(live), [live, read_record(live)])
         raise ObjectError(error.without_values(words)) from None
-
-
-def at_owners_version(session: Session, address: Address, obj: Object) -> Address:
-    """The address at the record owner's API version, as another version is another owner."""
-    owner = record_owner(obj)
-    version = str(owner.header.get("apiVersion")) if owner else address.resource.api_version
-    if version == address.resource.api_version:
-        return address
-    served = session.discovery.find(version, address.resource.kind)
-    return address._replace(resource=served or address.resource)
-
-
-def rewrite_all(
-    session: Session,
-    addresses: Sequence[Address],
-    decide: Callable[[Address, Object], RecordEdit],
-    dry_run: DryRun | None,
-    progress: Callable[[int, int], None],
-    report: Callable[[Rewrite], None],
-) -> None:
-    """Rewrites records, and reports each at once, so that a run cut short tells what it did."""
-    finished: list[Address] = []
-
-    def rewrite(address: Address) -> None:
-        try:
-            done = write_record(session.client, address, lambda obj: decide(address, obj), dry_run)
-        except (ObjectError, EnvelopeError) as error:
-            report(Rewrite(address.ref, error=str(error)))
-        else:
-            if done:
-                outcome = Rewrite(
-                    address.ref, done.changed, done.record.warnings, done.server_warnings
-                )
-                report(outcome._replace(still_leaks=done.record.still_leaks))
-        finished.append(address)
-        progress(len(finished), len(addresses))
-
-    in_parallel(rewrite, addresses, session.workers)

@@ -35,7 +35,7 @@ from kubectl_safeapply.kube.resources import Address
 from kubectl_safeapply.kube.workloads import pod_spec_path
 from kubectl_safeapply.merge.create_only import create_only_pointers, with_live_values
 from kubectl_safeapply.merge.handover import same_ownership
-from kubectl_safeapply.merge.nulls import without_nulls
+from kubectl_safeapply.merge.normal_forms import without_nulls
 from kubectl_safeapply.merge.ownership import joined, read_entries, with_entries
 from kubectl_safeapply.options import ApplyOptions
 from kubectl_safeapply.plan.lost_values import was_applied

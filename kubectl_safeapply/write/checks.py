@@ -1,30 +1,36 @@
 """Checks that the server would make, made here.
 
-For an object with sensitive values, because the server quotes what it refuses into its audit log.
+For an object with sensitive values, because the server quotes what it refuses into its audit log:
+the pod of a Job or a Pod can't change, and the refusal would quote it, `env` and all.
 For any object, when the server can't check a plan yet, or to find the line of a fault.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import WriteOptions
+from kubectl_safeapply.cluster.discovery import Discovery
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
-from kubectl_safeapply.kube.kinds import PROTECTED_KINDS, is_built_in
+from kubectl_safeapply.kube.kinds import JOB, POD, PROTECTED_KINDS, is_built_in
 from kubectl_safeapply.kube.objects import is_secret, without_server_metadata
+from kubectl_safeapply.kube.paths import Object, Path, as_list, format_path, get_at, without_path
+from kubectl_safeapply.kube.workloads import CONTAINERS
+from kubectl_safeapply.merge.comparison import differences, is_settled, same
+from kubectl_safeapply.merge.ownership import format_field_path
 from kubectl_safeapply.options import ApplyOptions, Context, advice_on_rights
 from kubectl_safeapply.plan.other_writers import refuse_conflicts
 from kubectl_safeapply.plan.plans import HandOver, Plan
 from kubectl_safeapply.plan.targets import ManifestError, Target
+from kubectl_safeapply.predict.immutable import changed_immutable_field
 from kubectl_safeapply.predict.validation import (
     Problem,
     constraint_problems,
     decoding_problems,
     duplicate_problems,
 )
-from kubectl_safeapply.recreate.replacement import as_if_created
-from kubectl_safeapply.write.immutable import refuse_frozen_change
+from kubectl_safeapply.recreate.replacement import as_if_created, creatable
 
 
 def manifest_problems(target: Target, validation: str) -> Iterator[Problem]:
@@ -92,3 +98,85 @@ def _problems_behind(error: ApiError, plan: Plan, options: ApplyOptions) -> list
     except ObjectError:
         return []
     return problems
+
+
+_SCHEDULING: list[Path] = [("nodeSelector",), ("affinity", "nodeAffinity")]
+_ADMISSION: list[Path] = [("schedulingGates",), ("tolerations",)]
+# From this version of Kubernetes on, a suspended Job can be resized, even after it has run.
+_SUSPENDED_JOBS_RESIZE = 36
+
+
+class ImmutableFieldError(ObjectError):
+    """The server would refuse the change."""
+
+    is_about_immutable_field = True
+
+
+def refuse_frozen_change(plan: Plan, session: Session, defaulted: Callable[[], Object]) -> None:
+    """Refuses a change of a frozen pod. As on the server, order counts and defaults don't.
+
+    `defaulted` gives the merged object with the server's defaults.
+    """
+    target, live = plan.target, plan.live
+    if live is None or target.ref.group_kind not in (JOB, POD):
+        return
+    mutable = _mutable_fields(live, session.discovery)
+    before, after = _frozen_part(live, mutable), _frozen_part(plan.after, mutable)
+    if is_settled(after, before, target.schema):
+        return
+    try:
+        after = _frozen_part(defaulted(), mutable)
+    except ApiError as error:
+        # If the server refuses a copy, the change is refused; `--force` could not create it either.
+        if error.code >= 500:
+            raise
+    if not same(after, before):
+        changes = [
+            *differences(after, before, target.schema),
+            *differences(before, after, target.schema),
+        ]
+        field = format_field_path(changes[0][0]) if changes else "its pod's spec"
+        raise ImmutableFieldError(f"Invalid: {field}: field is immutable")
+
+
+def _mutable_fields(live: Object, discovery: Discovery) -> list[Path]:
+    if live["kind"] == "Pod":
+        scheduling = _SCHEDULING if get_at(live, ("spec", "schedulingGates")) else []
+        fields = [*_of_each_container(live, "image"), *scheduling, *_ADMISSION]
+        return [("spec", *field) for field in (*fields, ("activeDeadlineSeconds",))]
+    if not get_at(live, ("spec", "suspend")):
+        return []
+    if discovery.minor_version >= _SUSPENDED_JOBS_RESIZE:
+        is_idle = not get_at(live, ("status", "active"))
+        resources = _of_each_container(live["spec"]["template"], "resources")
+    else:
+        is_idle, resources = not get_at(live, ("status", "startTime")), []
+    in_pod = [("spec", *field) for field in (*_SCHEDULING, *_ADMISSION, *resources)]
+    return [("spec", "template", *field) for field in (("metadata",), *in_pod)] if is_idle else []
+
+
+def _of_each_container(pod: Object, field: str) -> list[Path]:
+    return [
+        (kind, index, field)
+        for kind in CONTAINERS
+        for index in range(len(as_list(get_at(pod, ("spec", kind)))))
+    ]
+
+
+def _frozen_part(obj: Object, mutable: list[Path]) -> Object:
+    part, affinity = {"spec": obj.get("spec")}, ("spec", "affinity")
+    if obj["kind"] == "Job":
+        part = {"spec": {"template": get_at(creatable(obj), ("spec", "template"))}}
+    pod: Path = ("spec", "template") if obj["kind"] == "Job" else ()
+    for path in mutable:
+        part = without_path(part, path)
+    # What is left of it may be an empty map on one side, and nothing on the other.
+    return part if get_at(part, (*pod, *affinity)) else without_path(part, (*pod, *affinity))
+
+
+def refuse_immutable_change(plan: Plan, after: Object, session: Session) -> None:
+    if plan.live is None:
+        return
+    if path := changed_immutable_field(plan.live, after):
+        raise ImmutableFieldError(f"Invalid: {format_path(path)}: field is immutable")
+    refuse_frozen_change(plan, session, lambda: after)

@@ -27,8 +27,11 @@ from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.predict.as_stored import as_stored
 from kubectl_safeapply.recreate.recreation import Means, Recreated, Recreation
 from kubectl_safeapply.recreate.replacement import Replacement
-from kubectl_safeapply.write.checks import check_against_schema, check_before_sending
-from kubectl_safeapply.write.immutable import refuse_immutable_change
+from kubectl_safeapply.write.checks import (
+    check_against_schema,
+    check_before_sending,
+    refuse_immutable_change,
+)
 
 
 class Next(Enum):

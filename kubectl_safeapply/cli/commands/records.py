@@ -28,8 +28,7 @@ from kubectl_safeapply.output.records import (
 )
 from kubectl_safeapply.output.scans import fails_strictly
 from kubectl_safeapply.records.last_applied import Viewer, set_records
-from kubectl_safeapply.records.rekey import rekey_cluster
-from kubectl_safeapply.records.scrub import scrub_cluster
+from kubectl_safeapply.records.rewrites import rekey_cluster, scrub_cluster
 from kubectl_safeapply.results import Rewrite
 from kubectl_safeapply.scan.selection import Export, Selection
 from kubectl_safeapply.setup.keys import load_keys
@@ -83,8 +82,8 @@ def view_last_applied(console: Console, flags: ViewFlags) -> int:
         elif flags.arguments:
             views, unreadable = viewer.of_selection(session, selection)
         else:
-            views = viewer.of_manifests(session, flags.reader(console), flags.selector)
-            unreadable = ()
+            manifests = flags.reader(console)()
+            views, unreadable = viewer.of_manifests(session, manifests, flags.selector), ()
     knowledge.warn_of_idle(console.warn, is_about_records=True)
     print_view_problems(console, views, unreadable)
     failed = any(each.is_error for each in unreadable) or any(view.error for view in views)
@@ -119,7 +118,7 @@ def set_last_applied(console: Console, flags: SetFlags) -> int:
     )
     read_input = flags.reader(console)
     with flags.session(console) as session:
-        details = set_records(session, read_input, options, console.listener, create=flags.create)
+        details = set_records(session, read_input(), options, console.listener, create=flags.create)
     print_results(console, details, output, dry_run=options.dry_run)
     return int(any(detail.result.error for detail in details))
 

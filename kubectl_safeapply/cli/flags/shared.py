@@ -49,7 +49,7 @@ class InputFlags(FileFlags):
     )
 
     def reader(self, console: Console) -> Callable[..., list[Manifest]]:
-        """A function that reads the input, so that the command line never holds a raw manifest."""
+        """Checks the flags, and gives a function that reads the input once all else is checked."""
         if not self.filenames and not self.kustomization:
             raise InputError("must specify one of -f and -k")
         settings = {

@@ -1,24 +1,25 @@
-"""Taking values out of records that have them."""
+"""`scrub` and `rekey`: taking the values out of many records, or sealing them anew."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from kubectl_safeapply.cluster.session import Session
-from kubectl_safeapply.errors import EnvelopeError
+from kubectl_safeapply.errors import EnvelopeError, ObjectError
 from kubectl_safeapply.kube.annotations import CHANGE_CAUSE, RECORD
 from kubectl_safeapply.kube.objects import ObjectRef, annotations, is_secret
 from kubectl_safeapply.kube.paths import Object, Path
 from kubectl_safeapply.kube.resources import Address
-from kubectl_safeapply.merge.handover import STOCK_MANAGER
+from kubectl_safeapply.merge.handover import STOCK_MANAGER, record_owner
 from kubectl_safeapply.merge.ownership import is_applied_by
 from kubectl_safeapply.options import DryRun
-from kubectl_safeapply.records.writing import RecordEdit, at_owners_version, rewrite_all
+from kubectl_safeapply.parallel import in_parallel
+from kubectl_safeapply.records.writing import RecordEdit, write_record
 from kubectl_safeapply.results import Coverage, Listener, Rewrite
 from kubectl_safeapply.scan.selection import Scan, Selection, live_findings
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
 from kubectl_safeapply.secrecy.mask.objects import mask_object
-from kubectl_safeapply.secrecy.record.envelope import unseal
+from kubectl_safeapply.secrecy.record.envelope import is_sealed_with, seal, unseal
 from kubectl_safeapply.secrecy.record.format import (
     encode_record,
     envelope_of,
@@ -27,6 +28,7 @@ from kubectl_safeapply.secrecy.record.format import (
     is_stripped,
     read_record,
     record_text,
+    without_envelope,
 )
 from kubectl_safeapply.secrecy.record.sealing import SealedIfDue, Sealing
 from kubectl_safeapply.secrecy.rules.hits import Sensitive
@@ -53,13 +55,13 @@ def scrub_cluster(
 
     def look(address: Address, obj: Object) -> Iterator[Address]:
         if findings_in(address, obj).leaks():
-            yield at_owners_version(session, address, obj)
+            yield _at_owners_version(session, address, obj)
 
     def decide(address: Address, live: Object) -> RecordEdit:
         return _scrubbed(findings_in(address, live), sealing)
 
     progress = partial(listener.progress, "scrubbing")
-    rewrite_all(session, scan.visit("auditing", look), decide, dry_run, progress, report)
+    _rewrite_all(session, scan.visit("auditing", look), decide, dry_run, progress, report)
     knowledge.warn_of_idle(listener.warn, is_about_records=True)
     return scan.coverage
 
@@ -122,3 +124,83 @@ def _sealed_if_due(stripped: Object, old: Object, live: Object, sealing: Sealing
     return sealing.next_record(
         stripped, recorded, ref, old, other_annotations=annotations(live), object_changes=False
     )
+
+
+def rekey_cluster(
+    session: Session,
+    selection: Selection,
+    sealing: Sealing,
+    dry_run: DryRun | None,
+    listener: Listener,
+    report: Callable[[Rewrite], None],
+) -> Coverage:
+    """Seals each envelope anew and reports it, except controllers' copies on other kinds."""
+    keys, sealer = sealing.keys, sealing.sealer
+    if not keys or not sealer:
+        raise EnvelopeError("rekey must open each envelope; give --key-file or SAFEAPPLY_KEY")
+    scan = Scan(session, selection, listener)
+
+    def look(address: Address, obj: Object) -> Iterator[Address]:
+        record = read_record(obj) or {}
+        if envelope_of(record) is not None and record.get("kind") == address.resource.kind:
+            yield _at_owners_version(session, address, obj)
+
+    def decide(address: Address, live: Object) -> RecordEdit:
+        record, unchanged = read_record(live) or {}, RecordEdit(record_text(live), Findings(live))
+        if envelope_of(record) is None:
+            return unchanged
+        if not is_own_record(record, live):
+            why = "its record is a copy of another object's, so no key opens it here"
+            return unchanged._replace(warnings=(why,))
+        # Also with the right key id, so that a damaged envelope is never called current.
+        recorded = unseal(record, address.ref, keys)
+        if is_sealed_with(record, sealer):
+            return unchanged
+        resealed = seal(without_envelope(record), recorded, address.ref, sealer)
+        if not fits(annotations(live), text := encode_record(resealed)):
+            raise ObjectError("the new envelope would not fit in its annotations")
+        return unchanged._replace(text=text)
+
+    progress = partial(listener.progress, "resealing")
+    _rewrite_all(
+        session, scan.visit("looking for envelopes", look), decide, dry_run, progress, report
+    )
+    return scan.coverage
+
+
+def _at_owners_version(session: Session, address: Address, obj: Object) -> Address:
+    """The address at the record owner's API version, as another version is another owner."""
+    owner = record_owner(obj)
+    version = str(owner.header.get("apiVersion")) if owner else address.resource.api_version
+    if version == address.resource.api_version:
+        return address
+    served = session.discovery.find(version, address.resource.kind)
+    return address._replace(resource=served or address.resource)
+
+
+def _rewrite_all(
+    session: Session,
+    addresses: Sequence[Address],
+    decide: Callable[[Address, Object], RecordEdit],
+    dry_run: DryRun | None,
+    progress: Callable[[int, int], None],
+    report: Callable[[Rewrite], None],
+) -> None:
+    """Rewrites records, and reports each at once, so that a run cut short tells what it did."""
+    finished: list[Address] = []
+
+    def rewrite(address: Address) -> None:
+        try:
+            done = write_record(session.client, address, lambda obj: decide(address, obj), dry_run)
+        except (ObjectError, EnvelopeError) as error:
+            report(Rewrite(address.ref, error=str(error)))
+        else:
+            if done:
+                outcome = Rewrite(
+                    address.ref, done.changed, done.record.warnings, done.server_warnings
+                )
+                report(outcome._replace(still_leaks=done.record.still_leaks))
+        finished.append(address)
+        progress(len(finished), len(addresses))
+
+    in_parallel(rewrite, addresses, session.workers)
