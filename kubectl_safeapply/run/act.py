@@ -1,6 +1,6 @@
 """The fifth phase: the waves, the restarts, the wait and the prune, in that order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import pairwise
 
 from kubectl_safeapply.cluster.users import Users
@@ -8,13 +8,13 @@ from kubectl_safeapply.deletion.guards import is_still_used
 from kubectl_safeapply.deletion.prune import Leftovers, Prune
 from kubectl_safeapply.deletion.removal import Removal
 from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.kube.objects import ObjectRef
 from kubectl_safeapply.kube.workloads import RESTARTABLE
 from kubectl_safeapply.move.config_map_users import why_still_read
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.plan.planner import read_live
 from kubectl_safeapply.restart.restarts import Restarts
 from kubectl_safeapply.run.plan import RunPlan
-from kubectl_safeapply.wait.until_ready import wait_until_ready
 from kubectl_safeapply.write.applier import Applier
 from kubectl_safeapply.write.history import Applied, Event, Failed, History, Unseen, Waited
 from kubectl_safeapply.write.writers import Server
@@ -34,7 +34,7 @@ def act(plan: RunPlan, history: History, after_the_waves: Callable[[], None]) ->
     if given.members:
         given.members.announce(history.targets())  # another run may have narrowed the set meanwhile
     if context.options.wait_ready:
-        history.add(wait_until_ready(context, history))
+        _wait(context, history)
     if given.prune and plan.leftovers:
         history.add(restarts.check_before_prune(plan.to_be_pruned))
         # After the wait, as the old pods need the old objects until the new pods are ready.
@@ -52,7 +52,7 @@ def _apply_waves(plan: RunPlan, history: History, applier: Applier, restarts: Re
     for previous, number in pairwise(plan.waves):
         history.add(restarts.roll_due())
         if not history.failed():
-            history.add(wait_until_ready(plan.context, history))
+            _wait(plan.context, history)
         if history.failed():
             text = f"wave {number} is not applied, as wave {previous} has failed"
             plan.context.listener.warn(text)
@@ -61,13 +61,19 @@ def _apply_waves(plan: RunPlan, history: History, applier: Applier, restarts: Re
     return True
 
 
+def _wait(context: Context, history: History, only: Collection[ObjectRef] | None = None) -> None:
+    from kubectl_safeapply.wait.until_ready import wait_until_ready
+
+    history.add(wait_until_ready(context, history, only))
+
+
 def _release_moved_keys(plan: RunPlan, history: History, applier: Applier) -> None:
     """Ends a first move: keys leave their ConfigMaps once no pod reads them there."""
     context, postponed = plan.context, plan.given.postponed
     if not history.failed():
         readers = (ref for each in postponed for ref in each.readers)
         rolling = {ref for ref in readers if ref.group_kind in RESTARTABLE}
-        history.add(wait_until_ready(context, history, only=rolling))
+        _wait(context, history, only=rolling)
     has_failed = bool(history.failed())
     for final, keys, _ in postponed:
         why = "of the errors" if has_failed else why_still_read(context, final.ref, keys)

@@ -2,7 +2,8 @@
 
 import contextlib
 
-from kubectl_safeapply.cli.flags.cluster import SELECTION, ClusterFlags, SelectionFlags
+from kubectl_safeapply.cli.flags.cluster import ClusterFlags
+from kubectl_safeapply.cli.flags.selection import SELECTION, SelectionFlags
 from kubectl_safeapply.cli.flags.shared import (
     FileFlags,
     InputFlags,

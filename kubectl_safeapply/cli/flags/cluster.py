@@ -1,4 +1,4 @@
-"""kubectl's global flags, the session that they open, and the flags that select live objects."""
+"""kubectl's global flags, and the session that they open."""
 
 import contextlib
 from collections.abc import Iterator
@@ -6,14 +6,12 @@ from functools import partial
 
 import click
 
-from kubectl_safeapply.cli.flags.shared import SelectorFlag
-from kubectl_safeapply.cli.flags.types import Arguments, Duration, FlagGroup, Refused, flag, switch
+from kubectl_safeapply.cli.flags.types import Duration, FlagGroup, Refused, flag, switch
 from kubectl_safeapply.cluster.config.connection import connect
 from kubectl_safeapply.cluster.config.kubeconfig import ConnectionOptions
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.parallel import DEFAULT_WORKERS
-from kubectl_safeapply.scan.selection import Selection
 
 _USE_V = "use -v=6 to log requests to stderr"
 # Those of kubectl 1.25.
@@ -100,13 +98,3 @@ class ClusterFlags(FlagGroup):
         with contextlib.closing(connection.transport):
             warn = console.warn_from_server
             yield Session(connection, workers=self.concurrency, warn=warn, cache_dir=self.cache_dir)
-
-
-SELECTION = "[TYPE[,TYPE] [NAME...] | TYPE/NAME...]"
-
-
-class SelectionFlags(Arguments, SelectorFlag, ClusterFlags):
-    all_namespaces: bool = switch("-A", "--all-namespaces", help="Look in every namespace.")
-
-    def selection(self) -> Selection:
-        return Selection(self.arguments, self.all_namespaces, self.selector)
