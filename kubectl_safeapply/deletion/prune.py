@@ -1,6 +1,6 @@
 """`--prune`: deleting what was applied before, and is no longer in the input."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -34,7 +34,6 @@ from kubectl_safeapply.move.secrets import secret_of
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.plan.lost_values import was_applied
 from kubectl_safeapply.plan.targets import Target
-from kubectl_safeapply.secrecy.detect.copies import KnownValues
 from kubectl_safeapply.secrecy.detect.findings import Findings
 
 # kubectl's default list, without the protected kinds.
@@ -48,36 +47,39 @@ _DEFAULT_KINDS = {
 
 @holds_values
 class Leftovers(NamedTuple):
-    """The live objects in a prune's scope that the input does not name."""
+    """The live objects in a prune's scope that the input does not name.
+
+    In each method, `written` are the input's objects as the run leaves them, with their new owners.
+    """
 
     candidates: list[Candidate]  # those that an apply of ours wrote
     # The others may be members that another field manager applies, and will prune.
     others: Listed
     unseen: list[Address]  # where a read-only plan may not look
+    in_scope: Listed  # with those that the input names
     case: Case
     spans_namespaces: bool
-    to_be_pruned: Collection[ObjectRef] = ()  # the candidates that no guard spares
+    is_listed_again: bool = False  # after the run's writes
 
-    def planned(self, known: KnownValues) -> "Leftovers":
-        """These leftovers with the guards' verdicts, and with the run's credentials hidden."""
-        doomed = {
+    def unspared(self, written: Listed) -> set[ObjectRef]:
+        case = self._case(written)
+        return {
             each.address.ref
             for each in self.candidates
-            if not reason_to_spare(each.state, PRUNE, self.case._replace(chosen=each.chosen))
+            if not reason_to_spare(each.state, PRUNE, case._replace(chosen=each.chosen))
         }
-        candidates = [
-            each._replace(findings=each.findings and each.findings.among(known))
-            for each in self.candidates
-        ]
-        return self._replace(candidates=candidates, to_be_pruned=doomed)
 
-    def delete(self, applied: Listed, is_in_use: Guard) -> Iterator[Removal]:
-        """`applied` are the input's objects as this run has left them, with any new owners."""
+    def delete(self, written: Listed, is_in_use: Guard) -> Iterator[Removal]:
+        remover = Remover((*PRUNE, is_in_use), "pruned", self.spans_namespaces)
+        return remover.delete_in_order(self.candidates, self._case(written))
+
+    def _case(self, written: Listed) -> Case:
         others = self.others.items()
         unowned = [at.ref for at, obj in others if "ownerReferences" not in metadata(obj)]
-        case = sparing_owners(self.case._replace(spared=unowned), applied, MARKS_AGAINST_PRUNE)
-        remover = Remover((*PRUNE, is_in_use), "pruned", self.spans_namespaces)
-        return remover.delete_in_order(self.candidates, case)
+        # A list shows what a real run has written, but not what a dry run or a plan would.
+        states = [written, self.in_scope] if self.is_listed_again else [self.in_scope, written]
+        latest = {at.ref: obj for each in states for at, obj in each.items()}
+        return sparing_owners(self.case._replace(spared=unowned), latest, MARKS_AGAINST_PRUNE)
 
 
 class Prune:
@@ -114,7 +116,7 @@ class Prune:
         def with_content(candidate: Candidate) -> Candidate:
             resource, obj = candidate.address.resource, whole[candidate.address]
             if not isinstance(obj, dict):
-                return candidate
+                return candidate._replace(refusal=obj)
             knowledge.learn_names(resource.group_kind, resource.names)
             findings = Findings.of_live(obj, knowledge, partial(session.schemas.of, resource))
             return candidate._replace(state=obj, findings=findings)
@@ -132,8 +134,7 @@ class Prune:
                 candidates.append(old._replace(address=address))
             else:
                 candidates.append(old._replace(address=address, state=state))
-        case = now.case._replace(dependents={**first.case.dependents, **now.case.dependents})
-        return now._replace(candidates=candidates, others=others, case=case)
+        return now._replace(candidates=candidates, others=others, is_listed_again=True)
 
     def narrow_the_set(
         self, targets: Sequence[Target], found: Leftovers, removals: Iterable[Removal]
@@ -182,9 +183,8 @@ class Prune:
             else:
                 others[address] = obj
         unseen += [self._set.parent] if self._set and self._set.is_unknown else []
-        case = sparing_owners(self._case, listed, MARKS_AGAINST_PRUNE)
         unseen.sort(key=lambda each: each.ref)
-        return Leftovers(candidates, others, unseen, case, len(scope.namespaces) > 1)
+        return Leftovers(candidates, others, unseen, listed, self._case, len(scope.namespaces) > 1)
 
     def _places(self, scope: Scope) -> list[Place]:
         session = self._context.session

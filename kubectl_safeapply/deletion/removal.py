@@ -1,6 +1,6 @@
 """What a prune and a teardown share: finding the candidates, and deleting them in order."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
 from typing import Literal, NamedTuple
@@ -12,17 +12,18 @@ from kubectl_safeapply.deletion.backup import Backup, Backups, is_marked
 from kubectl_safeapply.deletion.gate import delete_unless_spared, reason_to_spare
 from kubectl_safeapply.deletion.guards import Case, Guard
 from kubectl_safeapply.errors import InputError, ObjectError
-from kubectl_safeapply.kube.kinds import STATEFUL_SET
-from kubectl_safeapply.kube.objects import ObjectRef, holds_values, metadata
-from kubectl_safeapply.kube.paths import Object, as_list
+from kubectl_safeapply.kube.kinds import PROTECTED_KINDS, STATEFUL_SET
+from kubectl_safeapply.kube.objects import ObjectRef, holds_values, metadata, uid_of
+from kubectl_safeapply.kube.paths import Object, as_list, as_map
 from kubectl_safeapply.kube.resources import Address, Resource
 from kubectl_safeapply.options import Context, advice_on_rights, is_unknown
-from kubectl_safeapply.parallel import each_in_parallel
+from kubectl_safeapply.parallel import each_in_parallel, in_parallel
+from kubectl_safeapply.plan.lost_values import was_applied
 from kubectl_safeapply.plan.order import deletion_rank
 from kubectl_safeapply.results import Action, Result
 from kubectl_safeapply.secrecy.detect.findings import Findings
 
-Listed = dict[Address, Object]  # each object's metadata
+Listed = dict[Address, Object]  # an object may be only its metadata
 
 
 @holds_values
@@ -31,6 +32,7 @@ class Candidate(NamedTuple):
     state: Object  # its latest, which may be only its metadata
     chosen: Object  # the state in which it was chosen to be deleted
     findings: Findings | None = None  # for the whole object, if the run has read that
+    refusal: ApiError | None = None  # or else why it could not
 
 
 @holds_values
@@ -88,14 +90,26 @@ def each_once(listed: Listed) -> Listed:
     return dict({metadata(obj)["uid"]: (address, obj) for address, obj in listed.items()}.values())
 
 
-def sparing_owners(case: Case, listed: Listed, marks: Sequence[Guard]) -> Case:
-    """The case with the owners that must stay, as garbage collection heeds no input or mark."""
-    dependents = {
-        owner.get("uid"): address.ref
-        for address, obj in listed.items()
-        for owner in as_list(metadata(obj).get("ownerReferences"))
-        if address.ref in case.in_input or reason_to_spare(obj, marks, case)
-    }
+def sparing_owners(case: Case, objects: Mapping[ObjectRef, Object], marks: Sequence[Guard]) -> Case:
+    """The case with the owners that must stay, as garbage collection heeds no input or guard."""
+
+    def must_stay(ref: ObjectRef, obj: Object) -> bool:
+        is_protected = ref.group_kind in PROTECTED_KINDS and ref.group_kind not in case.unlocked
+        is_ours = is_protected and was_applied(obj, case.context.options)
+        return ref in case.in_input or is_ours or bool(reason_to_spare(obj, marks, case))
+
+    owned = {ref: obj for ref, obj in objects.items() if metadata(obj).get("ownerReferences")}
+    by_uid = {uid_of(obj): ref for ref, obj in owned.items()}
+    dependents: dict[str | None, ObjectRef] = {}
+    staying = [ref for ref, obj in owned.items() if must_stay(ref, obj)]
+    while staying:
+        ref = staying.pop()
+        for owner in as_list(metadata(owned[ref])["ownerReferences"]):
+            uid = as_map(owner).get("uid")
+            # An owner that stays needs its own owners to stay too.
+            if uid not in dependents and uid in by_uid:
+                staying.append(by_uid[uid])
+            dependents[uid] = ref
     return case._replace(dependents={**case.dependents, **dependents})
 
 
@@ -107,41 +121,61 @@ class Remover(NamedTuple):
 
     def delete_in_order(self, candidates: Iterable[Candidate], case: Case) -> Iterator[Removal]:
         """Deletes rank by rank. The guards of each rank know what became of the earlier ones."""
-        session, _, listener = case.context
         by_name = sorted(candidates, key=lambda each: each.address.ref)
         ranked = sorted(by_name, key=lambda each: deletion_rank(each.state), reverse=True)
+        session, options, listener = context = case.context
         for _, group in groupby(ranked, key=lambda each: deletion_rank(each.state)):
-            remove, removals = partial(self._remove, case=case), []
-            for removal, warning in each_in_parallel(remove, list(group), session.workers):
-                if warning:
-                    listener.warn(warning)
-                removals.append(removal)
-                yield removal
+            removals: list[Removal] = []
+            try:
+                remove = partial(self._remove, case=case)
+                for removal, warning in each_in_parallel(remove, list(group), session.workers):
+                    removals.append(removal)
+                    if warning:
+                        listener.warn(warning)
+                if options.deletion.wait and not options.dry_run:
+                    removals = in_parallel(partial(self._await, context), removals, session.workers)
+            finally:
+                yield from removals  # also if the wait is cut short, as they have been deleted
             if self.stops_at_an_error and any(each.error for each in removals):
                 return
             case = after_removals(case, removals)
 
     def _remove(self, candidate: Candidate, case: Case) -> tuple[Removal, str | None]:
         """Deletes one object. If it is spared, there is also the warning to give."""
-        context, (address, state, chosen, _) = case.context, candidate
-        name = address.ref.describe(with_namespace=self.with_namespace)
+        context, (address, state, chosen, _, refusal) = case.context, candidate
+        options = context.options
         try:
+            if refusal and options.with_changes and not is_unknown(refusal, options):
+                raise refusal  # a diff must show what it deletes
             state = _with_spec_if_needed(context, address, state)
             spared = delete_unless_spared(address, state, self.guards, case._replace(chosen=chosen))
             if spared:
-                return Removal(candidate, False), f"{name} is not {self.verb}, as {spared.why}"
+                warning = f"{self._name(address)} is not {self.verb}, as {spared.why}"
+                return Removal(candidate, False), warning
             if is_marked(state):
                 # A `--force` has left a backup, and its values must not outlive the object.
                 backup = Backup(Backups(context.session, ()), address.ref, context.write)
                 backup.look_up()
                 backup.discard()
-            if context.options.deletion.wait and not context.options.dry_run:
-                uid = metadata(state)["uid"]
+        except ObjectError as error:
+            return self._failed(candidate, error, context), None
+        return Removal(candidate, True), None
+
+    def _await(self, context: Context, removal: Removal) -> Removal:
+        address, uid = removal.candidate.address, metadata(removal.candidate.state)["uid"]
+        try:
+            if removal.is_deleted:
                 wait_until_gone(context.session.client, address, uid, context.options.timeout)
         except ObjectError as error:
-            why = f"{error}{advice_on_rights(error, context.options)}"
-            return Removal(candidate, False, f"{name}: cannot be {self.verb}: {why}"), None
-        return Removal(candidate, True), None
+            return self._failed(removal.candidate, error, context)
+        return removal
+
+    def _failed(self, candidate: Candidate, error: ObjectError, context: Context) -> Removal:
+        why = f"cannot be {self.verb}: {error}{advice_on_rights(error, context.options)}"
+        return Removal(candidate, False, f"{self._name(candidate.address)}: {why}")
+
+    def _name(self, address: Address) -> str:
+        return address.ref.describe(with_namespace=self.with_namespace)
 
 
 def after_removals(case: Case, removals: Sequence[Removal]) -> Case:

@@ -101,7 +101,9 @@ class Teardown:
     def _members(self) -> Listed:
         members = self._set
         listed, _ = list_selected(self._context, members.places(members.scope), members.selector)
-        self._case = sparing_owners(self._case, listed, MARKS_AGAINST_TEARDOWN)
+        self._case = sparing_owners(
+            self._case, {at.ref: obj for at, obj in listed.items()}, MARKS_AGAINST_TEARDOWN
+        )
         return {
             address: obj
             for address, obj in each_once(listed).items()

@@ -17,6 +17,7 @@ from kubectl_safeapply.plan.plans import Plan
 from kubectl_safeapply.plan.targets import Target, TargetMaker
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
 from kubectl_safeapply.secrecy.detect.findings import Findings
+from kubectl_safeapply.secrecy.record.sealing import Sealing
 
 
 @holds_values
@@ -47,16 +48,17 @@ def _can_be_read(target: Target) -> bool:
 class Planner(NamedTuple):
     context: Context
     maker: TargetMaker
-    known: KnownValues
 
-    def plan_all(self, targets: Sequence[Target], live: LiveObjects) -> list[Planned]:
+    def plan_all(
+        self, targets: Sequence[Target], live: LiveObjects, known: KnownValues
+    ) -> list[Planned]:
         # In parallel, as a plan may have to download its kind's schema.
         workers = self.context.session.workers
-        return in_parallel(lambda each: self._plan(each.among(self.known), live), targets, workers)
+        return in_parallel(lambda each: self._plan(each.among(known), live), targets, workers)
 
-    def refreshed(self, planned: Sequence[Planned]) -> list[Planned]:
+    def refreshed(self, planned: Sequence[Planned], known: KnownValues) -> list[Planned]:
         """Reads the objects again, and plans again those that have changed or had no plan."""
-        targets = self.maker.looked_up_again([each.target for each in planned], self.known)
+        targets = self.maker.looked_up_again([each.target for each in planned], known)
         live = read_live(self.context.session, targets)
 
         def refresh(pair: tuple[Planned, Target]) -> Planned:
@@ -70,15 +72,32 @@ class Planner(NamedTuple):
         pairs = list(zip(planned, targets, strict=True))
         return in_parallel(refresh, pairs, self.context.session.workers)
 
+    def knowing(self, planned: Planned, known: KnownValues) -> Planned:
+        """The plan, made again if the run has come to know more credentials since."""
+        target, live, plan = planned
+        if target.findings.clues.known is known or not isinstance(plan, Plan):
+            return planned
+        return self._plan(target.among(known), {target.address: live})
+
     def _plan(self, target: Target, live: LiveObjects) -> Planned:
         if target.manifest.is_locked:
             return Planned(target, None, None)
-        obj, options = None, self.context.options
+        obj = None
         try:
-            if isinstance(obj := live[target.address], ApiError):
-                return Planned(target, obj, obj)
-            plan = make_plan(target, obj, options)
-            refuse_to_lose_values(plan, options)
+            obj = live[target.address]
+            plan = obj if isinstance(obj, ApiError) else self._checked_plan(target, obj)
+            return Planned(target, obj, plan)
         except ObjectError as error:
             return Planned(target, obj, error)
-        return Planned(target, obj, plan)
+
+    def _checked_plan(self, target: Target, live: Object | None) -> Plan:
+        options = self.context.options
+        try:
+            plan = make_plan(target, live, options)
+        except ObjectError:
+            # A record that can't be sealed must not hide a lost value, which stops the whole run.
+            unsealed = make_plan(target, live, options._replace(sealing=Sealing("strip")))
+            refuse_to_lose_values(unsealed, options)
+            raise
+        refuse_to_lose_values(plan, options)
+        return plan

@@ -27,8 +27,9 @@ from kubectl_safeapply.records.writing import RecordEdit, write_record
 from kubectl_safeapply.results import DetailedResult, LastApplied, Listener, Result, Unreadable
 from kubectl_safeapply.run.show import not_applied
 from kubectl_safeapply.scan.selection import NOT_FOUND, Export, Scan, Selection, live_findings
-from kubectl_safeapply.secrecy.detect.findings import Findings, known_values
+from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge, names_kind
+from kubectl_safeapply.secrecy.detect.known import known_values
 from kubectl_safeapply.secrecy.mask.objects import mask_object, mask_record, reveal
 from kubectl_safeapply.secrecy.record.envelope import unseal
 from kubectl_safeapply.secrecy.record.format import (

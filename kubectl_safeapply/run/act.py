@@ -57,7 +57,7 @@ def _apply_waves(plan: RunPlan, history: History, applier: Applier, restarts: Re
             text = f"wave {number} is not applied, as wave {previous} has failed"
             plan.context.listener.warn(text)
             return False
-        history.add(applier.apply(plan.planner.refreshed(plan.waves[number])))
+        history.add(applier.apply(plan.waves[number], read_again=True))
     return True
 
 
@@ -80,7 +80,7 @@ def _release_moved_keys(plan: RunPlan, history: History, applier: Applier) -> No
         text = f"keeps {', '.join(keys)} because {why}; run the command again to finish"
         if not why:
             live = read_live(context.session, [final])
-            history.add(applier.apply(plan.planner.plan_all([final], live)))
+            history.add(applier.apply(plan.planner.plan_all([final], live, history.known())))
         elif context.options.move_to_secrets == "strict" and not has_failed:
             history.add([Failed(final.address, text)])
         else:
@@ -94,17 +94,14 @@ def may_prune(context: Context, history: History) -> bool:
 
 
 def _still_left_over(prune: Prune, first: Leftovers | ObjectError, history: History) -> Leftovers:
-    """The leftovers that were read at the start, listed again if that is too long ago."""
-    has_waited = bool(history.of(Waited))
-    if isinstance(first, ObjectError):
-        # The run may have granted the right to list. After a wait that comes too late, as nothing
-        # tells which objects another run has applied meanwhile.
-        if has_waited:
-            raise first
-        return prune.read(history.targets())
-    if has_waited or any(each.changes_a_crd for each in history.of(Applied)):
+    """The leftovers as they are now, as other writers may have given them dependents since."""
+    if isinstance(first, Leftovers):
         return prune.look_again(first, history.targets())
-    return first
+    # The run may have granted the right to list. After a wait that comes too late, as nothing tells
+    # which objects another run has applied meanwhile.
+    if history.of(Waited):
+        raise first
+    return prune.read(history.targets())
 
 
 def prune_leftovers(
@@ -115,5 +112,5 @@ def prune_leftovers(
     yield from map(Unseen, found.unseen)
     unconfirmed = [each.unconfirmed for each in history.of(Waited) if each.unconfirmed]
     guard = is_still_used(Users(context.session), unconfirmed, has_waited=context.options.waits)
-    applied = {each.target.address: each.after for each in history.of(Applied)}
-    yield from found.delete(applied, guard)
+    written = {each.target.address: each.after for each in history.of(Applied)}
+    yield from found.delete(written, guard)

@@ -10,7 +10,7 @@ from kubectl_safeapply.run.check import check, rehearse
 from kubectl_safeapply.run.plan import plan_run
 from kubectl_safeapply.run.read import index, read_cluster, read_input
 from kubectl_safeapply.run.show import Results
-from kubectl_safeapply.write.history import History
+from kubectl_safeapply.write.history import History, Indexed
 
 
 def run(
@@ -19,7 +19,7 @@ def run(
     """Applies the manifests or, in a dry run, tells what that would do.
 
     `report` gets all results so far: after the last wave, as a long wait may follow, and at the
-    end. It gets them also if the run is cut short, unless the input itself is at fault.
+    end. Once the input has been read, it gets them also if the run is cut short.
     """
     given = read_input(context, manifests)
     history = History(given.targets)
@@ -31,6 +31,7 @@ def run(
     try:
         live = read_cluster(context, given)
         known = index(given, live)
+        history.add([Indexed(known)])
         plan = plan_run(context, given, live, known)
         if context.options.dry_run:
             rehearse(plan, history, after_the_waves=show)

@@ -1,4 +1,4 @@
-"""The third phase: every write and every delete, decided before the first is sent."""
+"""The third phase: what to write and what to prune, worked out before the first write."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from kubectl_safeapply.kube.objects import ObjectRef, holds_values
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.plan.order import in_waves, is_foundation
 from kubectl_safeapply.plan.planner import Planned, Planner
+from kubectl_safeapply.plan.plans import Plan
 from kubectl_safeapply.run.read import Input, Live
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
 
@@ -19,25 +20,28 @@ class RunPlan(NamedTuple):
     planner: Planner
     foundations: list[Planned]  # Namespaces and CRDs, which go before all waves
     waves: dict[int, list[Planned]]  # lowest first
-    leftovers: Leftovers | ObjectError | None
+    leftovers: Leftovers | ObjectError | None  # as in `Live`
+    # The guards are asked again at each delete, and may spare more of these by then.
+    to_be_pruned: Collection[ObjectRef]
 
     @property
     def context(self) -> Context:
         return self.planner.context
-
-    @property
-    def to_be_pruned(self) -> Collection[ObjectRef]:
-        return self.leftovers.to_be_pruned if isinstance(self.leftovers, Leftovers) else ()
 
     def planned(self) -> list[Planned]:
         return [*self.foundations, *(each for wave in self.waves.values() for each in wave)]
 
 
 def plan_run(context: Context, given: Input, live: Live, known: KnownValues) -> RunPlan:
-    planner = Planner(context, given.maker, known)
-    planned = planner.plan_all(given.targets, live.objects)
+    # A dry run never gets a CRD's new version served, so it goes by the old one.
+    objects = live.objects | (live.at_old_versions if context.options.dry_run else {})
+    planner = Planner(context, given.maker)
+    planned = planner.plan_all(given.targets, objects, known)
     foundations = [each for each in planned if is_foundation(each.target.ref)]
-    leftovers = live.leftovers.planned(known) if isinstance(live.leftovers, Leftovers) else None
+    to_be_pruned: Collection[ObjectRef] = ()
+    if isinstance(live.leftovers, Leftovers):
+        plans = (each.plan for each in planned if isinstance(each.plan, Plan))
+        to_be_pruned = live.leftovers.unspared({plan.target.address: plan.after for plan in plans})
     # Not earlier, as a rule may be there only to keep an object that has left the input.
     context.options.knowledge.warn_of_idle(context.listener.warn)
-    return RunPlan(given, planner, foundations, in_waves(planned), leftovers or live.leftovers)
+    return RunPlan(given, planner, foundations, in_waves(planned), live.leftovers, to_be_pruned)

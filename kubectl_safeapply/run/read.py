@@ -20,7 +20,7 @@ from kubectl_safeapply.plan.kinds import Kinds
 from kubectl_safeapply.plan.planner import findings_in_live, read_live
 from kubectl_safeapply.plan.targets import Target, TargetMaker
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
-from kubectl_safeapply.secrecy.detect.findings import known_values
+from kubectl_safeapply.secrecy.detect.known import known_values
 
 if TYPE_CHECKING:
     from kubectl_safeapply.move.mover import Postponed
@@ -49,7 +49,8 @@ class Input(NamedTuple):
 @holds_values
 class Live(NamedTuple):
     objects: LiveObjects
-    leftovers: Leftovers | ObjectError | None  # None without a prune
+    at_old_versions: LiveObjects  # those whose version the input's CRD has yet to add
+    leftovers: Leftovers | ObjectError | None  # None without a prune; an error stops only that
 
     def candidates(self) -> list[Candidate]:
         return self.leftovers.candidates if isinstance(self.leftovers, Leftovers) else []
@@ -85,7 +86,7 @@ def read_input(context: Context, manifests: Sequence[Manifest]) -> Input:
 def _moved(context: Context, given: Input) -> Input:
     from kubectl_safeapply.move.mover import Mover
 
-    known = known_values(target.findings for target in given.listed)
+    known = known_values([target.findings for target in given.listed])
     targets = [target.among(known) for target in given.listed]
     mover = Mover(context.session, context.options, given.maker, targets)
     listed = mover.targets(context.listener.warn)
@@ -95,16 +96,15 @@ def _moved(context: Context, given: Input) -> Input:
 def read_cluster(context: Context, given: Input) -> Live:
     targets, session = given.targets, context.session
     live = read_live(session, targets, given.read_by_the_move)
-    if context.options.dry_run:
-        live |= _at_served_versions(session, targets, live)
+    old = _at_old_versions(session, targets, live)
     try:
-        return Live(live, given.prune.read(targets) if given.prune else None)
+        return Live(live, old, given.prune.read(targets) if given.prune else None)
     except ObjectError as error:
-        return Live(live, error)  # it stops only the prune
+        return Live(live, old, error)
 
 
-def _at_served_versions(session: Session, targets: list[Target], live: LiveObjects) -> LiveObjects:
-    """The objects whose version the input's CRD adds. In a dry run, it will never be served."""
+def _at_old_versions(session: Session, targets: list[Target], live: LiveObjects) -> LiveObjects:
+    """Reads at a served version the objects whose own version the input's CRD adds."""
     crds = {at.ref: obj for at, obj in live.items() if at.ref.group_kind == CRD}
     old: dict[Address, Address] = {}
     for target in targets:
@@ -122,11 +122,11 @@ def _at_served_versions(session: Session, targets: list[Target], live: LiveObjec
 
 
 def index(given: Input, live: Live) -> KnownValues:
-    """Every credential that the run has read. No later phase adds one."""
+    """Every credential that the run has read."""
     return known_values(
         [
             *(target.findings for target in given.as_written),
-            *findings_in_live(given.targets, live.objects),
+            *findings_in_live(given.targets, live.objects | live.at_old_versions),
             *(each.findings for each in live.candidates() if each.findings),
         ]
     )

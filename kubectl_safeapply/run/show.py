@@ -15,6 +15,7 @@ from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.predict.immutable import PREDICTED_KINDS
 from kubectl_safeapply.results import Action, DetailedResult, Result
 from kubectl_safeapply.run.read import Input
+from kubectl_safeapply.secrecy.detect.copies import KnownValues
 from kubectl_safeapply.secrecy.mask.admission import safe_warnings
 from kubectl_safeapply.secrecy.mask.objects import mask_change, mask_object
 from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
@@ -38,13 +39,13 @@ class Results:
 
     def masked(self) -> list[DetailedResult]:
         """The input's objects in order, then other restarted workloads, then the pruned."""
-        history, outcomes = self._history, self._history.outcomes()
+        history, outcomes, known = self._history, self._history.outcomes(), self._history.known()
         listed: list[DetailedResult] = []
         position: dict[ObjectRef, tuple[int, Target]] = {}
         for target in self._given.listed:
             if outcome := outcomes.get(target.manifest):
                 position[outcome.target.ref] = len(listed), outcome.target
-                listed.append(self._of(outcome))
+                listed.append(self._of(outcome, known))
             else:
                 listed.append(_bare(target, "skipped" if target.why_skipped else "unfinished"))
         others = {each.result.ref: each for each in map(self._nameless, self._given.nameless)}
@@ -60,15 +61,15 @@ class Results:
                 message = partial("{}: {}".format, history.name_of(ref))
                 others[ref] = _amended(others.get(ref) or DetailedResult(first), event, message)
         removals = [each for each in history.of(Removal) if each.is_deleted or each.error]
-        pruned = [*map(_unseen, history.of(Unseen)), *map(self._pruned, removals)]
+        pruned = [*map(_unseen, history.of(Unseen)), *(self._pruned(e, known) for e in removals)]
         return [*listed, *(others[ref] for ref in sorted(others)), *pruned]
 
-    def _of(self, outcome: Applied | NotApplied) -> DetailedResult:
+    def _of(self, outcome: Applied | NotApplied, known: KnownValues) -> DetailedResult:
         if isinstance(outcome, NotApplied):
             return not_applied(outcome)
         if id(outcome) not in self._masked:
             try:
-                self._masked[id(outcome)] = _applied(outcome, self._options)
+                self._masked[id(outcome)] = _applied(outcome, known, self._options)
             except (ObjectError, ClusterError) as error:  # masking may need a schema
                 why = outcome.target.message(f"cannot be shown: {error}")
                 self._masked[id(outcome)] = _bare(outcome.target, outcome.action, why)
@@ -78,9 +79,11 @@ class Results:
         result = Result(ObjectRef("", "Encrypted", "", manifest.where()), "unknown")
         return DetailedResult(result, why_unknown=_NO_KEY, hides_deletions=self._options.prune)
 
-    def _pruned(self, removal: Removal) -> DetailedResult:
+    def _pruned(self, removal: Removal, known: KnownValues) -> DetailedResult:
         findings = removal.candidate.findings if self._options.with_changes else None
-        change = mask_change(findings, None) if findings and removal.is_deleted else None
+        change = (
+            mask_change(findings.among(known), None) if findings and not removal.error else None
+        )
         return DetailedResult(removal.result("pruned"), change=change)
 
 
@@ -110,8 +113,8 @@ def _amended(
     return detail._replace(result=replace(detail.result, error=error))
 
 
-def _applied(applied: Applied, options: ApplyOptions) -> DetailedResult:
-    target, findings = applied.plan.target, applied.plan.findings
+def _applied(applied: Applied, known: KnownValues, options: ApplyOptions) -> DetailedResult:
+    target, findings = applied.target, applied.plan.findings.among(known)
     before, after = applied.before, applied.after
     from_server = tuple(
         f"{target.name}: {text}" if PLACEHOLDER in text else text

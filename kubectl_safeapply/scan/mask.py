@@ -10,8 +10,9 @@ from kubectl_safeapply.kube.pointers import annotated_pointers
 from kubectl_safeapply.manifests.manifest import Manifest, printable_manifests
 from kubectl_safeapply.manifests.sources import read_texts
 from kubectl_safeapply.results import HiddenField
-from kubectl_safeapply.secrecy.detect.findings import Findings, known_values
+from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
+from kubectl_safeapply.secrecy.detect.known import known_values
 from kubectl_safeapply.secrecy.mask.objects import Masked, MaskedText, mask_for_good, mask_texts
 from kubectl_safeapply.secrecy.record.format import read_record
 
@@ -29,7 +30,7 @@ class Masker:
         if not manifests:
             raise InputError("no objects passed to mask")
         alone = {each: _findings_in(each, knowledge) for each in manifests}
-        known = known_values(alone.values())
+        known = known_values(list(alone.values()))
         self._findings = {each: findings.among(known) for each, findings in alone.items()}
         knowledge.warn_of_idle(warn)
 

@@ -17,7 +17,9 @@ from kubectl_safeapply.plan.order import in_stages
 from kubectl_safeapply.plan.planner import Planned, Planner
 from kubectl_safeapply.recreate.recreation import Means
 from kubectl_safeapply.recreate.turns import Turns
-from kubectl_safeapply.write.history import Applied, History, NotApplied
+from kubectl_safeapply.secrecy.detect.findings import Findings
+from kubectl_safeapply.secrecy.detect.known import known_values
+from kubectl_safeapply.write.history import Applied, Event, History, Indexed, NotApplied
 from kubectl_safeapply.write.one_object import ObjectApply
 from kubectl_safeapply.write.writers import Writer
 
@@ -33,9 +35,12 @@ class Applier:
         self._total, self._count = len(targets), itertools.count(len(history.outcomes()) + 1)
         self._backups = Backups(self._context.session, (target.ref for target in targets))
         self._turns = Turns()
+        self._read_late: list[Findings] = []
 
-    def apply(self, planned: Sequence[Planned]) -> Iterator[Applied | NotApplied]:
+    def apply(self, planned: Sequence[Planned], *, read_again: bool = False) -> Iterator[Event]:
         """With `--allow-missing-crds`, the objects of unknown kinds come last."""
+        if read_again:
+            planned = self._refreshed(planned)
         may_wait = self._context.options.allow_missing_crds
         waiting = [each for each in planned if may_wait and each.target.kind.is_missing]
         yield from self._apply_all(
@@ -46,11 +51,11 @@ class Applier:
         elif waiting:
             yield from self._apply_when_served(waiting)
 
-    def _apply_when_served(self, waiting: list[Planned]) -> Iterator[Applied | NotApplied]:
+    def _apply_when_served(self, waiting: list[Planned]) -> Iterator[Event]:
         total, timeout = len(waiting), self._context.options.timeout
         for _ in polls(timeout):
             self._context.listener.progress("waiting for CRDs", total - len(waiting), total)
-            planned = self._planner.refreshed(waiting)
+            planned = self._refreshed(waiting)
             yield from self._apply_all([each for each in planned if each.target.kind.resource])
             if not (waiting := [each for each in planned if not each.target.kind.resource]):
                 return
@@ -58,13 +63,36 @@ class Applier:
             why = f"its CRD was not installed within {timeout:g}s"
             yield NotApplied(target, "failed", target.message(why))
 
-    def _apply_all(self, planned: Sequence[Planned]) -> Iterator[Applied | NotApplied]:
+    def _apply_all(self, planned: Sequence[Planned]) -> Iterator[Event]:
+        history, workers = self._history, self._context.session.workers
         for stage in in_stages(planned):
-            crds = [each for each in self._history.of(Applied) if each.changes_a_crd]
+            # An earlier stage may have granted the right to read these.
+            unread = [each for each in stage if isinstance(each.live, ApiError)]
+            fresh = {each.target.manifest: each for each in self._refreshed(unread)}
+            yield from self._index_what_was_read()
+            known = history.known()
+            due = [self._planner.knowing(fresh.get(e.target.manifest, e), known) for e in stage]
+            crds = [each for each in history.of(Applied) if each.changes_a_crd]
             changed_at = {each.target.ref: each.at for each in crds}
-            apply = partial(self._apply_one, failed=self._history.failed(), changed_at=changed_at)
-            workers = self._context.session.workers
-            yield from each_in_parallel(apply, stage, workers, if_cut_short=self._turns.stop)
+            apply = partial(self._apply_one, failed=history.failed(), changed_at=changed_at)
+            try:
+                yield from each_in_parallel(apply, due, workers, if_cut_short=self._turns.stop)
+            finally:
+                yield from self._index_what_was_read()
+
+    def _refreshed(self, planned: Sequence[Planned]) -> list[Planned]:
+        fresh = self._planner.refreshed(planned, self._history.known())
+        for old, (target, live, _) in zip(planned, fresh, strict=True):
+            if live is not old.live and isinstance(live, dict):
+                self._read_late += filter(None, [target.findings_in(live)])
+        return fresh
+
+    def _index_what_was_read(self) -> Iterator[Indexed]:
+        """Between stages, takes in the credentials of states that the first read did not see."""
+        late, self._read_late = self._read_late, []
+        known = self._history.known()
+        if late and (more := known.joined(known_values(late))) is not known:
+            yield Indexed(more)
 
     def _apply_one(
         self, planned: Planned, failed: Collection[ObjectRef], changed_at: Mapping[Any, float]
@@ -75,16 +103,13 @@ class Applier:
         try:
             if needed := next((ref for ref in target.needs if ref in failed), None):
                 raise ObjectError(f"is not applied, as it needs {needed}, which has failed")
-            if isinstance(planned.live, ApiError):
-                # An earlier stage may have granted the right to read it.
-                (planned,) = self._planner.refreshed([planned])
             if planned.plan is None:
                 return NotApplied(target, "unknown")
             if isinstance(planned.plan, ObjectError):
                 raise planned.plan
             backup = Backup(self._backups, target.ref, context.write)
             means = Means(context, backup, self._turns)
-            one = ObjectApply(target, planned.plan, self._writer, means)
+            one = ObjectApply(target, planned.plan, self._writer, means, self._read_late.append)
             applied = one.run(crd_changed_at=changed_at.get(target.kind.crd))
             if applied.changes_a_crd and not context.options.dry_run:
                 wait_until_established(context.session.client, target.address)

@@ -14,6 +14,7 @@ from kubectl_safeapply.options import ApplyOptions, advice_on_rights, is_unknown
 from kubectl_safeapply.plan.plans import Plan
 from kubectl_safeapply.plan.targets import ManifestError, Target
 from kubectl_safeapply.results import Action
+from kubectl_safeapply.secrecy.detect.copies import KnownValues
 
 
 @holds_values
@@ -79,7 +80,13 @@ class Unseen(NamedTuple):
     address: Address
 
 
-Event = Applied | NotApplied | Restarted | Waited | Failed | Removal | Unseen
+class Indexed(NamedTuple):
+    """The run's credentials from here on. There is a new set only if a later read shows more."""
+
+    known: KnownValues
+
+
+Event = Indexed | Applied | NotApplied | Restarted | Waited | Failed | Removal | Unseen
 _Event = TypeVar("_Event")
 
 
@@ -98,6 +105,9 @@ class History:
 
     def of(self, kind: type[_Event]) -> list[_Event]:
         return [event for event in self.events if isinstance(event, kind)]
+
+    def known(self) -> KnownValues:
+        return next((each.known for each in self.of(Indexed)[-1:]), KnownValues())
 
     def outcomes(self) -> dict[Manifest, Applied | NotApplied]:
         """By manifest, as an object's identity is not known until its CRD is served."""

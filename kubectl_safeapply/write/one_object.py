@@ -1,6 +1,7 @@
 """Applying one object: write its plan, and plan again if the object has moved on."""
 
 import time
+from collections.abc import Callable
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Reply
@@ -25,6 +26,7 @@ from kubectl_safeapply.predict.immutable import changed_immutable_field
 from kubectl_safeapply.recreate.recreation import Means, refuse_to_recreate
 from kubectl_safeapply.recreate.replacement import Replacement, as_trusted
 from kubectl_safeapply.results import Action
+from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.write.checks import explained
 from kubectl_safeapply.write.history import Applied
 from kubectl_safeapply.write.writers import Next, Outcome, Prediction, Writer
@@ -36,7 +38,17 @@ _MOST_RECREATIONS = 3
 
 
 class ObjectApply:
-    def __init__(self, target: Target, plan: Plan, writer: Writer, means: Means) -> None:
+    """`note_read` gets the findings for each further state of the object that it plans for."""
+
+    def __init__(
+        self,
+        target: Target,
+        plan: Plan,
+        writer: Writer,
+        means: Means,
+        note_read: Callable[[Findings], None],
+    ) -> None:
+        self._note_read = note_read
         self._target = target
         self._writer = writer
         self._means = means
@@ -134,6 +146,8 @@ class ObjectApply:
     def _plan_for(self, live: Object | None, *, is_handed_over: bool = False) -> Plan:
         plan = make_plan(self._target, live, self._options, self._findings)
         self._findings, self._first_plan = plan.findings, None
+        if live:
+            self._note_read(plan.findings.of(live))
         if not is_handed_over:  # the record that this goes by has just been removed
             refuse_to_lose_values(plan, self._options)
         return plan

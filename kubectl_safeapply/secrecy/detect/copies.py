@@ -49,6 +49,12 @@ class KnownValues:
                     self._values.add(value)
             self._unread = None
 
+    def joined(self, other: "KnownValues") -> "KnownValues":
+        """A set with the values of both. It is this very one, if `other` has no new value."""
+        self._read()
+        other._read()
+        return self if other._values <= self._values else KnownValues(self._values | other._values)
+
     def present_in(self, texts: Sequence[str]) -> set[str]:
         try:
             return {value for value, _ in self.occurrences("\0".join(texts))}

@@ -1,7 +1,7 @@
 """What is sensitive in one object. Its record, its masked copy and its values follow from that."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterator
 from itertools import chain, repeat
 
 from kubectl_safeapply.kube.annotations import PUBLIC, RECORD, SENSITIVE
@@ -133,6 +133,8 @@ class Findings:
 
     def among(self, known: KnownValues) -> "Findings":
         """These findings with the copies of the run's credentials, in any version of the object."""
+        if known is self.clues.known:
+            return self
         findings = self._derived(self.obj, self.clues._replace(known=known))
         # An annotation may hold a manifest in base64, in which no text shows a copy.
         holds_manifests = any(map(self.stored_copy, annotations(self.obj).keys() - {RECORD}))
@@ -230,6 +232,18 @@ class Findings:
             without_envelope(self.record_of(self.obj) or {}), self.shown_by(RECORD) or {}
         )
 
+    def credentials(self, *, are_copies: bool) -> Iterator[str]:
+        """The values to hide in other objects too: those found as copies, or all others."""
+        searched = [(self.obj, self.fields)]
+        record = self.record_of(self.obj)
+        # kubectl's record may still hold a password that a patch has replaced since.
+        if self.fields and record and not is_stripped(record):
+            searched.append((record, self.shown_by(RECORD) or {}))
+        return chain.from_iterable(
+            credentials_in(obj, found, self.knowledge.guesser, are_copies=are_copies)
+            for obj, found in searched
+        )
+
     def values(self, *versions: Object | None) -> list[str]:
         """Each sensitive value of this and other versions of the object, in each spelling."""
         return [
@@ -321,12 +335,6 @@ class Findings:
         covered = Findings(with_annotation(obj, SENSITIVE, None), clues=by_lasting).fields
         inherited = _certain(sensitive) - _certain(covered)
         return lasting | {lasting_pointer(obj, path, sensitive) for path in inherited}
-
-
-def known_values(every: Iterable[Findings]) -> KnownValues:
-    """The credentials of these objects, to be hidden wherever else they stand."""
-    found = [credentials_in(each.obj, each.fields, each.knowledge.guesser) for each in every]
-    return KnownValues(chain.from_iterable(found))
 
 
 def only_refers(path: Path, value: Json) -> bool:

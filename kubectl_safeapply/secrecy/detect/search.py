@@ -93,10 +93,13 @@ def parts_of(obj: Object, found: Fields) -> Iterator[str]:
                 yield _decoded(part)
 
 
-def credentials_in(obj: Object, found: Fields, guesser: Guesser) -> Iterator[str]:
+def credentials_in(
+    obj: Object, found: Fields, guesser: Guesser, *, are_copies: bool
+) -> Iterator[str]:
     """The values to hide in other objects too, which a Secret's user names and hosts are not."""
     for path, each in found.items():
-        if each.is_for_output_only or each.detector in ("dense", "stored-manifest"):
+        is_no_credential = each.is_for_output_only or each.detector in ("dense", "stored-manifest")
+        if is_no_credential or (each.detector == "copy") != are_copies:
             continue
         for part in map(str, each.parts_of(get_at(obj, path))):
             value = (

@@ -50,7 +50,8 @@ def test_lists_grow_with_the_kinds_and_not_with_the_namespaces(cluster, may_list
     assert result.stdout.count("secret/old pruned") == 5
     assert cluster.get(db("old", namespace=names[5]))
     lists = [event for event in cluster.audit_events() if event["verb"] == "list"]
-    assert len(lists) == (13 if may_list_across else 13 * 5)
+    # Once before the first write, and once before the first delete.
+    assert len(lists) == 2 * (13 if may_list_across else 13 * 5)
 
 
 def test_a_set_is_torn_down_in_reverse_order_and_its_parent_last(busy_cluster):

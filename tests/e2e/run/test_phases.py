@@ -1,25 +1,22 @@
 """A run reads its whole input and the cluster before it plans, writes or prints."""
 
-import pytest
+import json
+import signal
 
 from harness.builders import config_map, deployment, pod, secret
 from harness.canaries import canary
+from harness.cluster import eventually
 from harness.faulty_relay import Reply, through_relay
+from harness.processes import finished, started
 
 PRUNE = ("--applyset=shop", "--prune")
 PENDING = "kubectl-safeapply/restart-pending"
 STAMP = "kubectl.kubernetes.io/restartedAt"
 FROM_SECRET = {"envFrom": [{"secretRef": {"name": "db"}}]}
-# Words that no rule takes for a credential, unless some other object says that they are one.
-OLD, NEW = "copper-falcon-33", "silver-heron-71"
 
 
 def wave(number):
     return {"kubectl-safeapply/wave": str(number)}
-
-
-def script(password):
-    return config_map(data={"start": f"run --login app {password}"})
 
 
 def db(**fields):
@@ -29,47 +26,6 @@ def db(**fields):
 def requests(cluster, verb, resource):
     events = (each for each in cluster.audit_events() if each["verb"] == verb)
     return [each for each in events if each.get("objectRef", {}).get("resource") == resource]
-
-
-@pytest.mark.parametrize("number", [-1, 0, 1])
-@pytest.mark.parametrize("flags", [[], ["--read-only"]])
-def test_an_old_password_is_hidden_whichever_wave_its_holder_is_in(cluster, number, flags):
-    def app(password):
-        return deployment(env={"DB_PASSWORD": password}, annotations=wave(number))
-
-    cluster.kubectl("apply", script(OLD), app(OLD))
-    cluster.leaves_leak_on_purpose = True
-    shown = cluster.safeapply("diff", script(NEW), app(NEW), db(), *flags, code=1).stdout
-    assert "-  start: run --login app <redacted> (before)" in shown
-    assert OLD not in shown and NEW not in shown
-
-
-@pytest.mark.parametrize("flags", [[], ["--read-only"]])
-def test_an_old_password_is_hidden_when_its_secret_is_pruned(cluster, flags):
-    def holder(name, password):
-        return secret(name, stringData={"password": password, "token": canary()})
-
-    cluster.kubectl("apply", script(OLD), holder("db-1", OLD))
-    cluster.leaves_leak_on_purpose = True
-    objects = [script(NEW), holder("db-2", NEW)]
-    shown = cluster.safeapply("diff", *objects, "--prune", *flags, code=1).stdout
-    assert "-  name: db-1" in shown and "-  start: run --login app <redacted> (before)" in shown
-    assert OLD not in shown and NEW not in shown
-
-
-def test_a_pruned_secrets_password_reaches_no_record(cluster):
-    cluster.safeapply(secret(stringData={"password": OLD, "token": canary()}), *PRUNE)
-    result = cluster.safeapply(script(OLD), *PRUNE, "-oyaml")
-    assert "secret/db pruned" in result.stderr
-    assert OLD not in result.stdout + cluster.record_text(script(OLD))
-
-
-def test_a_value_that_another_writer_has_added_to_an_unchanged_object_is_hidden(cluster):
-    unchanged = secret()
-    cluster.safeapply(unchanged, script(OLD))
-    cluster.patch(unchanged, {"stringData": {"admin-password": OLD, "token": canary()}})
-    shown = cluster.safeapply("diff", unchanged, script("$(PASSWORD)"), code=1).stdout
-    assert "-  start: run --login app <redacted>" in shown and OLD not in shown
 
 
 def test_a_secret_that_can_be_listed_and_deleted_but_not_read_is_pruned(cluster):
@@ -132,18 +88,6 @@ def test_an_object_that_cannot_be_sealed_anew_stops_no_other(cluster):
     assert cluster.get(secret()) == before
 
 
-def test_an_owner_that_this_run_gives_to_an_object_is_not_pruned(cluster):
-    cluster.safeapply(db(), config_map("owner"), *PRUNE)
-    uid = cluster.get(config_map("owner"))["metadata"]["uid"]
-    owned = db()
-    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": uid}
-    owned["metadata"]["ownerReferences"] = [owner]
-    for flags in (["--dry-run=server"], []):
-        said = cluster.safeapply(owned, *PRUNE, *flags).stderr
-        assert "configmap/owner is not pruned, as it owns secret/db" in said
-    assert cluster.get(config_map("owner"))
-
-
 def test_a_later_wave_is_planned_again_if_its_object_has_changed_meanwhile(cluster):
     first, later = config_map(data={"a": "1"}), db(annotations=wave(1))
     cluster.safeapply(later)
@@ -167,3 +111,39 @@ def test_a_prune_lists_the_pods_of_a_namespace_once(cluster):
     assert result.stdout.split()[2::2] == [f"secret/{name}" for name in names if name != "s3"]
     assert "secret/s3 is not pruned, as pod/app is still running with it" in result.stderr
     assert len(requests(cluster, "list", "pods")) == 1
+
+
+def test_a_blank_password_stops_the_run_even_if_its_record_cannot_be_sealed(cluster):
+    cluster.safeapply(db(), "--secrets=encrypt", env={"SAFEAPPLY_KEY": "A" * 43 + "="})
+    blank = "apiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData:\n  a: b\n  password:\n"
+    text = f"{blank}---\n{json.dumps(config_map())}"
+    assert "would remove the key" in cluster.safeapply("-f-", stdin=text, code=1).stderr
+    assert cluster.get(config_map()) is None
+
+
+def test_a_prune_that_is_cut_short_while_it_waits_reports_what_it_has_deleted(cluster):
+    held = [config_map(name) for name in "abc"]
+    for each in held:
+        each["metadata"]["finalizers"] = ["example.com/hold"]
+    cluster.safeapply(db(), *held, *PRUNE)
+
+    def all_are_going():
+        return all("deletionTimestamp" in cluster.get(each)["metadata"] for each in held)
+
+    with started(cluster, "-f", cluster.file("db.yaml", db()), *PRUNE, "--wait") as process:
+        eventually(all_are_going)
+        process.send_signal(signal.SIGTERM)
+        shown = finished(process).stdout
+    assert shown.splitlines()[1:] == [f"configmap/{name} pruned" for name in "abc"]
+
+
+def test_diff_fails_if_it_cannot_read_what_it_would_prune(cluster):
+    cluster.safeapply(db(), config_map(), *PRUNE)
+
+    def refuse_the_get(request, forward):
+        is_get = request.method == "GET" and request.path.endswith("/secrets/db")
+        return Reply(403) if is_get else forward()
+
+    with through_relay(cluster, refuse_the_get):
+        said = cluster.safeapply("diff", config_map(), *PRUNE, code=2).stderr
+    assert "secret/db: cannot be pruned" in said

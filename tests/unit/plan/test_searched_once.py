@@ -10,22 +10,22 @@ from harness.canaries import canary
 from harness.planning import stored, target_of
 from kubectl_safeapply.options import ApplyOptions
 from kubectl_safeapply.plan.planning import make_plan
-from kubectl_safeapply.secrecy.detect.findings import known_values
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
+from kubectl_safeapply.secrecy.detect.known import known_values
 from kubectl_safeapply.secrecy.mask.objects import mask_change, mask_object
-from kubectl_safeapply.secrecy.rules.guesser import Guesser
+from kubectl_safeapply.secrecy.rules.fields import Walk
 
 
 @pytest.fixture
 def searches(monkeypatch):
     """How often each object was searched, by its content."""
-    counts, walk = Counter(), Guesser.walk
+    counts, walk = Counter(), Walk.__init__
 
-    def counting(guesser, obj):
+    def counting(self, guesser, obj):
         counts[json.dumps(obj, sort_keys=True)] += 1
-        return walk(guesser, obj)
+        walk(self, guesser, obj)
 
-    monkeypatch.setattr(Guesser, "walk", counting)
+    monkeypatch.setattr(Walk, "__init__", counting)
     return counts
 
 

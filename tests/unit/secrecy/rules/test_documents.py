@@ -16,8 +16,9 @@ from harness.canaries import b64
 from harness.finding import find_sensitive, masked_of
 from kubectl_safeapply.kube.annotations import PUBLIC
 from kubectl_safeapply.kube.objects import with_annotation
-from kubectl_safeapply.secrecy.detect.findings import Findings, known_values
+from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
+from kubectl_safeapply.secrecy.detect.known import known_values
 from kubectl_safeapply.secrecy.mask.objects import mask_text, mask_texts
 
 R, P = "<redacted>", "copper-falcon-33"

@@ -1,0 +1,115 @@
+"""A password that any object of a run shows is hidden in all the others."""
+
+import pytest
+
+from harness.builders import config_map, crd, deployment, secret, widget
+from harness.canaries import canary
+from harness.faulty_relay import Reply, through_relay
+
+PRUNE = ("--applyset=shop", "--prune")
+# Words that no rule takes for a credential, unless some other object says that they are one.
+OLD, NEW = "copper-falcon-33", "silver-heron-71"
+
+
+def wave(number):
+    return {"kubectl-safeapply/wave": str(number)}
+
+
+def script(password):
+    return config_map(data={"start": f"run --login app {password}"})
+
+
+def db(**fields):
+    return secret(stringData={"password": canary()}, **fields)
+
+
+@pytest.mark.parametrize("number", [-1, 0, 1])
+@pytest.mark.parametrize("flags", [[], ["--read-only"]])
+def test_an_old_password_is_hidden_whichever_wave_its_holder_is_in(cluster, number, flags):
+    def app(password):
+        return deployment(env={"DB_PASSWORD": password}, annotations=wave(number))
+
+    cluster.kubectl("apply", script(OLD), app(OLD))
+    cluster.leaves_leak_on_purpose = True
+    shown = cluster.safeapply("diff", script(NEW), app(NEW), db(), *flags, code=1).stdout
+    assert "-  start: run --login app <redacted> (before)" in shown
+    assert OLD not in shown and NEW not in shown
+
+
+@pytest.mark.parametrize("flags", [[], ["--read-only"]])
+def test_an_old_password_is_hidden_when_its_secret_is_pruned(cluster, flags):
+    def holder(name, password):
+        return secret(name, stringData={"password": password, "token": canary()})
+
+    cluster.kubectl("apply", script(OLD), holder("db-1", OLD))
+    cluster.leaves_leak_on_purpose = True
+    objects = [script(NEW), holder("db-2", NEW)]
+    shown = cluster.safeapply("diff", *objects, "--prune", *flags, code=1).stdout
+    assert "-  name: db-1" in shown and "-  start: run --login app <redacted> (before)" in shown
+    assert OLD not in shown and NEW not in shown
+
+
+def test_a_pruned_secrets_password_reaches_no_record(cluster):
+    cluster.safeapply(secret(stringData={"password": OLD, "token": canary()}), *PRUNE)
+    result = cluster.safeapply(script(OLD), *PRUNE, "-oyaml")
+    assert "secret/db pruned" in result.stderr
+    assert OLD not in result.stdout + cluster.record_text(script(OLD))
+
+
+def test_a_value_that_another_writer_has_added_to_an_unchanged_object_is_hidden(cluster):
+    unchanged = secret()
+    cluster.safeapply(unchanged, script(OLD))
+    cluster.patch(unchanged, {"stringData": {"admin-password": OLD, "token": canary()}})
+    shown = cluster.safeapply("diff", unchanged, script("$(PASSWORD)"), code=1).stdout
+    assert "-  start: run --login app <redacted>" in shown and OLD not in shown
+
+
+def test_an_old_password_that_only_kubectls_record_still_has_is_hidden(cluster):
+    cluster.kubectl("apply", script(OLD), secret(stringData={"password": OLD}))
+    cluster.patch(secret(), {"stringData": {"password": canary()}})
+    cluster.leaves_leak_on_purpose = True
+    shown = cluster.safeapply("diff", db(), script("$(PASSWORD)"), code=1).stdout
+    assert "-  start: run --login app <redacted>" in shown and OLD not in shown
+
+
+def test_a_script_with_a_copy_of_a_password_is_compared_line_by_line(cluster):
+    def steps(last):
+        return config_map(data={"run.sh": f"set -e\nlogin app {OLD}\n{last}\n"})
+
+    holder = secret(stringData={"password": OLD, "token": canary()})
+    cluster.safeapply(steps("migrate"), holder)
+    lines = cluster.safeapply("diff", steps("drop"), holder, code=1).stdout.splitlines()
+    assert [line for line in lines[3:] if line[0] in "+-"] == ["-    migrate", "+    drop"]
+
+
+def test_an_old_password_is_hidden_when_its_resource_moves_to_a_new_version(cluster):
+    definition = crd(cluster.group)
+    cluster.safeapply(definition, widget(cluster.group, spec={"password": OLD}))
+    versions = definition["spec"]["versions"]
+    versions.append(versions[0] | {"name": "v2", "storage": False})
+    moved = widget(cluster.group, spec={"password": canary()}) | {
+        "apiVersion": f"{cluster.group}/v2"
+    }
+    shown = cluster.safeapply(definition, moved, script(OLD), "-oyaml").stdout
+    assert OLD not in shown + cluster.record_text(script(OLD))
+
+
+@pytest.mark.parametrize("mishap", ["its first read is refused", "it changes before its write"])
+def test_a_password_that_is_read_late_is_hidden_from_then_on(cluster, mishap):
+    cluster.safeapply(db())
+    due = [mishap]
+
+    def intercept(request, forward):
+        method = "GET" if mishap == "its first read is refused" else "PATCH"
+        if due and request.method == method and "/secrets/db" in request.path:
+            due.pop()
+            cluster.patch(secret(), {"stringData": {"password": OLD}})
+            if method == "GET":
+                return Reply(403)
+        return forward()
+
+    later = config_map("later", data=script(OLD)["data"], annotations=wave(1))
+    with through_relay(cluster, intercept):
+        shown = cluster.safeapply(script(OLD), db(), later, "-oyaml").stdout
+    assert not due
+    assert OLD not in shown + cluster.record_text(later)
