@@ -42,7 +42,7 @@ class Turns:
             yield
 
     def polls(self, timeout: float) -> Iterator[None]:
-        """As `waiting.polls`, but a run that is told to stop has only a little patience left."""
+        """As `observing.polls`, but a run that is told to stop has only a little patience left."""
         for _ in polls(max(timeout, SECONDS_OF_PATIENCE)):
             yield
             if self._is_stopping:
