@@ -1,8 +1,8 @@
 """What is sensitive in one object. Its record, its masked copy and its values follow from that."""
 
 import re
-from collections.abc import Collection, Iterator
-from itertools import chain, repeat
+from collections.abc import Collection
+from itertools import repeat
 
 from kubectl_safeapply.kube.annotations import PUBLIC, RECORD, SENSITIVE
 from kubectl_safeapply.kube.objects import annotations, holds_values, is_secret, with_annotation
@@ -28,7 +28,6 @@ from kubectl_safeapply.secrecy.detect.remembered import (
 from kubectl_safeapply.secrecy.detect.search import (
     Clues,
     copies_in,
-    credentials_in,
     named_values,
     parts_of,
     with_clues,
@@ -230,18 +229,6 @@ class Findings:
         """The record that the object has, without the values that it shows and any envelope."""
         return stripped(
             without_envelope(self.record_of(self.obj) or {}), self.shown_by(RECORD) or {}
-        )
-
-    def credentials(self, *, are_copies: bool) -> Iterator[str]:
-        """The values to hide in other objects too: those found as copies, or all others."""
-        searched = [(self.obj, self.fields)]
-        record = self.record_of(self.obj)
-        # kubectl's record may still hold a password that a patch has replaced since.
-        if self.fields and record and not is_stripped(record):
-            searched.append((record, self.shown_by(RECORD) or {}))
-        return chain.from_iterable(
-            credentials_in(obj, found, self.knowledge.guesser, are_copies=are_copies)
-            for obj, found in searched
         )
 
     def values(self, *versions: Object | None) -> list[str]:

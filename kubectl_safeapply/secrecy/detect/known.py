@@ -1,23 +1,38 @@
 """The credentials of many objects, to be hidden wherever else they stand."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
 
+from kubectl_safeapply.kube.annotations import RECORD
+from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
 from kubectl_safeapply.secrecy.detect.findings import Findings
+from kubectl_safeapply.secrecy.detect.search import credentials_in
+from kubectl_safeapply.secrecy.record.format import is_stripped
+from kubectl_safeapply.secrecy.rules.guesser import Guesser
+from kubectl_safeapply.secrecy.rules.hits import Fields
 
 
 def known_values(every: Sequence[Findings]) -> KnownValues:
-    sources = [each.credentials(are_copies=False) for each in every]
-    copies = [each.credentials(are_copies=True) for each in every]
+    sources = [source for each in every for source in _sources_in(each)]
+
+    def credentials(*, are_copies: bool) -> set[str]:
+        return {text for each in sources for text in credentials_in(*each, are_copies=are_copies)}
 
     def values() -> Iterator[str]:
-        found = set(chain.from_iterable(sources))
+        found = credentials(are_copies=False)
         yield from found
         # A field that an earlier run hid as a copy counts whole, unless it is clear now which part
         # of it is the credential.
-        if unexplained := set(chain.from_iterable(copies)):
+        if unexplained := credentials(are_copies=True):
             explained = KnownValues(found)
             yield from (text for text in unexplained if not explained.present_in([text]))
 
     return KnownValues(values())
+
+
+def _sources_in(findings: Findings) -> Iterator[tuple[Object, Fields, Guesser]]:
+    guesser, record = findings.knowledge.guesser, findings.record_of(findings.obj)
+    yield findings.obj, findings.fields, guesser
+    # kubectl's record may still hold a password that a patch has replaced since.
+    if findings.fields and record and not is_stripped(record):
+        yield record, findings.shown_by(RECORD) or {}, guesser
