@@ -59,10 +59,9 @@ class Leftovers(NamedTuple):
     in_scope: Listed  # with those that the input names
     case: Case
     spans_namespaces: bool
-    is_listed_again: bool = False  # after the run's writes
 
     def unspared(self, written: Listed) -> set[ObjectRef]:
-        case = self._case(written)
+        case = self._case(self.in_scope | written)
         return {
             each.address.ref
             for each in self.candidates
@@ -71,15 +70,16 @@ class Leftovers(NamedTuple):
 
     def delete(self, written: Listed, is_in_use: Guard) -> Iterator[Removal]:
         remover = Remover((*PRUNE, is_in_use), "pruned", self.spans_namespaces)
-        return remover.delete_in_order(self.candidates, self._case(written))
+        # A real run lists again after its writes. No list shows what a dry run would write.
+        is_dry_run = self.case.context.options.dry_run
+        latest = self.in_scope | written if is_dry_run else written | self.in_scope
+        return remover.delete_in_order(self.candidates, self._case(latest))
 
-    def _case(self, written: Listed) -> Case:
+    def _case(self, latest: Listed) -> Case:
         others = self.others.items()
         unowned = [at.ref for at, obj in others if "ownerReferences" not in metadata(obj)]
-        # A list shows what a real run has written, but not what a dry run or a plan would.
-        states = [written, self.in_scope] if self.is_listed_again else [self.in_scope, written]
-        latest = {at.ref: obj for each in states for at, obj in each.items()}
-        return sparing_owners(self.case._replace(spared=unowned), latest, MARKS_AGAINST_PRUNE)
+        by_ref = {at.ref: obj for at, obj in latest.items()}
+        return sparing_owners(self.case._replace(spared=unowned), by_ref, MARKS_AGAINST_PRUNE)
 
 
 class Prune:
@@ -134,7 +134,7 @@ class Prune:
                 candidates.append(old._replace(address=address))
             else:
                 candidates.append(old._replace(address=address, state=state))
-        return now._replace(candidates=candidates, others=others, is_listed_again=True)
+        return now._replace(candidates=candidates, others=others)
 
     def narrow_the_set(
         self, targets: Sequence[Target], found: Leftovers, removals: Iterable[Removal]

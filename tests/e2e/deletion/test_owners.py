@@ -4,7 +4,7 @@ import pytest
 
 from harness.builders import claim, config_map, secret
 from harness.canaries import canary
-from harness.faulty_relay import through_relay
+from harness.faulty_relay import Reply, through_relay
 
 SET = "--applyset=shop"
 PRUNE = (SET, "--prune")
@@ -40,14 +40,17 @@ def test_an_owner_that_this_run_takes_from_an_object_is_pruned(cluster, flags):
     assert "configmap/owner pruned" in cluster.safeapply(db(), *PRUNE, *flags).stdout
 
 
-def test_an_owner_that_another_writer_gives_during_the_run_is_not_pruned(cluster):
-    unchanged = db()
+@pytest.mark.parametrize("may_list_at_first", [True, False])
+def test_an_owner_that_another_writer_gives_during_the_run_is_not_pruned(
+    cluster, may_list_at_first
+):
+    unchanged, refusals = db(), [] if may_list_at_first else [Reply(403)]
     cluster.safeapply(unchanged, config_map("owner"), *PRUNE)
 
     def adopt_it(request, forward):
         if request.method == "POST":
             cluster.patch(unchanged, {"metadata": owners(cluster, "owner")})
-        return forward()
+        return refusals.pop() if refusals and "labelSelector" in request.path else forward()
 
     with through_relay(cluster, adopt_it):
         said = cluster.safeapply(unchanged, config_map("new"), *PRUNE).stderr
