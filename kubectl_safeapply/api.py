@@ -11,7 +11,7 @@ from kubectl_safeapply.cluster.config.api_client import connect_api_client
 from kubectl_safeapply.cluster.config.connection import connect
 from kubectl_safeapply.cluster.config.kubeconfig import ConnectionOptions
 from kubectl_safeapply.cluster.session import Session
-from kubectl_safeapply.errors import ConfigError, InputError
+from kubectl_safeapply.errors import ConfigError, InputError, PreflightError
 from kubectl_safeapply.manifests.manifest import manifests_from_objects
 from kubectl_safeapply.manifests.rules_file import load_rules
 from kubectl_safeapply.options import ApplyOptions, Context
@@ -36,16 +36,18 @@ def apply(
     force_conflicts: bool = False,
     dry_run: Literal["client", "server"] | None = None,
     move_to_secrets: bool | Literal["strict"] | None = None,
+    preflight: bool | None = None,
 ) -> list[Result]:
     """Applies dicts or the `kubernetes` client's models, as `kubectl safeapply` would.
 
     `api_client` is a `kubernetes.client.ApiClient`; by default the user's kubeconfig is used.
     The other arguments are the flags of the same names. There is a result for each object, in
-    order. If some fail, the rest are still applied, and an ApplyError then holds all results.
+    order. If some fail, an ApplyError holds all results. The rest are still applied, unless the
+    preflight has stopped the run.
     """
     sensitive = _texts(sensitive, "sensitive must be a list of KIND:POINTER")
     recipients = _texts(recipients, "recipients must be a list of age public keys")
-    _check_options(namespace, dry_run, [server_side, force_conflicts])
+    _check_options(namespace, dry_run, [server_side, force_conflicts, preflight])
     if not isinstance(move_to_secrets, bool | None) and move_to_secrets != "strict":
         raise InputError('move_to_secrets must be True, False or "strict"')
     key_path, rules_path = _path("key_file", key_file), _path("rules", rules)
@@ -63,6 +65,7 @@ def apply(
         force_conflicts=force_conflicts,
         dry_run=dry_run,
         move_to_secrets=move_to_secrets,
+        preflight=preflight,
         with_objects=True,
     )
     manifests = manifests_from_objects(objects)
@@ -71,7 +74,7 @@ def apply(
     else:
         connection = connect_api_client(api_client, namespace)
     shown: list[list[DetailedResult]] = []
-    with contextlib.closing(connection.transport):
+    with contextlib.closing(connection.transport), contextlib.suppress(PreflightError):
         session = Session(connection, workers=DEFAULT_WORKERS, warn=notes.append)
         run(Context(session, options, Listener(warn=notes.append)), manifests, shown.append)
     first, *rest = (detail.result for detail in shown[-1])
@@ -103,4 +106,4 @@ def _check_options(namespace: object, dry_run: object, switches: list[object]) -
         raise InputError('dry_run must be None, "client" or "server"')
     # The text "false" would count as true.
     if not all(isinstance(each, bool | None) for each in switches):
-        raise InputError("server_side and force_conflicts must be True or False")
+        raise InputError("server_side, force_conflicts and preflight must be True or False")

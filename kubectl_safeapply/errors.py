@@ -24,6 +24,19 @@ class ObjectError(SafeApplyError):
     """One object or kind could not be handled. The others go on."""
 
     is_about_immutable_field = False
+    # Whether writing some other object could end this refusal, as a new Role ends a Forbidden.
+    is_mendable = False
+
+
+def reworded(error: ObjectError, text: str) -> ObjectError:
+    """An error with other words, which can be mended if the first one can."""
+    new = ObjectError(text)
+    new.is_mendable = error.is_mendable
+    return new
+
+
+class PreflightError(SafeApplyError):
+    """Some objects are sure to fail, so nothing was written. Their results say why."""
 
 
 class EnvelopeError(SafeApplyError):

@@ -44,6 +44,7 @@ class ApplyOptions(NamedTuple):
     prune: bool = False
     prune_allowlist: Sequence[str] = ()  # each GROUP/VERSION/KIND
     allow_missing_crds: bool = False
+    preflight: bool | None = None  # None leaves it to the kind of run
     restart_dependents: RestartScope | None = None
     wait_ready: bool = False
     timeout: float = DEFAULT_TIMEOUT

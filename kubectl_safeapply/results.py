@@ -16,6 +16,7 @@ Action = Literal[
     "recreated",
     "restarted",  # a live workload that is not in the input
     "pruned",
+    "superseded",  # it has left the input, and is pruned once its old pods have gone
     "deleted",
     "deferred",
     "skipped",  # a hook that is no part of a rollout
@@ -39,7 +40,7 @@ class Result:
 
 
 class ApplyError(ObjectError):
-    """Some objects failed. The others were applied, and `results` tells of all."""
+    """Some objects failed. `results` tells what became of each object."""
 
     def __init__(self, results: list[Result]) -> None:
         super().__init__(results)
@@ -60,6 +61,7 @@ class DetailedResult(NamedTuple):
     is_predicted: bool = True  # false for a read-only plan's change to a kind that we don't know
     why_unknown: str = "you may not read it"
     hides_deletions: bool = False  # whether it keeps a plan from showing all that a prune deletes
+    doubt: str = ""  # among the result's warnings: a refusal that an earlier write may mend
     restarted: bool = False
     ready: bool | None = None
 

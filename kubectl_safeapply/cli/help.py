@@ -9,7 +9,8 @@ from kubectl_safeapply.cli.parsing import PROGRAM, Command
 GROUPS = {
     "What to work on": "filename kustomize recursive selector all-namespaces local text contents",
     "kustomize": "enable-helm helm-command enable-alpha-plugins load-restrictor",
-    "Previewing and output": "dry-run output read-only strict reveal show-unverified report",
+    "Previewing and output": "dry-run preflight output read-only strict reveal show-unverified "
+    "report",
     "Sensitive values": "sensitive rules move-to-secrets secrets recipient key-file",
     "Waiting and restarting": "wait-ready restart-dependents timeout allow-missing-crds",
     "Deleting": "applyset prune all prune-allowlist force wait cascade grace-period "

@@ -6,6 +6,7 @@ from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.network.transport import Response
 from kubectl_safeapply.secrecy.mask.admission import AdmissionFilter
 from kubectl_safeapply.secrecy.mask.refusals import (
+    blames_other_objects,
     causes_in_brief,
     causes_of,
     safe_refusal,
@@ -31,6 +32,9 @@ class ApiError(ObjectError):
         # A gateway that has lost its route answers 404 too, and that says nothing of any object.
         self.is_the_servers = response.has_audit_id or self._status.get("kind") == "Status"
         self.is_not_found = self.code == 404 and self.is_the_servers
+        self.is_mendable = self.is_the_servers and (
+            self.code in (403, 404) or blames_other_objects(self._status)
+        )
         reason = str(self._status.get("reason", ""))
         self.reason = reason if re.fullmatch(_REASON, reason) else f"HTTP {self.code}"
         super().__init__(self.without_values(None))

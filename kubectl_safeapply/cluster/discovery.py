@@ -14,6 +14,7 @@ from urllib.parse import parse_qs, urlsplit
 from kubectl_safeapply._version import VERSION
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Client
+from kubectl_safeapply.cluster.observing import polls
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.kinds import SECRET, is_built_in
 from kubectl_safeapply.kube.paths import Json, Object, as_list, get_at
@@ -22,6 +23,7 @@ from kubectl_safeapply.kube.schemas import SECRET_SCHEMA, UNKNOWN, Schema, compa
 from kubectl_safeapply.parallel import in_parallel
 
 _CACHE_SECONDS = 6 * 3600
+_SECONDS_TO_PUBLISH = 10.0
 _OPENAPI = "/openapi/v3"
 
 
@@ -188,6 +190,7 @@ class Schemas:
         self._cache = cache
         self._schemas: dict[Resource, Schema] = {}
         self._documents: dict[tuple[str, str], Object] = {}
+        self._deadlines: dict[str, float] = {}  # of the wait for each API's document
         self._locks: dict[tuple[str, str], threading.Lock] = {}
 
     def of(self, resource: Resource) -> Schema:
@@ -201,16 +204,14 @@ class Schemas:
 
     def _load(self, resource: Resource) -> Schema:
         path = group_version_path(resource.api_version)
-        url = get_at(self._document(_OPENAPI), ("paths", path[1:], "serverRelativeURL"))
-        content_hash = parse_qs(urlsplit(url or "").query).get("hash", [""])[0]
-        key = f"schema {path} {content_hash} {resource.kind}"
-        compact = self._cache.read(key)
-        if compact is None:
-            hashed = self._document(_OPENAPI + path, content_hash) if content_hash else {}
-            document = hashed or self._document(_OPENAPI + path)
-            compact = compact_schema(document, resource.api_version, resource.kind)
-            if compact and hashed:
-                self._cache.write(key, compact)
+        if not (compact := self._compact(resource)) and not is_built_in(resource.group):
+            # The server publishes a CRD's schema about a second after it has begun to serve it.
+            deadline = self._deadlines.setdefault(path, time.monotonic() + _SECONDS_TO_PUBLISH)
+            for _ in polls(deadline - time.monotonic()):
+                for stale in (_OPENAPI, _OPENAPI + path):
+                    self._documents.pop((stale, ""), None)
+                if compact := self._compact(resource):
+                    break
         if compact:
             return Schema.from_compact(compact)
         if is_built_in(resource.group):
@@ -221,15 +222,29 @@ class Schemas:
             )
         return UNKNOWN
 
+    def _compact(self, resource: Resource) -> Json:
+        path = group_version_path(resource.api_version)
+        url = get_at(self._document(_OPENAPI), ("paths", path[1:], "serverRelativeURL"))
+        content_hash = parse_qs(urlsplit(url or "").query).get("hash", [""])[0]
+        key = f"schema {path} {content_hash} {resource.kind}"
+        compact = self._cache.read(key)
+        if compact is None:
+            hashed = self._document(_OPENAPI + path, content_hash) if content_hash else {}
+            document = hashed or self._document(_OPENAPI + path)
+            compact = compact_schema(document, resource.api_version, resource.kind)
+            if compact and hashed:
+                self._cache.write(key, compact)
+        return compact
+
     def _document(self, path: str, content_hash: str = "") -> Object:
         """An OpenAPI document, or {} if it can't be had. An outdated hash gets a redirect."""
         with self._locks.setdefault((path, content_hash), threading.Lock()):
-            if (path, content_hash) not in self._documents:
+            if (document := self._documents.get((path, content_hash))) is None:
                 try:
                     query = {"hash": content_hash} if content_hash else None
-                    self._documents[path, content_hash] = self._client.read(path, query)
+                    document = self._client.read(path, query)
                 except ApiError as error:
                     if error.may_pass:
                         raise ObjectError(f"cannot read {path}: {error.in_full()}") from None
-                    self._documents[path, content_hash] = {}
-            return self._documents[path, content_hash]
+                self._documents[path, content_hash] = document = document or {}
+            return document

@@ -1,4 +1,4 @@
-"""Who uses what: the live pods and workloads, indexed by the Secrets and ConfigMaps they name."""
+"""Who uses what: an index of live objects by the objects that they name."""
 
 import threading
 from collections.abc import Collection, Iterable
@@ -9,9 +9,15 @@ from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.kube.kinds import POD
 from kubectl_safeapply.kube.objects import ObjectRef, holds_values
 from kubectl_safeapply.kube.paths import Object
-from kubectl_safeapply.kube.references import objects_used_by
+from kubectl_safeapply.kube.references import uses_of
+from kubectl_safeapply.kube.resources import ACCOUNTS, Resource
 from kubectl_safeapply.kube.workloads import WORKLOADS, has_ended, is_pod_of
 
+_INGRESSES = Resource("networking.k8s.io", "v1", "Ingress", "ingresses", namespaced=True)
+USER_KINDS = {
+    each.group_kind: each
+    for each in (*(kind.resource for kind in WORKLOADS.values()), _INGRESSES, ACCOUNTS)
+}
 _Kinds = Collection[tuple[str, str]]
 
 
@@ -32,7 +38,7 @@ class Users:
 
     def look_up(self, namespaces: Iterable[str], kinds: _Kinds) -> None:
         """Lists several namespaces side by side, ahead of the questions about them."""
-        places = [(WORKLOADS[kind].resource, name) for name in namespaces for kind in kinds]
+        places = [(USER_KINDS[kind], name) for name in namespaces for kind in kinds]
         with self._lock:
             unlisted = [place for place in places if place not in self._listings]
             for place, listed in list_all(self._session, unlisted).items():
@@ -45,7 +51,7 @@ class Users:
         users: list[Object] = []
         for kind in kinds:
             self._listed(kind, used.namespace)
-            users += self._by_used[WORKLOADS[kind].resource, used.namespace].get(used, ())
+            users += self._by_used[USER_KINDS[kind], used.namespace].get(used, ())
         return users
 
     def pods_of(self, workload: ObjectRef) -> list[Object]:
@@ -54,7 +60,7 @@ class Users:
         return [pod for pod in self._listed(POD, workload.namespace) if is_pod_of(pod, workload)]
 
     def _listed(self, kind: tuple[str, str], namespace: str) -> list[Object]:
-        listed = self._listings[WORKLOADS[kind].resource, namespace]
+        listed = self._listings[USER_KINDS[kind], namespace]
         if isinstance(listed, ApiError):
             raise listed
         return listed
@@ -63,6 +69,6 @@ class Users:
 def _by_used(objects: list[Object]) -> dict[ObjectRef, list[Object]]:
     index: dict[ObjectRef, list[Object]] = {}
     for obj in objects:
-        for used in () if has_ended(obj) else objects_used_by(obj):
+        for used in () if has_ended(obj) else uses_of(obj):
             index.setdefault(used, []).append(obj)
     return index

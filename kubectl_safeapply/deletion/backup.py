@@ -11,12 +11,12 @@ import json
 import re
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import WriteOptions
 from kubectl_safeapply.cluster.conditional_write import ConditionalWriter
-from kubectl_safeapply.cluster.listing import FEWEST_TO_LIST, list_all
+from kubectl_safeapply.cluster.listing import FEWEST_TO_LIST, get_all, list_all
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.encodings import decode_base64, encode_base64
@@ -30,6 +30,7 @@ from kubectl_safeapply.kube.objects import (
     metadata,
     uid_of,
     with_annotation,
+    with_metadata,
 )
 from kubectl_safeapply.kube.paths import Object, as_map
 from kubectl_safeapply.kube.resources import SECRETS, Address
@@ -85,6 +86,22 @@ def _sections(obj: Object) -> list[str]:
 
 def is_marked(obj: Object | None) -> bool:
     return _MARK in annotations(obj or {})
+
+
+def held_in_backups(session: Session, namespaces: Iterable[str]) -> Iterator[Object]:
+    """The objects that the namespaces' backups hold, as far as the role may read those.
+
+    Each has its backup's uid, so that a forged backup can't get a real object deleted.
+    """
+    places = [(SECRETS, namespace) for namespace in sorted(namespaces)]
+    lists = list_all(session, places, fields=f"type={_TYPE}", metadata_only=True).values()
+    names = (SECRETS.address_of(obj) for each in lists if isinstance(each, list) for obj in each)
+    for found in (*lists, *get_all(session, names).values()):
+        if isinstance(found, ApiError) and found.code != 403:
+            raise ObjectError(f"the backups of --force can't be read: {found}")
+        obj = unpacked(found) if isinstance(found, dict) else None
+        if obj and backup_address(ObjectRef.of(obj)).ref == ObjectRef.of(as_map(found)):
+            yield with_metadata(obj, uid=uid_of(as_map(found)))
 
 
 class Backups:

@@ -4,11 +4,12 @@ Each guard looks at one state of the object, and gives its reason or None. The l
 which guards each kind of deletion must pass. `gate` asks them.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from kubectl_safeapply.cluster.api_error import ApiError
-from kubectl_safeapply.cluster.users import Users
+from kubectl_safeapply.cluster.own_rights import depends_on
+from kubectl_safeapply.deletion.ties import Ties
 from kubectl_safeapply.kube.annotations import (
     ARGO_OPTIONS,
     KEEP,
@@ -25,13 +26,14 @@ from kubectl_safeapply.kube.kinds import (
     NAMESPACE,
     POD,
     PROTECTED_KINDS,
+    RBAC_GROUP,
+    REPLICA_SET,
     STATEFUL_SET,
 )
 from kubectl_safeapply.kube.objects import (
     ObjectRef,
     annotations,
     holds_values,
-    is_being_deleted,
     labels,
     metadata,
     uid_of,
@@ -39,11 +41,11 @@ from kubectl_safeapply.kube.objects import (
 )
 from kubectl_safeapply.kube.paths import Object, as_list, get_at, scalars, without
 from kubectl_safeapply.kube.selectors import parse_selector
-from kubectl_safeapply.kube.workloads import Owner, workload_of
+from kubectl_safeapply.kube.workloads import WORKLOADS, Owner, controller_of, workload_of
 from kubectl_safeapply.merge.comparison import same
 from kubectl_safeapply.merge.json_patch import content
 from kubectl_safeapply.merge.ownership import raw_entries
-from kubectl_safeapply.options import Context
+from kubectl_safeapply.options import Context, is_unknown
 from kubectl_safeapply.plan.lost_values import was_applied
 from kubectl_safeapply.secrecy.record.format import read_record, record_text
 
@@ -53,12 +55,12 @@ class Case(NamedTuple):
     """What the guards know, beside the object's present state."""
 
     context: Context
+    ties: Ties
     chosen: Object  # the state in which the object was chosen to be deleted
     unlocked: Collection[tuple[str, str]] = ()  # the kinds of --prune-allowlist
     in_input: Collection[ObjectRef] = ()
     spared: Collection[ObjectRef] = ()  # so far in this run
-    deleted: Collection[ObjectRef] = ()  # likewise
-    dependents: Mapping[str | None, ObjectRef] = {}  # those that must stay, by their owners' uids
+    going: Collection[ObjectRef] = ()  # what this run has deleted, or is about to
 
 
 Guard = Callable[[Object, Case], str | None]
@@ -139,11 +141,30 @@ def _has_an_owner(obj: Object, _case: Case) -> str | None:
     return None
 
 
-def _owns_what_stays(obj: Object, case: Case) -> str | None:
-    dependent = case.dependents.get(uid_of(obj))
-    if dependent and case.context.options.deletion.cascade != "orphan":
-        return f"it owns {dependent}, which would go with it; --cascade=orphan keeps that"
-    return None
+def _owns_what_stays(marks: Sequence[Guard]) -> Guard:
+    """Garbage collection heeds no guard, so those of each owned object protect its owners."""
+
+    def why_it_stays(owned: Object, case: Case) -> str | None:
+        ref, controller = ObjectRef.of(owned), controller_of(owned)
+        if ref in case.in_input:
+            return "it is in the input"
+        # A pod's own claim is an ephemeral volume.
+        is_ephemeral = controller and controller.ref.group_kind == POD
+        guards = (*marks, *([] if is_ephemeral else [_is_of_a_protected_kind]), _is_needed)
+        return next(filter(None, (guard(owned, case) for guard in guards)), None)
+
+    def guard(obj: Object, case: Case) -> str | None:
+        if case.context.options.deletion.cascade == "orphan":
+            return None
+        for owned in case.ties.owned_by(obj):
+            if why := why_it_stays(owned, case):
+                return (
+                    f"it owns {ObjectRef.of(owned)}, which would go with it ({why}); "
+                    "--cascade=orphan keeps that"
+                )
+        return None
+
+    return guard
 
 
 def _serves_what_stays(obj: Object, case: Case) -> str | None:
@@ -161,9 +182,17 @@ def _is_of_a_protected_kind(obj: Object, case: Case) -> str | None:
 
 
 def _takes_its_claims(obj: Object, case: Case) -> str | None:
-    policy = get_at(obj, ("spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted"))
-    is_asked_for = CLAIM in case.unlocked or case.context.options.deletion.cascade == "orphan"
-    if ObjectRef.of(obj).group_kind == STATEFUL_SET and policy == "Delete" and not is_asked_for:
+    ref, (session, options, _) = ObjectRef.of(obj), case.context
+    is_asked_for = CLAIM in case.unlocked or options.deletion.cascade == "orphan"
+    if ref.group_kind != STATEFUL_SET or is_asked_for:
+        return None
+    try:
+        if "spec" not in obj:  # a list brings only metadata
+            obj = session.client.get(WORKLOADS[STATEFUL_SET].resource.address_of(obj)) or obj
+    except ApiError as error:
+        if not is_unknown(error, options):
+            raise
+    if get_at(obj, ("spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")) == "Delete":
         return "its claims would go with it; name their kind in --prune-allowlist"
     return None
 
@@ -186,12 +215,43 @@ def _holds_what_stays(obj: Object, case: Case) -> str | None:
     return next((f"{each} would go with it" for each in case.spared if goes_with_it(each)), None)
 
 
-def is_still_used(users: Users, unconfirmed: Iterable[Object], *, has_waited: bool) -> Guard:
-    """A guard for a Secret or ConfigMap, as a wait can be wrong: no rule knows every status.
+def _is_needed(obj: Object, case: Case) -> str | None:
+    return _in_use_by(case.ties.users_of(ObjectRef.of(obj), case.going))
 
-    It looks with no wait too at a Secret that `--move-to-secrets` made, as a literal would have
-    stayed with its pods. `unconfirmed` are the former states of the custom resources whose
-    controllers may not have seen this run's change.
+
+def _is_still_used(obj: Object, case: Case) -> str | None:
+    ref, options = ObjectRef.of(obj), case.context.options
+    # Here the pods must be seen: a wait can be wrong, and a moved Secret stands for their literals.
+    if ref.group_kind in DATA_KINDS and (options.waits or MOVED_FROM in annotations(obj)):
+        try:
+            case.ties.users.of(ref, [POD])
+        except ApiError as error:
+            return f"a pod may still read it, and pods can't be listed: {error}"
+    users = case.ties.users_of(ref, case.going)
+    lasting = [user for user in users if options.waits or not case.ties.is_outgoing(user, ref)]
+    why = _in_use_by(lasting)
+    return why and f"{why}; `kubectl delete -n {ref.namespace} {ref}` deletes it all the same"
+
+
+def is_superseded(obj: Object, case: Case) -> str | None:
+    """Spares what only outgoing pods use. A dry run counts on a wait to see those pods off."""
+    return None if case.context.options.wait_ready else _is_needed(obj, case)
+
+
+def _in_use_by(users: Sequence[Object]) -> str | None:
+    if named := [ObjectRef.of(user) for user in users if not _is_a_replica(user)]:
+        return f"{named[0]} still uses it"
+    return f"{min(map(workload_of, users))} is still running with it" if users else None
+
+
+def _is_a_replica(obj: Object) -> bool:
+    return ObjectRef.of(obj).group_kind in (POD, REPLICA_SET)
+
+
+def was_named_by(unconfirmed: Iterable[Object]) -> Guard:
+    """A guard for the Secrets and ConfigMaps that the former states of custom resources name.
+
+    Their controllers may not have seen this run's change.
     """
     # No schema says which fields of a custom resource name data, so any may.
     named_by = {
@@ -200,19 +260,9 @@ def is_still_used(users: Users, unconfirmed: Iterable[Object], *, has_waited: bo
         for _, value in scalars(without(obj, ["apiVersion", "kind", "metadata", "status"]))
     }
 
-    def guard(obj: Object, case: Case) -> str | None:
+    def guard(obj: Object, _case: Case) -> str | None:
         ref = ObjectRef.of(obj)
-        if ref.group_kind not in DATA_KINDS or not (has_waited or MOVED_FROM in annotations(obj)):
-            return None
-        try:
-            pods = [pod for pod in users.of(ref, [POD]) if not is_being_deleted(pod)]
-        except ApiError as error:
-            return f"a pod may still read it, and pods can't be listed: {error}"
-        # The pods of what was just pruned will end, though the garbage collector has yet to say so.
-        going = () if case.context.options.deletion.cascade == "orphan" else case.deleted
-        if staying := set(map(workload_of, pods)).difference(going):
-            return f"{min(staying)} is still running with it"
-        if resource := named_by.get(ref.name):
+        if ref.group_kind in DATA_KINDS and (resource := named_by.get(ref.name)):
             return (
                 f"{resource} named it, and its status does not tell that it has seen the change; "
                 "make sure of that before the next run, which prunes it"
@@ -251,19 +301,43 @@ def _may_linger(obj: Object, case: Case) -> str | None:
     return None
 
 
-MARKS_AGAINST_PRUNE = (_is_marked_to_be_kept, _has_argo_option("Prune"))
-MARKS_AGAINST_TEARDOWN = (_is_marked_to_be_kept, _has_argo_option("Delete"))
-_STILL_OURS = (_is_another_object, _has_left_the_scope, _was_applied_again, _was_not_applied)
-_GOES_ALONE = (
-    _is_of_a_protected_kind,
-    _takes_its_claims,
-    _holds_what_stays,
-    _owns_what_stays,
-    _serves_what_stays,
-)
+def _may_give_our_rights(obj: Object, case: Case) -> str | None:
+    session, options, _ = case.context
+    is_binding = ObjectRef.of(obj).group == RBAC_GROUP and "roleRef" in obj
+    if is_binding and options.dry_run != "client" and depends_on(obj, session.client):
+        return (
+            "does not recreate a binding that may give you your own rights, as you could then "
+            "neither replace nor restore it; give the new binding another name"
+        )
+    return None
 
-PRUNE = (*_STILL_OURS, *MARKS_AGAINST_PRUNE, _has_an_owner, *_GOES_ALONE)
-TEARDOWN = (*_STILL_OURS, *MARKS_AGAINST_TEARDOWN, _has_an_owner, *_GOES_ALONE)
-PARENT = (has_changed, *MARKS_AGAINST_TEARDOWN, _is_more_than_a_parent, _owns_what_stays)
-# The object comes back with its marks and its owners, so those don't stop this one.
-RECREATION = (has_changed, _is_never_recreated, _would_lose_its_claims, _may_linger)
+
+def _would_lose_what_it_owns(obj: Object, case: Case) -> str | None:
+    why = _owns_what_stays(_MARKS_AGAINST_PRUNE)(obj, case)
+    return why and f"does not recreate it, as {why}"
+
+
+_MARKS_AGAINST_PRUNE = (_is_marked_to_be_kept, _has_argo_option("Prune"))
+_MARKS_AGAINST_TEARDOWN = (_is_marked_to_be_kept, _has_argo_option("Delete"))
+_STILL_OURS = (_is_another_object, _has_left_the_scope, _was_applied_again, _was_not_applied)
+
+
+def _against_removal(marks: Sequence[Guard]) -> tuple[Guard, ...]:
+    return (
+        *(*_STILL_OURS, *marks, _has_an_owner, _is_of_a_protected_kind),
+        *(_takes_its_claims, _holds_what_stays, _owns_what_stays(marks), _serves_what_stays),
+        *(_is_still_used, is_superseded),
+    )
+
+
+PRUNE = _against_removal(_MARKS_AGAINST_PRUNE)
+TEARDOWN = _against_removal(_MARKS_AGAINST_TEARDOWN)
+PARENT = (
+    *(has_changed, *_MARKS_AGAINST_TEARDOWN),
+    *(_is_more_than_a_parent, _owns_what_stays(_MARKS_AGAINST_TEARDOWN)),
+)
+# The object comes back with its marks, its owners and its users, so those don't stop this one.
+RECREATION = (
+    *(has_changed, _is_never_recreated, _would_lose_its_claims, _may_linger),
+    *(_would_lose_what_it_owns, _may_give_our_rights),
+)

@@ -1,14 +1,13 @@
 """`--prune`: deleting what was applied before, and is no longer in the input."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from kubectl_safeapply.cluster.listing import Place, get_all
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.deletion.applyset import ApplySet, Scope
-from kubectl_safeapply.deletion.gate import reason_to_spare
-from kubectl_safeapply.deletion.guards import MARKS_AGAINST_PRUNE, PRUNE, Case, Guard
+from kubectl_safeapply.deletion.guards import PRUNE, Case, Guard
 from kubectl_safeapply.deletion.removal import (
     Candidate,
     Listed,
@@ -16,9 +15,10 @@ from kubectl_safeapply.deletion.removal import (
     Remover,
     allowed_resources,
     each_once,
+    foreseeing,
     list_selected,
-    sparing_owners,
 )
+from kubectl_safeapply.deletion.ties import Ties
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.objects import (
     ObjectRef,
@@ -28,6 +28,7 @@ from kubectl_safeapply.kube.objects import (
     uid_of,
     version_of,
 )
+from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.kube.resources import Address, Resource
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.move.secrets import secret_of
@@ -36,9 +37,12 @@ from kubectl_safeapply.plan.lost_values import was_applied
 from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.secrecy.detect.findings import Findings
 
-# kubectl's default list, without the protected kinds.
+# kubectl's default list. The protected kinds in it are listed only to be named.
 _DEFAULT_KINDS = {
-    "v1": ["ConfigMap", "Endpoints", "Pod", "ReplicationController", "Secret", "Service"],
+    "v1": [
+        *("ConfigMap", "Endpoints", "Namespace", "PersistentVolume", "PersistentVolumeClaim"),
+        *("Pod", "ReplicationController", "Secret", "Service"),
+    ],
     "batch/v1": ["Job", "CronJob"],
     "networking.k8s.io/v1": ["Ingress"],
     "apps/v1": ["DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"],
@@ -49,7 +53,7 @@ _DEFAULT_KINDS = {
 class Leftovers(NamedTuple):
     """The live objects in a prune's scope that the input does not name.
 
-    In each method, `written` are the input's objects as the run leaves them, with their new owners.
+    In each method, `written` are the input's objects as the run leaves them.
     """
 
     candidates: list[Candidate]  # those that an apply of ours wrote
@@ -60,26 +64,20 @@ class Leftovers(NamedTuple):
     case: Case
     spans_namespaces: bool
 
-    def unspared(self, written: Listed) -> set[ObjectRef]:
-        case = self._case(self.in_scope | written)
-        return {
-            each.address.ref
-            for each in self.candidates
-            if not reason_to_spare(each.state, PRUNE, case._replace(chosen=each.chosen))
-        }
+    def unspared(self, written: Mapping[ObjectRef, Object]) -> Collection[ObjectRef]:
+        return self._case(written, PRUNE).going
 
-    def delete(self, written: Listed, is_in_use: Guard) -> Iterator[Removal]:
-        remover = Remover((*PRUNE, is_in_use), "pruned", self.spans_namespaces)
-        # A real run lists again after its writes. No list shows what a dry run would write.
-        is_dry_run = self.case.context.options.dry_run
-        latest = self.in_scope | written if is_dry_run else written | self.in_scope
-        return remover.delete_in_order(self.candidates, self._case(latest))
+    def delete(self, written: Mapping[ObjectRef, Object], last: Guard) -> Iterator[Removal]:
+        remover = Remover((*PRUNE, last), "pruned", self.spans_namespaces)
+        case = self._case(written, remover.guards)
+        yield from remover.delete_in_order(self.candidates, case)
+        case.ties.say_what_was_left_out()
 
-    def _case(self, latest: Listed) -> Case:
+    def _case(self, written: Mapping[ObjectRef, Object], guards: Sequence[Guard]) -> Case:
         others = self.others.items()
         unowned = [at.ref for at, obj in others if "ownerReferences" not in metadata(obj)]
-        by_ref = {at.ref: obj for at, obj in latest.items()}
-        return sparing_owners(self.case._replace(spared=unowned), by_ref, MARKS_AGAINST_PRUNE)
+        ties = Ties(self.case.context, written, self.in_scope.values())
+        return foreseeing(self.candidates, guards, self.case._replace(ties=ties, spared=unowned))
 
 
 class Prune:
@@ -105,7 +103,7 @@ class Prune:
         named |= {secret_of(ref) for ref in named - applied if ref.namespace} | applied
         named |= {members.parent.ref} if members else set()
         unlocked = {resource.group_kind for resource in self._allowlist}
-        self._case = Case(context, {}, unlocked, named)
+        self._case = Case(context, Ties(context, {}), {}, unlocked, named)
 
     def read(self, targets: Sequence[Target]) -> Leftovers:
         """Lists the leftovers, and reads the candidates whole."""
@@ -192,7 +190,9 @@ class Prune:
             return self._set.places(scope)
         if session.namespace_is_explicit:
             scope = scope.joined(Scope(namespaces=frozenset([session.namespace])))
-        return scope.places(self._allowlist or _default_resources(session))
+        # With `--all`, every Namespace and volume of the cluster would be named.
+        usual = (each for each in _default_resources(session) if each.namespaced or self._selector)
+        return scope.places(self._allowlist or usual)
 
 
 def _default_resources(session: Session) -> Iterator[Resource]:

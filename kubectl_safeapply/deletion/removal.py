@@ -1,6 +1,6 @@
 """What a prune and a teardown share: finding the candidates, and deleting them in order."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from typing import Literal, NamedTuple
@@ -8,17 +8,18 @@ from typing import Literal, NamedTuple
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.listing import Place, list_all
 from kubectl_safeapply.cluster.observing import wait_until_gone
-from kubectl_safeapply.deletion.backup import Backup, Backups, is_marked
-from kubectl_safeapply.deletion.gate import delete_unless_spared, reason_to_spare
-from kubectl_safeapply.deletion.guards import Case, Guard
+from kubectl_safeapply.cluster.users import USER_KINDS
+from kubectl_safeapply.deletion.backup import Backup, Backups, held_in_backups
+from kubectl_safeapply.deletion.gate import Spared, delete_unless_spared, reason_to_spare
+from kubectl_safeapply.deletion.guards import Case, Guard, is_superseded
 from kubectl_safeapply.errors import InputError, ObjectError
-from kubectl_safeapply.kube.kinds import PROTECTED_KINDS, STATEFUL_SET
-from kubectl_safeapply.kube.objects import ObjectRef, holds_values, metadata, uid_of
-from kubectl_safeapply.kube.paths import Object, as_list, as_map
+from kubectl_safeapply.kube.kinds import PROTECTED_KINDS, USABLE_KINDS
+from kubectl_safeapply.kube.objects import ObjectRef, holds_values, metadata
+from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.kube.resources import Address, Resource
-from kubectl_safeapply.options import Context, advice_on_rights, is_unknown
+from kubectl_safeapply.kube.selectors import parse_selector
+from kubectl_safeapply.options import ApplyOptions, Context, advice_on_rights, is_unknown
 from kubectl_safeapply.parallel import each_in_parallel, in_parallel
-from kubectl_safeapply.plan.lost_values import was_applied
 from kubectl_safeapply.plan.order import deletion_rank
 from kubectl_safeapply.results import Action, Result
 from kubectl_safeapply.secrecy.detect.findings import Findings
@@ -40,8 +41,17 @@ class Removal(NamedTuple):
     """What became of a candidate."""
 
     candidate: Candidate
-    is_deleted: bool
+    spared: Spared | None = None
     error: str | None = None
+
+    @property
+    def is_deleted(self) -> bool:
+        return not (self.spared or self.error)
+
+    @property
+    def is_superseded(self) -> bool:
+        """Whether it stays only for pods that are being replaced."""
+        return self.spared is not None and self.spared.guard is is_superseded
 
     @property
     def ref(self) -> ObjectRef:
@@ -77,12 +87,27 @@ def list_selected(
     for (resource, namespace), found in listings.items():
         if isinstance(found, list):
             listed |= {resource.address_of(obj): obj for obj in found}
+        elif found.code == 403 and _is_only_named(resource, options):
+            continue
         elif is_unknown(found, options):
             unseen.append(resource.address(namespace, "*"))
         else:
             advice = advice_on_rights(found, options)
             raise ObjectError(f"{resource} can't be listed: {found}{advice}")
+    # A `--force` that was killed may have left an object only in its backup.
+    selects, served = parse_selector(selector), {(r.group_kind, ns): r for r, ns in listings}
+    for obj in held_in_backups(context.session, {namespace for _, namespace in listings} - {""}):
+        ref = ObjectRef.of(obj)
+        if selects(obj) and (kind := served.get((ref.group_kind, ref.namespace))):
+            listed.setdefault(kind.address_of(obj), obj)
     return listed, unseen
+
+
+def _is_only_named(resource: Resource, options: ApplyOptions) -> bool:
+    """Whether a prune lists this type only to say that it spares its objects."""
+    return resource.group_kind in PROTECTED_KINDS and not (
+        options.applyset or options.prune_allowlist
+    )
 
 
 def each_once(listed: Listed) -> Listed:
@@ -90,27 +115,26 @@ def each_once(listed: Listed) -> Listed:
     return dict({metadata(obj)["uid"]: (address, obj) for address, obj in listed.items()}.values())
 
 
-def sparing_owners(case: Case, objects: Mapping[ObjectRef, Object], marks: Sequence[Guard]) -> Case:
-    """The case with the owners that must stay, as garbage collection heeds no input or guard."""
+def foreseeing(candidates: Sequence[Candidate], guards: Sequence[Guard], case: Case) -> Case:
+    """The case with the candidates that will go, as those don't count as users of the others."""
 
-    def must_stay(ref: ObjectRef, obj: Object) -> bool:
-        is_protected = ref.group_kind in PROTECTED_KINDS and ref.group_kind not in case.unlocked
-        is_ours = is_protected and was_applied(obj, case.context.options)
-        return ref in case.in_input or is_ours or bool(reason_to_spare(obj, marks, case))
+    def stays(candidate: Candidate, case: Case) -> bool:
+        try:
+            return bool(
+                reason_to_spare(candidate.state, guards, case._replace(chosen=candidate.chosen))
+            )
+        except ObjectError:
+            return True  # its delete will meet the same error, and report it
 
-    owned = {ref: obj for ref, obj in objects.items() if metadata(obj).get("ownerReferences")}
-    by_uid = {uid_of(obj): ref for ref, obj in owned.items()}
-    dependents: dict[str | None, ObjectRef] = {}
-    staying = [ref for ref, obj in owned.items() if must_stay(ref, obj)]
-    while staying:
-        ref = staying.pop()
-        for owner in as_list(metadata(owned[ref])["ownerReferences"]):
-            uid = as_map(owner).get("uid")
-            # An owner that stays needs its own owners to stay too.
-            if uid not in dependents and uid in by_uid:
-                staying.append(by_uid[uid])
-            dependents[uid] = ref
-    return case._replace(dependents={**case.dependents, **dependents})
+    used = (each.address for each in candidates if each.address.ref.group_kind in USABLE_KINDS)
+    case.ties.users.look_up({address.namespace for address in used}, USER_KINDS)
+    going, spared = {each.address.ref: each for each in candidates}, list(case.spared)
+    # What stays may use other candidates, which then stay too.
+    while True:
+        now = case._replace(going=set(going), spared=spared)
+        if not (staying := [ref for ref, each in going.items() if stays(each, now)]):
+            return case._replace(going=now.going)
+        spared += [going.pop(ref).address.ref for ref in staying]
 
 
 class Remover(NamedTuple):
@@ -124,14 +148,16 @@ class Remover(NamedTuple):
         by_name = sorted(candidates, key=lambda each: each.address.ref)
         ranked = sorted(by_name, key=lambda each: deletion_rank(each.state), reverse=True)
         session, options, listener = context = case.context
+        backups = Backups(session, (each.address.ref for each in ranked))
         for _, group in groupby(ranked, key=lambda each: deletion_rank(each.state)):
             removals: list[Removal] = []
             try:
-                remove = partial(self._remove, case=case)
-                for removal, warning in each_in_parallel(remove, list(group), session.workers):
+                remove = partial(self._remove, case=case, backups=backups)
+                for removal in each_in_parallel(remove, list(group), session.workers):
                     removals.append(removal)
-                    if warning:
-                        listener.warn(warning)
+                    if removal.spared and not removal.is_superseded:
+                        name = self._name(removal.candidate.address)
+                        listener.warn(f"{name} is not {self.verb}, as {removal.spared.why}")
                 if options.deletion.wait and not options.dry_run:
                     removals = in_parallel(partial(self._await, context), removals, session.workers)
             finally:
@@ -140,26 +166,23 @@ class Remover(NamedTuple):
                 return
             case = after_removals(case, removals)
 
-    def _remove(self, candidate: Candidate, case: Case) -> tuple[Removal, str | None]:
-        """Deletes one object. If it is spared, there is also the warning to give."""
+    def _remove(self, candidate: Candidate, case: Case, backups: Backups) -> Removal:
         context, (address, state, chosen, _, refusal) = case.context, candidate
-        options = context.options
+        options, case = context.options, case._replace(chosen=chosen)
         try:
-            if refusal and options.with_changes and not is_unknown(refusal, options):
+            spared = delete_unless_spared(address, state, self.guards, case)
+            if refusal and not spared and options.with_changes and not is_unknown(refusal, options):
                 raise refusal  # a diff must show what it deletes
-            state = _with_spec_if_needed(context, address, state)
-            spared = delete_unless_spared(address, state, self.guards, case._replace(chosen=chosen))
-            if spared:
-                warning = f"{self._name(address)} is not {self.verb}, as {spared.why}"
-                return Removal(candidate, False), warning
-            if is_marked(state):
-                # A `--force` has left a backup, and its values must not outlive the object.
-                backup = Backup(Backups(context.session, ()), address.ref, context.write)
-                backup.look_up()
+            # A `--force` may have left a backup, and its values must not outlive the object.
+            backup = Backup(backups, address.ref, context.write)
+            backup.look_up()
+            if not spared:
                 backup.discard()
+            elif backup.exists:
+                spared = spared._replace(why=f"{spared.why}; its backup {backup.name} stays too")
         except ObjectError as error:
-            return self._failed(candidate, error, context), None
-        return Removal(candidate, True), None
+            return self._failed(candidate, error, context)
+        return Removal(candidate, spared=spared)
 
     def _await(self, context: Context, removal: Removal) -> Removal:
         address, uid = removal.candidate.address, metadata(removal.candidate.state)["uid"]
@@ -172,26 +195,13 @@ class Remover(NamedTuple):
 
     def _failed(self, candidate: Candidate, error: ObjectError, context: Context) -> Removal:
         why = f"cannot be {self.verb}: {error}{advice_on_rights(error, context.options)}"
-        return Removal(candidate, False, f"{self._name(candidate.address)}: {why}")
+        return Removal(candidate, error=f"{self._name(candidate.address)}: {why}")
 
     def _name(self, address: Address) -> str:
         return address.ref.describe(with_namespace=self.with_namespace)
 
 
 def after_removals(case: Case, removals: Sequence[Removal]) -> Case:
-    return case._replace(
-        spared=[*case.spared, *(each.ref for each in removals if not each.is_deleted)],
-        deleted={*case.deleted, *(each.ref for each in removals if each.is_deleted)},
-    )
-
-
-def _with_spec_if_needed(context: Context, address: Address, state: Object) -> Object:
-    """A list brings only metadata, and a StatefulSet's spec says what goes with it."""
-    if address.ref.group_kind != STATEFUL_SET or "spec" in state:
-        return state
-    try:
-        return context.session.client.get(address) or state
-    except ApiError as error:
-        if is_unknown(error, context.options):
-            return state
-        raise
+    staying = [each.ref for each in removals if not each.is_deleted]
+    going = {*case.going, *(each.ref for each in removals)}.difference(staying)
+    return case._replace(spared=[*case.spared, *staying], going=going)

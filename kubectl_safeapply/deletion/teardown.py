@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from kubectl_safeapply.deletion.applyset import ApplySet
-from kubectl_safeapply.deletion.guards import MARKS_AGAINST_TEARDOWN, PARENT, TEARDOWN, Case, Guard
+from kubectl_safeapply.deletion.guards import PARENT, TEARDOWN, Case, Guard
 from kubectl_safeapply.deletion.removal import (
     Candidate,
     Listed,
@@ -11,9 +11,10 @@ from kubectl_safeapply.deletion.removal import (
     after_removals,
     allowed_resources,
     each_once,
+    foreseeing,
     list_selected,
-    sparing_owners,
 )
+from kubectl_safeapply.deletion.ties import Ties
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.objects import metadata, uid_of
 from kubectl_safeapply.kube.paths import Object
@@ -33,7 +34,8 @@ class Teardown:
     def __init__(self, context: Context, report: Callable[[Result], None]) -> None:
         self._context = context
         self._report = report
-        self._case = Case(context, {}, {each.group_kind for each in allowed_resources(context)})
+        unlocked = {each.group_kind for each in allowed_resources(context)}
+        self._case = Case(context, Ties(context, {}), {}, unlocked)
         self._set = ApplySet(context)
         self._deleted: set[str | None] = set()  # their uids, as they may still be going
 
@@ -46,8 +48,11 @@ class Teardown:
             members = self._members()
         except ObjectError as error:
             raise ObjectError(f"nothing is deleted, as {error}") from None
+        ties = Ties(self._context, {}, [self._set.live_parent, *members.values()])
+        self._case = self._case._replace(ties=ties)
         self._delete_members(members)
         left_over = self._left() or self._delete_parent()
+        ties.say_what_was_left_out()
         if left_over:
             text = f"the parent {parent} is kept, as the set still has members"
             self._context.listener.warn(text)
@@ -62,6 +67,7 @@ class Teardown:
             )
 
     def _delete_members(self, members: Listed) -> None:
+        self._case = foreseeing(_as_candidates(members), TEARDOWN, self._case)
         foundations = {each: obj for each, obj in members.items() if is_foundation(each.ref)}
         rest = {each: obj for each, obj in members.items() if each not in foundations}
         has_failed = self._delete(rest, TEARDOWN)
@@ -101,9 +107,6 @@ class Teardown:
     def _members(self) -> Listed:
         members = self._set
         listed, _ = list_selected(self._context, members.places(members.scope), members.selector)
-        self._case = sparing_owners(
-            self._case, {at.ref: obj for at, obj in listed.items()}, MARKS_AGAINST_TEARDOWN
-        )
         return {
             address: obj
             for address, obj in each_once(listed).items()
@@ -118,10 +121,10 @@ class Teardown:
     def _delete(self, objects: Listed, guards: Sequence[Guard]) -> bool:
         """Deletes the objects, and tells whether one has failed."""
         remover = Remover(guards, "deleted", self._spans_namespaces, stops_at_an_error=True)
-        candidates, removals = (Candidate(at, obj, obj) for at, obj in objects.items()), []
-        for removal in remover.delete_in_order(candidates, self._case):
+        removals = []
+        for removal in remover.delete_in_order(_as_candidates(objects), self._case):
             removals.append(removal)
-            if removal.is_deleted or removal.error:
+            if not removal.spared:
                 self._deleted.add(uid_of(removal.candidate.state))
                 self._report(removal.result("deleted"))
         self._case = after_removals(self._case, removals)
@@ -130,3 +133,7 @@ class Teardown:
     @property
     def _spans_namespaces(self) -> bool:
         return len(self._set.scope.namespaces) > 1
+
+
+def _as_candidates(objects: Listed) -> list[Candidate]:
+    return [Candidate(address, obj, chosen=obj) for address, obj in objects.items()]

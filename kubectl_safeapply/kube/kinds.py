@@ -8,6 +8,9 @@ NAMESPACE = ("", "Namespace")
 CLAIM = ("", "PersistentVolumeClaim")
 POD = ("", "Pod")
 JOB = ("batch", "Job")
+CRON_JOB = ("batch", "CronJob")
+REPLICA_SET = ("apps", "ReplicaSet")
+ACCOUNT = ("", "ServiceAccount")
 DEPLOYMENT = ("apps", "Deployment")
 DAEMON_SET = ("apps", "DaemonSet")
 STATEFUL_SET = ("apps", "StatefulSet")
@@ -16,6 +19,8 @@ VOLUME = ("", "PersistentVolume")
 SERVICE = ("", "Service")
 # These hold other writers' values, which exist nowhere else.
 DATA_KINDS = (SECRET, CONFIG_MAP)
+# Other objects name these, and stop working without them.
+USABLE_KINDS = (*DATA_KINDS, ACCOUNT, CLAIM)
 # What these hold goes with them, so they are deleted only on request, and never recreated.
 PROTECTED_KINDS = (NAMESPACE, CRD, VOLUME, CLAIM)
 DATA_SECTIONS = ("data", "binaryData")

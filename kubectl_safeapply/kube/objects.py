@@ -77,6 +77,11 @@ def labels(obj: Object) -> Object:
     return as_map(metadata(obj).get("labels"))
 
 
+def data_of(obj: Object) -> Object:
+    """The entries of a stored Secret or ConfigMap."""
+    return as_map(obj.get("data")) | as_map(obj.get("binaryData"))
+
+
 def conditions(obj: Object) -> list[Object]:
     return list(map(as_map, as_list(get_at(obj, ("status", "conditions")))))
 

@@ -1,11 +1,13 @@
-"""The Secrets and ConfigMaps that a pod names, and which of their keys it reads."""
+"""The objects that an object names, and which keys of Secrets and ConfigMaps a pod reads."""
 
+import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
-from kubectl_safeapply.kube.kinds import CONFIG_MAP, SECRET
-from kubectl_safeapply.kube.objects import ObjectRef
-from kubectl_safeapply.kube.paths import Json, Object, as_list, as_map, children, get_at
+from kubectl_safeapply.kube.kinds import ACCOUNT, CLAIM, CONFIG_MAP, CRD, DATA_KINDS, SECRET
+from kubectl_safeapply.kube.objects import ObjectRef, annotations
+from kubectl_safeapply.kube.paths import Json, Object, as_list, as_map, children, get_at, without
 from kubectl_safeapply.kube.workloads import CONTAINERS, pod_spec_path
 
 # The fields through which a pod reads data. A running pod has no use for a new pull secret.
@@ -14,6 +16,15 @@ _REFERENCES = {
     **dict.fromkeys(["azureFile", "nodePublishSecretRef"], SECRET),
     **dict.fromkeys(["configMap", "configMapRef", "configMapKeyRef"], CONFIG_MAP),
 }
+# Every field that can name an object, such as `imagePullSecrets` or an Ingress's `secretName`.
+_FIELDS = {
+    SECRET: r"secret(s|-?name|ref|keyref)?$",
+    CONFIG_MAP: r"configmap(s|name|ref|keyref)?$",
+    ACCOUNT: r"serviceaccount(name|ref)?$",
+    CLAIM: r"^claimname$",
+}
+_BY_NAME = {kind[1]: kind for kind in _FIELDS}
+_ACCOUNT_OF_TOKEN = "kubernetes.io/service-account.name"
 
 
 class Read(NamedTuple):
@@ -36,14 +47,44 @@ def data_read_by(obj: Object, *, as_variables: bool = False) -> Iterator[Read]:
         yield from _reads(volume, namespace, files if files and "" not in files else None)
 
 
-def objects_used_by(obj: Object) -> set[ObjectRef]:
-    """The data that a pod reads, and its pull secrets, as a container that restarts pulls again."""
-    pod_spec = as_map(get_at(obj, pod_spec_path(obj) or ()))
-    namespace = ObjectRef.of(obj).namespace
-    return {read.ref for read in data_read_by(obj)} | {
-        ObjectRef(*SECRET, namespace, as_map(each).get("name", ""))
-        for each in as_list(pod_spec.get("imagePullSecrets"))
-    }
+def uses_of(obj: Object) -> dict[ObjectRef, bool]:
+    """The Secrets, ConfigMaps, accounts and claims that an object names, and whether it needs each.
+
+    No schema marks a reference, so this goes by the names of fields, in an object of any kind. If
+    an object that has no namespace names none either, the reference's namespace is empty.
+    """
+    ref = ObjectRef.of(obj)
+    if account := annotations(obj).get(_ACCOUNT_OF_TOKEN):
+        return {ObjectRef(*ACCOUNT, ref.namespace, str(account)): True}
+    if ref.group_kind in (*DATA_KINDS, CRD):
+        return {}
+    path, uses = pod_spec_path(obj), dict[ObjectRef, bool]()
+    body = get_at(obj, path) if path else without(obj, ["kind", "status"])
+    for used, is_needed in _named_below(body, "", ref.namespace, is_needed=True):
+        uses[used] = is_needed or uses.get(used, False)
+    return uses
+
+
+def _named_below(
+    node: Json, field: str, namespace: str, *, is_needed: bool
+) -> Iterator[tuple[ObjectRef, bool]]:
+    """`field` is the key under which the node stands, or under which its list stands."""
+    kind, name = _kind_named_by(field), node
+    if isinstance(node, dict):
+        kind, name = _BY_NAME.get(str(node.get("kind")), kind), node.get("name")
+        namespace, is_needed = str(node.get("namespace") or namespace), not node.get("optional")
+    if kind and isinstance(name, str):
+        yield ObjectRef(*kind, namespace, name), is_needed
+    for key, child in children(node):
+        # A volume's `claimRef` only says which claim it is bound to.
+        if key not in ("metadata", "claimRef"):
+            below = key if isinstance(key, str) else field
+            yield from _named_below(child, below, namespace, is_needed=is_needed)
+
+
+@lru_cache(maxsize=1024)
+def _kind_named_by(field: str) -> tuple[str, str] | None:
+    return next((kind for kind, name in _FIELDS.items() if re.search(name, field, re.I)), None)
 
 
 def reads_key(obj: Object, data: ObjectRef, key: str, *, as_variable: bool = False) -> bool:

@@ -2,7 +2,15 @@
 
 from typing import NamedTuple
 
-from kubectl_safeapply.kube.kinds import DAEMON_SET, DEPLOYMENT, JOB, POD, STATEFUL_SET
+from kubectl_safeapply.kube.kinds import (
+    CRON_JOB,
+    DAEMON_SET,
+    DEPLOYMENT,
+    JOB,
+    POD,
+    REPLICA_SET,
+    STATEFUL_SET,
+)
 from kubectl_safeapply.kube.objects import ObjectRef, condition, labels, metadata
 from kubectl_safeapply.kube.paths import Object, Path, as_list, as_map, get_at
 from kubectl_safeapply.kube.resources import Resource
@@ -32,9 +40,9 @@ WORKLOADS = {
         WorkloadKind(_v1(DEPLOYMENT), _IN_TEMPLATE, _ROLLING, can_restart=True),
         WorkloadKind(_v1(STATEFUL_SET), _IN_TEMPLATE, _ROLLING, can_restart=True),
         WorkloadKind(_v1(DAEMON_SET), _IN_TEMPLATE, _PER_NODE, can_restart=True),
-        WorkloadKind(_v1(("apps", "ReplicaSet")), _IN_TEMPLATE, _PLAIN, is_made_from_template=True),
+        WorkloadKind(_v1(REPLICA_SET), _IN_TEMPLATE, _PLAIN, is_made_from_template=True),
         WorkloadKind(_v1(("", "ReplicationController")), _IN_TEMPLATE, _PLAIN),
-        WorkloadKind(_v1(("batch", "CronJob")), ("spec", "jobTemplate", *_IN_TEMPLATE)),
+        WorkloadKind(_v1(CRON_JOB), ("spec", "jobTemplate", *_IN_TEMPLATE)),
         WorkloadKind(_v1(JOB), _IN_TEMPLATE, is_made_from_template=True),
         WorkloadKind(_v1(POD), ("spec",), is_made_from_template=True),
     )
@@ -104,3 +112,16 @@ def workload_of(pod: Object) -> ObjectRef:
 def is_pod_of(pod: Object, workload: ObjectRef) -> bool:
     owner = controller_of(pod)
     return owner is not None and workload in (owner.ref, workload_of(pod))
+
+
+def what_keeps_old_pods(workload: Object) -> str | None:
+    """Why a new template replaces no pods, or not all, and what the user can do about it."""
+    spec = as_map(workload.get("spec"))
+    strategy = as_map(spec.get("updateStrategy"))
+    if spec.get("paused"):
+        return "it is paused; run `kubectl rollout resume`, and it restarts"
+    if strategy.get("type") == "OnDelete":
+        return "its update strategy is OnDelete; delete its pods to restart them"
+    if partition := get_at(strategy, ("rollingUpdate", "partition")):
+        return f"its partition holds back the pods below {partition}; lower it to restart them"
+    return None

@@ -97,6 +97,7 @@ def to_server_side(
         then, now = version.find(path), present.find(path)
         return not (then and now and same(then[1], now[1]))
 
+    is_heir = manager == SERVER_SIDE_MANAGER or bool(applied)
     taken: dict[int, set[FieldPath]] = {}
     for index, entry in enumerate(entries):
         if not entry.is_apply and not entry.header.get("subresource"):
@@ -104,7 +105,7 @@ def to_server_side(
             if RECORD_FIELD in entry.fields:
                 # It also owns the defaults that it got, and the manifest may now set one of them.
                 declared |= {path for path in entry.fields if path in wanted}
-            elif entry.manager in (CLIENT_SIDE_MANAGER, manager):
+            elif entry.manager == manager or (entry.manager == CLIENT_SIDE_MANAGER and is_heir):
                 # It keeps those defaults after the record has gone, and they are no conflict.
                 declared |= {p for p in entry.fields if p in wanted and differs(wanted, p)}
             elif not force and not is_kubectl(entry):

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 
 from kubectl_safeapply.errors import InputError, SafeApplyError
+from kubectl_safeapply.kube.objects import span_namespaces
 from kubectl_safeapply.output.console import DRY_RUN_SUFFIXES, Console
 from kubectl_safeapply.output.documents import Format, OwnDocument, to_json
 from kubectl_safeapply.results import DetailedResult, Result
@@ -31,7 +32,7 @@ def print_results(
     for detail in details:
         result = detail.result
         print_problems(console, detail)
-        if result.action in ("failed", "skipped", "unfinished"):
+        if result.action in ("failed", "skipped", "unfinished", "unknown", "superseded"):
             continue
         if result.action == "recreated":
             was = "would be" if dry_run else "was"
@@ -45,12 +46,14 @@ def print_results(
         for verb in verbs + ["restarted"] * detail.restarted:
             say(f"{result.ref} {verb}{DRY_RUN_SUFFIXES[dry_run]}")
     if objects := [detail.masked for detail in details if detail.masked]:
-        named = sum(detail.result.action not in ("restarted", "skipped") for detail in details)
+        beside = ("restarted", "skipped", "superseded")
+        named = sum(detail.result.action not in beside for detail in details)
         console.document(output.render(objects, as_list=named > 1))
+    print_superseded(console, details)
     if dry_run == "server":
         print_unchecked(console, details)
     unfinished = sum(detail.result.action == "unfinished" for detail in details)
-    if 0 < unfinished < len(details):
+    if unfinished and any(detail.result.action in _APPLIED for detail in details):
         console.note(
             f"note: {unfinished} of {len(details)} objects are not known to be applied; "
             "run the command again to finish"
@@ -68,9 +71,21 @@ def print_deleted(console: Console, result: Result, dry_run: str | None) -> None
 
 def print_problems(console: Console, detail: DetailedResult) -> None:
     for text in detail.result.warnings:
-        (console.warn_from_server if text in detail.server_warnings else console.warn)(text)
+        if text == detail.doubt:
+            console.note(f"note: {text}")
+        else:
+            (console.warn_from_server if text in detail.server_warnings else console.warn)(text)
     if detail.result.error:
         console.error(detail.result.error)
+
+
+def print_superseded(console: Console, details: Sequence[DetailedResult]) -> None:
+    with_namespace = span_namespaces(each.result.ref for each in details)
+    refs = [each.result.ref for each in details if each.result.action == "superseded"]
+    if names := ", ".join(ref.describe(with_namespace=with_namespace) for ref in refs):
+        console.note(
+            f"note: superseded, and pruned by the first run after the old pods have gone: {names}"
+        )
 
 
 def print_unchecked(console: Console, details: Sequence[DetailedResult]) -> None:

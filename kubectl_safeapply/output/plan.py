@@ -8,7 +8,7 @@ from kubectl_safeapply.errors import printable
 from kubectl_safeapply.kube.objects import span_namespaces
 from kubectl_safeapply.kube.paths import Json, as_map, format_step
 from kubectl_safeapply.merge.comparison import same
-from kubectl_safeapply.output.applied import print_problems
+from kubectl_safeapply.output.applied import print_problems, print_superseded
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.results import DetailedResult
 from kubectl_safeapply.secrecy.mask.objects import MaskedChange, without_managed_fields
@@ -20,6 +20,7 @@ _SIGNS = {
     "deferred": "?",
     "unknown": "?",
     "failed": "!",
+    "superseded": "-",
     "recreate": "!",
     "prune": "-",
 }
@@ -27,6 +28,7 @@ _VERBS = {"created": "create", "configured": "change", "recreated": "recreate", 
 _REMARKS = {
     "deferred": "its CRD is not installed yet",
     "recreate": "DELETED and created again",
+    "superseded": "DELETED by the first run after its old pods have gone",
     "prune": "DELETED",
 }
 WHY_NOT_PREDICTED = (
@@ -57,7 +59,7 @@ class PlanEntry:
 
     @property
     def destroys(self) -> bool:
-        return self.verb in ("recreate", "prune")
+        return self.verb in ("recreate", "prune", "superseded")
 
     @property
     def is_predicted(self) -> bool:
@@ -65,7 +67,7 @@ class PlanEntry:
 
     @property
     def differs(self) -> bool:
-        return self.has_diff or self.destroys or self.verb == "deferred"
+        return self.has_diff or self.verb in ("recreate", "prune", "deferred")
 
     @cached_property
     def changed_paths(self) -> list[str]:
@@ -83,6 +85,8 @@ class PlanEntry:
             )
         if not self.is_predicted:
             remark += "; NOT PREDICTED"
+        if self.detail.doubt:
+            remark += "; " * bool(remark) + "REFUSED unless an earlier write mends it"
         head = f"{_SIGNS[self.verb]} {self.verb:8}  {self.name}"
         return printable(f"{head}  ({remark})" if remark else head)
 
@@ -108,7 +112,7 @@ def totals(entries: Sequence[PlanEntry]) -> str:
     actions = ", ".join(f"{counts[verb]} to {verb}" for verb in _VERBS.values())
     others = (
         f", {counts[what]} {what}"
-        for what in ("deferred", "skipped", "unknown", "failed", "unfinished")
+        for what in ("superseded", "deferred", "skipped", "unknown", "failed", "unfinished")
         if counts[what]
     )
     is_blind = any(entry.detail.hides_deletions for entry in entries)
@@ -129,6 +133,7 @@ def print_plan_summary(
 
 def print_notes(console: Console, entries: Sequence[PlanEntry]) -> None:
     """Prints the notes that every format gives on standard error."""
+    print_superseded(console, [entry.detail for entry in entries])
     for entry in entries:
         print_problems(console, entry.detail)
         if entry.verb == "unknown":

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from kubectl_safeapply.kube.annotations import MOVED_FROM, wave_of
 from kubectl_safeapply.kube.kinds import (
+    ACCOUNT,
     ADMISSION_GROUP,
     CLAIM,
     CONFIG_MAP,
@@ -25,7 +26,7 @@ _EVERYTHING_ELSE: list[tuple[str, str]] = []
 _STAGES = [
     [NAMESPACE, CRD],
     [
-        ("", "ServiceAccount"),
+        ACCOUNT,
         ("", "ResourceQuota"),
         ("", "LimitRange"),
         (RBAC_GROUP, "Role"),

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.annotations import RESTART_PENDING
 from kubectl_safeapply.kube.kinds import DATA_KINDS
-from kubectl_safeapply.kube.objects import annotations, with_annotation
-from kubectl_safeapply.kube.paths import Object, as_list, as_map
+from kubectl_safeapply.kube.objects import annotations, data_of, with_annotation
+from kubectl_safeapply.kube.paths import Object, as_list
 from kubectl_safeapply.merge.ownership import owners, read_entries
 from kubectl_safeapply.options import ApplyOptions
 from kubectl_safeapply.plan.plans import ApplyServerSide, HandOver, Nothing, Plan
@@ -64,7 +64,7 @@ def pending_on(obj: Object | None) -> Pending | None:
 
 def pending_after(before: Object | None, after: Object) -> Pending | None:
     """What is owed once `before` has become `after`, with what an earlier run left."""
-    old, new, earlier = _data(before or {}), _data(after), pending_on(before)
+    old, new, earlier = data_of(before or {}), data_of(after), pending_on(before)
     changed = frozenset(key for key in old | new if old.get(key) != new.get(key))
     if not changed:
         return earlier
@@ -94,7 +94,3 @@ def _moves_its_time(plan: Plan, options: ApplyOptions) -> bool:
     writer = options.applier if plan.is_server_side else options.updater
     managers = {each.manager for each in owners(read_entries(plan.live or {}), _PATH)}
     return managers == {writer} and bool(plan.changed_fields)
-
-
-def _data(obj: Object) -> Object:
-    return as_map(obj.get("data")) | as_map(obj.get("binaryData"))

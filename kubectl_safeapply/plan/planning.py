@@ -55,6 +55,10 @@ _ADOPTED = (
     f"has no {RECORD} annotation, so it is adopted: "
     "it gets one now, and fields that the manifest lacks are kept"
 )
+_KEEPS_ITS_RECORD = (
+    "keeps its record, and the fields of earlier applies that this manifest lacks, as a "
+    "--field-manager of your own may apply just a part of an object"
+)
 _STAYS_HEADLESS = (
     "stays headless, as the server keeps `clusterIP: None` when the manifest drops it; "
     "delete the Service and apply it again to give it an address"
@@ -98,14 +102,17 @@ def make_plan(
                 "is applied server-side, as its record would not fit in the annotations"
             )
         is_to_be_sealed = options.sealing.mode == "encrypt" or envelope_of(old) is not None
-        if is_stripped(stripped) and is_to_be_sealed:
+        plan = plan_server_side(target, live, old, findings, options)
+        if record_text(plan.after):
+            if not is_applied_by(live or {}, options.applier):
+                warnings.append(_KEEPS_ITS_RECORD)
+        elif is_stripped(stripped) and is_to_be_sealed:
             options.sealing.refuse_to_drop(
                 old, "a server-side apply would remove its sealed record"
             )
             warnings.append(
                 "is applied server-side and has no record, so no sealed values are kept"
             )
-        plan = plan_server_side(target, live, old, findings, options)
     else:
         plan = _plan_client_side(target, live, old, findings, stripped, options)
     if live and stays_headless(plan.last, target.desired, live):

@@ -86,6 +86,7 @@ class HandOver(_Plan):
     handed_over: Object  # the live object as it must be made first
     # Whether that patch must also make the change itself, as an apply can't reach `after`.
     makes_the_change: bool = False
+    manager: str = ""  # the record's owner, if the patch only strips the record
 
     is_server_side: ClassVar[bool] = True
 

@@ -6,12 +6,14 @@ from kubectl_safeapply.kube.kinds import is_built_in
 from kubectl_safeapply.kube.objects import identity_of, is_secret, with_annotation
 from kubectl_safeapply.kube.paths import Object, as_map, get_at, replace_at, without_path
 from kubectl_safeapply.kube.pointers import annotated_pointers, format_pointers, matches
-from kubectl_safeapply.merge.comparison import is_settled
+from kubectl_safeapply.merge.comparison import Difference, differences, is_settled
 from kubectl_safeapply.merge.create_only import with_live_values
 from kubectl_safeapply.merge.handover import (
+    SERVER_SIDE_MANAGER,
     STOCK_MANAGER,
     at_version_of,
     is_kubectl,
+    record_owner,
     replaced_fields,
     same_ownership,
     to_server_side,
@@ -23,6 +25,7 @@ from kubectl_safeapply.merge.ownership import (
     Locator,
     extract,
     is_applied_by,
+    owners,
     raw_entries,
     read_entries,
     with_entries,
@@ -34,7 +37,7 @@ from kubectl_safeapply.plan.plans import ApplyServerSide, HandOver, NothingServe
 from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.predict.server_side import Ownership, merge_server_side, overlaid
 from kubectl_safeapply.secrecy.detect.findings import Findings
-from kubectl_safeapply.secrecy.record.format import record_text
+from kubectl_safeapply.secrecy.record.format import encode_record, record_text
 
 
 def plan_server_side(
@@ -56,9 +59,12 @@ def plan_server_side(
         return ApplyServerSide(target, live, findings, after, {}, (), desired)
 
     before = read_entries(live, subresource=None)
-    has_record = record_text(live) is not None
+    is_guest = _is_a_guest(target, live, record, options)
+    has_record = record_text(live) is not None and not is_guest
+    recorder = record_owner(live) if is_guest else None
+    must_strip = bool(recorder and findings.of(live).shown_by(RECORD))
     claimed = _claimed_by_a_move(target, live, options)
-    if not (has_record or claimed or is_applied_by(live, STOCK_MANAGER)):
+    if not (has_record or must_strip or claimed or is_applied_by(live, STOCK_MANAGER)):
         owned = _owned(target, live, _fields_of(before, options.applier))
         applied = _with_create_only(target, desired, live, owned)
         if (
@@ -69,15 +75,17 @@ def plan_server_side(
             return NothingServerSide(target, live, findings, live, owned, ())
 
     force = options.takes_fields_over
-    entries = to_server_side(
-        live,
-        target.writable(record or {}),
-        desired,
-        target.schema,
-        manager=options.applier,
-        force=force,
-        claimed=claimed,
-    )
+    entries = before
+    if not is_guest:
+        entries = to_server_side(
+            live,
+            target.writable(record or {}),
+            desired,
+            target.schema,
+            manager=options.applier,
+            force=force,
+            claimed=claimed,
+        )
     is_custom = not is_built_in(target.ref.group)
     if is_custom:
         entries = at_version_of(live, entries)
@@ -90,6 +98,8 @@ def plan_server_side(
     guarded = [path for entry in others if not is_kubectl(entry) for path in entry.fields]
     last = extract(live, ours - theirs, target.schema)
     bare = with_annotation(live, RECORD, None) if has_record else live
+    if must_strip:
+        bare = with_annotation(live, RECORD, encode_record(findings.of(live).stripped_record()))
     after, needs_patch, removes = merge_server_side(
         with_added_tolerations(applied, live, last),
         bare,
@@ -97,7 +107,7 @@ def plan_server_side(
         target.schema,
         keeps_others=not options.server_side,
     )
-    if record and not raw_entries(live):
+    if record and has_record and not raw_entries(live):
         last = target.writable(record)
         after, needs_patch = merge(last, applied, bare, target.schema), False
     if needs_patch:
@@ -107,12 +117,31 @@ def plan_server_side(
         entries = [
             e._replace(fields=kept) if e.is_apply_by(options.applier) else e for e in entries
         ]
-    elif not has_record and not has_moved and same_ownership(entries, before):
+    elif not (has_record or must_strip or has_moved) and same_ownership(entries, before):
         has_empty_value = is_secret(applied) and "" in as_map(applied.get("data")).values()
         rests_on_live = bool(removes or has_empty_value or target.create_only)
         return ApplyServerSide(target, live, findings, after, last, (), applied, rests_on_live)
     bare, after = (with_entries(obj, entries) for obj in (bare, after))
-    return HandOver(target, live, findings, after, last, (), applied, bare, needs_patch)
+    writer = recorder.manager if recorder and must_strip else ""
+    return HandOver(target, live, findings, after, last, (), applied, bare, needs_patch, writer)
+
+
+def _is_a_guest(target: Target, live: Object, record: Object | None, options: ApplyOptions) -> bool:
+    """Whether a field manager of the user's own must leave the record and others' fields alone.
+
+    It may apply just a part of the object. So it inherits a client-side apply's fields only if its
+    manifest has them all, and, as with kubectl, only if there is no conflict.
+    """
+    recorder, schema = record_owner(live), target.schema
+    if record is None or options.applier in (SERVER_SIDE_MANAGER, recorder and recorder.manager):
+        return False
+    given, last = target.writable(target.before_move or target.desired), target.writable(record)
+    if any(kind is Difference.MISSING for _, kind in differences(last, given, schema)):
+        return True
+    pinned = with_live_values(given, live, target.create_only, schema)
+    changed = (path for path, _ in differences(pinned, live, schema))
+    is_in_conflict = recorder and any(owners([recorder], path) for path in changed)
+    return bool(is_in_conflict) and not options.force_conflicts
 
 
 def _claimed_by_a_move(target: Target, live: Object, options: ApplyOptions) -> set[FieldPath]:

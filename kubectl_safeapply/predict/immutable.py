@@ -1,10 +1,12 @@
 """The fields of built-in kinds that the server does not let change."""
 
 from kubectl_safeapply.kube.kinds import (
+    ACCOUNT,
     ADMISSION_GROUP,
     CLAIM,
     CONFIG_MAP,
     CRD,
+    CRON_JOB,
     DATA_KINDS,
     JOB,
     NAMESPACE,
@@ -63,12 +65,12 @@ PREDICTED_KINDS = frozenset(
     {
         *_ALWAYS,
         *_ONCE_SET,
-        *(CONFIG_MAP, NAMESPACE, POD, _QUOTA, ("", "LimitRange"), ("", "ServiceAccount")),
+        *(CONFIG_MAP, NAMESPACE, POD, _QUOTA, ("", "LimitRange"), ACCOUNT),
         *((RBAC_GROUP, kind) for kind in ("Role", "ClusterRole")),
         *(("networking.k8s.io", kind) for kind in ("Ingress", "NetworkPolicy")),
         *((ADMISSION_GROUP, f"{way}WebhookConfiguration") for way in ("Mutating", "Validating")),
         ("autoscaling", "HorizontalPodAutoscaler"),
-        ("batch", "CronJob"),
+        CRON_JOB,
         ("policy", "PodDisruptionBudget"),
     }
 )

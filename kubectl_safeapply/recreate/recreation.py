@@ -17,8 +17,9 @@ from kubectl_safeapply.cluster.observing import polls, wait_until_gone
 from kubectl_safeapply.deletion.backup import Backup
 from kubectl_safeapply.deletion.gate import Spared, delete_unless_spared, reason_to_spare
 from kubectl_safeapply.deletion.guards import RECREATION, Case, has_changed
-from kubectl_safeapply.errors import ClusterError, ObjectError, SafeApplyError
-from kubectl_safeapply.kube.objects import metadata, uid_of, version_of
+from kubectl_safeapply.deletion.ties import Ties
+from kubectl_safeapply.errors import ClusterError, ObjectError, SafeApplyError, reworded
+from kubectl_safeapply.kube.objects import ObjectRef, is_secret, metadata, uid_of, version_of
 from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.merge.comparison import same
 from kubectl_safeapply.merge.json_patch import conditional_patch
@@ -44,6 +45,11 @@ class Means(NamedTuple):
     context: Context
     backup: Backup
     turns: Turns
+    ties: Ties
+
+    def case_of(self, doomed: Object) -> Case:
+        going = [ObjectRef.of(doomed)]
+        return Case(self.context, self.ties, doomed, in_input=self.ties.written, going=going)
 
 
 class Recreated(NamedTuple):
@@ -51,9 +57,9 @@ class Recreated(NamedTuple):
     is_the_replacement: bool = True  # or else the old object again, or another writer's
 
 
-def refuse_to_recreate(replacement: Replacement, context: Context) -> None:
-    """Refuses what no recreation may do, before any request."""
-    _refuse(reason_to_spare(replacement.old, RECREATION, Case(context, replacement.old)))
+def refuse_to_recreate(replacement: Replacement, means: Means) -> None:
+    """Refuses what no recreation may do, before any write."""
+    _refuse(reason_to_spare(replacement.old, RECREATION, means.case_of(replacement.old)))
     refuse_unsafe_replacement(replacement.new, replacement.plan)
 
 
@@ -63,7 +69,7 @@ class Recreation:
     def __init__(self, replacement: Replacement, means: Means) -> None:
         self._replacement = replacement
         self._plan, self._old = replacement.plan, replacement.old
-        self._context, self._backup, self._turns = means
+        self._means, self._backup, self._turns = means, means.backup, means.turns
         self._client, self._options = means.context.session.client, means.context.options
         self._address = self._plan.target.address
         self._write = means.context.write
@@ -107,7 +113,8 @@ class Recreation:
             # The name is looked up last, after validation and admission.
             if error.reason != "AlreadyExists":
                 why = self._plan.describe(error)
-                raise ObjectError(f"was kept, as its replacement would be refused: {why}") from None
+                text = f"was kept, as its replacement would be refused: {why}"
+                raise reworded(error, text) from None
         if not self._options.overwrite:
             refuse_overwrite(replace(self._plan, after=self._preview()), self._options)
 
@@ -130,20 +137,35 @@ class Recreation:
     def _save(self, obj: Object) -> None:
         if not fields_not_from_manifest(self._held, self._plan):
             return
-        why = "it has no namespace"
-        if self._address.namespace:
-            try:
-                self._within_quota(partial(self._backup.save, obj))
-                return
-            except ApiError as error:
-                why = str(error)
-        raise ObjectError(
-            "was kept, as it has values that the manifest lacks, and the temporary Secret to "
-            f"hold them meanwhile can't be made: {why}"
-        )
+        try:
+            if not self._address.namespace:
+                raise ObjectError("it has no namespace")
+            self._within_quota(partial(self._backup.save, obj))
+        except ObjectError as error:
+            raise reworded(
+                error,
+                "was kept, as it has values that the manifest lacks, and the temporary Secret to "
+                f"hold them meanwhile can't be made: {error}",
+            ) from None
+
+    def _save_and_leave_room(self) -> None:
+        """Makes the backup. Under a quota, that may take the place which `_check` found free."""
+        self._save(self._old)
+        if not (self._backup.exists and is_secret(self._old)):
+            return
+        try:
+            self._client.create(self._address, self._probe, self._write._replace(dry_run=True))
+        except ApiError as error:
+            if error.exceeds_quota:
+                # The replacement then needs the place of the old Secret. Go on only if the quota's
+                # controller proves, on the backup, that it frees a place in time.
+                self._backup.discard()
+                self._turns.has_deleted = True
+                self._check()
+                self._save(self._old)
 
     def _delete_old(self) -> None:
-        self._save(self._old)
+        self._save_and_leave_room()
         try:
             timeout = self._delete(self._old)
         except ObjectError:
@@ -165,11 +187,12 @@ class Recreation:
         return timeout
 
     def _send_delete(self, doomed: Object) -> None:
-        context, deletion = self._context, self._options.deletion
+        context, deletion = self._means.context, self._options.deletion
         if self._replacement.holds_data and deletion.cascade == "foreground":
             # Its readers must not wait for the garbage collector.
             context = context.with_options(deletion=deletion._replace(cascade="background"))
-        _refuse(delete_unless_spared(self._address, doomed, RECREATION, Case(context, doomed)))
+        case = self._means.case_of(doomed)._replace(context=context)
+        _refuse(delete_unless_spared(self._address, doomed, RECREATION, case))
 
     def _wait_until_gone(self, doomed: Object, timeout: float) -> None:
         if timeout:

@@ -167,10 +167,11 @@ def refuse_unsafe_replacement(replacement: Object, plan: Plan) -> None:
     if target.ref.group_kind in DATA_KINDS:
         return
     restorable = credentials_from(replacement, target).values()
+    updated = without(plan.after, ["status"])  # with what other writers have added
     extra = [
         format_path(at)
-        for at in fields_not_from_manifest(replacement, plan)
-        if get_at(replacement, at) not in restorable
+        for at in fields_not_from_manifest(updated, plan)
+        if get_at(updated, at) not in restorable
     ]
     if target.ref.group_kind in (JOB, POD) and (pod := pod_spec_path(replacement)):
         ours, theirs = (

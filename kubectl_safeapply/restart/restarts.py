@@ -15,17 +15,12 @@ from kubectl_safeapply.kube.kinds import DATA_KINDS
 from kubectl_safeapply.kube.objects import ObjectRef, is_being_deleted
 from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.kube.resources import Address
-from kubectl_safeapply.kube.workloads import RESTARTABLE, WORKLOADS
+from kubectl_safeapply.kube.workloads import RESTARTABLE, WORKLOADS, what_keeps_old_pods
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.parallel import each_in_parallel, in_parallel
 from kubectl_safeapply.restart.changes import Changes
 from kubectl_safeapply.restart.old_pods import OldPods
-from kubectl_safeapply.restart.rolling import (
-    is_in_mid_rollout,
-    replaces_all_pods,
-    roll,
-    what_keeps_old_pods,
-)
+from kubectl_safeapply.restart.rolling import is_in_mid_rollout, replaces_all_pods, roll
 from kubectl_safeapply.write.history import Applied, Failed, History, Restarted
 
 

@@ -64,16 +64,3 @@ def roll(client: Client, address: Address, stamp: str) -> Object:
         if live is None or _restarted_at(live) != stamp:
             raise
         return live
-
-
-def what_keeps_old_pods(workload: Object) -> str | None:
-    """Why a new template replaces no pods, or not all, and what the user can do about it."""
-    spec = as_map(workload.get("spec"))
-    strategy = as_map(spec.get("updateStrategy"))
-    if spec.get("paused"):
-        return "it is paused; run `kubectl rollout resume`, and it restarts"
-    if strategy.get("type") == "OnDelete":
-        return "its update strategy is OnDelete; delete its pods to restart them"
-    if partition := get_at(strategy, ("rollingUpdate", "partition")):
-        return f"its partition holds back the pods below {partition}; lower it to restart them"
-    return None

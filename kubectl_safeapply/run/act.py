@@ -3,8 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from itertools import pairwise
 
-from kubectl_safeapply.cluster.users import Users
-from kubectl_safeapply.deletion.guards import is_still_used
+from kubectl_safeapply.deletion.guards import was_named_by
 from kubectl_safeapply.deletion.prune import Leftovers, Prune
 from kubectl_safeapply.deletion.removal import Removal
 from kubectl_safeapply.errors import ObjectError
@@ -22,7 +21,7 @@ from kubectl_safeapply.write.writers import Server
 
 def act(plan: RunPlan, history: History, after_the_waves: Callable[[], None]) -> None:
     context, given = plan.context, plan.given
-    applier, restarts = Applier(plan.planner, history, Server()), Restarts(context, history)
+    applier, restarts = plan.applier(history, Server()), Restarts(context, history)
     history.add(applier.apply(plan.foundations))
     if given.members:
         given.members.announce(history.targets())
@@ -111,6 +110,6 @@ def prune_leftovers(
         raise found
     yield from map(Unseen, found.unseen)
     unconfirmed = [each.unconfirmed for each in history.of(Waited) if each.unconfirmed]
-    guard = is_still_used(Users(context.session), unconfirmed, has_waited=context.options.waits)
-    written = {each.target.address: each.after for each in history.of(Applied)}
-    yield from found.delete(written, guard)
+    written = {target.ref: target.desired for target in history.targets()}
+    written |= {each.target.ref: each.after for each in history.of(Applied)}
+    yield from found.delete(written, was_named_by(unconfirmed))

@@ -1,42 +1,77 @@
-"""The fourth phase: what is refused before the first write, and the rehearsal of a dry run."""
+"""The fourth phase: the preflight before the first write, and the rehearsal of a dry run."""
 
 from collections.abc import Callable, Collection
 
 from kubectl_safeapply.cluster.listing import get_all
-from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.errors import InputError, PreflightError
 from kubectl_safeapply.kube.objects import ObjectRef
 from kubectl_safeapply.kube.resources import NAMESPACES
+from kubectl_safeapply.options import Context
+from kubectl_safeapply.plan.early_uses import refusing_early_uses
 from kubectl_safeapply.plan.lost_values import LostValuesError
 from kubectl_safeapply.restart.restarts import Restarts
+from kubectl_safeapply.results import Listener
 from kubectl_safeapply.run.act import may_prune, prune_leftovers
 from kubectl_safeapply.run.plan import RunPlan
-from kubectl_safeapply.write.applier import Applier
-from kubectl_safeapply.write.history import Applied, History
+from kubectl_safeapply.secrecy.detect.copies import KnownValues
+from kubectl_safeapply.write.history import Applied, History, Indexed, NotApplied
 from kubectl_safeapply.write.writers import Prediction, ServerDryRun, Writer
 
 
-def check(plan: RunPlan) -> None:
-    """Refuses the whole run if a Secret would lose a value unasked."""
+def check(plan: RunPlan, history: History) -> None:
+    """Refuses the whole run if a Secret would lose a value unasked, or if its preflight fails."""
     for target, _, outcome in plan.planned():
         if isinstance(outcome, LostValuesError):
             raise InputError(target.message(str(outcome), outcome.path))
+    if _has_preflight(plan) and (failures := _preflight(plan, history.known())):
+        history.add(failures)
+        raise PreflightError(
+            f"nothing was written, as {len(failures):,} of the objects would fail; "
+            "--preflight=false applies the others all the same"
+        )
+
+
+def _has_preflight(plan: RunPlan) -> bool:
+    """By default it is on if a later step counts on all writes, as half a run then does harm."""
+    options = plan.context.options
+    has_later_steps = options.prune or options.wait_ready or options.restart_dependents
+    by_default = len(plan.waves) > 1 or bool(has_later_steps)
+    return by_default if options.preflight is None else options.preflight
+
+
+def _preflight(plan: RunPlan, known: KnownValues) -> list[NotApplied]:
+    """The failures of a dry run of the plan. It says nothing else, as the act will."""
+    session, options, listener = plan.context
+    context = Context(
+        session, options._replace(dry_run="server"), Listener(progress=listener.progress)
+    )
+    trial = History(plan.given.targets)
+    trial.add([Indexed(known)])
+    _try_out(plan._replace(planner=plan.planner._replace(context=context)), trial)
+    return [each for each in trial.of(NotApplied) if each.error]
 
 
 def rehearse(plan: RunPlan, history: History, after_the_waves: Callable[[], None]) -> None:
-    """Asks the server, or predicts, what the plan would do. Nothing is stored or awaited."""
+    """Asks the server, or predicts, what the whole run would do. Nothing is stored or awaited."""
     restarts = Restarts(plan.context, history)
-    writer = ServerDryRun() if plan.context.options.dry_run == "server" else Prediction()
-    history.add(Applier(plan.planner, history, writer).apply(plan.foundations))
-    applied = history.of(Applied)
-    unstored = {each.target.ref for each in applied if each.changes_a_crd or not each.before}
-    applier = Applier(plan.planner, history, _writer(plan, unstored))
-    for wave in plan.waves.values():
-        history.add(applier.apply(wave))
+    _try_out(plan, history)
     history.add(restarts.roll_the_rest(plan.to_be_pruned))
     after_the_waves()
     if plan.leftovers and may_prune(plan.context, history):
         history.add(prune_leftovers(plan.context, history, plan.leftovers))
     history.add(restarts.finish())
+
+
+def _try_out(plan: RunPlan, history: History) -> None:
+    options = plan.context.options
+    writer = ServerDryRun() if options.dry_run == "server" else Prediction()
+    history.add(plan.applier(history, writer).apply(plan.foundations))
+    applied = history.of(Applied)
+    unstored = {each.target.ref for each in applied if each.changes_a_crd or not each.before}
+    applier = plan.applier(history, _writer(plan, unstored))
+    waves = plan.waves if options.preflight is False else refusing_early_uses(plan.waves)
+    for wave in waves.values():
+        history.add(applier.apply(wave))
 
 
 def _writer(plan: RunPlan, unstored: Collection[ObjectRef]) -> Writer:

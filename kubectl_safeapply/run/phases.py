@@ -36,7 +36,7 @@ def run(
         if context.options.dry_run:
             rehearse(plan, history, after_the_waves=show)
         else:
-            check(plan)
+            check(plan, history)
             act(plan, history, after_the_waves=show)
     finally:
         show()

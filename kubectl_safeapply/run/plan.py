@@ -6,12 +6,16 @@ from typing import NamedTuple
 from kubectl_safeapply.deletion.prune import Leftovers
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.objects import ObjectRef, holds_values
+from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.plan.order import in_waves, is_foundation
 from kubectl_safeapply.plan.planner import Planned, Planner
 from kubectl_safeapply.plan.plans import Plan
 from kubectl_safeapply.run.read import Input, Live
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
+from kubectl_safeapply.write.applier import Applier
+from kubectl_safeapply.write.history import History
+from kubectl_safeapply.write.writers import Writer
 
 
 @holds_values
@@ -21,12 +25,15 @@ class RunPlan(NamedTuple):
     foundations: list[Planned]  # Namespaces and CRDs, which go before all waves
     waves: dict[int, list[Planned]]  # lowest first
     leftovers: Leftovers | ObjectError | None  # as in `Live`
-    # The guards are asked again at each delete, and may spare more of these by then.
+    # For the restarts. The guards are asked again at each delete, and may spare more by then.
     to_be_pruned: Collection[ObjectRef]
 
     @property
     def context(self) -> Context:
         return self.planner.context
+
+    def applier(self, history: History, writer: Writer) -> Applier:
+        return Applier(self.planner, history, writer, _as_merged(self.planned()))
 
     def planned(self) -> list[Planned]:
         return [*self.foundations, *(each for wave in self.waves.values() for each in wave)]
@@ -39,9 +46,16 @@ def plan_run(context: Context, given: Input, live: Live, known: KnownValues) -> 
     planned = planner.plan_all(given.targets, objects, known)
     foundations = [each for each in planned if is_foundation(each.target.ref)]
     to_be_pruned: Collection[ObjectRef] = ()
-    if isinstance(live.leftovers, Leftovers):
-        plans = (each.plan for each in planned if isinstance(each.plan, Plan))
-        to_be_pruned = live.leftovers.unspared({plan.target.address: plan.after for plan in plans})
+    may_restart = context.options.restart_dependents or context.options.move_to_secrets
+    if may_restart and isinstance(live.leftovers, Leftovers):
+        to_be_pruned = live.leftovers.unspared(_as_merged(planned))
     # Not earlier, as a rule may be there only to keep an object that has left the input.
     context.options.knowledge.warn_of_idle(context.listener.warn)
     return RunPlan(given, planner, foundations, in_waves(planned), live.leftovers, to_be_pruned)
+
+
+def _as_merged(planned: list[Planned]) -> dict[ObjectRef, Object]:
+    return {
+        target.ref: plan.after if isinstance(plan, Plan) else target.desired
+        for target, _, plan in planned
+    }

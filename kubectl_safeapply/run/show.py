@@ -1,5 +1,6 @@
 """The last phase: from what a run did, values and all, to results that are safe to print."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -7,6 +8,7 @@ from functools import partial
 from kubectl_safeapply.deletion.removal import Removal
 from kubectl_safeapply.errors import ClusterError, ObjectError
 from kubectl_safeapply.kube.annotations import PART_OF, RESTART_PENDING
+from kubectl_safeapply.kube.kinds import DATA_KINDS
 from kubectl_safeapply.kube.objects import ObjectRef, annotations
 from kubectl_safeapply.kube.paths import get_at
 from kubectl_safeapply.manifests.manifest import Manifest
@@ -29,6 +31,7 @@ from kubectl_safeapply.write.history import (
     Waited,
 )
 
+_GENERATED = r"(.+)-[2456789bcdfghkmt]{10}"  # kustomize replaces five of the hex digits
 _NO_KEY = "sops has no key for it here"
 
 
@@ -60,8 +63,7 @@ class Results:
                 first = Result(ref, "failed" if type(event) is Failed else "restarted", api_version)
                 message = partial("{}: {}".format, history.name_of(ref))
                 others[ref] = _amended(others.get(ref) or DetailedResult(first), event, message)
-        removals = [each for each in history.of(Removal) if each.is_deleted or each.error]
-        pruned = [*map(_unseen, history.of(Unseen)), *(self._pruned(e, known) for e in removals)]
+        pruned = [*map(_unseen, history.of(Unseen)), *self._pruned(known)]
         return [*listed, *(others[ref] for ref in sorted(others)), *pruned]
 
     def _of(self, outcome: Applied | NotApplied, known: KnownValues) -> DetailedResult:
@@ -79,17 +81,42 @@ class Results:
         result = Result(ObjectRef("", "Encrypted", "", manifest.where()), "unknown")
         return DetailedResult(result, why_unknown=_NO_KEY, hides_deletions=self._options.prune)
 
-    def _pruned(self, removal: Removal, known: KnownValues) -> DetailedResult:
-        findings = removal.candidate.findings if self._options.with_changes else None
-        change = (
-            mask_change(findings.among(known), None) if findings and not removal.error else None
-        )
-        return DetailedResult(removal.result("pruned"), change=change)
+    def _pruned(self, known: KnownValues) -> Iterator[DetailedResult]:
+        is_diff, applied = self._options.with_changes, self._history.of(Applied)
+        # A deploy with no wait leaves a generator's former object for the next one to prune.
+        deployed = {
+            _generator_of(each.target.ref) for each in applied if each.action == "unchanged"
+        }
+        deployed.discard(None)
+        for removal in self._history.of(Removal):
+            is_left_over = removal.is_deleted and _generator_of(removal.ref) in deployed
+            if removal.is_superseded or (is_diff and is_left_over):
+                yield DetailedResult(removal.result("superseded"))
+            elif not removal.spared:
+                findings = removal.candidate.findings if is_diff and not removal.error else None
+                change = mask_change(findings.among(known), None) if findings else None
+                yield DetailedResult(removal.result("pruned"), change=change)
+
+
+def _generator_of(ref: ObjectRef) -> ObjectRef | None:
+    """The name that a Secret or ConfigMap has in its kustomization, if kustomize has hashed it."""
+    match = re.fullmatch(_GENERATED, ref.name) if ref.group_kind in DATA_KINDS else None
+    return ref._replace(name=match[1]) if match else None
 
 
 def not_applied(outcome: NotApplied) -> DetailedResult:
-    detail = _bare(*outcome)
+    detail = _bare(outcome.target, outcome.action, outcome.error)
+    if outcome.action == "unknown":
+        detail = _with_doubt(detail, outcome)
     return detail._replace(why_unknown=_NO_KEY) if outcome.target.manifest.is_locked else detail
+
+
+def _with_doubt(detail: DetailedResult, outcome: Applied | NotApplied) -> DetailedResult:
+    if not outcome.doubt:
+        return detail
+    doubt = f"{outcome.target.name}: fails unless an earlier write mends this: {outcome.doubt}"
+    result = replace(detail.result, warnings=(*detail.result.warnings, doubt))
+    return detail._replace(result=result, doubt=doubt, checked_locally=False)
 
 
 def _bare(target: Target, action: Action, error: str | None = None) -> DetailedResult:
@@ -140,9 +167,10 @@ def _applied(applied: Applied, known: KnownValues, options: ApplyOptions) -> Det
     )
     is_guessed = options.read_only and applied.action == "configured"
     is_predicted = not is_guessed or target.ref.group_kind in PREDICTED_KINDS
-    return DetailedResult(
+    detail = DetailedResult(
         result, from_server, masked, change, applied.checked_locally, is_predicted
     )
+    return _with_doubt(detail, applied)
 
 
 def _consequences(applied: Applied, options: ApplyOptions) -> Iterator[str]:

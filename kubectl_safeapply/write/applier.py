@@ -9,9 +9,11 @@ from typing import Any
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.observing import polls, wait_until_established
 from kubectl_safeapply.deletion.backup import Backup, Backups
+from kubectl_safeapply.deletion.ties import Ties
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.annotations import asks_to_be_recreated
 from kubectl_safeapply.kube.objects import ObjectRef
+from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.parallel import each_in_parallel
 from kubectl_safeapply.plan.order import in_stages
 from kubectl_safeapply.plan.planner import Planned, Planner
@@ -25,9 +27,12 @@ from kubectl_safeapply.write.writers import Writer
 
 
 class Applier:
-    """The writer decides whether anything is stored."""
+    """The writer decides whether anything is stored. `merged` is the input as it is planned."""
 
-    def __init__(self, planner: Planner, history: History, writer: Writer) -> None:
+    def __init__(
+        self, planner: Planner, history: History, writer: Writer, merged: Mapping[ObjectRef, Object]
+    ) -> None:
+        self._merged = merged
         self._planner, self._context = planner, planner.context
         self._history = history
         self._writer = writer
@@ -64,7 +69,7 @@ class Applier:
             yield NotApplied(target, "failed", target.message(why))
 
     def _apply_all(self, planned: Sequence[Planned]) -> Iterator[Event]:
-        history, workers = self._history, self._context.session.workers
+        history = self._history
         for stage in in_stages(planned):
             # An earlier stage may have granted the right to read these.
             unread = [each for each in stage if isinstance(each.live, ApiError)]
@@ -72,13 +77,40 @@ class Applier:
             yield from self._index_what_was_read()
             known = history.known()
             due = [self._planner.knowing(fresh.get(e.target.manifest, e), known) for e in stage]
-            crds = [each for each in history.of(Applied) if each.changes_a_crd]
-            changed_at = {each.target.ref: each.at for each in crds}
-            apply = partial(self._apply_one, failed=history.failed(), changed_at=changed_at)
             try:
-                yield from each_in_parallel(apply, due, workers, if_cut_short=self._turns.stop)
+                yield from self._apply_stage(due)
             finally:
                 yield from self._index_what_was_read()
+
+    def _apply_stage(self, stage: list[Planned]) -> Iterator[Event]:
+        """Applies a stage side by side. A refusal that an earlier write may mend gets a second try.
+
+        Second tries go one by one, so a Service gets a node port that an earlier one gives up.
+        """
+        history, second_writer = self._history, self._writer.for_second_try()
+        changed_at = {e.target.ref: e.at for e in history.of(Applied) if e.changes_a_crd}
+        ties = Ties(self._context, self._merged)
+        apply = partial(self._apply_one, failed=history.failed(), changed_at=changed_at, ties=ties)
+        side_by_side = partial(each_in_parallel, if_cut_short=self._turns.stop)
+        has_written, doubts = history.has_written(), {}
+        first_try = partial(apply, writer=self._writer)
+        for outcome in side_by_side(first_try, stage, self._context.session.workers):
+            has_written |= isinstance(outcome, Applied) and outcome.action != "unchanged"
+            if outcome.doubt and has_written and second_writer:
+                doubts[outcome.target.manifest] = outcome.doubt
+            else:
+                yield outcome
+        ties.say_what_was_left_out()
+        if not (doubts and second_writer):
+            return
+        refused = self._refreshed([each for each in stage if each.target.manifest in doubts])
+        for outcome in side_by_side(partial(apply, writer=second_writer), refused, 1):
+            if not self._context.options.dry_run:
+                yield outcome
+            elif outcome.doubt:  # it can't even be read before that write
+                yield NotApplied(outcome.target, "unknown", doubt=outcome.doubt)
+            else:
+                yield outcome._replace(doubt=doubts[outcome.target.manifest])
 
     def _refreshed(self, planned: Sequence[Planned]) -> list[Planned]:
         fresh = self._planner.refreshed(planned, self._history.known())
@@ -95,7 +127,12 @@ class Applier:
             yield Indexed(more)
 
     def _apply_one(
-        self, planned: Planned, failed: Collection[ObjectRef], changed_at: Mapping[Any, float]
+        self,
+        planned: Planned,
+        writer: Writer,
+        failed: Collection[ObjectRef],
+        changed_at: Mapping[Any, float],
+        ties: Ties,
     ) -> Applied | NotApplied:
         context, target = self._context, planned.target
         if asks_to_be_recreated(target.recorded):
@@ -108,8 +145,8 @@ class Applier:
             if isinstance(planned.plan, ObjectError):
                 raise planned.plan
             backup = Backup(self._backups, target.ref, context.write)
-            means = Means(context, backup, self._turns)
-            one = ObjectApply(target, planned.plan, self._writer, means, self._read_late.append)
+            means = Means(context, backup, self._turns, ties)
+            one = ObjectApply(target, planned.plan, writer, means, self._read_late.append)
             applied = one.run(crd_changed_at=changed_at.get(target.kind.crd))
             if applied.changes_a_crd and not context.options.dry_run:
                 wait_until_established(context.session.client, target.address)
@@ -118,4 +155,5 @@ class Applier:
         except ObjectError as error:
             return NotApplied.because_of(error, target, context.options)
         finally:
-            context.listener.progress("applying", next(self._count), self._total)
+            activity = "checking" if context.options.dry_run else "applying"
+            context.listener.progress(activity, min(next(self._count), self._total), self._total)

@@ -12,7 +12,7 @@ from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import WriteOptions
 from kubectl_safeapply.cluster.discovery import Discovery
 from kubectl_safeapply.cluster.session import Session
-from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.errors import ObjectError, reworded
 from kubectl_safeapply.kube.kinds import JOB, POD, PROTECTED_KINDS, is_built_in
 from kubectl_safeapply.kube.objects import is_secret, without_server_metadata
 from kubectl_safeapply.kube.paths import Object, Path, as_list, format_path, get_at, without_path
@@ -58,6 +58,11 @@ def check_before_sending(plan: Plan, context: Context) -> None:
 
 
 def _refuse_what_would_be_quoted(plan: Plan, session: Session, options: WriteOptions) -> None:
+    if not plan.target.schema.is_known and options.validation == "Strict":
+        raise ObjectError(
+            "the server gives no OpenAPI v3 schema for its kind, and would copy a value that it "
+            "refuses into its audit log; try again, or accept that with --validate=false"
+        )
     check_against_schema(plan, options.validation)
     if plan.live is None and not plan.is_server_side:
         return
@@ -86,7 +91,7 @@ def explained(error: ObjectError, plan: Plan, options: ApplyOptions) -> ObjectEr
             text += "; pass --force-conflicts to take the fields over"
     if error.is_about_immutable_field and plan.target.ref.group_kind not in PROTECTED_KINDS:
         text += "; pass --force to delete and recreate it"
-    return error if isinstance(error, ManifestError) else ObjectError(text)
+    return error if isinstance(error, ManifestError) else reworded(error, text)
 
 
 def _problems_behind(error: ApiError, plan: Plan, options: ApplyOptions) -> list[Problem]:

@@ -27,6 +27,7 @@ class Applied(NamedTuple):
     server_warnings: tuple[str, ...]
     checked_locally: bool
     at: float = 0  # when it was over, by `time.monotonic`
+    doubt: str = ""  # the refusal of its dry run, which an earlier write may mend
 
     @property
     def target(self) -> Target:
@@ -42,6 +43,7 @@ class NotApplied(NamedTuple):
     target: Target
     action: Literal["failed", "unknown", "deferred"]
     error: str | None = None  # a whole message
+    doubt: str = ""  # the refusal behind it, if another write may mend that
 
     @classmethod
     def because_of(cls, error: ObjectError, target: Target, options: ApplyOptions) -> "NotApplied":
@@ -49,7 +51,8 @@ class NotApplied(NamedTuple):
             return cls(target, "unknown")
         path = error.path if isinstance(error, ManifestError) else ()
         text = f"{error}{advice_on_rights(error, options)}"
-        return cls(target, "failed", target.message(text, path))
+        doubt = str(error) if error.is_mendable else ""
+        return cls(target, "failed", target.message(text, path), doubt)
 
 
 @holds_values
@@ -117,6 +120,9 @@ class History:
         """The objects to apply, each as it was last known."""
         done = self.outcomes()
         return [done[t.manifest].target if t.manifest in done else t for t in self._targets]
+
+    def has_written(self) -> bool:
+        return any(each.action != "unchanged" for each in self.of(Applied))
 
     def is_whole(self) -> bool:
         """Whether every object has had its turn."""

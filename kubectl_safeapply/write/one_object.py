@@ -165,7 +165,7 @@ class ObjectApply:
             if not (may_force and plan.live):
                 raise
         replacement = Replacement(plan, plan.live, self._options)
-        refuse_to_recreate(replacement, self._means.context)
+        refuse_to_recreate(replacement, self._means)
         return self._writer.recreate(replacement, self._means)
 
     def _refuse_to_overwrite(self, plan: Plan) -> None:

@@ -61,6 +61,9 @@ class Writer(Protocol):
     def resume(self, replacement: Replacement, present: Object | None, means: Means) -> Outcome:
         """Finishes a recreation that an earlier run began. `present` has the object's name now."""
 
+    def for_second_try(self) -> "Writer | None":
+        """Who takes a plan again, if a write before it may have mended its refusal."""
+
 
 class Server:
     def write(self, plan: Plan, state: ConditionalWriter, context: Context) -> Outcome:
@@ -74,6 +77,9 @@ class Server:
 
     def resume(self, replacement: Replacement, present: Object | None, means: Means) -> Outcome:
         return self._outcome(replacement.plan, Recreation(replacement, means).resume(present))
+
+    def for_second_try(self) -> Writer:
+        return self
 
     def _outcome(self, plan: Plan, recreated: Recreated) -> Outcome:
         if not recreated.is_the_replacement:
@@ -93,7 +99,7 @@ class Prediction:
             refuse_conflicts(plan, options)
         check_against_schema(plan, options.validation)
         after = _predicted(plan)
-        if options.read_only or options.force:
+        if options.read_only or options.force or options.dry_run == "server":
             refuse_immutable_change(plan, after, context.session)
         if namespace in self._absent:
             raise ObjectError(f'NotFound: namespaces "{namespace}" not found')
@@ -106,6 +112,9 @@ class Prediction:
     def resume(self, replacement: Replacement, present: Object | None, means: Means) -> Outcome:
         whole = replacement.completed(present, means.backup.name) if present else replacement.new
         return Outcome(replacement.plan, Reply(whole, ()), is_recreated=True)
+
+    def for_second_try(self) -> Writer | None:
+        return None
 
 
 class ServerDryRun(Prediction):
@@ -126,6 +135,9 @@ class ServerDryRun(Prediction):
             return super().recreate(replacement, means)
         reply = Recreation(replacement, means).try_out()
         return Outcome(replacement.plan, reply, is_recreated=True)
+
+    def for_second_try(self) -> Writer:
+        return Prediction()  # the server has not stored the earlier writes
 
     def _needs_unstored(self, target: Target) -> bool:
         namespace = ObjectRef(*NAMESPACE, "", target.ref.namespace)
@@ -154,8 +166,14 @@ def _send(plan: Plan, state: ConditionalWriter, context: Context) -> Reply:
 
 
 def _hand_over(plan: HandOver, state: ConditionalWriter, context: Context) -> Reply:
-    client, write = context.session.client, context.write
+    client, write = (
+        context.session.client,
+        context.write._replace(manager=plan.manager or context.write.manager),
+    )
     handed_over = plan.after if plan.makes_the_change else plan.handed_over
+    if not same(handed_over, plan.after):
+        # The apply is a second request. If that is refused, the first must not have been sent.
+        state.patch(plan.after, write._replace(dry_run=True))
     if raw_entries(state.live or {}):
         return state.patch(handed_over, write)
     # The server tracks an object that has no managedFields only from its first apply on.

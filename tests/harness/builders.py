@@ -99,3 +99,35 @@ def crd(group, spec_schema=FREE_FORM, *, kind="Widget", status_subresource=True,
 
 def widget(group, name="w", **fields):
     return manifest(f"{group}/v1", "Widget", name, **fields)
+
+
+def cron_job(name="report", *, container=None, **fields):
+    spec = {
+        "schedule": "0 3 1 1 *",
+        "jobTemplate": {"spec": job(name, container=container)["spec"]},
+    }
+    return manifest("batch/v1", "CronJob", name, spec=spec, **fields)
+
+
+def ingress(tls_secret, name="web", **fields):
+    backend = {"service": {"name": "web", "port": {"number": 80}}}
+    spec = {"defaultBackend": backend, "tls": [{"secretName": tls_secret}]}
+    return manifest("networking.k8s.io/v1", "Ingress", name, spec=spec, **fields)
+
+
+def account(name="app", **fields):
+    return manifest("v1", "ServiceAccount", name, **fields)
+
+
+def role(name, rules, **fields):
+    return manifest("rbac.authorization.k8s.io/v1", "Role", name, rules=rules, **fields)
+
+
+def role_binding(name, role_name, subject, **fields):
+    fields |= {"roleRef": {"kind": "Role", "name": role_name}, "subjects": [subject]}
+    return manifest("rbac.authorization.k8s.io/v1", "RoleBinding", name, **fields)
+
+
+def reading(name="db", **reference):
+    """The fields of a container that takes its variables from a Secret."""
+    return {"envFrom": [{"secretRef": {"name": name, **reference}}]}

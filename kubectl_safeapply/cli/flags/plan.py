@@ -75,6 +75,12 @@ class PlanFlags(
     allow_missing_crds: bool = switch(
         "--allow-missing-crds", help="Wait up to --timeout for others to install unknown kinds."
     )
+    preflight: bool | None = switch(
+        "--preflight",
+        default=None,
+        help="Check every object first, and write nothing if one is sure to fail. It is on with "
+        "several waves, --prune, --wait-ready or --restart-dependents.",
+    )
     move_to_secrets: bool | Literal["strict"] | None = flag(
         "--move-to-secrets",
         type=BooleanOr("strict"),
@@ -101,6 +107,7 @@ class PlanFlags(
             prune=self.prune,
             prune_allowlist=self.prune_allowlist,
             allow_missing_crds=self.allow_missing_crds,
+            preflight=self.preflight,
             move_to_secrets=self.move_to_secrets,
             timeout=self.timeout or DEFAULT_TIMEOUT,
         )

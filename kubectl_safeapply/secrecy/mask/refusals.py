@@ -90,6 +90,12 @@ def says_immutable(status: Object) -> bool:
     )
 
 
+def blames_other_objects(status: Object) -> bool:
+    """Whether admission refused the request, or a port or address that it asks for is not free."""
+    phrases = r"|failed calling webhook|conversion webhook for|failed to allocate|already allocated"
+    return bool(re.search(_BY_ADMISSION + phrases, str(status.get("message"))))
+
+
 def causes_in_brief(status: Object) -> str:
     """Each field with its rule, but not the Go struct or the diff that the server prints of it."""
     causes = [(cause.get("field"), str(cause.get("message"))) for cause in causes_of(status)]

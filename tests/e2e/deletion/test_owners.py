@@ -62,7 +62,7 @@ def test_the_owner_of_an_owner_stays_too(cluster):
     cluster.safeapply(owned(cluster, config_map("middle"), "top"), SET)
     result = cluster.safeapply(owned(cluster, db(), "middle"), *PRUNE)
     assert result.stdout == "secret/db created\n"
-    assert "configmap/top is not pruned, as it owns configmap/middle" in result.stderr
+    assert "configmap/top is not pruned, as it owns secret/db" in result.stderr
 
 
 @pytest.mark.parametrize("command", [(secret(), *PRUNE), ("delete", SET)], ids=["prune", "delete"])

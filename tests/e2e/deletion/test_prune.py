@@ -60,7 +60,8 @@ def test_only_what_was_applied_is_pruned(cluster):
 def test_nothing_is_pruned_after_an_error_or_on_empty_input(cluster, scope):
     cluster.safeapply(member("old"), *scope)
     broken = manifest("v1", "Service", "no-ports", labels=APP)
-    assert "nothing is pruned" in cluster.safeapply(member("new"), broken, *scope, code=1).stderr
+    failed = cluster.safeapply(member("new"), broken, *scope, "--preflight=false", code=1)
+    assert "nothing is pruned" in failed.stderr
     assert "no objects" in cluster.safeapply("-f-", *scope, stdin="---\n", code=1).stderr
     assert is_there(cluster, member("old"))
 
@@ -189,7 +190,8 @@ def test_a_kind_that_another_run_drops_during_an_apply_is_listed_again(cluster):
         return forward()
 
     with through_relay(cluster, run_the_other_pipeline):
-        cluster.safeapply(kept, late, service(ports=[{"port": -1}]), *BY_SET, code=1)
+        broken = service(ports=[{"port": -1}])
+        cluster.safeapply(kept, late, broken, *BY_SET, "--preflight=false", code=1)
     assert pruned(cluster.safeapply(kept, *BY_SET)) == ["secret/late"]
 
 

@@ -42,16 +42,19 @@ def test_lists_grow_with_the_kinds_and_not_with_the_namespaces(cluster, may_list
     kept = [db(namespace=name, labels=app) for name in names[:5]]
 
     def refuse_across(request, forward):
-        is_across = "labelSelector" in request.path and "/namespaces/" not in request.path
+        is_across = "limit=" in request.path and "/namespaces/" not in request.path
         return Reply(403) if is_across and not may_list_across else forward()
 
     with through_relay(cluster, refuse_across):
         result = cluster.safeapply(*kept, "--prune", f"-lapp={cluster.namespace}")
     assert result.stdout.count("secret/old pruned") == 5
     assert cluster.get(db("old", namespace=names[5]))
-    lists = [event for event in cluster.audit_events() if event["verb"] == "list"]
-    # Once before the first write, and once before the first delete.
-    assert len(lists) == 2 * (13 if may_list_across else 13 * 5)
+    lists = [event["requestURI"] for event in cluster.audit_events() if event["verb"] == "list"]
+    of_scope = [path for path in lists if "labelSelector" in path]
+    # Once before the first write, and once before the first delete. Two kinds have no namespace.
+    assert len(of_scope) == 2 * (14 + 2 if may_list_across else 14 * 5)
+    # Users are read whole, so only in the namespaces that have something to prune, and only once.
+    assert sum("/cronjobs?" in path for path in lists if path not in of_scope) == 5
 
 
 def test_a_set_is_torn_down_in_reverse_order_and_its_parent_last(busy_cluster):

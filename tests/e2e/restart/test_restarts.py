@@ -181,7 +181,7 @@ def test_a_rerun_finishes_the_restart_after_a_kill(cluster, mode):
 
     def swallow_the_answer(request, forward):
         reply = forward()
-        if request.method == "PATCH" and "/secrets/db" in request.path:
+        if request.method == "PATCH" and "dryRun" not in request.path:
             process.kill()
             written.set()
         return reply
@@ -211,7 +211,9 @@ def test_a_second_rotation_keeps_what_the_first_still_owes(cluster, mode):
 def test_a_workload_whose_apply_failed_is_restarted_by_the_next_run(cluster):
     cluster.safeapply(rotated(), reader())
     new = rotated()
-    result = cluster.safeapply(new, reader(spec={"replicas": -1}), FLAG, code=1)
+    result = cluster.safeapply(
+        new, reader(spec={"replicas": -1}), FLAG, "--preflight=false", code=1
+    )
     assert "deployment.apps/web reads changed data but was not restarted" in result.stderr
     assert restarted(cluster.safeapply(new, reader(), FLAG)) == ["deployment.apps/web"]
 

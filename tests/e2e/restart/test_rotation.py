@@ -229,7 +229,9 @@ def test_what_is_to_be_pruned_does_not_hold_a_rotation_up(busy_cluster):
 def test_a_reader_that_was_not_pruned_after_all_stays_owed(busy_cluster):
     cluster, flags = busy_cluster, [ROTATE[0], "--prune", "--applyset=shop"]
     cluster.safeapply(rotated(), deployment(container=FROM_SECRET), *flags, "--wait-ready")
-    cluster.safeapply(rotated(), deployment("bad", spec={"replicas": -1}), *flags, code=1)
+    cluster.safeapply(
+        rotated(), deployment("bad", spec={"replicas": -1}), *flags, "--preflight=false", code=1
+    )
     assert is_pending(cluster)
 
 

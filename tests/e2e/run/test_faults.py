@@ -85,7 +85,7 @@ def test_a_lasting_fault_ends_the_run(cluster, fault, attempts, message):
 def test_every_kind_of_write_is_looked_up_after_a_lasting_5xx(cluster):
     def fail_afterwards(request, forward):
         reply = forward()
-        return reply if request.method == "GET" else Reply(500)
+        return reply if request.method == "GET" or "dryRun" in request.path else Reply(500)
 
     app = deployment(container={"envFrom": [{"secretRef": {"name": "db"}}]})
     flags = ["--prune", "--applyset=shop", "--restart-dependents"]
@@ -194,7 +194,7 @@ def killed_after_each_write(cluster, prepare, args, check):
 
         def kill(request, forward, writes=writes, running=running, fatal=fatal):
             reply = forward()
-            if request.method != "GET":
+            if request.method != "GET" and "dryRun" not in request.path:
                 writes.append(request)
                 if len(writes) == fatal:
                     running[0].kill()

@@ -74,6 +74,9 @@ def test_a_set_installs_and_upgrades_as_planned_and_as_with_kubectl(planes, tmp_
             refusal = ours.safeapply(*args, "--dry-run=server", code=1).stderr
             assert set(re.findall(r"(job\.batch/\S+): .*immutable", refusal)) == IMMUTABLE_JOBS
             assert refusal.count("pass --force") == refusal.count("error: ") == 2
+            writes = len(ours.writes())
+            assert "nothing was written" in ours.safeapply(*args, "--wait-ready", code=1).stderr
+            assert len(ours.writes()) == writes
 
         writes = len(ours.writes())
         by_server = ours.safeapply("diff", *args, *force, code=1)
@@ -84,7 +87,7 @@ def test_a_set_installs_and_upgrades_as_planned_and_as_with_kubectl(planes, tmp_
         assert force or changed_lines(read_only, "-") == changed_lines(by_server, "-")
         assert list(changed_lines(read_only, "+") - changed_lines(by_server, "+")) == []
         assert len(ours.writes()) == writes
-        result = ours.safeapply(*args, *force)
+        result = ours.safeapply(*args, *force, "--preflight")
         changed = lines_ending(" created", result) + lines_ending(" configured", result)
         assert planned == sorted((re.split("[./]", ref)[0], ref.split("/")[1]) for ref in changed)
 

@@ -77,7 +77,7 @@ def test_an_update_lands_at_a_100_ms_round_trip_under_a_busy_controller(cluster,
     ):
         cluster.safeapply(new, *mode, f"--server=https://127.0.0.1:{port}")
     assert container(cluster.get(new))["env"] == container(new)["env"]
-    assert 409 in {event["responseStatus"]["code"] for event in cluster.writes()}
+    assert 409 in {event["responseStatus"]["code"] for event in cluster.audit_events()}
 
 
 def test_a_concurrent_change_to_the_spec_is_never_lost(cluster):

@@ -332,7 +332,8 @@ def test_the_roles_and_commands_of_the_guide_work_and_no_verb_is_spare(busy_clus
         next_release()
         assert "Forbidden" in run(apply_command, applying, verb).stderr, verb
     applying["metadata"]["name"] = "again"
-    assert " pruned" in run(apply_command, applying).stdout
+    last = run(apply_command, applying)
+    assert " pruned" in last.stdout and "may not list" not in last.stderr
 
 
 def frozen_fields(version, name):

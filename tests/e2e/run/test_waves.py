@@ -75,7 +75,7 @@ def test_a_later_wave_sees_what_happened_during_the_wait(cluster):
     operator, settings = job(annotations={WAVE: "-1"}), config_map(data={"a": "1"})
     cluster.safeapply(settings)
     path = cluster.file("a.yaml", operator, settings, widget(cluster.group))
-    with started(cluster, "-f", path) as process:
+    with started(cluster, "-f", path, "--allow-missing-crds") as process:
         assert process.stderr.readline().startswith("waiting for job.batch/migrate")
         cluster.patch(settings, {"data": {"a": "2"}})
         cluster.safeapply(crd(cluster.group))
