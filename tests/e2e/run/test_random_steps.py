@@ -1,0 +1,232 @@
+"""Random steps of a team, its pipeline and other writers, against the real controllers.
+
+After each run of the plugin, its promises are checked. A failure prints the steps that led to it.
+"""
+
+# pytest shows what was printed only if a seed fails.
+# ruff: noqa: T201
+
+import json
+import os
+import random
+
+import pytest
+
+from harness.builders import cron_job, namespace, owned_by, reading, secret
+from harness.canaries import b64, canary
+from harness.containers import containers_of
+from harness.faulty_relay import through_relay
+from harness.processes import finished, started
+from harness.repository import KEEP, Repository
+from harness.snapshots import at_rest, canaries_in, is_current, needs_of, values_of
+
+SEEDS = os.environ.get("SAFEAPPLY_SEEDS", "1,2,3").split(",")
+STEPS = 12
+SET = "--applyset=configmaps/shop"
+PART_OF = "applyset.kubernetes.io/part-of"
+MODES = ["", "", "--server-side", "--server-side --force-conflicts", "--server-side=false"]
+CHANCES = {
+    "--prune": 0.7,
+    "--force": 0.5,
+    "--wait-ready": 0.25,
+    "--restart-dependents": 0.25,
+    "--overwrite=false": 0.1,
+    "--preflight=false": 0.1,
+}
+ONLY_FOR_APPLY = ("--wait-ready", "--restart-dependents")
+WRITTEN = ("created", "configured", "recreated", "unchanged")
+
+
+def name_of(obj):
+    return obj["metadata"]["name"]
+
+
+def actions(report):
+    return {each["name"]: each["action"] for each in report["objects"]}
+
+
+def named(report, *wanted):
+    return {name for name, action in actions(report).items() if action in wanted}
+
+
+def is_backup(obj):
+    return obj.get("type") == "kubectl-safeapply/backup"
+
+
+def held_by(backup):
+    return name_of(backup).removeprefix("safeapply-backup-").rpartition("-")[0]
+
+
+class Team:
+    def __init__(self, cluster, seed):
+        self.cluster, self.random = cluster, random.Random(seed)
+        self.repository = Repository(self.random)
+        self.live = {}
+        self.theirs = set()  # the values that only the cluster has
+        self.leaked = set()  # those that stock kubectl has put into metadata
+
+    def step(self):
+        steps = [self.deploy] * 7 + [self.write_by_hand] * 4 + [self.deploy_and_kill] * 2
+        self.random.choice([*steps, self.use_kubectl, self.undo])()
+
+    def deploy(self, flags=None):
+        flags = self._edit_and_choose_flags() if flags is None else flags
+        path, before = self.cluster.file("app.yaml", *self.repository.manifests()), self.live
+        for_diff = (flag for flag in flags if flag not in ONLY_FOR_APPLY)
+        diff = ("diff", "-f", path, SET, *for_diff, "-ojson")
+        plan = json.loads(self.cluster.safeapply(*diff, code=None).stdout)
+        timeout = "--timeout=3s" if "slow:" in path.read_text() else "--timeout=20s"
+        args = ("-f", path, SET, *flags, timeout, "--report=report.json")
+        result = self.cluster.safeapply(*args, code=None)
+        print(result.stdout, result.stderr)
+        report = json.loads((self.cluster.folder / "report.json").read_text())
+        self._check(self.repository.manifests())
+        if "nothing was written" in result.stderr:
+            assert self.live == before
+            assert named(plan, "failed") == named(report, "failed")
+        else:
+            self._check_foretold(plan, report)
+        if report["succeeded"]:
+            self._check_applied()
+            again = json.loads(self.cluster.safeapply(*diff, code=None).stdout)
+            assert again["succeeded"] and not any(e["changedPaths"] for e in again["objects"])
+            assert not named(again, "created", "recreated")
+        self.repository.fault = None
+
+    def deploy_and_kill(self):
+        flags, writes = [*self._edit_and_choose_flags(), "--force"], []
+        path = self.cluster.file("app.yaml", *self.repository.manifests())
+        fatal = self.random.choice([1, 2, 3, 4, "DELETE", "DELETE"])
+        print("killed at", fatal)
+
+        def kill(request, forward):
+            if request.method == "GET" or "dryRun" in request.path:
+                return None if "watch=" in request.path else forward()
+            writes.append(request)
+            reply = forward()
+            if fatal in (len(writes), request.method):
+                process.kill()
+            return reply
+
+        args = ("-f", path, SET, *flags, "--timeout=3s")
+        with through_relay(self.cluster, kill), started(self.cluster, *args) as process:
+            finished(process)
+        self._check(self.repository.manifests(), may_be_missing=True)
+        self.repository.fault = None
+
+    def tear_down(self):
+        result = self.cluster.safeapply("delete", SET)
+        print(result.stdout, result.stderr)
+        self._check([])
+        for name, obj in self.live.items():
+            if PART_OF in obj["metadata"].get("labels", {}) or is_backup(obj):
+                assert f"/{name} " in result.stderr, f"{name} is left in silence"
+
+    def write_by_hand(self):
+        value, target = canary(), self._live_one("Secret", "Secret", "Deployment", "StatefulSet")
+        way = self.random.choice(["add", "add", "depend"])
+        print("by hand:", way, target and name_of(target))
+        if target is None:
+            return
+        if way == "add" and target["kind"] != "Secret":
+            self.cluster.kubectl(
+                "set", "env", f"{target['kind']}/{name_of(target)}", f"API_TOKEN={value}"
+            )
+        elif way == "add" and not target.get("immutable"):
+            self.cluster.patch(target, {"data": {"theirs": b64(value)}})
+        elif target["kind"] == "Secret":
+            self.cluster.create(
+                cron_job(f"theirs-{value[-6:]}", container=reading(name_of(target)))
+            )
+        else:
+            kept = secret(f"made-{value[-6:]}", stringData={"a": value}, annotations={KEEP: "true"})
+            self.cluster.create(owned_by(target, kept))
+        self.theirs.add(value)
+        self.live = at_rest(self.cluster)
+
+    def use_kubectl(self):
+        obj = self.random.choice(self.repository.manifests())
+        flags = self.random.choice([[], ["--server-side"]])
+        print("kubectl apply", name_of(obj), flags)
+        if labels := self.live.get(name_of(obj), {}).get("metadata", {}).get("labels"):
+            obj["metadata"]["labels"] = {key: labels[key] for key in labels.keys() & {PART_OF}}
+        self.leaked |= canaries_in(obj)
+        self.cluster.kubectl("apply", obj, *flags, code=None)
+        self.live = at_rest(self.cluster)
+
+    def undo(self):
+        name = self.random.choice(["deployment/web", "statefulset/db"])
+        print("rollout undo", name)
+        self.cluster.kubectl("rollout", "undo", name, code=None)
+        self.live = at_rest(self.cluster)
+
+    def _live_one(self, *kinds):
+        kind = self.random.choice(kinds)
+        # Others' objects have random names, which must not steer the choice.
+        own = [obj for obj in self.live.values() if PART_OF in obj["metadata"].get("labels", {})]
+        return self.random.choice([obj for obj in own if obj["kind"] == kind] or [None])
+
+    def _edit_and_choose_flags(self):
+        edits = [self.repository.edit() for _ in range(self.random.randint(1, 3))]
+        flags = self.random.choice(MODES).split()
+        flags += [flag for flag, chance in CHANCES.items() if self.random.random() < chance]
+        print("deploy", edits, self.repository.fault, flags)
+        return flags
+
+    def _check(self, manifests, *, may_be_missing=False):
+        """What must hold after any run. A killed one may leave an object of its input missing."""
+        before, after = self.live, at_rest(self.cluster)
+        self.live, in_input = after, set(map(name_of, manifests))
+        assert canaries_in([obj["metadata"] for obj in after.values()]) <= self.leaked
+
+        gone = before.keys() - after.keys() - (in_input if may_be_missing else set())
+        users = [obj for obj in after.values() if is_current(obj)]
+        for obj in users:
+            assert not needs_of(obj) & gone, f"{name_of(obj)} still needs what has gone"
+        assert not gone & in_input
+        was_there = [before[name] for name in before.keys() - after.keys()]
+        if not may_be_missing:
+            now, with_all = (
+                containers_of([*after.values(), *more], users) for more in ([], was_there)
+            )
+            assert [at for at in now if now[at] == "cannot start" != with_all[at]] == []
+
+        backups = {value for obj in after.values() if is_backup(obj) for value in values_of(obj)}
+        for name, obj in before.items():
+            is_kept = obj["metadata"].get("annotations", {}).get(KEEP) == "true"
+            if is_backup(obj):
+                name = held_by(obj)
+            elif obj["kind"] in ("Pod", "ReplicaSet"):
+                continue
+            assert name in after or name in in_input or not is_kept, f"{name} was to be kept"
+            if name in in_input or name in after:
+                lost = (values_of(obj) & self.theirs) - values_of(after.get(name, {})) - backups
+                assert not lost, f"{name} has lost another writer's value"
+
+    def _check_applied(self):
+        for obj in self.repository.manifests():
+            assert canaries_in(obj) <= values_of(self.live[name_of(obj)])
+            assert name_of(obj) not in map(held_by, filter(is_backup, self.live.values()))
+
+    def _check_foretold(self, plan, report):
+        foretold, done = actions(plan), actions(report)
+        for name in named(report, *WRITTEN, "failed"):
+            assert foretold[name] == done[name], name
+        if report["succeeded"]:
+            assert plan["succeeded"]
+            pruned = named(report, "pruned")
+            assert named(plan, "pruned") <= pruned <= named(plan, "pruned", "superseded")
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_promises_hold_after_each_random_step(busy_cluster, seed):
+    busy_cluster.leaves_leak_on_purpose = True  # each step checks that only kubectl's leaks show
+    team = Team(busy_cluster, seed)
+    try:
+        team.deploy(flags=[])
+        for _ in range(STEPS):
+            team.step()
+        team.tear_down()
+    finally:
+        # Hundreds of seeds would otherwise slow the controllers down.
+        busy_cluster.request("DELETE", busy_cluster.path(namespace(busy_cluster.namespace)))
