@@ -14,6 +14,8 @@ class Repository:
     def __init__(self, random):
         self.random = random
         self.secrets = {name: {"keys": {"a": canary(), "b": canary()}} for name in ("s1", "s2")}
+        for settings in self.secrets.values():
+            settings["immutable"] = random.random() < 0.4
         self.others = {"cfg", "sa1", "tls"}
         self.tls = "s2"
         self.config = "1"
@@ -37,7 +39,7 @@ class Repository:
         """Makes one edit, and returns its name."""
         edits = [self._rotate] * 3 + [self._rename_secret, self._change_workload] * 2
         edits += [self._change_keys, self._mark, self._remove, self._remove, self._add]
-        edits += [self._rename_account, self._change_frozen_field, self._make_a_mistake]
+        edits += [self._rename_account, *[self._change_frozen_field] * 2, self._make_a_mistake]
         edit = self.random.choice(edits)
         edit()
         return edit.__name__
@@ -101,7 +103,7 @@ class Repository:
 
     def _mark(self):
         settings = self._one_of(self.secrets)
-        mark = self.random.choice(["immutable", "immutable", "keep", "early"])
+        mark = self.random.choice(["immutable", "keep", "early"])
         settings[mark] = not settings.get(mark)
 
     def _rename_secret(self):

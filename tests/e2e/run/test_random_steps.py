@@ -21,13 +21,13 @@ from harness.repository import KEEP, Repository
 from harness.snapshots import at_rest, canaries_in, is_current, needs_of, values_of
 
 SEEDS = os.environ.get("SAFEAPPLY_SEEDS", "1,2,3").split(",")
-STEPS = 12
+STEPS = 16
 SET = "--applyset=configmaps/shop"
 PART_OF = "applyset.kubernetes.io/part-of"
 MODES = ["", "", "--server-side", "--server-side --force-conflicts", "--server-side=false"]
 CHANCES = {
     "--prune": 0.7,
-    "--force": 0.5,
+    "--force": 0.7,
     "--wait-ready": 0.25,
     "--restart-dependents": 0.25,
     "--overwrite=false": 0.1,
@@ -66,8 +66,9 @@ class Team:
         self.leaked = set()  # those that stock kubectl has put into metadata
 
     def step(self):
-        steps = [self.deploy] * 7 + [self.write_by_hand] * 4 + [self.deploy_and_kill] * 2
-        self.random.choice([*steps, self.use_kubectl, self.undo])()
+        steps = [self.deploy] * 7 + [self.write_by_hand] * 5 + [self.deploy_and_kill] * 3
+        rare = [self.use_kubectl, self.undo, self.apply_a_part, self.tear_down]
+        self.random.choice([*steps * 2, *rare, self.use_kubectl])()
 
     def deploy(self, flags=None):
         flags = self._edit_and_choose_flags() if flags is None else flags
@@ -124,25 +125,46 @@ class Team:
 
     def write_by_hand(self):
         value, target = canary(), self._live_one("Secret", "Secret", "Deployment", "StatefulSet")
-        way = self.random.choice(["add", "add", "depend"])
-        print("by hand:", way, target and name_of(target))
         if target is None:
             return
-        if way == "add" and target["kind"] != "Secret":
-            self.cluster.kubectl(
-                "set", "env", f"{target['kind']}/{name_of(target)}", f"API_TOKEN={value}"
-            )
-        elif way == "add" and not target.get("immutable"):
-            self.cluster.patch(target, {"data": {"theirs": b64(value)}})
+        name, way = name_of(target), self.random.choice(["add", "add", "change", "depend"])
+        print("by hand:", way, name)
+        if target["kind"] == "Secret" and way == "depend":
+            self.cluster.create(cron_job(f"theirs-{value[-6:]}", container=reading(name)))
         elif target["kind"] == "Secret":
-            self.cluster.create(
-                cron_job(f"theirs-{value[-6:]}", container=reading(name_of(target)))
-            )
-        else:
+            self._set_key(target, "theirs" if way == "add" else "a", value)
+        elif way == "depend":
             kept = secret(f"made-{value[-6:]}", stringData={"a": value}, annotations={KEEP: "true"})
             self.cluster.create(owned_by(target, kept))
-        self.theirs.add(value)
+        else:
+            variable = "API_TOKEN" if way == "add" else "DB_PASSWORD"
+            self.cluster.kubectl("set", "env", f"{target['kind']}/{name}", f"{variable}={value}")
+        if way != "change":  # an apply may overwrite a value that its manifest has too
+            self.theirs.add(value)
         self.live = at_rest(self.cluster)
+
+    def _set_key(self, live, key, value):
+        """An immutable Secret is first made again, as it was but for that mark."""
+        if live.get("immutable"):
+            self.cluster.request("DELETE", self.cluster.path(live))
+            meta = {
+                k: v for k, v in live["metadata"].items() if k not in ("uid", "resourceVersion")
+            }
+            self.cluster.create(live | {"metadata": meta, "immutable": False})
+        mark = {"immutable": True} if live.get("immutable") else {}
+        self.cluster.patch(live, {"data": {key: b64(value)}} | mark)
+
+    def apply_a_part(self):
+        """Another pipeline adds a key to a Secret, under a field manager of its own."""
+        if target := self._live_one("Secret"):
+            part = secret(name_of(target), stringData={"rotated": canary()})
+            print("a part of", name_of(target))
+            flags, before = ("--server-side", "--field-manager=rotator"), self.live
+            result = self.cluster.safeapply(part, *flags, code=None)
+            self._check([part])
+            now = self.live[name_of(target)]
+            assert now["data"].keys() >= target["data"].keys()
+            assert result.returncode == 0 or self.live == before
 
     def use_kubectl(self):
         obj = self.random.choice(self.repository.manifests())
@@ -167,7 +189,7 @@ class Team:
         return self.random.choice([obj for obj in own if obj["kind"] == kind] or [None])
 
     def _edit_and_choose_flags(self):
-        edits = [self.repository.edit() for _ in range(self.random.randint(1, 3))]
+        edits = [self.repository.edit() for _ in range(self.random.randint(1, 4))]
         flags = self.random.choice(MODES).split()
         flags += [flag for flag, chance in CHANCES.items() if self.random.random() < chance]
         print("deploy", edits, self.repository.fault, flags)
