@@ -17,6 +17,7 @@ Action = Literal[
     "restarted",  # a live workload that is not in the input
     "pruned",
     "superseded",  # it has left the input, and is pruned once its old pods have gone
+    "spared",  # in a diff, for what has left the input and is not pruned
     "deleted",
     "deferred",
     "skipped",  # a hook that is no part of a rollout

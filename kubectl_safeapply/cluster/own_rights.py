@@ -1,4 +1,4 @@
-"""Whether the user's own rights rest on a role binding."""
+"""Whether the user's own rights rest on a role or a binding."""
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Client, WriteOptions
@@ -16,11 +16,26 @@ def depends_on(binding: Object, client: Client) -> bool:
     named = {_as_user(subject, ref.namespace) for subject in as_list(binding.get("subjects"))}
     if user and ours.isdisjoint(named):
         return False
-    asked = {"namespace": ref.namespace, "verb": "*", "group": RBAC_GROUP, "resource": "*"}
-    answer = _review(client, "authorization", "SelfSubjectAccessReview", resourceAttributes=asked)
-    # RBAC's reason names the first binding that allows a request, as NAME or NAME/NAMESPACE.
-    quoted = "/".join(filter(None, [ref.name, ref.namespace]))
-    return not answer.get("allowed") or f'by {ref.kind} "{quoted}"' in str(answer.get("reason"))
+    answer = _may_we(client, ref.namespace, verb="*", resource="*")
+    return not answer.get("allowed") or _is_the_reason(ref, answer)
+
+
+def lets_us_delete_it(obj: Object, client: Client) -> bool:
+    """Whether the user's right to delete a role or a binding comes from that very object."""
+    ref = ObjectRef.of(obj)
+    asked = {"verb": "delete", "resource": f"{ref.kind.lower()}s", "name": ref.name}
+    return _is_the_reason(ref, _may_we(client, ref.namespace, **asked))
+
+
+def _may_we(client: Client, namespace: str, **request: str) -> Object:
+    asked = {"namespace": namespace, "group": RBAC_GROUP, **request}
+    return _review(client, "authorization", "SelfSubjectAccessReview", resourceAttributes=asked)
+
+
+def _is_the_reason(ref: ObjectRef, answer: Object) -> bool:
+    """RBAC names the first match, as in `allowed by RoleBinding "ci/shop" of Role "apply"`."""
+    spellings = (f' {ref.kind} "{name}"' for name in (ref.name, f"{ref.name}/{ref.namespace}"))
+    return any(each in str(answer.get("reason")) for each in spellings)
 
 
 def _as_user(subject: Object, namespace: str) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.listing import Listings, Place, list_all
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.kube.kinds import POD
-from kubectl_safeapply.kube.objects import ObjectRef, holds_values
+from kubectl_safeapply.kube.objects import ObjectRef, holds_values, metadata
 from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.kube.references import uses_of
 from kubectl_safeapply.kube.resources import ACCOUNTS, Resource
@@ -43,7 +43,7 @@ class Users:
             unlisted = [place for place in places if place not in self._listings]
             for place, listed in list_all(self._session, unlisted).items():
                 self._listings[place] = listed
-                self._by_used[place] = {} if isinstance(listed, ApiError) else _by_used(listed)
+                self._by_used[place] = {} if isinstance(listed, ApiError) else by_used(listed)
 
     def of(self, used: ObjectRef, kinds: _Kinds) -> list[Object]:
         """The objects of these kinds that name `used`, less the pods and Jobs that have ended."""
@@ -54,19 +54,24 @@ class Users:
             users += self._by_used[USER_KINDS[kind], used.namespace].get(used, ())
         return users
 
+    def find(self, ref: ObjectRef) -> Object | None:
+        listed = self._listed(ref.group_kind, ref.namespace)
+        return next((obj for obj in listed if metadata(obj).get("name") == ref.name), None)
+
     def pods_of(self, workload: ObjectRef) -> list[Object]:
         """A workload's pods, also those that have ended."""
-        self.look_up([workload.namespace], [POD])
         return [pod for pod in self._listed(POD, workload.namespace) if is_pod_of(pod, workload)]
 
     def _listed(self, kind: tuple[str, str], namespace: str) -> list[Object]:
+        self.look_up([namespace], [kind])
         listed = self._listings[USER_KINDS[kind], namespace]
         if isinstance(listed, ApiError):
             raise listed
         return listed
 
 
-def _by_used(objects: list[Object]) -> dict[ObjectRef, list[Object]]:
+def by_used(objects: list[Object]) -> dict[ObjectRef, list[Object]]:
+    """The objects by what they name, less the pods and Jobs that have ended."""
     index: dict[ObjectRef, list[Object]] = {}
     for obj in objects:
         for used in () if has_ended(obj) else uses_of(obj):

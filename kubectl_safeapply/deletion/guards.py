@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from kubectl_safeapply.cluster.api_error import ApiError
-from kubectl_safeapply.cluster.own_rights import depends_on
+from kubectl_safeapply.cluster.own_rights import depends_on, lets_us_delete_it
 from kubectl_safeapply.deletion.ties import Ties
 from kubectl_safeapply.kube.annotations import (
     ARGO_OPTIONS,
@@ -21,6 +21,7 @@ from kubectl_safeapply.kube.annotations import (
 from kubectl_safeapply.kube.kinds import (
     CLAIM,
     CRD,
+    CRON_JOB,
     DATA_KINDS,
     DATA_SECTIONS,
     NAMESPACE,
@@ -227,15 +228,28 @@ def _is_still_used(obj: Object, case: Case) -> str | None:
             case.ties.users.of(ref, [POD])
         except ApiError as error:
             return f"a pod may still read it, and pods can't be listed: {error}"
-    users = case.ties.users_of(ref, case.going)
-    lasting = [user for user in users if options.waits or not case.ties.is_outgoing(user, ref)]
+    lasting = [
+        user
+        for user in case.ties.users_of(ref, case.going)
+        if not (replacer := case.ties.replacer_of(user, ref))
+        or (options.waits and _is_awaited(replacer))
+    ]
     why = _in_use_by(lasting)
     return why and f"{why}; `kubectl delete -n {ref.namespace} {ref}` deletes it all the same"
 
 
 def is_superseded(obj: Object, case: Case) -> str | None:
-    """Spares what only outgoing pods use. A dry run counts on a wait to see those pods off."""
-    return None if case.context.options.wait_ready else _is_needed(obj, case)
+    """Spares what only old pods use, as they are all that `_is_still_used` lets pass."""
+    ref = ObjectRef.of(obj)
+    users = case.ties.users_of(ref, case.going)
+    if case.context.options.wait_ready:  # a dry run counts on the wait to see them off
+        users = [user for user in users if not _is_awaited(case.ties.replacer_of(user, ref))]
+    return _in_use_by(users)
+
+
+def _is_awaited(workload: ObjectRef | None) -> bool:
+    """Whether its old pods have gone by the time that it is ready."""
+    return workload is not None and workload.group_kind != CRON_JOB
 
 
 def _in_use_by(users: Sequence[Object]) -> str | None:
@@ -270,6 +284,17 @@ def was_named_by(unconfirmed: Iterable[Object]) -> Guard:
         return None
 
     return guard
+
+
+def _gives_our_rights(obj: Object, case: Case) -> str | None:
+    session, options, _ = case.context
+    if (
+        ObjectRef.of(obj).group == RBAC_GROUP
+        and options.dry_run != "client"
+        and lets_us_delete_it(obj, session.client)
+    ):
+        return "it gives you your own rights; use `kubectl delete` if you mean to give those up"
+    return None
 
 
 def _is_more_than_a_parent(obj: Object, _case: Case) -> str | None:
@@ -326,7 +351,7 @@ def _against_removal(marks: Sequence[Guard]) -> tuple[Guard, ...]:
     return (
         *(*_STILL_OURS, *marks, _has_an_owner, _is_of_a_protected_kind),
         *(_takes_its_claims, _holds_what_stays, _owns_what_stays(marks), _serves_what_stays),
-        *(_is_still_used, is_superseded),
+        *(_gives_our_rights, _is_still_used, is_superseded),
     )
 
 

@@ -76,7 +76,7 @@ class Leftovers(NamedTuple):
     def _case(self, written: Mapping[ObjectRef, Object], guards: Sequence[Guard]) -> Case:
         others = self.others.items()
         unowned = [at.ref for at, obj in others if "ownerReferences" not in metadata(obj)]
-        ties = Ties(self.case.context, written, self.in_scope.values())
+        ties = Ties(self.case.context, written, self.in_scope)
         return foreseeing(self.candidates, guards, self.case._replace(ties=ties, spared=unowned))
 
 
@@ -103,7 +103,7 @@ class Prune:
         named |= {secret_of(ref) for ref in named - applied if ref.namespace} | applied
         named |= {members.parent.ref} if members else set()
         unlocked = {resource.group_kind for resource in self._allowlist}
-        self._case = Case(context, Ties(context, {}), {}, unlocked, named)
+        self._case = Case(context, Ties(context, {}, {}), {}, unlocked, named)
 
     def read(self, targets: Sequence[Target]) -> Leftovers:
         """Lists the leftovers, and reads the candidates whole."""

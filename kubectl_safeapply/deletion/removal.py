@@ -24,6 +24,7 @@ from kubectl_safeapply.plan.order import deletion_rank
 from kubectl_safeapply.results import Action, Result
 from kubectl_safeapply.secrecy.detect.findings import Findings
 
+_HALF_RECREATED = "apply it again to finish a --force that was cut short and left"
 Listed = dict[Address, Object]  # an object may be only its metadata
 
 
@@ -41,7 +42,7 @@ class Removal(NamedTuple):
     """What became of a candidate."""
 
     candidate: Candidate
-    spared: Spared | None = None
+    spared: Spared | None = None  # with a whole message
     error: str | None = None
 
     @property
@@ -156,8 +157,7 @@ class Remover(NamedTuple):
                 for removal in each_in_parallel(remove, list(group), session.workers):
                     removals.append(removal)
                     if removal.spared and not removal.is_superseded:
-                        name = self._name(removal.candidate.address)
-                        listener.warn(f"{name} is not {self.verb}, as {removal.spared.why}")
+                        listener.warn(removal.spared.why)
                 if options.deletion.wait and not options.dry_run:
                     removals = in_parallel(partial(self._await, context), removals, session.workers)
             finally:
@@ -179,9 +179,12 @@ class Remover(NamedTuple):
             if not spared:
                 backup.discard()
             elif backup.exists:
-                spared = spared._replace(why=f"{spared.why}; its backup {backup.name} stays too")
+                spared = spared._replace(why=f"{spared.why}; {_HALF_RECREATED} {backup.name}")
         except ObjectError as error:
             return self._failed(candidate, error, context)
+        if spared:
+            why = f"{self._name(address)} is not {self.verb}, as {spared.why}"
+            spared = spared._replace(why=why)
         return Removal(candidate, spared=spared)
 
     def _await(self, context: Context, removal: Removal) -> Removal:

@@ -35,7 +35,7 @@ class Teardown:
         self._context = context
         self._report = report
         unlocked = {each.group_kind for each in allowed_resources(context)}
-        self._case = Case(context, Ties(context, {}), {}, unlocked)
+        self._case = Case(context, Ties(context, {}, {}), {}, unlocked)
         self._set = ApplySet(context)
         self._deleted: set[str | None] = set()  # their uids, as they may still be going
 
@@ -48,7 +48,7 @@ class Teardown:
             members = self._members()
         except ObjectError as error:
             raise ObjectError(f"nothing is deleted, as {error}") from None
-        ties = Ties(self._context, {}, [self._set.live_parent, *members.values()])
+        ties = Ties(self._context, {}, {self._set.parent: self._set.live_parent, **members})
         self._case = self._case._replace(ties=ties)
         self._delete_members(members)
         left_over = self._left() or self._delete_parent()

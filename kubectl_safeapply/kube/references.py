@@ -23,7 +23,7 @@ _FIELDS = {
     ACCOUNT: r"serviceaccount(name|ref)?$",
     CLAIM: r"^claimname$",
 }
-_BY_NAME = {kind[1]: kind for kind in _FIELDS}
+_BY_NAME = {kind[1]: (kind,) for kind in _FIELDS}
 _ACCOUNT_OF_TOKEN = "kubernetes.io/service-account.name"
 
 
@@ -69,12 +69,14 @@ def _named_below(
     node: Json, field: str, namespace: str, *, is_needed: bool
 ) -> Iterator[tuple[ObjectRef, bool]]:
     """`field` is the key under which the node stands, or under which its list stands."""
-    kind, name = _kind_named_by(field), node
+    kinds, name = _kinds_named_by(field), node
     if isinstance(node, dict):
-        kind, name = _BY_NAME.get(str(node.get("kind")), kind), node.get("name")
-        namespace, is_needed = str(node.get("namespace") or namespace), not node.get("optional")
-    if kind and isinstance(name, str):
-        yield ObjectRef(*kind, namespace, name), is_needed
+        # A name beside a key is the usual way to select a value, under a field of any name.
+        kinds = _BY_NAME.get(str(node.get("kind"))) or kinds or DATA_KINDS * ("key" in node)
+        name, is_needed = node.get("name"), not node.get("optional")
+        namespace = str(node.get("namespace") or namespace)
+    if isinstance(name, str):
+        yield from ((ObjectRef(*kind, namespace, name), is_needed) for kind in kinds)
     for key, child in children(node):
         # A volume's `claimRef` only says which claim it is bound to.
         if key not in ("metadata", "claimRef"):
@@ -83,8 +85,8 @@ def _named_below(
 
 
 @lru_cache(maxsize=1024)
-def _kind_named_by(field: str) -> tuple[str, str] | None:
-    return next((kind for kind, name in _FIELDS.items() if re.search(name, field, re.I)), None)
+def _kinds_named_by(field: str) -> tuple[tuple[str, str], ...]:
+    return tuple(kind for kind, pattern in _FIELDS.items() if re.search(pattern, field, re.I))
 
 
 def reads_key(obj: Object, data: ObjectRef, key: str, *, as_variable: bool = False) -> bool:

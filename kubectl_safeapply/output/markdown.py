@@ -51,7 +51,7 @@ def _summary(entries: list[PlanEntry], room: int) -> tuple[str, int]:
 
 
 def _line_of(entry: PlanEntry) -> str:
-    error = entry.detail.result.error
+    error = entry.detail.result.error or entry.detail.doubt
     return (f"{entry.line}  ({printable(error)})" if error else entry.line)[: 3 * _LONGEST_LINE]
 
 

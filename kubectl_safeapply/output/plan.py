@@ -17,6 +17,7 @@ from kubectl_safeapply.secrecy.mask.objects import MaskedChange, without_managed
 _SIGNS = {
     "create": "+",
     "change": "~",
+    "spared": "=",
     "deferred": "?",
     "unknown": "?",
     "failed": "!",
@@ -28,7 +29,7 @@ _VERBS = {"created": "create", "configured": "change", "recreated": "recreate", 
 _REMARKS = {
     "deferred": "its CRD is not installed yet",
     "recreate": "DELETED and created again",
-    "superseded": "DELETED by the first run after its old pods have gone",
+    "superseded": "superseded, and DELETED by the first run after its old pods have gone",
     "prune": "DELETED",
 }
 WHY_NOT_PREDICTED = (
@@ -83,11 +84,14 @@ class PlanEntry:
             remark = ", ".join(self.changed_paths[:_MOST_PATHS]) + f" and {more:,} more" * (
                 more > 0
             )
+        if self.verb == "spared":
+            remark = self.detail.result.warnings[0].partition(", as ")[2]
         if not self.is_predicted:
             remark += "; NOT PREDICTED"
         if self.detail.doubt:
             remark += "; " * bool(remark) + "REFUSED unless an earlier write mends it"
-        head = f"{_SIGNS[self.verb]} {self.verb:8}  {self.name}"
+        label = "later" if self.verb == "superseded" else self.verb
+        head = f"{_SIGNS[self.verb]} {label:8}  {self.name}"
         return printable(f"{head}  ({remark})" if remark else head)
 
 
@@ -112,7 +116,15 @@ def totals(entries: Sequence[PlanEntry]) -> str:
     actions = ", ".join(f"{counts[verb]} to {verb}" for verb in _VERBS.values())
     others = (
         f", {counts[what]} {what}"
-        for what in ("superseded", "deferred", "skipped", "unknown", "failed", "unfinished")
+        for what in (
+            "superseded",
+            "spared",
+            "deferred",
+            "skipped",
+            "unknown",
+            "failed",
+            "unfinished",
+        )
         if counts[what]
     )
     is_blind = any(entry.detail.hides_deletions for entry in entries)

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from kubectl_safeapply.errors import ObjectError
-from kubectl_safeapply.kube.annotations import WAVE
-from kubectl_safeapply.kube.kinds import ACCOUNT, CLAIM, CRON_JOB
+from kubectl_safeapply.kube.annotations import WAVE, demands_of
+from kubectl_safeapply.kube.kinds import ACCOUNT, CLAIM, CRON_JOB, JOB
 from kubectl_safeapply.kube.objects import ObjectRef, data_of
 from kubectl_safeapply.kube.paths import get_at
 from kubectl_safeapply.kube.references import Read, data_read_by, uses_of
 from kubectl_safeapply.kube.workloads import WORKLOADS, has_ended
 from kubectl_safeapply.plan.planner import Planned
-from kubectl_safeapply.plan.plans import Nothing, Plan
+from kubectl_safeapply.plan.plans import Plan
 
 _Later = dict[ObjectRef, tuple[int, Plan]]  # the objects of later waves, each with its wave
 
@@ -33,7 +33,7 @@ def _checked(planned: Planned, number: int, later: _Later) -> Planned:
 
 
 def _lacks(workload: Plan, later: _Later) -> Iterator[str]:
-    if not _starts_pods(workload):
+    if not _waits_for_new_pods(workload):
         return
     # A pod starts without its pull secret, and each namespace gets a default account.
     reads = [read for read in data_read_by(workload.after) if not read.is_optional]
@@ -50,7 +50,12 @@ def _lacks(workload: Plan, later: _Later) -> Iterator[str]:
             yield f"the key {min(added)} of {ref}, which only wave {number} adds"
 
 
-def _starts_pods(plan: Plan) -> bool:
-    kind, is_over = plan.target.ref.group_kind, isinstance(plan, Nothing) and has_ended(plan.after)
-    is_idle = kind == CRON_JOB or get_at(plan.after, ("spec", "replicas")) == 0
-    return kind in WORKLOADS and not (is_idle or is_over)
+def _waits_for_new_pods(plan: Plan) -> bool:
+    """An unchanged workload may have its pods, as when a killed `--force` has taken its Secret."""
+    kind, after = plan.target.ref.group_kind, plan.after
+    if kind not in WORKLOADS or kind == CRON_JOB or get_at(after, ("spec", "replicas")) == 0:
+        return False
+    is_due = (
+        plan.live is None or bool(plan.changed_fields) or (kind == JOB and not has_ended(after))
+    )
+    return is_due and demands_of(after) != []  # `ready-when: exists` waits for nothing

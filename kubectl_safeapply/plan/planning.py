@@ -104,7 +104,7 @@ def make_plan(
         is_to_be_sealed = options.sealing.mode == "encrypt" or envelope_of(old) is not None
         plan = plan_server_side(target, live, old, findings, options)
         if record_text(plan.after):
-            if not is_applied_by(live or {}, options.applier):
+            if not (options.subresource or is_applied_by(live or {}, options.applier)):
                 warnings.append(_KEEPS_ITS_RECORD)
         elif is_stripped(stripped) and is_to_be_sealed:
             options.sealing.refuse_to_drop(

@@ -37,7 +37,7 @@ from kubectl_safeapply.plan.plans import ApplyServerSide, HandOver, NothingServe
 from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.predict.server_side import Ownership, merge_server_side, overlaid
 from kubectl_safeapply.secrecy.detect.findings import Findings
-from kubectl_safeapply.secrecy.record.format import encode_record, record_text
+from kubectl_safeapply.secrecy.record.format import encode_record, record_text, without_own_entries
 
 
 def plan_server_side(
@@ -135,7 +135,8 @@ def _is_a_guest(target: Target, live: Object, record: Object | None, options: Ap
     recorder, schema = record_owner(live), target.schema
     if record is None or options.applier in (SERVER_SIDE_MANAGER, recorder and recorder.manager):
         return False
-    given, last = target.writable(target.before_move or target.desired), target.writable(record)
+    given = target.writable(target.before_move or target.desired)
+    last = target.writable(without_own_entries(record))
     if any(kind is Difference.MISSING for _, kind in differences(last, given, schema)):
         return True
     pinned = with_live_values(given, live, target.create_only, schema)

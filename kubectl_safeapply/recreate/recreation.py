@@ -60,7 +60,7 @@ class Recreated(NamedTuple):
 def refuse_to_recreate(replacement: Replacement, means: Means) -> None:
     """Refuses what no recreation may do, before any write."""
     _refuse(reason_to_spare(replacement.old, RECREATION, means.case_of(replacement.old)))
-    refuse_unsafe_replacement(replacement.new, replacement.plan)
+    refuse_unsafe_replacement(replacement.new, replacement.plan, means.context.options)
 
 
 class Recreation:

@@ -27,6 +27,7 @@ from kubectl_safeapply.kube.paths import (
     format_path,
     get_at,
     replace_at,
+    scalars,
     without,
     without_path,
 )
@@ -34,9 +35,17 @@ from kubectl_safeapply.kube.pointers import paths_below
 from kubectl_safeapply.kube.resources import Address
 from kubectl_safeapply.kube.workloads import pod_spec_path
 from kubectl_safeapply.merge.create_only import create_only_pointers, with_live_values
-from kubectl_safeapply.merge.handover import same_ownership
+from kubectl_safeapply.merge.handover import SERVER_SIDE_MANAGER, applied_fields, same_ownership
 from kubectl_safeapply.merge.normal_forms import without_nulls
-from kubectl_safeapply.merge.ownership import joined, read_entries, with_entries
+from kubectl_safeapply.merge.ownership import (
+    Locator,
+    extract,
+    format_field_path,
+    joined,
+    keyed_path,
+    read_entries,
+    with_entries,
+)
 from kubectl_safeapply.options import ApplyOptions
 from kubectl_safeapply.plan.lost_values import was_applied
 from kubectl_safeapply.plan.plans import ApplyServerSide, HandOver, Plan
@@ -161,17 +170,27 @@ def fields_not_from_manifest(replacement: Object, plan: Plan) -> list[Path]:
     ]
 
 
-def refuse_unsafe_replacement(replacement: Object, plan: Plan) -> None:
+def refuse_unsafe_replacement(replacement: Object, plan: Plan, options: ApplyOptions) -> None:
     """Refuses to lose what a backup can't bring back, or to run a container a second time."""
     target = plan.target
+    if _is_only_a_part(plan, options):
+        raise ObjectError(
+            "was kept, as this --field-manager applies only a part of it; "
+            "recreate it from its whole manifest"
+        )
     if target.ref.group_kind in DATA_KINDS:
         return
     restorable = credentials_from(replacement, target).values()
-    updated = without(plan.after, ["status"])  # with what other writers have added
+    updated = without(plan.after, ["status"])
+    # A credential that a webhook has added belongs to no manager, and the replacement gets it too.
+    at_stake = [
+        *(get_at(replacement, at) for at in fields_not_from_manifest(replacement, plan)),
+        *(value for _, value in scalars(_written_by_others(plan, options))),
+    ]
     extra = [
-        format_path(at)
+        f"the credential in {format_field_path(keyed_path(updated, at, target.schema))}"
         for at in fields_not_from_manifest(updated, plan)
-        if get_at(updated, at) not in restorable
+        if get_at(updated, at) in at_stake and get_at(updated, at) not in restorable
     ]
     if target.ref.group_kind in (JOB, POD) and (pod := pod_spec_path(replacement)):
         ours, theirs = (
@@ -184,6 +203,23 @@ def refuse_unsafe_replacement(replacement: Object, plan: Plan) -> None:
             f"was kept, as the manifest lacks {', '.join(extra)}; add that to the manifest, or "
             "delete the object yourself"
         )
+
+
+def _is_only_a_part(plan: Plan, options: ApplyOptions) -> bool:
+    """Whether the user's own field manager applies less of the object than our usual one did."""
+    if options.applier == SERVER_SIDE_MANAGER:
+        return False
+    usual = applied_fields(read_entries(plan.live or {}), SERVER_SIDE_MANAGER)
+    wanted = Locator(plan.target.desired)
+    return bool(record_text(plan.after)) or any(path not in wanted for path in usual)
+
+
+def _written_by_others(plan: Plan, options: ApplyOptions) -> Object:
+    """The part of the live object that other managers own. With no managedFields, it is all."""
+    live, us = plan.live or {}, (options.updater, options.applier)
+    entries = read_entries(live)
+    theirs = {path for entry in entries if entry.manager not in us for path in entry.fields}
+    return extract(live, theirs, plan.target.schema) if entries else live
 
 
 def credentials_from(old: Object, target: Target) -> dict[Path, str]:

@@ -1,9 +1,11 @@
 """The third phase: what to write and what to prune, worked out before the first write."""
 
 from collections.abc import Collection
+from functools import partial
 from typing import NamedTuple
 
 from kubectl_safeapply.deletion.prune import Leftovers
+from kubectl_safeapply.deletion.ties import Ties
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.objects import ObjectRef, holds_values
 from kubectl_safeapply.kube.paths import Object
@@ -33,7 +35,9 @@ class RunPlan(NamedTuple):
         return self.planner.context
 
     def applier(self, history: History, writer: Writer) -> Applier:
-        return Applier(self.planner, history, writer, _as_merged(self.planned()))
+        listed = self.leftovers.in_scope if isinstance(self.leftovers, Leftovers) else {}
+        make_ties = partial(Ties, self.context, _as_merged(self.planned()), listed)
+        return Applier(self.planner, history, writer, make_ties)
 
     def planned(self) -> list[Planned]:
         return [*self.foundations, *(each for wave in self.waves.values() for each in wave)]

@@ -92,6 +92,9 @@ class Results:
             is_left_over = removal.is_deleted and _generator_of(removal.ref) in deployed
             if removal.is_superseded or (is_diff and is_left_over):
                 yield DetailedResult(removal.result("superseded"))
+            elif removal.spared and is_diff:
+                result = replace(removal.result("spared"), warnings=(removal.spared.why,))
+                yield DetailedResult(result)
             elif not removal.spared:
                 findings = removal.candidate.findings if is_diff and not removal.error else None
                 change = mask_change(findings.among(known), None) if findings else None

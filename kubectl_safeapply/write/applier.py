@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,8 +12,9 @@ from kubectl_safeapply.deletion.backup import Backup, Backups
 from kubectl_safeapply.deletion.ties import Ties
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.annotations import asks_to_be_recreated
+from kubectl_safeapply.kube.kinds import SERVICE
 from kubectl_safeapply.kube.objects import ObjectRef
-from kubectl_safeapply.kube.paths import Object
+from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.parallel import each_in_parallel
 from kubectl_safeapply.plan.order import in_stages
 from kubectl_safeapply.plan.planner import Planned, Planner
@@ -27,15 +28,15 @@ from kubectl_safeapply.write.writers import Writer
 
 
 class Applier:
-    """The writer decides whether anything is stored. `merged` is the input as it is planned."""
+    """The writer decides whether anything is stored."""
 
     def __init__(
-        self, planner: Planner, history: History, writer: Writer, merged: Mapping[ObjectRef, Object]
+        self, planner: Planner, history: History, writer: Writer, make_ties: Callable[[], Ties]
     ) -> None:
-        self._merged = merged
         self._planner, self._context = planner, planner.context
         self._history = history
         self._writer = writer
+        self._make_ties = make_ties
         targets = history.targets()
         self._total, self._count = len(targets), itertools.count(len(history.outcomes()) + 1)
         self._backups = Backups(self._context.session, (target.ref for target in targets))
@@ -83,34 +84,31 @@ class Applier:
                 yield from self._index_what_was_read()
 
     def _apply_stage(self, stage: list[Planned]) -> Iterator[Event]:
-        """Applies a stage side by side. A refusal that an earlier write may mend gets a second try.
-
-        Second tries go one by one, so a Service gets a node port that an earlier one gives up.
-        """
+        """Applies a stage side by side. What an earlier write may have mended gets a second try."""
         history, second_writer = self._history, self._writer.for_second_try()
         changed_at = {e.target.ref: e.at for e in history.of(Applied) if e.changes_a_crd}
-        ties = Ties(self._context, self._merged)
+        ties = self._make_ties()
         apply = partial(self._apply_one, failed=history.failed(), changed_at=changed_at, ties=ties)
         side_by_side = partial(each_in_parallel, if_cut_short=self._turns.stop)
-        has_written, doubts = history.has_written(), {}
-        first_try = partial(apply, writer=self._writer)
+        first_try, outcomes = partial(apply, writer=self._writer), []
+        has_written = history.has_written()
         for outcome in side_by_side(first_try, stage, self._context.session.workers):
-            has_written |= isinstance(outcome, Applied) and outcome.action != "unchanged"
-            if outcome.doubt and has_written and second_writer:
-                doubts[outcome.target.manifest] = outcome.doubt
-            else:
+            outcomes.append(outcome)
+            if not outcome.doubt:
                 yield outcome
+        doubts = _worth_a_second_try(outcomes, has_written) if second_writer else {}
+        yield from (each for each in outcomes if each.doubt and each.target.manifest not in doubts)
+        if doubts and second_writer:
+            refused = self._refreshed([each for each in stage if each.target.manifest in doubts])
+            # One by one, as each may need the one before it.
+            for outcome in side_by_side(partial(apply, writer=second_writer), refused, 1):
+                if not self._context.options.dry_run:
+                    yield outcome
+                elif outcome.doubt:  # it can't even be read before that write
+                    yield NotApplied(outcome.target, "unknown", doubt=outcome.doubt)
+                else:
+                    yield outcome._replace(doubt=doubts[outcome.target.manifest])
         ties.say_what_was_left_out()
-        if not (doubts and second_writer):
-            return
-        refused = self._refreshed([each for each in stage if each.target.manifest in doubts])
-        for outcome in side_by_side(partial(apply, writer=second_writer), refused, 1):
-            if not self._context.options.dry_run:
-                yield outcome
-            elif outcome.doubt:  # it can't even be read before that write
-                yield NotApplied(outcome.target, "unknown", doubt=outcome.doubt)
-            else:
-                yield outcome._replace(doubt=doubts[outcome.target.manifest])
 
     def _refreshed(self, planned: Sequence[Planned]) -> list[Planned]:
         fresh = self._planner.refreshed(planned, self._history.known())
@@ -157,3 +155,18 @@ class Applier:
         finally:
             activity = "checking" if context.options.dry_run else "applying"
             context.listener.progress(activity, min(next(self._count), self._total), self._total)
+
+
+def _worth_a_second_try(
+    stage: Sequence[Applied | NotApplied], has_written: bool
+) -> dict[Manifest, str]:
+    """The doubtful refusals that come after some write. `has_written` tells of earlier stages."""
+    written = {e.target.ref for e in stage if isinstance(e, Applied) and e.action != "unchanged"}
+    # A Service gets the port that another gives up, whichever of them comes first in the input.
+    frees_ports, doubts = any(ref.group_kind == SERVICE for ref in written), {}
+    for outcome in stage:
+        ref = outcome.target.ref
+        has_written |= ref in written
+        if outcome.doubt and (has_written or (frees_ports and ref.group_kind == SERVICE)):
+            doubts[outcome.target.manifest] = outcome.doubt
+    return doubts

@@ -79,5 +79,7 @@ def _plan(console: Console, flags: DiffFlags, details: list[DetailedResult]) -> 
                 raise
             console.warn("the input has no objects to compare")
     unseen = sum(detail.result.action in ("unknown", "deferred") for detail in details)
+    if flags.strict and (doubtful := sum(bool(detail.doubt) for detail in details)):
+        raise ObjectError(f"--strict: the server refuses {counted(doubtful, 'object')} for now")
     if flags.strict and unseen:
         raise ObjectError(f"--strict: {counted(unseen, 'object')} unknown or deferred")

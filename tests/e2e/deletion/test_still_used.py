@@ -13,18 +13,21 @@ from harness.builders import (
     deployment,
     ingress,
     job,
+    job_of,
     namespace,
     owned_by,
     pod,
     pod_template,
     reading,
+    role,
+    role_binding,
     secret,
     widget,
 )
 from harness.canaries import canary
 from harness.cluster import eventually
 from harness.faulty_relay import Reply, through_relay
-from harness.rights import as_user_who_may
+from harness.rights import as_user_who_may, as_user_with, wait_for_right
 
 SET = "--applyset=shop"
 PRUNE = (SET, "--prune")
@@ -147,7 +150,10 @@ def test_a_deploy_with_generators_is_quiet_and_diff_is_empty_after_it(busy_clust
     release("app:1")
     old = cluster.safeapply(*args, "--wait-ready").stdout.split()[0]
     release(image)
-    assert f"- superseded  {old}" in cluster.safeapply("diff", *args, "-osummary", code=1).stdout
+    assert (
+        f"- later     {old}  (superseded"
+        in cluster.safeapply("diff", *args, "-osummary", code=1).stdout
+    )
     assert f"{old} pruned" in cluster.safeapply(*args, "--wait-ready", "--dry-run").stdout
     # The pods' list is held back from the rollout, which could otherwise be over at once.
     pod_before = pods(cluster)[0]
@@ -218,6 +224,68 @@ def test_an_owner_stays_for_what_it_made_outside_the_set(cluster, command):
         "it owns secret/a, which would go with it (cronjob.batch/a still uses it)" in result.stderr
     )
     assert "/claim " in cluster.safeapply(*command, CLAIMS).stdout
+
+
+@BOTH_WAYS
+def test_a_member_that_is_spared_keeps_what_it_uses(cluster, command):
+    selector = {"basicAuth": {"password": {"name": "db", "key": "password"}}}
+    kept = widget(cluster.group, spec=selector, annotations={"kubectl-safeapply/keep": "true"})
+    cluster.safeapply(crd(cluster.group))
+    cluster.safeapply(db(), kept, SET)
+    assert f"as widget.{cluster.group}/w still uses it" in cluster.safeapply(*command).stderr
+    assert cluster.get(db())
+
+
+@BOTH_WAYS
+def test_the_right_to_list_is_enough_to_see_that_a_user_goes_with_its_owner(cluster, command):
+    cluster.safeapply(db(), cron_job(container=reading()), SET)
+    running = cluster.create(job_of(cluster.get(cron_job()), "run"))
+    cluster.create(owned_by(running, pod(containers=container_reading())))
+    verbs = ["get", "list", "create", "patch", "delete"]
+    rules = [
+        {
+            "apiGroups": ["", "batch"],
+            "resources": ["secrets", "configmaps", "cronjobs"],
+            "verbs": verbs,
+        },
+        {"apiGroups": ["*"], "resources": ["*"], "verbs": ["list"]},
+    ]
+    assert cluster.safeapply(*command, as_user_with(cluster, rules)).stderr == ""
+    assert not cluster.get(db())
+
+
+def test_a_cron_jobs_running_job_is_an_old_pod_also_after_a_wait(cluster):
+    cluster.safeapply(db("old"), cron_job(container=reading("old")), SET)
+    cluster.create(job_of(cluster.get(cron_job()), "run"))
+    args = [db("new"), cron_job(container=reading("new")), *PRUNE, "--wait-ready"]
+    for way in (["--dry-run=server"], []):
+        assert cluster.safeapply(*args, *way).stderr.startswith("note: superseded")
+    assert cluster.get(db("old"))
+
+
+def test_every_format_of_a_plan_tells_of_a_spared_object(cluster):
+    cluster.safeapply(db(), ingress("db"), SET)
+
+    def plan(output):
+        return cluster.safeapply("diff", ingress("db"), *PRUNE, "-o", output).stdout
+
+    for output in ("summary", "markdown"):
+        assert "= spared    secret/db  (ingress.networking.k8s.io/web still uses it;" in plan(
+            output
+        )
+    last = json.loads(plan("json"))["objects"][-1]
+    assert last["action"] == "spared" and "still uses it" in last["warnings"][0]
+
+
+@BOTH_WAYS
+def test_the_role_and_the_binding_that_the_run_itself_needs_stay(cluster, command):
+    everything = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
+    own, theirs = (role_binding(name, "ci", {"kind": "User", "name": name}) for name in ("u", "v"))
+    cluster.safeapply(role("ci", everything), own, theirs, db(), SET)
+    wait_for_right(cluster, "u", "get", "secrets")
+    assert cluster.safeapply(*command, "--as=u").stderr.count("gives you your own rights") == 2
+    assert [bool(cluster.get(obj)) for obj in (own, theirs, db())] == [True, False, False]
+    assert cluster.safeapply(*command).stderr == ""
 
 
 def test_a_claim_that_may_be_pruned_stays_for_its_pod(cluster):

@@ -298,7 +298,7 @@ def test_an_adopted_object_is_kept_if_its_replacement_would_be_unsafe(cluster):
     ]
     new = [job(name, container={"image": "app:2"}) for name in ("secret", "renamed")]
     first, second = cluster.safeapply(*new, "--force", code=1).stderr.splitlines()
-    assert "the manifest lacks spec.template.spec.containers[0].env[0].value" in first
+    assert "lacks the credential in spec.template.spec.containers[name=app].env[name=DB_" in first
     assert "the manifest lacks the container old" in second
     assert [cluster.get(obj) for obj in new] == before
 

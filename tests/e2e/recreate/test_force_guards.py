@@ -6,18 +6,21 @@ from harness.builders import (
     config_map,
     deployment,
     frozen,
+    job,
     manifest,
     owned_by,
     reading,
     role,
     role_binding,
     secret,
+    service,
 )
 from harness.canaries import b64, canary
 from harness.cluster import BOTH_MODES, eventually
 from harness.faulty_relay import through_relay
 from harness.processes import finished, started
 from harness.rights import wait_for_right
+from harness.webhook import webhook
 
 SET = "--applyset=shop"
 KEEP = {"kubectl-safeapply/keep": "true"}
@@ -49,10 +52,48 @@ def test_a_password_that_someone_added_by_hand_stops_a_recreation(cluster, mode)
     cluster.kubectl("set", "env", "sts/db", f"DB_PASSWORD={canary()}")
     before = cluster.get(database("a"))
     refusal = cluster.safeapply(database("b"), mode, "--force", code=1).stderr
-    assert "was kept, as the manifest lacks spec.template.spec.containers[0].env[" in refusal
+    assert "the manifest lacks the credential in" in refusal and "DB_PASSWORD" in refusal
     assert cluster.get(database("a")) == before
     cluster.kubectl("set", "env", "sts/db", "DB_PASSWORD-")
     assert "db was deleted" in cluster.safeapply(database("b"), mode, "--force").stderr
+
+
+@BOTH_MODES
+def test_a_credential_that_a_webhook_adds_does_not_stop_a_recreation(busy_cluster, mode):
+    def inject(obj):
+        path, env = (
+            "/spec/template/spec/containers/0/env",
+            [{"name": "APM_TOKEN", "value": canary()}],
+        )
+        return (
+            {}
+            if "uid" in obj["metadata"]
+            else {"patch": [{"op": "add", "path": path, "value": env}]}
+        )
+
+    with webhook(busy_cluster, "jobs", inject):
+        busy_cluster.safeapply(job(), mode)
+        assert "APM_TOKEN" in str(busy_cluster.get(job())["spec"])
+        said = busy_cluster.safeapply(job(container={"image": "app:2"}), mode, "--force").stderr
+    assert "was deleted and created again" in said
+
+
+@BOTH_MODES
+def test_a_manager_that_applies_a_part_does_not_recreate_the_whole(cluster, mode):
+    whole = database("a", env={"DB_PASSWORD": canary()})
+    cluster.safeapply(whole, mode)
+    before, flags = cluster.get(whole), ["--server-side", "--force-conflicts", "--force"]
+    refusal = cluster.safeapply(database("b"), *flags, "--field-manager=mine", code=1).stderr
+    assert "applies only a part of it" in refusal and cluster.get(whole) == before
+    whole["spec"]["serviceName"] = "b"
+    assert "was deleted" in cluster.safeapply(whole, *flags, "--field-manager=mine").stderr
+
+
+def test_an_owner_is_not_recreated_over_a_kept_object_in_the_prunes_scope(cluster):
+    cluster.safeapply(database("a"), secret(stringData={"a": canary()}), SET)
+    cluster.safeapply(owned_by(cluster.get(database("a")), service(annotations=KEEP)), SET)
+    refusal = cluster.safeapply(database("b"), SET, "--prune", "--force", code=1).stderr
+    assert "it owns service/web" in refusal
 
 
 def shared_secret(cluster, *flags, **fields):
@@ -125,7 +166,9 @@ def test_the_backup_of_a_killed_run_goes_with_its_object(cluster, command, after
 def test_the_backup_of_an_object_that_is_to_be_kept_stays_and_is_named(cluster):
     theirs = shared_secret(cluster, SET, annotations=KEEP)
     killed_at_its_delete(cluster, after=True, annotations=KEEP)
-    assert "its backup secret/safeapply-backup-db-" in cluster.safeapply("delete", SET).stderr
+    assert (
+        "cut short and left secret/safeapply-backup-db-" in cluster.safeapply("delete", SET).stderr
+    )
     cluster.safeapply("delete", "--applyset=other", "--ignore-not-found")
     cluster.safeapply(frozen(annotations=KEEP), SET)
     assert cluster.secret_data()["theirs"] == theirs

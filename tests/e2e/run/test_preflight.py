@@ -33,6 +33,7 @@ from harness.webhook import webhook
 
 EARLY = {"kubectl-safeapply/wave": "-1"}
 MIGRATION = EARLY | {"kubectl-safeapply/recreate": "true"}
+READY_WHEN = "kubectl-safeapply/ready-when"
 STOPPED = "error: nothing was written"
 DOUBT = "fails unless an earlier write mends this"
 NO_DOCUMENT = Reply(404, body={"kind": "Status"})
@@ -185,6 +186,10 @@ def node_port(cluster):
     return service("old", spec={"type": "ClusterIP"}), exposed("new", nodePort=port)
 
 
+def node_port_with_its_taker_first(cluster):
+    return node_port(cluster)[::-1]
+
+
 def refused_for_now(cluster, obj):
     path = f"{cluster.path(obj, named=False)}?dryRun=All"
     eventually(lambda: cluster.request("POST", path, obj)[0] == 403)
@@ -209,13 +214,22 @@ def pod_security(cluster):
 
 
 @pytest.mark.parametrize(
-    "case", [binding_without_bind, priority_class, node_port, limit_range, pod_security]
+    "case",
+    [
+        binding_without_bind,
+        priority_class,
+        node_port,
+        node_port_with_its_taker_first,
+        limit_range,
+        pod_security,
+    ],
 )
 def test_what_an_earlier_write_mends_is_a_note_in_diff_and_no_obstacle(cluster, case):
     args = [*case(cluster), db()]
     planned = cluster.safeapply("diff", *args, "-osummary", code=1)
     assert planned.stderr.count(DOUBT) == 1 and "error" not in planned.stderr
     assert planned.stdout.count("REFUSED unless an earlier write mends it") == 1
+    assert DOUBT in cluster.safeapply("diff", *args, "-omarkdown", "--strict", code=2).stdout
     applied = cluster.safeapply(*args, "--preflight")
     assert applied.stdout.count("\n") == 3 and DOUBT not in applied.stderr
     assert cluster.safeapply("diff", *args).stdout == ""
@@ -257,6 +271,7 @@ def early(**pod_fields):
         (job(container=with_key("password"), annotations=EARLY), None),
         (job(container=reading("new", optional=True), annotations=EARLY), None),
         (cron_job(container=reading("new"), annotations=EARLY), None),
+        (job(container=reading("new"), annotations=EARLY | {READY_WHEN: "exists"}), None),
         (early(imagePullSecrets=[{"name": "new"}]), None),
     ],
 )
@@ -268,6 +283,14 @@ def test_a_workload_that_needs_what_only_a_later_wave_makes_is_refused(cluster, 
         assert later in stopped(cluster, *objects)
     else:
         assert cluster.safeapply("diff", *objects, code=1).stderr == ""
+
+
+def test_a_running_workload_does_not_keep_a_later_wave_from_restoring_its_secret(busy_cluster):
+    objects = [deployment(container=reading(), annotations=EARLY), db()]
+    busy_cluster.safeapply(objects[1])
+    busy_cluster.safeapply(*objects)
+    busy_cluster.request("DELETE", busy_cluster.path(secret()))
+    assert "secret/db created" in busy_cluster.safeapply(*objects).stdout
 
 
 def test_a_custom_resource_waits_for_its_schema_and_is_then_checked(cluster):

@@ -116,7 +116,7 @@ class Team:
         self.repository.fault = None
 
     def tear_down(self):
-        result = self.cluster.safeapply("delete", SET)
+        result = self.cluster.safeapply("delete", SET, "--ignore-not-found")
         print(result.stdout, result.stderr)
         self._check([])
         for name, obj in self.live.items():

@@ -52,6 +52,7 @@ CLAIM = {"kind": "PersistentVolumeClaim", "name": "x"}
         (claim(spec={"dataSource": CLAIM}), "persistentvolumeclaim/x"),
         (custom(a=[{"b": cron_job(container=KEY)["spec"]}]), "configmap/x"),
         (custom(valuesFrom=[{"kind": "Secret", "name": "x"}]), "secret/x"),
+        (custom(auth={"password": {"name": "x", "key": "k"}}), "secret/x configmap/x"),
         (custom(secrets=["x"], existingSecret="y"), "secret/x secret/y"),
         (pod(env={"secretName": "x"}, resourceClaims=[{"resourceClaimName": "x"}]), ""),
         (config_map(data={"secretName": "x"}), ""),

@@ -1,0 +1,61 @@
+"""Following `ownerReferences` upwards, as the garbage collector does."""
+
+from collections.abc import Iterable
+from functools import cache
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.cluster.users import Users
+from kubectl_safeapply.kube.objects import holds_values, metadata, uid_of
+from kubectl_safeapply.kube.paths import Object, as_list, as_map
+from kubectl_safeapply.kube.resources import is_path_step
+from kubectl_safeapply.kube.workloads import WORKLOADS, Owner
+
+
+@holds_values
+class Owners:
+    """Reads each owner once. An owner that can't be had is only what its reference tells."""
+
+    def __init__(self, session: Session, users: Users) -> None:
+        self._client, self._users = session.client.without_warnings(), users
+        self._find_kind = cache(session.discovery.find)
+        self._by_uid: dict[str | None, Object] = {}
+
+    def learn(self, objects: Iterable[Object]) -> None:
+        """Takes these states in place of reading them."""
+        self._by_uid |= {uid_of(obj): obj for obj in objects if uid_of(obj)}
+
+    def of(self, obj: Object) -> list[Object]:
+        references = list(map(as_map, as_list(metadata(obj).get("ownerReferences"))))
+        for reference in references:
+            if reference.get("uid") not in self._by_uid:
+                self._by_uid[reference.get("uid")] = self._read(obj, reference)
+        return [self._by_uid[reference.get("uid")] for reference in references]
+
+    def ancestors_of(self, obj: Object) -> list[Object]:
+        """Its owners, their owners, and so on."""
+        found, pending = dict[str | None, Object](), [obj]
+        while pending:
+            new = {
+                uid_of(each): each for each in self.of(pending.pop()) if uid_of(each) not in found
+            }
+            found |= new
+            pending += new.values()
+        return list(found.values())
+
+    def _read(self, dependent: Object, reference: Object) -> Object:
+        (ref, uid), live = Owner.of(dependent, reference), None
+        api_version = str(reference.get("apiVersion"))
+        try:
+            if ref.group_kind in WORKLOADS:  # a role may allow only to list those
+                live = self._users.find(ref)
+            elif is_path_step(ref.name) and (resource := self._find_kind(api_version, ref.kind)):
+                live = self._client.get(
+                    resource.address(ref.namespace, ref.name), metadata_only=True
+                )
+        except ApiError as error:
+            if error.code != 403:
+                raise
+        meta = {"name": ref.name, "namespace": ref.namespace, "uid": uid}
+        told = {"apiVersion": api_version, "kind": ref.kind, "metadata": meta}
+        return live if live and uid_of(live) == uid else told
