@@ -222,7 +222,8 @@ def _is_needed(obj: Object, case: Case) -> str | None:
 
 def _is_still_used(obj: Object, case: Case) -> str | None:
     ref, options = ObjectRef.of(obj), case.context.options
-    # Here the pods must be seen: a wait can be wrong, and a moved Secret stands for their literals.
+    # Pods may not be left out after a wait, which can be wrong. Nor for a Secret that a move made,
+    # as the literal that it replaces would have stayed with its pods.
     if ref.group_kind in DATA_KINDS and (options.waits or MOVED_FROM in annotations(obj)):
         try:
             case.ties.users.of(ref, [POD])
@@ -239,16 +240,16 @@ def _is_still_used(obj: Object, case: Case) -> str | None:
 
 
 def is_superseded(obj: Object, case: Case) -> str | None:
-    """Spares what only old pods use, as they are all that `_is_still_used` lets pass."""
+    """Spares what only pods of an earlier template use. It comes after `_is_still_used`."""
     ref = ObjectRef.of(obj)
     users = case.ties.users_of(ref, case.going)
-    if case.context.options.wait_ready:  # a dry run counts on the wait to see them off
+    if case.context.options.wait_ready:  # a dry run assumes that the wait would end those pods
         users = [user for user in users if not _is_awaited(case.ties.replacer_of(user, ref))]
     return _in_use_by(users)
 
 
 def _is_awaited(workload: ObjectRef | None) -> bool:
-    """Whether its old pods have gone by the time that it is ready."""
+    """Whether `--wait-ready` waits for the workload's old pods to be replaced."""
     return workload is not None and workload.group_kind != CRON_JOB
 
 
@@ -288,11 +289,8 @@ def was_named_by(unconfirmed: Iterable[Object]) -> Guard:
 
 def _gives_our_rights(obj: Object, case: Case) -> str | None:
     session, options, _ = case.context
-    if (
-        ObjectRef.of(obj).group == RBAC_GROUP
-        and options.dry_run != "client"
-        and lets_us_delete_it(obj, session.client)
-    ):
+    can_ask = options.dry_run != "client"  # which sends only GETs
+    if can_ask and ObjectRef.of(obj).group == RBAC_GROUP and lets_us_delete_it(obj, session.client):
         return "it gives you your own rights; use `kubectl delete` if you mean to give those up"
     return None
 

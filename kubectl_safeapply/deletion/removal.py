@@ -24,7 +24,6 @@ from kubectl_safeapply.plan.order import deletion_rank
 from kubectl_safeapply.results import Action, Result
 from kubectl_safeapply.secrecy.detect.findings import Findings
 
-_HALF_RECREATED = "apply it again to finish a --force that was cut short and left"
 Listed = dict[Address, Object]  # an object may be only its metadata
 
 
@@ -106,9 +105,8 @@ def list_selected(
 
 def _is_only_named(resource: Resource, options: ApplyOptions) -> bool:
     """Whether a prune lists this type only to say that it spares its objects."""
-    return resource.group_kind in PROTECTED_KINDS and not (
-        options.applyset or options.prune_allowlist
-    )
+    has_default_kinds = not (options.applyset or options.prune_allowlist)
+    return has_default_kinds and resource.group_kind in PROTECTED_KINDS
 
 
 def each_once(listed: Listed) -> Listed:
@@ -120,10 +118,9 @@ def foreseeing(candidates: Sequence[Candidate], guards: Sequence[Guard], case: C
     """The case with the candidates that will go, as those don't count as users of the others."""
 
     def stays(candidate: Candidate, case: Case) -> bool:
+        case = case._replace(chosen=candidate.chosen)
         try:
-            return bool(
-                reason_to_spare(candidate.state, guards, case._replace(chosen=candidate.chosen))
-            )
+            return bool(reason_to_spare(candidate.state, guards, case))
         except ObjectError:
             return True  # its delete will meet the same error, and report it
 
@@ -169,23 +166,22 @@ class Remover(NamedTuple):
     def _remove(self, candidate: Candidate, case: Case, backups: Backups) -> Removal:
         context, (address, state, chosen, _, refusal) = case.context, candidate
         options, case = context.options, case._replace(chosen=chosen)
+        # A `--force` may have left a backup, and its values must not outlive the object.
+        backup = Backup(backups, address.ref, context.write)
         try:
             spared = delete_unless_spared(address, state, self.guards, case)
             if refusal and not spared and options.with_changes and not is_unknown(refusal, options):
                 raise refusal  # a diff must show what it deletes
-            # A `--force` may have left a backup, and its values must not outlive the object.
-            backup = Backup(backups, address.ref, context.write)
             backup.look_up()
             if not spared:
                 backup.discard()
-            elif backup.exists:
-                spared = spared._replace(why=f"{spared.why}; {_HALF_RECREATED} {backup.name}")
+                return Removal(candidate)
         except ObjectError as error:
             return self._failed(candidate, error, context)
-        if spared:
-            why = f"{self._name(address)} is not {self.verb}, as {spared.why}"
-            spared = spared._replace(why=why)
-        return Removal(candidate, spared=spared)
+        why = f"{self._name(address)} is not {self.verb}, as {spared.why}"
+        if backup.exists:
+            why += f"; apply it again to finish a --force that was cut short and left {backup.name}"
+        return Removal(candidate, spared._replace(why=why))
 
     def _await(self, context: Context, removal: Removal) -> Removal:
         address, uid = removal.candidate.address, metadata(removal.candidate.state)["uid"]

@@ -59,6 +59,7 @@ def plan_server_side(
         return ApplyServerSide(target, live, findings, after, {}, (), desired)
 
     before = read_entries(live, subresource=None)
+    # A guest's apply leaves the record alone, but for stripping one that shows values.
     is_guest = _is_a_guest(target, live, record, options)
     has_record = record_text(live) is not None and not is_guest
     recorder = record_owner(live) if is_guest else None

@@ -5,10 +5,10 @@ After each run of the plugin, its promises are checked. A failure prints the ste
 
 # pytest shows what was printed only if a seed fails.
 # ruff: noqa: T201
-
 import json
 import os
 import random
+import re
 
 import pytest
 
@@ -121,7 +121,7 @@ class Team:
         self._check([])
         for name, obj in self.live.items():
             if PART_OF in obj["metadata"].get("labels", {}) or is_backup(obj):
-                assert f"/{name} " in result.stderr, f"{name} is left in silence"
+                assert re.search(rf"/{name}\s", result.stderr), f"{name} is left in silence"
 
     def write_by_hand(self):
         value, target = canary(), self._live_one("Secret", "Secret", "Deployment", "StatefulSet")
