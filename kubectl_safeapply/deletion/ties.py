@@ -27,7 +27,7 @@ from kubectl_safeapply.kube.objects import (
     metadata,
     uid_of,
 )
-from kubectl_safeapply.kube.paths import Object, get_at
+from kubectl_safeapply.kube.paths import Object, as_map, get_at
 from kubectl_safeapply.kube.references import uses_of
 from kubectl_safeapply.kube.resources import (
     ACCOUNTS,
@@ -169,13 +169,23 @@ class Ties:
         # A pod tells its Deployment also to a role that may not read the ReplicaSet between them.
         if len(owners) == 1 and workload_of(obj) in going:
             return True
-        return bool(owners) and all(self._goes(owner, going, depth + 1) for owner in owners)
+        return bool(owners) and all(
+            self._is_recreated(owner) or self._goes(owner, going, depth + 1) for owner in owners
+        )
+
+    def _is_recreated(self, obj: Object) -> bool:
+        return uid_of(self.written.get(ObjectRef.of(obj))) not in (None, uid_of(obj))
 
 
 def _needs(user: Object, used: ObjectRef) -> bool:
-    """An optional reference counts only in a pod, which would lose what it has now."""
-    is_required = ObjectRef.of(user).group_kind == POD or uses_of(user)[used]
-    return is_required and not is_being_deleted(user)
+    """An optional reference counts only while there are pods, which would lose what they have.
+
+    A workload's status tells that too, as a list can fall between an old pod and its successor.
+    """
+    status = as_map(user.get("status"))
+    counts_pods = status.get("replicas") or status.get("currentNumberScheduled")
+    has_pods = ObjectRef.of(user).group_kind == POD or counts_pods
+    return bool(has_pods or uses_of(user)[used]) and not is_being_deleted(user)
 
 
 def _is_old_revision(obj: Object) -> bool:

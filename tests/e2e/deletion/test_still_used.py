@@ -124,6 +124,26 @@ def test_a_secret_stays_if_the_delete_of_its_reader_is_refused(cluster):
     assert "secret/db is not pruned, as deployment.apps/web still uses it" in result.stderr
 
 
+def test_an_optional_secret_stays_between_a_pod_and_its_successor(cluster):
+    app = deployment(kind="StatefulSet", container=reading(optional=True))
+    cluster.safeapply(db(), app, SET)
+    cluster.patch(app, {"status": {"replicas": 1}}, subresource="status")
+    assert "statefulset.apps/web still uses it" in cluster.safeapply(app, *PRUNE).stderr
+    cluster.patch(app, {"status": {"replicas": 0}}, subresource="status")
+    assert "secret/db pruned" in cluster.safeapply(app, *PRUNE).stdout
+
+
+def test_the_pods_of_a_workload_that_is_recreated_hold_nothing_back(busy_cluster):
+    def release(name):
+        spec = {"serviceName": name, "updateStrategy": {"rollingUpdate": {"partition": 1}}}
+        app = deployment(kind="StatefulSet", container=reading(name), spec=spec)
+        return app, db(name), *PRUNE, "--force"
+
+    busy_cluster.safeapply(*release("old"), "--wait-ready")
+    for way in (["--dry-run=server"], []):
+        assert "secret/old pruned" in busy_cluster.safeapply(*release("new"), *way).stdout
+
+
 def test_a_renamed_account_stays_for_the_pod_below_a_partition(busy_cluster):
     def release(name):
         spec = {"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": 1}}}
