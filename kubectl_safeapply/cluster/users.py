@@ -41,7 +41,7 @@ class Users:
         places = [(USER_KINDS[kind], name) for name in namespaces for kind in kinds]
         with self._lock:
             unlisted = [place for place in places if place not in self._listings]
-            for place, listed in list_all(self._session, unlisted).items():
+            for place, listed in list_all(self._session, unlisted).items() if unlisted else ():
                 self._listings[place] = listed
                 self._by_used[place] = {} if isinstance(listed, ApiError) else by_used(listed)
 

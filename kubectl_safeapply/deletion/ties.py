@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Collection, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.listing import Listings, get_all, list_all
@@ -65,28 +65,20 @@ class Ties:
         self._listed = listed
         self.users = Users(context.session)
         self._owners = Owners(context.session, self.users)
+        self._live_users_of = cache(self._find_live_users)
         self._left_out: set[str] = set()
 
     def users_of(self, used: ObjectRef, going: Collection[ObjectRef]) -> list[Object]:
         """The objects that need `used`, less those that go when the objects in `going` do."""
         if used.group_kind not in USABLE_KINDS:
             return []
-        live: list[Object] = []
-        self.users.look_up([used.namespace], USER_KINDS)
-        for kind, resource in USER_KINDS.items():
-            try:
-                live += self.users.of(used, [kind])
-            except ApiError as error:
-                self._leave_out(resource, error)
-        if self._context.options.dry_run:  # no list shows what it would write
-            live = [obj for obj in live if ObjectRef.of(obj) not in self.written]
-        live = [obj for obj in live if _needs(obj, used) and not _is_old_revision(obj)]
         # An object that has no namespace may mean a Secret in any.
         refs = (used, used._replace(namespace=""))
         at_hand = [obj for ref in refs for obj in self._at_hand.get(ref, ()) if _needs(obj, ref)]
         written = [obj for obj in at_hand if ObjectRef.of(obj) in self.written]
-        others = (obj for obj in at_hand if ObjectRef.of(obj) not in self.written)
-        return written + [obj for obj in (*others, *live) if not self._goes(obj, going)]
+        others = [obj for obj in at_hand if ObjectRef.of(obj) not in self.written]
+        others += self._live_users_of(used)
+        return written + [obj for obj in others if not self._goes(obj, going)]
 
     def replacer_of(self, user: Object, used: ObjectRef) -> ObjectRef | None:
         """The input's workload that made this user from an earlier template, and has moved on."""
@@ -113,6 +105,18 @@ class Ties:
                 f"note: you may not list {kinds}, so none of those was checked for whether it "
                 "uses, or is owned by, an object to delete"
             )
+
+    def _find_live_users(self, used: ObjectRef) -> list[Object]:
+        live: list[Object] = []
+        self.users.look_up([used.namespace], USER_KINDS)
+        for kind, resource in USER_KINDS.items():
+            try:
+                live += self.users.of(used, [kind])
+            except ApiError as error:
+                self._leave_out(resource, error)
+        if self._context.options.dry_run:  # no list shows what it would write
+            live = [obj for obj in live if ObjectRef.of(obj) not in self.written]
+        return [obj for obj in live if _needs(obj, used) and not _is_old_revision(obj)]
 
     def _leave_out(self, resource: Resource, error: ApiError) -> None:
         if error.code != 403:

@@ -16,7 +16,7 @@ from harness.builders import (
     service,
 )
 from harness.canaries import b64, canary
-from harness.cluster import BOTH_MODES, eventually
+from harness.cluster import BOTH_MODES, eventually, needs_kubernetes
 from harness.faulty_relay import through_relay
 from harness.processes import finished, started
 from harness.rights import wait_for_right
@@ -174,6 +174,7 @@ def test_the_backup_of_an_object_that_is_to_be_kept_stays_and_is_named(cluster):
     assert cluster.secret_data()["theirs"] == theirs
 
 
+@needs_kubernetes(28, "SelfSubjectReview")
 @pytest.mark.parametrize(
     "subject",
     [
