@@ -48,8 +48,7 @@ class Teardown:
             members = self._members()
         except ObjectError as error:
             raise ObjectError(f"nothing is deleted, as {error}") from None
-        ties = Ties(self._context, {}, {self._set.parent: self._set.live_parent, **members})
-        self._case = self._case._replace(ties=ties)
+        ties = self._case.ties
         self._delete_members(members)
         left_over = self._left() or self._delete_parent()
         ties.say_what_was_left_out()
@@ -107,6 +106,9 @@ class Teardown:
     def _members(self) -> Listed:
         members = self._set
         listed, _ = list_selected(self._context, members.places(members.scope), members.selector)
+        # Also those that joined late, or have the label from their owner, may have to stay.
+        ties = Ties(self._context, {}, {members.parent: members.live_parent or {}, **listed})
+        self._case = self._case._replace(ties=ties)
         return {
             address: obj
             for address, obj in each_once(listed).items()

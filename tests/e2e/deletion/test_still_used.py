@@ -22,6 +22,7 @@ from harness.builders import (
     role,
     role_binding,
     secret,
+    service,
     widget,
 )
 from harness.canaries import canary
@@ -306,6 +307,18 @@ def test_the_role_and_the_binding_that_the_run_itself_needs_stay(cluster, comman
     assert cluster.safeapply(*command, "--as=u").stderr.count("gives you your own rights") == 2
     assert [bool(cluster.get(obj)) for obj in (own, theirs, db())] == [True, False, False]
     assert cluster.safeapply(*command).stderr == ""
+
+
+def test_a_teardown_spares_the_owner_of_a_kept_object_that_only_has_the_sets_label(cluster):
+    cluster.safeapply(db(), service("owner"), SET)
+    owner = cluster.get(service("owner"))
+    marks = {
+        "labels": owner["metadata"]["labels"],
+        "annotations": {"kubectl-safeapply/keep": "true"},
+    }
+    cluster.create(owned_by(owner, service("made", **marks)))
+    assert "as it owns service/made" in cluster.safeapply("delete", SET).stderr
+    assert cluster.get(owner)
 
 
 def test_a_claim_that_may_be_pruned_stays_for_its_pod(cluster):
