@@ -6,10 +6,10 @@ from functools import cache
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.cluster.users import Users
-from kubectl_safeapply.kube.objects import holds_values, metadata, uid_of
-from kubectl_safeapply.kube.paths import Object, as_list, as_map
+from kubectl_safeapply.kube.objects import holds_values, uid_of
+from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.kube.resources import is_path_step
-from kubectl_safeapply.kube.workloads import WORKLOADS, Owner
+from kubectl_safeapply.kube.workloads import WORKLOADS, Owner, owner_references
 
 
 @holds_values
@@ -26,7 +26,7 @@ class Owners:
         self._by_uid |= {uid_of(obj): obj for obj in objects if uid_of(obj)}
 
     def of(self, obj: Object) -> list[Object]:
-        references = list(map(as_map, as_list(metadata(obj).get("ownerReferences"))))
+        references = owner_references(obj)
         for reference in references:
             if reference.get("uid") not in self._by_uid:
                 self._by_uid[reference.get("uid")] = self._read(obj, reference)

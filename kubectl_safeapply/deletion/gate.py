@@ -1,14 +1,37 @@
 """The one way to delete an object of the user's: past its guards, and only as they saw it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from kubectl_safeapply.cluster.conditional_write import ConditionalWriter
-from kubectl_safeapply.deletion.guards import Case, Guard
-from kubectl_safeapply.kube.objects import is_being_deleted, uid_of, version_of
+from kubectl_safeapply.deletion.ties import Ties
+from kubectl_safeapply.kube.objects import (
+    ObjectRef,
+    holds_values,
+    is_being_deleted,
+    uid_of,
+    version_of,
+)
 from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.kube.resources import Address
-from kubectl_safeapply.options import ApplyOptions
+from kubectl_safeapply.options import ApplyOptions, Context
+
+
+@holds_values
+class Case(NamedTuple):
+    """What the guards know, beside the object's present state."""
+
+    context: Context
+    ties: Ties
+    chosen: Object  # the state in which the object was chosen to be deleted
+    unlocked: Collection[tuple[str, str]] = ()  # the kinds of --prune-allowlist
+    in_input: Collection[ObjectRef] = ()
+    spared: Collection[ObjectRef] = ()  # so far in this run
+    going: Collection[ObjectRef] = ()  # what this run has deleted, or is about to
+
+
+# A guard looks at one state of an object, and gives its reason to spare it, or None.
+Guard = Callable[[Object, Case], str | None]
 
 
 class Spared(NamedTuple):

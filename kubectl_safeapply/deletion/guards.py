@@ -1,15 +1,11 @@
-"""Every reason not to delete an object, for `--prune`, `delete` and `--force`.
+"""The reasons for `--prune` and `delete` to spare an object, and which of them each must pass."""
 
-Each guard looks at one state of the object, and gives its reason or None. The lists at the end say
-which guards each kind of deletion must pass. `gate` asks them.
-"""
-
-from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from kubectl_safeapply.cluster.api_error import ApiError
-from kubectl_safeapply.cluster.own_rights import depends_on, lets_us_delete_it
-from kubectl_safeapply.deletion.ties import Ties
+from kubectl_safeapply.cluster.own_rights import lets_us_delete_it
+from kubectl_safeapply.deletion.gate import Case, Guard, reason_to_spare
+from kubectl_safeapply.deletion.in_use import is_needed, is_still_used, is_superseded
 from kubectl_safeapply.kube.annotations import (
     ARGO_OPTIONS,
     KEEP,
@@ -21,50 +17,31 @@ from kubectl_safeapply.kube.annotations import (
 from kubectl_safeapply.kube.kinds import (
     CLAIM,
     CRD,
-    CRON_JOB,
     DATA_KINDS,
     DATA_SECTIONS,
     NAMESPACE,
     POD,
     PROTECTED_KINDS,
     RBAC_GROUP,
-    REPLICA_SET,
     STATEFUL_SET,
 )
 from kubectl_safeapply.kube.objects import (
     ObjectRef,
     annotations,
-    holds_values,
     labels,
     metadata,
     uid_of,
     version_of,
 )
-from kubectl_safeapply.kube.paths import Object, as_list, get_at, scalars, without
+from kubectl_safeapply.kube.paths import Object, get_at, without
 from kubectl_safeapply.kube.selectors import parse_selector
-from kubectl_safeapply.kube.workloads import WORKLOADS, Owner, controller_of, workload_of
+from kubectl_safeapply.kube.workloads import WORKLOADS, Owner, controller_of, owner_references
 from kubectl_safeapply.merge.comparison import same
 from kubectl_safeapply.merge.json_patch import content
 from kubectl_safeapply.merge.ownership import raw_entries
-from kubectl_safeapply.options import Context, is_unknown
+from kubectl_safeapply.options import is_unknown
 from kubectl_safeapply.plan.lost_values import was_applied
 from kubectl_safeapply.secrecy.record.format import read_record, record_text
-
-
-@holds_values
-class Case(NamedTuple):
-    """What the guards know, beside the object's present state."""
-
-    context: Context
-    ties: Ties
-    chosen: Object  # the state in which the object was chosen to be deleted
-    unlocked: Collection[tuple[str, str]] = ()  # the kinds of --prune-allowlist
-    in_input: Collection[ObjectRef] = ()
-    spared: Collection[ObjectRef] = ()  # so far in this run
-    going: Collection[ObjectRef] = ()  # what this run has deleted, or is about to
-
-
-Guard = Callable[[Object, Case], str | None]
 
 
 def _is_another_object(obj: Object, case: Case) -> str | None:
@@ -135,15 +112,15 @@ def _has_argo_option(action: str) -> Guard:
 
 def _has_an_owner(obj: Object, _case: Case) -> str | None:
     """Spares an object with any owner that we did not declare, as many leave `controller` unset."""
-    declared = as_list(metadata(read_record(obj) or {}).get("ownerReferences"))
-    for owner in as_list(metadata(obj).get("ownerReferences")):
+    declared = owner_references(read_record(obj) or {})
+    for owner in owner_references(obj):
         if owner.get("controller") or owner not in declared:
             return f"it is owned by {Owner.of(obj, owner).ref}, and goes when that does"
     return None
 
 
-def _owns_what_stays(marks: Sequence[Guard]) -> Guard:
-    """Garbage collection heeds no guard, so those of each owned object protect its owners."""
+def owns_what_stays(marks: Sequence[Guard]) -> Guard:
+    """Spares an owner for an object that must stay, as garbage collection would take that along."""
 
     def why_it_stays(owned: Object, case: Case) -> str | None:
         ref, controller = ObjectRef.of(owned), controller_of(owned)
@@ -151,8 +128,9 @@ def _owns_what_stays(marks: Sequence[Guard]) -> Guard:
             return "it is in the input"
         # A pod's own claim is an ephemeral volume.
         is_ephemeral = controller and controller.ref.group_kind == POD
-        guards = (*marks, *([] if is_ephemeral else [_is_of_a_protected_kind]), _is_needed)
-        return next(filter(None, (guard(owned, case) for guard in guards)), None)
+        by_kind = () if is_ephemeral else (_is_of_a_protected_kind,)
+        spared = reason_to_spare(owned, (*marks, *by_kind, is_needed), case)
+        return spared.why if spared else None
 
     def guard(obj: Object, case: Case) -> str | None:
         if case.context.options.deletion.cascade == "orphan":
@@ -182,7 +160,7 @@ def _is_of_a_protected_kind(obj: Object, case: Case) -> str | None:
     return None
 
 
-def _takes_its_claims(obj: Object, case: Case) -> str | None:
+def takes_its_claims(obj: Object, case: Case) -> str | None:
     ref, (session, options, _) = ObjectRef.of(obj), case.context
     is_asked_for = CLAIM in case.unlocked or options.deletion.cascade == "orphan"
     if ref.group_kind != STATEFUL_SET or is_asked_for:
@@ -216,77 +194,6 @@ def _holds_what_stays(obj: Object, case: Case) -> str | None:
     return next((f"{each} would go with it" for each in case.spared if goes_with_it(each)), None)
 
 
-def _is_needed(obj: Object, case: Case) -> str | None:
-    return _in_use_by(case.ties.users_of(ObjectRef.of(obj), case.going))
-
-
-def _is_still_used(obj: Object, case: Case) -> str | None:
-    ref, options = ObjectRef.of(obj), case.context.options
-    # Pods may not be left out after a wait, which can be wrong. Nor for a Secret that a move made,
-    # as the literal that it replaces would have stayed with its pods.
-    if ref.group_kind in DATA_KINDS and (options.waits or MOVED_FROM in annotations(obj)):
-        try:
-            case.ties.users.of(ref, [POD])
-        except ApiError as error:
-            return f"a pod may still read it, and pods can't be listed: {error}"
-    lasting = [
-        user
-        for user in case.ties.users_of(ref, case.going)
-        if not (replacer := case.ties.replacer_of(user, ref))
-        or (options.waits and _is_awaited(replacer))
-    ]
-    why = _in_use_by(lasting)
-    return why and f"{why}; `kubectl delete -n {ref.namespace} {ref}` deletes it all the same"
-
-
-def is_superseded(obj: Object, case: Case) -> str | None:
-    """Spares what only pods of an earlier template use. It comes after `_is_still_used`."""
-    ref = ObjectRef.of(obj)
-    users = case.ties.users_of(ref, case.going)
-    if case.context.options.wait_ready:  # a dry run assumes that the wait would end those pods
-        users = [user for user in users if not _is_awaited(case.ties.replacer_of(user, ref))]
-    return _in_use_by(users)
-
-
-def _is_awaited(workload: ObjectRef | None) -> bool:
-    """Whether `--wait-ready` waits for the workload's old pods to be replaced."""
-    return workload is not None and workload.group_kind != CRON_JOB
-
-
-def _in_use_by(users: Sequence[Object]) -> str | None:
-    if named := [ObjectRef.of(user) for user in users if not _is_a_replica(user)]:
-        return f"{named[0]} still uses it"
-    return f"{min(map(workload_of, users))} is still running with it" if users else None
-
-
-def _is_a_replica(obj: Object) -> bool:
-    return ObjectRef.of(obj).group_kind in (POD, REPLICA_SET)
-
-
-def was_named_by(unconfirmed: Iterable[Object]) -> Guard:
-    """A guard for the Secrets and ConfigMaps that the former states of custom resources name.
-
-    Their controllers may not have seen this run's change.
-    """
-    # No schema says which fields of a custom resource name data, so any may.
-    named_by = {
-        str(value).rpartition("/")[2]: ObjectRef.of(obj)
-        for obj in unconfirmed
-        for _, value in scalars(without(obj, ["apiVersion", "kind", "metadata", "status"]))
-    }
-
-    def guard(obj: Object, _case: Case) -> str | None:
-        ref = ObjectRef.of(obj)
-        if ref.group_kind in DATA_KINDS and (resource := named_by.get(ref.name)):
-            return (
-                f"{resource} named it, and its status does not tell that it has seen the change; "
-                "make sure of that before the next run, which prunes it"
-            )
-        return None
-
-    return guard
-
-
 def _gives_our_rights(obj: Object, case: Case) -> str | None:
     session, options, _ = case.context
     can_ask = options.dry_run != "client"  # which sends only GETs
@@ -301,46 +208,7 @@ def _is_more_than_a_parent(obj: Object, _case: Case) -> str | None:
     return "it is a member of an ApplySet itself" if PART_OF in labels(obj) else None
 
 
-def _is_never_recreated(obj: Object, _case: Case) -> str | None:
-    ref = ObjectRef.of(obj)
-    if ref.group_kind not in PROTECTED_KINDS:
-        return None
-    return f"never recreates a {ref.kind}, as what it holds would be lost; delete it yourself"
-
-
-def _would_lose_its_claims(obj: Object, case: Case) -> str | None:
-    if _takes_its_claims(obj, case):
-        return "would delete its claims with it; add --cascade=orphan to keep them"
-    return None
-
-
-def _may_linger(obj: Object, case: Case) -> str | None:
-    is_held = metadata(obj).get("finalizers") or case.context.options.deletion.cascade == "orphan"
-    if ObjectRef.of(obj).group_kind in DATA_KINDS and is_held:
-        return (
-            "does not recreate it while its finalizers or --cascade=orphan could hold up the "
-            "delete until this run is over, as its readers would then be left without it"
-        )
-    return None
-
-
-def _may_give_our_rights(obj: Object, case: Case) -> str | None:
-    session, options, _ = case.context
-    is_binding = ObjectRef.of(obj).group == RBAC_GROUP and "roleRef" in obj
-    if is_binding and options.dry_run != "client" and depends_on(obj, session.client):
-        return (
-            "does not recreate a binding that may give you your own rights, as you could then "
-            "neither replace nor restore it; give the new binding another name"
-        )
-    return None
-
-
-def _would_lose_what_it_owns(obj: Object, case: Case) -> str | None:
-    why = _owns_what_stays(_MARKS_AGAINST_PRUNE)(obj, case)
-    return why and f"does not recreate it, as {why}"
-
-
-_MARKS_AGAINST_PRUNE = (_is_marked_to_be_kept, _has_argo_option("Prune"))
+MARKS_AGAINST_PRUNE = (_is_marked_to_be_kept, _has_argo_option("Prune"))
 _MARKS_AGAINST_TEARDOWN = (_is_marked_to_be_kept, _has_argo_option("Delete"))
 _STILL_OURS = (_is_another_object, _has_left_the_scope, _was_applied_again, _was_not_applied)
 
@@ -348,19 +216,14 @@ _STILL_OURS = (_is_another_object, _has_left_the_scope, _was_applied_again, _was
 def _against_removal(marks: Sequence[Guard]) -> tuple[Guard, ...]:
     return (
         *(*_STILL_OURS, *marks, _has_an_owner, _is_of_a_protected_kind),
-        *(_takes_its_claims, _holds_what_stays, _owns_what_stays(marks), _serves_what_stays),
-        *(_gives_our_rights, _is_still_used, is_superseded),
+        *(takes_its_claims, _holds_what_stays, owns_what_stays(marks), _serves_what_stays),
+        *(_gives_our_rights, is_still_used, is_superseded),
     )
 
 
-PRUNE = _against_removal(_MARKS_AGAINST_PRUNE)
+PRUNE = _against_removal(MARKS_AGAINST_PRUNE)
 TEARDOWN = _against_removal(_MARKS_AGAINST_TEARDOWN)
 PARENT = (
     *(has_changed, *_MARKS_AGAINST_TEARDOWN),
-    *(_is_more_than_a_parent, _owns_what_stays(_MARKS_AGAINST_TEARDOWN)),
-)
-# The object comes back with its marks, its owners and its users, so those don't stop this one.
-RECREATION = (
-    *(has_changed, _is_never_recreated, _would_lose_its_claims, _may_linger),
-    *(_would_lose_what_it_owns, _may_give_our_rights),
+    *(_is_more_than_a_parent, owns_what_stays(_MARKS_AGAINST_TEARDOWN)),
 )

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from kubectl_safeapply.cluster.listing import Place, get_all
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.deletion.applyset import ApplySet, Scope
-from kubectl_safeapply.deletion.guards import PRUNE, Case, Guard
+from kubectl_safeapply.deletion.gate import Case, Guard
+from kubectl_safeapply.deletion.guards import PRUNE
 from kubectl_safeapply.deletion.removal import (
     Candidate,
     Listed,

@@ -10,8 +10,14 @@ from kubectl_safeapply.cluster.listing import Place, list_all
 from kubectl_safeapply.cluster.observing import wait_until_gone
 from kubectl_safeapply.cluster.users import USER_KINDS
 from kubectl_safeapply.deletion.backup import Backup, Backups, held_in_backups
-from kubectl_safeapply.deletion.gate import Spared, delete_unless_spared, reason_to_spare
-from kubectl_safeapply.deletion.guards import Case, Guard, is_superseded
+from kubectl_safeapply.deletion.gate import (
+    Case,
+    Guard,
+    Spared,
+    delete_unless_spared,
+    reason_to_spare,
+)
+from kubectl_safeapply.deletion.in_use import is_superseded
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.kube.kinds import PROTECTED_KINDS, USABLE_KINDS
 from kubectl_safeapply.kube.objects import ObjectRef, holds_values, metadata

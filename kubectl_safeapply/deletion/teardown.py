@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from kubectl_safeapply.deletion.applyset import ApplySet
-from kubectl_safeapply.deletion.guards import PARENT, TEARDOWN, Case, Guard
+from kubectl_safeapply.deletion.gate import Case, Guard
+from kubectl_safeapply.deletion.guards import PARENT, TEARDOWN
 from kubectl_safeapply.deletion.removal import (
     Candidate,
     Listed,

@@ -20,13 +20,7 @@ from kubectl_safeapply.kube.kinds import (
     SECRET,
     USABLE_KINDS,
 )
-from kubectl_safeapply.kube.objects import (
-    ObjectRef,
-    holds_values,
-    is_being_deleted,
-    metadata,
-    uid_of,
-)
+from kubectl_safeapply.kube.objects import ObjectRef, holds_values, is_being_deleted, uid_of
 from kubectl_safeapply.kube.paths import Object, as_map, get_at
 from kubectl_safeapply.kube.references import uses_of
 from kubectl_safeapply.kube.resources import (
@@ -37,7 +31,12 @@ from kubectl_safeapply.kube.resources import (
     Address,
     Resource,
 )
-from kubectl_safeapply.kube.workloads import RESTARTABLE, what_keeps_old_pods, workload_of
+from kubectl_safeapply.kube.workloads import (
+    RESTARTABLE,
+    owner_references,
+    what_keeps_old_pods,
+    workload_of,
+)
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.parallel import in_parallel
 
@@ -155,7 +154,7 @@ class Ties:
         latest = {**live, **self.written} if is_dry_run else {**self.written, **live}
         self._owners.learn(latest.values())
         present = (obj for obj in latest.values() if not is_being_deleted(obj))
-        owned = [obj for obj in present if "ownerReferences" in metadata(obj)]
+        owned = [obj for obj in present if owner_references(obj)]
         lines = in_parallel(self._owners.ancestors_of, owned, self._context.session.workers)
         index: dict[str | None, list[Object]] = {}
         for obj, ancestors in zip(owned, lines, strict=True):
@@ -170,7 +169,7 @@ class Ties:
         if self._context.options.deletion.cascade == "orphan" or depth == _LONGEST_CHAIN:
             return False
         owners = self._owners.of(obj)
-        # A pod tells its Deployment also to a role that may not read the ReplicaSet between them.
+        # A pod's labels name its Deployment, in case the role may not list ReplicaSets.
         if len(owners) == 1 and workload_of(obj) in going:
             return True
         return bool(owners) and all(

@@ -77,8 +77,12 @@ class Owner(NamedTuple):
         return cls(ObjectRef(*kind, namespace, str(reference.get("name"))), reference.get("uid"))
 
 
+def owner_references(obj: Object) -> list[Object]:
+    return list(map(as_map, as_list(metadata(obj).get("ownerReferences"))))
+
+
 def controller_of(obj: Object) -> Owner | None:
-    references = map(as_map, as_list(metadata(obj).get("ownerReferences")))
+    references = owner_references(obj)
     return next((Owner.of(obj, each) for each in references if each.get("controller")), None)
 
 

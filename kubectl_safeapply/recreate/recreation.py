@@ -15,8 +15,8 @@ from kubectl_safeapply.cluster.conditional_write import (
 )
 from kubectl_safeapply.cluster.observing import polls, wait_until_gone
 from kubectl_safeapply.deletion.backup import Backup
-from kubectl_safeapply.deletion.gate import Spared, delete_unless_spared, reason_to_spare
-from kubectl_safeapply.deletion.guards import RECREATION, Case, has_changed
+from kubectl_safeapply.deletion.gate import Case, Spared, delete_unless_spared, reason_to_spare
+from kubectl_safeapply.deletion.guards import has_changed
 from kubectl_safeapply.deletion.ties import Ties
 from kubectl_safeapply.errors import ClusterError, ObjectError, SafeApplyError, reworded
 from kubectl_safeapply.kube.objects import ObjectRef, is_secret, metadata, uid_of, version_of
@@ -26,6 +26,7 @@ from kubectl_safeapply.merge.json_patch import conditional_patch
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.parallel import Value
 from kubectl_safeapply.plan.other_writers import refuse_overwrite
+from kubectl_safeapply.recreate.guards import RECREATION
 from kubectl_safeapply.recreate.replacement import (
     Replacement,
     as_if_created,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from itertools import pairwise
 
-from kubectl_safeapply.deletion.guards import was_named_by
+from kubectl_safeapply.deletion.in_use import was_named_by
 from kubectl_safeapply.deletion.prune import Leftovers, Prune
 from kubectl_safeapply.deletion.removal import Removal
 from kubectl_safeapply.errors import ObjectError

@@ -166,10 +166,8 @@ def _send(plan: Plan, state: ConditionalWriter, context: Context) -> Reply:
 
 
 def _hand_over(plan: HandOver, state: ConditionalWriter, context: Context) -> Reply:
-    client, write = (
-        context.session.client,
-        context.write._replace(manager=plan.manager or context.write.manager),
-    )
+    client = context.session.client
+    write = context.write._replace(manager=plan.manager or context.options.updater)
     handed_over = plan.after if plan.makes_the_change else plan.handed_over
     if not same(handed_over, plan.after):
         # The apply is a second request. If that is refused, the first must not have been sent.

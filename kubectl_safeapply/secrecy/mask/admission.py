@@ -38,14 +38,14 @@ class AdmissionFilter:
     def __init__(self, findings: Findings, versions: Sequence[Object | None]) -> None:
         known = [findings.of(with_annotation(obj, RECORD, None)) for obj in versions if obj]
         self.values = [value for each in known for value in each.values()]
-        self._is_needed = bool(self.values) or any(is_secret(each.obj) for each in known)
+        self.is_needed = bool(self.values) or any(is_secret(each.obj) for each in known)
         # The object's keys, and its text that is not sensitive. These may hold digits.
         readable = (scalar for each in known for scalar in scalars(mask_object(each)))
         self._names = {str(name) for path, value in readable for name in (*path, value)}
 
     def __call__(self, text: str) -> str:
         """The text with the placeholder for each run of words that could tell of a value."""
-        if not self._is_needed:
+        if not self.is_needed:
             return text
         text = text[:_LONGEST_TEXT].rpartition(" ")[0] if len(text) > _LONGEST_TEXT else text
         quoted = {at for start, end in _quotations(text, self.values) for at in range(start, end)}

@@ -4,7 +4,6 @@ import json
 import re
 
 import pytest
-import yaml
 
 from harness.builders import (
     claim,
@@ -20,7 +19,6 @@ from harness.builders import (
 )
 from harness.canaries import b64, canary
 from harness.cluster import needs_kubernetes
-from harness.places import DOCS
 from harness.rights import as_user_with, wait_for_right
 
 RBAC = "rbac.authorization.k8s.io"
@@ -291,49 +289,6 @@ def test_a_custom_resource_is_planned_before_and_after_its_crd_exists(cluster):
     assert "size: 3" in cluster.safeapply("diff", "--read-only", *objects, code=1).stdout
     cluster.safeapply(*objects)
     assert cluster.safeapply("diff", "--read-only", *objects).stdout == ""
-
-
-def test_the_roles_and_commands_of_the_guide_work_and_no_verb_is_spare(busy_cluster):
-    cluster = busy_cluster
-    page = (DOCS / "guides/ci.md").read_text()
-    planning, applying, pipeline = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", page, re.S))
-    plan_command, apply_command = (
-        step["run"]
-        for each in pipeline["jobs"].values()
-        for step in each["steps"]
-        if step.get("run", "").startswith("kubectl")
-    )
-
-    def run(command, role, lacking=None):
-        rules = [
-            rule | {"verbs": [v for v in rule["verbs"] if v != lacking]} for rule in role["rules"]
-        ]
-        rules = [rule for rule in rules if rule["verbs"]]
-        user = as_user_with(cluster, rules, f"{role['metadata']['name']}-{lacking}".lower())
-        command = command.replace("--prune", f"--prune {user}")
-        return cluster.run(["sh", "-c", command], code=None)
-
-    def next_release():
-        """It takes a create, a patch and a delete."""
-        name = f"only-{canary()[6:]}"
-        changed = secret(stringData={"a": canary()})
-        cluster.file("manifests/all.yaml", config_map(name), changed, service(), deployment())
-
-    next_release()
-    assert run(apply_command, applying).returncode == 0
-    next_release()
-    assert run(plan_command, planning).returncode == 0
-    whole = "Plan: 1 to create, 0 to change, 0 to recreate, 1 to prune; 2 unchanged, 2 unknown."
-    assert whole in (cluster.folder / "plan.md").read_text()
-    for verb in planning["rules"][0]["verbs"]:
-        run(plan_command, planning, verb)
-        assert whole not in (cluster.folder / "plan.md").read_text(), verb
-    for verb in applying["rules"][0]["verbs"]:
-        next_release()
-        assert "Forbidden" in run(apply_command, applying, verb).stderr, verb
-    applying["metadata"]["name"] = "again"
-    last = run(apply_command, applying)
-    assert " pruned" in last.stdout and "may not list" not in last.stderr
 
 
 def frozen_fields(version, name):

@@ -1,0 +1,82 @@
+"""The guards that spare a Secret, ConfigMap, account or claim because something uses it."""
+
+from collections.abc import Iterable, Sequence
+
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.deletion.gate import Case, Guard
+from kubectl_safeapply.kube.annotations import MOVED_FROM
+from kubectl_safeapply.kube.kinds import CRON_JOB, DATA_KINDS, POD, REPLICA_SET
+from kubectl_safeapply.kube.objects import ObjectRef, annotations
+from kubectl_safeapply.kube.paths import Object, scalars, without
+from kubectl_safeapply.kube.workloads import workload_of
+
+
+def is_needed(obj: Object, case: Case) -> str | None:
+    return _in_use_by(case.ties.users_of(ObjectRef.of(obj), case.going))
+
+
+def is_still_used(obj: Object, case: Case) -> str | None:
+    ref, options = ObjectRef.of(obj), case.context.options
+    # Other kinds that can't be listed are left out. But a wait can be wrong, so after one the pods
+    # must be seen. So too for a Secret of `--move-to-secrets`, whose values were once in the pods.
+    if ref.group_kind in DATA_KINDS and (options.waits or MOVED_FROM in annotations(obj)):
+        try:
+            case.ties.users.of(ref, [POD])
+        except ApiError as error:
+            return f"a pod may still read it, and pods can't be listed: {error}"
+    lasting = [
+        user
+        for user in case.ties.users_of(ref, case.going)
+        if not (replacer := case.ties.replacer_of(user, ref))
+        or (options.waits and _is_awaited(replacer))
+    ]
+    why = _in_use_by(lasting)
+    return why and f"{why}; `kubectl delete -n {ref.namespace} {ref}` deletes it all the same"
+
+
+def is_superseded(obj: Object, case: Case) -> str | None:
+    """Spares what only pods of an earlier template use. It comes after `is_still_used`."""
+    ref = ObjectRef.of(obj)
+    users = case.ties.users_of(ref, case.going)
+    if case.context.options.wait_ready:  # a dry run assumes that the wait would end those pods
+        users = [user for user in users if not _is_awaited(case.ties.replacer_of(user, ref))]
+    return _in_use_by(users)
+
+
+def _is_awaited(workload: ObjectRef | None) -> bool:
+    """Whether `--wait-ready` waits for the workload's old pods to be replaced."""
+    return workload is not None and workload.group_kind != CRON_JOB
+
+
+def _in_use_by(users: Sequence[Object]) -> str | None:
+    if named := [ObjectRef.of(user) for user in users if not _is_a_replica(user)]:
+        return f"{named[0]} still uses it"
+    return f"{min(map(workload_of, users))} is still running with it" if users else None
+
+
+def _is_a_replica(obj: Object) -> bool:
+    return ObjectRef.of(obj).group_kind in (POD, REPLICA_SET)
+
+
+def was_named_by(unconfirmed: Iterable[Object]) -> Guard:
+    """A guard for the Secrets and ConfigMaps that the former states of custom resources name.
+
+    Their controllers may not have seen this run's change.
+    """
+    # No schema says which fields of a custom resource name data, so any may.
+    named_by = {
+        str(value).rpartition("/")[2]: ObjectRef.of(obj)
+        for obj in unconfirmed
+        for _, value in scalars(without(obj, ["apiVersion", "kind", "metadata", "status"]))
+    }
+
+    def guard(obj: Object, _case: Case) -> str | None:
+        ref = ObjectRef.of(obj)
+        if ref.group_kind in DATA_KINDS and (resource := named_by.get(ref.name)):
+            return (
+                f"{resource} named it, and its status does not tell that it has seen the change; "
+                "make sure of that before the next run, which prunes it"
+            )
+        return None
+
+    return guard
