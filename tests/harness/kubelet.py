@@ -17,6 +17,7 @@ import threading
 import time
 
 _SECONDS_BETWEEN_ROUNDS = 0.1
+_PENDING = "/api/v1/pods?fieldSelector=status.phase=Pending"
 
 
 @contextlib.contextmanager
@@ -27,7 +28,7 @@ def kubelet(plane):
         with plane.connection_pool() as pool:
             headers = {**pool.headers, "Content-Type": "application/merge-patch+json"}
             while not stopped.wait(_SECONDS_BETWEEN_ROUNDS):
-                for pod in pool.request("GET", "/api/v1/pods").json()["items"]:
+                for pod in pool.request("GET", _PENDING).json()["items"]:
                     if "conditions" not in pod["status"]:
                         path = "/api/v1/namespaces/{namespace}/pods/{name}/status"
                         body = json.dumps({"status": _status(pod["spec"])})

@@ -158,6 +158,9 @@ def controllers(plane: ControlPlane) -> Iterator[None]:
         f"--kubeconfig={plane.write_kubeconfig(plane.folder / 'controllers.kubeconfig')}",
         "--secure-port=0",
         "--leader-elect=false",
+        # At the default of 20 requests a second, the tests would mostly wait for the controllers.
+        "--kube-api-qps=200",
+        "--kube-api-burst=300",
         f"--service-account-private-key-file={plane.signing_key}",
         f"--controllers={','.join(CONTROLLERS)}",
     ]

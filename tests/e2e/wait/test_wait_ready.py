@@ -154,9 +154,11 @@ def test_get_alone_is_enough_and_a_watch_saves_requests(busy_cluster):
 
 def test_a_rollback_after_a_missed_deadline_succeeds(busy_cluster):
     cluster, spec = busy_cluster, {"progressDeadlineSeconds": 1}
-    good, bad = app(spec={"progressDeadlineSeconds": 60}), app("missing:2", spec=spec)
+    good = app(spec={"progressDeadlineSeconds": 60})
     cluster.safeapply(good, *WAIT)
-    for _ in range(3):
+    # Each image is new, as the controller may set no deadline when it reuses a ReplicaSet.
+    for number in range(3):
+        bad = app(f"missing:{number}", spec=spec)
         failed = cluster.safeapply(bad, *WAIT, code=1).stderr
         assert "its rollout has failed (ProgressDeadlineExceeded)" in failed
         cluster.safeapply(good, *WAIT)
