@@ -14,7 +14,7 @@ from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ConfigError, InputError, PreflightError
 from kubectl_safeapply.manifests.manifest import manifests_from_objects
 from kubectl_safeapply.manifests.rules_file import load_rules
-from kubectl_safeapply.options import ApplyOptions, Context
+from kubectl_safeapply.options import ApplyOptions, Context, move_setting
 from kubectl_safeapply.parallel import DEFAULT_WORKERS
 from kubectl_safeapply.results import ApplyError, DetailedResult, Listener, Result
 from kubectl_safeapply.run.phases import run
@@ -64,7 +64,7 @@ def apply(
         server_side=server_side,
         force_conflicts=force_conflicts,
         dry_run=dry_run,
-        move_to_secrets=move_to_secrets,
+        move_to_secrets=move_setting(move_to_secrets),
         preflight=preflight,
         with_objects=True,
     )

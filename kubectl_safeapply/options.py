@@ -1,5 +1,6 @@
 """What a user can ask of a run, and what every step of it is given."""
 
+import os
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -7,9 +8,6 @@ from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import WriteOptions
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import InputError, ObjectError
-from kubectl_safeapply.kube.annotations import MOVED_FROM
-from kubectl_safeapply.kube.objects import annotations
-from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.merge.handover import CLIENT_SIDE_MANAGER, SERVER_SIDE_MANAGER, STOCK_MANAGER
 from kubectl_safeapply.results import Listener
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
@@ -17,6 +15,12 @@ from kubectl_safeapply.secrecy.record.sealing import Sealing
 
 DryRun = Literal["client", "server"]
 RestartScope = Literal["input", "namespace"]  # where the workloads to restart are looked for
+MoveSetting = bool | Literal["strict"] | None  # False puts moved values back
+_MOVE_SETTINGS: dict[str, MoveSetting] = {
+    "strict": "strict",
+    **dict.fromkeys(["true", "1"], True),
+    **dict.fromkeys(["false", "0"], False),
+}
 
 DEFAULT_TIMEOUT = 300.0
 
@@ -48,7 +52,7 @@ class ApplyOptions(NamedTuple):
     restart_dependents: RestartScope | None = None
     wait_ready: bool = False
     timeout: float = DEFAULT_TIMEOUT
-    move_to_secrets: bool | Literal["strict"] | None = None  # False puts moved values back
+    move_to_secrets: MoveSetting = None
     with_objects: bool = False
     with_changes: bool = False
     read_only: bool = False  # a client dry run that predicts refusals, and may lack rights
@@ -63,15 +67,6 @@ class ApplyOptions(NamedTuple):
                 "--field-manager=kubectl is refused with --server-side, as for that name the "
                 "server copies the values into the last-applied annotation; leave the flag out"
             )
-
-    def restarts_readers_of(self, data: Object) -> bool:
-        """Whether a change of this Secret or ConfigMap rolls pods.
-
-        A Secret made from `env` literals restarts the pods, as editing the literal would.
-        """
-        source = annotations(data).get(MOVED_FROM)
-        holds_literals = bool(source) and not str(source).startswith("configmap/")
-        return bool(self.restart_dependents or (self.move_to_secrets and holds_literals))
 
     @property
     def waits(self) -> bool:
@@ -116,3 +111,13 @@ def advice_on_rights(error: ObjectError, options: ApplyOptions) -> str:
 
 def is_unknown(error: ObjectError, options: ApplyOptions) -> bool:
     return options.read_only and isinstance(error, ApiError) and error.code == 403
+
+
+def move_setting(given: MoveSetting) -> MoveSetting:
+    """The flag's value or, without one, that of its variable."""
+    text = os.environ.get("SAFEAPPLY_MOVE_TO_SECRETS", "").strip().lower()
+    if given is not None or not text:
+        return given
+    if text not in _MOVE_SETTINGS:
+        raise InputError("SAFEAPPLY_MOVE_TO_SECRETS must be true, false or strict")
+    return _MOVE_SETTINGS[text]

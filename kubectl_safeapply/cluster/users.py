@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.listing import Listings, Place, list_all
 from kubectl_safeapply.cluster.session import Session
-from kubectl_safeapply.kube.kinds import POD
+from kubectl_safeapply.kube.kinds import POD, REVISION
 from kubectl_safeapply.kube.objects import ObjectRef, holds_values, metadata
 from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.kube.references import uses_of
@@ -17,6 +17,9 @@ _INGRESSES = Resource("networking.k8s.io", "v1", "Ingress", "ingresses", namespa
 USER_KINDS = {
     each.group_kind: each
     for each in (*(kind.resource for kind in WORKLOADS.values()), _INGRESSES, ACCOUNTS)
+}
+_RESOURCES = USER_KINDS | {
+    REVISION: Resource("apps", "v1", REVISION[1], "controllerrevisions", namespaced=True)
 }
 _Kinds = Collection[tuple[str, str]]
 
@@ -38,7 +41,7 @@ class Users:
 
     def look_up(self, namespaces: Iterable[str], kinds: _Kinds) -> None:
         """Lists several namespaces side by side, ahead of the questions about them."""
-        places = [(USER_KINDS[kind], name) for name in namespaces for kind in kinds]
+        places = [(_RESOURCES[kind], name) for name in namespaces for kind in kinds]
         with self._lock:
             unlisted = [place for place in places if place not in self._listings]
             for place, listed in list_all(self._session, unlisted).items() if unlisted else ():
@@ -50,21 +53,21 @@ class Users:
         self.look_up([used.namespace], kinds)
         users: list[Object] = []
         for kind in kinds:
-            self._listed(kind, used.namespace)
-            users += self._by_used[USER_KINDS[kind], used.namespace].get(used, ())
+            self.listed(kind, used.namespace)
+            users += self._by_used[_RESOURCES[kind], used.namespace].get(used, ())
         return users
 
     def find(self, ref: ObjectRef) -> Object | None:
-        listed = self._listed(ref.group_kind, ref.namespace)
+        listed = self.listed(ref.group_kind, ref.namespace)
         return next((obj for obj in listed if metadata(obj).get("name") == ref.name), None)
 
     def pods_of(self, workload: ObjectRef) -> list[Object]:
         """A workload's pods, also those that have ended."""
-        return [pod for pod in self._listed(POD, workload.namespace) if is_pod_of(pod, workload)]
+        return [pod for pod in self.listed(POD, workload.namespace) if is_pod_of(pod, workload)]
 
-    def _listed(self, kind: tuple[str, str], namespace: str) -> list[Object]:
+    def listed(self, kind: tuple[str, str], namespace: str) -> list[Object]:
         self.look_up([namespace], [kind])
-        listed = self._listings[USER_KINDS[kind], namespace]
+        listed = self._listings[_RESOURCES[kind], namespace]
         if isinstance(listed, ApiError):
             raise listed
         return listed

@@ -6,11 +6,11 @@ from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.own_rights import lets_us_delete_it
 from kubectl_safeapply.deletion.gate import Case, Guard, reason_to_spare
 from kubectl_safeapply.deletion.in_use import is_needed, is_still_used, is_superseded
+from kubectl_safeapply.deletion.moved_secrets import is_in_reserve, serves_what_stays
 from kubectl_safeapply.kube.annotations import (
     ARGO_OPTIONS,
     KEEP,
     MARKS_TO_KEEP,
-    MOVED_FROM,
     PART_OF,
     asks_to_be_kept,
 )
@@ -146,13 +146,6 @@ def owns_what_stays(marks: Sequence[Guard]) -> Guard:
     return guard
 
 
-def _serves_what_stays(obj: Object, case: Case) -> str | None:
-    source, namespace = annotations(obj).get(MOVED_FROM), ObjectRef.of(obj).namespace
-    if source and any((str(each), each.namespace) == (source, namespace) for each in case.spared):
-        return f"it holds the credentials of {source}, which stays"
-    return None
-
-
 def _is_of_a_protected_kind(obj: Object, case: Case) -> str | None:
     kind = ObjectRef.of(obj).group_kind
     if kind in PROTECTED_KINDS and kind not in case.unlocked:
@@ -216,8 +209,8 @@ _STILL_OURS = (_is_another_object, _has_left_the_scope, _was_applied_again, _was
 def _against_removal(marks: Sequence[Guard]) -> tuple[Guard, ...]:
     return (
         *(*_STILL_OURS, *marks, _has_an_owner, _is_of_a_protected_kind),
-        *(takes_its_claims, _holds_what_stays, owns_what_stays(marks), _serves_what_stays),
-        *(_gives_our_rights, is_still_used, is_superseded),
+        *(takes_its_claims, _holds_what_stays, owns_what_stays(marks), _gives_our_rights),
+        *(is_in_reserve, is_still_used, serves_what_stays, is_superseded),
     )
 
 

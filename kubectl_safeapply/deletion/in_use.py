@@ -4,9 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.deletion.gate import Case, Guard
-from kubectl_safeapply.kube.annotations import MOVED_FROM
 from kubectl_safeapply.kube.kinds import CRON_JOB, DATA_KINDS, POD, REPLICA_SET
-from kubectl_safeapply.kube.objects import ObjectRef, annotations
+from kubectl_safeapply.kube.objects import ObjectRef
 from kubectl_safeapply.kube.paths import Object, scalars, without
 from kubectl_safeapply.kube.workloads import workload_of
 
@@ -18,8 +17,8 @@ def is_needed(obj: Object, case: Case) -> str | None:
 def is_still_used(obj: Object, case: Case) -> str | None:
     ref, options = ObjectRef.of(obj), case.context.options
     # Other kinds that can't be listed are left out. But a wait can be wrong, so after one the pods
-    # must be seen. So too for a Secret of `--move-to-secrets`, whose values were once in the pods.
-    if ref.group_kind in DATA_KINDS and (options.waits or MOVED_FROM in annotations(obj)):
+    # must be seen.
+    if ref.group_kind in DATA_KINDS and options.waits:
         try:
             case.ties.users.of(ref, [POD])
         except ApiError as error:

@@ -32,7 +32,6 @@ from kubectl_safeapply.kube.objects import (
 from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.kube.resources import Address, Resource
 from kubectl_safeapply.manifests.manifest import Manifest
-from kubectl_safeapply.move.secrets import secret_of
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.plan.lost_values import was_applied
 from kubectl_safeapply.plan.targets import Target
@@ -93,15 +92,12 @@ class Prune:
         self._set = members
         self._selector = members.selector if members else context.options.selector
         self._allowlist = allowed_resources(context)
-        # Also those that the selector leaves out: their live labels may still match it.
         named = {
             ref._replace(namespace=namespace)
             for ref in (ObjectRef.of(manifest.body) for manifest in manifests)
             for namespace in ("", ref.namespace or context.session.namespace)
         }
-        # An object that is not applied this time keeps the Secret that its credentials went to.
-        applied = {target.ref for target in targets if not target.manifest.is_locked}
-        named |= {secret_of(ref) for ref in named - applied if ref.namespace} | applied
+        named |= {target.ref for target in targets}
         named |= {members.parent.ref} if members else set()
         unlocked = {resource.group_kind for resource in self._allowlist}
         self._case = Case(context, Ties(context, {}, {}), {}, unlocked, named)

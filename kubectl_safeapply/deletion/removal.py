@@ -18,6 +18,7 @@ from kubectl_safeapply.deletion.gate import (
     reason_to_spare,
 )
 from kubectl_safeapply.deletion.in_use import is_superseded
+from kubectl_safeapply.deletion.moved_secrets import is_in_reserve
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.kube.kinds import PROTECTED_KINDS, USABLE_KINDS
 from kubectl_safeapply.kube.objects import ObjectRef, holds_values, metadata
@@ -58,6 +59,10 @@ class Removal(NamedTuple):
     def is_superseded(self) -> bool:
         """Whether it stays only for pods that are being replaced."""
         return self.spared is not None and self.spared.guard is is_superseded
+
+    @property
+    def is_in_reserve(self) -> bool:
+        return self.spared is not None and self.spared.guard is is_in_reserve
 
     @property
     def ref(self) -> ObjectRef:
@@ -159,7 +164,7 @@ class Remover(NamedTuple):
                 remove = partial(self._remove, case=case, backups=backups)
                 for removal in each_in_parallel(remove, list(group), session.workers):
                     removals.append(removal)
-                    if removal.spared and not removal.is_superseded:
+                    if removal.spared and not (removal.is_superseded or removal.is_in_reserve):
                         listener.warn(removal.spared.why)
                 if options.deletion.wait and not options.dry_run:
                     removals = in_parallel(partial(self._await, context), removals, session.workers)

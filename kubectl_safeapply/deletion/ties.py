@@ -13,10 +13,12 @@ from kubectl_safeapply.kube.kinds import (
     CRD,
     CRON_JOB,
     DATA_KINDS,
+    DEPLOYMENT,
     JOB,
     NAMESPACE,
     POD,
     REPLICA_SET,
+    REVISION,
     SECRET,
     USABLE_KINDS,
 )
@@ -78,6 +80,14 @@ class Ties:
         others = [obj for obj in at_hand if ObjectRef.of(obj) not in self.written]
         others += self._live_users_of(used)
         return written + [obj for obj in others if not self._goes(obj, going)]
+
+    def revisions_naming(
+        self, used: ObjectRef, workload: ObjectRef, going: Collection[ObjectRef]
+    ) -> list[Object]:
+        """The kept revisions of a workload that name an object. A refused list is raised."""
+        kind = REPLICA_SET if workload.group_kind == DEPLOYMENT else REVISION
+        revisions = self.users.of(used, [kind]) if workload.group_kind in RESTARTABLE else []
+        return [each for each in revisions if not self._goes(each, going)]
 
     def replacer_of(self, user: Object, used: ObjectRef) -> ObjectRef | None:
         """The input's workload that made this user from an earlier template, and has moved on."""

@@ -14,7 +14,7 @@ RESTART_PENDING = "kubectl-safeapply/restart-pending"
 MAY_MOVE = "kubectl-safeapply/move-to-secret"
 MOVED = "kubectl-safeapply/moved"
 MOVED_FROM = "kubectl-safeapply/moved-from"
-MOVED_REVISION = "kubectl-safeapply/moved-revision"  # counts the changes of a Job's values
+SHOWN_KEYS = "kubectl-safeapply/shown-keys"  # of a ConfigMap's Secret, those that a diff may show
 PART_OF = "applyset.kubernetes.io/part-of"  # the label of an ApplySet's members
 
 SENSITIVE = "kubectl-safeapply/sensitive"

@@ -1,5 +1,6 @@
 """Kubernetes objects as plain JSON: their identity, metadata and conditions."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
@@ -123,3 +124,9 @@ def with_annotation(obj: Object, name: str, value: str | None) -> Object:
     if changed:
         return with_metadata(obj, annotations=changed)
     return {**obj, "metadata": without(metadata(obj), ["annotations"])}
+
+
+def name_before_hash(name: str) -> str | None:
+    """The name that a Secret or ConfigMap has in its kustomization, if kustomize has hashed it."""
+    match = re.fullmatch(r"(.+)-[2456789bcdfghkmt]{10}", name)  # it replaces five hex digits
+    return match[1] if match else None

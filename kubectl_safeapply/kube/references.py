@@ -89,12 +89,6 @@ def _kinds_named_by(field: str) -> tuple[tuple[str, str], ...]:
     return tuple(kind for kind, pattern in _FIELDS.items() if re.search(pattern, field, re.I))
 
 
-def reads_key(obj: Object, data: ObjectRef, key: str, *, as_variable: bool = False) -> bool:
-    """Whether the pod of a workload of any kind reads a key of a Secret or ConfigMap."""
-    reads = data_read_by(obj, as_variables=as_variable)
-    return any(read.ref == data and (read.keys is None or key in read.keys) for read in reads)
-
-
 def _reads(node: Json, namespace: str, files: set[str] | None) -> Iterator[Read]:
     """Yields the data read below a node. `files` are a volume's subPaths, if each mount has one."""
     for field, child in children(node):

@@ -60,6 +60,17 @@ def pod_spec_path(obj: Object) -> Path | None:
     return ("template", "spec") if kind == ("", "PodTemplate") else None
 
 
+def containers_in(obj: Object) -> dict[Path, Object]:
+    """The containers of a pod or of a workload's template, by their paths."""
+    if not (root := pod_spec_path(obj)):
+        return {}
+    return {
+        (*root, field, index): as_map(container)
+        for field in CONTAINERS
+        for index, container in enumerate(as_list(get_at(obj, (*root, field))))
+    }
+
+
 def has_ended(obj: Object) -> bool:
     """Whether it is a Pod or a Job that will run no more."""
     if ObjectRef.of(obj).group_kind == JOB:

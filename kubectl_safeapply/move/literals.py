@@ -1,21 +1,32 @@
-"""Taking the credentials out of one container's `env`, `args` and `command`.
+"""Taking the credentials out of one container's `env`, `args` and `command`, and putting them back.
 
 The kubelet expands `$(VAR)` and `$$` in those fields, but not in a Secret's values.
 """
 
 import json
 import re
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
+from kubectl_safeapply.kube.moved import ADDED_PREFIX
 from kubectl_safeapply.kube.objects import holds_values
-from kubectl_safeapply.kube.paths import Json, Object, Path, as_list, as_map, get_at
+from kubectl_safeapply.kube.paths import (
+    Json,
+    Object,
+    Path,
+    as_list,
+    as_map,
+    get_at,
+    scalars,
+    without,
+)
 from kubectl_safeapply.secrecy.rules.hits import Fields
 
 # An escaped dollar, a reference, or one character.
 _TOKEN = r"(?s)\$\$|\$\(([^)]*)\)|."
-_VARIABLE = r"[-._a-zA-Z][-._a-zA-Z0-9]*"
+_KEY = r"[-._a-zA-Z0-9]+"
 
 
 @holds_values
@@ -25,18 +36,17 @@ class Piece(NamedTuple):
     is_credential: bool
 
 
-def pieces_of(text: str, spans: Sequence[tuple[int, int]], defined: Collection[str]) -> list[Piece]:
+def pieces_of(text: str, spans: Sequence[tuple[int, int]], defined: re.Pattern[str]) -> list[Piece]:
     """The text, cut where references and credentials begin and end.
 
-    The kubelet leaves a reference to an unknown variable as it is. `envFrom` and Services define
-    variables that we can't see, so all that could be one counts as one.
+    The kubelet leaves a reference to an unknown variable as it is, so that counts as text.
     """
     sensitive = {at for start, end in spans for at in range(start, end)}
 
     def tokens() -> Iterator[Piece]:
         for token in re.finditer(_TOKEN, text):
             name = token[1]
-            if name is not None and (name in defined or re.fullmatch(_VARIABLE, name)):
+            if name is not None and defined.fullmatch(name):
                 yield Piece(token[0], is_reference=True, is_credential=False)
             elif token[0] == "$$":
                 yield Piece("$", False, not sensitive.isdisjoint(range(*token.span())))
@@ -52,16 +62,14 @@ def escaped(literal: str) -> str:
     return re.sub(r"\$(?=[$(]|\Z)", "$$", literal)
 
 
-# No program reads variables of this name as its settings.
-PREFIX = "SAFEAPPLY_"
-REVISION = f"{PREFIX}REVISION"
+_WORDS = ("command", "args")
 _PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 
 
 def reason_to_stay(container: Object, path: Path) -> str | None:
     """Why the credential at a path in the container can't come from a Secret, if it can't."""
     is_variable = path[:1] == ("env",) and path[2:] == ("value",)
-    if not is_variable and (len(path) != 2 or path[0] not in ("args", "command")):
+    if not is_variable and (len(path) != 2 or path[0] not in _WORDS):
         return "the kubelet expands no variable from a Secret there"
     if not isinstance(get_at(container, path), str):
         return "it is not text"
@@ -78,7 +86,6 @@ class Literals:
     def __init__(self, container: Object, secret_name: str, data: dict[str, str]) -> None:
         self._container, self._secret_name, self._data = container, secret_name, data
         self._written = json.dumps(container)  # a new variable's name must not be in it
-        self._defined = {str(as_map(each).get("name")) for each in as_list(container.get("env"))}
         self._env: list[Json] = []
 
     def rewritten(self, found: Fields) -> Object:
@@ -89,7 +96,7 @@ class Literals:
                 variable = self._variable(variable, found[("env", index, "value")].spans)
             self._env.append(variable)
         changed: Object = {}
-        for field in ("command", "args"):
+        for field in _WORDS:
             words = list(as_list(container.get(field)))
             for index, word in enumerate(words):
                 if each := found.get((field, index)):
@@ -108,7 +115,19 @@ class Literals:
         return variable | {"value": self._joined(pieces, "", name)}
 
     def _pieces(self, text: str, spans: tuple[tuple[int, int], ...]) -> list[Piece]:
-        return pieces_of(text, spans or [(0, len(text))], self._defined)
+        return pieces_of(text, spans or [(0, len(text))], self._may_be_defined)
+
+    @cached_property
+    def _may_be_defined(self) -> re.Pattern[str]:
+        """`envFrom` and Services define variables that we can't see, so any key may be one."""
+        names, prefixes = (
+            (
+                re.escape(str(as_map(each).get(part) or ""))
+                for each in as_list(self._container.get(field))
+            )
+            for field, part in (("env", "name"), ("envFrom", "prefix"))
+        )
+        return re.compile("|".join([*names, *(start + _KEY for start in ("", *prefixes))]))
 
     def _joined(self, pieces: list[Piece], before: str, label: str) -> str:
         """The text with a variable for each credential, which is defined ahead of its use."""
@@ -125,7 +144,7 @@ class Literals:
 
     def _new_variable(self, label: str) -> str:
         """It is named after what stands before it, so that it keeps its name when others come."""
-        name = _unused(PREFIX + re.sub(r"[^A-Z0-9]+", "_", label.upper()), self._written, "_")
+        name = _unused(ADDED_PREFIX + re.sub(r"[^A-Z0-9]+", "_", label.upper()), self._written, "_")
         self._written += f" {name}"
         return name
 
@@ -136,28 +155,47 @@ class Literals:
         return {"secretKeyRef": {"name": self._secret_name, "key": key}}
 
 
-def with_revision(container: Object, revision: str) -> Object:
-    """A new revision changes a pod that can't be restarted, just as a new literal did."""
-    variable = {"name": REVISION, "value": revision}
-    return container | {"env": [*as_list(container.get("env")), variable]}
+def restored(container: Object, value_of: Callable[[Json], str | None], manifest: Object) -> Object:
+    """A live container with its literals. `value_of` gives that of a `secretKeyRef` of the move's.
+
+    A dollar can be written in two ways, so each text is spelt as the manifest spells it.
+    """
+    spellings = {_one_spelling(text): text for _, text in scalars(manifest) if type(text) is str}
+    # The release before the numbered Secrets counted a Job's changes in a variable.
+    added, env = {f"{ADDED_PREFIX}REVISION": ""}, list[Object]()
+
+    def literal(text: str) -> str:
+        whole = re.sub(rf"\$\$|\$\(({ADDED_PREFIX}\w*)\)", lambda at: added.get(at[1], at[0]), text)
+        return spellings.get(_one_spelling(whole), whole)
+
+    for each in as_list(container.get("env")):
+        name, value = each["name"], value_of(get_at(each, ("valueFrom", "secretKeyRef")))
+        text = each.get("value") if value is None else escaped(value)
+        if value is not None and name.startswith(ADDED_PREFIX):
+            added[name] = text
+        elif name not in added:
+            env.append(each if text is None else {"name": name, "value": literal(text)})
+    words = {field: list(map(literal, container[field])) for field in _WORDS if field in container}
+    return without(container, ["env"]) | words | ({"env": env} if env else {})
 
 
-def moved_before(container: Object, live: Object, secret_name: str) -> list[Path]:
-    """The fields of a container that the live one gets wholly from our Secret."""
-    ours = {
-        each.get("name")
-        for each in map(as_map, as_list(live.get("env")))
-        if get_at(each, ("valueFrom", "secretKeyRef", "name")) == secret_name
-    }
+def _one_spelling(text: str) -> str:
+    return re.sub(r"\$\$|\$(?!\()", "\0", text)
+
+
+def moved_before(container: Object, old: Object, is_ours: Callable[[Json], bool]) -> list[Path]:
+    """The fields of a container that an earlier version gets wholly from a Secret of the move's."""
+    env = list(map(as_map, as_list(old.get("env"))))
+    ours = {e.get("name") for e in env if is_ours(get_at(e, ("valueFrom", "secretKeyRef")))}
     paths: list[Path] = [
         ("env", index, "value")
         for index, each in enumerate(map(as_map, as_list(container.get("env"))))
-        if each.get("name") in ours and each.get("value")
+        if each.get("name") in ours and not each.get("valueFrom")
     ]
-    for field in ("command", "args"):
-        new, old = as_list(container.get(field)), as_list(live.get(field))
-        for index, word in enumerate(old if len(new) == len(old) else ()):
-            if word[2:-1] in ours and word.startswith(f"$({PREFIX}") and word != new[index]:
+    for field in _WORDS:
+        words, earlier = as_list(container.get(field)), as_list(old.get(field))
+        for index, word in enumerate(map(str, earlier) if len(words) == len(earlier) else ()):
+            if word[2:-1] in ours and word.startswith(f"$({ADDED_PREFIX}") and word != words[index]:
                 paths.append((field, index))
     return paths
 

@@ -6,7 +6,7 @@ or its pods need. The first stage, the foundations, goes before all waves.
 
 from collections.abc import Iterable
 
-from kubectl_safeapply.kube.annotations import MOVED_FROM, wave_of
+from kubectl_safeapply.kube.annotations import wave_of
 from kubectl_safeapply.kube.kinds import (
     ACCOUNT,
     ADMISSION_GROUP,
@@ -18,7 +18,7 @@ from kubectl_safeapply.kube.kinds import (
     SECRET,
     is_built_in,
 )
-from kubectl_safeapply.kube.objects import ObjectRef, annotations
+from kubectl_safeapply.kube.objects import ObjectRef
 from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.plan.planner import Planned
 
@@ -89,8 +89,6 @@ def deletion_rank(obj: Object) -> tuple[int, ...]:
         _stage_of(ref),
         # A custom resource's finalizer needs its operator's Deployment.
         not is_built_in(ref.group),
-        # A moved Secret stays if its source does, so the source is decided first.
-        MOVED_FROM not in annotations(obj),
     )
 
 

@@ -77,7 +77,7 @@ def with_pending_restart(plan: Plan, options: ApplyOptions) -> Plan:
     if plan.target.ref.group_kind not in DATA_KINDS or isinstance(plan, Nothing):
         return plan
     earlier = pending_on(plan.live)
-    will_restart = options.restarts_readers_of(plan.after) and not options.dry_run
+    will_restart = options.restart_dependents and not options.dry_run
     pending = pending_after(plan.live, plan.after) if will_restart else earlier
     if not pending:
         return plan

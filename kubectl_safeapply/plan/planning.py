@@ -6,7 +6,6 @@ from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.annotations import (
     CREATE_ONLY,
     KEEP,
-    MOVED,
     RECORD,
     RESTART_PENDING,
     SENSITIVE,
@@ -69,9 +68,9 @@ def make_plan(
     target: Target, live: Object | None, options: ApplyOptions, earlier: Findings | None = None
 ) -> Plan:
     warnings = []
-    if live and options.move_to_secrets is None:
-        _refuse_to_move_back(target.body, live)
-    if live and (inherited := _inherited_protections(target.body, live)):
+    if why := target.premise(live):
+        raise ObjectError(why)
+    if live and (inherited := inherited_protections(target.body, live)):
         target = target.annotated(inherited)
         warnings += [
             f"keeps its annotation {name} from an earlier apply; give --rules if that came from a "
@@ -120,15 +119,7 @@ def make_plan(
     return replace(plan, warnings=(*warnings, *plan.warnings)) if warnings else plan
 
 
-def _refuse_to_move_back(manifest: Object, live: Object) -> None:
-    if MOVED in annotations(live) and MOVED not in annotations(manifest):
-        raise ObjectError(
-            "its credentials were moved into a Secret; pass --move-to-secrets, or "
-            "--move-to-secrets=false to put them back"
-        )
-
-
-def _inherited_protections(manifest: Object, live: Object) -> dict[str, str]:
+def inherited_protections(manifest: Object, live: Object) -> dict[str, str]:
     """The annotations to set on the manifest, so that it protects all that the live object does.
 
     A manifest that lacks them may have got them from a rules file that was forgotten this time.
@@ -158,7 +149,7 @@ def _is_plainly_unchanged(target: Target, live: Object, options: ApplyOptions) -
 
 def _reserved(target: Target, options: ApplyOptions) -> Object:
     """Room for the shortest note of a pending restart, which is added after the plan is made."""
-    may_get_note = target.ref.group_kind in DATA_KINDS and options.restarts_readers_of(target.body)
+    may_get_note = target.ref.group_kind in DATA_KINDS and options.restart_dependents
     return {RESTART_PENDING: " " * 64} if may_get_note else {}
 
 

@@ -64,7 +64,7 @@ def plan_server_side(
     has_record = record_text(live) is not None and not is_guest
     recorder = record_owner(live) if is_guest else None
     must_strip = bool(recorder and findings.of(live).shown_by(RECORD))
-    claimed = _claimed_by_a_move(target, live, options)
+    claimed = _claimed_by_a_rewrite(target, live, options)
     if not (has_record or must_strip or claimed or is_applied_by(live, STOCK_MANAGER)):
         owned = _owned(target, live, _fields_of(before, options.applier))
         applied = _with_create_only(target, desired, live, owned)
@@ -120,7 +120,7 @@ def plan_server_side(
         ]
     elif not (has_record or must_strip or has_moved) and same_ownership(entries, before):
         has_empty_value = is_secret(applied) and "" in as_map(applied.get("data")).values()
-        rests_on_live = bool(removes or has_empty_value or target.create_only)
+        rests_on_live = bool(removes or has_empty_value or target.create_only or target.needs)
         return ApplyServerSide(target, live, findings, after, last, (), applied, rests_on_live)
     bare, after = (with_entries(obj, entries) for obj in (bare, after))
     writer = recorder.manager if recorder and must_strip else ""
@@ -136,7 +136,7 @@ def _is_a_guest(target: Target, live: Object, record: Object | None, options: Ap
     recorder, schema = record_owner(live), target.schema
     if record is None or options.applier in (SERVER_SIDE_MANAGER, recorder and recorder.manager):
         return False
-    given = target.writable(target.before_move or target.desired)
+    given = target.writable(target.as_written or target.desired)
     last = target.writable(without_own_entries(record))
     if any(kind is Difference.MISSING for _, kind in differences(last, given, schema)):
         return True
@@ -146,11 +146,11 @@ def _is_a_guest(target: Target, live: Object, record: Object | None, options: Ap
     return bool(is_in_conflict) and not options.force_conflicts
 
 
-def _claimed_by_a_move(target: Target, live: Object, options: ApplyOptions) -> set[FieldPath]:
+def _claimed_by_a_rewrite(target: Target, live: Object, options: ApplyOptions) -> set[FieldPath]:
     """The server would leave a literal in place for as long as another manager owns it."""
-    if target.before_move is None:
+    if target.as_written is None:
         return set()
-    replaced = replaced_fields(live, target.before_move, target.desired, options.applier)
+    replaced = replaced_fields(live, target.as_written, target.desired, options.applier)
     if not all(replaced.values()) and not options.takes_fields_over:
         raise ObjectError(
             "a credential that is to be moved has another value in the cluster; "

@@ -1,7 +1,7 @@
 """From manifests to checked targets. A fault found here stops the run before any write."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from operator import is_not
 
 from kubectl_safeapply.errors import InputError, ObjectError
@@ -19,12 +19,17 @@ from kubectl_safeapply.kube.objects import (
     without_server_metadata,
 )
 from kubectl_safeapply.kube.paths import Object, Path, as_map, without, without_path
-from kubectl_safeapply.kube.pointers import annotated_pointers, format_pointer, paths_by_pointer
+from kubectl_safeapply.kube.pointers import (
+    Pointer,
+    annotated_pointers,
+    format_pointer,
+    paths_by_pointer,
+)
 from kubectl_safeapply.kube.resources import Address
 from kubectl_safeapply.kube.schemas import Schema
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.merge.comparison import plainly_holds
-from kubectl_safeapply.merge.create_only import create_only_pointers
+from kubectl_safeapply.merge.create_only import create_only_pointers, with_live_values
 from kubectl_safeapply.merge.normal_forms import without_nulls
 from kubectl_safeapply.merge.ownership import raw_entries
 from kubectl_safeapply.merge.special_fields import as_declared
@@ -91,16 +96,47 @@ class Target:
         self.has_status_subresource = bool(kind.resource and "status" in kind.resource.subresources)
         self._answered: tuple[tuple[object, ...], bool] | None = None
         self.left_keys: Sequence[str] = ()
-        self.before_move: Object | None = None  # the body, if --move-to-secrets has changed it
+        self.as_written: Object | None = None  # the body, if it has been rewritten since
+        self._pinned: Sequence[Pointer] = ()  # create-only fields that have their live values
+        # Gives the reason to refuse a live state, if the target was made for another.
+        self.premise: Callable[[Object | None], str | None] = lambda _live: None
         self.needs: Sequence[ObjectRef] = ()  # it is not applied if one of these has failed
         # The manifest as it is to be stored.
         self.desired = self.writable(with_annotation(self.recorded, RECORD, None))
 
     def annotated(self, added: Object) -> "Target":
+        if not added:
+            return self
         target = self.rewritten(
             with_metadata(self.body, annotations=annotations(self.body) | added)
         )
-        target.create_only = create_only_pointers(target.body)
+        target.create_only = [p for p in create_only_pointers(target.body) if p not in self._pinned]
+        return target
+
+    def with_live_values(self, pointers: list[Pointer], live: Object) -> "Target":
+        """The target with these create-only fields settled now, and no longer by each plan."""
+        if not pointers:
+            return self
+        target = self.rewritten(with_live_values(self.body, live, pointers, self.schema))
+        target._pinned = pointers
+        target.create_only = [each for each in self.create_only if each not in pointers]
+        return target
+
+    def assuming(self, premise: Callable[[Object | None], str | None]) -> "Target":
+        target = copy.copy(self)
+        target.premise = premise
+        return target
+
+    def naming(self, paths: Collection[Path]) -> "Target":
+        """The same target, with these fields sensitive too."""
+        target = copy.copy(self)
+        target.findings = self.findings.naming(paths)
+        return target
+
+    def moved_to(self, body: Object) -> "Target":
+        """A rewrite that takes over the fields which it replaces, whoever owns them."""
+        target = self.rewritten(body)
+        target.as_written = self.body
         return target
 
     def rewritten(self, body: Object) -> "Target":
@@ -253,7 +289,8 @@ class TargetMaker:
         """A target for an object that we add for another. The user's rules are not meant for it."""
         if not self._kinds.knows(body):
             self._kinds.look_up([body])
-        manifest = Manifest(body, lambda _path: source.manifest.where())
+        manifest = Manifest(body, source.manifest.where)
+        manifest.is_blank_at = source.manifest.is_blank
         target = Target(manifest, body, self._kinds.of(body), self._knowledge)
         target.name = target.ref.describe(with_namespace=self._with_namespace)
         return target

@@ -112,7 +112,7 @@ class Restarts:
             target, before, after = applied.target, applied.before, applied.after
             has_new_pods = applied.action in ("created", "recreated")
             if target.ref.group_kind in DATA_KINDS:
-                if self._options.restarts_readers_of(after):
+                if self._options.restart_dependents:
                     self._changes.note(target.address, before, after)
             elif target.ref.group_kind in RESTARTABLE:
                 self._workloads[target.address] = after
@@ -123,10 +123,9 @@ class Restarts:
 
     def _note_what_is_owed(self, pruned: Collection[ObjectRef]) -> None:
         applied, failed = {address.ref for address in self._workloads}, self._history.failed()
-        flag = "--restart-dependents" if self._options.restart_dependents else "--move-to-secrets"
         for target in self._history.targets():
             if target.ref.group_kind in RESTARTABLE and target.ref not in applied:
-                self._leave_owed(target.desired, flag)
+                self._leave_owed(target.desired, "--restart-dependents")
         for workload in self._left_to_the_prune:
             if ObjectRef.of(workload) not in pruned:
                 self._leave_owed(workload, "--restart-dependents=namespace")

@@ -1,21 +1,17 @@
 """The fifth phase: the waves, the restarts, the wait and the prune, in that order."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 from kubectl_safeapply.deletion.in_use import was_named_by
 from kubectl_safeapply.deletion.prune import Leftovers, Prune
 from kubectl_safeapply.deletion.removal import Removal
 from kubectl_safeapply.errors import ObjectError
-from kubectl_safeapply.kube.objects import ObjectRef
-from kubectl_safeapply.kube.workloads import RESTARTABLE
-from kubectl_safeapply.move.config_map_users import why_still_read
 from kubectl_safeapply.options import Context
-from kubectl_safeapply.plan.planner import read_live
 from kubectl_safeapply.restart.restarts import Restarts
 from kubectl_safeapply.run.plan import RunPlan
 from kubectl_safeapply.write.applier import Applier
-from kubectl_safeapply.write.history import Applied, Event, Failed, History, Unseen, Waited
+from kubectl_safeapply.write.history import Applied, Event, History, Unseen, Waited
 from kubectl_safeapply.write.writers import Server
 
 
@@ -27,8 +23,6 @@ def act(plan: RunPlan, history: History, after_the_waves: Callable[[], None]) ->
         given.members.announce(history.targets())
     if _apply_waves(plan, history, applier, restarts):
         history.add(restarts.roll_the_rest(plan.to_be_pruned))
-        if given.postponed:
-            _release_moved_keys(plan, history, applier)
     after_the_waves()
     if given.members:
         given.members.announce(history.targets())  # another run may have narrowed the set meanwhile
@@ -60,30 +54,10 @@ def _apply_waves(plan: RunPlan, history: History, applier: Applier, restarts: Re
     return True
 
 
-def _wait(context: Context, history: History, only: Collection[ObjectRef] | None = None) -> None:
+def _wait(context: Context, history: History) -> None:
     from kubectl_safeapply.wait.until_ready import wait_until_ready
 
-    history.add(wait_until_ready(context, history, only))
-
-
-def _release_moved_keys(plan: RunPlan, history: History, applier: Applier) -> None:
-    """Ends a first move: keys leave their ConfigMaps once no pod reads them there."""
-    context, postponed = plan.context, plan.given.postponed
-    if not history.failed():
-        readers = (ref for each in postponed for ref in each.readers)
-        rolling = {ref for ref in readers if ref.group_kind in RESTARTABLE}
-        _wait(context, history, only=rolling)
-    has_failed = bool(history.failed())
-    for final, keys, _ in postponed:
-        why = "of the errors" if has_failed else why_still_read(context, final.ref, keys)
-        text = f"keeps {', '.join(keys)} because {why}; run the command again to finish"
-        if not why:
-            live = read_live(context.session, [final])
-            history.add(applier.apply(plan.planner.plan_all([final], live, history.known())))
-        elif context.options.move_to_secrets == "strict" and not has_failed:
-            history.add([Failed(final.address, text)])
-        else:
-            context.listener.warn(final.message(text))
+    history.add(wait_until_ready(context, history))
 
 
 def may_prune(context: Context, history: History) -> bool:

@@ -47,11 +47,10 @@ def plan_run(context: Context, given: Input, live: Live, known: KnownValues) -> 
     # A dry run never gets a CRD's new version served, so it goes by the old one.
     objects = live.objects | (live.at_old_versions if context.options.dry_run else {})
     planner = Planner(context, given.maker)
-    planned = planner.plan_all(given.targets, objects, known)
+    planned = planner.plan_all(live.targets, objects, known)
     foundations = [each for each in planned if is_foundation(each.target.ref)]
     to_be_pruned: Collection[ObjectRef] = ()
-    may_restart = context.options.restart_dependents or context.options.move_to_secrets
-    if may_restart and isinstance(live.leftovers, Leftovers):
+    if context.options.restart_dependents and isinstance(live.leftovers, Leftovers):
         to_be_pruned = live.leftovers.unspared(_as_merged(planned))
     # Not earlier, as a rule may be there only to keep an object that has left the input.
     context.options.knowledge.warn_of_idle(context.listener.warn)

@@ -1,7 +1,7 @@
 """The first two phases: reading the input and the cluster, and indexing what was read."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from kubectl_safeapply.cluster.listing import LiveObjects, get_all
 from kubectl_safeapply.cluster.session import Session
@@ -15,15 +15,13 @@ from kubectl_safeapply.kube.paths import as_list, get_at
 from kubectl_safeapply.kube.resources import Address
 from kubectl_safeapply.kube.selectors import parse_selector
 from kubectl_safeapply.manifests.manifest import Manifest
+from kubectl_safeapply.move.forgotten_flag import refusing_to_move_back
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.plan.kinds import Kinds
 from kubectl_safeapply.plan.planner import findings_in_live, read_live
 from kubectl_safeapply.plan.targets import Target, TargetMaker
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
 from kubectl_safeapply.secrecy.detect.known import known_values
-
-if TYPE_CHECKING:
-    from kubectl_safeapply.move.mover import Postponed
 
 
 class NoObjectsError(InputError):
@@ -38,8 +36,7 @@ class Input(NamedTuple):
     maker: TargetMaker
     members: ApplySet | None
     prune: Prune | None
-    postponed: "Sequence[Postponed]"  # by the move
-    read_by_the_move: LiveObjects
+    read_already: LiveObjects
 
     @property
     def targets(self) -> list[Target]:
@@ -48,6 +45,7 @@ class Input(NamedTuple):
 
 @holds_values
 class Live(NamedTuple):
+    targets: list[Target]
     objects: LiveObjects
     at_old_versions: LiveObjects  # those whose version the input's CRD has yet to add
     leftovers: Leftovers | ObjectError | None  # None without a prune; an error stops only that
@@ -70,7 +68,7 @@ def read_input(context: Context, manifests: Sequence[Manifest]) -> Input:
     labels = members.member_labels if members else None
     maker = TargetMaker(kinds, options.knowledge, listener.warn, labels)
     written = maker.make_all(chosen)
-    given = Input(written, written, nameless, maker, members, None, (), {})
+    given = Input(written, written, nameless, maker, members, None, {})
     if options.move_to_secrets is not None:
         given = _moved(context, given)
     if options.prune and not given.targets and not nameless:
@@ -79,28 +77,28 @@ def read_input(context: Context, manifests: Sequence[Manifest]) -> Input:
         members.refuse_parent_among(given.targets)
     # Any live object may be one of those whose names are encrypted.
     if options.prune and not nameless:
-        return given._replace(prune=Prune(context, manifests, given.targets, members))
+        # Those that the selector leaves out count too, as their live labels may still match it.
+        named = [*set(manifests).difference(chosen), *(each.manifest for each in given.listed)]
+        return given._replace(prune=Prune(context, named, given.targets, members))
     return given
 
 
 def _moved(context: Context, given: Input) -> Input:
-    from kubectl_safeapply.move.mover import Mover
+    from kubectl_safeapply.move.in_a_run import Mover
 
-    known = known_values([target.findings for target in given.listed])
-    targets = [target.among(known) for target in given.listed]
-    mover = Mover(context.session, context.options, given.maker, targets)
-    listed = mover.targets(context.listener.warn)
-    return given._replace(listed=listed, postponed=mover.postponed, read_by_the_move={**mover.live})
+    mover = Mover(context, given.maker, given.listed)
+    return given._replace(listed=mover.targets(), read_already=mover.live)
 
 
 def read_cluster(context: Context, given: Input) -> Live:
     targets, session = given.targets, context.session
-    live = read_live(session, targets, given.read_by_the_move)
+    live = read_live(session, targets, given.read_already)
     old = _at_old_versions(session, targets, live)
+    targets = refusing_to_move_back(context, targets, live)
     try:
-        return Live(live, old, given.prune.read(targets) if given.prune else None)
+        return Live(targets, live, old, given.prune.read(targets) if given.prune else None)
     except ObjectError as error:
-        return Live(live, old, error)
+        return Live(targets, live, old, error)
 
 
 def _at_old_versions(session: Session, targets: list[Target], live: LiveObjects) -> LiveObjects:
@@ -125,7 +123,7 @@ def index(given: Input, live: Live) -> KnownValues:
     """Every credential that the run has read."""
     return known_values(
         [
-            *(target.findings for target in given.as_written),
+            *(target.findings for target in dict.fromkeys([*given.as_written, *given.listed])),
             *findings_in_live(given.targets, live.objects | live.at_old_versions),
             *(each.findings for each in live.candidates() if each.findings),
         ]

@@ -9,7 +9,7 @@ from kubectl_safeapply.deletion.removal import Removal
 from kubectl_safeapply.errors import ClusterError, ObjectError
 from kubectl_safeapply.kube.annotations import PART_OF, RESTART_PENDING
 from kubectl_safeapply.kube.kinds import DATA_KINDS
-from kubectl_safeapply.kube.objects import ObjectRef, annotations
+from kubectl_safeapply.kube.objects import ObjectRef, annotations, name_before_hash
 from kubectl_safeapply.kube.paths import get_at
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.options import ApplyOptions
@@ -31,7 +31,6 @@ from kubectl_safeapply.write.history import (
     Waited,
 )
 
-_GENERATED = r"(.+)-[2456789bcdfghkmt]{10}"  # kustomize replaces five of the hex digits
 _NO_KEY = "sops has no key for it here"
 
 
@@ -92,7 +91,7 @@ class Results:
             is_left_over = removal.is_deleted and _generator_of(removal.ref) in deployed
             if removal.is_superseded or (is_diff and is_left_over):
                 yield DetailedResult(removal.result("superseded"))
-            elif removal.spared and is_diff:
+            elif removal.spared and is_diff and not removal.is_in_reserve:
                 result = replace(removal.result("spared"), warnings=(removal.spared.why,))
                 yield DetailedResult(result)
             elif not removal.spared:
@@ -102,9 +101,14 @@ class Results:
 
 
 def _generator_of(ref: ObjectRef) -> ObjectRef | None:
-    """The name that a Secret or ConfigMap has in its kustomization, if kustomize has hashed it."""
-    match = re.fullmatch(_GENERATED, ref.name) if ref.group_kind in DATA_KINDS else None
-    return ref._replace(name=match[1]) if match else None
+    """What the versions of a Secret or ConfigMap have in common, if each has a name of its own."""
+    numbered = re.fullmatch(r"(.+-credentials)-[0-9]+", ref.name)
+    name = (
+        numbered[1]
+        if numbered
+        else name_before_hash(ref.name.removesuffix("-configmap-credentials"))
+    )
+    return ref._replace(name=name) if name and ref.group_kind in DATA_KINDS else None
 
 
 def not_applied(outcome: NotApplied) -> DetailedResult:
@@ -187,7 +191,5 @@ def _consequences(applied: Applied, options: ApplyOptions) -> Iterator[str]:
         )
     elif old_set and new_set != old_set:
         yield f"is taken from another ApplySet ({old_set}), whose next apply may take it back"
-    if RESTART_PENDING in annotations(applied.after) and not options.restarts_readers_of(
-        applied.after
-    ):
+    if RESTART_PENDING in annotations(applied.after) and not options.restart_dependents:
         yield "its readers may still have old data; apply it with --restart-dependents=namespace"

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from kubectl_safeapply.kube.annotations import MOVED
 from kubectl_safeapply.kube.kinds import SECRET
+from kubectl_safeapply.kube.moved import ADDED_PREFIX, numbers_in, secret_of
 from kubectl_safeapply.kube.objects import (
     ObjectRef,
     annotations,
@@ -17,8 +18,6 @@ from kubectl_safeapply.kube.paths import Object, Path, as_map, format_step, get_
 from kubectl_safeapply.kube.pointers import Matcher, Pointer, by_name
 from kubectl_safeapply.kube.workloads import Owner, controller_of, has_ended, pod_spec_path
 from kubectl_safeapply.merge.ownership import last_writer
-from kubectl_safeapply.move.literals import PREFIX
-from kubectl_safeapply.move.secrets import secret_of
 from kubectl_safeapply.results import Finding
 from kubectl_safeapply.secrecy.detect.findings import Findings, only_refers
 from kubectl_safeapply.secrecy.mask.objects import mask_text
@@ -120,11 +119,11 @@ def _moved_fields(obj: Object) -> Iterator[Path]:
     """The fields that `--move-to-secrets` has emptied, and that older copies still hold."""
     if MOVED not in annotations(obj) or (root := _template_path(obj)) is None:
         return
-    secret = secret_of(ObjectRef.of(obj)).name
+    secrets = {secret_of(ObjectRef.of(obj), number).name for number in numbers_in(obj)}
     for path, value in scalars(get_at(obj, (*root, "spec")), (*root, "spec")):
-        if path[-3:] == ("valueFrom", "secretKeyRef", "name") and value == secret:
+        if path[-3:] == ("valueFrom", "secretKeyRef", "name") and value in secrets:
             yield *_field(obj, path[:-3], {}), "value"
-        elif only_refers(path, value) and f"$({PREFIX}" in str(value):
+        elif only_refers(path, value) and f"$({ADDED_PREFIX}" in str(value):
             yield _field(obj, path, {})
 
 

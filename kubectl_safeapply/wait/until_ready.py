@@ -2,13 +2,13 @@
 
 import contextlib
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.observing import Observer
 from kubectl_safeapply.cluster.users import Users
 from kubectl_safeapply.kube.kinds import JOB, is_built_in
-from kubectl_safeapply.kube.objects import ObjectRef, is_being_deleted
+from kubectl_safeapply.kube.objects import is_being_deleted
 from kubectl_safeapply.kube.resources import NAMESPACES, Address
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.parallel import in_parallel
@@ -32,10 +32,8 @@ _SECONDS_TO_CLEAR_AN_OLD_FAILURE = 30.0
 _SECONDS_OF_GRACE = 15.0
 
 
-def wait_until_ready(
-    context: Context, history: History, only: Collection[ObjectRef] | None = None
-) -> Iterator[Waited | Failed]:
-    """Waits for what the run has applied or restarted since its last wait, or `only` for some."""
+def wait_until_ready(context: Context, history: History) -> Iterator[Waited | Failed]:
+    """Waits for what the run has applied or restarted since its last wait."""
     due: dict[Address, Awaited] = {}
     for event in history.events:
         if isinstance(event, Applied):
@@ -46,9 +44,8 @@ def wait_until_ready(
             due[address] = known._replace(state=state, has_new_spec=True)
         elif isinstance(event, Waited):
             del due[event.address]
-    awaited = [each for each in due.values() if only is None or each.address.ref in only]
     has_written = any(each.action != "unchanged" for each in history.of(Applied))
-    return _Wait(awaited, context, is_after_writes=has_written).run()
+    return _Wait(list(due.values()), context, is_after_writes=has_written).run()
 
 
 class _Wait:

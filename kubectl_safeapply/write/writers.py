@@ -98,7 +98,7 @@ class Prediction:
         if plan.is_server_side:
             refuse_conflicts(plan, options)
         check_against_schema(plan, options.validation)
-        after = _predicted(plan)
+        after = predicted(plan)
         if options.read_only or options.force or options.dry_run == "server":
             refuse_immutable_change(plan, after, context.session)
         if namespace in self._absent:
@@ -106,7 +106,7 @@ class Prediction:
         return Outcome(plan, Reply(after, ()), is_predicted=True)
 
     def recreate(self, replacement: Replacement, means: Means) -> Outcome:
-        after = _predicted(replace(replacement.plan, after=replacement.new))
+        after = predicted(replace(replacement.plan, after=replacement.new))
         return Outcome(replacement.plan, Reply(after, ()), is_recreated=True, is_predicted=True)
 
     def resume(self, replacement: Replacement, present: Object | None, means: Means) -> Outcome:
@@ -183,7 +183,7 @@ def _hand_over(plan: HandOver, state: ConditionalWriter, context: Context) -> Re
     return state.patch(handed_over, write)
 
 
-def _predicted(plan: Plan) -> Object:
+def predicted(plan: Plan) -> Object:
     """The object after the plan. If the plan changes nothing, that is the live object itself."""
     schema = plan.target.schema
     merged = plan.after if schema.built_in else as_map(with_defaults(plan.after, schema))

@@ -16,6 +16,7 @@ _TEMPLATED = (
     "Job",
 )
 _POD_SPECS |= dict.fromkeys(_TEMPLATED, ("spec", "template", "spec"))
+_OF_SERVICES = {"KUBERNETES_SERVICE_HOST": "127.77.0.1"}  # any other variable comes first
 _PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 
 
@@ -78,11 +79,11 @@ class _Kubelet:
         # A probe sees only what is written in the pod's spec.
         static = {each["name"]: str(each.get("value", "")) for each in container.get("env", [])}
         probes = [container.get(probe, {}).get("exec", {}).get("command", []) for probe in _PROBES]
-        mounts = container.get("volumeMounts", [])
+        mounts, every = container.get("volumeMounts", []), _OF_SERVICES | env
         return {
             "env": env,
-            "command": [expanded(str(word), env) for word in container.get("command", [])],
-            "args": [expanded(str(word), env) for word in container.get("args", [])],
+            "command": [expanded(str(word), every) for word in container.get("command", [])],
+            "args": [expanded(str(word), every) for word in container.get("args", [])],
             "probes": [[expanded(str(word), static) for word in probe] for probe in probes],
             "lifecycle": container.get("lifecycle"),
             "files": {mount["mountPath"]: self._mounted(mount, env) for mount in mounts},
@@ -107,7 +108,11 @@ class _Kubelet:
                 elif not reference.get("optional"):
                     raise CannotStart
             else:
-                env[name] = str(origin) if origin else expanded(str(variable.get("value", "")), env)
+                env[name] = (
+                    str(origin)
+                    if origin
+                    else expanded(str(variable.get("value", "")), _OF_SERVICES | env)
+                )
         return env
 
     def _mounted(self, mount, env):

@@ -18,13 +18,13 @@ class Repository:
             settings["immutable"] = random.random() < 0.4
         self.others = {"cfg", "sa1", "tls"}
         self.tls = "s2"
-        self.config = "1"
+        self.config = {"level": "1", "CACHE_PASSWORD": canary()}
         self.workloads = {name: self._new_workload() for name in WORKLOADS}
         self.fault = None  # it lasts for one apply
 
     def manifests(self):
         made = {
-            "cfg": config_map("cfg", data={"level": self.config}),
+            "cfg": config_map("cfg", data=self.config),
             "sa1": account("sa1"),
             "sa2": account("sa2"),
             "tls": ingress(self.tls, "tls"),
@@ -65,10 +65,11 @@ class Repository:
                 "image": f"job:{password[-4:]}",
             }
             notes = {WAVE: "-1", "kubectl-safeapply/recreate": "true"}
-            return job(name, container=container, annotations=notes)
+            env = {"DB_PASSWORD": password}
+            return job(name, env=env, container=container, annotations=notes)
         container = {"envFrom": [*sources, {"configMapRef": {"name": "cfg"}}], "image": image}
         if name == "report":
-            return cron_job(name, container=container)
+            return cron_job(name, container=container | {"args": [f"--password={password}"]})
         spec = {"typo": {"replica": 2}, "invalid": {"replicas": -1}}.get(self.fault, {})
         if name == "db":
             strategy = {"rollingUpdate": {"partition": held}}
@@ -83,7 +84,7 @@ class Repository:
             env={"DB_PASSWORD": password},
             container=container,
             pod={"serviceAccountName": account},
-            spec=spec,
+            spec=spec | {"revisionHistoryLimit": 2},
         )
 
     def _some_of(self, names):
@@ -94,7 +95,7 @@ class Repository:
 
     def _rotate(self):
         self._one_of(self.secrets)["keys"]["a"] = canary()
-        self.config = self.random.choice("12")
+        self.config = self.random.choice([{"level": "2"}, *[{"CACHE_PASSWORD": canary()}] * 3])
 
     def _change_keys(self):
         keys, key = self._one_of(self.secrets)["keys"], self.random.choice("bc")
@@ -125,7 +126,7 @@ class Repository:
         changes = [
             {"reads": self._some_of(self.secrets)},
             {"image": self.random.choice(["app:1", "app:2", "slow:1"])},
-            {"password": canary()},
+            *[{"password": canary()}] * 2,
             {"optional": self.random.random() < 0.5},
             {"held": self.random.choice([0, 1])},
         ]

@@ -10,7 +10,7 @@ from harness.cluster import eventually
 
 _KINDS = {
     "v1": "Secret ConfigMap ServiceAccount Pod",
-    "apps/v1": "Deployment ReplicaSet StatefulSet",
+    "apps/v1": "Deployment ReplicaSet StatefulSet ControllerRevision",
     "batch/v1": "Job CronJob",
     "networking.k8s.io/v1": "Ingress",
 }
@@ -49,7 +49,7 @@ def _is_settled(obj, objects):
         return False
     if obj["kind"] == "Job":
         return "completionTime" in obj["status"]
-    if obj["kind"] in _KINDS["apps/v1"].split():
+    if obj["kind"] in ("Deployment", "ReplicaSet", "StatefulSet"):
         return obj["status"].get("observedGeneration") == meta["generation"]
     return obj["kind"] != "Pod" or "conditions" in obj["status"]
 
@@ -67,6 +67,21 @@ def values_of(obj):
     return canaries_in([obj.get("data"), obj.get("spec"), base64.b64decode(packed).decode()])
 
 
+def own_values_of_revisions(objects):
+    """Each revision as a pod, by uid. It lacks `envFrom`, as that data is meant to change."""
+    pods = {}
+    for obj in objects.values():
+        if obj["kind"] in ("ReplicaSet", "ControllerRevision"):
+            containers = obj.get("data", obj)["spec"]["template"]["spec"]["containers"]
+            spec = {"containers": [each | {"envFrom": []} for each in containers]}
+            pods[obj["metadata"]["uid"]] = {
+                "kind": "Pod",
+                "metadata": obj["metadata"],
+                "spec": spec,
+            }
+    return pods
+
+
 def is_current(obj):
     """Whether it runs, or can start a pod with no one's help."""
     if obj["kind"] == "ReplicaSet":
@@ -77,6 +92,8 @@ def is_current(obj):
 def needs_of(obj):
     """The names of the objects that it can't do without."""
     spec = json.dumps(obj.get("spec"), sort_keys=True)
-    sources = re.findall(r'Ref": \{"name": "([\w-]+)"(, "optional": true)?', spec)
+    sources = re.findall(
+        r'Ref": \{(?:"key": "[^"]+", )?"name": "([\w-]+)"(, "optional": true)?', spec
+    )
     names = {name for name, optional in sources if not optional or obj["kind"] == "Pod"}
     return names | set(re.findall(r'"(?:serviceAccountName|secretName)": "([\w-]+)"', spec))

@@ -10,6 +10,7 @@ _MODULES = {
     "diff": "diff",
     "delete": "delete",
     "mask": "scan",
+    "move": "move",
     "audit": "scan",
     "scrub": "records",
     "drift": "scan",

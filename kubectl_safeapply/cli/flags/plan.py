@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Literal
 
 from kubectl_safeapply.cli.flags.cluster import ClusterFlags
 from kubectl_safeapply.cli.flags.shared import (
@@ -15,7 +14,7 @@ from kubectl_safeapply.cli.flags.shared import (
 from kubectl_safeapply.cli.flags.types import BooleanOr, choice, flag, switch
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.manifest import Manifest
-from kubectl_safeapply.options import DEFAULT_TIMEOUT, ApplyOptions
+from kubectl_safeapply.options import DEFAULT_TIMEOUT, ApplyOptions, MoveSetting, move_setting
 from kubectl_safeapply.output.console import Console
 
 _VALIDATIONS = {
@@ -81,12 +80,13 @@ class PlanFlags(
         help="Check every object first, and write nothing if one is sure to fail. It is on with "
         "several waves, --prune, --wait-ready or --restart-dependents.",
     )
-    move_to_secrets: bool | Literal["strict"] | None = flag(
+    move_to_secrets: MoveSetting = flag(
         "--move-to-secrets",
         type=BooleanOr("strict"),
         bare="true",
         help="Move literal credentials of workloads and ConfigMaps into Secrets. With =strict, one "
-        "that can't be moved is an error. With =false, put moved ones back.",
+        "that can't be moved is an error. With =false, put moved ones back. The default is "
+        "SAFEAPPLY_MOVE_TO_SECRETS.",
     )
 
     def options(self, console: Console) -> ApplyOptions:
@@ -108,7 +108,7 @@ class PlanFlags(
             prune_allowlist=self.prune_allowlist,
             allow_missing_crds=self.allow_missing_crds,
             preflight=self.preflight,
-            move_to_secrets=self.move_to_secrets,
+            move_to_secrets=move_setting(self.move_to_secrets),
             timeout=self.timeout or DEFAULT_TIMEOUT,
         )
 

@@ -4,9 +4,11 @@ import re
 from collections.abc import Collection
 from itertools import repeat
 
-from kubectl_safeapply.kube.annotations import PUBLIC, RECORD, SENSITIVE
+from kubectl_safeapply.kube.annotations import PUBLIC, RECORD, SENSITIVE, SHOWN_KEYS
+from kubectl_safeapply.kube.kinds import DATA_SECTIONS
+from kubectl_safeapply.kube.moved import as_config_map, shown_keys
 from kubectl_safeapply.kube.objects import annotations, holds_values, is_secret, with_annotation
-from kubectl_safeapply.kube.paths import Json, Object, Path, get_at
+from kubectl_safeapply.kube.paths import Json, Object, Path, as_map, get_at
 from kubectl_safeapply.kube.pointers import (
     Pointer,
     annotated_pointers,
@@ -16,6 +18,7 @@ from kubectl_safeapply.kube.pointers import (
     without_positions,
 )
 from kubectl_safeapply.kube.schemas import LazySchema, no_schema
+from kubectl_safeapply.merge.ownership import owners, read_entries
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
 from kubectl_safeapply.secrecy.detect.remembered import (
@@ -140,6 +143,30 @@ class Findings:
         if not holds_manifests and not known.present_in(self._walk().texts):
             findings._fields = self._fields
         return findings
+
+    def naming(self, paths: Collection[Path]) -> "Findings":
+        """These findings with more named fields, which are followed into any other version."""
+        memories = [*self.clues.memories, *memory_of(self.obj, paths)]
+        return self._derived(self.obj, self.clues._replace(memories=memories)) if paths else self
+
+    def as_config_map(self) -> "Findings":
+        """The findings for a moved ConfigMap's Secret, as if it still were that ConfigMap.
+
+        A key is hidden whole unless the move has listed it, and no other writer has set it since.
+        """
+        entries, shown = read_entries(self.obj), set(shown_keys(self.obj))
+        ours = {each.manager for each in owners(entries, ("metadata", "annotations", SHOWN_KEYS))}
+        view = with_annotation(as_config_map(self.obj), RECORD, None)
+        hidden = [
+            (section, key)
+            for section in DATA_SECTIONS
+            for key in as_map(view.get(section))
+            if key not in shown
+            or section != "data"
+            or any(each.manager not in ours for each in owners(entries, ("data", key)))
+        ]
+        clues = self.clues._replace(pointers=[*self.clues.pointers, *hidden])
+        return Findings(view, self.knowledge, clues)
 
     def record_of(self, version: Object | None) -> Object | None:
         """`read_record`, but parsed once for the whole run."""

@@ -11,22 +11,22 @@ from kubectl_safeapply.kube.annotations import (
     MAY_MOVE,
     MOVED,
     MOVED_FROM,
-    MOVED_REVISION,
     PUBLIC,
     READY_WHEN,
     RECREATE,
     RESTART_PENDING,
     SENSITIVE,
+    SHOWN_KEYS,
     WAVE,
     rollout_faults,
 )
 from kubectl_safeapply.kube.encodings import decode_base64, fold_string_data, text_of_base64
 from kubectl_safeapply.kube.kinds import CONFIG_MAP, DATA_KINDS
 from kubectl_safeapply.kube.objects import ObjectRef, annotations, is_secret
-from kubectl_safeapply.kube.paths import Json, Object, Path, as_list, as_map, get_at, scalars
+from kubectl_safeapply.kube.paths import Json, Object, Path, as_map, get_at, scalars
 from kubectl_safeapply.kube.pointers import annotated_pointers, paths_below
 from kubectl_safeapply.kube.schemas import SECRET_SCHEMA
-from kubectl_safeapply.kube.workloads import CONTAINERS, pod_spec_path
+from kubectl_safeapply.kube.workloads import containers_in
 from kubectl_safeapply.predict.validation import Problem, decoding_problems
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.record.format import (
@@ -41,7 +41,7 @@ from kubectl_safeapply.secrecy.rules.hits import Sensitive
 
 POINTER_ANNOTATIONS = (SENSITIVE, PUBLIC, CREATE_ONLY)
 _ANNOTATIONS = (*POINTER_ANNOTATIONS, WAVE, RECREATE, KEEP, READY_WHEN, MAY_MOVE)
-_IN_EXPORTS = (RESTART_PENDING, MOVED, MOVED_FROM, MOVED_REVISION)
+_IN_EXPORTS = (RESTART_PENDING, MOVED, MOVED_FROM, SHOWN_KEYS, "kubectl-safeapply/moved-revision")
 
 _SECRET_KEY = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}")
 _LARGEST_DATA = 2**20
@@ -94,11 +94,9 @@ def _settings(manifest: Object) -> Iterator[tuple[Path, Json]]:
     """A ConfigMap's values, and the variables and arguments of containers."""
     if ObjectRef.of(manifest).group_kind == CONFIG_MAP:
         yield from scalars(manifest.get("data"), ("data",))
-    elif pod := pod_spec_path(manifest):
-        for name in CONTAINERS:
-            for index, container in enumerate(as_list(get_at(manifest, (*pod, name)))):
-                for field in ("env", "args", "command"):
-                    yield from scalars(as_map(container).get(field), (*pod, name, index, field))
+    for path, container in containers_in(manifest).items():
+        for field in ("env", "args", "command"):
+            yield from scalars(container.get(field), (*path, field))
 
 
 def placeholder_problems(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from kubectl_safeapply.kube.annotations import RECORD
+from kubectl_safeapply.kube.moved import holds_a_config_map
 from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
 from kubectl_safeapply.secrecy.detect.findings import Findings
@@ -31,6 +32,7 @@ def known_values(every: Sequence[Findings]) -> KnownValues:
 
 
 def _sources_in(findings: Findings) -> Iterator[tuple[Object, Fields, Guesser]]:
+    findings = findings.as_config_map() if holds_a_config_map(findings.obj) else findings
     guesser, record = findings.knowledge.guesser, findings.record_of(findings.obj)
     yield findings.obj, findings.fields, guesser
     # kubectl's record may still hold a password that a patch has replaced since.

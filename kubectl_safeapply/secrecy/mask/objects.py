@@ -6,6 +6,7 @@ from itertools import repeat
 from typing import NamedTuple, NewType
 
 from kubectl_safeapply.kube.annotations import RECORD
+from kubectl_safeapply.kube.moved import holds_a_config_map, with_string_data
 from kubectl_safeapply.kube.objects import metadata, with_annotation, with_metadata
 from kubectl_safeapply.kube.paths import (
     Object,
@@ -97,6 +98,13 @@ def without_managed_fields(obj: Masked) -> Masked:
 
 def mask_change(before: Findings | None, after: Findings | None) -> MaskedChange:
     """The two sides, masked so that a changed value still makes a changed line."""
+    if any(side and holds_a_config_map(side.obj) for side in (before, after)):
+        change = _masked_change(*(side and side.as_config_map() for side in (before, after)))
+        return MaskedChange(*(side and Masked(with_string_data(side)) for side in change))
+    return _masked_change(before, after)
+
+
+def _masked_change(before: Findings | None, after: Findings | None) -> MaskedChange:
     old, new = before or Findings({}), after or Findings({})
     old, new = (side.knowing(old.obj).knowing(new.obj) for side in (old, new))
     sides = marked_sides(

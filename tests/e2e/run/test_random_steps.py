@@ -16,9 +16,17 @@ from harness.builders import cron_job, namespace, owned_by, reading, secret
 from harness.canaries import b64, canary
 from harness.containers import containers_of
 from harness.faulty_relay import through_relay
+from harness.moving import MOVE
 from harness.processes import finished, started
 from harness.repository import KEEP, Repository
-from harness.snapshots import at_rest, canaries_in, is_current, needs_of, values_of
+from harness.snapshots import (
+    at_rest,
+    canaries_in,
+    is_current,
+    needs_of,
+    own_values_of_revisions,
+    values_of,
+)
 
 SEEDS = os.environ.get("SAFEAPPLY_SEEDS", "1,2,3").split(",")
 STEPS = 16
@@ -53,6 +61,10 @@ def is_backup(obj):
     return obj.get("type") == "kubectl-safeapply/backup"
 
 
+def is_numbered(name):
+    return bool(re.search(r"-credentials-\d+$", name))
+
+
 def held_by(backup):
     return name_of(backup).removeprefix("safeapply-backup-").rpartition("-")[0]
 
@@ -63,6 +75,8 @@ class Team:
         self.repository = Repository(self.random)
         self.live = {}
         self.theirs = set()  # the values that only the cluster has
+        self.move = self.random.choice([[], [MOVE]])
+        self.revisions = {}  # by uid, what each gave its containers when it was first seen
         self.leaked = set()  # those that stock kubectl has put into metadata
 
     def step(self):
@@ -75,14 +89,16 @@ class Team:
         path, before = self.cluster.file("app.yaml", *self.repository.manifests()), self.live
         for_diff = (flag for flag in flags if flag not in ONLY_FOR_APPLY)
         diff = ("diff", "-f", path, SET, *for_diff, "-ojson")
-        plan = json.loads(self.cluster.safeapply(*diff, code=None).stdout)
+        plan = json.loads(self.cluster.safeapply(*diff, code=None).stdout or "{}")
         timeout = "--timeout=3s" if "slow:" in path.read_text() else "--timeout=20s"
         args = ("-f", path, SET, *flags, timeout, "--report=report.json")
         result = self.cluster.safeapply(*args, code=None)
         print(result.stdout, result.stderr)
         report = json.loads((self.cluster.folder / "report.json").read_text())
         self._check(self.repository.manifests())
-        if "nothing was written" in result.stderr:
+        if not plan:  # the input is refused as a whole
+            assert self.live == before and "can't be put back" in result.stderr
+        elif "nothing was written" in result.stderr:
             assert self.live == before
             assert named(plan, "failed") == named(report, "failed")
         else:
@@ -186,12 +202,16 @@ class Team:
         kind = self.random.choice(kinds)
         # Others' objects have random names, which must not steer the choice.
         own = [obj for obj in self.live.values() if PART_OF in obj["metadata"].get("labels", {})]
+        own = [obj for obj in own if not is_numbered(name_of(obj))]
         return self.random.choice([obj for obj in own if obj["kind"] == kind] or [None])
 
     def _edit_and_choose_flags(self):
         edits = [self.repository.edit() for _ in range(self.random.randint(1, 4))]
         flags = self.random.choice(MODES).split()
         flags += [flag for flag, chance in CHANCES.items() if self.random.random() < chance]
+        if self.random.random() < 0.2:
+            self.move = self.random.choice([[], [MOVE], [MOVE], [MOVE], [f"{MOVE}=false"]])
+        flags += self.move
         print("deploy", edits, self.repository.fault, flags)
         return flags
 
@@ -201,6 +221,8 @@ class Team:
         self.live, in_input = after, set(map(name_of, manifests))
         assert canaries_in([obj["metadata"] for obj in after.values()]) <= self.leaked
 
+        self._check_revisions()
+        in_input -= {"cfg"} if MOVE in self.move else set()  # a Secret may take its place
         gone = before.keys() - after.keys() - (in_input if may_be_missing else set())
         users = [obj for obj in after.values() if is_current(obj)]
         for obj in users:
@@ -218,16 +240,28 @@ class Team:
             is_kept = obj["metadata"].get("annotations", {}).get(KEEP) == "true"
             if is_backup(obj):
                 name = held_by(obj)
-            elif obj["kind"] in ("Pod", "ReplicaSet"):
+            elif obj["kind"] in ("Pod", "ReplicaSet", "ControllerRevision"):
                 continue
             assert name in after or name in in_input or not is_kept, f"{name} was to be kept"
             if name in in_input or name in after:
                 lost = (values_of(obj) & self.theirs) - values_of(after.get(name, {})) - backups
                 assert not lost, f"{name} has lost another writer's value"
 
+    def _check_revisions(self):
+        """Every kept revision starts with the values that it had."""
+        for uid, pod in own_values_of_revisions(self.live).items():
+            got = containers_of(self.live.values(), [pod])
+            assert "cannot start" not in got.values() and self.revisions.setdefault(uid, got) == got
+
     def _check_applied(self):
         for obj in self.repository.manifests():
-            assert canaries_in(obj) <= values_of(self.live[name_of(obj)])
+            moved = [
+                each for name, each in self.live.items() if name.startswith(f"{name_of(obj)}-")
+            ]
+            holders = [self.live.get(name_of(obj), {}), *moved * (MOVE in self.move)]
+            assert canaries_in(obj) <= {value for each in holders for value in values_of(each)}
+            if "spec" in obj and MOVE in self.move and obj["kind"] != "Job":
+                assert canaries_in(obj).isdisjoint(values_of(self.live[name_of(obj)]))
             assert name_of(obj) not in map(held_by, filter(is_backup, self.live.values()))
 
     def _check_foretold(self, plan, report):
@@ -236,7 +270,12 @@ class Team:
             assert foretold[name] == done[name], name
         if report["succeeded"]:
             assert plan["succeeded"]
-            pruned = named(report, "pruned")
+            # The controllers drop old revisions, which frees their Secrets.
+            pruned = {
+                name
+                for name in named(report, "pruned")
+                if name in foretold or not is_numbered(name)
+            }
             assert named(plan, "pruned") <= pruned <= named(plan, "pruned", "superseded")
 
 
@@ -245,7 +284,7 @@ def test_the_promises_hold_after_each_random_step(busy_cluster, seed):
     busy_cluster.leaves_leak_on_purpose = True  # each step checks that only kubectl's leaks show
     team = Team(busy_cluster, seed)
     try:
-        team.deploy(flags=[])
+        team.deploy(flags=team.move)
         for _ in range(STEPS):
             team.step()
         team.tear_down()

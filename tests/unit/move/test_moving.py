@@ -1,20 +1,22 @@
 """The rewrite of `--move-to-secrets`, judged by what a model of the kubelet gives containers."""
 
+import base64
+import copy
 import json
 import random
 
 import pytest
 
-from harness.builders import config_map, deployment, widget
+from harness.builders import config_map, deployment, manifest, role, widget
 from harness.canaries import b64, canary, find_canary
 from harness.containers import containers_of, expanded, without_added_variables
+from harness.counting import lines_run
 from harness.public_data import PUBLIC, needs_public_data
 from kubectl_safeapply.kube.annotations import may_be_moved
 from kubectl_safeapply.kube.objects import ObjectRef
 from kubectl_safeapply.kube.pointers import format_pointer
-from kubectl_safeapply.kube.references import data_read_by
-from kubectl_safeapply.move.relocation import Relocation, Source
-from kubectl_safeapply.move.secrets import secret_for
+from kubectl_safeapply.move.literals import restored
+from kubectl_safeapply.move.rewrite import Facts, Move, Source
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.rules.hits import Sensitive
 from support.bench.detection import landings_of, shows, value_at
@@ -28,25 +30,19 @@ def guessed(obj):
 
 
 def relocated(objects, find=guessed):
-    return Relocation(
-        [
-            Source(obj, find(obj), list(data_read_by(obj)), may_move=may_be_moved(obj))
-            for obj in objects
-            if obj["kind"] != "Secret"
-        ]
-    )
+    others = (obj for obj in objects if obj["kind"] != "Secret")
+    return Move([Source(o, Findings(o), find(o), may_be_moved(o)) for o in others], Facts())
 
 
 def moved(objects, find=guessed):
     """The rewritten objects, then their Secrets; and what is left. No container may notice."""
-    given = json.dumps(objects)
-    rewrite = relocated(objects, find)
-    refs = list(map(ObjectRef.of, objects))
-    after = [rewrite.objects.get(ref, obj) for ref, obj in zip(refs, objects, strict=True)]
-    after += [secret_for(objects[refs.index(ref)], data) for ref, data in rewrite.data.items()]
+    given, move = json.dumps(objects), relocated(objects, find)
+    kept = (obj for obj in objects if ObjectRef.of(obj) not in move.replaced)
+    after = [move.workloads.get(ObjectRef.of(obj), obj) for obj in kept]
+    after += move.secrets.values()
     assert without_added_variables(containers_of(after)) == containers_of(objects), given
     assert json.dumps(objects) == given
-    return after, rewrite.left
+    return after, move.left
 
 
 def first_container(workload):
@@ -71,10 +67,56 @@ def mounting(volume, **options):
         ("$(A$(A))", "$(A$(A))"),
         ("$(REF)", "$(A)"),
         ("$($$", "$($"),
+        ("$(A$$B)", "$(A$$B)"),
+        ("x$(EMPTY)y \\$(A) ${A} (A) $?", "xy \\1 ${A} (A) $?"),
+        ("$(A)-$(", "1-$("),
+        ("$($($($(-$é", "$($($($(-$é"),
+        ("$$$$$$$(B)", "$$$$(B)"),
     ],
 )
 def test_the_model_expands_as_the_kubelet_does(text, result):
-    assert expanded(text, {"A": "1", "REF": "$(A)"}) == result
+    assert expanded(text, {"A": "1", "REF": "$(A)", "EMPTY": ""}) == result
+
+
+def test_the_model_makes_variables_as_the_kubelet_does():
+    def by_key(key):
+        return {"configMapKeyRef": {"name": "settings", "key": key, "optional": True}}
+
+    env = [
+        {"name": "EARLY", "value": "$(LATE)"},
+        {"name": "LATE", "value": "$(P_2FA)+$(KUBERNETES_SERVICE_HOST)"},
+        {"name": "EMPTY"},
+        {"name": "CHAIN", "value": "$(LATE)$(EMPTY)"},
+        {"name": "P_B", "value": "env wins"},
+        {"name": "RAW", "valueFrom": by_key("B")},
+        {"name": "ABSENT", "valueFrom": by_key("none")},
+    ]
+    sources = [{"configMapRef": {"name": "settings"}, "prefix": "P_"}]
+    settings = config_map(data={"2FA": "x", "B": "$(P_2FA)"}, binaryData={"C": b64("no")})
+    (got,) = containers_of(
+        [settings, deployment(container={"env": env, "envFrom": sources})]
+    ).values()
+    assert got["env"] == {
+        "EARLY": "$(LATE)",
+        "LATE": "x+127.77.0.1",
+        "EMPTY": "",
+        "CHAIN": "x+127.77.0.1",
+        "P_2FA": "x",
+        "P_B": "env wins",
+        "RAW": "$(P_2FA)",
+    }
+
+
+@pytest.mark.parametrize("prefix", ["", "my "])
+def test_a_variable_from_env_from_is_still_expanded_whatever_its_name(prefix):
+    sources = {"envFrom": [{"configMapRef": {"name": "settings"}, "prefix": prefix}]}
+    url = f"postgres://web:{PASSWORD}@$({prefix}2FA_HOST)/x"
+    objects = [
+        config_map(data={"2FA_HOST": "db"}),
+        deployment(env={"DB_PASSWORD": url}, container=sources),
+    ]
+    after, _ = moved(objects)
+    assert not find_canary(json.dumps(after[1]))
 
 
 def test_variables_and_arguments_come_from_one_secret_named_after_the_workload():
@@ -100,6 +142,8 @@ SETTINGS = config_map(data={"mode": "fast", "password": PASSWORD})
 OPTS_OUT = {"kubectl-safeapply/move-to-secret": "false"}
 LOGIN = {"exec": {"command": ["login", f"--password={PASSWORD}"]}}
 CHECK = {"livenessProbe": {"exec": {"command": ["check", "$(DB_PASSWORD)"]}}}
+ALL = {"envFrom": [{"configMapRef": {"name": "settings"}}]}
+MODE = {"key": "mode", "path": "mode"}
 BY_VOLUME = {"configMap": {"name": "settings"}}
 
 
@@ -110,17 +154,16 @@ BY_VOLUME = {"configMap": {"name": "settings"}}
         ([deployment(container={"lifecycle": {"preStop": LOGIN}})], "expands no variable"),
         ([deployment(env={"DB_PASSWORD": PASSWORD}, container=CHECK)], "a probe's command names"),
         ([widget("example.com", spec={"password": PASSWORD})], "only a pod's containers"),
-        ([SETTINGS], "no workload of the input reads it"),
-        ([SETTINGS, mounting(BY_VOLUME, annotations=OPTS_OUT)], "web reads it, and has"),
-        (
-            [SETTINGS, mounting(BY_VOLUME), widget("example.com", spec={"configMap": "settings"})],
-            "widget.example.com/w may read it",
-        ),
+        ([SETTINGS], "no workload of the input reads a key"),
+        ([SETTINGS, mounting(BY_VOLUME, annotations=OPTS_OUT)], "web names the ConfigMap, and has"),
+        ([SETTINGS | {"dta": {}}, mounting(BY_VOLUME)], "is not valid"),
+        ([SETTINGS | {"binaryData": {"a": "AA=="}}, deployment(container=ALL)], "its binaryData"),
+        ([SETTINGS, mounting({"configMap": {"name": "settings", "items": [MODE]}})], "no workload"),
     ],
 )
 def test_what_stays_is_named_with_its_reason(objects, why):
     after, (left,) = moved(objects)
-    assert after == objects and why in left.why
+    assert after == objects and why in left.text
 
 
 def test_an_object_that_opts_out_is_left_alone_and_not_named():
@@ -130,12 +173,126 @@ def test_an_object_that_opts_out_is_left_alone_and_not_named():
 
 def test_the_result_is_left_as_it_is():
     once, _ = moved([SETTINGS, mounting(BY_VOLUME, env={"URL": f"mysql://a:{PASSWORD}@db"})])
-    assert not find_canary(json.dumps(once[:2]))
-    assert not relocated(once).objects
+    assert not find_canary(json.dumps(once[0]))
+    assert not relocated(once).workloads
 
 
-_NAMES = ["A", "B", "P_A", "a.b"]
-_BITS = ["$", "$$", "$(", ")", "(", "x", " ", "é", "$(no name)", *(f"$({n})" for n in _NAMES)]
+def test_a_config_map_becomes_one_secret_with_all_of_its_keys():
+    notes = {"kubectl-safeapply/create-only": "/binaryData/b", "helm.sh/resource-policy": "keep"}
+    settings = config_map(data=SETTINGS["data"], binaryData={"b": "/w=="}, annotations=notes)
+    (web, secret), _ = moved([settings, mounting(BY_VOLUME)])
+    assert secret["data"] == {"mode": b64("fast"), "password": b64(PASSWORD), "b": "/w=="}
+    assert secret["metadata"]["annotations"] == notes | {"kubectl-safeapply/create-only": "/data/b"}
+    (volume,) = web["spec"]["template"]["spec"]["volumes"]
+    assert volume["secret"] == {"secretName": "settings-configmap-credentials"}
+
+
+def custom(**spec):
+    return widget("example.com", spec=spec)
+
+
+def annotated_pod(notes):
+    other = deployment("other")
+    other["spec"]["template"]["metadata"]["annotations"] = notes
+    return other
+
+
+def rule_for(resource):
+    return role("r", [{"resources": [resource], "resourceNames": ["settings"], "verbs": ["get"]}])
+
+
+@pytest.mark.parametrize(
+    ("other", "stays"),
+    [
+        (custom(postBuild={"substituteFrom": [{"kind": "ConfigMap", "name": "settings"}]}), True),
+        (custom(postBuild={"substituteFrom": [{"kind": "Secret", "name": "settings"}]}), False),
+        (custom(jobTargetRef={"template": {"spec": {"containers": [ALL]}}}), True),
+        (custom(configMaps=["a", "settings"]), True),
+        (custom(rulesCM="shop/settings"), True),
+        (custom(rulesCM="other/settings"), False),
+        (custom(configMapRef={"name": "settings", "namespace": "other"}), False),
+        (custom(service="settings", acme="settings", cmd="settings"), False),
+        (rule_for("configmaps"), True),
+        (rule_for("leases"), False),
+        (annotated_pod({"vault.hashicorp.com/agent-configmap": "settings"}), True),
+        (annotated_pod({"configmap.reloader.stakater.com/reload": "a, settings"}), True),
+        (deployment("other", env={"CONFIG_MAP_NAME": "settings"}), True),
+        (deployment("other", env={"CMD": "settings"}), False),
+        (deployment("other", container={"args": ["--configmap=$(POD_NAMESPACE)/settings"]}), True),
+        (deployment("other", container={"args": ["--cm", "settings"]}), True),
+        (deployment("other", container={"args": ["run --config-map settings -v"]}), True),
+        (deployment("other", container={"args": ["--configmap", "a", "settings"]}), False),
+        (config_map("other", data={"a.yaml": "level: 1\nconfigMap: settings\n"}), True),
+        (manifest("v1", "Service", "settings"), False),
+    ],
+)
+def test_a_config_map_stays_if_it_is_mentioned_as_one(other, stays):
+    objects = [SETTINGS, mounting(BY_VOLUME), other]
+    _, left = moved(
+        [obj | {"metadata": obj["metadata"] | {"namespace": "shop"}} for obj in objects]
+    )
+    assert [f"as {ObjectRef.of(other)} names" in each.text for each in left] == [True] * stays
+
+
+@pytest.mark.parametrize(
+    ("on_config_map", "on_reader", "stays"),
+    [
+        ({"labels": {"grafana_datasource": "1"}}, {}, True),
+        ({"annotations": {"replicator.v1.mittwald.de/replicate-to": "a"}}, {}, True),
+        ({"annotations": {"reflector.v1.k8s.emberstack.com/reflection-allowed": "true"}}, {}, True),
+        ({"annotations": {"reloader.stakater.com/match": "true"}}, {}, True),
+        ({}, {"annotations": {"configmap.reloader.stakater.com/auto": "true"}}, True),
+        ({}, {"annotations": {"reloader.stakater.com/auto": "true"}}, False),
+        ({"labels": {"team": "a"}}, {"labels": {"team": "a"}}, False),
+        (
+            {"labels": {"app.kubernetes.io/name": "a", "helm.sh/chart": "a", "chart": "a"}},
+            {},
+            False,
+        ),
+    ],
+)
+def test_a_config_map_stays_if_it_has_a_mark_for_a_controller(on_config_map, on_reader, stays):
+    settings = config_map(data=SETTINGS["data"], **on_config_map)
+    assert len(moved([settings, mounting(BY_VOLUME, **on_reader)])[1]) == stays
+
+
+def test_a_hash_of_what_was_moved_is_named():
+    name, web = "settings-h2k4m6t8bc", mounting({"configMap": {"name": "settings-h2k4m6t8bc"}})
+    web["spec"]["template"]["metadata"]["annotations"] = {
+        "checksum/config": "a",
+        "checksum/secret": "b",
+    }
+    move = relocated([config_map(name, data=SETTINGS["data"]), web])
+    suffix, checksum = (each.text for each in move.hashes(*move.replaced))
+    assert "its name ends in a hash" in suffix and "checksum/config" in checksum
+
+
+def test_ten_times_the_objects_take_at_most_twelve_times_the_steps():
+    def work(count):
+        settings = [config_map(f"c{at}", data=SETTINGS["data"]) for at in range(count)]
+        readers = [
+            mounting({"configMap": {"name": f"c{at}"}}, name=f"w{at}") for at in range(count)
+        ]
+        assert len(relocated(settings + readers).replaced) == count
+
+    work(1)  # fills the caches
+    assert lines_run(work, 100) <= 12 * lines_run(work, 10)
+
+
+_NAMES = ["A", "B", "P_A", "2.b"]
+_BITS = [
+    "$",
+    "$$",
+    "$(",
+    ")",
+    "(",
+    "x",
+    " ",
+    "é",
+    "$(no name)",
+    "$(KUBERNETES_SERVICE_HOST)",
+    *(f"$({n})" for n in _NAMES),
+]
 
 
 def random_objects(rng):
@@ -213,6 +370,22 @@ def random_findings(rng, obj):
     return found
 
 
+def assert_it_can_be_put_back(after, objects):
+    by_name = {obj["metadata"]["name"]: obj for obj in copy.deepcopy(after)}
+
+    def value_of(reference):
+        if reference and reference["name"] == "web-deployment-credentials":
+            return base64.b64decode(by_name[reference["name"]]["data"][reference["key"]]).decode()
+        return None
+
+    web = by_name["web"]
+    web["spec"]["template"]["spec"]["containers"] = [
+        restored(first_container(web), value_of, objects)
+    ]
+    assert without_added_variables(containers_of(after, [web])) == containers_of(objects)
+    assert "SAFEAPPLY_" not in json.dumps(first_container(web))
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_no_container_notices_in_random_pods(seed):
     rng, started, secrets = random.Random(seed), 0, 0
@@ -220,7 +393,8 @@ def test_no_container_notices_in_random_pods(seed):
         objects = random_objects(rng)
         after, _ = moved(objects, lambda obj: random_findings(rng, obj))
         started += "cannot start" not in containers_of(objects).values()
-        secrets += len(after) - len(objects)
+        secrets += sum(obj["kind"] == "Secret" for obj in after)
+        assert_it_can_be_put_back(after, objects)
     assert started > 100 and secrets > 300
 
 
@@ -233,14 +407,15 @@ def test_the_public_charts_lose_their_passwords_and_no_container_notices():
         after, left = moved(objects)
         named = {(each.ref, format_pointer(tuple(map(str, each.path)))) for each in left}
         for password, landing in landings_of(chart, chart["planted"]):
-            obj = after[landing["object"]]
-            if (ObjectRef.of(obj), landing["pointer"]) in named:
+            ref = ObjectRef.of(objects[landing["object"]])
+            obj = next((each for each in after if ObjectRef.of(each) == ref), None)
+            if (ref, landing["pointer"]) in named:
                 assert shows(
                     str(value_at(objects[landing["object"]], landing["pointer"])), password
                 )
                 stayed += "." not in obj["apiVersion"]
             else:
                 gone += 1
-                others = [at for ref, at in named if ref == ObjectRef.of(obj)]
+                others = [at for each, at in named if each == ref]
                 assert others or not shows(json.dumps(obj).replace('"', " "), password)
-    assert len(charts) == 229 and gone >= 0.9 * (gone + stayed)
+    assert len(charts) == 229 and gone + stayed == 125 and gone >= 0.9 * 125

@@ -13,7 +13,6 @@ from mypy import api as mypy
 
 import kubectl_safeapply
 from harness.canaries import find_canary
-from kubectl_safeapply.move.mover import Postponed
 
 SOURCE = Path(kubectl_safeapply.__file__).parent
 # These show text or JSON in their `repr`, and are given only names, paths, settings, our own
@@ -24,7 +23,7 @@ SAFE_BY_CONTENT = {
     "kube": "Address Demand ObjectRef Owner Read Resource WorkloadKind",
     "manifests": "Lines",
     "merge": "Entry",
-    "move": "Left Move",
+    "move": "Remark",
     "network": "NetworkFailure Trust",
     "options": "ApplyOptions Deletion",
     "output": "Format PlanPrinter",
@@ -77,11 +76,7 @@ def all_classes():
 def fields_of(cls):
     if dataclasses.is_dataclass(cls):
         return {each.name: each.type for each in dataclasses.fields(cls)}
-    return (
-        typing.get_type_hints(cls, localns={"Postponed": Postponed})
-        if hasattr(cls, "_fields")
-        else {}
-    )
+    return typing.get_type_hints(cls) if hasattr(cls, "_fields") else {}
 
 
 def could_be_a_value(kind):

@@ -1,0 +1,52 @@
+"""A run without `--move-to-secrets` must not put moved credentials back."""
+
+from collections.abc import Sequence
+
+from kubectl_safeapply.cluster.listing import LiveObjects
+from kubectl_safeapply.kube.annotations import MOVED
+from kubectl_safeapply.kube.kinds import CONFIG_MAP
+from kubectl_safeapply.kube.moved import numbers_in, secret_of
+from kubectl_safeapply.kube.objects import annotations
+from kubectl_safeapply.kube.paths import Object, as_map
+from kubectl_safeapply.kube.references import uses_of
+from kubectl_safeapply.move.earlier import EarlierMoves
+from kubectl_safeapply.options import Context
+from kubectl_safeapply.plan.targets import Target
+
+_WAS_MOVED = (
+    "its credentials were moved into a Secret; pass --move-to-secrets, or "
+    "--move-to-secrets=false to put them back"
+)
+
+
+def refusing_to_move_back(
+    context: Context, targets: Sequence[Target], live: LiveObjects
+) -> list[Target]:
+    """The targets, of which those are made to fail that would undo a move."""
+    if context.options.move_to_secrets is not None:
+        return list(targets)
+    states = {address.ref: as_map(obj) for address, obj in live.items()}
+    earlier = EarlierMoves(context.session, live)
+    # An unchanged ConfigMap with no credential is common, and is spared the look for a Secret.
+    config_maps = {
+        each.ref
+        for each in targets
+        if each.ref.group_kind == CONFIG_MAP and each.ref in states
+        if each.findings.fields or not each.is_plainly_applied_as(states[each.ref])
+    }
+    earlier.read(map(secret_of, config_maps))
+
+    def checked(target: Target) -> Target:
+        is_moved = target.ref in config_maps and earlier.is_moved(target.ref)
+        undoes = is_moved or _drops_its_secrets(target.body, states.get(target.ref, {}))
+        return target.assuming(lambda _live: _WAS_MOVED) if undoes else target
+
+    return list(map(checked, targets))
+
+
+def _drops_its_secrets(manifest: Object, live: Object) -> bool:
+    """An export names its Secrets, and so does a source that `move` has fixed."""
+    if MOVED not in annotations(live) or MOVED in annotations(manifest):
+        return False
+    named = {ref.name for ref in uses_of(manifest)}
+    return not numbers_in(manifest) and named.isdisjoint(str(annotations(live)[MOVED]).split(","))

@@ -1,0 +1,89 @@
+"""Jobs and Pods that exist. Their pods can't change, and the move must not make them run again."""
+
+import json
+from itertools import groupby
+
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.kube.annotations import MOVED
+from kubectl_safeapply.kube.moved import ADDED_PREFIX
+from kubectl_safeapply.kube.objects import annotations, with_annotation
+from kubectl_safeapply.kube.paths import (
+    Json,
+    Object,
+    Path,
+    as_list,
+    as_map,
+    get_at,
+    replace_at,
+    without,
+)
+from kubectl_safeapply.kube.schemas import UNKNOWN
+from kubectl_safeapply.kube.workloads import containers_in, pod_spec_path
+from kubectl_safeapply.merge.create_only import with_live_values
+from kubectl_safeapply.merge.lists import twins
+from kubectl_safeapply.options import Context
+from kubectl_safeapply.plan.planning import make_plan
+from kubectl_safeapply.plan.targets import Target
+from kubectl_safeapply.secrecy.record.sealing import Sealing
+from kubectl_safeapply.write.checks import refuse_immutable_change
+from kubectl_safeapply.write.writers import predicted
+
+
+def would_be_recreated(target: Target, live: Object, context: Context) -> bool:
+    try:
+        plan = make_plan(target, live, context.options._replace(sealing=Sealing("strip")))
+        refuse_immutable_change(plan, predicted(plan), context.session)
+    except ObjectError as error:
+        return error.is_about_immutable_field
+    return False
+
+
+def as_it_runs(manifest: Object, live: Object) -> Object:
+    """The manifest with just those rewrites that the live object has."""
+    if MOVED not in annotations(live):
+        return manifest
+    running = {each["name"]: each for each in containers_in(live).values()}
+    changed: dict[Path, Json] = {}
+    for path, container in containers_in(manifest).items():
+        twin = running.get(container.get("name"), {})
+        fields = container.keys() & twin.keys() & {"envFrom", "command", "args"}
+        changed |= {(*path, field): twin[field] for field in fields}
+        # A webhook may have added variables, which are not ours to declare.
+        names = {as_map(each).get("name") for each in as_list(container.get("env"))}
+        env = as_list(twin.get("env"))
+        if ours := [e for e in env if e["name"] in names or e["name"].startswith(ADDED_PREFIX)]:
+            changed |= {(*path, "env"): ours}
+    volumes = (*map(str, pod_spec_path(live) or ()), "volumes", "*")
+    kept = with_live_values(replace_at(manifest, changed), live, [volumes], UNKNOWN)
+    return with_annotation(kept, MOVED, annotations(live)[MOVED])
+
+
+def with_plain_references(unmoved: Object, manifest: Object) -> Object:
+    """An earlier release made pods read a ConfigMap and its Secret side by side.
+
+    With both named as the ConfigMap again, this joins them into the manifest's one reference.
+    """
+    changed: dict[Path, Json] = {
+        (*path, "envFrom"): [source for source, _ in groupby(container["envFrom"])]
+        for path, container in containers_in(unmoved).items()
+        if "envFrom" in container
+    }
+    path = (*(pod_spec_path(unmoved) or ()), "volumes")
+    live, given = as_list(get_at(unmoved, path)), as_list(get_at(manifest, path))
+    for index, twin in enumerate(twins(live, given, UNKNOWN)):
+        if twin and "projected" in live[index] and _files(live[index]) == _files(twin):
+            changed |= {(*path, index): twin}
+    return replace_at(unmoved, changed)
+
+
+def _files(volume: Object) -> set[str]:
+    owner = as_map(volume.get("projected") or volume.get("configMap"))
+    sources = [get_at(each, ("configMap",)) or each for each in as_list(owner.get("sources"))]
+    return {
+        json.dumps(
+            [owner.get("defaultMode", 0o644), without(source, ["items", "defaultMode"]), item],
+            sort_keys=True,
+        )
+        for source in map(as_map, sources or [owner])
+        for item in source.get("items") or [None]
+    }

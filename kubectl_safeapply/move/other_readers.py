@@ -1,0 +1,101 @@
+"""Signs that a ConfigMap has a reader which the move can't rewrite, such as a controller."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from kubectl_safeapply.errors import printable
+from kubectl_safeapply.kube.annotations import RECORD
+from kubectl_safeapply.kube.kinds import CRD, SECRET
+from kubectl_safeapply.kube.objects import ObjectRef, annotations, labels
+from kubectl_safeapply.kube.paths import Json, Object, Path, as_list, as_map, get_at, scalars
+from kubectl_safeapply.kube.workloads import pod_spec_path
+
+_SAYS_CONFIG_MAP = (
+    r"(?i:config[-_]?map)|(?<![A-Za-z])(?:cm(?![a-z])|CM(?![A-Z]))|[a-z]C[Mm](?![a-z])"
+)
+# A flag or a setting with its value, as in `--configmap=web` or `configMap: web`.
+_SETTING = (
+    r"""(?<![\w.-])([\w.-]{2,80})["']?(?:[ \t]*[=:][ \t]*|[ \t]+)["']?(?=([\w.,/$()-]{1,999}))"""
+)
+# Labels and annotations that describe an object, and that no controller finds ConfigMaps by.
+_INERT = (
+    r"(?:app\.kubernetes\.io|(?:meta\.)?helm\.sh|checksum|argocd\.argoproj\.io|kubectl-safeapply"
+    r"|(?:kubectl|applyset|(?:internal\.)?config)\.kubernetes\.io|config\.k8s\.io"
+    r"|(?:kustomize|helm)\.toolkit\.fluxcd\.io)/.*|kubernetes\.io/(?:change-cause|description)"
+    r"|app|k8s-app|chart|component|description|heritage|name|release|tier|version"
+)
+
+
+class Mentions:
+    """Finds the first object that names each of some ConfigMaps."""
+
+    def __init__(self, objects: Iterable[Object], wanted: Collection[ObjectRef]) -> None:
+        names = {ref.name for ref in wanted}
+        self._by_name: dict[str, dict[str, ObjectRef]] = {}  # and then by namespace
+        for obj in objects if names else ():
+            ref = ObjectRef.of(obj)
+            for text in () if ref.group_kind in (CRD, SECRET) else _config_maps_named_in(obj):
+                space, _, name = text.strip().rpartition("/")
+                if name in names:
+                    is_plain = re.fullmatch(r"[a-z0-9-]+", space)
+                    self._by_name.setdefault(name, {}).setdefault(
+                        space if is_plain else ref.namespace, ref
+                    )
+
+    def of(self, config_map: ObjectRef) -> ObjectRef | None:
+        """An object with no namespace may be in any, or mean any."""
+        found, namespace = self._by_name.get(config_map.name, {}), config_map.namespace
+        return (
+            found.get(namespace) or found.get("")
+            if namespace
+            else min(found.values(), default=None)
+        )
+
+
+def _config_maps_named_in(obj: Object) -> Iterator[str]:
+    for path, value in scalars(obj):
+        if type(value) is str and path[0] != "status" and path[-1] != RECORD:
+            if "\n" not in value and re.search(_SAYS_CONFIG_MAP, _words_around(obj, path)):
+                space = as_map(get_at(obj, path[:-1])).get("namespace")
+                yield from (f"{space}/{each}" if space else each for each in value.split(","))
+            if re.search(_SAYS_CONFIG_MAP, value):
+                for name, names in re.findall(_SETTING, value):
+                    yield from names.split(",") if re.search(_SAYS_CONFIG_MAP, name) else ()
+
+
+def _words_around(obj: Object, path: Path) -> str:
+    """What tells the meaning of a value: its field, their parent, a kind, a variable or a flag."""
+    parent, last = get_at(obj, path[:-1]), path[-1]
+    fields = [step for step in path if isinstance(step, str)][-2:]
+    words: list[Json] = [*fields, as_map(parent).get("kind")]
+    if last == "key":  # it is a key of the ConfigMap beside it
+        return ""
+    if last == "value":
+        words.append(parent.get("name"))
+    elif fields[-1] == "resourceNames":
+        words += as_list(get_at(obj, (*path[:-2], "resources")))
+    elif isinstance(last, int) and last and re.fullmatch(r"--?[\w.-]+", str(parent[last - 1])):
+        words.append(parent[last - 1])
+    return " ".join(map(str, words))
+
+
+def mark_on(config_map: Object, readers: Sequence[Object]) -> str | None:
+    """Says which label or annotation may be meant for a controller, if one may."""
+    templates = (get_at(each, (pod_spec_path(each) or ())[:-1]) for each in readers)
+    shared = {name for each in (*readers, *templates) for name in _marks(as_map(each))}
+    if watch := next(
+        (
+            name
+            for name in sorted(shared)
+            if name.startswith("configmap.reloader.") and name.endswith("/auto")
+        ),
+        None,
+    ):
+        return f"a reader has {watch}, which restarts it for ConfigMaps only"
+    own = (name for name in _marks(config_map) if not re.fullmatch(_INERT, name))
+    mark = next((name for name in own if name not in shared), None)
+    return mark and f"a controller may find it by {printable(mark)}, which none of its readers has"
+
+
+def _marks(obj: Object) -> list[str]:
+    return sorted(labels(obj) | annotations(obj))

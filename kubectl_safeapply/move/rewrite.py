@@ -1,0 +1,281 @@
+"""The move itself: a pure function from manifests, and a few facts, to manifests."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.kube.annotations import (
+    ARGO_OPTIONS,
+    CREATE_ONLY,
+    KEEP,
+    MARKS_TO_KEEP,
+    MAY_MOVE,
+    PUBLIC,
+    RECREATE,
+    WAVE,
+    wave_of,
+)
+from kubectl_safeapply.kube.encodings import encode_base64
+from kubectl_safeapply.kube.kinds import CONFIG_MAP, DATA_SECTIONS
+from kubectl_safeapply.kube.moved import secret_of
+from kubectl_safeapply.kube.objects import (
+    ObjectRef,
+    annotations,
+    holds_values,
+    labels,
+    name_before_hash,
+)
+from kubectl_safeapply.kube.paths import Object, Path, as_map, format_path, get_at, replace_at
+from kubectl_safeapply.kube.pointers import paths_below
+from kubectl_safeapply.kube.references import data_read_by
+from kubectl_safeapply.kube.workloads import containers_in, pod_spec_path
+from kubectl_safeapply.merge.create_only import create_only_pointers
+from kubectl_safeapply.move.literals import Literals, reason_to_stay
+from kubectl_safeapply.move.other_readers import Mentions, mark_on
+from kubectl_safeapply.move.references import reading_secrets
+from kubectl_safeapply.secrecy.detect.findings import Findings
+from kubectl_safeapply.secrecy.rules.hits import Fields
+
+_CONFIG_MAP_FIELDS = {"apiVersion", "kind", "metadata", "immutable", *DATA_SECTIONS}
+# These say how an object is to be kept, applied and shown, and so go with a ConfigMap's data.
+_PROTECTIONS = (KEEP, ARGO_OPTIONS, *MARKS_TO_KEEP, RECREATE, PUBLIC)
+_NOT_IN_A_CONTAINER = "only a pod's containers can take a value from a Secret"
+_WOULD_SHIFT = "a pointer counts the variables by position; write [name=…] in it"
+
+
+@holds_values
+class Source(NamedTuple):
+    obj: Object
+    findings: Findings
+    found: Fields  # the credentials to move
+    may_move: bool = True
+
+    @property
+    def ref(self) -> ObjectRef:
+        return ObjectRef.of(self.obj)
+
+
+class Remark(NamedTuple):
+    ref: ObjectRef
+    path: Path
+    text: str
+
+
+class Facts:
+    """What a cluster tells the move. These are the answers if there is no cluster to ask."""
+
+    knows_live_values = False
+
+    def is_moved(self, config_map: ObjectRef) -> bool:
+        """Whether a Secret has taken its place already."""
+        return False
+
+    def live_reader(self, config_map: Source, readers: Sequence[Object]) -> str | None:
+        """Why something in the cluster needs the ConfigMap. `readers` are those of the input."""
+        return mark_on(config_map.obj, readers)
+
+    def old_pods(self, config_map: Source, readers: Sequence[Object]) -> str | None:
+        """Why pods that no rollout replaces need the ConfigMap's new data."""
+        return None
+
+    def is_read_elsewhere(self, config_map: ObjectRef) -> bool:
+        """Whether a workload outside the input reads the ConfigMap's Secret, or may do so."""
+        return False
+
+    def name_for(self, workload: ObjectRef, data: Object) -> str:
+        return secret_of(workload).name
+
+
+@holds_values
+class Move:
+    """Making one does the work."""
+
+    def __init__(self, sources: Sequence[Source], facts: Facts) -> None:
+        self.workloads: dict[ObjectRef, Object] = {}  # those that are rewritten
+        self.secrets: dict[ObjectRef, Object] = {}  # by their sources
+        self.replaced: set[ObjectRef] = set()  # the ConfigMaps that leave the input
+        self.left: list[Remark] = []  # the credentials that stay, each with its reason
+        self.readers: dict[ObjectRef, list[Source]] = {}  # by ConfigMap
+        self._facts = facts
+        for source in sources:
+            for ref in config_maps_read_by(source.obj):
+                self.readers.setdefault(ref, []).append(source)
+        given = [each for each in sources if each.ref.group_kind == CONFIG_MAP]
+        due = {each.ref: each for each in given if each.found or facts.is_moved(each.ref)}
+        # A reader's own references don't count, if the move can rewrite them.
+        rest = (reading_moved(source, due) for source in sources)
+        self._mentions = Mentions(rest, due)
+        # The ConfigMaps whose readers get the Secret. An earlier run may have moved some.
+        elsewhere = self.readers.keys() - {each.ref for each in given}
+        self._switched = set(filter(facts.is_moved, elsewhere))
+        for source in due.values():
+            self._config_map(source)
+        for source in sources:
+            if source.may_move and source.ref.group_kind != CONFIG_MAP:
+                self._workload(source)
+
+    def _config_map(self, source: Source) -> None:
+        ref, facts = source.ref, self._facts
+        readers = [each.obj for each in self.readers.get(ref, ())]
+        why = _why_no_secret_will_do(source.obj, readers)
+        if not why and source.may_move:
+            why = self._why_it_stays(source, readers)
+            # Once readers have the Secret they keep it, also beside a ConfigMap that must stay.
+            if not why or facts.is_moved(ref):
+                self._switched.add(ref)
+            if not (why := why or facts.old_pods(source, readers)):
+                self.replaced.add(ref)
+        if why and source.may_move:
+            self.leave(source, why)
+        if ref in self._switched or (is_valid(source.obj) and facts.is_read_elsewhere(ref)):
+            self.secrets[ref] = secret_for_config_map(source.obj, readers)
+
+    def _why_it_stays(self, source: Source, readers: list[Object]) -> str | None:
+        ref, keys = source.ref, {str(at[1]) for at in source.found if at[0] in DATA_SECTIONS}
+        reads = (read for obj in readers for read in data_read_by(obj) if read.ref == ref)
+        is_read = any(keys if each.keys is None else keys & each.keys for each in reads)
+        if not (is_read or self._facts.is_moved(ref)):
+            return "no workload of the input reads a key that holds a credential"
+        if other := self._mentions.of(ref):
+            is_reader = other in (
+                each.ref for each in self.readers.get(ref, ()) if not each.may_move
+            )
+            return f"{other} names the ConfigMap" + (f', and has {MAY_MOVE}: "false"' * is_reader)
+        return self._facts.live_reader(source, readers)
+
+    def leave(self, source: Source, why: str, paths: Iterable[Path] | None = None) -> None:
+        for path in source.found if paths is None else paths:
+            self.left.append(
+                Remark(source.ref, path, f"{format_path(path)} is not moved, as {why}")
+            )
+
+    def _workload(self, source: Source) -> None:
+        obj, found = reading_moved(source, self._switched), self._by_container(source)
+
+        def without_literals(secret_name: str) -> tuple[Object, Object]:
+            data: dict[str, str] = {}
+            containers = {
+                at: Literals(get_at(obj, at), secret_name, data).rewritten(fields)
+                for at, fields in found.items()
+            }
+            return replace_at(obj, containers), {k: encode_base64(v) for k, v in data.items()}
+
+        if data := without_literals("")[1]:  # the name depends on the data
+            name = self._facts.name_for(source.ref, data)
+            obj = without_literals(name)[0]
+            self.secrets[source.ref] = _secret(source.obj, name, data)
+        if obj is not source.obj:
+            self.workloads[source.ref] = obj
+
+    def _by_container(self, source: Source) -> dict[Path, Fields]:
+        """What can be moved, by the path of each container."""
+        by_container: dict[Path, Fields] = {}
+        containers, depth = containers_in(source.obj), len(pod_spec_path(source.obj) or ()) + 2
+        clues = source.findings.clues
+        pointers = [*clues.pointers, *clues.public, *create_only_pointers(source.obj)]
+        is_counted = any(a == "env" and b.isdigit() for each in pointers for a, b in pairwise(each))
+        pinned = (
+            ()
+            if self._facts.knows_live_values
+            else paths_below(source.obj, create_only_pointers(source.obj))
+        )
+        for path, found in source.found.items():
+            at, inner = path[:depth], path[depth:]
+            why = reason_to_stay(containers[at], inner) if at in containers else _NOT_IN_A_CONTAINER
+            if path in pinned:
+                why = "it is create-only, and only the cluster knows the value that is in use"
+            if is_counted and inner[:1] == ("env",):
+                # A value that moves whole needs no added variable, which would shift the others.
+                why = why or (_WOULD_SHIFT if "$(" in str(get_at(source.obj, path)) else None)
+                found = found._replace(spans=())
+            if why:
+                self.leave(source, why, [path])
+            else:
+                by_container.setdefault(at, {})[inner] = found
+        return by_container
+
+    def hashes(self, config_map: ObjectRef) -> Iterator[Remark]:
+        """The hashes of a moved ConfigMap that stay readable. A guess can be checked with them."""
+        risk = "with which a viewer can check guesses of the moved credentials"
+        if name_before_hash(config_map.name):
+            yield Remark(config_map, (), f"its name ends in a hash of its data, {risk}")
+        for reader in self.readers.get(config_map, ()):
+            for path, found in reader.findings.fields.items():
+                if found.detector == "checksum" and "secret" not in str(path[-1]).lower():
+                    text = f"{format_path(path)} may be a hash of {config_map}, {risk}"
+                    yield Remark(reader.ref, path, text)
+
+
+def config_maps_read_by(obj: Object) -> set[ObjectRef]:
+    return {read.ref for read in data_read_by(obj) if read.ref.group_kind == CONFIG_MAP}
+
+
+def reading_moved(source: Source, moved: Collection[ObjectRef]) -> Object:
+    read = config_maps_read_by(source.obj) if source.may_move else ()
+    names = {ref.name: secret_of(ref).name for ref in read if ref in moved}
+    return reading_secrets(source.obj, names) if names else source.obj
+
+
+def is_valid(config_map: Object) -> bool:
+    """The server never sees a replaced ConfigMap, and the typo `dta` would empty its Secret."""
+    text, binary = sections = [config_map.get(name) or {} for name in DATA_SECTIONS]
+    is_text = all(
+        type(each) is dict and all(isinstance(value, str | None) for value in each.values())
+        for each in sections
+    )
+    return is_text and config_map.keys() <= _CONFIG_MAP_FIELDS and text.keys().isdisjoint(binary)
+
+
+def _why_no_secret_will_do(config_map: Object, readers: Sequence[Object]) -> str | None:
+    if not is_valid(config_map):
+        return "the ConfigMap is not valid"
+    binary = as_map(config_map.get("binaryData"))
+    for reader in readers if binary else ():
+        for ref, keys, _ in data_read_by(reader, as_variables=True):
+            if ref == ObjectRef.of(config_map) and (keys is None or keys & binary.keys()):
+                return f"{ObjectRef.of(reader)} would get its binaryData as variables from a Secret"
+    return None
+
+
+def secret_for_config_map(config_map: Object, readers: Sequence[Object]) -> Object:
+    text, binary = (as_map(config_map.get(name)) for name in DATA_SECTIONS)
+    data = {key: value and encode_base64(value) for key, value in text.items()} | binary
+    given = annotations(config_map)
+    notes = {name: given[name] for name in _PROTECTIONS if name in given}
+    if CREATE_ONLY in given:
+        notes[CREATE_ONLY] = re.sub(r"(?<![^,\s])/binaryData\b", "/data", str(given[CREATE_ONLY]))
+    # A blank `data:` stays blank, so that it is refused as in any Secret.
+    is_blank = not data and config_map.get("data", {}) is None
+    secret = _secret(config_map, secret_of(ObjectRef.of(config_map)).name, data, readers, notes)
+    return (
+        secret
+        | ({"data": None} if is_blank else {})
+        | ({"immutable": True} if config_map.get("immutable") else {})
+    )
+
+
+def _secret(
+    source: Object,
+    name: str,
+    data: Object,
+    readers: Sequence[Object] = (),
+    notes: Object | None = None,
+) -> Object:
+    """It is in the source's wave, or in that of a reader which comes earlier."""
+    wave = min(map(wave_of, (source, *readers)))
+    meta = {
+        "name": name,
+        "namespace": ObjectRef.of(source).namespace,
+        "labels": labels(source),
+        "annotations": (notes or {}) | ({WAVE: str(wave)} if wave else {}),
+    }
+    filled = {field: value for field, value in meta.items() if value}
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": filled, "data": data}
+
+
+def refuse_to_leave(left: Sequence[str], flag: str) -> None:
+    if left:
+        more = f" (and {len(left) - 1} more, which a run that is not strict names)" * bool(left[1:])
+        raise InputError(f"{flag}: {left[0]}{more}")

@@ -1,0 +1,238 @@
+"""ConfigMaps that become Secrets, and those that must stay."""
+
+import json
+
+import pytest
+import yaml
+
+from harness.builders import config_map, crd, cron_job, deployment, job, pod, role, secret, widget
+from harness.canaries import b64, canary
+from harness.cluster import BOTH_MODES
+from harness.containers import containers_of
+from harness.moving import (
+    ALL_OF_CFG,
+    BACK,
+    CREATE_ONLY,
+    MOVE,
+    OF_CFG,
+    SET,
+    assert_moved_and_settled,
+    cfg,
+    listed,
+    live_containers,
+    names_of_secrets,
+    reader,
+    variables_of,
+)
+from harness.rights import as_user_with
+
+
+@pytest.mark.parametrize("is_renewed", [False, True])
+def test_an_export_adds_to_the_secret_and_never_replaces_it(cluster, is_renewed):
+    password, added = canary(), canary()
+    cluster.safeapply(cfg(None if is_renewed else password), reader())
+    cluster.safeapply(cfg(password), reader(), MOVE)
+    exports = [cluster.get(cfg()), cluster.get(reader())]
+    exports[0]["data"]["SMTP_PASSWORD"] = added
+    if is_renewed:
+        for given in (exports, exports[:1]):
+            assert "looks like an export" in cluster.safeapply(*given, MOVE, code=1).stderr
+    del exports[0]["data"]["DB_PASSWORD"], exports[1]["metadata"]["managedFields"]
+    cluster.safeapply(*exports, MOVE)
+    got = variables_of(cluster, reader())
+    assert (got["DB_PASSWORD"], got["SMTP_PASSWORD"]) == (password, added)
+
+
+@BOTH_MODES
+@pytest.mark.parametrize("first", [MOVE, BACK])
+def test_a_create_only_key_keeps_its_live_value_there_and_back(cluster, mode, first):
+    password, pinned = canary(), {CREATE_ONLY: "/data/DB_PASSWORD"}
+    cluster.safeapply(cfg(password), reader(), first, mode)
+    for config, flag in [
+        (cfg(annotations=pinned), MOVE),
+        (cfg("", annotations=pinned), MOVE),
+        (cfg(), MOVE),
+    ]:
+        cluster.safeapply(config, reader(), flag, mode)
+        assert cluster.secret_data(OF_CFG)["DB_PASSWORD"] == password
+    for obj, flag in ((secret(OF_CFG), BACK), (cfg(), MOVE)):
+        rotated = canary()
+        cluster.patch(obj, {"data": {"DB_PASSWORD": b64(rotated) if flag == BACK else rotated}})
+        cluster.safeapply(
+            cfg(), reader(), flag, mode, *["--force-conflicts"] * (mode == "--server-side")
+        )
+        assert variables_of(cluster, reader())["DB_PASSWORD"] == rotated
+
+
+@pytest.mark.parametrize("line", ["data:\n  MODE: fast\n  DB_PASSWORD:\n", "data:\n", "dta: {}\n"])
+def test_a_blank_or_a_typo_takes_no_value_from_the_secret(cluster, line):
+    config = cfg()
+    cluster.safeapply(config, reader(), MOVE)
+    text = f"{yaml.safe_dump(config_map('cfg'))}{line}---\n{json.dumps(reader())}"
+    cluster.safeapply("-f", "-", MOVE, stdin=text, code=1)
+    assert_moved_and_settled(cluster, [config, reader()])
+
+
+def test_a_config_map_alone_updates_its_secret_and_a_reader_alone_is_rewritten(busy_cluster):
+    cluster, team = busy_cluster, {"team": "a"}
+    cluster.safeapply(cfg(labels=team), reader(labels=team), MOVE)
+    for config in (config_map("cfg", data={"MODE": "slow"}, labels=team), cfg(labels=team)):
+        result = cluster.safeapply(config, MOVE, "--restart-dependents=namespace")
+        assert "deployment.apps/web restarted" in result.stdout and not cluster.get(config)
+        assert variables_of(cluster, reader()) == config["data"] | {"KEY": config["data"]["MODE"]}
+    cluster.safeapply(reader("later"), MOVE)
+    assert variables_of(cluster, reader("later")) == variables_of(cluster, reader())
+
+
+@pytest.mark.parametrize("flag", ["--overwrite=false", "--server-side"])
+@pytest.mark.parametrize("first", [MOVE, BACK])
+def test_readers_are_not_switched_or_rolled_if_the_data_has_a_conflict(cluster, flag, first):
+    config, theirs = cfg(), canary()
+    cluster.safeapply(config, reader(), first, flag)
+    holder = config if first == BACK else secret(OF_CFG)
+    cluster.patch(holder, {"data": {"DB_PASSWORD": theirs if first == BACK else b64(theirs)}})
+    before = cluster.get(reader())
+    said = cluster.safeapply(config, reader(image="app:2"), MOVE, flag, code=1).stderr
+    assert "another-writer" in said and f"as it needs secret/{OF_CFG}" in said
+    assert (
+        cluster.get(reader()) == before and variables_of(cluster, reader())["DB_PASSWORD"] == theirs
+    )
+
+
+def _custom_resource(cluster):
+    cluster.create(crd(cluster.group))
+    cluster.create(widget(cluster.group, spec={"jobTargetRef": job(container=ALL_OF_CFG)["spec"]}))
+
+
+def _sidecar(cluster):
+    pod_spec = {"containers": [{"name": "side", "image": "side:1", **ALL_OF_CFG}]}
+    cluster.patch(reader(), {"spec": {"template": {"spec": pod_spec}}}, kind="strategic-merge")
+
+
+_RULE = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": ["cfg"], "verbs": ["get"]}
+_IN_THE_CLUSTER = {
+    "widget": _custom_resource,
+    "role": lambda cluster: cluster.create(role("r", [_RULE])),
+    "cronjob": lambda cluster: cluster.create(cron_job(container=ALL_OF_CFG)),
+    "deployment.apps/web": _sidecar,
+    "deployment": lambda c: c.kubectl("set", "env", "deploy/web", "--from=cm/cfg", "--prefix=A_"),
+    "a controller": lambda c: c.patch(cfg(), {"metadata": {"labels": {"mirror": "true"}}}),
+    "another writer": lambda cluster: cluster.patch(cfg(), {"data": {"theirs": "x"}}),
+}
+
+
+@pytest.mark.parametrize("who", _IN_THE_CLUSTER)
+def test_a_config_map_stays_for_what_only_the_cluster_shows(cluster, who):
+    cluster.safeapply(cfg(), reader())
+    _IN_THE_CLUSTER[who](cluster)
+    config = cfg()
+    assert (
+        f"is not moved, as {who}"
+        in cluster.safeapply(config, reader(), f"{MOVE}=strict", code=1).stderr
+    )
+    cluster.safeapply(config, reader(), MOVE)
+    assert cluster.get(config)["data"].items() >= config["data"].items()
+    assert names_of_secrets(cluster) == []
+
+
+def test_a_config_map_stays_for_a_job_that_has_not_finished_or_if_no_reader_can_be_seen(cluster):
+    resources = ["configmaps", "secrets", "deployments"]
+    user = as_user_with(cluster, [{"apiGroups": ["*"], "resources": resources, "verbs": ["*"]}])
+    assert (
+        "its other readers can't be listed" in cluster.safeapply(cfg(), reader(), MOVE, user).stderr
+    )
+    cluster.safeapply(job(container=ALL_OF_CFG))
+    said = cluster.safeapply(cfg(), reader(), job(container=ALL_OF_CFG), MOVE, "--force").stderr
+    assert "as job.batch/migrate names the ConfigMap" in said and names_of_secrets(cluster) == []
+
+
+def test_a_reader_that_turns_up_later_gets_the_config_map_and_the_others_keep_the_secret(cluster):
+    cluster.safeapply(cfg(), reader(), MOVE)
+    cluster.create(reader("theirs"))
+    assert "deployment.apps/web unchanged" in cluster.safeapply(cfg(), reader(), MOVE).stdout
+    assert variables_of(cluster, reader("theirs")) == variables_of(cluster, reader())
+
+
+def test_pods_that_no_rollout_replaces_still_get_new_data(busy_cluster):
+    cluster, config = busy_cluster, cfg()
+    held = reader(kind="StatefulSet", spec={"updateStrategy": {"type": "OnDelete"}})
+    cluster.safeapply(config, held, *SET, "--wait-ready")
+    cluster.safeapply(config, held, f"{MOVE}=strict", *SET)
+    assert_moved_and_settled(cluster, [config, held], *SET)
+    config = cfg()
+    assert (
+        "old pods of statefulset.apps/web still read"
+        in cluster.safeapply(config, held, MOVE, *SET).stderr
+    )
+    assert list(live_containers(cluster, listed(cluster, pod())).values()) == list(
+        containers_of([config, held]).values()
+    )
+    cluster.kubectl("delete", "pod", "web-0")
+    assert (
+        "configmap/cfg pruned" in cluster.safeapply(config, held, MOVE, *SET, "--wait-ready").stdout
+    )
+
+
+def test_the_secret_is_spared_for_a_cron_job_and_kept_as_its_config_map_would_be(cluster):
+    kept = cfg(annotations={"helm.sh/resource-policy": "keep"})
+    cluster.safeapply(kept, reader(), MOVE, *SET)
+    assert "marked helm.sh/resource-policy" in cluster.safeapply("delete", SET[0]).stderr
+    cluster.safeapply(cfg(), reader(), MOVE, *SET)
+    cluster.safeapply(cron_job(container=ALL_OF_CFG), MOVE)
+    for args in ((config_map("other"), MOVE, *SET), ("delete", SET[0])):
+        assert "cronjob.batch/report still uses it" in cluster.safeapply(*args).stderr
+
+
+def test_going_back_leaves_no_reader_with_old_data_and_loses_no_key(cluster):
+    cluster.safeapply(cfg(), reader(), reader("other"), MOVE)
+    opted_out = reader(annotations={"kubectl-safeapply/move-to-secret": "false"})
+    for args in ([reader(), BACK], [opted_out, MOVE]):
+        assert "apply both in one run" in cluster.safeapply(*args, code=1).stderr
+    config = cfg()
+    cluster.safeapply(config, reader(), BACK)
+    for name in ("web", "other"):
+        assert variables_of(cluster, reader(name)).items() >= config["data"].items()
+    cluster.patch(secret(OF_CFG), {"data": {"theirs": b64(canary())}})
+    said = cluster.safeapply(config, reader(), reader("other"), BACK, code=1).stderr
+    assert "another writer has added theirs" in said
+
+
+@pytest.mark.parametrize("flags", [[], ["--read-only"], ["--server-side"]], ids=str)
+def test_a_diff_shows_the_lines_of_a_moved_file_and_hides_what_others_have_set(cluster, flags):
+    def config(port, **more):
+        file = f"port {port}\nrequirepass {password}\n"
+        return config_map("cfg", data={"MODE": "fast", "redis.conf": file, "LEVEL": "a", **more})
+
+    password = canary()
+    cluster.safeapply(config(6379), reader(), MOVE, *flags[: "--server-side" in flags])
+    cluster.patch(secret(OF_CFG), {"data": {"x": b64("8675309 a"), "LEVEL": b64("8675309 b")}})
+    flags = [*flags, "--force-conflicts"] if "--server-side" in flags else flags
+    lines = cluster.safeapply(
+        "diff", config(6380, NEW="shown"), reader(), MOVE, *flags, code=1
+    ).stdout
+    for line in (
+        "-    port 6379",
+        "+    port 6380",
+        "     requirepass <redacted>",
+        "+  NEW: shown",
+    ):
+        assert f"\n{line}\n" in lines
+
+
+def test_a_plain_value_of_a_moved_config_map_is_no_credential_elsewhere(cluster):
+    client = "3f2504e0-4f89-11d3-9a0c-0305e82c3301"
+    objects = [cfg(more={"TENANT": client}), reader(), deployment("api", env={"TENANT": client})]
+    cluster.safeapply(*objects, MOVE)
+    assert client in cluster.record_text(deployment("api"))
+    assert_moved_and_settled(cluster, objects)
+
+
+def test_each_kind_is_listed_once_however_many_config_maps_move(cluster):
+    objects = []
+    for number in range(20):
+        objects.append(config_map(f"c{number}", data={"DB_PASSWORD": canary()}))
+        sources = [{"configMapRef": {"name": f"c{number}"}}]
+        objects.append(deployment(f"w{number}", container={"envFrom": sources}))
+    cluster.safeapply(*objects, f"{MOVE}=strict")
+    lists = [each["requestURI"] for each in cluster.audit_events() if each["verb"] == "list"]
+    assert sum("/pods" in each for each in lists) == sum("/roles" in each for each in lists) == 1
