@@ -6,7 +6,7 @@ The kubelet expands `$(VAR)` and `$$` in those fields, but not in a Secret's val
 import json
 import re
 from collections.abc import Callable, Container, Iterator, Sequence
-from functools import cached_property
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -57,6 +57,14 @@ def pieces_of(text: str, spans: Sequence[tuple[int, int]], defined: re.Pattern[s
     return [Piece("".join(piece.text for piece in run), *sort) for sort, run in runs]
 
 
+def _may_be_defined(container: Object) -> re.Pattern[str]:
+    """`envFrom` and Services define variables that we can't see, so any key may be one."""
+    names = [as_map(each).get("name") for each in as_list(container.get("env"))]
+    prefixes = [as_map(each).get("prefix") or "" for each in as_list(container.get("envFrom"))]
+    odd = [re.escape(str(name)) for name in names if not re.fullmatch(_KEY, str(name))]
+    return re.compile("|".join([*odd, *(re.escape(str(each)) + _KEY for each in {"", *prefixes})]))
+
+
 def escaped(literal: str) -> str:
     """What to write so that the container gets this text, also if a reference follows it."""
     return re.sub(r"\$(?=[$(]|\Z)", "$$", literal)
@@ -86,6 +94,7 @@ class Literals:
     def __init__(self, container: Object, secret_name: str, data: dict[str, str]) -> None:
         self._container, self._secret_name, self._data = container, secret_name, data
         self._written = json.dumps(container)  # a new variable's name must not be in it
+        self._defined = _may_be_defined(container)
         self._env: list[Json] = []
 
     def rewritten(self, found: Fields) -> Object:
@@ -115,19 +124,7 @@ class Literals:
         return variable | {"value": self._joined(pieces, "", name)}
 
     def _pieces(self, text: str, spans: tuple[tuple[int, int], ...]) -> list[Piece]:
-        return pieces_of(text, spans or [(0, len(text))], self._may_be_defined)
-
-    @cached_property
-    def _may_be_defined(self) -> re.Pattern[str]:
-        """`envFrom` and Services define variables that we can't see, so any key may be one."""
-        names, prefixes = (
-            (
-                re.escape(str(as_map(each).get(part) or ""))
-                for each in as_list(self._container.get(field))
-            )
-            for field, part in (("env", "name"), ("envFrom", "prefix"))
-        )
-        return re.compile("|".join([*names, *(start + _KEY for start in ("", *prefixes))]))
+        return pieces_of(text, spans or [(0, len(text))], self._defined)
 
     def _joined(self, pieces: list[Piece], before: str, label: str) -> str:
         """The text with a variable for each credential, which is defined ahead of its use."""
@@ -160,13 +157,15 @@ def restored(container: Object, value_of: Callable[[Json], str | None], manifest
 
     A dollar can be written in two ways, so each text is spelt as the manifest spells it.
     """
-    spellings = {_one_spelling(text): text for _, text in scalars(manifest) if type(text) is str}
+    meaning = partial(pieces_of, spans=(), defined=_may_be_defined(container))
+    texts = (text for _, text in scalars(manifest) if "$" in str(text))
+    spellings = {tuple(meaning(text)): text for text in texts}
     # The release before the numbered Secrets counted a Job's changes in a variable.
     added, env = {f"{ADDED_PREFIX}REVISION": ""}, list[Object]()
 
     def literal(text: str) -> str:
         whole = re.sub(rf"\$\$|\$\(({ADDED_PREFIX}\w*)\)", lambda at: added.get(at[1], at[0]), text)
-        return spellings.get(_one_spelling(whole), whole)
+        return spellings.get(tuple(meaning(whole)), whole) if "$" in whole else whole
 
     for each in as_list(container.get("env")):
         name, value = each["name"], value_of(get_at(each, ("valueFrom", "secretKeyRef")))
@@ -177,10 +176,6 @@ def restored(container: Object, value_of: Callable[[Json], str | None], manifest
             env.append(each if text is None else {"name": name, "value": literal(text)})
     words = {field: list(map(literal, container[field])) for field in _WORDS if field in container}
     return without(container, ["env"]) | words | ({"env": env} if env else {})
-
-
-def _one_spelling(text: str) -> str:
-    return re.sub(r"\$\$|\$(?!\()", "\0", text)
 
 
 def moved_before(container: Object, old: Object, is_ours: Callable[[Json], bool]) -> list[Path]:

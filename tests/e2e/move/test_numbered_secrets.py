@@ -186,7 +186,8 @@ def test_a_job_takes_its_first_password_again_after_another_was_refused(cluster)
 def test_a_finished_job_neither_runs_again_nor_keeps_its_config_map_from_moving(
     busy_cluster, first
 ):
-    cluster, env = busy_cluster, {"ADMIN_PASSWORD": f"{canary()}$$x"}
+    cluster = busy_cluster
+    env = {"ADMIN_PASSWORD": f"{canary()}$$x", "RUN": f"echo $(date +%s) --password={canary()}"}
     migrate = job(env=env, container=ALL_OF_CFG, annotations=RECREATE)
     cluster.safeapply(
         config_map("cfg", data={"MODE": "fast"}), reader(), migrate, first, *SET, "--wait-ready"
