@@ -3,7 +3,7 @@
 import re
 
 from kubectl_safeapply.kube.annotations import MOVED_FROM, SHOWN_KEYS, listed_parts
-from kubectl_safeapply.kube.encodings import decode_base64
+from kubectl_safeapply.kube.encodings import decode_base64, fold_string_data
 from kubectl_safeapply.kube.kinds import DATA_SECTIONS, SECRET
 from kubectl_safeapply.kube.objects import ObjectRef, annotations, data_of, is_secret
 from kubectl_safeapply.kube.paths import Object, without
@@ -42,7 +42,7 @@ def holds_a_config_map(obj: Object) -> bool:
 
 def as_config_map(secret: Object) -> Object:
     """A stored Secret as a ConfigMap with the same metadata. What is not UTF-8 is binaryData."""
-    texts = {}
+    secret, texts = fold_string_data(secret), {}
     for key, value in data_of(secret).items():
         content = decode_base64(str(value or "")) or b""
         if (text := content.decode(errors="replace")).encode() == content:

@@ -7,31 +7,17 @@ from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.listing import LiveObjects, get_all
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.cluster.users import Users
-from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.annotations import MOVED
-from kubectl_safeapply.kube.encodings import text_of_base64
 from kubectl_safeapply.kube.kinds import CONFIG_MAP, DATA_KINDS, SECRET
-from kubectl_safeapply.kube.moved import (
-    as_config_map,
-    holds_a_config_map,
-    number_of,
-    secret_of,
-    source_of,
-)
-from kubectl_safeapply.kube.objects import (
-    ObjectRef,
-    annotations,
-    data_of,
-    holds_values,
-    is_being_deleted,
-)
-from kubectl_safeapply.kube.paths import Json, Object, as_map, replace_at
+from kubectl_safeapply.kube.moved import holds_a_config_map, secret_of, source_of
+from kubectl_safeapply.kube.objects import ObjectRef, annotations, holds_values, is_being_deleted
+from kubectl_safeapply.kube.paths import Object, as_map
 from kubectl_safeapply.kube.references import uses_of
 from kubectl_safeapply.kube.resources import CONFIG_MAPS, SECRETS, is_path_step
-from kubectl_safeapply.kube.workloads import WORKLOADS, containers_in, controller_of, has_ended
-from kubectl_safeapply.move.literals import restored
-from kubectl_safeapply.move.references import reading_config_maps
-from kubectl_safeapply.move.rewrite import config_maps_read_by
+from kubectl_safeapply.kube.workloads import WORKLOADS, controller_of, has_ended
+
+_DATA = {SECRET: SECRETS, CONFIG_MAP: CONFIG_MAPS}
 
 
 @holds_values
@@ -49,21 +35,17 @@ class EarlierMoves:
         self.is_moved = cache(self._is_moved)
 
     def read(self, refs: Iterable[ObjectRef]) -> None:
-        unread = (ref for ref in dict.fromkeys(refs) if ref not in self._by_ref)
-        wanted = (
-            (SECRETS if ref.group_kind == SECRET else CONFIG_MAPS).address(ref.namespace, ref.name)
-            for ref in unread
-            if is_path_step(ref.name) and ref.namespace
-        )
+        unread = {ref for ref in refs if ref not in self._by_ref and is_path_step(ref.name)}
+        wanted = (_DATA[ref.group_kind].address(ref.namespace, ref.name) for ref in unread)
         for address, obj in get_all(self._session, wanted).items():
-            if isinstance(obj, ApiError) and obj.code != 403:
-                raise InputError(f"cannot tell what was moved into {address.ref}: {obj}")
             self.live[address] = self._by_ref[address.ref] = obj
 
     def get(self, ref: ObjectRef) -> Object:
         """The live object. It is empty if there is none, or if the role may not read it."""
         if ref.group_kind in DATA_KINDS and ref not in self._by_ref:
             self.read([ref])
+        if (refusal := self.refusal(ref)) and refusal.code != 403:
+            raise ObjectError(f"cannot tell what was moved, as {ref} can't be read: {refusal}")
         return as_map(self._by_ref.get(ref))
 
     def refusal(self, ref: ObjectRef) -> ApiError | None:
@@ -93,47 +75,12 @@ class EarlierMoves:
             return True
         return any(ObjectRef.of(each) not in self._in_input for each in readers)
 
-    def is_split(self, config_map: ObjectRef) -> bool:
-        """Whether an earlier release has taken some of its keys into the Secret."""
+    def has_keys_in_a_secret(self, config_map: ObjectRef) -> bool:
+        """Whether it is moved, or an earlier release has taken some of its keys into the Secret."""
         has_secret = source_of(self.get(secret_of(config_map))) == config_map
-        return (
-            has_secret
-            and MOVED in annotations(self.get(config_map))
-            and not self.is_moved(config_map)
+        return self.is_moved(config_map) or (
+            has_secret and MOVED in annotations(self.get(config_map))
         )
-
-    def current(self, manifest: Object) -> Object:
-        """The live object as it would be without the moves. It is empty if there is none."""
-        ref = ObjectRef.of(manifest)
-        live = self.get(ref)
-        if ref.group_kind != CONFIG_MAP:
-            return self._with_literals(live, manifest) if MOVED in annotations(live) else live
-        if self.is_moved(ref):
-            secret = self.get(secret_of(ref))
-            return secret and as_config_map(secret)
-        if self.is_split(ref):
-            gone = as_map(as_config_map(self.get(secret_of(ref))).get("data"))
-            return live | {"data": gone | as_map(live.get("data"))}
-        return live
-
-    def _with_literals(self, live: Object, manifest: Object) -> Object:
-        ref = ObjectRef.of(live)
-
-        def value_of(reference: Json) -> str | None:
-            secret = own_secret(ref, reference)
-            value = data_of(self.get(secret)).get(reference["key"]) if secret else None
-            return None if value is None else text_of_base64(value)
-
-        read = config_maps_read_by(manifest)
-        obj = reading_config_maps(live, {secret_of(each).name: each.name for each in read})
-        containers = containers_in(obj).items()
-        return replace_at(obj, {at: restored(each, value_of, manifest) for at, each in containers})
-
-
-def own_secret(workload: ObjectRef, reference: Json) -> ObjectRef | None:
-    """The Secret that a `secretKeyRef` names, if that is one with the workload's literals."""
-    ref = ObjectRef(*SECRET, workload.namespace, str(as_map(reference).get("name")))
-    return ref if reference and number_of(ref, workload) is not None else None
 
 
 def is_managed_by_people(obj: Object) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from kubectl_safeapply.cluster.listing import LiveObjects
+from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.annotations import MOVED
 from kubectl_safeapply.kube.kinds import CONFIG_MAP
 from kubectl_safeapply.kube.moved import numbers_in, secret_of
@@ -26,7 +27,6 @@ def refusing_to_move_back(
     if context.options.move_to_secrets is not None:
         return list(targets)
     states = {address.ref: as_map(obj) for address, obj in live.items()}
-    earlier = EarlierMoves(context.session, live)
     # An unchanged ConfigMap with no credential is common, and is spared the look for a Secret.
     config_maps = {
         each.ref
@@ -34,12 +34,17 @@ def refusing_to_move_back(
         if each.ref.group_kind == CONFIG_MAP and each.ref in states
         if each.findings.fields or not each.is_plainly_applied_as(states[each.ref])
     }
+    earlier = EarlierMoves(context.session, live)
     earlier.read(map(secret_of, config_maps))
 
     def checked(target: Target) -> Target:
-        is_moved = target.ref in config_maps and earlier.is_moved(target.ref)
-        undoes = is_moved or _drops_its_secrets(target.body, states.get(target.ref, {}))
-        return target.assuming(lambda _live: _WAS_MOVED) if undoes else target
+        try:
+            is_moved = target.ref in config_maps and earlier.is_moved(target.ref)
+            undoes = is_moved or _drops_its_secrets(target.body, states.get(target.ref, {}))
+            why = _WAS_MOVED if undoes else None
+        except ObjectError as error:
+            why = str(error)
+        return target.assuming(lambda _live: why) if why else target
 
     return list(map(checked, targets))
 

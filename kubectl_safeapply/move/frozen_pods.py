@@ -22,16 +22,15 @@ from kubectl_safeapply.kube.workloads import containers_in, pod_spec_path
 from kubectl_safeapply.merge.create_only import with_live_values
 from kubectl_safeapply.merge.lists import twins
 from kubectl_safeapply.options import Context
-from kubectl_safeapply.plan.planning import make_plan
+from kubectl_safeapply.plan.planning import trial_plan
 from kubectl_safeapply.plan.targets import Target
-from kubectl_safeapply.secrecy.record.sealing import Sealing
 from kubectl_safeapply.write.checks import refuse_immutable_change
 from kubectl_safeapply.write.writers import predicted
 
 
 def would_be_recreated(target: Target, live: Object, context: Context) -> bool:
     try:
-        plan = make_plan(target, live, context.options._replace(sealing=Sealing("strip")))
+        plan = trial_plan(target, live, context.options)
         refuse_immutable_change(plan, predicted(plan), context.session)
     except ObjectError as error:
         return error.is_about_immutable_field
@@ -85,5 +84,5 @@ def _files(volume: Object) -> set[str]:
             sort_keys=True,
         )
         for source in map(as_map, sources or [owner])
-        for item in source.get("items") or [None]
+        for item in as_list(source.get("items")) or [None]
     }

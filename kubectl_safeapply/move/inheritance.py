@@ -6,30 +6,74 @@ that compare the two are applied here, to the manifest as it was written.
 
 from collections.abc import Iterator
 
-from kubectl_safeapply.errors import InputError, ObjectError
+from kubectl_safeapply.cluster.listing import list_all
+from kubectl_safeapply.errors import InputError, ObjectError, printable
 from kubectl_safeapply.kube.annotations import MOVED, PUBLIC
-from kubectl_safeapply.kube.kinds import CONFIG_MAP, DATA_SECTIONS
-from kubectl_safeapply.kube.moved import as_config_map, secret_of, shown_keys
+from kubectl_safeapply.kube.encodings import text_of_base64
+from kubectl_safeapply.kube.kinds import CONFIG_MAP, DATA_SECTIONS, SECRET
+from kubectl_safeapply.kube.moved import as_config_map, number_of, secret_of, shown_keys, source_of
 from kubectl_safeapply.kube.objects import ObjectRef, annotations, data_of
-from kubectl_safeapply.kube.paths import Object, Path, as_map, format_path, get_at
+from kubectl_safeapply.kube.paths import (
+    Json,
+    Object,
+    Path,
+    as_list,
+    as_map,
+    format_path,
+    get_at,
+    replace_at,
+)
 from kubectl_safeapply.kube.pointers import annotated_pointers, paths_below
-from kubectl_safeapply.kube.workloads import containers_in
-from kubectl_safeapply.move.earlier import EarlierMoves, own_secret
-from kubectl_safeapply.move.literals import moved_before
-from kubectl_safeapply.options import ApplyOptions
+from kubectl_safeapply.kube.resources import SECRETS
+from kubectl_safeapply.kube.workloads import RESTARTABLE, containers_in
+from kubectl_safeapply.merge.create_only import create_only_pointers
+from kubectl_safeapply.move.earlier import EarlierMoves
+from kubectl_safeapply.move.literals import moved_before, restored
+from kubectl_safeapply.move.references import config_maps_read_by, reading_config_maps
+from kubectl_safeapply.move.rewrite import Source
+from kubectl_safeapply.options import ApplyOptions, Context
 from kubectl_safeapply.plan.lost_values import refuse_to_lose_values
 from kubectl_safeapply.plan.other_writers import refuse_conflicts, refuse_overwrite
-from kubectl_safeapply.plan.planning import inherited_protections, make_plan
+from kubectl_safeapply.plan.planning import inherited_protections, trial_plan
 from kubectl_safeapply.plan.targets import Target
-from kubectl_safeapply.secrecy.record.sealing import Sealing
 from kubectl_safeapply.secrecy.rules.hits import Fields
 
 _MOVED_FIELDS = frozenset({"env", "envFrom", "command", "args", "volumes", *DATA_SECTIONS})
 
 
+def unmoved(manifest: Object, earlier: EarlierMoves) -> Object:
+    """The live object as it would be without the moves. It is empty if there is none."""
+    ref = ObjectRef.of(manifest)
+    live = earlier.get(ref)
+
+    def value_of(reference: Json) -> str | None:
+        secret = _own_secret(ref, reference)
+        value = data_of(earlier.get(secret)).get(reference["key"]) if secret else None
+        return None if value is None else text_of_base64(value)
+
+    if ref.group_kind == CONFIG_MAP:
+        if not earlier.has_keys_in_a_secret(ref):
+            return live
+        secret = earlier.get(secret_of(ref))
+        held = secret and as_config_map(secret)
+        return held if earlier.is_moved(ref) else _with_keys_of(held, live)
+    if MOVED not in annotations(live):
+        return live
+    names = {secret_of(each).name: each.name for each in config_maps_read_by(manifest)}
+    obj = reading_config_maps(live, names)
+    containers = containers_in(obj).items()
+    return replace_at(obj, {at: restored(each, value_of, manifest) for at, each in containers})
+
+
+def _own_secret(workload: ObjectRef, reference: Json) -> ObjectRef | None:
+    """The Secret that a `secretKeyRef` names, if that is one with the workload's literals."""
+    ref = ObjectRef(*SECRET, workload.namespace, str(as_map(reference).get("name")))
+    return ref if number_of(ref, workload) is not None else None
+
+
 def with_what_is_live(target: Target, earlier: EarlierMoves) -> Target:
     """The target with the live values of its create-only fields, wherever those are now."""
-    if not (current := earlier.current(target.body)):
+    if not (current := unmoved(target.body, earlier)):
         return target
     protected = target.annotated(inherited_protections(target.body, current))
     pointers = [
@@ -66,7 +110,7 @@ def _moved_before(target: Target, earlier: EarlierMoves) -> Iterator[Path]:
         old = containers_in(version).values() if MOVED in annotations(version) else ()
         for at, container in containers_in(target.body).items():
             for twin in [each for each in old if each.get("name") == container.get("name")] or old:
-                paths = moved_before(container, twin, lambda each: bool(own_secret(ref, each)))
+                paths = moved_before(container, twin, lambda each: bool(_own_secret(ref, each)))
                 yield from (at + path for path in paths)
 
 
@@ -85,25 +129,27 @@ def credentials_of(target: Target, live: Object) -> Fields:
 
 def adding_to_its_secret(export: Target, secret: Object) -> Target:
     """An exported ConfigMap may be outdated or lack keys. So it can only add to its Secret."""
-    held, body = as_config_map(secret), export.body
-    for section in DATA_SECTIONS:
-        old, new = as_map(held.get(section)), as_map(body.get(section))
-        for key in sorted(old.keys() & new.keys()):
-            if old[key] != new[key]:
-                text = (
-                    f"the input looks like an export, whose {format_path((section, key))} would "
-                    f"replace that of {ObjectRef.of(secret)}; apply the original manifests, with "
-                    "no metadata.uid"
-                )
-                raise InputError(export.message(text, (section, key)))
-        body = body | {section: old | new} if old else body
-    return export.rewritten(body)
+    held = as_config_map(secret)
+    old = data_of(held)
+    for key, value in data_of(export.body).items():
+        if old.get(key, value) != value:
+            text = (
+                f"the input looks like an export, and would replace {printable(key)} in "
+                f"{ObjectRef.of(secret)}; apply the original manifests, which have no metadata.uid"
+            )
+            raise InputError(export.message(text, ("data", key)))
+    return export.rewritten(_with_keys_of(held, export.body))
+
+
+def _with_keys_of(held: Object, config_map: Object) -> Object:
+    sections = (name for name in DATA_SECTIONS if name in held)
+    return config_map | {name: held[name] | as_map(config_map.get(name)) for name in sections}
 
 
 def refusal_of(config_map: Target, live: Object, options: ApplyOptions) -> str | None:
     """Why an apply of the ConfigMap would be refused. That then holds for its first Secret."""
     try:
-        plan = make_plan(config_map, live, options._replace(sealing=Sealing("strip")))
+        plan = trial_plan(config_map, live or None, options)
         refuse_to_lose_values(plan, options)
         refuse_conflicts(plan, options)
         if not options.overwrite:
@@ -111,3 +157,21 @@ def refusal_of(config_map: Target, live: Object, options: ApplyOptions) -> str |
     except ObjectError as error:
         return f"is not applied in place of {config_map.ref}: {error}"
     return None
+
+
+def refuse_to_forget(
+    workload: Source, secret: Object, earlier: EarlierMoves, context: Context
+) -> None:
+    """After a `--force` that was killed, a create-only value may be only in an earlier Secret."""
+    ref, pinned = workload.ref, paths_below(workload.obj, create_only_pointers(workload.obj))
+    is_missing = ref.group_kind in RESTARTABLE and not earlier.get(ref)
+    if is_missing and not pinned.isdisjoint(workload.found):
+        (listed,) = list_all(
+            context.session, [(SECRETS, ref.namespace)], metadata_only=True
+        ).values()
+        old = [ObjectRef.of(each) for each in as_list(listed) if source_of(each) == ref]
+        if old and all(data_of(earlier.get(each)) != secret["data"] for each in old):
+            raise InputError(
+                f"{ref} is missing, but {old[-1]} may hold its create-only values; put those into "
+                "the manifest, or delete its Secrets to start afresh"
+            )

@@ -163,9 +163,9 @@ def restored(container: Object, value_of: Callable[[Json], str | None], manifest
     # The release before the numbered Secrets counted a Job's changes in a variable.
     added, env = {f"{ADDED_PREFIX}REVISION": ""}, list[Object]()
 
-    def literal(text: str) -> str:
+    def literal(text: str, *, was_moved: bool = False) -> str:
         whole = re.sub(rf"\$\$|\$\(({ADDED_PREFIX}\w*)\)", lambda at: added.get(at[1], at[0]), text)
-        return spellings.get(tuple(meaning(whole)), whole) if "$" in whole else whole
+        return spellings.get(tuple(meaning(whole)), whole) if was_moved or whole != text else text
 
     for each in as_list(container.get("env")):
         name, value = each["name"], value_of(get_at(each, ("valueFrom", "secretKeyRef")))
@@ -173,7 +173,8 @@ def restored(container: Object, value_of: Callable[[Json], str | None], manifest
         if value is not None and name.startswith(ADDED_PREFIX):
             added[name] = text
         elif name not in added:
-            env.append(each if text is None else {"name": name, "value": literal(text)})
+            text = text and literal(text, was_moved=value is not None)
+            env.append(each if text is None else {"name": name, "value": text})
     words = {field: list(map(literal, container[field])) for field in _WORDS if field in container}
     return without(container, ["env"]) | words | ({"env": env} if env else {})
 

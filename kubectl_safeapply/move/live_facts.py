@@ -1,7 +1,7 @@
 """The facts that the cluster gives the move: who else reads a ConfigMap, and a Secret's number."""
 
 import contextlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 from functools import cache
 from itertools import chain, count
 
@@ -13,33 +13,24 @@ from kubectl_safeapply.kube.objects import ObjectRef, data_of, holds_values
 from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.kube.resources import Resource
 from kubectl_safeapply.kube.workloads import WORKLOADS, what_keeps_old_pods, workload_of
-from kubectl_safeapply.move.earlier import EarlierMoves, is_managed_by_people
+from kubectl_safeapply.move.earlier import is_managed_by_people
 from kubectl_safeapply.move.other_readers import Mentions, mark_on
 from kubectl_safeapply.move.rewrite import Facts, Source
-from kubectl_safeapply.options import Context
+from kubectl_safeapply.move.survey import Survey
 
 _ROLES = Resource(RBAC_GROUP, "v1", "Role", "roles", namespaced=True)
 
 
 @holds_values
 class LiveFacts(Facts):
-    """`after` gives a live object as the run would leave it, if some ConfigMaps were moved."""
-
     knows_live_values = True
 
-    def __init__(
-        self,
-        context: Context,
-        earlier: EarlierMoves,
-        sources: Sequence[Source],
-        after: Callable[[Object, Collection[ObjectRef]], Object],
-    ) -> None:
-        self._context, self._earlier, self._after = context, earlier, after
-        self._in_input = {source.ref for source in sources}
+    def __init__(self, survey: Survey) -> None:
+        self._survey, self._earlier = survey, survey.earlier
         self._config_maps = {
-            each.ref
-            for each in sources
-            if each.ref.group_kind == CONFIG_MAP and (each.found or earlier.is_moved(each.ref))
+            ref
+            for ref, source in survey.sources.items()
+            if ref.group_kind == CONFIG_MAP and (source.found or self.is_moved(ref))
         }
         self._in_workloads, self._in_others = cache(self._list_workloads), cache(self._list_others)
 
@@ -49,7 +40,7 @@ class LiveFacts(Facts):
     def live_reader(self, config_map: Source, readers: Sequence[Object]) -> str | None:
         ref, earlier = config_map.ref, self._earlier
         is_first, live = not earlier.is_moved(ref), earlier.get(ref)
-        after = self._after(live, ()) if is_first and live else {}
+        after = self._survey.merged(self._survey.given[ref]) if is_first and live else {}
         if added := data_of(after).keys() - data_of(config_map.obj).keys():
             return f"another writer has added the key {min(added)} to the ConfigMap"
         try:
@@ -82,29 +73,28 @@ class LiveFacts(Facts):
 
     def _list_workloads(self, namespace: str) -> Mentions:
         listed = (obj for kind in WORKLOADS for obj in self._earlier.users.listed(kind, namespace))
-        states = (
-            self._after(obj, self._config_maps) if ObjectRef.of(obj) in self._in_input else obj
-            for obj in filter(is_managed_by_people, listed)
-        )
+        managed = filter(is_managed_by_people, listed)
+        states = (self._survey.after_the_run(obj, self._config_maps) for obj in managed)
         return Mentions(states, self._config_maps)
 
     def _list_others(self, namespace: str) -> Mentions:
         """Roles and custom resources. A kind that the role may not list is left out."""
-        session, objects = self._context.session, list[Object]()
+        (session, _, listener), objects = self._survey.context, list[Object]()
         catalog = session.discovery.catalog()
         custom = (each for each in catalog.resources if not is_built_in(each.group))
         kinds = [_ROLES, *(each for each in custom if each.namespaced and "list" in each.verbs)]
         left_out = sorted(catalog.unreadable)
         for (kind, _), found in list_all(session, ((each, namespace) for each in kinds)).items():
             if not isinstance(found, ApiError):
-                objects += (obj for obj in found if ObjectRef.of(obj) not in self._in_input)
+                objects += (obj for obj in found if ObjectRef.of(obj) not in self._survey.in_input)
             elif found.code == 403:
                 left_out.append(str(kind))
             else:
                 raise found
         if left_out:
-            names = ", ".join(left_out[:5]) + f" and {len(left_out) - 5} more" * (len(left_out) > 5)
-            self._context.listener.note(
+            more = f" and {len(left_out) - 5} more" if left_out[5:] else ""
+            names = ", ".join(left_out[:5]) + more
+            listener.note(
                 f"note: {names} can't be listed in {namespace}, so none of those was checked "
                 "for whether it reads a ConfigMap to move"
             )

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
+from kubectl_safeapply.kube.kinds import CONFIG_MAP
+from kubectl_safeapply.kube.objects import ObjectRef
 from kubectl_safeapply.kube.paths import Object, Path, as_list, as_map, get_at, replace_at, without
+from kubectl_safeapply.kube.references import data_read_by
 from kubectl_safeapply.kube.workloads import containers_in, pod_spec_path
 
 # Each field that names a ConfigMap, and the one that names a Secret in the same place.
@@ -51,3 +54,7 @@ def _places(workload: Object) -> Iterator[tuple[Path, Object, str]]:
 
 def _name_of_secret(path: Path) -> str:
     return "secretName" if path[-2] == "volumes" else "name"
+
+
+def config_maps_read_by(obj: Object) -> set[ObjectRef]:
+    return {read.ref for read in data_read_by(obj) if read.ref.group_kind == CONFIG_MAP}

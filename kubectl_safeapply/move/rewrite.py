@@ -1,46 +1,32 @@
 """The move itself: a pure function from manifests, and a few facts, to manifests."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from kubectl_safeapply.errors import InputError
-from kubectl_safeapply.kube.annotations import (
-    ARGO_OPTIONS,
-    CREATE_ONLY,
-    KEEP,
-    MARKS_TO_KEEP,
-    MAY_MOVE,
-    PUBLIC,
-    RECREATE,
-    WAVE,
-    wave_of,
-)
+from kubectl_safeapply.kube.annotations import MAY_MOVE
 from kubectl_safeapply.kube.encodings import encode_base64
 from kubectl_safeapply.kube.kinds import CONFIG_MAP, DATA_SECTIONS
 from kubectl_safeapply.kube.moved import secret_of
-from kubectl_safeapply.kube.objects import (
-    ObjectRef,
-    annotations,
-    holds_values,
-    labels,
-    name_before_hash,
-)
-from kubectl_safeapply.kube.paths import Object, Path, as_map, format_path, get_at, replace_at
+from kubectl_safeapply.kube.objects import ObjectRef, holds_values, name_before_hash
+from kubectl_safeapply.kube.paths import Object, Path, format_path, get_at, replace_at
 from kubectl_safeapply.kube.pointers import paths_below
 from kubectl_safeapply.kube.references import data_read_by
 from kubectl_safeapply.kube.workloads import containers_in, pod_spec_path
 from kubectl_safeapply.merge.create_only import create_only_pointers
 from kubectl_safeapply.move.literals import Literals, reason_to_stay
 from kubectl_safeapply.move.other_readers import Mentions, mark_on
-from kubectl_safeapply.move.references import reading_secrets
+from kubectl_safeapply.move.references import config_maps_read_by, reading_secrets
+from kubectl_safeapply.move.secrets import (
+    is_valid,
+    secret_for,
+    secret_for_config_map,
+    why_no_secret_will_do,
+)
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.rules.hits import Fields
 
-_CONFIG_MAP_FIELDS = {"apiVersion", "kind", "metadata", "immutable", *DATA_SECTIONS}
-# These say how an object is to be kept, applied and shown, and so go with a ConfigMap's data.
-_PROTECTIONS = (KEEP, ARGO_OPTIONS, *MARKS_TO_KEEP, RECREATE, PUBLIC)
 _NOT_IN_A_CONTAINER = "only a pod's containers can take a value from a Secret"
 _WOULD_SHIFT = "a pointer counts the variables by position; write [name=…] in it"
 
@@ -119,7 +105,7 @@ class Move:
     def _config_map(self, source: Source) -> None:
         ref, facts = source.ref, self._facts
         readers = [each.obj for each in self.readers.get(ref, ())]
-        why = _why_no_secret_will_do(source.obj, readers)
+        why = why_no_secret_will_do(source.obj, readers)
         if not why and source.may_move:
             why = self._why_it_stays(source, readers)
             # Once readers have the Secret they keep it, also beside a ConfigMap that must stay.
@@ -139,17 +125,15 @@ class Move:
         if not (is_read or self._facts.is_moved(ref)):
             return "no workload of the input reads a key that holds a credential"
         if other := self._mentions.of(ref):
-            is_reader = other in (
-                each.ref for each in self.readers.get(ref, ()) if not each.may_move
-            )
-            return f"{other} names the ConfigMap" + (f', and has {MAY_MOVE}: "false"' * is_reader)
+            opted_out = [each.ref for each in self.readers.get(ref, ()) if not each.may_move]
+            note = f', and has {MAY_MOVE}: "false"' if other in opted_out else ""
+            return f"{other} names the ConfigMap{note}"
         return self._facts.live_reader(source, readers)
 
     def leave(self, source: Source, why: str, paths: Iterable[Path] | None = None) -> None:
         for path in source.found if paths is None else paths:
-            self.left.append(
-                Remark(source.ref, path, f"{format_path(path)} is not moved, as {why}")
-            )
+            text = f"{format_path(path)} is not moved, as {why}"
+            self.left.append(Remark(source.ref, path, text))
 
     def _workload(self, source: Source) -> None:
         obj, found = reading_moved(source, self._switched), self._by_container(source)
@@ -165,7 +149,7 @@ class Move:
         if data := without_literals("")[1]:  # the name depends on the data
             name = self._facts.name_for(source.ref, data)
             obj = without_literals(name)[0]
-            self.secrets[source.ref] = _secret(source.obj, name, data)
+            self.secrets[source.ref] = secret_for(source.obj, name, data)
         if obj is not source.obj:
             self.workloads[source.ref] = obj
 
@@ -173,14 +157,10 @@ class Move:
         """What can be moved, by the path of each container."""
         by_container: dict[Path, Fields] = {}
         containers, depth = containers_in(source.obj), len(pod_spec_path(source.obj) or ()) + 2
-        clues = source.findings.clues
-        pointers = [*clues.pointers, *clues.public, *create_only_pointers(source.obj)]
+        clues, create_only = source.findings.clues, create_only_pointers(source.obj)
+        pointers = [*clues.pointers, *clues.public, *create_only]
         is_counted = any(a == "env" and b.isdigit() for each in pointers for a, b in pairwise(each))
-        pinned = (
-            ()
-            if self._facts.knows_live_values
-            else paths_below(source.obj, create_only_pointers(source.obj))
-        )
+        pinned = () if self._facts.knows_live_values else paths_below(source.obj, create_only)
         for path, found in source.found.items():
             at, inner = path[:depth], path[depth:]
             why = reason_to_stay(containers[at], inner) if at in containers else _NOT_IN_A_CONTAINER
@@ -208,74 +188,13 @@ class Move:
                     yield Remark(reader.ref, path, text)
 
 
-def config_maps_read_by(obj: Object) -> set[ObjectRef]:
-    return {read.ref for read in data_read_by(obj) if read.ref.group_kind == CONFIG_MAP}
-
-
 def reading_moved(source: Source, moved: Collection[ObjectRef]) -> Object:
     read = config_maps_read_by(source.obj) if source.may_move else ()
     names = {ref.name: secret_of(ref).name for ref in read if ref in moved}
     return reading_secrets(source.obj, names) if names else source.obj
 
 
-def is_valid(config_map: Object) -> bool:
-    """The server never sees a replaced ConfigMap, and the typo `dta` would empty its Secret."""
-    text, binary = sections = [config_map.get(name) or {} for name in DATA_SECTIONS]
-    is_text = all(
-        type(each) is dict and all(isinstance(value, str | None) for value in each.values())
-        for each in sections
-    )
-    return is_text and config_map.keys() <= _CONFIG_MAP_FIELDS and text.keys().isdisjoint(binary)
-
-
-def _why_no_secret_will_do(config_map: Object, readers: Sequence[Object]) -> str | None:
-    if not is_valid(config_map):
-        return "the ConfigMap is not valid"
-    binary = as_map(config_map.get("binaryData"))
-    for reader in readers if binary else ():
-        for ref, keys, _ in data_read_by(reader, as_variables=True):
-            if ref == ObjectRef.of(config_map) and (keys is None or keys & binary.keys()):
-                return f"{ObjectRef.of(reader)} would get its binaryData as variables from a Secret"
-    return None
-
-
-def secret_for_config_map(config_map: Object, readers: Sequence[Object]) -> Object:
-    text, binary = (as_map(config_map.get(name)) for name in DATA_SECTIONS)
-    data = {key: value and encode_base64(value) for key, value in text.items()} | binary
-    given = annotations(config_map)
-    notes = {name: given[name] for name in _PROTECTIONS if name in given}
-    if CREATE_ONLY in given:
-        notes[CREATE_ONLY] = re.sub(r"(?<![^,\s])/binaryData\b", "/data", str(given[CREATE_ONLY]))
-    # A blank `data:` stays blank, so that it is refused as in any Secret.
-    is_blank = not data and config_map.get("data", {}) is None
-    secret = _secret(config_map, secret_of(ObjectRef.of(config_map)).name, data, readers, notes)
-    return (
-        secret
-        | ({"data": None} if is_blank else {})
-        | ({"immutable": True} if config_map.get("immutable") else {})
-    )
-
-
-def _secret(
-    source: Object,
-    name: str,
-    data: Object,
-    readers: Sequence[Object] = (),
-    notes: Object | None = None,
-) -> Object:
-    """It is in the source's wave, or in that of a reader which comes earlier."""
-    wave = min(map(wave_of, (source, *readers)))
-    meta = {
-        "name": name,
-        "namespace": ObjectRef.of(source).namespace,
-        "labels": labels(source),
-        "annotations": (notes or {}) | ({WAVE: str(wave)} if wave else {}),
-    }
-    filled = {field: value for field, value in meta.items() if value}
-    return {"apiVersion": "v1", "kind": "Secret", "metadata": filled, "data": data}
-
-
 def refuse_to_leave(left: Sequence[str], flag: str) -> None:
     if left:
-        more = f" (and {len(left) - 1} more, which a run that is not strict names)" * bool(left[1:])
+        more = f" (and {len(left) - 1} more; leave `strict` out to see them)" if left[1:] else ""
         raise InputError(f"{flag}: {left[0]}{more}")

@@ -12,12 +12,11 @@ from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.parallel import in_parallel
 from kubectl_safeapply.plan.lost_values import refuse_to_lose_values
-from kubectl_safeapply.plan.planning import make_plan
+from kubectl_safeapply.plan.planning import make_plan, trial_plan
 from kubectl_safeapply.plan.plans import Plan
 from kubectl_safeapply.plan.targets import Target, TargetMaker
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
 from kubectl_safeapply.secrecy.detect.findings import Findings
-from kubectl_safeapply.secrecy.record.sealing import Sealing
 
 
 @holds_values
@@ -96,8 +95,7 @@ class Planner(NamedTuple):
             plan = make_plan(target, live, options)
         except ObjectError:
             # A record that can't be sealed must not hide a lost value, which stops the whole run.
-            unsealed = make_plan(target, live, options._replace(sealing=Sealing("strip")))
-            refuse_to_lose_values(unsealed, options)
+            refuse_to_lose_values(trial_plan(target, live, options), options)
             raise
         refuse_to_lose_values(plan, options)
         return plan

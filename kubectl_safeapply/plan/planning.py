@@ -47,6 +47,7 @@ from kubectl_safeapply.secrecy.record.format import (
     record_text,
     same_record,
 )
+from kubectl_safeapply.secrecy.record.sealing import Sealing
 from kubectl_safeapply.secrecy.rules.hits import for_the_record
 
 _HOW_TO_LIFT = {CREATE_ONLY: '""', KEEP: '"false"'}
@@ -117,6 +118,11 @@ def make_plan(
     if live and stays_headless(plan.last, target.desired, live):
         warnings.append(_STAYS_HEADLESS)
     return replace(plan, warnings=(*warnings, *plan.warnings)) if warnings else plan
+
+
+def trial_plan(target: Target, live: Object | None, options: ApplyOptions) -> Plan:
+    """A plan that is only looked at, so it needs no key to seal its record."""
+    return make_plan(target, live, options._replace(sealing=Sealing("strip")))
 
 
 def inherited_protections(manifest: Object, live: Object) -> dict[str, str]:

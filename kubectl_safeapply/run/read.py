@@ -84,10 +84,10 @@ def read_input(context: Context, manifests: Sequence[Manifest]) -> Input:
 
 
 def _moved(context: Context, given: Input) -> Input:
-    from kubectl_safeapply.move.in_a_run import Mover
+    from kubectl_safeapply.move.in_a_run import moved_targets
 
-    mover = Mover(context, given.maker, given.listed)
-    return given._replace(listed=mover.targets(), read_already=mover.live)
+    listed, live = moved_targets(context, given.maker, given.listed)
+    return given._replace(listed=listed, read_already=live)
 
 
 def read_cluster(context: Context, given: Input) -> Live:

@@ -201,3 +201,14 @@ def test_a_finished_job_neither_runs_again_nor_keeps_its_config_map_from_moving(
     objects[2] = job(env=env, container=ALL_OF_CFG | {"image": "app:2"}, annotations=RECREATE)
     cluster.safeapply(*objects, f"{MOVE}=strict", *SET, "--wait-ready")
     assert_moved_and_settled(cluster, objects, *SET)
+
+
+def test_a_create_only_value_is_not_replaced_when_a_killed_force_has_taken_its_workload(cluster):
+    password, pinned = canary(), {CREATE_ONLY: "/spec/template/spec/containers/0/env"}
+    cluster.safeapply(web(password, annotations=pinned), MOVE)
+    cluster.kubectl("delete", "deployment/web")
+    said = cluster.safeapply(web(annotations=pinned), MOVE, "--force", code=1).stderr
+    assert f"secret/{OF_WEB}-1 may hold its create-only values" in said
+    assert (
+        f"{OF_WEB}-1 unchanged" in cluster.safeapply(web(password, annotations=pinned), MOVE).stdout
+    )

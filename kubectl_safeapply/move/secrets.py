@@ -1,0 +1,68 @@
+"""The Secrets that a move makes, and the ConfigMaps that no Secret can stand in for."""
+
+import re
+from collections.abc import Sequence
+
+from kubectl_safeapply.kube.annotations import (
+    ARGO_OPTIONS,
+    CREATE_ONLY,
+    KEEP,
+    MARKS_TO_KEEP,
+    PUBLIC,
+    RECREATE,
+    WAVE,
+    wave_of,
+)
+from kubectl_safeapply.kube.encodings import encode_base64
+from kubectl_safeapply.kube.kinds import DATA_SECTIONS
+from kubectl_safeapply.kube.moved import secret_of
+from kubectl_safeapply.kube.objects import ObjectRef, annotations, labels, with_annotation
+from kubectl_safeapply.kube.paths import Object, as_map
+from kubectl_safeapply.kube.references import data_read_by
+
+_CONFIG_MAP_FIELDS = {"apiVersion", "kind", "metadata", "immutable", *DATA_SECTIONS}
+# These say how an object is to be kept, applied and shown, and so go with a ConfigMap's data.
+_PROTECTIONS = (KEEP, ARGO_OPTIONS, *MARKS_TO_KEEP, CREATE_ONLY, RECREATE, PUBLIC)
+
+
+def is_valid(config_map: Object) -> bool:
+    """The server never sees a replaced ConfigMap, and the typo `dta` would empty its Secret."""
+    text, binary = sections = [config_map.get(name) or {} for name in DATA_SECTIONS]
+    is_text = all(
+        type(each) is dict and all(isinstance(value, str | None) for value in each.values())
+        for each in sections
+    )
+    return is_text and config_map.keys() <= _CONFIG_MAP_FIELDS and text.keys().isdisjoint(binary)
+
+
+def why_no_secret_will_do(config_map: Object, readers: Sequence[Object]) -> str | None:
+    if not is_valid(config_map):
+        return "the ConfigMap is not valid"
+    binary = as_map(config_map.get("binaryData"))
+    for reader in readers if binary else ():
+        for ref, keys, _ in data_read_by(reader, as_variables=True):
+            if ref == ObjectRef.of(config_map) and (keys is None or keys & binary.keys()):
+                return f"{ObjectRef.of(reader)} would get its binaryData as variables from a Secret"
+    return None
+
+
+def secret_for_config_map(config_map: Object, readers: Sequence[Object] = ()) -> Object:
+    text, binary = (as_map(config_map.get(name)) for name in DATA_SECTIONS)
+    data = {key: value and encode_base64(value) for key, value in text.items()} | binary
+    secret = secret_for(config_map, secret_of(ObjectRef.of(config_map)).name, data, readers)
+    for name, value in annotations(config_map).items():
+        if name == CREATE_ONLY:
+            value = re.sub(r"(?<![^,\s])/binaryData\b", "/data", str(value))
+        secret = with_annotation(secret, name, value) if name in _PROTECTIONS else secret
+    if not data and config_map.get("data", {}) is None:
+        secret["data"] = None  # a blank stays one, so that it is refused as in any Secret
+    return secret | {"immutable": True} if config_map.get("immutable") else secret
+
+
+def secret_for(source: Object, name: str, data: Object, readers: Sequence[Object] = ()) -> Object:
+    """It is in the source's wave, or in that of a reader which comes earlier."""
+    meta = {"name": name, "namespace": ObjectRef.of(source).namespace, "labels": labels(source)}
+    filled = {field: value for field, value in meta.items() if value}
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": filled, "data": data}
+    wave = min(map(wave_of, (source, *readers)))
+    return with_annotation(secret, WAVE, str(wave) if wave else None)
