@@ -28,9 +28,7 @@ class EarlierMoves:
         self._session, self.live, self.users = session, dict(live), Users(session)
         self._by_ref = {address.ref: obj for address, obj in live.items()}
         self._in_input = set(self._by_ref)
-        workloads = (
-            obj for obj in live.values() if isinstance(obj, dict) and MOVED in annotations(obj)
-        )
+        workloads = (obj for obj in map(as_map, live.values()) if MOVED in annotations(obj))
         self.in_templates = {ref for obj in workloads for ref in uses_of(obj)}
         self.is_moved = cache(self._is_moved)
 
@@ -58,10 +56,10 @@ class EarlierMoves:
             return bool(self.refusal(ref)) and ref in self.in_templates
         if not holds_a_config_map(secret) or ref in self._in_input:
             return False
+        if ref in self.in_templates or not self.get(config_map):
+            return True
         try:
-            return (
-                ref in self.in_templates or not self.get(config_map) or bool(self.readers_of(ref))
-            )
+            return bool(self.readers_of(ref))
         except ApiError:
             return True
 
@@ -78,9 +76,8 @@ class EarlierMoves:
     def has_keys_in_a_secret(self, config_map: ObjectRef) -> bool:
         """Whether it is moved, or an earlier release has taken some of its keys into the Secret."""
         has_secret = source_of(self.get(secret_of(config_map))) == config_map
-        return self.is_moved(config_map) or (
-            has_secret and MOVED in annotations(self.get(config_map))
-        )
+        is_split = has_secret and MOVED in annotations(self.get(config_map))
+        return is_split or self.is_moved(config_map)
 
 
 def is_managed_by_people(obj: Object) -> bool:

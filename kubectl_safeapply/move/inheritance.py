@@ -84,20 +84,13 @@ def with_what_is_live(target: Target, earlier: EarlierMoves) -> Target:
     target = protected if target.ref.group_kind == CONFIG_MAP else target
     target = target.with_live_values(pointers, current)
     # What was hidden or moved once stays so until it is called public, as a flag may be forgotten.
-    known = {
-        *paths_below(target.body, annotated_pointers(target.body, PUBLIC)),
-        *target.findings.fields,
-    }
-    paths = [path for path in _moved_before(target, earlier) if path not in known]
-    for path in paths:
-        if (
-            get_at(target.body, path) in (None, "")
-            and path[-1] == "value"
-            and target.manifest.is_blank(path)
-        ):
-            text = 'is blank, but has a moved value; look for an unset variable, or write ""'
-            raise InputError(target.message(f"{format_path(path)} {text}", path))
-    return target.naming([path for path in paths if get_at(target.body, path)])
+    public = paths_below(target.body, annotated_pointers(target.body, PUBLIC))
+    paths = set(_moved_before(target, earlier)) - public - target.findings.fields.keys()
+    empty = {path for path in paths if not get_at(target.body, path)}
+    if blanks := [at for at in empty if "env" in at and target.manifest.is_blank(at)]:
+        text = 'is blank, but has a moved value; look for an unset variable, or write ""'
+        raise InputError(target.message(f"{format_path(min(blanks))} {text}", min(blanks)))
+    return target.naming(paths - empty)
 
 
 def _moved_before(target: Target, earlier: EarlierMoves) -> Iterator[Path]:
@@ -166,9 +159,8 @@ def refuse_to_forget(
     ref, pinned = workload.ref, paths_below(workload.obj, create_only_pointers(workload.obj))
     is_missing = ref.group_kind in RESTARTABLE and not earlier.get(ref)
     if is_missing and not pinned.isdisjoint(workload.found):
-        (listed,) = list_all(
-            context.session, [(SECRETS, ref.namespace)], metadata_only=True
-        ).values()
+        place = SECRETS, ref.namespace
+        listed = list_all(context.session, [place], metadata_only=True)[place]
         old = [ObjectRef.of(each) for each in as_list(listed) if source_of(each) == ref]
         if old and all(data_of(earlier.get(each)) != secret["data"] for each in old):
             raise InputError(

@@ -40,11 +40,11 @@ class LiveFacts(Facts):
     def live_reader(self, config_map: Source, readers: Sequence[Object]) -> str | None:
         ref, earlier = config_map.ref, self._earlier
         is_first, live = not earlier.is_moved(ref), earlier.get(ref)
-        after = self._survey.merged(self._survey.given[ref]) if is_first and live else {}
-        if added := data_of(after).keys() - data_of(config_map.obj).keys():
+        after = self._survey.merged(self._survey.given[ref]) if live else {}
+        if is_first and (added := data_of(after).keys() - data_of(config_map.obj).keys()):
             return f"another writer has added the key {min(added)} to the ConfigMap"
         try:
-            readers = [*readers, *earlier.readers_of(secret_of(ref))]
+            readers = [*readers, *earlier.readers_of(ref), *earlier.readers_of(secret_of(ref))]
             other = self._in_workloads(ref.namespace).of(ref)
             if is_first and not other:
                 other = self._in_others(ref.namespace).of(ref)
@@ -54,7 +54,7 @@ class LiveFacts(Facts):
             other = None
         if other:
             return f"{other} names the ConfigMap in the cluster, and the run won't change that"
-        marks = (mark_on(each, readers) for each in (config_map.obj, live) if readers)
+        marks = (mark_on(each, readers) for each in (config_map.obj, after) if readers)
         return next(filter(None, marks), None)
 
     def old_pods(self, config_map: Source, readers: Sequence[Object]) -> str | None:

@@ -12,6 +12,7 @@ from kubectl_safeapply.kube.workloads import pod_spec_path
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.merge.normal_forms import without_nulls
 from kubectl_safeapply.move.rewrite import Facts, Move, Remark, Source, refuse_to_leave
+from kubectl_safeapply.move.secrets import with_marks_of
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.input_checks import input_problems
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
@@ -20,11 +21,7 @@ from kubectl_safeapply.secrecy.mask.objects import Revealed, reveal
 
 
 def moved_manifests(
-    manifests: Sequence[Manifest],
-    knowledge: Knowledge,
-    warn: Callable[[str], None],
-    *,
-    strict: bool,
+    manifests: Sequence[Manifest], knowledge: Knowledge, warn: Callable[[str], None], strict: bool
 ) -> list[Revealed]:
     """Each Secret stands in its ConfigMap's place, or before its workload."""
     given = {ObjectRef.of(each.body): each for each in manifests}
@@ -34,47 +31,34 @@ def moved_manifests(
     def worded(remark: Remark) -> str:
         return f"{given[remark.ref].where(remark.path)}: {remark.ref}: {remark.text}"
 
-    sources = _sources(manifests, knowledge, worded)
+    alone = [_findings_in(each, knowledge) for each in manifests]
+    known = known_values(alone)
+    every = (each.among(known) for each in alone)
+    sources = [Source(each.obj, each, each.exposed(), may_be_moved(each.obj)) for each in every]
     move = Move([each for each in sources if not is_secret(each.obj)], Facts())
-    for source in (each for each in sources if each.ref in move.secrets):
-        secret = ObjectRef.of(move.secrets[source.ref])
-        if (
-            secret in given
-            or secret in uses_of(source.obj)
-            or any(secret in uses_of(e.obj) for e in move.readers.get(source.ref, ()))
-        ):
-            text = f"the input already names {secret}; move the credential there yourself"
-            raise InputError(worded(Remark(source.ref, (), text)))
-    left = list(map(worded, move.left))
-    refuse_to_leave(left if strict else (), "--strict")
-    for text in (*left, *(worded(e) for ref in sorted(move.replaced) for e in move.hashes(ref))):
-        warn(text)
+    taken = {*given, *(ref for each in sources for ref in uses_of(each.obj))}
+    for ref, secret in move.secrets.items():
+        if (name := ObjectRef.of(secret)) in taken:
+            text = f"the input already names {name}; move the credential there yourself"
+            raise InputError(worded(Remark(ref, (), text)))
+    refuse_to_leave(list(map(worded, move.left)) if strict else (), "--strict")
+    for remark in (*move.left, *(e for ref in sorted(move.replaced) for e in move.hashes(ref))):
+        warn(worded(remark))
     knowledge.warn_of_idle(warn)
     return [reveal(obj) for source in sources for obj in _rewritten(source, move)]
 
 
-def _sources(
-    manifests: Sequence[Manifest], knowledge: Knowledge, worded: Callable[[Remark], str]
-) -> list[Source]:
-    alone = []
-    for manifest in manifests:
-        findings = Findings.of_manifest(
-            knowledge.annotated(manifest.body), knowledge, decrypted=manifest.decrypted
-        )
-        if problem := next(input_problems(manifest.body, findings.fields), None):
-            raise InputError(
-                worded(Remark(ObjectRef.of(manifest.body), problem.path, str(problem)))
-            )
-        # An export's record would show the values that are moved.
-        alone.append(findings.of(with_annotation(findings.obj, RECORD, None)))
-    known = known_values(alone)
-    every = (each.among(known) for each in alone)
-    return [Source(each.obj, each, each.exposed(), may_be_moved(each.obj)) for each in every]
+def _findings_in(manifest: Manifest, knowledge: Knowledge) -> Findings:
+    body = knowledge.annotated(manifest.body)
+    findings = Findings.of_manifest(body, knowledge, decrypted=manifest.decrypted)
+    if problem := next(input_problems(manifest.body, findings.fields), None):
+        raise InputError(f"{manifest.where(problem.path)}: {ObjectRef.of(body)}: {problem}")
+    return findings.of(with_annotation(body, RECORD, None))  # an export's would show the values
 
 
 def _rewritten(source: Source, move: Move) -> Iterator[Object]:
     if secret := move.secrets.get(source.ref):
-        yield with_string_data(as_config_map(secret)) if secret["data"] else secret
+        yield with_marks_of(source.obj, with_string_data(as_config_map(secret)))
     if (body := move.workloads.get(source.ref)) and (root := pod_spec_path(body)):
         yield replace_at(body, {root: without_nulls(get_at(body, root))})
     elif source.ref not in move.replaced:

@@ -17,6 +17,7 @@ _SAYS_CONFIG_MAP = (
 _SETTING = (
     r"""(?<![\w.-])([\w.-]{2,80})["']?(?:[ \t]*[=:][ \t]*|[ \t]+)["']?(?=([\w.,/$()-]{1,999}))"""
 )
+_RELOADS_CONFIG_MAPS = "configmap.reloader.stakater.com/auto"
 # Labels and annotations that describe an object, and that no controller finds ConfigMaps by.
 _INERT = (
     r"(?:app\.kubernetes\.io|(?:meta\.)?helm\.sh|checksum|argocd\.argoproj\.io|kubectl-safeapply"
@@ -37,19 +38,17 @@ class Mentions:
             for text in () if ref.group_kind in (CRD, SECRET) else _config_maps_named_in(obj):
                 space, _, name = text.strip().rpartition("/")
                 if name in names:
-                    is_plain = re.fullmatch(r"[a-z0-9-]+", space)
-                    self._by_name.setdefault(name, {}).setdefault(
-                        space if is_plain else ref.namespace, ref
-                    )
+                    # Something like `$(POD_NAMESPACE)` stands for the object's own.
+                    space = space if re.fullmatch(r"[a-z0-9-]+", space) else ref.namespace
+                    self._by_name.setdefault(name, {}).setdefault(space, ref)
 
     def of(self, config_map: ObjectRef) -> ObjectRef | None:
         """An object with no namespace may be in any, or mean any."""
         found, namespace = self._by_name.get(config_map.name, {}), config_map.namespace
-        return (
-            found.get(namespace) or found.get("")
-            if namespace
-            else min(found.values(), default=None)
+        in_reach = (
+            ref for space, ref in found.items() if not namespace or space in ("", namespace)
         )
+        return next(in_reach, None)
 
 
 def _config_maps_named_in(obj: Object) -> Iterator[str]:
@@ -83,15 +82,8 @@ def mark_on(config_map: Object, readers: Sequence[Object]) -> str | None:
     """Says which label or annotation may be meant for a controller, if one may."""
     templates = (get_at(each, (pod_spec_path(each) or ())[:-1]) for each in readers)
     shared = {name for each in (*readers, *templates) for name in _marks(as_map(each))}
-    if watch := next(
-        (
-            name
-            for name in sorted(shared)
-            if name.startswith("configmap.reloader.") and name.endswith("/auto")
-        ),
-        None,
-    ):
-        return f"a reader has {watch}, which restarts it for ConfigMaps only"
+    if _RELOADS_CONFIG_MAPS in shared:
+        return f"a reader has {_RELOADS_CONFIG_MAPS}, which restarts it for ConfigMaps only"
     own = (name for name in _marks(config_map) if not re.fullmatch(_INERT, name))
     mark = next((name for name in own if name not in shared), None)
     return mark and f"a controller may find it by {printable(mark)}, which none of its readers has"

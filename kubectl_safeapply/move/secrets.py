@@ -16,13 +16,18 @@ from kubectl_safeapply.kube.annotations import (
 from kubectl_safeapply.kube.encodings import encode_base64
 from kubectl_safeapply.kube.kinds import DATA_SECTIONS
 from kubectl_safeapply.kube.moved import secret_of
-from kubectl_safeapply.kube.objects import ObjectRef, annotations, labels, with_annotation
+from kubectl_safeapply.kube.objects import (
+    ObjectRef,
+    annotations,
+    labels,
+    with_annotation,
+    with_metadata,
+)
 from kubectl_safeapply.kube.paths import Object, as_map
 from kubectl_safeapply.kube.references import data_read_by
 
+_MARKS_TO_KEEP = (KEEP, ARGO_OPTIONS, *MARKS_TO_KEEP)
 _CONFIG_MAP_FIELDS = {"apiVersion", "kind", "metadata", "immutable", *DATA_SECTIONS}
-# These say how an object is to be kept, applied and shown, and so go with a ConfigMap's data.
-_PROTECTIONS = (KEEP, ARGO_OPTIONS, *MARKS_TO_KEEP, CREATE_ONLY, RECREATE, PUBLIC)
 
 
 def is_valid(config_map: Object) -> bool:
@@ -50,10 +55,10 @@ def secret_for_config_map(config_map: Object, readers: Sequence[Object] = ()) ->
     text, binary = (as_map(config_map.get(name)) for name in DATA_SECTIONS)
     data = {key: value and encode_base64(value) for key, value in text.items()} | binary
     secret = secret_for(config_map, secret_of(ObjectRef.of(config_map)).name, data, readers)
-    for name, value in annotations(config_map).items():
-        if name == CREATE_ONLY:
-            value = re.sub(r"(?<![^,\s])/binaryData\b", "/data", str(value))
-        secret = with_annotation(secret, name, value) if name in _PROTECTIONS else secret
+    secret = with_marks_of(config_map, secret, (*_MARKS_TO_KEEP, RECREATE, PUBLIC))
+    if (pointers := annotations(config_map).get(CREATE_ONLY)) is not None:
+        in_data = re.sub(r"(?<![^,\s])/binaryData\b", "/data", str(pointers))
+        secret = with_annotation(secret, CREATE_ONLY, in_data)
     if not data and config_map.get("data", {}) is None:
         secret["data"] = None  # a blank stays one, so that it is refused as in any Secret
     return secret | {"immutable": True} if config_map.get("immutable") else secret
@@ -66,3 +71,8 @@ def secret_for(source: Object, name: str, data: Object, readers: Sequence[Object
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": filled, "data": data}
     wave = min(map(wave_of, (source, *readers)))
     return with_annotation(secret, WAVE, str(wave) if wave else None)
+
+
+def with_marks_of(source: Object, secret: Object, names: Sequence[str] = _MARKS_TO_KEEP) -> Object:
+    marks = {name: text for name, text in annotations(source).items() if name in names}
+    return with_metadata(secret, annotations=annotations(secret) | marks) if marks else secret

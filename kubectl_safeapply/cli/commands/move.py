@@ -26,8 +26,6 @@ def move(console: Console, flags: MoveFlags) -> int:
     read_input = flags.reader(console)
     if not flags.reveal:
         raise InputError("move prints secret values; pass --reveal, and send the output to a file")
-    objects = moved_manifests(
-        read_input(), flags.knowledge(console), console.warn, strict=flags.strict
-    )
+    objects = moved_manifests(read_input(), flags.knowledge(console), console.warn, flags.strict)
     console.document("---\n".join(map(to_yaml, objects)))
     return 0

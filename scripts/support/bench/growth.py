@@ -1,4 +1,4 @@
-"""How the plugin's time grows with the number of objects, and with the size of one."""
+"""How the plugin's time grows with the number of objects, and with the size of an input."""
 
 import json
 from collections.abc import Callable
@@ -30,7 +30,7 @@ def with_objects(plugins: Path, count: int) -> str:
 
 
 def with_size(plugins: Path) -> str:
-    lines = ["| one object | N | time | at 10 N | factor |", "|---|---|---|---|---|"]
+    lines = ["| input | N | time | at 10 N | factor |", "|---|---|---|---|---|"]
     with new_cluster(plugins) as shell:
         for workload, (size, prepare) in _LARGE_OBJECTS.items():
             small, large = (
@@ -118,6 +118,18 @@ def _drift_of_variables(place: _Place, count: int) -> Callable[[], Run]:
     return partial(place.run, "drift", "deployment/large")
 
 
+def _first_move(place: _Place, count: int) -> Callable[[], Run]:
+    items = []
+    for name in (f"app{at}" for at in range(count)):
+        reader = _deployment(envFrom=[{"configMapRef": {"name": name}}])
+        settings = _object("ConfigMap", data={"DB_PASSWORD": f"x7-{name}-y"})
+        items += (each | {"metadata": {"name": name}} for each in (settings, reader))
+    objects = {"apiVersion": "v1", "kind": "List", "items": items}
+    place.run(obj=objects)
+    # A dry run, so that each run is a first move.
+    return partial(place.run, "--move-to-secrets=strict", "--dry-run=server", obj=objects)
+
+
 _LARGE_OBJECTS = {
     "`diff` of N lines with scattered changes": (2000, _scattered_changes),
     "`drift` of a Secret with N keys": (500, _many_keys),
@@ -125,4 +137,5 @@ _LARGE_OBJECTS = {
     "refusing a quantity of N digits": (600, _long_quantity),
     "first `--server-side` apply with N variables": (300, _first_server_side),
     "`drift` with N variables": (300, _drift_of_variables),
+    "dry run of a first move of N ConfigMaps and their readers": (25, _first_move),
 }

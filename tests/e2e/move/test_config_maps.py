@@ -153,6 +153,12 @@ def test_a_reader_that_turns_up_later_gets_the_config_map_and_the_others_keep_th
     assert variables_of(cluster, reader("theirs")) == variables_of(cluster, reader())
 
 
+def test_a_label_that_all_manifests_have_dropped_is_no_mark_on_the_old_config_map(cluster):
+    cluster.safeapply(cfg(labels={"team": "a"}), reader(labels={"team": "a"}))
+    for _ in range(2):
+        assert "configmap/cfg" not in cluster.safeapply(cfg(), reader(), f"{MOVE}=strict").stdout
+
+
 def test_pods_that_no_rollout_replaces_still_get_new_data(busy_cluster):
     cluster, config = busy_cluster, cfg()
     held = reader(kind="StatefulSet", spec={"updateStrategy": {"type": "OnDelete"}})
