@@ -7,13 +7,7 @@ from kubectl_safeapply.cluster.own_rights import lets_us_delete_it
 from kubectl_safeapply.deletion.gate import Case, Guard, reason_to_spare
 from kubectl_safeapply.deletion.in_use import is_needed, is_still_used, is_superseded
 from kubectl_safeapply.deletion.moved_secrets import is_in_reserve, serves_what_stays
-from kubectl_safeapply.kube.annotations import (
-    ARGO_OPTIONS,
-    KEEP,
-    MARKS_TO_KEEP,
-    PART_OF,
-    asks_to_be_kept,
-)
+from kubectl_safeapply.kube.annotations import KEEP, PART_OF, asks_to_be_kept, mark_to_keep
 from kubectl_safeapply.kube.kinds import (
     CLAIM,
     CRD,
@@ -25,14 +19,7 @@ from kubectl_safeapply.kube.kinds import (
     RBAC_GROUP,
     STATEFUL_SET,
 )
-from kubectl_safeapply.kube.objects import (
-    ObjectRef,
-    annotations,
-    labels,
-    metadata,
-    uid_of,
-    version_of,
-)
+from kubectl_safeapply.kube.objects import ObjectRef, labels, metadata, uid_of, version_of
 from kubectl_safeapply.kube.paths import Object, get_at, without
 from kubectl_safeapply.kube.selectors import parse_selector
 from kubectl_safeapply.kube.workloads import WORKLOADS, Owner, controller_of, owner_references
@@ -87,25 +74,12 @@ def _was_not_applied(obj: Object, case: Case) -> str | None:
     return None if is_ours else "it was not applied, or under another --field-manager"
 
 
-def _is_marked_to_be_kept(obj: Object, case: Case) -> str | None:
-    # A rule also protects an object that has left the input, and so can't be annotated by an apply.
-    if asks_to_be_kept(case.context.options.knowledge.annotated(obj)):
-        return f"it is marked {KEEP}"
-    for name, word in MARKS_TO_KEEP.items():
-        if word in (
-            str(marks.get(name)).strip().lower() for marks in (annotations(obj), labels(obj))
-        ):
-            return f"it is marked {name}: {word}"
-    return None
-
-
-def _has_argo_option(action: str) -> Guard:
-    def guard(obj: Object, _case: Case) -> str | None:
-        listed = "".join(str(annotations(obj).get(ARGO_OPTIONS, "")).lower().split()).split(",")
-        for option in (f"{action}=false", f"{action}=confirm"):
-            if option.lower() in listed:
-                return f"it is marked {ARGO_OPTIONS}: {option}"
-        return None
+def _is_marked_against(action: str) -> Guard:
+    def guard(obj: Object, case: Case) -> str | None:
+        # A rule also protects an object that has left the input, which no apply can annotate.
+        is_kept = asks_to_be_kept(case.context.options.knowledge.annotated(obj))
+        mark = KEEP if is_kept else mark_to_keep(obj, [action])
+        return mark and f"it is marked {mark}"
 
     return guard
 
@@ -201,8 +175,8 @@ def _is_more_than_a_parent(obj: Object, _case: Case) -> str | None:
     return "it is a member of an ApplySet itself" if PART_OF in labels(obj) else None
 
 
-MARKS_AGAINST_PRUNE = (_is_marked_to_be_kept, _has_argo_option("Prune"))
-_MARKS_AGAINST_TEARDOWN = (_is_marked_to_be_kept, _has_argo_option("Delete"))
+MARKS_AGAINST_PRUNE = (_is_marked_against("Prune"),)
+_MARKS_AGAINST_TEARDOWN = (_is_marked_against("Delete"),)
 _STILL_OURS = (_is_another_object, _has_left_the_scope, _was_applied_again, _was_not_applied)
 
 

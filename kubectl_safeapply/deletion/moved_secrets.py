@@ -12,9 +12,10 @@ from kubectl_safeapply.kube.workloads import WORKLOADS
 
 def is_in_reserve(obj: Object, case: Case) -> str | None:
     """Spares a Secret of an object of the input. That is the normal course, and needs no word."""
-    if (source := source_of(obj)) not in case.in_input:
+    if not (source := source_of(obj)) or source not in case.in_input:
         return None
-    if source not in case.ties.written:  # the selector leaves it out
+    # The selector has left the source out, or sops could open only its name.
+    if case.ties.written.get(source, {}).keys() <= {"apiVersion", "kind", "metadata"}:
         return f"it holds the credentials of {source}, which stays"
     with contextlib.suppress(ApiError):  # the next guard says why
         return _why_it_is_kept(obj, case)

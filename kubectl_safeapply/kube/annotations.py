@@ -1,10 +1,10 @@
 """The annotations and labels that the plugin reads, and what those that steer a rollout mean."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kubectl_safeapply.kube.objects import annotations
+from kubectl_safeapply.kube.objects import annotations, labels
 from kubectl_safeapply.kube.paths import Object
 
 RECORD = "kubectl.kubernetes.io/last-applied-configuration"
@@ -28,8 +28,11 @@ KEEP = "kubectl-safeapply/keep"
 READY_WHEN = "kubectl-safeapply/ready-when"
 
 # Other tools' ways to say `keep`.
-ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
-MARKS_TO_KEEP = {"helm.sh/resource-policy": "keep", "kustomize.toolkit.fluxcd.io/prune": "disabled"}
+_ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
+_MARKS_TO_KEEP = {
+    "helm.sh/resource-policy": "keep",
+    "kustomize.toolkit.fluxcd.io/prune": "disabled",
+}
 
 _CONDITION = r"condition=([\w./-]+)(?:=(true|false|unknown))?"
 # The `=` in a step such as `[name=app]` does not end the pointer.
@@ -75,6 +78,18 @@ def may_be_moved(obj: Object) -> bool:
 def asks_to_be_kept(obj: Object) -> bool:
     """Whether an object asks to be kept. Any value but a clear `false` counts as yes."""
     return _switch(obj, KEEP, default="false") != "false"
+
+
+def mark_to_keep(obj: Object, argo_actions: Sequence[str] = ("Prune", "Delete")) -> str | None:
+    """Another tool's label or annotation that says to keep the object."""
+    for name, word in _MARKS_TO_KEEP.items():
+        if word in (
+            str(each.get(name)).strip().lower() for each in (annotations(obj), labels(obj))
+        ):
+            return f"{name}: {word}"
+    listed = "".join(str(annotations(obj).get(_ARGO_OPTIONS, "")).lower().split()).split(",")
+    options = (f"{action}={value}" for action in argo_actions for value in ("false", "confirm"))
+    return next((f"{_ARGO_OPTIONS}: {each}" for each in options if each.lower() in listed), None)
 
 
 def demands_of(obj: Object) -> list[Demand] | None:

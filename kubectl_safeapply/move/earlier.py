@@ -1,5 +1,6 @@
 """What earlier moves have left in the cluster."""
 
+import contextlib
 from collections.abc import Iterable
 from functools import cache
 
@@ -9,13 +10,13 @@ from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.cluster.users import Users
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.annotations import MOVED
-from kubectl_safeapply.kube.kinds import CONFIG_MAP, DATA_KINDS, SECRET
+from kubectl_safeapply.kube.kinds import CONFIG_MAP, CRON_JOB, DATA_KINDS, SECRET
 from kubectl_safeapply.kube.moved import holds_a_config_map, secret_of, source_of
 from kubectl_safeapply.kube.objects import ObjectRef, annotations, holds_values, is_being_deleted
 from kubectl_safeapply.kube.paths import Object, as_map
 from kubectl_safeapply.kube.references import uses_of
 from kubectl_safeapply.kube.resources import CONFIG_MAPS, SECRETS, is_path_step
-from kubectl_safeapply.kube.workloads import WORKLOADS, controller_of, has_ended
+from kubectl_safeapply.kube.workloads import RESTARTABLE, WORKLOADS, controller_of, has_ended
 
 _DATA = {SECRET: SECRETS, CONFIG_MAP: CONFIG_MAPS}
 
@@ -29,7 +30,7 @@ class EarlierMoves:
         self._by_ref = {address.ref: obj for address, obj in live.items()}
         self._in_input = set(self._by_ref)
         workloads = (obj for obj in map(as_map, live.values()) if MOVED in annotations(obj))
-        self.in_templates = {ref for obj in workloads for ref in uses_of(obj)}
+        self._in_templates = {ref for obj in workloads for ref in uses_of(obj)}
         self.is_moved = cache(self._is_moved)
 
     def read(self, refs: Iterable[ObjectRef]) -> None:
@@ -50,18 +51,18 @@ class EarlierMoves:
         return found if isinstance(found := self._by_ref.get(ref), ApiError) else None
 
     def _is_moved(self, config_map: ObjectRef) -> bool:
-        """Whether a Secret is in use in the ConfigMap's place. `=false` leaves an unused one."""
+        """Whether a Secret holds the ConfigMap's present data. Going back takes its mark away."""
         ref = secret_of(config_map)
-        if not (secret := self.get(ref)):
-            return bool(self.refusal(ref)) and ref in self.in_templates
-        if not holds_a_config_map(secret) or ref in self._in_input:
+        if secret := self.get(ref):
+            return holds_a_config_map(secret) and ref not in self._in_input
+        if not self.refusal(ref):
             return False
-        if ref in self.in_templates or not self.get(config_map):
-            return True
-        try:
-            return bool(self.readers_of(ref))
-        except ApiError:
-            return True
+        # A role that may not read the Secret can tell from the workloads.
+        for kind in () if ref in self._in_templates else (*RESTARTABLE, CRON_JOB):
+            with contextlib.suppress(ApiError):
+                if any(MOVED in annotations(each) for each in self.users.of(ref, [kind])):
+                    return True
+        return ref in self._in_templates
 
     def readers_of(self, data: ObjectRef) -> list[Object]:
         return list(filter(is_managed_by_people, self.users.of(data, WORKLOADS)))

@@ -37,11 +37,20 @@ def refusing_to_move_back(
     earlier = EarlierMoves(context.session, live)
     earlier.read(map(secret_of, config_maps))
 
+    undoing = {e.ref: e.body for e in targets if _drops_its_secrets(e.body, states.get(e.ref, {}))}
+    # A generator gives a changed ConfigMap a new name, for which there is no Secret yet.
+    newly_read = {
+        used
+        for ref, body in undoing.items()
+        for used in uses_of(body)
+        if used not in uses_of(states[ref])
+    }
+
     def checked(target: Target) -> Target:
+        ref = target.ref
         try:
-            is_moved = target.ref in config_maps and earlier.is_moved(target.ref)
-            undoes = is_moved or _drops_its_secrets(target.body, states.get(target.ref, {}))
-            why = _WAS_MOVED if undoes else None
+            is_moved = ref in config_maps and (ref in newly_read or earlier.is_moved(ref))
+            why = _WAS_MOVED if is_moved or ref in undoing else None
         except ObjectError as error:
             why = str(error)
         return target.assuming(lambda _live: why) if why else target

@@ -4,12 +4,22 @@ from collections.abc import Iterator, Sequence
 
 from kubectl_safeapply.cluster.listing import LiveObjects
 from kubectl_safeapply.errors import InputError
-from kubectl_safeapply.kube.annotations import MOVED, MOVED_FROM, SHOWN_KEYS
+from kubectl_safeapply.kube.annotations import (
+    KEEP,
+    MOVED,
+    MOVED_FROM,
+    SHOWN_KEYS,
+    WAVE,
+    mark_to_keep,
+    wave_of,
+)
 from kubectl_safeapply.kube.kinds import CONFIG_MAP
 from kubectl_safeapply.kube.moved import numbers_in, secret_of, source_of
 from kubectl_safeapply.kube.objects import ObjectRef, annotations, data_of, uid_of, with_annotation
 from kubectl_safeapply.kube.paths import Object, as_map, get_at, scalars
+from kubectl_safeapply.kube.pointers import paths_below
 from kubectl_safeapply.kube.references import uses_of
+from kubectl_safeapply.merge.create_only import create_only_pointers
 from kubectl_safeapply.move.frozen_pods import as_it_runs, would_be_recreated
 from kubectl_safeapply.move.inheritance import refusal_of, refuse_to_forget, unmoved
 from kubectl_safeapply.move.live_facts import LiveFacts
@@ -57,7 +67,7 @@ class _Targets:
         if not earlier.is_moved(ref) and earlier.is_read_elsewhere(ref):
             text = "an earlier release moved its keys; apply it together with all of its readers"
             raise InputError(heir.message(f"{text}, with the right to list workloads"))
-        if ref not in self._move.secrets and is_valid(heir.body):
+        if self._is_given_up(ref) and is_valid(heir.body):
             secret = self._survey.merged(
                 self._maker.made_for(heir, secret_for_config_map(heir.body))
             )
@@ -65,6 +75,12 @@ class _Targets:
                 why = f"another writer has added {min(added)} to {secret_of(ref)}"
                 raise InputError(heir.message(f"can't be put back, as {why}; add that key here"))
         return heir
+
+    def _is_given_up(self, config_map: ObjectRef) -> bool:
+        """Whether no reader is left for the ConfigMap's Secret after this run."""
+        return config_map not in self._move.switched and not self._earlier.is_read_elsewhere(
+            config_map
+        )
 
     def workload(self, heir: Target) -> Target | None:
         ref, survey = heir.ref, self._survey
@@ -99,11 +115,13 @@ class _Targets:
         return kept.assuming(lambda now: None if uid_of(now) == uid_of(live) else _HAS_CHANGED)
 
     def _refuse_outdated_config_maps(self, heir: Target, body: Object) -> None:
+        had = uses_of(self._earlier.get(heir.ref))
         for ref in sorted(config_maps_read_by(body) - self._survey.in_input):
-            if self._earlier.has_keys_in_a_secret(ref) and secret_of(ref) not in uses_of(body):
+            was_moved = self._earlier.has_keys_in_a_secret(ref) or secret_of(ref) in had
+            if was_moved and secret_of(ref) not in uses_of(body):
                 live = self._earlier.get(ref)
                 if not live or data_of(unmoved(live, self._earlier)) != data_of(live):
-                    text = f"would not find the data of {ref}, which is in {secret_of(ref)}"
+                    text = f"would not find the data of {ref}, which went into {secret_of(ref)}"
                     raise InputError(heir.message(f"{text}; apply both in one run"))
 
     def secret(self, heir: Target) -> Target:
@@ -112,29 +130,50 @@ class _Targets:
         name = ObjectRef.of(body)
         if name in survey.in_input or (earlier.get(name) and source_of(earlier.get(name)) != ref):
             why = f"its credentials would go into {name}, which is not the plugin's"
-            raise InputError(heir.message(f"{why}; rename one of the two"))
+            advice = (
+                f"rename one of the two or, to hand it over, annotate it with {MOVED_FROM}={ref}"
+            )
+            raise InputError(heir.message(f"{why}; {advice}"))
         if ref.group_kind != CONFIG_MAP:
             refuse_to_forget(survey.sources[ref], body, earlier, survey.context)
             # Not even --force may give its number to other values.
             return self._maker.made_for(heir, body | {"immutable": True}).assuming(
                 lambda now: _HAS_CHANGED if now and data_of(now) != body["data"] else None
             )
-        shown = ",".join(_keys_to_show(survey.sources[ref]))
-        secret = self._maker.made_for(heir, with_annotation(body, SHOWN_KEYS, shown))
+        if self._is_given_up(ref):
+            # It loses its mark only when the ConfigMap has its values, and the readers are back.
+            back = [heir.body, *(each.obj for each in self._move.readers.get(ref, ()))]
+            body = with_annotation(body, WAVE, str(max(map(wave_of, back))))
+            given_up = self._maker.made_for(heir, body)
+            given_up.needs = list(map(ObjectRef.of, back))
+            return given_up
+        body = with_annotation(body, SHOWN_KEYS, ",".join(_keys_to_show(survey.sources[ref])))
         if earlier.is_moved(ref):
-            return secret
+            return self._maker.made_for(heir, body)
+        # Another writer's mark would be dropped by the next apply, but ours is inherited.
+        if (
+            KEEP not in annotations(body)
+            and not mark_to_keep(heir.body)
+            and mark_to_keep(survey.merged(heir))
+        ):
+            body = with_annotation(body, KEEP, "true")
+        secret = self._maker.made_for(heir, body)
         refusal = refusal_of(survey.given[ref], earlier.get(ref), survey.context.options)
         # Its create-only values are the ConfigMap's, and not those of a Secret that is out of use.
         return secret.with_live_values(secret.create_only, {}).assuming(lambda _now: refusal)
 
 
 def _keys_to_show(config_map: Source) -> Iterator[str]:
-    """The keys in which a later diff will find all credentials again, with no flag or record."""
-    alone = Findings(config_map.obj, config_map.findings.knowledge).fields
-    for key in sorted(as_map(config_map.obj.get("data"))):
-        found = config_map.found.get(("data", key))
-        if not found or (found.is_guess and found == alone.get(("data", key))):
-            yield key
+    """The keys in which a later diff will find all credentials again, with no flag or rule.
+
+    A create-only key is not among them, as its live value may be anything.
+    """
+    obj = config_map.obj
+    alone, pinned = Findings(obj).fields, paths_below(obj, create_only_pointers(obj))
+    for path in sorted({("data", key) for key in as_map(obj.get("data"))} - pinned):
+        found = config_map.found.get(path)
+        if not found or (found.is_guess and found == alone.get(path)):
+            yield path[1]
 
 
 def _tell_what_stays(survey: Survey, move: Move) -> None:
@@ -142,13 +181,14 @@ def _tell_what_stays(survey: Survey, move: Move) -> None:
         return survey.given[remark.ref].message(remark.text, remark.path)
 
     warnings, earlier = list(map(worded, move.left)), survey.earlier
-    if survey.context.options.move_to_secrets == "strict":
+    # A manifest that sops could not open may be the reader that a ConfigMap seems to lack.
+    if survey.context.options.move_to_secrets == "strict" and not survey.has_locked_workloads:
         refuse_to_leave(warnings, "--move-to-secrets=strict")
     for target in (survey.given[ref] for ref in sorted(move.replaced)):
         ref, live = target.ref, earlier.get(target.ref)
         if live and target.findings.knowing(live).of(live).exposed():
-            text = "is no longer applied, but still holds a credential in the cluster"
-            warnings.append(target.message(f"{text}; prune or delete it once nothing uses it"))
+            text = "the live ConfigMap still holds a credential, until it is pruned or deleted"
+            warnings.append(target.message(f"is replaced by {secret_of(ref)}; {text}"))
         if data_of(earlier.get(secret_of(ref))) != data_of(move.secrets[ref]):
             warnings += map(worded, move.hashes(ref))
     for text in warnings:

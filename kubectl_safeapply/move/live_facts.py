@@ -53,7 +53,7 @@ class LiveFacts(Facts):
                 return f"its other readers can't be listed: {error}"
             other = None
         if other:
-            return f"{other} names the ConfigMap in the cluster, and the run won't change that"
+            return f"{other} names the ConfigMap in the cluster, where this run can't rewrite it"
         marks = (mark_on(each, readers) for each in (config_map.obj, after) if readers)
         return next(filter(None, marks), None)
 
@@ -67,9 +67,6 @@ class LiveFacts(Facts):
                 if ObjectRef.of(reader) in running and (why := what_keeps_old_pods(reader)):
                     return f"old pods of {ObjectRef.of(reader)} still read the ConfigMap: {why}"
         return None
-
-    def is_read_elsewhere(self, config_map: ObjectRef) -> bool:
-        return self.is_moved(config_map) and self._earlier.is_read_elsewhere(config_map)
 
     def _list_workloads(self, namespace: str) -> Mentions:
         listed = (obj for kind in WORKLOADS for obj in self._earlier.users.listed(kind, namespace))

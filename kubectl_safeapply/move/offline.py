@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from kubectl_safeapply.errors import InputError
-from kubectl_safeapply.kube.annotations import RECORD, may_be_moved
+from kubectl_safeapply.kube.annotations import RECORD, SENSITIVE, may_be_moved
 from kubectl_safeapply.kube.moved import as_config_map, with_string_data
 from kubectl_safeapply.kube.objects import ObjectRef, is_secret, with_annotation
 from kubectl_safeapply.kube.paths import Object, get_at, replace_at
+from kubectl_safeapply.kube.pointers import annotated_pointers, format_pointers, paths_below
 from kubectl_safeapply.kube.references import uses_of
 from kubectl_safeapply.kube.workloads import pod_spec_path
 from kubectl_safeapply.manifests.manifest import Manifest
@@ -44,6 +45,8 @@ def moved_manifests(
     refuse_to_leave(list(map(worded, move.left)) if strict else (), "--strict")
     for remark in (*move.left, *(e for ref in sorted(move.replaced) for e in move.hashes(ref))):
         warn(worded(remark))
+    for ref in (ref for ref, manifest in given.items() if manifest.decrypted):
+        warn(worded(Remark(ref, (), "was encrypted, and is printed in the clear")))
     knowledge.warn_of_idle(warn)
     return [reveal(obj) for source in sources for obj in _rewritten(source, move)]
 
@@ -60,6 +63,9 @@ def _rewritten(source: Source, move: Move) -> Iterator[Object]:
     if secret := move.secrets.get(source.ref):
         yield with_marks_of(source.obj, with_string_data(as_config_map(secret)))
     if (body := move.workloads.get(source.ref)) and (root := pod_spec_path(body)):
-        yield replace_at(body, {root: without_nulls(get_at(body, root))})
+        body = replace_at(body, {root: without_nulls(get_at(body, root))})
+        # A pointer to a moved value would be warned of for ever.
+        named = (each for each in annotated_pointers(body, SENSITIVE) if paths_below(body, [each]))
+        yield with_annotation(body, SENSITIVE, format_pointers(named) or None)
     elif source.ref not in move.replaced:
         yield source.obj

@@ -27,6 +27,7 @@ from kubectl_safeapply.move.secrets import (
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.rules.hits import Fields
 
+_IS_CREATE_ONLY = "only the cluster knows the create-only value that is in use"
 _NOT_IN_A_CONTAINER = "only a pod's containers can take a value from a Secret"
 _WOULD_SHIFT = "a pointer counts the variables by position; write [name=…] in it"
 
@@ -66,10 +67,6 @@ class Facts:
         """Why pods that no rollout replaces need the ConfigMap's new data."""
         return None
 
-    def is_read_elsewhere(self, config_map: ObjectRef) -> bool:
-        """Whether a workload outside the input reads the ConfigMap's Secret, or may do so."""
-        return False
-
     def name_for(self, workload: ObjectRef, data: Object) -> str:
         return secret_of(workload).name
 
@@ -95,7 +92,7 @@ class Move:
         self._mentions = Mentions(rest, due)
         # The ConfigMaps whose readers get the Secret. An earlier run may have moved some.
         elsewhere = self.readers.keys() - {each.ref for each in given}
-        self._switched = set(filter(facts.is_moved, elsewhere))
+        self.switched = set(filter(facts.is_moved, elsewhere))
         for source in due.values():
             self._config_map(source)
         for source in sources:
@@ -110,12 +107,12 @@ class Move:
             why = self._why_it_stays(source, readers)
             # Once readers have the Secret they keep it, also beside a ConfigMap that must stay.
             if not why or facts.is_moved(ref):
-                self._switched.add(ref)
+                self.switched.add(ref)
             if not (why := why or facts.old_pods(source, readers)):
                 self.replaced.add(ref)
         if why and source.may_move:
             self.leave(source, why)
-        if ref in self._switched or (is_valid(source.obj) and facts.is_read_elsewhere(ref)):
+        if ref in self.switched or (is_valid(source.obj) and facts.is_moved(ref)):
             self.secrets[ref] = secret_for_config_map(source.obj, readers)
 
     def _why_it_stays(self, source: Source, readers: list[Object]) -> str | None:
@@ -124,6 +121,10 @@ class Move:
         is_read = any(keys if each.keys is None else keys & each.keys for each in reads)
         if not (is_read or self._facts.is_moved(ref)):
             return "no workload of the input reads a key that holds a credential"
+        if not self._facts.knows_live_values and paths_below(
+            source.obj, create_only_pointers(source.obj)
+        ):
+            return _IS_CREATE_ONLY
         if other := self._mentions.of(ref):
             opted_out = [each.ref for each in self.readers.get(ref, ()) if not each.may_move]
             note = f', and has {MAY_MOVE}: "false"' if other in opted_out else ""
@@ -136,7 +137,7 @@ class Move:
             self.left.append(Remark(source.ref, path, text))
 
     def _workload(self, source: Source) -> None:
-        obj, found = reading_moved(source, self._switched), self._by_container(source)
+        obj, found = reading_moved(source, self.switched), self._by_container(source)
 
         def without_literals(secret_name: str) -> tuple[Object, Object]:
             data: dict[str, str] = {}
@@ -165,7 +166,7 @@ class Move:
             at, inner = path[:depth], path[depth:]
             why = reason_to_stay(containers[at], inner) if at in containers else _NOT_IN_A_CONTAINER
             if path in pinned:
-                why = "it is create-only, and only the cluster knows the value that is in use"
+                why = _IS_CREATE_ONLY
             if is_counted and inner[:1] == ("env",):
                 # A value that moves whole needs no added variable, which would shift the others.
                 why = why or (_WOULD_SHIFT if "$(" in str(get_at(source.obj, path)) else None)

@@ -3,18 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from kubectl_safeapply.kube.annotations import (
-    ARGO_OPTIONS,
-    CREATE_ONLY,
-    KEEP,
-    MARKS_TO_KEEP,
-    PUBLIC,
-    RECREATE,
-    WAVE,
-    wave_of,
-)
+from kubectl_safeapply.kube.annotations import CREATE_ONLY, PUBLIC, SENSITIVE, WAVE, wave_of
 from kubectl_safeapply.kube.encodings import encode_base64
-from kubectl_safeapply.kube.kinds import DATA_SECTIONS
+from kubectl_safeapply.kube.kinds import CONFIG_MAP, DATA_SECTIONS
 from kubectl_safeapply.kube.moved import secret_of
 from kubectl_safeapply.kube.objects import (
     ObjectRef,
@@ -23,10 +14,14 @@ from kubectl_safeapply.kube.objects import (
     with_annotation,
     with_metadata,
 )
-from kubectl_safeapply.kube.paths import Object, as_map
+from kubectl_safeapply.kube.paths import Object, as_map, without
 from kubectl_safeapply.kube.references import data_read_by
 
-_MARKS_TO_KEEP = (KEEP, ARGO_OPTIONS, *MARKS_TO_KEEP)
+# These say when and how a tool is to apply, keep or show an object, and so go with its values.
+_STEERS = (
+    r"kubectl-safeapply/(keep|recreate|public|sensitive)|argocd\.argoproj\.io/(?!tracking-id).*"
+    r"|(helm\.sh|kustomize\.toolkit\.fluxcd\.io)/.*"
+)
 _CONFIG_MAP_FIELDS = {"apiVersion", "kind", "metadata", "immutable", *DATA_SECTIONS}
 
 
@@ -55,7 +50,7 @@ def secret_for_config_map(config_map: Object, readers: Sequence[Object] = ()) ->
     text, binary = (as_map(config_map.get(name)) for name in DATA_SECTIONS)
     data = {key: value and encode_base64(value) for key, value in text.items()} | binary
     secret = secret_for(config_map, secret_of(ObjectRef.of(config_map)).name, data, readers)
-    secret = with_marks_of(config_map, secret, (*_MARKS_TO_KEEP, RECREATE, PUBLIC))
+    secret = with_marks_of(config_map, secret)
     if (pointers := annotations(config_map).get(CREATE_ONLY)) is not None:
         in_data = re.sub(r"(?<![^,\s])/binaryData\b", "/data", str(pointers))
         secret = with_annotation(secret, CREATE_ONLY, in_data)
@@ -73,6 +68,10 @@ def secret_for(source: Object, name: str, data: Object, readers: Sequence[Object
     return with_annotation(secret, WAVE, str(wave) if wave else None)
 
 
-def with_marks_of(source: Object, secret: Object, names: Sequence[str] = _MARKS_TO_KEEP) -> Object:
-    marks = {name: text for name, text in annotations(source).items() if name in names}
+def with_marks_of(source: Object, secret: Object) -> Object:
+    marks = {
+        name: text for name, text in annotations(source).items() if re.fullmatch(_STEERS, name)
+    }
+    if ObjectRef.of(source).group_kind != CONFIG_MAP:
+        marks = without(marks, [PUBLIC, SENSITIVE])  # their pointers lead into the workload
     return with_metadata(secret, annotations=annotations(secret) | marks) if marks else secret

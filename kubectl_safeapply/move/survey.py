@@ -39,6 +39,9 @@ class Survey:
         self.in_input = {each.ref for each in applied}
         given = [each for each in applied if not (each.manifest.is_locked or is_secret(each.body))]
         workloads = [each for each in given if pod_spec_path(each.body)]
+        self.has_locked_workloads = any(
+            e.manifest.is_locked and pod_spec_path(e.body) for e in applied
+        )
         self._named = {ref for each in workloads for ref in uses_of(each.body)}
         # A value that was moved as a copy must be known even if its original is not in this input.
         moved = map(Findings, self._read_moved_secrets(workloads))
@@ -57,11 +60,10 @@ class Survey:
             numbered += (secret_of(each.ref, number) for number in numbers)
             following += [secret_of(each.ref, 1)] if each.findings.fields and not numbers else []
         config_maps = [ref for ref in self.in_input | self._named if ref.group_kind == CONFIG_MAP]
-        whole = set(map(secret_of, config_maps))
-        earlier.read([*whole, *numbered, *following])
+        earlier.read([*map(secret_of, config_maps), *numbered, *following])
         # What can't be read may hold other values, so only a read-only plan may go on without it.
         needed = [*(each.ref for each in workloads), *self.in_input.intersection(config_maps)]
-        for ref in (*needed, *numbered, *whole & earlier.in_templates):
+        for ref in (*needed, *numbered, *map(secret_of, filter(earlier.is_moved, config_maps))):
             if (refusal := earlier.refusal(ref)) and not self.context.options.read_only:
                 raise InputError(f"--move-to-secrets must read {ref}: {refusal}")
         return list(map(earlier.get, numbered))

@@ -63,7 +63,8 @@ _DEFAULT_STAGE = _STAGES.index(_EVERYTHING_ELSE)
 def in_stages(planned: Iterable[Planned]) -> list[list[Planned]]:
     stages: list[list[Planned]] = [[] for _ in _STAGES]
     for each in planned:
-        stages[_stage_of(each.target.ref)].append(each)
+        after_needs = (_stage_of(ref) + 1 for ref in each.target.needs)
+        stages[max([_stage_of(each.target.ref), *after_needs])].append(each)
     return [stage for stage in stages if stage]
 
 

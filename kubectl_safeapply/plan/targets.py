@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from operator import is_not
 
 from kubectl_safeapply.errors import InputError, ObjectError
-from kubectl_safeapply.kube.annotations import RECORD, RESTART_PENDING, SENSITIVE
+from kubectl_safeapply.kube.annotations import RECORD, RESTART_PENDING, SENSITIVE, SHOWN_KEYS
 from kubectl_safeapply.kube.encodings import fold_string_data
 from kubectl_safeapply.kube.kinds import DATA_KINDS
 from kubectl_safeapply.kube.objects import (
@@ -270,6 +270,8 @@ class TargetMaker:
             body = with_metadata(body, labels=as_map(metadata(body).get("labels")) | self._labels)
         if RESTART_PENDING in annotations(body):  # as in an export
             body = with_annotation(body, RESTART_PENDING, None)
+        if SHOWN_KEYS in annotations(body):  # an export's values may have been edited
+            body = with_annotation(body, SHOWN_KEYS, "")
         self._knowledge.learn_names(ObjectRef.of(body).group_kind, kind.names)
         body = self._knowledge.annotated(body)
         target = Target(manifest, body, kind, self._knowledge)

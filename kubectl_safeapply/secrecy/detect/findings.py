@@ -4,11 +4,18 @@ import re
 from collections.abc import Collection
 from itertools import repeat
 
-from kubectl_safeapply.kube.annotations import PUBLIC, RECORD, SENSITIVE, SHOWN_KEYS
-from kubectl_safeapply.kube.kinds import DATA_SECTIONS
-from kubectl_safeapply.kube.moved import as_config_map, shown_keys
-from kubectl_safeapply.kube.objects import annotations, holds_values, is_secret, with_annotation
-from kubectl_safeapply.kube.paths import Json, Object, Path, as_map, get_at
+from kubectl_safeapply.kube.annotations import PUBLIC, RECORD, SENSITIVE
+from kubectl_safeapply.kube.moved import as_config_map, source_of
+from kubectl_safeapply.kube.objects import (
+    ObjectRef,
+    annotations,
+    data_of,
+    holds_values,
+    is_secret,
+    with_annotation,
+    with_metadata,
+)
+from kubectl_safeapply.kube.paths import Json, Object, Path, get_at
 from kubectl_safeapply.kube.pointers import (
     Pointer,
     annotated_pointers,
@@ -18,9 +25,9 @@ from kubectl_safeapply.kube.pointers import (
     without_positions,
 )
 from kubectl_safeapply.kube.schemas import LazySchema, no_schema
-from kubectl_safeapply.merge.ownership import owners, read_entries
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
+from kubectl_safeapply.secrecy.detect.moved_keys import keys_safe_to_show
 from kubectl_safeapply.secrecy.detect.remembered import (
     Decrypted,
     guesses_of,
@@ -150,23 +157,17 @@ class Findings:
         return self._derived(self.obj, self.clues._replace(memories=memories)) if paths else self
 
     def as_config_map(self) -> "Findings":
-        """The findings for a moved ConfigMap's Secret, as if it still were that ConfigMap.
-
-        A key is hidden whole unless the move has listed it, and no other writer has set it since.
-        """
-        entries, shown = read_entries(self.obj), set(shown_keys(self.obj))
-        ours = {each.manager for each in owners(entries, ("metadata", "annotations", SHOWN_KEYS))}
+        """The findings for a moved ConfigMap's Secret, as if it still were that ConfigMap."""
         view = with_annotation(as_config_map(self.obj), RECORD, None)
-        hidden = [
-            (section, key)
-            for section in DATA_SECTIONS
-            for key in as_map(view.get(section))
-            if key not in shown
-            or section != "data"
-            or any(each.manager not in ours for each in owners(entries, ("data", key)))
+        named = with_metadata(view, name=(source_of(self.obj) or ObjectRef.of(view)).name)
+        pointers = [
+            *self.clues.pointers,
+            *annotated_pointers(self.knowledge.annotated(named), SENSITIVE),
+            *self.knowledge.flagged(named),
+            *(("data", key) for key in data_of(view).keys() - keys_safe_to_show(self.obj)),
+            ("binaryData",),
         ]
-        clues = self.clues._replace(pointers=[*self.clues.pointers, *hidden])
-        return Findings(view, self.knowledge, clues)
+        return Findings(view, self.knowledge, self.clues._replace(pointers=pointers))
 
     def record_of(self, version: Object | None) -> Object | None:
         """`read_record`, but parsed once for the whole run."""

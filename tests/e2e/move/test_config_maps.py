@@ -5,6 +5,7 @@ import json
 import pytest
 import yaml
 
+from harness.age_keys import RECIPIENT
 from harness.builders import config_map, crd, cron_job, deployment, job, pod, role, secret, widget
 from harness.canaries import b64, canary
 from harness.cluster import BOTH_MODES
@@ -25,6 +26,7 @@ from harness.moving import (
     variables_of,
 )
 from harness.rights import as_user_with
+from support.cluster.programs import companion_programs
 
 
 @pytest.mark.parametrize("is_renewed", [False, True])
@@ -242,3 +244,97 @@ def test_each_kind_is_listed_once_however_many_config_maps_move(cluster):
     cluster.safeapply(*objects, f"{MOVE}=strict")
     lists = [each["requestURI"] for each in cluster.audit_events() if each["verb"] == "list"]
     assert sum("/pods" in each for each in lists) == sum("/roles" in each for each in lists) == 1
+
+
+def test_the_secret_holds_the_present_values_until_a_run_has_put_them_back(cluster):
+    pinned, rotated = {CREATE_ONLY: "/data/DB_PASSWORD"}, canary()
+    cluster.safeapply(cfg(annotations=pinned), reader())
+    cluster.safeapply(cfg(), reader(), MOVE)
+    cluster.patch(secret(OF_CFG), {"data": {"DB_PASSWORD": b64(rotated)}})
+    cluster.kubectl("delete", "deployment/web")
+    assert "to put them back" in cluster.safeapply(cfg(), reader(), code=1).stderr
+    cluster.patch(cfg(), {"data": {"MODE": "theirs"}})
+    said = cluster.safeapply(cfg(), reader(), BACK, "--overwrite=false", code=1).stderr
+    assert f"secret/{OF_CFG}: is not applied, as it needs configmap/cfg" in said
+    for flags in ([MOVE], [BACK], []):
+        cluster.safeapply(cfg(), reader(), *flags)
+        assert variables_of(cluster, reader())["DB_PASSWORD"] == rotated
+
+
+def test_a_mark_to_keep_that_only_the_live_config_map_has_follows_the_values(cluster):
+    cluster.safeapply(cfg(), reader(), *SET)
+    cluster.patch(cfg(), {"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}})
+    for _ in range(2):
+        cluster.safeapply(cfg(), reader(), MOVE, *SET)
+    assert f"secret/{OF_CFG} is not deleted" in cluster.safeapply("delete", SET[0]).stderr
+
+
+def test_a_forgotten_flag_does_not_publish_the_config_map_that_a_generator_has_renamed(cluster):
+    def generated(name):
+        sources = {"envFrom": [{"configMapRef": {"name": name}}]}
+        return config_map(name, data={"DB_PASSWORD": canary()}), deployment(container=sources)
+
+    assert "ends in a hash" in cluster.safeapply(*generated("cfg-h2k4m6t8bc"), MOVE).stderr
+    cluster.safeapply(*generated("cfg-bc8t6m4k2h"), code=1)
+    assert listed(cluster, config_map()) == []
+
+
+def test_a_role_that_may_not_read_the_secret_learns_of_the_move_from_the_workloads(cluster):
+    cluster.safeapply(cfg(), reader(), MOVE)
+    rules = [{"apiGroups": ["*"], "resources": ["configmaps", "deployments"], "verbs": ["*"]}]
+    user = as_user_with(cluster, rules)
+    assert "to put them back" in cluster.safeapply(cfg(), user, code=1).stderr
+    for flag in (MOVE, BACK):
+        assert f"must read secret/{OF_CFG}" in cluster.safeapply(cfg(), flag, user, code=1).stderr
+    plan = cluster.safeapply("diff", "--read-only", cfg(), reader("new"), MOVE, user, code=1)
+    assert OF_CFG in plan.stdout and "kind: ConfigMap" not in plan.stdout
+
+
+def test_a_reader_alone_is_refused_if_its_secret_has_been_deleted(cluster):
+    cluster.safeapply(cfg(), reader(), MOVE)
+    cluster.kubectl("delete", "secret", OF_CFG)
+    assert "apply both in one run" in cluster.safeapply(reader(), MOVE, code=1).stderr
+
+
+def test_a_diff_hides_what_only_a_flag_or_a_rule_reveals(cluster):
+    rules = cluster.folder / "rules.yaml"
+    rules.write_text("credentials: {names: ['*_NO']}")
+    more = {"LICENCE_NO": "8675309 a", "seats": "8675309 b"}
+    cluster.safeapply(cfg(more=more), reader(), MOVE, *SET, "--rules", rules)
+    for given in ([cfg(), reader()], [config_map("other")]):
+        plan = cluster.safeapply(
+            "diff", *given, MOVE, *SET, "--sensitive=ConfigMap:/data/seats", code=1
+        )
+        assert "-  seats: <redacted>" in plan.stdout and "MODE: fast" in plan.stdout
+
+
+@pytest.mark.parametrize("how", ["kubectl", "kubectl --server-side", "safeapply"])
+def test_a_diff_hides_a_value_that_was_applied_to_the_secret_itself(cluster, how):
+    cluster.leaves_leak_on_purpose = True
+    mode = how.split()[1:]
+    cluster.safeapply(cfg(), reader(), MOVE, *mode)
+    export = cluster.get(secret(OF_CFG))
+    del export["metadata"]["managedFields"]
+    export = (secret(OF_CFG) if mode else export) | {"stringData": {"MODE": "8675309 a"}}
+    if how == "safeapply":
+        cluster.safeapply("diff", export, code=1)
+        cluster.safeapply(export)
+    else:
+        cluster.kubectl("apply", export, *mode, *["--force-conflicts"] * len(mode))
+    plan = cluster.safeapply("diff", "--read-only", cfg(), reader(), MOVE, code=1)
+    assert "-  MODE: <redacted>" in plan.stdout
+
+
+def test_a_plan_with_no_sops_key_neither_prunes_the_secret_nor_fails_strictly(cluster):
+    env = {"PATH": f"{cluster.env['PATH']}:{companion_programs()}"}
+
+    def locked(obj):
+        path = cluster.file("locked.json", obj)
+        flags = ["--age", RECIPIENT, "--encrypted-regex=^(data|image)$", "-i", path]
+        cluster.run([companion_programs() / "sops", "--encrypt", *flags])
+        return "diff", "--read-only", f"{MOVE}=strict", *SET, "-f", path
+
+    cluster.safeapply(*locked(reader()), cfg(), env=env, code=1)
+    cluster.safeapply(cfg(), reader(), MOVE, *SET)
+    plan = cluster.safeapply(*locked(cfg()), reader(), env=env)
+    assert OF_CFG not in plan.stdout + plan.stderr

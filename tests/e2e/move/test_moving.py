@@ -177,6 +177,22 @@ def test_move_prints_a_source_that_any_tool_can_apply_over_moved_objects(cluster
     assert "already names" in cluster.safeapply("move", "--reveal", *fixed[3:], code=1).stderr
 
 
+def test_move_gives_a_secret_the_marks_of_its_source_and_leaves_create_only_values(cluster):
+    hook = {"argocd.argoproj.io/hook": "PreSync", "argocd.argoproj.io/sync-wave": "-5"}
+    named = {"kubectl-safeapply/sensitive": "/spec/template/spec/containers/0/env/0/value"}
+    migrate = job(env={"SEATS": "8675309"}, annotations=hook | named)
+    pinned = [
+        cfg(annotations={CREATE_ONLY: "/data/MODE"}),
+        reader("api"),
+        web(annotations={CREATE_ONLY: "/spec/template/spec/containers/0/env"}),
+    ]
+    result = cluster.safeapply("move", "--reveal", migrate, *pinned, reveals=True)
+    made, rewritten, *rest = yaml.safe_load_all(result.stdout)
+    assert made["metadata"]["annotations"] == rewritten["metadata"]["annotations"] == hook
+    assert rest == pinned and result.stderr.count("only the cluster knows") == 3
+    assert cluster.safeapply("move", "--reveal", "--strict", *pinned, code=1).stdout == ""
+
+
 def test_a_cluster_that_the_previous_release_has_moved_converts_in_one_apply(busy_cluster):
     cluster, folder = busy_cluster, DATA / "formats/moved"
     objects = json.loads((folder / "manifests.json").read_text())

@@ -177,9 +177,10 @@ def test_the_result_is_left_as_it_is():
     assert not relocated(once).workloads
 
 
-def test_a_config_map_becomes_one_secret_with_all_of_its_keys():
+def test_a_config_map_becomes_one_secret_with_all_of_its_keys(monkeypatch):
     notes = {"kubectl-safeapply/create-only": "/binaryData/b", "helm.sh/resource-policy": "keep"}
     settings = config_map(data=SETTINGS["data"], binaryData={"b": "/w=="}, annotations=notes)
+    monkeypatch.setattr(Facts, "knows_live_values", True)
     (web, secret), _ = moved([settings, mounting(BY_VOLUME)])
     assert secret["data"] == {"mode": b64("fast"), "password": b64(PASSWORD), "b": "/w=="}
     assert secret["metadata"]["annotations"] == notes | {"kubectl-safeapply/create-only": "/data/b"}
