@@ -4,9 +4,12 @@ Each run is still a process of its own, with its own streams, environment and ex
 of signals, terminals, the manual and the packages start the installed program instead.
 """
 
+import gc
+import importlib
 import itertools
 import json
 import os
+import pkgutil
 import signal
 import socket
 import subprocess
@@ -60,9 +63,12 @@ def run_forked(words, *, stdin, env, cwd):
 
 
 def _serve(requests):
-    import kubectl_safeapply.cli.commands.apply
-    import kubectl_safeapply.cli.dispatch  # noqa: F401
+    import kubectl_safeapply
 
+    for module in pkgutil.walk_packages(kubectl_safeapply.__path__, "kubectl_safeapply."):
+        if not module.name.endswith("__main__"):
+            importlib.import_module(module.name)
+    gc.freeze()  # or each fork would copy all pages in its first collection
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while descriptors := socket.recv_fds(requests, 1, 4)[1]:
         if not os.fork():

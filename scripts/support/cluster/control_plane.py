@@ -26,6 +26,8 @@ AUDIT_POLICY = {
     "omitStages": ["RequestReceived"],
     "rules": [{"level": "None", "users": ["system:apiserver"]}, {"level": "Metadata"}],
 }
+# At Go's default, the servers spend much of their time on collecting garbage.
+_GO_SETTINGS = {"GOGC": "300"}
 CONTROLLERS = (
     *("deployment", "replicaset", "statefulset", "daemonset", "job", "ttl-after-finished"),
     *("garbagecollector", "namespace", "resourcequota", "clusterrole-aggregation"),
@@ -218,8 +220,8 @@ def _free_ports(count: int) -> list[int]:
 @contextlib.contextmanager
 def _running(command: list[str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
     with log.open("ab") as output:
-        # An empty environment keeps proxy settings away from the servers.
-        process = subprocess.Popen(command, stdout=output, stderr=output, env={})
+        # An environment of their own keeps proxy settings away from the servers.
+        process = subprocess.Popen(command, stdout=output, stderr=output, env=_GO_SETTINGS)
     try:
         yield process
     finally:

@@ -1,4 +1,4 @@
-"""pip installs, each in an empty environment outside the checkout."""
+"""pip installs, in an empty environment outside the checkout."""
 
 import subprocess
 import sys
@@ -28,17 +28,17 @@ def repository_of_the_working_tree(folder):
 
 
 def test_the_wheel_and_a_git_url_each_give_a_working_plugin_and_library(cluster, tmp_path):
-    """It is one test so that both share the downloads."""
+    """It is one test so that both share the installed dependencies."""
     wheel, _ = build_wheel_and_sdist(tmp_path)
     repository = repository_of_the_working_tree(tmp_path / "repository")
     pip, downloads = [sys.executable, "-m", "pip"], tmp_path / "downloads"
     run(*pip, "download", "--dest", downloads, wheel, "setuptools")
     (downloads / wheel.name).unlink()
 
+    venv = tmp_path / "venv"
+    python = venv / "bin/python"
+    run(sys.executable, "-m", "venv", "--without-pip", venv)
     for name, source in (("wheel", wheel), ("git", f"git+{repository.as_uri()}")):
-        venv = tmp_path / name
-        python = venv / "bin/python"
-        run(sys.executable, "-m", "venv", "--without-pip", venv)
         offline = ["--no-index", "--find-links", downloads, "--no-cache-dir"]
         run(*pip, "--python", python, "install", "--no-compile", *offline, source, cwd=tmp_path)
         (package,) = venv.glob("lib/*/site-packages/kubectl_safeapply")
@@ -55,6 +55,8 @@ def test_the_wheel_and_a_git_url_each_give_a_working_plugin_and_library(cluster,
         assert cluster.secret_data(name) == db["stringData"]
         program = f"from kubectl_safeapply import apply; print(apply([{db}])[0].action)"
         assert run(python, "-c", program, env=cluster.env, cwd=tmp_path) == "unchanged\n"
+        run(*pip, "--python", python, "uninstall", "--yes", "kubectl-safeapply")
+        assert not (package / "api.py").exists()
 
 
 def shipped(package):

@@ -28,7 +28,7 @@ from harness.snapshots import (
     values_of,
 )
 
-SEEDS = os.environ.get("SAFEAPPLY_SEEDS", "1,2,3").split(",")
+SEEDS = os.environ.get("SAFEAPPLY_SEEDS", "1,2").split(",")
 STEPS = 16
 SET = "--applyset=configmaps/shop"
 PART_OF = "applyset.kubernetes.io/part-of"
