@@ -1,6 +1,7 @@
 """What a user can ask of a run, and what every step of it is given."""
 
 import os
+import re
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -45,6 +46,7 @@ class ApplyOptions(NamedTuple):
     force: bool = False
     deletion: Deletion = Deletion()
     applyset: str = ""
+    applyset_namespace: str = ""
     prune: bool = False
     prune_allowlist: Sequence[str] = ()  # each GROUP/VERSION/KIND
     allow_missing_crds: bool = False
@@ -53,6 +55,7 @@ class ApplyOptions(NamedTuple):
     wait_ready: bool = False
     timeout: float = DEFAULT_TIMEOUT
     move_to_secrets: MoveSetting = None
+    rotate: Sequence[str] = ()  # each KIND/NAME, of objects that Helm installed
     with_objects: bool = False
     with_changes: bool = False
     read_only: bool = False  # a client dry run that predicts refusals, and may lack rights
@@ -60,6 +63,10 @@ class ApplyOptions(NamedTuple):
     def check(self) -> None:
         if self.force_conflicts and not self.server_side:
             raise InputError("--force-conflicts only works with --server-side")
+        if self.applyset_namespace and not self.applyset:
+            raise InputError("--applyset-namespace needs --applyset")
+        if not all(re.fullmatch(r"[^/]+/[^/]+", each) for each in self.rotate):
+            raise InputError("--rotate takes KIND/NAME, such as secret/shop")
         if self.subresource and not self.server_side:
             raise InputError("--subresource only works with --server-side")
         if self.server_side and self.field_manager == STOCK_MANAGER:

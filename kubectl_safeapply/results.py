@@ -1,6 +1,6 @@
 """What operations hand back: references, paths, verbs and masked data. Never a value."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -8,6 +8,8 @@ from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.objects import ObjectRef, holds_values
 from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.secrecy.mask.objects import Masked, MaskedChange, Revealed
+
+_FEW = 3
 
 Action = Literal[
     "created",
@@ -20,7 +22,7 @@ Action = Literal[
     "spared",  # in a diff, for what has left the input and is not pruned
     "deleted",
     "deferred",
-    "skipped",  # a hook that is no part of a rollout
+    "skipped",  # a hook that is no part of this rollout
     "unknown",  # in a read-only plan, for what may not be read or can't be decrypted
     "failed",
     "unfinished",
@@ -65,6 +67,29 @@ class DetailedResult(NamedTuple):
     doubt: str = ""  # among the result's warnings: a refusal that an earlier write may mend
     restarted: bool = False
     ready: bool | None = None
+    routine: tuple[tuple[str, str], ...] = ()  # its name and the text, for each Routine warning
+    notes: tuple[str, ...] = ()  # for the report; they were printed as the run went
+    is_from_base: bool = False
+
+
+class Routine(str):
+    """A warning that is about no value and no deletion, so that many objects can share its line."""
+
+
+def folded(remarks: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    """From pairs of a name and a text, one pair for each text. It stands for all of its names."""
+    by_text: dict[str, list[str]] = {}
+    for name, text in remarks:
+        by_text.setdefault(text, []).append(name)
+    for text, names in by_text.items():
+        yield (
+            f"each of {len(names):,} objects ({first_few(names)})" if names[1:] else names[0],
+            text,
+        )
+
+
+def first_few(names: Sequence[str]) -> str:
+    return ", ".join(names[:_FEW]) + (f" and {len(names) - _FEW:,} more" if names[_FEW:] else "")
 
 
 def _ignore(*_: object) -> None:

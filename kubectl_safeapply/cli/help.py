@@ -9,12 +9,12 @@ from kubectl_safeapply.cli.parsing import PROGRAM, Command
 GROUPS = {
     "What to work on": "filename kustomize recursive selector all-namespaces local text contents",
     "kustomize": "enable-helm helm-command enable-alpha-plugins load-restrictor",
-    "Previewing and output": "dry-run preflight output read-only strict reveal show-unverified "
-    "report",
-    "Sensitive values": "sensitive rules move-to-secrets secrets recipient key-file",
+    "Previewing and output": "dry-run preflight output read-only base strict reveal "
+    "show-unverified report",
+    "Sensitive values": "sensitive rules move-to-secrets rotate secrets recipient key-file",
     "Waiting and restarting": "wait-ready restart-dependents timeout allow-missing-crds",
-    "Deleting": "applyset prune all prune-allowlist force wait cascade grace-period "
-    "ignore-not-found",
+    "Deleting": "applyset applyset-namespace prune all prune-allowlist force wait cascade "
+    "grace-period ignore-not-found",
     "Field ownership and validation": "server-side force-conflicts overwrite validate "
     "field-manager subresource create-annotation",
     "Details of the output": "template allow-missing-template-keys show-managed-fields",

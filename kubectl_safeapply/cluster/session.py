@@ -1,10 +1,13 @@
 """All that an operation needs of one cluster."""
 
+import copy
 from collections.abc import Callable
+from functools import partial
 
 from kubectl_safeapply.cluster.client import Client
 from kubectl_safeapply.cluster.config.connection import Connection
 from kubectl_safeapply.cluster.discovery import Cache, Discovery, Schemas
+from kubectl_safeapply.cluster.stand_ins import ClientWithStandIns, StandIns
 
 
 class Session:
@@ -25,3 +28,10 @@ class Session:
         self.client = Client(connection.transport, warn)
         self.discovery = Discovery(self.client, cache, connection.server, workers)
         self.schemas = Schemas(self.client, cache)
+        self.stand_ins = StandIns()
+        self._client_with = partial(ClientWithStandIns, connection.transport, warn)
+
+    def with_stand_ins(self, stand_ins: StandIns) -> "Session":
+        session = copy.copy(self)
+        session.stand_ins, session.client = stand_ins, self._client_with(stand_ins)
+        return session

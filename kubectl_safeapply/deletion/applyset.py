@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -9,13 +10,14 @@ from kubectl_safeapply._version import VERSION
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import WriteOptions
 from kubectl_safeapply.cluster.conditional_write import ConditionalWriter
-from kubectl_safeapply.cluster.listing import Place
+from kubectl_safeapply.cluster.listing import Place, list_all
+from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.kube.annotations import PART_OF
 from kubectl_safeapply.kube.kinds import CRD, DATA_KINDS, is_built_in
 from kubectl_safeapply.kube.objects import ObjectRef, annotations, version_of
-from kubectl_safeapply.kube.paths import Object, get_at
-from kubectl_safeapply.kube.resources import Resource
+from kubectl_safeapply.kube.paths import Object, as_list, get_at
+from kubectl_safeapply.kube.resources import CONFIG_MAPS, SECRETS, Resource
 from kubectl_safeapply.options import Context, is_unknown
 from kubectl_safeapply.plan.targets import Target
 
@@ -75,7 +77,7 @@ class ApplySet:
         is_custom = not is_built_in(resource.group)
         if not is_custom and resource.group_kind not in DATA_KINDS:
             raise InputError("an ApplySet's parent is a Secret, a ConfigMap or a custom resource")
-        self.parent = resource.address(session.namespace, name)
+        self.parent = resource.address(options.applyset_namespace or session.namespace, name)
         ref = self.parent.ref
         digest = hashlib.sha256(f"{name}.{ref.namespace}.{ref.kind}.{ref.group}".encode()).digest()
         self.id = f"applyset-{base64.urlsafe_b64encode(digest).decode().rstrip('=')}-v1"
@@ -86,6 +88,11 @@ class ApplySet:
             self._check_custom_parent(live, listener.warn)
         self._own = Scope(namespaces=frozenset(filter(None, [ref.namespace])))
         self.scope = self._scope_of(live)  # as it was when the run began
+        if self.is_unknown and session.stand_ins.known:
+            self.is_unknown, self.scope = (
+                False,
+                self._own.joined(Scope.around(session.stand_ins.objects)),
+            )
 
     def refuse_parent_among(self, targets: Sequence[Target]) -> None:
         for target in targets:
@@ -188,3 +195,11 @@ class ApplySet:
         older = map(self._session.discovery.find_by_name, entries(_RESOURCES))
         kinds |= {resource.group_kind for resource in older if resource}
         return self._own.joined(Scope(frozenset(kinds), frozenset(entries(_NAMESPACES))))
+
+
+def name_of_set(session: Session, set_id: str, near: str) -> str:
+    """Its parent's name, if that is in the namespace `near` or in the run's own. Else its id."""
+    places = itertools.product((SECRETS, CONFIG_MAPS), {near, session.namespace} - {""})
+    found = list_all(session, places, selector=f"{_ID}={set_id}", metadata_only=True).values()
+    parents = (ObjectRef.of(obj) for listed in found for obj in as_list(listed))
+    return next((ref.describe(with_namespace=ref.namespace != near) for ref in parents), set_id)

@@ -31,7 +31,7 @@ from kubectl_safeapply.kube.objects import (
 )
 from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.kube.resources import Address, Resource
-from kubectl_safeapply.manifests.manifest import Manifest
+from kubectl_safeapply.manifests.manifest import Manifest, refs_of
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.plan.lost_values import was_applied
 from kubectl_safeapply.plan.targets import Target
@@ -92,12 +92,7 @@ class Prune:
         self._set = members
         self._selector = members.selector if members else context.options.selector
         self._allowlist = allowed_resources(context)
-        named = {
-            ref._replace(namespace=namespace)
-            for ref in (ObjectRef.of(manifest.body) for manifest in manifests)
-            for namespace in ("", ref.namespace or context.session.namespace)
-        }
-        named |= {target.ref for target in targets}
+        named = refs_of(manifests, context.session.namespace) | {each.ref for each in targets}
         named |= {members.parent.ref} if members else set()
         unlocked = {resource.group_kind for resource in self._allowlist}
         self._case = Case(context, Ties(context, {}, {}), {}, unlocked, named)

@@ -15,6 +15,7 @@ MAY_MOVE = "kubectl-safeapply/move-to-secret"
 MOVED = "kubectl-safeapply/moved"
 MOVED_FROM = "kubectl-safeapply/moved-from"
 SHOWN_KEYS = "kubectl-safeapply/shown-keys"  # of a ConfigMap's Secret, those that a diff may show
+HELM_RELEASE = "meta.helm.sh/release-name"
 PART_OF = "applyset.kubernetes.io/part-of"  # the label of an ApplySet's members
 
 SENSITIVE = "kubectl-safeapply/sensitive"

@@ -20,6 +20,8 @@ SERVER_METADATA = frozenset(
     }
 )
 
+STAND_IN = "stand-in:"  # the start of its uid
+
 _Class = TypeVar("_Class", bound=type)
 
 
@@ -130,3 +132,8 @@ def name_before_hash(name: str) -> str | None:
     """The name that a Secret or ConfigMap has in its kustomization, if kustomize has hashed it."""
     match = re.fullmatch(r"(.+)-[2456789bcdfghkmt]{10}", name)  # it replaces five hex digits
     return match[1] if match else None
+
+
+def is_stand_in(obj: Object | None) -> bool:
+    """Whether `diff --base` has made it from a manifest, in place of the live object."""
+    return str(uid_of(obj)).startswith(STAND_IN)

@@ -87,9 +87,9 @@ class _Part(NamedTuple):
     values: Callable[[bytes], dict[Path, Json]]
 
 
-def decrypt_built(manifests: Sequence[Manifest], *, may_lack_key: bool) -> None:
+def decrypt_built(manifests: Sequence[Manifest], build: str, *, may_lack_key: bool) -> None:
     """Decrypts the objects that kustomize has built, in place."""
-    parts = [(manifest, part) for manifest in manifests for part in _parts_of(manifest)]
+    parts = [(manifest, part) for manifest in manifests for part in _parts_of(manifest, build)]
     texts = sops.decrypt_all([part.job for _, part in parts], may_lack_key=may_lack_key)
     for (manifest, part), text in zip(parts, texts, strict=True):
         if text is None:
@@ -100,9 +100,9 @@ def decrypt_built(manifests: Sequence[Manifest], *, may_lack_key: bool) -> None:
             manifest.decrypted = {*(manifest.decrypted or ()), *values}
 
 
-def _parts_of(manifest: Manifest) -> Iterator[_Part]:
+def _parts_of(manifest: Manifest, build: str) -> Iterator[_Part]:
     """Takes sops's own entries out of the object, too."""
-    body, source = manifest.body, f"{manifest.where()}: {ObjectRef.of(manifest.body)}"
+    body, source = manifest.body, f"{build}: {ObjectRef.of(manifest.body)}"
     if sops.mac_of(body):
         manifest.body = _without_comments(without(body, ["sops"]))
         yield _resource(manifest.body, body["sops"], source)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from kubectl_safeapply.errors import InputError
-from kubectl_safeapply.kube.objects import identity_of, metadata
+from kubectl_safeapply.kube.objects import ObjectRef, identity_of, metadata
 from kubectl_safeapply.kube.paths import (
     Json,
     NotJsonError,
@@ -15,6 +15,7 @@ from kubectl_safeapply.kube.paths import (
     get_at,
     json_copy,
     scalars,
+    without,
 )
 from kubectl_safeapply.manifests import sops
 from kubectl_safeapply.manifests.documents import BadNode, Refusal
@@ -31,12 +32,11 @@ _LIST_FIELDS = frozenset({"apiVersion", "kind", "metadata", "items"})
 class Manifest:
     """One object of the input. `body` is plain JSON, and shares no map or list with any other."""
 
-    __slots__ = ("_locate", "_prefix", "body", "decrypted", "is_blank_at", "is_locked", "is_yaml")
-
     def __init__(self, body: Object, locate: Locate, prefix: Path = ()) -> None:
         self.body = body
         self.is_yaml = False
         self.is_locked = False  # whether it is encrypted, and we have no key
+        self.ciphertext: Object | None = None  # if so, the object as sops wrote it
         self.decrypted: Collection[Path] | None = None  # in a sops file, the fields that it opened
         # For a path in its document. None means that the text does not tell.
         self.is_blank_at: Callable[[Path], bool | None] = lambda _path: False
@@ -46,6 +46,10 @@ class Manifest:
     def where(self, path: Path = ()) -> str:
         """A field's place, such as `db.yaml:7`: the line of its key, or of its nearest parent's."""
         return self._locate((*self._prefix, *path))
+
+    def relocate(self, locate: Callable[[], str]) -> None:
+        """Gives all of its fields one place, which is worked out only if a message needs it."""
+        self._locate = lambda _path: locate()
 
     def is_blank(self, path: Path) -> bool:
         """Whether a field is empty only because nothing follows its key, as in `password:`."""
@@ -62,7 +66,14 @@ class Manifest:
             (identity["apiVersion"], identity["kind"], metadata(identity).get("name"))
         )
         is_readable &= not any(sops.is_ciphertext(value) for _, value in scalars(identity))
+        self.ciphertext = self.ciphertext or without(self.body, ["sops"])
         self.body, self.is_locked = identity if is_readable else {}, True
+
+    def use_ciphertext(self) -> None:
+        """Takes the ciphertext of a locked manifest for its values, to compare it with another."""
+        if self.ciphertext and self.body:
+            self.body, self.is_locked = self.ciphertext, False
+            self.decrypted = {at for at, value in scalars(self.body) if sops.PREFIX in str(value)}
 
     def part_of(self, document: Json) -> Json:
         """The same object in another version of its document."""
@@ -213,3 +224,9 @@ def _check_text(manifest: Manifest, path: tuple[str, ...]) -> None:
 def _type_name(value: Json) -> str:
     names = {dict: "a map", list: "a list", str: "text", bool: "a boolean", type(None): "empty"}
     return names.get(type(value), "a number")
+
+
+def refs_of(manifests: Iterable[Manifest], namespace: str) -> set[ObjectRef]:
+    """Each manifest's identity with its namespace and with none, as its kind's scope is unknown."""
+    refs = (ObjectRef.of(manifest.body) for manifest in manifests)
+    return {ref._replace(namespace=at) for ref in refs for at in ("", ref.namespace or namespace)}

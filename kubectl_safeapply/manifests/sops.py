@@ -5,8 +5,9 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from kubectl_safeapply.errors import printable
 from kubectl_safeapply.kube.encodings import text_of_base64
-from kubectl_safeapply.kube.objects import holds_values, is_secret
+from kubectl_safeapply.kube.objects import ObjectRef, holds_values, is_secret
 from kubectl_safeapply.kube.paths import Json, Object, Path, as_map, scalars
 from kubectl_safeapply.manifests import programs
 from kubectl_safeapply.manifests.documents import Refusal
@@ -119,7 +120,8 @@ def refuse_encrypted(body: Object, where: Callable[[Path], str], *, is_built: bo
             if is_built
             else "give its file to -f just as sops wrote it, or its kustomization to -k"
         )
-        raise Refusal(where(path), f"this object is still encrypted by sops; {advice}")
+        name = printable(str(ObjectRef.of(body))) if is_built else "this object"
+        raise Refusal(where(path), f"{name} is still encrypted by sops; {advice}")
 
 
 def _ciphertexts(body: Object) -> Iterator[Path]:

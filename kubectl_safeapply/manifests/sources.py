@@ -3,10 +3,10 @@
 import csv
 import os
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 
 from kubectl_safeapply.errors import InputError, printable
-from kubectl_safeapply.kube.objects import is_secret
+from kubectl_safeapply.kube.objects import ObjectRef, is_secret
 from kubectl_safeapply.kube.paths import as_map
 from kubectl_safeapply.manifests import decrypting, files, limits, sops
 from kubectl_safeapply.manifests.documents import Refusal, Warn
@@ -75,6 +75,15 @@ def read_manifests(
     return manifests
 
 
+def read_base(path: str, recursive: bool, kustomize_flags: Sequence[str]) -> list[Manifest]:
+    """The objects of a file, a folder or a kustomization, with no warnings and maybe no key."""
+    read = partial(read_manifests, warn=lambda _text: None, may_lack_key=True)
+    if any(os.path.isfile(os.path.join(path, name)) for name in _KUSTOMIZATIONS):
+        return read([], kustomization=path, kustomize_flags=kustomize_flags)
+    quoted = path.replace('"', '""')  # as the value of -f is a line of CSV
+    return read([f'"{quoted}"'], recursive=recursive)
+
+
 def _files(name: str, recursive: bool, warn: Warn) -> Iterator[ParsedFile]:
     for source, fetch in _sources(name, recursive, _raise):
         if os.path.basename(source) == ".sops.yaml":
@@ -92,12 +101,16 @@ def _built(
     source = kustomize.source_name(directory)
     built = _parse(source, partial(kustomize.build, directory, flags, warn), warn)
     manifests = list(_manifests(built, unpack))
+    origins = cache(partial(kustomize.origins, directory, flags))
     for manifest in manifests:
-        # kustomize prints `null` for a key that has nothing after it.
-        manifest.is_blank_at = lambda _path: None
+        # kustomize prints `null` for a key that has nothing after it, and each key on its own line.
+        manifest.is_blank_at, manifest.is_yaml = lambda _path: None, False
+        manifest.relocate(
+            partial(kustomize.place_of, ObjectRef.of(manifest.body), directory, origins)
+        )
         if sops.is_ciphertext(manifest.body["kind"]):
-            raise Refusal(manifest.where(), _KIND_IS_ENCRYPTED)
-    decrypting.decrypt_built(manifests, may_lack_key=may_lack_key)
+            raise Refusal(source, _KIND_IS_ENCRYPTED)
+    decrypting.decrypt_built(manifests, source, may_lack_key=may_lack_key)
     return _without_ciphertext(manifests, built.text, is_built=True)
 
 

@@ -32,7 +32,7 @@ from kubectl_safeapply.move.literals import moved_before, restored
 from kubectl_safeapply.move.references import config_maps_read_by, reading_config_maps
 from kubectl_safeapply.move.rewrite import Source
 from kubectl_safeapply.options import ApplyOptions, Context
-from kubectl_safeapply.plan.lost_values import refuse_to_lose_values
+from kubectl_safeapply.plan.lost_values import LostValuesError, is_helms, refuse_to_lose_values
 from kubectl_safeapply.plan.other_writers import refuse_conflicts, refuse_overwrite
 from kubectl_safeapply.plan.planning import inherited_protections, trial_plan
 from kubectl_safeapply.plan.targets import Target
@@ -143,7 +143,6 @@ def refusal_of(config_map: Target, live: Object, options: ApplyOptions) -> str |
     """Why an apply of the ConfigMap would be refused. That then holds for its first Secret."""
     try:
         plan = trial_plan(config_map, live or None, options)
-        refuse_to_lose_values(plan, options)
         refuse_conflicts(plan, options)
         if not options.overwrite:
             refuse_overwrite(plan, options)
@@ -167,3 +166,15 @@ def refuse_to_forget(
                 f"{ref} is missing, but {old[-1]} may hold its create-only values; put those into "
                 "the manifest, or delete its Secrets to start afresh"
             )
+
+
+def refuse_to_replace_helms(heir: Target, earlier: EarlierMoves, options: ApplyOptions) -> None:
+    """A plan of the rewritten manifest would not see that a credential changes."""
+    current = unmoved(heir.body, earlier) if is_helms(earlier.get(heir.ref), options) else {}
+    try:
+        if current and not (heir.ref.group_kind == CONFIG_MAP and earlier.is_moved(heir.ref)):
+            refuse_to_lose_values(trial_plan(heir, current, options), options)
+    except LostValuesError as error:
+        raise InputError(heir.message(str(error))) from None
+    except ObjectError:
+        pass  # its own apply meets the same error, and reports it

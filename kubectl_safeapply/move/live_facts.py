@@ -17,6 +17,7 @@ from kubectl_safeapply.move.earlier import is_managed_by_people
 from kubectl_safeapply.move.other_readers import Mentions, mark_on
 from kubectl_safeapply.move.rewrite import Facts, Source
 from kubectl_safeapply.move.survey import Survey
+from kubectl_safeapply.results import first_few
 
 _ROLES = Resource(RBAC_GROUP, "v1", "Role", "roles", namespaced=True)
 
@@ -89,11 +90,9 @@ class LiveFacts(Facts):
             else:
                 raise found
         if left_out:
-            more = f" and {len(left_out) - 5} more" if left_out[5:] else ""
-            names = ", ".join(left_out[:5]) + more
             listener.note(
-                f"note: {names} can't be listed in {namespace}, so none of those was checked "
-                "for whether it reads a ConfigMap to move"
+                f"note: {first_few(left_out)} can't be listed in {namespace}, so none of those was "
+                "checked for whether it reads a ConfigMap to move"
             )
         return Mentions(objects, self._config_maps)
 

@@ -5,6 +5,7 @@ from functools import cache
 
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.kube.annotations import MOVED, may_be_moved
+from kubectl_safeapply.kube.hooks import is_for_the_install_only
 from kubectl_safeapply.kube.kinds import CONFIG_MAP, JOB, POD
 from kubectl_safeapply.kube.moved import numbers_in, secret_of
 from kubectl_safeapply.kube.objects import ObjectRef, annotations, is_secret, uid_of
@@ -16,6 +17,7 @@ from kubectl_safeapply.move.frozen_pods import with_plain_references, would_be_r
 from kubectl_safeapply.move.inheritance import (
     adding_to_its_secret,
     credentials_of,
+    refuse_to_replace_helms,
     unmoved,
     with_what_is_live,
 )
@@ -38,6 +40,10 @@ class Survey:
         self.earlier = EarlierMoves(context.session, read_live(context.session, applied))
         self.in_input = {each.ref for each in applied}
         given = [each for each in applied if not (each.manifest.is_locked or is_secret(each.body))]
+        # An install hook that exists is left as it is.
+        given = [
+            e for e in given if not (is_for_the_install_only(e.body) and self.earlier.get(e.ref))
+        ]
         workloads = [each for each in given if pod_spec_path(each.body)]
         self.has_locked_workloads = any(
             e.manifest.is_locked and pod_spec_path(e.body) for e in applied
@@ -78,6 +84,7 @@ class Survey:
             given = adding_to_its_secret(given, earlier.get(secret_of(ref)))
         if is_config_map or pod_spec_path(given.body):
             heir = self.heirs[ref] = with_what_is_live(given, earlier)
+            refuse_to_replace_helms(heir, earlier, self.context.options)
         may_move = bool(self.context.options.move_to_secrets) and may_be_moved(given.body)
         # A Secret that is in use has the create-only values, and keeps them as any Secret does.
         body = given.body if is_config_map and earlier.is_moved(ref) else heir.body

@@ -9,7 +9,7 @@ from kubectl_safeapply.errors import InputError, SafeApplyError
 from kubectl_safeapply.kube.objects import span_namespaces
 from kubectl_safeapply.output.console import DRY_RUN_SUFFIXES, Console
 from kubectl_safeapply.output.documents import Format, OwnDocument, to_json
-from kubectl_safeapply.results import DetailedResult, Result
+from kubectl_safeapply.results import DetailedResult, Result, folded
 
 _APPLIED = ("created", "configured", "unchanged", "recreated")
 
@@ -28,6 +28,7 @@ def print_results(
         if after.result.error and not before.result.error:
             console.error(after.result.error)
     details = details[len(printed) :]
+    print_routine_warnings(console, details)
     say = console.note if output.prints_objects else console.line
     for detail in details:
         result = detail.result
@@ -54,9 +55,10 @@ def print_results(
         print_unchecked(console, details)
     unfinished = sum(detail.result.action == "unfinished" for detail in details)
     if unfinished and any(detail.result.action in _APPLIED for detail in details):
+        has_failed = any(detail.result.error for detail in details)
+        advice = "mend the error first" if has_failed else "run the command again to finish"
         console.note(
-            f"note: {unfinished} of {len(details)} objects are not known to be applied; "
-            "run the command again to finish"
+            f"note: {unfinished} of {len(details)} objects are not known to be applied; {advice}"
         )
     console.finish()  # a long wait may follow
 
@@ -73,10 +75,15 @@ def print_problems(console: Console, detail: DetailedResult) -> None:
     for text in detail.result.warnings:
         if text == detail.doubt:
             console.note(f"note: {text}")
-        else:
+        elif text not in map(": ".join, detail.routine):
             (console.warn_from_server if text in detail.server_warnings else console.warn)(text)
     if detail.result.error:
         console.error(detail.result.error)
+
+
+def print_routine_warnings(console: Console, details: Sequence[DetailedResult]) -> None:
+    for subject, text in folded(pair for detail in details for pair in detail.routine):
+        console.warn(f"{subject}: {text}")
 
 
 def print_superseded(console: Console, details: Sequence[DetailedResult]) -> None:
@@ -162,6 +169,7 @@ def report_of(
             "ready": detail.ready,
             "error": detail.result.error,
             "warnings": list(detail.result.warnings),
+            "notes": list(detail.notes),
         }
         for detail in details
     ]

@@ -24,6 +24,8 @@ def print_diff(console: Console, entries: Sequence[PlanEntry]) -> bool:
     for entry in entries:
         if entry.verb == "deferred":
             console.line(f"{entry.name} deferred: its CRD is not installed yet")
+        elif entry.detail.restarted:
+            console.line(f"{entry.name} would be restarted")
     if program := os.environ.get("KUBECTL_EXTERNAL_DIFF", "").strip():
         console.finish()
         differs = _run_external(program, [entry for entry in entries if entry.has_diff])
@@ -39,7 +41,7 @@ def unified_diff(entry: PlanEntry) -> list[str]:
     if not entry.has_diff:
         return []
     name = _file_name(entry.detail.result)
-    old, new = f"LIVE/{name}", f"MERGED/{name}"
+    old, new = f"{'BASE' if entry.detail.is_from_base else 'LIVE'}/{name}", f"MERGED/{name}"
     live, merged = (text.splitlines() for text in _sides(entry))
     return [f"diff -u -N {old} {new}", f"--- {old}", f"+++ {new}", *hunks(live, merged)]
 

@@ -8,15 +8,20 @@ from kubectl_safeapply.errors import printable
 from kubectl_safeapply.kube.objects import span_namespaces
 from kubectl_safeapply.kube.paths import Json, as_map, format_step
 from kubectl_safeapply.merge.comparison import same
-from kubectl_safeapply.output.applied import print_problems, print_superseded
-from kubectl_safeapply.output.console import Console
-from kubectl_safeapply.results import DetailedResult
+from kubectl_safeapply.output.applied import (
+    print_problems,
+    print_routine_warnings,
+    print_superseded,
+)
+from kubectl_safeapply.output.console import Console, counted
+from kubectl_safeapply.results import DetailedResult, first_few, folded
 from kubectl_safeapply.secrecy.mask.objects import MaskedChange, without_managed_fields
 
 # In the order in which they are listed. What destroys something comes last, next to the totals.
 _SIGNS = {
     "create": "+",
     "change": "~",
+    "restart": "~",
     "spared": "=",
     "deferred": "?",
     "unknown": "?",
@@ -26,6 +31,16 @@ _SIGNS = {
     "prune": "-",
 }
 _VERBS = {"created": "create", "configured": "change", "recreated": "recreate", "pruned": "prune"}
+_OTHERS = (
+    "unchanged",
+    "superseded",
+    "spared",
+    "deferred",
+    "skipped",
+    "unknown",
+    "failed",
+    "unfinished",
+)
 _REMARKS = {
     "deferred": "its CRD is not installed yet",
     "recreate": "DELETED and created again",
@@ -36,7 +51,6 @@ WHY_NOT_PREDICTED = (
     "the plugin does not know this kind's rules, so the server may refuse the change, "
     "and --force would then delete the object and create it again"
 )
-_MOST_PATHS = 3
 
 
 class PlanEntry:
@@ -57,6 +71,8 @@ class PlanEntry:
         # That only the record would change is no difference.
         is_unchanged = action == "configured" and not self.has_diff
         self.verb = "unchanged" if is_unchanged else _VERBS.get(action, action)
+        if detail.restarted and self.verb in ("unchanged", "restarted"):
+            self.verb = "restart"
 
     @property
     def destroys(self) -> bool:
@@ -68,7 +84,7 @@ class PlanEntry:
 
     @property
     def differs(self) -> bool:
-        return self.has_diff or self.verb in ("recreate", "prune", "deferred")
+        return self.has_diff or self.verb in ("recreate", "prune", "deferred", "restart")
 
     @cached_property
     def changed_paths(self) -> list[str]:
@@ -78,21 +94,24 @@ class PlanEntry:
 
     @property
     def line(self) -> str:
-        remark = self.detail.why_unknown if self.verb == "unknown" else _REMARKS.get(self.verb, "")
-        if self.verb == "change":
-            more = len(self.changed_paths) - _MOST_PATHS
-            remark = ", ".join(self.changed_paths[:_MOST_PATHS]) + f" and {more:,} more" * (
-                more > 0
-            )
-        if self.verb == "spared":
-            remark = self.detail.result.warnings[0].partition(", as ")[2]
-        if not self.is_predicted:
-            remark += "; NOT PREDICTED"
-        if self.detail.doubt:
-            remark += "; " * bool(remark) + "REFUSED unless an earlier write mends it"
+        detail, remark = self.detail, _REMARKS.get(self.verb, "")
+        if self.verb == "unknown":
+            remark = detail.why_unknown
+        elif self.verb == "change":
+            remark = first_few(self.changed_paths)
+        elif self.verb == "spared":
+            remark = detail.result.warnings[0].partition(", as ")[2]
+        remarks = {
+            remark: remark,
+            "restarted": detail.restarted and self.verb != "restart",
+            "NOT PREDICTED": not self.is_predicted,
+            "REFUSED unless an earlier write mends it": detail.doubt,
+            "by the base": detail.is_from_base,
+        }
         label = "later" if self.verb == "superseded" else self.verb
         head = f"{_SIGNS[self.verb]} {label:8}  {self.name}"
-        return printable(f"{head}  ({remark})" if remark else head)
+        said = "; ".join(text for text, applies in remarks.items() if applies)
+        return printable(f"{head}  ({said})" if said else head)
 
 
 def entries_of(details: Sequence[DetailedResult], *, show_managed_fields: bool) -> list[PlanEntry]:
@@ -108,28 +127,34 @@ def entries_of(details: Sequence[DetailedResult], *, show_managed_fields: bool) 
 
 
 def listed(entries: Sequence[PlanEntry]) -> list[PlanEntry]:
-    return [entry for verb in _SIGNS for entry in entries if entry.verb == verb]
+    """The entries that get a line. The unknown objects of a kind share one."""
+    unknown: dict[object, list[PlanEntry]] = {}
+    for entry in (each for each in entries if each.verb == "unknown"):
+        detail = entry.detail
+        is_special = detail.hides_deletions or detail.doubt
+        kind = entry if is_special else (detail.result.ref.group_kind, detail.why_unknown)
+        unknown.setdefault(kind, []).append(entry)
+    lines = [*(each for each in entries if each.verb != "unknown"), *map(_joined, unknown.values())]
+    return [entry for verb in _SIGNS for entry in lines if entry.verb == verb]
+
+
+def _joined(entries: list[PlanEntry]) -> PlanEntry:
+    refs = [entry.detail.result.ref for entry in entries]
+    name = f"{len(refs):,} of {refs[0]._replace(name='*')}: {first_few([e.name for e in refs])}"
+    return PlanEntry(entries[0].detail, name, show_managed_fields=False) if refs[1:] else entries[0]
 
 
 def totals(entries: Sequence[PlanEntry]) -> str:
     counts = Counter(entry.verb for entry in entries)
-    actions = ", ".join(f"{counts[verb]} to {verb}" for verb in _VERBS.values())
-    others = (
-        f", {counts[what]} {what}"
-        for what in (
-            "superseded",
-            "spared",
-            "deferred",
-            "skipped",
-            "unknown",
-            "failed",
-            "unfinished",
-        )
-        if counts[what]
-    )
+    actions = [f"{counts[verb]} to {verb}" for verb in _VERBS.values()]
+    if restarts := sum(entry.detail.restarted for entry in entries):
+        actions.append(f"{restarts} to restart")
+    others = [f"{counts[what]} {what}" for what in _OTHERS if counts[what] or what == "unchanged"]
+    text = f"Plan: {', '.join(actions)}; {', '.join(others)}."
+    if from_base := sum(entry.detail.is_from_base for entry in entries):
+        text += f" {counted(from_base, 'object')} judged by the base."
     is_blind = any(entry.detail.hides_deletions for entry in entries)
-    caution = " Some deletions can't be seen." if is_blind else ""
-    return f"Plan: {actions}; {counts['unchanged']} unchanged{''.join(others)}.{caution}"
+    return f"{text} Some deletions can't be seen." if is_blind else text
 
 
 def print_plan_summary(
@@ -146,20 +171,22 @@ def print_plan_summary(
 def print_notes(console: Console, entries: Sequence[PlanEntry]) -> None:
     """Prints the notes that every format gives on standard error."""
     print_superseded(console, [entry.detail for entry in entries])
+    print_routine_warnings(console, [entry.detail for entry in entries])
     for entry in entries:
         print_problems(console, entry.detail)
-        if entry.verb == "unknown":
-            console.warn(f"{entry.name} is unknown, as {entry.detail.why_unknown}")
         if entry.detail.hides_deletions:
             console.warn("deletions may be missing from this plan, as it can't find them all")
-        if not entry.is_predicted:
-            console.note(f"note: {entry.name} is not predicted: {WHY_NOT_PREDICTED}")
         if entry.verb == "recreate":
             console.note(f"note: {entry.name} would be deleted and created again")
         if entry.verb == "prune" and not entry.has_diff:
             console.note(f"note: {entry.name} would be pruned, but could not be read for a diff")
-        if entry.detail.change and not entry.has_diff:
-            console.note(f"note: of {entry.name}, only the record or managedFields would change")
+    for name, why in folded((e.name, e.detail.why_unknown) for e in entries if e.verb == "unknown"):
+        console.warn(f"{name} is unknown, as {why}")
+    for name, why in folded((e.name, WHY_NOT_PREDICTED) for e in entries if not e.is_predicted):
+        console.note(f"note: {name} is not predicted: {why}")
+    quiet = (e for e in entries if e.detail.change and not (e.has_diff or e.detail.is_from_base))
+    for name, what in folded((e.name, "the record or managedFields") for e in quiet):
+        console.note(f"note: of {name}, only {what} would change")
 
 
 def _changed_paths(before: Json, after: Json, path: str) -> Iterator[str]:

@@ -74,5 +74,6 @@ class PlanPrinter(NamedTuple):
         for fields, entry in zip(report["objects"], entries, strict=True):
             fields["changedPaths"] = entry.changed_paths
             fields["predicted"] = entry.is_predicted
+            fields["fromBase"] = entry.detail.is_from_base
             fields["diff"] = "".join(f"{line}\n" for line in unified_diff(entry))
         return report

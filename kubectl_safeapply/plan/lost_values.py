@@ -1,19 +1,29 @@
-"""Manifests that would take a value from a Secret without having asked for that."""
+"""Manifests that would take a credential from a live object without having asked for that."""
 
 from collections.abc import Iterable
 
-from kubectl_safeapply.kube.objects import annotations, is_secret
-from kubectl_safeapply.kube.paths import Object, Path, as_map
+from kubectl_safeapply.kube.annotations import HELM_RELEASE
+from kubectl_safeapply.kube.moved import holds_a_config_map, source_of
+from kubectl_safeapply.kube.objects import annotations, is_secret, is_stand_in
+from kubectl_safeapply.kube.paths import Object, Path, as_map, by_names, get_at, scalars, without
 from kubectl_safeapply.merge.handover import STOCK_MANAGER, record_owner
-from kubectl_safeapply.merge.ownership import is_applied_by, owners, raw_entries, read_entries
+from kubectl_safeapply.merge.ownership import (
+    format_field_path,
+    is_applied_by,
+    keyed_path,
+    owners,
+    raw_entries,
+    read_entries,
+)
 from kubectl_safeapply.options import ApplyOptions
-from kubectl_safeapply.plan.plans import Plan
+from kubectl_safeapply.plan.plans import Nothing, Plan
 from kubectl_safeapply.plan.targets import ManifestError, Target
 from kubectl_safeapply.predict.validation import Problem
+from kubectl_safeapply.results import first_few
+from kubectl_safeapply.secrecy.detect.knowledge import names_kind
 from kubectl_safeapply.secrecy.record.format import is_own_record, read_record
 
 _SECTIONS = ("data", "stringData")
-_HELM_RELEASE = "meta.helm.sh/release-name"
 _MOST_KEYS = 20
 
 
@@ -31,7 +41,7 @@ def was_applied(live: Object, options: ApplyOptions) -> bool:
 
 def keys_left_to_others(desired: Object, live: Object, options: ApplyOptions) -> list[str]:
     """The keys that the manifest has as "", and that are filled, but not provably by an apply."""
-    data = _data(live) if is_secret(live) else {}
+    data = _data(live) if is_secret(live) and not is_stand_in(live) else {}
     filled = [key for key, value in _data(desired).items() if value == "" and data.get(key)]
     if not filled:
         return []
@@ -47,12 +57,15 @@ def keys_left_to_others(desired: Object, live: Object, options: ApplyOptions) ->
 
 
 def refuse_to_lose_values(plan: Plan, options: ApplyOptions) -> None:
-    if (live := plan.live) and is_secret(live):
+    live, lost = plan.live or {}, []
+    if is_secret(live):
         old, new = _data(live), _data(plan.after)
-        lost = [key for key, value in old.items() if value and new.get(key) != value]
-        if lost:
+        if lost := [key for key, value in old.items() if value and new.get(key) != value]:
             _refuse_blanks(plan.target, live, [key for key in lost if not new.get(key)])
-            _refuse_to_adopt_from_helm(live, lost, options)
+    if is_helms(live, options) and not isinstance(plan, Nothing):
+        is_plain_secret = is_secret(live) and not holds_a_config_map(live)
+        changed = (lost and _listed(lost)) if is_plain_secret else first_few(_replaced(plan))
+        _refuse_to_replace_helms(plan, changed or "", options)
 
 
 def _refuse_blanks(target: Target, live: Object, removed: list[str]) -> None:
@@ -80,20 +93,45 @@ def _refuse_blanks(target: Target, live: Object, removed: list[str]) -> None:
         raise LostValuesError.of(problems)
 
 
-def _refuse_to_adopt_from_helm(live: Object, changed: list[str], options: ApplyOptions) -> None:
-    """Refuses to change Helm's values: with no cluster, a chart makes up a new password."""
-    if _is_helms(live) and not was_applied(live, options):
-        text = (
-            f"Helm manages it, and adopting it would change {_listed(changed)}; to keep the live "
-            "values, render with `helm template --dry-run=server` or make the keys create-only; "
-            "to replace them, first run `kubectl safeapply set-last-applied --create-annotation`"
+def _replaced(plan: Plan) -> list[str]:
+    """The fields in which the plan puts something else in the place of a credential."""
+    old, new = (plan.findings.of(obj) for obj in (plan.live or {}, plan.after))
+    if holds_a_config_map(old.obj):
+        old, new = old.as_config_map(), new.as_config_map()
+    texts: dict[Path, str] = {}
+    for path, value in scalars(without(new.obj, ["metadata"])):
+        texts[by_names(new.obj, path)] = f"{texts.get(by_names(new.obj, path), '')}\0{value}\0"
+    return [
+        format_field_path(keyed_path(old.obj, path, plan.target.schema))
+        for path, found in old.exposed().items()
+        if (text := texts.get(by_names(old.obj, path))) is not None
+        and "annotations" not in path
+        and any(
+            (part if found.spans else f"\0{part}\0") not in text
+            for part in found.parts_of(get_at(old.obj, path))
         )
-        raise LostValuesError(text)
+    ]
 
 
-def _is_helms(live: Object) -> bool:
-    managers = (entry.get("manager") for entry in raw_entries(live))
-    return _HELM_RELEASE in annotations(live) or "helm" in managers  # a hook lacks the annotation
+def _refuse_to_replace_helms(plan: Plan, changed: str, options: ApplyOptions) -> None:
+    """Refuses to change Helm's values: with no cluster, a chart makes up a new password."""
+    target, source = plan.target, source_of(plan.after)
+    is_meant = str(source) in options.rotate or any(
+        name == target.ref.name and names_kind(kind.lower(), target.body, target.kind.names)
+        for kind, _, name in (each.partition("/") for each in options.rotate)
+    )
+    if changed and not is_meant:
+        raise LostValuesError(
+            f"Helm installed it, and this would change {changed}; to keep the live values, render "
+            "with `helm template --dry-run=server` or make them create-only; to replace them, "
+            f"pass --rotate={source or target.ref}"
+        )
+
+
+def is_helms(live: Object, options: ApplyOptions) -> bool:
+    """A hook lacks Helm's annotation, and so counts only until it is applied."""
+    is_a_hook = any(entry.get("manager") == "helm" for entry in raw_entries(live))
+    return HELM_RELEASE in annotations(live) or (is_a_hook and not was_applied(live, options))
 
 
 def _data(obj: Object) -> Object:

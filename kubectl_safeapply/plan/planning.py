@@ -11,11 +11,13 @@ from kubectl_safeapply.kube.annotations import (
     SENSITIVE,
     asks_to_be_kept,
 )
+from kubectl_safeapply.kube.hooks import is_for_the_install_only
 from kubectl_safeapply.kube.kinds import DATA_KINDS
 from kubectl_safeapply.kube.objects import (
     annotations,
     identity_of,
     is_being_deleted,
+    is_stand_in,
     version_of,
     with_annotation,
 )
@@ -38,6 +40,7 @@ from kubectl_safeapply.plan.lost_values import keys_left_to_others
 from kubectl_safeapply.plan.plans import Create, Nothing, Patch, Plan
 from kubectl_safeapply.plan.server_side import plan_server_side
 from kubectl_safeapply.plan.targets import Target
+from kubectl_safeapply.results import Routine
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.record.format import (
     encode_record,
@@ -51,14 +54,15 @@ from kubectl_safeapply.secrecy.record.sealing import Sealing
 from kubectl_safeapply.secrecy.rules.hits import for_the_record
 
 _HOW_TO_LIFT = {CREATE_ONLY: '""', KEEP: '"false"'}
-_ADOPTED = (
+_ADOPTED = Routine(
     f"has no {RECORD} annotation, so it is adopted: "
     "it gets one now, and fields that the manifest lacks are kept"
 )
-_KEEPS_ITS_RECORD = (
+_KEEPS_ITS_RECORD = Routine(
     "keeps its record, and the fields of earlier applies that this manifest lacks, as a "
     "--field-manager of your own may apply just a part of an object"
 )
+_TOO_LARGE = Routine("is applied server-side, as its record would not fit in the annotations")
 _STAYS_HEADLESS = (
     "stays headless, as the server keeps `clusterIP: None` when the manifest drops it; "
     "delete the Service and apply it again to give it an address"
@@ -68,16 +72,22 @@ _STAYS_HEADLESS = (
 def make_plan(
     target: Target, live: Object | None, options: ApplyOptions, earlier: Findings | None = None
 ) -> Plan:
-    warnings = []
+    warnings: list[str] = []
     if why := target.premise(live):
         raise ObjectError(why)
+    if live and is_for_the_install_only(target.body):
+        return Nothing(target, live, target.findings.knowing(live), live, {}, ())
     if live and (inherited := inherited_protections(target.body, live)):
         target = target.annotated(inherited)
         warnings += [
-            f"keeps its annotation {name} from an earlier apply; give --rules if that came from a "
-            f"rule, or set it to {_HOW_TO_LIFT[name]} to lift it"
+            Routine(
+                f"keeps its annotation {name} from an earlier apply; give --rules if that came "
+                f"from a rule, or set it to {_HOW_TO_LIFT[name]} to lift it"
+            )
             for name in inherited
         ]
+    if is_stand_in(live):  # it has a record of any size, but no managedFields
+        options = options._replace(server_side=False, sealing=Sealing("strip"))
     if live and _is_plainly_unchanged(target, live, options):
         return Nothing(target, live, target.findings, live, {}, tuple(warnings))
     if live and (keys := keys_left_to_others(target.desired, live, options)):
@@ -96,11 +106,9 @@ def make_plan(
         annotations(live or {}) | annotations(target.desired) | _reserved(target, options), text
     )
     stays = options.server_side is None and live is not None and _is_server_side(live, old)
-    if options.server_side or is_too_large or stays:
+    if options.server_side or (is_too_large and not is_stand_in(live)) or stays:
         if options.server_side is False:
-            warnings.append(
-                "is applied server-side, as its record would not fit in the annotations"
-            )
+            warnings.append(_TOO_LARGE)
         is_to_be_sealed = options.sealing.mode == "encrypt" or envelope_of(old) is not None
         plan = plan_server_side(target, live, old, findings, options)
         if record_text(plan.after):

@@ -7,6 +7,7 @@ from operator import is_not
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.kube.annotations import RECORD, RESTART_PENDING, SENSITIVE, SHOWN_KEYS
 from kubectl_safeapply.kube.encodings import fold_string_data
+from kubectl_safeapply.kube.hooks import reason_to_skip
 from kubectl_safeapply.kube.kinds import DATA_KINDS
 from kubectl_safeapply.kube.objects import (
     ObjectRef,
@@ -53,17 +54,6 @@ from kubectl_safeapply.secrecy.record.format import (
 from kubectl_safeapply.secrecy.rules.hits import for_the_record
 
 _MOST_PROBLEMS = 5
-# For each tool, its annotation and the events in it that are no part of a rollout.
-_HOOKS = {
-    "Helm": (
-        "helm.sh/hook",
-        {
-            *("test", "test-success", "test-failure"),
-            *("pre-delete", "post-delete", "pre-rollback", "post-rollback"),
-        },
-    ),
-    "Argo CD": ("argocd.argoproj.io/hook", {"predelete", "postdelete", "syncfail"}),
-}
 
 
 class ManifestError(ObjectError):
@@ -92,7 +82,7 @@ class Target:
         in_body = Findings.of_manifest(body, knowledge, kind.schema, manifest.decrypted)
         self.findings = in_body.of(self.recorded)
         self.create_only = create_only_pointers(body)
-        self.why_skipped = _reason_to_skip(body)
+        self.why_skipped = reason_to_skip(body)
         self.has_status_subresource = bool(kind.resource and "status" in kind.resource.subresources)
         self._answered: tuple[tuple[object, ...], bool] | None = None
         self.left_keys: Sequence[str] = ()
@@ -125,6 +115,11 @@ class Target:
     def assuming(self, premise: Callable[[Object | None], str | None]) -> "Target":
         target = copy.copy(self)
         target.premise = premise
+        return target
+
+    def skipped(self, why: str) -> "Target":
+        target = copy.copy(self)
+        target.why_skipped = why
         return target
 
     def naming(self, paths: Collection[Path]) -> "Target":
@@ -222,8 +217,11 @@ class Target:
             obj = without(obj, ["status"])
         return fold_string_data(without_server_metadata(obj), keep=PLACEHOLDER)
 
+    def place(self, path: Path = ()) -> str:
+        return f"{self.manifest.where(path)}: {self.name}"
+
     def message(self, text: str, path: Path = ()) -> str:
-        return f"{self.manifest.where(path)}: {self.name}: {text}"
+        return f"{self.place(path)}: {text}"
 
 
 class TargetMaker:
@@ -251,12 +249,9 @@ class TargetMaker:
                 self._warn(target.message(f"is also given at {place}; the last one wins"))
             targets[target.ref, target.why_skipped] = target
         for target in targets.values():
-            if target.why_skipped:
-                self._warn(target.message(f"is skipped, as {target.why_skipped}"))
             own = annotated_pointers(target.manifest.body, SENSITIVE)
             if own := own + self._knowledge.flagged(target.recorded):
-                place = f"{target.manifest.where()}: {target.name}"
-                self._knowledge.usage.note_misses(place, own, target.recorded)
+                self._knowledge.usage.note_misses(target.place, own, target.recorded)
             for text in _pointers_to_readable_fields(target):
                 self._warn(target.message(text))
             for problem in _keys_without_values(target):
@@ -276,6 +271,8 @@ class TargetMaker:
         body = self._knowledge.annotated(body)
         target = Target(manifest, body, kind, self._knowledge)
         target.name = target.ref.describe(with_namespace=self._with_namespace)
+        if manifest.ciphertext:  # nothing can be told from it
+            return target
         for annotation in POINTER_ANNOTATIONS:
             try:
                 annotated_pointers(body, annotation, strict=True)
@@ -342,13 +339,3 @@ def _keys_without_values(target: Target) -> Iterator[Problem]:
                 yield Problem(
                     (section, key), text, hides_key=target.manifest.may_be_split((section, key))
                 )
-
-
-def _reason_to_skip(manifest: Object) -> str | None:
-    """Why a Helm hook is skipped. A `pre-delete` Job could delete what this run installs."""
-    for tool, (annotation, untimely) in _HOOKS.items():
-        listed = str(annotations(manifest).get(annotation) or "")
-        if events := listed.replace(",", " ").split():
-            is_untimely = untimely.issuperset(map(str.lower, events))
-            return f"it is only a {' and '.join(events)} hook of {tool}" if is_untimely else None
-    return None

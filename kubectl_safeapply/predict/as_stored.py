@@ -88,7 +88,8 @@ def _stored(value: Json, live: Json, last: Json, schema: Schema) -> Json:
         is_same = parse_quantity(live) in (amount, Decimal(ceil(amount * 1000)) / 1000)
         return live if is_same else canonical_quantity(value)
     if schema.node.get("format") == "byte" and schema.built_in and live:
-        return live if decode_base64(str(value)) == decode_base64(str(live)) else value
+        content = decode_base64(str(value))
+        return live if content is not None and content == decode_base64(str(live)) else value
     return value
 
 

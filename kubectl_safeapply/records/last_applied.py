@@ -20,6 +20,7 @@ from kubectl_safeapply.merge.handover import CLIENT_SIDE_MANAGER, SERVER_SIDE_MA
 from kubectl_safeapply.merge.ownership import is_applied_by
 from kubectl_safeapply.options import ApplyOptions
 from kubectl_safeapply.parallel import in_parallel
+from kubectl_safeapply.plan.install_hooks import warn_of_skipped
 from kubectl_safeapply.plan.kinds import Kinds
 from kubectl_safeapply.plan.planner import findings_in_live, read_live
 from kubectl_safeapply.plan.targets import Target, TargetMaker
@@ -186,7 +187,9 @@ def set_records(
         return DetailedResult(result, done.server_warnings, masked)
 
     maker = TargetMaker(Kinds(session, ()), options.knowledge, listener.warn)
-    targets = [target for target in maker.make_all(manifests) if not target.why_skipped]
+    listed = maker.make_all(manifests)
+    warn_of_skipped(listed, listener.warn)
+    targets = [target for target in listed if not target.why_skipped]
     options.knowledge.warn_of_idle(listener.warn)
     in_live = findings_in_live(targets, read_live(session, targets))
     known = known_values([*(target.findings for target in targets), *in_live])

@@ -93,7 +93,7 @@ class Restarts:
             yield from self._name_old_pods(going=() if is_orphaning else pruned)
         has_readers = any(map(self._changes.read_by, self._workloads.values()))
         is_idle = not (has_readers or self._owed or self._history.failed())
-        if is_idle and self._options.restart_dependents:
+        if is_idle and self._options.restart_dependents and not self._options.with_changes:
             self._explain_that_none_was_due()
             if self._options.restart_dependents == "input" and not self._workloads:
                 # The notes stay, so that a run with `=namespace` can follow.

@@ -23,7 +23,7 @@ def run(
     """
     given = read_input(context, manifests)
     history = History(given.targets)
-    results = Results(given, history, context.options)
+    results = Results(given, history, context)
 
     def show() -> None:
         report(results.masked())

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
+from kubectl_safeapply.deletion.applyset import name_of_set
 from kubectl_safeapply.deletion.removal import Removal
 from kubectl_safeapply.errors import ClusterError, ObjectError
 from kubectl_safeapply.kube.annotations import PART_OF, RESTART_PENDING
@@ -12,10 +13,10 @@ from kubectl_safeapply.kube.kinds import DATA_KINDS
 from kubectl_safeapply.kube.objects import ObjectRef, annotations, name_before_hash
 from kubectl_safeapply.kube.paths import get_at
 from kubectl_safeapply.manifests.manifest import Manifest
-from kubectl_safeapply.options import ApplyOptions
+from kubectl_safeapply.options import ApplyOptions, Context
 from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.predict.immutable import PREDICTED_KINDS
-from kubectl_safeapply.results import Action, DetailedResult, Result
+from kubectl_safeapply.results import Action, DetailedResult, Result, Routine
 from kubectl_safeapply.run.read import Input
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
 from kubectl_safeapply.secrecy.mask.admission import safe_warnings
@@ -31,12 +32,15 @@ from kubectl_safeapply.write.history import (
     Waited,
 )
 
+_NameOfSet = Callable[[str, str], str]  # from its id and the namespace of a member
 _NO_KEY = "sops has no key for it here"
 
 
 class Results:
-    def __init__(self, given: Input, history: History, options: ApplyOptions) -> None:
-        self._given, self._history, self._options = given, history, options
+    def __init__(self, given: Input, history: History, context: Context) -> None:
+        self._given, self._history = given, history
+        self._session, self._options, _ = context
+        self._name_of_set = cache(partial(name_of_set, context.session))
         self._masked: dict[int, DetailedResult] = {}  # by the id of each event
 
     def masked(self) -> list[DetailedResult]:
@@ -49,7 +53,8 @@ class Results:
                 position[outcome.target.ref] = len(listed), outcome.target
                 listed.append(self._of(outcome, known))
             else:
-                listed.append(_bare(target, "skipped" if target.why_skipped else "unfinished"))
+                detail = _bare(target, "skipped" if target.why_skipped else "unfinished")
+                listed.append(detail._replace(notes=tuple(filter(None, [target.why_skipped]))))
         others = {each.result.ref: each for each in map(self._nameless, self._given.nameless)}
         for event in history.events:
             if not isinstance(event, Restarted | Waited | Failed):
@@ -63,14 +68,18 @@ class Results:
                 message = partial("{}: {}".format, history.name_of(ref))
                 others[ref] = _amended(others.get(ref) or DetailedResult(first), event, message)
         pruned = [*map(_unseen, history.of(Unseen)), *self._pruned(known)]
-        return [*listed, *(others[ref] for ref in sorted(others)), *pruned]
+        every = (*listed, *(others[ref] for ref in sorted(others)), *pruned)
+        from_base = self._session.stand_ins.asked_for
+        return [e._replace(is_from_base=True) if e.result.ref in from_base else e for e in every]
 
     def _of(self, outcome: Applied | NotApplied, known: KnownValues) -> DetailedResult:
         if isinstance(outcome, NotApplied):
             return not_applied(outcome)
         if id(outcome) not in self._masked:
             try:
-                self._masked[id(outcome)] = _applied(outcome, known, self._options)
+                self._masked[id(outcome)] = _applied(
+                    outcome, known, self._options, self._name_of_set
+                )
             except (ObjectError, ClusterError) as error:  # masking may need a schema
                 why = outcome.target.message(f"cannot be shown: {error}")
                 self._masked[id(outcome)] = _bare(outcome.target, outcome.action, why)
@@ -142,12 +151,14 @@ def _amended(
     if isinstance(event, Restarted):
         return detail._replace(restarted=detail.restarted or not event.by_an_earlier_run)
     if isinstance(event, Waited):
-        return detail._replace(ready=event.ready)
+        return detail._replace(ready=event.ready, notes=tuple(filter(None, [event.note])))
     error = detail.result.error or message(event.error)
     return detail._replace(result=replace(detail.result, error=error))
 
 
-def _applied(applied: Applied, known: KnownValues, options: ApplyOptions) -> DetailedResult:
+def _applied(
+    applied: Applied, known: KnownValues, options: ApplyOptions, name_of_set: _NameOfSet
+) -> DetailedResult:
     target, findings = applied.target, applied.plan.findings.among(known)
     before, after = applied.before, applied.after
     from_server = tuple(
@@ -156,7 +167,7 @@ def _applied(applied: Applied, known: KnownValues, options: ApplyOptions) -> Det
             applied.server_warnings, findings, [target.recorded, before, after]
         )
     )
-    texts = dict.fromkeys([*applied.warnings, *_consequences(applied, options)])
+    texts = dict.fromkeys([*applied.warnings, *_consequences(applied, options, name_of_set)])
     ours = tuple(f"{target.name}: {text}" for text in texts)
     masked = mask_object(findings.of(after)) if options.with_objects else None
     change = None
@@ -177,19 +188,23 @@ def _applied(applied: Applied, known: KnownValues, options: ApplyOptions) -> Det
     detail = DetailedResult(
         result, from_server, masked, change, applied.checked_locally, is_predicted
     )
-    return _with_doubt(detail, applied)
+    routine = tuple((target.name, text) for text in texts if isinstance(text, Routine))
+    return _with_doubt(detail._replace(routine=routine), applied)
 
 
-def _consequences(applied: Applied, options: ApplyOptions) -> Iterator[str]:
+def _consequences(
+    applied: Applied, options: ApplyOptions, name_of_set: _NameOfSet
+) -> Iterator[str]:
     old_set, new_set = (
         get_at(obj, ("metadata", "labels", PART_OF)) for obj in (applied.before, applied.after)
     )
-    if old_set and not new_set:
-        yield (
-            f"leaves its ApplySet ({old_set}), which will neither prune nor delete it; "
+    if old_set and new_set != old_set:
+        name = name_of_set(old_set, applied.target.ref.namespace)
+        yield Routine(
+            f"is taken from another ApplySet ({name}), whose next apply may take it back"
+            if new_set
+            else f"leaves its ApplySet ({name}), which will neither prune nor delete it; "
             "apply it with --applyset to keep it in the set"
         )
-    elif old_set and new_set != old_set:
-        yield f"is taken from another ApplySet ({old_set}), whose next apply may take it back"
     if RESTART_PENDING in annotations(applied.after) and not options.restart_dependents:
         yield "its readers may still have old data; apply it with --restart-dependents=namespace"

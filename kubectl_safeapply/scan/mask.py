@@ -1,6 +1,7 @@
 """Masking manifests, exports and any text, with no cluster."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.kube.annotations import SENSITIVE
@@ -53,14 +54,14 @@ def mask_files(filenames: Sequence[str], knowledge: Knowledge, *, recursive: boo
 def _findings_in(manifest: Manifest, knowledge: Knowledge) -> Findings:
     obj = manifest.body
     if SENSITIVE in annotations(obj):
-        place = manifest.where(("metadata", "annotations", SENSITIVE))
+        place = partial(manifest.where, ("metadata", "annotations", SENSITIVE))
         try:
             pointers = annotated_pointers(obj, SENSITIVE, strict=True)
         except InputError as error:
-            raise InputError(f"{place}: {error}") from None
+            raise InputError(f"{place()}: {error}") from None
         knowledge.usage.note_misses(place, pointers, obj)
     if flagged := knowledge.flagged(obj):
-        knowledge.usage.note_misses(manifest.where(), flagged, obj)
+        knowledge.usage.note_misses(manifest.where, flagged, obj)
     annotated = knowledge.annotated(obj)
     findings = Findings.of_manifest(annotated, knowledge, decrypted=manifest.decrypted).of(obj)
     # In an export, positions are those of the manifest that was applied, and items may have moved.

@@ -114,7 +114,9 @@ def judge(awaited: Awaited, sighting: Sighting, client: Client) -> Verdict:
     if kind == JOB:
         verdict = built_in.judge_job(obj, awaited.manifest)
         if rests_on_an_old_condition(awaited, verdict):
-            return verdict._replace(why="it runs again only if you delete it, as it has failed")
+            return verdict._replace(
+                why="it runs again only if you change or delete it, as it has failed"
+            )
         return verdict
     if kind == POD:
         return built_in.judge_pod(obj)

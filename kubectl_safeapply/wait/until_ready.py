@@ -12,6 +12,7 @@ from kubectl_safeapply.kube.objects import is_being_deleted
 from kubectl_safeapply.kube.resources import NAMESPACES, Address
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.parallel import in_parallel
+from kubectl_safeapply.results import folded
 from kubectl_safeapply.wait.job_ttl import keeping_fleeting_jobs
 from kubectl_safeapply.wait.judging import (
     BEING_DELETED,
@@ -30,6 +31,10 @@ _SECONDS_PER_ROUND = 0.05
 _FIRST_REPORT, _LONGEST_BETWEEN_REPORTS = 1.0, 10.0
 _SECONDS_TO_CLEAR_AN_OLD_FAILURE = 30.0
 _SECONDS_OF_GRACE = 15.0
+_NOTES = {
+    "unjudged": "cannot tell whether {} is ready, as {}",
+    "ready": "{} counts as ready, but {}",
+}
 
 
 def wait_until_ready(context: Context, history: History) -> Iterator[Waited | Failed]:
@@ -85,12 +90,10 @@ class _Wait:
         unready = [at for at, each in self._verdicts.items() if each.state in ("waiting", "failed")]
         for address, why in self._why_not_ready(unready).items():
             yield Failed(address, f"is not ready: {why}")
-        for address, verdict in self._verdicts.items():
-            name = self._awaited[address].name
-            if verdict.state == "unjudged":
-                self._listener.note(f"note: cannot tell whether {name} is ready, as {verdict.why}")
-            elif verdict.state == "ready" and verdict.why:
-                self._listener.note(f"note: {name} counts as ready, but {verdict.why}")
+        for state, wording in _NOTES.items():
+            noted = (at for at, each in self._verdicts.items() if each.state == state and each.why)
+            for pair in folded((self._awaited[at].name, self._verdicts[at].why) for at in noted):
+                self._listener.note(f"note: {wording.format(*pair)}")
         yield from map(self._conclude, self._awaited)
 
     def _follow(self, observer: Observer) -> None:
@@ -191,7 +194,8 @@ class _Wait:
         ready = None if verdict.state == "unjudged" else verdict.state == "ready"
         has_seen_its_spec = tells_of_its_generation(self._states[address], verdict)
         is_confirmed = has_seen_its_spec or is_built_in(address.ref.group)
-        return Waited(address, ready, None if is_confirmed else self._awaited[address].before)
+        note = _NOTES.get(verdict.state, "").format("it", verdict.why) if verdict.why else ""
+        return Waited(address, ready, None if is_confirmed else self._awaited[address].before, note)
 
     def _why_not_ready(self, addresses: list[Address]) -> dict[Address, str]:
         users = Users(self._session)

@@ -34,8 +34,8 @@ from kubectl_safeapply.recreate.replacement import as_if_created, creatable
 
 
 def manifest_problems(target: Target, validation: str) -> Iterator[Problem]:
-    if is_secret(target.desired):
-        return  # it was checked with the input
+    if is_secret(target.desired) or target.manifest.ciphertext:
+        return  # a Secret was checked with the input, and ciphertext has no types
     for problem in decoding_problems(target.desired, target.schema):
         if validation == "Strict" or not problem.is_unknown_field:
             yield problem
@@ -44,7 +44,8 @@ def manifest_problems(target: Target, validation: str) -> Iterator[Problem]:
 def check_against_schema(plan: Plan, validation: str) -> None:
     target = plan.target
     problems = list(manifest_problems(target, validation))
-    if not problems and not is_built_in(target.ref.group) and target.schema.is_known:
+    has_constraints = not is_built_in(target.ref.group) and not target.manifest.ciphertext
+    if not problems and has_constraints and target.schema.is_known:
         problems = list(constraint_problems(plan.after, plan.live, target.schema))
     if problems:
         raise ManifestError.of(problems)

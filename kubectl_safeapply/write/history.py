@@ -68,6 +68,7 @@ class Waited(NamedTuple):
     ready: bool | None  # None if that can't be judged, or if to exist is all that it does
     # The former state of a changed custom resource whose status is not about the change.
     unconfirmed: Object | None = None
+    note: str = ""
 
 
 class Failed(NamedTuple):

@@ -31,6 +31,7 @@ def test_the_helm_guide_works_for_a_first_install_too(busy_cluster, tmp_path):
     text = (DOCS / "guides/helm.md").read_text()
     (render,) = (line for line in text.splitlines() if line.startswith("$ render()"))
     apply = "$ render | kubectl safeapply -f - --rules rules.yaml\n"
+    first, again = "…\njob.batch/seed-db created\n…\n", "…\nsecret/shop unchanged\n…\n"
     page = tmp_path / "helm.md"
-    page.write_text(f"```console\n{render}\n{apply}…\n{apply}secret/shop unchanged\n…\n```\n")
+    page.write_text(f"```console\n{render}\n{apply}{first}{apply}{again}```\n")
     assert follow(busy_cluster, page) == 3

@@ -26,10 +26,11 @@ def wait_for_right(cluster, user, verb, resource):
     eventually(lambda: cluster.request("POST", path, review)[1]["status"]["allowed"])
 
 
-def as_viewer(cluster):
-    """The flag to act with the built-in role `view` alone. Controllers must run to fill it."""
-    role = {"apiGroup": _RBAC, "kind": "ClusterRole", "name": "view"}
-    subjects = [{"kind": "User", "name": "viewer"}]
-    cluster.create(manifest(f"{_RBAC}/v1", "RoleBinding", "v", roleRef=role, subjects=subjects))
-    wait_for_right(cluster, "viewer", "list", "pods")
-    return "--as=viewer"
+def as_viewer(cluster, *, everywhere=False):
+    """The flag to act with the rules of the built-in role `view`, which a controller copies."""
+    role = {"apiGroup": _RBAC, "kind": "ClusterRole", "name": "system:aggregate-to-view"}
+    user = cluster.namespace if everywhere else "viewer"
+    kind, subjects = "Cluster" * everywhere + "RoleBinding", [{"kind": "User", "name": user}]
+    cluster.create(manifest(f"{_RBAC}/v1", kind, user, roleRef=role, subjects=subjects))
+    wait_for_right(cluster, user, "list", "pods")
+    return f"--as={user}"

@@ -1,9 +1,9 @@
 from kubectl_safeapply.cli.flags.plan import PlanFlags
 from kubectl_safeapply.cli.flags.shared import DryRunFlag, OutputFlags
-from kubectl_safeapply.cli.flags.types import BooleanOr, Refused, flag, switch
+from kubectl_safeapply.cli.flags.types import Refused, flag, switch
 from kubectl_safeapply.cli.parsing import command
 from kubectl_safeapply.errors import InputError
-from kubectl_safeapply.options import ApplyOptions, Context, RestartScope
+from kubectl_safeapply.options import ApplyOptions, Context
 from kubectl_safeapply.output.applied import print_results, reporting
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.results import DetailedResult
@@ -14,14 +14,6 @@ class ApplyFlags(PlanFlags, DryRunFlag, OutputFlags):
     wait: bool = switch("--wait", help="Wait until pruned objects are gone.")
     wait_ready: bool = switch(
         "--wait-ready", help="Wait until workloads, Jobs, claims and custom resources are ready."
-    )
-    restart_dependents: bool | str = flag(
-        "--restart-dependents",
-        type=BooleanOr("namespace"),
-        bare="true",
-        default=False,
-        help="Roll the input's workloads that read a changed key of a Secret or ConfigMap. With "
-        "=namespace, also the live ones that are not in the input.",
     )
     report: str | None = flag(
         "--report", takes_path=True, help="A file to write each object's outcome to, as JSON."
@@ -39,11 +31,9 @@ class ApplyFlags(PlanFlags, DryRunFlag, OutputFlags):
 
     def options(self, console: Console) -> ApplyOptions:
         options = super().options(console)
-        scope: RestartScope = "namespace" if self.restart_dependents == "namespace" else "input"
         return options._replace(
             dry_run=self.dry_run,
             deletion=options.deletion._replace(wait=self.wait),
-            restart_dependents=scope if self.restart_dependents else None,
             wait_ready=self.wait_ready,
         )
 

@@ -1,5 +1,10 @@
 from kubectl_safeapply.cli.flags.cluster import ClusterFlags
-from kubectl_safeapply.cli.flags.shared import DeletionFlags, DryRunFlag, RulesFlag
+from kubectl_safeapply.cli.flags.shared import (
+    DeletionFlags,
+    DryRunFlag,
+    RulesFlag,
+    SetNamespaceFlag,
+)
 from kubectl_safeapply.cli.flags.types import flag, switch
 from kubectl_safeapply.cli.parsing import command
 from kubectl_safeapply.deletion.teardown import NoSuchSetError, Teardown
@@ -11,7 +16,7 @@ from kubectl_safeapply.results import Result
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
 
 
-class DeleteFlags(DeletionFlags, RulesFlag, DryRunFlag, ClusterFlags):
+class DeleteFlags(SetNamespaceFlag, DeletionFlags, RulesFlag, DryRunFlag, ClusterFlags):
     applyset: str = flag(
         "--applyset", default="", help="The set's parent: [RESOURCE[.GROUP]/]NAME."
     )
@@ -49,6 +54,7 @@ def delete(console: Console, flags: DeleteFlags) -> int:
     options = ApplyOptions(
         knowledge=Knowledge(rules=flags.rules(console)),
         applyset=flags.applyset,
+        applyset_namespace=flags.applyset_namespace,
         prune_allowlist=flags.prune_allowlist,
         server_side=bool(flags.field_manager) or None,
         field_manager=flags.field_manager,

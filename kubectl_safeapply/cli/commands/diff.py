@@ -1,14 +1,18 @@
+import os
 from functools import partial
 
 from kubectl_safeapply.cli.flags.plan import PlanFlags
 from kubectl_safeapply.cli.flags.shared import ManagedFieldsFlag, StrictFlag
-from kubectl_safeapply.cli.flags.types import Refused, choice, switch
+from kubectl_safeapply.cli.flags.types import Refused, choice, flag, switch
 from kubectl_safeapply.cli.parsing import command
-from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.errors import InputError, ObjectError
+from kubectl_safeapply.manifests.manifest import Manifest
+from kubectl_safeapply.manifests.sources import read_base
 from kubectl_safeapply.options import ApplyOptions, Context
 from kubectl_safeapply.output.console import Console, counted
 from kubectl_safeapply.output.plan_formats import PlanPrinter
 from kubectl_safeapply.results import DetailedResult
+from kubectl_safeapply.run.base import with_base
 from kubectl_safeapply.run.phases import run
 from kubectl_safeapply.run.read import NoObjectsError
 
@@ -16,6 +20,12 @@ from kubectl_safeapply.run.read import NoObjectsError
 class DiffFlags(PlanFlags, ManagedFieldsFlag, StrictFlag):
     read_only: bool = switch(
         "--read-only", help="Plan with only the right to get, and to list for --prune."
+    )
+    base: str | None = flag(
+        "--base",
+        takes_path=True,
+        help="The file, folder or kustomization that was applied last. What can't be read or "
+        "decrypted is compared with that. It implies --read-only.",
     )
     output: str | None = choice(
         "-o",
@@ -47,9 +57,10 @@ def diff(console: Console, flags: DiffFlags) -> int:
       # Show deletions too, with a line for each object
       kubectl safeapply diff -f manifests/ --prune -l app=shop -o summary
 
-      # Plan for a pull request, with no right to write
-      kubectl safeapply diff -f manifests/ --read-only -o markdown > comment.md
+      # Plan for a pull request, with no right to write or to read Secrets
+      kubectl safeapply diff -f manifests/ --base ../main/manifests/ -o markdown > comment.md
     """
+    flags.read_only |= flags.base is not None
     printer = PlanPrinter(
         console, flags.output, flags.read_only, flags.show_managed_fields, flags.prune
     )
@@ -72,8 +83,9 @@ def _plan(console: Console, flags: DiffFlags, details: list[DetailedResult]) -> 
         details[:] = results
 
     with flags.session(console) as session:
+        context, manifests = Context(session, options, console.listener), read_input()
         try:
-            run(Context(session, options, console.listener), read_input(), keep)
+            run(_with_base(flags, context, manifests), manifests, keep)
         except NoObjectsError:
             if flags.prune or flags.strict:
                 raise
@@ -83,3 +95,19 @@ def _plan(console: Console, flags: DiffFlags, details: list[DetailedResult]) -> 
         raise ObjectError(f"--strict: the server refuses {counted(doubtful, 'object')} for now")
     if flags.strict and unseen:
         raise ObjectError(f"--strict: {counted(unseen, 'object')} unknown or deferred")
+
+
+def _with_base(flags: DiffFlags, context: Context, manifests: list[Manifest]) -> Context:
+    """A base with a fault is left out, as the input may be the very change that mends it."""
+    if flags.base is None:
+        return context
+    if not os.path.exists(flags.base):
+        raise InputError(
+            "the path of --base does not exist; for a first deploy, name an empty folder"
+        )
+    try:
+        base = read_base(flags.base, flags.recursive, flags.kustomize_flags())
+        return with_base(context, manifests, base)
+    except InputError as error:
+        context.listener.warn(f"--base is not used, as it has a fault: {error}")
+        return context

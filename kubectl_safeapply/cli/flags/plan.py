@@ -10,11 +10,18 @@ from kubectl_safeapply.cli.flags.shared import (
     SealingFlags,
     SelectorFlag,
     SensitivityFlags,
+    SetNamespaceFlag,
 )
 from kubectl_safeapply.cli.flags.types import BooleanOr, choice, flag, switch
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.manifest import Manifest
-from kubectl_safeapply.options import DEFAULT_TIMEOUT, ApplyOptions, MoveSetting, move_setting
+from kubectl_safeapply.options import (
+    DEFAULT_TIMEOUT,
+    ApplyOptions,
+    MoveSetting,
+    RestartScope,
+    move_setting,
+)
 from kubectl_safeapply.output.console import Console
 
 _VALIDATIONS = {
@@ -27,7 +34,13 @@ _VALIDATIONS = {
 
 
 class PlanFlags(
-    InputFlags, SelectorFlag, SensitivityFlags, SealingFlags, DeletionFlags, ClusterFlags
+    InputFlags,
+    SelectorFlag,
+    SensitivityFlags,
+    SealingFlags,
+    SetNamespaceFlag,
+    DeletionFlags,
+    ClusterFlags,
 ):
     server_side: bool | None = switch(
         "--server-side",
@@ -88,9 +101,24 @@ class PlanFlags(
         "that can't be moved is an error. With =false, put moved ones back. The default is "
         "SAFEAPPLY_MOVE_TO_SECRETS.",
     )
+    restart_dependents: bool | str = flag(
+        "--restart-dependents",
+        type=BooleanOr("namespace"),
+        bare="true",
+        default=False,
+        help="Roll the input's workloads that read a changed key of a Secret or ConfigMap. With "
+        "=namespace, also the live ones that are not in the input.",
+    )
+    rotate: tuple[str, ...] = flag(
+        "--rotate",
+        multiple=True,
+        help="KIND/NAME of an object that Helm installed, whose credentials are meant to change. "
+        "Repeatable.",
+    )
 
     def options(self, console: Console) -> ApplyOptions:
         self._check_scope()
+        scope: RestartScope = "namespace" if self.restart_dependents == "namespace" else "input"
         return ApplyOptions(
             selector=self.selector,
             knowledge=self.knowledge(console),
@@ -104,6 +132,9 @@ class PlanFlags(
             force=self.force,
             deletion=self.deletion(force=self.force),
             applyset=self.applyset,
+            applyset_namespace=self.applyset_namespace,
+            restart_dependents=scope if self.restart_dependents else None,
+            rotate=self.rotate,
             prune=self.prune,
             prune_allowlist=self.prune_allowlist,
             allow_missing_crds=self.allow_missing_crds,

@@ -52,6 +52,16 @@ class InputFlags(FileFlags):
         """Checks the flags, and gives a function that reads the input once all else is checked."""
         if not self.filenames and not self.kustomization:
             raise InputError("must specify one of -f and -k")
+        return partial(
+            read_manifests,
+            self.filenames,
+            recursive=self.recursive,
+            kustomization=self.kustomization or None,
+            kustomize_flags=self.kustomize_flags(),
+            warn=console.warn,
+        )
+
+    def kustomize_flags(self) -> list[str]:
         settings = {
             "--enable-helm": self.enable_helm,
             "--helm-command": self.helm_command,
@@ -61,14 +71,7 @@ class InputFlags(FileFlags):
         given = {name: value for name, value in settings.items() if value}
         if given and not self.kustomization:
             raise InputError(f"{min(given)} only works with -k")
-        return partial(
-            read_manifests,
-            self.filenames,
-            recursive=self.recursive,
-            kustomization=self.kustomization or None,
-            kustomize_flags=[f"{name}={value}" for name, value in given.items()],
-            warn=console.warn,
-        )
+        return [f"{name}={value}" for name, value in given.items()]
 
 
 class SelectorFlag(FlagGroup):
@@ -158,6 +161,14 @@ class DeletionFlags(FlagGroup):
         # As in kubectl, only --force removes a pod without waiting for its node.
         grace_period = 1 if self.grace_period == 0 and not force else self.grace_period
         return Deletion(_CASCADES.get(self.cascade, self.cascade), grace_period, wait)
+
+
+class SetNamespaceFlag(FlagGroup):
+    applyset_namespace: str = flag(
+        "--applyset-namespace",
+        default="",
+        help="The namespace of the set's parent, in place of -n.",
+    )
 
 
 class StrictFlag(FlagGroup):

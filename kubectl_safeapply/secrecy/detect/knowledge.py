@@ -1,5 +1,6 @@
 """What a user says by `--sensitive` and in a rules file, and which of it has matched."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -136,11 +137,13 @@ class Usage:
             if any(any(matches(version, [pointer])) for version in versions):
                 found.add(pointer)
 
-    def note_misses(self, place: str, pointers: Sequence[Pointer], obj: Object) -> None:
+    def note_misses(
+        self, place: Callable[[], str], pointers: Sequence[Pointer], obj: Object
+    ) -> None:
         """Notes those of a manifest's own pointers, and of its kind's flags, that miss it."""
         if pointers and not is_secret(obj):
             paths = paths_by_pointer(obj, pointers)
-            self._misses += [(place, each) for each in paths if not paths[each]]
+            self._misses += [(place(), each) for each in paths if not paths[each]]
 
     def warnings(self, *, is_about_records: bool = False) -> Iterator[str]:
         idle = list(self._misses)
@@ -172,6 +175,12 @@ class Knowledge:
         self.usage = Usage(flags, self._rules)
         self.guesser = Guesser(rules.credentials) if rules and any(rules.credentials) else BUILT_IN
         self._names_of_kinds: dict[tuple[str, str], Sequence[str]] = {}
+
+    def untracked(self) -> "Knowledge":
+        """The same knowledge, for objects whose matches and misses are not worth a warning."""
+        twin = copy.copy(self)
+        twin.usage = Usage(self.flags, self._rules)
+        return twin
 
     def learn_names(self, group_kind: tuple[str, str], names: Sequence[str]) -> None:
         """Takes note of a kind's names on the server, as a flag may use a short one."""

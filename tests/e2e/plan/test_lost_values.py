@@ -160,7 +160,7 @@ data:
 
 
 @BOTH_MODES
-@pytest.mark.parametrize("way_on", ["lookup", "create-only", "set-last-applied"])
+@pytest.mark.parametrize("way_on", ["lookup", "create-only", "rotate"])
 def test_adopting_a_secret_of_helms_changes_no_value_unasked(cluster, mode, way_on):
     def helm(*args):
         return cluster.run([companion_programs() / "helm", *args, "shop", "./chart"]).stdout
@@ -173,7 +173,7 @@ def test_adopting_a_secret_of_helms_changes_no_value_unasked(cluster, mode, way_
     args = ["-f-", mode, *["--force-conflicts"] * ("=" not in mode)]
     for command, code in (("apply", 1), ("diff", 2)):
         refusal = cluster.safeapply(command, *args, stdin=rendered, code=code).stderr
-        assert "Helm manages it, and adopting it would change the key password;" in refusal
+        assert "Helm installed it, and this would change the key password;" in refusal
     assert cluster.writes() == []
 
     if way_on == "lookup":
@@ -182,9 +182,14 @@ def test_adopting_a_secret_of_helms_changes_no_value_unasked(cluster, mode, way_
         (cluster.folder / "rules.yaml").write_text(RULES)
         args.append("--rules=rules.yaml")
     else:
-        cluster.safeapply("set-last-applied", "-f-", "--create-annotation", stdin=helm("template"))
+        args.append("--rotate=secrets/db")
     cluster.safeapply(*args, stdin=rendered)
-    assert (cluster.secret_data() == installed) == (way_on != "set-last-applied")
+    assert (cluster.secret_data() == installed) == (way_on != "rotate")
+    if way_on != "create-only":
+        assert (
+            "pass --rotate=secret/db"
+            in cluster.safeapply("-f-", mode, stdin=helm("template"), code=1).stderr
+        )
 
 
 @ALL_MODES

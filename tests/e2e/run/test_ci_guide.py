@@ -1,10 +1,11 @@
 """The Roles and the workflow's commands in the CI guide."""
 
 import re
+import shutil
 
 import yaml
 
-from harness.builders import config_map, deployment, secret, service
+from harness.builders import config_map, deployment, reading, secret, service
 from harness.canaries import canary
 from harness.places import DOCS
 from harness.rights import as_user_with
@@ -32,15 +33,21 @@ def test_the_roles_and_commands_of_the_guide_work_and_no_verb_is_spare(busy_clus
 
     def next_release():
         """It takes a create, a patch and a delete."""
-        name = f"only-{canary()[6:]}"
-        changed = secret(stringData={"a": canary()})
-        cluster.file("manifests/all.yaml", config_map(name), changed, service(), deployment())
+        name, changed = f"only-{canary()[6:]}", secret(stringData={"a": canary()})
+        if (cluster.folder / "manifests").exists():
+            shutil.copytree(
+                cluster.folder / "manifests", cluster.folder / "base/manifests", dirs_exist_ok=True
+            )
+        web = deployment(container=reading())
+        cluster.file("manifests/all.yaml", config_map(name), secret(name), changed, service(), web)
 
     next_release()
     assert run(apply_command, applying).returncode == 0
     next_release()
     assert run(plan_command, planning).returncode == 0
-    whole = "Plan: 1 to create, 0 to change, 0 to recreate, 1 to prune; 2 unchanged, 2 unknown."
+    whole = (
+        "2 to create, 1 to change, 0 to recreate, 2 to prune, 1 to restart; 1 unchanged. 3 objects"
+    )
     assert whole in (cluster.folder / "plan.md").read_text()
     for verb in planning["rules"][0]["verbs"]:
         run(plan_command, planning, verb)

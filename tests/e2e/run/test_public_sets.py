@@ -10,6 +10,7 @@ from harness.canaries import canary
 from harness.cluster import Cluster
 from harness.comparing import comparable
 from harness.public_data import PUBLIC, needs_public_data
+from harness.rights import as_viewer
 from kubectl_safeapply.manifests.sources import read_manifests
 from support.cluster.control_plane import control_plane
 
@@ -96,6 +97,12 @@ def test_a_set_installs_and_upgrades_as_planned_and_as_with_kubectl(planes, tmp_
         assert len(lines_ending(" unchanged", ours.safeapply(*args))) == len(objects)
         assert ours.safeapply("diff", *args).stdout == ""
         assert ours.safeapply("diff", "--read-only", *args).stdout == ""
+
+        if release == "new":
+            blind = ours.safeapply(
+                "diff", *args, "--base", args[-1], "-osummary", as_viewer(ours, everywhere=True)
+            )
+            assert blind.stderr == "" and f"; {len(objects)} unchanged." in blind.stdout
 
         kubectl_applies(theirs, name, PUBLIC / name / release)
         twins = objects_in(PUBLIC / name / release, theirs.namespace)
