@@ -91,7 +91,7 @@ def place_of(ref: ObjectRef, directory: str, origins: Callable[[], dict[ObjectRe
 
 def origins(directory: str, flags: Sequence[str]) -> dict[ObjectRef, str]:
     """The file of each object. kustomize tells that only in a second build, which asks for it."""
-    with contextlib.suppress(OSError, Refusal), tempfile.TemporaryDirectory() as folder:
+    with contextlib.suppress(OSError, ValueError, Refusal), tempfile.TemporaryDirectory() as folder:
         folder = os.path.realpath(folder)
         way = os.path.relpath(os.path.realpath(directory, strict=True), folder)
         with open(os.path.join(folder, "kustomization.yaml"), "w") as file:

@@ -284,7 +284,7 @@ def test_a_kustomization_is_built_and_its_deprecations_are_passed_on():
     warnings = []
     (made,) = read_manifests([], kustomization="-base", warn=warnings.append)
     assert made.body["data"] == {"p": b64(PASSWORD)}
-    assert made.where(("kind",)) == "(kubectl kustomize -base):4"
+    assert made.where(("kind",)) == "-base/kustomization.yaml (kubectl kustomize -base)"
     assert warnings == [
         "-base: the kustomization field commonLabels is deprecated; run `kustomize edit fix`"
     ]

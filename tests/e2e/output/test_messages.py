@@ -129,12 +129,9 @@ def test_adoption_gets_a_warning_that_names_each_namespace(cluster):
     ]
     for each in twins:
         cluster.create(each)
-    assert [
-        line.partition(", so")[0] for line in cluster.safeapply(*twins).stderr.splitlines()
-    ] == [
-        f"Warning: secret/db in namespace {each}: has no {RECORD} annotation"
-        for each in (cluster.namespace, other)
-    ]
+    names = ", ".join(f"secret/db in namespace {each}" for each in (cluster.namespace, other))
+    (line,) = cluster.safeapply(*twins).stderr.splitlines()
+    assert line.startswith(f"Warning: each of 2 objects ({names}): has no {RECORD} annotation")
     assert cluster.safeapply(*twins).stderr == ""
 
 

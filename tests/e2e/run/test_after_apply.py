@@ -90,6 +90,7 @@ def test_the_report_tells_of_each_object_also_when_some_fail(cluster):
         "ready": None,
         "error": None,
         "warnings": [],
+        "notes": [],
     }
     assert report["objects"][1]["action"] == "failed"
     assert "spec.ports" in report["objects"][1]["error"]
