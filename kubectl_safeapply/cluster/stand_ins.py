@@ -6,7 +6,7 @@ from typing import Any
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Client
 from kubectl_safeapply.kube.objects import ObjectRef, holds_values
-from kubectl_safeapply.kube.paths import Object, as_map
+from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.kube.resources import Address, Resource
 from kubectl_safeapply.kube.selectors import parse_selector
 from kubectl_safeapply.network.transport import Transport
@@ -53,11 +53,7 @@ class ClientWithStandIns(Client):
 
     def list(self, resource: Resource, namespace: str, **how: Any) -> Iterator[Object]:
         base, place = self._base, (*resource.group_kind, namespace)
-        wanted = [
-            ref
-            for ref in base.objects
-            if ref[:3] == place or (ref[:2] == place[:2] and not namespace)
-        ]
+        wanted = [ref for ref in base.objects if place in (ref[:3], (*ref[:2], ""))]
         try:
             live = [*super().list(resource, namespace, **how)]
             yield from (obj for obj in live if ObjectRef.of(obj) not in base.sealed)
@@ -67,7 +63,7 @@ class ClientWithStandIns(Client):
             is_told = wanted or how.get("metadata_only")
             if error.code != 403 or not is_told or (resource.namespaced and not namespace):
                 raise
-        selects = parse_selector(how.get("selector", ""))
-        for ref in () if how.get("fields") else wanted:
-            if selects(base.objects[ref]()):
-                yield as_map(base.get(ref))
+        # A role may be allowed to get what it may not list.
+        found = (self.get(resource.address(ref.namespace, ref.name)) for ref in wanted)
+        if not how.get("fields"):
+            yield from filter(parse_selector(how.get("selector", "")), filter(None, found))

@@ -4,20 +4,14 @@ kustomize's errors quote literals, patches and lines of env files. So we show no
 only our own words for a phrase that we know, a line number, and the name of a manifest file.
 """
 
-import contextlib
-import json
 import os
 import re
-import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from kubectl_safeapply.errors import printable
-from kubectl_safeapply.kube.objects import ObjectRef, annotations
-from kubectl_safeapply.kube.paths import as_map
 from kubectl_safeapply.kubectl import kubectl_program
 from kubectl_safeapply.manifests import programs, urls
 from kubectl_safeapply.manifests.documents import Refusal, Warn
-from kubectl_safeapply.manifests.parsed_file import ParsedFile, decode
 
 # The first phrase found decides, so the specific ones come first.
 _CAUSES = {
@@ -82,31 +76,6 @@ def build(directory: str, flags: Sequence[str], warn: Warn) -> bytes:
     if len(done.complaint.strip().splitlines()) > len(deprecated):
         warn(f"{shown}: kustomize gave a warning; {see_more}")
     return done.output
-
-
-def place_of(ref: ObjectRef, directory: str, origins: Callable[[], dict[ObjectRef, str]]) -> str:
-    """A line of kustomize's output would help nobody, so this names the object's own file."""
-    return f"{origins().get(ref, '')} {source_name(directory)}".strip()
-
-
-def origins(directory: str, flags: Sequence[str]) -> dict[ObjectRef, str]:
-    """The file of each object. kustomize tells that only in a second build, which asks for it."""
-    with contextlib.suppress(OSError, ValueError, Refusal), tempfile.TemporaryDirectory() as folder:
-        folder = os.path.realpath(folder)
-        way = os.path.relpath(os.path.realpath(directory, strict=True), folder)
-        with open(os.path.join(folder, "kustomization.yaml"), "w") as file:
-            json.dump({"resources": [way], "buildMetadata": ["originAnnotations"]}, file)
-        built = ParsedFile(
-            decode(build(folder, flags, lambda _text: None), ""), "", lambda _text: None
-        )
-        found = {}
-        for obj in (as_map(document.value) for document in built.documents):
-            origin = str(annotations(obj).get("config.kubernetes.io/origin"))
-            path = re.search(r"(?m)^(?:path|configuredIn): (.+)", origin)
-            if path and not re.search(r"(?m)^repo:", origin):
-                found[ObjectRef.of(obj)] = printable(os.path.relpath(os.path.join(folder, path[1])))
-        return found
-    return {}
 
 
 def _shown(directory: str) -> str:

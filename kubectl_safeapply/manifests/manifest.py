@@ -73,7 +73,8 @@ class Manifest:
         """Takes the ciphertext of a locked manifest for its values, to compare it with another."""
         if self.ciphertext and self.body:
             self.body, self.is_locked = self.ciphertext, False
-            self.decrypted = {at for at, value in scalars(self.body) if sops.PREFIX in str(value)}
+            sealed = (at for at, value in scalars(self.body) if sops.PREFIX in str(value))
+            self.decrypted = {*(self.decrypted or ()), *sealed}
 
     def part_of(self, document: Json) -> Json:
         """The same object in another version of its document."""

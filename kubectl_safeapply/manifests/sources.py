@@ -96,17 +96,17 @@ def _files(name: str, recursive: bool, warn: Warn) -> Iterator[ParsedFile]:
 def _built(
     directory: str, flags: Sequence[str], warn: Warn, unpack: Unpack, may_lack_key: bool
 ) -> list[Manifest]:
-    from kubectl_safeapply.manifests import kustomize
+    from kubectl_safeapply.manifests import kustomize, origins
 
     source = kustomize.source_name(directory)
     built = _parse(source, partial(kustomize.build, directory, flags, warn), warn)
     manifests = list(_manifests(built, unpack))
-    origins = cache(partial(kustomize.origins, directory, flags))
+    files_of = cache(partial(origins.origins, directory, flags))
     for manifest in manifests:
         # kustomize prints `null` for a key that has nothing after it, and each key on its own line.
         manifest.is_blank_at, manifest.is_yaml = lambda _path: None, False
         manifest.relocate(
-            partial(kustomize.place_of, ObjectRef.of(manifest.body), directory, origins)
+            partial(origins.place_of, ObjectRef.of(manifest.body), directory, files_of)
         )
         if sops.is_ciphertext(manifest.body["kind"]):
             raise Refusal(source, _KIND_IS_ENCRYPTED)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.listing import get_all
 from kubectl_safeapply.kube.hooks import is_for_the_install_only, is_helms_hook
 from kubectl_safeapply.kube.kinds import JOB, POD
@@ -32,9 +33,12 @@ def skipping_install_jobs(context: Context, targets: list[Target]) -> list[Targe
         state = live[job.address]
         if isinstance(state, dict) and was_applied(state, context.options):
             return job
-        witness = present or (job if state else None)
-        why = f"it is only an install hook of Helm, and {witness and witness.name} is there already"
-        return job.skipped(why) if witness else job
+        if not (witness := present or (job if state else None)):
+            return job
+        fact = (
+            "can't be read" if isinstance(live[witness.address], ApiError) else "is there already"
+        )
+        return job.skipped(f"it is only an install hook of Helm, and {witness.name} {fact}")
 
     return [checked(each) if each in jobs else each for each in targets]
 

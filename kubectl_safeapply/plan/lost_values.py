@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from kubectl_safeapply.kube.annotations import HELM_RELEASE
 from kubectl_safeapply.kube.moved import holds_a_config_map, source_of
 from kubectl_safeapply.kube.objects import annotations, is_secret, is_stand_in
-from kubectl_safeapply.kube.paths import Object, Path, as_map, by_names, get_at, scalars, without
+from kubectl_safeapply.kube.paths import Json, Object, Path, as_map, by_names, get_at, scalars
 from kubectl_safeapply.merge.handover import STOCK_MANAGER, record_owner
 from kubectl_safeapply.merge.ownership import (
     format_field_path,
@@ -98,19 +98,18 @@ def _replaced(plan: Plan) -> list[str]:
     old, new = (plan.findings.of(obj) for obj in (plan.live or {}, plan.after))
     if holds_a_config_map(old.obj):
         old, new = old.as_config_map(), new.as_config_map()
-    texts: dict[Path, str] = {}
-    for path, value in scalars(without(new.obj, ["metadata"])):
-        texts[by_names(new.obj, path)] = f"{texts.get(by_names(new.obj, path), '')}\0{value}\0"
-    return [
-        format_field_path(keyed_path(old.obj, path, plan.target.schema))
-        for path, found in old.exposed().items()
-        if (text := texts.get(by_names(old.obj, path))) is not None
-        and "annotations" not in path
-        and any(
-            (part if found.spans else f"\0{part}\0") not in text
-            for part in found.parts_of(get_at(old.obj, path))
-        )
-    ]
+    # Items with no name, such as arguments, may have moved, and so count as one place.
+    values: dict[Path, list[Json]] = {}
+    for path, value in scalars(new.obj):
+        values.setdefault(by_names(new.obj, path), []).append(value)
+    replaced = []
+    for path, found in old.exposed().items():
+        now, parts = values.get(by_names(old.obj, path)), found.parts_of(get_at(old.obj, path))
+        if now and "annotations" not in path:
+            within = "\0".join(map(str, now)) if found.spans else now
+            if not all(part in within for part in parts):
+                replaced.append(format_field_path(keyed_path(old.obj, path, plan.target.schema)))
+    return replaced
 
 
 def _refuse_to_replace_helms(plan: Plan, changed: str, options: ApplyOptions) -> None:

@@ -9,7 +9,7 @@ from harness.age_keys import IDENTITY, RECIPIENT
 from harness.builders import config_map, deployment, reading, role, secret
 from harness.canaries import b64, canary
 from harness.moving import MOVE, OF_CFG, OF_WEB, SET, cfg, reader, web
-from harness.rights import as_viewer
+from harness.rights import as_user_who_may, as_viewer
 from support.cluster.programs import companion_programs
 
 
@@ -55,6 +55,16 @@ def test_a_plan_shows_what_becomes_of_secrets_that_it_cannot_read(cluster, scope
     report = json.loads(plan(*given, "-ojson").stdout)["objects"]
     assert {each["name"] for each in report if not each["fromBase"]} == {"web"}
     assert "secret/db  (deployment.apps/web still uses it" in plan(app, reads, "-osummary").stdout
+
+
+def test_a_prune_is_foreseen_by_a_role_that_may_get_a_kind_but_not_list_it(cluster):
+    base = cluster.file("base.yaml", config_map("a"), config_map("b"))
+    cluster.safeapply("-f", base, *SET)
+    user = as_user_who_may(cluster, ["get"], "configmaps")
+    plan = cluster.safeapply(
+        "diff", config_map("a"), "--base", base, *SET, user, "-osummary", code=1
+    )
+    assert plan.stdout.startswith("- prune     configmap/b  (DELETED)\n")
 
 
 def test_the_refusals_of_an_apply_are_foreseen_from_the_base(cluster):
