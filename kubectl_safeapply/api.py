@@ -37,6 +37,7 @@ def apply(
     dry_run: Literal["client", "server"] | None = None,
     move_to_secrets: bool | Literal["strict"] | None = None,
     preflight: bool | None = None,
+    rotate: Iterable[str] = (),
 ) -> list[Result]:
     """Applies dicts or the `kubernetes` client's models, as `kubectl safeapply` would.
 
@@ -66,6 +67,7 @@ def apply(
         dry_run=dry_run,
         move_to_secrets=move_setting(move_to_secrets),
         preflight=preflight,
+        rotate=_texts(rotate, "rotate must be a list of KIND/NAME"),
         with_objects=True,
     )
     manifests = manifests_from_objects(objects)

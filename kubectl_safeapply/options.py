@@ -46,7 +46,7 @@ class ApplyOptions(NamedTuple):
     force: bool = False
     deletion: Deletion = Deletion()
     applyset: str = ""
-    applyset_namespace: str = ""
+    applyset_namespace: str | None = None
     prune: bool = False
     prune_allowlist: Sequence[str] = ()  # each GROUP/VERSION/KIND
     allow_missing_crds: bool = False
@@ -63,7 +63,7 @@ class ApplyOptions(NamedTuple):
     def check(self) -> None:
         if self.force_conflicts and not self.server_side:
             raise InputError("--force-conflicts only works with --server-side")
-        if self.applyset_namespace and not self.applyset:
+        if self.applyset_namespace is not None and not self.applyset:
             raise InputError("--applyset-namespace needs --applyset")
         if not all(re.fullmatch(r"[^/]+/[^/]+", each) for each in self.rotate):
             raise InputError("--rotate takes KIND/NAME, such as secret/shop")

@@ -121,7 +121,7 @@ class Client:
         """The events after the resourceVersion `since`. Without it, present objects come first."""
         query = {"watch": "true", "timeoutSeconds": str(seconds)}
         if name:
-            query["fieldSelector"] = "metadata.name=" + re.sub(r"[\\,=]", r"\\\g<0>", name)
+            query["fieldSelector"] = selector_of_name(name)
         if since:
             query["resourceVersion"] = since
         answer = self._transport.stream(resource.collection_path(namespace), query)
@@ -198,6 +198,10 @@ class Client:
             f"the answer from {self._transport.server} is not the Kubernetes API's; "
             "check the server's address and any proxy"
         )
+
+
+def selector_of_name(name: str) -> str:
+    return "metadata.name=" + re.sub(r"[\\,=]", r"\\\g<0>", name)
 
 
 def _typed(obj: Object, resource: Resource) -> Object:

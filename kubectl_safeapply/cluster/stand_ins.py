@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from kubectl_safeapply.cluster.api_error import ApiError
-from kubectl_safeapply.cluster.client import Client
+from kubectl_safeapply.cluster.client import Client, selector_of_name
 from kubectl_safeapply.kube.objects import ObjectRef, holds_values
-from kubectl_safeapply.kube.paths import Object
+from kubectl_safeapply.kube.paths import Object, as_map
 from kubectl_safeapply.kube.resources import Address, Resource
 from kubectl_safeapply.kube.selectors import parse_selector
 from kubectl_safeapply.network.transport import Transport
@@ -16,8 +16,8 @@ from kubectl_safeapply.network.transport import Transport
 class StandIns:
     """`objects` makes each of the base's objects on demand. Any thread may use it.
 
-    The base answers for what `known` accepts, and says that it is absent if it lacks it. It
-    answers for the `sealed` objects even if they can be read, as the input has only ciphertext.
+    The base answers for what `known` accepts, and says that it is absent if it lacks it. It also
+    answers for the `sealed` objects that can be read, as the input has only their ciphertext.
     """
 
     def __init__(
@@ -27,14 +27,22 @@ class StandIns:
         sealed: Collection[ObjectRef] = (),
     ) -> None:
         self.objects, self.known, self.sealed = objects or {}, known, sealed
+        self.is_partial = False  # whether the base may lack objects that were applied
         self.asked_for: set[ObjectRef] = set()
+        self.unlistable: set[tuple[str, ...]] = set()  # each a group, a kind and a namespace
 
     def get(self, ref: ObjectRef) -> Object | None:
         self.asked_for.add(ref)
         return self.objects[ref]() if ref in self.objects else None
 
+    def in_place_of(self, live: Object) -> Object:
+        ref = ObjectRef.of(live)
+        return as_map(self.get(ref)) if ref in self.sealed and ref in self.objects else live
+
 
 class ClientWithStandIns(Client):
+    """A role may be allowed only one of `get` and `list`. The base answers if it has neither."""
+
     def __init__(self, transport: Transport, warn: Callable[[str], None], base: StandIns) -> None:
         super().__init__(transport, warn)
         self._base = base
@@ -43,27 +51,33 @@ class ClientWithStandIns(Client):
         return ClientWithStandIns(self._transport, lambda _text: None, self._base)
 
     def get(self, address: Address, *, metadata_only: bool = False) -> Object | None:
+        base, ref = self._base, address.ref
         try:
-            if address.ref not in self._base.sealed:
-                return super().get(address, metadata_only=metadata_only)
+            live = super().get(address, metadata_only=metadata_only)
+            return live and base.in_place_of(live)
         except ApiError as error:
-            if error.code != 403 or not (self._base.known and self._base.known(address.ref)):
+            if error.code != 403 or not (base.known and base.known(ref)):
                 raise
-        return self._base.get(address.ref)
+        try:
+            if ref[:3] not in base.unlistable:
+                named = super().list(*address[:2], fields=selector_of_name(ref.name))
+                return next(map(base.in_place_of, named), None)
+        except ApiError as error:
+            if error.code != 403:
+                raise
+            base.unlistable.add(ref[:3])
+        return base.get(ref)
 
     def list(self, resource: Resource, namespace: str, **how: Any) -> Iterator[Object]:
         base, place = self._base, (*resource.group_kind, namespace)
-        wanted = [ref for ref in base.objects if place in (ref[:3], (*ref[:2], ""))]
         try:
-            live = [*super().list(resource, namespace, **how)]
-            yield from (obj for obj in live if ObjectRef.of(obj) not in base.sealed)
-            wanted = [ref for ref in wanted if ref in base.sealed]
+            return iter([*map(base.in_place_of, super().list(resource, namespace, **how))])
         except ApiError as error:
+            wanted = [ref for ref in base.objects if ref[:3] == place and not how.get("fields")]
             # The base tells what a prune would find, but not which pods or others use an object.
             is_told = wanted or how.get("metadata_only")
             if error.code != 403 or not is_told or (resource.namespaced and not namespace):
                 raise
-        # A role may be allowed to get what it may not list.
+        base.unlistable.add(place)
         found = (self.get(resource.address(ref.namespace, ref.name)) for ref in wanted)
-        if not how.get("fields"):
-            yield from filter(parse_selector(how.get("selector", "")), filter(None, found))
+        return filter(parse_selector(how.get("selector", "")), filter(None, found))

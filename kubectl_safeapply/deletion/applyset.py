@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -74,6 +73,8 @@ class ApplySet:
             raise InputError(
                 "--applyset takes [RESOURCE[.GROUP]/]NAME, of a type that the server has"
             )
+        if options.applyset_namespace == "":
+            raise InputError("--applyset-namespace is empty; check for an unset variable")
         is_custom = not is_built_in(resource.group)
         if not is_custom and resource.group_kind not in DATA_KINDS:
             raise InputError("an ApplySet's parent is a Secret, a ConfigMap or a custom resource")
@@ -198,8 +199,10 @@ class ApplySet:
 
 
 def name_of_set(session: Session, set_id: str, near: str) -> str:
-    """Its parent's name, if that is in the namespace `near` or in the run's own. Else its id."""
-    places = itertools.product((SECRETS, CONFIG_MAPS), {near, session.namespace} - {""})
-    found = list_all(session, places, selector=f"{_ID}={set_id}", metadata_only=True).values()
-    parents = (ObjectRef.of(obj) for listed in found for obj in as_list(listed))
-    return next((ref.describe(with_namespace=ref.namespace != near) for ref in parents), set_id)
+    """Its parent's name, or else its id. The namespace `near` is searched first."""
+    for namespace in dict.fromkeys([near or session.namespace, session.namespace, ""]):
+        places = [(SECRETS, namespace), (CONFIG_MAPS, namespace)]
+        found = list_all(session, places, selector=f"{_ID}={set_id}", metadata_only=True).values()
+        for parent in (ObjectRef.of(obj) for listed in found for obj in as_list(listed)):
+            return parent.describe(with_namespace=parent.namespace != near)
+    return set_id

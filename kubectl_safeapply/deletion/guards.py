@@ -27,7 +27,7 @@ from kubectl_safeapply.merge.comparison import same
 from kubectl_safeapply.merge.json_patch import content
 from kubectl_safeapply.merge.ownership import raw_entries
 from kubectl_safeapply.options import is_unknown
-from kubectl_safeapply.plan.lost_values import was_applied
+from kubectl_safeapply.plan.other_writers import was_applied
 from kubectl_safeapply.secrecy.record.format import read_record, record_text
 
 

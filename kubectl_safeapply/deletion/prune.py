@@ -30,10 +30,10 @@ from kubectl_safeapply.kube.objects import (
     version_of,
 )
 from kubectl_safeapply.kube.paths import Object
-from kubectl_safeapply.kube.resources import Address, Resource
+from kubectl_safeapply.kube.resources import SECRETS, Address, Resource
 from kubectl_safeapply.manifests.manifest import Manifest, refs_of
 from kubectl_safeapply.options import Context
-from kubectl_safeapply.plan.lost_values import was_applied
+from kubectl_safeapply.plan.other_writers import was_applied
 from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.secrecy.detect.findings import Findings
 
@@ -173,6 +173,8 @@ class Prune:
             else:
                 others[address] = obj
         unseen += [self._set.parent] if self._set and self._set.is_unknown else []
+        if self._context.session.stand_ins.is_partial:
+            unseen += (SECRETS.address(each, "*") for each in scope.namespaces)
         unseen.sort(key=lambda each: each.ref)
         return Leftovers(candidates, others, unseen, listed, self._case, len(scope.namespaces) > 1)
 

@@ -20,8 +20,8 @@ from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.objects import metadata, uid_of
 from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.options import Context
-from kubectl_safeapply.plan.lost_values import was_applied
 from kubectl_safeapply.plan.order import is_foundation
+from kubectl_safeapply.plan.other_writers import was_applied
 from kubectl_safeapply.results import Result
 
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from kubectl_safeapply.errors import InputError
-from kubectl_safeapply.kube.objects import ObjectRef, identity_of, metadata
+from kubectl_safeapply.kube.objects import ObjectRef, identity_of, labels, metadata
 from kubectl_safeapply.kube.paths import (
     Json,
     NotJsonError,
@@ -68,6 +68,10 @@ class Manifest:
         is_readable &= not any(sops.is_ciphertext(value) for _, value in scalars(identity))
         self.ciphertext = self.ciphertext or without(self.body, ["sops"])
         self.body, self.is_locked = identity if is_readable else {}, True
+
+    @property
+    def hides_labels(self) -> bool:
+        return self.is_locked or bool(self.ciphertext and sops.PREFIX in str(labels(self.body)))
 
     def use_ciphertext(self) -> None:
         """Takes the ciphertext of a locked manifest for its values, to compare it with another."""

@@ -46,16 +46,21 @@ def refusing_to_move_back(
         if used not in uses_of(states[ref])
     }
 
-    def checked(target: Target) -> Target:
-        ref = target.ref
+    refused = dict.fromkeys(undoing, _WAS_MOVED)
+    for ref in config_maps:
         try:
-            is_moved = ref in config_maps and (ref in newly_read or earlier.is_moved(ref))
-            why = _WAS_MOVED if is_moved or ref in undoing else None
+            refused |= {ref: _WAS_MOVED} if ref in newly_read or earlier.is_moved(ref) else {}
         except ObjectError as error:
-            why = str(error)
+            refused[ref] = str(error)
+
+    def checked(target: Target) -> Target:
+        # A new reader would start with the data from before the move.
+        is_new = states.get(target.ref) == {}
+        refs = (target.ref, *(uses_of(target.body) if is_new else ()))
+        why = next(filter(None, map(refused.get, refs)), None)
         return target.assuming(lambda _live: why) if why else target
 
-    return list(map(checked, targets))
+    return list(map(checked, targets) if refused else targets)
 
 
 def _drops_its_secrets(manifest: Object, live: Object) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from kubectl_safeapply.cluster.listing import LiveObjects
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.kube.annotations import (
-    HELM_RELEASE,
     KEEP,
     MOVED,
     MOVED_FROM,
@@ -149,8 +148,6 @@ class _Targets:
             given_up.needs = list(map(ObjectRef.of, back))
             return given_up
         body = with_annotation(body, SHOWN_KEYS, ",".join(_keys_to_show(survey.sources[ref])))
-        release = annotations(earlier.get(name if earlier.is_moved(ref) else ref)).get(HELM_RELEASE)
-        body = with_annotation(body, HELM_RELEASE, release)  # as that guards the credentials
         if earlier.is_moved(ref):
             return self._maker.made_for(heir, body)
         # Another writer's mark would be dropped by the next apply, but ours is inherited.

@@ -6,6 +6,7 @@ that compare the two are applied here, to the manifest as it was written.
 
 from collections.abc import Iterator
 
+from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.listing import list_all
 from kubectl_safeapply.errors import InputError, ObjectError, printable
 from kubectl_safeapply.kube.annotations import MOVED, PUBLIC
@@ -24,6 +25,7 @@ from kubectl_safeapply.kube.paths import (
     replace_at,
 )
 from kubectl_safeapply.kube.pointers import annotated_pointers, paths_below
+from kubectl_safeapply.kube.references import uses_of
 from kubectl_safeapply.kube.resources import SECRETS
 from kubectl_safeapply.kube.workloads import RESTARTABLE, containers_in
 from kubectl_safeapply.merge.create_only import create_only_pointers
@@ -32,7 +34,8 @@ from kubectl_safeapply.move.literals import moved_before, restored
 from kubectl_safeapply.move.references import config_maps_read_by, reading_config_maps
 from kubectl_safeapply.move.rewrite import Source
 from kubectl_safeapply.options import ApplyOptions, Context
-from kubectl_safeapply.plan.lost_values import LostValuesError, is_helms, refuse_to_lose_values
+from kubectl_safeapply.plan.helm_values import helms_release
+from kubectl_safeapply.plan.lost_values import LostValuesError, refuse_to_lose_values
 from kubectl_safeapply.plan.other_writers import refuse_conflicts, refuse_overwrite
 from kubectl_safeapply.plan.planning import inherited_protections, trial_plan
 from kubectl_safeapply.plan.targets import Target
@@ -71,17 +74,19 @@ def _own_secret(workload: ObjectRef, reference: Json) -> ObjectRef | None:
     return ref if number_of(ref, workload) is not None else None
 
 
-def with_what_is_live(target: Target, earlier: EarlierMoves) -> Target:
+def with_what_is_live(target: Target, earlier: EarlierMoves, options: ApplyOptions) -> Target:
     """The target with the live values of its create-only fields, wherever those are now."""
     if not (current := unmoved(target.body, earlier)):
         return target
-    protected = target.annotated(inherited_protections(target.body, current))
+    protected = target.annotated(inherited_protections(target.body, current, options))
     pointers = [
         pointer
         for pointer in protected.create_only
         if any(not _MOVED_FIELDS.isdisjoint(at) for at in paths_below(current, [pointer]))
     ]
     target = protected if target.ref.group_kind == CONFIG_MAP else target
+    if target.ref.group_kind == CONFIG_MAP and earlier.is_moved(target.ref):
+        _refuse_rival_values(target, current, earlier)
     target = target.with_live_values(pointers, current)
     # What was hidden or moved once stays so until it is called public, as a flag may be forgotten.
     public = paths_below(target.body, annotated_pointers(target.body, PUBLIC))
@@ -91,6 +96,25 @@ def with_what_is_live(target: Target, earlier: EarlierMoves) -> Target:
         text = 'is blank, but has a moved value; look for an unset variable, or write ""'
         raise InputError(target.message(f"{format_path(min(blanks))} {text}", min(blanks)))
     return target.naming(paths - empty)
+
+
+def _refuse_rival_values(config_map: Target, held: Object, earlier: EarlierMoves) -> None:
+    """After a run that failed halfway, or an undo, the old ConfigMap may be in use and rotated."""
+    ref, live = config_map.ref, earlier.get(config_map.ref)
+    pinned = paths_below(live, config_map.create_only)
+    rivals = [
+        at for at in pinned if at[0] in DATA_SECTIONS and get_at(held, at) != get_at(live, at)
+    ]
+    try:
+        readers = earlier.readers_of(ref) if rivals else []
+    except ApiError:
+        readers = [obj for obj in map(as_map, earlier.live.values()) if ref in uses_of(obj)]
+    if rivals and readers:
+        text = (
+            f"is still read, and its create-only {format_path(min(rivals))} differs from that of "
+            f"{secret_of(ref)}; give both the value that is right, and run the command again"
+        )
+        raise InputError(config_map.message(text))
 
 
 def _moved_before(target: Target, earlier: EarlierMoves) -> Iterator[Path]:
@@ -170,7 +194,7 @@ def refuse_to_forget(
 
 def refuse_to_replace_helms(heir: Target, earlier: EarlierMoves, options: ApplyOptions) -> None:
     """A plan of the rewritten manifest would not see that a credential changes."""
-    current = unmoved(heir.body, earlier) if is_helms(earlier.get(heir.ref), options) else {}
+    current = unmoved(heir.body, earlier) if helms_release(earlier.get(heir.ref), options) else {}
     try:
         if current and not (heir.ref.group_kind == CONFIG_MAP and earlier.is_moved(heir.ref)):
             refuse_to_lose_values(trial_plan(heir, current, options), options)

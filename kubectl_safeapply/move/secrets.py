@@ -20,7 +20,7 @@ from kubectl_safeapply.kube.references import data_read_by
 # These say when and how a tool is to apply, keep or show an object, and so go with its values.
 _STEERS = (
     r"kubectl-safeapply/(keep|recreate|public|sensitive)|argocd\.argoproj\.io/(?!tracking-id).*"
-    r"|(helm\.sh|kustomize\.toolkit\.fluxcd\.io)/.*"
+    r"|((meta\.)?helm\.sh|kustomize\.toolkit\.fluxcd\.io)/.*"
 )
 _CONFIG_MAP_FIELDS = {"apiVersion", "kind", "metadata", "immutable", *DATA_SECTIONS}
 

@@ -5,7 +5,6 @@ from functools import cache
 
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.kube.annotations import MOVED, may_be_moved
-from kubectl_safeapply.kube.hooks import is_for_the_install_only
 from kubectl_safeapply.kube.kinds import CONFIG_MAP, JOB, POD
 from kubectl_safeapply.kube.moved import numbers_in, secret_of
 from kubectl_safeapply.kube.objects import ObjectRef, annotations, is_secret, uid_of
@@ -25,7 +24,7 @@ from kubectl_safeapply.move.references import config_maps_read_by
 from kubectl_safeapply.move.rewrite import Source, reading_moved
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.plan.planner import read_live
-from kubectl_safeapply.plan.planning import trial_plan
+from kubectl_safeapply.plan.planning import is_left_as_installed, trial_plan
 from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.known import known_values
@@ -42,7 +41,9 @@ class Survey:
         given = [each for each in applied if not (each.manifest.is_locked or is_secret(each.body))]
         # An install hook that exists is left as it is.
         given = [
-            e for e in given if not (is_for_the_install_only(e.body) and self.earlier.get(e.ref))
+            e
+            for e in given
+            if not (is_left_as_installed(e, context.options) and self.earlier.get(e.ref))
         ]
         workloads = [each for each in given if pod_spec_path(each.body)]
         self.has_locked_workloads = any(
@@ -83,7 +84,7 @@ class Survey:
         if is_config_map and is_export and earlier.has_keys_in_a_secret(ref):
             given = adding_to_its_secret(given, earlier.get(secret_of(ref)))
         if is_config_map or pod_spec_path(given.body):
-            heir = self.heirs[ref] = with_what_is_live(given, earlier)
+            heir = self.heirs[ref] = with_what_is_live(given, earlier, self.context.options)
             refuse_to_replace_helms(heir, earlier, self.context.options)
         may_move = bool(self.context.options.move_to_secrets) and may_be_moved(given.body)
         # A Secret that is in use has the create-only values, and keeps them as any Secret does.

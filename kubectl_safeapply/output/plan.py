@@ -23,6 +23,7 @@ _SIGNS = {
     "change": "~",
     "restart": "~",
     "spared": "=",
+    "skipped": "=",
     "deferred": "?",
     "unknown": "?",
     "failed": "!",
@@ -99,6 +100,8 @@ class PlanEntry:
             remark = detail.why_unknown
         elif self.verb == "change":
             remark = first_few(self.changed_paths)
+        elif self.verb == "skipped":
+            remark = detail.notes[0]
         elif self.verb == "spared":
             remark = detail.result.warnings[0].partition(", as ")[2]
         remarks = {
@@ -175,12 +178,14 @@ def print_notes(console: Console, entries: Sequence[PlanEntry]) -> None:
     for entry in entries:
         print_problems(console, entry.detail)
         if entry.detail.hides_deletions:
+            console.warn(f"{entry.name} is unknown, as {entry.detail.why_unknown}")
             console.warn("deletions may be missing from this plan, as it can't find them all")
         if entry.verb == "recreate":
             console.note(f"note: {entry.name} would be deleted and created again")
         if entry.verb == "prune" and not entry.has_diff:
             console.note(f"note: {entry.name} would be pruned, but could not be read for a diff")
-    for name, why in folded((e.name, e.detail.why_unknown) for e in entries if e.verb == "unknown"):
+    unknown = (e for e in entries if e.verb == "unknown" and not e.detail.hides_deletions)
+    for name, why in folded((e.name, e.detail.why_unknown) for e in unknown):
         console.warn(f"{name} is unknown, as {why}")
     for name, why in folded((e.name, WHY_NOT_PREDICTED) for e in entries if not e.is_predicted):
         console.note(f"note: {name} is not predicted: {why}")

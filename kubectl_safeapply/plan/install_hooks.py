@@ -4,43 +4,56 @@ from collections.abc import Callable, Sequence
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.listing import get_all
+from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.kube.hooks import is_for_the_install_only, is_helms_hook
 from kubectl_safeapply.kube.kinds import JOB, POD
+from kubectl_safeapply.kube.objects import ObjectRef
+from kubectl_safeapply.kube.resources import Address
+from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.options import Context
-from kubectl_safeapply.plan.lost_values import was_applied
+from kubectl_safeapply.plan.kinds import Kinds
 from kubectl_safeapply.plan.order import is_foundation
+from kubectl_safeapply.plan.other_writers import was_applied
 from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.results import folded
 
 
-def skipping_install_jobs(context: Context, targets: list[Target]) -> list[Target]:
+def skipping_install_jobs(
+    context: Context, targets: list[Target], manifests: Sequence[Manifest]
+) -> list[Target]:
     """The targets, with those Jobs skipped if any object of the release exists, or may exist.
 
     A Job that an apply has created stays a target, so that a rerun still waits for its outcome.
     """
-    applied = [each for each in targets if not each.why_skipped and each.kind.resource]
-    jobs = [
-        e for e in applied if e.ref.group_kind in (JOB, POD) and is_for_the_install_only(e.body)
-    ]
-    if not jobs:
+    pods = (each for each in targets if each.ref.group_kind in (JOB, POD) and each.kind.resource)
+    if not (jobs := [each for each in pods if is_for_the_install_only(each.body)]):
         return targets
-    # Namespaces, CRDs and hooks can be there before an install, and after an uninstall.
-    others = [e for e in applied if not (is_foundation(e.ref) or is_helms_hook(e.body))]
-    live = get_all(context.session, (each.address for each in (*jobs, *others)))
-    present = next((each for each in others if live[each.address]), None)
+    others = _addresses_of_the_release(context.session, manifests)
+    live = get_all(context.session, [*(each.address for each in jobs), *others])
+    present = next(filter(live.get, others), None)
 
     def checked(job: Target) -> Target:
         state = live[job.address]
-        if isinstance(state, dict) and was_applied(state, context.options):
+        is_ours = isinstance(state, dict) and was_applied(state, context.options)
+        if is_ours or not (witness := present or (job.address if state else None)):
             return job
-        if not (witness := present or (job if state else None)):
-            return job
-        fact = (
-            "can't be read" if isinstance(live[witness.address], ApiError) else "is there already"
-        )
-        return job.skipped(f"it is only an install hook of Helm, and {witness.name} {fact}")
+        fact = "can't be read" if isinstance(live[witness], ApiError) else "is there already"
+        why = f"it is only an install hook of Helm, and {witness.ref} {fact}"
+        return job.skipped(f"{why}; to run it all the same, apply it alone")
 
     return [checked(each) if each in jobs else each for each in targets]
+
+
+def _addresses_of_the_release(session: Session, manifests: Sequence[Manifest]) -> list[Address]:
+    """Also those that a selector leaves out. Namespaces, CRDs and hooks outlive a release."""
+    bodies = [each.body for each in manifests if each.body and not is_helms_hook(each.body)]
+    kinds = Kinds(session, bodies)
+    kinds.look_up(bodies)
+    return [
+        resource.address(ref.namespace or session.namespace, ref.name)
+        for body in bodies
+        if (resource := kinds.of(body).resource) and not is_foundation(ref := ObjectRef.of(body))
+    ]
 
 
 def warn_of_skipped(targets: Sequence[Target], warn: Callable[[str], None]) -> None:

@@ -2,26 +2,16 @@
 
 from collections.abc import Iterable
 
-from kubectl_safeapply.kube.annotations import HELM_RELEASE
-from kubectl_safeapply.kube.moved import holds_a_config_map, source_of
-from kubectl_safeapply.kube.objects import annotations, is_secret, is_stand_in
-from kubectl_safeapply.kube.paths import Json, Object, Path, as_map, by_names, get_at, scalars
+from kubectl_safeapply.kube.objects import is_secret, is_stand_in
+from kubectl_safeapply.kube.paths import Object, Path, as_map
 from kubectl_safeapply.merge.handover import STOCK_MANAGER, record_owner
-from kubectl_safeapply.merge.ownership import (
-    format_field_path,
-    is_applied_by,
-    keyed_path,
-    owners,
-    raw_entries,
-    read_entries,
-)
+from kubectl_safeapply.merge.ownership import owners, read_entries
 from kubectl_safeapply.options import ApplyOptions
-from kubectl_safeapply.plan.plans import Nothing, Plan
+from kubectl_safeapply.plan.helm_values import why_helms_values_stay
+from kubectl_safeapply.plan.plans import Plan
 from kubectl_safeapply.plan.targets import ManifestError, Target
 from kubectl_safeapply.predict.validation import Problem
-from kubectl_safeapply.results import first_few
-from kubectl_safeapply.secrecy.detect.knowledge import names_kind
-from kubectl_safeapply.secrecy.record.format import is_own_record, read_record
+from kubectl_safeapply.secrecy.record.format import read_record
 
 _SECTIONS = ("data", "stringData")
 _MOST_KEYS = 20
@@ -29,14 +19,6 @@ _MOST_KEYS = 20
 
 class LostValuesError(ManifestError):
     """It stops the whole run, as other objects may have the same blank or made-up password."""
-
-
-def was_applied(live: Object, options: ApplyOptions) -> bool:
-    """Whether an apply wrote it. A label or annotation is no proof, as controllers copy them."""
-    record = read_record(live)
-    return bool(record and is_own_record(record, live)) or any(
-        is_applied_by(live, manager) for manager in (options.applier, STOCK_MANAGER)
-    )
 
 
 def keys_left_to_others(desired: Object, live: Object, options: ApplyOptions) -> list[str]:
@@ -57,15 +39,12 @@ def keys_left_to_others(desired: Object, live: Object, options: ApplyOptions) ->
 
 
 def refuse_to_lose_values(plan: Plan, options: ApplyOptions) -> None:
-    live, lost = plan.live or {}, []
-    if is_secret(live):
+    if (live := plan.live) and is_secret(live):
         old, new = _data(live), _data(plan.after)
-        if lost := [key for key, value in old.items() if value and new.get(key) != value]:
-            _refuse_blanks(plan.target, live, [key for key in lost if not new.get(key)])
-    if is_helms(live, options) and not isinstance(plan, Nothing):
-        is_plain_secret = is_secret(live) and not holds_a_config_map(live)
-        changed = (lost and _listed(lost)) if is_plain_secret else first_few(_replaced(plan))
-        _refuse_to_replace_helms(plan, changed or "", options)
+        if removed := [key for key, value in old.items() if value and not new.get(key)]:
+            _refuse_blanks(plan.target, live, removed)
+    if why := why_helms_values_stay(plan, options):
+        raise LostValuesError(why)
 
 
 def _refuse_blanks(target: Target, live: Object, removed: list[str]) -> None:
@@ -91,46 +70,6 @@ def _refuse_blanks(target: Target, live: Object, removed: list[str]) -> None:
                 problems.append(Problem(path, text))
     if problems:
         raise LostValuesError.of(problems)
-
-
-def _replaced(plan: Plan) -> list[str]:
-    """The fields in which the plan puts something else in the place of a credential."""
-    old, new = (plan.findings.of(obj) for obj in (plan.live or {}, plan.after))
-    if holds_a_config_map(old.obj):
-        old, new = old.as_config_map(), new.as_config_map()
-    # Items with no name, such as arguments, may have moved, and so count as one place.
-    values: dict[Path, list[Json]] = {}
-    for path, value in scalars(new.obj):
-        values.setdefault(by_names(new.obj, path), []).append(value)
-    replaced = []
-    for path, found in old.exposed().items():
-        now, parts = values.get(by_names(old.obj, path)), found.parts_of(get_at(old.obj, path))
-        if now and "annotations" not in path:
-            within = "\0".join(map(str, now)) if found.spans else now
-            if not all(part in within for part in parts):
-                replaced.append(format_field_path(keyed_path(old.obj, path, plan.target.schema)))
-    return replaced
-
-
-def _refuse_to_replace_helms(plan: Plan, changed: str, options: ApplyOptions) -> None:
-    """Refuses to change Helm's values: with no cluster, a chart makes up a new password."""
-    target, source = plan.target, source_of(plan.after)
-    is_meant = str(source) in options.rotate or any(
-        name == target.ref.name and names_kind(kind.lower(), target.body, target.kind.names)
-        for kind, _, name in (each.partition("/") for each in options.rotate)
-    )
-    if changed and not is_meant:
-        raise LostValuesError(
-            f"Helm installed it, and this would change {changed}; to keep the live values, render "
-            "with `helm template --dry-run=server` or make them create-only; to replace them, "
-            f"pass --rotate={source or target.ref}"
-        )
-
-
-def is_helms(live: Object, options: ApplyOptions) -> bool:
-    """A hook lacks Helm's annotation, and so counts only until it is applied."""
-    is_a_hook = any(entry.get("manager") == "helm" for entry in raw_entries(live))
-    return HELM_RELEASE in annotations(live) or (is_a_hook and not was_applied(live, options))
 
 
 def _data(obj: Object) -> Object:

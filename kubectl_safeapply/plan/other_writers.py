@@ -1,13 +1,20 @@
-"""Whether a plan would undo what someone else wrote."""
+"""Who wrote a live object, and whether a plan would undo what someone else wrote."""
 
 import contextlib
 
 from kubectl_safeapply.errors import EnvelopeError, ObjectError
+from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.merge.comparison import Difference, differences
-from kubectl_safeapply.merge.handover import RECORD_FIELD, SERVER_SIDE_MANAGER, record_owner
+from kubectl_safeapply.merge.handover import (
+    RECORD_FIELD,
+    SERVER_SIDE_MANAGER,
+    STOCK_MANAGER,
+    record_owner,
+)
 from kubectl_safeapply.merge.ownership import (
     FieldPath,
     format_field_path,
+    is_applied_by,
     owners,
     prefixes,
     read_entries,
@@ -16,7 +23,12 @@ from kubectl_safeapply.merge.special_fields import with_added_tolerations
 from kubectl_safeapply.options import ApplyOptions
 from kubectl_safeapply.plan.plans import HandOver, Plan
 from kubectl_safeapply.secrecy.record.envelope import unseal
-from kubectl_safeapply.secrecy.record.format import PLACEHOLDER, envelope_of, read_record
+from kubectl_safeapply.secrecy.record.format import (
+    PLACEHOLDER,
+    envelope_of,
+    is_own_record,
+    read_record,
+)
 
 _MOST_FIELDS = 10
 
@@ -76,3 +88,11 @@ def _is_content(path: FieldPath) -> bool:
 def _listed(found: dict[FieldPath, str]) -> str:
     named = [f"{format_field_path(path)}, set by {who}" for path, who in found.items()]
     return "; ".join(named[:_MOST_FIELDS]) + ("; and more" if named[_MOST_FIELDS:] else "")
+
+
+def was_applied(live: Object, options: ApplyOptions) -> bool:
+    """Whether an apply wrote it. A label or annotation is no proof, as controllers copy them."""
+    record = read_record(live)
+    return bool(record and is_own_record(record, live)) or any(
+        is_applied_by(live, manager) for manager in (options.applier, STOCK_MANAGER)
+    )

@@ -5,6 +5,7 @@ from dataclasses import replace
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.annotations import (
     CREATE_ONLY,
+    HELM_RELEASE,
     KEEP,
     RECORD,
     RESTART_PENDING,
@@ -36,6 +37,7 @@ from kubectl_safeapply.merge.ownership import extract, is_applied_by, read_entri
 from kubectl_safeapply.merge.special_fields import stays_headless
 from kubectl_safeapply.merge.three_way import merge
 from kubectl_safeapply.options import ApplyOptions
+from kubectl_safeapply.plan.helm_values import helms_release, is_rotated
 from kubectl_safeapply.plan.lost_values import keys_left_to_others
 from kubectl_safeapply.plan.plans import Create, Nothing, Patch, Plan
 from kubectl_safeapply.plan.server_side import plan_server_side
@@ -75,9 +77,9 @@ def make_plan(
     warnings: list[str] = []
     if why := target.premise(live):
         raise ObjectError(why)
-    if live and is_for_the_install_only(target.body):
+    if live and is_left_as_installed(target, options):
         return Nothing(target, live, target.findings.knowing(live), live, {}, ())
-    if live and (inherited := inherited_protections(target.body, live)):
+    if live and (inherited := inherited_protections(target.body, live, options)):
         target = target.annotated(inherited)
         warnings += [
             Routine(
@@ -85,6 +87,7 @@ def make_plan(
                 f"from a rule, or set it to {_HOW_TO_LIFT[name]} to lift it"
             )
             for name in inherited
+            if name in _HOW_TO_LIFT
         ]
     if is_stand_in(live):  # it has a record of any size, but no managedFields
         options = options._replace(server_side=False, sealing=Sealing("strip"))
@@ -133,12 +136,19 @@ def trial_plan(target: Target, live: Object | None, options: ApplyOptions) -> Pl
     return make_plan(target, live, options._replace(sealing=Sealing("strip")))
 
 
-def inherited_protections(manifest: Object, live: Object) -> dict[str, str]:
+def is_left_as_installed(target: Target, options: ApplyOptions) -> bool:
+    return is_for_the_install_only(target.body) and not is_rotated(target, options)
+
+
+def inherited_protections(manifest: Object, live: Object, options: ApplyOptions) -> dict[str, str]:
     """The annotations to set on the manifest, so that it protects all that the live object does.
 
     A manifest that lacks them may have got them from a rules file that was forgotten this time.
     """
     inherited, given = {}, annotations(manifest)
+    # Declared, it outlasts a recreation, and follows the values when they move.
+    if HELM_RELEASE not in given and (release := helms_release(live, options)):
+        inherited[HELM_RELEASE] = release
     if asks_to_be_kept(live) and KEEP not in given:
         inherited[KEEP] = "true"
     own, earlier = (annotated_pointers(obj, CREATE_ONLY) for obj in (manifest, live))

@@ -47,7 +47,7 @@ from kubectl_safeapply.merge.ownership import (
     with_entries,
 )
 from kubectl_safeapply.options import ApplyOptions
-from kubectl_safeapply.plan.lost_values import was_applied
+from kubectl_safeapply.plan.other_writers import was_applied
 from kubectl_safeapply.plan.plans import ApplyServerSide, HandOver, Plan
 from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.predict.immutable import changed_immutable_field

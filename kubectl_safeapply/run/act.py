@@ -1,12 +1,18 @@
 """The fifth phase: the waves, the restarts, the wait and the prune, in that order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise
 
+from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.deletion.in_use import was_named_by
 from kubectl_safeapply.deletion.prune import Leftovers, Prune
 from kubectl_safeapply.deletion.removal import Removal
 from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.kube.kinds import SECRET
+from kubectl_safeapply.kube.objects import ObjectRef
+from kubectl_safeapply.kube.paths import Object
+from kubectl_safeapply.kube.references import uses_of
+from kubectl_safeapply.kube.resources import SECRETS, Address
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.restart.restarts import Restarts
 from kubectl_safeapply.run.plan import RunPlan
@@ -77,6 +83,23 @@ def _still_left_over(prune: Prune, first: Leftovers | ObjectError, history: Hist
     return prune.read(history.targets())
 
 
+def _freed_secrets(
+    session: Session, history: History, written: Mapping[ObjectRef, Object]
+) -> list[Address]:
+    """Secrets that lose a user, and that a plan can't see and its base lacks.
+
+    An earlier run may have spared one for that user, and this run would then prune it.
+    """
+    base = session.stand_ins
+    if not base.unlistable:
+        return []
+    former = [each.before or {} for each in history.of(Applied)]
+    former += (each.candidate.state for each in history.of(Removal) if each.is_deleted)
+    freed = {ref for obj in former for ref in uses_of(obj) if ref.group_kind == SECRET}
+    freed -= {*base.objects, *written, *(ref for obj in written.values() for ref in uses_of(obj))}
+    return [SECRETS.address(*ref[2:]) for ref in sorted(freed) if ref[:3] in base.unlistable]
+
+
 def prune_leftovers(
     context: Context, history: History, found: Leftovers | ObjectError
 ) -> Iterator[Event]:
@@ -87,3 +110,4 @@ def prune_leftovers(
     written = {target.ref: target.desired for target in history.targets()}
     written |= {each.target.ref: each.after for each in history.of(Applied)}
     yield from found.delete(written, was_named_by(unconfirmed))
+    yield from map(Unseen, _freed_secrets(context.session, history, written))

@@ -1,16 +1,25 @@
 """`diff --base`: reading the manifests that were applied last, to stand in for live objects."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.stand_ins import StandIns
-from kubectl_safeapply.kube.annotations import RECORD
+from kubectl_safeapply.kube.annotations import RECORD, SHOWN_KEYS
+from kubectl_safeapply.kube.encodings import encode_base64
 from kubectl_safeapply.kube.kinds import CONFIG_MAP
-from kubectl_safeapply.kube.moved import secret_of, source_of
-from kubectl_safeapply.kube.objects import STAND_IN, ObjectRef, with_annotation, with_metadata
-from kubectl_safeapply.kube.paths import Object, as_map
+from kubectl_safeapply.kube.moved import holds_a_config_map, secret_of, shown_keys, source_of
+from kubectl_safeapply.kube.objects import (
+    STAND_IN,
+    ObjectRef,
+    data_of,
+    is_secret,
+    with_annotation,
+    with_metadata,
+)
+from kubectl_safeapply.kube.paths import Object, as_map, replace_at
+from kubectl_safeapply.kube.pointers import paths_below
 from kubectl_safeapply.kube.references import uses_of
 from kubectl_safeapply.manifests.manifest import Manifest, refs_of
 from kubectl_safeapply.merge.comparison import with_defaults
@@ -21,27 +30,30 @@ from kubectl_safeapply.results import Listener
 from kubectl_safeapply.run.read import NoObjectsError, read_input
 from kubectl_safeapply.secrecy.record.format import encode_record
 
+_ANY_VALUE = encode_base64("?")
+
 
 def with_base(context: Context, manifests: Sequence[Manifest], base: Sequence[Manifest]) -> Context:
     """The context in which the base answers for what can't be read, or decrypted, in the input."""
     for manifest in base:
         manifest.use_ciphertext()
-    targets = _as_applied(context, base)
+    targets, namespace = _as_applied(context, base), context.session.namespace
     for manifest in manifests:
         manifest.use_ciphertext()
-    in_input = refs_of(manifests, context.session.namespace)
-    known = {*in_input, *(each.ref for each in targets)}
+    bodies = {ref: each.body for each in manifests for ref in refs_of([each], namespace)}
+    known = {*bodies, *(each.ref for each in targets)}
     stems = set(map(secret_of, known))
 
     def knows(ref: ObjectRef) -> bool:
         return ref in known or ref._replace(name=re.sub(r"-[0-9]+$", "", ref.name)) in stems
 
-    sealed = refs_of((each for each in manifests if each.ciphertext), context.session.namespace)
+    sealed = refs_of((each for each in manifests if each.ciphertext), namespace)
     sealed |= {secret_of(ref) for ref in sealed if ref.group_kind == CONFIG_MAP}
-    objects = {each.ref: cache(partial(_stand_in, each)) for each in targets}
-    return context._replace(
-        session=context.session.with_stand_ins(StandIns(objects, knows, sealed))
-    )
+    objects = {each.ref: cache(partial(_stand_in, each, bodies)) for each in targets}
+    stand_ins = StandIns(objects, knows, sealed)
+    # A failed render leaves no objects, and sops may have encrypted the names of some.
+    stand_ins.is_partial = not (base and all(each.body for each in base))
+    return context._replace(session=context.session.with_stand_ins(stand_ins))
 
 
 def _as_applied(context: Context, base: Sequence[Manifest]) -> list[Target]:
@@ -49,30 +61,38 @@ def _as_applied(context: Context, base: Sequence[Manifest]) -> list[Target]:
     options = context.options
     quiet = context._replace(listener=Listener()).with_options(
         knowledge=options.knowledge.untracked(),
-        move_to_secrets=options.move_to_secrets and True,  # never strict
+        move_to_secrets=None if options.move_to_secrets is None else True,
         prune=False,
     )
     try:
         given = read_input(quiet, base)
     except NoObjectsError:
         return []
-    # The input may be the first to get --move-to-secrets. The live workloads tell.
-    readers = {t: given.read_already.get(t.address) for t in given.targets if t.needs}
-    named = {ref for live in readers.values() for ref in uses_of(as_map(live))}
-    unmade = {
-        ref for t, live in readers.items() if not isinstance(live, ApiError) for ref in t.needs
-    }
-    unmade -= named
-    served = (each for each in given.targets if each.kind.resource)
-    return [each for each in served if not (each.ref in unmade and source_of(each.body))]
+    # The base may have been applied without that flag. Its live workloads tell.
+    readers = {each: given.read_already.get(each.address) for each in given.targets if each.needs}
+    readable = [each for each, live in readers.items() if not isinstance(live, ApiError)]
+    unmade = {ref for each in readable for ref in each.needs}
+    unmade -= {ref for each in readable for ref in uses_of(as_map(readers[each]))}
+    unmoved = {source_of(each.body) for each in given.targets if each.ref in unmade}
+    unmoved |= {each.ref for each in readable if unmade.issuperset(each.needs)}
+    targets = {e.ref: e for e in given.targets if not (e.ref in unmade and source_of(e.body))}
+    targets |= {each.ref: each for each in given.as_written if each.ref in unmoved}
+    return [each for each in targets.values() if each.kind.resource]
 
 
-def _stand_in(target: Target) -> Object:
-    obj = with_annotation(target.initial, RECORD, encode_record(target.findings.as_record()))
-    schema = target.schema
-    stored = as_stored(
-        obj if schema.built_in else with_defaults(obj, schema), None, {}, schema, trusts_last=False
-    )
+def _stand_in(target: Target, in_input: Mapping[ObjectRef, Object]) -> Object:
+    obj, schema = target.initial, target.schema
+    if is_secret(obj):
+        # A create-only value may be any by now, so it differs from the input's once that is lifted.
+        pinned = (at for at in paths_below(obj, target.create_only) if at[0] == "data")
+        obj = replace_at(obj, dict.fromkeys(pinned, _ANY_VALUE))
+    if holds_a_config_map(obj) and (source := source_of(obj)):
+        # A key may have left the input together with the rule that hid it.
+        kept = data_of(in_input.get(source, {})).keys() & shown_keys(obj)
+        obj = with_annotation(obj, SHOWN_KEYS, ",".join(sorted(kept)))
+    obj = with_annotation(obj, RECORD, encode_record(target.findings.as_record()))
+    defaulted = obj if schema.built_in else with_defaults(obj, schema)
+    created = as_stored(defaulted, None, {}, schema, trusts_last=False)
     # Some defaults are predicted only for an update.
-    stored = as_stored(stored, stored, {}, schema, trusts_last=False)
+    stored = as_stored(created, created, {}, schema, trusts_last=False)
     return with_metadata(stored, uid=f"{STAND_IN}{target.ref.describe(with_namespace=True)}")

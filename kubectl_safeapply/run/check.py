@@ -20,9 +20,10 @@ from kubectl_safeapply.write.writers import Prediction, ServerDryRun, Writer
 
 def check(plan: RunPlan, history: History) -> None:
     """Refuses the whole run if a Secret would lose a value unasked, or if its preflight fails."""
-    for target, _, outcome in plan.planned():
-        if isinstance(outcome, LostValuesError):
-            raise InputError(target.message(str(outcome), outcome.path))
+    planned = plan.planned()
+    if lost := [t.message(str(e), e.path) for t, _, e in planned if isinstance(e, LostValuesError)]:
+        more = f" (and {len(lost) - 1} more, which `diff` lists)" if lost[1:] else ""
+        raise InputError(lost[0] + more)
     if _has_preflight(plan) and (failures := _preflight(plan, history.known())):
         history.add(failures)
         raise PreflightError(

@@ -17,6 +17,7 @@ from kubectl_safeapply.kube.selectors import parse_selector
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.move.forgotten_flag import refusing_to_move_back
 from kubectl_safeapply.options import Context
+from kubectl_safeapply.plan.helm_values import names_target
 from kubectl_safeapply.plan.install_hooks import skipping_install_jobs, warn_of_skipped
 from kubectl_safeapply.plan.kinds import Kinds
 from kubectl_safeapply.plan.planner import findings_in_live, read_live
@@ -61,15 +62,18 @@ def read_input(context: Context, manifests: Sequence[Manifest]) -> Input:
     options.check()
     selects = parse_selector(options.selector)
     nameless = [each for each in manifests if not each.body]
-    chosen = [each for each in manifests if each.body and (each.ciphertext or selects(each.body))]
+    chosen = [each for each in manifests if each.body and (each.hides_labels or selects(each.body))]
     if not chosen and not nameless:
         raise NoObjectsError("no objects passed to apply")
     members = ApplySet(context) if options.applyset else None
     kinds = Kinds(session, (manifest.body for manifest in chosen))
     labels = members.member_labels if members else None
     maker = TargetMaker(kinds, options.knowledge, listener.warn, labels)
-    written = skipping_install_jobs(context, maker.make_all(chosen))
+    written = skipping_install_jobs(context, maker.make_all(chosen), manifests)
     warn_of_skipped(written, listener.warn)
+    for typed in options.rotate:
+        if not any(names_target(typed, each) for each in written):
+            listener.warn(f"--rotate={typed} names no object of the input")
     given = Input(written, written, nameless, maker, members, None, {})
     if options.move_to_secrets is not None:
         given = _moved(context, given)

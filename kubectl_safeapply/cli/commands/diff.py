@@ -21,11 +21,12 @@ class DiffFlags(PlanFlags, ManagedFieldsFlag, StrictFlag):
     read_only: bool = switch(
         "--read-only", help="Plan with only the right to get, and to list for --prune."
     )
-    base: str | None = flag(
+    base: tuple[str, ...] = flag(
         "--base",
+        multiple=True,
         takes_path=True,
         help="The file, folder or kustomization that was applied last. What can't be read or "
-        "decrypted is compared with that. It implies --read-only.",
+        "decrypted is compared with that. It implies --read-only. Repeatable.",
     )
     output: str | None = choice(
         "-o",
@@ -60,7 +61,7 @@ def diff(console: Console, flags: DiffFlags) -> int:
       # Plan for a pull request, with no right to write or to read Secrets
       kubectl safeapply diff -f manifests/ --base ../main/manifests/ -o markdown > comment.md
     """
-    flags.read_only |= flags.base is not None
+    flags.read_only |= bool(flags.base)
     printer = PlanPrinter(
         console, flags.output, flags.read_only, flags.show_managed_fields, flags.prune
     )
@@ -99,15 +100,15 @@ def _plan(console: Console, flags: DiffFlags, details: list[DetailedResult]) -> 
 
 def _with_base(flags: DiffFlags, context: Context, manifests: list[Manifest]) -> Context:
     """A base with a fault is left out, as the input may be the very change that mends it."""
-    if flags.base is None:
+    if not flags.base:
         return context
-    if not os.path.exists(flags.base):
+    if not all(map(os.path.exists, flags.base)):
         raise InputError(
             "the path of --base does not exist; for a first deploy, name an empty folder"
         )
     try:
-        base = read_base(flags.base, flags.recursive, flags.kustomize_flags())
-        return with_base(context, manifests, base)
+        read = (read_base(path, flags.recursive, flags.kustomize_flags()) for path in flags.base)
+        return with_base(context, manifests, [each for listed in read for each in listed])
     except InputError as error:
         context.listener.warn(f"--base is not used, as it has a fault: {error}")
         return context

@@ -164,9 +164,8 @@ class DeletionFlags(FlagGroup):
 
 
 class SetNamespaceFlag(FlagGroup):
-    applyset_namespace: str = flag(
+    applyset_namespace: str | None = flag(
         "--applyset-namespace",
-        default="",
         help="The namespace of the set's parent, in place of -n.",
     )
 

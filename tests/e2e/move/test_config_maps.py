@@ -338,3 +338,15 @@ def test_a_plan_with_no_sops_key_neither_prunes_the_secret_nor_fails_strictly(cl
     cluster.safeapply(cfg(), reader(), MOVE, *SET)
     plan = cluster.safeapply(*locked(cfg()), reader(), env=env)
     assert OF_CFG not in plan.stdout + plan.stderr
+
+
+def test_a_create_only_value_that_was_rotated_after_a_failed_move_is_not_lost(cluster):
+    pinned, rotated = {CREATE_ONLY: "/data/DB_PASSWORD"}, canary()
+    cluster.safeapply(cfg(annotations=pinned), reader())
+    cluster.safeapply(cfg(annotations=pinned), reader(spec={"replicas": -1}), MOVE, code=1)
+    cluster.patch(cfg(), {"data": {"DB_PASSWORD": rotated}})
+    for flag in (MOVE, BACK):
+        assert "give both the value" in cluster.safeapply(cfg(), reader(), flag, code=1).stderr
+    cluster.patch(secret(OF_CFG), {"data": {"DB_PASSWORD": b64(rotated)}})
+    cluster.safeapply(cfg(), reader(), MOVE)
+    assert variables_of(cluster, reader())["DB_PASSWORD"] == rotated

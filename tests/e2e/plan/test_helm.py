@@ -5,7 +5,7 @@ import pytest
 from harness.builders import config_map, deployment, job, namespace, secret
 from harness.canaries import canary
 from harness.cluster import BOTH_MODES
-from harness.moving import ALL_OF_CFG, MOVE, OF_CFG, SET, variables_of
+from harness.moving import ALL_OF_CFG, BACK, MOVE, OF_CFG, SET, cfg, reader, variables_of
 
 RELEASE = "meta.helm.sh/release-name"
 
@@ -56,7 +56,9 @@ def test_another_install_hook_is_created_if_absent_and_otherwise_left(cluster, m
 def test_helms_credentials_change_only_on_purpose_wherever_they_are(cluster, flags):
     def chart(in_file, in_env, mode="fast"):
         file = {"app.ini": f"mode = {mode}\npassword = {in_file}\n"}
-        env = {"MODE": mode, "API_TOKEN": in_env} if in_env else {"MODE": mode}
+        env = {"MODE": mode} | (
+            {"API_TOKEN": in_env, "DB": f"mysql://a:{in_env}@db"} if in_env else {}
+        )
         return config_map("cfg", data=file), deployment(env=env, container=ALL_OF_CFG)
 
     in_file, in_env = canary(), canary()
@@ -80,3 +82,42 @@ def test_helms_credentials_change_only_on_purpose_wherever_they_are(cluster, fla
     cluster.safeapply(*chart(in_file, None), *flags)
     cluster.kubectl("annotate", f"secret/{OF_CFG}" if flags else "configmap/cfg", f"{RELEASE}-")
     cluster.safeapply(*chart(canary(), None), *flags)
+
+
+def test_a_selector_does_not_hide_the_release_from_an_install_job(cluster):
+    cluster.create(config_map())
+    seed = job("seed", labels={"a": "b"}, **hook("post-install"))
+    plan = cluster.safeapply("diff", config_map(), seed, "-l", "a=b", "-osummary")
+    assert plan.stdout.startswith("= skipped   job.batch/seed  (it is only an install hook")
+    assert "seed created" in cluster.safeapply(seed).stdout
+
+
+def test_the_refusal_outlasts_a_recreation_a_rename_a_move_and_the_apply_of_a_hook(cluster):
+    def chart(password, **options):
+        return deployment(env={"DB_PASSWORD": password}, **options)
+
+    password, config = canary(), cfg()
+    token = secret(stringData={"a": canary()}, **hook("pre-install,pre-upgrade"))
+    install(cluster, chart(password), config, reader("api"))
+    cluster.create(token, manager="helm")
+    relabelled = chart(password, spec={"selector": {"matchLabels": {"a": "b"}}})
+    relabelled["spec"]["template"]["metadata"]["labels"] = {"a": "b"}
+    cluster.safeapply(relabelled, token, "--force")
+    cluster.safeapply(config, reader("api"), MOVE)
+    cluster.kubectl("delete", "configmap/cfg")
+    cluster.safeapply(config, reader("api"), BACK)
+    cluster.safeapply(config)
+    changed = [
+        chart(canary(), container={"name": "main"}),
+        cfg(),
+        token | {"stringData": {"a": canary()}},
+    ]
+    assert "(and 2 more, which `diff` lists)" in cluster.safeapply(*changed, code=1).stderr
+
+
+def test_rotate_updates_an_install_hook_and_says_if_it_names_nothing(cluster):
+    for _ in range(2):
+        token = secret(stringData={"a": canary()}, **hook("pre-install"))
+        said = cluster.safeapply(token, "--rotate=secret/db", "--rotate=secret/bd").stderr
+    assert cluster.secret_data() == token["stringData"]
+    assert said == "Warning: --rotate=secret/bd names no object of the input\n"

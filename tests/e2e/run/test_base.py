@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from harness.age_keys import IDENTITY, RECIPIENT
-from harness.builders import config_map, deployment, reading, role, secret
+from harness.builders import config_map, cron_job, deployment, reading, role, secret
 from harness.canaries import b64, canary
-from harness.moving import MOVE, OF_CFG, OF_WEB, SET, cfg, reader, web
+from harness.moving import BACK, MOVE, OF_CFG, OF_WEB, SET, cfg, reader, web
 from harness.rights import as_user_who_may, as_viewer
 from support.cluster.programs import companion_programs
 
@@ -57,10 +57,11 @@ def test_a_plan_shows_what_becomes_of_secrets_that_it_cannot_read(cluster, scope
     assert "secret/db  (deployment.apps/web still uses it" in plan(app, reads, "-osummary").stdout
 
 
-def test_a_prune_is_foreseen_by_a_role_that_may_get_a_kind_but_not_list_it(cluster):
+@pytest.mark.parametrize("verb", ["get", "list"])
+def test_a_prune_is_foreseen_by_a_role_with_only_one_way_to_read(cluster, verb):
     base = cluster.file("base.yaml", config_map("a"), config_map("b"))
     cluster.safeapply("-f", base, *SET)
-    user = as_user_who_may(cluster, ["get"], "configmaps")
+    user = as_user_who_may(cluster, [verb], "configmaps")
     plan = cluster.safeapply(
         "diff", config_map("a"), "--base", base, *SET, user, "-osummary", code=1
     )
@@ -72,6 +73,8 @@ def test_the_refusals_of_an_apply_are_foreseen_from_the_base(cluster):
     kept = secret("kept", stringData={"password": canary()}, annotations=pinned)
     plan = planner(cluster, db() | {"immutable": True}, kept)
     plan(kept | {"stringData": {"password": canary()}}, code=0)
+    lifted = kept | {"metadata": {"name": "kept", "annotations": dict.fromkeys(pinned, "")}}
+    assert "data.password" in plan(lifted, "-osummary").stdout
     assert "immutable" in plan(db() | {"immutable": True}, code=2).stderr
     assert (
         "! recreate  secret/db" in plan(db() | {"immutable": True}, "--force", "-osummary").stdout
@@ -94,6 +97,27 @@ def test_a_moved_config_map_shows_its_lines_and_a_moved_literal_its_new_secret(c
     lines = plan(cfg(more={"MODE": "slow"}), reader("api"), web()).stdout.splitlines()
     assert {"-  MODE: fast", "+  MODE: slow", "+  DB_PASSWORD: <redacted> (after)"} <= set(lines)
     assert f"+  name: {OF_WEB}-2" in lines
+
+
+def test_a_key_that_leaves_a_moved_config_map_is_hidden_without_its_rule(cluster):
+    old = cfg(more={"seats": "8675309 a"})
+    plan = planner(cluster, old, reader(), MOVE)
+    assert "-  seats: <redacted>" in plan(cfg(old["data"]["DB_PASSWORD"]), reader()).stdout
+
+
+def test_going_back_is_planned_from_what_was_moved(cluster):
+    literal = cron_job(container={"args": [f"--password={canary()}"]})
+    objects = [cfg(), reader(), literal]
+    summary = planner(cluster, *objects, MOVE, *SET)(*objects, BACK, "-osummary").stdout
+    assert f"~ change    secret/{OF_CFG}" in summary and "1 to prune" in summary
+    assert "- prune     secret/report-cronjob-credentials-1" in summary
+
+
+def test_a_secret_that_an_earlier_run_has_spared_is_unknown_once_it_loses_its_user(cluster):
+    app = deployment(container=reading())
+    cluster.safeapply(db(), app, *SET)
+    summary = planner(cluster, app, *SET)(deployment(), "-osummary").stdout
+    assert "? unknown   secret/db" in summary and "Some deletions can't be seen" in summary
 
 
 def test_the_first_move_is_planned_as_such(cluster):
@@ -143,7 +167,10 @@ def test_a_base_that_is_missing_is_an_error_and_one_with_a_fault_is_left_out(clu
     args = ("diff", db(), as_viewer(cluster), "-osummary")
     assert "does not exist" in cluster.safeapply(*args, "--base=absent", code=2).stderr
     (cluster.folder / "empty").mkdir()
-    assert "+ create" in cluster.safeapply(*args, "--base=empty", code=1).stdout
+    summary = cluster.safeapply(*args, "--base=empty", *SET, code=1).stdout
+    assert "+ create" in summary and "Some deletions can't be seen" in summary
+    both = [f"--base={cluster.file(f'{name}.yaml', secret(name))}" for name in "ab"]
+    assert "2 to prune" in cluster.safeapply(*args, *both, *SET, code=1).stdout
     broken = cluster.file('a,"b".yaml', secret(stringData={"password": 8675309}))
     result = cluster.safeapply(*args, "--base", broken)
     assert "must be a string" in result.stderr and "? unknown" in result.stdout
