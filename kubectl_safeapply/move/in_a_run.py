@@ -86,7 +86,10 @@ class _Targets:
         ref, survey = heir.ref, self._survey
         live, body = self._earlier.get(ref), self._move.workloads.get(ref)
         self._refuse_outdated_config_maps(heir, body or heir.body)
-        if not body and MOVED not in annotations(live):
+        going_back = sorted(
+            filter(self._earlier.has_keys_in_a_secret, config_maps_read_by(body or heir.body))
+        )
+        if not (body or going_back or MOVED in annotations(live)):
             return None
         read, final = config_maps_read_by(heir.body), heir
         ours = {*map(secret_of, read), *(secret_of(ref, n) for n in numbers_in(body or heir.body))}
@@ -103,7 +106,7 @@ class _Targets:
                 _HAS_CHANGED if now and annotations(now).get(MOVED) not in expected else None
             )
         )
-        final.needs = [*needed, *(each for each in read if secret_of(each) in uses_of(live))]
+        final.needs = [*needed, *going_back]
         return final
 
     def _left_as_it_runs(self, heir: Target, live: Object) -> Target:

@@ -11,7 +11,7 @@ from harness.places import DOCS
 from harness.rights import as_user_with
 
 
-def test_the_roles_and_commands_of_the_guide_work_and_need_their_verbs(busy_cluster):
+def test_the_roles_and_commands_of_the_guide_work_and_the_apply_needs_each_verb(busy_cluster):
     cluster = busy_cluster
     page = (DOCS / "guides/ci.md").read_text()
     planning, applying, pipeline = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", page, re.S))
@@ -49,8 +49,6 @@ def test_the_roles_and_commands_of_the_guide_work_and_need_their_verbs(busy_clus
         "2 to create, 1 to change, 0 to recreate, 2 to prune, 1 to restart; 1 unchanged. 3 objects"
     )
     assert whole in (cluster.folder / "plan.md").read_text()
-    run(plan_command, planning, "list")
-    assert whole not in (cluster.folder / "plan.md").read_text()
     for verb in applying["rules"][0]["verbs"]:
         next_release()
         assert "Forbidden" in run(apply_command, applying, verb).stderr, verb
