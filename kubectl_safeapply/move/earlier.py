@@ -67,13 +67,6 @@ class EarlierMoves:
     def readers_of(self, data: ObjectRef) -> list[Object]:
         return list(filter(is_managed_by_people, self.users.of(data, WORKLOADS)))
 
-    def is_read_elsewhere(self, config_map: ObjectRef) -> bool:
-        try:
-            readers = self.readers_of(secret_of(config_map))
-        except ApiError:
-            return True
-        return any(ObjectRef.of(each) not in self._in_input for each in readers)
-
     def has_keys_in_a_secret(self, config_map: ObjectRef) -> bool:
         """Whether it is moved, or an earlier release has taken some of its keys into the Secret."""
         has_secret = source_of(self.get(secret_of(config_map))) == config_map

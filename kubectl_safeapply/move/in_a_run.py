@@ -1,6 +1,6 @@
 """`--move-to-secrets`: from the input's targets to those that an ordinary run then applies."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from kubectl_safeapply.cluster.listing import LiveObjects
 from kubectl_safeapply.errors import InputError
@@ -36,10 +36,13 @@ _HAS_CHANGED = "another writer has just changed it; run the command again"
 
 
 def moved_targets(
-    context: Context, maker: TargetMaker, listed: Sequence[Target]
+    context: Context,
+    maker: TargetMaker,
+    listed: Sequence[Target],
+    to_be_pruned: Callable[[], Collection[ObjectRef]],
 ) -> tuple[list[Target], LiveObjects]:
     """The targets less the replaced ConfigMaps, and then the new Secrets; and what was read."""
-    survey = Survey(context, listed)
+    survey = Survey(context, listed, to_be_pruned)
     move = Move(list(survey.sources.values()), LiveFacts(survey))
     targets = _Targets(survey, move, maker)
     changed = {
@@ -64,7 +67,7 @@ class _Targets:
         ref, earlier = heir.ref, self._earlier
         if not earlier.has_keys_in_a_secret(ref):
             return None
-        if not earlier.is_moved(ref) and earlier.is_read_elsewhere(ref):
+        if not earlier.is_moved(ref) and self._survey.is_read_elsewhere(ref):
             text = "an earlier release moved its keys; apply it together with all of its readers"
             raise InputError(heir.message(f"{text}, with the right to list workloads"))
         if self._is_given_up(ref) and is_valid(heir.body):
@@ -76,11 +79,9 @@ class _Targets:
                 raise InputError(heir.message(f"can't be put back, as {why}; add that key here"))
         return heir
 
-    def _is_given_up(self, config_map: ObjectRef) -> bool:
-        """Whether no reader is left for the ConfigMap's Secret after this run."""
-        return config_map not in self._move.switched and not self._earlier.is_read_elsewhere(
-            config_map
-        )
+    def _is_given_up(self, ref: ObjectRef) -> bool:
+        """Whether no reader is left for a ConfigMap's Secret after this run."""
+        return ref not in self._move.switched and not self._survey.is_read_elsewhere(ref)
 
     def workload(self, heir: Target) -> Target | None:
         ref, survey = heir.ref, self._survey

@@ -1,8 +1,9 @@
 """What the move knows of a run's input and its live objects, before it decides anything."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 
+from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.kube.annotations import MOVED, may_be_moved
 from kubectl_safeapply.kube.kinds import CONFIG_MAP, JOB, POD
@@ -33,8 +34,13 @@ from kubectl_safeapply.secrecy.detect.known import known_values
 class Survey:
     """Making one reads the cluster, and writes nothing."""
 
-    def __init__(self, context: Context, listed: Sequence[Target]) -> None:
-        self.context = context
+    def __init__(
+        self,
+        context: Context,
+        listed: Sequence[Target],
+        to_be_pruned: Callable[[], Collection[ObjectRef]],
+    ) -> None:
+        self.context, self._to_be_pruned = context, to_be_pruned
         applied = [each for each in listed if not each.why_skipped]
         self.earlier = EarlierMoves(context.session, read_live(context.session, applied))
         self.in_input = {each.ref for each in applied}
@@ -103,10 +109,18 @@ class Survey:
         """A live workload as the run would leave it, if it moved these ConfigMaps."""
         ref, read = ObjectRef.of(workload), config_maps_read_by(workload).intersection(moved)
         if ref not in self.heirs or not read:
-            return workload
+            return {} if read and ref in self._to_be_pruned() else workload
         if self.is_frozen(ref):  # an earlier release may have given it the Secrets as well
             return {} if uses_of(workload).keys() >= set(map(secret_of, read)) else workload
         return self.merged(self.heirs[ref].moved_to(reading_moved(self.sources[ref], moved)))
+
+    def is_read_elsewhere(self, config_map: ObjectRef) -> bool:
+        """Whether a workload outside the input goes on reading its Secret, or may do so."""
+        try:
+            readers = map(ObjectRef.of, self.earlier.readers_of(secret_of(config_map)))
+        except ApiError:
+            return True
+        return any(ref not in self.in_input and ref not in self._to_be_pruned() for ref in readers)
 
     def merged(self, target: Target) -> Object:
         try:

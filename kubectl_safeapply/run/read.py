@@ -1,6 +1,8 @@
 """The first two phases: reading the input and the cluster, and indexing what was read."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Collection, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from kubectl_safeapply.cluster.listing import LiveObjects, get_all
@@ -10,7 +12,7 @@ from kubectl_safeapply.deletion.prune import Leftovers, Prune
 from kubectl_safeapply.deletion.removal import Candidate
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.kube.kinds import CRD
-from kubectl_safeapply.kube.objects import holds_values
+from kubectl_safeapply.kube.objects import ObjectRef, holds_values
 from kubectl_safeapply.kube.paths import as_list, get_at
 from kubectl_safeapply.kube.resources import Address
 from kubectl_safeapply.kube.selectors import parse_selector
@@ -74,25 +76,36 @@ def read_input(context: Context, manifests: Sequence[Manifest]) -> Input:
     for typed in options.rotate:
         if not any(names_target(typed, each) for each in written):
             listener.warn(f"--rotate={typed} names no object of the input")
-    given = Input(written, written, nameless, maker, members, None, {})
-    if options.move_to_secrets is not None:
-        given = _moved(context, given)
+    # Those that the selector leaves out count too, as their live labels may still match it.
+    unselected = set(manifests).difference(chosen)
+
+    def with_prune(given: Input) -> Input:
+        # Any live object may be one of those whose names are encrypted.
+        if not options.prune or nameless:
+            return given
+        named = [*unselected, *(each.manifest for each in given.listed)]
+        return given._replace(prune=Prune(context, named, given.targets, members))
+
+    given = with_prune(Input(written, written, nameless, maker, members, None, {}))
     if options.prune and not given.targets and not nameless:
         raise NoObjectsError("no objects passed to apply")
+    if options.move_to_secrets is not None:
+        given = with_prune(_moved(context, given))
     if members:
         members.refuse_parent_among(given.targets)
-    # Any live object may be one of those whose names are encrypted.
-    if options.prune and not nameless:
-        # Those that the selector leaves out count too, as their live labels may still match it.
-        named = [*set(manifests).difference(chosen), *(each.manifest for each in given.listed)]
-        return given._replace(prune=Prune(context, named, given.targets, members))
     return given
 
 
 def _moved(context: Context, given: Input) -> Input:
     from kubectl_safeapply.move.in_a_run import moved_targets
 
-    listed, live = moved_targets(context, given.maker, given.listed)
+    def to_be_pruned() -> Collection[ObjectRef]:
+        written = {each.ref: each.desired for each in given.targets}
+        with contextlib.suppress(ObjectError):  # the prune meets the same error, and reports it
+            return given.prune.read(given.targets).unspared(written) if given.prune else ()
+        return ()
+
+    listed, live = moved_targets(context, given.maker, given.listed, cache(to_be_pruned))
     return given._replace(listed=listed, read_already=live)
 
 

@@ -161,6 +161,15 @@ def test_a_label_that_all_manifests_have_dropped_is_no_mark_on_the_old_config_ma
         assert "configmap/cfg" not in cluster.safeapply(cfg(), reader(), f"{MOVE}=strict").stdout
 
 
+def test_a_reader_that_the_run_prunes_does_not_count(cluster):
+    cluster.safeapply(cfg(), reader("old"), *SET)
+    assert (
+        "configmap/cfg pruned" in cluster.safeapply(cfg(), reader(), f"{MOVE}=strict", *SET).stdout
+    )
+    cluster.safeapply(cfg(), reader("new"), BACK, *SET)
+    assert f"{OF_CFG} pruned" in cluster.safeapply(cfg(), reader("new"), *SET).stdout
+
+
 def test_pods_that_no_rollout_replaces_still_get_new_data(busy_cluster):
     cluster, config = busy_cluster, cfg()
     held = reader(kind="StatefulSet", spec={"updateStrategy": {"type": "OnDelete"}})
