@@ -161,6 +161,8 @@ class Team:
 
     def _set_key(self, live, key, value):
         """An immutable Secret is first made again, as it was but for that mark."""
+        # The writer gives up the value that it replaces, also if a backup still has that.
+        self.theirs -= canaries_in(live.get("data", {}).get(key))
         if live.get("immutable"):
             self.cluster.request("DELETE", self.cluster.path(live))
             meta = {
@@ -180,7 +182,9 @@ class Team:
             self._check([part])
             now = self.live[name_of(target)]
             assert now["data"].keys() >= target["data"].keys()
-            assert result.returncode == 0 or self.live == before
+            # Even a run that is refused first finishes a killed --force of its object.
+            is_half_done = name_of(target) in map(held_by, filter(is_backup, before.values()))
+            assert result.returncode == 0 or is_half_done or self.live == before
 
     def use_kubectl(self):
         obj = self.random.choice(self.repository.manifests())
