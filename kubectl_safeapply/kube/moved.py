@@ -4,7 +4,7 @@ import re
 
 from kubectl_safeapply.kube.annotations import MOVED_FROM, SHOWN_KEYS, listed_parts
 from kubectl_safeapply.kube.encodings import decode_base64, fold_string_data
-from kubectl_safeapply.kube.kinds import DATA_SECTIONS, SECRET
+from kubectl_safeapply.kube.kinds import CONFIG_MAP, DATA_SECTIONS, SECRET
 from kubectl_safeapply.kube.objects import ObjectRef, annotations, data_of, is_secret
 from kubectl_safeapply.kube.paths import Object, without
 from kubectl_safeapply.kube.references import uses_of
@@ -14,7 +14,7 @@ from kubectl_safeapply.kube.workloads import WORKLOADS
 ADDED_PREFIX = "SAFEAPPLY_"
 _LONGEST_NAME = 253
 _KINDS = {str(ObjectRef(*kind, "", "")): kind for kind in (*WORKLOADS, ("", "PodTemplate"))}
-_KINDS["configmap/"] = ("", "ConfigMap")
+_KINDS["configmap/"] = CONFIG_MAP
 
 
 def secret_of(source: ObjectRef, number: int = 0) -> ObjectRef:

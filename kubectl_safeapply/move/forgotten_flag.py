@@ -40,10 +40,7 @@ def refusing_to_move_back(
     undoing = {e.ref: e.body for e in targets if _drops_its_secrets(e.body, states.get(e.ref, {}))}
     # A generator gives a changed ConfigMap a new name, for which there is no Secret yet.
     newly_read = {
-        used
-        for ref, body in undoing.items()
-        for used in uses_of(body)
-        if used not in uses_of(states[ref])
+        used for ref, body in undoing.items() for used in {*uses_of(body)} - {*uses_of(states[ref])}
     }
 
     refused = dict.fromkeys(undoing, _WAS_MOVED)

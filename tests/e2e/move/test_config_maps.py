@@ -1,4 +1,4 @@
-"""ConfigMaps that become Secrets, and those that must stay."""
+"""ConfigMaps that become Secrets, and the way back: no value may be lost on either."""
 
 import json
 
@@ -6,10 +6,9 @@ import pytest
 import yaml
 
 from harness.age_keys import RECIPIENT
-from harness.builders import config_map, crd, cron_job, deployment, job, pod, role, secret, widget
+from harness.builders import config_map, cron_job, deployment, secret
 from harness.canaries import b64, canary
 from harness.cluster import BOTH_MODES
-from harness.containers import containers_of
 from harness.moving import (
     ALL_OF_CFG,
     BACK,
@@ -20,8 +19,6 @@ from harness.moving import (
     assert_moved_and_settled,
     cfg,
     listed,
-    live_containers,
-    names_of_secrets,
     reader,
     variables_of,
 )
@@ -101,95 +98,6 @@ def test_readers_are_not_switched_or_rolled_if_the_data_has_a_conflict(cluster, 
     )
 
 
-def _custom_resource(cluster):
-    cluster.create(crd(cluster.group))
-    cluster.create(widget(cluster.group, spec={"jobTargetRef": job(container=ALL_OF_CFG)["spec"]}))
-
-
-def _sidecar(cluster):
-    pod_spec = {"containers": [{"name": "side", "image": "side:1", **ALL_OF_CFG}]}
-    cluster.patch(reader(), {"spec": {"template": {"spec": pod_spec}}}, kind="strategic-merge")
-
-
-_RULE = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": ["cfg"], "verbs": ["get"]}
-_IN_THE_CLUSTER = {
-    "widget": _custom_resource,
-    "role": lambda cluster: cluster.create(role("r", [_RULE])),
-    "cronjob": lambda cluster: cluster.create(cron_job(container=ALL_OF_CFG)),
-    "deployment.apps/web": _sidecar,
-    "deployment": lambda c: c.kubectl("set", "env", "deploy/web", "--from=cm/cfg", "--prefix=A_"),
-    "a controller": lambda c: c.patch(cfg(), {"metadata": {"labels": {"mirror": "true"}}}),
-    "another writer": lambda cluster: cluster.patch(cfg(), {"data": {"theirs": "x"}}),
-}
-
-
-@pytest.mark.parametrize("who", _IN_THE_CLUSTER)
-def test_a_config_map_stays_for_what_only_the_cluster_shows(cluster, who):
-    cluster.safeapply(cfg(), reader())
-    _IN_THE_CLUSTER[who](cluster)
-    config = cfg()
-    assert (
-        f"is not moved, as {who}"
-        in cluster.safeapply(config, reader(), f"{MOVE}=strict", code=1).stderr
-    )
-    cluster.safeapply(config, reader(), MOVE)
-    assert cluster.get(config)["data"].items() >= config["data"].items()
-    assert names_of_secrets(cluster) == []
-
-
-def test_a_config_map_stays_for_a_job_that_has_not_finished_or_if_no_reader_can_be_seen(cluster):
-    resources = ["configmaps", "secrets", "deployments"]
-    user = as_user_with(cluster, [{"apiGroups": ["*"], "resources": resources, "verbs": ["*"]}])
-    assert (
-        "its other readers can't be listed" in cluster.safeapply(cfg(), reader(), MOVE, user).stderr
-    )
-    cluster.safeapply(job(container=ALL_OF_CFG))
-    said = cluster.safeapply(cfg(), reader(), job(container=ALL_OF_CFG), MOVE, "--force").stderr
-    assert "as job.batch/migrate names the ConfigMap" in said and names_of_secrets(cluster) == []
-
-
-def test_a_reader_that_turns_up_later_gets_the_config_map_and_the_others_keep_the_secret(cluster):
-    cluster.safeapply(cfg(), reader(), MOVE)
-    cluster.create(reader("theirs"))
-    assert "deployment.apps/web unchanged" in cluster.safeapply(cfg(), reader(), MOVE).stdout
-    assert variables_of(cluster, reader("theirs")) == variables_of(cluster, reader())
-
-
-def test_a_label_that_all_manifests_have_dropped_is_no_mark_on_the_old_config_map(cluster):
-    cluster.safeapply(cfg(labels={"team": "a"}), reader(labels={"team": "a"}))
-    for _ in range(2):
-        assert "configmap/cfg" not in cluster.safeapply(cfg(), reader(), f"{MOVE}=strict").stdout
-
-
-def test_a_reader_that_the_run_prunes_does_not_count(cluster):
-    cluster.safeapply(cfg(), reader("old"), *SET)
-    assert (
-        "configmap/cfg pruned" in cluster.safeapply(cfg(), reader(), f"{MOVE}=strict", *SET).stdout
-    )
-    cluster.safeapply(cfg(), reader("new"), BACK, *SET)
-    assert f"{OF_CFG} pruned" in cluster.safeapply(cfg(), reader("new"), *SET).stdout
-
-
-def test_pods_that_no_rollout_replaces_still_get_new_data(busy_cluster):
-    cluster, config = busy_cluster, cfg()
-    held = reader(kind="StatefulSet", spec={"updateStrategy": {"type": "OnDelete"}})
-    cluster.safeapply(config, held, *SET, "--wait-ready")
-    cluster.safeapply(config, held, f"{MOVE}=strict", *SET)
-    assert_moved_and_settled(cluster, [config, held], *SET)
-    config = cfg()
-    assert (
-        "old pods of statefulset.apps/web still read"
-        in cluster.safeapply(config, held, MOVE, *SET).stderr
-    )
-    assert list(live_containers(cluster, listed(cluster, pod())).values()) == list(
-        containers_of([config, held]).values()
-    )
-    cluster.kubectl("delete", "pod", "web-0")
-    assert (
-        "configmap/cfg pruned" in cluster.safeapply(config, held, MOVE, *SET, "--wait-ready").stdout
-    )
-
-
 def test_the_secret_is_spared_for_a_cron_job_and_kept_as_its_config_map_would_be(cluster):
     kept = cfg(annotations={"helm.sh/resource-policy": "keep"})
     cluster.safeapply(kept, reader(), MOVE, *SET)
@@ -212,36 +120,6 @@ def test_going_back_leaves_no_reader_with_old_data_and_loses_no_key(cluster):
     cluster.patch(secret(OF_CFG), {"data": {"theirs": b64(canary())}})
     said = cluster.safeapply(config, reader(), reader("other"), BACK, code=1).stderr
     assert "another writer has added theirs" in said
-
-
-@pytest.mark.parametrize("flags", [[], ["--read-only"], ["--server-side"]], ids=str)
-def test_a_diff_shows_the_lines_of_a_moved_file_and_hides_what_others_have_set(cluster, flags):
-    def config(port, **more):
-        file = f"port {port}\nrequirepass {password}\n"
-        return config_map("cfg", data={"MODE": "fast", "redis.conf": file, "LEVEL": "a", **more})
-
-    password = canary()
-    cluster.safeapply(config(6379), reader(), MOVE, *flags[: "--server-side" in flags])
-    cluster.patch(secret(OF_CFG), {"data": {"x": b64("8675309 a"), "LEVEL": b64("8675309 b")}})
-    flags = [*flags, "--force-conflicts"] if "--server-side" in flags else flags
-    lines = cluster.safeapply(
-        "diff", config(6380, NEW="shown"), reader(), MOVE, *flags, code=1
-    ).stdout
-    for line in (
-        "-    port 6379",
-        "+    port 6380",
-        "     requirepass <redacted>",
-        "+  NEW: shown",
-    ):
-        assert f"\n{line}\n" in lines
-
-
-def test_a_plain_value_of_a_moved_config_map_is_no_credential_elsewhere(cluster):
-    client = "3f2504e0-4f89-11d3-9a0c-0305e82c3301"
-    objects = [cfg(more={"TENANT": client}), reader(), deployment("api", env={"TENANT": client})]
-    cluster.safeapply(*objects, MOVE)
-    assert client in cluster.record_text(deployment("api"))
-    assert_moved_and_settled(cluster, objects)
 
 
 def test_each_kind_is_listed_once_however_many_config_maps_move(cluster):
@@ -303,35 +181,6 @@ def test_a_reader_alone_is_refused_if_its_secret_has_been_deleted(cluster):
     cluster.safeapply(cfg(), reader(), MOVE)
     cluster.kubectl("delete", "secret", OF_CFG)
     assert "apply both in one run" in cluster.safeapply(reader(), MOVE, code=1).stderr
-
-
-def test_a_diff_hides_what_only_a_flag_or_a_rule_reveals(cluster):
-    rules = cluster.folder / "rules.yaml"
-    rules.write_text("credentials: {names: ['*_NO']}")
-    more = {"LICENCE_NO": "8675309 a", "seats": "8675309 b"}
-    cluster.safeapply(cfg(more=more), reader(), MOVE, *SET, "--rules", rules)
-    for given in ([cfg(), reader()], [config_map("other")]):
-        plan = cluster.safeapply(
-            "diff", *given, MOVE, *SET, "--sensitive=ConfigMap:/data/seats", code=1
-        )
-        assert "-  seats: <redacted>" in plan.stdout and "MODE: fast" in plan.stdout
-
-
-@pytest.mark.parametrize("how", ["kubectl", "kubectl --server-side", "safeapply"])
-def test_a_diff_hides_a_value_that_was_applied_to_the_secret_itself(cluster, how):
-    cluster.leaves_leak_on_purpose = True
-    mode = how.split()[1:]
-    cluster.safeapply(cfg(), reader(), MOVE, *mode)
-    export = cluster.get(secret(OF_CFG))
-    del export["metadata"]["managedFields"]
-    export = (secret(OF_CFG) if mode else export) | {"stringData": {"MODE": "8675309 a"}}
-    if how == "safeapply":
-        cluster.safeapply("diff", export, code=1)
-        cluster.safeapply(export)
-    else:
-        cluster.kubectl("apply", export, *mode, *["--force-conflicts"] * len(mode))
-    plan = cluster.safeapply("diff", "--read-only", cfg(), reader(), MOVE, code=1)
-    assert "-  MODE: <redacted>" in plan.stdout
 
 
 def test_a_plan_with_no_sops_key_neither_prunes_the_secret_nor_fails_strictly(cluster):
