@@ -1,6 +1,5 @@
 """The last phase: from what a run did, values and all, to results that are safe to print."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -10,8 +9,9 @@ from kubectl_safeapply.deletion.removal import Removal
 from kubectl_safeapply.errors import ClusterError, ObjectError
 from kubectl_safeapply.kube.annotations import PART_OF, RESTART_PENDING
 from kubectl_safeapply.kube.kinds import DATA_KINDS
+from kubectl_safeapply.kube.moved import number_of, source_of
 from kubectl_safeapply.kube.objects import ObjectRef, annotations, name_before_hash
-from kubectl_safeapply.kube.paths import get_at
+from kubectl_safeapply.kube.paths import Object, get_at
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.options import ApplyOptions, Context
 from kubectl_safeapply.plan.targets import Target
@@ -93,11 +93,14 @@ class Results:
         is_diff, applied = self._options.with_changes, self._history.of(Applied)
         # A deploy with no wait leaves a generator's former object for the next one to prune.
         deployed = {
-            _generator_of(each.target.ref) for each in applied if each.action == "unchanged"
+            _generator_of(each.target.ref, each.target.body)
+            for each in applied
+            if each.action == "unchanged"
         }
         deployed.discard(None)
         for removal in self._history.of(Removal):
-            is_left_over = removal.is_deleted and _generator_of(removal.ref) in deployed
+            generator = _generator_of(removal.ref, removal.candidate.state)
+            is_left_over = removal.is_deleted and generator in deployed
             if removal.is_superseded or (is_diff and is_left_over):
                 yield DetailedResult(removal.result("superseded"))
             elif removal.spared and is_diff and not removal.is_in_reserve:
@@ -109,14 +112,12 @@ class Results:
                 yield DetailedResult(removal.result("pruned"), change=change)
 
 
-def _generator_of(ref: ObjectRef) -> ObjectRef | None:
+def _generator_of(ref: ObjectRef, obj: Object) -> ObjectRef | None:
     """What the versions of a Secret or ConfigMap have in common, if each has a name of its own."""
-    numbered = re.fullmatch(r"(.+-credentials)-[0-9]+", ref.name)
-    name = (
-        numbered[1]
-        if numbered
-        else name_before_hash(ref.name.removesuffix("-configmap-credentials"))
-    )
+    source = source_of(obj)
+    if source and number_of(ref, source):
+        return source
+    name = name_before_hash(ref.name.removesuffix("-configmap-credentials"))
     return ref._replace(name=name) if name and ref.group_kind in DATA_KINDS else None
 
 

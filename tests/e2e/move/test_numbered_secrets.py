@@ -212,3 +212,18 @@ def test_a_create_only_value_is_not_replaced_when_a_killed_force_has_taken_its_w
     assert (
         f"{OF_WEB}-1 unchanged" in cluster.safeapply(web(password, annotations=pinned), MOVE).stdout
     )
+
+
+def test_the_prune_of_a_users_secret_is_a_difference_though_its_name_has_a_number(cluster):
+    first, second = (secret(f"db-credentials-{n}", stringData={"key": canary()}) for n in (1, 2))
+    cluster.safeapply(first, second, *SET)
+    said = cluster.safeapply("diff", second, *SET, code=1)
+    assert "superseded" not in said.stderr and "db-credentials-1" in said.stdout
+
+
+def test_the_prune_of_a_workloads_former_secret_is_no_difference(cluster):
+    cluster.safeapply(web(canary()), MOVE, *SET)
+    rotated = web(canary())
+    cluster.safeapply(rotated, MOVE, "--applyset=shop")
+    said = cluster.safeapply("diff", rotated, MOVE, *SET).stderr
+    assert said.startswith("note: superseded") and f"{OF_WEB}-1" in said
