@@ -147,9 +147,9 @@ def read_export(
             yield from exported_manifests(document.value, partial(file.where, document))
 
 
-def read_texts(filenames: Sequence[str], *, recursive: bool) -> list[str]:
+def read_texts(filenames: Sequence[str], *, recursive: bool) -> dict[str, str]:
     sources = (each for name in _names(filenames) for each in _sources(name, recursive, _raise))
-    return [decode(fetch(), source) for source, fetch in sources]
+    return {source: decode(fetch(), source) for source, fetch in sources}
 
 
 def _refuse_other_tools_file(file: ParsedFile) -> None:

@@ -8,7 +8,8 @@ from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.output.console import Console, counted
 from kubectl_safeapply.output.documents import OwnDocument, to_json, to_yaml
 from kubectl_safeapply.results import Coverage, HiddenField, Unreadable
-from kubectl_safeapply.secrecy.mask.objects import Masked, MaskedText, masked_list
+from kubectl_safeapply.secrecy.mask.objects import Masked, masked_list
+from kubectl_safeapply.secrecy.mask.texts import MaskedText
 
 _GAP = "   "
 

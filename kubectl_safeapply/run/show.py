@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 from kubectl_safeapply.deletion.applyset import name_of_set
 from kubectl_safeapply.deletion.removal import Removal
@@ -19,8 +19,10 @@ from kubectl_safeapply.predict.immutable import PREDICTED_KINDS
 from kubectl_safeapply.results import Action, DetailedResult, Result, Routine
 from kubectl_safeapply.run.read import Input
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
+from kubectl_safeapply.secrecy.detect.findings import Findings
+from kubectl_safeapply.secrecy.detect.into_secrets import SecretValues
 from kubectl_safeapply.secrecy.mask.admission import safe_warnings
-from kubectl_safeapply.secrecy.mask.objects import mask_change, mask_object
+from kubectl_safeapply.secrecy.mask.objects import MaskedChange, mask_change, mask_object
 from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
 from kubectl_safeapply.write.history import (
     Applied,
@@ -78,12 +80,20 @@ class Results:
         if id(outcome) not in self._masked:
             try:
                 self._masked[id(outcome)] = _applied(
-                    outcome, known, self._options, self._name_of_set
+                    outcome, known, self._options, self._name_of_set, self._mask_change
                 )
             except (ObjectError, ClusterError) as error:  # masking may need a schema
                 why = outcome.target.message(f"cannot be shown: {error}")
                 self._masked[id(outcome)] = _bare(outcome.target, outcome.action, why)
         return self._masked[id(outcome)]
+
+    def _mask_change(self, before: Findings | None, after: Findings | None) -> MaskedChange:
+        return mask_change(before, after, self._in_secrets)
+
+    @cached_property
+    def _in_secrets(self) -> SecretValues:
+        live = {each.target.ref: each.before for each in self._history.of(Applied)}
+        return SecretValues((live.get(each.ref), each.body) for each in self._given.listed)
 
     def _nameless(self, manifest: Manifest) -> DetailedResult:
         result = Result(ObjectRef("", "Encrypted", "", manifest.where()), "unknown")
@@ -108,7 +118,7 @@ class Results:
                 yield DetailedResult(result)
             elif not removal.spared:
                 findings = removal.candidate.findings if is_diff and not removal.error else None
-                change = mask_change(findings.among(known), None) if findings else None
+                change = self._mask_change(findings.among(known), None) if findings else None
                 yield DetailedResult(removal.result("pruned"), change=change)
 
 
@@ -158,7 +168,11 @@ def _amended(
 
 
 def _applied(
-    applied: Applied, known: KnownValues, options: ApplyOptions, name_of_set: _NameOfSet
+    applied: Applied,
+    known: KnownValues,
+    options: ApplyOptions,
+    name_of_set: _NameOfSet,
+    mask_change: Callable[[Findings | None, Findings], MaskedChange],
 ) -> DetailedResult:
     target, findings = applied.target, applied.plan.findings.among(known)
     before, after = applied.before, applied.after

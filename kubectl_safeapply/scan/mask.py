@@ -1,6 +1,6 @@
-"""Masking manifests, exports and any text, with no cluster."""
+"""Masking manifests and exports, with no cluster."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from kubectl_safeapply.errors import InputError
@@ -9,12 +9,11 @@ from kubectl_safeapply.kube.objects import ObjectRef, annotations, metadata
 from kubectl_safeapply.kube.paths import format_path
 from kubectl_safeapply.kube.pointers import annotated_pointers
 from kubectl_safeapply.manifests.manifest import Manifest, printable_manifests
-from kubectl_safeapply.manifests.sources import read_texts
 from kubectl_safeapply.results import HiddenField
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
 from kubectl_safeapply.secrecy.detect.known import known_values
-from kubectl_safeapply.secrecy.mask.objects import Masked, MaskedText, mask_for_good, mask_texts
+from kubectl_safeapply.secrecy.mask.objects import Masked, mask_for_good
 from kubectl_safeapply.secrecy.record.format import read_record
 
 
@@ -45,10 +44,6 @@ class Masker:
                 rule = sensitive[path].detector
                 is_decrypted = rule == "record" and path in (manifest.decrypted or ())
                 yield HiddenField(ref, format_path(path), "sops" if is_decrypted else rule)
-
-
-def mask_files(filenames: Sequence[str], knowledge: Knowledge, *, recursive: bool) -> MaskedText:
-    return mask_texts(read_texts(filenames, recursive=recursive), knowledge)
 
 
 def _findings_in(manifest: Manifest, knowledge: Knowledge) -> Findings:

@@ -14,6 +14,7 @@ from kubectl_safeapply.cli.flags.shared import (
 from kubectl_safeapply.cli.flags.types import choice, switch
 from kubectl_safeapply.cli.parsing import command
 from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.manifests.sources import read_texts
 from kubectl_safeapply.output.audit import print_audit, print_sarif
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.drift import gaps_in, print_drift
@@ -26,8 +27,9 @@ from kubectl_safeapply.output.scans import (
 )
 from kubectl_safeapply.scan.audit import find_credentials
 from kubectl_safeapply.scan.drift import find_drift
-from kubectl_safeapply.scan.mask import Masker, mask_files
+from kubectl_safeapply.scan.mask import Masker
 from kubectl_safeapply.scan.selection import Export, Scan
+from kubectl_safeapply.secrecy.mask.texts import mask_texts
 from kubectl_safeapply.setup.keys import load_keys
 
 
@@ -147,10 +149,9 @@ def mask(console: Console, flags: MaskFlags) -> int:
     if flags.text:
         if not flags.filenames or flags.kustomization or flags.sensitive or flags.output != "yaml":
             raise InputError("--text needs -f, and takes none of -k, -o and --sensitive")
-        knowledge = flags.knowledge(console)
-        print_masked_text(
-            console, mask_files(flags.filenames, knowledge, recursive=flags.recursive)
-        )
+        guesser = flags.knowledge(console).guesser
+        texts = read_texts(flags.filenames, recursive=flags.recursive)
+        print_masked_text(console, mask_texts(texts, guesser, console.warn))
         return 0
     masker = Masker(flags.reader(console), flags.knowledge(console), console.warn)
     if flags.output == "fields":

@@ -4,14 +4,16 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from kubectl_safeapply.kube.objects import labels, metadata
-from kubectl_safeapply.kube.paths import Json, Object, Path, children
+from kubectl_safeapply.kube.paths import Json, Object, Path, children, get_at
 from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
-from kubectl_safeapply.secrecy.rules.fields import SHORTEST_COPY, skipped_in
+from kubectl_safeapply.secrecy.rules.fields import SHORTEST_COPY, may_name_a_key, skipped_in
 from kubectl_safeapply.secrecy.rules.hits import Hit, Sensitive, compiled, found_from
+from kubectl_safeapply.secrecy.rules.names import Hint, hint_of, words_of
 from kubectl_safeapply.secrecy.rules.values import is_harmless
 
 _LONGEST_WORD = 15
 _NAMES = frozenset({"apiVersion", "kind", "name", "namespace", "image", "selector"})
+_NAMING = frozenset({"secretName", "existingSecret", "mountPath", "subPath"})
 # Wherever a value stands, one of its pieces begins at a multiple of the stride.
 _PIECE, _STRIDE = 6, 3
 _FEW = 50  # for which a plain search is quicker
@@ -23,6 +25,10 @@ _ORDINARY = r"(?:[A-Z]?[a-z]{1,20}(?:[A-Z][a-z]{2,})*|[A-Z]{1,15})?\d{0,5}[a-z]?
 
 class TooManyCopiesError(Exception):
     pass
+
+
+class Assumed(str):
+    """A whole field that an earlier run hid as a copy, of a credential that this run lacks."""
 
 
 class KnownValues:
@@ -61,6 +67,9 @@ class KnownValues:
         except TooManyCopiesError:
             return set(self._values)
 
+    def only_assumes(self, text: str) -> bool:
+        return any(type(each) is Assumed and each == text for each in self.present_in([text]))
+
     def occurrences(self, text: str) -> Iterator[tuple[str, int]]:
         """Each value that stands in the text, with its start."""
         if not text:
@@ -79,7 +88,9 @@ class KnownValues:
                     yield value, at - offset
 
 
-def texts_beside(obj: Object, found: Mapping[Path, Sensitive]) -> Iterator[tuple[Path, str]]:
+def texts_beside(
+    obj: Object, found: Mapping[Path, Sensitive], shortest: int = SHORTEST_COPY
+) -> Iterator[tuple[Path, str]]:
     """The strings that could show a copy."""
     skipped = _NAMES | skipped_in(obj)
 
@@ -89,7 +100,7 @@ def texts_beside(obj: Object, found: Mapping[Path, Sensitive]) -> Iterator[tuple
                 continue
             if type(child) is not str:
                 yield from walk(child, (*path, step))
-            elif len(child) >= SHORTEST_COPY:
+            elif len(child) >= shortest:
                 known = found.get((*path, step))
                 if known is None or known.spans:
                     yield (*path, step), child
@@ -105,12 +116,30 @@ def find_copies(
     for path, text in texts_beside(obj, found) if distinctive else ():
         try:
             hits: list[Hit] = [
-                ("copy", at, at + len(each)) for each, at in wanted.occurrences(text)
+                ("copy", at, at + len(each))
+                for each, at in wanted.occurrences(text)
+                if not is_a_name(obj, path, each)
             ]
             if copies := found_from(hits, found.get(path)):
                 yield path, copies
         except TooManyCopiesError:
             yield path, Sensitive("dense")
+
+
+def is_a_name(obj: Object, path: Path, value: str) -> bool:
+    """Whether ordinary words stand where a Secret, its key or its file is named."""
+    name = name_of(obj, path)
+    is_a_reference = may_name_a_key(path) or name in _NAMING or path[-3:-2] == ("items",)
+    says_so = hint_of(name) == Hint.ABOUT and words_of(name)[-1] == "NAME"
+    return is_ordinary(value) and (is_a_reference or says_so)
+
+
+def name_of(obj: Object, path: Path) -> str:
+    """What a scalar is called: by its key, by the name beside `value`, or by the flag before it."""
+    parent, last = get_at(obj, path[:-1]), path[-1]
+    if isinstance(last, int):
+        return str(parent[last - 1]) if last else ""
+    return str(parent.get("name", last)) if last in ("value", "default") else last
 
 
 def is_distinctive(value: str, obj: Object) -> bool:

@@ -211,7 +211,11 @@ class Findings:
         if guesses := guesses_of(self.record_of(live)):
             # A copy from another object is known only to a run that has that object too.
             found = self._derived(live, clues).fields
-            unexplained = [at for at in guesses[0].paths_in(live) if at not in found]
+            unexplained = [
+                at
+                for at in guesses[0].paths_in(live)
+                if at not in found or clues.known.only_assumes(str(get_at(live, at)).strip())
+            ]
             clues = clues._replace(unexplained=[*clues.unexplained, *memory_of(live, unexplained)])
         is_wiser = clues.pointers or clues.memories or clues.unexplained
         return self._derived(self.obj, clues) if is_wiser else self

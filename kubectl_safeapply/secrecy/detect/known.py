@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from kubectl_safeapply.kube.annotations import RECORD
 from kubectl_safeapply.kube.moved import holds_a_config_map
 from kubectl_safeapply.kube.paths import Object
-from kubectl_safeapply.secrecy.detect.copies import KnownValues
+from kubectl_safeapply.secrecy.detect.copies import Assumed, KnownValues
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.search import credentials_in
 from kubectl_safeapply.secrecy.record.format import is_stripped
@@ -26,7 +26,7 @@ def known_values(every: Sequence[Findings]) -> KnownValues:
         # of it is the credential.
         if unexplained := credentials(are_copies=True):
             explained = KnownValues(found)
-            yield from (text for text in unexplained if not explained.present_in([text]))
+            yield from (Assumed(text) for text in unexplained if not explained.present_in([text]))
 
     return KnownValues(values())
 

@@ -14,16 +14,18 @@ from kubectl_safeapply.kube.workloads import CONTAINERS
 from kubectl_safeapply.secrecy.detect.copies import (
     KnownValues,
     find_copies,
+    is_a_name,
     is_distinctive,
     is_ordinary,
+    name_of,
     texts_beside,
 )
 from kubectl_safeapply.secrecy.detect.remembered import Decrypted, Memory
 from kubectl_safeapply.secrecy.rules.fields import OF_A_SECRET, Walk
 from kubectl_safeapply.secrecy.rules.guesser import Guesser
 from kubectl_safeapply.secrecy.rules.hits import Fields, Sensitive
-from kubectl_safeapply.secrecy.rules.names import Hint, words_of
-from kubectl_safeapply.secrecy.rules.values import is_harmless
+from kubectl_safeapply.secrecy.rules.names import Hint, strongest_hint_in, words_of
+from kubectl_safeapply.secrecy.rules.values import is_harmless, is_only_words
 
 _IDENTITY = {("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")}
 _ADDRESSES = frozenset({"BUCKET", "HOST", "HOSTNAME", "NAME", "USER", "USERNAME"})
@@ -58,7 +60,12 @@ def with_clues(obj: Object, walk: Walk, clues: Clues) -> Fields:
     found |= copies_in(obj, found, values, clues)
     if clues.unexplained:
         paths = (at for memory in clues.unexplained for at in memory.paths_in(obj))
-        kept = {at: _COPY for at in paths if not is_harmless(str(get_at(obj, at)))}
+        texts = {at: str(get_at(obj, at)) for at in paths}
+        kept = {
+            at: _COPY
+            for at, text in texts.items()
+            if not is_harmless(text) and not is_a_name(obj, at, text)
+        }
         certain = {at: each for at, each in found.items() if not each.is_guess}
         found |= _unless_public(kept, obj, clues) | certain
     for path, each in found.items():
@@ -86,11 +93,21 @@ def _named(obj: Object, clues: Clues) -> Fields:
 def parts_of(obj: Object, found: Fields) -> Iterator[str]:
     """The values that were found, and for a Secret's `data` also what they decode to."""
     for path, each in found.items():
-        for part in map(str, each.parts_of(get_at(obj, path))):
-            if each.detector != "checksum":
-                yield part.strip()
+        for part in _sure_parts(obj, path, each):
+            yield part.strip()
             if each is OF_A_SECRET and path[-2:-1] == ("data",):
                 yield _decoded(part)
+
+
+def _sure_parts(obj: Object, path: Path, found: Sensitive) -> Iterator[str]:
+    """The parts whose copies are hidden too. Plain words under a doubtful name are a weak guess."""
+    text = str(get_at(obj, path))
+    for start, end in (found.spans or [(0, len(text))]) if found.detector != "checksum" else ():
+        if found.is_guess and is_only_words(text[start:end]):
+            name = text[max(0, start - 40) : start].rpartition("\n")[2] or name_of(obj, path)
+            if Hint.NONE < strongest_hint_in(name) < Hint.SURE:
+                continue
+        yield text[start:end]
 
 
 def credentials_in(
@@ -101,7 +118,7 @@ def credentials_in(
         is_no_credential = each.is_for_output_only or each.detector in ("dense", "stored-manifest")
         if is_no_credential or (each.detector == "copy") != are_copies:
             continue
-        for part in map(str, each.parts_of(get_at(obj, path))):
+        for part in _sure_parts(obj, path, each):
             value = (
                 _decoded(part) if each is OF_A_SECRET and path[-2:-1] == ("data",) else part.strip()
             )

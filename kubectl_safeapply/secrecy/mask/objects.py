@@ -1,24 +1,14 @@
 """Objects and texts that are safe to print. Only this file makes the types that printers take."""
 
-import re
-from collections.abc import Iterator
 from itertools import repeat
 from typing import NamedTuple, NewType
 
 from kubectl_safeapply.kube.annotations import RECORD
 from kubectl_safeapply.kube.moved import holds_a_config_map, with_string_data
 from kubectl_safeapply.kube.objects import metadata, with_annotation, with_metadata
-from kubectl_safeapply.kube.paths import (
-    Object,
-    Path,
-    as_list,
-    get_at,
-    replace_at,
-    without,
-    without_path,
-)
+from kubectl_safeapply.kube.paths import Object, Path, get_at, replace_at, without, without_path
 from kubectl_safeapply.secrecy.detect.findings import Findings
-from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
+from kubectl_safeapply.secrecy.detect.into_secrets import SecretValues
 from kubectl_safeapply.secrecy.mask.changes import marked_sides
 from kubectl_safeapply.secrecy.record.format import (
     MARKER,
@@ -27,19 +17,13 @@ from kubectl_safeapply.secrecy.record.format import (
     record_text,
     without_own_entries,
 )
-from kubectl_safeapply.secrecy.rules.guesser import BUILT_IN, DENSE
+from kubectl_safeapply.secrecy.rules.guesser import BUILT_IN
 from kubectl_safeapply.secrecy.rules.hits import Sensitive
 
 Masked = NewType("Masked", Object)
-MaskedText = NewType("MaskedText", str)
 Revealed = NewType("Revealed", Object)  # a manifest with its values, for `--reveal` alone
 
 _BOOKKEEPING = ("creationTimestamp", "generation", "resourceVersion", "uid")
-_LONGEST_TEXT = 2**17
-# A colour between a name and its value would keep the two apart.
-_COLOUR = r"\x1b\[[0-9;]*[mK]"
-# A line break that is not inside an indented block, a continued line, or base64.
-_BETWEEN_ENTRIES = r"(?<![\\\r])\r?\n(?![\s#-]|[A-Za-z0-9+/=]+\r?\n)"
 
 
 class MaskedChange(NamedTuple):
@@ -96,23 +80,25 @@ def without_managed_fields(obj: Masked) -> Masked:
     return Masked(without_path(obj, ("metadata", "managedFields")))
 
 
-def mask_change(before: Findings | None, after: Findings | None) -> MaskedChange:
+def mask_change(
+    before: Findings | None, after: Findings | None, in_secrets: SecretValues | None = None
+) -> MaskedChange:
     """The two sides, masked so that a changed value still makes a changed line."""
     if any(side and holds_a_config_map(side.obj) for side in (before, after)):
-        change = _masked_change(*(side and side.as_config_map() for side in (before, after)))
+        old, new = (side and side.as_config_map() for side in (before, after))
+        change = _masked_change(old, new, in_secrets)
         return MaskedChange(*(side and Masked(with_string_data(side)) for side in change))
-    return _masked_change(before, after)
+    return _masked_change(before, after, in_secrets)
 
 
-def _masked_change(before: Findings | None, after: Findings | None) -> MaskedChange:
+def _masked_change(
+    before: Findings | None, after: Findings | None, in_secrets: SecretValues | None
+) -> MaskedChange:
     old, new = before or Findings({}), after or Findings({})
     old, new = (side.knowing(old.obj).knowing(new.obj) for side in (old, new))
-    sides = marked_sides(
-        old.obj,
-        new.obj,
-        old.with_copies_of(new.obj, new.fields),
-        new.with_copies_of(old.obj, old.fields),
-    )
+    in_old = old.with_copies_of(new.obj, new.fields)
+    in_old = in_secrets.leaving(old.obj, new.obj, in_old) if in_secrets else in_old
+    sides = marked_sides(old.obj, new.obj, in_old, new.with_copies_of(old.obj, old.fields))
     return MaskedChange(*(_to_compare(side) if side else None for side in sides))
 
 
@@ -125,24 +111,3 @@ def mask_text(text: str) -> str:
     """Masks a line that quotes a part of an object, such as a path with a list's merge keys."""
     found = BUILT_IN.in_text(text)
     return found.replaced_in(text, repeat(PLACEHOLDER)) if found else text
-
-
-def mask_texts(texts: list[str], knowledge: Knowledge) -> MaskedText:
-    """Masks the texts and joins them. A credential of one is hidden in all."""
-    plain = (re.sub(_COLOUR, "", text) for text in texts)
-    parts = [part for text in plain for part in _searchable_parts(text, knowledge)]
-    return MaskedText("".join(as_list(mask_object(Findings({"": parts}, knowledge))[""])))
-
-
-def _searchable_parts(text: str, knowledge: Knowledge) -> Iterator[str]:
-    """Cuts a text in halves until each can be searched in time, or it would be hidden whole."""
-    cut = None
-    if len(text) > _LONGEST_TEXT or knowledge.guesser.in_text(text) is DENSE:
-        # A Secret's data must stay with its kind.
-        pattern = r"\n(?=---)" if re.search(r"kind\W+Secret", text) else _BETWEEN_ENTRIES
-        cut = re.compile(pattern).search(text, len(text) // 2)
-    if cut and cut.end() < len(text):
-        yield from _searchable_parts(text[: cut.end()], knowledge)
-        yield from _searchable_parts(text[cut.end() :], knowledge)
-    else:
-        yield text

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
 from kubectl_safeapply.secrecy.rules import extent
 from kubectl_safeapply.secrecy.rules.hits import Hit, TextRule, compiled
-from kubectl_safeapply.secrecy.rules.names import CUES
-from kubectl_safeapply.secrecy.rules.pairs import is_code
-from kubectl_safeapply.secrecy.rules.values import is_flag, is_harmless
+from kubectl_safeapply.secrecy.rules.names import CUES, Hint, hint_of
+from kubectl_safeapply.secrecy.rules.references import end_of_substitution
+from kubectl_safeapply.secrecy.rules.scripts import is_code
+from kubectl_safeapply.secrecy.rules.values import is_credential, is_flag, is_harmless
 
 _USER_AND_COLON = (
     r"""(?:-[a-zA-Z]{0,4}u ?|--user[ =]|--proxy-user[ =])(?P<quote>["']?)[^\s:"']{0,99}:"""
@@ -18,6 +19,10 @@ _QUOTED_OPERATOR = r"""\s(?P<mark>["'])[^"'\n|;&]{0,200}[|;&][^"'\n]{0,200}(?P=m
 _PIPED = (
     r"""\b(?:echo (?:-n )?|printf )(?P<word>"[^\n"]{1,200}"|'[^\n']{1,200}'|[^\s|]{1,200}) ?\|"""
     r"(?= ?(?:sudo )?(?P<with_user>chpasswd)|[^\n|]{1,200}--password-stdin)"
+)
+_REDIS_ACL = r"(?im)(?:^[ \t]{0,80}|\bacl set)user \S{1,99}(?=[^\n]{0,999} (?:on|off)(?!\S))[^\n]*"
+_HAPROXY_CONDITION = (
+    r"\b(?:url_param|urlp|f?hdr|cook)\((?P<name>[\w-]{1,99})\) +(?:-i +|-m str +)*(?=[^\s}-])"
 )
 
 
@@ -52,17 +57,26 @@ def _program(names: str, before_password: str, example: str) -> TextRule:
     )
 
 
-def _code(cue: str, before_password: str, example: str) -> TextRule:
+def _code(cues: str, before_password: str, example: str) -> TextRule:
     """A rule for a place where SQL or other code holds a password."""
 
     def find(text: str, _lowered: str) -> Iterator[Hit]:
         position = 0
         while match := compiled(before_password).search(text, position):
             start, position = _word_at(text, match.end(), None)
-            if not is_harmless(text[start:position]):
+            name = match.groupdict().get("name", "password")
+            if is_credential(name, text[start:position], hint_of(name), Hint.LIKELY):
                 yield "pair", start, position
 
-    return TextRule(find, [cue], hides=[example], shows=[re.sub("«.*»", "${PASSWORD}", example)])
+    return TextRule(find, cues.split("|"), [example], [re.sub("«.*»", "${PASSWORD}", example)])
+
+
+def _find_in_redis_acls(text: str, _lowered: str) -> Iterator[Hit]:
+    """Finds each password of a user, which follows `>`, and each hash, which follows `#`."""
+    for line in compiled(_REDIS_ACL).finditer(text):
+        for word in compiled(r" (?:>|#(?=\w{64}|<))(\S+)").finditer(text, *line.span()):
+            if not is_harmless(word[1]):
+                yield "pair", *word.span(1)
 
 
 def _find_piped_passwords(text: str, _lowered: str) -> Iterator[Hit]:
@@ -95,7 +109,7 @@ def find_recorded_patch(change_cause: str, *, is_secret: bool) -> Iterator[Hit]:
 
 
 def _word_at(text: str, start: int, open_quote: str | None) -> tuple[int, int]:
-    if end := extent.placeholder_end(text, start):
+    if end := extent.placeholder_end(text, start) or end_of_substitution(text, start):
         return start, end
     if open_quote:
         return start, extent.end_of_quotes(text, start, open_quote)
@@ -146,7 +160,13 @@ RULES = (
     _code("password(", r"\bPASSWORD\((?=['\"])", "SELECT PASSWORD('«x»');"),
     _code("auth", r"""\bauth(?: ?= ?)?\(["'][^"'\n]{1,99}["'], ?(?=["'])""", 'db.auth("a", "«x»")'),
     _code("loginmodule", r'\suser_[\w.-]{1,99}=(?=\\?")', 'PlainLoginModule user_app="«x»";'),
-    _code("user ", r"(?m)^user \S{1,99} on (?:[^\s>]{1,99} ){0,9}>", "user app on >«x» +@all"),
+    TextRule(
+        _find_in_redis_acls,
+        cues=["user "],
+        hides=["user app on >«x» >«y» +@all", "ACL SETUSER app #«" + "9f" * 32 + "» ~* on"],
+        shows=["user app on >${PASSWORD} +@all", "echo user app >out.txt", "user app on # a note"],
+    ),
+    _code("url_param(|urlp(|hdr(|cook(", _HAPROXY_CONDITION, 'acl ok url_param(apiKey) -i "«x»"'),
     TextRule(
         _find_piped_passwords,
         cues=["-stdin", "chpasswd"],

@@ -1,8 +1,7 @@
 """YAML or JSON inside a string, read so that each scalar remembers where it stands.
 
 The reading is forgiving: a template's expressions are blanked, and what precedes a fault is kept.
-A text that is not YAML as a whole, such as a script, is searched for parts that are, and for a
-Secret's manifest.
+A text that is not YAML as a whole, such as a script, is searched for parts that are.
 """
 
 from collections.abc import Iterator
@@ -12,16 +11,19 @@ import yaml
 
 from kubectl_safeapply.kube.objects import holds_values
 from kubectl_safeapply.kube.paths import MAX_DEPTH, Json, Path, get_at
-from kubectl_safeapply.secrecy.rules import extent
 from kubectl_safeapply.secrecy.rules.hits import Hit, Sensitive, Span, compiled, end_of_match
-from kubectl_safeapply.secrecy.rules.values import is_reference
+from kubectl_safeapply.secrecy.rules.references import is_reference
 
 # With aliases expanded. This many take about half a second.
 _MOST_NODES = 60_000
 # libyaml refuses control characters and JSON's surrogate pairs.
 _UNREADABLE = r"[^\t\n\r -~]|(?<=\\u)[dD]"
 _TEMPLATE = r"(?m)^[ \t]*(?:\{\{[^\n]*\}\}|\{%[^\n]*%\})[ \t]*$|(\{\{(?!\{)[^\n{}]{0,200}\}\})"
-_VALUE_KEY = r"""["']?\b(?:value|default|exact|plain|inline_?[sS]tring)["']?:"""
+_VALUE_KEY = r"""(?x) ["']?\b
+    (?: value | default | exact | plain | inline_?[sS]tring | \w{0,20}[hH]eaderValue\d*
+      | (?P<parent>secure\w{1,20}|\w{0,20}[pP]asswords) ) ["']?:
+"""
+_TAGS_OF_REFERENCES = ("!secret", "!env_var", "!include")
 _MOST_FRAGMENTS = 5000
 _PROPERTIES = r"(?:[&!]\S*\s+)*(?:[|>][^\n]*\n|[\"'])?"
 # By a scalar's style, what is written for each of its characters. White space has no group.
@@ -29,15 +31,6 @@ _CHARACTERS = {
     '"': r"(?s)\\(?:[ntrfv\s]|(?:u00|x)(?:0[9a-dA-D]|20))|(\\(?:x..|u.{4}|U.{8}|.)|\S)",
     "'": r"(''|\S)",
 }
-# A key of YAML in block or flow style, or of JSON, which may be escaped.
-_KEY = r"""(?m)(?:^[ \t-]{0,80}|(?:[{,]|\\n)\s{0,80})\\?["']?(?P<key>%s)\\?["']?[ \t]*:"""
-_KIND = _KEY % "kind" + r"""\s*\\?["']?Secret(?:List)?\b"""
-_DATA = _KEY % "data|stringData" + r"[ \t]*(?P<rest>[^\r\n]{0,200})"
-_VALUE_IN_A_LINE = (
-    r"""(?m)^[ \t]*(?:\#.*|["']?[\w.$(){}-]+["']?:(?=\s|\Z)[ \t]*(?:[|>]-?)?)?(.*)$"""
-)
-_IN_A_COMMENT = r"(?m)^[ \t]*#[ \t]*[\w.-]+: +(\S[^\r\n]*)"
-_VARIABLE = r"""["']?\$(?:[a-z_]+|[A-Z_]+|[a-z]+(?:[A-Z][a-z]{2,})+)\d?["']?"""
 
 
 class TooLargeError(Exception):
@@ -103,7 +96,7 @@ class Documents:
         if kind is yaml.AliasEvent:
             value, place, size, height = self._anchors.get(event.anchor, (None, None, 1, 0))
         elif kind is yaml.ScalarEvent:
-            value = event.value
+            value = "" if event.tag in _TAGS_OF_REFERENCES else event.value
             place = _Place(event.start_mark.index, event.end_mark.index, event.style)
             size += len(value) // 100
         self._nodes, self._deepest = self._nodes + size, depth + height
@@ -155,7 +148,7 @@ def _visible(text: str) -> int:
 
 
 def fragments(text: str) -> Iterator[Span]:
-    """Where a `value` and its neighbours stand in a text that is not YAML as a whole."""
+    """Where a `value` and its neighbours, or a map of credentials, stand amid other text."""
     end = 0
     for number, key in enumerate(compiled(_VALUE_KEY).finditer(text)):
         if number > _MOST_FRAGMENTS:
@@ -169,33 +162,8 @@ def fragments(text: str) -> Iterator[Span]:
             continue
         column, floor = key.start() - start, end
         # Up to the item's dash, or to the key above it.
-        while start > floor and text[start : start + column].isspace():
+        while not key["parent"] and start > floor and text[start : start + column].isspace():
             start = max(text.rfind("\n", floor, start - 1) + 1, floor)
         indent = min(max(column, 1), 80)
         end = end_of_match(rf"[^\n]*(?:\n {{{indent}}}[^\n]*)*", text, key.end())
         yield start, end
-
-
-def find_secret_manifests(text: str, *, only_in_comments: bool) -> Iterator[Hit]:
-    """Finds each block of values that are not all references. In doubt, it is the rest."""
-    position = 0 if compiled(_KIND).search(text) else len(text)
-    while data := compiled(_DATA).search(text, position):
-        rest, position = data["rest"].strip(), data.end()
-        if rest and not rest.startswith("#"):
-            if not only_in_comments and not _is_no_value(rest):
-                yield "manifest", data.start("rest"), len(text.rstrip())
-                return
-        elif block := extent.indented_block(
-            text, extent.column_of(text, data.start("key")), position
-        ):
-            position = block[1]
-            lines = compiled(_VALUE_IN_A_LINE).findall(text[slice(*block)])
-            comments = compiled(_IN_A_COMMENT).finditer(text, data.end(), position)
-            yield from (("manifest", *each.span(1)) for each in comments)
-            if not only_in_comments and not all(_is_no_value(line.strip()) for line in lines):
-                yield "manifest", *block
-
-
-def _is_no_value(text: str) -> bool:
-    is_empty = text in ("", "{}", '""', "''")
-    return is_empty or is_reference(text) or bool(compiled(_VARIABLE).fullmatch(text))

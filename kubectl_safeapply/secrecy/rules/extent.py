@@ -123,6 +123,14 @@ def end_of_lines(text: str, name_start: int, start: int) -> int:
     return _with_further_lines(text, name_start, _search(_ENDS["comment"], text, start))
 
 
+def end_after_a_prefix(text: str, name_start: int, start: int) -> int:
+    """Where the value of `INFO name: value` ends: with its line, or with the quotes around it."""
+    line = text[max(0, name_start - _LOOK_BACK) : name_start].rpartition("\n")[2]
+    if quote := next((each for each in "\"'" if line.count(each) % 2), None):
+        return end_of_quotes(text, start, quote)
+    return _search(_ENDS["comment"], text, start)
+
+
 def flag_end(text: str, name_start: int, start: int, setting: Setting) -> int:
     """Where a flag's value ends. On a line of its own, as in `args`, it may have spaces."""
     if setting == "line":

@@ -1,15 +1,15 @@
 """Guesses from the structure of an object: the key above a value, or the name or flag beside it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Protocol
 
 from kubectl_safeapply.kube.annotations import CHANGE_CAUSE
 from kubectl_safeapply.kube.kinds import CRD
-from kubectl_safeapply.kube.paths import Json, Object, Path, as_list, scalars
+from kubectl_safeapply.kube.paths import Json, Object, Path, as_list, as_map, get_at, scalars
 from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
 from kubectl_safeapply.secrecy.rules import commands, urls
-from kubectl_safeapply.secrecy.rules.generated import is_digest_or_public_key
+from kubectl_safeapply.secrecy.rules.generated import is_no_secret
 from kubectl_safeapply.secrecy.rules.hits import (
     Detector,
     Hit,
@@ -18,11 +18,13 @@ from kubectl_safeapply.secrecy.rules.hits import (
     found_from,
     joined,
 )
-from kubectl_safeapply.secrecy.rules.names import Hint, names_a_secret, words_of
+from kubectl_safeapply.secrecy.rules.names import Hint, name_for_entries_of, words_of
+from kubectl_safeapply.secrecy.rules.references import is_reference
 from kubectl_safeapply.secrecy.rules.values import (
     cannot_be_a_name,
     is_credential,
     is_flag,
+    is_only_words,
     length_of_scheme,
     looks_generated,
 )
@@ -31,22 +33,18 @@ OF_A_SECRET = Sensitive("secret")
 # Shorter values turn up by chance.
 SHORTEST_COPY = 8
 
-_NEVER_GUESSED = frozenset({"labels", "matchLabels", "nodeSelector", "managedFields"})
+# `encryptedData` is a SealedSecret's.
+_NEVER_GUESSED = frozenset(
+    {"labels", "matchLabels", "nodeSelector", "managedFields", "encryptedData"}
+)
 # `mask` asks no server, which would refuse the misspelt kinds.
 _SECRET_KINDS = ("Secret", "secret", "SECRET", "Secrets")
 # These take the name that stands beside or above them.
 _VALUE_KEYS = frozenset(
-    {
-        "value",
-        "default",
-        "defaultValue",
-        "stringValue",
-        "exact",
-        "plain",
-        "inlineString",
-        "inline_string",
-    }
+    "value default defaultValue stringValue exact plain inlineString inline_string".split()  # noqa: SIM905
 )
+_NAME_KEYS = ("name", "key", "type", "header", "headerName")
+_CHECKSUM = Sensitive("checksum", is_for_output_only=True)
 _BARE_FLAG = r"--?[A-Za-z][\w.-]*"
 _REFERENCE_WORDS = frozenset({"REF", "REFS", "REFERENCE", "SELECTOR", "NAMES", "KEYS"})
 # With one of these beside it, `secret` is a client's own and not the name of a Secret.
@@ -72,7 +70,7 @@ class Walk:
     def __init__(self, guesser: TextGuesser, obj: Object) -> None:
         self.found: dict[Path, Sensitive] = {}
         self.texts: list[str] = []  # the strings that are long enough to repeat a credential
-        self._guesser = guesser
+        self._obj, self._guesser = obj, guesser
         self._hint_of = guesser.hint_of
         self._is_secret = obj.get("kind") == "Secret"
         self._skipped = skipped_in(obj)
@@ -84,19 +82,25 @@ class Walk:
             if key in self._skipped or child is None:
                 continue
             if key in ("data", "stringData") and kind in _SECRET_KINDS:
-                self.found |= {at: OF_A_SECRET for at, _ in scalars(child, (*path, key))}
+                values = scalars(child, (*path, key))
+                # A Secret in another object may be a template, which is filled in later.
+                self.found |= {
+                    at: OF_A_SECRET for at, value in values if not (path and _is_unfilled(value))
+                }
             elif type(child) is dict:
                 if key == "annotations":
                     self._entries(child, (*path, key), self._annotation)
                 elif kind == "ConfigMap" and key in ("data", "binaryData"):
                     self._entries(child, (*path, key), self._config_map_entry)
+                elif name_for_entries_of(key):
+                    self._entries(child, (*path, key), self._entry_among_credentials)
                 else:
                     self._map(child, (*path, key))
             elif type(child) is list:
                 self._list(child, (*path, key))
             elif type(child) is bool:
                 continue
-            elif key in _VALUE_KEYS or self._hint_of(key):
+            elif key in _VALUE_KEYS or self._hint_of(key) or _keys_of_its_header(key):
                 self._note((*path, key), child, self._field(node, (*path, key), child))
             elif type(child) is str and len(child) > 3:
                 self._note((*path, key), child, self._in_text(key, child))
@@ -151,25 +155,33 @@ class Walk:
         key = str(path[-1])
         if key in _VALUE_KEYS:
             return self._value_of_a_name(parent, path, value)
+        key = self._header_or(key, parent)
         if key.isupper():
             return self._setting("key", key, value, Hint.POSSIBLE)  # a variable, in a map of them
         hint = self._hint_of(key)
         if hint == Hint.LIKELY and not _BESIDE_A_CREDENTIAL.isdisjoint(parent):
             return self._setting("field", key, value, Hint.LIKELY)
-        if not _HELM_VALUES.isdisjoint(path) and looks_generated(str(value)):
+        is_for_a_chart = not _HELM_VALUES.isdisjoint(path) and "secretKeyRef" not in path
+        if is_for_a_chart and looks_generated(str(value)):
             return self._setting("field", key, value, Hint.SURE)
-        hint = min(hint, Hint.LIKELY) if _may_name_a_key(path) else hint
+        hint = min(hint, Hint.LIKELY) if may_name_a_key(path, parent) else hint
         return self._strict_setting("field", key, value, hint)
 
     def _value_of_a_name(self, parent: Object, path: Path, value: Json) -> Sensitive | None:
         """Judges `x` in `{name: DB_PASSWORD, value: x}` or in `password: {value: x}`."""
         detector: Detector = "env" if path[-3:-2] == ("env",) else "key"
-        beside = [name for each in ("name", "key", "type") if type(name := parent.get(each)) is str]
+        beside = [name for each in _NAME_KEYS if type(name := parent.get(each)) is str]
+        if detector == "env" and beside:
+            if beside[0].startswith("STAKATER_") and _is_checksum(beside[0], str(value)):
+                return _CHECKSUM  # Reloader's hash of a Secret
+            if _keys_of_its_header(beside[0]):
+                items = map(as_map, as_list(get_at(self._obj, path[:-2])))
+                variables = {str(each.get("name")): each.get("value") for each in items}
+                beside[0] = self._header_or(beside[0], variables)
         for name in filter(self._hint_of, beside):
             # A tag's `key: customKey` tells less than a variable's name does.
             trusted = Hint.POSSIBLE if name is parent.get("name") else Hint.LIKELY
-            is_a_default_name = path[-1] != "value" and not name.isupper()
-            if is_a_default_name and self._hint_of(name) < Hint.SURE:
+            if path[-1] != "value" and self._hint_of(name) < Hint.SURE and not name.isupper():
                 found = self._strict_setting(detector, name, value, self._hint_of(name))
             else:
                 found = self._setting(detector, name, value, trusted)
@@ -187,17 +199,30 @@ class Walk:
         is_after_flag = type(previous) is str and compiled(_BARE_FLAG).fullmatch(previous)
         if is_after_flag and not is_flag(str(value)):
             return self._setting("flag", previous, value, Hint.LIKELY)
-        return self._strict_setting("field", key, value, self._hint_of(key))
+        hint = Hint.LIKELY if key == "secretKeys" else self._hint_of(key)
+        return self._strict_setting("field", key, value, hint)
+
+    def _header_or(self, key: str, siblings: Object) -> str:
+        """For `headerValue` beside `headerName: Authorization`, that header. Otherwise the key."""
+        headers = (str(siblings.get(each)) for each in _keys_of_its_header(key))
+        return next((each for each in headers if self._hint_of(each) >= Hint.LIKELY), key)
+
+    def _entry_among_credentials(self, path: Path, value: Json) -> Sensitive | None:
+        name = name_for_entries_of(str(path[-2])).format(path[-1])
+        return self._setting("field", name, value, Hint.SURE)
 
     def _config_map_entry(self, path: Path, value: Json) -> Sensitive | None:
         if path[-2] == "binaryData" and self._guesser.wraps_one(str(value)):
             return Sensitive("encoded")
-        return self._setting("key", str(path[-1]), value, Hint.POSSIBLE)
+        name = str(path[-1])
+        if _keys_of_its_header(name):
+            name = self._header_or(name, get_at(self._obj, path[:-1]))
+        return self._setting("key", name, value, Hint.POSSIBLE)
 
     def _annotation(self, path: Path, value: Json) -> Sensitive | None:
         name = str(path[-1])
         if _is_checksum(name, str(value)):
-            return Sensitive("checksum", is_for_output_only=True)
+            return _CHECKSUM
         key = name.rpartition("/")[2]
         found = self._strict_setting("key", key, value, self._hint_of(key))
         if name == CHANGE_CAUSE and isinstance(value, str):
@@ -225,7 +250,7 @@ class Walk:
         if hint := self._hint_of(name):
             text = str(value)
             start = length_of_scheme(text)
-            if is_credential(text[start:], hint, trusted) and not names_a_secret(name, text):
+            if is_credential(name, text[start:], hint, trusted):
                 return Sensitive(detector, ((start, len(text)),) if start else ())
         return self._in_text(name, value)
 
@@ -236,9 +261,13 @@ class Walk:
         if (
             found
             and found.detector == "generated"
-            and (name == "image" or is_digest_or_public_key(name, value))
+            and (name == "image" or is_no_secret(name, value))
         ):
             return None
+        if found and found.spans and name.endswith("escription"):
+            # Prose speaks of passwords all the time, so only what is no word counts.
+            spans = [span for span in found.spans if not is_only_words(value[slice(*span)])]
+            return found._replace(spans=tuple(spans)) if spans else None
         if value[:4] == "http":
             return found_from(urls.find_webhook_under(name, value), found)
         return found
@@ -249,12 +278,28 @@ def skipped_in(obj: Object) -> frozenset[str]:
     return _NEVER_GUESSED | {"description"} if obj.get("kind") == CRD[1] else _NEVER_GUESSED
 
 
-def _may_name_a_key(path: Path) -> bool:
+def _is_unfilled(value: Json) -> bool:
+    return (
+        isinstance(value, str) and value.startswith(("${", "$(", "{{", "<")) and is_reference(value)
+    )
+
+
+@lru_cache(maxsize=8192)
+def _keys_of_its_header(key: str) -> tuple[str, ...]:
+    """For a key such as `httpHeaderValue1`, the keys that could name its header."""
+    if not (word := compiled("(?<=[hH]eader|HEADER)([_.-]?)([vV]alue|VALUE)").search(key)):
+        return ()
+    name = {"value": "name", "Value": "Name", "VALUE": "NAME"}[word[2]]
+    return key.replace(word[0], word[1] + name), key.replace(word[0], "")
+
+
+def may_name_a_key(path: Path, siblings: Iterable[str] = ()) -> bool:
     """Whether the field tells where a credential is, as `passwordSecretRef.password` does."""
     words = words_of(str(path[-1]))
     if words[-2:] == ["SECRET", "KEY"]:
         is_qualified = len(words) > 2 and words[-3] not in ("AWS", "S", "MINIO", "ACCESS", "API")
-        if is_qualified or (len(path) > 1 and isinstance(path[-2], int)):
+        is_an_item = len(path) > 1 and isinstance(path[-2], int)
+        if is_qualified or is_an_item or not {"remoteRef", "secretName"}.isdisjoint(siblings):
             return True
     parents = [step for step in path[:-1] if isinstance(step, str)][-2:]
     if parents[-1:] != ["key"]:

@@ -80,7 +80,6 @@ TOKENS = (
     _token("sk_live_ sk_test_ rk_live_ whsec_", 20),  # Stripe
     _token("sk-ant- sk-proj- sk-svcacct-", 30),  # Anthropic and OpenAI
     _token("AIza GOCSPX- ya29.", 28),  # Google
-    _token("AKIA ASIA", 16, r"[A-Z0-9]{16}\Z", "A" * 16),  # AWS
     _token("hvs. hvb.", 24),  # Vault
     _token("glsa_ glc_", 30),  # Grafana
     _token("dop_v1_ doo_v1_", 60),  # DigitalOcean

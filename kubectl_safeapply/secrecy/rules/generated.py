@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from kubectl_safeapply.secrecy.rules.hits import Hit, TextRule, compiled, end_of_match
+from kubectl_safeapply.secrecy.rules.names import is_an_id
 
 # Longer ones are certificates and files. This is 96 bytes in base64.
 _LONGEST = 128
@@ -31,24 +32,32 @@ _NAME_OF_NO_SECRET = (
 )
 _NAME_OF_A_PUBLISHED_KEY = r"""(?i)(?:publishable|site)[_.-]?key[\s"':=]*\Z"""
 _LENGTHS_OF_DIGESTS_AND_KEYS = (24, 28, 43, 44, 64, 88)
-# A URL, a connection string, a regular expression, a template, or a format of dates.
+# A path or a URL, and no base64. Only one of its steps can be a credential.
+_PATH = r"/[a-z]{5,}/|\A(?=.*/).*-.*-"
+_SVG_PATH = r"(?i)[mlhvcsqtaz]?(?:[\d.,-]+[mlhvcsqtaz]{1,2}){3,}[\d.,-]*(?:\W|\Z)"
+# A URL, a connection string, a regular expression, markup, a template, or a format of dates.
 _SYNTAX = (
     r"\A//|://|[;&?](?:[A-Z]?[a-z_]{3,}\w*|[A-Z]{3,})=|a-z|A-Z|0-9|\\[dnsw.].*\\[dnsw.]"
-    r"|\$[{(]\w+[})]|\{\{|ENC\[|%[A-Za-z].*%[A-Za-z].*%[A-Za-z]"
+    r"|\$[{(](?:\w+[})]|[A-Z_]{4})|\A<.*>\Z|\{\{|ENC\[|%[A-Za-z].*%[A-Za-z].*%[A-Za-z]"
 )
 
 
 def is_random(text: str) -> bool:
     """Whether it falls into many short pieces, few of which are words. camelCase has long ones."""
+    steps = text.split("/") if compiled(_PATH).search(text) else [text]
+    return any(_is_random(step, has_slashes="/" in text) for step in steps)
+
+
+def _is_random(text: str, *, has_slashes: bool) -> bool:
     every = compiled(r"[A-Za-z0-9]+").findall(text)
     parts = [part for part in every if not compiled(_PLAIN_PART).fullmatch(part)]
     core, size = "-".join(parts), sum(map(len, parts))
     is_a_name = text.count("-") > 3 and len(every) > len(parts) and max(map(len, every)) < 12
-    if size < 15 or is_a_name:
+    if size < 15 or is_a_name or compiled(_SVG_PATH).match(text):
         return False
     if min(sum(map(str.isupper, core)), sum(map(str.islower, core))) < 3:
         # Ids in paths and host names look the same.
-        return "/" not in text and len(every) <= 2 and any(map(_is_random_in_one_case, parts))
+        return not has_slashes and len(every) <= 2 and any(map(_is_random_in_one_case, parts))
     pieces = compiled(_PIECE).findall(core)
     in_words = sum(len(piece) for piece in pieces if compiled(_WORD).fullmatch(piece))
     return size < 3.3 * len(pieces) and in_words < 0.6 * size
@@ -68,11 +77,11 @@ def has_a_random_run(text: str) -> bool:
     return any(_is_a_password_with_symbols(each[2]) for each in compiled(_LONG_WORD).findall(text))
 
 
-def is_digest_or_public_key(before: str, value: str) -> bool:
-    """Whether it is a digest or a public key. `before` is its name, or the text before it."""
+def is_no_secret(before: str, value: str) -> bool:
+    """Whether it is a digest, a public key or an id. `before` is its name, or the text up to it."""
     if compiled(_MARK_OF_NO_SECRET).search(before) or compiled(r"sha\d{1,3}-").match(value):
         return True
-    if compiled(_NAME_OF_A_PUBLISHED_KEY).search(before):
+    if compiled(_NAME_OF_A_PUBLISHED_KEY).search(before) or is_an_id(before):
         return True
     has_the_length = len(value) in _LENGTHS_OF_DIGESTS_AND_KEYS and value[-1] == "="
     return (has_the_length or len(value) in (43, 64)) and bool(
@@ -96,7 +105,7 @@ def _find_runs(text: str, _lowered: str) -> Iterator[Hit]:
             continue
         if _is_a_line_of_a_block(text, start, position):
             position = end_of_match(r"(?:\s+[\w+/]{20,}=*)*", text, position)
-        elif not is_digest_or_public_key(before, run[1]):
+        elif not is_no_secret(before, run[1]):
             if before.endswith((".", ":")) and "://" in before:
                 start = end_of_match(_STEPS_OF_A_PATH, text, start)
             elif symbols := compiled(_SYMBOLS_BEFORE).search(before):
@@ -122,7 +131,7 @@ def _is_a_password_with_symbols(word: str) -> bool:
 
 def _is_a_line_of_a_block(text: str, start: int, end: int) -> bool:
     """Whether it is wrapped base64, which is as long as a file."""
-    next_line = compiled(r"\r?\n[ \t]*([A-Za-z0-9+/]{60,76})\s").match(text, end)
+    next_line = compiled(r"\s{1,80}([A-Za-z0-9+/]{60,76})\s").match(text, end)
     return bool(next_line and len(next_line[1]) == end - start)
 
 

@@ -9,12 +9,7 @@ from itertools import islice
 from kubectl_safeapply.kube.paths import get_at
 from kubectl_safeapply.secrecy.record.format import ENCODED_PLACEHOLDERS
 from kubectl_safeapply.secrecy.rules import commands, formats, generated, markup, pairs, urls
-from kubectl_safeapply.secrecy.rules.documents import (
-    Documents,
-    TooLargeError,
-    find_secret_manifests,
-    fragments,
-)
+from kubectl_safeapply.secrecy.rules.documents import Documents, TooLargeError, fragments
 from kubectl_safeapply.secrecy.rules.fields import Walk
 from kubectl_safeapply.secrecy.rules.hits import (
     Hit,
@@ -24,9 +19,10 @@ from kubectl_safeapply.secrecy.rules.hits import (
     compiled,
     found_from,
 )
-from kubectl_safeapply.secrecy.rules.names import CUES, Hint, hint_of, words_of
+from kubectl_safeapply.secrecy.rules.names import Hint, hint_of, strongest_hint_in, words_of
 from kubectl_safeapply.secrecy.rules.packed import LARGEST_UNPACKED, CannotUnpackError, unpacked
-from kubectl_safeapply.secrecy.rules.values import is_reference
+from kubectl_safeapply.secrecy.rules.references import is_a_template
+from kubectl_safeapply.secrecy.rules.secret_manifests import find_secret_manifests
 
 # Where two find the same value, the first gives it its name.
 RULES = (
@@ -52,7 +48,6 @@ _CUES = [
     for cue in rule.cues
 ]
 _LONG = 2000
-_NAME = r"[\w.-]+"
 _BASE64 = r"[\w+/-]{24,}(?:\r?\n[ \t]*[\w+/-]{24,})*(?:\r?\n[ \t]*[\w+/-]{1,23}(?==|\s*\Z))?={0,2}"
 # The shell's two ways to put an apostrophe into a quoted word.
 _APOSTROPHES = ("'\\''", "'\"'\"'")
@@ -107,8 +102,7 @@ class Guesser:
         # A long text repeats its words, so they tell much faster which rules can find nothing.
         is_long = len(text) > _LONG
         words = " ".join(set(plain.split())) if is_long else plain
-        names = compiled(_NAME).findall(words) if compiled(CUES).search(words.lower()) else ()
-        hint = max(map(hint_of, set(names)), default=Hint.NONE)
+        hint = strongest_hint_in(words)
         starts: dict[int, int] = {}  # each hit's start, by its end
         for rule in _rules_for(words.lower() if is_long else lowered, lowered):
             for hit in rule.find(plain, lowered) if hint or not rule.needs_a_name else ():
@@ -160,7 +154,7 @@ class Guesser:
             value = get_at(documents.roots, path := tuple(steps))
             if each.detector != "secret":
                 yield from documents.hits(path, each)
-            elif value and not is_reference(value):
+            elif value and not is_a_template(value):
                 yield from documents.hits(path, Sensitive("manifest"))
 
     def _in_base64(self, text: str, pattern: str = _BASE64) -> Iterator[Hit]:

@@ -5,7 +5,7 @@ from functools import partial
 
 from kubectl_safeapply.secrecy.rules import extent
 from kubectl_safeapply.secrecy.rules.hits import Hit, TextRule, compiled
-from kubectl_safeapply.secrecy.rules.names import CUES, Hint, hint_of, names_a_secret
+from kubectl_safeapply.secrecy.rules.names import CUES, Hint, hint_of
 from kubectl_safeapply.secrecy.rules.values import is_credential, length_of_scheme
 
 _NAME = rf"(?=[\w.:-]{{0,100}}?(?:{CUES}))(?P<name>[\w.:-]{{1,100}})"
@@ -31,13 +31,13 @@ def find_elements(text: str, lowered: str) -> Iterator[Hit]:
         position = 0
         while tag := compiled(pattern).search(lowered, position):
             position = tag.end()
-            hint = hint_of(text[slice(*tag.span("name"))])
+            hint = hint_of(name := text[slice(*tag.span("name"))])
             content = compiled(_CONTENT).match(text, position) if hint else None
             if content and (content["raw"] or content["closed"]):
                 start, end = content.span("raw" if content["raw"] else "plain")
                 position = end
                 value = text[start:end].rstrip()
-                if is_credential(value, hint, Hint.LIKELY):
+                if is_credential(name, value, hint, Hint.LIKELY):
                     yield "markup", start, start + len(value)
 
 
@@ -50,8 +50,7 @@ def find_named_values(pattern: str, text: str, lowered: str) -> Iterator[Hit]:
             start += length_of_scheme(text[start : start + 20])
             end = extent.placeholder_end(text, start) or end
             position = max(position, end)
-            value = text[start:end]
-            if is_credential(value, hint, Hint.POSSIBLE) and not names_a_secret(name, value):
+            if is_credential(name, text[start:end], hint, Hint.POSSIBLE):
                 yield "markup", start, end
 
 

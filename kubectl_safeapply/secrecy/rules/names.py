@@ -18,7 +18,7 @@ class Hint(IntEnum):
 # Every name with a hint has one of these in it, in lower case. Most names are spared the rest.
 CUES = (
     "pass|pw|psk|pat(?![a-z])|secret|token|cred|key|auth|salt|pepper|cookie|licen[sc]e|sig"
-    "|community|encrypt|userlist"
+    "|community|encrypt|userlist|secure|sensitive"
 )
 _CUE = re.compile(CUES, re.IGNORECASE)
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
@@ -45,9 +45,9 @@ _SURE_KEYS = _words(
     SESSION SHARED SIGNING SUBSCRIPTION UNSEAL WRITE"""
 )
 _HARMLESS_KEYS = _words(
-    """ANNOTATION CACHE CONFIG CONFIGMAP FOREIGN GROUP IDEMPOTENCY LABEL LOCK MAP MESSAGE OBJECT
-    PARTITION PASSWORD PROJECT PUB PUBLIC PUBLISHABLE SELECTOR SHARD SITE SORT TAINT TOKEN TOPOLOGY
-    USERNAME"""
+    """ANNOTATION CACHE CONFIG CONFIGMAP FOREIGN GROUP IDEMPOTENCY KMS LABEL LOCK MAP
+    MESSAGE OBJECT PARTITION PASSWORD PROJECT PUB PUBLIC PUBLISHABLE SELECTOR SHARD SITE SORT TAINT
+    TOKEN TOPOLOGY USERNAME"""
 )
 _SURE_SECRETS = _words(
     """API APP APPLICATION CLIENT CONSUMER COOKIE CSRF ENCRYPTION HMAC JWT SERVER SESSION SHARED"""
@@ -63,11 +63,11 @@ _DESCRIPTORS = _words(
     BODY CACHE CHECK CHECKSUM CLAIM CLASS CMD COLUMN COMMAND COMPLEXITY CONF CONFIG CONVERTER
     COUNT DAYS DESCRIPTION DESERIALIZER DIR DIRECTORY DISABLED DOMAIN DURATION ENABLE ENABLED
     ENCODER ENCRYPTION ENDPOINT ENGINE ENV EXPIRATION EXPIRE EXPIRES EXPIRY FIELD FILE FILENAME
-    FILEPATH FILES FILTER FORMAT HEADER HEADERS HINT HOST HOURS HTML ID IDENTIFIER IMAGE INI
+    FILEPATH FILTER FORMAT HEADER HINT HOST HOURS HTML ID IDENTIFIER IMAGE INI
     INTERVAL IPS ISSUER JS LABEL LAST LEN LENGTH LIFESPAN LIFETIME LIMIT LOCATION LUA MANAGER MAX
-    METHOD METHODS MIN MINUTES MODE MOUNT MS NAME NAMES NAMESPACE PARAM PARAMETER PATH PATTERN
+    METHOD MIN MINUTES MODE MOUNT MS NAME NAMESPACE PARAM PARAMETER PATH PATTERN
     PERIOD PLUGIN POLICY PORT PREFIX PROMPT PROPERTIES PROVIDER PY QUERY REF REFERENCE REGEX
-    REGION REQUIRED RESET ROLE ROTATION SCOPE SCOPES SCRIPT SECONDS SELECTOR SERIALIZER SH SIZE
+    REGION REQUIRED RESET ROLE ROTATION SCOPE SCRIPT SECONDS SELECTOR SERIALIZER SH SIZE
     SOURCE STDIN STORAGE STORE STRATEGY SUFFIX TEMPLATE THUMBPRINT TIME TIMEOUT TOML TPL TTL TYPE
     URI URL USAGE USER USERNAME UUID VALIDITY VAR VERSION VOLUME XML YAML YML"""
 )
@@ -78,12 +78,15 @@ _OWNERS = _words(
 )
 # ENABLE_PASSWORD is a switch and MAX_TOKENS a count. NO_REPLY_PASSWORD is neither.
 _SWITCHES = _words("ALLOW ASK DISABLE EMPTY ENABLE NO RANDOM REQUIRE SKIP USE WITH")
+_ACTIONS = _words("DELETE GET LIST PRINT REGENERATE REVOKE")  # as in a permission or a command
 _COUNTS = _words("MAX MIN NUM")
-_SECRET_OF_A_CREDENTIAL = (
-    r"(?:TOKEN|PASSWORD|CREDENTIALS?|CREDS|KEY|SSH|AUTH|CERT)_SECRETS?(?:_KEY)?\Z|_SECRETS\Z"
-    r"|(?:K_S|KUBE|KUBERNETES|EXISTING)_SECRET"
+# Maps that hold nothing but credentials, such as Grafana's `secureJsonData`, and maps that may.
+_SECURE_MAP = r"(?i)(?:secure|sensitive)[_-]?(?:json[_-]?)?(?:data|settings|values|config)\Z"
+_MAP_OF_CREDENTIALS = (
+    r"(?i)(?:passwords|(?:api|access|auth)[_-]?(?:keys|tokens)|secret[_-]?(?:data|values|env))\Z"
 )
-_WORDS_IN_NAMES_OF_SECRETS = _words("AUTH CREDENTIALS CREDS KEY PASSWORD SECRET SECRETS SSH TOKEN")
+_ID = r"(?:(?<![a-zA-Z])(?i:k?id|uu?id|etag)|[a-z](?:I[dD]|UU?ID))s?\W*(?:W/\W*)?\Z"
+_SECRET_ID = r"(?i)(?:secret|session|token|hook|licen[sc]e|auth)[_.-]?id"
 _NO_CREDENTIALS = (["OLDPWD"], ["GOOGLE", "APPLICATION", "CREDENTIALS"])
 
 
@@ -97,7 +100,9 @@ def hint_of(name: str) -> Hint:
     """The hint of the last word that tells anything."""
     if not _CUE.search(name):
         return Hint.NONE
-    words = words_of(name[-200:])
+    if re.search(_SECURE_MAP, name):
+        return Hint.POSSIBLE
+    words = words_of(re.sub("(?i)(?:1|one)password", "", name[-200:]))
     if not words or words in _NO_CREDENTIALS:
         return Hint.NONE
     if words[0] in _COUNTS and words[-1].endswith(("NS", "YS")):
@@ -113,23 +118,37 @@ def hint_of(name: str) -> Hint:
             continue
         if _is_described(words[index], hint, after):
             return min(hint, Hint.ABOUT)
+        if before in _ACTIONS:
+            return Hint.FAINT
         return min(hint, Hint.POSSIBLE) if before in _SWITCHES else hint
     return Hint.NONE
 
 
+def strongest_hint_in(text: str) -> Hint:
+    names = re.findall(r"[\w.-]+", text, re.ASCII) if _CUE.search(text) else ()
+    return max(map(hint_of, set(names)), default=Hint.NONE)
+
+
+@lru_cache(maxsize=8192)
+def name_for_entries_of(parent: str) -> str:
+    """If a map's name says that it holds credentials, the name to judge its entry `{}` by."""
+    if re.search(_SECURE_MAP, parent):
+        return "password"
+    return "password {}" if re.search(_MAP_OF_CREDENTIALS, parent) else ""
+
+
+def is_an_id(name: str) -> bool:
+    """Whether the name, with which a text may end, is that of an id which is no secret."""
+    return bool(re.search(_ID, name[-40:]) and not re.search(_SECRET_ID, name[-40:]))
+
+
 def _is_described(word: str, hint: Hint, after: list[str]) -> bool:
     """Whether the words after a credential's word make the value a fact about the credential."""
-    descriptors = _DESCRIPTORS.intersection(after)
+    if after[-1:] == ["VALUE"]:
+        return False
+    descriptors = _DESCRIPTORS & {*after, *(each.removesuffix("S") for each in after)}
     may_name_an_owner = hint == Hint.SURE and (len(after) > 1 or "PASS" in word)
     return bool(descriptors - _OWNERS if may_name_an_owner else descriptors)
-
-
-def names_a_secret(name: str, value: str) -> bool:
-    """Whether a setting tells where a credential is, as `GITHUB_TOKEN_SECRET_KEY: token` does."""
-    if not re.search(_SECRET_OF_A_CREDENTIAL, "_".join(words_of(name[-200:]))):
-        return False
-    is_a_name = re.fullmatch(r"[a-z][a-z0-9/._-]{0,99}|[A-Z][A-Z_]{0,99}", value)
-    return bool(is_a_name and not _WORDS_IN_NAMES_OF_SECRETS.isdisjoint(words_of(value)))
 
 
 def _hint_of_word(word: str, before: str) -> Hint | None:

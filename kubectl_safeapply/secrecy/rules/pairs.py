@@ -1,19 +1,16 @@
-"""A name and its value in a text: `password: x`, `"token": "x"`, `--pass=x`, `requirepass x`.
-
-In a script, a password's name may be followed by a variable or a call, and by no password.
-"""
+"""A name and its value in a text: `password: x`, `"token": "x"`, `--pass=x`, `requirepass x`."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 from kubectl_safeapply.kube.objects import holds_values
 from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
 from kubectl_safeapply.secrecy.rules import extent, values
 from kubectl_safeapply.secrecy.rules.hits import Detector, Hit, Span, TextRule, compiled
-from kubectl_safeapply.secrecy.rules.names import CUES, Hint, hint_of, names_a_secret
+from kubectl_safeapply.secrecy.rules.names import CUES, Hint, hint_of, words_of
+from kubectl_safeapply.secrecy.rules.references import end_of_substitution, holds_a_literal
+from kubectl_safeapply.secrecy.rules.scripts import is_code
 from kubectl_safeapply.secrecy.rules.values import (
     is_credential,
     is_harmless,
@@ -42,39 +39,19 @@ _REFERENCE_AND_MORE = (
     r"""(?:[,;&}"']{0,3}(?:\s|\Z)|[,;&}"']{1,4}[\w.-]{2,40}["']?[=:])"""
 )
 _WORD_AND_COMMENT = r"(\S{1,200})(?:[ \t]+(?:#|//)|(?<=\])\r?\n)"
-_LITERAL_OF_JSON = r"(true|false|null)[,}\]]{1,9}(?!\S)"
+_LITERAL_OF_JSON = r"(true|false|null)[,}\]]"
 _AFTER_A_WORD = r"""\\{0,7}["']{1,3}(?:[,;)\]}&|>/]{0,4}(?:\s|\Z)|[,;&][\w ]{2,40}=)"""
 _AFTER_A_STRING = (
     r"""(?m)\\{0,7}["']{1,3}(?:[,;)\]}]{0,4}[ \t]*\r?$|[,;)]?[ \t]+(?:\W|[\w.-]{1,40} ?=))"""
 )
 _HEREDOC = r"""<<[-~]?["']?(\w+)["']?\r?\n[ \t]*"""
-_NO_DIRECTIVES = r"(?:proxy|fastcgi|uwsgi|grpc|scgi)_pass |sshpass -"
-_PROSE = r"(?:[Tt]oken|[Pp]assword|[Ss]ecret|[Cc]redential)s?(?: [a-z]+\b[,.]?){3}"
+_NO_DIRECTIVES = r"(?:proxy|fastcgi|uwsgi|grpc|scgi)_pass |sshpass -|pwd [>|&;]"
+_PROSE = r"[A-Z][a-z]+(?: [A-Za-z']+\b[,.]?){2}|[a-z]+(?: [a-z]+\b[,.]?){3}"
+_WORD_OF_PROSE = r"[A-Za-z][a-z']*[,.:]? [^\s|;&]"
 _DESCRIBED = r"\r?\n----\r?\n(\S(?:[^\n]|\n(?!\r?\n|\Z|[\w.-]+:\r?\n----))*)"
 _LONGEST_CALL = 200
 # Past this a text is hidden whole, which keeps the time for a megabyte under a second.
 _MOST_EFFORT = 80_000
-
-# Python, JavaScript, Go, Ruby, Lua or Rego. In these, a literal needs quotes.
-_PROGRAM = r"""(?mx) ^[ \t]{0,80} (?:
-    \#!.{0,40}(?:python|node|ruby|perl) | import\ [\w."({] | from\ [\w.]+\ import\b
-  | package\ [\w.]+$ | (?:def|func|function|local\ function)\ [\w.]+\(\w
-  | (?:const|let)\ \w+\ =[ ] | require[(\ ]["']
-)"""
-_SHELL = r"""(?mx) ^[ \t]{0,80} (?: \#!.{0,40}sh\b | set\ -[a-z] | (?:fi|done|esac)$ | echo\ )"""
-_BOUND = (
-    r"(?<![\w.])(\w+)[ \t]{0,9}:?=(?!=)|\b(?:for|as|import) (\w+)"
-    r"|\b(?:def|func|function) [\w.]{0,99}\(([^()]{0,300})"
-)
-_WORDS = (
-    r"_*(?:[a-z]{2,}|[A-Z][a-z]{2,}|[A-Z]{3,})(?:_[a-zA-Z]+|[A-Z][a-z]{2,}|[A-Z]{2,}|64[a-z]*)*"
-)
-_EXPRESSION = r"""(?:await |new )?(?P<root>[A-Za-z_]\w*)(?P<more>(?:\.[A-Za-z_]\w*)*[(\[]?)"""
-_END_OF_EXPRESSION = r"""(?m)[,;)\]}]|[ \t]*(?:\r?$|\#|//)|[ ](?:if|or|and|[+%|?]|= None)"""
-_FORMATTED = r"""[f`]["']?(?:[A-Z]\w+ )?\$?\{[\w.\[\]()"']+\}["'`]"""
-_SHELL_VARIABLE = (
-    r"""(?:"?\$(?:(?:[a-z_]+(?:[A-Z][a-z]{2,})*|[A-Z_]+)\d?|\{[^{}:]*\})"?)+(?![^\s;&|)`,}\\'"])"""
-)
 
 
 @holds_values
@@ -108,10 +85,7 @@ def find_pairs(text: str, lowered: str) -> Iterator[Hit]:
             start, end = value
             start += length_of_scheme(text[start : start + 20])
             end = extent.placeholder_end(text, start) or end
-            value_text = text[start:end]
-            if is_credential(value_text, pair.hint, pair.trusted) and not names_a_secret(
-                pair.name, value_text
-            ):
+            if is_credential(pair.name, text[start:end], pair.hint, pair.trusted):
                 yield pair.rule, start, end
             elif end - start < _LONGEST_CALL:
                 continue  # a harmless value may hold a pair, as getenv("DB_PASS", "x") does
@@ -154,11 +128,24 @@ def _pair_at(text: str, match: re.Match[str]) -> _Pair | None:
         is_pair = False
     elif not sign:
         is_pair = _is_directive(text, pair, is_striking=is_striking, has_quotes=has_quotes)
-    elif sign == ":" and not match["quote"] and setting not in ("line", "default"):
-        is_pair = has_quotes or (not is_tight and (is_striking or setting != "words"))
+    elif sign == ":" and not match["quote"] and (setting not in ("line", "default") or is_tight):
+        is_pair = has_quotes or _is_amid_text(text, pair, is_striking=is_striking)
     else:
         is_pair = True
     return pair if is_pair else None
+
+
+def _is_amid_text(text: str, pair: _Pair, *, is_striking: bool) -> bool:
+    """Whether `name: value` is a setting, where it follows a log's prefix or has no space."""
+    if text[pair.start - 1] == ":":
+        is_an_image = text[pair.name_start - 1] == "/"
+        return pair.setting in ("line", "default") and not is_an_image
+    if pair.hint < Hint.SURE:
+        has_more_words = compiled(r"[\w.-]+ \w").match(text, pair.start)
+        return is_striking or (pair.setting != "words" and not has_more_words)
+    is_a_sentence = compiled(_WORD_OF_PROSE).match(text, pair.start)
+    # In `cannot get token: connection refused`, both the name and the value are plain words.
+    return pair.setting != "words" or not (is_a_sentence and len(words_of(pair.name)) == 1)
 
 
 def _is_directive(text: str, pair: _Pair, *, is_striking: bool, has_quotes: bool) -> bool:
@@ -175,7 +162,8 @@ def _is_directive(text: str, pair: _Pair, *, is_striking: bool, has_quotes: bool
         return is_striking or has_quotes or bool(is_in_netrc)
     # `get secret db-login-01` names one.
     is_a_subcommand = compiled(r"[a-z-]+(?!\S)").match(text, pair.start)
-    return is_striking and (has_quotes or (pair.hint == Hint.VAGUE and not is_a_subcommand))
+    is_quoted = has_quotes and pair.name.lower() != "secret"
+    return is_striking and (is_quoted or (pair.hint == Hint.VAGUE and not is_a_subcommand))
 
 
 def _value_of(text: str, pair: _Pair) -> Span | None:
@@ -187,6 +175,8 @@ def _value_of(text: str, pair: _Pair) -> Span | None:
         return None
     if is_literal and pair.is_tight:
         return _bare_value(text, pair)
+    if command_end := end_of_substitution(text, start):
+        return (start, command_end) if holds_a_literal(text[start:command_end]) else None
     if doubled := setting == "connection" and compiled(r'"((?:[^"\n]|"")+)"(?!\w)').match(
         text, start
     ):
@@ -230,10 +220,8 @@ def _value_below(text: str, pair: _Pair, header: re.Match[str]) -> Span | None:
         first = compiled(r"\s{1,200}").match(text, header.end())
         if not first:
             return None
-        if compiled(_MAP_ENTRY).match(text, first.end()):
-            if not compiled(r"(?i)[\w.-]{0,99}passwords:").match(text, pair.name_start):
-                return None
-        elif not _holds_a_list(text, pair, first.end() + 2 * text.startswith("- ", first.end())):
+        item = first.end() + 2 * text.startswith("- ", first.end())
+        if compiled(_MAP_ENTRY).match(text, first.end()) or not _holds_a_list(text, pair, item):
             return None
     return extent.indented_block(text, extent.column_of(text, pair.name_start), header.end())
 
@@ -243,7 +231,7 @@ def _holds_a_list(text: str, pair: _Pair, first_item: int) -> bool:
     word = compiled(_FIRST_WORD).match(text, first_item)
     is_generated = word and (word[1] == PLACEHOLDER or not word[1].islower() or word[1].isalnum())
     return pair.hint == Hint.SURE or bool(
-        word and is_generated and is_credential(word[1], Hint.FAINT, Hint.SURE)
+        word and is_generated and is_credential("", word[1], Hint.FAINT, Hint.SURE)
     )
 
 
@@ -264,47 +252,13 @@ def _bare_value(text: str, pair: _Pair) -> Span | None:
         return None
     if pair.is_flag:
         end = extent.flag_end(text, pair.name_start, start, pair.setting)
+    elif pair.setting == "words" and pair.sign == ":":
+        end = extent.end_after_a_prefix(text, pair.name_start, start)
     else:
         end = extent.bare_end(text, pair.name_start, start, pair.setting, is_tight=pair.is_tight)
     value = text[start:end].rstrip()
     is_prose = pair.setting == "comment" and pair.sign == ":" and value.count(" ") > 1
     return None if is_prose else (start, start + len(value))
-
-
-def is_code(text: str, name: str, start: int) -> bool:
-    """Whether the value of `name`, which begins at `start`, is an expression of a script."""
-    if text.startswith(("$", '"$'), start):
-        return bool(compiled(_SHELL_VARIABLE).match(text, start)) and _is_shell(text)
-    expression = compiled(_EXPRESSION).match(text, start)
-    if (
-        not (expression or text.startswith("`", start))
-        or (bound := _bound_in_program(text)) is None
-    ):
-        return False
-    if not expression or compiled(_FORMATTED).match(text, start):
-        return bool(compiled(_FORMATTED).match(text, start))
-    root, more = expression["root"], expression["more"]
-    if not bound[root] and not compiled(_WORDS).fullmatch(root):
-        return False
-    if more.endswith(("(", "[")):
-        return True
-    # A script can hold a config file, so a lone word must be one of the script's own variables.
-    is_known = bound[root] > (root == name) or root in ("str", "bytes", "string") or "." in more
-    return is_known and bool(compiled(_END_OF_EXPRESSION).match(text, expression.end()))
-
-
-@lru_cache(maxsize=8)
-def _is_shell(text: str) -> bool:
-    return bool(compiled(_SHELL).search(text))
-
-
-@lru_cache(maxsize=8)
-def _bound_in_program(text: str) -> Counter[str] | None:
-    """How often each name is assigned or declared. None if the text is no program."""
-    if not compiled(_PROGRAM).search(text):
-        return None
-    bindings = " ".join(map("".join, compiled(_BOUND).findall(text)))
-    return Counter(compiled(r"\w+").findall(bindings))
 
 
 RULES = (

@@ -93,7 +93,7 @@ def find_webhook_under(name: str, text: str) -> Iterator[Hit]:
 
 def _secret_path(host: str, path: str, start: int) -> Iterator[Hit]:
     """Finds a path's secret part: from the first step that is no plain word to its end."""
-    if "." not in host or compiled(_DOCUMENTATION).match(host):
+    if "." not in host or compiled(_DOCUMENTATION).match(host) or path.startswith("/docs/"):
         return
     for step in compiled(r"[^/]{8,}").finditer(path):
         if compiled(_AN_ID).search(step[0][:200]) and not is_harmless(step[0]):

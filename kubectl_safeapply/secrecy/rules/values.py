@@ -5,39 +5,23 @@ from itertools import pairwise
 
 from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
 from kubectl_safeapply.secrecy.rules.hits import compiled
-from kubectl_safeapply.secrecy.rules.names import Hint, hint_of
+from kubectl_safeapply.secrecy.rules.names import Hint, is_an_id
+from kubectl_safeapply.secrecy.rules.references import (
+    LONGEST_REFERENCE,
+    is_reference,
+    names_a_secret,
+    points_elsewhere,
+    without_references,
+)
 
-_LONGEST_HARMLESS = 500
-_SWITCHES = frozenset(
+# Switches, permissions, and the names of types.
+_SETTINGS = frozenset(
     """true false yes no on off none null nil enabled disabled required optional auto always never
+    ro rw read write readonly readwrite allow deny string
     ~ 0 -1 {} [] "" ''""".split()  # noqa: SIM905
 )
-# One reference to a value that is kept elsewhere, in the spellings of common tools.
-_REFERENCE = r"""(?x)
-    \$\((?:[^()]|\([^()]*\))*\)                       # Kubernetes, and the shell's command
-  | \$?\{\{(?:[^{}]|\{[^{}]*\})*\}\}                  # templates
-  | \$\{(?:[a-z]+:)?[^{}:]*(?::[-=]?(?:\$\w+|\$\{[^{}]*\}|""|'')?|:\?[^{}]*)?\}  # with no default
-  | \$\{(?:file|vault|secrets?|env):[^{}]*\}
-  | (?:\$__[a-z]+|\$ENV|[%\#])\{[^{}]*\} | \{(?:env\.\w+|\$\w+|[A-Z_]+|\d?)\}
-  | \$(?:[A-Z]+|[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+|[a-z]+(?:_[a-z]+)+|\d|env:\w+)(?!\w)
-  | <%[^<>]*%> | %\([\w.]+\)s | %env\([\w:]+\)% | %[A-Z_]+% | __[A-Z][A-Z_]*__ | @[A-Z_]+@ | %s
-"""
-_BETWEEN_REFERENCES = r"""(?:![A-Za-z]+ )?[\s"':@/\\;,-]*"""
-# As in `$(echo x | base64)`, `{{ "x" | b64enc }}` and `{{ .Values.a | default "x" }}`.
-_LITERAL_INSIDE = (
-    r"""\b(?:echo|printf)(?: -[a-z]+| ["']?%s["']?)* +(?!["']?%s)["']?[^\s$"'-]"""
-    r"""|(?:\{\{-? *|\b(?:default|b64enc)[ (] *)["'][^"']"""
-)
-_POINTS_ELSEWHERE = r"""(?x)
-    (?:[a-z][a-z0-9+.-]*://|arn:|vault:|env:|file:|classpath:|os\.environ/)\S+
-  | !(?:secret|env_var|include)\ \S+
-  | (?:args|self|config|settings|options|os|process|env|var|local)(?:\.[A-Za-z_]+)+[;,]?
-  | \d{1,4}(?:ms|[smhd])                                                # a duration
-  | `[^`]*\ [^`]*`                                                      # a command's output
-  | (?:[A-Za-z_]+(?:\.|::))*(?:[a-z_]{3,}(?:[A-Z][a-z]+)*|[A-Z_]{3,})       # a call or a lookup
-    (?:\(\)|[(\[](?:[a-z_.]{3,}\()?(?:["'][\w<>./ -]+["']|\$[a-z_]{3,}\b).*[)\]])[;,]?
-  | <set\ to\ the\ key\ .*                                               # `kubectl describe`
-"""
+# A duration, an operator, or the stars and dots that people write for a value that they leave out.
+_NO_VALUE = r"\d{1,4}(?:ms|[smhd])|[^\w\s]{1,2}|\[?[*.xX]{3,}\]?"
 _FOLDERS = (
     "app|certs?|config|data|dev|etc|home|keys|mnt|opt|root|run|secrets?|srv|tmp|usr|va[ru]l?t?"
 )
@@ -64,44 +48,35 @@ _FLAG = (
 _NO_NAME = r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{20}|.[+=!@#%^&]"
 
 
-def is_credential(value: str, hint: Hint, trusted: Hint) -> bool:
-    """Whether a value is a credential. With a hint below `trusted`, its shape must agree."""
+def is_credential(name: str, value: str, hint: Hint, trusted: Hint) -> bool:
+    """Whether a setting is a credential. With a hint below `trusted`, its shape must agree."""
     if value.startswith(PLACEHOLDER):
         return True
     if hint == Hint.ABOUT:
-        return bool(compiled(_LIKE_A_PASSWORD).fullmatch(value)) and not is_harmless(value, hint)
-    return (hint >= trusted or stands_out(value, hint)) and not is_harmless(value, hint)
+        looks_so = compiled(_LIKE_A_PASSWORD).fullmatch(value) and not is_an_id(name)
+    else:
+        # A passphrase has a few words, and a key has one. More are a sentence or a file.
+        most_words = {Hint.SURE: len(value), Hint.LIKELY: 4}.get(hint, 1)
+        is_text = len(value.split(maxsplit=most_words)) > most_words and "-----" not in value
+        looks_so = (hint >= trusted or stands_out(value, hint)) and not is_text
+    return bool(looks_so) and not is_harmless(value, hint) and not names_a_secret(name, hint, value)
 
 
 def is_harmless(value: str, hint: Hint = Hint.SURE) -> bool:
-    """Whether it is empty, a switch, a count, a path, or wholly a reference."""
+    """Whether it is empty, a switch, a count, a path, or only says where a credential is."""
     value = value.strip()
     if value.startswith("ENC[AES256_GCM,"):
         return True  # sops has encrypted it
-    if len(value) > _LONGEST_HARMLESS:
+    if len(value) > LONGEST_REFERENCE:
         return False
-    if not value or value.lower() in _SWITCHES:
+    if not value or value.lower() in _SETTINGS or compiled(_NO_VALUE).fullmatch(value):
         return True
     if value.isalnum() and not value[0].isdigit():
         return False
-    if value[0] == "$" and value[1:].isalpha() and hint_of(value[1:]) > Hint.VAGUE:
-        return True  # a script's variable, such as $password
-    if is_reference(value):
-        return True
     if compiled(_PATH).fullmatch(value):
-        rest = compiled(_REFERENCE).sub("", value)
-        return not any(map(looks_generated, re.split(r"[/.]", rest)))
-    shapes = (_POINTS_ELSEWHERE, *([_COUNT] if hint < Hint.SURE else []))
-    return any(compiled(shape).fullmatch(value) for shape in shapes)
-
-
-def is_reference(value: str) -> bool:
-    """Whether it holds nothing but references to values that are kept elsewhere."""
-    rest, references = compiled(_REFERENCE).subn("", value[: _LONGEST_HARMLESS + 1])
-    is_short = len(value) <= _LONGEST_HARMLESS
-    if not (references and is_short and compiled(_BETWEEN_REFERENCES).fullmatch(rest)):
-        return False
-    return not compiled(_LITERAL_INSIDE).search(value)
+        return not any(map(looks_generated, re.split(r"[/.\0]", without_references(value))))
+    is_a_count = hint < Hint.SURE and compiled(_COUNT).fullmatch(value)
+    return bool(is_a_count) or is_reference(value) or points_elsewhere(value)
 
 
 def is_flag(word: str) -> bool:
@@ -114,15 +89,15 @@ def stands_out(value: str, hint: Hint = Hint.SURE) -> bool:
     if looks_generated(value):
         return True
     shapes = (_PHRASE, _USER_AND_PASSWORD) if hint > Hint.FAINT and len(value) > 8 else ()
-    return any(compiled(shape).fullmatch(value[:_LONGEST_HARMLESS].strip()) for shape in shapes)
+    return any(compiled(shape).fullmatch(value[:LONGEST_REFERENCE].strip()) for shape in shapes)
 
 
 def looks_generated(value: str) -> bool:
     if len(value) < 10:
         return False
-    if re.search(r"\d", value[:_LONGEST_HARMLESS]):
-        return bool(compiled(_GENERATED).fullmatch(value[:_LONGEST_HARMLESS].strip()))
-    return value.isalpha() and _changes_case_often(value[:_LONGEST_HARMLESS])
+    if re.search(r"\d", value[:LONGEST_REFERENCE]):
+        return bool(compiled(_GENERATED).fullmatch(value[:LONGEST_REFERENCE].strip()))
+    return value.isalpha() and _changes_case_often(value[:LONGEST_REFERENCE])
 
 
 def _changes_case_often(letters: str) -> bool:
@@ -133,10 +108,14 @@ def _changes_case_often(letters: str) -> bool:
 
 def cannot_be_a_name(value: str) -> bool:
     """Whether it can't be the name of a Secret, here or in an outside store, nor of a key."""
-    return " " not in value and bool(compiled(_NO_NAME).search(value[:_LONGEST_HARMLESS]))
+    return " " not in value and bool(compiled(_NO_NAME).search(value[:LONGEST_REFERENCE]))
 
 
 def length_of_scheme(value: str) -> int:
     """The length of a scheme such as `Bearer `, which stays readable."""
     scheme = compiled(_SCHEME).match(value) if " " in value[:9] else None
     return scheme.end() if scheme else 0
+
+
+def is_only_words(value: str) -> bool:
+    return bool(compiled(r"[A-Za-z]?[a-z]*(?:[\s.,'/_-]+[A-Za-z]+)*\.?").fullmatch(value[:200]))

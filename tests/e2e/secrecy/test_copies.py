@@ -113,3 +113,19 @@ def test_a_password_that_is_read_late_is_hidden_from_then_on(cluster, mishap):
         shown = cluster.safeapply(script(OLD), db(), later, "-oyaml").stdout
     assert not due
     assert OLD not in shown + cluster.record_text(later)
+
+
+@pytest.mark.parametrize("value", [OLD, "swordfish", "4711", "two plain words"])
+def test_a_value_that_leaves_an_object_for_a_secret_is_hidden(cluster, value):
+    old = [config_map(data={"DSN": value, "MODE": "a"}), config_map("b", data={"a": f"x={value}"})]
+    cluster.safeapply(*old, *PRUNE)
+    new = [config_map(data={"MODE": "b"}), secret(stringData={"DSN": value, "a": canary()})]
+    shown = cluster.safeapply("diff", *new, *PRUNE, code=1).stdout
+    assert {"-  DSN: <redacted>", "-  MODE: a", "-  a: x=<redacted>"} <= set(shown.splitlines())
+
+
+def test_a_field_that_held_a_copy_stays_hidden_in_a_run_without_the_original(cluster):
+    cluster.safeapply(script(OLD), secret(stringData={"password": OLD, "a": canary()}))
+    assert NEW not in cluster.safeapply("diff", script(NEW), code=1).stdout
+    cluster.safeapply(script(NEW))
+    assert NEW not in cluster.record_text(script(NEW))

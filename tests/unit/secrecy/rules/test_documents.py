@@ -17,9 +17,8 @@ from harness.finding import find_sensitive, masked_of
 from kubectl_safeapply.kube.annotations import PUBLIC
 from kubectl_safeapply.kube.objects import with_annotation
 from kubectl_safeapply.secrecy.detect.findings import Findings
-from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
 from kubectl_safeapply.secrecy.detect.known import known_values
-from kubectl_safeapply.secrecy.mask.objects import mask_text, mask_texts
+from kubectl_safeapply.secrecy.mask.objects import mask_text
 
 R, P = "<redacted>", "copper-falcon-33"
 SECRET = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: db\nstringData:\n"
@@ -38,6 +37,12 @@ SCRIPT = f"#!/bin/sh\nkubectl apply -f - <<EOF\n{SECRET}  a: %s\n  b: ${{B}}\nEO
         "auth_password:\n  inline_string: «x1»",
         "{{- if .Values.db }}\nhost: {{ .Host }}\ntoken:\n  default: «x1»\n{{- end }}\n",
         "a: 1\n---\ntoken:\n  value: |\n    «one\n    two»\nuser: a",
+        "passwords:\n  admin: «x1»\n  minLength: 8\nport: 1",
+        "secureJsonData:\n  a: «x1»\n  b: ${B}\njsonData:\n  c: x2",
+        "#!/bin/sh\ncat <<EOF\n  secureJsonData:\n    a: «x1»\n  url: a\nEOF\nls\n",
+        '{"httpHeaderName1": "Authorization", "httpHeaderValue1": "«x1»"}',
+        """curl -d '{"kind":"Secret","data":«{"a":"}x1"}»}' api\nls""",
+        f"#!/bin/sh\ncat <<EOF\n{SECRET}  «a: |\n    x1 $HOME\n    x2»\nEOF\n",
         "token:\n  value: «x1»\nthis line: is: no YAML",
         "token:\n  value: «x1»\ntoken:\n  value: «x2»\n",
         "file: |\n  a: 1\n  token:\n    value: «x1»\n  b: 2\n",
@@ -71,6 +76,12 @@ def test_only_the_credential_of_a_document_is_hidden(row):
     [
         lambda x: {"password": {"type": "plain", "value": x}},
         lambda x: {"params": [{"name": "DB_PASSWORD", "default": x}]},
+        lambda x: {"secureJsonData": {"a": x}, "jsonData": {"a": "x1"}},
+        lambda x: {"apiKeys": {"billing": x, "header": "X-Key"}},
+        lambda x: {"httpHeaderName1": "X-Api-Key", "httpHeaderValue1": x, "httpHeaderValue2": "a"},
+        lambda x: {"auth": {"header": "Authorization", "value": x}},
+        lambda x: deployment(env={"HEADER_NAME": "X-Auth-Token", "HEADER_VALUE": x}),
+        lambda x: config_map(data={"a.header": "Authorization", "a.header.value": x}),
         lambda x: {"headers": {"authorization": {"exact": x}}},
         lambda x: {"env": {"NO_REPLY_PASSWORD": x, "DB_PASSWORD_APP_USER": x}},
     ],
@@ -106,6 +117,12 @@ def test_random_values_are_hidden_under_any_name_and_in_any_position():
         "role/eksctl-prod-nodegroup-ng-1-NodeInstanceRole-1X9K2M4P7QZ3A",
         SCRIPT % "$A",
         SCRIPT % "$(echo -n $a | base64)",
+        SCRIPT % "|\n    type: s3\n    secret_key: $SECRET_KEY",
+        "cat <<EOF\nref:\n  kind: Secret\n  name: db\ndata:\n  a: b\nEOF\n",
+        SCRIPT % "$A" + "cat <<EOF\nkind: ConfigMap\ndata:\n  a: b\nEOF\n",
+        """curl -d '{"kind":"Secret","data":{"a":"'"$A"'","b":"${B}"}}' api""",
+        "staticPasswords:\n- email: a@example.com\n  hashFromEnv: HASH\n",
+        "api_key: !env_var SONARR_API_KEY",
         "- name: GITHUB_TOKEN_SECRET_KEY\n  value: token\n",
     ],
 )
@@ -171,24 +188,6 @@ def test_a_release_in_a_config_map_is_looked_into(content, is_hidden):
 )
 def test_a_document_past_the_limits_is_hidden_whole(text):
     assert mask_text(text) == R
-
-
-def test_a_long_log_is_masked_line_by_line_with_its_copies_and_without_its_colours():
-    lines = "".join(f"{n} token=t{n * 7919:012}x\n" for n in range(25_000))
-    masked = mask_texts([lines, f"\x1b[36mpassword\x1b[0m={P}\nsent {P}\n"], Knowledge())
-    assert masked.splitlines()[-3:] == [f"24999 token={R}", f"password={R}", f"sent {R}"]
-
-
-@pytest.mark.parametrize(
-    "row",
-    [
-        "Data\n====\nDB_PASSWORD:\n----\n«x1»\n\nMODE:\n----\na\n",
-        "    Args:\n      --password\n      «x1»\n    Environment:\n      API_TOKEN:  «x2»\n",
-        "      DB_PASSWORD:  <set to the key 'a' in secret 'db'>  Optional: false\n",
-    ],
-)
-def test_what_kubectl_describes_is_masked(row):
-    assert mask_texts([re.sub("[«»]", "", row)], Knowledge()) == re.sub("«[^»]*»", R, row)
 
 
 @pytest.mark.parametrize(

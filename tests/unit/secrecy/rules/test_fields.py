@@ -10,6 +10,7 @@ from kubectl_safeapply.kube.paths import format_path
 from kubectl_safeapply.kube.schemas import Schema
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.input_checks import input_problems
+from kubectl_safeapply.secrecy.detect.known import known_values
 from kubectl_safeapply.secrecy.mask.objects import mask_for_good
 from kubectl_safeapply.secrecy.rules.names import Hint, hint_of
 
@@ -30,6 +31,10 @@ NAMES = {
         AUTH_MODE""",
 }
 
+INJECTED = """db@azurekeyvault db@azurekeyvault?password gcp:secretmanager:projects/1/secrets/db
+    akeyless:/prod/db vault:secret/data/db#password <path:kv/data/db#password>
+    projects/shop/secrets/db/versions/1""".split()  # noqa: SIM905
+
 
 @pytest.mark.parametrize("hint", NAMES)
 def test_a_name_hints_at_a_credential(hint):
@@ -43,6 +48,7 @@ def test_a_name_hints_at_a_credential(hint):
         *((value, True) for value in ["12345", "1", "/Zq8vLm2x", "$ecret", "$2a$10$abc", "a b"]),
         *((value, True) for value in ["$(A)tail", "${A:-default}", "/data/Zq8vLm2xKp4w", "admin"]),
         *((value, False) for value in ["", "$(DB_PASSWORD)", "${env:X}", "{{ .Values.x }}"]),
+        *((value, False) for value in INJECTED),
         *((value, False) for value in ["$(A):$(B)", "true", "No", "/run/secrets/db", "db.pem"]),
     ],
 )
@@ -85,6 +91,8 @@ PLACES = {
     "a typed value": ("key", lambda x: thing(credentials=[{"type": "password", "value": x}])),
     "a field's value": ("field", lambda x: thing(password={"value": x})),
     "a list of them": ("field", lambda x: thing(apiKeys=[x])),
+    "a list of one": ("field", lambda x: thing(client_secret=[x])),
+    "a Secret in a chart's values": ("field", lambda x: thing(values={"authSecret": {"token": x}})),
     "a parameter": ("key", lambda x: thing(parameters=[{"name": "auth.password", "value": x}])),
     "a map of variables": ("key", lambda x: thing(env={"STRIPE_KEY": x})),
     "an embedded ConfigMap": ("key", lambda x: thing(made=config_map(data={"secret": x}))),
@@ -114,6 +122,12 @@ def test_a_changed_credential_makes_a_changed_line(around):
         thing(passwordSecret={"secretName": "db", "password": "the-key"}),
         thing(secret="db-login", tlsSecret="web-tls", credentials="aws-2", caSecretKey="ca"),
         thing(data=[{"secretKey": "password", "remoteRef": {"key": "prod/db"}}]),
+        thing(match={"secretKey": "password", "remoteRef": {}}, secretKeys=["a"]),
+        thing(description="Password for the user; pass it with --secret at start"),
+        thing(encryptedData={"password": "AgB" + "Zq8vLm2x" * 40}),
+        thing(objects=[secret(data={"a": "${A}", "b": "{{ b | base64 }}"})]),
+        config_map(data={"my-key": "bucket: a\nregion: b\n", "TLS_CERT_SECRET": "web-tls"}),
+        deployment(env={"WEBHOOK_SECRET": "shop-webhook-cert", "JWT_KEY_ID": "Gb38a-9f7x-gd2j"}),
         thing(automountServiceAccountToken=False, password=None, token=""),
         config_map(labels={"token": P}, annotations={"example.com/auth-secret": "basic-auth"}),
         running("app", "--password", "--verbose", "--token-file", "a", "--pass", "$(PASS)"),
@@ -155,6 +169,38 @@ def test_further_copies_within_the_object_are_hidden():
 def test_a_value_that_turns_up_by_chance_is_not_searched_for(value):
     obj = config_map("shop-db-user", data={"PASSWORD": value, "NOTE": f"runs {value}"})
     assert list(find_sensitive(obj)) == [("data", "PASSWORD")]
+
+
+def test_a_weak_guess_does_not_spread():
+    obj = config_map(data={"LICENSING_KEY": "shop-edition", "NOTE": "runs shop-edition"})
+    assert list(find_sensitive(obj)) == [("data", "LICENSING_KEY")]
+    assert not known_values([Findings(obj)]).present_in(["shop-edition"])
+
+
+@pytest.mark.parametrize(("value", "is_hidden"), [("db-login-01", False), ("Zq8vLm2xKp4w", True)])
+def test_the_name_of_a_secret_or_a_key_is_no_copy_of_the_same_words(value, is_hidden):
+    known = known_values([Findings(secret(stringData={"password": value}))])
+    places = [
+        {"secretKeyRef": {"name": "db", "key": value}},
+        {"secret": {"secretName": value}},
+        {"items": [{"key": value, "path": "a"}]},
+        {"env": [{"name": "SECRET_NAME", "value": value}]},
+    ]
+    for spec in places:
+        assert bool(Findings(thing(**spec)).among(known).fields) == is_hidden, spec
+    assert Findings(config_map(data={"key": value})).among(known).fields
+
+
+@pytest.mark.parametrize(
+    "env", [{"WEBHOOK_SECRET": "my-webhook-secret"}, {"WEBHOOK_SECRET": "webhook-secret-2024"}]
+)
+def test_a_made_up_password_is_no_name_of_a_secret(env):
+    assert find_sensitive(deployment(env=env))
+
+
+def test_reloaders_hash_is_hidden_in_output_but_is_no_credential():
+    findings = Findings(deployment(env={"STAKATER_DB_SECRET": "9f" * 20}))
+    assert findings.fields and not findings.exposed() and findings.as_record() == findings.obj
 
 
 def test_a_credential_that_moves_to_a_place_with_no_rule_is_hidden_in_that_diff():

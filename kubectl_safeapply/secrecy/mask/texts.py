@@ -1,0 +1,105 @@
+"""`mask --text`: any text, such as a log or a diff, whose lines may each have a prefix."""
+
+import re
+from bisect import bisect
+from collections.abc import Callable, Iterator, Mapping
+from itertools import accumulate, repeat
+from typing import NewType
+
+from kubectl_safeapply.kube.paths import Path
+from kubectl_safeapply.secrecy.detect.copies import find_copies
+from kubectl_safeapply.secrecy.detect.search import parts_of
+from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
+from kubectl_safeapply.secrecy.rules.guesser import DENSE, Guesser
+from kubectl_safeapply.secrecy.rules.hits import Fields, Hit, Span, found_from
+
+MaskedText = NewType("MaskedText", str)
+
+_LONGEST_PIECE = 2**17
+# Two pieces of one line share this many characters, so that one has each name with its value.
+_OVERLAP = 2**12
+# A colour between a name and its value would keep the two apart.
+_COLOUR = r"\x1b\[[0-9;]*[mK]"
+# A line break that is not inside an indented block, a continued line, or base64.
+_BETWEEN_ENTRIES = r"(?<![\\\r])\r?\n(?![\s#-]|[A-Za-z0-9+/=]+\r?\n)"
+# Times, bracketed sources, levels, a container runtime's and Compose's marks, and then a diff's.
+_LINE = r"""(?mx) ^
+    (?: (?: \d[\d:/.,TZ+-]{5,} | \[[^\]\n]{1,200}\] | (?i:trace|debug|info|warn|warning|error):?
+          | [IWEF]\d{4}\ [^\]\n]{1,99}\] | std(?:out|err)\ [FP] | [\w.-]{1,99}\ +\| ) [ ] ){0,9}
+    (?P<mark>[+<>-](?!--)|[ ])? (?P<rest>.*\n?)
+"""
+_TOO_LARGE = (
+    "{}:{}: {} characters are hidden unread, as they have too many credentials or too deep a "
+    "nesting to search; if they are manifests, mask them without --text"
+)
+
+
+def mask_texts(
+    texts: Mapping[str, str], guesser: Guesser, warn: Callable[[str], None]
+) -> MaskedText:
+    """Masks texts, given by their names, and joins them. A credential of one is hidden in all."""
+    plain = [re.sub(_COLOUR, "", text) for text in texts.values()]
+    found: Fields = {}
+    for number, (name, text) in enumerate(zip(texts, plain, strict=True)):
+        hits = list(_hits(text, guesser))
+        for start, end in dict(hit[1:] for hit in hits if hit[0] == "dense").items():
+            warn(_TOO_LARGE.format(name, text.count("\n", 0, start) + 1, f"{end - start:,}"))
+        if each := found_from(hits):
+            found["", number] = each
+    found |= dict(find_copies({"": plain}, parts_of({"": plain}, found), found))
+
+    def masked(path: Path, text: str) -> str:
+        return found[path].replaced_in(text, repeat(PLACEHOLDER)) if path in found else text
+
+    return MaskedText("".join(masked(("", at), text) for at, text in enumerate(plain)))
+
+
+def _hits(text: str, guesser: Guesser) -> Iterator[Hit]:
+    """Searches the text as it is, and then each side of a diff without the lines' prefixes."""
+    yield from _in_pieces(text, 0, guesser)
+    lines = list(re.finditer(_LINE, text))
+    if all(line[0].lstrip(" ") == line["rest"].lstrip(" ") for line in lines):
+        return
+    sides = {
+        tuple(line.span("rest") for line in lines if line["mark"] not in dropped)
+        for dropped in (("-", "<"), ("+", ">"))
+    }
+    for side in sides:
+        yield from _in_lines(text, side, guesser)
+
+
+def _in_lines(text: str, lines: tuple[Span, ...], guesser: Guesser) -> Iterator[Hit]:
+    """Searches these parts of the text as one."""
+    starts = [0, *accumulate(end - start for start, end in lines)]
+
+    def in_text(position: int) -> int:
+        number = bisect(starts, position) - 1
+        return lines[number][0] + position - starts[number]
+
+    for rule, start, end in _in_pieces("".join(text[a:b] for a, b in lines), 0, guesser):
+        yield rule, in_text(start), in_text(end - 1) + 1
+
+
+def _in_pieces(text: str, offset: int, guesser: Guesser) -> Iterator[Hit]:
+    """Cuts a text in halves until each can be searched in time."""
+    is_large = len(text) > _LONGEST_PIECE or guesser.in_text(text) is DENSE
+    if is_large and (cut := _cut(text)):
+        yield from _in_pieces(text[: cut[0]], offset, guesser)
+        yield from _in_pieces(text[cut[1] :], offset + cut[1], guesser)
+    elif found := guesser.in_text(text):
+        for start, end in found.spans or [(0, len(text))]:
+            yield found.detector, offset + start, offset + end
+
+
+def _cut(text: str) -> Span | None:
+    """Where the first half ends and where the second begins."""
+    # A Secret's data must stay with its kind.
+    has_a_secret, middle = re.search(r"kind\W+Secret", text), len(text) // 2
+    line = re.compile(r"\n(?=---)" if has_a_secret else _BETWEEN_ENTRIES).search(text, middle)
+    if line and line.end() < len(text):
+        return line.end(), line.end()
+    if has_a_secret or len(text) < 4 * _OVERLAP:
+        return None
+    word = re.compile(r"[\s,;]").search
+    start, end = word(text, middle - _OVERLAP, middle), word(text, middle, middle + _OVERLAP)
+    return (end.end(), start.end()) if start and end else None

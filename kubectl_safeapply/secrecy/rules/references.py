@@ -1,0 +1,113 @@
+"""Values that only say where a credential is: variables, templates, code, and names of Secrets."""
+
+import re
+
+from kubectl_safeapply.secrecy.rules.hits import compiled, end_of_match
+from kubectl_safeapply.secrecy.rules.names import Hint, hint_of, strongest_hint_in, words_of
+
+LONGEST_REFERENCE = 500
+# One reference, in the spellings of common tools. A `name` counts only if it is a credential's.
+_REFERENCE = r"""(?x)
+    \$\((?:[^()]|\([^()]*\))*\) | `[^`]*\ [^`]*`      # Kubernetes, and a command's output
+  | \$?\{\{(?:[^{}]|\{[^{}]*\})*\}\} | \{%[^{}]*%\} | <%[^<>]*%> | \(\([a-z][\w./-]*\)\)
+  | \$\{(?:[a-z]+:)?[^{}:]*(?::[-=]?(?:\$\w+|\$\{[^{}]*\}|""|'')?|:\?[^{}]*)?\}  # with no default
+  | \$\{(?:file|vault|secrets?|env):[^{}]*\} | <path:[^<>]*>
+  | <(?!redacted>)(?:[A-Za-z][a-z]+(?:64)?(?:[_ -][a-z]+|[A-Z][a-z]+)*|[A-Z][A-Z_ -]+)>
+  | (?:\$__[a-z]+|\$ENV|[%\#])\{[^{}]*\} | \{(?:env\.\w+|\$\w+|[A-Z_]+|\d?)\}
+  | \$(?:[A-Z]+|[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+|[a-z]+(?:_[a-z]+)+|\d|env:\w+)(?!\w)
+  | %\([\w.]+\)s | %env\([\w:]+\)% | %[A-Z_]+% | __[A-Z][A-Z_]*__ | @[A-Z_]+@ | %(?:\[\d\])?s
+  | (?P<name>\$(?:[A-Z0-9]+|[a-zA-Z]+(?:[.-][a-zA-Z]+)*)(?!\w) | \{[a-z_.]+(?:\[.\w+.\])?\})
+"""
+_GAP = "\0"  # stands for a reference
+_ONLY_REFERENCES = r"""(?:![A-Za-z]+ )?(?:[\s"':@/\\;,$-]|\0(?:[._-][a-z]+\b)*)*"""
+# As in `admin:$PASSWORD`, but not in `$USER:swordfish`.
+_AMID_WORDS = r"""(?:[\s"':@/;,=._-]|\0(?!:?\w)|(?:[a-z]{2,}|[A-Z]{2,}|[A-Z][a-z]+)\d{0,3}\b)*"""
+# As in `$(echo x | base64)`, `{{ "x" | b64enc }}` and `{{ .Values.a | default "x" }}`.
+_LITERAL_INSIDE = (
+    r"""\b(?:echo|printf)(?: -[a-z]+| ["']?%s["']?)* +(?!["']?%s)["']?[^\s$"'-]"""
+    r"""|(?:\{\{-? *|\b(?:default|b64enc)[ (] *)["'][^"']"""
+)
+_POINTS_ELSEWHERE = r"""(?x)
+    (?:[a-z][a-z0-9+.-]*://|arn:|env:|file:|classpath:|os\.environ/|ENC\[\w+@)\S+
+  | >{0,2}(?:[a-z]+:)?[a-z-]*(?:vault|bao|secrets?-?manager|secretref|ssm|akeyless|conjur):\S+
+  | [\w-]+@[a-z]*vault(?:\?\S+)? | @Microsoft\.KeyVault\(.*\) | projects/[\w-]+/[a-z]+/\S+
+  | !(?:secret|env_var|include)\ \S+ | <set\ to\ the\ key\ .*           # `kubectl describe`
+  | (?:args|self|config|settings|options|os|process|env|var|local|param(?:eter)?s?|org|com|io)
+    (?:\.[A-Za-z_$]+)+[;,]?                                             # a lookup, or a class
+  | (?:[a-z_]{2,}\.)+[a-z_]{3,}\(.*                                     # calls
+  | (?:[A-Za-z_]+(?:\.|::))*(?:[a-z_]{3,}(?:[A-Z][a-z]+)*|[A-Z_]{3,})
+    (?:\(\)|[(\[](?:[a-z_.]{3,}\()?(?:["'][\w<>./ -]+["']|\$[a-z_]{3,}\b).*[)\]])[;,]?
+"""
+_COMMAND = r"""["]?(?:\$\(\s*|`)[a-z_./][\w./-]+\s"""
+_SUBSTITUTION = r"""(?x)
+    "?\$\( (?:[^()] | \((?:[^()]|\([^()]{0,200}\)){0,200}\)){0,1000} \)"? | "?`[^`]{0,1000}`"?
+  | [^\n]*
+"""
+
+_SECRET_OF_A_CREDENTIAL = (
+    r"(?:TOKEN|PASSWORD|CREDENTIALS?|CREDS|KEY|SSH|AUTH|CERT)_SECRETS?(?:_KEY)?\Z|_SECRETS\Z"
+    r"|(?:K_S|KUBE|KUBERNETES|EXISTING)_SECRET"
+)
+_WORDS_OF_NAMES = frozenset(
+    """AUTH CERT CERTIFICATE CERTS CONFIG CREDENTIALS CREDS ENV KEY KEYS NAME PASSWORD SECRET
+    SECRETS SSH TLS TOKEN VARS""".split()  # noqa: SIM905
+)
+# People put these into a password that they make up, and not into a Secret's name.
+_WORDS_OF_PASSWORDS = frozenset("A CHANGE IS ME MY SOME SUPER TOP VERY YOUR".split())  # noqa: SIM905
+_ANY_NAME = r"[a-z][a-z0-9/._-]{0,99}|[A-Z][A-Z_]{0,99}"
+_NAME_OF_WORDS = r"[a-z]+\d?(?:[./_-][a-z]+(?:\d[a-z]?)?){1,12}|[A-Z]+(?:_[A-Z]+){1,12}"
+
+
+def without_references(value: str) -> str:
+    def gap(match: re.Match[str]) -> str:
+        return _GAP if not match["name"] or hint_of(match["name"]) >= Hint.VAGUE else match[0]
+
+    return compiled(_REFERENCE).sub(gap, value.replace(_GAP, "?"))
+
+
+def is_reference(value: str) -> bool:
+    """Whether any credential in it is a variable, a template's expression or a command's output."""
+    if len(value) > LONGEST_REFERENCE or _GAP not in (rest := without_references(value)):
+        return False
+    is_amid_words = strongest_hint_in(value) >= Hint.LIKELY and _consists_of(_AMID_WORDS, rest)
+    return (is_amid_words or _consists_of(_ONLY_REFERENCES, rest)) and not holds_a_literal(value)
+
+
+def _consists_of(pieces: str, text: str) -> bool:
+    """Unlike `fullmatch`, this never tries other ways to split the text, which could take ages."""
+    return end_of_match(pieces, text, 0) == len(text)
+
+
+def holds_a_literal(expression: str) -> bool:
+    return bool(compiled(_LITERAL_INSIDE).search(expression))
+
+
+def is_a_template(text: str) -> bool:
+    """Whether it is a reference, or a whole file whose credentials are variables."""
+    lines = text.strip().splitlines()
+    refers = (
+        strongest_hint_in(line) >= Hint.LIKELY and _GAP in without_references(line[:200])
+        for line in lines
+    )
+    return is_reference(text) or (len(lines) > 1 and any(refers) and not holds_a_literal(text))
+
+
+def points_elsewhere(value: str) -> bool:
+    """Whether it is a URL, a secret injector's reference, or a lookup in a program."""
+    return bool(compiled(_POINTS_ELSEWHERE).fullmatch(value))
+
+
+def end_of_substitution(text: str, start: int) -> int | None:
+    """Where the shell's `$(command …)` that begins at `start` ends. None if none begins there."""
+    is_command = compiled(_COMMAND).match(text, start)
+    return end_of_match(_SUBSTITUTION, text, start) if is_command else None
+
+
+def names_a_secret(name: str, hint: Hint, value: str) -> bool:
+    """Whether a setting names a Secret or a key, as `WEBHOOK_SECRET: webhook-cert` does."""
+    own, words = words_of(name[-200:]), set(words_of(value[:200]))
+    if words.isdisjoint([*_WORDS_OF_NAMES, *own]) or not words.isdisjoint(_WORDS_OF_PASSWORDS):
+        return False
+    if compiled(_SECRET_OF_A_CREDENTIAL).search("_".join(own)):
+        return bool(compiled(_ANY_NAME).fullmatch(value))
+    return hint < Hint.SURE and bool(compiled(_NAME_OF_WORDS).fullmatch(value))

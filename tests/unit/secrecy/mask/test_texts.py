@@ -1,0 +1,71 @@
+"""`mask --text`. Each row has what must be hidden between « and »."""
+
+import re
+
+import pytest
+
+from kubectl_safeapply.secrecy.mask.texts import mask_texts
+from kubectl_safeapply.secrecy.rules.guesser import BUILT_IN
+
+R, P = "<redacted>", "copper-falcon-33"
+PREFIXES = [
+    *("", "+", "- ", "> ", "2026-01-05T10:00:00.123Z ", "[pod/web/app] ", "web-1  | "),
+    *("[pod/web/app] 2026-01-05 10:00:00,123 INFO ", "I0105 10:00:00.1  1 main.go:7] "),
+    "2026-01-05T10:00:00Z stdout F ",
+]
+
+
+def masked(*texts, warn=pytest.fail):
+    return mask_texts({f"{at}.log": text for at, text in enumerate(texts)}, BUILT_IN, warn)
+
+
+def check(row):
+    assert masked(re.sub("[«»]", "", row)) == re.sub("«[^»]*»", R, row)
+
+
+@pytest.mark.parametrize("prefix", PREFIXES)
+@pytest.mark.parametrize(
+    "row",
+    [
+        "DB_PASSWORD: «s3cr3t!Pw»\nMODE: fast\n",
+        "password: «two plain words»\n",
+        "requirepass «swordfish»\n",
+        "env:\n  - name: DB_PASSWORD\n    value: «x1»\n  - name: MODE\n    value: fast\n",
+        "password: |\n  «x1»\nuser: a\n",
+        "kind: Secret\ndata:\n  a: «eDE=»\ntype: Opaque\n",
+        "cannot get token: connection refused\n",
+    ],
+)
+def test_a_prefix_on_each_line_changes_nothing(prefix, row):
+    check("".join(prefix + line for line in row.splitlines(keepends=True)))
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "INFO config DB_PASSWORD: «s3cr3t!Pw»\nweb[12]: password: «swordfish»\n",
+        'level=info msg="loaded api.token: «two words»" took=1s\n',
+        "@@ -1 +1 @@\n - name: DB_PASSWORD\n-  value: «x1»\n+  value: «x2»\n",
+        "Data\n====\nDB_PASSWORD:\n----\n«x1»\n\nMODE:\n----\na\n",
+        "    Args:\n      --password\n      «x1»\n    Environment:\n      API_TOKEN:  «x2»\n",
+        "      DB_PASSWORD:  <set to the key 'a' in secret 'db'>  Optional: false\n",
+    ],
+)
+def test_logs_diffs_and_descriptions(row):
+    check(row)
+
+
+def test_a_long_log_is_masked_line_by_line_with_its_copies_and_without_its_colours():
+    lines = "".join(f"{n} token=t{n * 7919:012}x\n" for n in range(25_000))
+    result = masked(lines, f"\x1b[36mpassword\x1b[0m={P}\nsent {P}\n")
+    assert result.splitlines()[-3:] == [f"24999 token={R}", f"password={R}", f"sent {R}"]
+
+
+def test_a_long_line_loses_only_its_credentials():
+    check("".join(f'{{"n": {n}, "token": "«t{n * 7919:012}x»"}}, ' for n in range(22_000)))
+
+
+def test_what_cannot_be_searched_is_hidden_with_a_word_of_why():
+    warnings = []
+    assert masked("token: ''\na: " + "[" * 300, warn=warnings.append) == R
+    assert len(warnings) == 1 and warnings[0].startswith("0.log:1: ")
