@@ -44,6 +44,7 @@ _VALUE_KEYS = frozenset(
     "value default defaultValue stringValue exact plain inlineString inline_string".split()  # noqa: SIM905
 )
 _NAME_KEYS = ("name", "key", "type", "header", "headerName")
+_PROSE = frozenset({"description", "displayName", "help", "summary", "title"})
 _CHECKSUM = Sensitive("checksum", is_for_output_only=True)
 _BARE_FLAG = r"--?[A-Za-z][\w.-]*"
 _REFERENCE_WORDS = frozenset({"REF", "REFS", "REFERENCE", "SELECTOR", "NAMES", "KEYS"})
@@ -199,7 +200,7 @@ class Walk:
         is_after_flag = type(previous) is str and compiled(_BARE_FLAG).fullmatch(previous)
         if is_after_flag and not is_flag(str(value)):
             return self._setting("flag", previous, value, Hint.LIKELY)
-        hint = Hint.LIKELY if key == "secretKeys" else self._hint_of(key)
+        hint = Hint.LIKELY if key.endswith("ecretKeys") else self._hint_of(key)
         return self._strict_setting("field", key, value, hint)
 
     def _header_or(self, key: str, siblings: Object) -> str:
@@ -264,7 +265,7 @@ class Walk:
             and (name == "image" or is_no_secret(name, value))
         ):
             return None
-        if found and found.spans and name.endswith("escription"):
+        if found and found.spans and name in _PROSE:
             # Prose speaks of passwords all the time, so only what is no word counts.
             spans = [span for span in found.spans if not is_only_words(value[slice(*span)])]
             return found._replace(spans=tuple(spans)) if spans else None

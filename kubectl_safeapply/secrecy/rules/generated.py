@@ -24,7 +24,8 @@ _SYMBOLS_BEFORE, _SYMBOLS_AFTER = r"[\w+/-]*[!#%^&*~][\w!#$%^&*~+/-]*\Z", r"(?:[
 _PEM_OF_NO_SECRET = r"-----BEGIN (?![A-Z0-9 ]*PRIVATE)[A-Z0-9 ]+-----[^-]*"
 # These are followed by a digest or a public key, whatever its length.
 _MARK_OF_NO_SECRET = (
-    r"(?i)(?:\b(?:sha\d+|md5|h1)[:=]|\b(?:ssh-\w+|ecdsa-sha2-\w+) |[;,]base64,|ENC\[\S*|ocid1\S*)\Z"
+    r"(?i)(?:\b(?:sha\d+|md5|h1)[:=]|\b(?:ssh-\w+|ecdsa-sha2-\w+) |[;,]base64,"
+    r"|(?:ENC\[|ocid1|\barn:)\S*)\Z"
 )
 _NAME_OF_NO_SECRET = (
     r"(?i)(?:pub(?:lic)?[_. -]?key|fingerprint|thumbprint|digest|checksum|integrity|sha\d*|hash)"
@@ -52,7 +53,8 @@ def _is_random(text: str, *, has_slashes: bool) -> bool:
     every = compiled(r"[A-Za-z0-9]+").findall(text)
     parts = [part for part in every if not compiled(_PLAIN_PART).fullmatch(part)]
     core, size = "-".join(parts), sum(map(len, parts))
-    is_a_name = text.count("-") > 3 and len(every) > len(parts) and max(map(len, every)) < 12
+    has_words = len(every) > len(parts) and max(map(len, every)) < 12
+    is_a_name = text.count("-") > 3 and (has_words or sum(map(str.isdigit, every)) > 2)
     if size < 15 or is_a_name or compiled(_SVG_PATH).match(text):
         return False
     if min(sum(map(str.isupper, core)), sum(map(str.islower, core))) < 3:

@@ -53,7 +53,8 @@ _SURE_SECRETS = _words(
     """API APP APPLICATION CLIENT CONSUMER COOKIE CSRF ENCRYPTION HMAC JWT SERVER SESSION SHARED"""
 )
 _NAMES_OF_SECRETS = _words(
-    "CA CERT CERTIFICATE CERTS CONFIG EXISTING FROM KUBECONFIG KUBERNETES PASSWORD PULL SSL TLS"
+    """CA CERT CERTIFICATE CERTS CONFIG EXISTING FROM KUBECONFIG KUBERNETES PASSWORD PULL REGISTRY
+    SSL TLS"""
 )
 _HARMLESS_TOKENS = _words("CANCEL CONTINUATION IDEMPOTENCY NEXT PAGE REQUEST UPDATE")
 
@@ -64,9 +65,9 @@ _DESCRIPTORS = _words(
     COUNT DAYS DESCRIPTION DESERIALIZER DIR DIRECTORY DISABLED DOMAIN DURATION ENABLE ENABLED
     ENCODER ENCRYPTION ENDPOINT ENGINE ENV EXPIRATION EXPIRE EXPIRES EXPIRY FIELD FILE FILENAME
     FILEPATH FILTER FORMAT HEADER HINT HOST HOURS HTML ID IDENTIFIER IMAGE INI
-    INTERVAL IPS ISSUER JS LABEL LAST LEN LENGTH LIFESPAN LIFETIME LIMIT LOCATION LUA MANAGER MAX
-    METHOD MIN MINUTES MODE MOUNT MS NAME NAMESPACE PARAM PARAMETER PATH PATTERN
-    PERIOD PLUGIN POLICY PORT PREFIX PROMPT PROPERTIES PROVIDER PY QUERY REF REFERENCE REGEX
+    INTERVAL IPS ISSUER JS KEYNAME LABEL LAST LEN LENGTH LIFESPAN LIFETIME LIMIT LOCATION LUA
+    MANAGER MAX METHOD MIN MINUTES MODE MOUNT MS NAME NAMESPACE PARAM PARAMETER PATH PATTERN
+    PERIOD PLUGIN POLICY PORT PREFIX PROMPT PROPERTIES PROVIDER PY QUERY REALM REF REFERENCE REGEX
     REGION REQUIRED RESET ROLE ROTATION SCOPE SCRIPT SECONDS SELECTOR SERIALIZER SH SIZE
     SOURCE STDIN STORAGE STORE STRATEGY SUFFIX TEMPLATE THUMBPRINT TIME TIMEOUT TOML TPL TTL TYPE
     URI URL USAGE USER USERNAME UUID VALIDITY VAR VERSION VOLUME XML YAML YML"""
@@ -79,6 +80,7 @@ _OWNERS = _words(
 # ENABLE_PASSWORD is a switch and MAX_TOKENS a count. NO_REPLY_PASSWORD is neither.
 _SWITCHES = _words("ALLOW ASK DISABLE EMPTY ENABLE NO RANDOM REQUIRE SKIP USE WITH")
 _ACTIONS = _words("DELETE GET LIST PRINT REGENERATE REVOKE")  # as in a permission or a command
+_FORMS = _words("B BASE DATA HASH HEADER HEX JSON PEM PLAIN STRING TEXT TXT VALUE")
 _COUNTS = _words("MAX MIN NUM")
 # Maps that hold nothing but credentials, such as Grafana's `secureJsonData`, and maps that may.
 _SECURE_MAP = r"(?i)(?:secure|sensitive)[_-]?(?:json[_-]?)?(?:data|settings|values|config)\Z"
@@ -120,7 +122,9 @@ def hint_of(name: str) -> Hint:
             return min(hint, Hint.ABOUT)
         if before in _ACTIONS:
             return Hint.FAINT
-        return min(hint, Hint.POSSIBLE) if before in _SWITCHES else hint
+        # TOKEN_PROD may hold a token, but most names that go on are of something else.
+        goes_on = not _FORMS.issuperset(after) and not re.search("PASS|PW|SECRET", words[index])
+        return min(hint, Hint.POSSIBLE) if goes_on or before in _SWITCHES else hint
     return Hint.NONE
 
 
@@ -164,8 +168,10 @@ def _hint_of_word(word: str, before: str) -> Hint | None:
     if word.endswith("TOKEN"):
         if (word.removesuffix("TOKEN") or before) in _HARMLESS_TOKENS:
             return Hint.POSSIBLE
+        if is_plural and before:
+            return Hint.LIKELY if before in _SURE_KEYS else Hint.POSSIBLE
         # A client token makes a request idempotent, but Vault calls its login one too.
-        return Hint.LIKELY if (is_plural and before) or before == "CLIENT" else Hint.SURE
+        return Hint.LIKELY if before == "CLIENT" else Hint.SURE
     if word.endswith("SECRET"):
         qualifier = word.removesuffix("SECRET") or before
         if qualifier in _NAMES_OF_SECRETS:

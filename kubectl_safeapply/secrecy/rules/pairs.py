@@ -49,7 +49,6 @@ _NO_DIRECTIVES = r"(?:proxy|fastcgi|uwsgi|grpc|scgi)_pass |sshpass -|pwd [>|&;]"
 _PROSE = r"[A-Z][a-z]+(?: [A-Za-z']+\b[,.]?){2}|[a-z]+(?: [a-z]+\b[,.]?){3}"
 _WORD_OF_PROSE = r"[A-Za-z][a-z']*[,.:]? [^\s|;&]"
 _DESCRIBED = r"\r?\n----\r?\n(\S(?:[^\n]|\n(?!\r?\n|\Z|[\w.-]+:\r?\n----))*)"
-_LONGEST_CALL = 200
 # Past this a text is hidden whole, which keeps the time for a megabyte under a second.
 _MOST_EFFORT = 80_000
 
@@ -87,9 +86,10 @@ def find_pairs(text: str, lowered: str) -> Iterator[Hit]:
             end = extent.placeholder_end(text, start) or end
             if is_credential(pair.name, text[start:end], pair.hint, pair.trusted):
                 yield pair.rule, start, end
-            elif end - start < _LONGEST_CALL:
-                continue  # a harmless value may hold a pair, as getenv("DB_PASS", "x") does
-            position = max(position, end)
+                position = max(position, end)
+            else:
+                # The value is searched in turn, as it may hold a pair: getenv("DB_PASS", "x").
+                effort += (end - start) // 100
 
 
 def _pair_at(text: str, match: re.Match[str]) -> _Pair | None:

@@ -55,7 +55,7 @@ _WORDS_OF_NAMES = frozenset(
 # People put these into a password that they make up, and not into a Secret's name.
 _WORDS_OF_PASSWORDS = frozenset("A CHANGE IS ME MY SOME SUPER TOP VERY YOUR".split())  # noqa: SIM905
 _ANY_NAME = r"[a-z][a-z0-9/._-]{0,99}|[A-Z][A-Z_]{0,99}"
-_NAME_OF_WORDS = r"[a-z]+\d?(?:[./_-][a-z]+(?:\d[a-z]?)?){1,12}|[A-Z]+(?:_[A-Z]+){1,12}"
+_NAME_OF_WORDS = r"(?:[a-z]+(?:\d[a-z]*)?(?:[./_-]|\Z)){2,12}|[A-Z]+(?:_[A-Z]+){1,12}"
 
 
 def without_references(value: str) -> str:

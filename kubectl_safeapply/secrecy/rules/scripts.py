@@ -20,7 +20,7 @@ _WORDS = (
     r"_*(?:[a-z]{2,}|[A-Z][a-z]{2,}|[A-Z]{3,})(?:_[a-zA-Z]+|[A-Z][a-z]{2,}|[A-Z]{2,}|64[a-z]*)*"
 )
 _EXPRESSION = (
-    r"(?:await |new |(?P<brace>\$?\{))?(?P<root>[A-Za-z_]\w*)(?P<more>(?:\.[A-Za-z_]\w*)*[(\[]?)"
+    r"(?:await |new |&|(?P<brace>\$?\{))?(?P<root>[A-Za-z_]\w*)(?P<more>(?:\.[A-Za-z_]\w*)*[(\[{]?)"
 )
 _END_OF_EXPRESSION = r"""(?m)[,;)\]}]|[ \t]*(?:\r?$|\#|//)|[ ](?:if|or|and|[+%|?]|= None)"""
 _FORMATTED = r"""[f`]["']?(?:[A-Z]\w+ )?(?:\$?\{[\w.\[\]()"']+\}:?)+["'`]"""
@@ -40,7 +40,7 @@ def is_code(text: str, name: str, start: int) -> bool:
     root, more = expression["root"], expression["more"]
     if not bound[root] and not compiled(_WORDS).fullmatch(root):
         return False
-    if more.endswith(("(", "[")) or (expression["brace"] and bound[root]):
+    if more.endswith(("(", "[", "{")) or (expression["brace"] and bound[root]):
         return True
     # A script can hold a config file, so a lone word must be one of the script's own variables.
     is_known = bound[root] > (root == name) or root in ("str", "bytes", "string") or "." in more

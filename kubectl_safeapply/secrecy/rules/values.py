@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
 from kubectl_safeapply.secrecy.rules.hits import compiled
-from kubectl_safeapply.secrecy.rules.names import Hint, is_an_id
+from kubectl_safeapply.secrecy.rules.names import Hint, is_an_id, strongest_hint_in
 from kubectl_safeapply.secrecy.rules.references import (
     LONGEST_REFERENCE,
     is_reference,
@@ -20,8 +20,8 @@ _SETTINGS = frozenset(
     ro rw read write readonly readwrite allow deny string
     ~ 0 -1 {} [] "" ''""".split()  # noqa: SIM905
 )
-# A duration, an operator, or the stars and dots that people write for a value that they leave out.
-_NO_VALUE = r"\d{1,4}(?:ms|[smhd])|[^\w\s]{1,2}|\[?[*.xX]{3,}\]?"
+# A duration, an operator, a ruler, or the stars that people write for a value that they leave out.
+_NO_VALUE = r"\d{1,4}(?:ms|[smhd])|[^\w\s]{1,2}|\[?([*.xX=#_-])\1{2,}\]?"
 _FOLDERS = (
     "app|certs?|config|data|dev|etc|home|keys|mnt|opt|root|run|secrets?|srv|tmp|usr|va[ru]l?t?"
 )
@@ -41,6 +41,7 @@ _LIKE_A_PASSWORD = (
     r"(?=.*[a-z])(?=.*[A-Z])(?=(?:.*?[a-z]\d+[A-Za-z]){2})[\w+/=-]{8,200}"
     r"|(?=.*\d)(?=.*[A-Za-z]{2})(?=.*[!#@])\w[\w!#@$%^&*-]{7,63}"
 )
+_LIKE_A_KEY = r"(?=\S*[A-Za-z])(?=\S*[\d+=!@#%^&])\S+|\d{8,}"
 _FLAG = (
     r"--?(?!(?:\D*\d+[a-z]){2}|.=)[a-z](?:[a-z0-9._-]|[A-Z](?=[a-z]{2}))*(?:=|\Z)"
     r"|-[A-Za-z0-9]{1,3}\Z|--?\Z|-D[a-z]{2,}[\w.-]*(?:=|\Z)|-X(?:X:|m[sx]\d|[a-z]{2,}(?::|\Z))"
@@ -53,13 +54,24 @@ def is_credential(name: str, value: str, hint: Hint, trusted: Hint) -> bool:
     if value.startswith(PLACEHOLDER):
         return True
     if hint == Hint.ABOUT:
-        looks_so = compiled(_LIKE_A_PASSWORD).fullmatch(value) and not is_an_id(name)
+        looks_so = bool(compiled(_LIKE_A_PASSWORD).fullmatch(value)) and not is_an_id(name)
+    elif hint <= Hint.POSSIBLE:
+        # A key is one word. Unless it is a variable's or a header's, it is no plain one.
+        shape = r"\S+" if name.isupper() or name.startswith("X-") else _LIKE_A_KEY
+        is_a_key = hint >= trusted and compiled(shape).fullmatch(value.strip())
+        looks_so = bool(is_a_key) or stands_out(value, hint)
     else:
-        # A passphrase has a few words, and a key has one. More are a sentence or a file.
-        most_words = {Hint.SURE: len(value), Hint.LIKELY: 4}.get(hint, 1)
-        is_text = len(value.split(maxsplit=most_words)) > most_words and "-----" not in value
-        looks_so = (hint >= trusted or stands_out(value, hint)) and not is_text
-    return bool(looks_so) and not is_harmless(value, hint) and not names_a_secret(name, hint, value)
+        looks_so = hint >= trusted or stands_out(value, hint)
+        looks_so &= hint == Hint.SURE or not _is_text(value)
+    return looks_so and not is_harmless(value, hint) and not names_a_secret(name, hint, value)
+
+
+def _is_text(value: str) -> bool:
+    """Whether it is a sentence, or a file that names its own credentials."""
+    if "\n" in value.strip():
+        names = " ".join(compiled(r"""(?m)^[ \t{"']{0,80}([\w.-]+)["']? ?[:=]""").findall(value))
+        return strongest_hint_in(names) > Hint.NONE
+    return value.count(" ") > 3 and is_only_words(value)
 
 
 def is_harmless(value: str, hint: Hint = Hint.SURE) -> bool:

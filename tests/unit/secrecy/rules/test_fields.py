@@ -128,6 +128,7 @@ def test_a_changed_credential_makes_a_changed_line(around):
         thing(objects=[secret(data={"a": "${A}", "b": "{{ b | base64 }}"})]),
         config_map(data={"my-key": "bucket: a\nregion: b\n", "TLS_CERT_SECRET": "web-tls"}),
         deployment(env={"WEBHOOK_SECRET": "shop-webhook-cert", "JWT_KEY_ID": "Gb38a-9f7x-gd2j"}),
+        config_map(data={"credentials": '{\n  "s3SecretKeyName": "key",\n  "region": "a"\n}'}),
         thing(automountServiceAccountToken=False, password=None, token=""),
         config_map(labels={"token": P}, annotations={"example.com/auth-secret": "basic-auth"}),
         running("app", "--password", "--verbose", "--token-file", "a", "--pass", "$(PASS)"),
@@ -142,6 +143,7 @@ def test_names_and_references_stay_readable(obj):
     "obj",
     [
         thing(password=12345),
+        config_map(data={"credentials": "admin: x1\nviewer: x2\n"}),
         thing(secret="Zq8vLm2xKp4wYt5nRb7cWe1q"),
         thing(privateKey="c2VjcmV0+a=="),
         config_map(binaryData={"a": b64(f"password = {P}")}),
