@@ -38,11 +38,7 @@ _POINTS_ELSEWHERE = r"""(?x)
   | (?:[A-Za-z_]+(?:\.|::))*(?:[a-z_]{3,}(?:[A-Z][a-z]+)*|[A-Z_]{3,})
     (?:\(\)|[(\[](?:[a-z_.]{3,}\()?(?:["'][\w<>./ -]+["']|\$[a-z_]{3,}\b).*[)\]])[;,]?
 """
-_COMMAND = r"""["]?(?:\$\(\s*|`)[a-z_./][\w./-]+\s"""
-_SUBSTITUTION = r"""(?x)
-    "?\$\( (?:[^()] | \((?:[^()]|\([^()]{0,200}\)){0,200}\)){0,1000} \)"? | "?`[^`]{0,1000}`"?
-  | [^\n]*
-"""
+_COMMAND = r'"?(?:\$\(\s{0,80}|`)[a-z_./][\w./-]{1,99}\s'
 
 _SECRET_OF_A_CREDENTIAL = (
     r"(?:TOKEN|PASSWORD|CREDENTIALS?|CREDS|KEY|SSH|AUTH|CERT)_SECRETS?(?:_KEY)?\Z|_SECRETS\Z"
@@ -99,8 +95,13 @@ def points_elsewhere(value: str) -> bool:
 
 def end_of_substitution(text: str, start: int) -> int | None:
     """Where the shell's `$(command …)` that begins at `start` ends. None if none begins there."""
-    is_command = compiled(_COMMAND).match(text, start)
-    return end_of_match(_SUBSTITUTION, text, start) if is_command else None
+    if not (opening := compiled(_COMMAND).match(text, start)):
+        return None
+    depth, marks = 1, compiled("`" if "`" in opening[0] else r"[()]")
+    for mark in marks.finditer(text, opening.end(), start + LONGEST_REFERENCE):
+        if not (depth := depth + (1 if mark[0] == "(" else -1)):
+            return mark.end() + (text[start] == '"' and text.startswith('"', mark.end()))
+    return end_of_match(rf"[^\n]{{0,{LONGEST_REFERENCE}}}", text, start)
 
 
 def names_a_secret(name: str, hint: Hint, value: str) -> bool:
