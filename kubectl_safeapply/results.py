@@ -118,14 +118,30 @@ class Coverage(NamedTuple):
     objects: int
     unreadable: tuple[Unreadable, ...]
     may_be_mistyped: str = ""  # how a namespace or a selector came to select nothing
+    forbidden: tuple[str, ...] = ()  # for `--readable`, the types that the role can't read at all
 
     @property
     def failed(self) -> bool:
         return any(each.is_error for each in self.unreadable)
 
 
+State = Literal["in use", "unencrypted", "old revision", "record"]
+# What a person must do about one place. `output/remedies` explains each.
+Remedy = Literal[
+    "encrypt", "restrict", "move", "edit", "replace pods", "scrub", "scrub --history", "delete"
+]
+
+
+class Place(NamedTuple):
+    """An object that holds a credential: in one of its fields, or in an annotation's manifest."""
+
+    ref: ObjectRef
+    annotation: str
+    remedy: Remedy | None  # None for a copy that goes with the original
+
+
 class Finding(NamedTuple):
-    """Credentials that can be read: all in one annotation or, for `--contents`, in one field."""
+    """Credentials that can be read: all in one annotation or, for `--contents`, a single one."""
 
     ref: ObjectRef
     fields: tuple[str, ...]  # none if the annotation should hold a manifest, and can't be read
@@ -134,11 +150,13 @@ class Finding(NamedTuple):
     source: str  # their place in an export
     # Only `--contents` knows the rest. It joins the copies under the object that owns them.
     certainty: str = ""
-    state: Literal["in use", "old revision", "record"] = "record"
-    copies: int = 0
+    state: State = "record"
+    places: tuple[Place, ...] = ()
     has_older_values: bool = False  # whether a copy holds another value than the one in use
     writer: str | None = None
     is_accepted: bool = False  # by `public`
+    key: str = ""  # if the field is a text such as a config file, the setting in that text
+    line: int | None = None  # and its line there
 
 
 class Audit(NamedTuple):
@@ -148,6 +166,16 @@ class Audit(NamedTuple):
     is_of_contents: bool
 
 
+class Circumstances(NamedTuple):
+    """When, where and as whom an audit was made."""
+
+    time: str
+    selection: Sequence[str]  # the types and names, or the files
+    selector: str
+    server: str | None = None
+    user: Object | None = None  # the name and groups, if the server tells them
+
+
 class HiddenField(NamedTuple):
     ref: ObjectRef
     path: str
@@ -155,7 +183,7 @@ class HiddenField(NamedTuple):
 
 
 class Rewrite(NamedTuple):
-    """What scrub or rekey did to one object's record."""
+    """What scrub or rekey did to one object's record, or `scrub --history` to one revision."""
 
     ref: ObjectRef
     changed: bool = False
@@ -163,6 +191,7 @@ class Rewrite(NamedTuple):
     server_warnings: tuple[str, ...] = ()
     error: str | None = None
     still_leaks: bool = False
+    is_deletion: bool = False
 
 
 class FieldDrift(NamedTuple):

@@ -1,17 +1,39 @@
-"""Whether the user's own rights rest on a role or a binding."""
+"""Who the user is, what they may read, and whether their rights rest on a role or a binding."""
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Client, WriteOptions
 from kubectl_safeapply.kube.kinds import RBAC_GROUP
 from kubectl_safeapply.kube.objects import ObjectRef
-from kubectl_safeapply.kube.paths import Object, as_list, as_map
+from kubectl_safeapply.kube.paths import Json, Object, as_list, as_map
 from kubectl_safeapply.kube.resources import Resource
+
+
+def who_we_are(client: Client) -> Object:
+    """The user's name and groups. Servers before 1.28 tell nothing."""
+    return as_map(_review(client, "authentication", "SelfSubjectReview").get("userInfo"))
+
+
+def rules_in(namespace: str, client: Client) -> list[Object]:
+    """The RBAC rules that hold for the user there. If the server tells none, any might hold."""
+    status = _review(client, "authorization", "SelfSubjectRulesReview", namespace=namespace)
+    anything = {"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"]}
+    return as_list(status.get("resourceRules")) if status else [anything]
+
+
+def lets_us_read(rule: Object, resource: Resource) -> bool:
+    """Whether a rule opens any object of a type, even a single one by its name."""
+    wanted = {
+        "verbs": {"get", "list", "watch"},
+        "apiGroups": {resource.group},
+        "resources": {resource.plural},
+    }
+    return all({"*", *names} & set(as_list(rule.get(key))) for key, names in wanted.items())
 
 
 def depends_on(binding: Object, client: Client) -> bool:
     """Whether the binding may name the user, and nothing else surely lets them manage RBAC."""
     ref = ObjectRef.of(binding)
-    user = as_map(_review(client, "authentication", "SelfSubjectReview").get("userInfo"))
+    user = who_we_are(client)
     ours = {("User", user.get("username")), *(("Group", e) for e in as_list(user.get("groups")))}
     named = {_as_user(subject, ref.namespace) for subject in as_list(binding.get("subjects"))}
     if user and ours.isdisjoint(named):
@@ -47,7 +69,7 @@ def _as_user(subject: Object, namespace: str) -> tuple[str, str]:
     )
 
 
-def _review(client: Client, group: str, kind: str, **spec: Object) -> Object:
+def _review(client: Client, group: str, kind: str, **spec: Json) -> Object:
     """The status of a review, which stores nothing. It is empty if the server gives none."""
     resource = Resource(f"{group}.k8s.io", "v1", kind, f"{kind.lower()}s", namespaced=False)
     body: Object = {"apiVersion": resource.api_version, "kind": kind}

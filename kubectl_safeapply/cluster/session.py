@@ -22,7 +22,7 @@ class Session:
         cache_dir: str | None = None,
     ) -> None:
         cache = Cache(cache_dir)
-        self.namespace = connection.namespace
+        self.server, self.namespace = connection.server, connection.namespace
         self.namespace_is_explicit = connection.namespace_is_explicit
         self.workers = workers
         self.client = Client(connection.transport, warn)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.listing import Listings, Place, list_all
 from kubectl_safeapply.cluster.session import Session
-from kubectl_safeapply.kube.kinds import POD, REVISION
+from kubectl_safeapply.kube.kinds import POD, REPLICA_SET, REVISION
 from kubectl_safeapply.kube.objects import ObjectRef, holds_values, metadata
 from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.kube.references import uses_of
@@ -18,9 +18,11 @@ USER_KINDS = {
     each.group_kind: each
     for each in (*(kind.resource for kind in WORKLOADS.values()), _INGRESSES, ACCOUNTS)
 }
-_RESOURCES = USER_KINDS | {
-    REVISION: Resource("apps", "v1", REVISION[1], "controllerrevisions", namespaced=True)
+REVISIONS = {
+    REPLICA_SET: USER_KINDS[REPLICA_SET],
+    REVISION: Resource("apps", "v1", REVISION[1], "controllerrevisions", namespaced=True),
 }
+_RESOURCES = USER_KINDS | REVISIONS
 _Kinds = Collection[tuple[str, str]]
 
 

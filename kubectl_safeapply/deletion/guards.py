@@ -31,7 +31,7 @@ from kubectl_safeapply.plan.other_writers import was_applied
 from kubectl_safeapply.secrecy.record.format import read_record, record_text
 
 
-def _is_another_object(obj: Object, case: Case) -> str | None:
+def is_another_object(obj: Object, case: Case) -> str | None:
     return None if uid_of(obj) == uid_of(case.chosen) else "another object has taken its name"
 
 
@@ -176,8 +176,8 @@ def _is_more_than_a_parent(obj: Object, _case: Case) -> str | None:
 
 
 MARKS_AGAINST_PRUNE = (_is_marked_against("Prune"),)
-_MARKS_AGAINST_TEARDOWN = (_is_marked_against("Delete"),)
-_STILL_OURS = (_is_another_object, _has_left_the_scope, _was_applied_again, _was_not_applied)
+MARKS_AGAINST_TEARDOWN = (_is_marked_against("Delete"),)
+_STILL_OURS = (is_another_object, _has_left_the_scope, _was_applied_again, _was_not_applied)
 
 
 def _against_removal(marks: Sequence[Guard]) -> tuple[Guard, ...]:
@@ -189,8 +189,8 @@ def _against_removal(marks: Sequence[Guard]) -> tuple[Guard, ...]:
 
 
 PRUNE = _against_removal(MARKS_AGAINST_PRUNE)
-TEARDOWN = _against_removal(_MARKS_AGAINST_TEARDOWN)
+TEARDOWN = _against_removal(MARKS_AGAINST_TEARDOWN)
 PARENT = (
-    *(has_changed, *_MARKS_AGAINST_TEARDOWN),
-    *(_is_more_than_a_parent, owns_what_stays(_MARKS_AGAINST_TEARDOWN)),
+    *(has_changed, *MARKS_AGAINST_TEARDOWN),
+    *(_is_more_than_a_parent, owns_what_stays(MARKS_AGAINST_TEARDOWN)),
 )

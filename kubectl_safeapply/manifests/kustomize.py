@@ -56,11 +56,11 @@ _DEPRECATED = re.compile(
 
 def source_name(directory: str) -> str:
     """The source's name in messages: the command, in whose output any line number counts."""
-    return f"(kubectl kustomize {_shown(directory)})"
+    return f"(kubectl kustomize {shown_name(directory)})"
 
 
 def build(directory: str, flags: Sequence[str], warn: Warn) -> bytes:
-    shown = _shown(directory)
+    shown = shown_name(directory)
     if not directory:
         raise Refusal("-k", "the directory's name is empty; check for an unset variable")
     if os.path.isfile(directory):
@@ -78,7 +78,7 @@ def build(directory: str, flags: Sequence[str], warn: Warn) -> bytes:
     return done.output
 
 
-def _shown(directory: str) -> str:
+def shown_name(directory: str) -> str:
     if os.path.exists(directory):
         return printable(directory)
     if "://" in directory:

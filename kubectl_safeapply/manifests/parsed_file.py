@@ -39,9 +39,13 @@ class ParsedFile:
     def manifests(self, value: Json, document: Document, unpack: Unpack) -> Iterator[Manifest]:
         """The objects in `value`, which is the content of one of the file's documents."""
         for manifest in unpack(value, partial(self.where, document)):
-            manifest.is_yaml = not self.is_json
+            manifest.is_yaml, manifest.lines_of_file = not self.is_json, lambda: self.text_lines
             manifest.is_blank_at = partial(self._is_blank_at, document)
             yield manifest
+
+    @cached_property
+    def text_lines(self) -> list[str]:
+        return self.text.split("\n")
 
     def _is_blank_at(self, document: Document, path: Path) -> bool | None:
         return self._lines[id(document)].is_blank_at(path)

@@ -7,7 +7,7 @@ from functools import cache, partial
 
 from kubectl_safeapply.errors import InputError, printable
 from kubectl_safeapply.kube.objects import ObjectRef, is_secret
-from kubectl_safeapply.kube.paths import as_map
+from kubectl_safeapply.kube.paths import Object, as_map
 from kubectl_safeapply.manifests import decrypting, files, limits, sops
 from kubectl_safeapply.manifests.documents import Refusal, Warn
 from kubectl_safeapply.manifests.manifest import (
@@ -20,6 +20,7 @@ from kubectl_safeapply.manifests.parsed_file import ParsedFile, decode
 
 _Fetch = Callable[[], bytes | bytearray]
 
+KUSTOMIZE = "kustomize.config.k8s.io/"
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _KIND_IS_ENCRYPTED = (
     "a resource's kind is encrypted, so kustomize can't work on it; "
@@ -144,7 +145,33 @@ def read_export(
             failed(refusal)
             continue
         for document in file.documents:
-            yield from exported_manifests(document.value, partial(file.where, document))
+            value = document.value
+            if _is_a_kustomization(file, as_map(value)):
+                name = os.path.basename(os.path.dirname(os.path.abspath(source)))
+                identity = {"apiVersion": KUSTOMIZE, "kind": "Kustomization"}
+                value = as_map(value) | identity | {"metadata": {"name": name}}
+            yield from file.manifests(value, document, exported_manifests)
+
+
+def read_built_export(directory: str, flags: Sequence[str], warn: Warn) -> Iterator[Manifest]:
+    """A kustomization's objects, unchecked and undecrypted. Each is placed in its own file."""
+    from kubectl_safeapply.manifests import kustomize, origins
+
+    source = kustomize.source_name(directory)
+    built = _parse(source, partial(kustomize.build, directory, flags, warn), warn)
+    files_of = cache(partial(origins.origins, directory, flags))
+
+    def lines_of(ref: ObjectRef) -> list[str]:
+        path = files_of().get(ref, "")
+        return decode(files.read_file(path), path).split("\n") if os.path.isfile(path) else []
+
+    def place_of(ref: ObjectRef) -> str:
+        return f"{files_of().get(ref, source)}:1"
+
+    for manifest in _manifests(built, exported_manifests):
+        manifest.relocate(partial(place_of, ObjectRef.of(manifest.body)))
+        manifest.lines_of_file = partial(lines_of, ObjectRef.of(manifest.body))
+        yield manifest
 
 
 def read_texts(filenames: Sequence[str], *, recursive: bool) -> dict[str, str]:
@@ -156,11 +183,16 @@ def _refuse_other_tools_file(file: ParsedFile) -> None:
     """Refuses another tool's file, as skipping it would apply the folder without its changes."""
     name = os.path.basename(file.source)
     for value in (as_map(document.value) for document in file.documents):
-        is_kustomization = str(value.get("apiVersion")).startswith("kustomize.config.k8s.io/")
-        if is_kustomization or (name in _KUSTOMIZATIONS and "apiVersion" not in value):
+        if _is_a_kustomization(file, value):
             raise Refusal(file.source, "is a kustomization, not a manifest; give its folder to -k")
         if name == "Chart.yaml" and "kind" not in value:
             raise Refusal(file.source, "is a Helm chart's; pipe `helm template` to `-f -`")
+
+
+def _is_a_kustomization(file: ParsedFile, value: Object) -> bool:
+    if "apiVersion" in value:
+        return str(value["apiVersion"]).startswith(KUSTOMIZE)
+    return os.path.basename(file.source) in _KUSTOMIZATIONS
 
 
 def _raise(refusal: Refusal) -> None:

@@ -1,18 +1,14 @@
-"""An audit's findings: as a table, as JSON, or as SARIF 2.1.0 for code scanning."""
+"""An audit's findings, as a table or as JSON."""
 
-import hashlib
 import re
-from collections.abc import Sequence
-from urllib.parse import quote
 
 from kubectl_safeapply._version import VERSION
 from kubectl_safeapply.kube.annotations import RECORD
-from kubectl_safeapply.kube.paths import Object, format_path
-from kubectl_safeapply.manifests.files import STDIN
+from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.output.console import Console, counted
-from kubectl_safeapply.output.documents import OwnDocument, to_json
+from kubectl_safeapply.output.remedies import REMEDIES, ROTATE, remedies_for
 from kubectl_safeapply.output.scans import print_json, print_placed_table, print_summary
-from kubectl_safeapply.results import Audit, Finding
+from kubectl_safeapply.results import Audit, Circumstances, Finding, first_few
 
 _LOOKED_AT = (
     "Looked at each object's own annotations, for Secrets' values, named fields and guessed "
@@ -20,18 +16,18 @@ _LOOKED_AT = (
 )
 _WAY_TO_A_CONTAINER = r"^spec\.(?:(?:jobTemplate\.spec\.)?template\.spec\.)?(?=\w*[cC]ontainers\[)"
 _PLACE = ("SOURCE", "NAMESPACE", "OBJECT")
-_IN_AN_ANNOTATION = "annotation"  # SARIF's rule for all findings, without --contents
 
 
-def print_audit(console: Console, audit: Audit, *, as_json: bool) -> None:
-    if as_json:
-        counts = {"accepted": audit.accepted} if audit.is_of_contents else {}
-        entries = (_json(each, with_copies=audit.is_of_contents) for each in audit.findings)
-        print_json(console, "findings", entries, audit.coverage, **counts)
-    elif audit.is_of_contents:
-        _print_contents(console, audit)
-    else:
-        _print_annotations(console, audit)
+def print_audit(console: Console, audit: Audit) -> None:
+    (_print_contents if audit.is_of_contents else _print_annotations)(console, audit)
+
+
+def print_audit_as_json(console: Console, audit: Audit, circumstances: Circumstances) -> None:
+    more: Object = {**circumstances._asdict(), "version": VERSION, "scope": audit.coverage.scope}
+    if audit.is_of_contents:
+        more |= {"accepted": audit.accepted, "forbidden": audit.coverage.forbidden}
+    entries = (_json(each, with_copies=audit.is_of_contents) for each in audit.findings)
+    print_json(console, "findings", entries, audit.coverage, **more)
 
 
 def _print_annotations(console: Console, audit: Audit) -> None:
@@ -57,15 +53,35 @@ def _print_contents(console: Console, audit: Audit) -> None:
     for each in found:
         field = re.sub(_WAY_TO_A_CONTAINER, "", each.fields[0])
         field = field.replace("[name=", "[").replace("].value", "]")
-        copies, writer = str(each.copies), each.writer or ""
-        rows.append((*_place(each), field, each.certainty, copies, writer, _state(each)))
-    print_placed_table(console, (*_PLACE, "FIELD", "SURE", "COPIES", "WRITER", "STATE"), rows)
+        field += f" line {each.line} {each.key}".rstrip() if each.line else ""
+        spread = (str(len(each.places) - 1), each.writer or "", _state(each))
+        remedies = ", ".join(remedies_for([each]))
+        rows.append((*_place(each), field, each.certainty, *spread, remedies, _copies(each)))
+    header = (*_PLACE, "FIELD", "SURE", "COPIES", "WRITER", "STATE", "NEXT", "COPIED TO")
+    print_placed_table(console, header, rows)
     objects = counted(len({each.ref for each in found}), "object")
     verdict = f"{counted(len(found), 'credential')} in {objects}" if found else "no credentials"
     more = f"; `public` accepts {counted(audit.accepted, 'finding')}" if audit.accepted else ""
+    if closed := audit.coverage.forbidden:
+        more += f"; the role can't read {counted(len(closed), 'other type')}"
     print_summary(console, audit.coverage, f"found {verdict}{more}")
+    for remedy in remedies_for(found):
+        console.line(f"  {remedy}: {REMEDIES[remedy]}")
     if found:
-        console.line(f"Next: {_advice(found)}. A `public` rule accepts a false finding.")
+        console.line(f"Then {ROTATE}. A `public` rule accepts a false finding.")
+
+
+def _copies(found: Finding) -> str:
+    names = (
+        f"{place.ref}" if place.ref != found.ref else _annotation(place.annotation, "its")
+        for place in found.places
+        if place.annotation or place.ref != found.ref
+    )
+    return first_few(list(dict.fromkeys(names)))
+
+
+def _annotation(name: str, article: str) -> str:
+    return f"{article} record" if name == RECORD else name
 
 
 def _place(each: Finding) -> tuple[str, ...]:
@@ -74,20 +90,10 @@ def _place(each: Finding) -> tuple[str, ...]:
 
 def _state(each: Finding) -> str:
     if each.state == "record":
-        return f"only in {'a record' if each.annotation == RECORD else each.annotation}"
+        return f"only in {_annotation(each.annotation, 'a')}"
     if each.state == "old revision":
         return "only in an old revision"
-    return "in use, with older values" if each.has_older_values else "in use"
-
-
-def _advice(found: Sequence[Finding]) -> str:
-    steps = []
-    if any(each.state == "in use" for each in found):
-        steps.append("move what is in use into Secrets (for workloads, `--move-to-secrets`)")
-    if any(each.annotation == RECORD for each in found):
-        steps.append("run `kubectl safeapply scrub`")
-    rotate = "rotate each value, as old revisions and earlier readers keep it"
-    return ", then ".join([*steps, rotate])
+    return "in use, with older values" if each.has_older_values else each.state
 
 
 def _json(each: Finding, *, with_copies: bool) -> Object:
@@ -95,70 +101,13 @@ def _json(each: Finding, *, with_copies: bool) -> Object:
     spread = {
         "certainty": each.certainty,
         "state": each.state,
-        "copies": each.copies,
+        "copies": len(each.places) - 1,
+        "places": [{**e.ref._asdict(), "annotation": e.annotation or None} for e in each.places],
+        "key": each.key or None,
+        "line": each.line,
+        "next": remedies_for([each]),
         "olderValues": each.has_older_values,
         "writer": each.writer,
     }
     source = {"source": each.source} if each.source else {}
     return {**each.ref._asdict(), **entry, **(spread if with_copies else {}), **source}
-
-
-def print_sarif(console: Console, audit: Audit) -> None:
-    coverage = audit.coverage
-    results = [_result(each, is_of_contents=audit.is_of_contents) for each in audit.findings]
-    rules = [
-        {"id": rule, "shortDescription": {"text": _description(rule)}}
-        for rule in sorted({result["ruleId"] for result in results})
-    ]
-    notifications = [
-        {
-            "level": "error" if each.is_error else "warning",
-            "message": {"text": f"cannot read {each.what}: {each.why}"},
-        }
-        for each in coverage.unreadable
-    ]
-    run = {
-        "tool": {"driver": {"name": "kubectl-safeapply", "version": VERSION, "rules": rules}},
-        "invocations": [
-            {
-                "executionSuccessful": not coverage.failed,
-                "toolExecutionNotifications": notifications,
-            }
-        ],
-        "results": results,
-    }
-    console.document(to_json(OwnDocument({"version": "2.1.0", "runs": [run]})))
-
-
-def _description(rule: str) -> str:
-    if rule == _IN_AN_ANNOTATION:
-        return "An annotation exposes sensitive values"
-    return f"A credential outside a Secret, found by the rule `{rule}`"
-
-
-def _result(found: Finding, *, is_of_contents: bool) -> Object:
-    name = found.ref.describe(with_namespace=True)
-    if is_of_contents:
-        rule, field, is_sure = found.rules[0], found.fields[0], found.certainty != "possible"
-        text = f"{name} has a credential in {field} ({found.state}); {_advice([found])}."
-    else:
-        rule, is_sure = _IN_AN_ANNOTATION, bool(found.fields)
-        field = format_path(("metadata", "annotations", found.annotation))
-        text = f"{name} exposes {', '.join(found.fields) or 'what may be values'} in {field}."
-    # It is made of names alone, so it stays the same when the value or the line changes.
-    identity, (file, _, line) = "/".join([*found.ref, field]), found.source.rpartition(":")
-    location: Object = {"logicalLocations": [{"fullyQualifiedName": identity, "kind": "resource"}]}
-    if file and file != STDIN:
-        identity += f" in {file}"
-        uri = f"file://{quote(file)}" if file.startswith("/") else quote(file.removeprefix("./"))
-        # A column would tell a value's length.
-        region = {"startLine": int(line)}
-        location["physicalLocation"] = {"artifactLocation": {"uri": uri}, "region": region}
-    return {
-        "ruleId": rule,
-        "level": "error" if is_sure else "warning",
-        # SARIF takes brackets for the start of a link.
-        "message": {"text": text.replace("[", "\\[").replace("]", "\\]")},
-        "locations": [location],
-        "partialFingerprints": {"field/v1": hashlib.sha256(identity.encode()).hexdigest()},
-    }

@@ -1,5 +1,6 @@
 """What the commands for records print: the records themselves, and what was done to them."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from kubectl_safeapply.kube.objects import span_namespaces
@@ -49,9 +50,12 @@ def print_rewrites(
             console.warn(f"{name}: {text}")
         if each.error:
             console.error(f"{name}: {each.error}")
-        else:
-            action = verb if each.changed else "unchanged"
+        elif each.changed or not each.is_deletion:
+            action = ("deleted" if each.is_deletion else verb) if each.changed else "unchanged"
             console.line(f"{name} {action}{DRY_RUN_SUFFIXES[dry_run]}")
+    if any(each.is_deletion and each.changed for each in rewrites):
+        can = "could then" if dry_run else "can"
+        console.note(f"note: `kubectl rollout undo` {can} no longer go back to those revisions")
 
 
 def print_rewrite_totals(
@@ -62,7 +66,8 @@ def print_rewrite_totals(
     dry_run: str | None,
 ) -> None:
     print_unreadable(console, coverage.unreadable)
-    changed = sum(each.changed for each in rewrites)
+    changed = Counter(each.is_deletion for each in rewrites if each.changed)
     failed = sum(each.error is not None for each in rewrites)
-    verdict = f"{verb} {counted(changed, 'record')}{DRY_RUN_SUFFIXES[dry_run]}"
+    deleted = f" and deleted {counted(changed[True], 'revision')}" if changed[True] else ""
+    verdict = f"{verb} {counted(changed[False], 'record')}{deleted}{DRY_RUN_SUFFIXES[dry_run]}"
     print_summary(console, coverage, verdict + (f", {failed:,} failed" if failed else ""))

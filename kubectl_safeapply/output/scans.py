@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from kubectl_safeapply.errors import printable
-from kubectl_safeapply.kube.paths import Object
+from kubectl_safeapply.kube.paths import Json, Object
 from kubectl_safeapply.output.console import Console, counted
 from kubectl_safeapply.output.documents import OwnDocument, to_json, to_yaml
 from kubectl_safeapply.results import Coverage, HiddenField, Unreadable
@@ -49,10 +49,10 @@ def print_summary(console: Console, coverage: Coverage, verdict: str) -> None:
 
 
 def print_json(
-    console: Console, name: str, entries: Iterable[Object], coverage: Coverage, **counts: int
+    console: Console, name: str, entries: Iterable[Object], coverage: Coverage, **more: Json
 ) -> None:
     document = {
-        **counts,
+        **more,
         name: list(entries),
         "objects": coverage.objects,
         "complete": not coverage.unreadable,

@@ -27,7 +27,8 @@ from kubectl_safeapply.plan.targets import Target, TargetMaker
 from kubectl_safeapply.records.writing import RecordEdit, write_record
 from kubectl_safeapply.results import DetailedResult, LastApplied, Listener, Result, Unreadable
 from kubectl_safeapply.run.show import not_applied
-from kubectl_safeapply.scan.selection import NOT_FOUND, Export, Scan, Selection, live_findings
+from kubectl_safeapply.scan.export import Export
+from kubectl_safeapply.scan.selection import NOT_FOUND, Scan, Selection, live_findings
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge, names_kind
 from kubectl_safeapply.secrecy.detect.known import known_values

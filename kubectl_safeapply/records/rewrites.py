@@ -6,18 +6,22 @@ from functools import partial
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import EnvelopeError, ObjectError
 from kubectl_safeapply.kube.annotations import CHANGE_CAUSE, RECORD
+from kubectl_safeapply.kube.kinds import REVISION
 from kubectl_safeapply.kube.objects import ObjectRef, annotations, is_secret
 from kubectl_safeapply.kube.paths import Object, Path
-from kubectl_safeapply.kube.resources import Address
+from kubectl_safeapply.kube.resources import Address, Resource
+from kubectl_safeapply.kube.workloads import WORKLOADS
 from kubectl_safeapply.merge.handover import STOCK_MANAGER, record_owner
 from kubectl_safeapply.merge.ownership import is_applied_by
-from kubectl_safeapply.options import DryRun
+from kubectl_safeapply.options import Context, DryRun
 from kubectl_safeapply.parallel import in_parallel
+from kubectl_safeapply.records.history import delete_old_revisions
 from kubectl_safeapply.records.writing import RecordEdit, write_record
 from kubectl_safeapply.results import Coverage, Listener, Rewrite
+from kubectl_safeapply.scan.audit import KINDS_OF_COPIES
+from kubectl_safeapply.scan.contents import Census
 from kubectl_safeapply.scan.selection import Scan, Selection, live_findings
 from kubectl_safeapply.secrecy.detect.findings import Findings
-from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
 from kubectl_safeapply.secrecy.mask.objects import mask_object
 from kubectl_safeapply.secrecy.record.envelope import is_sealed_with, seal, unseal
 from kubectl_safeapply.secrecy.record.format import (
@@ -41,28 +45,36 @@ _WOULD_BE_REFILLED = (
 
 
 def scrub_cluster(
-    session: Session,
-    selection: Selection,
-    knowledge: Knowledge,
-    sealing: Sealing,
-    dry_run: DryRun | None,
-    listener: Listener,
-    report: Callable[[Rewrite], None],
+    context: Context, selection: Selection, report: Callable[[Rewrite], None], *, history: bool
 ) -> Coverage:
     """Strips the records that expose values, and reports other annotations that do."""
-    scan = Scan(session, selection, listener)
+    session, options, listener = context
+    scan, census, knowledge = Scan(session, selection, listener), Census(), options.knowledge
     findings_in = live_findings(session, knowledge)
 
+    def has_a_template(resource: Resource) -> bool:
+        return history and resource.group_kind in (*WORKLOADS, REVISION)
+
     def look(address: Address, obj: Object) -> Iterator[Address]:
+        if history:
+            census.add(Findings.of_live(obj, knowledge, heeds_public=False))
         if findings_in(address, obj).leaks():
             yield _at_owners_version(session, address, obj)
 
     def decide(address: Address, live: Object) -> RecordEdit:
-        return _scrubbed(findings_in(address, live), sealing)
+        return _scrubbed(findings_in(address, live), options.sealing)
 
+    leaking = scan.visit(
+        "auditing",
+        look,
+        reads_contents=has_a_template,
+        is_late=lambda resource: history and resource.kind in KINDS_OF_COPIES,
+        with_owned=True,
+    )
     progress = partial(listener.progress, "scrubbing")
-    _rewrite_all(session, scan.visit("auditing", look), decide, dry_run, progress, report)
-    knowledge.warn_of_idle(listener.warn, is_about_records=True)
+    _rewrite_all(session, leaking, decide, options.dry_run, progress, report)
+    delete_old_revisions(context, census.findings(), report)
+    knowledge.warn_of_idle(listener.warn, is_about_records=not history)
     return scan.coverage
 
 

@@ -1,30 +1,33 @@
-"""What a scan reads: selected live objects, or an export. Each notes what it could not read."""
+"""A scan of the selected live objects, which notes what it could not read."""
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import NamedTuple, TypeVar
 
 from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.own_rights import lets_us_read, rules_in
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.kube.kinds import CONFIG_MAP, CRD
-from kubectl_safeapply.kube.objects import ObjectRef
+from kubectl_safeapply.kube.objects import metadata, uid_of
 from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.kube.resources import NAMESPACES, Address, Resource, is_path_step
 from kubectl_safeapply.kube.selectors import parse_selector
-from kubectl_safeapply.manifests.manifest import Manifest
-from kubectl_safeapply.manifests.sources import read_export
+from kubectl_safeapply.kube.workloads import owner_references
 from kubectl_safeapply.parallel import in_parallel
 from kubectl_safeapply.results import Coverage, Listener, Unreadable
+from kubectl_safeapply.scan.owned import may_own, owned_among
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
 
 Seen = TypeVar("Seen")
 
 NOT_FOUND = "NotFound: there is no such object"
+_PARTLY_READABLE = "you may read some of them, but not list them all; give -n, or their names"
 
 # Each of the kinds that are read side by side holds one page in memory.
 _PAGE_SIZE = 250
@@ -68,7 +71,7 @@ class Selection:
         return any(name is not None for _, name in self.pairs)
 
 
-def _doubt_about(selector: str, objects: int, *, lacks_namespace: bool) -> str:
+def doubt_about(selector: str, objects: int, *, lacks_namespace: bool) -> str:
     if lacks_namespace:
         return "no such namespace"
     return "the selector matches nothing" if selector and not objects else ""
@@ -77,6 +80,8 @@ def _doubt_about(selector: str, objects: int, *, lacks_namespace: bool) -> str:
 class _Source(NamedTuple):
     resource: Resource
     name: str | None
+    selector: str = ""
+    was_asked_for: bool = False
 
 
 class Scan:
@@ -91,6 +96,8 @@ class Scan:
         self._objects = 0
         self._has_read = self._saw_namespace = self._lacks_namespace = False
         self._unreadable: list[Unreadable] = []
+        self._forbidden: dict[Unreadable, Resource] = {}
+        self._selected: dict[Resource, set[str | None]] = {}  # the uids
         self._sources = list(dict.fromkeys(self._find_sources()))
 
     def visit(
@@ -100,15 +107,20 @@ class Scan:
         *,
         reads_contents: Callable[[Resource], bool] = lambda _resource: False,
         is_late: Callable[[Resource], bool] = lambda _resource: False,
+        with_owned: bool = False,
     ) -> list[Seen]:
         """All that `look` finds, by type and in the server's order. It runs in many threads.
 
-        It gets only metadata, unless `reads_contents`. The types of `is_late` come last.
+        It gets only metadata, unless `reads_contents`. The types of `is_late` come later,
+        and with `with_owned` then come the objects that the selected ones own.
         """
+        with_owned &= bool(self._selection.arguments or self._selection.selector)
 
-        def walk(source: _Source) -> list[Seen]:
+        def walk(source: _Source, only: Collection[str | None] | None = None) -> list[Seen]:
             found: list[Seen] = []
             for obj in self._read(source, not reads_contents(source.resource)):
+                if only is not None and uid_of(obj) not in only:
+                    continue
                 address = source.resource.address_of(obj)
                 try:
                     found += look(address, obj)
@@ -117,17 +129,66 @@ class Scan:
                     self._unreadable.append(Unreadable(what, str(error), is_error=True))
                 with self._lock:
                     self._objects += 1
+                    if with_owned:
+                        self._selected.setdefault(source.resource, set()).add(uid_of(obj))
                     self._saw_namespace |= bool(address.namespace)
                     self._listener.progress(activity, self._objects, None)
             return found
 
-        walked = []
+        walked, workers = [], self.session.workers
         for late in (False, True):
             sources = [each for each in self._sources if is_late(each.resource) == late]
-            walked += in_parallel(walk, sources, self.session.workers)
+            walked += in_parallel(walk, sources, workers)
+        if owned := self._owned():
+            walked += in_parallel(lambda each: walk(each, owned[each]), list(owned), workers)
         if self._namespace and not self._saw_namespace and not self._selection.has_names:
             self._warn_if_namespace_is_absent()
         return [each for found in walked for each in found]
+
+    def _owned(self) -> dict[_Source, set[str | None]]:
+        """By where they are, the uids of the further objects that the selected ones own."""
+        if not (owners := self._selected):
+            return {}
+        sources = [
+            _Source(resource, None)
+            for resource in self._listable()
+            if any(may_own(owner, resource) for owner in owners)
+            and _Source(resource, None, "", True) not in self._sources
+        ]
+
+        def dependents(source: _Source) -> list[Object]:
+            return [
+                {"metadata": {"uid": uid_of(obj), "ownerReferences": owner_references(obj)}}
+                for obj in self._read(source, metadata_only=True)
+                if owner_references(obj)
+            ]
+
+        listed = in_parallel(dependents, sources, self.session.workers)
+        uids = owned_among(chain(*listed), set(chain(*owners.values())))
+        found = (uids.intersection(map(uid_of, each)) for each in listed)
+        return {source: each for source, each in zip(sources, found, strict=True) if each}
+
+    def coverage_for_the_role(self) -> Coverage:
+        """The coverage, in which a type is no gap if the role can't read any object of it."""
+        client, coverage = self.session.client, self.coverage
+        try:
+            listed = () if self._namespace else client.list(NAMESPACES, "", metadata_only=True)
+            namespaces = [metadata(each)["name"] for each in listed] or [self._namespace]
+        except ApiError:
+            return coverage
+        # No namespace can be called "-", so the rules there are those of the whole cluster.
+        everywhere, *local = in_parallel(
+            lambda name: rules_in(name, client), ["-", *namespaces], self.session.workers
+        )
+        gaps, closed = [], []
+        for each in coverage.unreadable:
+            if resource := self._forbidden.get(each):
+                rules = chain(everywhere, *(local if resource.namespaced else ()))
+                if not any(lets_us_read(rule, resource) for rule in rules):
+                    closed.append(each.what)
+                    continue
+            gaps.append(each._replace(why=_PARTLY_READABLE) if resource else each)
+        return coverage._replace(unreadable=tuple(gaps), forbidden=tuple(closed))
 
     @property
     def coverage(self) -> Coverage:
@@ -140,9 +201,9 @@ class Scan:
         else:
             scope = f"in namespace {self._namespace} and at cluster scope"
         unreadable = sorted(
-            each if self._has_read else each._replace(is_error=True) for each in self._unreadable
+            {each if self._has_read else each._replace(is_error=True) for each in self._unreadable}
         )
-        doubt = _doubt_about(
+        doubt = doubt_about(
             self._selection.selector, self._objects, lacks_namespace=self._lacks_namespace
         )
         return Coverage(scope, self._objects, tuple(unreadable), doubt)
@@ -155,8 +216,7 @@ class Scan:
                 self._listener.warn(f'there is no namespace "{self._namespace}"')
 
     def _read(self, source: _Source, metadata_only: bool) -> Iterator[Object]:
-        resource, name = source
-        was_asked_for = bool(self._selection.arguments)
+        resource, name, selector, was_asked_for = source
         is_large = not metadata_only and resource.group_kind in (CONFIG_MAP, CRD)
         # That a type is deprecated is no news to someone who did not name it.
         client = self.session.client if was_asked_for else self.session.client.without_warnings()
@@ -166,7 +226,7 @@ class Scan:
                 yield from client.list(
                     resource,
                     self._namespace,
-                    selector=self._selection.selector,
+                    selector=selector,
                     metadata_only=metadata_only,
                     page_size=_PAGE_SIZE // (10 if is_large else 1),
                 )
@@ -179,27 +239,29 @@ class Scan:
         except ObjectError as error:
             is_one_of_many = not was_asked_for and isinstance(error, ApiError) and error.code == 403
             why = "Forbidden: you may not list them" if is_one_of_many else str(error)
-            self._unreadable.append(Unreadable(what, why, is_error=not is_one_of_many))
+            self._unreadable.append(gap := Unreadable(what, why, is_error=not is_one_of_many))
+            if is_one_of_many:
+                self._forbidden[gap] = resource
         else:
             self._has_read = True
 
+    def _listable(self) -> list[Resource]:
+        resources = self.session.discovery.catalog().resources
+        return [
+            e for e in resources if "list" in e.verbs and str(e) not in _NO_OBJECTS_OF_THEIR_OWN
+        ]
+
     def _find_sources(self) -> Iterator[_Source]:
-        discovery = self.session.discovery
-
-        def listable() -> list[Resource]:
-            return [each for each in discovery.catalog().resources if "list" in each.verbs]
-
+        discovery, selector = self.session.discovery, self._selection.selector
         may_lack_types = not self._selection.arguments
         if may_lack_types:
-            for resource in listable():
-                if str(resource) not in _NO_OBJECTS_OF_THEIR_OWN:
-                    yield _Source(resource, None)
+            yield from (_Source(resource, None, selector) for resource in self._listable())
         for kind, name in self._selection.pairs:
             if named := discovery.find_by_name(kind):
-                yield _Source(named, name)
-            elif members := [each for each in listable() if kind.lower() in each.categories]:
+                yield _Source(named, name, selector, True)
+            elif members := [each for each in self._listable() if kind.lower() in each.categories]:
                 may_lack_types = True
-                yield from (_Source(member, name) for member in members)
+                yield from (_Source(member, name, selector, True) for member in members)
             else:
                 broken = ", ".join(sorted(discovery.catalog().unreadable))
                 hint = f"it may be in an API that cannot be read: {broken}" if broken else ""
@@ -227,45 +289,3 @@ def live_findings(session: Session, knowledge: Knowledge) -> Callable[[Address, 
     return lambda at, obj: Findings.of_live(
         obj, knowledge, partial(session.schemas.of, at.resource)
     )
-
-
-class Export:
-    """Exported objects in files. After `objects`, `coverage` tells what was seen."""
-
-    def __init__(
-        self, filenames: Sequence[str], selector: str, namespace: str | None, *, recursive: bool
-    ) -> None:
-        self._filenames = filenames
-        self._recursive = recursive
-        self._selector = selector
-        self._selects = parse_selector(selector)
-        self._namespace = namespace
-        self._selected = 0
-        self._saw_namespace = False
-        self.unreadable: list[Unreadable] = []
-
-    def objects(self, listener: Listener) -> Iterator[Manifest]:
-        read = 0
-        for manifest in read_export(
-            self._filenames, recursive=self._recursive, warn=listener.warn, unreadable=self._note
-        ):
-            read += 1
-            namespace = ObjectRef.of(manifest.body).namespace
-            self._saw_namespace |= namespace == self._namespace
-            is_elsewhere = self._namespace and namespace not in ("", self._namespace)
-            if not is_elsewhere and self._selects(manifest.body):
-                self._selected += 1
-                yield manifest
-            listener.progress("reading", read, None)
-        if not read and not self.unreadable:
-            why = "it holds no Kubernetes object; make one with `kubectl get -o yaml`"
-            self._note("the input", why)
-
-    @property
-    def coverage(self) -> Coverage:
-        lacks_namespace = bool(self._namespace) and not self._saw_namespace
-        doubt = _doubt_about(self._selector, self._selected, lacks_namespace=lacks_namespace)
-        return Coverage("in the input", self._selected, tuple(self.unreadable), doubt)
-
-    def _note(self, place: str, why: str) -> None:
-        self.unreadable.append(Unreadable(place, why, is_error=True))

@@ -1,6 +1,7 @@
 """The commands that show or rewrite last-applied records."""
 
 import contextlib
+from functools import partial
 
 from kubectl_safeapply.cli.flags.cluster import ClusterFlags
 from kubectl_safeapply.cli.flags.selection import SELECTION, SelectionFlags
@@ -18,7 +19,8 @@ from kubectl_safeapply.cli.flags.shared import (
 from kubectl_safeapply.cli.flags.types import Arguments, choice, switch
 from kubectl_safeapply.cli.parsing import command
 from kubectl_safeapply.errors import InputError
-from kubectl_safeapply.options import ApplyOptions
+from kubectl_safeapply.manifests.sources import read_export
+from kubectl_safeapply.options import ApplyOptions, Context
 from kubectl_safeapply.output.applied import print_results
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.records import (
@@ -31,7 +33,8 @@ from kubectl_safeapply.output.scans import fails_strictly
 from kubectl_safeapply.records.last_applied import Viewer, set_records
 from kubectl_safeapply.records.rewrites import rekey_cluster, scrub_cluster
 from kubectl_safeapply.results import Rewrite
-from kubectl_safeapply.scan.selection import Export, Selection
+from kubectl_safeapply.scan.export import Export
+from kubectl_safeapply.scan.selection import Selection
 from kubectl_safeapply.setup.keys import load_keys
 
 
@@ -76,9 +79,10 @@ def view_last_applied(console: Console, flags: ViewFlags) -> int:
     with contextlib.nullcontext() if flags.local else flags.session(console) as session:
         viewer = Viewer(knowledge, console.listener, reveals=flags.reveal, keys=keys)
         if session is None:
-            export = Export(
-                flags.filenames, flags.selector, flags.namespace, recursive=flags.recursive
+            read = partial(
+                read_export, flags.filenames, recursive=flags.recursive, warn=console.warn
             )
+            export = Export(read, flags.selector, flags.namespace)
             views, unreadable = viewer.of_export(export, selection)
         elif flags.arguments:
             views, unreadable = viewer.of_selection(session, selection)
@@ -125,7 +129,11 @@ def set_last_applied(console: Console, flags: SetFlags) -> int:
 
 
 class ScrubFlags(SelectionFlags, SensitivityFlags, SealingFlags, StrictFlag, DryRunFlag):
-    pass
+    history: bool = switch(
+        "--history",
+        help="Also delete the old ReplicaSets and ControllerRevisions that hold a credential. "
+        "You can no longer roll back to those.",
+    )
 
 
 @command("scrub", usage=f"scrub {SELECTION} [options]")
@@ -141,17 +149,21 @@ def scrub(console: Console, flags: ScrubFlags) -> int:
       kubectl safeapply scrub -A --dry-run
       kubectl safeapply scrub -A
 
+      # Also delete a Deployment's old revisions that hold one
+      kubectl safeapply scrub deploy/web --history
+
       # Keep the values in the record, encrypted
       kubectl safeapply scrub secret/db --secrets encrypt --key-file safeapply.key
     """
     selection, dry_run = flags.selection(), flags.dry_run
-    knowledge, sealing = flags.knowledge(console), flags.sealing(console)
+    options = ApplyOptions(
+        flags.knowledge(console), sealing=flags.sealing(console), dry_run=dry_run
+    )
     done: list[Rewrite] = []
     with flags.session(console) as session:
         try:
-            coverage = scrub_cluster(
-                session, selection, knowledge, sealing, dry_run, console.listener, done.append
-            )
+            context = Context(session, options, console.listener)
+            coverage = scrub_cluster(context, selection, done.append, history=flags.history)
         finally:
             print_rewrites(console, done, "scrubbed", dry_run, with_namespace=flags.all_namespaces)
     print_rewrite_totals(console, done, coverage, "scrubbed", dry_run)
@@ -160,7 +172,8 @@ def scrub(console: Console, flags: ScrubFlags) -> int:
             "note: rotate the values that were exposed, as backups, logs and "
             "whoever could read the metadata may still have them"
         )
-    left = {"left with values": sum(each.still_leaks for each in done)}
+    deleted = {each.ref for each in done if each.is_deletion and each.changed}
+    left = {"left with values": len({each.ref for each in done if each.still_leaks} - deleted)}
     if flags.strict and fails_strictly(console, coverage, left):
         return 1
     return int(coverage.failed or any(each.error for each in done))

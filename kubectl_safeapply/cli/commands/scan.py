@@ -1,23 +1,21 @@
 """The commands that only look: `audit`, `drift` and `mask`."""
 
-import contextlib
+import time
+from functools import partial
 
 from kubectl_safeapply.cli.flags.cluster import ClusterFlags
 from kubectl_safeapply.cli.flags.selection import SELECTION, SelectionFlags
-from kubectl_safeapply.cli.flags.shared import (
-    FileFlags,
-    InputFlags,
-    KeyFlag,
-    SensitivityFlags,
-    StrictFlag,
-)
+from kubectl_safeapply.cli.flags.shared import InputFlags, KeyFlag, SensitivityFlags, StrictFlag
 from kubectl_safeapply.cli.flags.types import choice, switch
 from kubectl_safeapply.cli.parsing import command
+from kubectl_safeapply.cluster.own_rights import who_we_are
 from kubectl_safeapply.errors import InputError
+from kubectl_safeapply.manifests.kustomize import shown_name
 from kubectl_safeapply.manifests.sources import read_texts
-from kubectl_safeapply.output.audit import print_audit, print_sarif
+from kubectl_safeapply.output.audit import print_audit, print_audit_as_json
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.drift import gaps_in, print_drift
+from kubectl_safeapply.output.sarif import print_sarif
 from kubectl_safeapply.output.scans import (
     fails_strictly,
     print_hidden_fields,
@@ -25,17 +23,24 @@ from kubectl_safeapply.output.scans import (
     print_masked_text,
     print_unreadable,
 )
+from kubectl_safeapply.results import Circumstances
 from kubectl_safeapply.scan.audit import find_credentials
 from kubectl_safeapply.scan.drift import find_drift
+from kubectl_safeapply.scan.export import Export
 from kubectl_safeapply.scan.mask import Masker
-from kubectl_safeapply.scan.selection import Export, Scan
+from kubectl_safeapply.scan.selection import Scan
 from kubectl_safeapply.secrecy.mask.texts import mask_texts
 from kubectl_safeapply.setup.keys import load_keys
 
 
-class AuditFlags(SelectionFlags, FileFlags, SensitivityFlags, StrictFlag):
+class AuditFlags(SelectionFlags, InputFlags, SensitivityFlags, StrictFlag):
     contents: bool = switch(
         "--contents", help="Also search all that objects other than Secrets hold."
+    )
+    readable: bool = switch(
+        "--readable",
+        help="Find all that your role can read: as --contents, but a type that is closed to you "
+        "is no gap, and a Secret that you can list is a finding.",
     )
     output: str = choice(
         "-o",
@@ -46,7 +51,7 @@ class AuditFlags(SelectionFlags, FileFlags, SensitivityFlags, StrictFlag):
     )
 
 
-@command("audit", usage=f"audit ({SELECTION} | -f EXPORT) [options]", error_code=2)
+@command("audit", usage=f"audit ({SELECTION} | -f FILENAME | -k DIRECTORY) [options]", error_code=2)
 def audit(console: Console, flags: AuditFlags) -> int:
     """Find secret values in objects' annotations, or in all that a viewer can read.
 
@@ -60,25 +65,43 @@ def audit(console: Console, flags: AuditFlags) -> int:
       # Also ConfigMaps, variables, arguments and old revisions
       kubectl safeapply audit -A --contents
 
-      # A backup, with no cluster
+      # What one role can read
+      kubectl safeapply audit -A --readable --strict --as=jane
+
+      # A pull request's manifests, and a backup, with no cluster
+      kubectl safeapply audit --contents -k overlays/prod
       kubectl safeapply audit -R -f backup/
     """
     selection, knowledge = flags.selection(), flags.knowledge(console)
-    if flags.filenames and selection.arguments:
-        raise InputError("give either types or -f; each file needs its own -f")
-    with contextlib.nullcontext() if flags.filenames else flags.session(console) as session:
+    read_files, now = flags.export_reader(console), time.strftime("%FT%TZ", time.gmtime())
+    if read_files and (selection.arguments or flags.readable):
+        raise InputError("-f and -k take no types and no --readable; each file needs its own -f")
+    files = map(shown_name, filter(None, [*flags.filenames, flags.kustomization]))
+    when = Circumstances(now, [*selection.arguments, *files], flags.selector)
+    find = partial(
+        find_credentials,
+        knowledge=knowledge,
+        listener=console.listener,
+        contents=flags.contents or flags.readable,
+        readable=flags.readable,
+    )
+    if read_files:
         namespace = None if selection.all_namespaces else flags.namespace
-        source = (
-            Scan(session, selection, console.listener)
-            if session
-            else Export(flags.filenames, flags.selector, namespace, recursive=flags.recursive)
-        )
-        found = find_credentials(source, knowledge, console.listener, contents=flags.contents)
+        found = find(Export(read_files, flags.selector, namespace))
+    else:
+        with flags.session(console) as session:
+            found = find(Scan(session, selection, console.listener))
+            user = who_we_are(session.client) if flags.output == "json" else {}
+            # The rest of the answer may identify a token.
+            told = {"name": user.get("username"), "groups": user.get("groups")} if user else None
+            when = when._replace(server=session.server, user=told)
     print_unreadable(console, found.coverage.unreadable)
     if flags.output == "sarif":
         print_sarif(console, found)
+    elif flags.output == "json":
+        print_audit_as_json(console, found, when)
     else:
-        print_audit(console, found, as_json=flags.output == "json")
+        print_audit(console, found)
     unparsed = {(each.ref, each.source) for each in found.findings if not each.fields}
     gaps = {"with an unreadable annotation": len(unparsed)}
     if (flags.strict and fails_strictly(console, found.coverage, gaps)) or found.coverage.failed:

@@ -1,6 +1,6 @@
 """The flags that several commands have, and what is made of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import click
@@ -9,7 +9,7 @@ from kubectl_safeapply.cli.flags.types import Duration, FlagGroup, choice, flag,
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.manifests.rules_file import load_rules
-from kubectl_safeapply.manifests.sources import read_manifests
+from kubectl_safeapply.manifests.sources import read_built_export, read_export, read_manifests
 from kubectl_safeapply.options import Deletion, DryRun
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.documents import Format
@@ -60,6 +60,16 @@ class InputFlags(FileFlags):
             kustomize_flags=self.kustomize_flags(),
             warn=console.warn,
         )
+
+    def export_reader(self, console: Console) -> Callable[..., Iterable[Manifest]] | None:
+        """The same for reading the input unchecked and undecrypted. None with no -f or -k."""
+        flags, directory = self.kustomize_flags(), self.kustomization
+        if directory is not None and (self.filenames or self.recursive):
+            raise InputError("the -k flag can't be used with -f or -R")
+        if directory is not None:
+            return lambda **_: read_built_export(directory, flags, console.warn)
+        read = partial(read_export, self.filenames, recursive=self.recursive, warn=console.warn)
+        return read if self.filenames else None
 
     def kustomize_flags(self) -> list[str]:
         settings = {

@@ -19,7 +19,7 @@ from kubectl_safeapply.secrecy.rules.hits import (
     joined,
 )
 from kubectl_safeapply.secrecy.rules.names import Hint, name_for_entries_of, words_of
-from kubectl_safeapply.secrecy.rules.references import is_reference
+from kubectl_safeapply.secrecy.rules.references import is_unfilled
 from kubectl_safeapply.secrecy.rules.values import (
     cannot_be_a_name,
     is_credential,
@@ -86,7 +86,7 @@ class Walk:
                 values = scalars(child, (*path, key))
                 # A Secret in another object may be a template, which is filled in later.
                 self.found |= {
-                    at: OF_A_SECRET for at, value in values if not (path and _is_unfilled(value))
+                    at: OF_A_SECRET for at, value in values if not (path and is_unfilled(value))
                 }
             elif type(child) is dict:
                 if key == "annotations":
@@ -277,12 +277,6 @@ class Walk:
 def skipped_in(obj: Object) -> frozenset[str]:
     """The keys below which nothing is guessed. A CRD's descriptions are long, and hold nothing."""
     return _NEVER_GUESSED | {"description"} if obj.get("kind") == CRD[1] else _NEVER_GUESSED
-
-
-def _is_unfilled(value: Json) -> bool:
-    return (
-        isinstance(value, str) and value.startswith(("${", "$(", "{{", "<")) and is_reference(value)
-    )
 
 
 @lru_cache(maxsize=8192)

@@ -21,11 +21,12 @@ _WORD = r"(?i)(?=.*[aeiouy])(?!.*[^aeiouy]{5})(?-i:[A-Za-z][a-z]{2,})"
 _STEPS_OF_A_PATH = r"/*(?:[a-z][a-z0-9_-]{0,30}/)*"
 _MORE_AFTER_DOTS = r"(?:\.(?![a-z]+\d?\b)[\w-]+)*"
 _SYMBOLS_BEFORE, _SYMBOLS_AFTER = r"[\w+/-]*[!#%^&*~][\w!#$%^&*~+/-]*\Z", r"(?:[!#%^*~]+[\w+/-]*)*"
-_PEM_OF_NO_SECRET = r"-----BEGIN (?![A-Z0-9 ]*PRIVATE)[A-Z0-9 ]+-----[^-]*"
+# A certificate or the like, and a value that sops has encrypted.
+_BLOCK_OF_NO_SECRET = r"-----BEGIN (?![A-Z0-9 ]*PRIVATE)[A-Z0-9 ]+-----[^-]*|ENC\[[^\s\]]*"
 # These are followed by a digest or a public key, whatever its length.
 _MARK_OF_NO_SECRET = (
     r"(?i)(?:\b(?:sha\d+|md5|h1)[:=]|\b(?:ssh-\w+|ecdsa-sha2-\w+) |[;,]base64,"
-    r"|(?:ENC\[|ocid1|\barn:)\S*)\Z"
+    r"|(?:ocid1|\barn:)\S*)\Z"
 )
 _NAME_OF_NO_SECRET = (
     r"(?i)(?:pub(?:lic)?[_. -]?key|fingerprint|thumbprint|digest|checksum|integrity|sha\d*|hash)"
@@ -99,7 +100,7 @@ def _find_with_symbols(text: str, _lowered: str) -> Iterator[Hit]:
 
 def _find_runs(text: str, _lowered: str) -> Iterator[Hit]:
     position = 0
-    while run := compiled(f"{_PEM_OF_NO_SECRET}|({_RUN})").search(text, position):
+    while run := compiled(f"{_BLOCK_OF_NO_SECRET}|({_RUN})").search(text, position):
         (start, position), before = run.span(), text[max(0, run.start() - 40) : run.start()]
         if not run[1] or len(run[1]) > _LONGEST or run[1].startswith(_PACKED):
             continue
@@ -157,6 +158,7 @@ RUNS = TextRule(
         "9f86d081884c7d659a2feaa0c55ad015 123e4567-e89b-12d3-a456-426614174000",
         "sha256-n4bQgYhMfWWaL+qgxVrQFaO/TxsrC4Is0V1sFbDwCgg=",
         "publicKey: xTIBA5rboUvnH4htodjb6e697QjLERt1NAB4mZqp8Dg=",
+        "ENC[AES256_GCM,data:Zq8vLm2xKp4wTr7yHb3nQe5d,iv:Zq8vLm2xKp4wTr7yHb3nQe5d=,type:str]",
         "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIGq8vLm2xKp4wTr7yHb3nQe5dZq8vLm2xKp4wTr7yHb3",
         "-----BEGIN CERTIFICATE-----\nMIIEowZq8vLm2xKp4wTr7yHb3n\n-----END CERTIFICATE-----",
     ],

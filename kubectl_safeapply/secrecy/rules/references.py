@@ -2,6 +2,7 @@
 
 import re
 
+from kubectl_safeapply.kube.paths import Json
 from kubectl_safeapply.secrecy.rules.hits import compiled, end_of_match
 from kubectl_safeapply.secrecy.rules.names import Hint, hint_of, strongest_hint_in, words_of
 
@@ -112,3 +113,10 @@ def names_a_secret(name: str, hint: Hint, value: str) -> bool:
     if compiled(_SECRET_OF_A_CREDENTIAL).search("_".join(own)):
         return bool(compiled(_ANY_NAME).fullmatch(value))
     return hint < Hint.SURE and bool(compiled(_NAME_OF_WORDS).fullmatch(value))
+
+
+def is_unfilled(value: Json) -> bool:
+    """Whether a Secret's value is one that a template has yet to fill in."""
+    return (
+        isinstance(value, str) and value.startswith(("${", "$(", "{{", "<")) and is_reference(value)
+    )

@@ -128,7 +128,7 @@ def test_objects_are_selected_as_in_kubectl(cluster):
         (["secret", "db", "-l", "a=b"], "together with -l"),
         (["secret", "secret/db"], "do not mix"),
         (["secret/"], "empty or malformed"),
-        (["secrets", "-f", "export.yaml"], "either types or -f"),
+        (["secrets", "-f", "export.yaml"], "take no types"),
     ],
 )
 def test_a_wrong_selection_is_an_error(cluster, args, message):

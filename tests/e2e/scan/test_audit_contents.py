@@ -1,4 +1,4 @@
-"""`audit --contents` and `-o sarif`."""
+"""`audit --contents` on a cluster."""
 
 import base64
 import gzip
@@ -6,10 +6,21 @@ import json
 import re
 import time
 
-from harness.builders import config_map, crd, deployment, job, job_of, owned_by, pod, secret, widget
+from harness.builders import (
+    config_map,
+    crd,
+    deployment,
+    job,
+    job_of,
+    owned_by,
+    pod,
+    role,
+    secret,
+    widget,
+)
 from harness.canaries import canary
-from harness.cluster import eventually
-from harness.drill import apps, canaries_in, dump
+from harness.cluster import eventually, needs_kubernetes
+from harness.drill import apps, at_field, canaries_in, dump
 from harness.faulty_relay import through_relay
 from harness.processes import on_terminal
 from harness.public_data import needs_public_data
@@ -40,18 +51,6 @@ def helm_release(version, status, *objects):
     )
 
 
-def at_field(node, field):
-    """The value that a finding's field names."""
-    for name, quoted, index, key in re.findall(
-        r'\[name=(.*?)\]|\["(.*?)"\]|\[(\d+)\]|([\w-]+)', field
-    ):
-        if name:
-            (node,) = (each for each in node if each["name"] == name)
-        else:
-            node = node[int(index) if index else quoted or key]
-    return node
-
-
 @needs_public_data
 def test_every_value_that_a_viewer_can_read_is_in_one_finding(busy_cluster):
     cluster, releases = busy_cluster, [apps(), apps()]
@@ -74,7 +73,7 @@ def test_every_value_that_a_viewer_can_read_is_in_one_finding(busy_cluster):
                 told |= canaries_in(at_field(obj, field))
     assert len(canaries_in(readable)) >= 10 and canaries_in(readable) <= told
     assert ("ConfigMap", "sh.helm.release.v1.shop.v1", "data.release") in places
-    assert len(set(places)) == len(places)
+    assert len({(*place, f["line"]) for place, f in zip(places, found, strict=True)}) == len(found)
     assert not {kind for kind, _, _ in places} & {"Pod", "ReplicaSet", "ControllerRevision", "Job"}
     assert all(f["olderValues"] for f in found if f["kind"] in ("Deployment", "StatefulSet"))
 
@@ -85,9 +84,10 @@ def test_every_value_that_a_viewer_can_read_is_in_one_finding(busy_cluster):
 def test_a_value_that_has_left_the_workload_is_in_its_old_revision(busy_cluster):
     cluster = busy_cluster
     cluster.safeapply(with_password(spec={"replicas": 2}), "--wait-ready")
-    lines = cluster.safeapply(*AUDIT, "deploy,rs,pods", code=1).stdout.splitlines()
+    lines = cluster.safeapply(*AUDIT, "deploy/web", code=1).stdout.splitlines()
+    copies = cluster.kubectl("get", "pods,rs", "-o", "name").stdout.split()
     assert [re.split(r"  +", line)[1:] for line in lines[:2]] == [
-        ["OBJECT", "FIELD", "SURE", "COPIES", "WRITER", "STATE"],
+        ["OBJECT", "FIELD", "SURE", "COPIES", "WRITER", "STATE", "NEXT", "COPIED TO"],
         [
             "deployment.apps/web",
             "containers[app].env[DB_PASSWORD]",
@@ -95,15 +95,24 @@ def test_a_value_that_has_left_the_workload_is_in_its_old_revision(busy_cluster)
             "3",
             "kubectl-client-side-apply",
             "in use",
+            "move",
+            ", ".join(copies),
         ],
     ]
-    assert lines[-1].startswith("Next: move what is in use into Secrets")
+    assert lines[-2].startswith("  move: apply it with --move-to-secrets")
 
     cluster.safeapply(deployment(env={"MODE": "fast"}, spec={"replicas": 2}), "--wait-ready")
     eventually(lambda: len(cluster.kubectl("get", "pods", "-o", "name").stdout.split()) == 2)
-    assert brief(findings(cluster)) == [("Deployment/web", VARIABLE, "old revision", 0)]
+    cluster.kubectl("label", "deploy/web", "team=a")
+    export = cluster.file("dump.json", *dump(cluster, "--as="))
+    for selection in ([], ["deploy/web", "--strict"], ["-lteam=a"], ["-lteam=a", "-f", export]):
+        (found,) = findings(cluster, *selection)
+        assert brief([found]) == [("Deployment/web", VARIABLE, "old revision", 0)]
+        assert [each["name"] for each in found["places"]] == [copies[-1].partition("/")[2]]
     before = len(cluster.writes())
-    assert cluster.safeapply(*AUDIT, code=1).stdout.splitlines()[-1].startswith("Next: rotate")
+    assert (
+        cluster.safeapply(*AUDIT, code=1).stdout.splitlines()[-2].startswith("  scrub --history: ")
+    )
     assert len(cluster.writes()) == before
 
 
@@ -176,48 +185,72 @@ def test_the_guard_is_no_finding(cluster):
     assert "found no credentials" in cluster.safeapply(*AUDIT, "-f", "-", stdin=policies).stdout
 
 
-SETTINGS = """\
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: settings
-data:
-%s  password: %s
-"""
+def test_a_selection_includes_all_that_a_custom_resource_owns_and_nothing_else(cluster):
+    cluster.safeapply(crd(cluster.group), widget(cluster.group))
+    made = cluster.create(owned_by(cluster.get(widget(cluster.group)), deployment()))
+    cluster.create(owned_by(made, pod("ours", env={"DB_PASSWORD": canary()})))
+    cluster.create(pod("other", env={"DB_PASSWORD": canary()}))
+    (found,) = findings(cluster, f"widgets.{cluster.group}/w")
+    assert (found["kind"], found["places"][0]["name"]) == ("Widget", "ours")
 
 
-def test_sarif_has_file_and_line_and_nothing_that_depends_on_the_value(cluster):
-    def results(before, password):
-        path = cluster.folder / "deploy" / "my app.yaml"
-        path.parent.mkdir(exist_ok=True)
-        path.write_text(SETTINGS % (before, password))
-        log = json.loads(cluster.safeapply(*AUDIT, "-f", "deploy", "-o", "sarif", code=1).stdout)
-        (run,) = log["runs"]
-        assert log["version"] == "2.1.0" and run["invocations"][0]["executionSuccessful"]
-        assert [rule["id"] for rule in run["tool"]["driver"]["rules"]] == ["key"]
-        return run["results"]
+def test_owned_objects_that_may_not_be_listed_are_a_gap(cluster):
+    user = as_user_who_may(cluster, ["get"], "pods")
+    cluster.create(pod("web"))
+    assert "cannot read configmaps, pods" in cluster.safeapply(*AUDIT, "pod/web", user).stderr
+    cluster.safeapply(*AUDIT, "pod/web", user, "--strict", code=2)
 
-    (first,) = results("", canary())
-    assert first["locations"][0]["physicalLocation"] == {
-        "artifactLocation": {"uri": "deploy/my%20app.yaml"},
-        "region": {"startLine": 6},
+
+@needs_kubernetes(28, "SelfSubjectReview")
+def test_the_json_says_when_where_and_as_whom(cluster):
+    before, viewer = time.strftime("%FT%TZ", time.gmtime()), as_viewer(cluster)
+    report = json.loads(cluster.safeapply("audit", "-ojson", "-la=b", viewer).stdout)
+    assert before <= report["time"] <= time.strftime("%FT%TZ", time.gmtime())
+    assert report["server"] in cluster.kubeconfig.read_text()
+    assert report["user"] == {"name": "viewer", "groups": ["system:authenticated"]}
+    assert report["version"] in cluster.safeapply("version").stdout
+    assert (report["selector"], report["selection"]) == ("a=b", [])
+    assert cluster.namespace in report["scope"]
+    assert "secrets" in [each["what"] for each in report["unreadable"]]
+
+
+def test_readable_answers_what_a_role_can_read(cluster):
+    def audit(user, *args, code):
+        return cluster.safeapply("audit", "--readable", "--strict", user, *args, code=code)
+
+    cluster.create(secret(stringData={"a": canary()}))
+    viewer = as_viewer(cluster)
+    cluster.create(config_map())
+    # The binding lets it get its own Namespace, but no rule for the whole cluster does.
+    report = json.loads(audit(viewer, "-ojson", code=0).stdout)
+    assert report["complete"] and {"secrets", "namespaces"} <= set(report["forbidden"])
+    cluster.create(with_password())
+    assert "; the role can't read " in audit(viewer, code=1).stdout
+
+    everywhere = as_viewer(cluster, everywhere=True)
+    cluster.kubectl("label", "cm/settings", f"test={cluster.namespace}")
+    audit(everywhere, "-A", f"-ltest={cluster.namespace}", code=0)
+    by_name = {
+        "apiGroups": [""],
+        "resources": ["secrets"],
+        "verbs": ["get"],
+        "resourceNames": ["db"],
     }
-    assert results("", canary() * 2) == [first]
-    (moved,) = results("  mode: fast\n", canary())
-    assert moved["locations"][0]["physicalLocation"]["region"] == {"startLine": 7}
-    assert moved["partialFingerprints"] == first["partialFingerprints"]
-    copy = cluster.folder / "copy.yaml"
-    copy.write_text(SETTINGS % ("", canary()))
-    log = json.loads(cluster.safeapply(*AUDIT, "-f", copy, "-o", "sarif", code=1).stdout)
-    assert log["runs"][0]["results"][0]["partialFingerprints"] != first["partialFingerprints"]
+    cluster.create(role("db", [by_name]))
+    cluster.kubectl("create", "rolebinding", "db", "--role=db", f"--user={cluster.namespace}")
+    eventually(
+        lambda: (
+            "yes"
+            in cluster.kubectl("auth", "can-i", "get", "secret/db", everywhere, code=None).stdout
+        )
+    )
+    assert (
+        "secrets: you may read some of them"
+        in audit(everywhere, "-A", f"-ltest={cluster.namespace}", code=2).stderr
+    )
 
-
-def test_sarif_of_a_plain_audit_names_the_object_and_tells_of_what_was_not_read(cluster):
-    cluster.leaves_leak_on_purpose = True
-    cluster.kubectl("apply", secret(stringData={"password": canary()}))
-    user = as_user_who_may(cluster, ["list"], "secrets")
-    (run,) = json.loads(cluster.safeapply("audit", user, "-o", "sarif", code=1).stdout)["runs"]
-    (result,) = run["results"]
-    assert result["ruleId"] == "annotation" and "secret/db" in result["message"]["text"]
-    assert list(result["locations"][0]) == ["logicalLocations"]
-    assert "cannot read pods" in json.dumps(run["invocations"])
+    listed = json.loads(
+        audit(as_user_who_may(cluster, ["list"], "secrets"), "-ojson", code=1).stdout
+    )
+    assert [(f["name"], f["next"]) for f in listed["findings"]] == [("db", ["restrict"])]
+    audit("--as=nobody", code=2)

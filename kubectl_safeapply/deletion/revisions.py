@@ -1,0 +1,90 @@
+"""The guards of `scrub --history`: when a ReplicaSet or a ControllerRevision must stay."""
+
+from kubectl_safeapply.deletion.gate import Case, reason_to_spare
+from kubectl_safeapply.deletion.guards import (
+    MARKS_AGAINST_TEARDOWN,
+    is_another_object,
+    owns_what_stays,
+)
+from kubectl_safeapply.kube.kinds import (
+    DAEMON_SET,
+    DEPLOYMENT,
+    POD,
+    REPLICA_SET,
+    REVISION,
+    STATEFUL_SET,
+)
+from kubectl_safeapply.kube.objects import (
+    ObjectRef,
+    annotations,
+    is_being_deleted,
+    labels,
+    metadata,
+    uid_of,
+)
+from kubectl_safeapply.kube.paths import Json, Object, as_map, get_at, without
+from kubectl_safeapply.kube.workloads import (
+    TEMPLATE,
+    WORKLOADS,
+    controller_of,
+    has_ended,
+    owner_references,
+)
+
+_REVISION_NUMBER = "deployment.kubernetes.io/revision"
+_BY_HAND = "use `kubectl delete` if it can go"
+_OWNERS = {REPLICA_SET: (DEPLOYMENT,), REVISION: (STATEFUL_SET, DAEMON_SET)}
+
+
+def _has_pods(revision: Object, case: Case) -> str | None:
+    ref = ObjectRef.of(revision)
+    if any(get_at(revision, (part, "replicas")) for part in ("spec", "status")):
+        return "it still has pods"
+    # A DaemonSet's pods have the revision's hash, and a StatefulSet's its name.
+    names = {ref.name, labels(revision).get("controller-revision-hash", ref.name)}
+    owners = {each.get("uid") for each in owner_references(revision)}
+    for pod in case.ties.users.listed(POD, ref.namespace):
+        parents = {each.get("uid") for each in owner_references(pod)}
+        is_labelled = parents & owners and labels(pod).get("controller-revision-hash") in names
+        is_running = not has_ended(pod) and not is_being_deleted(pod)
+        if is_running and (is_labelled or uid_of(revision) in parents):
+            return f"{ObjectRef.of(pod)} still uses it"
+    return None
+
+
+def _is_not_history(revision: Object, case: Case) -> str | None:
+    """Only the owner can tell that, so it is read anew for each delete."""
+    controller, kinds = controller_of(revision), _OWNERS[ObjectRef.of(revision).group_kind]
+    if not controller or controller.ref.group_kind not in kinds:
+        return f"no Deployment, StatefulSet or DaemonSet says that it is old; {_BY_HAND}"
+    ref, uid = controller
+    address = WORKLOADS[ref.group_kind].resource.address(ref.namespace, ref.name)
+    owner = case.context.session.client.get(address) or {}
+    if uid_of(owner) != uid:
+        return f"its owner {ref} has gone; {_BY_HAND}"
+    if get_at(owner, ("status", "observedGeneration")) != metadata(owner).get("generation"):
+        return f"the controller has not yet seen the last change of {ref}; try again"
+    if _is_current(revision, owner):
+        return f"it is the current revision of {ref}"
+    # A Deployment passes its annotations on, but its mark is not meant for its history.
+    own, inherited = (reason_to_spare(e, MARKS_AGAINST_TEARDOWN, case) for e in (revision, owner))
+    return own.why if own and not inherited else None
+
+
+def _is_current(revision: Object, owner: Object) -> bool:
+    status, number = as_map(owner.get("status")), annotations(revision).get(_REVISION_NUMBER)
+    if metadata(revision)["name"] in (status.get("currentRevision"), status.get("updateRevision")):
+        return True
+    if owner["kind"] == "Deployment" and number == annotations(owner).get(_REVISION_NUMBER):
+        return True
+    return _template_of(revision.get("data", revision)) == _template_of(owner)
+
+
+def _template_of(workload: Object) -> list[Json]:
+    """What a pod's template says, without what a controller adds to its copy."""
+    template = as_map(get_at(workload, TEMPLATE))
+    own_labels = without(labels(template), ["pod-template-hash"])
+    return [template.get("spec"), annotations(template), own_labels]
+
+
+HISTORY = (is_another_object, _is_not_history, _has_pods, owns_what_stays(MARKS_AGAINST_TEARDOWN))

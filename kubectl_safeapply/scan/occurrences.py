@@ -1,0 +1,178 @@
+"""Each place in one object where a credential stands, and what would take it out."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from kubectl_safeapply.kube.annotations import CHANGE_CAUSE, MOVED, RECORD
+from kubectl_safeapply.kube.encodings import text_of_base64
+from kubectl_safeapply.kube.kinds import CONFIG_MAP, REPLICA_SET, REVISION, SECRET
+from kubectl_safeapply.kube.moved import ADDED_PREFIX, numbers_in, secret_of
+from kubectl_safeapply.kube.objects import ObjectRef, annotations, holds_values, is_secret, labels
+from kubectl_safeapply.kube.paths import Object, Path, as_map, get_at, scalars
+from kubectl_safeapply.kube.pointers import by_name
+from kubectl_safeapply.kube.workloads import WORKLOADS, controller_of, has_ended, pod_spec_path
+from kubectl_safeapply.manifests import sops
+from kubectl_safeapply.manifests.manifest import Manifest
+from kubectl_safeapply.merge.ownership import last_writer
+from kubectl_safeapply.results import Place, Remedy
+from kubectl_safeapply.secrecy.detect.findings import Findings, only_refers
+from kubectl_safeapply.secrecy.record.format import PLACEHOLDER, is_own_record
+from kubectl_safeapply.secrecy.rules.hits import Fields, Sensitive, Span
+from kubectl_safeapply.secrecy.rules.names import hint_of
+from kubectl_safeapply.secrecy.rules.references import is_unfilled
+
+# Stands for the way to a pod's template, which differs between a workload and its copies.
+IN_TEMPLATE = "\0template"
+WHOLE = ("", 0)
+
+
+@holds_values
+class Occurrence(NamedTuple):
+    field: Path  # with each list item that has a name as `[name=X]`
+    path: Path  # the same with positions
+    found: Sensitive
+    value: str
+    is_in_use: bool
+    place: Place
+    writer: str | None
+    source: str
+    # In a text with several lines or credentials: the setting, and which of that name it is.
+    part: tuple[str, int] = WHOLE
+    line: int | None = None
+    is_assumed: bool = False  # it counts only if the object's owner has this field named
+
+
+def occurrences_in(
+    findings: Findings, manifest: Manifest | None, named: Collection[Path]
+) -> Iterator[Occurrence]:
+    """`named` are fields that some workload has named, and that its copies therefore hold too."""
+    obj, leaks = findings.obj, findings.leaks()
+
+    def at_field(fields: Fields, path: Path) -> Iterator[Occurrence]:
+        place = Place(ObjectRef.of(obj), "", _remedy(obj, path))
+        for each, span in _parts(obj, fields, path, place):
+            source = manifest.where_in(path, *span) if manifest else ""
+            is_in_use, writer = not _is_history(obj), last_writer(obj, path)
+            yield each._replace(is_in_use=is_in_use, writer=writer, source=source)
+
+    for name, shown in leaks.items():
+        at: Path = ("metadata", "annotations", name)
+        if () in shown or not shown or (copy := findings.stored_copy(name)) is None:
+            yield from at_field({at: shown.get((), Sensitive("dense"))}, at)
+            continue
+        place = Place(ObjectRef.of(obj), name, _remedy(obj, at))
+        writer, source = last_writer(obj, at), manifest.where(at) if manifest else ""
+        is_foreign = not (is_own_record(copy, obj) or controller_of(obj) or is_secret(obj))
+        for each, _ in (part for path in shown for part in _parts(copy, shown, path, place)):
+            field = at + each.field if is_foreign and copy.get("kind") else each.field
+            yield each._replace(field=field, writer=writer, source=source)
+    fields = findings.exposed()
+    for path, found in fields.items():
+        is_annotation = path[:2] == ("metadata", "annotations")
+        is_told = is_annotation and (path[2] in leaks or not found.is_guess)
+        is_no_value = found.detector == "secret" and _is_no_clear_value(obj, path)
+        if not (is_told or is_no_value or path[0] == "sops"):
+            yield from at_field(fields, path)
+    if named and (root := template_path(obj)) is not None:
+        for path, value in scalars(get_at(obj, (*root, "spec")), (*root, "spec")):
+            is_named = path not in fields and _field(obj, path, {}) in named
+            if is_named and not only_refers(path, value):
+                assumed = at_field({path: Sensitive("named")}, path)
+                yield from (each._replace(is_assumed=True, writer=None) for each in assumed)
+
+
+def _is_no_clear_value(obj: Object, path: Path) -> bool:
+    """Whether a Secret's value is empty, a variable, or what sops has written."""
+    text = str(get_at(obj, path) or "")
+    text = text_of_base64(text) or text if path[-2:-1] == ("data",) else text
+    is_sops_own = str(path[-1]).startswith("sops_") and "sops_mac" in get_at(obj, path[:-1])
+    return not text or sops.PREFIX in text or is_sops_own or is_unfilled(text)
+
+
+def _remedy(obj: Object, path: Path) -> Remedy:
+    kind, is_annotation = ObjectRef.of(obj).group_kind, path[:2] == ("metadata", "annotations")
+    if is_annotation and path[2] in (RECORD, CHANGE_CAUSE):
+        return "scrub"
+    if _is_history(obj) or has_ended(obj):
+        return "scrub --history" if kind in (REPLICA_SET, REVISION) else "delete"
+    if kind in WORKLOADS and WORKLOADS[kind].is_made_from_template and controller_of(obj):
+        return "replace pods"
+    if kind == SECRET and not is_annotation:
+        return "encrypt"
+    is_in_a_container = kind in WORKLOADS and not {"env", "args", "command"}.isdisjoint(path)
+    is_a_setting = kind == CONFIG_MAP and not is_annotation and labels(obj).get("owner") != "helm"
+    return "move" if (is_in_a_container or is_a_setting) and not controller_of(obj) else "edit"
+
+
+def moved_fields(obj: Object) -> Iterator[Path]:
+    """The fields that `--move-to-secrets` has emptied, and that older copies still hold."""
+    if MOVED not in annotations(obj) or (root := template_path(obj)) is None:
+        return
+    secrets = {secret_of(ObjectRef.of(obj), number).name for number in numbers_in(obj)}
+    for path, value in scalars(get_at(obj, (*root, "spec")), (*root, "spec")):
+        if path[-3:] == ("valueFrom", "secretKeyRef", "name") and value in secrets:
+            yield *_field(obj, path[:-3], {}), "value"
+        elif only_refers(path, value) and f"$({ADDED_PREFIX}" in str(value):
+            yield _field(obj, path, {})
+
+
+def template_path(obj: Object) -> Path | None:
+    """The way to a pod's metadata and spec, in an object that has them."""
+    if obj.get("kind") == "ControllerRevision":
+        return "data", "spec", "template"
+    pod = pod_spec_path(obj)
+    return pod[:-1] if pod else None
+
+
+def _parts(
+    obj: Object, fields: Fields, path: Path, place: Place
+) -> Iterator[tuple[Occurrence, Span]]:
+    """An occurrence for each credential in a field, with its place in the field's text."""
+    found, field, text = fields[path], _field(obj, path, fields), str(get_at(obj, path))
+    if field[0] == IN_TEMPLATE:
+        path = (IN_TEMPLATE, *path[len(path) - len(field) + 1 :])
+    is_a_file = len(found.spans) > 1 or bool(found.spans and "\n" in text.strip())
+    keys, line, shown_from = Counter[str](), 1, 0
+    for start, end in found.spans or [(0, len(text))]:
+        each = Occurrence(field, path, found, text[start:end], False, place, None, "")
+        if is_a_file:
+            line += text.count("\n", shown_from, start)
+            keys[key := _key_at_the_end_of(text[max(shown_from, start - 200) : start])] += 1
+            each = each._replace(part=(key, keys[key]), line=line)
+            line, shown_from = line + each.value.count("\n"), end
+        if each.value != PLACEHOLDER:
+            yield each, (start, end)
+
+
+def _key_at_the_end_of(text: str) -> str:
+    """The name of the setting whose value follows. It may be in the line before."""
+    for line in reversed(text.split("\n")[-2:]):
+        if names := re.findall(r"(?<![\w.-])(?!value\b)-*([A-Za-z_][\w.-]*)", line):
+            return str(next(filter(hint_of, reversed(names)), names[0]))
+    return ""
+
+
+def _field(obj: Object, path: Path, sensitive: Fields) -> Path:
+    def step_at(at: int) -> str | int:
+        item = as_map(get_at(obj, path[: at + 1])) if isinstance(path[at], int) else {}
+        has_name = "name" in item and (*path[: at + 1], "name") not in sensitive
+        return by_name(item) if has_name else path[at]
+
+    root = template_path(obj)
+    if root is None or path[: len(root)] != root:
+        return tuple(map(step_at, range(len(path))))
+    return IN_TEMPLATE, *map(step_at, range(len(root), len(path)))
+
+
+def _is_history(obj: Object) -> bool:
+    """Whether it only keeps what once ran. The current revision is known by its owner's field."""
+    kind = obj.get("kind")
+    if kind == "ReplicaSet":
+        return get_at(obj, ("spec", "replicas")) == 0 and bool(controller_of(obj))
+    is_old_release = (
+        labels(obj).get("owner") == "helm" and labels(obj).get("status") == "superseded"
+    )
+    is_old_run = has_ended(obj) and bool(controller_of(obj))
+    return kind == "ControllerRevision" or is_old_release or is_old_run

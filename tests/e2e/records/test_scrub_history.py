@@ -1,0 +1,179 @@
+"""`scrub --history`, against the real controllers."""
+
+import json
+
+import pytest
+
+from harness.builders import deployment, manifest, owned_by, secret
+from harness.canaries import canary
+from harness.cluster import eventually
+from harness.drill import apps, canaries_in, dump, value_of
+from harness.faulty_relay import through_relay
+from harness.moving import MOVE, SET
+from harness.public_data import needs_public_data
+from harness.rights import as_user_with, as_viewer
+
+HISTORY = ("scrub", "--history")
+KEEP = {"kubectl-safeapply/keep": "true"}
+
+
+def revisions(cluster):
+    listed = cluster.kubectl("get", "rs,controllerrevisions", "-ojson").stdout
+    return {each["metadata"]["name"]: each for each in json.loads(listed)["items"]}
+
+
+def roll_out(cluster, *envs, **options):
+    for env in envs:
+        cluster.safeapply(deployment(env=env, **options), "--wait-ready")
+    eventually(lambda: len(cluster.kubectl("get", "pods", "-oname").stdout.split()) == 1)
+    eventually(
+        lambda: (
+            sum(e.get("status", {}).get("replicas", 0) for e in revisions(cluster).values()) <= 1
+        )
+    )
+
+
+def password():
+    return {"DB_PASSWORD": canary()}
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+def test_only_old_revisions_with_a_credential_are_deleted(busy_cluster, kind):
+    cluster, current = busy_cluster, password()
+    roll_out(cluster, password(), {"MODE": "a"}, current, kind=kind, annotations=KEEP)
+    cluster.safeapply("scrub", "--strict")
+    for dry_run in ("--dry-run=client", "--dry-run=server"):
+        result = cluster.safeapply(*HISTORY, f"{kind}/web", dry_run)
+        assert result.stdout.count(" deleted (") == 1 and "no longer go back" in result.stderr
+    assert len(revisions(cluster)) == 3
+
+    assert "deleted 1 revision." in cluster.safeapply(*HISTORY, f"{kind}/web").stdout
+    left = revisions(cluster)
+    assert len(left) == 2 and canaries_in(left) == set(current.values())
+    assert "deleted" not in cluster.safeapply(*HISTORY).stdout
+
+
+def test_a_revision_stays_while_it_is_current_or_has_pods(busy_cluster):
+    cluster = busy_cluster
+    held = {"kind": "StatefulSet", "spec": {"updateStrategy": {"type": "OnDelete"}}}
+    for env in (password(), password(), {"MODE": "a"}):
+        cluster.safeapply(deployment("db", env=env, **held))
+        eventually(lambda env=env: next(iter(env.values())) in json.dumps(revisions(cluster)))
+        if len(revisions(cluster)) < 3:
+            cluster.kubectl("delete", "pods", "--all")
+            eventually(
+                lambda env=env: (
+                    env["DB_PASSWORD"] in cluster.kubectl("get", "pods", "-ojson").stdout
+                )
+            )
+    cluster.safeapply(deployment(env=password(), spec={"replicas": 0}), "--wait-ready")
+    in_pods = canaries_in(cluster.kubectl("get", "pods", "-ojson").stdout)
+    result = cluster.safeapply(*HISTORY, "--strict", code=1)
+    assert "is the current revision of deployment.apps/web" in result.stderr
+    assert len(in_pods) == 1 and in_pods < canaries_in(revisions(cluster))
+    report = json.loads(cluster.safeapply("audit", "--contents", "sts", "-ojson", code=1).stdout)
+    assert "replace pods" in report["findings"][0]["next"]
+
+
+def test_a_daemon_sets_current_revision_is_known_by_its_template(busy_cluster):
+    cluster, current = busy_cluster, password()
+    for env in (password(), current):
+        cluster.safeapply(deployment(env=env, kind="DaemonSet"), "--wait-ready")
+    assert "is the current revision of daemonset" in cluster.safeapply(*HISTORY, "ds").stderr
+    assert canaries_in(revisions(cluster)) == set(current.values())
+
+
+def test_what_is_marked_accepted_or_owns_something_that_must_stay_is_spared(busy_cluster):
+    cluster = busy_cluster
+    roll_out(cluster, password(), password(), {"API_TOKEN": canary()}, {"MODE": "a"})
+    marked, owner = (each for each in revisions(cluster).values() if "DB_PASSWORD" in str(each))
+    cluster.patch(marked, {"metadata": {"annotations": KEEP}})
+    cluster.create(owned_by(owner, secret(stringData={"a": canary()}, annotations=KEEP)))
+    pointer = "/spec/template/spec/containers/*/env/[name=API_TOKEN]/value"
+    rules = cluster.file("rules.yaml", {"rules": [{"match": {"kind": "*"}, "public": [pointer]}]})
+    said = cluster.safeapply(*HISTORY, "--rules", rules).stderr
+    assert "it is marked" in said and "it owns secret/db" in said and len(revisions(cluster)) == 4
+
+
+def test_a_revision_stays_if_nothing_can_say_that_it_is_old(cluster):
+    old = deployment(kind="ReplicaSet", env=password(), spec={"replicas": 0})
+    web = cluster.create(deployment())
+    rollout = manifest("example.com/v1", "Rollout", "web")
+    for name, owner in {"a": web, "b": deployment(), "c": rollout}.items():
+        cluster.create(owned_by(owner, old | {"metadata": {"name": name}}))
+    said = cluster.safeapply(*HISTORY).stderr
+    assert all(why in said for why in ("has not yet seen", "has gone", "no Deployment, "))
+    assert len(revisions(cluster)) == 3
+
+
+def test_a_rollback_during_the_scrub_keeps_its_revision(busy_cluster):
+    cluster, first = busy_cluster, password()
+    roll_out(cluster, first, {"MODE": "a"})
+    before = set(revisions(cluster))
+
+    def roll_back(request, forward):
+        if request.method == "DELETE":
+            (old,) = (each for each in revisions(cluster).values() if canaries_in(each))
+            cluster.patch(
+                deployment(), {"spec": {"template": deployment(env=first)["spec"]["template"]}}
+            )
+            eventually(lambda: cluster.get(old)["spec"]["replicas"])
+        return forward()
+
+    with through_relay(cluster, roll_back):
+        assert "is not deleted" in cluster.safeapply(*HISTORY).stderr
+    assert set(revisions(cluster)) == before
+
+
+def test_with_no_right_to_list_pods_nothing_is_deleted(busy_cluster):
+    roll_out(busy_cluster, password(), {"MODE": "a"})
+    rules = [
+        {
+            "apiGroups": ["", "apps"],
+            "resources": ["configmaps", "deployments", "replicasets"],
+            "verbs": ["*"],
+        }
+    ]
+    said = busy_cluster.safeapply(*HISTORY, "deploy", as_user_with(busy_cluster, rules), code=1)
+    assert "cannot be deleted" in said.stderr and len(revisions(busy_cluster)) == 2
+
+
+@needs_public_data
+def test_a_clean_up_leaves_no_readable_credential_but_those_that_the_last_audit_lists(busy_cluster):
+    cluster, releases, viewer = (
+        busy_cluster,
+        [apps(every=True), apps(every=True)],
+        as_viewer(busy_cluster),
+    )
+    for objects in releases:
+        cluster.kubectl("apply", *objects)
+        eventually(
+            lambda: all(
+                each["status"].get("observedGeneration") == each["metadata"]["generation"]
+                for each in dump(cluster, viewer)
+                if each["kind"] in ("Deployment", "StatefulSet", "DaemonSet")
+            )
+        )
+    at_first = canaries_in(dump(cluster, viewer))
+    cluster.safeapply(*releases[1], MOVE, *SET, "--wait-ready")
+
+    def is_finished():
+        cluster.safeapply(*releases[1], MOVE, *SET)
+        cluster.safeapply(*HISTORY)
+        audit = cluster.safeapply("audit", "--readable", "--strict", "-ojson", viewer, code=None)
+        assert audit.returncode in (0, 1), audit.stderr
+        found = json.loads(audit.stdout)["findings"]
+        return all(
+            each["state"] == "in use" and "replace pods" not in each["next"] for each in found
+        ) and [found]
+
+    (found,) = eventually(is_finished)
+    readable = dump(cluster, viewer)
+    listed = {value for each in found for value in canaries_in(value_of(each, readable))}
+    print(
+        len(at_first),
+        len(listed),
+        [(f["kind"], f["name"], f["fields"], f["key"], f["next"]) for f in found],
+    )
+    assert len(at_first) >= 18 and canaries_in(readable) == listed
+    assert listed.isdisjoint(canaries_in(releases[0])) and all(each["next"] for each in found)
