@@ -30,7 +30,7 @@ from kubectl_safeapply.kube.objects import (
     version_of,
 )
 from kubectl_safeapply.kube.paths import Object
-from kubectl_safeapply.kube.resources import SECRETS, Address, Resource
+from kubectl_safeapply.kube.resources import Address, Resource
 from kubectl_safeapply.manifests.manifest import Manifest, refs_of
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.plan.other_writers import was_applied
@@ -160,7 +160,8 @@ class Prune:
         """Lists all before anything is deleted, so that a list that fails deletes nothing."""
         scope = self._scope(targets)
         try:
-            listed, unseen = list_selected(self._context, self._places(scope), self._selector)
+            places = self._places(scope)
+            listed, unseen = list_selected(self._context, places, self._selector)
         except ObjectError as error:
             raise ObjectError(f"nothing is pruned, as {error}") from None
         named = {uid_of(obj) for each, obj in listed.items() if each.ref in self._case.in_input}
@@ -173,8 +174,9 @@ class Prune:
             else:
                 others[address] = obj
         unseen += [self._set.parent] if self._set and self._set.is_unknown else []
-        if self._context.session.stand_ins.is_partial:
-            unseen += (SECRETS.address(each, "*") for each in scope.namespaces)
+        if (base := self._context.session.stand_ins).is_partial:
+            told = (at for at in places if (*at[0].group_kind, at[1]) in base.unlistable)
+            unseen += (resource.address(namespace, "*") for resource, namespace in told)
         unseen.sort(key=lambda each: each.ref)
         return Leftovers(candidates, others, unseen, listed, self._case, len(scope.namespaces) > 1)
 

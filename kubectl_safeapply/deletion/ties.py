@@ -22,7 +22,13 @@ from kubectl_safeapply.kube.kinds import (
     SECRET,
     USABLE_KINDS,
 )
-from kubectl_safeapply.kube.objects import ObjectRef, holds_values, is_being_deleted, uid_of
+from kubectl_safeapply.kube.objects import (
+    ObjectRef,
+    holds_values,
+    is_being_deleted,
+    is_stand_in,
+    uid_of,
+)
 from kubectl_safeapply.kube.paths import Object, as_map, get_at
 from kubectl_safeapply.kube.references import uses_of
 from kubectl_safeapply.kube.resources import (
@@ -187,7 +193,8 @@ class Ties:
         )
 
     def _is_recreated(self, obj: Object) -> bool:
-        return uid_of(self.written.get(ObjectRef.of(obj))) not in (None, uid_of(obj))
+        written = self.written.get(ObjectRef.of(obj))
+        return uid_of(written) not in (None, uid_of(obj)) and not is_stand_in(written)
 
 
 def _needs(user: Object, used: ObjectRef) -> bool:

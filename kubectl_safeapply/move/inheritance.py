@@ -37,7 +37,7 @@ from kubectl_safeapply.options import ApplyOptions, Context
 from kubectl_safeapply.plan.helm_values import helms_release
 from kubectl_safeapply.plan.lost_values import LostValuesError, refuse_to_lose_values
 from kubectl_safeapply.plan.other_writers import refuse_conflicts, refuse_overwrite
-from kubectl_safeapply.plan.planning import inherited_protections, trial_plan
+from kubectl_safeapply.plan.planning import inherited_protections, is_left_as_installed, trial_plan
 from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.secrecy.rules.hits import Fields
 
@@ -85,6 +85,8 @@ def with_what_is_live(target: Target, earlier: EarlierMoves, options: ApplyOptio
         if any(not _MOVED_FIELDS.isdisjoint(at) for at in paths_below(current, [pointer]))
     ]
     target = protected if target.ref.group_kind == CONFIG_MAP else target
+    if target.ref.group_kind == CONFIG_MAP and is_left_as_installed(target, options):
+        pointers += [(section,) for section in DATA_SECTIONS]
     if target.ref.group_kind == CONFIG_MAP and earlier.is_moved(target.ref):
         _refuse_rival_values(target, current, earlier)
     target = target.with_live_values(pointers, current)

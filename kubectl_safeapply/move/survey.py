@@ -45,12 +45,7 @@ class Survey:
         self.earlier = EarlierMoves(context.session, read_live(context.session, applied))
         self.in_input = {each.ref for each in applied}
         given = [each for each in applied if not (each.manifest.is_locked or is_secret(each.body))]
-        # An install hook that exists is left as it is.
-        given = [
-            e
-            for e in given
-            if not (is_left_as_installed(e, context.options) and self.earlier.get(e.ref))
-        ]
+        given = [each for each in given if not self._is_installed(each)]
         workloads = [each for each in given if pod_spec_path(each.body)]
         self.has_locked_workloads = any(
             e.manifest.is_locked and pod_spec_path(e.body) for e in applied
@@ -64,6 +59,11 @@ class Survey:
         self.heirs: dict[ObjectRef, Target] = {}
         self.sources = {ref: self._source(target) for ref, target in self.given.items()}
         self.is_frozen = cache(self._is_frozen)
+
+    def _is_installed(self, target: Target) -> bool:
+        """Whether it is an install hook that exists, and so is left as it is."""
+        exists = is_left_as_installed(target, self.context.options) and self.earlier.get(target.ref)
+        return bool(exists) and not self.earlier.is_moved(target.ref)
 
     def _read_moved_secrets(self, workloads: list[Target]) -> list[Object]:
         """Reads side by side all that is likely to be needed. It returns the numbered Secrets."""

@@ -8,12 +8,12 @@ from kubectl_safeapply.results import Finding, Remedy
 REMEDIES: dict[Remedy, str] = {
     "encrypt": "encrypt the file with sops, or take it out of the repository",
     "restrict": "if the role should not read this Secret, take that right away",
-    "move": "apply it with --move-to-secrets --prune, which says why if a value can't move",
+    "move": "apply it with --move-to-secrets, which says why if a value can't move",
     "edit": "take it out by hand, in the manifest or the tool that writes it",
     "replace pods": "finish the rollout, or delete the pods that still run with it",
     "scrub": "run `kubectl safeapply scrub`",
     "scrub --history": "run `kubectl safeapply scrub --history`",
-    "delete": "delete the finished Job or Pod, or Helm's old release, with `kubectl delete`",
+    "delete": "no running pod needs it, so use `kubectl delete`, unless something else reads it",
 }
 ROTATE = "rotate each value, as it may have been read"
 

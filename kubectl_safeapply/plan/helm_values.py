@@ -1,6 +1,9 @@
 """The credentials that Helm has installed. With no cluster to ask, a chart makes up new ones."""
 
+from collections import Counter
+
 from kubectl_safeapply.kube.annotations import HELM_RELEASE
+from kubectl_safeapply.kube.hooks import is_helms_hook
 from kubectl_safeapply.kube.moved import holds_a_config_map, source_of
 from kubectl_safeapply.kube.objects import annotations, data_of, is_secret
 from kubectl_safeapply.kube.paths import Object, Path, by_names, get_at, scalars, without
@@ -19,26 +22,36 @@ def _replaced(plan: Plan) -> list[str]:
     old, new = (plan.findings.of(obj) for obj in (plan.live or {}, plan.after))
     if holds_a_config_map(old.obj):
         old, new = old.as_config_map(), new.as_config_map()
-    # A credential that is only dropped is no guess. One that is renamed may have been made up anew.
+    (before, paths), (after, _) = _credentials_of(old), _credentials_of(new)
+    old_text, new_text = (
+        "\0".join(str(value) for _, value in scalars(without(each.obj, ["metadata"])))
+        for each in (old, new)
+    )
+    gained = {place for place, _ in after - before}
+    has_a_new_one = any(value not in old_text for _, value in after)
     places = {by_names(new.obj, path) for path, _ in scalars(new.obj)}
-    gains_one = bool(_credentials_missing_from(old.obj, new))
+
+    def has_a_successor(place: Path) -> bool:
+        """A credential that is only dropped has none. A renamed one may have been made up anew."""
+        in_a_secret = (*place[:-1], "valueFrom", "secretKeyRef", "name")
+        is_blank = plan.target.manifest.is_blank(paths[place])
+        return has_a_new_one or is_blank or not places.isdisjoint([place, in_a_secret])
+
     return [
-        format_field_path(keyed_path(old.obj, path, plan.target.schema))
-        for path in _credentials_missing_from(new.obj, old)
-        if gains_one or by_names(old.obj, path) in places
+        format_field_path(keyed_path(old.obj, paths[place], plan.target.schema))
+        for place, value in before - after
+        if place in gained or (value not in new_text and has_a_successor(place))
     ]
 
 
-def _credentials_missing_from(other: Object, findings: Findings) -> list[Path]:
-    values = [str(value) for _, value in scalars(without(other, ["metadata"]))]
-    whole, text = set(values), "\0".join(values)
-    return [
-        path
-        for path, found in findings.exposed().items()
-        if "annotations" not in path
-        for part in found.parts_of(get_at(findings.obj, path))
-        if str(part) not in (text if found.spans else whole)
-    ]
+def _credentials_of(findings: Findings) -> tuple[Counter[tuple[Path, str]], dict[Path, Path]]:
+    """The credentials with their fields, in which items go by name, and the fields' own paths."""
+    obj, credentials, paths = findings.obj, Counter[tuple[Path, str]](), {}
+    for path, found in findings.exposed().items():
+        if "annotations" not in path:
+            paths[place := by_names(obj, path)] = path
+            credentials.update((place, str(each)) for each in found.parts_of(get_at(obj, path)))
+    return credentials, paths
 
 
 def why_helms_values_stay(plan: Plan, options: ApplyOptions) -> str | None:
@@ -55,8 +68,8 @@ def why_helms_values_stay(plan: Plan, options: ApplyOptions) -> str | None:
     if not changed or is_rotated(target, options):
         return None
     return (
-        f"Helm installed it, and this would change {changed}; to keep the live values, render "
-        "with `helm template --dry-run=server` or make them create-only; to replace them, "
+        f"Helm installed it, and this would change or remove {changed}; to keep the live values, "
+        "render with `helm template --dry-run=server` or make them create-only; to go ahead, "
         f"pass --rotate={source_of(target.body) or target.ref}"
     )
 
@@ -75,7 +88,7 @@ def names_target(typed: str, target: Target) -> bool:
 
 def helms_release(live: Object, options: ApplyOptions) -> str | None:
     """The release that installed it. A hook lacks the annotation, until an apply has added that."""
-    is_a_hook = any(entry.get("manager") == "helm" for entry in raw_entries(live))
+    is_a_hook = is_helms_hook(live) and any(e.get("manager") == "helm" for e in raw_entries(live))
     by_default = "unknown" if is_a_hook and not was_applied(live, options) else None
     release: str | None = annotations(live).get(HELM_RELEASE, by_default)
     return release

@@ -39,7 +39,8 @@ def skipping_install_jobs(
             return job
         fact = "can't be read" if isinstance(live[witness], ApiError) else "is there already"
         why = f"it is only an install hook of Helm, and {witness.ref} {fact}"
-        return job.skipped(f"{why}; to run it all the same, apply it alone")
+        first = "delete it, and " if state else ""
+        return job.skipped(f"{why}; to run it all the same, {first}apply it alone, without --prune")
 
     return [checked(each) if each in jobs else each for each in targets]
 

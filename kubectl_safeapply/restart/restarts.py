@@ -202,7 +202,7 @@ class Restarts:
         elif self._options.restart_dependents == "namespace":
             why = "no Deployment, StatefulSet or DaemonSet reads a key that changed"
         elif self._workloads:
-            why += " would have rolled others, for which `kubectl rollout restart` does now"
+            why += " also looks outside the input; this time, use `kubectl rollout restart`"
         else:
             why += " rolls the live ones, even now"
         self._listener.note(f"note: nothing was restarted, as {why}")

@@ -6,6 +6,7 @@ from functools import cache, partial
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.stand_ins import StandIns
+from kubectl_safeapply.errors import printable
 from kubectl_safeapply.kube.annotations import RECORD, SHOWN_KEYS
 from kubectl_safeapply.kube.encodings import encode_base64
 from kubectl_safeapply.kube.kinds import CONFIG_MAP
@@ -33,8 +34,13 @@ from kubectl_safeapply.secrecy.record.format import encode_record
 _ANY_VALUE = encode_base64("?")
 
 
-def with_base(context: Context, manifests: Sequence[Manifest], base: Sequence[Manifest]) -> Context:
-    """The context in which the base answers for what can't be read, or decrypted, in the input."""
+def with_base(
+    context: Context, manifests: Sequence[Manifest], bases: Mapping[str, Sequence[Manifest]]
+) -> Context:
+    """The context in which the bases, given by path, answer for what is closed or encrypted."""
+    base = [manifest for each in bases.values() for manifest in each]
+    for path in (path for path in bases if not bases[path]):
+        context.listener.warn(f"--base {printable(path)} has no objects")
     for manifest in base:
         manifest.use_ciphertext()
     targets, namespace = _as_applied(context, base), context.session.namespace
@@ -52,7 +58,7 @@ def with_base(context: Context, manifests: Sequence[Manifest], base: Sequence[Ma
     objects = {each.ref: cache(partial(_stand_in, each, bodies)) for each in targets}
     stand_ins = StandIns(objects, knows, sealed)
     # A failed render leaves no objects, and sops may have encrypted the names of some.
-    stand_ins.is_partial = not (base and all(each.body for each in base))
+    stand_ins.is_partial = not (all(bases.values()) and all(each.body for each in base))
     return context._replace(session=context.session.with_stand_ins(stand_ins))
 
 

@@ -3,17 +3,20 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from kubectl_safeapply.kube.kinds import SECRET
+from kubectl_safeapply.kube.kinds import CONFIG_MAP, JOB, POD, REPLICA_SET, SECRET
+from kubectl_safeapply.kube.moved import secret_of
 from kubectl_safeapply.kube.objects import ObjectRef, uid_of
 from kubectl_safeapply.kube.paths import Path, format_step
 from kubectl_safeapply.kube.pointers import Matcher, Pointer
-from kubectl_safeapply.kube.workloads import Owner, controller_of
+from kubectl_safeapply.kube.references import uses_of
+from kubectl_safeapply.kube.workloads import Owner, controller_of, pod_spec_path
 from kubectl_safeapply.manifests.manifest import Manifest
-from kubectl_safeapply.results import Finding, State
+from kubectl_safeapply.results import Finding, Remedy, State
 from kubectl_safeapply.scan.occurrences import (
     IN_TEMPLATE,
     WHOLE,
     Occurrence,
+    is_history,
     moved_fields,
     occurrences_in,
     template_path,
@@ -42,6 +45,8 @@ class Census:
     def __init__(self) -> None:
         self._seen: list[_Seen] = []
         self._named: dict[str, set[Path]] = {}  # by namespace
+        self._used_by_workloads: set[ObjectRef] = set()
+        self._used_by_pods: set[ObjectRef] = set()
 
     def add(self, findings: Findings, manifest: Manifest | None = None) -> None:
         """`manifest` is given for an object from a file."""
@@ -52,6 +57,9 @@ class Census:
         certain = (each.field for each in occurrences if not each.found.is_guess)
         own = () if owner else (*certain, *moved_fields(obj))
         named.update(own)
+        if pod_spec_path(obj) and not is_history(obj):
+            is_a_replica = owner and ref.group_kind in (POD, REPLICA_SET, JOB)
+            (self._used_by_pods if is_a_replica else self._used_by_workloads).update(uses_of(obj))
         # A Node stands as the owner of its static pods, but nobody manages those through it.
         controller = owner if owner and owner.ref.kind != "Node" else None
         template, public = template_path(obj) or (), findings.clues.public
@@ -65,7 +73,16 @@ class Census:
             copies = families.setdefault(id(top), (top, []))[1]
             copies += () if top is seen else seen.occurrences
         found = [each for top, copies in families.values() for each in _joined(top, copies)]
+        found = list(map(self._unless_moved, found))
         return sorted(found, key=lambda e: (e.ref.namespace, str(e.ref), e.fields, e.line or 0))
+
+    def _unless_moved(self, found: Finding) -> Finding:
+        """A ConfigMap needs no move if its workloads read its Secret already."""
+        ref, used = found.ref, self._used_by_workloads
+        if ref.group_kind != CONFIG_MAP or ref in used or secret_of(ref) not in used:
+            return found
+        remedy: Remedy = "replace pods" if ref in self._used_by_pods else "delete"
+        return found._replace(places=tuple(each._replace(remedy=remedy) for each in found.places))
 
 
 def _managed_through(seen: _Seen, by_ref: dict[ObjectRef, _Seen]) -> _Seen:

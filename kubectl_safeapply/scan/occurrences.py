@@ -54,7 +54,7 @@ def occurrences_in(
         place = Place(ObjectRef.of(obj), "", _remedy(obj, path))
         for each, span in _parts(obj, fields, path, place):
             source = manifest.where_in(path, *span) if manifest else ""
-            is_in_use, writer = not _is_history(obj), last_writer(obj, path)
+            is_in_use, writer = not is_history(obj), last_writer(obj, path)
             yield each._replace(is_in_use=is_in_use, writer=writer, source=source)
 
     for name, shown in leaks.items():
@@ -95,7 +95,7 @@ def _remedy(obj: Object, path: Path) -> Remedy:
     kind, is_annotation = ObjectRef.of(obj).group_kind, path[:2] == ("metadata", "annotations")
     if is_annotation and path[2] in (RECORD, CHANGE_CAUSE):
         return "scrub"
-    if _is_history(obj) or has_ended(obj):
+    if is_history(obj) or has_ended(obj):
         return "scrub --history" if kind in (REPLICA_SET, REVISION) else "delete"
     if kind in WORKLOADS and WORKLOADS[kind].is_made_from_template and controller_of(obj):
         return "replace pods"
@@ -166,7 +166,7 @@ def _field(obj: Object, path: Path, sensitive: Fields) -> Path:
     return IN_TEMPLATE, *map(step_at, range(len(root), len(path)))
 
 
-def _is_history(obj: Object) -> bool:
+def is_history(obj: Object) -> bool:
     """Whether it only keeps what once ran. The current revision is known by its owner's field."""
     kind = obj.get("kind")
     if kind == "ReplicaSet":

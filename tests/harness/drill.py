@@ -37,9 +37,12 @@ def apps(*, every=False):
         text = json.dumps([obj for obj in chart["objects"] if obj["kind"] in _KINDS])
         for planted in chart["planted"]:
             text = text.replace(planted["value"], canary())
-        objects += json.loads(text)
+        objects += json.loads(re.sub(r"Basic [\w+/=]+", f"Bearer {canary()}", text))
     for obj in objects:
         obj["metadata"].pop("namespace", None)
+        if obj["apiVersion"] == "extensions/v1beta1":
+            selector = {"matchLabels": obj["spec"]["template"]["metadata"]["labels"]}
+            obj |= {"apiVersion": "apps/v1", "spec": obj["spec"] | {"selector": selector}}
     return objects
 
 

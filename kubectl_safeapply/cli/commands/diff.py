@@ -107,8 +107,10 @@ def _with_base(flags: DiffFlags, context: Context, manifests: list[Manifest]) ->
             "the path of --base does not exist; for a first deploy, name an empty folder"
         )
     try:
-        read = (read_base(path, flags.recursive, flags.kustomize_flags()) for path in flags.base)
-        return with_base(context, manifests, [each for listed in read for each in listed])
+        read = partial(
+            read_base, recursive=flags.recursive, kustomize_flags=flags.kustomize_flags()
+        )
+        return with_base(context, manifests, {path: read(path) for path in flags.base})
     except InputError as error:
         context.listener.warn(f"--base is not used, as it has a fault: {error}")
         return context

@@ -121,3 +121,50 @@ def test_rotate_updates_an_install_hook_and_says_if_it_names_nothing(cluster):
         said = cluster.safeapply(token, "--rotate=secret/db", "--rotate=secret/bd").stderr
     assert cluster.secret_data() == token["stringData"]
     assert said == "Warning: --rotate=secret/bd names no object of the input\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (
+            {"DB_PASSWORD": "§", "DB": "mysql://a:§@db"},
+            {"DB_PASSWORD": "§", "DB": "mysql://a:x1@db"},
+        ),
+        ({"DB": "postgres://a:postgres@db"}, {"DB": "postgres://a:§@db"}),
+        ({"DB_PASSWORD": "§"}, {}),
+    ],
+    ids=["one of two copies", "a common word", "into a Secret"],
+)
+def test_the_refusal_goes_by_each_field(cluster, old, new):
+    def chart(env):
+        obj = deployment(env={name: value.replace("§", password) for name, value in env.items()})
+        if not env:
+            source = {"secretKeyRef": {"name": "db", "key": "a"}}
+            obj = deployment(container={"env": [{"name": "DB_PASSWORD", "valueFrom": source}]})
+        return obj
+
+    password = canary()
+    install(cluster, chart(old))
+    cluster.safeapply(chart(old))
+    assert "Helm installed it" in cluster.safeapply(chart(new), code=1).stderr
+
+
+def test_a_blank_is_refused_until_helms_annotation_is_removed(cluster):
+    install(cluster, config_map(data={"DB_PASSWORD": canary()}))
+    text = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {DB_PASSWORD: }}"
+    assert "Helm installed it" in cluster.safeapply("-f", "-", stdin=text, code=1).stderr
+    cluster.kubectl("annotate", "configmap/settings", f"{RELEASE}-")
+    cluster.safeapply(config_map(data={"DB_PASSWORD": canary()}))
+
+
+def test_a_moved_install_hook_keeps_its_value_there_and_back(cluster):
+    def chart():
+        return cfg(**hook("pre-install")), reader()
+
+    cluster.create(chart()[0], manager="helm")
+    rotated = chart()
+    cluster.safeapply(*rotated, MOVE, *SET, "--rotate=cm/cfg")
+    assert cluster.safeapply(*chart(), MOVE, *SET).stdout.count(f"{OF_CFG} unchanged") == 1
+    cluster.kubectl("delete", "configmap/cfg", "--ignore-not-found")
+    cluster.safeapply(*chart(), BACK, *SET)
+    assert cluster.get(cfg())["data"] == rotated[0]["data"]

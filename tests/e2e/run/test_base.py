@@ -171,6 +171,15 @@ def test_a_base_that_is_missing_is_an_error_and_one_with_a_fault_is_left_out(clu
     assert "+ create" in summary and "Some deletions can't be seen" in summary
     both = [f"--base={cluster.file(f'{name}.yaml', secret(name))}" for name in "ab"]
     assert "2 to prune" in cluster.safeapply(*args, *both, *SET, code=1).stdout
+    cluster.safeapply(db(), *SET)
+    one_empty = cluster.safeapply(*args, both[0], "--base=empty", *SET, code=1)
+    assert (
+        "Some deletions can't be seen" in one_empty.stdout
+        and "empty has no obj" in one_empty.stderr
+    )
+    cluster.safeapply(
+        "diff", secret(stringData=cluster.secret_data()), "--base=empty", *SET, "--strict"
+    )
     broken = cluster.file('a,"b".yaml', secret(stringData={"password": 8675309}))
     result = cluster.safeapply(*args, "--base", broken)
     assert "must be a string" in result.stderr and "? unknown" in result.stdout
@@ -184,3 +193,15 @@ def test_with_no_base_the_unknown_objects_of_a_kind_share_a_line(cluster):
         "? unknown   role.rbac.authorization.k8s.io/r  (you may not read it)",
     ]
     assert result.stderr.count("\n") == 1 and "each of 6 objects" in result.stderr
+
+
+def test_the_pods_of_an_encrypted_workload_keep_its_old_secret(busy_cluster):
+    cluster, sops = busy_cluster, companion_programs() / "sops"
+    env = {"PATH": f"{cluster.env['PATH']}:{companion_programs()}"}
+    for name in ("old", "new"):
+        path = cluster.file(f"{name}.json", deployment(env={"DB_PASSWORD": canary()}))
+        cluster.run([sops, "-e", "-i", "--age", RECIPIENT, "--encrypted-regex=^value$", path])
+    with_key = env | {"SOPS_AGE_KEY": IDENTITY}
+    cluster.safeapply("-f", "old.json", MOVE, *SET, "--wait-ready", env=with_key)
+    args = ("diff", "-f", "new.json", "--base=old.json", MOVE, *SET, "-osummary")
+    assert "0 to prune" in cluster.safeapply(*args, as_viewer(cluster), env=env, code=1).stdout
