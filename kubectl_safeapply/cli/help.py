@@ -7,7 +7,8 @@ from kubectl_safeapply.cli.parsing import PROGRAM, Command
 
 # In the order in which they are shown, so the common ones are first.
 GROUPS = {
-    "What to work on": "filename kustomize recursive selector all-namespaces local text contents",
+    "What to work on": "filename kustomize recursive selector all-namespaces local text contents "
+    "readable history",
     "kustomize": "enable-helm helm-command enable-alpha-plugins load-restrictor",
     "Previewing and output": "dry-run preflight output read-only base strict reveal "
     "show-unverified report",

@@ -3,8 +3,10 @@
 import pytest
 
 from harness.cluster import needs_kubernetes
+from harness.kubelet import kubelet
 from harness.places import DOCS
 from harness.transcripts import follow
+from support.cluster.control_plane import controllers
 from support.demo.picture import draw
 
 CLEANUP = DOCS / "guides/cleanup.md"
@@ -18,7 +20,9 @@ def test_a_page_shows_what_its_commands_print(busy_cluster, page):
 
 @needs_kubernetes(30, "guard")
 def test_the_cleanup_guide_shows_what_its_commands_print(empty_cluster):
-    assert follow(empty_cluster(), CLEANUP) > 3
+    cluster = empty_cluster()
+    with controllers(cluster.plane), kubelet(cluster.plane):
+        assert follow(cluster, CLEANUP) > 3
 
 
 def test_the_picture_in_the_readme_is_of_todays_output(cluster):
