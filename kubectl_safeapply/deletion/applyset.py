@@ -90,10 +90,8 @@ class ApplySet:
         self._own = Scope(namespaces=frozenset(filter(None, [ref.namespace])))
         self.scope = self._scope_of(live)  # as it was when the run began
         if self.is_unknown and session.stand_ins.known:
-            self.is_unknown, self.scope = (
-                False,
-                self._own.joined(Scope.around(session.stand_ins.objects)),
-            )
+            self.is_unknown = False
+            self.scope = self._own.joined(Scope.around(session.stand_ins.objects))
 
     def refuse_parent_among(self, targets: Sequence[Target]) -> None:
         for target in targets:

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from kubectl_safeapply.kube.objects import labels, metadata
 from kubectl_safeapply.kube.paths import Json, Object, Path, children, get_at
 from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
-from kubectl_safeapply.secrecy.rules.fields import SHORTEST_COPY, may_name_a_key, skipped_in
+from kubectl_safeapply.secrecy.rules.fields import SHORTEST_COPY, skipped_in
 from kubectl_safeapply.secrecy.rules.hits import Hit, Sensitive, compiled, found_from
 from kubectl_safeapply.secrecy.rules.names import Hint, hint_of, words_of
+from kubectl_safeapply.secrecy.rules.references import may_name_a_key
 from kubectl_safeapply.secrecy.rules.values import is_harmless
 
 _LONGEST_WORD = 15

@@ -1,7 +1,6 @@
 """Guesses from the structure of an object: the key above a value, or the name or flag beside it."""
 
-from collections.abc import Callable, Iterable
-from functools import lru_cache
+from collections.abc import Callable
 from typing import Protocol
 
 from kubectl_safeapply.kube.annotations import CHANGE_CAUSE
@@ -18,8 +17,8 @@ from kubectl_safeapply.secrecy.rules.hits import (
     found_from,
     joined,
 )
-from kubectl_safeapply.secrecy.rules.names import Hint, name_for_entries_of, words_of
-from kubectl_safeapply.secrecy.rules.references import is_unfilled
+from kubectl_safeapply.secrecy.rules.names import Hint, keys_of_its_header, name_for_entries_of
+from kubectl_safeapply.secrecy.rules.references import is_unfilled, may_name_a_key
 from kubectl_safeapply.secrecy.rules.values import (
     cannot_be_a_name,
     is_credential,
@@ -47,7 +46,6 @@ _NAME_KEYS = ("name", "key", "type", "header", "headerName")
 _PROSE = frozenset({"description", "displayName", "help", "summary", "title"})
 _CHECKSUM = Sensitive("checksum", is_for_output_only=True)
 _BARE_FLAG = r"--?[A-Za-z][\w.-]*"
-_REFERENCE_WORDS = frozenset({"REF", "REFS", "REFERENCE", "SELECTOR", "NAMES", "KEYS"})
 # With one of these beside it, `secret` is a client's own and not the name of a Secret.
 _BESIDE_A_CREDENTIAL = frozenset({"clientId", "clientID", "client_id", "id", "redirectURIs"})
 # Below these are an application's settings, in which the conventions of Kubernetes don't hold.
@@ -101,7 +99,7 @@ class Walk:
                 self._list(child, (*path, key))
             elif type(child) is bool:
                 continue
-            elif key in _VALUE_KEYS or self._hint_of(key) or _keys_of_its_header(key):
+            elif key in _VALUE_KEYS or self._hint_of(key) or keys_of_its_header(key):
                 self._note((*path, key), child, self._field(node, (*path, key), child))
             elif type(child) is str and len(child) > 3:
                 self._note((*path, key), child, self._in_text(key, child))
@@ -175,7 +173,7 @@ class Walk:
         if detector == "env" and beside:
             if beside[0].startswith("STAKATER_") and _is_checksum(beside[0], str(value)):
                 return _CHECKSUM  # Reloader's hash of a Secret
-            if _keys_of_its_header(beside[0]):
+            if keys_of_its_header(beside[0]):
                 items = map(as_map, as_list(get_at(self._obj, path[:-2])))
                 variables = {str(each.get("name")): each.get("value") for each in items}
                 beside[0] = self._header_or(beside[0], variables)
@@ -205,7 +203,7 @@ class Walk:
 
     def _header_or(self, key: str, siblings: Object) -> str:
         """For `headerValue` beside `headerName: Authorization`, that header. Otherwise the key."""
-        headers = (str(siblings.get(each)) for each in _keys_of_its_header(key))
+        headers = (str(siblings.get(each)) for each in keys_of_its_header(key))
         return next((each for each in headers if self._hint_of(each) >= Hint.LIKELY), key)
 
     def _entry_among_credentials(self, path: Path, value: Json) -> Sensitive | None:
@@ -216,7 +214,7 @@ class Walk:
         if path[-2] == "binaryData" and self._guesser.wraps_one(str(value)):
             return Sensitive("encoded")
         name = str(path[-1])
-        if _keys_of_its_header(name):
+        if keys_of_its_header(name):
             name = self._header_or(name, get_at(self._obj, path[:-1]))
         return self._setting("key", name, value, Hint.POSSIBLE)
 
@@ -277,37 +275,6 @@ class Walk:
 def skipped_in(obj: Object) -> frozenset[str]:
     """The keys below which nothing is guessed. A CRD's descriptions are long, and hold nothing."""
     return _NEVER_GUESSED | {"description"} if obj.get("kind") == CRD[1] else _NEVER_GUESSED
-
-
-@lru_cache(maxsize=8192)
-def _keys_of_its_header(key: str) -> tuple[str, ...]:
-    """For a key such as `httpHeaderValue1`, the keys that could name its header."""
-    if not (word := compiled("(?<=[hH]eader|HEADER)([_.-]?)([vV]alue|VALUE)").search(key)):
-        return ()
-    name = {"value": "name", "Value": "Name", "VALUE": "NAME"}[word[2]]
-    return key.replace(word[0], word[1] + name), key.replace(word[0], "")
-
-
-def may_name_a_key(path: Path, siblings: Iterable[str] = ()) -> bool:
-    """Whether the field tells where a credential is, as `passwordSecretRef.password` does."""
-    words = words_of(str(path[-1]))
-    if words[-2:] == ["SECRET", "KEY"]:
-        is_qualified = len(words) > 2 and words[-3] not in ("AWS", "S", "MINIO", "ACCESS", "API")
-        is_an_item = len(path) > 1 and isinstance(path[-2], int)
-        if is_qualified or is_an_item or not {"remoteRef", "secretName"}.isdisjoint(siblings):
-            return True
-    parents = [step for step in path[:-1] if isinstance(step, str)][-2:]
-    if parents[-1:] != ["key"]:
-        parents = parents[-1:]
-    return any(map(_is_reference, parents))
-
-
-@lru_cache(maxsize=1024)
-def _is_reference(key: str) -> bool:
-    *qualifiers, last = words_of(key) or [""]
-    if last == "KEYS":
-        return qualifiers[-1:] == ["SECRET"]
-    return last in _REFERENCE_WORDS or (last == "SECRET" and bool(qualifiers))
 
 
 def _is_checksum(name: str, value: str) -> bool:

@@ -195,3 +195,12 @@ def _hint_of_key(stem: str, before: str) -> Hint | None:
     if before in ("ROUTING", "USER"):
         return Hint.VAGUE
     return Hint.POSSIBLE if before else Hint.FAINT
+
+
+@lru_cache(maxsize=8192)
+def keys_of_its_header(key: str) -> tuple[str, ...]:
+    """For a key such as `httpHeaderValue1`, the keys that could name its header."""
+    if not (word := re.search("(?<=[hH]eader|HEADER)([_.-]?)([vV]alue|VALUE)", key)):
+        return ()
+    name = {"value": "name", "Value": "Name", "VALUE": "NAME"}[word[2]]
+    return key.replace(word[0], word[1] + name), key.replace(word[0], "")

@@ -1,8 +1,10 @@
 """Values that only say where a credential is: variables, templates, code, and names of Secrets."""
 
 import re
+from collections.abc import Iterable
+from functools import lru_cache
 
-from kubectl_safeapply.kube.paths import Json
+from kubectl_safeapply.kube.paths import Json, Path
 from kubectl_safeapply.secrecy.rules.hits import compiled, end_of_match
 from kubectl_safeapply.secrecy.rules.names import Hint, hint_of, strongest_hint_in, words_of
 
@@ -21,8 +23,8 @@ _REFERENCE = r"""(?x)
 """
 _GAP = "\0"  # stands for a reference
 _ONLY_REFERENCES = r"""(?:![A-Za-z]+ )?(?:[\s"':@/\\;,$-]|\0(?:[._-][a-z]+\b)*)*"""
-# As in `admin:$PASSWORD`, but not in `$USER:swordfish`.
-_AMID_WORDS = r"""(?:[\s"':@/;,=._-]|\0(?!:?\w)|(?:[a-z]{2,}|[A-Z]{2,}|[A-Z][a-z]+)\d{0,3}\b)*"""
+# As in `admin:$PASSWORD`, but not in `$USER:swordfish` or `Top$Secret`.
+_AMID_WORDS = r"""(?:[\s"':@/;,=._-]|\0(?!:?\w)|(?:[A-Za-z][a-z]+|[A-Z]{2,})\d?(?![\w\0]))*"""
 # As in `$(echo x | base64)`, `{{ "x" | b64enc }}` and `{{ .Values.a | default "x" }}`.
 _LITERAL_INSIDE = (
     r"""\b(?:echo|printf)(?: -[a-z]+| ["']?%s["']?)* +(?!["']?%s)["']?[^\s$"'-]"""
@@ -51,6 +53,7 @@ _WORDS_OF_NAMES = frozenset(
 )
 # People put these into a password that they make up, and not into a Secret's name.
 _WORDS_OF_PASSWORDS = frozenset("A CHANGE IS ME MY SOME SUPER TOP VERY YOUR".split())  # noqa: SIM905
+_REFERENCE_WORDS = frozenset({"REF", "REFS", "REFERENCE", "SELECTOR", "NAMES", "KEYS"})
 _ANY_NAME = r"[a-z][a-z0-9/._-]{0,99}|[A-Z][A-Z_]{0,99}"
 _NAME_OF_WORDS = r"(?:[a-z]+(?:\d[a-z]*)?(?:[./_-]|\Z)){2,12}|[A-Z]+(?:_[A-Z]+){1,12}"
 
@@ -66,7 +69,8 @@ def is_reference(value: str) -> bool:
     """Whether any credential in it is a variable, a template's expression or a command's output."""
     if len(value) > LONGEST_REFERENCE or _GAP not in (rest := without_references(value)):
         return False
-    is_amid_words = strongest_hint_in(value) >= Hint.LIKELY and _consists_of(_AMID_WORDS, rest)
+    references = " ".join(each[0] for each in compiled(_REFERENCE).finditer(value))
+    is_amid_words = strongest_hint_in(references) >= Hint.LIKELY and _consists_of(_AMID_WORDS, rest)
     return (is_amid_words or _consists_of(_ONLY_REFERENCES, rest)) and not holds_a_literal(value)
 
 
@@ -120,3 +124,25 @@ def is_unfilled(value: Json) -> bool:
     return (
         isinstance(value, str) and value.startswith(("${", "$(", "{{", "<")) and is_reference(value)
     )
+
+
+def may_name_a_key(path: Path, siblings: Iterable[str] = ()) -> bool:
+    """Whether the field tells where a credential is, as `passwordSecretRef.password` does."""
+    words = words_of(str(path[-1]))
+    if words[-2:] == ["SECRET", "KEY"]:
+        is_qualified = len(words) > 2 and words[-3] not in ("AWS", "S", "MINIO", "ACCESS", "API")
+        is_an_item = len(path) > 1 and isinstance(path[-2], int)
+        if is_qualified or is_an_item or not {"remoteRef", "secretName"}.isdisjoint(siblings):
+            return True
+    parents = [step for step in path[:-1] if isinstance(step, str)][-2:]
+    if parents[-1:] != ["key"]:
+        parents = parents[-1:]
+    return any(map(_is_a_map_of_names, parents))
+
+
+@lru_cache(maxsize=1024)
+def _is_a_map_of_names(key: str) -> bool:
+    *qualifiers, last = words_of(key) or [""]
+    if last == "KEYS":
+        return qualifiers[-1:] == ["SECRET"]
+    return last in _REFERENCE_WORDS or (last == "SECRET" and bool(qualifiers))

@@ -48,7 +48,8 @@ def test_a_name_hints_at_a_credential(hint):
         *((value, True) for value in ["12345", "1", "/Zq8vLm2x", "$ecret", "$2a$10$abc", "a b"]),
         *((value, True) for value in ["$(A)tail", "${A:-default}", "/data/Zq8vLm2xKp4w", "admin"]),
         *((value, False) for value in ["", "$(DB_PASSWORD)", "${env:X}", "{{ .Values.x }}"]),
-        *((value, False) for value in INJECTED),
+        *((value, True) for value in ["Password$1", "Top$Secret", "Secret123@$(HOST)"]),
+        *((value, False) for value in [*INJECTED, "admin:$(DB_PASSWORD)"]),
         *((value, False) for value in ["$(A):$(B)", "true", "No", "/run/secrets/db", "db.pem"]),
     ],
 )
