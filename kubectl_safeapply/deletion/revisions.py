@@ -6,14 +6,7 @@ from kubectl_safeapply.deletion.guards import (
     is_another_object,
     owns_what_stays,
 )
-from kubectl_safeapply.kube.kinds import (
-    DAEMON_SET,
-    DEPLOYMENT,
-    POD,
-    REPLICA_SET,
-    REVISION,
-    STATEFUL_SET,
-)
+from kubectl_safeapply.kube.kinds import POD
 from kubectl_safeapply.kube.objects import (
     ObjectRef,
     annotations,
@@ -24,6 +17,8 @@ from kubectl_safeapply.kube.objects import (
 )
 from kubectl_safeapply.kube.paths import Json, Object, as_map, get_at, without
 from kubectl_safeapply.kube.workloads import (
+    REPLICA_COUNTS,
+    RESTARTABLE,
     TEMPLATE,
     WORKLOADS,
     controller_of,
@@ -33,7 +28,6 @@ from kubectl_safeapply.kube.workloads import (
 
 _REVISION_NUMBER = "deployment.kubernetes.io/revision"
 _BY_HAND = "use `kubectl delete` if it can go"
-_OWNERS = {REPLICA_SET: (DEPLOYMENT,), REVISION: (STATEFUL_SET, DAEMON_SET)}
 
 
 def _has_pods(revision: Object, case: Case) -> str | None:
@@ -54,8 +48,8 @@ def _has_pods(revision: Object, case: Case) -> str | None:
 
 def _is_not_history(revision: Object, case: Case) -> str | None:
     """Only the owner can tell that, so it is read anew for each delete."""
-    controller, kinds = controller_of(revision), _OWNERS[ObjectRef.of(revision).group_kind]
-    if not controller or controller.ref.group_kind not in kinds:
+    controller = controller_of(revision)
+    if not controller or controller.ref.group_kind not in RESTARTABLE:
         return f"no Deployment, StatefulSet or DaemonSet says that it is old; {_BY_HAND}"
     ref, uid = controller
     address = WORKLOADS[ref.group_kind].resource.address(ref.namespace, ref.name)
@@ -65,7 +59,12 @@ def _is_not_history(revision: Object, case: Case) -> str | None:
     if get_at(owner, ("status", "observedGeneration")) != metadata(owner).get("generation"):
         return f"the controller has not yet seen the last change of {ref}; try again"
     if _is_current(revision, owner):
-        return f"it is the current revision of {ref}"
+        is_paused = get_at(owner, ("spec", "paused"))
+        return f"it is the current revision of {ref}{', which is paused' if is_paused else ''}"
+    status = as_map(owner.get("status"))
+    wanted = get_at(owner, ("spec", "replicas")) or status.get("desiredNumberScheduled")
+    if wanted and not status.get(REPLICA_COUNTS[ref.group_kind][1]):
+        return f"{ref} has no available pod, so you may need to roll back"
     # A Deployment passes its annotations on, but its mark is not meant for its history.
     own, inherited = (reason_to_spare(e, MARKS_AGAINST_TEARDOWN, case) for e in (revision, owner))
     return own.why if own and not inherited else None
@@ -73,7 +72,10 @@ def _is_not_history(revision: Object, case: Case) -> str | None:
 
 def _is_current(revision: Object, owner: Object) -> bool:
     status, number = as_map(owner.get("status")), annotations(revision).get(_REVISION_NUMBER)
-    if metadata(revision)["name"] in (status.get("currentRevision"), status.get("updateRevision")):
+    # With OnDelete, a StatefulSet goes on calling a revision current when no pod has it any more.
+    is_updated = 0 < status.get("updatedReplicas", 0) == get_at(owner, ("spec", "replicas"))
+    named = ["updateRevision"] if is_updated else ["updateRevision", "currentRevision"]
+    if metadata(revision)["name"] in map(status.get, named):
         return True
     if owner["kind"] == "Deployment" and number == annotations(owner).get(_REVISION_NUMBER):
         return True

@@ -18,8 +18,8 @@ _EXTENSIONS = (".json", ".yaml", ".yml")
 _WILDCARD = re.compile(r"[*?[]")
 
 
-class SkippedFolder(Refusal):
-    """A folder that was not read. That is no fault for an apply, but a gap in an audit."""
+class Skipped(Refusal):
+    """What was not read in a folder. That is no fault for an apply, but a gap in an audit."""
 
 
 def find_files(name: str, recursive: bool, failed: Callable[[Refusal], None]) -> Iterator[str]:
@@ -83,7 +83,9 @@ def _walk(folder: str, recursive: bool, failed: Callable[[Refusal], None]) -> It
             if recursive:
                 yield from _walk(entry.path, recursive, failed)
             else:
-                failed(SkippedFolder(printable(entry.path), "it is a subfolder; pass -R"))
+                failed(Skipped(printable(entry.path), "it is a subfolder; pass -R"))
+        elif entry.name == "Kustomization":
+            failed(Skipped(printable(entry.path), "it is a kustomization; give its folder to -k"))
         elif entry.name.endswith(_EXTENSIONS):
             yield os.path.normpath(entry.path) if folder == os.curdir else entry.path
 

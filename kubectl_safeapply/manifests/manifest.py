@@ -1,7 +1,7 @@
 """A checked object that knows where it was written, and the way from documents to such objects."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.kube.objects import ObjectRef, identity_of, labels, metadata
@@ -26,7 +26,6 @@ from kubectl_safeapply.manifests.yaml_scalars import go_number
 Locate = Callable[[Path], str]
 Unpack = Callable[[Json, Locate], Iterator["Manifest"]]
 
-_FARTHEST = 50_000  # lines from a key to the end of its value
 _LIST_FIELDS = frozenset({"apiVersion", "kind", "metadata", "items"})
 
 
@@ -41,7 +40,8 @@ class Manifest:
         self.decrypted: Collection[Path] | None = None  # in a sops file, the fields that it opened
         # For a path in its document. None means that the text does not tell.
         self.is_blank_at: Callable[[Path], bool | None] = lambda _path: False
-        self.lines_of_file: Callable[[], Sequence[str]] = tuple
+        # Gives the place of a text, from that of its key and from how many equal ones come first.
+        self.find_text: Callable[[str, str, int], str | None] = lambda *_: None
         self._locate = locate
         self._prefix = prefix
 
@@ -51,16 +51,9 @@ class Manifest:
 
     def where_in(self, path: Path, start: int, end: int) -> str:
         """The place of a part of a string, which in a block is some lines below the key."""
-        (file, _, first), lines = self.where(path).rpartition(":"), self.lines_of_file()
-        value = str(get_at(self.body, path))
+        value, place = str(get_at(self.body, path)), self.where(path)
         wanted = value[start:end].strip().partition("\n")[0]
-        earlier = value[:start].count(wanted)
-        for number, line in enumerate(lines[int(first) - 1 : int(first) + _FARTHEST], int(first)):
-            # The key itself may have the same text.
-            text = line.partition(":")[2] if number == int(first) else line
-            if (earlier := earlier - text.count(wanted)) < 0:
-                return f"{file}:{number}"
-        return f"{file}:{first}"
+        return self.find_text(place, wanted, value[:start].count(wanted)) or place
 
     def relocate(self, locate: Callable[[], str]) -> None:
         """Gives all of its fields one place, which is worked out only if a message needs it."""

@@ -1,15 +1,19 @@
 """The file in which an object of a kustomization is defined, for messages."""
 
 import contextlib
+import glob
 import json
 import os
 import re
 import tempfile
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from kubectl_safeapply.errors import printable
+from kubectl_safeapply.kube.encodings import text_of_base64
 from kubectl_safeapply.kube.objects import ObjectRef, annotations
 from kubectl_safeapply.manifests.documents import Refusal
+from kubectl_safeapply.manifests.files import read_file
 from kubectl_safeapply.manifests.kustomize import build, source_name
 from kubectl_safeapply.manifests.parsed_file import ParsedFile, decode
 
@@ -34,3 +38,25 @@ def origins(directory: str, flags: Sequence[str]) -> dict[ObjectRef, str]:
             if path and not re.search(r"(?m)^repo:", origin):
                 found[ObjectRef.of(obj)] = printable(os.path.relpath(os.path.join(folder, path[1])))
     return found
+
+
+def find_text(directory: str, defined_at: str, wanted: str, _earlier: int) -> str | None:
+    """The line that a built value stems from. An overlay's files override those of its base."""
+    origin = defined_at.rpartition(":")[0]
+    spellings = [each for each in (wanted, text_of_base64(wanted).strip()) if each]
+    alone = "|".join(rf"(?<![\w-]){re.escape(each.splitlines()[0])}(?![\w-])" for each in spellings)
+    for folder in (directory, os.path.dirname(origin) or os.curdir) if spellings else ():
+        for path, text in _texts_in(folder).items():
+            if found := re.search(alone, text):
+                line = text.count("\n", 0, found.start()) + 1
+                return f"{printable(path)}:{line}"
+    return None
+
+
+@cache
+def _texts_in(folder: str) -> dict[str, str]:
+    texts = {}
+    for path in sorted(filter(os.path.isfile, glob.glob(os.path.join(glob.escape(folder), "*")))):
+        with contextlib.suppress(Refusal):
+            texts[os.path.normpath(path)] = decode(read_file(path), path)
+    return texts

@@ -11,6 +11,7 @@ from kubectl_safeapply.manifests.json_reader import NotJson, json_lines, read_js
 from kubectl_safeapply.manifests.manifest import Manifest, Unpack
 from kubectl_safeapply.manifests.yaml_reader import read_yaml, yaml_lines
 
+_FARTHEST = 50_000  # lines from a key to the end of its value
 _STARTS_WITH_BRACE = re.compile(r"\s*(?:\[\s*)?\{")
 _STARTS_AS_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 
@@ -39,12 +40,21 @@ class ParsedFile:
     def manifests(self, value: Json, document: Document, unpack: Unpack) -> Iterator[Manifest]:
         """The objects in `value`, which is the content of one of the file's documents."""
         for manifest in unpack(value, partial(self.where, document)):
-            manifest.is_yaml, manifest.lines_of_file = not self.is_json, lambda: self.text_lines
+            manifest.is_yaml, manifest.find_text = not self.is_json, self._find_text
             manifest.is_blank_at = partial(self._is_blank_at, document)
             yield manifest
 
+    def _find_text(self, key: str, wanted: str, earlier: int) -> str | None:
+        first = int(key.rpartition(":")[2])
+        for number, line in enumerate(self._text_lines[first - 1 : first + _FARTHEST], first):
+            # The key itself may have the same text.
+            text = line.partition(":")[2] if number == first else line
+            if (earlier := earlier - text.count(wanted)) < 0:
+                return f"{self.source}:{number}"
+        return None
+
     @cached_property
-    def text_lines(self) -> list[str]:
+    def _text_lines(self) -> list[str]:
         return self.text.split("\n")
 
     def _is_blank_at(self, document: Document, path: Path) -> bool | None:

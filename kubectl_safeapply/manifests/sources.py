@@ -161,16 +161,16 @@ def read_built_export(directory: str, flags: Sequence[str], warn: Warn) -> Itera
     built = _parse(source, partial(kustomize.build, directory, flags, warn), warn)
     files_of = cache(partial(origins.origins, directory, flags))
 
-    def lines_of(ref: ObjectRef) -> list[str]:
-        path = files_of().get(ref, "")
-        return decode(files.read_file(path), path).split("\n") if os.path.isfile(path) else []
+    own_file = next(
+        filter(os.path.isfile, (os.path.join(directory, e) for e in _KUSTOMIZATIONS)), source
+    )
 
     def place_of(ref: ObjectRef) -> str:
-        return f"{files_of().get(ref, source)}:1"
+        return f"{files_of().get(ref, printable(own_file))}:1"
 
     for manifest in _manifests(built, exported_manifests):
         manifest.relocate(partial(place_of, ObjectRef.of(manifest.body)))
-        manifest.lines_of_file = partial(lines_of, ObjectRef.of(manifest.body))
+        manifest.find_text = partial(origins.find_text, directory)
         yield manifest
 
 
@@ -196,7 +196,7 @@ def _is_a_kustomization(file: ParsedFile, value: Object) -> bool:
 
 
 def _raise(refusal: Refusal) -> None:
-    if not isinstance(refusal, files.SkippedFolder):
+    if not isinstance(refusal, files.Skipped):
         raise refusal from None
 
 

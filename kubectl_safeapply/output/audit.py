@@ -8,7 +8,7 @@ from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.output.console import Console, counted
 from kubectl_safeapply.output.remedies import REMEDIES, ROTATE, remedies_for
 from kubectl_safeapply.output.scans import print_json, print_placed_table, print_summary
-from kubectl_safeapply.results import Audit, Circumstances, Finding, first_few
+from kubectl_safeapply.results import Audit, Circumstances, Finding, Remedy, first_few
 
 _LOOKED_AT = (
     "Looked at each object's own annotations, for Secrets' values, named fields and guessed "
@@ -55,7 +55,7 @@ def _print_contents(console: Console, audit: Audit) -> None:
         field = field.replace("[name=", "[").replace("].value", "]")
         field += f" line {each.line} {each.key}".rstrip() if each.line else ""
         spread = (str(len(each.places) - 1), each.writer or "", _state(each))
-        remedies = ", ".join(remedies_for([each]))
+        remedies = ", ".join(_with_its_objects(remedy, each) for remedy in remedies_for([each]))
         rows.append((*_place(each), field, each.certainty, *spread, remedies, _copies(each)))
     header = (*_PLACE, "FIELD", "SURE", "COPIES", "WRITER", "STATE", "NEXT", "COPIED TO")
     print_placed_table(console, header, rows)
@@ -68,7 +68,13 @@ def _print_contents(console: Console, audit: Audit) -> None:
     for remedy in remedies_for(found):
         console.line(f"  {remedy}: {REMEDIES[remedy]}")
     if found:
-        console.line(f"Then {ROTATE}. A `public` rule accepts a false finding.")
+        console.line(f"Then audit again, and {ROTATE}. A `public` rule accepts a false finding.")
+
+
+def _with_its_objects(remedy: Remedy, found: Finding) -> str:
+    """A bare `delete` beside a CronJob would not say that only its old Job is meant."""
+    names = dict.fromkeys(str(each.ref) for each in found.places if each.remedy == remedy)
+    return f"delete {first_few(list(names))}" if remedy == "delete" else remedy
 
 
 def _copies(found: Finding) -> str:

@@ -1,6 +1,6 @@
 """`scrub --history`: deleting the old revisions that hold a credential."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.listing import get_all
@@ -11,21 +11,26 @@ from kubectl_safeapply.deletion.ties import Ties
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.objects import is_being_deleted
 from kubectl_safeapply.kube.resources import Address
+from kubectl_safeapply.kube.workloads import RESTARTABLE, WORKLOADS
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.parallel import in_parallel
-from kubectl_safeapply.results import Finding, Rewrite
+from kubectl_safeapply.results import Rewrite
+from kubectl_safeapply.scan.contents import Census
+from kubectl_safeapply.secrecy.detect.findings import Findings
 
 
 def delete_old_revisions(
-    context: Context, findings: Iterable[Finding], report: Callable[[Rewrite], None]
+    context: Context, census: Census, report: Callable[[Rewrite], None]
 ) -> None:
     """Reports each revision at once, so that a run cut short tells what it did."""
-    refs = {
-        place.ref
-        for each in findings
-        for place in each.places
-        if place.remedy == "scrub --history" and not each.is_accepted
-    }
+    # An owner outside the selection may have rules that accept a finding.
+    owners = (ref for ref in census.unread_owners() if ref.group_kind in RESTARTABLE)
+    addresses = (WORKLOADS[ref.group_kind].resource.address(*ref[2:]) for ref in owners)
+    for owner in get_all(context.session, addresses).values():
+        if isinstance(owner, dict):
+            census.add(Findings.of_live(owner, context.options.knowledge, heeds_public=False))
+    places = (place for each in census.findings() for place in each.places)
+    refs = {place.ref for place in places if place.remedy == "scrub --history"}
     live = get_all(context.session, (REVISIONS[ref[:2]].address(*ref[2:]) for ref in refs))
     ties = Ties(context, {}, {at: obj for at, obj in live.items() if isinstance(obj, dict)})
 

@@ -9,8 +9,8 @@ from kubectl_safeapply.kube.paths import Object, format_path
 from kubectl_safeapply.kube.schemas import LazySchema, no_schema
 from kubectl_safeapply.kube.workloads import WORKLOADS, controller_of
 from kubectl_safeapply.manifests.manifest import Manifest
-from kubectl_safeapply.results import Audit, Finding, Listener, Place
-from kubectl_safeapply.scan.contents import Census
+from kubectl_safeapply.results import Audit, Finding, Listener
+from kubectl_safeapply.scan.contents import Census, whole_data_of
 from kubectl_safeapply.scan.export import Export
 from kubectl_safeapply.scan.selection import Scan, learn_flagged_kinds
 from kubectl_safeapply.secrecy.detect.findings import Findings
@@ -39,7 +39,8 @@ def find_credentials(
             where = manifest.where() if manifest else ""
             return _in_annotations(Findings.of_live(obj, knowledge, schema), where)
         census.add(Findings.of_live(obj, knowledge, heeds_public=False), manifest)
-        return [_whole_secret(ObjectRef.of(obj))] if readable and is_secret(obj) else ()
+        is_readable = readable and is_secret(obj)
+        return [whole_data_of(ObjectRef.of(obj), "secret", "restrict")] if is_readable else ()
 
     if isinstance(source, Scan):
         learn_flagged_kinds(source.session, knowledge)
@@ -57,15 +58,10 @@ def find_credentials(
         manifests = _owners_first(manifests) if contents else manifests
         every = [found for each in manifests for found in look(each.body, each, no_schema)]
         coverage = source.coverage
-    every += census.findings()
+    every += census.findings(has_all_users=isinstance(source, Scan) and source.has_all_workloads)
     knowledge.warn_of_idle(listener.warn, is_about_records=not contents)
     found = [each for each in every if not each.is_accepted]
     return Audit(found, len(every) - len(found), coverage, contents)
-
-
-def _whole_secret(ref: ObjectRef) -> Finding:
-    places = (Place(ref, "", "restrict"),)
-    return Finding(ref, ("data",), ("secret",), "", "", "certain", "in use", places)
 
 
 def _owners_first(manifests: Iterable[Manifest]) -> Iterator[Manifest]:

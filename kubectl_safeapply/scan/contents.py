@@ -5,19 +5,19 @@ from typing import NamedTuple
 
 from kubectl_safeapply.kube.kinds import CONFIG_MAP, JOB, POD, REPLICA_SET, SECRET
 from kubectl_safeapply.kube.moved import secret_of
-from kubectl_safeapply.kube.objects import ObjectRef, uid_of
+from kubectl_safeapply.kube.objects import ObjectRef, name_before_hash, uid_of
 from kubectl_safeapply.kube.paths import Path, format_step
 from kubectl_safeapply.kube.pointers import Matcher, Pointer
 from kubectl_safeapply.kube.references import uses_of
 from kubectl_safeapply.kube.workloads import Owner, controller_of, pod_spec_path
 from kubectl_safeapply.manifests.manifest import Manifest
-from kubectl_safeapply.results import Finding, Remedy, State
+from kubectl_safeapply.results import Finding, Place, Remedy, State
 from kubectl_safeapply.scan.occurrences import (
     IN_TEMPLATE,
     WHOLE,
     Occurrence,
     is_history,
-    moved_fields,
+    named_in_template,
     occurrences_in,
     template_path,
 )
@@ -36,7 +36,7 @@ class _Seen(NamedTuple):
     template: Path
     public: Sequence[Pointer]
     occurrences: list[Occurrence]
-    named: Collection[Path]  # the fields that hold a credential in each of its copies
+    named: Collection[Pointer]  # the fields that hold a credential in each of its copies
 
 
 class Census:
@@ -44,7 +44,7 @@ class Census:
 
     def __init__(self) -> None:
         self._seen: list[_Seen] = []
-        self._named: dict[str, set[Path]] = {}  # by namespace
+        self._named: dict[str, set[Pointer]] = {}  # by namespace
         self._used_by_workloads: set[ObjectRef] = set()
         self._used_by_pods: set[ObjectRef] = set()
 
@@ -53,9 +53,8 @@ class Census:
         obj = findings.obj
         ref, owner = ObjectRef.of(obj), controller_of(obj)
         named = self._named.setdefault(ref.namespace, set())
-        occurrences = list(occurrences_in(findings, manifest, named if owner else ()))
-        certain = (each.field for each in occurrences if not each.found.is_guess)
-        own = () if owner else (*certain, *moved_fields(obj))
+        occurrences = list(occurrences_in(findings, manifest, list(named) if owner else ()))
+        own = set() if owner else named_in_template(findings, occurrences)
         named.update(own)
         if pod_spec_path(obj) and not is_history(obj):
             is_a_replica = owner and ref.group_kind in (POD, REPLICA_SET, JOB)
@@ -65,69 +64,92 @@ class Census:
         template, public = template_path(obj) or (), findings.clues.public
         self._seen.append(_Seen(ref, uid_of(obj), controller, template, public, occurrences, own))
 
-    def findings(self) -> list[Finding]:
+    def unread_owners(self) -> set[ObjectRef]:
+        """The controllers of objects with credentials, as far as they have not been added."""
+        owners = {e.controller.ref for e in self._seen if e.controller and e.occurrences}
+        return owners.difference(each.ref for each in self._seen)
+
+    def findings(self, *, has_all_users: bool = False) -> list[Finding]:
+        """`has_all_users` says that every workload and pod of the namespaces was added."""
         by_ref = {each.ref: each for each in self._seen}
         families: dict[int, tuple[_Seen, list[Occurrence]]] = {}
         for seen in sorted((each for each in self._seen if each.occurrences), key=lambda s: s.ref):
-            top = _managed_through(seen, by_ref)
-            copies = families.setdefault(id(top), (top, []))[1]
-            copies += () if top is seen else seen.occurrences
-        found = [each for top, copies in families.values() for each in _joined(top, copies)]
-        found = list(map(self._unless_moved, found))
+            *_, top = line = _with_controllers(seen, by_ref)
+            families.setdefault(id(top), (top, []))[1].extend(
+                each._replace(is_public=any(_is_public(one, each) for one in line))
+                for each in seen.occurrences
+            )
+        found = [each for top, every in families.values() for each in _joined(top, every)]
+        # The move has found a credential in these, perhaps by what only the manifest says.
+        unexplained = filter(self._has_moved, by_ref.keys() - {each.ref for each in found})
+        found += (whole_data_of(ref, "named", "move") for ref in unexplained)
+        found = list(map(self._unless_left_over, found)) if has_all_users else found
         return sorted(found, key=lambda e: (e.ref.namespace, str(e.ref), e.fields, e.line or 0))
 
-    def _unless_moved(self, found: Finding) -> Finding:
-        """A ConfigMap needs no move if its workloads read its Secret already."""
-        ref, used = found.ref, self._used_by_workloads
-        if ref.group_kind != CONFIG_MAP or ref in used or secret_of(ref) not in used:
+    def _has_moved(self, ref: ObjectRef) -> bool:
+        used = self._used_by_workloads
+        return ref.group_kind == CONFIG_MAP and ref not in used and secret_of(ref) in used
+
+    def _unless_left_over(self, found: Finding) -> Finding:
+        """A ConfigMap needs no move if a Secret or a generator's next version has its place."""
+        ref = found.ref
+        is_generated = ref.group_kind == CONFIG_MAP and name_before_hash(ref.name)
+        if not (self._has_moved(ref) or (is_generated and ref not in self._used_by_workloads)):
             return found
         remedy: Remedy = "replace pods" if ref in self._used_by_pods else "delete"
         return found._replace(places=tuple(each._replace(remedy=remedy) for each in found.places))
 
 
-def _managed_through(seen: _Seen, by_ref: dict[ObjectRef, _Seen]) -> _Seen:
-    """The topmost of its controllers that was read, or the object itself."""
-    passed = set()
-    while seen.controller and seen.ref not in passed:
-        passed.add(seen.ref)
+def whole_data_of(ref: ObjectRef, rule: str, remedy: Remedy) -> Finding:
+    return Finding(ref, ("data",), (rule,), "", "", "certain", "in use", (Place(ref, "", remedy),))
+
+
+def _with_controllers(seen: _Seen, by_ref: dict[ObjectRef, _Seen]) -> list[_Seen]:
+    """The object, its controller and so on, as far as those were read."""
+    line = [seen]
+    while seen.controller:
         ref, uid = seen.controller
         owner = by_ref.get(ref) or by_ref.get(ref._replace(namespace=""))
-        if owner is None or (uid and owner.uid and uid != owner.uid):
+        if owner is None or owner in line or (uid and owner.uid and uid != owner.uid):
             break
-        seen = owner
-    return seen
+        line.append(seen := owner)
+    return line
 
 
-def _joined(top: _Seen, copies: list[Occurrence]) -> Iterator[Finding]:
+def _joined(top: _Seen, every: list[Occurrence]) -> Iterator[Finding]:
     """A copy belongs to the same field or, if it has moved, to one with the same value."""
-    own = sorted(top.occurrences, key=lambda each: bool(each.place.annotation))
     groups: dict[_Key, list[Occurrence]] = {}
     by_value: dict[str, _Key] = {}
-    for number, each in enumerate([*own, *copies]):
-        if each.is_assumed and each.field not in top.named:
+    own = [each for each in every if each.place.ref == top.ref]
+    own.sort(key=lambda each: bool(each.place.annotation))
+    for each in (*own, *(each for each in every if each.place.ref != top.ref)):
+        if each.is_assumed and not _matches(top.named, each.field, each.path):
             continue
         key = (each.field, WHOLE if (each.field, WHOLE) in groups else each.part)
-        is_a_field_of_top = number < len(own) and not each.place.annotation
+        is_a_field_of_top = each.place.ref == top.ref and not each.place.annotation
         is_placed = is_a_field_of_top or key in groups or top.ref.group_kind == SECRET
         key = key if is_placed else by_value.get(each.value, key)
         groups.setdefault(key, []).append(each)
         by_value.setdefault(each.value, key)
-    return (_finding(top, field, every) for (field, _), every in groups.items())
+    return (_finding(top, field, group) for (field, _), group in groups.items())
 
 
 def _finding(top: _Seen, field: Path, every: list[Occurrence]) -> Finding:
-    first, places = every[0], [each.place for each in every]
+    first = every[0]
+    places = [e.place._replace(remedy=None) if e.is_public else e.place for e in every]
     current = next((each for each in every if each.is_in_use), None)
     state: State = "unencrypted" if first.place.remedy == "encrypt" else "in use"
     if not current:
         state = "record" if all(each.annotation for each in places) else "old revision"
-    if first.is_in_use and first.place.ref == top.ref:
+    is_own = first.place.ref == top.ref
+    if first.is_in_use and is_own:
         # A workload's pods are replaced anyway once its own field has changed.
         places = [
             e._replace(remedy=None) if e.remedy == "replace pods" and e.ref != top.ref else e
             for e in places
         ]
-    is_secrets_record = top.ref.group_kind == SECRET and state != "unencrypted"
+    if is_accepted := all(each.is_public for each in (every[:1] if is_own else every)):
+        places = [each._replace(remedy=None) for each in places]
     return Finding(
         top.ref,
         fields=(mask_text(_shown(_in_terms_of(top, field))),),
@@ -139,7 +161,7 @@ def _finding(top: _Seen, field: Path, every: list[Occurrence]) -> Finding:
         annotation=next((each.annotation for each in places if each.annotation), ""),
         writer=first.writer,
         source=first.source,
-        is_accepted=not is_secrets_record and _is_public(top, first),
+        is_accepted=is_accepted,
         key=first.part[0],
         line=first.line,
     )
@@ -154,9 +176,19 @@ def _shown(field: Path) -> str:
     return "".join(map(str, steps)).removeprefix(".")
 
 
-def _is_public(top: _Seen, seen: Occurrence) -> bool:
-    matcher = Matcher(top.public)
-    for steps in zip(_in_terms_of(top, seen.field), _in_terms_of(top, seen.path), strict=False):
+def _is_public(holder: _Seen, seen: Occurrence) -> bool:
+    """Nothing excuses a value in a Secret's annotation."""
+    if holder.ref.group_kind == SECRET and seen.place.remedy != "encrypt":
+        return False
+    return _matches(
+        holder.public, _in_terms_of(holder, seen.field), _in_terms_of(holder, seen.path)
+    )
+
+
+def _matches(pointers: Collection[Pointer], field: Path, path: Path) -> bool:
+    """`field` has the names of list items, and `path` their positions."""
+    matcher = Matcher(list(pointers))
+    for steps in zip(field, path, strict=False):
         if (matcher := matcher.step(*map(str, steps))).ended:
             return True
     return False

@@ -99,6 +99,4 @@ def _generated(kustomization: Manifest, field: str, index: int) -> Manifest:
         return kustomization.where((field, index, *literal))
 
     meta = as_map(generator.get("options")) | {"name": str(generator.get("name"))}
-    manifest = Manifest({"apiVersion": "v1", "kind": kind, "metadata": meta, section: data}, locate)
-    manifest.lines_of_file = kustomization.lines_of_file
-    return manifest
+    return Manifest({"apiVersion": "v1", "kind": kind, "metadata": meta, section: data}, locate)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from kubectl_safeapply.kube.annotations import CHANGE_CAUSE, MOVED, RECORD
@@ -11,21 +11,30 @@ from kubectl_safeapply.kube.kinds import CONFIG_MAP, REPLICA_SET, REVISION, SECR
 from kubectl_safeapply.kube.moved import ADDED_PREFIX, numbers_in, secret_of
 from kubectl_safeapply.kube.objects import ObjectRef, annotations, holds_values, is_secret, labels
 from kubectl_safeapply.kube.paths import Object, Path, as_map, get_at, scalars
-from kubectl_safeapply.kube.pointers import by_name
-from kubectl_safeapply.kube.workloads import WORKLOADS, controller_of, has_ended, pod_spec_path
+from kubectl_safeapply.kube.pointers import Pointer, by_name, paths_below
+from kubectl_safeapply.kube.workloads import (
+    RESTARTABLE,
+    WORKLOADS,
+    containers_in,
+    controller_of,
+    has_ended,
+    pod_spec_path,
+)
 from kubectl_safeapply.manifests import sops
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.merge.ownership import last_writer
 from kubectl_safeapply.results import Place, Remedy
 from kubectl_safeapply.secrecy.detect.findings import Findings, only_refers
+from kubectl_safeapply.secrecy.mask.objects import mask_text
 from kubectl_safeapply.secrecy.record.format import PLACEHOLDER, is_own_record
 from kubectl_safeapply.secrecy.rules.hits import Fields, Sensitive, Span
-from kubectl_safeapply.secrecy.rules.names import hint_of
+from kubectl_safeapply.secrecy.rules.names import Hint, hint_of
 from kubectl_safeapply.secrecy.rules.references import is_unfilled
 
 # Stands for the way to a pod's template, which differs between a workload and its copies.
 IN_TEMPLATE = "\0template"
 WHOLE = ("", 0)
+_WORD_AND_SIGN = r"""(?<![\w.])([A-Za-z_][\w.-]*)(["']? ?[:=])?"""
 
 
 @holds_values
@@ -42,12 +51,13 @@ class Occurrence(NamedTuple):
     part: tuple[str, int] = WHOLE
     line: int | None = None
     is_assumed: bool = False  # it counts only if the object's owner has this field named
+    is_public: bool = False  # in its object, or in one that controls that
 
 
 def occurrences_in(
-    findings: Findings, manifest: Manifest | None, named: Collection[Path]
+    findings: Findings, manifest: Manifest | None, named: Collection[Pointer]
 ) -> Iterator[Occurrence]:
-    """`named` are fields that some workload has named, and that its copies therefore hold too."""
+    """`named` are what some workload has named in its template, and its copies may hold too."""
     obj, leaks = findings.obj, findings.leaks()
 
     def at_field(fields: Fields, path: Path) -> Iterator[Occurrence]:
@@ -76,9 +86,8 @@ def occurrences_in(
         if not (is_told or is_no_value or path[0] == "sops"):
             yield from at_field(fields, path)
     if named and (root := template_path(obj)) is not None:
-        for path, value in scalars(get_at(obj, (*root, "spec")), (*root, "spec")):
-            is_named = path not in fields and _field(obj, path, {}) in named
-            if is_named and not only_refers(path, value):
+        for path in paths_below(obj, [(*map(str, root), *pointer[1:]) for pointer in named]):
+            if path not in fields and not only_refers(path, get_at(obj, path)):
                 assumed = at_field({path: Sensitive("named")}, path)
                 yield from (each._replace(is_assumed=True, writer=None) for each in assumed)
 
@@ -88,25 +97,48 @@ def _is_no_clear_value(obj: Object, path: Path) -> bool:
     text = str(get_at(obj, path) or "")
     text = text_of_base64(text) or text if path[-2:-1] == ("data",) else text
     is_sops_own = str(path[-1]).startswith("sops_") and "sops_mac" in get_at(obj, path[:-1])
-    return not text or sops.PREFIX in text or is_sops_own or is_unfilled(text)
+    # sops may have encrypted only some settings of a file.
+    settings = re.split(r"(?m)^\W{0,9}sops(?![a-z])", text)[0] if sops.PREFIX in text else None
+    is_encrypted = settings is not None and mask_text(settings) == settings
+    return not text or is_encrypted or is_sops_own or is_unfilled(text)
 
 
 def _remedy(obj: Object, path: Path) -> Remedy:
     kind, is_annotation = ObjectRef.of(obj).group_kind, path[:2] == ("metadata", "annotations")
+    owner = controller_of(obj)
     if is_annotation and path[2] in (RECORD, CHANGE_CAUSE):
         return "scrub"
     if is_history(obj) or has_ended(obj):
-        return "scrub --history" if kind in (REPLICA_SET, REVISION) else "delete"
-    if kind in WORKLOADS and WORKLOADS[kind].is_made_from_template and controller_of(obj):
+        is_a_revision = kind in (REPLICA_SET, REVISION) and owner and owner.ref[:2] in RESTARTABLE
+        return "scrub --history" if is_a_revision else "delete"
+    if kind in WORKLOADS and WORKLOADS[kind].is_made_from_template and owner:
         return "replace pods"
     if kind == SECRET and not is_annotation:
         return "encrypt"
-    is_in_a_container = kind in WORKLOADS and not {"env", "args", "command"}.isdisjoint(path)
+    is_in_a_container = any(
+        path[: len(at) + 1] == (*at, field)
+        for at in containers_in(obj)
+        for field in ("env", "args", "command")
+    )
     is_a_setting = kind == CONFIG_MAP and not is_annotation and labels(obj).get("owner") != "helm"
-    return "move" if (is_in_a_container or is_a_setting) and not controller_of(obj) else "edit"
+    return "move" if (is_in_a_container or is_a_setting) and not owner else "edit"
 
 
-def moved_fields(obj: Object) -> Iterator[Path]:
+def named_in_template(findings: Findings, found: Iterable[Occurrence]) -> set[Pointer]:
+    """What is sure to be a credential in a workload's copies, even if it has left the workload."""
+    if (root := template_path(findings.obj)) is None:
+        return set()
+    fields = [*(e.field for e in found if not e.found.is_guess), *_moved_fields(findings.obj)]
+    # In an old revision, another item may stand at a position.
+    fields += (
+        (IN_TEMPLATE, *pointer[len(root) :])
+        for pointer in findings.clues.pointers
+        if pointer[: len(root)] == root and not any(map(str.isdigit, pointer))
+    )
+    return {tuple(map(str, field)) for field in fields if field[0] == IN_TEMPLATE}
+
+
+def _moved_fields(obj: Object) -> Iterator[Path]:
     """The fields that `--move-to-secrets` has emptied, and that older copies still hold."""
     if MOVED not in annotations(obj) or (root := template_path(obj)) is None:
         return
@@ -149,8 +181,11 @@ def _parts(
 def _key_at_the_end_of(text: str) -> str:
     """The name of the setting whose value follows. It may be in the line before."""
     for line in reversed(text.split("\n")[-2:]):
-        if names := re.findall(r"(?<![\w.-])(?!value\b)-*([A-Za-z_][\w.-]*)", line):
-            return str(next(filter(hint_of, reversed(names)), names[0]))
+        words: list[tuple[str, str]] = re.findall(_WORD_AND_SIGN, line)
+        # Any other word could be a value that no rule knows.
+        names = [name for name, sign in words if sign or hint_of(name) == Hint.SURE]
+        if names := [name for name in names if name != "value"]:
+            return next(filter(hint_of, reversed(names)), names[0])
     return ""
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable
 
 from kubectl_safeapply.kube.kinds import (
-    CONFIG_MAP,
     CRON_JOB,
     DAEMON_SET,
+    DATA_KINDS,
     DEPLOYMENT,
     JOB,
     POD,
@@ -31,7 +31,7 @@ _OWNED_KINDS = {
 def may_own(owner: Resource, other: Resource) -> bool:
     if not is_built_in(owner.group):
         return other.namespaced or not owner.namespaced
-    kinds = (*_OWNED_KINDS.get(owner.group_kind, ()), POD, CONFIG_MAP)
+    kinds = (*_OWNED_KINDS.get(owner.group_kind, ()), POD, *DATA_KINDS)
     return owner.group_kind in WORKLOADS and other.group_kind in kinds
 
 

@@ -12,12 +12,12 @@ from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.own_rights import lets_us_read, rules_in
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import InputError, ObjectError
-from kubectl_safeapply.kube.kinds import CONFIG_MAP, CRD
+from kubectl_safeapply.kube.kinds import CONFIG_MAP, CRD, SECRET, is_built_in
 from kubectl_safeapply.kube.objects import metadata, uid_of
 from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.kube.resources import NAMESPACES, Address, Resource, is_path_step
 from kubectl_safeapply.kube.selectors import parse_selector
-from kubectl_safeapply.kube.workloads import owner_references
+from kubectl_safeapply.kube.workloads import WORKLOADS, owner_references
 from kubectl_safeapply.parallel import in_parallel
 from kubectl_safeapply.results import Coverage, Listener, Unreadable
 from kubectl_safeapply.scan.owned import may_own, owned_among
@@ -27,7 +27,9 @@ from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
 Seen = TypeVar("Seen")
 
 NOT_FOUND = "NotFound: there is no such object"
-_PARTLY_READABLE = "you may read some of them, but not list them all; give -n, or their names"
+_PARTLY_READABLE = (
+    "you may read some of them, but not list them all; audit those by name or namespace"
+)
 
 # Each of the kinds that are read side by side holds one page in memory.
 _PAGE_SIZE = 250
@@ -82,6 +84,7 @@ class _Source(NamedTuple):
     name: str | None
     selector: str = ""
     was_asked_for: bool = False
+    may_be_closed: bool = False  # whether it is no gap if the role may not list them
 
 
 class Scan:
@@ -149,8 +152,10 @@ class Scan:
         """By where they are, the uids of the further objects that the selected ones own."""
         if not (owners := self._selected):
             return {}
+        # A built-in workload seldom owns a Secret, and a viewer must be able to audit one.
+        is_rare = all(is_built_in(owner.group) for owner in owners)
         sources = [
-            _Source(resource, None)
+            _Source(resource, None, may_be_closed=is_rare and resource.group_kind == SECRET)
             for resource in self._listable()
             if any(may_own(owner, resource) for owner in owners)
             and _Source(resource, None, "", True) not in self._sources
@@ -168,19 +173,26 @@ class Scan:
         found = (uids.intersection(map(uid_of, each)) for each in listed)
         return {source: each for source, each in zip(sources, found, strict=True) if each}
 
+    @property
+    def has_all_workloads(self) -> bool:
+        closed = {resource.group_kind for resource in self._forbidden.values()}
+        is_whole = not (self._selection.arguments or self._selection.selector)
+        return is_whole and closed.isdisjoint(WORKLOADS) and not self.coverage.failed
+
     def coverage_for_the_role(self) -> Coverage:
         """The coverage, in which a type is no gap if the role can't read any object of it."""
         client, coverage = self.session.client, self.coverage
+        gaps, closed, namespaces = [], [], [self._namespace] if self._namespace else []
         try:
-            listed = () if self._namespace else client.list(NAMESPACES, "", metadata_only=True)
-            namespaces = [metadata(each)["name"] for each in listed] or [self._namespace]
+            listed = () if namespaces else client.list(NAMESPACES, "", metadata_only=True)
+            namespaces += (metadata(each)["name"] for each in listed)
         except ApiError:
-            return coverage
+            why = "you may not list namespaces; audit each with -n"
+            gaps.append(Unreadable("the rights in single namespaces", why, is_error=False))
         # No namespace can be called "-", so the rules there are those of the whole cluster.
         everywhere, *local = in_parallel(
             lambda name: rules_in(name, client), ["-", *namespaces], self.session.workers
         )
-        gaps, closed = [], []
         for each in coverage.unreadable:
             if resource := self._forbidden.get(each):
                 rules = chain(everywhere, *(local if resource.namespaced else ()))
@@ -216,7 +228,7 @@ class Scan:
                 self._listener.warn(f'there is no namespace "{self._namespace}"')
 
     def _read(self, source: _Source, metadata_only: bool) -> Iterator[Object]:
-        resource, name, selector, was_asked_for = source
+        resource, name, selector, was_asked_for, may_be_closed = source
         is_large = not metadata_only and resource.group_kind in (CONFIG_MAP, CRD)
         # That a type is deprecated is no news to someone who did not name it.
         client = self.session.client if was_asked_for else self.session.client.without_warnings()
@@ -238,6 +250,8 @@ class Scan:
                 raise ObjectError(NOT_FOUND)
         except ObjectError as error:
             is_one_of_many = not was_asked_for and isinstance(error, ApiError) and error.code == 403
+            if is_one_of_many and may_be_closed:
+                return
             why = "Forbidden: you may not list them" if is_one_of_many else str(error)
             self._unreadable.append(gap := Unreadable(what, why, is_error=not is_one_of_many))
             if is_one_of_many:

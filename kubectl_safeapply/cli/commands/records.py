@@ -167,7 +167,7 @@ def scrub(console: Console, flags: ScrubFlags) -> int:
         finally:
             print_rewrites(console, done, "scrubbed", dry_run, with_namespace=flags.all_namespaces)
     print_rewrite_totals(console, done, coverage, "scrubbed", dry_run)
-    if done:
+    if any(each.changed or each.still_leaks for each in done):
         console.note(
             "note: rotate the values that were exposed, as backups, logs and "
             "whoever could read the metadata may still have them"

@@ -11,6 +11,7 @@ from kubectl_safeapply.secrecy.detect.copies import KnownValues, TooManyCopiesEr
 from kubectl_safeapply.secrecy.rules.fields import SHORTEST_COPY
 from kubectl_safeapply.secrecy.rules.hits import Fields, Hit, found_from
 
+_SETTING = r"""(?m)^[^\n:=]{1,200}[:=][ \t]*(["']?)(\S.*?)\1[,;]?[ \t\r]*$"""  # in a Secret's file
 # The ways in which a short value can stand alone in a text.
 _WORDS = (r"[\w.-]+", r"""[^\s="']+""", r"\S(?:.*\S)?")
 
@@ -55,4 +56,6 @@ def _values_of(obj: Object) -> set[str]:
     is_by_hand = is_secret(obj) and not holds_a_config_map(obj)
     data = data_of(fold_string_data(obj)) if is_by_hand else {}
     encoded = {str(value) for value in data.values() if value}
-    return encoded | {text_of_base64(value).strip() for value in encoded}
+    texts = {text_of_base64(value).strip() for value in encoded}
+    settings = {each[2] for text in texts for each in re.finditer(_SETTING, text)}
+    return encoded | texts | settings

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect
 from collections.abc import Callable, Iterator, Mapping
-from itertools import accumulate, repeat
+from itertools import accumulate, islice, pairwise, repeat, takewhile
 from typing import NewType
 
 from kubectl_safeapply.kube.paths import Path
@@ -11,7 +11,7 @@ from kubectl_safeapply.secrecy.detect.copies import find_copies
 from kubectl_safeapply.secrecy.detect.search import parts_of
 from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
 from kubectl_safeapply.secrecy.rules.guesser import DENSE, Guesser
-from kubectl_safeapply.secrecy.rules.hits import Fields, Hit, Span, found_from
+from kubectl_safeapply.secrecy.rules.hits import Fields, Hit, Span, compiled, found_from
 
 MaskedText = NewType("MaskedText", str)
 
@@ -23,11 +23,14 @@ _COLOUR = r"\x1b\[[0-9;]*[mK]"
 # A line break that is not inside an indented block, a continued line, or base64.
 _BETWEEN_ENTRIES = r"(?<![\\\r])\r?\n(?![\s#-]|[A-Za-z0-9+/=]+\r?\n)"
 # Times, bracketed sources, levels, a container runtime's and Compose's marks, and then a diff's.
-_LINE = r"""(?mx) ^
+_LINE = r"""(?x)
     (?: (?: \d[\d:/.,TZ+-]{5,} | \[[^\]\n]{1,200}\] | (?i:trace|debug|info|warn|warning|error):?
           | [IWEF]\d{4}\ [^\]\n]{1,99}\] | std(?:out|err)\ [FP] | [\w.-]{1,99}\ +\| ) [ ] ){0,9}
     (?P<mark>[+<>-](?!--)|[ ])? (?P<rest>.*\n?)
 """
+# A word of any other prefix, or grep's name of a file with the line's number.
+_FIELD = r"[ \t]{0,9}(?:\S{1,200}?[-:]\d+[-:](?!\d)|\S{1,200}[ \t])"
+_MOST_FIELDS = 12
 _TOO_LARGE = (
     "{}:{}: {} characters are hidden unread, as they have too many credentials or too deep a "
     "nesting to search; if they are manifests, mask them without --text"
@@ -57,15 +60,41 @@ def mask_texts(
 def _hits(text: str, guesser: Guesser) -> Iterator[Hit]:
     """Searches the text as it is, and then each side of a diff without the lines' prefixes."""
     yield from _in_pieces(text, 0, guesser)
-    lines = list(re.finditer(_LINE, text))
-    if all(line[0].lstrip(" ") == line["rest"].lstrip(" ") for line in lines):
-        return
-    sides = {
-        tuple(line.span("rest") for line in lines if line["mark"] not in dropped)
-        for dropped in (("-", "<"), ("+", ">"))
-    }
-    for side in sides:
-        yield from _in_lines(text, side, guesser)
+    starts, line_at = (
+        [0, *(each.end() for each in re.finditer("\n", text))],
+        re.compile(_LINE).match,
+    )
+    views = set()
+    for beginnings in (starts, _after_shared_fields(text, starts)):
+        lines = [line for at in beginnings if (line := line_at(text, at))]
+        if any(
+            text[at : line.start("rest")].strip(" ") for at, line in zip(starts, lines, strict=True)
+        ):
+            for dropped in (("-", "<"), ("+", ">")):
+                views.add(tuple(line.span("rest") for line in lines if line["mark"] not in dropped))
+    for view in views:
+        yield from _in_lines(text, view, guesser)
+
+
+def _after_shared_fields(text: str, starts: list[int]) -> list[int]:
+    """Where each line goes on after the fields that a neighbour has too, but for their numbers."""
+    fields = [list(islice(_fields_at(text, start), _MOST_FIELDS)) for start in starts]
+    shapes = [[re.sub(r"[-:]?\d+[-:]?|\s", "", field[0]) for field in each] for each in fields]
+    shared = [0, *(_length_in_common(a, b) for a, b in pairwise(shapes)), 0]
+    return [
+        each[count - 1].end() if count else start
+        for start, each, count in zip(starts, fields, map(max, pairwise(shared)), strict=True)
+    ]
+
+
+def _fields_at(text: str, position: int) -> Iterator[re.Match[str]]:
+    while field := compiled(_FIELD).match(text, position):
+        position = field.end()
+        yield field
+
+
+def _length_in_common(one: list[str], other: list[str]) -> int:
+    return sum(1 for _ in takewhile(bool, map(str.__eq__, one, other)))
 
 
 def _in_lines(text: str, lines: tuple[Span, ...], guesser: Guesser) -> Iterator[Hit]:

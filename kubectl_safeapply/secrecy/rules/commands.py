@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
 from kubectl_safeapply.secrecy.rules import extent
-from kubectl_safeapply.secrecy.rules.hits import Hit, TextRule, compiled
+from kubectl_safeapply.secrecy.rules.hits import Hit, TextRule, compiled, end_of_match
 from kubectl_safeapply.secrecy.rules.names import CUES, Hint, hint_of
 from kubectl_safeapply.secrecy.rules.references import end_of_substitution
 from kubectl_safeapply.secrecy.rules.scripts import is_code
@@ -20,9 +20,18 @@ _PIPED = (
     r"""\b(?:echo (?:-n )?|printf )(?P<word>"[^\n"]{1,200}"|'[^\n']{1,200}'|[^\s|]{1,200}) ?\|"""
     r"(?= ?(?:sudo )?(?P<with_user>chpasswd)|[^\n|]{1,200}--password-stdin)"
 )
-_REDIS_ACL = r"(?im)(?:^[ \t]{0,80}|\bacl set)user \S{1,99}(?=[^\n]{0,999} (?:on|off)(?!\S))[^\n]*"
+_REDIS_ACL = r"""(?imx) (?:\b|set)user\ \S{1,99}
+    (?=[^\n]{0,999}\ o(?:n|ff)(?:\ ["'\\]?[>\#~+&]|\ (?:sanitize|all|reset)|["']?\r?$)) [^\n]*
+"""
+_IN_AN_ACL = r""" ["'\\]?(?:>|#(?=\w{64}|<))(\S+?)["']?(?!\S)"""
 _HAPROXY_CONDITION = (
-    r"\b(?:url_param|urlp|f?hdr|cook)\((?P<name>[\w-]{1,99})\) +(?:-i +|-m str +)*(?=[^\s}-])"
+    r"\b(?:url_param|urlp|f?hdr|cook)(?:_\w{3})?\((?P<name>[\w-]{1,99})\) +"
+    r"(?:-i +|-m \w{3} +|eq +)*(?=[^\s}-])"
+)
+# As in `process.env.PASSWORD || "x"` and `env("PASSWORD", default="x")`.
+_FALLBACK = (
+    r"""(?<![\w.])(?P<name>[\w.]{2,99})["')\]]{0,3},? """
+    r"""(?:\|\||\?\?|or|\| ?default|default=) ?(?=["'])"""
 )
 
 
@@ -65,16 +74,18 @@ def _code(cues: str, before_password: str, example: str) -> TextRule:
         while match := compiled(before_password).search(text, position):
             start, position = _word_at(text, match.end(), None)
             name = match.groupdict().get("name", "password")
+            if before_password is _HAPROXY_CONDITION and start == match.end():
+                position = end_of_match(r"(?: [^\s}#]+)*", text, position)  # it may list several
             if is_credential(name, text[start:position], hint_of(name), Hint.LIKELY):
                 yield "pair", start, position
 
-    return TextRule(find, cues.split("|"), [example], [re.sub("«.*»", "${PASSWORD}", example)])
+    return TextRule(find, cues.split(","), [example], [re.sub("«.*»", "${PASSWORD}", example)])
 
 
 def _find_in_redis_acls(text: str, _lowered: str) -> Iterator[Hit]:
     """Finds each password of a user, which follows `>`, and each hash, which follows `#`."""
     for line in compiled(_REDIS_ACL).finditer(text):
-        for word in compiled(r" (?:>|#(?=\w{64}|<))(\S+)").finditer(text, *line.span()):
+        for word in compiled(_IN_AN_ACL).finditer(text, *line.span()):
             if not is_harmless(word[1]):
                 yield "pair", *word.span(1)
 
@@ -140,6 +151,7 @@ PROGRAMS = (
     _program("sshpass", "(?<=sshpass )-p ?", "-p «x» true"),
     _program("rabbitmqctl", r"(?:add_user|change_password) \S{1,99} ", "add_user app «x»"),
     _program("openssl", r"""-pass(?:in|out|word)? (?P<quote>["']?)pass:""", "-passin pass:«x»"),
+    _program("slappasswd", "-s ", "-s «x»"),
     _program("openssl enc", "-k ", "-k «x»"),
     _program("smbclient, lftp", r"""-[uU] ?(?P<quote>["']?)[^\s%,]{1,99}[%,]""", "-u app,«x»"),
     _program("sqlplus, expdp, impdp", r"\w{1,64}/", "app/«x»"),
@@ -166,7 +178,8 @@ RULES = (
         hides=["user app on >«x» >«y» +@all", "ACL SETUSER app #«" + "9f" * 32 + "» ~* on"],
         shows=["user app on >${PASSWORD} +@all", "echo user app >out.txt", "user app on # a note"],
     ),
-    _code("url_param(|urlp(|hdr(|cook(", _HAPROXY_CONDITION, 'acl ok url_param(apiKey) -i "«x»"'),
+    _code("url_param,urlp,hdr,cook", _HAPROXY_CONDITION, "acl ok url_param(apiKey) -i «x y»"),
+    _code("||,??, or ,default", _FALLBACK, 'login(env.PASSWORD || "«x»")'),
     TextRule(
         _find_piped_passwords,
         cues=["-stdin", "chpasswd"],

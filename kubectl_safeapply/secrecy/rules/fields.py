@@ -17,7 +17,12 @@ from kubectl_safeapply.secrecy.rules.hits import (
     found_from,
     joined,
 )
-from kubectl_safeapply.secrecy.rules.names import Hint, keys_of_its_header, name_for_entries_of
+from kubectl_safeapply.secrecy.rules.names import (
+    Hint,
+    holds_only_credentials,
+    keys_of_its_header,
+    lists_credentials,
+)
 from kubectl_safeapply.secrecy.rules.references import is_unfilled, may_name_a_key
 from kubectl_safeapply.secrecy.rules.values import (
     cannot_be_a_name,
@@ -26,6 +31,7 @@ from kubectl_safeapply.secrecy.rules.values import (
     is_only_words,
     length_of_scheme,
     looks_generated,
+    stands_out,
 )
 
 OF_A_SECRET = Sensitive("secret")
@@ -77,6 +83,7 @@ class Walk:
 
     def _map(self, node: Object, path: Path) -> None:
         kind = node.get("kind")
+        is_suspect = bool(path) and type(path[-1]) is str and self._hint_of(path[-1]) >= Hint.LIKELY
         for key, child in node.items():
             if key in self._skipped or child is None:
                 continue
@@ -91,30 +98,37 @@ class Walk:
                     self._entries(child, (*path, key), self._annotation)
                 elif kind == "ConfigMap" and key in ("data", "binaryData"):
                     self._entries(child, (*path, key), self._config_map_entry)
-                elif name_for_entries_of(key):
+                elif holds_only_credentials(key):
+                    for at, value in scalars(child, (*path, key)):
+                        self._note(at, value, self._setting("field", "password", value, Hint.SURE))
+                elif lists_credentials(key):
                     self._entries(child, (*path, key), self._entry_among_credentials)
                 else:
                     self._map(child, (*path, key))
             elif type(child) is list:
-                self._list(child, (*path, key))
+                # Istio matches a header by `key: request.headers[NAME]` and `values`.
+                is_matched = key == "values" and "headers[" in str(node.get("key"))
+                self._list(child, (*path, key), node["key"] if is_matched else key)
             elif type(child) is bool:
                 continue
             elif key in _VALUE_KEYS or self._hint_of(key) or keys_of_its_header(key):
                 self._note((*path, key), child, self._field(node, (*path, key), child))
+            elif is_suspect and is_credential(key, str(child), Hint.ABOUT, Hint.SURE):
+                self._note((*path, key), child, Sensitive("field"))
             elif type(child) is str and len(child) > 3:
                 self._note((*path, key), child, self._in_text(key, child))
         if "command" in node or "args" in node:
             self._command_line(node, path)
 
-    def _list(self, items: list[Json], path: Path) -> None:
+    def _list(self, items: list[Json], path: Path, name: str) -> None:
         previous = None
         for index, item in enumerate(items):
             if type(item) is dict:
                 self._map(item, (*path, index))
             elif type(item) is list:
-                self._list(item, (*path, index))
+                self._list(item, (*path, index), "")
             elif item is not None and type(item) is not bool:
-                self._note((*path, index), item, self._item(str(path[-1]), previous, item))
+                self._note((*path, index), item, self._item(name, previous, item))
             previous = item
 
     def _entries(
@@ -207,8 +221,7 @@ class Walk:
         return next((each for each in headers if self._hint_of(each) >= Hint.LIKELY), key)
 
     def _entry_among_credentials(self, path: Path, value: Json) -> Sensitive | None:
-        name = name_for_entries_of(str(path[-2])).format(path[-1])
-        return self._setting("field", name, value, Hint.SURE)
+        return self._setting("field", f"password {path[-1]}", value, Hint.SURE)
 
     def _config_map_entry(self, path: Path, value: Json) -> Sensitive | None:
         if path[-2] == "binaryData" and self._guesser.wraps_one(str(value)):
@@ -263,10 +276,10 @@ class Walk:
             and (name == "image" or is_no_secret(name, value))
         ):
             return None
-        if found and found.spans and name in _PROSE:
-            # Prose speaks of passwords all the time, so only what is no word counts.
-            spans = [span for span in found.spans if not is_only_words(value[slice(*span)])]
-            return found._replace(spans=tuple(spans)) if spans else None
+        if found and found.detector in ("pair", "flag") and name in _PROSE:
+            # Prose speaks of passwords all the time, so plain words don't count.
+            parts = found.parts_of(value)
+            return None if all(is_only_words(e) and not stands_out(e) for e in parts) else found
         if value[:4] == "http":
             return found_from(urls.find_webhook_under(name, value), found)
         return found

@@ -20,8 +20,8 @@ _CONTENT = (
 )
 # name=DB_PASSWORD value=x, in XML's attributes, HCL, and YAML or JSON amid other text
 _NAME_THEN_VALUE = (
-    rf"""\b(?:name|key|type)\\?["']? ?[:=] ?\\?["']?{_NAME}\\?["']?[,\s]{{1,200}}"""
-    r"""\\?["']?(?P<label>value)\\?["']? ?[:=] ?"""
+    rf"""(?:\b(?:name|key|type)|header[_.-]?name)\\?["']? ?[:=] ?\\?["']?{_NAME}\\?["']?"""
+    r"""[,\s]{1,200}\\?["']?(?P<label>(?:[\w.-]{0,60}header[_.-]?)?value)\\?["']? ?[:=] ?"""
 )
 _TERRAFORM = rf"""\bvariable "{_NAME}" \{{[^{{}}]{{0,400}}?\b(?P<label>default) {{0,20}}= ?"""
 

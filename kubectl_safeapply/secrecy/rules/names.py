@@ -79,7 +79,7 @@ _OWNERS = _words(
 )
 # ENABLE_PASSWORD is a switch and MAX_TOKENS a count. NO_REPLY_PASSWORD is neither.
 _SWITCHES = _words("ALLOW ASK DISABLE EMPTY ENABLE NO RANDOM REQUIRE SKIP USE WITH")
-_ACTIONS = _words("DELETE GET LIST PRINT REGENERATE REVOKE")  # as in a permission or a command
+_ACTIONS = _words("DELETE GET LIST PRINT REGENERATE REVOKE ROTATE")  # as in the permission getToken
 _FORMS = _words("B BASE DATA HASH HEADER HEX JSON PEM PLAIN STRING TEXT TXT VALUE")
 _COUNTS = _words("MAX MIN NUM")
 # Maps that hold nothing but credentials, such as Grafana's `secureJsonData`, and maps that may.
@@ -102,7 +102,7 @@ def hint_of(name: str) -> Hint:
     """The hint of the last word that tells anything."""
     if not _CUE.search(name):
         return Hint.NONE
-    if re.search(_SECURE_MAP, name):
+    if holds_only_credentials(name):
         return Hint.POSSIBLE
     words = words_of(re.sub("(?i)(?:1|one)password", "", name[-200:]))
     if not words or words in _NO_CREDENTIALS:
@@ -120,7 +120,7 @@ def hint_of(name: str) -> Hint:
             continue
         if _is_described(words[index], hint, after):
             return min(hint, Hint.ABOUT)
-        if before in _ACTIONS:
+        if words[:index] == [before] and before in _ACTIONS and not name.isupper():
             return Hint.FAINT
         # TOKEN_PROD may hold a token, but most names that go on are of something else.
         goes_on = not _FORMS.issuperset(after) and not re.search("PASS|PW|SECRET", words[index])
@@ -134,11 +134,14 @@ def strongest_hint_in(text: str) -> Hint:
 
 
 @lru_cache(maxsize=8192)
-def name_for_entries_of(parent: str) -> str:
-    """If a map's name says that it holds credentials, the name to judge its entry `{}` by."""
-    if re.search(_SECURE_MAP, parent):
-        return "password"
-    return "password {}" if re.search(_MAP_OF_CREDENTIALS, parent) else ""
+def holds_only_credentials(parent: str) -> bool:
+    return bool(re.search(_SECURE_MAP, parent))
+
+
+@lru_cache(maxsize=8192)
+def lists_credentials(parent: str) -> bool:
+    """Whether a map's entries are credentials, apart from those whose names say otherwise."""
+    return bool(re.search(_MAP_OF_CREDENTIALS, parent))
 
 
 def is_an_id(name: str) -> bool:

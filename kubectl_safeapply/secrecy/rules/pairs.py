@@ -45,9 +45,9 @@ _AFTER_A_STRING = (
     r"""(?m)\\{0,7}["']{1,3}(?:[,;)\]}]{0,4}[ \t]*\r?$|[,;)]?[ \t]+(?:\W|[\w.-]{1,40} ?=))"""
 )
 _HEREDOC = r"""<<[-~]?["']?(\w+)["']?\r?\n[ \t]*"""
-_NO_DIRECTIVES = r"(?:proxy|fastcgi|uwsgi|grpc|scgi)_pass |sshpass -|pwd [>|&;]"
+_NO_DIRECTIVES = r"(?:proxy|fastcgi|uwsgi|grpc|scgi)_pass |(?:sshpass|slappasswd) -|pwd [>|&;]"
 _PROSE = r"[A-Z][a-z]+(?: [A-Za-z']+\b[,.]?){2}|[a-z]+(?: [a-z]+\b[,.]?){3}"
-_WORD_OF_PROSE = r"[A-Za-z][a-z']*[,.:]? [^\s|;&]"
+_WORD_OF_PROSE = r"[A-Za-z][a-z']*[,.:]? (?![\w.-]{1,40}[:=])[^\s|;&]"
 _DESCRIBED = r"\r?\n----\r?\n(\S(?:[^\n]|\n(?!\r?\n|\Z|[\w.-]+:\r?\n----))*)"
 # Past this a text is hidden whole, which keeps the time for a megabyte under a second.
 _MOST_EFFORT = 80_000
@@ -138,8 +138,8 @@ def _pair_at(text: str, match: re.Match[str]) -> _Pair | None:
 def _is_amid_text(text: str, pair: _Pair, *, is_striking: bool) -> bool:
     """Whether `name: value` is a setting, where it follows a log's prefix or has no space."""
     if text[pair.start - 1] == ":":
-        is_an_image = text[pair.name_start - 1] == "/"
-        return pair.setting in ("line", "default") and not is_an_image
+        is_an_image_or_variable = text[pair.name_start - 1 : pair.name_start] in ("/", "$")
+        return pair.setting in ("line", "default") and not is_an_image_or_variable
     if pair.hint < Hint.SURE:
         has_more_words = compiled(r"[\w.-]+ \w").match(text, pair.start)
         return is_striking or (pair.setting != "words" and not has_more_words)
@@ -159,7 +159,8 @@ def _is_directive(text: str, pair: _Pair, *, is_striking: bool, has_quotes: bool
     if pair.hint == Hint.SURE:
         low = max(0, pair.name_start - 80)
         is_in_netrc = compiled(r"\blogin \S+ \Z").search(text, low, pair.name_start)
-        return is_striking or has_quotes or bool(is_in_netrc)
+        is_mixed = compiled(r"[A-Za-z]{0,40}\d{1,9}[A-Za-z][^\s/.]{4}").match(text, pair.start)
+        return is_striking or has_quotes or bool(is_in_netrc or is_mixed)
     # `get secret db-login-01` names one.
     is_a_subcommand = compiled(r"[a-z-]+(?!\S)").match(text, pair.start)
     is_quoted = has_quotes and pair.name.lower() != "secret"

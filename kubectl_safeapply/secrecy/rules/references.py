@@ -9,31 +9,32 @@ from kubectl_safeapply.secrecy.rules.hits import compiled, end_of_match
 from kubectl_safeapply.secrecy.rules.names import Hint, hint_of, strongest_hint_in, words_of
 
 LONGEST_REFERENCE = 500
-# One reference, in the spellings of common tools. A `name` counts only if it is a credential's.
+# One reference, in the spellings of common tools, with no literal as its default. A `name` counts
+# only if it is a credential's.
 _REFERENCE = r"""(?x)
     \$\((?:[^()]|\([^()]*\))*\) | `[^`]*\ [^`]*`      # Kubernetes, and a command's output
   | \$?\{\{(?:[^{}]|\{[^{}]*\})*\}\} | \{%[^{}]*%\} | <%[^<>]*%> | \(\([a-z][\w./-]*\)\)
-  | \$\{(?:[a-z]+:)?[^{}:]*(?::[-=]?(?:\$\w+|\$\{[^{}]*\}|""|'')?|:\?[^{}]*)?\}  # with no default
+  | \$\{(?:[a-z]+:)?[^{}:]*(?::[-=]?(?:\$\w+|\$\{[^{}]*\}|\$\([^()]*\)|""|'')?|:\?[^{}]*)?\}
   | \$\{(?:file|vault|secrets?|env):[^{}]*\} | <path:[^<>]*>
   | <(?!redacted>)(?:[A-Za-z][a-z]+(?:64)?(?:[_ -][a-z]+|[A-Z][a-z]+)*|[A-Z][A-Z_ -]+)>
   | (?:\$__[a-z]+|\$ENV|[%\#])\{[^{}]*\} | \{(?:env\.\w+|\$\w+|[A-Z_]+|\d?)\}
   | \$(?:[A-Z]+|[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+|[a-z]+(?:_[a-z]+)+|\d|env:\w+)(?!\w)
   | %\([\w.]+\)s | %env\([\w:]+\)% | %[A-Z_]+% | __[A-Z][A-Z_]*__ | @[A-Z_]+@ | %(?:\[\d\])?s
-  | (?P<name>\$(?:[A-Z0-9]+|[a-zA-Z]+(?:[.-][a-zA-Z]+)*)(?!\w) | \{[a-z_.]+(?:\[.\w+.\])?\})
+  | (?P<name>\$(?:[A-Z0-9]+|[a-zA-Z]+(?:[.:-][a-zA-Z]+)*)(?!\w) | \{[a-z_.()]+(?:\[.\w+.\])?\})
 """
 _GAP = "\0"  # stands for a reference
 _ONLY_REFERENCES = r"""(?:![A-Za-z]+ )?(?:[\s"':@/\\;,$-]|\0(?:[._-][a-z]+\b)*)*"""
 # As in `admin:$PASSWORD`, but not in `$USER:swordfish` or `Top$Secret`.
-_AMID_WORDS = r"""(?:[\s"':@/;,=._-]|\0(?!:?\w)|(?:[A-Za-z][a-z]+|[A-Z]{2,})\d?(?![\w\0]))*"""
+_AMID_WORDS = r"""(?:[\s"'@/;,=._-]|:(?!\w)|\0(?!\w)|(?:[A-Za-z][a-z]+|[A-Z]{2,})\d?(?![\w\0]))*"""
 # As in `$(echo x | base64)`, `{{ "x" | b64enc }}` and `{{ .Values.a | default "x" }}`.
 _LITERAL_INSIDE = (
-    r"""\b(?:echo|printf)(?: -[a-z]+| ["']?%s["']?)* +(?!["']?%s)["']?[^\s$"'-]"""
+    r"""\b(?:echo|printf)(?: -[a-z]+| ["']?%s["']?)* +(?!["']?(?:%s|\w+:\$))["']?[^\s$"'-]"""
     r"""|(?:\{\{-? *|\b(?:default|b64enc)[ (] *)["'][^"']"""
 )
 _POINTS_ELSEWHERE = r"""(?x)
-    (?:[a-z][a-z0-9+.-]*://|arn:|env:|file:|classpath:|os\.environ/|ENC\[\w+@)\S+
+    (?:[a-z][a-z0-9+.-]*://|arn:|env:|file:|classpath:|os\.environ/|ENC\[\w+@|encrypted:\w+!)\S+
   | >{0,2}(?:[a-z]+:)?[a-z-]*(?:vault|bao|secrets?-?manager|secretref|ssm|akeyless|conjur):\S+
-  | [\w-]+@[a-z]*vault(?:\?\S+)? | @Microsoft\.KeyVault\(.*\) | projects/[\w-]+/[a-z]+/\S+
+  | [\w-]+@[a-z]*keyvault(?:\?\S+)? | @Microsoft\.KeyVault\(.*\) | projects/[\w-]+/[a-z]+/\S+
   | !(?:secret|env_var|include)\ \S+ | <set\ to\ the\ key\ .*           # `kubectl describe`
   | (?:args|self|config|settings|options|os|process|env|var|local|param(?:eter)?s?|org|com|io)
     (?:\.[A-Za-z_$]+)+[;,]?                                             # a lookup, or a class
@@ -54,7 +55,11 @@ _WORDS_OF_NAMES = frozenset(
 # People put these into a password that they make up, and not into a Secret's name.
 _WORDS_OF_PASSWORDS = frozenset("A CHANGE IS ME MY SOME SUPER TOP VERY YOUR".split())  # noqa: SIM905
 _REFERENCE_WORDS = frozenset({"REF", "REFS", "REFERENCE", "SELECTOR", "NAMES", "KEYS"})
-_ANY_NAME = r"[a-z][a-z0-9/._-]{0,99}|[A-Z][A-Z_]{0,99}"
+_ANY_NAME = r"[a-z]+|[A-Z_]+|(?:(?:[a-z]+(?:\d{1,3}[a-z]*)?|\d{1,3})(?:[./_-]|\Z)){2,12}"
+# A setting's value, of letters and digits, that is no host or path.
+_PASSWORD_IN_A_FILE = (
+    r"""[:=][ \t"']{0,9}(?=[A-Za-z_!@#-]{1,99}\d|\d{1,99}[A-Za-z])[\w!@#-]{8,200}(?![\w./:-])"""
+)
 _NAME_OF_WORDS = r"(?:[a-z]+(?:\d[a-z]*)?(?:[./_-]|\Z)){2,12}|[A-Z]+(?:_[A-Z]+){1,12}"
 
 
@@ -90,7 +95,12 @@ def is_a_template(text: str) -> bool:
         strongest_hint_in(line) >= Hint.LIKELY and _GAP in without_references(line[:200])
         for line in lines
     )
-    return is_reference(text) or (len(lines) > 1 and any(refers) and not holds_a_literal(text))
+    has_its_own = holds_a_literal(text) or may_hold_a_password(without_references(text))
+    return is_reference(text) or (len(lines) > 1 and any(refers) and not has_its_own)
+
+
+def may_hold_a_password(file: str) -> bool:
+    return bool(compiled(_PASSWORD_IN_A_FILE).search(file))
 
 
 def points_elsewhere(value: str) -> bool:

@@ -23,16 +23,21 @@ _EXPRESSION = (
     r"(?:await |new |&|(?P<brace>\$?\{))?(?P<root>[A-Za-z_]\w*)(?P<more>(?:\.[A-Za-z_]\w*)*[(\[{]?)"
 )
 _END_OF_EXPRESSION = r"""(?m)[,;)\]}]|[ \t]*(?:\r?$|\#|//)|[ ](?:if|or|and|[+%|?]|= None)"""
-_FORMATTED = r"""[f`]["']?(?:[A-Z]\w+ )?(?:\$?\{[\w.\[\]()"']+\}:?)+["'`]"""
+_FORMATTED = r"""[f`]["']?(?:[A-Z]\w+ )?(?:\$?\{[\w.\[\]()"']+\}:?)+["'`]|.[\w ]*\{\w*\}.\.format"""
 _SHELL_VARIABLE = (
-    r"""(?:"?\$(?:(?:[a-z_]+(?:[A-Z][a-z]{2,})*|[A-Z_]+)\d?|\{[^{}:]*\})"?)+(?![^\s;&|)`,}\\'"])"""
+    r"""(?:"'")?(?:"?\$(?:(?:[a-z_]+(?:[A-Z][a-z]{2,})*|[A-Z_]+)\d?|\{[^{}:]*\})"?)+"""
+    r"""(?![^\s;&|)`,}/\\'"])|\.\*[/|#]"""
 )
 
 
 def is_code(text: str, name: str, start: int) -> bool:
     """Whether the value of `name`, which begins at `start`, is an expression of a script."""
     is_a_variable = compiled(_SHELL_VARIABLE).match(text, start) and _is_shell(text)
-    if is_a_variable or compiled(_FORMATTED).match(text, start):
+    line = text[max(0, start - 200) : start].rpartition("\n")[2]
+    is_a_field = text.startswith("{", start) and compiled(r"""\bf(["'])(?:(?!\1).)*\Z""").search(
+        line
+    )
+    if is_a_variable or is_a_field or compiled(_FORMATTED).match(text, start):
         return True
     expression = compiled(_EXPRESSION).match(text, start)
     if not expression or (bound := _bound_in_program(text)) is None:

@@ -9,6 +9,7 @@ from kubectl_safeapply.secrecy.rules.names import Hint, is_an_id, strongest_hint
 from kubectl_safeapply.secrecy.rules.references import (
     LONGEST_REFERENCE,
     is_reference,
+    may_hold_a_password,
     names_a_secret,
     points_elsewhere,
     without_references,
@@ -17,11 +18,11 @@ from kubectl_safeapply.secrecy.rules.references import (
 # Switches, permissions, and the names of types.
 _SETTINGS = frozenset(
     """true false yes no on off none null nil enabled disabled required optional auto always never
-    ro rw read write readonly readwrite allow deny string
+    ro rw read write allow deny inherit string
     ~ 0 -1 {} [] "" ''""".split()  # noqa: SIM905
 )
-# A duration, an operator, a ruler, or the stars that people write for a value that they leave out.
-_NO_VALUE = r"\d{1,4}(?:ms|[smhd])|[^\w\s]{1,2}|\[?([*.xX=#_-])\1{2,}\]?"
+# A duration, a GPG key's id, an operator, a ruler, or stars in place of a value.
+_NO_VALUE = r"\d{1,4}(?:ms|[smhd])|0x[0-9A-F]{16}|[^\w\s]{1,2}|\[?([*.xX=#_-])\1{2,}\]?"
 _FOLDERS = (
     "app|certs?|config|data|dev|etc|home|keys|mnt|opt|root|run|secrets?|srv|tmp|usr|va[ru]l?t?"
 )
@@ -67,11 +68,12 @@ def is_credential(name: str, value: str, hint: Hint, trusted: Hint) -> bool:
 
 
 def _is_text(value: str) -> bool:
-    """Whether it is a sentence, or a file that names its own credentials."""
+    """Whether it is a sentence, or a file that only speaks of credentials."""
     if "\n" in value.strip():
         names = " ".join(compiled(r"""(?m)^[ \t{"']{0,80}([\w.-]+)["']? ?[:=]""").findall(value))
-        return strongest_hint_in(names) > Hint.NONE
-    return value.count(" ") > 3 and is_only_words(value)
+        return strongest_hint_in(names) > Hint.NONE and not may_hold_a_password(value)
+    has_grammar = not {"the", "to", "of", "for"}.isdisjoint(value.split())
+    return has_grammar and value.count(" ") > 5 and is_only_words(value)
 
 
 def is_harmless(value: str, hint: Hint = Hint.SURE) -> bool:

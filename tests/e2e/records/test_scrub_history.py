@@ -102,8 +102,9 @@ def test_a_revision_stays_if_nothing_can_say_that_it_is_old(cluster):
     rollout = manifest("example.com/v1", "Rollout", "web")
     for name, owner in {"a": web, "b": deployment(), "c": rollout}.items():
         cluster.create(owned_by(owner, old | {"metadata": {"name": name}}))
-    said = cluster.safeapply(*HISTORY).stderr
-    assert all(why in said for why in ("has not yet seen", "has gone", "no Deployment, "))
+    said = cluster.safeapply(*HISTORY, "deploy,rs").stderr
+    assert "has not yet seen" in said and "has gone" in said
+    assert "delete replicaset.apps/c" in cluster.safeapply("audit", "--contents", code=1).stdout
     assert len(revisions(cluster)) == 3
 
 
@@ -175,3 +176,34 @@ def test_a_clean_up_leaves_no_readable_credential_but_those_that_the_last_audit_
     assert all("Probe.httpGet.httpHeaders" in each["fields"][0] for each in found)
     assert len(canaries_in(readable)) == 1
     assert canaries_in(readable) == canaries_in([value_of(each, readable) for each in found])
+
+
+def test_revisions_stay_while_the_workload_has_no_available_pod(busy_cluster):
+    recreate = {"spec": {"strategy": {"type": "Recreate"}}}
+    roll_out(busy_cluster, password(), **recreate)
+    busy_cluster.safeapply(deployment(container={"image": "failing:1"}, **recreate))
+    eventually(lambda: "no available pod" in busy_cluster.safeapply(*HISTORY).stderr)
+    assert len(revisions(busy_cluster)) == 2
+
+
+def test_an_owners_rules_hold_for_its_revisions_whatever_is_selected(busy_cluster):
+    cluster = busy_cluster
+    roll_out(cluster, password(), {"DSN": "copper-falcon-33"}, {"MODE": "a"})
+    pointer = "/spec/template/spec/containers/*/env/[name=%s]/value"
+    rule = {"public": [pointer % "DB_PASSWORD"], "sensitive": [pointer % "DSN"]}
+    rules = cluster.file("rules.yaml", {"rules": [{"match": {"kind": "Deployment"}, **rule}]})
+    cluster.safeapply(*HISTORY, "rs", "--rules", rules)
+    assert len(revisions(cluster)) == 3
+    cluster.safeapply(*HISTORY, "--rules", rules)
+    assert canaries_in(revisions(cluster)) and "copper" not in json.dumps(revisions(cluster))
+
+
+def test_an_on_delete_stateful_set_loses_a_revision_once_no_pod_has_it(busy_cluster):
+    cluster = busy_cluster
+    held = {"kind": "StatefulSet", "spec": {"updateStrategy": {"type": "OnDelete"}}}
+    roll_out(cluster, password(), **held)
+    cluster.safeapply(deployment(env={"MODE": "a"}, **held))
+    eventually(lambda: len(revisions(cluster)) == 2)
+    cluster.kubectl("delete", "pods", "--all")
+    eventually(lambda: "deleted 1 revision" in cluster.safeapply(*HISTORY).stdout)
+    assert not canaries_in(revisions(cluster))

@@ -22,6 +22,7 @@ from harness.canaries import canary
 from harness.cluster import eventually, needs_kubernetes
 from harness.drill import apps, at_field, canaries_in, dump
 from harness.faulty_relay import through_relay
+from harness.moving import MOVE, reader
 from harness.processes import on_terminal
 from harness.public_data import needs_public_data
 from harness.rights import as_user_who_may, as_viewer
@@ -254,3 +255,21 @@ def test_readable_answers_what_a_role_can_read(cluster):
     )
     assert [(f["name"], f["next"]) for f in listed["findings"]] == [("db", ["restrict"])]
     audit("--as=nobody", code=2)
+
+
+def test_a_moved_config_map_is_to_be_deleted_only_if_all_its_readers_were_read(cluster):
+    cluster.create(config_map("cfg", data={"MODE": "fast", "DSN": "copper-falcon-33"}))
+    named = cluster.get(config_map("cfg"))["data"], {"kubectl-safeapply/sensitive": "/data/DSN"}
+    cluster.safeapply(config_map("cfg", data=named[0], annotations=named[1]), reader(), MOVE)
+    found = findings(cluster, as_viewer(cluster))
+    assert [(f["name"], f["next"]) for f in found] == [("cfg", ["delete"])]
+    assert [f["next"] for f in findings(cluster, "cm,deploy")] == [["move"]]
+
+
+def test_a_secret_that_a_workload_owns_is_audited_with_it(cluster):
+    cluster.leaves_leak_on_purpose = True
+    cluster.kubectl(
+        "apply", owned_by(cluster.create(deployment()), secret(stringData={"a": canary()}))
+    )
+    assert findings(cluster, "deploy/web")[0]["places"][0]["kind"] == "Secret"
+    findings(cluster, "deploy/web", "--strict", as_viewer(cluster), code=0)

@@ -94,6 +94,13 @@ def test_a_secret_is_a_finding_unless_it_is_encrypted_empty_or_accepted(cluster)
     generator = {"name": "more", "envs": ["db.env"]}
     cluster.file("kustomization.yaml", {"resources": ["db.json"], "secretGenerator": [generator]})
     assert findings(cluster, "-k", ".", "--strict", code=0) == []
+    for regex, code in (("^(token|password)$", 0), ("^token$", 1)):
+        file = write(cluster, "app.yaml", f"token: {canary()}\npassword: {canary()}\n")
+        cluster.run([*sops, f"--encrypted-regex={regex}", file])
+        cluster.file(
+            "kustomization.yaml", {"secretGenerator": [{"name": "a", "files": ["app.yaml"]}]}
+        )
+        findings(cluster, "-k", ".", code=code)
 
 
 def test_a_kustomization_is_built_with_k_and_never_passed_over_with_f(cluster):
@@ -112,7 +119,15 @@ def test_a_kustomization_is_built_with_k_and_never_passed_over_with_f(cluster):
     write(cluster, "env/kustomization.yaml", "secretGenerator:\n- {name: a, envs: [a.env]}\n")
     write(cluster, "env/a.env", f"A={canary()}\n")
     assert "give its folder to -k" in cluster.safeapply(*AUDIT, "-f", "env", code=2).stderr
-    assert [f["fields"] for f in findings(cluster, "-k", "env")] == [["data.A"]]
+    assert placed(findings(cluster, "-k", "env")) == {("Secret", "data.A", "env/a.env:1")}
+
+    patch = f"apiVersion: v1\nkind: Secret\nmetadata: {{name: db}}\nstringData:\n  a: {canary()}\n"
+    write(cluster, "prod/patch.yaml", patch)
+    write(cluster, "prod/Kustomization", "resources: [../app]\npatches: [{path: patch.yaml}]\n")
+    assert ("Secret", "stringData.a", "prod/patch.yaml:5") in placed(
+        findings(cluster, "-k", "prod")
+    )
+    assert "give its folder to -k" in cluster.safeapply(*AUDIT, "-f", "prod", code=2).stderr
 
 
 def test_sarif_has_file_and_line_and_nothing_that_depends_on_the_value(cluster):

@@ -116,10 +116,14 @@ def test_a_password_that_is_read_late_is_hidden_from_then_on(cluster, mishap):
 
 
 @pytest.mark.parametrize("value", [OLD, "swordfish", "4711", "two plain words"])
-def test_a_value_that_leaves_an_object_for_a_secret_is_hidden(cluster, value):
+@pytest.mark.parametrize("file", ["{}", "A=1\nDSN='{}'\n"])
+def test_a_value_that_leaves_an_object_for_a_secret_is_hidden(cluster, value, file):
     old = [config_map(data={"DSN": value, "MODE": "a"}), config_map("b", data={"a": f"x={value}"})]
     cluster.safeapply(*old, *PRUNE)
-    new = [config_map(data={"MODE": "b"}), secret(stringData={"DSN": value, "a": canary()})]
+    new = [
+        config_map(data={"MODE": "b"}),
+        secret(stringData={"DSN": file.format(value), "a": canary()}),
+    ]
     shown = cluster.safeapply("diff", *new, *PRUNE, code=1).stdout
     assert {"-  DSN: <redacted>", "-  MODE: a", "-  a: x=<redacted>"} <= set(shown.splitlines())
 

@@ -29,8 +29,8 @@ SAFE_BY_CONTENT = {
     "output": "Format PlanPrinter",
     "plan": "Kind Pending",
     "restart": "StillHeld _DataChange",
-    "results": "Coverage DetailedResult Drift FieldDrift Finding HiddenField Result Rewrite "
-    "Unreadable",
+    "results": "Circumstances Coverage DetailedResult Drift FieldDrift Finding HiddenField Place "
+    "Result Rewrite Unreadable",
     "scan": "Selection _Seen _Source",
     "secrecy": "MaskedChange Match OwnFormats Rule Rules SensitiveField TextRule _ItemName _Place",
     "write": "Failed NotApplied",

@@ -13,6 +13,8 @@ PREFIXES = [
     *("[pod/web/app] 2026-01-05 10:00:00,123 INFO ", "I0105 10:00:00.1  1 main.go:7] "),
     "2026-01-05T10:00:00Z stdout F ",
 ]
+# These are known only by being on several lines. `#` is the line's number.
+REPEATED = ["INFO config ", "web-5d8 app ", "May  1 10:00:0# host app[12]: ", "a.yaml-#-", "   #\t"]
 
 
 def masked(*texts, warn=pytest.fail):
@@ -23,13 +25,13 @@ def check(row):
     assert masked(re.sub("[«»]", "", row)) == re.sub("«[^»]*»", R, row)
 
 
-@pytest.mark.parametrize("prefix", PREFIXES)
+@pytest.mark.parametrize("prefix", PREFIXES + REPEATED)
 @pytest.mark.parametrize(
     "row",
     [
         "DB_PASSWORD: «s3cr3t!Pw»\nMODE: fast\n",
-        "password: «two plain words»\n",
-        "requirepass «swordfish»\n",
+        "password: «two plain words»\nuser: a\n",
+        "requirepass «swordfish»\nport 1\n",
         "env:\n  - name: DB_PASSWORD\n    value: «x1»\n  - name: MODE\n    value: fast\n",
         "password: |\n  «x1»\nuser: a\n",
         "kind: Secret\ndata:\n  a: «eDE=»\ntype: Opaque\n",
@@ -37,7 +39,8 @@ def check(row):
     ],
 )
 def test_a_prefix_on_each_line_changes_nothing(prefix, row):
-    check("".join(prefix + line for line in row.splitlines(keepends=True)))
+    lines = enumerate(row.splitlines(keepends=True))
+    check("".join(prefix.replace("#", str(number)) + line for number, line in lines))
 
 
 @pytest.mark.parametrize(
@@ -45,6 +48,8 @@ def test_a_prefix_on_each_line_changes_nothing(prefix, row):
     [
         "INFO config DB_PASSWORD: «s3cr3t!Pw»\nweb[12]: password: «swordfish»\n",
         'level=info msg="loaded api.token: «two words»" took=1s\n',
+        "INFO config requirepass «s3cr3tPw9»",
+        "INFO config password: «swordfish user: app»",
         "@@ -1 +1 @@\n - name: DB_PASSWORD\n-  value: «x1»\n+  value: «x2»\n",
         "Data\n====\nDB_PASSWORD:\n----\n«x1»\n\nMODE:\n----\na\n",
         "    Args:\n      --password\n      «x1»\n    Environment:\n      API_TOKEN:  «x2»\n",

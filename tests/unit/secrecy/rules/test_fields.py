@@ -48,7 +48,7 @@ def test_a_name_hints_at_a_credential(hint):
         *((value, True) for value in ["12345", "1", "/Zq8vLm2x", "$ecret", "$2a$10$abc", "a b"]),
         *((value, True) for value in ["$(A)tail", "${A:-default}", "/data/Zq8vLm2xKp4w", "admin"]),
         *((value, False) for value in ["", "$(DB_PASSWORD)", "${env:X}", "{{ .Values.x }}"]),
-        *((value, True) for value in ["Password$1", "Top$Secret", "Secret123@$(HOST)"]),
+        *((value, True) for value in ["Password$1", "Top$Secret", "Secret123@$(HOST)", "a@vault"]),
         *((value, False) for value in [*INJECTED, "admin:$(DB_PASSWORD)"]),
         *((value, False) for value in ["$(A):$(B)", "true", "No", "/run/secrets/db", "db.pem"]),
     ],
@@ -144,6 +144,8 @@ def test_names_and_references_stay_readable(obj):
     "obj",
     [
         thing(password=12345),
+        thing(credentials={"user": "app", "app": "s3cr3tPw9"}),
+        config_map(data={"credentials": "db: hunter22\ntoken_ttl: 5\n"}),
         config_map(data={"credentials": "admin: x1\nviewer: x2\n"}),
         thing(secret="Zq8vLm2xKp4wYt5nRb7cWe1q"),
         thing(privateKey="c2VjcmV0+a=="),
