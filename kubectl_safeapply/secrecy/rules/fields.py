@@ -113,7 +113,7 @@ class Walk:
                 continue
             elif key in _VALUE_KEYS or self._hint_of(key) or keys_of_its_header(key):
                 self._note((*path, key), child, self._field(node, (*path, key), child))
-            elif is_suspect and is_credential(key, str(child), Hint.ABOUT, Hint.SURE):
+            elif is_suspect and _looks_like_a_password(key, child):
                 self._note((*path, key), child, Sensitive("field"))
             elif type(child) is str and len(child) > 3:
                 self._note((*path, key), child, self._in_text(key, child))
@@ -283,6 +283,11 @@ class Walk:
         if value[:4] == "http":
             return found_from(urls.find_webhook_under(name, value), found)
         return found
+
+
+def _looks_like_a_password(key: str, value: Json) -> bool:
+    is_a_name = key in (*_NAME_KEYS, "namespace")
+    return not is_a_name and is_credential(key, str(value), Hint.ABOUT, Hint.SURE)
 
 
 def skipped_in(obj: Object) -> frozenset[str]:

@@ -26,7 +26,7 @@ _BLOCK_OF_NO_SECRET = r"-----BEGIN (?![A-Z0-9 ]*PRIVATE)[A-Z0-9 ]+-----[^-]*|ENC
 # These are followed by a digest or a public key, whatever its length.
 _MARK_OF_NO_SECRET = (
     r"(?i)(?:\b(?:sha\d+|md5|h1)[:=]|\b(?:ssh-\w+|ecdsa-sha2-\w+) |[;,]base64,"
-    r"|(?:ocid1|\barn:)\S*)\Z"
+    r"|(?:ocid1|\barn:)[^\s,]*)\Z"
 )
 _NAME_OF_NO_SECRET = (
     r"(?i)(?:pub(?:lic)?[_. -]?key|fingerprint|thumbprint|digest|checksum|integrity|sha\d*|hash)"

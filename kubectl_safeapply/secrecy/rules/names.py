@@ -87,8 +87,7 @@ _SECURE_MAP = r"(?i)(?:secure|sensitive)[_-]?(?:json[_-]?)?(?:data|settings|valu
 _MAP_OF_CREDENTIALS = (
     r"(?i)(?:passwords|(?:api|access|auth)[_-]?(?:keys|tokens)|secret[_-]?(?:data|values|env))\Z"
 )
-_ID = r"(?:(?<![a-zA-Z])(?i:k?id|uu?id|etag)|[a-z](?:I[dD]|UU?ID))s?\W*(?:W/\W*)?\Z"
-_SECRET_ID = r"(?i)(?:secret|session|token|hook|licen[sc]e|auth)[_.-]?id"
+_ID = r"(?i)(?:(?:key|client|cluster|@)[_.-]?id|(?<![a-z])(?:kid|uid|etag)|uuid)s?\W*(?:W/\W*)?\Z"
 _NO_CREDENTIALS = (["OLDPWD"], ["GOOGLE", "APPLICATION", "CREDENTIALS"])
 
 
@@ -146,7 +145,7 @@ def lists_credentials(parent: str) -> bool:
 
 def is_an_id(name: str) -> bool:
     """Whether the name, with which a text may end, is that of an id which is no secret."""
-    return bool(re.search(_ID, name[-40:]) and not re.search(_SECRET_ID, name[-40:]))
+    return bool(re.search(_ID, name[-40:]))
 
 
 def _is_described(word: str, hint: Hint, after: list[str]) -> bool:

@@ -176,7 +176,8 @@ def _value_of(text: str, pair: _Pair) -> Span | None:
         return None
     if is_literal and pair.is_tight:
         return _bare_value(text, pair)
-    if command_end := end_of_substitution(text, start):
+    command_end = end_of_substitution(text, start)
+    if command_end and not text[command_end : command_end + 1].isalnum():
         return (start, command_end) if holds_a_literal(text[start:command_end]) else None
     if doubled := setting == "connection" and compiled(r'"((?:[^"\n]|"")+)"(?!\w)').match(
         text, start

@@ -58,9 +58,9 @@ _REFERENCE_WORDS = frozenset({"REF", "REFS", "REFERENCE", "SELECTOR", "NAMES", "
 _ANY_NAME = r"[a-z]+|[A-Z_]+|(?:(?:[a-z]+(?:\d{1,3}[a-z]*)?|\d{1,3})(?:[./_-]|\Z)){2,12}"
 # A setting's value, of letters and digits, that is no host or path.
 _PASSWORD_IN_A_FILE = (
-    r"""[:=][ \t"']{0,9}(?=[A-Za-z_!@#-]{1,99}\d|\d{1,99}[A-Za-z])[\w!@#-]{8,200}(?![\w./:-])"""
+    r"""[:=][ \t"']{0,9}(?=\w[A-Za-z_!@#/-]{0,99}\d)[\w!@#/-]{8,200}(?![\w./:-])"""
 )
-_NAME_OF_WORDS = r"(?:[a-z]+(?:\d[a-z]*)?(?:[./_-]|\Z)){2,12}|[A-Z]+(?:_[A-Z]+){1,12}"
+_NAME_OF_WORDS = r"(?:[a-z]+(?:\d[a-z]*)?(?:[._-]|\Z)){2,12}|[A-Z]+(?:_[A-Z]+){1,12}"
 
 
 def without_references(value: str) -> str:
@@ -122,7 +122,7 @@ def end_of_substitution(text: str, start: int) -> int | None:
 def names_a_secret(name: str, hint: Hint, value: str) -> bool:
     """Whether a setting names a Secret or a key, as `WEBHOOK_SECRET: webhook-cert` does."""
     own, words = words_of(name[-200:]), set(words_of(value[:200]))
-    if words.isdisjoint([*_WORDS_OF_NAMES, *own]) or not words.isdisjoint(_WORDS_OF_PASSWORDS):
+    if words.isdisjoint(_WORDS_OF_NAMES) or not words.isdisjoint(_WORDS_OF_PASSWORDS):
         return False
     if compiled(_SECRET_OF_A_CREDENTIAL).search("_".join(own)):
         return bool(compiled(_ANY_NAME).fullmatch(value))

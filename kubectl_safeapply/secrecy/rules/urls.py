@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
 from kubectl_safeapply.secrecy.rules.hits import Hit, TextRule, compiled
-from kubectl_safeapply.secrecy.rules.values import is_harmless, looks_generated
+from kubectl_safeapply.secrecy.rules.values import is_harmless, stands_out
 
 # Up to the next URL, as several may be listed with commas.
 _AFTER_SCHEME = r"""://((?:\{\{[^{}\n]{0,99}\}\}|\\"|[^\s":]|:(?!//)|"(?=[^\s",/]{0,99}@))*)"""
@@ -74,7 +74,7 @@ def _has_user_info(rest: str) -> bool:
 
 
 def _is_token(user: str) -> bool:
-    return user == PLACEHOLDER or (looks_generated(user) and not is_harmless(user))
+    return user == PLACEHOLDER or ("/" not in user and stands_out(user) and not is_harmless(user))
 
 
 def find_webhooks(text: str, lowered: str) -> Iterator[Hit]:
