@@ -39,7 +39,7 @@ _PATH = r"/[a-z]{5,}/|\A(?=.*/).*-.*-"
 _SVG_PATH = r"(?i)[mlhvcsqtaz]?(?:[\d.,-]+[mlhvcsqtaz]{1,2}){3,}[\d.,-]*(?:\W|\Z)"
 # A URL, a connection string, a regular expression, markup, a template, or a format of dates.
 _SYNTAX = (
-    r"\A//|://|[;&?](?:[A-Z]?[a-z_]{3,}\w*|[A-Z]{3,})=|a-z|A-Z|0-9|\\[dnsw.].*\\[dnsw.]"
+    r"\A//|\A\.\.|://|[;&?](?:[A-Z]?[a-z_]{3,}\w*|[A-Z]{3,})=|a-z|A-Z|0-9|\\[dnsw.].*\\[dnsw.]"
     r"|\$[{(](?:\w+[})]|[A-Z_]{4})|\A<.*>\Z|\{\{|ENC\[|%[A-Za-z].*%[A-Za-z].*%[A-Za-z]"
 )
 

@@ -64,7 +64,7 @@ _DESCRIPTORS = _words(
     BODY CACHE CHECK CHECKSUM CLAIM CLASS CMD COLUMN COMMAND COMPLEXITY CONF CONFIG CONVERTER
     COUNT DAYS DESCRIPTION DESERIALIZER DIR DIRECTORY DISABLED DOMAIN DURATION ENABLE ENABLED
     ENCODER ENCRYPTION ENDPOINT ENGINE ENV EXPIRATION EXPIRE EXPIRES EXPIRY FIELD FILE FILENAME
-    FILEPATH FILTER FORMAT HEADER HINT HOST HOURS HTML ID IDENTIFIER IMAGE INI
+    FILEPATH FILTER FLAG FORMAT HEADER HINT HOST HOURS HTML ID IDENTIFIER IMAGE INI
     INTERVAL IPS ISSUER JS KEYNAME LABEL LAST LEN LENGTH LIFESPAN LIFETIME LIMIT LOCATION LUA
     MANAGER MAX METHOD MIN MINUTES MODE MOUNT MS NAME NAMESPACE PARAM PARAMETER PATH PATTERN
     PERIOD PLUGIN POLICY PORT PREFIX PROMPT PROPERTIES PROVIDER PY QUERY REALM REF REFERENCE REGEX
@@ -119,7 +119,8 @@ def hint_of(name: str) -> Hint:
             continue
         if _is_described(words[index], hint, after):
             return min(hint, Hint.ABOUT)
-        if words[:index] == [before] and before in _ACTIONS and not name.isupper():
+        is_an_action = words[:index] == [before] and before in _ACTIONS and not name.isupper()
+        if is_an_action or before == "PER":
             return Hint.FAINT
         # TOKEN_PROD may hold a token, but most names that go on are of something else.
         goes_on = not _FORMS.issuperset(after) and not re.search("PASS|PW|SECRET", words[index])

@@ -21,8 +21,11 @@ _SETTINGS = frozenset(
     ro rw read write allow deny inherit string
     ~ 0 -1 {} [] "" ''""".split()  # noqa: SIM905
 )
-# A duration, a GPG key's id, an operator, a ruler, or stars in place of a value.
-_NO_VALUE = r"\d{1,4}(?:ms|[smhd])|0x[0-9A-F]{16}|[^\w\s]{1,2}|\[?([*.xX=#_-])\1{2,}\]?"
+_NO_VALUE = r"""(?x)
+    \d{1,4}(?:ms|[smhd]) | 0\.\d+ | \d(?:\.\d+)?e-\d\d?    # a duration, or a fraction
+  | 0x[0-9A-F]{16}                                         # a GPG key's id
+  | [^\w\s]{1,2} | \[?([*.xX=\#_-])\1{2,}\]?               # an operator, a ruler, or stars
+"""
 _FOLDERS = (
     "app|certs?|config|data|dev|etc|home|keys|mnt|opt|root|run|secrets?|srv|tmp|usr|va[ru]l?t?"
 )
@@ -122,7 +125,11 @@ def _changes_case_often(letters: str) -> bool:
 
 def cannot_be_a_name(value: str) -> bool:
     """Whether it can't be the name of a Secret, here or in an outside store, nor of a key."""
-    return " " not in value and bool(compiled(_NO_NAME).search(value[:LONGEST_REFERENCE]))
+    return (
+        " " not in value
+        and not value.startswith("${")
+        and bool(compiled(_NO_NAME).search(value[:LONGEST_REFERENCE]))
+    )
 
 
 def length_of_scheme(value: str) -> int:

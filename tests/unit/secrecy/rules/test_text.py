@@ -209,6 +209,8 @@ HARMLESS = [
     "-----BEGIN CERTIFICATE-----\nMIIEowIBAAKCAQEA\n-----END CERTIFICATE-----",
     "Basic authentication and Bearer tokens; npm_config_registry_of_the_whole_big_organisation",
     "replacement: <redacted>",
+    'cost_per_token: 1.2e-06\ntoken: 0.5\npassFlag = "password"\n"apiKey": "{env:API_KEY}"',
+    "password <The API key of your account>",
     """get(f"https://a/b?token={tok}", {"Authorization": "Bearer {}".format(token)})""",
     """echo a\ncurl -d '{"password":"'"$PASSWORD"'"}' a""",
     'echo a\nsed -i "s/password=.*/password=$PASSWORD/" f',
