@@ -48,6 +48,7 @@ _CUES = [
     for cue in rule.cues
 ]
 _LONG = 2000
+_SVG = r"(?s)\s*(?:<[?!][^<>]*>\s*){0,3}<svg\b.*</svg>\s*\Z"
 _BASE64 = r"[\w+/-]{24,}(?:\r?\n[ \t]*[\w+/-]{24,})*(?:\r?\n[ \t]*[\w+/-]{1,23}(?==|\s*\Z))?={0,2}"
 # The shell's two ways to put an apostrophe into a quoted word.
 _APOSTROPHES = ("'\\''", "'\"'\"'")
@@ -110,7 +111,8 @@ class Guesser:
                 yield hit
         if hint >= Hint.POSSIBLE and ":" in text:
             yield from self._in_documents(text)
-        if is_long and not generated.has_a_random_run(words):
+        is_a_picture = compiled(_SVG).match(text)
+        if is_a_picture or (is_long and not generated.has_a_random_run(words)):
             return
         yield from self._in_base64(text)
         ends = sorted(starts)

@@ -80,7 +80,7 @@ _OWNERS = _words(
 # ENABLE_PASSWORD is a switch and MAX_TOKENS a count. NO_REPLY_PASSWORD is neither.
 _SWITCHES = _words("ALLOW ASK DISABLE EMPTY ENABLE NO RANDOM REQUIRE SKIP USE WITH")
 _ACTIONS = _words("DELETE GET LIST PRINT REGENERATE REVOKE ROTATE")  # as in the permission getToken
-_FORMS = _words("B BASE DATA HASH HEADER HEX JSON PEM PLAIN STRING TEXT TXT VALUE")
+_FORMS = _words("B BASE HASH HEADER HEX JSON PEM PLAIN STRING TEXT TXT VALUE")
 _COUNTS = _words("MAX MIN NUM")
 # Maps that hold nothing but credentials, such as Grafana's `secureJsonData`, and maps that may.
 _SECURE_MAP = r"(?i)(?:secure|sensitive)[_-]?(?:json[_-]?)?(?:data|settings|values|config)\Z"
@@ -110,6 +110,8 @@ def hint_of(name: str) -> Hint:
         return Hint.ABOUT
     if words[-2:] == ["SECRET", "ID"] and {"VAULT", "APPROLE"} & set(words):
         return Hint.SURE  # an AppRole's password
+    if words[-3:] == ["INITIAL", "CLUSTER", "TOKEN"]:
+        return Hint.FAINT  # the name of an etcd cluster
     if words[-2:] in _SURE_ENDINGS:
         return Hint.SURE
     for index in reversed(range(len(words))):

@@ -60,7 +60,7 @@ _ANY_NAME = r"[a-z]+|[A-Z_]+|(?:(?:[a-z]+(?:\d{1,3}[a-z]*)?|\d{1,3})(?:[./_-]|\Z
 _PASSWORD_IN_A_FILE = (
     r"""[:=][ \t"']{0,9}(?=\w[A-Za-z_!@#/-]{0,99}\d)[\w!@#/-]{8,200}(?![\w./:-])"""
 )
-_NAME_OF_WORDS = r"(?:[a-z]+(?:\d[a-z]*)?(?:[._-]|\Z)){2,12}|[A-Z]+(?:_[A-Z]+){1,12}"
+NAME_OF_WORDS = r"(?:[a-z]+(?:\d[a-z]*)?(?:[._-]|\Z)){2,12}|[A-Z]+(?:_[A-Z]+){1,12}"
 
 
 def without_references(value: str) -> str:
@@ -122,11 +122,12 @@ def end_of_substitution(text: str, start: int) -> int | None:
 def names_a_secret(name: str, hint: Hint, value: str) -> bool:
     """Whether a setting names a Secret or a key, as `WEBHOOK_SECRET: webhook-cert` does."""
     own, words = words_of(name[-200:]), set(words_of(value[:200]))
-    if words.isdisjoint(_WORDS_OF_NAMES) or not words.isdisjoint(_WORDS_OF_PASSWORDS):
+    is_made_up = not words.isdisjoint(_WORDS_OF_PASSWORDS) and "NAME" not in words
+    if is_made_up or words.isdisjoint(_WORDS_OF_NAMES):
         return False
     if compiled(_SECRET_OF_A_CREDENTIAL).search("_".join(own)):
         return bool(compiled(_ANY_NAME).fullmatch(value))
-    return hint < Hint.SURE and bool(compiled(_NAME_OF_WORDS).fullmatch(value))
+    return hint < Hint.SURE and bool(compiled(NAME_OF_WORDS).fullmatch(value))
 
 
 def is_unfilled(value: Json) -> bool:

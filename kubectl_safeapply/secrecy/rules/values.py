@@ -8,6 +8,7 @@ from kubectl_safeapply.secrecy.rules.hits import compiled
 from kubectl_safeapply.secrecy.rules.names import Hint, is_an_id, strongest_hint_in
 from kubectl_safeapply.secrecy.rules.references import (
     LONGEST_REFERENCE,
+    NAME_OF_WORDS,
     is_reference,
     may_hold_a_password,
     names_a_secret,
@@ -34,7 +35,7 @@ _PATH = rf"""(?x)
   | (?:\.{{0,2}}|~|\$\{{?\w+\}}?|\$\(\w+\))(?:/[a-z_.-]+\d?){{2,}}/?
   | [\w./~$(){{}}-]*\.(?:pem|key|crt|json|txt|ya?ml|conf|jks|p12|keytab)
 """
-_COUNT = r"-?\d{1,4}(?:\.\d+)?"
+_COUNT_OR_RELATIVE_PATH = r"-?\d{1,4}(?:\.\d+)?|[a-z]+(?:/[a-z_.-]+\d?){2,}"
 _SCHEME = r"(?i)(?:Bearer|Basic|Token|ApiKey|Api-Key|Splunk|GenieKey|Bot) +(?=\S)"
 # A mix of letters and digits, or capitals amid lower case, in one word that is no host or path.
 _GENERATED = r"(?=\S*[A-Za-z])(?=\S*\d)[^\s./:]{10,}|[A-Za-z0-9+/]{20,}={0,2}"
@@ -45,7 +46,7 @@ _LIKE_A_PASSWORD = (
     r"(?=.*[a-z])(?=.*[A-Z])(?=(?:.*?[a-z]\d+[A-Za-z]){2})[\w+/=-]{8,200}"
     r"|(?=.*\d)(?=.*[A-Za-z]{2})(?=.*[!#@])\w[\w!#@$%^&*-]{7,63}"
 )
-_LIKE_A_KEY = r"(?=\S*[A-Za-z])(?=\S*[\d+=!@#%^&])\S+|\d{8,}"
+_LIKE_A_KEY = r"(?=\S*[A-Za-z])(?=\S*[\d+=!@#%^&])\S+|\d{8,}|(?i:\w*(?:secret|pass|change)\w*)"
 _FLAG = (
     r"--?(?!(?:\D*\d+[a-z]){2}|.=)[a-z](?:[a-z0-9._-]|[A-Z](?=[a-z]{2}))*(?:=|\Z)"
     r"|-[A-Za-z0-9]{1,3}\Z|--?\Z|-D[a-z]{2,}[\w.-]*(?:=|\Z)|-X(?:X:|m[sx]\d|[a-z]{2,}(?::|\Z))"
@@ -60,10 +61,11 @@ def is_credential(name: str, value: str, hint: Hint, trusted: Hint) -> bool:
     if hint == Hint.ABOUT:
         looks_so = bool(compiled(_LIKE_A_PASSWORD).fullmatch(value)) and not is_an_id(name)
     elif hint <= Hint.POSSIBLE:
-        # A key is one word. Unless it is a variable's or a header's, it is no plain one.
-        shape = r"\S+" if name.isupper() or name.startswith("X-") else _LIKE_A_KEY
+        # Most things that are called a key are the name of something. A header's never is.
+        shape = r"\S+" if name.startswith("X-") else _LIKE_A_KEY
         is_a_key = hint >= trusted and compiled(shape).fullmatch(value.strip())
-        looks_so = bool(is_a_key) or stands_out(value, hint)
+        is_a_name = hint != Hint.VAGUE and compiled(NAME_OF_WORDS).fullmatch(value)
+        looks_so = bool(is_a_key or stands_out(value, hint)) and not is_a_name
     else:
         looks_so = hint >= trusted or stands_out(value, hint)
         looks_so &= hint == Hint.SURE or not _is_text(value)
@@ -92,8 +94,9 @@ def is_harmless(value: str, hint: Hint = Hint.SURE) -> bool:
         return False
     if compiled(_PATH).fullmatch(value):
         return not any(map(looks_generated, re.split(r"[/.\0]", without_references(value))))
-    is_a_count = hint < Hint.SURE and compiled(_COUNT).fullmatch(value)
-    return bool(is_a_count) or is_reference(value) or points_elsewhere(value)
+    if hint < Hint.SURE and compiled(_COUNT_OR_RELATIVE_PATH).fullmatch(value):
+        return True
+    return is_reference(value) or points_elsewhere(value)
 
 
 def is_flag(word: str) -> bool:

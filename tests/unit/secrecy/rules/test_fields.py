@@ -177,8 +177,8 @@ def test_a_value_that_turns_up_by_chance_is_not_searched_for(value):
 
 
 def test_a_weak_guess_does_not_spread():
-    obj = config_map(data={"LICENSING_KEY": "shop-edition", "NOTE": "runs shop-edition"})
-    assert list(find_sensitive(obj)) == [("data", "LICENSING_KEY")]
+    obj = config_map(data={"SHOP_SECRET": "shop-edition", "NOTE": "runs shop-edition"})
+    assert list(find_sensitive(obj)) == [("data", "SHOP_SECRET")]
     assert not known_values([Findings(obj)]).present_in(["shop-edition"])
 
 
