@@ -202,5 +202,5 @@ def name_of_set(session: Session, set_id: str, near: str) -> str:
         places = [(SECRETS, namespace), (CONFIG_MAPS, namespace)]
         found = list_all(session, places, selector=f"{_ID}={set_id}", metadata_only=True).values()
         for parent in (ObjectRef.of(obj) for listed in found for obj in as_list(listed)):
-            return parent.describe(with_namespace={near, session.namespace} != {parent.namespace})
+            return parent.describe(with_namespace=parent.namespace != near)
     return set_id

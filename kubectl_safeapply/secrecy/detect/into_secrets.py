@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 
 from kubectl_safeapply.kube.encodings import fold_string_data, text_of_base64
+from kubectl_safeapply.kube.kinds import CRD
 from kubectl_safeapply.kube.moved import holds_a_config_map
-from kubectl_safeapply.kube.objects import data_of, holds_values, is_secret
-from kubectl_safeapply.kube.paths import Object, by_names
+from kubectl_safeapply.kube.objects import ObjectRef, data_of, holds_values, is_secret
+from kubectl_safeapply.kube.paths import Object, Path, by_names
 from kubectl_safeapply.secrecy.detect.copies import KnownValues, TooManyCopiesError, texts_beside
 from kubectl_safeapply.secrecy.rules.fields import SHORTEST_COPY
 from kubectl_safeapply.secrecy.rules.hits import Fields, Hit, found_from
@@ -22,24 +23,28 @@ class SecretValues:
 
     def __init__(self, changes: Iterable[tuple[Object | None, Object]]) -> None:
         pairs = [(_values_of(old or {}), _values_of(new)) for old, new in changes]
+        self._has_values = any(new for _, new in pairs)
         self._long = KnownValues({value for _, new in pairs for value in new})
         # A short value turns up by chance, so it counts only in the run in which it is new.
         self._short = {v for old, new in pairs for v in new - old if len(v) < SHORTEST_COPY}
 
     def leaving(self, old: Object, new: Object, found: Fields) -> Fields:
         """`found`, and the places in an object's old version whose values its new one lacks."""
-        found, kept = dict(found), {}
-        for path, text in texts_beside(new, {}, shortest=1):
-            kept[by_names(new, path)] = {value for value, _ in self._occurrences(text)}
-        for path, text in texts_beside(old, found, shortest=1):
-            hits: list[Hit] = [
-                ("copy", start, start + len(value))
-                for value, start in self._occurrences(text)
-                if value not in kept.get(by_names(old, path), ())
-            ]
-            if each := found_from(hits, found.get(path)):
-                found[path] = each
-        return found
+        if not (in_old := list(self._places_in(old, found))):
+            return found
+        kept = {(by_names(new, path), value) for path, value, _ in self._places_in(new, {})}
+        hits: dict[Path, list[Hit]] = {}
+        for path, value, start in in_old:
+            if (by_names(old, path), value) not in kept:
+                hits.setdefault(path, []).append(("copy", start, start + len(value)))
+        more = {path: found_from(each, found.get(path)) for path, each in hits.items()}
+        return found | {path: each for path, each in more.items() if each}
+
+    def _places_in(self, obj: Object, found: Fields) -> Iterator[tuple[Path, str, int]]:
+        # A CRD is large, and holds no settings.
+        is_searched = self._has_values and ObjectRef.of(obj).group_kind != CRD
+        for path, text in texts_beside(obj, found, shortest=1) if is_searched else ():
+            yield from ((path, value, start) for value, start in self._occurrences(text))
 
     def _occurrences(self, text: str) -> Iterator[tuple[str, int]]:
         try:

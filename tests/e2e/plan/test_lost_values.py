@@ -173,7 +173,7 @@ def test_adopting_a_secret_of_helms_changes_no_value_unasked(cluster, mode, way_
     args = ["-f-", mode, *["--force-conflicts"] * ("=" not in mode)]
     for command, code in (("apply", 1), ("diff", 2)):
         refusal = cluster.safeapply(command, *args, stdin=rendered, code=code).stderr
-        assert "Helm installed it, and this would change the key password;" in refusal
+        assert "Helm installed it, and this would change or remove the key password;" in refusal
     assert cluster.writes() == []
 
     if way_on == "lookup":
