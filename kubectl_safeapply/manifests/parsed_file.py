@@ -45,8 +45,9 @@ class ParsedFile:
             yield manifest
 
     def _find_text(self, key: str, wanted: str, earlier: int) -> str | None:
-        first = int(key.rpartition(":")[2])
-        for number, line in enumerate(self._text_lines[first - 1 : first + _FARTHEST], first):
+        first, lines = int(key.rpartition(":")[2]), self._text_lines
+        for number in range(first, min(first + _FARTHEST, len(lines) + 1)):
+            line = lines[number - 1]
             # The key itself may have the same text.
             text = line.partition(":")[2] if number == first else line
             if (earlier := earlier - text.count(wanted)) < 0:
