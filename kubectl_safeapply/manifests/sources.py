@@ -160,10 +160,8 @@ def read_built_export(directory: str, flags: Sequence[str], warn: Warn) -> Itera
     source = kustomize.source_name(directory)
     built = _parse(source, partial(kustomize.build, directory, flags, warn), warn)
     files_of = cache(partial(origins.origins, directory, flags))
-
-    own_file = next(
-        filter(os.path.isfile, (os.path.join(directory, e) for e in _KUSTOMIZATIONS)), source
-    )
+    paths = (os.path.join(directory, name) for name in _KUSTOMIZATIONS)
+    own_file = next(filter(os.path.isfile, paths), source)
 
     def place_of(ref: ObjectRef) -> str:
         return f"{files_of().get(ref, printable(own_file))}:1"

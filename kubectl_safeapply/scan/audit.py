@@ -12,6 +12,7 @@ from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.results import Audit, Finding, Listener
 from kubectl_safeapply.scan.contents import Census, whole_data_of
 from kubectl_safeapply.scan.export import Export
+from kubectl_safeapply.scan.role import coverage_for_the_role
 from kubectl_safeapply.scan.selection import Scan, learn_flagged_kinds
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
@@ -52,7 +53,7 @@ def find_credentials(
             is_late=lambda resource: contents and resource.kind in KINDS_OF_COPIES,
             with_owned=True,
         )
-        coverage = source.coverage_for_the_role() if readable else source.coverage
+        coverage = coverage_for_the_role(source) if readable else source.coverage
     else:
         manifests = source.objects(listener, for_an_audit=True)
         manifests = _owners_first(manifests) if contents else manifests

@@ -9,11 +9,10 @@ from itertools import chain
 from typing import NamedTuple, TypeVar
 
 from kubectl_safeapply.cluster.api_error import ApiError
-from kubectl_safeapply.cluster.own_rights import lets_us_read, rules_in
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.kube.kinds import CONFIG_MAP, CRD, SECRET, is_built_in
-from kubectl_safeapply.kube.objects import metadata, uid_of
+from kubectl_safeapply.kube.objects import uid_of
 from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.kube.resources import NAMESPACES, Address, Resource, is_path_step
 from kubectl_safeapply.kube.selectors import parse_selector
@@ -27,9 +26,6 @@ from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
 Seen = TypeVar("Seen")
 
 NOT_FOUND = "NotFound: there is no such object"
-_PARTLY_READABLE = (
-    "you may read some of them, but not list them all; audit those by name or namespace"
-)
 
 # Each of the kinds that are read side by side holds one page in memory.
 _PAGE_SIZE = 250
@@ -94,12 +90,12 @@ class Scan:
         self.session = session
         self._selection = selection
         self._listener = listener
-        self._namespace = "" if selection.all_namespaces else session.namespace
+        self.namespace = "" if selection.all_namespaces else session.namespace
         self._lock = threading.Lock()
         self._objects = 0
         self._has_read = self._saw_namespace = self._lacks_namespace = False
         self._unreadable: list[Unreadable] = []
-        self._forbidden: dict[Unreadable, Resource] = {}
+        self.forbidden: dict[Unreadable, Resource] = {}  # the gaps that a lack of rights has left
         self._selected: dict[Resource, set[str | None]] = {}  # the uids
         self._sources = list(dict.fromkeys(self._find_sources()))
 
@@ -144,7 +140,7 @@ class Scan:
             walked += in_parallel(walk, sources, workers)
         if owned := self._owned():
             walked += in_parallel(lambda each: walk(each, owned[each]), list(owned), workers)
-        if self._namespace and not self._saw_namespace and not self._selection.has_names:
+        if self.namespace and not self._saw_namespace and not self._selection.has_names:
             self._warn_if_namespace_is_absent()
         return [each for found in walked for each in found]
 
@@ -175,43 +171,20 @@ class Scan:
 
     @property
     def has_all_workloads(self) -> bool:
-        closed = {resource.group_kind for resource in self._forbidden.values()}
+        closed = {resource.group_kind for resource in self.forbidden.values()}
         is_whole = not (self._selection.arguments or self._selection.selector)
         return is_whole and closed.isdisjoint(WORKLOADS) and not self.coverage.failed
-
-    def coverage_for_the_role(self) -> Coverage:
-        """The coverage, in which a type is no gap if the role can't read any object of it."""
-        client, coverage = self.session.client, self.coverage
-        gaps, closed, namespaces = [], [], [self._namespace] if self._namespace else []
-        try:
-            listed = () if namespaces else client.list(NAMESPACES, "", metadata_only=True)
-            namespaces += (metadata(each)["name"] for each in listed)
-        except ApiError:
-            why = "you may not list namespaces; audit each with -n"
-            gaps.append(Unreadable("the rights in single namespaces", why, is_error=False))
-        # No namespace can be called "-", so the rules there are those of the whole cluster.
-        everywhere, *local = in_parallel(
-            lambda name: rules_in(name, client), ["-", *namespaces], self.session.workers
-        )
-        for each in coverage.unreadable:
-            if resource := self._forbidden.get(each):
-                rules = chain(everywhere, *(local if resource.namespaced else ()))
-                if not any(lets_us_read(rule, resource) for rule in rules):
-                    closed.append(each.what)
-                    continue
-            gaps.append(each._replace(why=_PARTLY_READABLE) if resource else each)
-        return coverage._replace(unreadable=tuple(gaps), forbidden=tuple(closed))
 
     @property
     def coverage(self) -> Coverage:
         if not any(source.resource.namespaced for source in self._sources):
             scope = "in the cluster"
-        elif not self._namespace:
+        elif not self.namespace:
             scope = "in all namespaces"
         elif all(source.resource.namespaced for source in self._sources):
-            scope = f"in namespace {self._namespace}"
+            scope = f"in namespace {self.namespace}"
         else:
-            scope = f"in namespace {self._namespace} and at cluster scope"
+            scope = f"in namespace {self.namespace} and at cluster scope"
         unreadable = sorted(
             {each if self._has_read else each._replace(is_error=True) for each in self._unreadable}
         )
@@ -223,9 +196,9 @@ class Scan:
     def _warn_if_namespace_is_absent(self) -> None:
         """Warns of a namespace that does not exist, which the server lists as an empty one."""
         with contextlib.suppress(ApiError):
-            if not self.session.client.get(NAMESPACES.address("", self._namespace)):
+            if not self.session.client.get(NAMESPACES.address("", self.namespace)):
                 self._lacks_namespace = True
-                self._listener.warn(f'there is no namespace "{self._namespace}"')
+                self._listener.warn(f'there is no namespace "{self.namespace}"')
 
     def _read(self, source: _Source, metadata_only: bool) -> Iterator[Object]:
         resource, name, selector, was_asked_for, may_be_closed = source
@@ -237,13 +210,13 @@ class Scan:
             if name is None:
                 yield from client.list(
                     resource,
-                    self._namespace,
+                    self.namespace,
                     selector=selector,
                     metadata_only=metadata_only,
                     page_size=_PAGE_SIZE // (10 if is_large else 1),
                 )
             elif obj := client.get(
-                resource.address(self._namespace, name), metadata_only=metadata_only
+                resource.address(self.namespace, name), metadata_only=metadata_only
             ):
                 yield obj
             else:
@@ -255,7 +228,7 @@ class Scan:
             why = "Forbidden: you may not list them" if is_one_of_many else str(error)
             self._unreadable.append(gap := Unreadable(what, why, is_error=not is_one_of_many))
             if is_one_of_many:
-                self._forbidden[gap] = resource
+                self.forbidden[gap] = resource
         else:
             self._has_read = True
 

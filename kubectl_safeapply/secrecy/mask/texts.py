@@ -31,6 +31,7 @@ _LINE = r"""(?x)
 # A word of any other prefix, or grep's name of a file with the line's number.
 _FIELD = r"[ \t]{0,9}(?:\S{1,200}?[-:]\d+[-:](?!\d)|\S{1,200}[ \t])"
 _MOST_FIELDS = 12
+_SIDES_OF_A_DIFF = (("-", "<"), ("+", ">"))
 _TOO_LARGE = (
     "{}:{}: {} characters are hidden unread, as they have too many credentials or too deep a "
     "nesting to search; if they are manifests, mask them without --text"
@@ -60,18 +61,12 @@ def mask_texts(
 def _hits(text: str, guesser: Guesser) -> Iterator[Hit]:
     """Searches the text as it is, and then each side of a diff without the lines' prefixes."""
     yield from _in_pieces(text, 0, guesser)
-    starts, line_at = (
-        [0, *(each.end() for each in re.finditer("\n", text))],
-        re.compile(_LINE).match,
-    )
-    views = set()
+    starts, views = [0, *(each.end() for each in re.finditer("\n", text))], set()
     for beginnings in (starts, _after_shared_fields(text, starts)):
-        lines = [line for at in beginnings if (line := line_at(text, at))]
-        if any(
-            text[at : line.start("rest")].strip(" ") for at, line in zip(starts, lines, strict=True)
-        ):
-            for dropped in (("-", "<"), ("+", ">")):
-                views.add(tuple(line.span("rest") for line in lines if line["mark"] not in dropped))
+        lines = [line for at in beginnings if (line := compiled(_LINE).match(text, at))]
+        prefixes = (text[at : line.start("rest")] for at, line in zip(starts, lines, strict=True))
+        for dropped in _SIDES_OF_A_DIFF if "".join(prefixes).strip(" ") else ():
+            views.add(tuple(line.span("rest") for line in lines if line["mark"] not in dropped))
     for view in views:
         yield from _in_lines(text, view, guesser)
 
