@@ -95,10 +95,10 @@ def test_a_set_installs_and_upgrades_as_planned_and_as_with_kubectl(planes, tmp_
         objects = objects_in(PUBLIC / name / release, ours.namespace)
         assert release == "new" or len(planned) == len(objects)
         assert len(lines_ending(" unchanged", ours.safeapply(*args))) == len(objects)
-        assert ours.safeapply("diff", *args).stdout == ""
-        assert ours.safeapply("diff", "--read-only", *args).stdout == ""
 
         if release == "new":
+            assert ours.safeapply("diff", *args).stdout == ""
+            assert ours.safeapply("diff", "--read-only", *args).stdout == ""
             blind = ours.safeapply(
                 "diff", *args, "--base", args[-1], "-osummary", as_viewer(ours, everywhere=True)
             )

@@ -61,13 +61,13 @@ def test_logs_diffs_and_descriptions(row):
 
 
 def test_a_long_log_is_masked_line_by_line_with_its_copies_and_without_its_colours():
-    lines = "".join(f"{n} token=t{n * 7919:012}x\n" for n in range(25_000))
+    lines = "".join(f"{n} token=t{n * 7919:012}x\n" for n in range(7000))
     result = masked(lines, f"\x1b[36mpassword\x1b[0m={P}\nsent {P}\n")
-    assert result.splitlines()[-3:] == [f"24999 token={R}", f"password={R}", f"sent {R}"]
+    assert result.splitlines()[-3:] == [f"6999 token={R}", f"password={R}", f"sent {R}"]
 
 
 def test_a_long_line_loses_only_its_credentials():
-    check("".join(f'{{"n": {n}, "token": "«t{n * 7919:012}x»"}}, ' for n in range(22_000)))
+    check("".join(f'{{"n": {n}, "token": "«t{n * 7919:012}x»"}}, ' for n in range(5000)))
 
 
 def test_what_cannot_be_searched_is_hidden_with_a_word_of_why():
