@@ -130,9 +130,13 @@ def find_copies(
 def is_a_name(obj: Object, path: Path, value: str) -> bool:
     """Whether ordinary words stand where a Secret, its key or its file is named."""
     name = name_of(obj, path)
-    is_a_reference = may_name_a_key(path) or name in _NAMING or path[-3:-2] == ("items",)
-    says_so = hint_of(name) == Hint.ABOUT and words_of(name)[-1] == "NAME"
-    return is_ordinary(value) and (is_a_reference or says_so)
+    last_word = "".join(words_of(name)[-1:])
+    is_in_a_reference = may_name_a_key(path) or path[-3:-2] == ("items",)
+    return is_ordinary(value) and (
+        name in _NAMING
+        or (is_in_a_reference and last_word in ("KEY", "PATH", "NAME"))
+        or (hint_of(name) == Hint.ABOUT and last_word == "NAME")
+    )
 
 
 def name_of(obj: Object, path: Path) -> str:

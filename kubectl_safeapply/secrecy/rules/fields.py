@@ -38,10 +38,9 @@ OF_A_SECRET = Sensitive("secret")
 # Shorter values turn up by chance.
 SHORTEST_COPY = 8
 
-# `encryptedData` is a SealedSecret's.
-_NEVER_GUESSED = frozenset(
-    {"labels", "matchLabels", "nodeSelector", "managedFields", "encryptedData"}
-)
+_NEVER_GUESSED = frozenset({"labels", "matchLabels", "nodeSelector", "managedFields"})
+# A SealedSecret's value is base64 of the length of an RSA block, that block, and the rest.
+_SEALED_SECRETS_VALUE = r"A[QYg][A-Za-z0-9+/\s]{300,}={0,2}\s*"
 # `mask` asks no server, which would refuse the misspelt kinds.
 _SECRET_KINDS = ("Secret", "secret", "SECRET", "Secrets")
 # These take the name that stands beside or above them.
@@ -98,6 +97,8 @@ class Walk:
                     self._entries(child, (*path, key), self._annotation)
                 elif kind == "ConfigMap" and key in ("data", "binaryData"):
                     self._entries(child, (*path, key), self._config_map_entry)
+                elif key == "encryptedData":
+                    self._entries(child, (*path, key), self._entry_to_be_encrypted)
                 elif holds_only_credentials(key):
                     for at, value in scalars(child, (*path, key)):
                         self._note(at, value, self._setting("field", "password", value, Hint.SURE))
@@ -222,6 +223,10 @@ class Walk:
 
     def _entry_among_credentials(self, path: Path, value: Json) -> Sensitive | None:
         return self._setting("field", f"password {path[-1]}", value, Hint.SURE)
+
+    def _entry_to_be_encrypted(self, path: Path, value: Json) -> Sensitive | None:
+        is_encrypted = compiled(_SEALED_SECRETS_VALUE).fullmatch(str(value))
+        return None if is_encrypted else self._config_map_entry(path, value)
 
     def _config_map_entry(self, path: Path, value: Json) -> Sensitive | None:
         if path[-2] == "binaryData" and self._guesser.wraps_one(str(value)):

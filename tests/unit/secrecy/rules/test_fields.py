@@ -11,7 +11,7 @@ from kubectl_safeapply.kube.schemas import Schema
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.input_checks import input_problems
 from kubectl_safeapply.secrecy.detect.known import known_values
-from kubectl_safeapply.secrecy.mask.objects import mask_for_good
+from kubectl_safeapply.secrecy.mask.objects import mask_for_good, mask_object
 from kubectl_safeapply.secrecy.rules.names import Hint, hint_of
 
 R, P = "<redacted>", "copper-falcon-33"
@@ -144,6 +144,7 @@ def test_names_and_references_stay_readable(obj):
     "obj",
     [
         thing(password=12345),
+        thing(encryptedData={"password": P}),
         thing(credentials={"user": "app", "app": "s3cr3tPw9"}),
         config_map(data={"credentials": "db: hunter22\ntoken_ttl: 5\n"}),
         config_map(data={"credentials": "admin: x1\nviewer: x2\n"}),
@@ -194,6 +195,20 @@ def test_the_name_of_a_secret_or_a_key_is_no_copy_of_the_same_words(value, is_hi
     for spec in places:
         assert bool(Findings(thing(**spec)).among(known).fields) == is_hidden, spec
     assert Findings(config_map(data={"key": value})).among(known).fields
+
+
+@pytest.mark.parametrize(
+    "around",
+    [
+        lambda x: thing(items=[{"key": "a", "start": f"login app {x}"}]),
+        lambda x: thing(authRef={"name": "db", "dsn": f"app {x}"}),
+        lambda x: thing(clientSecret={"inline": x}),
+        lambda x: thing(encryptedData={"a": x}),
+    ],
+)
+def test_a_copy_beside_a_name_or_among_ciphertext_is_hidden(around):
+    known = known_values([Findings(secret(stringData={"password": P}))])
+    assert mask_object(Findings(around(P)).among(known)) == around(R)
 
 
 @pytest.mark.parametrize(
