@@ -79,10 +79,15 @@ def read_manifests(
 def read_base(path: str, recursive: bool, kustomize_flags: Sequence[str]) -> list[Manifest]:
     """The objects of a file, a folder or a kustomization, with no warnings and maybe no key."""
     read = partial(read_manifests, warn=lambda _text: None, may_lack_key=True)
-    if any(os.path.isfile(os.path.join(path, name)) for name in _KUSTOMIZATIONS):
+    if _kustomization_in(path):
         return read([], kustomization=path, kustomize_flags=kustomize_flags)
     quoted = path.replace('"', '""')  # as the value of -f is a line of CSV
     return read([f'"{quoted}"'], recursive=recursive)
+
+
+def _kustomization_in(directory: str) -> str | None:
+    paths = (os.path.join(directory, name) for name in _KUSTOMIZATIONS)
+    return next(filter(os.path.isfile, paths), None)
 
 
 def _files(name: str, recursive: bool, warn: Warn) -> Iterator[ParsedFile]:
@@ -160,8 +165,7 @@ def read_built_export(directory: str, flags: Sequence[str], warn: Warn) -> Itera
     source = kustomize.source_name(directory)
     built = _parse(source, partial(kustomize.build, directory, flags, warn), warn)
     files_of = cache(partial(origins.origins, directory, flags))
-    paths = (os.path.join(directory, name) for name in _KUSTOMIZATIONS)
-    own_file = next(filter(os.path.isfile, paths), source)
+    own_file = _kustomization_in(directory) or source
 
     def place_of(ref: ObjectRef) -> str:
         return f"{files_of().get(ref, printable(own_file))}:1"

@@ -15,13 +15,14 @@ from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.results import first_few
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.knowledge import names_kind
+from kubectl_safeapply.secrecy.detect.moved_keys import findings_as_config_map
 
 
 def _replaced(plan: Plan) -> list[str]:
     """The fields in which the plan puts something else in the place of a credential."""
     old, new = (plan.findings.of(obj) for obj in (plan.live or {}, plan.after))
     if holds_a_config_map(old.obj):
-        old, new = old.as_config_map(), new.as_config_map()
+        old, new = findings_as_config_map(old), findings_as_config_map(new)
     (before, paths), (after, _) = _credentials_of(old), _credentials_of(new)
     old_text, new_text = (
         "\0".join(str(value) for _, value in scalars(without(each.obj, ["metadata"])))

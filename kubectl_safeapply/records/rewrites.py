@@ -73,7 +73,8 @@ def scrub_cluster(
     )
     progress = partial(listener.progress, "scrubbing")
     _rewrite_all(session, leaking, decide, options.dry_run, progress, report)
-    delete_old_revisions(context, census, report)
+    if history:
+        delete_old_revisions(context, census, report)
     knowledge.warn_of_idle(listener.warn, is_about_records=not history)
     return scan.coverage
 

@@ -19,10 +19,9 @@ from kubectl_safeapply.predict.immutable import PREDICTED_KINDS
 from kubectl_safeapply.results import Action, DetailedResult, Result, Routine
 from kubectl_safeapply.run.read import Input
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
-from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.into_secrets import SecretValues
 from kubectl_safeapply.secrecy.mask.admission import safe_warnings
-from kubectl_safeapply.secrecy.mask.objects import MaskedChange, mask_change, mask_object
+from kubectl_safeapply.secrecy.mask.objects import mask_change, mask_object
 from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
 from kubectl_safeapply.write.history import (
     Applied,
@@ -80,18 +79,17 @@ class Results:
         if id(outcome) not in self._masked:
             try:
                 self._masked[id(outcome)] = _applied(
-                    outcome, known, self._options, self._name_of_set, self._mask_change
+                    outcome, known, self._options, self._name_of_set, self._in_secrets
                 )
             except (ObjectError, ClusterError) as error:  # masking may need a schema
                 why = outcome.target.message(f"cannot be shown: {error}")
                 self._masked[id(outcome)] = _bare(outcome.target, outcome.action, why)
         return self._masked[id(outcome)]
 
-    def _mask_change(self, before: Findings | None, after: Findings | None) -> MaskedChange:
-        return mask_change(before, after, self._in_secrets)
-
     @cached_property
-    def _in_secrets(self) -> SecretValues:
+    def _in_secrets(self) -> SecretValues | None:
+        if not self._options.with_changes:
+            return None
         live = {each.target.ref: each.before for each in self._history.of(Applied)}
         return SecretValues((live.get(each.ref), each.body) for each in self._given.listed)
 
@@ -118,7 +116,9 @@ class Results:
                 yield DetailedResult(result)
             elif not removal.spared:
                 findings = removal.candidate.findings if is_diff and not removal.error else None
-                change = self._mask_change(findings.among(known), None) if findings else None
+                change = (
+                    mask_change(findings.among(known), None, self._in_secrets) if findings else None
+                )
                 yield DetailedResult(removal.result("pruned"), change=change)
 
 
@@ -172,7 +172,7 @@ def _applied(
     known: KnownValues,
     options: ApplyOptions,
     name_of_set: _NameOfSet,
-    mask_change: Callable[[Findings | None, Findings], MaskedChange],
+    in_secrets: SecretValues | None,
 ) -> DetailedResult:
     target, findings = applied.target, applied.plan.findings.among(known)
     before, after = applied.before, applied.after
@@ -189,7 +189,9 @@ def _applied(
     if options.with_changes and applied.action != "unchanged":
         if before and target.has_status_subresource and "status" in before:
             after = after | {"status": before["status"]}  # a controller's change is not ours
-        change = mask_change(findings.of(before) if before else None, findings.of(after))
+        change = mask_change(
+            findings.of(before) if before else None, findings.of(after), in_secrets
+        )
     result = Result(
         target.ref,
         applied.action,

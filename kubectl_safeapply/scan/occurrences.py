@@ -167,7 +167,7 @@ def _parts(
         path = (IN_TEMPLATE, *path[len(path) - len(field) + 1 :])
     is_a_file = len(found.spans) > 1 or bool(found.spans and "\n" in text.strip())
     keys, line, shown_from = Counter[str](), 1, 0
-    for start, end in found.spans or [(0, len(text))]:
+    for start, end in found.spans_in(text):
         each = Occurrence(field, path, found, text[start:end], False, place, None, "")
         if is_a_file:
             line += text.count("\n", shown_from, start)

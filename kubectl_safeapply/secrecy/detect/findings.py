@@ -5,16 +5,7 @@ from collections.abc import Collection
 from itertools import repeat
 
 from kubectl_safeapply.kube.annotations import PUBLIC, RECORD, SENSITIVE
-from kubectl_safeapply.kube.moved import as_config_map, source_of
-from kubectl_safeapply.kube.objects import (
-    ObjectRef,
-    annotations,
-    data_of,
-    holds_values,
-    is_secret,
-    with_annotation,
-    with_metadata,
-)
+from kubectl_safeapply.kube.objects import annotations, holds_values, is_secret, with_annotation
 from kubectl_safeapply.kube.paths import Json, Object, Path, get_at
 from kubectl_safeapply.kube.pointers import (
     Pointer,
@@ -27,7 +18,6 @@ from kubectl_safeapply.kube.pointers import (
 from kubectl_safeapply.kube.schemas import LazySchema, no_schema
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
-from kubectl_safeapply.secrecy.detect.moved_keys import keys_safe_to_show
 from kubectl_safeapply.secrecy.detect.remembered import (
     Decrypted,
     guesses_of,
@@ -155,19 +145,6 @@ class Findings:
         """These findings with more named fields, which are followed into any other version."""
         memories = [*self.clues.memories, *memory_of(self.obj, paths)]
         return self._derived(self.obj, self.clues._replace(memories=memories)) if paths else self
-
-    def as_config_map(self) -> "Findings":
-        """The findings for a moved ConfigMap's Secret, as if it still were that ConfigMap."""
-        view = with_annotation(as_config_map(self.obj), RECORD, None)
-        named = with_metadata(view, name=(source_of(self.obj) or ObjectRef.of(view)).name)
-        pointers = [
-            *self.clues.pointers,
-            *annotated_pointers(self.knowledge.annotated(named), SENSITIVE),
-            *self.knowledge.flagged(named),
-            *(("data", key) for key in data_of(view).keys() - keys_safe_to_show(self.obj)),
-            ("binaryData",),
-        ]
-        return Findings(view, self.knowledge, self.clues._replace(pointers=pointers))
 
     def record_of(self, version: Object | None) -> Object | None:
         """`read_record`, but parsed once for the whole run."""

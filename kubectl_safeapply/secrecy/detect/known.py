@@ -7,6 +7,7 @@ from kubectl_safeapply.kube.moved import holds_a_config_map
 from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.secrecy.detect.copies import Assumed, KnownValues
 from kubectl_safeapply.secrecy.detect.findings import Findings
+from kubectl_safeapply.secrecy.detect.moved_keys import findings_as_config_map
 from kubectl_safeapply.secrecy.detect.search import credentials_in
 from kubectl_safeapply.secrecy.record.format import is_stripped
 from kubectl_safeapply.secrecy.rules.guesser import Guesser
@@ -32,7 +33,7 @@ def known_values(every: Sequence[Findings]) -> KnownValues:
 
 
 def _sources_in(findings: Findings) -> Iterator[tuple[Object, Fields, Guesser]]:
-    findings = findings.as_config_map() if holds_a_config_map(findings.obj) else findings
+    findings = findings_as_config_map(findings) if holds_a_config_map(findings.obj) else findings
     guesser, record = findings.knowledge.guesser, findings.record_of(findings.obj)
     yield findings.obj, findings.fields, guesser
     # kubectl's record may still hold a password that a patch has replaced since.

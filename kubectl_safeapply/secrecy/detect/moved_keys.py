@@ -1,15 +1,18 @@
-"""The keys of a moved ConfigMap's Secret that hold no more than the ConfigMap would."""
+"""What is sensitive in a moved ConfigMap's Secret, where some keys hold only settings."""
 
-from kubectl_safeapply.kube.annotations import SHOWN_KEYS
-from kubectl_safeapply.kube.moved import shown_keys
+from kubectl_safeapply.kube.annotations import RECORD, SENSITIVE, SHOWN_KEYS
+from kubectl_safeapply.kube.moved import as_config_map, shown_keys, source_of
+from kubectl_safeapply.kube.objects import ObjectRef, data_of, with_annotation, with_metadata
 from kubectl_safeapply.kube.paths import Object
+from kubectl_safeapply.kube.pointers import annotated_pointers
 from kubectl_safeapply.merge.handover import STOCK_MANAGER
 from kubectl_safeapply.merge.ownership import FieldPath, owners, read_entries
+from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.record.format import is_stripped, read_record
 
 
-def keys_safe_to_show(secret: Object) -> set[str]:
-    """Those that the move has listed, and that no other writer has set since.
+def _keys_safe_to_show(secret: Object) -> set[str]:
+    """The keys that the move has listed, and that no other writer has set since.
 
     Whoever edits a Secret expects that the value is hidden, whatever it looks like.
     """
@@ -25,3 +28,18 @@ def keys_safe_to_show(secret: Object) -> set[str]:
     return {
         key for key in shown_keys(secret) if managers(("data", key), ("stringData", key)) <= ours
     }
+
+
+def findings_as_config_map(secret: Findings) -> Findings:
+    """The findings for a moved ConfigMap's Secret, as if it still were that ConfigMap."""
+    obj, knowledge, clues = secret.obj, secret.knowledge, secret.clues
+    view = with_annotation(as_config_map(obj), RECORD, None)
+    named = with_metadata(view, name=(source_of(obj) or ObjectRef.of(view)).name)
+    pointers = [
+        *clues.pointers,
+        *annotated_pointers(knowledge.annotated(named), SENSITIVE),
+        *knowledge.flagged(named),
+        *(("data", key) for key in data_of(view).keys() - _keys_safe_to_show(obj)),
+        ("binaryData",),
+    ]
+    return Findings(view, knowledge, clues._replace(pointers=pointers))

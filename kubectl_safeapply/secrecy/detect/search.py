@@ -102,7 +102,7 @@ def parts_of(obj: Object, found: Fields) -> Iterator[str]:
 def _sure_parts(obj: Object, path: Path, found: Sensitive) -> Iterator[str]:
     """The parts whose copies are hidden too. Plain words under a doubtful name are a weak guess."""
     text = str(get_at(obj, path))
-    for start, end in (found.spans or [(0, len(text))]) if found.detector != "checksum" else ():
+    for start, end in found.spans_in(text) if found.detector != "checksum" else ():
         if found.is_guess and is_only_words(text[start:end]):
             name = text[max(0, start - 40) : start].rpartition("\n")[2] or name_of(obj, path)
             if Hint.NONE < strongest_hint_in(name) < Hint.SURE:

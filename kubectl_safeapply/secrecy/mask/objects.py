@@ -1,4 +1,4 @@
-"""Objects and texts that are safe to print. Only this file makes the types that printers take."""
+"""Objects that are safe to print. Only this file makes the types in which printers take them."""
 
 from itertools import repeat
 from typing import NamedTuple, NewType
@@ -9,6 +9,7 @@ from kubectl_safeapply.kube.objects import metadata, with_annotation, with_metad
 from kubectl_safeapply.kube.paths import Object, Path, get_at, replace_at, without, without_path
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.into_secrets import SecretValues
+from kubectl_safeapply.secrecy.detect.moved_keys import findings_as_config_map
 from kubectl_safeapply.secrecy.mask.changes import marked_sides
 from kubectl_safeapply.secrecy.record.format import (
     MARKER,
@@ -85,7 +86,7 @@ def mask_change(
 ) -> MaskedChange:
     """The two sides, masked so that a changed value still makes a changed line."""
     if any(side and holds_a_config_map(side.obj) for side in (before, after)):
-        old, new = (side and side.as_config_map() for side in (before, after))
+        old, new = (side and findings_as_config_map(side) for side in (before, after))
         change = _masked_change(old, new, in_secrets)
         return MaskedChange(*(side and Masked(with_string_data(side)) for side in change))
     return _masked_change(before, after, in_secrets)

@@ -111,7 +111,7 @@ def _in_pieces(text: str, offset: int, guesser: Guesser) -> Iterator[Hit]:
         yield from _in_pieces(text[: cut[0]], offset, guesser)
         yield from _in_pieces(text[cut[1] :], offset + cut[1], guesser)
     elif found := guesser.in_text(text):
-        for start, end in found.spans or [(0, len(text))]:
+        for start, end in found.spans_in(text):
             yield found.detector, offset + start, offset + end
 
 

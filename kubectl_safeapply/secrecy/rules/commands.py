@@ -66,16 +66,16 @@ def _program(names: str, before_password: str, example: str) -> TextRule:
     )
 
 
-def _code(cues: str, before_password: str, example: str) -> TextRule:
-    """A rule for a place where SQL or other code holds a password."""
+def _code(cues: str, before_password: str, example: str, *, is_a_list: bool = False) -> TextRule:
+    """A rule for a place where SQL or other code holds a password, or a list of them."""
 
     def find(text: str, _lowered: str) -> Iterator[Hit]:
         position = 0
         while match := compiled(before_password).search(text, position):
             start, position = _word_at(text, match.end(), None)
             name = match.groupdict().get("name", "password")
-            if before_password is _HAPROXY_CONDITION and start == match.end():
-                position = end_of_match(r"(?: [^\s}#]+)*", text, position)  # it may list several
+            if is_a_list and start == match.end():
+                position = end_of_match(r"(?: [^\s}#]+)*", text, position)
             if is_credential(name, text[start:position], hint_of(name), Hint.LIKELY):
                 yield "pair", start, position
 
@@ -178,7 +178,12 @@ RULES = (
         hides=["user app on >«x» >«y» +@all", "ACL SETUSER app #«" + "9f" * 32 + "» ~* on"],
         shows=["user app on >${PASSWORD} +@all", "echo user app >out.txt", "user app on # a note"],
     ),
-    _code("url_param,urlp,hdr,cook", _HAPROXY_CONDITION, "acl ok url_param(apiKey) -i «x y»"),
+    _code(
+        "url_param,urlp,hdr,cook",
+        _HAPROXY_CONDITION,
+        "acl ok url_param(apiKey) -i «x y»",
+        is_a_list=True,
+    ),
     _code("||,??, or ,default", _FALLBACK, 'login(env.PASSWORD || "«x»")'),
     TextRule(
         _find_piped_passwords,

@@ -79,6 +79,9 @@ class Sensitive(NamedTuple):
             return "certain"
         return "possible" if self.detector in _BY_SHAPE_ALONE else "likely"
 
+    def spans_in(self, text: str) -> tuple[Span, ...]:
+        return self.spans or ((0, len(text)),)
+
     def parts_of(self, value: Json) -> list[Json]:
         return [value[start:end] for start, end in self.spans] or [value]
 
