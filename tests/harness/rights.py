@@ -3,7 +3,7 @@
 from harness.builders import manifest
 from harness.cluster import eventually
 
-_RBAC = "rbac.authorization.k8s.io"
+RBAC = "rbac.authorization.k8s.io"
 
 
 def as_user_who_may(cluster, verbs, resource):
@@ -12,9 +12,9 @@ def as_user_who_may(cluster, verbs, resource):
 
 
 def as_user_with(cluster, rules, name="u"):
-    role, user = {"apiGroup": _RBAC, "kind": "Role", "name": name}, {"kind": "User", "name": name}
-    cluster.create(manifest(f"{_RBAC}/v1", "Role", name, rules=rules))
-    cluster.create(manifest(f"{_RBAC}/v1", "RoleBinding", name, roleRef=role, subjects=[user]))
+    role, user = {"apiGroup": RBAC, "kind": "Role", "name": name}, {"kind": "User", "name": name}
+    cluster.create(manifest(f"{RBAC}/v1", "Role", name, rules=rules))
+    cluster.create(manifest(f"{RBAC}/v1", "RoleBinding", name, roleRef=role, subjects=[user]))
     wait_for_right(cluster, name, rules[0]["verbs"][0], rules[0]["resources"][0])
     return f"--as={name}"
 
@@ -28,9 +28,9 @@ def wait_for_right(cluster, user, verb, resource):
 
 def as_viewer(cluster, *, everywhere=False):
     """The flag to act with the rules of the built-in role `view`, which a controller copies."""
-    role = {"apiGroup": _RBAC, "kind": "ClusterRole", "name": "system:aggregate-to-view"}
+    role = {"apiGroup": RBAC, "kind": "ClusterRole", "name": "system:aggregate-to-view"}
     user = cluster.namespace if everywhere else "viewer"
     kind, subjects = "Cluster" * everywhere + "RoleBinding", [{"kind": "User", "name": user}]
-    cluster.create(manifest(f"{_RBAC}/v1", kind, user, roleRef=role, subjects=subjects))
+    cluster.create(manifest(f"{RBAC}/v1", kind, user, roleRef=role, subjects=subjects))
     wait_for_right(cluster, user, "list", "pods")
     return f"--as={user}"
