@@ -176,9 +176,10 @@ def read_built_export(directory: str, flags: Sequence[str], warn: Warn) -> Itera
         yield manifest
 
 
-def read_texts(filenames: Sequence[str], *, recursive: bool) -> dict[str, str]:
+def read_texts(filenames: Sequence[str], *, recursive: bool) -> list[tuple[str, str]]:
+    """Each text after its name. URLs that differ only in their queries have the same name."""
     sources = (each for name in _names(filenames) for each in _sources(name, recursive, _raise))
-    return {source: decode(fetch(), source) for source, fetch in sources}
+    return [(source, decode(fetch(), source)) for source, fetch in sources]
 
 
 def _refuse_other_tools_file(file: ParsedFile) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, islice, pairwise, repeat, takewhile
 from typing import NewType
 
@@ -39,12 +39,12 @@ _TOO_LARGE = (
 
 
 def mask_texts(
-    texts: Mapping[str, str], guesser: Guesser, warn: Callable[[str], None]
+    texts: Sequence[tuple[str, str]], guesser: Guesser, warn: Callable[[str], None]
 ) -> MaskedText:
-    """Masks texts, given by their names, and joins them. A credential of one is hidden in all."""
-    plain = [re.sub(_COLOUR, "", text) for text in texts.values()]
+    """Masks texts, each after its name, and joins them. A credential of one is hidden in all."""
+    plain = [re.sub(_COLOUR, "", text) for _, text in texts]
     found: Fields = {}
-    for number, (name, text) in enumerate(zip(texts, plain, strict=True)):
+    for number, ((name, _), text) in enumerate(zip(texts, plain, strict=True)):
         hits = list(_hits(text, guesser))
         for start, end in dict(hit[1:] for hit in hits if hit[0] == "dense").items():
             warn(_TOO_LARGE.format(name, text.count("\n", 0, start) + 1, f"{end - start:,}"))

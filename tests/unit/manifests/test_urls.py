@@ -11,7 +11,7 @@ from harness.builders import secret
 from harness.canaries import assert_no_canary, b64
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests import limits, urls
-from kubectl_safeapply.manifests.sources import read_manifests
+from kubectl_safeapply.manifests.sources import read_manifests, read_texts
 
 BODY = json.dumps(secret()).encode()
 
@@ -106,3 +106,9 @@ def test_a_download_goes_through_the_proxy_with_its_credentials(server, monkeypa
     ((path, headers),) = server.seen
     assert path == "http://files.invalid/db.json"
     assert headers["Proxy-Authorization"] == f"Basic {b64('me:CANARY')}"
+
+
+def test_texts_whose_urls_differ_only_in_their_queries_are_all_read(server):
+    url = f"http://{server.address}/db.json"
+    texts = read_texts([f"{url}?page=1", f"{url}?page=2"], recursive=False)
+    assert texts == [(url, BODY.decode())] * 2

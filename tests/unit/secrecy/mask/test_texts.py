@@ -18,7 +18,7 @@ REPEATED = ["INFO config ", "web-5d8 app ", "May  1 10:00:0# host app[12]: ", "a
 
 
 def masked(*texts, warn=pytest.fail):
-    return mask_texts({f"{at}.log": text for at, text in enumerate(texts)}, BUILT_IN, warn)
+    return mask_texts([(f"{at}.log", text) for at, text in enumerate(texts)], BUILT_IN, warn)
 
 
 def check(row):
