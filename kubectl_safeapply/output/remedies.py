@@ -10,7 +10,8 @@ REMEDIES: dict[Remedy, str] = {
     "restrict": "if the role should not read this Secret, take that right away",
     "move": "apply it with --move-to-secrets, which says why if a value can't move",
     "edit": "take it out by hand, in the manifest or the tool that writes it",
-    "replace pods": "finish the rollout: resume it, lower its partition, or delete OnDelete pods",
+    "replace pods": "finish the rollout: resume it, lower its partition or, with OnDelete, "
+    "delete the pods",
     "scrub": "run `kubectl safeapply scrub`",
     "scrub --history": "run `kubectl safeapply scrub --history`",
     "delete": "use `kubectl delete` on the leftover that holds it, unless something reads that",

@@ -44,7 +44,7 @@ def print_sarif(console: Console, audit: Audit) -> None:
 def _rule(rule: str) -> Object:
     short = f"A readable credential, found by the rule `{rule}`"
     full = "Whoever can read this object or file can read the credential."
-    remedy = f"Keep it in a Secret, and that encrypted in a repository. Then {ROTATE}. "
+    remedy = f"Move it into a Secret. In a repository, encrypt that Secret. Then {ROTATE}. "
     remedy += "If it is no credential, list the field as `public` in the rules file."
     if rule == _IN_AN_ANNOTATION:
         short = "An annotation exposes sensitive values"

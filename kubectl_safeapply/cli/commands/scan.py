@@ -39,8 +39,8 @@ class AuditFlags(SelectionFlags, InputFlags, SensitivityFlags, StrictFlag):
     )
     readable: bool = switch(
         "--readable",
-        help="Find all that your role can read: as --contents, but a type that is closed to you "
-        "is no gap, and a Secret that you can list is a finding.",
+        help="Find all that your role can read: as --contents, but skip the types that you may "
+        "not list, and report each Secret that you may list.",
     )
     output: str = choice(
         "-o",
