@@ -35,6 +35,11 @@ def reworded(error: ObjectError, text: str) -> ObjectError:
     return new
 
 
+def is_invalid(kind: str, name: str) -> str:
+    """kubectl's words for an object that fails validation, which scripts look for."""
+    return f'The {kind} "{name}" is invalid'
+
+
 class PreflightError(SafeApplyError):
     """Some objects are sure to fail, so nothing was written. Their results say why."""
 

@@ -1,8 +1,26 @@
-"""The kubectl that we run for kustomize, templates and OIDC."""
+"""The real kubectl, which we run for kustomize, output templates and OIDC."""
 
 import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import subprocess
+
+# The user's default flags are meant for their own commands, and could break ours.
+WITHOUT_KUBERC = {"KUBERC": "off"}
 
 
 def kubectl_program() -> str:
-    """The kubectl to run: the one that started the plugin if it says so, or else PATH's."""
+    """The kubectl that started the plugin if it says where it is, or else the one on the PATH."""
     return os.environ.get("KUBECTL_PATH") or "kubectl"
+
+
+def run_kubectl(args: Sequence[str], **settings: Any) -> "subprocess.CompletedProcess[Any]":
+    """Runs kubectl with `subprocess.run`'s settings, and captures its output."""
+    import subprocess
+
+    # KUBECTL_PATH may name a file such as k3s, which acts as kubectl only if called by that name.
+    return subprocess.run(
+        ["kubectl", *args], executable=kubectl_program(), capture_output=True, **settings
+    )

@@ -16,6 +16,12 @@ from kubectl_safeapply.output.console import Console
 def run(args: list[str]) -> int:
     console, error_code = Console(), 1
     try:
+        if args[:1] == ["__kubectl"]:
+            from kubectl_safeapply.cli.as_kubectl import arguments_for_the_plugin
+
+            # Through the shim, `diff` must not fail with the code that means "differs".
+            error_code = 2 if args[2 + int(args[1])] == "diff" else 1
+            args = arguments_for_the_plugin(int(args[1]), args[2:])
         name, args = _split(args)
         if name in commands.NAMES:
             command = commands.load(name)

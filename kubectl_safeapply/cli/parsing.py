@@ -25,17 +25,11 @@ _STRAY_ARGUMENTS = (
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
-class Command:
-    """A function as a command. The type of its `flags` says which flags it has."""
+class Reader:
+    """Splits arguments into the flags of a group, and their values."""
 
-    def __init__(self, name: str, usage: str, error_code: int, run: _Run) -> None:
-        self.name = name
-        self.usage = usage
-        self.error_code = error_code
-        self.run = run
-        self.help = inspect.cleandoc(run.__doc__ or "")
-        self.summary = self.help.partition("\n")[0].removesuffix(".")
-        self._group: type[FlagGroup] = run.__annotations__["flags"]
+    def __init__(self, group: type[FlagGroup]) -> None:
+        self._group = group
         bases = [vars(base) for base in self._group.__mro__]
         members = {field: each for base in reversed(bases) for field, each in base.items()}
         self._fields = {field: each for field, each in members.items() if isinstance(each, Flag)}
@@ -44,34 +38,6 @@ class Command:
         self.flags_by_name = {
             name: flag for flag in (*self.flags, *self._refused) for name in flag.opts
         }
-
-    def parse(self, args: list[str]) -> FlagGroup | None:
-        """The values of the flags, or None if help is wanted."""
-        given: defaultdict[Flag, list[str]] = defaultdict(list)
-        positional = []
-        for _, flag_name, value in self.read(args):
-            if flag_name is None:
-                positional.append(value)
-            elif flag_name in ("-h", "--help"):
-                return None
-            elif flag := self.flags_by_name.get(flag_name):
-                if not flag.takes_path and _UNDECODED.search(value):
-                    raise click.UsageError(f"the value of {flag_name} is not valid UTF-8")
-                given[flag].append(value)
-            else:
-                shown = (name for flag in self.flags for name in flag.opts)
-                advice = suggestion(flag_name, shown, f"{PROGRAM} {self.name}")
-                raise click.UsageError(f"unknown flag: {flag_name}{advice}")
-        if any(IDENTITY_PREFIX in text.upper() for text in positional):
-            raise click.UsageError("an argument is an age identity, which belongs in a key file")
-        if positional and not issubclass(self._group, Arguments):
-            # They are not quoted: one may be a value that has lost its flag.
-            advice = _STRAY_ARGUMENTS if "-f" in self.flags_by_name else f"use {self.usage}"
-            raise click.UsageError(f"unexpected arguments; {advice}")
-        values = {field: flag.value_from(given[flag]) for field, flag in self._fields.items()}
-        for refused in self._refused:
-            refused.check(given[refused])
-        return self._group(values | {"arguments": tuple(positional)})
 
     def read(self, args: Sequence[str]) -> Iterator[tuple[int, str | None, str]]:
         """Yields position, flag and value, as Go's pflag reads them. A positional has no flag."""
@@ -102,6 +68,47 @@ class Command:
                     yield position, name, value_of(name)
             else:
                 yield position, None, arg
+
+
+class Command(Reader):
+    """A function as a command. The type of its `flags` says which flags it has."""
+
+    def __init__(self, name: str, usage: str, error_code: int, run: _Run) -> None:
+        super().__init__(run.__annotations__["flags"])
+        self.name = name
+        self.usage = usage
+        self.error_code = error_code
+        self.run = run
+        self.help = inspect.cleandoc(run.__doc__ or "")
+        self.summary = self.help.partition("\n")[0].removesuffix(".")
+
+    def parse(self, args: list[str]) -> FlagGroup | None:
+        """The values of the flags, or None if help is wanted."""
+        given: defaultdict[Flag, list[str]] = defaultdict(list)
+        positional = []
+        for _, flag_name, value in self.read(args):
+            if flag_name is None:
+                positional.append(value)
+            elif flag_name in ("-h", "--help"):
+                return None
+            elif flag := self.flags_by_name.get(flag_name):
+                if not flag.takes_path and _UNDECODED.search(value):
+                    raise click.UsageError(f"the value of {flag_name} is not valid UTF-8")
+                given[flag].append(value)
+            else:
+                shown = (name for flag in self.flags for name in flag.opts)
+                advice = suggestion(flag_name, shown, f"{PROGRAM} {self.name}")
+                raise click.UsageError(f"unknown flag: {flag_name}{advice}")
+        if any(IDENTITY_PREFIX in text.upper() for text in positional):
+            raise click.UsageError("an argument is an age identity, which belongs in a key file")
+        if positional and not issubclass(self._group, Arguments):
+            # They are not quoted: one may be a value that has lost its flag.
+            advice = _STRAY_ARGUMENTS if "-f" in self.flags_by_name else f"use {self.usage}"
+            raise click.UsageError(f"unexpected arguments; {advice}")
+        values = {field: flag.value_from(given[flag]) for field, flag in self._fields.items()}
+        for refused in self._refused:
+            refused.check(given[refused])
+        return self._group(values | {"arguments": tuple(positional)})
 
 
 def command(name: str, *, usage: str, error_code: int = 1) -> Callable[[_Run], Command]:

@@ -2,7 +2,8 @@
 
 import re
 
-from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.errors import ObjectError, is_invalid
+from kubectl_safeapply.kube.paths import as_map
 from kubectl_safeapply.network.transport import Response
 from kubectl_safeapply.secrecy.mask.admission import AdmissionFilter
 from kubectl_safeapply.secrecy.mask.refusals import (
@@ -16,6 +17,7 @@ from kubectl_safeapply.secrecy.record.format import parse_json_object
 
 _REASON = r"[A-Za-z]{1,40}"
 _NO_RIGHT = r'" cannot \w+ resource "'
+_NAMES_THE_INVALID = r'^[\w.-]+ "[^"]+" is invalid: '
 _LONGEST_LINE = 300
 _LONGEST_MESSAGE = 1500
 
@@ -37,23 +39,28 @@ class ApiError(ObjectError):
         )
         reason = str(self._status.get("reason", ""))
         self.reason = reason if re.fullmatch(_REASON, reason) else f"HTTP {self.code}"
+        details = as_map(self._status.get("details"))
+        # Scripts look for these words of kubectl's.
+        self._lead = f"Error from server ({self.reason})"
+        if reason == "Invalid" and details.get("kind") and details.get("name"):
+            self._lead = is_invalid(details["kind"], details["name"])
         super().__init__(self.without_values(None))
 
     def without_values(self, words: AdmissionFilter | None) -> str:
         if self.code == 404 and not self.is_the_servers:
             return f"{self.reason}: the answer is not the API server's; check any proxy or gateway"
-        return f"{self.reason}: {safe_refusal(self.code, self._status, words)}"
+        return f"{self._lead}: {safe_refusal(self.code, self._status, words)}"
 
     def in_full(self) -> str:
         """The server's own words. Use them only if nothing about the request is sensitive."""
-        message = str(self._status.get("message") or "")
+        message = re.sub(_NAMES_THE_INVALID, "", str(self._status.get("message") or ""))
         if len(message) > _LONGEST_LINE and (causes := causes_in_brief(self._status)):
             message = causes
         if len(message) > _LONGEST_MESSAGE:
             # The middle of a long one is the object, quoted back.
             half = _LONGEST_MESSAGE // 3
             message = f"{message[:half]} ... {message[-half:]}"
-        return f"{self.reason}: {message}" if message else str(self)
+        return f"{self._lead}: {message}" if message else str(self)
 
     @property
     def is_field_conflict(self) -> bool:

@@ -33,6 +33,8 @@ _ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
 _MARKS_TO_KEEP = {
     "helm.sh/resource-policy": "keep",
     "kustomize.toolkit.fluxcd.io/prune": "disabled",
+    "kustomize.toolkit.fluxcd.io/reconcile": "disabled",
+    "kustomize.toolkit.fluxcd.io/ssa": "Ignore",
 }
 
 _CONDITION = r"condition=([\w./-]+)(?:=(true|false|unknown))?"
@@ -84,7 +86,7 @@ def asks_to_be_kept(obj: Object) -> bool:
 def mark_to_keep(obj: Object, argo_actions: Sequence[str] = ("Prune", "Delete")) -> str | None:
     """Another tool's label or annotation that says to keep the object."""
     for name, word in _MARKS_TO_KEEP.items():
-        if word in (
+        if word.lower() in (
             str(each.get(name)).strip().lower() for each in (annotations(obj), labels(obj))
         ):
             return f"{name}: {word}"

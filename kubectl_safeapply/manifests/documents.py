@@ -47,11 +47,10 @@ class Lines(NamedTuple):
             found = found.below[step]
         return found.line
 
-    def is_blank_at(self, path: Path) -> bool | None:
-        """Whether nothing follows a field's key. None if the field comes from an alias."""
+    def is_blank_at(self, path: Path) -> bool:
         if not path:
             return self.is_blank
-        return self.below[path[0]].is_blank_at(path[1:]) if path[0] in self.below else None
+        return path[0] in self.below and self.below[path[0]].is_blank_at(path[1:])
 
 
 def place_of(source: str, text: str, offset: int) -> str:

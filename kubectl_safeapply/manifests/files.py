@@ -13,6 +13,7 @@ from kubectl_safeapply.manifests import limits
 from kubectl_safeapply.manifests.documents import Refusal
 
 STDIN = "STDIN"
+KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 _EXTENSIONS = (".json", ".yaml", ".yml")
 _WILDCARD = re.compile(r"[*?[]")

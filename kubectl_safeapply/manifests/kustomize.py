@@ -9,7 +9,6 @@ import re
 from collections.abc import Sequence
 
 from kubectl_safeapply.errors import printable
-from kubectl_safeapply.kubectl import kubectl_program
 from kubectl_safeapply.manifests import programs, urls
 from kubectl_safeapply.manifests.documents import Refusal, Warn
 
@@ -65,7 +64,7 @@ def build(directory: str, flags: Sequence[str], warn: Warn) -> bytes:
         raise Refusal("-k", "the directory's name is empty; check for an unset variable")
     if os.path.isfile(directory):
         raise Refusal(shown, "is a file; give -k the directory that holds kustomization.yaml")
-    command = [kubectl_program(), "kustomize", *flags, "--", directory]
+    command = ["kubectl", "kustomize", *flags, "--", directory]
     done = programs.run(command, shown, purpose="-k")
     see_more = "run `kubectl kustomize` on it for the full text, which may quote secrets"
     if done.code:

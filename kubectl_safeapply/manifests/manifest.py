@@ -38,8 +38,8 @@ class Manifest:
         self.is_locked = False  # whether it is encrypted, and we have no key
         self.ciphertext: Object | None = None  # if so, the object as sops wrote it
         self.decrypted: Collection[Path] | None = None  # in a sops file, the fields that it opened
-        # For a path in its document. None means that the text does not tell.
-        self.is_blank_at: Callable[[Path], bool | None] = lambda _path: False
+        # Whether nothing is written after the key at a path of its document.
+        self.is_blank_at: Callable[[Path], bool] = lambda _path: False
         # Gives the place of a text, from that of its key and from how many equal ones come first.
         self.find_text: Callable[[str, str, int], str | None] = lambda *_: None
         self._locate = locate
@@ -60,12 +60,12 @@ class Manifest:
         self._locate = lambda _path: locate()
 
     def is_blank(self, path: Path) -> bool:
-        """Whether a field is empty only because nothing follows its key, as in `password:`."""
+        """Whether a field may be empty by accident, as `password:` is after an unset variable.
+
+        A null counts too, as kustomize and other tools print a blank that way.
+        """
         value = as_map(get_at(self.body, path[:-1])).get(str(path[-1]), False)
-        if value is not None and value != "":
-            return False
-        is_blank = self.is_blank_at((*self._prefix, *path))
-        return value is None if is_blank is None else is_blank
+        return value is None or (value == "" and self.is_blank_at((*self._prefix, *path)))
 
     def lock(self) -> None:
         """Keeps only its identity, or nothing if that is encrypted too."""

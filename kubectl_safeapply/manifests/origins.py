@@ -5,26 +5,47 @@ import glob
 import json
 import os
 import re
-import tempfile
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
+from functools import cache, partial
 
 from kubectl_safeapply.errors import printable
 from kubectl_safeapply.kube.encodings import text_of_base64
 from kubectl_safeapply.kube.objects import ObjectRef, annotations
+from kubectl_safeapply.kube.paths import scalars
 from kubectl_safeapply.manifests.documents import Refusal
-from kubectl_safeapply.manifests.files import read_file
+from kubectl_safeapply.manifests.files import KUSTOMIZATIONS, read_file
 from kubectl_safeapply.manifests.kustomize import build, source_name
 from kubectl_safeapply.manifests.parsed_file import ParsedFile, decode
 
 
-def place_of(ref: ObjectRef, directory: str, origins: Callable[[], dict[ObjectRef, str]]) -> str:
-    """A line of kustomize's output would help nobody, so this names the object's own file."""
-    return f"{origins().get(ref, '')} {source_name(directory)}".strip()
+class Origins:
+    """Where a build's objects are defined. Finding out takes a second build, so it is done late."""
+
+    def __init__(self, directory: str, flags: Sequence[str]) -> None:
+        self.build_name = source_name(directory)
+        self.files = cache(partial(_files_by_object, directory, flags))
+
+    def place_of(self, ref: ObjectRef) -> str:
+        """A line of kustomize's output would help nobody, so this names the object's own file."""
+        return f"{self.files().get(ref, '')} {self.build_name}".strip()
+
+    def may_be_generated(self, ref: ObjectRef) -> bool:
+        return os.path.basename(self.files().get(ref, KUSTOMIZATIONS[0])) in KUSTOMIZATIONS
+
+    def texts(self, ref: ObjectRef) -> dict[str, str]:
+        """By path, the text of the object's own file, or of the env files of its kustomization."""
+        paths = [path] if (path := self.files().get(ref)) else []
+        if path and self.may_be_generated(ref):
+            settings = ParsedFile(_text_of(path), path, lambda _warning: None).documents[0].value
+            names = (str(name) for at, name in scalars(settings) if {"env", "envs"} & set(at))
+            paths = [os.path.normpath(os.path.join(os.path.dirname(path), name)) for name in names]
+        return {each: _text_of(each) for each in paths}
 
 
-def origins(directory: str, flags: Sequence[str]) -> dict[ObjectRef, str]:
+def _files_by_object(directory: str, flags: Sequence[str]) -> dict[ObjectRef, str]:
     """kustomize tells the files only in a second build, of a kustomization that asks for them."""
+    import tempfile
+
     found = {}
     with contextlib.suppress(OSError, ValueError, Refusal), tempfile.TemporaryDirectory() as folder:
         folder = os.path.realpath(folder)
@@ -55,8 +76,11 @@ def find_text(directory: str, defined_at: str, wanted: str, _earlier: int) -> st
 
 @cache
 def _texts_in(folder: str) -> dict[str, str]:
-    texts = {}
-    for path in sorted(filter(os.path.isfile, glob.glob(os.path.join(glob.escape(folder), "*")))):
-        with contextlib.suppress(Refusal):
-            texts[os.path.normpath(path)] = decode(read_file(path), path)
-    return texts
+    paths = sorted(filter(os.path.isfile, glob.glob(os.path.join(glob.escape(folder), "*"))))
+    return {os.path.normpath(path): _text_of(path) for path in paths}
+
+
+def _text_of(path: str) -> str:
+    with contextlib.suppress(Refusal):
+        return decode(read_file(path), path)
+    return ""

@@ -58,7 +58,7 @@ class ParsedFile:
     def _text_lines(self) -> list[str]:
         return self.text.split("\n")
 
-    def _is_blank_at(self, document: Document, path: Path) -> bool | None:
+    def _is_blank_at(self, document: Document, path: Path) -> bool:
         return self._lines[id(document)].is_blank_at(path)
 
     @cached_property

@@ -1,8 +1,9 @@
 """Runs the programs that produce manifests. Their output stays in memory."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kubectl_safeapply.kube.objects import holds_values
+from kubectl_safeapply.kubectl import run_kubectl
 from kubectl_safeapply.manifests import limits
 from kubectl_safeapply.manifests.documents import Refusal
 
@@ -25,9 +26,11 @@ def run(
     import subprocess
 
     try:
-        done = subprocess.run(
-            command, input=stdin, capture_output=True, start_new_session=not has_terminal
-        )
+        settings: dict[str, Any] = {"input": stdin, "start_new_session": not has_terminal}
+        if command[0] == "kubectl":
+            done = run_kubectl(command[1:], **settings)
+        else:
+            done = subprocess.run(command, capture_output=True, **settings)
     except FileNotFoundError:
         why = f"{purpose} needs the program {command[0]}; install it on your PATH"
         raise MissingProgram(source, why) from None

@@ -1,6 +1,7 @@
 """Reading the file of `--rules`. Any fault is an error, as a skipped rule could leak a value."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Iterable
 from difflib import get_close_matches
 from functools import partial
@@ -35,6 +36,7 @@ _SETTINGS = {
     "ready-when": READY_WHEN,
     "move-to-secret": MAY_MOVE,
 }
+_IN_CURLY_QUOTES = "^[\u2018-\u201f\u00ab]|[\u2018-\u201f\u00bb]$"
 _EFFECTS = (*_ANNOTATIONS, *_SETTINGS)
 
 
@@ -87,6 +89,9 @@ class _Reader:
         names, patterns = (
             self._texts(given.get(key, []), (*path, key)) for key in ("names", "patterns")
         )
+        if any(re.search(r"[\s,]", name) for name in names):
+            why = "has a space or a comma in a name; list the names, as in [A, B]"
+            raise self._fault((*path, "names"), why)
         finders = [self._finder(text, (*path, "patterns", at)) for at, text in enumerate(patterns)]
         old = self.credentials
         self.credentials = OwnFormats([*old.names, *names], [*old.patterns, *finders])
@@ -131,7 +136,10 @@ class _Reader:
         for key, glob in self._map(value, path, Match._fields).items():
             at = (*path, key)
             if key in ("labels", "annotations"):
-                globs[key] = {k: self._text(v, (*at, k)) for k, v in self._map(glob, at).items()}
+                globs[key] = {
+                    self._text(k, at): self._text(v, (*at, k))
+                    for k, v in self._map(glob, at).items()
+                }
             else:
                 globs[key] = self._text(glob, at)
         return Match(**globs)
@@ -149,6 +157,8 @@ class _Reader:
         if not isinstance(value, str):
             hint = "" if isinstance(value, dict | list | None) else "; put it in quotes"
             raise self._fault(path, f"must be text{hint}")
+        if re.search(_IN_CURLY_QUOTES, value):
+            raise self._fault(path, "has curly quotes, which YAML takes as text; use straight ones")
         return value
 
     def _map(self, value: Json, path: Path, keys: Collection[str] | None = None) -> Object:

@@ -1,13 +1,14 @@
 """Running sops. What it decrypts stays in memory, and ciphertext is never applied."""
 
 import contextlib
+import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from kubectl_safeapply.errors import printable
-from kubectl_safeapply.kube.encodings import text_of_base64
-from kubectl_safeapply.kube.objects import ObjectRef, holds_values, is_secret
+from kubectl_safeapply.kube.encodings import decode_base64
+from kubectl_safeapply.kube.objects import ObjectRef, annotations, holds_values, is_secret
 from kubectl_safeapply.kube.paths import Json, Object, Path, as_map, scalars
 from kubectl_safeapply.manifests import programs
 from kubectl_safeapply.manifests.documents import Refusal
@@ -22,10 +23,12 @@ _SIDE_BY_SIDE = 8
 
 _CHANGED = "the file was changed after it was encrypted; restore it, and edit it only with sops"
 _CHANGED_BY_A_BUILD = (
-    "a value is damaged, or no longer has the key that it was encrypted under; keep all of an "
-    "object's encrypted values in one file, and in an env file start each line with its key"
+    "its values come from two encrypted files, as with an encrypted patch over an encrypted base, "
+    "or one was edited without sops; keep all of an object's encrypted values in one file, and in "
+    "an env file start each line with its key"
 )
-_NO_KEY = 128
+DECRYPT = "kustomize.toolkit.fluxcd.io/decrypt"
+_CANNOT_CONVERT, _NO_KEY = 4, 128
 _BY_EXIT_CODE = {
     25: _CHANGED,
     51: _CHANGED,
@@ -40,6 +43,8 @@ class Encrypted(NamedTuple):
     text: bytes
     form: str  # json, yaml, dotenv, ini or binary
     checks_mac: bool = True
+    output_form: str = ""  # if it is to be converted
+    if_changed: str = ""  # what to say if it is not as sops wrote it
 
 
 def decrypt_all(jobs: Sequence[Encrypted], *, may_lack_key: bool) -> list[bytes | None]:
@@ -71,7 +76,7 @@ def _has_terminal() -> bool:
 
 
 def _run(job: Encrypted, *, has_terminal: bool) -> programs.Finished:
-    flags = ["--input-type", job.form, "--output-type", job.form]
+    flags = ["--input-type", job.form, "--output-type", job.output_form or job.form]
     return programs.run(
         ["sops", "--decrypt", *flags, *(() if job.checks_mac else ["--ignore-mac"]), "/dev/stdin"],
         job.source,
@@ -87,7 +92,12 @@ def _clear_text(job: Encrypted, done: programs.Finished, may_lack_key: bool) -> 
     if done.code:
         unknown = f"it exited with code {done.code}; run `sops --decrypt` on the file to see why"
         why = _BY_EXIT_CODE.get(done.code, unknown)
-        why = _CHANGED_BY_A_BUILD if why is _CHANGED and not job.checks_mac else why
+        if why is _CHANGED:
+            why = job.if_changed or (why if job.checks_mac else _CHANGED_BY_A_BUILD)
+        elif done.code == _CANNOT_CONVERT and job.output_form:
+            why = (
+                f"its content can't be written as {job.output_form}, which the key's name asks for"
+            )
         raise Refusal(job.source, f"sops could not decrypt it: {why}")
     return done.output
 
@@ -97,12 +107,24 @@ def is_ciphertext(value: Json) -> bool:
 
 
 def mac_of(document: Json) -> Json:
-    """None unless it is ours to decrypt. A SopsSecret is its operator's."""
+    """sops's checksum of a document, or None unless the document is ours to decrypt."""
     return None if is_for_an_operator(document) else as_map(as_map(document).get("sops")).get("mac")
 
 
 def is_for_an_operator(document: Json) -> bool:
-    return as_map(document).get("kind") == "SopsSecret"
+    """Whether a program in the cluster decrypts it: a SopsSecret, or what has Flux's mark."""
+    is_marked = str(annotations(as_map(document)).get(DECRYPT)).lower() == "disabled"
+    return is_marked or as_map(document).get("kind") == "SopsSecret"
+
+
+def text_in(encoded: Json) -> str:
+    """The text of a file in base64, whether it was saved with a byte order mark or as UTF-16."""
+    content = decode_base64(str(encoded)) or b""
+    return content.decode(json.detect_encoding(content), errors="replace")
+
+
+def is_whole_file(text: str) -> bool:
+    return PREFIX in text and bool(re.search(_MAC_IN_A_TEXT, text))
 
 
 def may_hold_ciphertext(text: str) -> bool:
@@ -128,9 +150,9 @@ def _ciphertexts(body: Object) -> Iterator[Path]:
     """Only an object that is no Secret may carry a whole sops file, for a program to decrypt."""
     in_secret = is_secret(body)
     for path, value in scalars(body):
-        text = text_of_base64(str(value)) if in_secret and path[0] == "data" else ""
+        text = text_in(value) if in_secret and path[0] == "data" else ""
         text = text or str(value)
         if PREFIX in text or ",tag:" in text:
-            is_carried = not in_secret and re.search(_MAC_IN_A_TEXT, text)
+            is_carried = not in_secret and is_whole_file(text)
             if is_ciphertext(text) or (re.search(_IN_A_TEXT, text) and not is_carried):
                 yield path

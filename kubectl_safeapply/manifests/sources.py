@@ -3,12 +3,13 @@
 import csv
 import os
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from functools import partial
 
 from kubectl_safeapply.errors import InputError, printable
 from kubectl_safeapply.kube.objects import ObjectRef, is_secret
 from kubectl_safeapply.kube.paths import Object, as_map
-from kubectl_safeapply.manifests import decrypting, files, limits, sops
+from kubectl_safeapply.manifests import decrypting, files, kustomize, limits, sops
+from kubectl_safeapply.manifests.decrypting_built import decrypt_built
 from kubectl_safeapply.manifests.documents import Refusal, Warn
 from kubectl_safeapply.manifests.manifest import (
     Manifest,
@@ -16,12 +17,12 @@ from kubectl_safeapply.manifests.manifest import (
     checked_manifests,
     exported_manifests,
 )
+from kubectl_safeapply.manifests.origins import Origins, find_text
 from kubectl_safeapply.manifests.parsed_file import ParsedFile, decode
 
 _Fetch = Callable[[], bytes | bytearray]
 
 KUSTOMIZE = "kustomize.config.k8s.io/"
-_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _KIND_IS_ENCRYPTED = (
     "a resource's kind is encrypted, so kustomize can't work on it; "
     "encrypt it with --encrypted-regex '^(data|stringData)$'"
@@ -54,7 +55,7 @@ def read_manifests(
             raise InputError("the -k flag can't be used with -f or -R")
         return _built(kustomization, kustomize_flags, warn, unpack, may_lack_key)
     given = []
-    for name in _names(filenames):
+    for name in file_names(filenames):
         found = list(_files(name, recursive, warn))
         if will_prune and not found:
             raise Refusal(printable(name), _EMPTY)
@@ -86,7 +87,7 @@ def read_base(path: str, recursive: bool, kustomize_flags: Sequence[str]) -> lis
 
 
 def _kustomization_in(directory: str) -> str | None:
-    paths = (os.path.join(directory, name) for name in _KUSTOMIZATIONS)
+    paths = (os.path.join(directory, name) for name in files.KUSTOMIZATIONS)
     return next(filter(os.path.isfile, paths), None)
 
 
@@ -102,22 +103,22 @@ def _files(name: str, recursive: bool, warn: Warn) -> Iterator[ParsedFile]:
 def _built(
     directory: str, flags: Sequence[str], warn: Warn, unpack: Unpack, may_lack_key: bool
 ) -> list[Manifest]:
-    from kubectl_safeapply.manifests import kustomize, origins
-
-    source = kustomize.source_name(directory)
-    built = _parse(source, partial(kustomize.build, directory, flags, warn), warn)
+    built, origins = _build(directory, flags, warn)
     manifests = list(_manifests(built, unpack))
-    files_of = cache(partial(origins.origins, directory, flags))
     for manifest in manifests:
-        # kustomize prints `null` for a key that has nothing after it, and each key on its own line.
-        manifest.is_blank_at, manifest.is_yaml = lambda _path: None, False
-        manifest.relocate(
-            partial(origins.place_of, ObjectRef.of(manifest.body), directory, files_of)
-        )
+        manifest.is_yaml = False  # kustomize prints each key on a line of its own
+        manifest.relocate(partial(origins.place_of, ObjectRef.of(manifest.body)))
         if sops.is_ciphertext(manifest.body["kind"]):
-            raise Refusal(source, _KIND_IS_ENCRYPTED)
-    decrypting.decrypt_built(manifests, source, may_lack_key=may_lack_key)
+            raise Refusal(built.source, _KIND_IS_ENCRYPTED)
+    decrypt_built(manifests, origins, may_lack_key=may_lack_key)
     return _without_ciphertext(manifests, built.text, is_built=True)
+
+
+def _build(directory: str, flags: Sequence[str], warn: Warn) -> tuple[ParsedFile, Origins]:
+    origins = Origins(directory, flags)
+    return _parse(
+        origins.build_name, partial(kustomize.build, directory, flags, warn), warn
+    ), origins
 
 
 def _without_ciphertext(
@@ -135,14 +136,17 @@ def read_export(
     *,
     recursive: bool,
     warn: Warn,
-    unreadable: Callable[[str, str], None],
+    unreadable: Callable[[str, str], None] | None = None,
 ) -> Iterator[Manifest]:
-    """The objects of exports and backups, unchecked and undecrypted, one file at a time."""
+    """The objects of exports and backups, unchecked and undecrypted, one file at a time.
+
+    Without `unreadable`, a file that can't be read is an error.
+    """
 
     def failed(refusal: Refusal) -> None:
-        unreadable(refusal.place, refusal.why)
+        return unreadable(refusal.place, refusal.why) if unreadable else _raise(refusal)
 
-    sources = (each for name in _names(filenames) for each in _sources(name, recursive, failed))
+    sources = (each for name in file_names(filenames) for each in _sources(name, recursive, failed))
     for source, fetch in sources:
         try:
             file = _parse(source, fetch, warn)
@@ -160,25 +164,21 @@ def read_export(
 
 def read_built_export(directory: str, flags: Sequence[str], warn: Warn) -> Iterator[Manifest]:
     """A kustomization's objects, unchecked and undecrypted. Each is placed in its own file."""
-    from kubectl_safeapply.manifests import kustomize, origins
-
-    source = kustomize.source_name(directory)
-    built = _parse(source, partial(kustomize.build, directory, flags, warn), warn)
-    files_of = cache(partial(origins.origins, directory, flags))
-    own_file = _kustomization_in(directory) or source
+    built, origins = _build(directory, flags, warn)
+    own_file = _kustomization_in(directory) or built.source
 
     def place_of(ref: ObjectRef) -> str:
-        return f"{files_of().get(ref, printable(own_file))}:1"
+        return f"{origins.files().get(ref, printable(own_file))}:1"
 
     for manifest in _manifests(built, exported_manifests):
         manifest.relocate(partial(place_of, ObjectRef.of(manifest.body)))
-        manifest.find_text = partial(origins.find_text, directory)
+        manifest.find_text = partial(find_text, directory)
         yield manifest
 
 
 def read_texts(filenames: Sequence[str], *, recursive: bool) -> list[tuple[str, str]]:
     """Each text after its name. URLs that differ only in their queries have the same name."""
-    sources = (each for name in _names(filenames) for each in _sources(name, recursive, _raise))
+    sources = (each for name in file_names(filenames) for each in _sources(name, recursive, _raise))
     return [(source, decode(fetch(), source)) for source, fetch in sources]
 
 
@@ -195,7 +195,7 @@ def _refuse_other_tools_file(file: ParsedFile) -> None:
 def _is_a_kustomization(file: ParsedFile, value: Object) -> bool:
     if "apiVersion" in value:
         return str(value["apiVersion"]).startswith(KUSTOMIZE)
-    return os.path.basename(file.source) in _KUSTOMIZATIONS
+    return os.path.basename(file.source) in files.KUSTOMIZATIONS
 
 
 def _raise(refusal: Refusal) -> None:
@@ -203,7 +203,7 @@ def _raise(refusal: Refusal) -> None:
         raise refusal from None
 
 
-def _names(filenames: Sequence[str]) -> list[str]:
+def file_names(filenames: Sequence[str]) -> list[str]:
     names = [name for value in filenames for name in _split(value)]
     if names.count("-") > 1:
         raise InputError("standard input can be read only once; give `-f -` once")

@@ -116,6 +116,12 @@ def last_writer(obj: Object, path: Path) -> str | None:
     return max(entries, key=lambda entry: str(entry.get("time")), default={}).get("manager")
 
 
+def last_written(obj: Object, field: str) -> str:
+    """When a manager of a top-level field last wrote, or "" if `managedFields` does not tell."""
+    entries = (each for each in raw_entries(obj) if f"f:{field}" in as_map(each.get("fieldsV1")))
+    return max((str(each.get("time", "")) for each in entries), default="")
+
+
 def prefixes(path: FieldPath) -> list[FieldPath]:
     return [path[:length] for length in range(1, len(path) + 1)]
 

@@ -13,7 +13,7 @@ import yaml
 
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.kube.paths import Json, Object
-from kubectl_safeapply.kubectl import kubectl_program
+from kubectl_safeapply.kubectl import WITHOUT_KUBERC, run_kubectl
 from kubectl_safeapply.manifests.documents import BadNode
 from kubectl_safeapply.manifests.yaml_scalars import plain_value
 from kubectl_safeapply.secrecy.mask.objects import (
@@ -41,8 +41,8 @@ _MAP_START, _MAP_END = yaml.MappingStartEvent(None, None, True), yaml.MappingEnd
 _LIST_START, _LIST_END = yaml.SequenceStartEvent(None, None, True), yaml.SequenceEndEvent()
 
 
-def to_json(document: Printable) -> str:
-    text = json.dumps(document, indent=4, sort_keys=True, ensure_ascii=False)
+def to_json(document: Printable, indent: int = 4) -> str:
+    text = json.dumps(document, indent=indent, sort_keys=True, ensure_ascii=False)
     return _TERMINAL_CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
 
 
@@ -130,7 +130,6 @@ class Format(NamedTuple):
         return to_json(document) if self.output == "json" else to_yaml(document)
 
     def _through_kubectl(self, document: Printable) -> str:
-        import subprocess
         import tempfile
 
         # kubectl would take a List apart on reading, so it gets the document as a local patch.
@@ -142,7 +141,7 @@ class Format(NamedTuple):
             with open(patch_file, "w", encoding="ascii") as file:
                 json.dump(patch, file)
             command = [
-                *(kubectl_program(), "patch", "--local", f"--kubeconfig={os.devnull}"),
+                *("patch", "--local", f"--kubeconfig={os.devnull}"),
                 *("--filename=-", "--type=json", f"--patch-file={patch_file}"),
                 f"--output={self.output or 'go-template'}",
                 f"--show-managed-fields={self.show_managed_fields}",
@@ -150,16 +149,11 @@ class Format(NamedTuple):
                 *([f"--template={self.template}"] if self.template else []),
             ]
             empty = json.dumps({"apiVersion": "v1", "kind": "Empty"})
+            env = {"KUBECTL_KYAML": "true"} | os.environ | WITHOUT_KUBERC  # 1.34 needs that switch
             try:
-                done = subprocess.run(
-                    command,
-                    input=empty,
-                    capture_output=True,
-                    encoding="utf-8",
-                    env={"KUBECTL_KYAML": "true"} | os.environ,  # kubectl 1.34 needs the switch
-                )
+                done = run_kubectl(command, input=empty, encoding="utf-8", env=env)
             except OSError:
                 raise InputError("this format needs kubectl on the PATH; or use -o json") from None
         if done.returncode:
             raise InputError(done.stderr.partition("\n")[0].removeprefix("error: "))
-        return done.stdout
+        return str(done.stdout)

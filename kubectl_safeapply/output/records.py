@@ -28,7 +28,7 @@ def print_view_problems(
 def print_records(console: Console, views: Sequence[LastApplied], *, as_json: bool) -> None:
     records = [view.manifest for view in views if view.manifest is not None]
     if as_json:
-        console.document("".join(map(to_json, records)))
+        console.document("".join(to_json(record, indent=2) for record in records))
     else:
         console.document("---\n".join(map(to_yaml, records)))
 

@@ -74,7 +74,7 @@ class Kinds:
                 else:
                     advice = "add its CRD to the input, or pass --allow-missing-crds"
                 failure = (
-                    f'the server has no kind "{name}" in version "{api_version}"; '
+                    f'no matches for kind "{name}" in version "{api_version}"; '
                     f"check the spelling, {advice}"
                 )
                 kind = Kind(None, failure=failure, is_missing=True)

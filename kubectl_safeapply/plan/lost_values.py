@@ -62,10 +62,10 @@ def _refuse_blanks(target: Target, live: Object, removed: list[str]) -> None:
         lost[section,] = [key for key in removed if key not in dropped]
         for path, keys in lost.items():
             if keys and target.manifest.is_blank(path):
-                explicit = "{}" if len(path) == 1 else "null"
+                on_purpose = "write {}" if len(path) == 1 else "drop the line"
                 text = (
                     f"has no value, which would remove {_listed(keys)} from the Secret; look for "
-                    f"an unset variable or a cut pipe, or drop the line or write {explicit}"
+                    f"an unset variable or a cut pipe, or {on_purpose} if you mean that"
                 )
                 problems.append(Problem(path, text))
     if problems:

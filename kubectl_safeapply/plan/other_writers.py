@@ -41,7 +41,8 @@ def conflicts(plan: Plan, options: ApplyOptions) -> dict[FieldPath, str]:
 def refuse_conflicts(plan: Plan, options: ApplyOptions) -> None:
     """Refuses conflicts as the server would, for a plan that it can't be asked about."""
     if not options.takes_fields_over and (found := conflicts(plan, options)):
-        raise ObjectError(f"Conflict: {_listed(found)}; pass --force-conflicts to take them over")
+        lead = f"Apply failed with {len(found)} conflict{'s' * (len(found) > 1)}"  # as in kubectl
+        raise ObjectError(f"{lead}: {_listed(found)}; pass --force-conflicts to take them over")
 
 
 def refuse_overwrite(plan: Plan, options: ApplyOptions) -> None:

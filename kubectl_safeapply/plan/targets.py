@@ -64,8 +64,9 @@ class ManifestError(ObjectError):
         self.path = path
 
     @classmethod
-    def of(cls, problems: Sequence[Problem]) -> "ManifestError":
-        return cls("; ".join(dict.fromkeys(map(str, problems[:_MOST_PROBLEMS]))), problems[0].path)
+    def of(cls, problems: Sequence[Problem], *, lead: str = "") -> "ManifestError":
+        text = "; ".join(dict.fromkeys(map(str, problems[:_MOST_PROBLEMS])))
+        return cls(f"{lead}: {text}" if lead else text, problems[0].path)
 
 
 class Target:
@@ -335,7 +336,7 @@ def _keys_without_values(target: Target) -> Iterator[Problem]:
     text = 'has no value, so the key is left out; write "" for an empty one'
     for section in ("data", "stringData", "binaryData"):
         for key, value in as_map(target.recorded.get(section)).items():
-            if value is None and target.manifest.is_blank((section, key)):
+            if value is None:
                 yield Problem(
                     (section, key), text, hides_key=target.manifest.may_be_split((section, key))
                 )

@@ -51,7 +51,7 @@ def _apply_waves(plan: RunPlan, history: History, applier: Applier, restarts: Re
     for previous, number in pairwise(plan.waves):
         history.add(restarts.roll_due())
         if not history.failed():
-            _wait(plan.context, history)
+            _wait(plan.context, history, before_a_wave=True)
         if history.failed():
             text = f"wave {number} is not applied, as wave {previous} has failed"
             plan.context.listener.warn(text)
@@ -60,10 +60,10 @@ def _apply_waves(plan: RunPlan, history: History, applier: Applier, restarts: Re
     return True
 
 
-def _wait(context: Context, history: History) -> None:
+def _wait(context: Context, history: History, *, before_a_wave: bool = False) -> None:
     from kubectl_safeapply.wait.until_ready import wait_until_ready
 
-    history.add(wait_until_ready(context, history))
+    history.add(wait_until_ready(context, history, before_a_wave=before_a_wave))
 
 
 def may_prune(context: Context, history: History) -> bool:

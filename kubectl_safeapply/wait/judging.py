@@ -22,6 +22,7 @@ from kubectl_safeapply.kube.references import data_read_by
 from kubectl_safeapply.kube.resources import STORAGE_CLASSES, Address
 from kubectl_safeapply.kube.schemas import LazySchema, no_schema
 from kubectl_safeapply.kube.workloads import REPLICA_COUNTS, TEMPLATE
+from kubectl_safeapply.merge.ownership import last_written
 from kubectl_safeapply.restart.rolling import has_lost_its_restart
 from kubectl_safeapply.secrecy.mask.admission import quotes_any
 from kubectl_safeapply.wait import built_in
@@ -46,6 +47,10 @@ _MAY_BE_OUTDATED = Verdict(
     "it was ready before the change, and does not tell if its controller has seen that",
     lapses=True,
 )
+_UNANSWERED = "its controller has not written its status since its spec changed"
+_SAY_WHEN = (
+    f"; if it never will, say what ready means with the annotation {READY_WHEN}, as in `exists`"
+)
 _OUTCOME_UNSEEN = (
     "it was deleted before its outcome was seen; get the right to watch Jobs, or raise its "
     "ttlSecondsAfterFinished"
@@ -63,6 +68,7 @@ class Awaited(NamedTuple):
     # The sensitive values, given a later state of the object.
     values: Callable[[Object], list[str]] = lambda _live: []
     before: Object | None = None  # its former state, if this run has changed it
+    holds_up_a_wave: bool = False
 
     @classmethod
     def after(cls, applied: Applied) -> "Awaited":
@@ -124,7 +130,28 @@ def judge(awaited: Awaited, sighting: Sighting, client: Client) -> Verdict:
         return built_in.judge_claim(obj, lambda name: client.get(STORAGE_CLASSES.address("", name)))
     if kind == SERVICE:
         return built_in.judge_load_balancer(obj)
+    return _judge_custom(awaited, obj)
+
+
+def _judge_custom(awaited: Awaited, obj: Object) -> Verdict:
+    """A wave is a promise of order, so it waits for a silent controller up to the timeout."""
+    verdict = judge_custom(obj, awaited.schema)
+    if awaited.holds_up_a_wave and verdict.lapses:
+        return Verdict("waiting", verdict.why + _SAY_WHEN)
+    is_in_doubt = verdict.state == "ready" and not tells_of_its_generation(obj, verdict)
+    if awaited.holds_up_a_wave and is_in_doubt and _status_predates_spec(awaited, obj):
+        return Verdict("waiting", _UNANSWERED + _SAY_WHEN)
     return _unless_outdated(awaited, obj, lambda state: judge_custom(state, awaited.schema))
+
+
+def _status_predates_spec(awaited: Awaited, obj: Object) -> bool:
+    if obj.get("status") != awaited.state.get("status"):
+        return False
+    # An earlier run may have changed the spec, and then timed out here.
+    found = awaited.before or awaited.state
+    spec_time, status_time = (last_written(found, field) for field in ("spec", "status"))
+    was_left_waiting = metadata(found).get("generation", 1) > 1 and "" < status_time < spec_time
+    return awaited.has_new_spec or was_left_waiting
 
 
 def _unless_outdated(

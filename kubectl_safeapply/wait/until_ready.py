@@ -37,7 +37,9 @@ _NOTES = {
 }
 
 
-def wait_until_ready(context: Context, history: History) -> Iterator[Waited | Failed]:
+def wait_until_ready(
+    context: Context, history: History, *, before_a_wave: bool
+) -> Iterator[Waited | Failed]:
     """Waits for what the run has applied or restarted since its last wait."""
     due: dict[Address, Awaited] = {}
     for event in history.events:
@@ -50,7 +52,8 @@ def wait_until_ready(context: Context, history: History) -> Iterator[Waited | Fa
         elif isinstance(event, Waited):
             del due[event.address]
     has_written = any(each.action != "unchanged" for each in history.of(Applied))
-    return _Wait(list(due.values()), context, is_after_writes=has_written).run()
+    awaited = [each._replace(holds_up_a_wave=before_a_wave) for each in due.values()]
+    return _Wait(awaited, context, is_after_writes=has_written).run()
 
 
 class _Wait:

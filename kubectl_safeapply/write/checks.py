@@ -12,9 +12,9 @@ from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import WriteOptions
 from kubectl_safeapply.cluster.discovery import Discovery
 from kubectl_safeapply.cluster.session import Session
-from kubectl_safeapply.errors import ObjectError, reworded
+from kubectl_safeapply.errors import ObjectError, is_invalid, reworded
 from kubectl_safeapply.kube.kinds import JOB, POD, PROTECTED_KINDS, is_built_in
-from kubectl_safeapply.kube.objects import is_secret, without_server_metadata
+from kubectl_safeapply.kube.objects import ObjectRef, is_secret, without_server_metadata
 from kubectl_safeapply.kube.paths import Object, Path, as_list, format_path, get_at, without_path
 from kubectl_safeapply.kube.workloads import CONTAINERS
 from kubectl_safeapply.merge.comparison import differences, is_settled, same
@@ -43,12 +43,12 @@ def manifest_problems(target: Target, validation: str) -> Iterator[Problem]:
 
 def check_against_schema(plan: Plan, validation: str) -> None:
     target = plan.target
-    problems = list(manifest_problems(target, validation))
-    has_constraints = not is_built_in(target.ref.group) and not target.manifest.ciphertext
-    if not problems and has_constraints and target.schema.is_known:
-        problems = list(constraint_problems(plan.after, plan.live, target.schema))
-    if problems:
+    if problems := list(manifest_problems(target, validation)):
         raise ManifestError.of(problems)
+    if is_built_in(target.ref.group) or target.manifest.ciphertext or not target.schema.is_known:
+        return
+    if problems := list(constraint_problems(plan.after, plan.live, target.schema)):
+        raise ManifestError.of(problems, lead=is_invalid(target.ref.kind, target.ref.name))
 
 
 def check_before_sending(plan: Plan, context: Context) -> None:
@@ -117,6 +117,9 @@ class ImmutableFieldError(ObjectError):
 
     is_about_immutable_field = True
 
+    def __init__(self, ref: ObjectRef, field: str) -> None:
+        super().__init__(f"{is_invalid(ref.kind, ref.name)}: {field}: field is immutable")
+
 
 def refuse_frozen_change(plan: Plan, session: Session, defaulted: Callable[[], Object]) -> None:
     """Refuses a change of a frozen pod. As on the server, order counts and defaults don't.
@@ -142,7 +145,7 @@ def refuse_frozen_change(plan: Plan, session: Session, defaulted: Callable[[], O
             *differences(before, after, target.schema),
         ]
         field = format_field_path(changes[0][0]) if changes else "its pod's spec"
-        raise ImmutableFieldError(f"Invalid: {field}: field is immutable")
+        raise ImmutableFieldError(target.ref, field)
 
 
 def _mutable_fields(live: Object, discovery: Discovery) -> list[Path]:
@@ -184,5 +187,5 @@ def refuse_immutable_change(plan: Plan, after: Object, session: Session) -> None
     if plan.live is None:
         return
     if path := changed_immutable_field(plan.live, after):
-        raise ImmutableFieldError(f"Invalid: {format_path(path)}: field is immutable")
+        raise ImmutableFieldError(plan.target.ref, format_path(path))
     refuse_frozen_change(plan, session, lambda: after)

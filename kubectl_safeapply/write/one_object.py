@@ -172,8 +172,8 @@ class ObjectApply:
         required = version_of(self._target.recorded)
         if required and plan.live and not self._done and required != version_of(plan.live):
             raise ObjectError(
-                "Conflict: it has changed since the manifest's metadata.resourceVersion; "
-                "export it again, or remove that field"
+                "Error from server (Conflict): the object has been modified since the manifest's "
+                "metadata.resourceVersion; export it again, or remove that field"
             )
         if not self._options.overwrite:
             refuse_overwrite(plan, self._options)

@@ -10,8 +10,12 @@ from kubectl_safeapply.cli.flags.types import Duration, FlagGroup, Refused, flag
 from kubectl_safeapply.cluster.config.connection import connect
 from kubectl_safeapply.cluster.config.kubeconfig import ConnectionOptions
 from kubectl_safeapply.cluster.session import Session
+from kubectl_safeapply.errors import ClusterError
+from kubectl_safeapply.kube.paths import as_map, get_at
+from kubectl_safeapply.manifests import programs
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.parallel import DEFAULT_WORKERS
+from kubectl_safeapply.secrecy.record.format import parse_json_object
 
 _USE_V = "use -v=6 to log requests to stderr"
 # Those of kubectl 1.25.
@@ -46,9 +50,12 @@ class ClusterFlags(FlagGroup):
     kubeconfig: str | None = _path(
         "--kubeconfig", help="The kubeconfig file, in place of KUBECONFIG or ~/.kube/config."
     )
-    kuberc: str | None = _path("--kuberc", help="The kuberc with the policy for exec plugins.")
+    kuberc: str | None = _path(
+        "--kuberc", help="The kuberc file, in place of KUBERC or ~/.kube/kuberc."
+    )
     namespace: str | None = _flag("-n", "--namespace", help="The namespace to work in.")
     password: str | None = _flag("--password", help="The password for basic authentication.")
+    proxy_url: str | None = _flag("--proxy-url", help="The proxy, in place of the kubeconfig's.")
     request_timeout: float | None = _flag(
         "--request-timeout", type=Duration(), help="How long the server may stay silent."
     )
@@ -71,6 +78,9 @@ class ClusterFlags(FlagGroup):
     insecure_skip_tls_verify: bool = _switch(
         "--insecure-skip-tls-verify", help="Trust any server's certificate."
     )
+    match_server_version: bool = _switch(
+        "--match-server-version", help="Fail unless the server has the same version as kubectl."
+    )
     warnings_as_errors: bool = _switch(
         "--warnings-as-errors", help="Fail if the server sends a warning."
     )
@@ -83,7 +93,6 @@ class ClusterFlags(FlagGroup):
 
     REFUSED = (
         Refused("--log-flush-frequency", "-v writes each line at once"),
-        Refused("--match-server-version", "run `kubectl version`", unless="false", bare="true"),
         Refused("--profile", "use -v=6 for the time of each request", unless="none"),
         Refused("--profile-output", "use -v=6 for the time of each request"),
         Refused("--vmodule", _USE_V),
@@ -97,4 +106,24 @@ class ClusterFlags(FlagGroup):
         connection = connect(options, pool_size=self.concurrency, trace=trace)
         with contextlib.closing(connection.transport):
             warn = console.warn_from_server
-            yield Session(connection, workers=self.concurrency, warn=warn, cache_dir=self.cache_dir)
+            session = Session(
+                connection, workers=self.concurrency, warn=warn, cache_dir=self.cache_dir
+            )
+            if self.match_server_version:
+                _refuse_other_version(session)
+            yield session
+
+
+def _refuse_other_version(session: Session) -> None:
+    args = ["kubectl", "version", "--client", "--output=json"]
+    printed = programs.run(args, "--match-server-version", purpose="comparing versions").output
+    versions = (
+        get_at(parse_json_object(printed), ("clientVersion",)),
+        session.client.read("/version"),
+    )
+    ours, theirs = (
+        "{} {} {}".format(*map(as_map(each).get, ("gitVersion", "gitCommit", "gitTreeState")))
+        for each in versions
+    )
+    if ours != theirs:
+        raise ClusterError(f"server version ({theirs}) differs from client version ({ours})")

@@ -18,6 +18,7 @@ class ConnectionOptions(NamedTuple):
     user: str | None = None
     namespace: str | None = None
     server: str | None = None
+    proxy_url: str | None = None
     token: str | None = None
     username: str | None = None
     password: str | None = None
@@ -120,6 +121,8 @@ def _cluster_with_flags(cluster: Section, options: ConnectionOptions) -> Section
     flags: dict[str, object] = {}
     if options.server:
         flags["server"] = options.server
+    if options.proxy_url:
+        flags["proxy-url"] = options.proxy_url
     if options.server or options.tls_server_name:
         flags["tls-server-name"] = options.tls_server_name
     if options.insecure_skip_tls_verify or options.certificate_authority:

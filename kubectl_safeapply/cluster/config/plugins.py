@@ -11,15 +11,11 @@ import time
 from datetime import datetime
 from typing import Any
 
-from kubectl_safeapply.cluster.config.document import (
-    Section,
-    parse_config,
-    parse_configs,
-    read_config_file,
-)
+from kubectl_safeapply.cluster.config.document import Section, parse_config
 from kubectl_safeapply.cluster.config.kubeconfig import ConnectionOptions, select
+from kubectl_safeapply.cluster.config.kuberc import plugin_policy
 from kubectl_safeapply.errors import ConfigError
-from kubectl_safeapply.kubectl import kubectl_program
+from kubectl_safeapply.kubectl import WITHOUT_KUBERC, run_kubectl
 from kubectl_safeapply.network.credentials import Credential, CredentialSource, bearer
 from kubectl_safeapply.network.tls import KeyPair, Trust
 
@@ -90,7 +86,7 @@ class ExecPlugin:
 
 def _allowed_program(program: str, kuberc_flag: str | None) -> str:
     """The program to run, which under an allow list is the very file that was checked."""
-    kuberc = _read_kuberc(kuberc_flag)
+    kuberc = plugin_policy(kuberc_flag)
     policy = kuberc.text("credentialPluginPolicy") or "AllowAll"
     # kubectl 1.35 calls the field `name`, and later versions `command`.
     listed = [
@@ -109,22 +105,6 @@ def _allowed_program(program: str, kuberc_flag: str | None) -> str:
     raise kuberc.error(
         f"the credential plugin {program} is not allowed, as credentialPluginPolicy is {policy}"
     )
-
-
-def _read_kuberc(flag: str | None) -> Section:
-    """The kuberc's policy. An unreadable file is an error, as it may forbid the plugin."""
-    variable = os.environ.get("KUBERC")
-    if variable == "off" and flag:
-        raise ConfigError("KUBERC=off and --kuberc contradict each other; keep one")
-    if variable == "off" or os.environ.get("KUBECTL_KUBERC", "").lower() == "false":
-        return Section()
-    default = os.path.expanduser("~/.kube/kuberc")
-    if not (path := flag or variable or (os.path.lexists(default) and default)):
-        return Section()
-    documents = parse_configs(read_config_file(path, "the kuberc"), f"kuberc {path}")
-    # A file may hold one Preference for each version of kubectl. Only newer ones have a policy.
-    policies = ("credentialPluginPolicy", "credentialPluginAllowlist")
-    return next((each for each in documents if any(map(each.has, policies))), Section())
 
 
 def _is_interactive(config: Section) -> bool:
@@ -219,6 +199,7 @@ def _let_kubectl_refresh(options: ConnectionOptions) -> None:
         "cluster": options.cluster,
         "user": options.user,
         "server": options.server,
+        "proxy-url": options.proxy_url,
         "certificate-authority": options.certificate_authority,
         "tls-server-name": options.tls_server_name,
         "insecure-skip-tls-verify": options.insecure_skip_tls_verify,
@@ -226,10 +207,10 @@ def _let_kubectl_refresh(options: ConnectionOptions) -> None:
     given = [f"--{name}={value}" for name, value in flags.items() if value]
     try:
         # Its errors quote the identity provider's answer, so they are not passed on.
-        subprocess.run(
-            [kubectl_program(), "get", "--raw=/version", *given],
+        run_kubectl(
+            ["get", "--raw=/version", *given],
             stdin=subprocess.DEVNULL,
-            capture_output=True,
+            env=os.environ | WITHOUT_KUBERC,
             timeout=_REFRESH_TIMEOUT,
         )
     except OSError:

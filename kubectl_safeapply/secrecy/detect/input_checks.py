@@ -50,7 +50,7 @@ _JSON_KEYS = {
     "kubernetes.io/dockercfg": ".dockercfg",
 }
 _NOT_A_KEY = (
-    "is not a valid key: use letters, digits, '-', '_' and '.', "
+    "is invalid as a key: use letters, digits, '-', '_' and '.', "
     "and write each entry as `KEY: value`"
 )
 _IS_MASKED = (
@@ -154,7 +154,9 @@ def _size_problems(manifest: Object) -> Iterator[Problem]:
                 else len(value.encode())
             )
     if size > _LARGEST_DATA:
-        yield Problem((), "is too large: its values may have at most 1 MiB in all; split it")
+        yield Problem(
+            (), "is invalid, as it is too large: its values may have 1 MiB in all; split it"
+        )
 
 
 def _secret_problems(secret: Object) -> Iterator[Problem]:
@@ -180,4 +182,4 @@ def _secret_problems(secret: Object) -> Iterator[Problem]:
             json.loads(decode_base64(value) or b"")
         except (ValueError, RecursionError):
             section = "stringData" if key in as_map(secret.get("stringData")) else "data"
-            yield Problem((section, key), "is not valid JSON")
+            yield Problem((section, key), "is invalid JSON")

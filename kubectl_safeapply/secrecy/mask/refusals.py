@@ -72,7 +72,7 @@ _KNOWN_SENTENCES = (
     r"|into Go struct field [\w.]+ of type [\w.\[\]*]+"
     r"|quantities must match the regular expression"
     r"|illegal base64 data"
-    r"|the object has been modified"
+    r"|the object has been modified|^Apply failed with \d+ conflicts?"
     r"|the server could not find the requested resource"
     r"|[Rr]equest (?:entity )?(?:is )?too large"
 )

@@ -1,0 +1,62 @@
+"""kubectl's file of preferences: aliases, default flags, and the policy for exec plugins."""
+
+import os
+from typing import NamedTuple
+
+from kubectl_safeapply.cluster.config.document import Section, parse_configs, read_config_file
+from kubectl_safeapply.errors import ConfigError
+from kubectl_safeapply.kube.objects import holds_values
+
+# By version, the field that lists the commands with defaults, and the one that lists their flags.
+_FIELDS = {
+    "kubectl.config.k8s.io/v1beta1": ("defaults", "options"),
+    "kubectl.config.k8s.io/v1alpha1": ("overrides", "flags"),
+}
+
+
+@holds_values
+class Preset(NamedTuple):
+    """An alias, or the default flags of a command."""
+
+    alias: str  # empty for defaults
+    command: list[str]
+    flags: dict[str, str]  # by name, with the dashes
+    args_before: tuple[str, ...]
+    args_after: tuple[str, ...]
+
+
+def presets(flag: str | None) -> list[Preset]:
+    """Those of the first document whose version kubectl knows."""
+    for document in _documents(flag):
+        if document.text("kind") == "Preference" and document.text("apiVersion") in _FIELDS:
+            defaults, options = _FIELDS[document.text("apiVersion")]
+            entries = (*document.sections("aliases"), *document.sections(defaults))
+            return [_preset(entry, entry.sections(options)) for entry in entries]
+    return []
+
+
+def _preset(entry: Section, options: list[Section]) -> Preset:
+    flags = {f"--{option.text('name')}": option.text("default") for option in options}
+    command = entry.text("command").split()
+    return Preset(
+        entry.text("name"), command, flags, entry.texts("prependArgs"), entry.texts("appendArgs")
+    )
+
+
+def plugin_policy(flag: str | None) -> Section:
+    # A file may hold one Preference for each version of kubectl. Only newer ones have a policy.
+    policies = ("credentialPluginPolicy", "credentialPluginAllowlist")
+    return next((each for each in _documents(flag) if any(map(each.has, policies))), Section())
+
+
+def _documents(flag: str | None) -> list[Section]:
+    """An unreadable file is an error, as it may forbid a plugin or make dry runs the default."""
+    variable = os.environ.get("KUBERC")
+    if variable == "off" and flag:
+        raise ConfigError("KUBERC=off and --kuberc contradict each other; keep one")
+    if variable == "off" or os.environ.get("KUBECTL_KUBERC", "").lower() == "false":
+        return []
+    default = os.path.expanduser("~/.kube/kuberc")
+    if not (path := flag or variable or (os.path.lexists(default) and default)):
+        return []
+    return list(parse_configs(read_config_file(path, "the kuberc"), f"kuberc {path}"))
