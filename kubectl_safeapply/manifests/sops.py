@@ -76,12 +76,14 @@ def _has_terminal() -> bool:
 
 
 def _run(job: Encrypted, *, has_terminal: bool) -> programs.Finished:
+    # sops ends its lines with LF, and can't read an env file after Windows has changed that.
+    text = job.text.replace(b"\r\n", b"\n") if job.text.endswith(b"\r\n") else job.text
     flags = ["--input-type", job.form, "--output-type", job.output_form or job.form]
     return programs.run(
         ["sops", "--decrypt", *flags, *(() if job.checks_mac else ["--ignore-mac"]), "/dev/stdin"],
         job.source,
         purpose="it is encrypted, and decrypting it",
-        stdin=job.text,
+        stdin=text,
         has_terminal=has_terminal,
     )
 

@@ -315,8 +315,9 @@ class TargetMaker:
         namespace = metadata(body).get("namespace") or session.namespace
         if kind.resource and session.namespace_is_explicit and namespace != session.namespace:
             raise InputError(
-                f"{manifest.where(('metadata', 'namespace'))}: {ObjectRef.of(body)}: its namespace "
-                f'"{namespace}" does not match --namespace={session.namespace}; change one of them'
+                f"{manifest.where(('metadata', 'namespace'))}: {ObjectRef.of(body)}: the namespace "
+                f'from the provided object "{namespace}" does not match the namespace '
+                f'"{session.namespace}". Change the manifest or --namespace'
             )
         return with_metadata(body, namespace=namespace)
 

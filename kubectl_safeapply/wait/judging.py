@@ -130,18 +130,30 @@ def judge(awaited: Awaited, sighting: Sighting, client: Client) -> Verdict:
         return built_in.judge_claim(obj, lambda name: client.get(STORAGE_CLASSES.address("", name)))
     if kind == SERVICE:
         return built_in.judge_load_balancer(obj)
-    return _judge_custom(awaited, obj)
-
-
-def _judge_custom(awaited: Awaited, obj: Object) -> Verdict:
-    """A wave is a promise of order, so it waits for a silent controller up to the timeout."""
-    verdict = judge_custom(obj, awaited.schema)
-    if awaited.holds_up_a_wave and verdict.lapses:
-        return Verdict("waiting", verdict.why + _SAY_WHEN)
-    is_in_doubt = verdict.state == "ready" and not tells_of_its_generation(obj, verdict)
-    if awaited.holds_up_a_wave and is_in_doubt and _status_predates_spec(awaited, obj):
-        return Verdict("waiting", _UNANSWERED + _SAY_WHEN)
     return _unless_outdated(awaited, obj, lambda state: judge_custom(state, awaited.schema))
+
+
+def _unless_outdated(
+    awaited: Awaited, obj: Object, by_status: Callable[[Object], Verdict]
+) -> Verdict:
+    """The verdict, unless the status names no generation and may be about the old spec.
+
+    A wave is a promise of order, so it waits for a silent controller up to the timeout.
+    """
+    verdict = by_status(obj)
+    if verdict.lapses and awaited.holds_up_a_wave:
+        return Verdict("waiting", verdict.why + _SAY_WHEN)
+    if verdict.state != "ready" or tells_of_its_generation(obj, verdict):
+        return verdict
+    # A field that the user has named may stay as it is through a change, as `phase: Running` does.
+    is_users_field = demands_of(awaited.state) and not verdict.condition
+    if awaited.holds_up_a_wave and not is_users_field and _status_predates_spec(awaited, obj):
+        return Verdict("waiting", _UNANSWERED + _SAY_WHEN)
+    if not awaited.has_new_spec:
+        return verdict
+    earlier = by_status(awaited.state)
+    since = {str(each.condition.get("lastTransitionTime")) for each in (earlier, verdict)}
+    return _MAY_BE_OUTDATED if earlier.state == "ready" and len(since) == 1 else verdict
 
 
 def _status_predates_spec(awaited: Awaited, obj: Object) -> bool:
@@ -152,22 +164,6 @@ def _status_predates_spec(awaited: Awaited, obj: Object) -> bool:
     spec_time, status_time = (last_written(found, field) for field in ("spec", "status"))
     was_left_waiting = metadata(found).get("generation", 1) > 1 and "" < status_time < spec_time
     return awaited.has_new_spec or was_left_waiting
-
-
-def _unless_outdated(
-    awaited: Awaited, obj: Object, by_status: Callable[[Object], Verdict]
-) -> Verdict:
-    """The verdict, unless the status names no generation and may be about the old spec."""
-    verdict = by_status(obj)
-    if (
-        verdict.state != "ready"
-        or not awaited.has_new_spec
-        or tells_of_its_generation(obj, verdict)
-    ):
-        return verdict
-    earlier = by_status(awaited.state)
-    since = {str(each.condition.get("lastTransitionTime")) for each in (earlier, verdict)}
-    return _MAY_BE_OUTDATED if earlier.state == "ready" and len(since) == 1 else verdict
 
 
 def rests_on_an_old_condition(awaited: Awaited, verdict: Verdict) -> bool:

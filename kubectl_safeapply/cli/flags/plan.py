@@ -150,9 +150,9 @@ class PlanFlags(
         # A selector of spaces, as from an unset variable, would match everything.
         has_selector = bool(self.selector.strip())
         if self.prune and sum((self.all, has_selector, bool(self.applyset))) != 1:
-            raise InputError(
-                "--prune needs exactly one of -l, --all and --applyset, to set its scope"
-            )
+            unscoped = "all resources selected for prune without explicitly passing --all; "
+            lead = "" if self.all or has_selector else unscoped  # kubectl's words
+            raise InputError(f"{lead}--prune needs exactly one of -l, --all and --applyset")
         if self.prune_allowlist and not self.prune:
             raise InputError("--prune-allowlist needs --prune")
         if self.all and has_selector:

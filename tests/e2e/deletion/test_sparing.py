@@ -69,6 +69,8 @@ MARKED = {
     "helm": {"annotations": {"helm.sh/resource-policy": " Keep"}},
     "flux": {"annotations": {"kustomize.toolkit.fluxcd.io/prune": "disabled"}},
     "flux-label": {"labels": {"kustomize.toolkit.fluxcd.io/prune": "disabled"}},
+    "flux-paused": {"labels": {"kustomize.toolkit.fluxcd.io/reconcile": "disabled"}},
+    "flux-ignored": {"annotations": {"kustomize.toolkit.fluxcd.io/ssa": "Ignore"}},
     "argo-prune": {"annotations": {ARGO: "Replace=true, Prune=false"}},
     "argo-delete": {"annotations": {ARGO: "Delete=false"}},
     "unmarked": {"annotations": {KEEP: "false", ARGO: "PruneLast=true"}},

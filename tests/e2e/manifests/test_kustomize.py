@@ -103,7 +103,7 @@ def test_a_generator_gives_what_it_would_for_the_plain_files():
 @pytest.mark.parametrize(
     ("kustomization", "cause"),
     [
-        ("{resources: [db.yaml], patches: [{path: more.yaml}]}", "encrypted values in one file"),
+        ("{resources: [db.yaml], patches: [{path: more.yaml}]}", "an encrypted patch over"),
         ("resources: [ending.yaml]", "a file that ends in ---"),
     ],
 )

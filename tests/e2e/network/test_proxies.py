@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from harness.builders import config_map
 from harness.canaries import b64, canary
 from harness.faulty_relay import Reply, faulty_relay
 from harness.proxies import http_proxy, socks_proxy
@@ -115,3 +116,11 @@ def test_without_pysocks_a_socks_proxy_is_refused_and_not_bypassed(cluster, monk
         configure(cluster, cluster={"proxy-url": f"socks5://me:{PASSWORD}@127.0.0.1:{port}"})
         assert "needs the PySocks package" in our_request(cluster)
     assert cluster.audit_events() == []
+
+
+def test_the_flag_replaces_the_kubeconfigs_proxy(cluster):
+    with http_proxy(cluster.plane) as (port, used), http_proxy(cluster.plane) as (other, unused):
+        configure(cluster, cluster={"proxy-url": f"http://127.0.0.1:{other}"})
+        cluster.safeapply(config_map(), f"--proxy-url=http://me:{PASSWORD}@127.0.0.1:{port}")
+    assert used
+    assert not unused

@@ -176,7 +176,8 @@ def test_what_is_too_large_is_refused_without_being_sent(cluster):
 def test_the_error_for_an_immutable_job_is_one_short_line(cluster):
     cluster.safeapply(job())
     assert cluster.safeapply(job(env={"A": "1"}), code=1).stderr == (
-        "error: STDIN:1: job.batch/migrate: Invalid: spec.template: field is immutable; "
+        'error: STDIN:1: job.batch/migrate: The Job "migrate" is invalid: '
+        "spec.template: field is immutable; "
         "pass --force to delete and recreate it\n"
     )
 

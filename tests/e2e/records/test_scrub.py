@@ -184,5 +184,5 @@ def test_a_refusal_is_an_error_that_quotes_nothing(cluster):
     cluster.kubectl("apply", secret(stringData={"a": canary()}))
     cluster.leaves_leak_on_purpose = True
     result = cluster.safeapply("scrub", "secrets", user, code=1)
-    assert 'error: secret/db: Forbidden: User "u" cannot patch' in result.stderr
+    assert 'error: secret/db: Error from server (Forbidden): User "u" cannot patch' in result.stderr
     assert result.stdout.endswith("scrubbed 0 records, 1 failed.\n")

@@ -213,7 +213,10 @@ def test_an_export_applies_as_long_as_it_is_current(cluster):
     assert cluster.safeapply(export).stdout == "secret/db unchanged\n"
     newer = canary()
     cluster.patch(export, {"data": {"password": b64(newer)}})
-    assert "has changed since" in cluster.safeapply(export, code=1).stderr
+    assert (
+        "Error from server (Conflict): the object has been modified"
+        in cluster.safeapply(export, code=1).stderr
+    )
     assert cluster.secret_data() == {"password": newer}
 
 
@@ -268,8 +271,8 @@ def test_one_objects_failure_does_not_stop_the_others(cluster):
     ]
     result = cluster.safeapply("-f", cluster.file("app.yaml", *objects).name, code=1)
     unknown, invalid = result.stderr.splitlines()
-    assert unknown.startswith('error: app.yaml:1: gadget.example.org/g: the server has no kind "G')
-    assert invalid.startswith("error: app.yaml:3: service/web: Invalid: ")
+    assert unknown.startswith('error: app.yaml:1: gadget.example.org/g: no matches for kind "G')
+    assert invalid.startswith('error: app.yaml:3: service/web: The Service "web" is invalid: ')
     assert "spec.ports[0].port" in invalid
     assert result.stdout == "secret/db created\n"
 
@@ -297,7 +300,7 @@ def test_each_fault_of_the_connection_gets_one_line(cluster):
 
     assert "401 Unauthorized" in line(*many, f"--token={canary()}")
     forbidden = line(many[0], f"--token={cluster.plane.tokens['nobody']}")
-    assert 'Forbidden: User "nobody" cannot get resource "secrets"' in forbidden
+    assert '(Forbidden): User "nobody" cannot get resource "secrets"' in forbidden
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
         server = f"https://127.0.0.1:{not_listening.getsockname()[1]}"

@@ -25,7 +25,7 @@ CAUSES = {
     "misindented": "indentation",
     "no-kind": "kind is not set",
     "typo-field": "did you mean stringData?",
-    "value-as-key": "is not a valid key",
+    "value-as-key": "is invalid as a key",
     "yaml-alias": "alias",
     "yaml-braces": "starts with { or [ in quotes",
     "yaml-quote": "quote",

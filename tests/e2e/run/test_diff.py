@@ -155,7 +155,7 @@ def test_a_crds_upgrade_is_planned_with_the_fields_and_versions_that_it_adds(clu
 
 def test_a_kind_with_no_crd_is_an_error_unless_it_may_be_deferred(cluster):
     objects = [widget(cluster.group), secret(stringData={"password": canary()})]
-    assert 'no kind "Widget"' in cluster.safeapply("diff", *objects, code=2).stderr
+    assert 'no matches for kind "Widget"' in cluster.safeapply("diff", *objects, code=2).stderr
     planned = cluster.safeapply("diff", *objects, "--allow-missing-crds", code=1).stdout
     assert f"widget.{cluster.group}/w deferred" in planned
     predicted = cluster.safeapply(*objects, "--allow-missing-crds", "--dry-run=server").stdout

@@ -100,7 +100,14 @@ def test_every_sure_failure_is_named_at_once(cluster):
         deployment(spec=TYPO, namespace=away),
     ]
     errors = stopped(cluster, namespace(away), db(), *failing, "--server-side", "--preflight")
-    causes = ["immutable", "immutable", "Conflict", "spec.ports[0].port", "no kind", "spec.replica"]
+    causes = [
+        "immutable",
+        "immutable",
+        "Conflict",
+        "spec.ports[0].port",
+        "no match",
+        "spec.replica",
+    ]
     assert [cause in line for cause, line in zip(causes, errors.split("\n"), strict=True)] == [
         True
     ] * 6

@@ -54,7 +54,7 @@ def test_recreate_forces_only_its_own_object(cluster):
     cluster.safeapply(*both())
     result = cluster.safeapply(*both(), code=1)
     assert result.stdout == "secret/true configured\n"
-    assert "secret/false: Invalid" in result.stderr
+    assert 'secret/false: The Secret "false" is invalid' in result.stderr
 
 
 def test_namespaces_and_crds_go_before_all_waves_and_the_last_is_not_waited_for(cluster):

@@ -166,7 +166,7 @@ def test_a_broken_api_group_is_listed_and_blocks_no_other(cluster):
     with through_relay(cluster, break_batch):
         result = cluster.safeapply("audit", "all", code=2)
         assert "cannot be read: batch/v1" in cluster.safeapply("audit", "jobs", code=2).stderr
-    assert "cannot read the API batch/v1: ServiceUnavailable" in result.stderr
+    assert "cannot read the API batch/v1: Error from server (ServiceUnavailable)" in result.stderr
     assert "deployment.apps/web" in result.stdout and "Incomplete" in result.stdout
 
 

@@ -8,24 +8,10 @@ import subprocess
 import pytest
 import yaml
 
-from harness.builders import RECORD, config_map, deployment, secret
+from harness.builders import config_map, deployment, secret
 from harness.canaries import assert_no_canary, canary
+from harness.places import DOCS
 from support.cluster.programs import control_plane_programs
-
-
-@pytest.fixture
-def shim(cluster):
-    """Runs `kubectl` with the shim first on the PATH."""
-    folder = cluster.folder / "my shim"
-    assert "first on your PATH" in cluster.safeapply("shim", folder).stderr
-    cluster.env["PATH"] = f"{folder}:{cluster.env['PATH']}"
-
-    def run(*args, stdin="", **options):
-        text = stdin if isinstance(stdin, str) else json.dumps(stdin)
-        return cluster.run([folder / "kubectl", *map(str, args)], stdin=text, **options)
-
-    run.path = folder / "kubectl"
-    return run
 
 
 def db():
@@ -68,9 +54,38 @@ def test_tankas_diff_gets_its_exit_codes(cluster, shim, flags):
     shim("diff", *args, stdin="{", code=2)
 
 
-def test_a_custom_deploy_of_tilts_gets_the_objects_with_their_uids(cluster, shim):
-    printed = yaml.safe_load(shim("apply", "-f-", "-oyaml", stdin=db()).stdout)
-    assert printed["metadata"]["uid"] == cluster.get(secret())["metadata"]["uid"]
+def test_the_template_for_tilt_prints_only_what_identifies_each_object(cluster, shim):
+    template = f"-ogo-template-file={DOCS}/examples/shim/tilt.tmpl"
+    for objects in ([db()], [db(), deployment()]):
+        printed = shim("apply", "-f", cluster.file("a.yaml", *objects), template).stdout
+        for obj, live in zip(yaml.safe_load_all(printed), map(cluster.get, objects), strict=True):
+            meta = {key: live["metadata"][key] for key in ("name", "namespace", "uid")}
+            assert obj == {"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": meta}
+
+
+def test_most_commands_are_passed_on_without_starting_the_plugin(cluster, shim):
+    (cluster.home / ".kube").mkdir(exist_ok=True)
+    (cluster.home / ".kube/kuberc").write_text("defaults: [{command: apply}, {command: get}]")
+    env = {"PATH": f"{control_plane_programs()}:/usr/bin:/bin"}
+    for words in ("get pods", "version --client", "api-versions"):
+        assert shim(*words.split(), env=env).returncode == 0
+
+
+def test_kubectl_is_called_by_that_name_whatever_its_file_is_called(cluster):
+    # The shell stands in for k3s. It takes the argument `kustomize` for a script.
+    (cluster.folder / "kustomize").write_text(
+        f"""grep -qa '^kubectl' /proc/$$/cmdline && echo '{json.dumps(config_map())}'"""
+    )
+    result = cluster.safeapply("-k", ".", env={"KUBECTL_PATH": "/bin/sh"})
+    assert result.stdout == "configmap/settings created\n"
+
+
+def test_match_server_version_compares_kubectls_version_with_the_servers(cluster):
+    cluster.safeapply(db(), "--match-server-version")
+    (cluster.folder / "version").write_text("""echo '{"clientVersion": {"gitVersion": "v1.2"}}'""")
+    env = {"KUBECTL_PATH": "/bin/sh"}
+    stderr = cluster.safeapply(db(), "--match-server-version", env=env, code=1).stderr
+    assert "differs from client version (v1.2" in stderr
 
 
 @pytest.mark.parametrize(
@@ -94,36 +109,6 @@ def test_any_other_command_is_the_real_kubectls(cluster, shim, words):
         theirs.stdout,
         theirs.stderr,
     )
-
-
-def test_what_would_fill_a_record_is_refused(cluster, shim):
-    assert "pipe that to" in shim("create", "-f", "-", "--save-config", stdin=db(), code=1).stderr
-    assert shim("create", "-f", "-", stdin=db()).stdout == "secret/db created\n"
-    shim("create", "-f", "-", stdin=db(), code=1)
-    export = secret(annotations={RECORD: "{}"}, stringData={"password": canary()})
-    cluster.file("app/backup/db.yaml", export)
-    cluster.file("app/settings.yaml", config_map())
-    (cluster.folder / "wide.yaml").write_text(json.dumps(export), encoding="utf-16")
-    for flags in ("-f -", "-f /dev/stdin", "-Rf app", "-f app,app/backup/db.yaml", "-fwide.yaml"):
-        refusal = shim("replace", *flags.split(), stdin=export, code=1).stderr
-        assert "use `kubectl apply`" in refusal
-    os.mkfifo(cluster.folder / "pipe")
-    assert "pipe it to `-f -`" in shim("create", "-f", "pipe", code=1).stderr
-    assert shim("create", "-f", "app").stdout == "configmap/settings created\n"
-    assert cluster.record_text(secret()) is None
-
-
-@pytest.mark.parametrize(
-    ("text", "command"),
-    [("aliases: [{name: ap, command: apply}]", "ap"), ("defaults:\n- command: apply", "apply")],
-)
-def test_what_a_kuberc_would_change_is_refused(cluster, shim, text, command):
-    kuberc = cluster.folder / "kuberc"
-    kuberc.write_text(f"apiVersion: kubectl.config.k8s.io/v1beta1\nkind: Preference\n{text}\n")
-    env = {"KUBERC": str(kuberc)}
-    assert "set KUBERC=off" in shim(command, "-f-", stdin=db(), env=env, code=1).stderr
-    assert shim("get", "secrets", "-o=name", env=env).stdout == ""
-    shim("apply", "-f-", stdin=db(), env={"KUBERC": "off"})
 
 
 def test_signals_reach_the_program(cluster, shim):

@@ -116,3 +116,18 @@ def test_the_users_own_formats_are_found_in_fields_flags_and_texts():
     given = rules("credentials:\n  names: ['*_LICENCE_NO']\n  patterns: ['acme-[0-9a-z]{5}']")
     masked = [mask_object(Findings(obj, given)) for obj in around("x1", "acme-abcde")]
     assert masked == around("<redacted>", "<redacted>")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("credentials: {names: [\u201cLICENCE\u201d]}", "credentials.names has curly quotes"),
+        ("credentials: {patterns: \u2018acme_\\w+\u2019}", "credentials.patterns has curly quotes"),
+        ("rules: [{match: {name: \u201edb\u201c}, wave: 1}]", "match.name has curly quotes"),
+        ("rules: [{match: {labels: {\u201ca\u201d: b}}, wave: 1}]", "labels has curly quotes"),
+        ("credentials:\n  names: LICENCE, PIN", "has a space or a comma in a name"),
+    ],
+)
+def test_text_that_could_never_match_is_refused(text, cause):
+    with pytest.raises(InputError, match=cause):
+        rules(text)

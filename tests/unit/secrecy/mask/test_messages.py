@@ -22,7 +22,7 @@ CAUSES = {
     "misindented": "A is an unknown field; check its spelling and indentation",
     "no-kind": "kind is not set",
     "typo-field": "stringdata is an unknown field; did you mean stringData?",
-    "value-as-key": "stringData.(a key that is not shown) is not a valid key",
+    "value-as-key": "stringData.(a key that is not shown) is invalid as a key",
     "yaml-alias": "alias",
     "yaml-braces": "quotes",
     "yaml-quote": "quot",
@@ -51,7 +51,7 @@ def test_a_mistyped_secret_is_refused_by_its_cause(path):
 @pytest.mark.parametrize("value", ["x", None, 1])
 def test_an_invalid_key_of_a_secret_is_never_shown(key, value):
     text = problems(secret(stringData={key: value}))
-    assert "is not a valid key" in text
+    assert "is invalid as a key" in text
     assert_no_canary(text, "the message")
 
 
@@ -79,7 +79,7 @@ def test_an_unknown_field_that_is_made_of_words_is_named(name):
         (config_map(annotations={"a": 1}), "metadata.annotations.a is a number"),
         (
             secret(type="kubernetes.io/dockercfg", stringData={".dockercfg": "CANARY"}),
-            'stringData[".dockercfg"] is not valid JSON',
+            'stringData[".dockercfg"] is invalid JSON',
         ),
     ],
 )

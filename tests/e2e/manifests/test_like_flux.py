@@ -1,0 +1,123 @@
+"""What sops and Flux do with the encrypted files of a kustomization, `-k` does too."""
+
+import base64
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from harness.age_keys import IDENTITY
+from harness.builders import config_map, manifest, secret
+from harness.canaries import b64
+from harness.encrypting import PASSWORD, built, encrypt, encrypt_db, refusal
+from support.cluster.programs import companion_programs
+
+pytestmark = pytest.mark.usefixtures("programs_and_key")
+
+LEFT_ALONE = {"kustomize.toolkit.fluxcd.io/decrypt": "Disabled"}
+
+
+def kustomization(**fields):
+    Path("kustomization.yaml").write_text(json.dumps(fields))
+
+
+def content_of(key, path):
+    kustomization(secretGenerator=[{"name": "a", "files": [f"{key}={path}"]}])
+    return base64.b64decode(built()[0]["data"][key]).decode()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.pem", PASSWORD), ("a.yaml", f"key: {PASSWORD}\n"), ("a.env", f"KEY={PASSWORD}\n")],
+    ids=["binary", "yaml", "dotenv"],
+)
+def test_a_file_that_windows_has_saved_gives_the_same_value(name, text, encoding):
+    saved = encrypt(name, text).replace("\n", "\r\n").encode(encoding)
+    Path(name).write_bytes(saved)
+    assert content_of(name, name) == text
+    carrier = secret(data={name: base64.b64encode(saved).decode()})
+    Path("db.json").write_text(json.dumps(carrier))
+    assert "still encrypted" in refusal("db.json")
+
+
+@pytest.mark.parametrize(
+    ("key", "field", "expected"),
+    [
+        (".dockerconfigjson", "A", '{{\n\t"A": "{}"\n}}\n'),
+        ("app.env", "A", "A={}\n"),
+        ("token", "data", "{}"),
+        ("config", "A", "A: {}\n"),
+    ],
+)
+def test_a_file_gets_the_format_of_its_key(key, field, expected):
+    encrypt("a.yaml", f"{field}: {PASSWORD}")
+    assert content_of(key, "a.yaml") == expected.format(PASSWORD)
+
+
+def test_a_file_that_cannot_have_the_format_of_its_key_is_refused():
+    encrypt("a.yaml", f"a: {{b: {PASSWORD}}}")
+    kustomization(secretGenerator=[{"name": "a", "files": ["app.env=a.yaml"]}])
+    assert "app.env: sops could not decrypt it: its content can't be written as dotenv" in refusal(
+        kustomization="."
+    )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_generated_config_map_gets_ciphertext_only_on_request(encoding):
+    text = encrypt("a.yaml", f"key: {PASSWORD}")
+    Path("a.yaml").write_text(text, encoding)
+    generator = {"name": "a", "files": ["a.yaml"]}
+    kustomization(configMapGenerator=[generator])
+    assert "a.yaml: the file is encrypted by sops, and would be" in refusal(kustomization=".")
+    kustomization(configMapGenerator=[generator | {"options": {"annotations": LEFT_ALONE}}])
+    Path("own.yaml").write_text(json.dumps(config_map(data={"a.yaml": text})))
+    assert len(built()) == 1
+    kustomization(resources=["own.yaml"])
+    assert built()[0]["data"] == {"a.yaml": text}
+
+
+def test_an_object_with_fluxs_mark_is_left_encrypted():
+    gadget = manifest("a.io/v1", "Widget", "w", annotations=LEFT_ALONE, spec={"a": PASSWORD})
+    text = encrypt("w.yaml", yaml.dump(gadget), "--encrypted-regex", "^spec$")
+    generator = {"name": "a", "files": ["w.yaml"], "options": {"annotations": LEFT_ALONE}}
+    kustomization(resources=["w.yaml"], secretGenerator=[generator])
+    by_kind = {each["kind"]: each for each in built()}
+    assert by_kind["Widget"] == yaml.safe_load(text)
+    assert "".join(by_kind["Secret"]["data"]["w.yaml"].split()) == b64(text)
+
+
+def test_a_clear_key_that_was_typed_into_an_encrypted_file_is_named():
+    Path("base").mkdir()
+    typed = encrypt_db().replace("stringData:\n", f"stringData:\n    typed: {PASSWORD}\n")
+    Path("base/db.yaml").write_text(typed)
+    Path("base/kustomization.yaml").write_text("resources: [db.yaml]")
+    kustomization(resources=["base"], namePrefix="eu-")
+    assert refusal(kustomization=".").startswith(
+        "base/db.yaml: sops could not decrypt it: typed is not encrypted;"
+    )
+    Path("base/db.env").write_text(encrypt("db.env", f"A={PASSWORD}\n") + f"TYPED={PASSWORD}\n")
+    kustomization(secretGenerator=[{"name": "a", "envs": ["base/db.env"], "literals": ["B=1"]}])
+    assert "db.env: sops could not decrypt it: TYPED is not" in refusal(kustomization=".")
+
+
+@pytest.mark.parametrize("others", [[], [{"name": "settings"}]], ids=["alone", "with others"])
+def test_a_pipe_from_kustomize_is_told_to_use_the_flag(cluster, others):
+    encrypt_db()
+    kustomization(resources=["db.yaml"], namePrefix="eu-", configMapGenerator=others)
+    piped = cluster.kubectl("kustomize", ".").stdout
+    env = {"PATH": f"{companion_programs()}:{cluster.env['PATH']}", "SOPS_AGE_KEY": IDENTITY}
+    stderr = cluster.safeapply("-f-", stdin=piped, env=env, code=1).stderr
+    assert "; give a kustomization to -k" in stderr
+
+
+@pytest.mark.parametrize("blank", ["stringData:\n  password:\n", "stringData:\n"])
+def test_a_blank_that_kustomize_prints_as_null_removes_no_value(cluster, blank):
+    cluster.safeapply(secret(stringData={"password": PASSWORD}))
+    Path("db.yaml").write_text(yaml.dump(secret()) + blank)
+    kustomization(resources=["db.yaml"])
+    piped = cluster.kubectl("kustomize", ".").stdout
+    assert "null" in piped
+    assert "would remove the key password" in cluster.safeapply("-f-", stdin=piped, code=1).stderr
+    assert cluster.secret_data() == {"password": PASSWORD}
