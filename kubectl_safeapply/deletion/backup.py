@@ -6,12 +6,13 @@ See docs/reference/formats.md.
 """
 
 import base64
+import contextlib
 import hashlib
 import json
 import re
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import WriteOptions
@@ -35,6 +36,7 @@ from kubectl_safeapply.kube.objects import (
 from kubectl_safeapply.kube.paths import Object, as_map
 from kubectl_safeapply.kube.resources import SECRETS, Address
 from kubectl_safeapply.merge.json_patch import conditional_patch
+from kubectl_safeapply.parallel import in_parallel
 from kubectl_safeapply.secrecy.record.format import parse_json_object
 
 _TYPE = "kubectl-safeapply/backup"
@@ -112,8 +114,25 @@ class Backups:
         self._objects_in = Counter(ref.namespace for ref in refs)
         self._names_in: dict[str, set[str] | None] = {}
         self._locks: dict[str, threading.Lock] = {}
+        self._without_backup: set[ObjectRef] = set()
+
+    def read_ahead(self, refs: Sequence[ObjectRef]) -> None:
+        """Looks for these objects' backups side by side, so that no write has to wait for that."""
+
+        def look(ref: ObjectRef) -> None:
+            with contextlib.suppress(ApiError):  # `find` meets it again, and fails only that object
+                if self.find(ref) is None:
+                    self._without_backup.add(ref)
+
+        in_parallel(look, refs, self._session.workers)
+
+    def forget(self, ref: ObjectRef) -> None:
+        """Makes `find` look again, as another run has changed the object since."""
+        self._without_backup.discard(ref)
 
     def find(self, ref: ObjectRef) -> Object | None:
+        if ref in self._without_backup:
+            return None
         address = backup_address(ref)
         names = self._listed_in(ref.namespace) if ref.namespace else set()
         try:

@@ -73,7 +73,10 @@ def metadata(obj: Object) -> Object:
 
 
 def annotations(obj: Object) -> Object:
-    return as_map(metadata(obj).get("annotations"))
+    # This calls no helper, as a run asks dozens of times for each object.
+    meta = obj.get("metadata")
+    found = meta.get("annotations") if isinstance(meta, dict) else None
+    return found if isinstance(found, dict) else {}
 
 
 def labels(obj: Object) -> Object:

@@ -1,5 +1,6 @@
 """The types that a server has, and the URLs of their objects."""
 
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -87,9 +88,14 @@ def is_path_step(text: str) -> bool:
 
 
 def _path_of(steps: list[str]) -> str:
-    if not all(map(is_path_step, steps)):
+    return "".join(map(_as_step, steps))
+
+
+@lru_cache(maxsize=256)
+def _as_step(text: str) -> str:
+    if not is_path_step(text):
         raise InputError("a name or namespace may not be empty, '.' or '..', nor hold '/' or '%'")
-    return "".join("/" + quote(step, safe=":@", errors="surrogateescape") for step in steps)
+    return "/" + quote(text, safe=":@", errors="surrogateescape")
 
 
 NAMESPACES = Resource("", "v1", "Namespace", "namespaces", namespaced=False)

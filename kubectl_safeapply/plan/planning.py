@@ -125,7 +125,7 @@ def make_plan(
                 "is applied server-side and has no record, so no sealed values are kept"
             )
     else:
-        plan = _plan_client_side(target, live, old, findings, stripped, options)
+        plan = _plan_client_side(target, live, old, findings, stripped, text, options)
     if live and stays_headless(plan.last, target.desired, live):
         warnings.append(_STAYS_HEADLESS)
     return replace(plan, warnings=(*warnings, *plan.warnings)) if warnings else plan
@@ -189,6 +189,7 @@ def _plan_client_side(
     old: Object | None,
     findings: Findings,
     stripped: Object,
+    stripped_text: str,
     options: ApplyOptions,
 ) -> Plan:
     # A null set nothing, so what is there now is not ours to remove when its line is dropped.
@@ -215,8 +216,9 @@ def _plan_client_side(
         other_annotations=annotations(merged) | _reserved(target, options),
         object_changes=envelope_of(old) is None or any(differences(merged, live, target.schema)),
     )
-    text = record_text(live) if live and same_record(old, record) else encode_record(record)
-    after = with_annotation(merged, RECORD, text)
+    text = stripped_text if record is stripped else encode_record(record)
+    kept = record_text(live) if live and same_record(old, record) else None
+    after = with_annotation(merged, RECORD, kept or text)
     warnings = tuple(filter(None, [warning]))
     if live is None:
         return Create(target, live, findings, after, last, warnings)

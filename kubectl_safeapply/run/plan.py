@@ -4,6 +4,7 @@ from collections.abc import Collection
 from functools import partial
 from typing import NamedTuple
 
+from kubectl_safeapply.deletion.backup import Backups
 from kubectl_safeapply.deletion.prune import Leftovers
 from kubectl_safeapply.deletion.ties import Ties
 from kubectl_safeapply.errors import ObjectError
@@ -17,6 +18,7 @@ from kubectl_safeapply.run.read import Input, Live
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
 from kubectl_safeapply.write.applier import Applier
 from kubectl_safeapply.write.history import History
+from kubectl_safeapply.write.one_object import needs_its_backup
 from kubectl_safeapply.write.writers import Writer
 
 
@@ -29,6 +31,7 @@ class RunPlan(NamedTuple):
     leftovers: Leftovers | ObjectError | None  # as in `Live`
     # For the restarts. The guards are asked again at each delete, and may spare more by then.
     to_be_pruned: Collection[ObjectRef]
+    backups: Backups
 
     @property
     def context(self) -> Context:
@@ -37,7 +40,7 @@ class RunPlan(NamedTuple):
     def applier(self, history: History, writer: Writer) -> Applier:
         listed = self.leftovers.in_scope if isinstance(self.leftovers, Leftovers) else {}
         make_ties = partial(Ties, self.context, _as_merged(self.planned()), listed)
-        return Applier(self.planner, history, writer, make_ties)
+        return Applier(self.planner, history, writer, self.backups, make_ties)
 
     def planned(self) -> list[Planned]:
         return [*self.foundations, *(each for wave in self.waves.values() for each in wave)]
@@ -54,7 +57,13 @@ def plan_run(context: Context, given: Input, live: Live, known: KnownValues) -> 
         to_be_pruned = live.leftovers.unspared(_as_merged(planned))
     # Not earlier, as a rule may be there only to keep an object that has left the input.
     context.options.knowledge.warn_of_idle(context.listener.warn)
-    return RunPlan(given, planner, foundations, in_waves(planned), live.leftovers, to_be_pruned)
+    backups = Backups(context.session, (each.ref for each in live.targets))
+    plans = (each.plan for each in planned if isinstance(each.plan, Plan))
+    backups.read_ahead(
+        [each.target.ref for each in plans if needs_its_backup(each, context.options)]
+    )
+    waves = in_waves(planned)
+    return RunPlan(given, planner, foundations, waves, live.leftovers, to_be_pruned, backups)
 
 
 def _as_merged(planned: list[Planned]) -> dict[ObjectRef, Object]:

@@ -98,7 +98,8 @@ class Results:
         return DetailedResult(result, why_unknown=_NO_KEY, hides_deletions=self._options.prune)
 
     def _pruned(self, known: KnownValues) -> Iterator[DetailedResult]:
-        is_diff, applied = self._options.with_changes, self._history.of(Applied)
+        is_diff, removals = self._options.with_changes, self._history.of(Removal)
+        applied = self._history.of(Applied) if is_diff and removals else []
         # A deploy with no wait leaves a generator's former object for the next one to prune.
         deployed = {
             _generator_of(each.target.ref, each.target.body)
@@ -106,7 +107,7 @@ class Results:
             if each.action == "unchanged"
         }
         deployed.discard(None)
-        for removal in self._history.of(Removal):
+        for removal in removals:
             generator = _generator_of(removal.ref, removal.candidate.state)
             is_left_over = removal.is_deleted and generator in deployed
             if removal.is_superseded or (is_diff and is_left_over):

@@ -31,15 +31,20 @@ class Applier:
     """The writer decides whether anything is stored."""
 
     def __init__(
-        self, planner: Planner, history: History, writer: Writer, make_ties: Callable[[], Ties]
+        self,
+        planner: Planner,
+        history: History,
+        writer: Writer,
+        backups: Backups,
+        make_ties: Callable[[], Ties],
     ) -> None:
         self._planner, self._context = planner, planner.context
         self._history = history
         self._writer = writer
         self._make_ties = make_ties
-        targets = history.targets()
-        self._total, self._count = len(targets), itertools.count(len(history.outcomes()) + 1)
-        self._backups = Backups(self._context.session, (target.ref for target in targets))
+        self._total = len(history.targets())
+        self._count = itertools.count(len(history.outcomes()) + 1)
+        self._backups = backups
         self._turns = Turns()
         self._read_late: list[Findings] = []
 
@@ -113,8 +118,10 @@ class Applier:
     def _refreshed(self, planned: Sequence[Planned]) -> list[Planned]:
         fresh = self._planner.refreshed(planned, self._history.known())
         for old, (target, live, _) in zip(planned, fresh, strict=True):
-            if live is not old.live and isinstance(live, dict):
-                self._read_late += filter(None, [target.findings_in(live)])
+            if live is not old.live:
+                self._backups.forget(target.ref)
+                if isinstance(live, dict):
+                    self._read_late += filter(None, [target.findings_in(live)])
         return fresh
 
     def _index_what_was_read(self) -> Iterator[Indexed]:

@@ -8,6 +8,7 @@ from kubectl_safeapply.cluster.client import Reply
 from kubectl_safeapply.cluster.conditional_write import ConditionalWriter
 from kubectl_safeapply.deletion.backup import is_marked
 from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.kube.annotations import asks_to_be_recreated
 from kubectl_safeapply.kube.kinds import DATA_KINDS
 from kubectl_safeapply.kube.objects import uid_of, version_of
 from kubectl_safeapply.kube.paths import Object
@@ -15,6 +16,7 @@ from kubectl_safeapply.merge.comparison import same
 from kubectl_safeapply.merge.handover import same_ownership
 from kubectl_safeapply.merge.json_patch import content
 from kubectl_safeapply.merge.ownership import read_entries
+from kubectl_safeapply.options import ApplyOptions
 from kubectl_safeapply.plan.lost_values import refuse_to_lose_values
 from kubectl_safeapply.plan.other_writers import refuse_overwrite
 from kubectl_safeapply.plan.pending_restart import with_pending_restart
@@ -35,6 +37,15 @@ from kubectl_safeapply.write.writers import Next, Outcome, Prediction, Writer
 _SECONDS_FOR_CRD_TO_SETTLE, _PAUSE_WHILE_CRD_SETTLES = 3.0, 0.2
 _MOST_WRITES = 8
 _MOST_RECREATIONS = 3
+
+
+def needs_its_backup(plan: Plan, options: ApplyOptions) -> bool:
+    """Whether a backup of the object, left by a killed `--force`, would matter to the plan."""
+    target = plan.target
+    may_hold_others = target.ref.group_kind in DATA_KINDS or bool(target.create_only)
+    is_written = plan.live is None or (may_hold_others and not isinstance(plan, Nothing))
+    is_forced = options.force or asks_to_be_recreated(target.recorded)
+    return is_written or is_forced or is_marked(plan.live)
 
 
 class ObjectApply:
@@ -89,9 +100,8 @@ class ObjectApply:
     def _finish_a_recreation(self) -> Outcome | None:
         """Finishes any `--force` that an earlier run left half done. None if a write is due."""
         target, live, backup = self._target, self._state.live, self._means.backup
-        may_hold_others = target.ref.group_kind in DATA_KINDS or bool(target.create_only)
-        is_written = live is None or (may_hold_others and not isinstance(self._first_plan, Nothing))
-        held = backup.look_up() if is_written or self._options.force or is_marked(live) else None
+        is_needed = self._first_plan and needs_its_backup(self._first_plan, self._options)
+        held = backup.look_up() if is_needed else None
         if not held or uid_of(held) == uid_of(live):
             if held or is_marked(live):
                 backup.release(self._state, lambda obj: obj)

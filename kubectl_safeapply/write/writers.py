@@ -102,7 +102,7 @@ class Prediction:
         if options.read_only or options.force or options.dry_run == "server":
             refuse_immutable_change(plan, after, context.session)
         if namespace in self._absent:
-            raise ObjectError(f'NotFound: namespaces "{namespace}" not found')
+            raise ObjectError(f'Error from server (NotFound): namespaces "{namespace}" not found')
         return Outcome(plan, Reply(after, ()), is_predicted=True)
 
     def recreate(self, replacement: Replacement, means: Means) -> Outcome:

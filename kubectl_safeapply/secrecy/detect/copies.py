@@ -1,5 +1,6 @@
 """Further copies of a credential, as in a script that repeats a password, or in another object."""
 
+import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -17,7 +18,9 @@ _NAMES = frozenset({"apiVersion", "kind", "name", "namespace", "image", "selecto
 _NAMING = frozenset({"secretName", "existingSecret", "mountPath", "subPath"})
 # Wherever a value stands, one of its pieces begins at a multiple of the stride.
 _PIECE, _STRIDE = 6, 3
-_FEW = 50  # for which a plain search is quicker
+_NO_BLANKS = re.compile(rf"\S{{{SHORTEST_COPY}}}")
+_FEW = 50  # With fewer values than this, a plain search for each is quicker.
+_LONG = 2000
 # Past this many comparisons a text is hidden whole, which bounds the time.
 _MOST_EFFORT = 2_000_000
 # A word or a number between the punctuation of a user, a host, a version or a time zone.
@@ -42,6 +45,7 @@ class KnownValues:
     def __init__(self, values: Iterable[str] = ()) -> None:
         self._values: set[str] = set()
         self._by_piece: dict[str, list[tuple[str, int]]] = {}  # each value, with the offset
+        self._cut_at_blanks: set[str] = set()  # the values whose pieces may have a blank
         self._unread: Iterable[str] | None = values
         self._lock = threading.Lock()
 
@@ -49,8 +53,12 @@ class KnownValues:
         with self._lock:
             for value in self._unread or ():
                 if len(value) >= SHORTEST_COPY and value not in self._values:
-                    # The middle, as many values share their beginnings and their ends.
+                    # Many values share their ends, and most texts are full of blanks.
                     start = (len(value) - SHORTEST_COPY) // 2
+                    if solid := _NO_BLANKS.search(value, start) or _NO_BLANKS.search(value):
+                        start = solid.start()
+                    else:
+                        self._cut_at_blanks.add(value)
                     for at in range(start, start + _STRIDE):
                         self._by_piece.setdefault(value[at : at + _PIECE], []).append((value, at))
                     self._values.add(value)
@@ -72,21 +80,34 @@ class KnownValues:
         return any(type(each) is Assumed and each == text for each in self.present_in([text]))
 
     def occurrences(self, text: str) -> Iterator[tuple[str, int]]:
-        """Each value that stands in the text, with its start."""
+        """Yields each value that the text contains, with the position of each copy."""
         if not text:
             return
         if self._unread is not None:
             self._read()
-        if len(self._values) < _FEW and not any(value in text for value in self._values):
-            return
-        effort, by_piece = 0, self._by_piece
-        for at in [at for at in range(0, len(text), _STRIDE) if text[at : at + _PIECE] in by_piece]:
-            candidates = by_piece[text[at : at + _PIECE]]
-            if (effort := effort + len(candidates)) > _MOST_EFFORT:
+        for effort, (value, start) in enumerate(self._places_to_try(text)):
+            if effort >= _MOST_EFFORT:
                 raise TooManyCopiesError
-            for value, offset in candidates:
-                if at >= offset and text.startswith(value, at - offset):
-                    yield value, at - offset
+            if start >= 0 and text.startswith(value, start):
+                yield value, start
+
+    def _places_to_try(self, text: str) -> Iterator[tuple[str, int]]:
+        likely = self._values
+        if len(likely) >= _FEW and len(text) > _LONG:
+            # A long text repeats its words, so its distinct words rule out most values quickly.
+            words = " ".join(set(text.split()))
+            pieces = {words[at : at + _PIECE] for at in range(0, len(words), _STRIDE)}
+            found = (self._by_piece[piece] for piece in pieces & self._by_piece.keys())
+            likely = self._cut_at_blanks | {value for each in found for value, _ in each}
+        if len(likely) < _FEW:
+            for value in likely:
+                start = -1
+                while (start := text.find(value, start + 1)) >= 0:
+                    yield value, start
+            return
+        by_piece = self._by_piece
+        for at in [at for at in range(0, len(text), _STRIDE) if text[at : at + _PIECE] in by_piece]:
+            yield from ((value, at - offset) for value, offset in by_piece[text[at : at + _PIECE]])
 
 
 def texts_beside(
@@ -113,8 +134,10 @@ def find_copies(
     obj: Object, values: Iterable[str], found: Mapping[Path, Sensitive]
 ) -> Iterator[tuple[Path, Sensitive]]:
     distinctive = [value for value in values if is_distinctive(value, obj)]
+    if not distinctive:
+        return
     wanted = KnownValues(distinctive)
-    for path, text in texts_beside(obj, found) if distinctive else ():
+    for path, text in texts_beside(obj, found):
         try:
             hits: list[Hit] = [
                 ("copy", at, at + len(each))

@@ -29,22 +29,22 @@ class SecretValues:
         self._short = {v for old, new in pairs for v in new - old if len(v) < SHORTEST_COPY}
 
     def leaving(self, old: Object, new: Object, found: Fields) -> Fields:
-        """`found`, and the places in an object's old version whose values its new one lacks."""
-        if not (in_old := list(self._places_in(old, found))):
-            return found
-        kept = {(by_names(new, path), value) for path, value, _ in self._places_in(new, {})}
-        hits: dict[Path, list[Hit]] = {}
-        for path, value, start in in_old:
-            if (by_names(old, path), value) not in kept:
-                hits.setdefault(path, []).append(("copy", start, start + len(value)))
-        more = {path: found_from(each, found.get(path)) for path, each in hits.items()}
-        return found | {path: each for path, each in more.items() if each}
-
-    def _places_in(self, obj: Object, found: Fields) -> Iterator[tuple[Path, str, int]]:
+        """`found`, plus the places where `old` has a Secret's value that `new` no longer has."""
         # A CRD is large, and holds no settings.
-        is_searched = self._has_values and ObjectRef.of(obj).group_kind != CRD
-        for path, text in texts_beside(obj, found, shortest=1) if is_searched else ():
-            yield from ((path, value, start) for value, start in self._occurrences(text))
+        if not self._has_values or ObjectRef.of(old).group_kind == CRD:
+            return found
+        new_texts: dict[Path, list[str]] = {}
+        for path, text in texts_beside(new, {}, shortest=1):
+            new_texts.setdefault(by_names(new, path), []).append(text)
+        more = {}
+        for path, text in texts_beside(old, found, shortest=1):
+            successors = new_texts.get(by_names(old, path), [])
+            if text not in successors and (in_old := list(self._occurrences(text))):
+                kept = {value for each in successors for value, _ in self._occurrences(each)}
+                hits: list[Hit] = [("copy", at, at + len(v)) for v, at in in_old if v not in kept]
+                if hits and (hidden := found_from(hits, found.get(path))):
+                    more[path] = hidden
+        return found | more
 
     def _occurrences(self, text: str) -> Iterator[tuple[str, int]]:
         try:

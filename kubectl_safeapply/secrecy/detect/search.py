@@ -54,10 +54,11 @@ def with_clues(obj: Object, walk: Walk, clues: Clues) -> Fields:
     found |= {
         at: each for at, each in _named(obj, clues).items() if found.get(at) is not OF_A_SECRET
     }
-    values = clues.known.present_in(walk.texts)
+    values = clues.known.present_in(walk.texts) if walk.texts else set()
     if walk.texts and (found or clues.values):
         values |= KnownValues(chain(clues.values, parts_of(obj, found))).present_in(walk.texts)
-    found |= copies_in(obj, found, values, clues)
+    if values:
+        found |= copies_in(obj, found, values, clues)
     if clues.unexplained:
         paths = (at for memory in clues.unexplained for at in memory.paths_in(obj))
         texts = {at: str(get_at(obj, at)) for at in paths}
@@ -144,8 +145,8 @@ def copies_in(obj: Object, found: Fields, values: Iterable[str], clues: Clues) -
 
 
 def _unless_public(found: Fields, obj: Object, clues: Clues) -> Fields:
-    public = [*clues.public, *annotated_pointers(obj, PUBLIC)]
-    shown = paths_below(obj, public) if found and clues.heeds_public else ()
+    public = [*clues.public, *annotated_pointers(obj, PUBLIC)] if found else []
+    shown = paths_below(obj, public) if public and clues.heeds_public else ()
     return {at: each for at, each in found.items() if at not in shown or not each.is_guess}
 
 

@@ -131,7 +131,7 @@ def same_record(left: Object | None, right: Object | None) -> bool:
         as_recorded(with_annotation(each, GUESSED, annotations(each).get(GUESSED) or None))
         for each in (left, right)
     )
-    return go_json(first) == go_json(second)
+    return first == second and go_json(first) == go_json(second)  # in Python, true equals 1
 
 
 def is_own_record(record: Object, obj: Object) -> bool:

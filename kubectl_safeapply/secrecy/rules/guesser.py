@@ -64,13 +64,16 @@ class Guesser:
             lru_cache(maxsize=8192)(self._own_hint_of) if self._globs else hint_of
         )
         # A run meets the same text in the manifest, the live object and the server's answer.
-        self._scan = lru_cache(maxsize=1024)(self._scan_anew)
+        self._scan_short = lru_cache(maxsize=16_384)(self._scan)
+        self._scan_long = lru_cache(maxsize=512)(self._scan)
 
     def in_text(self, text: str) -> Sensitive | None:
         is_plain = len(text) < 4 or (
             compiled(_PLAIN_WORDS).fullmatch(text) and not text.startswith(_TOKEN_PREFIXES)
         )
-        return None if is_plain and not self._has_own else self._scan(text)
+        if is_plain and not self._has_own:
+            return None
+        return self._scan_long(text) if len(text) > _LONG else self._scan_short(text)
 
     def wraps_one(self, encoded: str) -> bool:
         """Whether base64 holds a text with a credential, or one that is too large to look into."""
@@ -84,7 +87,7 @@ class Guesser:
         spellings = {_comparable(bare), "_".join(words_of(bare))}
         return any(fnmatchcase(each, glob) for each in spellings for glob in self._globs)
 
-    def _scan_anew(self, text: str) -> Sensitive | None:
+    def _scan(self, text: str) -> Sensitive | None:
         try:
             hits = list(islice(self._hits(text), _MOST_HITS + 1))
         except TooLargeError:
