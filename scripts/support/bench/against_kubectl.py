@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from support.bench.inputs import write_input
+from support.bench.inputs import CONFIG_MAP, write_input
 from support.bench.report import Row
 from support.bench.shell import (
     CLIENT_SIDE,
@@ -74,11 +74,25 @@ class Bench:
                 verb, "-n", namespace, "-f", next(turns), outcome="configured"
             )
 
+        def pruning(verb: Verb) -> Callable[[], Run]:
+            kept = write_input(self.near.folder, 1, mix=(CONFIG_MAP,))
+
+            def run() -> Run:
+                # The plugin installs them for both, as that is quicker and leaves kubectl's record.
+                namespace = self.installed(OURS, paths[0])
+                args = ["-n", namespace, "-f", kept, "--prune", "-l", "app"]
+                return self.far.run(
+                    *verb, *args, every_line_ends=("created", "pruned"), lines=count + 1
+                )
+
+            return run
+
         self.compare(
             f"{count:,} objects, no change", self.unchanged(paths[0]), SERVER_SIDE, CLIENT_SIDE
         )
         self.compare(f"{count:,} objects, created from an empty cache", creating, SERVER_SIDE)
         self.compare(f"{count:,} objects, all updated", updating, SERVER_SIDE)
+        self.compare(f"{count:,} objects, all pruned", pruning, CLIENT_SIDE)
 
     def one_secret(self) -> None:
         path = write_input(self.near.folder, 1)

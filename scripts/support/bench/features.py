@@ -1,5 +1,6 @@
-"""What single features cost: the audit of contents, moving to Secrets, sops and the shim."""
+"""What single features cost: the audit of contents, the preflight, the move, sops and the shim."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -51,6 +52,7 @@ def costs_table(plugins: Path, count: int) -> str:
     lines = ["| feature | without | with |", "|---|---|---|"]
     with new_cluster(plugins) as shell:
         for feature, (plain, featured) in {
+            f"`--preflight`, {count:,} objects, all updated": _checking_first(shell, count),
             f"`--move-to-secrets`, {count:,} unchanged objects with nothing to move": _moving(
                 shell, write_input(shell.folder, count)
             ),
@@ -73,6 +75,17 @@ def _unchanged(shell: Shell, *args: object) -> Callable[[], Run]:
     apply = partial(shell.apply, OURS, "-n", shell.namespace(), *args)
     apply(outcome="created")
     return partial(apply, outcome="unchanged")
+
+
+def _checking_first(shell: Shell, count: int) -> _Pair:
+    paths = [write_input(shell.folder, count, revision) for revision in (0, 1)]
+    apply, turns = partial(shell.apply, OURS, "-n", shell.namespace()), itertools.cycle(paths)
+    apply("-f", next(turns), outcome="created")
+
+    def update(*flags: str) -> Run:
+        return apply("-f", next(turns), *flags, outcome="configured")
+
+    return [update, partial(update, "--preflight")]
 
 
 def _moving(shell: Shell, path: Path) -> _Pair:

@@ -71,7 +71,12 @@ class Shell:
             yield Shell(self.plane, self._plugins, f"https://127.0.0.1:{port}")
 
     def run(
-        self, *args: object, every_line_ends: str = "", code: int = 0, program: object = "kubectl"
+        self,
+        *args: object,
+        every_line_ends: str | tuple[str, ...] = "",
+        lines: int | None = None,
+        code: int = 0,
+        program: object = "kubectl",
     ) -> Run:
         """A run that fails, or that did other work than it should, ends the benchmark."""
         command = list(map(str, (program, *args)))
@@ -83,7 +88,8 @@ class Shell:
             process.returncode = os.waitstatus_to_exitcode(status)
             output.seek(0)
             errors.seek(0)
-            did_its_work = all(line.strip().endswith(every_line_ends) for line in output)
+            ends = [line.strip().endswith(every_line_ends) for line in output]
+            did_its_work = all(ends) and lines in (None, len(ends))
             if process.returncode != code or not did_its_work:
                 raise SystemExit(f"{errors.read()}{' '.join(command)} did not do what it should")
         return Run(seconds, usage.ru_maxrss / 1024)
