@@ -48,7 +48,14 @@ def apply(
     """
     sensitive = _texts(sensitive, "sensitive must be a list of KIND:POINTER")
     recipients = _texts(recipients, "recipients must be a list of age public keys")
-    _check_options(namespace, dry_run, [server_side, force_conflicts, preflight])
+    # These errors never quote the argument, as it may hold a secret value or a key by mistake.
+    if namespace is not None and not (isinstance(namespace, str) and namespace.isprintable()):
+        raise InputError("namespace must be a string of printable characters")
+    if dry_run not in (None, "client", "server"):
+        raise InputError('dry_run must be None, "client" or "server"')
+    # The string "false" would otherwise count as true.
+    if not all(isinstance(each, bool | None) for each in (server_side, force_conflicts, preflight)):
+        raise InputError("server_side, force_conflicts and preflight must be True or False")
     if not isinstance(move_to_secrets, bool | None) and move_to_secrets != "strict":
         raise InputError('move_to_secrets must be True, False or "strict"')
     key_path, rules_path = _path("key_file", key_file), _path("rules", rules)
@@ -98,14 +105,3 @@ def _path(argument: str, value: str | os.PathLike[str] | None) -> str | None:
     if not isinstance(value, str | os.PathLike | None) or "\0" in str(value):
         raise InputError(f"{argument} must be a path")
     return os.fspath(value) if value else None
-
-
-def _check_options(namespace: object, dry_run: object, switches: list[object]) -> None:
-    """Refuses bad arguments without quoting them, as one may hold a value or a key."""
-    if namespace is not None and not (isinstance(namespace, str) and namespace.isprintable()):
-        raise InputError("namespace must be a string of printable characters")
-    if dry_run not in (None, "client", "server"):
-        raise InputError('dry_run must be None, "client" or "server"')
-    # The text "false" would count as true.
-    if not all(isinstance(each, bool | None) for each in switches):
-        raise InputError("server_side, force_conflicts and preflight must be True or False")

@@ -1,7 +1,6 @@
 """Tab completion. kubectl runs `kubectl_complete-safeapply WORDS`, and reads cobra's protocol."""
 
 from kubectl_safeapply.cli import commands
-from kubectl_safeapply.cli.flags.types import Flag
 from kubectl_safeapply.cli.parsing import PROGRAM, Command
 from kubectl_safeapply.errors import InputError
 
@@ -65,12 +64,11 @@ def _summaries() -> Candidates:
 
 
 def _flags(command: Command, word: str) -> Candidates:
-    described = {name: _first_sentence(flag) for flag in command.flags for name in flag.opts}
-    return _starting_with(word, described | {"--help": BUILT_IN["help"]})
-
-
-def _first_sentence(flag: Flag) -> str:
-    return (flag.help or "").partition(". ")[0].removesuffix(".")
+    described = {"--help": BUILT_IN["help"]}
+    for flag in command.flags:
+        first_sentence = (flag.help or "").partition(". ")[0].removesuffix(".")
+        described |= dict.fromkeys(flag.opts, first_sentence)
+    return _starting_with(word, described)
 
 
 def _values(command: Command, flag_name: str, word: str) -> Candidates | None:

@@ -42,10 +42,10 @@ def print_results(
             if result.action not in ("deferred", "restarted"):
                 console.line(str(result.ref))
             continue
-        has_verb = not result.object and result.action != "restarted"
-        verbs = [_verb(result.action, server_side)] * has_verb
-        for verb in verbs + ["restarted"] * detail.restarted:
-            say(f"{result.ref} {verb}{DRY_RUN_SUFFIXES[dry_run]}")
+        if not result.object and result.action != "restarted":
+            say(f"{result.ref} {_verb(result.action, server_side)}{DRY_RUN_SUFFIXES[dry_run]}")
+        if detail.restarted:
+            say(f"{result.ref} restarted{DRY_RUN_SUFFIXES[dry_run]}")
     if objects := [detail.masked for detail in details if detail.masked]:
         beside = ("restarted", "skipped", "superseded")
         named = sum(detail.result.action not in beside for detail in details)

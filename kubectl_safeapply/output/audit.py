@@ -1,14 +1,28 @@
 """An audit's findings, as a table or as JSON."""
 
 import re
+from collections.abc import Iterable
 
 from kubectl_safeapply._version import VERSION
 from kubectl_safeapply.kube.annotations import RECORD
 from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.output.console import Console, counted
-from kubectl_safeapply.output.remedies import REMEDIES, ROTATE, remedies_for
-from kubectl_safeapply.output.scans import print_json, print_placed_table, print_summary
+from kubectl_safeapply.output.scans import print_json, print_summary, print_table
 from kubectl_safeapply.results import Audit, Circumstances, Finding, Remedy, first_few
+
+# In the order in which to do them.
+REMEDIES: dict[Remedy, str] = {
+    "encrypt": "encrypt the file with sops, or take it out of the repository",
+    "restrict": "if the role should not read this Secret, take that right away",
+    "move": "apply it with --move-to-secrets, which says why if a value can't move",
+    "edit": "take it out by hand, in the manifest or the tool that writes it",
+    "replace pods": "finish the rollout: resume it, lower its partition or, with OnDelete, "
+    "delete the pods",
+    "scrub": "run `kubectl safeapply scrub`",
+    "scrub --history": "run `kubectl safeapply scrub --history`",
+    "delete": "use `kubectl delete` on the leftover that holds it, unless something reads that",
+}
+ROTATE = "rotate each value, as it may have been read"
 
 _LOOKED_AT = (
     "Looked at each object's own annotations, for Secrets' values, named fields and guessed "
@@ -16,6 +30,11 @@ _LOOKED_AT = (
 )
 _WAY_TO_A_CONTAINER = r"^spec\.(?:(?:jobTemplate\.spec\.)?template\.spec\.)?(?=\w*[cC]ontainers\[)"
 _PLACE = ("SOURCE", "NAMESPACE", "OBJECT")
+
+
+def remedies_for(findings: Iterable[Finding]) -> list[Remedy]:
+    needed = {place.remedy for each in findings for place in each.places}
+    return [remedy for remedy in REMEDIES if remedy in needed]
 
 
 def print_audit(console: Console, audit: Audit) -> None:
@@ -35,7 +54,7 @@ def _print_annotations(console: Console, audit: Audit) -> None:
     for each in found:
         fields = ", ".join(each.fields) or "(unreadable; it may hold values)"
         rows.append((*_place(each), each.annotation, fields, ", ".join(each.rules)))
-    print_placed_table(console, (*_PLACE, "ANNOTATION", "FIELDS", "RULES"), rows)
+    print_table(console, (*_PLACE, "ANNOTATION", "FIELDS", "RULES"), rows)
     exposing = counted(len({(each.ref, each.source) for each in found}), "object")
     verdict = f"values in the metadata of {exposing}" if found else "no values in their metadata"
     print_summary(console, audit.coverage, f"found {verdict}")
@@ -58,7 +77,7 @@ def _print_contents(console: Console, audit: Audit) -> None:
         remedies = ", ".join(_with_its_objects(remedy, each) for remedy in remedies_for([each]))
         rows.append((*_place(each), field, each.certainty, *spread, remedies, _copies(each)))
     header = (*_PLACE, "FIELD", "SURE", "COPIES", "WRITER", "STATE", "NEXT", "COPIED TO")
-    print_placed_table(console, header, rows)
+    print_table(console, header, rows)
     objects = counted(len({each.ref for each in found}), "object")
     verdict = f"{counted(len(found), 'credential')} in {objects}" if found else "no credentials"
     more = f"; `public` accepts {counted(audit.accepted, 'finding')}" if audit.accepted else ""

@@ -19,8 +19,9 @@ def print_drift(
     if as_json:
         print_json(console, "results", map(_json, drifts), coverage)
         return
-    rows = (row for each in drifts for row in _rows(each, with_gaps=with_gaps))
-    print_table(console, ("NAMESPACE", "OBJECT", "FIELD", "STATE", "LAST WRITER"), rows)
+    header = ("NAMESPACE", "OBJECT", "FIELD", "STATE", "LAST WRITER")
+    rows = [row for each in drifts for row in _rows(each, with_gaps=with_gaps)]
+    print_table(console, header, rows, keep_first_column=True)
     applied = [each for each in drifts if each.has_drifted or not each.is_the_clusters]
     states = Counter(map(_state, applied))
     reasons = Counter(each.not_checked for each in applied if _state(each) == "not checked")

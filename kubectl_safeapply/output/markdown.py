@@ -43,9 +43,7 @@ def _summary(entries: list[PlanEntry], room: int) -> tuple[str, int]:
         destroying = _grouped([entry for entry in entries if entry.destroys])
     # A failure matters more than a change, and a change more than a creation.
     others = [_line_of(entry) for entry in reversed(entries) if not entry.destroys]
-    sizes = itertools.accumulate(_size(line) + 1 for line in others)
-    frame = _size(_fenced([*destroying, *others])) - sum(_size(line) + 1 for line in others)
-    kept = others[: sum(size <= room - frame for size in sizes)]
+    kept = _cut_to_fit(others, _fenced([*destroying, *others]), room)
     lines = [*reversed(kept), *destroying]
     return _fenced(lines) + "\n" if lines else "", len(others) - len(kept)
 
@@ -85,10 +83,15 @@ def _sections(entries: Sequence[PlanEntry], room: int) -> tuple[str, int, int]:
 def _shortened(entry: PlanEntry, lines: list[str], share: int) -> str:
     clipped = [line[:_LONGEST_LINE] + "…" * (len(line) > _LONGEST_LINE) for line in lines]
     ending = f"… shortened; the whole diff has {counted(len(lines), 'line')}"
-    frame = _size(_section(entry, [*clipped, ending])) - sum(_size(line) + 1 for line in clipped)
-    sizes = itertools.accumulate(_size(line) + 1 for line in clipped)
-    kept = clipped[: sum(size <= share - frame for size in sizes)]
+    kept = _cut_to_fit(clipped, _section(entry, [*clipped, ending]), share)
     return _section(entry, [*kept, ending]) if kept else ""
+
+
+def _cut_to_fit(lines: list[str], text: str, room: int) -> list[str]:
+    """Drops the last of `lines` until `text`, which contains them, would fit in `room` bytes."""
+    sizes = [_size(line) + 1 for line in lines]
+    frame = _size(text) - sum(sizes)
+    return lines[: sum(frame + size <= room for size in itertools.accumulate(sizes))]
 
 
 def _section(entry: PlanEntry, lines: list[str]) -> str:

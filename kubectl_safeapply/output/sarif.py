@@ -8,9 +8,9 @@ from urllib.parse import quote
 from kubectl_safeapply._version import VERSION
 from kubectl_safeapply.kube.paths import Object, format_path
 from kubectl_safeapply.manifests.files import STDIN
+from kubectl_safeapply.output.audit import REMEDIES, ROTATE, remedies_for
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.documents import OwnDocument, to_json
-from kubectl_safeapply.output.remedies import REMEDIES, ROTATE, remedies_for
 from kubectl_safeapply.results import Audit, Finding
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"

@@ -11,25 +11,21 @@ from kubectl_safeapply.results import Coverage, HiddenField, Unreadable
 from kubectl_safeapply.secrecy.mask.objects import Masked, masked_list
 from kubectl_safeapply.secrecy.mask.texts import MaskedText
 
+_Row = Sequence[str]
 _GAP = "   "
 
 
-def print_table(console: Console, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Prints a table and a blank line, or nothing if there are no rows."""
-    table = [header, *([printable(text) or "-" for text in row] for row in rows)]
-    if len(table) > 1:
+def print_table(
+    console: Console, header: _Row, rows: Sequence[_Row], *, keep_first_column: bool = False
+) -> None:
+    """Prints a table, if there are rows. By default, an empty first column is left out."""
+    if rows:
+        first = 0 if keep_first_column or any(row[0] for row in rows) else 1
+        table = [[printable(text) or "-" for text in row[first:]] for row in (header, *rows)]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)][:-1]
         for row in table:
             console.line(_GAP.join([*map(str.ljust, row, widths), row[-1]]))
         console.line("")
-
-
-def print_placed_table(
-    console: Console, header: Sequence[str], rows: Sequence[Sequence[str]]
-) -> None:
-    """Prints a table whose first column names a place, and is left out if no row has one."""
-    first = 0 if any(row[0] for row in rows) else 1
-    print_table(console, header[first:], (row[first:] for row in rows))
 
 
 def print_unreadable(console: Console, unreadable: Sequence[Unreadable]) -> None:
@@ -87,6 +83,6 @@ def print_masked_text(console: Console, text: MaskedText) -> None:
 
 def print_hidden_fields(console: Console, fields: Sequence[HiddenField]) -> None:
     rows = [(each.ref.namespace, str(each.ref), each.path, each.rule) for each in fields]
-    print_placed_table(console, ("NAMESPACE", "OBJECT", "FIELD", "RULE"), rows)
+    print_table(console, ("NAMESPACE", "OBJECT", "FIELD", "RULE"), rows)
     if not fields:
         console.note("note: no rule found anything to hide")

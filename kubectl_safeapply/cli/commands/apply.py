@@ -3,7 +3,7 @@ from kubectl_safeapply.cli.flags.shared import DryRunFlag, OutputFlags
 from kubectl_safeapply.cli.flags.types import Refused, flag, switch
 from kubectl_safeapply.cli.parsing import command
 from kubectl_safeapply.errors import InputError
-from kubectl_safeapply.options import ApplyOptions, Context
+from kubectl_safeapply.options import Context
 from kubectl_safeapply.output.applied import print_results, reporting
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.results import DetailedResult
@@ -29,14 +29,6 @@ class ApplyFlags(PlanFlags, DryRunFlag, OutputFlags):
         Refused("--prune-whitelist", "use --prune-allowlist"),
     )
 
-    def options(self, console: Console) -> ApplyOptions:
-        options = super().options(console)
-        return options._replace(
-            dry_run=self.dry_run,
-            deletion=options.deletion._replace(wait=self.wait),
-            wait_ready=self.wait_ready,
-        )
-
 
 @command("apply", usage="(-f FILENAME | -k DIRECTORY) [options]")
 def apply(console: Console, flags: ApplyFlags) -> int:
@@ -60,7 +52,12 @@ def apply(console: Console, flags: ApplyFlags) -> int:
         raise InputError("--report needs a file of its own")
     with reporting(flags.report, flags.dry_run) as report:
         output = flags.format()
-        options = flags.options(console)._replace(with_objects=output.prints_objects)
+        options = flags.options(console)._replace(
+            dry_run=flags.dry_run,
+            deletion=flags.deletion(force=flags.force, wait=flags.wait),
+            wait_ready=flags.wait_ready,
+            with_objects=output.prints_objects,
+        )
         read_input = flags.reader(console)
 
         def show(details: list[DetailedResult]) -> None:

@@ -1,10 +1,5 @@
 from kubectl_safeapply.cli.flags.cluster import ClusterFlags
-from kubectl_safeapply.cli.flags.shared import (
-    DeletionFlags,
-    DryRunFlag,
-    RulesFlag,
-    SetNamespaceFlag,
-)
+from kubectl_safeapply.cli.flags.shared import DeletionFlags, DryRunFlag, RulesFlag
 from kubectl_safeapply.cli.flags.types import flag, switch
 from kubectl_safeapply.cli.parsing import command
 from kubectl_safeapply.deletion.teardown import NoSuchSetError, Teardown
@@ -16,7 +11,7 @@ from kubectl_safeapply.results import Result
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
 
 
-class DeleteFlags(SetNamespaceFlag, DeletionFlags, RulesFlag, DryRunFlag, ClusterFlags):
+class DeleteFlags(DeletionFlags, RulesFlag, DryRunFlag, ClusterFlags):
     applyset: str = flag(
         "--applyset", default="", help="The set's parent: [RESOURCE[.GROUP]/]NAME."
     )

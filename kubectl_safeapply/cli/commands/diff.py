@@ -8,7 +8,7 @@ from kubectl_safeapply.cli.parsing import command
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.manifests.sources import read_base
-from kubectl_safeapply.options import ApplyOptions, Context
+from kubectl_safeapply.options import Context, DryRun
 from kubectl_safeapply.output.console import Console, counted
 from kubectl_safeapply.output.plan_formats import PlanPrinter
 from kubectl_safeapply.results import DetailedResult
@@ -37,12 +37,6 @@ class DiffFlags(PlanFlags, ManagedFieldsFlag, StrictFlag):
 
     REFUSED = (Refused("--show-secrets", "diff never prints a value", unless="false", bare="true"),)
 
-    def options(self, console: Console) -> ApplyOptions:
-        if self.prune and not (self.selector or self.applyset):
-            self.all = True  # `kubectl diff` has no --all, and takes it for granted
-        options = super().options(console)._replace(with_changes=True, read_only=self.read_only)
-        return options._replace(dry_run="client" if self.read_only else "server")
-
 
 @command("diff", usage="diff (-f FILENAME | -k DIRECTORY) [options]", error_code=2)
 def diff(console: Console, flags: DiffFlags) -> int:
@@ -62,6 +56,8 @@ def diff(console: Console, flags: DiffFlags) -> int:
       kubectl safeapply diff -f manifests/ --base ../main/manifests/ -o markdown > comment.md
     """
     flags.read_only |= bool(flags.base)
+    if flags.prune and not (flags.selector or flags.applyset):
+        flags.all = True  # `kubectl diff --prune` has no --all, and acts as if it were given
     printer = PlanPrinter(
         console, flags.output, flags.read_only, flags.show_managed_fields, flags.prune
     )
@@ -77,8 +73,10 @@ def diff(console: Console, flags: DiffFlags) -> int:
 
 def _plan(console: Console, flags: DiffFlags, details: list[DetailedResult]) -> None:
     """Makes the plan and fills `details` with it, also if it fails."""
-    options, read_input = flags.options(console), flags.reader(console)
-    read_input = partial(read_input, may_lack_key=flags.read_only)
+    dry_run: DryRun = "client" if flags.read_only else "server"
+    options = flags.options(console)
+    options = options._replace(with_changes=True, read_only=flags.read_only, dry_run=dry_run)
+    read_input = partial(flags.reader(console), may_lack_key=flags.read_only)
 
     def keep(results: list[DetailedResult]) -> None:
         details[:] = results

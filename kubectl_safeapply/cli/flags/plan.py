@@ -10,9 +10,8 @@ from kubectl_safeapply.cli.flags.shared import (
     SealingFlags,
     SelectorFlag,
     SensitivityFlags,
-    SetNamespaceFlag,
 )
-from kubectl_safeapply.cli.flags.types import BooleanOr, choice, flag, switch
+from kubectl_safeapply.cli.flags.types import Boolean, choice, flag, switch
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.options import (
@@ -34,13 +33,7 @@ _VALIDATIONS = {
 
 
 class PlanFlags(
-    InputFlags,
-    SelectorFlag,
-    SensitivityFlags,
-    SealingFlags,
-    SetNamespaceFlag,
-    DeletionFlags,
-    ClusterFlags,
+    InputFlags, SelectorFlag, SensitivityFlags, SealingFlags, DeletionFlags, ClusterFlags
 ):
     server_side: bool | None = switch(
         "--server-side",
@@ -95,7 +88,7 @@ class PlanFlags(
     )
     move_to_secrets: MoveSetting = flag(
         "--move-to-secrets",
-        type=BooleanOr("strict"),
+        type=Boolean(or_word="strict"),
         bare="true",
         help="Move literal credentials of workloads and ConfigMaps into Secrets. With =strict, one "
         "that can't be moved is an error. With =false, put moved ones back. The default is "
@@ -103,7 +96,7 @@ class PlanFlags(
     )
     restart_dependents: bool | str = flag(
         "--restart-dependents",
-        type=BooleanOr("namespace"),
+        type=Boolean(or_word="namespace"),
         bare="true",
         default=False,
         help="Roll the input's workloads that read a changed key of a Secret or ConfigMap. With "

@@ -20,7 +20,7 @@ from kubectl_safeapply.setup.keys import load_sealing
 _CASCADES = {"true": "background", "false": "orphan"}
 
 
-class FileFlags(FlagGroup):
+class InputFlags(FlagGroup):
     filenames: tuple[str, ...] = flag(
         "-f",
         "--filename",
@@ -29,9 +29,6 @@ class FileFlags(FlagGroup):
         help="A file, directory, glob or URL with manifests, or - for standard input. Repeatable.",
     )
     recursive: bool = switch("-R", "--recursive", help="Descend into the directories of -f.")
-
-
-class InputFlags(FileFlags):
     kustomization: str | None = flag(
         "-k", "--kustomize", takes_path=True, help="A kustomization's directory, in place of -f."
     )
@@ -166,18 +163,14 @@ class DeletionFlags(FlagGroup):
     timeout: float = flag(
         "--timeout", type=Duration(), default="0s", help="The limit of each wait; 0s means 5m."
     )
+    applyset_namespace: str | None = flag(
+        "--applyset-namespace", help="The namespace of the set's parent, in place of -n."
+    )
 
     def deletion(self, *, force: bool = False, wait: bool = False) -> Deletion:
         # As in kubectl, only --force removes a pod without waiting for its node.
         grace_period = 1 if self.grace_period == 0 and not force else self.grace_period
         return Deletion(_CASCADES.get(self.cascade, self.cascade), grace_period, wait)
-
-
-class SetNamespaceFlag(FlagGroup):
-    applyset_namespace: str | None = flag(
-        "--applyset-namespace",
-        help="The namespace of the set's parent, in place of -n.",
-    )
 
 
 class StrictFlag(FlagGroup):

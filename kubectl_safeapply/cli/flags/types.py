@@ -51,28 +51,21 @@ class Refused(Flag):
 
 
 class Boolean(click.ParamType):  # type: ignore[type-arg]
-    """A true or false value. Unlike click's, it does not take an empty one for false."""
+    """True, false or, if given, `or_word`. Unlike click's boolean, it refuses an empty value."""
 
     name = "boolean"
-    choices: tuple[str, ...] = ("true", "false")
 
-    def convert(self, value: Any, param: Any, ctx: Any) -> bool:
+    def __init__(self, or_word: str | None = None) -> None:
+        self._word = or_word
+        self.choices = ("true", "false", or_word) if or_word else ("true", "false")
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> bool | str:
         text = str(value).lower()
+        if text == self._word:
+            return text
         if text not in ("1", "t", "true", "0", "f", "false"):
             self.fail(f"write {' or '.join(self.choices)}", param, ctx)
         return text[0] in "1t"
-
-
-class BooleanOr(Boolean):
-    """A switch that has one more setting."""
-
-    def __init__(self, word: str) -> None:
-        self._word = word
-        self.choices = (*Boolean.choices, word)
-
-    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
-        is_word = str(value).lower() == self._word
-        return self._word if is_word else super().convert(value, param, ctx)
 
 
 class Duration(click.ParamType):  # type: ignore[type-arg]
