@@ -1,4 +1,4 @@
-"""kubectl apply that keeps secret values out of metadata. All but `__all__` is private."""
+"""kubectl apply that keeps secret values out of metadata. Only names in `__all__` are public."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -30,7 +30,7 @@ __all__ = [
     "three_way_merge",
 ]
 
-_HOMES = {
+_MODULES = {
     "apply": "api",
     "three_way_merge": "merge.three_way",
     "ApplyError": "results",
@@ -39,10 +39,10 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    """Imports on first use, so that importing the package stays cheap."""
+    """Imports a public name on its first use, so that importing the package stays quick."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'errors')}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'errors')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -42,12 +42,12 @@ def apply(
     """Applies dicts or the `kubernetes` client's models, as `kubectl safeapply` would.
 
     `api_client` is a `kubernetes.client.ApiClient`; by default the user's kubeconfig is used.
-    The other arguments are the flags of the same names. There is a result for each object, in
-    order. If some fail, an ApplyError holds all results. The rest are still applied, unless the
-    preflight has stopped the run.
+    The other arguments match the flags of the same names. Returns a result for each object, in
+    order. If any object fails, raises an ApplyError that holds all the results. The other objects
+    are still applied, unless the preflight check has stopped the run.
     """
-    sensitive = _texts(sensitive, "sensitive must be a list of KIND:POINTER")
-    recipients = _texts(recipients, "recipients must be a list of age public keys")
+    sensitive = _list_of_strings(sensitive, "sensitive must be a list of KIND:POINTER")
+    recipients = _list_of_strings(recipients, "recipients must be a list of age public keys")
     # These errors never quote the argument, as it may hold a secret value or a key by mistake.
     if namespace is not None and not (isinstance(namespace, str) and namespace.isprintable()):
         raise InputError("namespace must be a string of printable characters")
@@ -58,7 +58,7 @@ def apply(
         raise InputError("server_side, force_conflicts and preflight must be True or False")
     if not isinstance(move_to_secrets, bool | None) and move_to_secrets != "strict":
         raise InputError('move_to_secrets must be True, False or "strict"')
-    key_path, rules_path = _path("key_file", key_file), _path("rules", rules)
+    key_path, rules_path = _checked_path("key_file", key_file), _checked_path("rules", rules)
     if HTTPConnection.debuglevel > 0:
         raise ConfigError(
             "http.client's debugging is on, and would print values and credentials; set `debug` "
@@ -74,7 +74,7 @@ def apply(
         dry_run=dry_run,
         move_to_secrets=move_setting(move_to_secrets),
         preflight=preflight,
-        rotate=_texts(rotate, "rotate must be a list of KIND/NAME"),
+        rotate=_list_of_strings(rotate, "rotate must be a list of KIND/NAME"),
         with_objects=True,
     )
     manifests = manifests_from_objects(objects)
@@ -87,21 +87,21 @@ def apply(
         session = Session(connection, workers=DEFAULT_WORKERS, warn=notes.append)
         run(Context(session, options, Listener(warn=notes.append)), manifests, shown.append)
     first, *rest = (detail.result for detail in shown[-1])
-    # What concerns the whole call has nowhere else to go, as nothing may be printed.
+    # The API prints nothing, so warnings about the whole call go on the first result.
     results = [replace(first, warnings=tuple(dict.fromkeys([*notes, *first.warnings]))), *rest]
     if any(result.error for result in results):
         raise ApplyError(results)
     return results
 
 
-def _texts(value: object, demand: str) -> list[str]:
+def _list_of_strings(value: object, message: str) -> list[str]:
     listed = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [None]
     if not all(isinstance(each, str) for each in listed):
-        raise InputError(f"{demand}; put a single one in a list")
+        raise InputError(f"{message}; put a single one in a list")
     return [str(each) for each in listed]
 
 
-def _path(argument: str, value: str | os.PathLike[str] | None) -> str | None:
+def _checked_path(argument: str, value: str | os.PathLike[str] | None) -> str | None:
     if not isinstance(value, str | os.PathLike | None) or "\0" in str(value):
         raise InputError(f"{argument} must be a path")
     return os.fspath(value) if value else None

@@ -1,6 +1,6 @@
-"""Our errors. The text of each is safe to print: it never holds a sensitive value.
+"""The package's errors. Their messages are safe to print, as they never hold a sensitive value.
 
-Raise them `from None` when the cause is a parser's or a library's exception, whose text may.
+Raise them `from None` when the cause is a library's exception, whose message may quote a value.
 """
 
 
@@ -21,35 +21,35 @@ class ClusterError(SafeApplyError):
 
 
 class ObjectError(SafeApplyError):
-    """One object or kind could not be handled. The others go on."""
+    """One object or kind could not be handled. The run goes on with the others."""
 
     is_about_immutable_field = False
-    # Whether writing some other object could end this refusal, as a new Role ends a Forbidden.
+    # Whether applying another object first could fix the error, as a new Role can fix a 403.
     is_mendable = False
 
 
 def reworded(error: ObjectError, text: str) -> ObjectError:
-    """An error with other words, which can be mended if the first one can."""
+    """Returns an ObjectError with the message `text`, and the `is_mendable` of `error`."""
     new = ObjectError(text)
     new.is_mendable = error.is_mendable
     return new
 
 
 def is_invalid(kind: str, name: str) -> str:
-    """kubectl's words for an object that fails validation, which scripts look for."""
+    """Returns the start of kubectl's message for an invalid object, which scripts search for."""
     return f'The {kind} "{name}" is invalid'
 
 
 class PreflightError(SafeApplyError):
-    """Some objects are sure to fail, so nothing was written. Their results say why."""
+    """The check before applying found objects that would fail, so nothing was written."""
 
 
 class EnvelopeError(SafeApplyError):
-    """A key is missing or malformed, or an envelope does not open."""
+    """An encryption key is missing or malformed, or encrypted values can't be decrypted."""
 
 
 def printable(text: str) -> str:
-    """Others' text, with whatever would break a line or steer a terminal escaped."""
+    """Escapes line breaks, terminal control codes and other unprintable characters."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -1,4 +1,4 @@
-"""What a user can ask of a run, and what every step of it is given."""
+"""The options of a run, and the context that is passed to each of its steps."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from kubectl_safeapply.secrecy.record.sealing import Sealing
 
 DryRun = Literal["client", "server"]
 RestartScope = Literal["input", "namespace"]  # where the workloads to restart are looked for
-MoveSetting = bool | Literal["strict"] | None  # False puts moved values back
+MoveSetting = bool | Literal["strict"] | None  # False undoes an earlier --move-to-secrets
 _MOVE_SETTINGS: dict[str, MoveSetting] = {
     "strict": "strict",
     **dict.fromkeys(["true", "1"], True),
@@ -28,7 +28,7 @@ DEFAULT_TIMEOUT = 300.0
 
 class Deletion(NamedTuple):
     cascade: str = "background"
-    grace_period: int = -1  # negative for the object's own
+    grace_period: int = -1  # if negative, the object's own grace period is used
     wait: bool = False
 
 
@@ -36,7 +36,7 @@ class ApplyOptions(NamedTuple):
     knowledge: Knowledge
     selector: str = ""
     sealing: Sealing = Sealing()
-    server_side: bool | None = None  # None leaves it to each object
+    server_side: bool | None = None  # None decides for each object
     force_conflicts: bool = False
     field_manager: str = ""
     subresource: str = ""
@@ -50,15 +50,15 @@ class ApplyOptions(NamedTuple):
     prune: bool = False
     prune_allowlist: Sequence[str] = ()  # each GROUP/VERSION/KIND
     allow_missing_crds: bool = False
-    preflight: bool | None = None  # None leaves it to the kind of run
+    preflight: bool | None = None  # None turns it on for several waves, --prune and the like
     restart_dependents: RestartScope | None = None
     wait_ready: bool = False
     timeout: float = DEFAULT_TIMEOUT
     move_to_secrets: MoveSetting = None
     rotate: Sequence[str] = ()  # each KIND/NAME, of objects that Helm installed
-    with_objects: bool = False
-    with_changes: bool = False
-    read_only: bool = False  # a client dry run that predicts refusals, and may lack rights
+    with_objects: bool = False  # whether results include the masked object, as for -o yaml
+    with_changes: bool = False  # whether results include the masked change, as for diff
+    read_only: bool = False  # `diff --read-only`: predict the server's answers, tolerate a 403
 
     def check(self) -> None:
         if self.force_conflicts and not self.server_side:
@@ -77,21 +77,24 @@ class ApplyOptions(NamedTuple):
 
     @property
     def waits(self) -> bool:
-        """Whether the run ends by waiting until all is ready."""
+        """Whether the run ends by waiting until its objects are ready."""
         return self.wait_ready and not self.dry_run
 
     @property
     def takes_fields_over(self) -> bool:
-        """Whether an apply overwrites others' fields, as the automatic fallback always does."""
+        """Whether a server-side apply forces conflicts. Without --server-side, it always does."""
         return self.force_conflicts or not self.server_side
 
     @property
     def updater(self) -> str:
+        """The field manager for all writes other than server-side applies."""
         return self.field_manager or CLIENT_SIDE_MANAGER
 
     @property
     def applier(self) -> str:
-        """The server-side field manager. The fallback keeps ours, which marks the object's mode."""
+        """The field manager for server-side applies."""
+        # Without --server-side, --field-manager is ignored here: later runs recognize an object
+        # that fell back to server-side apply by our manager's name.
         return (self.server_side and self.field_manager) or SERVER_SIDE_MANAGER
 
 
@@ -110,6 +113,7 @@ class Context(NamedTuple):
 
 
 def advice_on_rights(error: ObjectError, options: ApplyOptions) -> str:
+    """Returns a hint to append to the error's message, if RBAC has refused a plain `diff`."""
     is_plain_diff = options.with_changes and not options.read_only
     if is_plain_diff and isinstance(error, ApiError) and error.lacks_right:
         return "; `diff --read-only` needs no right to write, and passes over what it can't read"
@@ -117,11 +121,12 @@ def advice_on_rights(error: ObjectError, options: ApplyOptions) -> str:
 
 
 def is_unknown(error: ObjectError, options: ApplyOptions) -> bool:
+    """Whether to report the object as unknown, not as failed: a 403 in `diff --read-only`."""
     return options.read_only and isinstance(error, ApiError) and error.code == 403
 
 
 def move_setting(given: MoveSetting) -> MoveSetting:
-    """The flag's value or, without one, that of its variable."""
+    """Returns `given`, or if that is None, the setting in SAFEAPPLY_MOVE_TO_SECRETS."""
     text = os.environ.get("SAFEAPPLY_MOVE_TO_SECRETS", "").strip().lower()
     if given is not None or not text:
         return given

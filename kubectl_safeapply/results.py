@@ -1,4 +1,4 @@
-"""What operations hand back: references, paths, verbs and masked data. Never a value."""
+"""The results of operations. They hold names, paths and masked objects, and no secret values."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,16 +16,16 @@ Action = Literal[
     "configured",
     "unchanged",
     "recreated",
-    "restarted",  # a live workload that is not in the input
+    "restarted",  # only for a live workload that is not in the input
     "pruned",
-    "superseded",  # it has left the input, and is pruned once its old pods have gone
-    "spared",  # in a diff, for what has left the input and is not pruned
+    "superseded",  # no longer in the input; pruned once the old pods that use it have gone
+    "spared",  # in a diff: no longer in the input, but not pruned
     "deleted",
-    "deferred",
-    "skipped",  # a hook that is no part of this rollout
-    "unknown",  # in a read-only plan, for what may not be read or can't be decrypted
+    "deferred",  # its CRD is not installed yet
+    "skipped",  # a hook that does not run in this rollout
+    "unknown",  # in a read-only diff: the user may not read it, or sops can't decrypt it
     "failed",
-    "unfinished",
+    "unfinished",  # the run ended first
 ]
 
 
@@ -37,13 +37,13 @@ class Result:
     action: Action
     api_version: str = ""
     server_side: bool = False
-    error: str | None = None  # a whole message: place, object and cause
+    error: str | None = None  # the full message, with the file, the object and the cause
     warnings: tuple[str, ...] = ()
-    object: Object | None = None  # masked
+    object: Object | None = None  # the object afterwards, with sensitive values masked
 
 
 class ApplyError(ObjectError):
-    """Some objects failed. `results` tells what became of each object."""
+    """Some objects failed. `results` has the outcome for every object, failed or not."""
 
     def __init__(self, results: list[Result]) -> None:
         super().__init__(results)
@@ -54,30 +54,30 @@ class ApplyError(ObjectError):
 
 
 class DetailedResult(NamedTuple):
-    """A result, with what only the command line's flags add to it."""
+    """A Result, with further details that only the command line prints."""
 
     result: Result
-    server_warnings: tuple[str, ...] = ()  # those among the result's that the server sent
-    masked: Masked | None = None  # the result's object, in the type that printers take
+    server_warnings: tuple[str, ...] = ()  # those of `result.warnings` that the server sent
+    masked: Masked | None = None  # `result.object`, with the type that printers accept
     change: MaskedChange | None = None
-    checked_locally: bool = False  # a plan that the server could not check yet
-    is_predicted: bool = True  # false for a read-only plan's change to a kind that we don't know
+    checked_locally: bool = False  # no server dry run, as its Namespace or CRD is not there yet
+    is_predicted: bool = True  # False if a read-only diff can't tell if the server would refuse
     why_unknown: str = "you may not read it"
-    hides_deletions: bool = False  # whether it keeps a plan from showing all that a prune deletes
-    doubt: str = ""  # among the result's warnings: a refusal that an earlier write may mend
+    hides_deletions: bool = False  # it is unknown, so the diff may miss objects to be pruned
+    doubt: str = ""  # the warning about a refusal that applying an earlier object may fix
     restarted: bool = False
     ready: bool | None = None
-    routine: tuple[tuple[str, str], ...] = ()  # its name and the text, for each Routine warning
-    notes: tuple[str, ...] = ()  # for the report; they were printed as the run went
-    is_from_base: bool = False
+    routine: tuple[tuple[str, str], ...] = ()  # the object's name and the text of each Routine
+    notes: tuple[str, ...] = ()  # for --report; they have been printed already
+    is_from_base: bool = False  # compared with `diff --base`, not with the live object
 
 
 class Routine(str):
-    """A warning that is about no value and no deletion, so that many objects can share its line."""
+    """A warning that may be printed once for many objects. Never about a value or a deletion."""
 
 
 def folded(remarks: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
-    """From pairs of a name and a text, one pair for each text. It stands for all of its names."""
+    """Merges the (object name, message) pairs that have the same message into one pair each."""
     by_text: dict[str, list[str]] = {}
     for name, text in remarks:
         by_text.setdefault(text, []).append(name)
@@ -89,6 +89,7 @@ def folded(remarks: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
 
 
 def first_few(names: Sequence[str]) -> str:
+    """Lists the first three names and counts the rest: `a, b, c and 2 more`."""
     return ", ".join(names[:_FEW]) + (f" and {len(names) - _FEW:,} more" if names[_FEW:] else "")
 
 
@@ -97,10 +98,10 @@ def _ignore(*_: object) -> None:
 
 
 class Listener(NamedTuple):
-    """What an operation says while it runs, from any thread."""
+    """Callbacks for a running operation's messages and progress. Any thread may call them."""
 
     warn: Callable[[str], None] = _ignore
-    # The activity, how much of it is done, and the total if that is known.
+    # Takes the activity's name, the number done, and the total if that is known.
     progress: Callable[[str, int, int | None], None] = _ignore
     note: Callable[[str], None] = _ignore
 
@@ -108,16 +109,16 @@ class Listener(NamedTuple):
 class Unreadable(NamedTuple):
     what: str  # a type, an API group, an object or a file
     why: str
-    is_error: bool  # all but a lack of rights to one of many types that nobody named
+    is_error: bool  # False for a mere warning, such as a 403 on a type that the user didn't name
 
 
 class Coverage(NamedTuple):
-    """How much of a selection was looked at."""
+    """How many objects a scan has read, and what it could not read."""
 
     scope: str  # such as `in namespace shop`
     objects: int
     unreadable: tuple[Unreadable, ...]
-    may_be_mistyped: str = ""  # how a namespace or a selector came to select nothing
+    may_be_mistyped: str = ""  # set if the namespace is missing or the selector matches nothing
     forbidden: tuple[str, ...] = ()  # for `--readable`, the types that the role can't read at all
 
     @property
@@ -126,44 +127,44 @@ class Coverage(NamedTuple):
 
 
 State = Literal["in use", "unencrypted", "old revision", "record"]
-# What a person must do about one place. `output/remedies` explains each.
+# What the user must do to remove an exposed credential. `output/audit` explains each.
 Remedy = Literal[
     "encrypt", "restrict", "move", "edit", "replace pods", "scrub", "scrub --history", "delete"
 ]
 
 
 class Place(NamedTuple):
-    """An object that holds a credential: in one of its fields, or in an annotation's manifest."""
+    """An object that holds a credential, in a field or in a manifest stored in an annotation."""
 
     ref: ObjectRef
-    annotation: str
-    remedy: Remedy | None  # None for a copy that goes with the original
+    annotation: str  # empty if the credential is in a field
+    remedy: Remedy | None  # None if nothing need be done here, as when fixing the original will do
 
 
 class Finding(NamedTuple):
-    """Credentials that can be read: all in one annotation or, for `--contents`, a single one."""
+    """An audit's finding: all credentials in one annotation or, with `--contents`, just one."""
 
     ref: ObjectRef
-    fields: tuple[str, ...]  # none if the annotation should hold a manifest, and can't be read
-    rules: tuple[str, ...]  # the one that found each field
-    annotation: str  # a record or the like that holds them
-    source: str  # their place in an export
-    # Only `--contents` knows the rest. It joins the copies under the object that owns them.
+    fields: tuple[str, ...]  # empty if the annotation may hold values, but can't be parsed
+    rules: tuple[str, ...]  # for each field, the rule that found it
+    annotation: str  # the name of the annotation that holds the credentials, if any
+    source: str  # FILE:LINE, if the audit is of files
+    # Only `--contents` sets the rest. It reports copies under their owner, such as a Deployment.
     certainty: str = ""
     state: State = "record"
     places: tuple[Place, ...] = ()
     has_older_values: bool = False  # whether a copy holds another value than the one in use
     writer: str | None = None
-    is_accepted: bool = False  # by `public`
+    is_accepted: bool = False  # the user has marked the field as `public`
     key: str = ""  # if the field is a text such as a config file, the setting in that text
-    line: int | None = None  # and its line there
+    line: int | None = None  # the setting's line in that text
 
 
 class Audit(NamedTuple):
     findings: list[Finding]
-    accepted: int  # how many more there are, which `public` accepts
+    accepted: int  # how many findings were left out because they are marked as `public`
     coverage: Coverage
-    is_of_contents: bool
+    is_of_contents: bool  # whether it was run with --contents or --readable
 
 
 class Circumstances(NamedTuple):
@@ -173,7 +174,7 @@ class Circumstances(NamedTuple):
     selection: Sequence[str]  # the types and names, or the files
     selector: str
     server: str | None = None
-    user: Object | None = None  # the name and groups, if the server tells them
+    user: Object | None = None  # the name and groups, if the server reports them
 
 
 class HiddenField(NamedTuple):
@@ -183,7 +184,7 @@ class HiddenField(NamedTuple):
 
 
 class Rewrite(NamedTuple):
-    """What scrub or rekey did to one object's record, or `scrub --history` to one revision."""
+    """The outcome of scrub or rekey for one object, or of `scrub --history` for one revision."""
 
     ref: ObjectRef
     changed: bool = False
@@ -197,17 +198,17 @@ class Rewrite(NamedTuple):
 class FieldDrift(NamedTuple):
     path: str
     state: str  # changed, missing, redacted or unverified
-    writer: str | None  # who last wrote it, if managedFields knows
+    writer: str | None  # the field manager that last wrote the field, if known
 
 
 class Drift(NamedTuple):
-    """One object against its record."""
+    """How a live object differs from its last-applied annotation."""
 
     ref: ObjectRef
     fields: tuple[FieldDrift, ...] = ()
-    not_checked: str | None = None  # why
+    not_checked: str | None = None  # the reason, if the object could not be compared
     error: str | None = None
-    is_the_clusters: bool = False  # a controller or the server made it, so nobody applies it
+    is_the_clusters: bool = False  # made by a controller or the server, so never applied
 
     @property
     def has_drifted(self) -> bool:
@@ -220,7 +221,7 @@ class Drift(NamedTuple):
 
 @holds_values
 class LastApplied(NamedTuple):
-    """An object's record. It is masked, but for `--reveal`: the one result that can hold values."""
+    """An object's last-applied manifest. With `--reveal`, this result holds secret values."""
 
     ref: ObjectRef
     manifest: Masked | Revealed | None = None

@@ -1,10 +1,10 @@
-"""Tab completion. kubectl runs `kubectl_complete-safeapply WORDS`, and reads cobra's protocol."""
+"""Tab completion. kubectl runs `kubectl_complete-safeapply WORDS`, which answers as cobra does."""
 
 from kubectl_safeapply.cli import commands
 from kubectl_safeapply.cli.parsing import PROGRAM, Command
 from kubectl_safeapply.errors import InputError
 
-Candidates = dict[str, str]  # each with its description
+Candidates = dict[str, str]  # each possible word, with its description
 
 # The last line of an answer tells the shell what to do when there is no candidate.
 _OFFER_FILES, _OFFER_NOTHING = ":0", ":4"
@@ -32,7 +32,7 @@ def script(args: list[str]) -> str:
 
 
 def answer(args: list[str]) -> str:
-    """The completions for the last argument, which is under the cursor and may be empty."""
+    """Returns the completions of the last argument, which is being typed and may be empty."""
     *before, word = args or [""]
     found = _candidates(before, word)
     if found is None:
@@ -42,13 +42,13 @@ def answer(args: list[str]) -> str:
 
 
 def _candidates(before: list[str], word: str) -> Candidates | None:
-    """The words that may complete this one. None stands for the names of files."""
+    """Returns the completions of `word`, or None if the shell should offer file names."""
     apply = commands.load("apply")
     name = next((value for _, flag, value in apply.read([*before, ""]) if flag is None), "")
     if name in BUILT_IN:
         return _starting_with(word, _summaries()) if before == ["help"] else {}
     command = commands.load(name) if name in commands.NAMES else apply
-    # An empty word is never a flag, so it shows whether the flag before it waits for a value.
+    # If the last flag still needs a value, it takes the empty word that is appended here.
     flags = [flag for _, flag, _ in command.read([*before, ""])]
     if waiting := flags[-1]:
         return _values(command, waiting, word)

@@ -1,11 +1,11 @@
-"""`--help`, worded as kubectl's, with the flags grouped by purpose."""
+"""The text of `--help`, in kubectl's layout, with the flags grouped by purpose."""
 
 from collections.abc import Iterable
 
 from kubectl_safeapply.cli.flags.types import Flag
 from kubectl_safeapply.cli.parsing import PROGRAM, Command
 
-# In the order in which they are shown, so the common ones are first.
+# The flags under each heading, in the order shown. The most used come first.
 GROUPS = {
     "What to work on": "filename kustomize recursive selector all-namespaces local text contents "
     "readable history",
@@ -42,7 +42,7 @@ def flags_help(flags: Iterable[Flag]) -> str:
 
 def _grouped(command: Command) -> dict[str, list[Flag]]:
     groups = {title: names.split() for title, names in GROUPS.items()}
-    if "--prune" not in command.flags_by_name:  # then --all selects objects
+    if "--prune" not in command.flags_by_name:  # without --prune, --all deletes nothing
         groups["Deleting"].remove("all")
         groups["What to work on"].append("all")
     own = {name[2:]: flag for flag in command.flags for name in flag.opts}

@@ -1,4 +1,4 @@
-"""An apply's results: kubectl's lines, objects, or the JSON of `--report`."""
+"""Prints an apply's results as kubectl's lines or as objects, and writes the `--report` file."""
 
 import contextlib
 import json
@@ -18,12 +18,11 @@ def print_results(
     console: Console,
     details: Sequence[DetailedResult],
     output: Format,
-    *,
-    dry_run: str | None = None,
-    server_side: bool = False,
+    dry_run: str | None,
+    server_side: bool | None = None,
     printed: Sequence[DetailedResult] = (),
 ) -> None:
-    """Prints results. Of those that were `printed` before, it prints only any new error."""
+    """Prints results. For objects that an earlier call `printed`, it prints only new errors."""
     for before, after in zip(printed, details, strict=False):
         if after.result.error and not before.result.error:
             console.error(after.result.error)
@@ -47,9 +46,9 @@ def print_results(
         if detail.restarted:
             say(f"{result.ref} restarted{DRY_RUN_SUFFIXES[dry_run]}")
     if objects := [detail.masked for detail in details if detail.masked]:
-        beside = ("restarted", "skipped", "superseded")
-        named = sum(detail.result.action not in beside for detail in details)
-        console.document(output.render(objects, as_list=named > 1))
+        uncounted = ("restarted", "skipped", "superseded")
+        count = sum(detail.result.action not in uncounted for detail in details)
+        console.document(output.render(objects, as_list=count > 1))
     print_superseded(console, details)
     if dry_run == "server":
         print_unchecked(console, details)
@@ -72,6 +71,7 @@ def print_deleted(console: Console, result: Result, dry_run: str | None) -> None
 
 
 def print_problems(console: Console, detail: DetailedResult) -> None:
+    """Prints an object's error and warnings, except the Routine warnings that objects share."""
     for text in detail.result.warnings:
         if text == detail.doubt:
             console.note(f"note: {text}")
@@ -103,7 +103,7 @@ def print_unchecked(console: Console, details: Sequence[DetailedResult]) -> None
         )
 
 
-def _verb(action: str, server_side: bool) -> str:
+def _verb(action: str, server_side: bool | None) -> str:
     if server_side and action in _APPLIED:
         return "serverside-applied"
     return "configured" if action == "recreated" else action
@@ -111,7 +111,7 @@ def _verb(action: str, server_side: bool) -> str:
 
 @contextlib.contextmanager
 def reporting(path: str | None, dry_run: str | None) -> Iterator[list[DetailedResult]]:
-    """Yields a list to fill with results, and writes the report from it at the end."""
+    """Yields a list to fill with results, and writes them to `path` however the block ends."""
     details: list[DetailedResult] = []
     if path is None:
         yield details
@@ -120,7 +120,7 @@ def reporting(path: str | None, dry_run: str | None) -> Iterator[list[DetailedRe
         raise InputError(
             f"--report would overwrite {path}, which is not a report; name another file"
         )
-    # A file that can't be written must stop the run now.
+    # Fail before anything is applied if the file can't be written.
     _write(path, "a", "")
     failure = None
     try:
@@ -155,7 +155,7 @@ def _write(path: str, mode: str, text: str) -> None:
 def report_of(
     details: Sequence[DetailedResult], failure: BaseException | None, dry_run: str | None
 ) -> OwnDocument:
-    """The report of a run. `failure` is what ended it."""
+    """Returns the JSON report of a run. `failure` is the exception that ended it, if any."""
     error = None
     if failure:
         error = str(failure) if isinstance(failure, SafeApplyError) else "the run was cut short"

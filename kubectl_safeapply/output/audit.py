@@ -1,4 +1,4 @@
-"""An audit's findings, as a table or as JSON."""
+"""Prints an audit's findings as a table or as JSON, with what the user must do about each."""
 
 import re
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from kubectl_safeapply.output.console import Console, counted
 from kubectl_safeapply.output.scans import print_json, print_summary, print_table
 from kubectl_safeapply.results import Audit, Circumstances, Finding, Remedy, first_few
 
-# In the order in which to do them.
+# In the order in which the user should do them.
 REMEDIES: dict[Remedy, str] = {
     "encrypt": "encrypt the file with sops, or take it out of the repository",
     "restrict": "if the role should not read this Secret, take that right away",
@@ -24,12 +24,12 @@ REMEDIES: dict[Remedy, str] = {
 }
 ROTATE = "rotate each value, as it may have been read"
 
-_LOOKED_AT = (
+_WHAT_WAS_SEARCHED = (
     "Looked at each object's own annotations, for Secrets' values, named fields and guessed "
     "credentials; `--contents` also searches data, specs and old revisions."
 )
-_WAY_TO_A_CONTAINER = r"^spec\.(?:(?:jobTemplate\.spec\.)?template\.spec\.)?(?=\w*[cC]ontainers\[)"
-_PLACE = ("SOURCE", "NAMESPACE", "OBJECT")
+_POD_SPEC_PREFIX = r"^spec\.(?:(?:jobTemplate\.spec\.)?template\.spec\.)?(?=\w*[cC]ontainers\[)"
+_LOCATION_HEADER = ("SOURCE", "NAMESPACE", "OBJECT")
 
 
 def remedies_for(findings: Iterable[Finding]) -> list[Remedy]:
@@ -53,8 +53,8 @@ def _print_annotations(console: Console, audit: Audit) -> None:
     found, rows = audit.findings, []
     for each in found:
         fields = ", ".join(each.fields) or "(unreadable; it may hold values)"
-        rows.append((*_place(each), each.annotation, fields, ", ".join(each.rules)))
-    print_table(console, (*_PLACE, "ANNOTATION", "FIELDS", "RULES"), rows)
+        rows.append((*_location(each), each.annotation, fields, ", ".join(each.rules)))
+    print_table(console, (*_LOCATION_HEADER, "ANNOTATION", "FIELDS", "RULES"), rows)
     exposing = counted(len({(each.ref, each.source) for each in found}), "object")
     verdict = f"values in the metadata of {exposing}" if found else "no values in their metadata"
     print_summary(console, audit.coverage, f"found {verdict}")
@@ -64,19 +64,19 @@ def _print_annotations(console: Console, audit: Audit) -> None:
             "then rotate them, as they may have been read. `--contents` looks beyond annotations"
         )
     elif audit.coverage.objects:
-        console.line(_LOOKED_AT)
+        console.line(_WHAT_WAS_SEARCHED)
 
 
 def _print_contents(console: Console, audit: Audit) -> None:
     found, rows = audit.findings, []
     for each in found:
-        field = re.sub(_WAY_TO_A_CONTAINER, "", each.fields[0])
+        field = re.sub(_POD_SPEC_PREFIX, "", each.fields[0])
         field = field.replace("[name=", "[").replace("].value", "]")
         field += f" line {each.line} {each.key}".rstrip() if each.line else ""
         spread = (str(len(each.places) - 1), each.writer or "", _state(each))
-        remedies = ", ".join(_with_its_objects(remedy, each) for remedy in remedies_for([each]))
-        rows.append((*_place(each), field, each.certainty, *spread, remedies, _copies(each)))
-    header = (*_PLACE, "FIELD", "SURE", "COPIES", "WRITER", "STATE", "NEXT", "COPIED TO")
+        remedies = ", ".join(_remedy_label(remedy, each) for remedy in remedies_for([each]))
+        rows.append((*_location(each), field, each.certainty, *spread, remedies, _copied_to(each)))
+    header = (*_LOCATION_HEADER, "FIELD", "SURE", "COPIES", "WRITER", "STATE", "NEXT", "COPIED TO")
     print_table(console, header, rows)
     objects = counted(len({each.ref for each in found}), "object")
     verdict = f"{counted(len(found), 'credential')} in {objects}" if found else "no credentials"
@@ -90,32 +90,33 @@ def _print_contents(console: Console, audit: Audit) -> None:
         console.line(f"Then audit again, and {ROTATE}. A `public` rule accepts a false finding.")
 
 
-def _with_its_objects(remedy: Remedy, found: Finding) -> str:
-    """A bare `delete` beside a CronJob would not say that only its old Job is meant."""
+def _remedy_label(remedy: Remedy, found: Finding) -> str:
+    """Returns the remedy's name, followed for `delete` by the objects to delete."""
+    # In a CronJob's row, a bare `delete` would not say that only its old Job is meant.
     names = dict.fromkeys(str(each.ref) for each in found.places if each.remedy == remedy)
     return f"delete {first_few(list(names))}" if remedy == "delete" else remedy
 
 
-def _copies(found: Finding) -> str:
+def _copied_to(found: Finding) -> str:
     names = (
-        f"{place.ref}" if place.ref != found.ref else _annotation(place.annotation, "its")
+        f"{place.ref}" if place.ref != found.ref else _annotation_label(place.annotation, "its")
         for place in found.places
         if place.annotation or place.ref != found.ref
     )
     return first_few(list(dict.fromkeys(names)))
 
 
-def _annotation(name: str, article: str) -> str:
+def _annotation_label(name: str, article: str) -> str:
     return f"{article} record" if name == RECORD else name
 
 
-def _place(each: Finding) -> tuple[str, ...]:
+def _location(each: Finding) -> tuple[str, ...]:
     return each.source, each.ref.namespace, str(each.ref)
 
 
 def _state(each: Finding) -> str:
     if each.state == "record":
-        return f"only in {_annotation(each.annotation, 'a')}"
+        return f"only in {_annotation_label(each.annotation, 'a')}"
     if each.state == "old revision":
         return "only in an old revision"
     return "in use, with older values" if each.has_older_values else each.state

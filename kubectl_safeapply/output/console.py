@@ -1,4 +1,4 @@
-"""The two streams. Every line is made harmless to a terminal, as names and messages are others'."""
+"""Prints to stdout and stderr. Lines are escaped, as names and server messages are untrusted."""
 
 import contextlib
 import os
@@ -15,7 +15,7 @@ _SECONDS_BEFORE_PROGRESS = 0.5
 
 
 class Console:
-    """The standard output and error streams. Any thread may use it."""
+    """Prints `line` and `document` to stdout, and messages to stderr. It is thread-safe."""
 
     def __init__(self) -> None:
         self._server_warnings: set[str] = set()
@@ -42,21 +42,21 @@ class Console:
         self.document(f"{printable(text)}\n")
 
     def document(self, text: str) -> None:
-        """Prints text whose format has escaped control characters already, such as YAML."""
+        """Prints text as it is. Its control characters must be escaped already, as in YAML."""
         with self._lock:
             self._end_progress()
             sys.stdout.write(text)
 
     def note(self, text: str) -> None:
         with self._lock:
-            # It keeps both streams in order, but a broken stdout must not silence stderr.
+            # Flushing stdout keeps the streams in order. If that fails, still write to stderr.
             with contextlib.suppress(OSError):
                 self.finish()
             sys.stderr.write(f"{printable(text)}\n")
             sys.stderr.flush()
 
     def trace(self, text: str) -> None:
-        """Prints a line of `-v`. A closed stderr is ignored, so that it stops no request."""
+        """Prints a line of `-v`. Errors are ignored, so that a closed stderr stops no request."""
         with contextlib.suppress(OSError):
             self.note(text)
 
@@ -74,6 +74,7 @@ class Console:
         self.warn(text)
 
     def refuse_server_warnings(self) -> None:
+        """Raises an error if the server has sent any warning, for --warnings-as-errors."""
         if self._server_warnings:
             raise ObjectError(f"{counted(len(self._server_warnings), 'warning')} received")
 
@@ -85,7 +86,7 @@ class Console:
                 from tqdm import tqdm
 
                 self._end_progress()
-                # Its default lock would be a multiprocessing one, with a helper process.
+                # tqdm's default lock is from multiprocessing, which may start another process.
                 tqdm.set_lock(self._lock)
                 self._bar = tqdm(
                     desc=activity,
@@ -98,7 +99,7 @@ class Console:
             self._bar.update(done - self._bar.n)
 
     def finish(self) -> None:
-        """Ends any progress display and flushes the output, so that others can use the streams."""
+        """Removes the progress bar, if there is one, and flushes stdout."""
         with self._lock:
             self._end_progress()
             sys.stdout.flush()

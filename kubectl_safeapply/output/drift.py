@@ -1,4 +1,4 @@
-"""Drift, as a table or as JSON."""
+"""Prints the results of `drift`, as a table or as JSON."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -47,6 +47,7 @@ def print_drift(
 
 
 def gaps_in(drifts: Sequence[Drift]) -> dict[str, int]:
+    """Counts the objects that could not be fully compared, by reason."""
     return {
         "with unverified fields": sum(each.is_unverified for each in drifts),
         "not checked": sum(bool(each.not_checked) and not each.is_the_clusters for each in drifts),

@@ -1,4 +1,4 @@
-"""A plan as a pull-request comment. All that comes from a manifest stands in code, as text."""
+"""A plan as a pull-request comment. Text from manifests is marked as code, so it isn't rendered."""
 
 import html
 import itertools
@@ -10,16 +10,16 @@ from kubectl_safeapply.output.console import counted
 from kubectl_safeapply.output.diff import unified_diff
 from kubectl_safeapply.output.plan import PlanEntry, listed, totals
 
-# GitHub's limit on a comment. It is kept in bytes, which holds however characters are counted.
+# GitHub's limit on a comment's length. Counting bytes is safe however GitHub counts characters.
 LIMIT = 65_536
 _ROOM_FOR_NOTES = 600
-# A shorter diff would say too little to be worth its frame.
+# With fewer bytes than this, a shortened diff would say too little to be worth showing.
 _SMALLEST_SHARE = 600
 _LONGEST_LINE = 300
 
 
 def to_markdown(entries: Sequence[PlanEntry], remarks: Sequence[str]) -> str:
-    """The plan as Markdown. `remarks` are our own sentences."""
+    """Returns the plan as Markdown. `remarks` go below the totals, and are not escaped."""
     head = "".join(f"{text}\n\n" for text in [f"**{totals(entries)}**", *remarks])
     room = LIMIT - _ROOM_FOR_NOTES - _size(head)
     summary, unlisted = _summary(listed(entries), room)
@@ -37,23 +37,23 @@ def to_markdown(entries: Sequence[PlanEntry], remarks: Sequence[str]) -> str:
 
 
 def _summary(entries: list[PlanEntry], room: int) -> tuple[str, int]:
-    """The summary, and how many objects it has no room for. It always has every deletion."""
+    """Returns the summary, and how many of its lines did not fit. Deletions are never left out."""
     destroying = [entry.line for entry in entries if entry.destroys]
     if _size("\n".join(destroying)) > room:
-        destroying = _grouped([entry for entry in entries if entry.destroys])
-    # A failure matters more than a change, and a change more than a creation.
-    others = [_line_of(entry) for entry in reversed(entries) if not entry.destroys]
+        destroying = _one_line_per_kind([entry for entry in entries if entry.destroys])
+    # Reversed, so that creations are the first to be cut, and failures the last.
+    others = [_line_with_error(entry) for entry in reversed(entries) if not entry.destroys]
     kept = _cut_to_fit(others, _fenced([*destroying, *others]), room)
     lines = [*reversed(kept), *destroying]
     return _fenced(lines) + "\n" if lines else "", len(others) - len(kept)
 
 
-def _line_of(entry: PlanEntry) -> str:
+def _line_with_error(entry: PlanEntry) -> str:
     error = entry.detail.result.error or entry.detail.doubt
     return (f"{entry.line}  ({printable(error)})" if error else entry.line)[: 3 * _LONGEST_LINE]
 
 
-def _grouped(entries: list[PlanEntry]) -> list[str]:
+def _one_line_per_kind(entries: list[PlanEntry]) -> list[str]:
     names: dict[str, list[str]] = {}
     for entry in entries:
         ref = entry.detail.result.ref
@@ -63,13 +63,14 @@ def _grouped(entries: list[PlanEntry]) -> list[str]:
 
 
 def _sections(entries: Sequence[PlanEntry], room: int) -> tuple[str, int, int]:
-    """The diffs that fit, and how many were shortened and left out. The largest give way first."""
+    """Returns the diffs that fit in `room` bytes, the number shortened, and the number left out."""
     wanted = [entry for entry in reversed(listed(entries)) if entry.has_diff]
     diffs = {entry: unified_diff(entry)[3:] for entry in wanted}
     whole = {entry: _section(entry, lines) for entry, lines in diffs.items()}
     needs = itertools.accumulate(min(_size(whole[entry]), _SMALLEST_SHARE) for entry in wanted)
     shown = wanted[: sum(need <= room for need in needs)]
     texts = {}
+    # Smallest first, so that the larger diffs share the room that the small ones don't need.
     for place, entry in enumerate(sorted(shown, key=lambda entry: _size(whole[entry]))):
         share = room // (len(shown) - place)
         fits = _size(whole[entry]) <= share
@@ -102,7 +103,7 @@ def _section(entry: PlanEntry, lines: list[str]) -> str:
 
 
 def _fenced(lines: list[str]) -> str:
-    """The lines in a code fence that is longer than any run of backticks in them."""
+    """Puts the lines in a code fence that is longer than any run of backticks in them."""
     body = "\n".join(lines)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
     return f"{fence}diff\n{body}\n{fence}\n"

@@ -1,4 +1,4 @@
-"""A plan at a glance: a line for each object that changes, and the totals."""
+"""The summary of a plan: a line for each object that changes, and the totals."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ from kubectl_safeapply.output.console import Console, counted
 from kubectl_safeapply.results import DetailedResult, first_few, folded
 from kubectl_safeapply.secrecy.mask.objects import MaskedChange, without_managed_fields
 
-# In the order in which they are listed. What destroys something comes last, next to the totals.
+# Each verb's sign, in the summary's order. Deletions come last, to be seen next to the totals.
 _SIGNS = {
     "create": "+",
     "change": "~",
@@ -32,7 +32,7 @@ _SIGNS = {
     "prune": "-",
 }
 _VERBS = {"created": "create", "configured": "change", "recreated": "recreate", "pruned": "prune"}
-_OTHERS = (
+_OTHER_TOTALS = (
     "unchanged",
     "superseded",
     "spared",
@@ -69,7 +69,7 @@ class PlanEntry:
         )
         action = detail.result.action
         self.has_diff = not same(*self.change)
-        # That only the record would change is no difference.
+        # A change only to the last-applied annotation or managedFields counts as unchanged.
         is_unchanged = action == "configured" and not self.has_diff
         self.verb = "unchanged" if is_unchanged else _VERBS.get(action, action)
         if detail.restarted and self.verb in ("unchanged", "restarted"):
@@ -130,18 +130,21 @@ def entries_of(details: Sequence[DetailedResult], *, show_managed_fields: bool) 
 
 
 def listed(entries: Sequence[PlanEntry]) -> list[PlanEntry]:
-    """The entries that get a line. The unknown objects of a kind share one."""
+    """Returns an entry for each line of the summary. Unknown objects of one kind share a line."""
     unknown: dict[object, list[PlanEntry]] = {}
     for entry in (each for each in entries if each.verb == "unknown"):
         detail = entry.detail
         is_special = detail.hides_deletions or detail.doubt
         kind = entry if is_special else (detail.result.ref.group_kind, detail.why_unknown)
         unknown.setdefault(kind, []).append(entry)
-    lines = [*(each for each in entries if each.verb != "unknown"), *map(_joined, unknown.values())]
+    lines = [
+        *(each for each in entries if each.verb != "unknown"),
+        *map(_shared_entry, unknown.values()),
+    ]
     return [entry for verb in _SIGNS for entry in lines if entry.verb == verb]
 
 
-def _joined(entries: list[PlanEntry]) -> PlanEntry:
+def _shared_entry(entries: list[PlanEntry]) -> PlanEntry:
     refs = [entry.detail.result.ref for entry in entries]
     name = f"{len(refs):,} of {refs[0]._replace(name='*')}: {first_few([e.name for e in refs])}"
     return PlanEntry(entries[0].detail, name, show_managed_fields=False) if refs[1:] else entries[0]
@@ -152,7 +155,9 @@ def totals(entries: Sequence[PlanEntry]) -> str:
     actions = [f"{counts[verb]} to {verb}" for verb in _VERBS.values()]
     if restarts := sum(entry.detail.restarted for entry in entries):
         actions.append(f"{restarts} to restart")
-    others = [f"{counts[what]} {what}" for what in _OTHERS if counts[what] or what == "unchanged"]
+    others = [
+        f"{counts[what]} {what}" for what in _OTHER_TOTALS if counts[what] or what == "unchanged"
+    ]
     text = f"Plan: {', '.join(actions)}; {', '.join(others)}."
     if from_base := sum(entry.detail.is_from_base for entry in entries):
         text += f" {counted(from_base, 'object')} judged by the base."
@@ -172,7 +177,7 @@ def print_plan_summary(
 
 
 def print_notes(console: Console, entries: Sequence[PlanEntry]) -> None:
-    """Prints the notes that every format gives on standard error."""
+    """Prints the plan's errors, warnings and notes to stderr, for any output format."""
     print_superseded(console, [entry.detail for entry in entries])
     print_routine_warnings(console, [entry.detail for entry in entries])
     for entry in entries:
@@ -197,7 +202,7 @@ def print_notes(console: Console, entries: Sequence[PlanEntry]) -> None:
 def _changed_paths(before: Json, after: Json, path: str) -> Iterator[str]:
     if same(before, after):
         return
-    old, new = _parts(before), _parts(after)
+    old, new = _children(before), _children(after)
     if old is None or new is None or type(before) is not type(after):
         yield path
         return
@@ -207,12 +212,12 @@ def _changed_paths(before: Json, after: Json, path: str) -> Iterator[str]:
         for changed in _changed_paths(old.get(step), new.get(step), path + step)
     ]
     is_by_position = isinstance(before, list) and "[0]" in old | new
-    # With nothing found, only the order has changed.
+    # Report the parent itself if only the order has changed, or if unnamed items came or went.
     yield from [path] if not found or (is_by_position and len(old) != len(new)) else found
 
 
-def _parts(node: Json) -> dict[str, Json] | None:
-    """A map's or a list's children, by their steps in a path."""
+def _children(node: Json) -> dict[str, Json] | None:
+    """Returns the children of a map or list, keyed by path step: `.key`, `[name=web]` or `[0]`."""
     if isinstance(node, dict):
         return {format_step(key): node[key] for key in sorted(node)}
     if not isinstance(node, list):

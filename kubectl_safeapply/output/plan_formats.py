@@ -1,4 +1,4 @@
-"""What `diff` prints, in each of its formats."""
+"""Prints the plan of `diff` in the format that -o asks for."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -33,7 +33,7 @@ class PlanPrinter(NamedTuple):
     def print(
         self, details: Sequence[DetailedResult], failure: BaseException | None = None
     ) -> bool:
-        """Prints the plan, and tells whether anything differs. `failure` is what ended the run."""
+        """Prints the plan, and returns whether anything differs. `failure` cut the run short."""
         console = self.console
         entries = entries_of(details, show_managed_fields=self.show_managed_fields)
         differs = any(entry.differs for entry in entries)

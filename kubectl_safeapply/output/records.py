@@ -1,4 +1,4 @@
-"""What the commands for records print: the records themselves, and what was done to them."""
+"""Prints the results of `view-last-applied`, `scrub` and `rekey`."""
 
 from collections import Counter
 from collections.abc import Sequence

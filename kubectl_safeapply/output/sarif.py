@@ -1,4 +1,4 @@
-"""An audit as SARIF 2.1.0, with all that GitHub's code scanning requires."""
+"""Prints an audit as SARIF 2.1.0, with all properties that GitHub's code scanning requires."""
 
 import hashlib
 import os
@@ -14,7 +14,7 @@ from kubectl_safeapply.output.documents import OwnDocument, to_json
 from kubectl_safeapply.results import Audit, Finding
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
-_IN_AN_ANNOTATION = "annotation"  # SARIF's rule for all findings, without --contents
+_IN_AN_ANNOTATION = "annotation"  # the rule id of every finding in an audit without --contents
 
 
 def print_sarif(console: Console, audit: Audit) -> None:
@@ -80,13 +80,13 @@ def _result(found: Finding, seen: Counter[str], *, is_of_contents: bool) -> Obje
         # SARIF takes brackets for the start of a link.
         "message": {"text": text.replace("[", "\\[").replace("]", "\\]")},
         "locations": [{"physicalLocation": place, "logicalLocations": [logical]}],
-        # GitHub reads only this key. Without it, the upload would hash the line, value and all.
+        # GitHub reads only this key. Without it, the upload would hash the line with the secret.
         "partialFingerprints": {"primaryLocationLineHash": f"{digest[:16]}:{seen[digest]}"},
     }
 
 
 def _physical_location(found: Finding) -> Object:
-    """GitHub needs a path and a line, so an object that is in no file gets a path of its names."""
+    """Returns the finding's file and line. GitHub needs both, so they are made up if unknown."""
     file, _, line = found.source.rpartition(":")
     if file in ("", STDIN):
         file = "/".join(filter(None, [file or "cluster", found.ref.namespace, str(found.ref)]))
@@ -94,7 +94,7 @@ def _physical_location(found: Finding) -> Object:
         inside = os.path.relpath(os.path.realpath(file))
         file = os.path.abspath(file) if inside.startswith("../") else inside
     uri = f"file://{quote(file)}" if file.startswith("/") else quote(file)
-    # Real columns would tell a value's length.
+    # The columns are fixed, as the real ones would reveal the value's length.
     number = int(line or 1)
     region = {"startLine": number, "startColumn": 1, "endLine": number, "endColumn": 2}
     return {"artifactLocation": {"uri": uri}, "region": region}

@@ -1,4 +1,4 @@
-"""What the commands that look over many objects print alike, and what `mask` prints."""
+"""The tables and summaries that audit, drift, scrub and rekey share, and the output of `mask`."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -38,7 +38,7 @@ def print_unreadable(console: Console, unreadable: Sequence[Unreadable]) -> None
 
 
 def print_summary(console: Console, coverage: Coverage, verdict: str) -> None:
-    """Prints the verdict, always together with what was not checked."""
+    """Prints one line with the number of objects read, the verdict, and how much was unreadable."""
     checked = f"Read {counted(coverage.objects, 'object')} {coverage.scope}"
     gaps = f" Incomplete: {len(coverage.unreadable)} unreadable." if coverage.unreadable else ""
     console.line(f"{checked}{f': {verdict}' if coverage.objects else ''}.{gaps}")
@@ -58,7 +58,7 @@ def print_json(
 
 
 def fails_strictly(console: Console, coverage: Coverage, gaps: Mapping[str, int]) -> bool:
-    """Whether `--strict` fails the run. `gaps` counts objects, by what is amiss with them."""
+    """Whether `--strict` fails the run; if so, prints why. `gaps` counts objects by problem."""
     missed = [f"{counted(count, 'object')} {what}" for what, count in gaps.items() if count]
     if coverage.unreadable:
         missed.append(f"{len(coverage.unreadable):,} unreadable")

@@ -1,4 +1,4 @@
-"""The admission policies that `guard` prints: one notices a leak, and one strips the record."""
+"""The admission policies that `guard` prints, for Secrets' last-applied annotations (records)."""
 
 from kubectl_safeapply.kube.annotations import RECORD
 from kubectl_safeapply.kube.encodings import go_json
@@ -10,14 +10,14 @@ from kubectl_safeapply.secrecy.record.format import (
     PLACEHOLDER,
 )
 
-VERSIONS = ("v1", "v1beta1")  # of the API of the policy that strips
-_RECORD_OF = f"metadata.?annotations[?'{RECORD}'].orValue('')"
+VERSIONS = ("v1", "v1beta1")  # of the MutatingAdmissionPolicy API
+_RECORD_FIELD = f"metadata.?annotations[?'{RECORD}'].orValue('')"
 
 
 def _policy_and_binding(
     kind: str, version: str, name: str, variables: dict[str, str], spec: Object, binding: Object
 ) -> list[Object]:
-    """A policy and its binding for writes of Secrets. A write that it can't judge is allowed."""
+    """Returns a policy for writes of Secrets, and its binding. If the CEL fails, a write passes."""
     secrets = {
         "apiGroups": [""],
         "apiVersions": ["v1"],
@@ -36,25 +36,25 @@ def _policy_and_binding(
     ]
 
 
-# CEL cannot parse JSON. This finds a string that is not empty, under `data` or `stringData`.
-_A_VALUE = r'"(data|stringData)"\s*:\s*\{[^}]*:\s*"[^"]'
+# CEL cannot parse JSON. This pattern finds a non-empty string under `data` or `stringData`.
+_NON_EMPTY_VALUE = r'"(data|stringData)"\s*:\s*\{[^}]*:\s*"[^"]'
 _NOTICING_VARIABLES = {
-    "record": f"object.{_RECORD_OF}",
-    "previous": f"oldObject == null ? '' : oldObject.{_RECORD_OF}",
-    # kubectl escapes the placeholder's brackets when it copies a record.
+    "record": f"object.{_RECORD_FIELD}",
+    "previous": f"oldObject == null ? '' : oldObject.{_RECORD_FIELD}",
+    # kubectl escapes the angle brackets of `<redacted>` when it copies a record.
     "withoutPlaceholders": f"variables.record.replace('\"{PLACEHOLDER}\"', 'null')"
     f".replace(r'{go_json(PLACEHOLDER)}', 'null')",
 }
 _NO_LEAK = {
     # A controller must still be able to update a Secret whose record leaks already.
     "expression": "variables.record == variables.previous || "
-    f"!variables.withoutPlaceholders.matches(r'{_A_VALUE}')",
+    f"!variables.withoutPlaceholders.matches(r'{_NON_EMPTY_VALUE}')",
     # On Invalid, `kubectl apply --force` deletes the Secret and then fails to create it.
     "reason": "Forbidden",
     "message": "this write puts the Secret's values into its last-applied-configuration "
     "annotation; use kubectl safeapply",
 }
-_NO_REPLAY = {
+_NO_PLACEHOLDER_IN_DATA = {
     "expression": "!has(object.data) || object.data.all(key, "
     f"!(object.data[key] in {ENCODED_PLACEHOLDERS}) || "
     "oldObject != null && oldObject.?data[?key].orValue('') == object.data[key])",
@@ -65,16 +65,17 @@ _NO_REPLAY = {
 
 
 def noticing_policy(*, deny: bool) -> list[Object]:
+    """Returns a policy that warns of, or denies, values in a record and `<redacted>` in data."""
     kind, name = "ValidatingAdmissionPolicy", "kubectl-safeapply-guard"
     binding = {"validationActions": ["Deny" if deny else "Warn", "Audit"]}
-    spec = {"validations": [_NO_LEAK, _NO_REPLAY]}
+    spec = {"validations": [_NO_LEAK, _NO_PLACEHOLDER_IN_DATA]}
     return _policy_and_binding(kind, "v1", name, _NOTICING_VARIABLES, spec, binding)
 
 
-# CEL cannot parse JSON, so the record is cut up with patterns that take each string whole. The
-# server charges a search by the length of the text times that of the pattern. For a record at the
-# size limit, a pattern may have about 150 characters, and each needs a variable of its own.
-# `contains` is charged in the same way, and `indexOf` is not.
+# CEL cannot parse JSON, so the record is split by patterns that match each JSON string whole.
+# The server limits each expression's cost, and a search costs the text's length times the
+# pattern's. For the largest records, that allows one pattern of about 150 characters per variable.
+# `contains` has the same cost, but `indexOf` does not.
 _STRING = r'"(\\.|[^"\\])*"'
 _FLAT_MAP = rf'\{{({_STRING}|[^"{{}}[])*\}}'
 _QUOTED_PLACEHOLDER = f"'\"{PLACEHOLDER}\"'"
@@ -84,16 +85,17 @@ _RECORD_PATH = "/metadata/annotations/" + RECORD.replace("/", "~1")
 
 
 def _without_values(text: str, number: int) -> str:
+    """Returns CEL that redacts, in `text`, the data or stringData map with the index `number`."""
     found, clean = f"variables.maps[{number}]", f"variables.cleanMaps[{number}]"
     return f"size(variables.maps) > {number} ? {text}.replace({found}, {clean}, 1) : {text}"
 
 
 _STRIPPING_VARIABLES = {
-    "record": f"object.{_RECORD_OF}",
-    # With no white space between tokens, and with the placeholder as we spell it.
+    "record": f"object.{_RECORD_FIELD}",
+    # These two drop the white space between JSON tokens, and unescape `<redacted>`.
     "compact": f"variables.record.findAll(r'({_STRING}|[^\\s\"])+').join('')",
     "before": f"variables.compact.replace(r'{go_json(PLACEHOLDER)}', {_QUOTED_PLACEHOLDER})",
-    # A label or a key may be called `data` too, but its value is a string.
+    # A label or key named `data` does not match, as its value is a string and not a map.
     "maps": f"variables.before.findAll(r'\"(data|stringData)\":{_FLAT_MAP}')",
     # Inside a value each quote is escaped, so only a key can end in `":`. A loop over the keys
     # would cost too much for the largest Secrets.
@@ -102,11 +104,12 @@ _STRIPPING_VARIABLES = {
     "cleanMaps": "[0, 1].filter(i, i < size(variables.maps)).map(i, "
     "variables.maps[i].substring(0, variables.maps[i].indexOf('{') + 1) + variables.keys[i]"
     f".replace(':,', ':\"{PLACEHOLDER}\",').replace(':}}', ':\"{PLACEHOLDER}\"}}'))",
-    # From the start of the metadata to its own creationTimestamp, past any label of that name.
+    # The text from "metadata" through its creationTimestamp, skipping any label of that name.
     "toTime": "variables.before.find("
     f'r\'"metadata":\\{{({_STRING}|{_FLAT_MAP}|[^"{{}}])*?{_TIME}(null|"[^"]*")\')',
-    # Where the marker belongs if there is none, as kubectl sorts keys.
+    # The text before the place where a missing creationTimestamp belongs, as kubectl sorts keys.
     "toGap": f'variables.before.find(r\'"metadata":\\{{("annotations":{_FLAT_MAP},)?\')',
+    # The record with creationTimestamp set to our marker, which keeps kubectl from applying it.
     "marked": "variables.toTime != '' ? variables.before.replace(variables.toTime, "
     f"variables.toTime.substring(0, variables.toTime.lastIndexOf('{_TIME}')) + '{_MARKER}', 1)"
     f" : variables.toGap == '' ? '{{\"metadata\":{{{_MARKER}}},' + variables.before.substring(1)"
@@ -130,9 +133,12 @@ _PATCH = (
 
 
 def stripping_policy(version: str) -> list[Object]:
+    """Returns a policy that replaces the values in a Secret's record with `<redacted>`."""
     spec = {
         "reinvocationPolicy": "IfNeeded",
-        "matchConditions": [{"name": "has-a-record", "expression": f"object.{_RECORD_OF} != ''"}],
+        "matchConditions": [
+            {"name": "has-a-record", "expression": f"object.{_RECORD_FIELD} != ''"}
+        ],
         "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": _PATCH}}],
     }
     kind, name = "MutatingAdmissionPolicy", "kubectl-safeapply-strip"

@@ -1,4 +1,4 @@
-"""Key files: reading keys and recipients, never from the cluster, and adding a key to a file."""
+"""Loads encryption keys and age recipients, never from the cluster, and adds keys to key files."""
 
 import contextlib
 import os
@@ -37,6 +37,7 @@ def load_sealing(
     recipients: Sequence[str] = (),
     recipients_of_rules: Sequence[str] = (),
 ) -> Sealing:
+    """Decides from flags, environment and rules whether values are stripped or encrypted."""
     if mode == "strip" and recipients:
         raise InputError("--recipient seals the values and --secrets strip drops them; give one")
     if mode == "strip":
@@ -67,7 +68,7 @@ def load_keys(key_file: str | None, warn: Callable[[str], None]) -> Keyring:
         with open(path, "rb") as file:
             content, mode = file.read(_LARGEST_KEY_FILE), os.fstat(file.fileno()).st_mode
     except OSError as error:
-        # The name is left out, as a key is easily given in place of its file.
+        # The path is not printed, as the user may have passed the key itself by mistake.
         raise EnvelopeError(f"cannot read the key file: {error.strerror}") from None
     if os.name == "posix" and stat.S_ISREG(mode) and mode & (stat.S_IRGRP | stat.S_IROTH):
         warn(f"others can read the key file {path}; run `chmod 600` on it")
@@ -87,10 +88,10 @@ def _usable_keys(text: str, origin: str) -> Keyring:
 
 
 def add_key(name: str) -> list[str]:
-    """Puts a new key first. Returns the ids of the file's keys."""
+    """Puts a new key at the top of the key file. Returns its id, then those of the older keys."""
     if not os.path.basename(name):
         raise InputError("--key-file needs the name of a file; check for an unset variable")
-    # To rename over a link would leave the real file behind.
+    # Resolve symlinks, or the rename would replace the link and not the real file.
     path, key = Path(os.path.realpath(name)), Key.generate()
     try:
         with _locked(path.parent) as folder:
@@ -99,7 +100,7 @@ def add_key(name: str) -> list[str]:
             text = decode(path.read_bytes(), name) if path.exists() else ""
             older = parse_keys(text, f"{name} is left as it is")
             line_end = "\r\n" if "\r\n" in text else "\n"
-            _replace(path, f"{key.to_text()}{line_end}{text}".encode())
+            _write_atomically(path, f"{key.to_text()}{line_end}{text}".encode())
             os.fsync(folder)
     except OSError as error:
         raise EnvelopeError(f"cannot write the key file: {error.strerror}") from None
@@ -108,7 +109,7 @@ def add_key(name: str) -> list[str]:
 
 @contextlib.contextmanager
 def _locked(folder: Path) -> Iterator[int]:
-    """Locks the key file's folder, as the file may not exist yet, and is replaced."""
+    """Locks a folder. The key file can't hold the lock, as it is replaced and may not exist yet."""
     if os.name != "posix":
         raise InputError("here keygen cannot lock a file; leave --key-file out, and save the key")
     import fcntl
@@ -121,14 +122,14 @@ def _locked(folder: Path) -> Iterator[int]:
         os.close(descriptor)
 
 
-def _replace(path: Path, content: bytes) -> None:
-    # Always the same name, so that the next run clears away what a killed one has left.
+def _write_atomically(path: Path, content: bytes) -> None:
+    # The name is fixed, so that the next run removes a temporary file that a killed run has left.
     draft = path.with_name(f".{path.name}.keygen")
     draft.unlink(missing_ok=True)
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             if path.exists() and os.geteuid() == 0:
-                # Under sudo, the owner would lose the right to read it.
+                # Keep the owner, who could otherwise no longer read the file after `sudo`.
                 os.fchown(file.fileno(), path.stat().st_uid, path.stat().st_gid)
             file.write(content)
             file.flush()

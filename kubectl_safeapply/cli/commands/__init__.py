@@ -1,4 +1,4 @@
-"""The commands by name. Each is imported when it is used, to keep the start quick."""
+"""Finds a command by name. Its module is imported only then, to keep the start quick."""
 
 from importlib import import_module
 

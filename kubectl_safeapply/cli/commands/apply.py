@@ -61,14 +61,12 @@ def apply(console: Console, flags: ApplyFlags) -> int:
         read_input = flags.reader(console)
 
         def show(details: list[DetailedResult]) -> None:
-            printed, report[:] = list(report), details
-            mode = bool(flags.server_side)
-            print_results(
-                console, details, output, dry_run=flags.dry_run, server_side=mode, printed=printed
-            )
+            printed = list(report)
+            report[:] = details
+            print_results(console, details, output, flags.dry_run, flags.server_side, printed)
 
         with flags.session(console) as session:
             run(Context(session, options, console.listener), read_input(), show)
         if flags.warnings_as_errors:
-            console.refuse_server_warnings()  # here, so that the report tells of it
+            console.refuse_server_warnings()  # here, so that --report records the failure
     return int(any(detail.result.error for detail in report))

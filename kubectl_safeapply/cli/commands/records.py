@@ -1,4 +1,4 @@
-"""The commands that show or rewrite last-applied records."""
+"""The commands that show or rewrite last-applied annotations."""
 
 import contextlib
 from functools import partial
@@ -92,7 +92,7 @@ def view_last_applied(console: Console, flags: ViewFlags) -> int:
     knowledge.warn_of_idle(console.warn, is_about_records=True)
     print_view_problems(console, views, unreadable)
     failed = any(each.is_error for each in unreadable) or any(view.error for view in views)
-    # Piped into an apply that prunes, a part of the objects would delete the rest.
+    # If partial output were piped into an apply with --prune, it would delete the missing objects.
     if not (failed and flags.reveal):
         print_records(console, views, as_json=flags.output == "json")
     return int(failed)

@@ -1,4 +1,4 @@
-"""The commands that only look: `audit`, `drift` and `mask`."""
+"""The commands that never write: `audit`, `drift` and `mask`."""
 
 import time
 from functools import partial
@@ -92,9 +92,9 @@ def audit(console: Console, flags: AuditFlags) -> int:
         with flags.session(console) as session:
             found = find(Scan(session, selection, console.listener))
             user = who_we_are(session.client) if flags.output == "json" else {}
-            # The rest of the answer may identify a token.
-            told = {"name": user.get("username"), "groups": user.get("groups")} if user else None
-            when = when._replace(server=session.server, user=told)
+            # The other fields of the server's answer may identify a token, so they are left out.
+            identity = {"name": user.get("username"), "groups": user.get("groups")}
+            when = when._replace(server=session.server, user=identity if user else None)
     print_unreadable(console, found.coverage.unreadable)
     if flags.output == "sarif":
         print_sarif(console, found)

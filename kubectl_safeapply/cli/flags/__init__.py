@@ -1,1 +1,1 @@
-"""The flags, as a class for each group that commands share."""
+"""The flags that commands share, with a class for each group of flags."""

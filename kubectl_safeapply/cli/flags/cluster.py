@@ -1,4 +1,4 @@
-"""kubectl's global flags, and the session that they open."""
+"""kubectl's global flags, and connecting to the cluster that they choose."""
 
 import contextlib
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from kubectl_safeapply.parallel import DEFAULT_WORKERS
 from kubectl_safeapply.secrecy.record.format import parse_json_object
 
 _USE_V = "use -v=6 to log requests to stderr"
-# Those of kubectl 1.25.
+# The logging flags that kubectl 1.25 has.
 _LOG_FLAGS = """add-dir-header alsologtostderr log-backtrace-at log-dir log-file log-file-max-size
     logtostderr one-output skip-headers skip-log-headers stderrthreshold"""
 
@@ -115,6 +115,7 @@ class ClusterFlags(FlagGroup):
 
 
 def _refuse_other_version(session: Session) -> None:
+    """Raises an error unless kubectl and the server are the same build of Kubernetes."""
     args = ["kubectl", "version", "--client", "--output=json"]
     printed = programs.run(args, "--match-server-version", purpose="comparing versions").output
     versions = (

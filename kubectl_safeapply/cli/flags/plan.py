@@ -1,4 +1,4 @@
-"""The flags that shape a plan. Apply and diff share them, so that the two agree."""
+"""The flags that decide what an apply does. `diff` has them too, so that it can predict that."""
 
 from collections.abc import Callable
 from functools import partial
@@ -110,7 +110,7 @@ class PlanFlags(
     )
 
     def options(self, console: Console) -> ApplyOptions:
-        self._check_scope()
+        self._check_prune_flags()
         scope: RestartScope = "namespace" if self.restart_dependents == "namespace" else "input"
         return ApplyOptions(
             selector=self.selector,
@@ -139,12 +139,12 @@ class PlanFlags(
     def reader(self, console: Console) -> Callable[..., list[Manifest]]:
         return partial(super().reader(console), will_prune=self.prune)
 
-    def _check_scope(self) -> None:
-        # A selector of spaces, as from an unset variable, would match everything.
+    def _check_prune_flags(self) -> None:
+        # A blank selector, as from an unset shell variable, would match every object.
         has_selector = bool(self.selector.strip())
         if self.prune and sum((self.all, has_selector, bool(self.applyset))) != 1:
             unscoped = "all resources selected for prune without explicitly passing --all; "
-            lead = "" if self.all or has_selector else unscoped  # kubectl's words
+            lead = "" if self.all or has_selector else unscoped  # as kubectl words it
             raise InputError(f"{lead}--prune needs exactly one of -l, --all and --applyset")
         if self.prune_allowlist and not self.prune:
             raise InputError("--prune-allowlist needs --prune")

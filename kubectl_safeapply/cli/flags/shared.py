@@ -1,4 +1,4 @@
-"""The flags that several commands have, and what is made of them."""
+"""Groups of flags that several commands share, with methods that turn them into settings."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -46,7 +46,7 @@ class InputFlags(FlagGroup):
     )
 
     def reader(self, console: Console) -> Callable[..., list[Manifest]]:
-        """Checks the flags, and gives a function that reads the input once all else is checked."""
+        """Checks -f and -k now, and returns a function that reads their manifests later."""
         if not self.filenames and not self.kustomization:
             raise InputError("must specify one of -f and -k")
         return partial(
@@ -59,7 +59,7 @@ class InputFlags(FlagGroup):
         )
 
     def export_reader(self, console: Console) -> Callable[..., Iterable[Manifest]] | None:
-        """The same for reading the input unchecked and undecrypted. None with no -f or -k."""
+        """Like `reader`, but without validating or decrypting. Returns None without -f or -k."""
         flags, directory = self.kustomize_flags(), self.kustomization
         if directory is not None and (self.filenames or self.recursive):
             raise InputError("the -k flag can't be used with -f or -R")
@@ -99,7 +99,7 @@ class RulesFlag(FlagGroup):
     )
 
     def rules(self, console: Console) -> Rules:
-        """The user's rules. The file is read once, as it may be a pipe."""
+        """Returns the rules of the rules file, which is read only once, as it may be a pipe."""
         if not hasattr(self, "_rules"):
             self._rules = load_rules(self.rules_file, console.warn)
         return self._rules
@@ -168,7 +168,7 @@ class DeletionFlags(FlagGroup):
     )
 
     def deletion(self, *, force: bool = False, wait: bool = False) -> Deletion:
-        # As in kubectl, only --force removes a pod without waiting for its node.
+        # As in kubectl, 0 needs --force: it removes a pod before the node has stopped it.
         grace_period = 1 if self.grace_period == 0 and not force else self.grace_period
         return Deletion(_CASCADES.get(self.cascade, self.cascade), grace_period, wait)
 

@@ -1,4 +1,4 @@
-"""Flags as kubectl has them, on top of click. Each is declared as a field of a FlagGroup."""
+"""kubectl-style flags, built on click. Each flag is declared as a field of a FlagGroup."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,7 @@ _PART = rf"(\d+(?:\.\d*)?|\.\d+)({'|'.join(_UNITS)})"
 
 
 class Flag(click.Option):
-    """A flag, which always has a value. Written without `=`, it gets the one in `bare`."""
+    """A command-line flag. If `bare` is set, that is its value when it is given without `=`."""
 
     def __init__(
         self,
@@ -29,14 +29,14 @@ class Flag(click.Option):
         self.takes_path = takes_path
 
     def value_from(self, given: list[str]) -> Any:
-        """The flag's converted value. As in kubectl, the last counts unless it is repeatable."""
+        """Converts the values given for this flag. Unless it is repeatable, the last one wins."""
         if self.multiple:
             return tuple(self.type(text, self) for text in given)
         return self.type(given[-1] if given else self.initial, self)
 
 
 class Refused(Flag):
-    """A flag of kubectl's that is refused, except with the value at which it does nothing."""
+    """A kubectl flag that we don't support. Using it is an error, unless its value is `unless`."""
 
     def __init__(
         self, name: str, advice: str, *, unless: str | None = None, bare: str | None = None
@@ -81,25 +81,25 @@ class Duration(click.ParamType):  # type: ignore[type-arg]
 
 
 class FlagGroup:
-    """A class whose fields declare flags, and whose instance has their values.
+    """A group of flags. Class attributes declare the flags, and an instance holds their values.
 
-    It is no dataclass, as making those for all groups would take a tenth of a small apply.
+    It is not a dataclass, as creating one for every group would slow a small apply by a tenth.
     """
 
-    REFUSED: Sequence[Refused] = ()  # those of its bases count too
+    REFUSED: Sequence[Refused] = ()  # adds to the base classes' REFUSED
 
     def __init__(self, values: dict[str, Any]) -> None:
         vars(self).update(values)
 
 
 class Arguments(FlagGroup):
-    """The group of a command that takes arguments other than flags."""
+    """A base class for the flags of a command that also takes positional arguments."""
 
     arguments: tuple[str, ...]
 
 
 def flag(*names: str, **settings: Any) -> Any:
-    """A Flag, typed so that its field can have the type of the value."""
+    """Returns a Flag, typed as Any so that its field can be annotated with the value's type."""
     return Flag(*names, **settings)
 
 
