@@ -55,9 +55,8 @@ def replaced_fields(
     theirs = (entry for entry in read_entries(live) if not _is_applier(entry, manager))
     replaced = {}
     for path in {path for entry in theirs for path in entry.fields}:
-        old, new, now = before.find(path), after.find(path), present.find(path)
-        is_as_given = bool(old and now and same(old[1], now[1]))
-        if old and new and is_as_given and not same(old[1], new[1]):
+        old, is_as_given = before.find(path), _same_at(path, before, present)
+        if is_as_given and path in after and not _same_at(path, before, after):
             replaced[path] = True
         elif any(each in before and each not in after for each in prefixes(path)):
             replaced[path] = is_as_given or not (old and isinstance(old[1], str))
@@ -93,26 +92,25 @@ def to_server_side(
         unowned = keys.difference(*(entry.fields for entry in entries))
         ours |= {path for path in unowned if path in recorded and path in present}
 
-    def differs(version: Locator, path: FieldPath) -> bool:
-        then, now = version.find(path), present.find(path)
-        return not (then and now and same(then[1], now[1]))
-
-    is_heir = manager == SERVER_SIDE_MANAGER or bool(applied)
-    taken: dict[int, set[FieldPath]] = {}
+    inherits_from_kubectl = manager == SERVER_SIDE_MANAGER or bool(applied)
+    taken: dict[int, set[FieldPath]] = {}  # by the position of the entry that loses the fields
     for index, entry in enumerate(entries):
-        if not entry.is_apply and not entry.header.get("subresource"):
-            declared = {path for path in entry.fields if path in recorded}
-            if RECORD_FIELD in entry.fields:
-                # It also owns the defaults that it got, and the manifest may now set one of them.
-                declared |= {path for path in entry.fields if path in wanted}
-            elif entry.manager == manager or (entry.manager == CLIENT_SIDE_MANAGER and is_heir):
-                # It keeps those defaults after the record has gone, and they are no conflict.
-                declared |= {p for p in entry.fields if p in wanted and differs(wanted, p)}
-            elif not force and not is_kubectl(entry):
-                # Another writer's edit stays theirs, so that the server reports the conflict.
-                declared = {p for p in declared if p not in wanted or not differs(recorded, p)}
-            taken[index] = declared | (entry.fields & applied)
-            ours |= taken[index]
+        if not _is_updater(entry):
+            continue
+        declared = {path for path in entry.fields if path in recorded}
+        in_manifest = {path for path in entry.fields if path in wanted}
+        is_inherited = entry.manager == CLIENT_SIDE_MANAGER and inherits_from_kubectl
+        if RECORD_FIELD in entry.fields:
+            # A client-side apply also owns the server's defaults, and the manifest may now set one.
+            declared |= in_manifest
+        elif entry.manager == manager or is_inherited:
+            # It still owns those defaults once the record is gone. Changing one is no conflict.
+            declared |= {path for path in in_manifest if not _same_at(path, wanted, present)}
+        elif not force and not is_kubectl(entry):
+            # A field that another writer has edited stays theirs, so the server reports a conflict.
+            declared -= {path for path in in_manifest if not _same_at(path, recorded, present)}
+        taken[index] = declared | (entry.fields & applied)
+        ours |= taken[index]
 
     # When the manifest drops a whole struct, such as a probe, the server's defaults in it must go
     # too. They belong to the update that got them, and would remain as an invalid half of a probe.
@@ -154,7 +152,7 @@ def to_client_side(live: Object, *, applier: str, updater: str) -> list[Entry]:
     fields = applied_fields(entries, applier)
     others = []
     for entry in entries:
-        if entry.manager == updater and not entry.is_apply and not entry.header.get("subresource"):
+        if entry.manager == updater and _is_updater(entry):
             fields |= entry.fields
         elif not _is_applier(entry, applier):
             others.append(entry)
@@ -175,8 +173,18 @@ def _is_applier(entry: Entry, manager: str) -> bool:
     return is_inherited or entry.is_apply_by(manager)
 
 
+def _is_updater(entry: Entry) -> bool:
+    return not entry.is_apply and not entry.header.get("subresource")
+
+
 def is_kubectl(entry: Entry) -> bool:
     return entry.manager in _KUBECTL_UPDATERS or RECORD_FIELD in entry.fields
+
+
+def _same_at(path: FieldPath, left: Locator, right: Locator) -> bool:
+    """Whether both objects have the field, with the same value."""
+    in_left, in_right = left.find(path), right.find(path)
+    return bool(in_left and in_right and same(in_left[1], in_right[1]))
 
 
 def _dropped_structs(ours: set[FieldPath], wanted: Locator, schema: Schema) -> set[FieldPath]:

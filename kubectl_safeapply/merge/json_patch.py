@@ -14,10 +14,8 @@ _GUARDED_METADATA = ("uid", "labels", "annotations", "finalizers", "ownerReferen
 
 def content(obj: Object) -> Object:
     """All of an object that a write of its status leaves alone."""
-    meta = metadata(obj)
-    return without(obj, ["status"]) | {
-        "metadata": {key: meta.get(key) for key in _GUARDED_METADATA}
-    }
+    guarded = {key: metadata(obj).get(key) for key in _GUARDED_METADATA}
+    return without(obj, ["status"]) | {"metadata": guarded}
 
 
 def conditional_patch(live: Object, target: Object, *, ignore_status: bool = False) -> list[Object]:
@@ -27,11 +25,11 @@ def conditional_patch(live: Object, target: Object, *, ignore_status: bool = Fal
         version = metadata(live)["resourceVersion"]
         return [*changes, _operation("add", ("metadata", "resourceVersion"), version)]
     # A test for null passes on an absent field.
-    expected: Object = dict.fromkeys(without(target, ["status"])) | content(live)
-    guards = {("metadata", key): value for key, value in expected.pop("metadata").items()} | {
-        (key,): value for key, value in without(expected, ["apiVersion", "kind"]).items()
-    }
-    return [*(_operation("test", path, value) for path, value in guards.items()), *changes]
+    meta = metadata(live)
+    tests = [_operation("test", ("metadata", key), meta.get(key)) for key in _GUARDED_METADATA]
+    for key in without(target | live, ["apiVersion", "kind", "metadata", "status"]):
+        tests.append(_operation("test", (key,), live.get(key)))
+    return [*tests, *changes]
 
 
 def _changes(live: Json, target: Json, path: tuple[str, ...]) -> Iterator[Object]:

@@ -49,8 +49,17 @@ def null_paths(obj: Json, path: Path = ()) -> set[Path]:
 
 
 _QUANTITY = re.compile(
-    r"([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?\d{1,4}))?", re.ASCII
+    r"([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:([KMGTPE]i|[numkMGTPE])|[eE]([+-]?\d{1,4}))?", re.ASCII
 )
+_BINARY_UNITS = {
+    suffix: Decimal(1024) ** power
+    for power, suffix in enumerate(["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"])
+}
+_DECIMAL_UNITS = {
+    suffix: Decimal(1000) ** power
+    for power, suffix in enumerate(["n", "u", "m", "", "k", "M", "G", "T", "P", "E"], start=-3)
+}
+_UNITS = _BINARY_UNITS | _DECIMAL_UNITS
 
 # The server keeps a false or 0 in every other field, as new fields do by convention.
 _OMITTED_WHEN_ZERO = frozenset(
@@ -77,12 +86,10 @@ def parse_quantity(value: Json) -> Decimal | None:
     match = _QUANTITY.fullmatch(str(value).strip(" "))
     if not match:
         return None
-    number, binary, decimal, exponent = match.groups()
-    if binary:
-        return Decimal(number) * (1 << 10 * ("KMGTPE".index(binary) + 1))
-    return Decimal(number).scaleb(
-        3 * ("num kMGTPE".index(decimal) - 3) if decimal else int(exponent or 0)
-    )
+    number, suffix, exponent = match.groups()
+    if suffix:
+        return Decimal(number) * _UNITS[suffix]
+    return Decimal(number).scaleb(int(exponent or 0))
 
 
 def canonical_quantity(value: Json) -> str:
@@ -92,12 +99,8 @@ def canonical_quantity(value: Json) -> str:
         return text
     if not amount:
         return "0"
-    if text.endswith("i") and amount == int(amount) and abs(amount) >= 1024:
-        units = [(f"{prefix}i", Decimal(1024) ** at) for at, prefix in enumerate("KMGTPE", 1)]
-        units.insert(0, ("", Decimal(1)))
-    else:
-        units = [(unit.strip(), Decimal(1000) ** at) for at, unit in enumerate("num kMGTPE", -3)]
-    for suffix, size in reversed(units):
+    is_binary = text.endswith("i") and amount == int(amount) and abs(amount) >= 1024
+    for suffix, size in reversed((_BINARY_UNITS if is_binary else _DECIMAL_UNITS).items()):
         if (count := amount / size) == count.to_integral_value():
             return f"{count.to_integral_value():f}{suffix}"
     return text

@@ -77,12 +77,8 @@ def with_entries(obj: Object, entries: list[Entry]) -> Object:
 
 
 def is_applied_by(obj: Object, manager: str) -> bool:
-    return any(
-        entry.get("manager") == manager
-        and entry.get("operation") == "Apply"
-        and not entry.get("subresource")
-        for entry in raw_entries(obj)
-    )
+    # Decoding each entry's fields would be slow, and they are not needed.
+    return any(Entry(header, frozenset()).is_apply_by(manager) for header in raw_entries(obj))
 
 
 def owners(entries: list[Entry], path: FieldPath) -> list[Entry]:

@@ -1,15 +1,6 @@
 """Fields of built-in kinds that the server or a controller treats in a way that no schema tells."""
 
-from kubectl_safeapply.kube.kinds import (
-    ADMISSION_GROUP,
-    CLAIM,
-    CRD,
-    JOB,
-    POD,
-    RBAC_GROUP,
-    SERVICE,
-    VOLUME,
-)
+from kubectl_safeapply.kube import kinds
 from kubectl_safeapply.kube.objects import ObjectRef
 from kubectl_safeapply.kube.paths import (
     Json,
@@ -27,19 +18,19 @@ from kubectl_safeapply.kube.workloads import pod_spec_path
 # The second is the first one's old name. The server fills either in from the other.
 ACCOUNT_FIELDS = ("serviceAccountName", "serviceAccount")
 
-_CLUSTER_ROLE = (RBAC_GROUP, "ClusterRole")
+_CLUSTER_ROLE = (kinds.RBAC_GROUP, "ClusterRole")
 _CA_BUNDLES: dict[tuple[str, str], Path] = {
-    CRD: ("spec", "conversion", "webhook", "clientConfig", "caBundle"),
+    kinds.CRD: ("spec", "conversion", "webhook", "clientConfig", "caBundle"),
     ("apiregistration.k8s.io", "APIService"): ("spec", "caBundle"),
 }
 _NO_AUTHORITY = ("", "Cg==")  # the last is a line break, which older servers needed
 
 # The cluster fills these in, and then won't let them go. Each is listed with what means "unset".
 _FILLED_IN_ONCE: dict[tuple[str, str], dict[str, tuple[str | None, ...]]] = {
-    CLAIM: {"storageClassName": (None,), "volumeName": (None, "")},
-    VOLUME: {"claimRef": (None,)},
-    POD: {"nodeName": (None, ""), "priority": (None,), "priorityClassName": (None, "")},
-    JOB: {"selector": (None,)},
+    kinds.CLAIM: {"storageClassName": (None,), "volumeName": (None, "")},
+    kinds.VOLUME: {"claimRef": (None,)},
+    kinds.POD: {"nodeName": (None, ""), "priority": (None,), "priorityClassName": (None, "")},
+    kinds.JOB: {"selector": (None,)},
 }
 
 _TOLERATIONS: Path = ("spec", "tolerations")
@@ -81,7 +72,7 @@ def without_fields_of_controllers(obj: Object, manifest: Object) -> Object:
 def _ca_bundles(obj: Object) -> dict[str, Path]:
     """The path of each webhook's `caBundle`, by the webhook's name."""
     kind = ObjectRef.of(obj).group_kind
-    if kind[0] != ADMISSION_GROUP:
+    if kind[0] != kinds.ADMISSION_GROUP:
         return {"": _CA_BUNDLES[kind]} if kind in _CA_BUNDLES else {}
     return {
         str(as_map(hook).get("name")): ("webhooks", index, "clientConfig", "caBundle")
@@ -92,7 +83,7 @@ def _ca_bundles(obj: Object) -> dict[str, Path]:
 def with_added_tolerations(wanted: Object, live: Object, last: Object) -> Object:
     """The Pod with the tolerations that admission has added, which can't be taken away."""
     ours, recorded, present = (as_list(get_at(obj, _TOLERATIONS)) for obj in (wanted, last, live))
-    if get_at(wanted, _TOLERATIONS) is None or ObjectRef.of(wanted).group_kind != POD:
+    if get_at(wanted, _TOLERATIONS) is None or ObjectRef.of(wanted).group_kind != kinds.POD:
         return wanted
     named, dropped = (list(map(_tolerated, each)) for each in (ours, recorded))
     added = [
@@ -115,6 +106,6 @@ def _is_default(toleration: Object) -> bool:
 def stays_headless(last: Object, desired: Object, live: Object) -> bool:
     """Whether a Service stays headless, as the server keeps a `clusterIP` that is left out."""
     was, wanted, present = (get_at(obj, ("spec", "clusterIP")) for obj in (last, desired, live))
-    is_service = ObjectRef.of(live).group_kind == SERVICE
+    is_service = ObjectRef.of(live).group_kind == kinds.SERVICE
     has_address = get_at(desired, ("spec", "type")) != "ExternalName"
     return is_service and has_address and was == present == "None" and not wanted

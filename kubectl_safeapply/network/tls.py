@@ -42,17 +42,17 @@ def _context_trusting_nobody() -> ssl.SSLContext:
     # Not create_default_context: from Python 3.13 on, it refuses CAs that kubectl accepts.
     context = _Context(ssl.PROTOCOL_TLS_CLIENT)
     ssl.SSLContext.set_alpn_protocols(context, ["http/1.1"])
-    return _as_in_go(context)
+    return _verifying_like_go(context)
 
 
 def context_trusting_the_system() -> ssl.SSLContext:
     """A TLS context with the system's authorities, which a krew archive's OpenSSL can't find."""
-    # truststore lets one thread shake hands at a time, and on Linux it only finds a file.
-    context = _context_trusting_nobody() if sys.platform == "linux" else _asking_the_system()
-    context.load_default_certs()  # those of SSL_CERT_FILE and SSL_CERT_DIR
+    # truststore allows only one handshake at a time, and on Linux it only looks for a file anyway.
+    context = _context_trusting_nobody() if sys.platform == "linux" else _truststore_context()
+    context.load_default_certs()  # reads SSL_CERT_FILE and SSL_CERT_DIR
     if sys.platform == "linux":
         for certificate in set(_certificates_on_linux()):
-            with contextlib.suppress(ssl.SSLError):  # Go, too, passes over a damaged one
+            with contextlib.suppress(ssl.SSLError):  # Go also skips a damaged certificate
                 context.load_verify_locations(cadata=certificate)
     return context
 
@@ -68,16 +68,16 @@ def _certificates_on_linux() -> Iterator[str]:
             yield from re.findall(_CERTIFICATE, file.read())
 
 
-def _asking_the_system() -> ssl.SSLContext:
+def _truststore_context() -> ssl.SSLContext:
     import truststore
 
     class SystemContext(_WithoutAlpn, truststore.SSLContext):
         pass
 
-    return _as_in_go(SystemContext(ssl.PROTOCOL_TLS_CLIENT))
+    return _verifying_like_go(SystemContext(ssl.PROTOCOL_TLS_CLIENT))
 
 
-def _as_in_go(context: ssl.SSLContext) -> ssl.SSLContext:
+def _verifying_like_go(context: ssl.SSLContext) -> ssl.SSLContext:
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     context.hostname_checks_common_name = False
     return context

@@ -5,7 +5,6 @@ has that field, and new content stays as the manifest has it.
 """
 
 import json
-from collections.abc import Collection
 from decimal import Decimal
 from math import ceil
 
@@ -198,7 +197,7 @@ def _dropped_from_service(spec: Object, live: Object) -> set[str]:
     return dropped
 
 
-def _without_fields(spec: Object, dropped: Collection[str]) -> Object:
+def _without_fields(spec: Object, dropped: set[str]) -> Object:
     kept = without(spec, dropped)
     if "ports" in kept:
         kept["ports"] = [without(as_map(port), dropped) for port in as_list(kept["ports"])]

@@ -31,12 +31,6 @@ _FILES = {"defaultMode": 0o644}
 _TCP = {"protocol": "TCP"}
 _ANY_SCOPE = {"scope": "*"}
 _WITH_ADDRESS = (None, "ClusterIP", "NodePort", "LoadBalancer")
-_CONTAINER = {
-    "imagePullPolicy": _pull_policy,
-    "terminationMessagePath": "/dev/termination-log",
-    "terminationMessagePolicy": "File",
-    "resources": {},
-}
 _CPU_AT_80_PERCENT = {
     "type": "Resource",
     "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 80}},
@@ -46,7 +40,12 @@ _WEBHOOK = {**_MATCHING, "failurePolicy": "Fail", "timeoutSeconds": 10}
 
 # By the name of a type in OpenAPI. `{}` stands for a map with only its own defaults in it.
 _DEFAULTS: dict[str, Object] = {
-    "Container": _CONTAINER,
+    "Container": {
+        "imagePullPolicy": _pull_policy,
+        "terminationMessagePath": "/dev/termination-log",
+        "terminationMessagePolicy": "File",
+        "resources": {},
+    },
     "Probe": {
         "timeoutSeconds": 1,
         "periodSeconds": 10,
@@ -70,11 +69,7 @@ _DEFAULTS: dict[str, Object] = {
     "ResourceFieldSelector": {"divisor": "0"},
     **dict.fromkeys(["ContainerPort", "NetworkPolicyPort"], _TCP),
     "EndpointPort": {**_TCP, "name": ""},
-    "ServicePort": {
-        "protocol": "TCP",
-        "targetPort": lambda port: port.get("port"),
-        "nodePort": KEPT,
-    },
+    "ServicePort": {**_TCP, "targetPort": lambda port: port.get("port"), "nodePort": KEPT},
     "ServiceSpec": {
         "type": "ClusterIP",
         "sessionAffinity": "None",

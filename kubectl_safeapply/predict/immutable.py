@@ -1,22 +1,6 @@
 """The fields of built-in kinds that the server does not let change."""
 
-from kubectl_safeapply.kube.kinds import (
-    ACCOUNT,
-    ADMISSION_GROUP,
-    CLAIM,
-    CONFIG_MAP,
-    CRD,
-    CRON_JOB,
-    DATA_KINDS,
-    JOB,
-    NAMESPACE,
-    POD,
-    RBAC_GROUP,
-    SECRET,
-    SERVICE,
-    STATEFUL_SET,
-    VOLUME,
-)
+from kubectl_safeapply.kube import kinds
 from kubectl_safeapply.kube.objects import ObjectRef
 from kubectl_safeapply.kube.paths import Object, Path, as_list, as_map, get_at
 from kubectl_safeapply.merge.comparison import same
@@ -28,19 +12,19 @@ def _in_spec(*fields: str) -> list[Path]:
 
 
 _ALWAYS: dict[tuple[str, str], list[Path]] = {
-    SECRET: [("type",)],
+    kinds.SECRET: [("type",)],
     **{("apps", kind): _in_spec("selector") for kind in ("Deployment", "DaemonSet", "ReplicaSet")},
-    STATEFUL_SET: _in_spec(
+    kinds.STATEFUL_SET: _in_spec(
         "selector", "serviceName", "podManagementPolicy", "volumeClaimTemplates"
     ),
-    JOB: _in_spec(
+    kinds.JOB: _in_spec(
         *("selector", "completionMode", "podFailurePolicy", "successPolicy"),
         *("backoffLimitPerIndex", "managedBy"),
     ),
-    VOLUME: _in_spec("volumeMode"),
-    CLAIM: _in_spec("accessModes", "selector", "volumeMode", "dataSource"),
-    CRD: [("spec", "scope"), ("spec", "names", "kind")],
-    **{(RBAC_GROUP, kind): [("roleRef",)] for kind in ("RoleBinding", "ClusterRoleBinding")},
+    kinds.VOLUME: _in_spec("volumeMode"),
+    kinds.CLAIM: _in_spec("accessModes", "selector", "volumeMode", "dataSource"),
+    kinds.CRD: [("spec", "scope"), ("spec", "names", "kind")],
+    **{(kinds.RBAC_GROUP, kind): [("roleRef",)] for kind in ("RoleBinding", "ClusterRoleBinding")},
     ("storage.k8s.io", "StorageClass"): [
         (field,) for field in ("provisioner", "parameters", "reclaimPolicy", "volumeBindingMode")
     ],
@@ -49,9 +33,9 @@ _ALWAYS: dict[tuple[str, str], list[Path]] = {
     ("node.k8s.io", "RuntimeClass"): [("handler",)],
 }
 _ONCE_SET: dict[tuple[str, str], list[Path]] = {
-    CLAIM: _in_spec("storageClassName", "volumeName"),
-    SERVICE: _in_spec("clusterIP"),
-    VOLUME: _in_spec("nodeAffinity"),
+    kinds.CLAIM: _in_spec("storageClassName", "volumeName"),
+    kinds.SERVICE: _in_spec("clusterIP"),
+    kinds.VOLUME: _in_spec("nodeAffinity"),
 }
 # All the rest of a PersistentVolume's spec is its source.
 _BESIDE_THE_SOURCE = {
@@ -61,19 +45,17 @@ _BESIDE_THE_SOURCE = {
 _QUOTA = ("", "ResourceQuota")
 _STORAGE: Path = ("spec", "resources", "requests", "storage")
 # The kinds whose defaults and immutable fields the tables have, or that have none.
-PREDICTED_KINDS = frozenset(
-    {
-        *_ALWAYS,
-        *_ONCE_SET,
-        *(CONFIG_MAP, NAMESPACE, POD, _QUOTA, ("", "LimitRange"), ACCOUNT),
-        *((RBAC_GROUP, kind) for kind in ("Role", "ClusterRole")),
-        *(("networking.k8s.io", kind) for kind in ("Ingress", "NetworkPolicy")),
-        *((ADMISSION_GROUP, f"{way}WebhookConfiguration") for way in ("Mutating", "Validating")),
-        ("autoscaling", "HorizontalPodAutoscaler"),
-        CRON_JOB,
-        ("policy", "PodDisruptionBudget"),
-    }
-)
+PREDICTED_KINDS = {
+    *_ALWAYS,
+    *_ONCE_SET,
+    *(kinds.ACCOUNT, kinds.CONFIG_MAP, kinds.CRON_JOB, kinds.NAMESPACE, kinds.POD, _QUOTA),
+    *((kinds.RBAC_GROUP, kind) for kind in ("Role", "ClusterRole")),
+    *(("networking.k8s.io", kind) for kind in ("Ingress", "NetworkPolicy")),
+    *((kinds.ADMISSION_GROUP, f"{way}WebhookConfiguration") for way in ("Mutating", "Validating")),
+    ("", "LimitRange"),
+    ("autoscaling", "HorizontalPodAutoscaler"),
+    ("policy", "PodDisruptionBudget"),
+}
 _IF_MARKED_IMMUTABLE: list[Path] = [("data",), ("binaryData",), ("immutable",)]
 
 
@@ -83,25 +65,25 @@ def changed_immutable_field(live: Object, after: Object) -> Path | None:
     paths = [*_ALWAYS.get(kind, ())]
     if get_at(after, ("spec", "type")) != "ExternalName":
         paths += [path for path in _ONCE_SET.get(kind, ()) if get_at(live, path) is not None]
-    if kind in DATA_KINDS and live.get("immutable"):
+    if kind in kinds.DATA_KINDS and live.get("immutable"):
         paths += _IF_MARKED_IMMUTABLE
     old, new = as_map(live.get("spec")), as_map(after.get("spec"))
     paths += _in_spec(*_frozen_in_spec(kind, old, new))
-    if kind == CLAIM and _cannot_be_resized(live, after):
+    if kind == kinds.CLAIM and _cannot_be_resized(live, after):
         return _STORAGE
     return next((path for path in paths if not same(get_at(live, path), get_at(after, path))), None)
 
 
 def _frozen_in_spec(kind: tuple[str, str], old: Object, new: Object) -> list[str]:
     """The fields that may or may not change, depending on the rest of the spec."""
-    if kind == JOB:
+    if kind == kinds.JOB:
         in_tandem = new.get("completions") == new.get("parallelism")
         return [] if old.get("completionMode") == "Indexed" and in_tandem else ["completions"]
-    if kind == SERVICE and old.get("type") == new.get("type") == "LoadBalancer":
+    if kind == kinds.SERVICE and old.get("type") == new.get("type") == "LoadBalancer":
         return ["loadBalancerClass"]
     if kind == _QUOTA and set(as_list(old.get("scopes"))) != set(as_list(new.get("scopes"))):
         return ["scopes"]
-    return sorted((old | new).keys() - _BESIDE_THE_SOURCE) if kind == VOLUME else []
+    return sorted((old | new).keys() - _BESIDE_THE_SOURCE) if kind == kinds.VOLUME else []
 
 
 def _cannot_be_resized(live: Object, after: Object) -> bool:

@@ -108,10 +108,8 @@ def _trust(cluster: Section) -> Trust:
         raise cluster.error("both certificate-authority and its -data form are given; keep one")
     if insecure and (path or data):
         raise cluster.error("both a certificate authority and insecure-skip-tls-verify; keep one")
-    return Trust(
-        read_config_file(path, f"the certificate-authority of {cluster.place}")
-        if path
-        else data or None,
-        verify=not insecure,
-        server_name=cluster.text("tls-server-name") or None,
-    )
+    authorities = data or None
+    if path:
+        authorities = read_config_file(path, f"the certificate-authority of {cluster.place}")
+    server_name = cluster.text("tls-server-name") or None
+    return Trust(authorities, verify=not insecure, server_name=server_name)

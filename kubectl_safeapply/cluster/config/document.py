@@ -46,7 +46,7 @@ class Section(NamedTuple):
 
     def texts(self, key: str) -> tuple[str, ...]:
         items = self._typed(key, list, "a list") or []
-        return tuple(self._child({key: item}, self.place).text(key) for item in items)
+        return tuple(self._replace(fields={key: item}).text(key) for item in items)
 
     def flag(self, key: str) -> bool:
         word = self.text(key).lower()
@@ -74,18 +74,15 @@ class Section(NamedTuple):
         return self.fields.get(key) is not None
 
     def section(self, key: str) -> "Section":
-        return self._child(self._typed(key, dict, "a map") or {}, f"{self.place}: {key}")
+        return Section(self._typed(key, dict, "a map") or {}, f"{self.place}: {key}", self.folder)
 
     def sections(self, key: str) -> list["Section"]:
         items = self._typed(key, list, "a list") or []
         named = {f"{key}[{index}]": item for index, item in enumerate(items)}
-        return [self._child(named, self.place).section(name) for name in named]
+        return [self._replace(fields=named).section(name) for name in named]
 
     def error(self, problem: str) -> ConfigError:
         return ConfigError(f"{self.place}: {problem}")
-
-    def _child(self, fields: dict[str, Any], place: str) -> "Section":
-        return Section(fields, place, self.folder)
 
     def _typed(self, key: str, kind: type, description: str) -> Any:
         value = self.fields.get(key)

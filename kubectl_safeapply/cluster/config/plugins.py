@@ -44,7 +44,10 @@ class ExecPlugin:
         if config.flag("provideClusterInfo"):
             spec["cluster"] = _cluster_info(cluster, trust)
         request = {"kind": "ExecCredential", "apiVersion": self._version, "spec": spec}
-        self._variables = _variables(config) | {"KUBERNETES_EXEC_INFO": json.dumps(request)}
+        variables = {item.text("name"): item.text("value") for item in config.sections("env")}
+        if "" in variables:
+            raise config.error("an env entry has no name")
+        self._variables = variables | {"KUBERNETES_EXEC_INFO": json.dumps(request)}
 
     def run(self) -> Credential:
         try:
@@ -115,13 +118,6 @@ def _is_interactive(config: Section) -> bool:
     if mode == "Always" and not os.isatty(0):
         raise config.error("interactiveMode is Always, but standard input is not a terminal")
     return mode != "Never" and os.isatty(0)
-
-
-def _variables(config: Section) -> dict[str, str]:
-    variables = {item.text("name"): item.text("value") for item in config.sections("env")}
-    if "" in variables:
-        raise config.error("an env entry has no name")
-    return variables
 
 
 def _cluster_info(cluster: Section, trust: Trust) -> dict[str, Any]:

@@ -107,16 +107,12 @@ def _read_token(path: str, description: str) -> str:
 
 
 def impersonation(user: Section) -> Headers:
-    extra = user.section("as-user-extra")
-    details = [
-        *(("Impersonate-Uid", uid) for uid in [user.text("as-uid")] if uid),
-        *(("Impersonate-Group", group) for group in user.texts("as-groups")),
-        *(
-            (f"Impersonate-Extra-{quote(str(key), safe='')}", value)
-            for key in extra.fields
-            for value in extra.texts(key)
-        ),
-    ]
+    extra, uid = user.section("as-user-extra"), user.text("as-uid")
+    details = [("Impersonate-Uid", uid)] if uid else []
+    details += [("Impersonate-Group", group) for group in user.texts("as-groups")]
+    for key in extra.fields:
+        name = f"Impersonate-Extra-{quote(str(key), safe='')}"
+        details += [(name, value) for value in extra.texts(key)]
     if not user.text("as"):
         if details:
             raise ConfigError("impersonating a group, a uid or extras needs a user too; add --as")
