@@ -1,1 +1,1 @@
-"""Pure: the schema view, the three-way merge and field ownership."""
+"""The three-way merge, comparison of objects, and managedFields. Nothing here does I/O."""

@@ -1,4 +1,4 @@
-"""Fields that are set when absent and then left to other writers."""
+"""The `create-only` annotation: its fields are set if absent, and then left to other writers."""
 
 from kubectl_safeapply.kube.annotations import CREATE_ONLY
 from kubectl_safeapply.kube.paths import Json, Object
@@ -9,13 +9,14 @@ from kubectl_safeapply.merge.special_fields import ACCOUNT_FIELDS
 
 
 def create_only_pointers(obj: Object) -> list[Pointer]:
+    """Returns the annotation's pointers. Naming one service account field names both."""
     pointers = annotated_pointers(obj, CREATE_ONLY)
     accounts = [pointer[:-1] for pointer in pointers if pointer[-1] in ACCOUNT_FIELDS]
     return pointers + [(*pod, field) for pod in accounts for field in ACCOUNT_FIELDS]
 
 
 def with_live_values(desired: Json, live: Json, pointers: list[Pointer], schema: Schema) -> Json:
-    """The manifest, with the live value wherever a pointer matches one."""
+    """Returns the manifest with the live value in each field that a pointer matches."""
     return _pinned(desired, live, Matcher(pointers), schema)
 
 

@@ -1,4 +1,7 @@
-"""Moving an object's fields between client-side and server-side apply."""
+"""Rewrites managedFields when an object switches between client-side and server-side apply.
+
+The *record* is the last-applied-configuration annotation.
+"""
 
 from collections.abc import Collection
 
@@ -21,7 +24,7 @@ from kubectl_safeapply.merge.special_fields import ACCOUNT_FIELDS
 
 CLIENT_SIDE_MANAGER = "kubectl-client-side-apply"
 SERVER_SIDE_MANAGER = "kubectl-safeapply"
-# The server refills the record, values and all, on every apply by this manager.
+# kubectl's server-side manager. On its applies, the server rewrites the record with every value.
 STOCK_MANAGER = "kubectl"
 
 RECORD_FIELD: FieldPath = ("metadata", "annotations", RECORD)
@@ -29,12 +32,16 @@ _KUBECTL_UPDATERS = frozenset({CLIENT_SIDE_MANAGER, "kubectl-create", "before-fi
 
 
 def record_owner(live: Object) -> Entry | None:
+    """Returns the Update entry that owns the record, which is the last client-side apply's."""
     updates = (entry for entry in read_entries(live) if not entry.is_apply)
     return next((entry for entry in updates if RECORD_FIELD in entry.fields), None)
 
 
 def applied_fields(entries: list[Entry], manager: str) -> frozenset[FieldPath]:
-    """What server-side apply owns, under our name or kubectl's."""
+    """Returns the fields of `manager`'s server-side applies, with `stringData` read as `data`.
+
+    Our default manager also gets the fields of `kubectl apply --server-side`.
+    """
     return frozenset(
         ("data", *path[1:]) if path[0] == "stringData" else path
         for entry in entries
@@ -46,10 +53,10 @@ def applied_fields(entries: list[Entry], manager: str) -> frozenset[FieldPath]:
 def replaced_fields(
     live: Object, given: Object, rewritten: Object, manager: str
 ) -> dict[FieldPath, bool]:
-    """The other managers' fields that a rewrite of the manifest changes or removes.
+    """Returns other managers' fields that `rewritten` changes or removes, compared with `given`.
 
-    Each is true if to take it over loses nothing. A change that would lose something is left out,
-    as the server reports that conflict itself.
+    Each maps to whether it can be taken over without losing a live value. A changed field whose
+    live value is not the given one is left out, as the server reports that conflict itself.
     """
     before, after, present = Locator(given), Locator(rewritten), Locator(live)
     theirs = (entry for entry in read_entries(live) if not _is_applier(entry, manager))
@@ -73,15 +80,17 @@ def to_server_side(
     force: bool,
     claimed: Collection[FieldPath] = (),
 ) -> list[Entry]:
-    """managedFields, with all that earlier applies declared moved into the manager's entry.
+    """Returns managedFields with the fields of earlier applies moved to `manager`'s Apply entry.
 
-    The server then removes whatever of it the manifest drops, and sees no conflict with our past.
+    The server then removes those that the manifest drops, and reports no conflict with the earlier
+    applies. The `claimed` fields are taken from every other manager too.
     """
     entries = read_entries(live, subresource=None)
     record = fold_string_data(record)
     recorded, present = Locator(record), Locator(live)
     wanted = Locator(desired, finds_nulls=True)
     applied = applied_fields(entries, manager)
+    # The server refills either service account field from the other, so both must go together.
     accounts = {(*(pod_spec_path(live) or ()), field) for field in ACCOUNT_FIELDS}
     if any(path in applied for path in accounts) and not any(path in wanted for path in accounts):
         applied |= {path for path in accounts if path in present}
@@ -113,7 +122,7 @@ def to_server_side(
         ours |= taken[index]
 
     # When the manifest drops a whole struct, such as a probe, the server's defaults in it must go
-    # too. They belong to the update that got them, and would remain as an invalid half of a probe.
+    # too. kubectl's Update entry owns them, so they would stay behind as an invalid probe.
     dropped = _dropped_structs(ours, wanted, schema)
     for index in taken:
         if dropped and is_kubectl(entries[index]):
@@ -132,10 +141,10 @@ def to_server_side(
 
 
 def at_version_of(live: Object, entries: list[Entry]) -> list[Entry]:
-    """A custom resource's managedFields, moved to the API version in which it is now applied.
+    """Returns a custom resource's managedFields entries, set to the `apiVersion` of `live`.
 
-    The server reads the object in each entry's version, and fails on a field that is newer. An
-    entry stays as it is if the new version lacks one of its fields, which may have been renamed.
+    The server reads the object in each entry's version, and fails on a field that the version
+    lacks. An entry keeps its version if one of its fields is not in `live`, as after a rename.
     """
     present, version = Locator(live, finds_nulls=True), live["apiVersion"]
     return joined(
@@ -147,7 +156,7 @@ def at_version_of(live: Object, entries: list[Entry]) -> list[Entry]:
 
 
 def to_client_side(live: Object, *, applier: str, updater: str) -> list[Entry]:
-    """managedFields, with server-side apply's fields moved to the client-side manager."""
+    """Returns managedFields with `applier`'s Apply fields moved to `updater`'s Update entry."""
     entries = read_entries(live, subresource=None)
     fields = applied_fields(entries, applier)
     others = []
@@ -161,6 +170,8 @@ def to_client_side(live: Object, *, applier: str, updater: str) -> list[Entry]:
 
 
 def same_ownership(left: list[Entry], right: list[Entry]) -> bool:
+    """Whether the same managers own the same fields, ignoring times and API versions."""
+
     def summary(entries: list[Entry]) -> set[object]:
         return {(entry.manager, entry.is_apply, entry.fields) for entry in entries if entry.fields}
 
@@ -168,6 +179,7 @@ def same_ownership(left: list[Entry], right: list[Entry]) -> bool:
 
 
 def _is_applier(entry: Entry, manager: str) -> bool:
+    """Whether this is `manager`'s Apply entry, or kubectl's that our default manager inherits."""
     # A manager that the user names may apply just a part of an object, so it inherits nothing.
     is_inherited = manager == SERVER_SIDE_MANAGER and entry.is_apply_by(STOCK_MANAGER)
     return is_inherited or entry.is_apply_by(manager)
@@ -178,6 +190,7 @@ def _is_updater(entry: Entry) -> bool:
 
 
 def is_kubectl(entry: Entry) -> bool:
+    """Whether the entry is from a client-side apply, `kubectl create` or `before-first-apply`."""
     return entry.manager in _KUBECTL_UPDATERS or RECORD_FIELD in entry.fields
 
 
@@ -188,9 +201,10 @@ def _same_at(path: FieldPath, left: Locator, right: Locator) -> bool:
 
 
 def _dropped_structs(ours: set[FieldPath], wanted: Locator, schema: Schema) -> set[FieldPath]:
-    tops = {
+    """Returns the structs, such as a probe, that hold our fields and are gone from the manifest."""
+    outermost = {
         next(prefix for prefix in prefixes(path) if prefix not in wanted)
         for path in ours
         if path not in wanted
     }
-    return {path for path in tops if not schema.at(path).is_free_form}
+    return {path for path in outermost if not schema.at(path).is_free_form}

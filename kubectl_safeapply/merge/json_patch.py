@@ -1,4 +1,4 @@
-"""A change as a JSON Patch that only lands on the state that it was computed from."""
+"""Builds JSON Patches that the server refuses if the object has changed since it was read."""
 
 from collections.abc import Iterator
 
@@ -13,13 +13,16 @@ _GUARDED_METADATA = ("uid", "labels", "annotations", "finalizers", "ownerReferen
 
 
 def content(obj: Object) -> Object:
-    """All of an object that a write of its status leaves alone."""
+    """Returns the parts of an object that a status update does not change."""
     guarded = {key: metadata(obj).get(key) for key in _GUARDED_METADATA}
     return without(obj, ["status"]) | {"metadata": guarded}
 
 
 def conditional_patch(live: Object, target: Object, *, ignore_status: bool = False) -> list[Object]:
-    """A JSON Patch guarded by resourceVersion, or by content if status writes keep moving that."""
+    """Returns a patch from `live` to `target` that requires `live`'s resourceVersion.
+
+    With `ignore_status`, it tests the `content` instead, so that status updates cause no conflict.
+    """
     changes = list(_changes(live, target, ()))
     if not ignore_status:
         version = metadata(live)["resourceVersion"]

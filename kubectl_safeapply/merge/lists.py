@@ -1,11 +1,11 @@
-"""Pairing and ordering the items of keyed lists."""
+"""Matches the items of two versions of a list, and orders the items of a merged list."""
 
 from collections import Counter, deque
 
 from kubectl_safeapply.kube.paths import Json, as_map
 from kubectl_safeapply.kube.schemas import ItemKey, Schema
 
-# A key, and how many earlier items share it: duplicates pair up in their order.
+# An item's merge key, and how many earlier items have that key. So duplicates are matched in order.
 Slot = tuple[ItemKey, int]
 
 _BY_NAME = Schema({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]})
@@ -22,7 +22,7 @@ def by_slot(items: list[Json], schema: Schema) -> dict[Slot, Json]:
 
 
 def counterparts(items: list[Json], others: list[Json], schema: Schema) -> list[int | None]:
-    """Where each item is in another version of its list: by key, by name, or by position."""
+    """Returns each item's index in `others`, or None. Items match by key, name or else position."""
     if schema.list_keys is None:
         if not all("name" in as_map(item) for item in items):
             return [index if index < len(others) else None for index in range(len(items))]
@@ -32,12 +32,16 @@ def counterparts(items: list[Json], others: list[Json], schema: Schema) -> list[
 
 
 def twins(items: list[Json], others: list[Json], schema: Schema) -> list[Json]:
-    """Each item's counterpart itself, or None if it has none."""
+    """Returns, for each item, the matching item of `others`, or None."""
     return [None if at is None else others[at] for at in counterparts(items, others, schema)]
 
 
 def interleave(ours: list[Slot], others: list[Slot], live: list[Slot]) -> list[Slot]:
-    """Orders a merged list as kubectl does: others' items stay ahead of those they preceded."""
+    """Returns the order of a merged list, as kubectl would have it.
+
+    Our items keep the manifest's order. Another writer's item stays ahead of those that it
+    precedes in the live list.
+    """
     position = {slot: index for index, slot in enumerate(live)}
     waiting = deque(others)
     order = []

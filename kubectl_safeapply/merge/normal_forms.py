@@ -1,6 +1,6 @@
-"""How the server respells a value: it drops nulls and most zeros, and normalises quantities.
+"""How the server normalises values: it drops nulls and most zeros, and rewrites quantities.
 
-OpenAPI tells little of that. The official client's parser of quantities takes too long to import.
+OpenAPI describes little of this. The official client's quantity parser is too slow to import.
 """
 
 import re
@@ -11,7 +11,7 @@ from kubectl_safeapply.kube.schemas import Schema
 
 
 def without_nulls(value: Json) -> Json:
-    """The value without null fields. In a value that is written whole, null means "absent"."""
+    """Returns the value without its null fields, at any depth."""
     if isinstance(value, dict):
         return {key: without_nulls(child) for key, child in value.items() if child is not None}
     if isinstance(value, list):
@@ -20,7 +20,7 @@ def without_nulls(value: Json) -> Json:
 
 
 def with_only_storable_nulls(value: Json, schema: Schema, path: Path = ()) -> Json:
-    """The value with nulls only where the field is `nullable` or the schema says nothing."""
+    """Returns the value without null fields, except those that a custom resource can store."""
     if schema.built_in or path == ("metadata",):
         return without_nulls(value)
     if isinstance(value, list):
@@ -35,11 +35,12 @@ def with_only_storable_nulls(value: Json, schema: Schema, path: Path = ()) -> Js
 
 
 def can_be_null(field: Schema) -> bool:
+    """Whether a custom resource stores a null here: the field is `nullable` or has no schema."""
     return not field.built_in and (not field.is_known or bool(field.node.get("nullable")))
 
 
 def null_paths(obj: Json, path: Path = ()) -> set[Path]:
-    """The paths of the nulls, apart from those in the parts that the server writes."""
+    """Returns the paths of an object's nulls, outside its `metadata` and `status`."""
     return {
         found
         for step, child in children(obj)
@@ -61,7 +62,7 @@ _DECIMAL_UNITS = {
 }
 _UNITS = _BINARY_UNITS | _DECIMAL_UNITS
 
-# The server keeps a false or 0 in every other field, as new fields do by convention.
+# The server drops a false or 0 in these fields. Any other field keeps it, as new ones usually do.
 _OMITTED_WHEN_ZERO = frozenset(
     """
     chapAuthDiscovery chapAuthSession clusterScope deprecated exclusiveMaximum exclusiveMinimum
@@ -71,7 +72,7 @@ _OMITTED_WHEN_ZERO = frozenset(
     unschedulable uniqueItems x-kubernetes-embedded-resource x-kubernetes-int-or-string
     """.split()  # noqa: SIM905
 )
-_KEPT_IN_THIS_TYPE = {
+_ZERO_KEPT_IN_TYPE = {
     ("AzureDiskVolumeSource", "readOnly"),
     ("CSIVolumeSource", "readOnly"),
     ("PodSpec", "priority"),
@@ -93,7 +94,7 @@ def parse_quantity(value: Json) -> Decimal | None:
 
 
 def canonical_quantity(value: Json) -> str:
-    """A quantity as the server prints it: a whole number, with the largest suffix that allows."""
+    """Returns a quantity as the server prints it: a whole number with the largest possible unit."""
     text, amount = str(value).strip(" "), parse_quantity(value)
     if amount is None or (isinstance(value, str) and re.search(r"[eE][+-]?\d", text)):
         return text
@@ -107,10 +108,11 @@ def canonical_quantity(value: Json) -> str:
 
 
 def is_omitted(key: str, value: Json, parent: Schema) -> bool:
+    """Whether the server drops this false, 0 or empty field when it stores a built-in kind."""
     if not parent.built_in or parent.is_free_form or value:
         return False
     if isinstance(value, int | float):
-        return key in _OMITTED_WHEN_ZERO and (parent.short_name, key) not in _KEPT_IN_THIS_TYPE
+        return key in _OMITTED_WHEN_ZERO and (parent.short_name, key) not in _ZERO_KEPT_IN_TYPE
     if key in _KEPT_WHEN_EMPTY:
         return False
     # An empty map is dropped. An empty struct, such as a CRD's `subresources.status`, is kept.

@@ -1,4 +1,4 @@
-"""managedFields: who owns which field."""
+"""Reads and writes `metadata.managedFields`, which says which manager owns which field."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -8,12 +8,12 @@ from kubectl_safeapply.kube.objects import metadata, with_metadata
 from kubectl_safeapply.kube.paths import Json, Object, Path, as_list, as_map, format_step, get_at
 from kubectl_safeapply.kube.schemas import ItemKey, Schema, member_key
 
-# Unlike a Path, it names a keyed list's item by its key, so it holds across versions of an object.
+# Like a Path, but an item of a keyed list is named by its merge key, as its index can change.
 FieldPath = tuple[str | int | ItemKey, ...]
 
 
 class Entry(NamedTuple):
-    header: Object  # all of a managedFields entry but the fields
+    header: Object  # the managedFields entry without its `fieldsV1`
     fields: frozenset[FieldPath]
 
     @property
@@ -51,7 +51,7 @@ def raw_entries(obj: Object) -> list[Object]:
 
 
 def read_entries(obj: Object, *, subresource: str | None = "") -> list[Entry]:
-    """The entries of the main resource, of one subresource, or for None all of them."""
+    """Returns the managedFields entries of the main resource, of a subresource, or all for None."""
     return [
         Entry(
             {key: value for key, value in entry.items() if key != "fieldsV1"},
@@ -63,7 +63,7 @@ def read_entries(obj: Object, *, subresource: str | None = "") -> list[Entry]:
 
 
 def joined(entries: Iterable[Entry]) -> list[Entry]:
-    """The entries joined to one for each owner, as the server would keep only the last of two."""
+    """Merges the entries that have the same owner, as the server would keep only the last one."""
     by_owner: dict[tuple[object, ...], Entry] = {}
     for entry in entries:
         owner = (entry.manager, entry.is_apply, entry.version, entry.header.get("subresource"))
@@ -82,19 +82,20 @@ def is_applied_by(obj: Object, manager: str) -> bool:
 
 
 def owners(entries: list[Entry], path: FieldPath) -> list[Entry]:
-    """Who owns a field, or the list around it that is owned whole. The latest writer is first."""
+    """Returns the entries that own a field, or the atomic list around it, newest first."""
     whole = next((path[:at] for at, step in enumerate(path) if isinstance(step, int)), path)
     found = [entry for entry in entries if whole in entry.fields]
     return sorted(found, key=lambda entry: entry.time, reverse=True)
 
 
 def last_writer(obj: Object, path: Path) -> str | None:
-    """The manager that last set a field. Unlike `owners`, it is quick and needs no schema."""
+    """Returns the manager that last set a field. Unlike `owners`, it needs no merge keys."""
 
+    # This walks the raw entries, as decoding them all would be slow.
     def owns(tree: Object) -> bool:
         for at, step in enumerate(path):
             if not tree:
-                return at > 0  # it is in a list or a map that is owned whole
+                return at > 0  # the field is inside an atomic list or map
             if isinstance(step, str):
                 below = tree.get(f"f:{step}")
             else:
@@ -113,7 +114,7 @@ def last_writer(obj: Object, path: Path) -> str | None:
 
 
 def last_written(obj: Object, field: str) -> str:
-    """When a manager of a top-level field last wrote, or "" if `managedFields` does not tell."""
+    """Returns the latest time of the managers that own part of a top-level field, or "" if none."""
     entries = (each for each in raw_entries(obj) if f"f:{field}" in as_map(each.get("fieldsV1")))
     return max((str(each.get("time", "")) for each in entries), default="")
 
@@ -123,7 +124,7 @@ def prefixes(path: FieldPath) -> list[FieldPath]:
 
 
 def keyed_path(obj: Object, path: Path, schema: Schema) -> FieldPath:
-    """The path with each item of a keyed list named by its key."""
+    """Returns the path with each index into a keyed list replaced by the item's merge key."""
     return tuple(
         schema.at(path[:at]).key_of(get_at(obj, path[: at + 1]))
         if isinstance(step, int) and schema.at(path[:at]).list_keys is not None
@@ -133,7 +134,8 @@ def keyed_path(obj: Object, path: Path, schema: Schema) -> FieldPath:
 
 
 def format_field_path(path: FieldPath) -> str:
-    """A path such as `spec.containers[name=app].image`. A set's member, a value, is not shown."""
+    """Formats a path as `spec.containers[name=app].image`. A set's member is shown as `[]`."""
+    # A set's member is a value, which could be sensitive.
     steps = (
         "[" + ",".join(f"{name}={value}" for name, value in step if name) + "]"
         if isinstance(step, tuple)
@@ -144,6 +146,7 @@ def format_field_path(path: FieldPath) -> str:
 
 
 def decode_step(text: str) -> str | int | ItemKey:
+    """Parses a key of `fieldsV1`, such as `f:spec` or `k:{"name":"app"}`."""
     kind, body = text[0], text[2:]
     if kind == "f":
         return body
@@ -168,7 +171,7 @@ def _paths(tree: Object, path: FieldPath) -> Iterator[FieldPath]:
 
 
 class Locator:
-    """Finds managedFields' paths in one object, with no schema."""
+    """Looks up managedFields paths in one object. A null counts as absent unless `finds_nulls`."""
 
     def __init__(self, obj: Object, *, finds_nulls: bool = False) -> None:
         self._obj = obj
@@ -179,6 +182,7 @@ class Locator:
         return self.find(path) is not None
 
     def find(self, path: FieldPath) -> tuple[Path, Json] | None:
+        """Returns the field's path with list indexes, and its value, or None if it is absent."""
         at: Path = ()
         node: Json = self._obj
         for step in path:
@@ -192,14 +196,14 @@ class Locator:
         return at, node
 
     def paths_of(self, fields: Iterable[FieldPath]) -> list[Path]:
-        """Where those of the fields are that the object has."""
+        """Returns the path with list indexes of each field that the object has."""
         return [found[0] for found in map(self.find, fields) if found]
 
     def _position(self, at: Path, items: list[Json], key: ItemKey) -> int | None:
         names = tuple(name for name, _ in key)
         if (at, names) not in self._indexes:
             self._indexes[at, names] = {
-                _written_key(item, names): position for position, item in enumerate(items)
+                _key_of_item(item, names): position for position, item in enumerate(items)
             }
         index = self._indexes[at, names]
         # A manifest may leave out a part of the key that has a default.
@@ -207,10 +211,10 @@ class Locator:
         return next((index[each] for each in (key, *partial) if each and each in index), None)
 
 
-def _written_key(item: Json, names: tuple[str, ...]) -> ItemKey:
+def _key_of_item(item: Json, names: tuple[str, ...]) -> ItemKey:
     if names == ("",):
         return member_key(item)
-    # Without this default, a port in a manifest would also match its twin on UDP.
+    # Without this default, a port with no protocol would also match the same port on UDP.
     fields = {"protocol": "TCP", **as_map(item)}
     return tuple(
         (name, fields[name]) for name in names if isinstance(fields.get(name), str | int | float)
@@ -218,7 +222,7 @@ def _written_key(item: Json, names: tuple[str, ...]) -> ItemKey:
 
 
 def extract(live: Object, fields: Iterable[FieldPath], schema: Schema) -> Object:
-    """The part of an object that the fields cover: a stand-in for the record."""
+    """Returns the part of `live` that the fields cover, for use as a last-applied record."""
     locator = Locator(live, finds_nulls=not schema.built_in)
     tree: dict[str | int, Json] = {}
     for path in locator.paths_of(fields):
@@ -229,7 +233,7 @@ def extract(live: Object, fields: Iterable[FieldPath], schema: Schema) -> Object
 
 
 def _select(node: Json, tree: dict[Json, Json], schema: Schema) -> Json:
-    # To own a shared map or list is to own only its existence, not others' entries in it.
+    # Owning a map or list includes its entries only if it is atomic.
     if not tree and (schema.is_owned_whole if schema.is_known else isinstance(node, list)):
         return node
     if isinstance(node, dict):

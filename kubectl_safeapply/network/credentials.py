@@ -1,4 +1,4 @@
-"""A credential, the holder that shares and renews it, and the header that carries it."""
+"""Credentials for requests, their renewal, and safe values for HTTP headers."""
 
 import math
 import re
@@ -17,7 +17,8 @@ _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 def header_value(text: str, description: str) -> str:
-    """The text as http.client must get it to send UTF-8. Its own check would quote the value."""
+    """Returns a header's value, encoded so that http.client sends it as UTF-8."""
+    # http.client checks this too, but its error would quote the value.
     if _CONTROL_CHARACTER.search(text):
         raise ConfigError(f"{description} holds a line break or a control character; remove it")
     return text.strip(" \t").encode(errors="surrogateescape").decode("latin-1")
@@ -50,6 +51,7 @@ class SharedCredential:
         self._failure: str | None = None
 
     def get(self, *, rejected: Credential | None = None) -> Credential:
+        """Returns the credential, fetched again if it has expired or is the `rejected` one."""
         with self._lock:
             if self._failure:
                 raise ConfigError(self._failure)

@@ -1,6 +1,6 @@
-"""What a failed attempt means: how to say it, and whether another could do better.
+"""Turns a network exception into a message, and tells whether a retry could help.
 
-A library's message can quote a URL with its password or what a peer sent, so none is passed on.
+A library's own message is never shown, as it can quote a URL's password or what a peer sent.
 """
 
 import re
@@ -15,7 +15,7 @@ from urllib3.util.ssl_match_hostname import CertificateError
 
 
 class Stage(Enum):
-    HOPELESS = auto()  # it would fail the same way again
+    HOPELESS = auto()  # a retry would fail in the same way
     NOT_SENT = auto()
     TIMED_OUT = auto()
     DROPPED = auto()
@@ -24,7 +24,7 @@ class Stage(Enum):
 class NetworkFailure(NamedTuple):
     stage: Stage
     reason: str
-    # Which setting to check. Its name differs between the cluster and a download.
+    # The setting that the user should check. Callers word the advice, as their flags differ.
     setting: Literal["authority", "client certificate", "time limit"] | None = None
 
     def with_advice(self, advice: dict[str, str]) -> str:
@@ -40,7 +40,7 @@ def diagnose(error: Exception) -> NetworkFailure:
             advice = "; check its user name and password" if refusal[1] == "407" else ""
             stage = Stage.NOT_SENT if refusal[1].startswith("5") else Stage.HOPELESS
             return NetworkFailure(stage, f"the proxy answered {refusal[1]}{advice}")
-    # NewConnectionError is a ConnectTimeoutError, whatever its cause.
+    # This covers any failure to connect, as NewConnectionError is a ConnectTimeoutError.
     if any(isinstance(cause, exceptions.ConnectTimeoutError) for cause in causes):
         return NetworkFailure(Stage.NOT_SENT, f"{_system_reason(causes)}; check host and port")
     if any(isinstance(cause, (exceptions.TimeoutError, TimeoutError)) for cause in causes):
@@ -72,7 +72,7 @@ def _system_reason(causes: list[BaseException]) -> str:
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:
-    """Yields the errors behind one, which urllib3 wraps in its arguments or chains."""
+    """Yields an error and then its causes, which urllib3 either chains or passes as arguments."""
     yield error
     wrapped = (arg for arg in error.args if isinstance(arg, BaseException))
     if inner := next(wrapped, error.__cause__ or error.__context__):

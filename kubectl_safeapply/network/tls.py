@@ -1,6 +1,6 @@
-"""TLS contexts that threads can share, with the cluster's authorities or the system's.
+"""TLS contexts that threads can share, which trust the cluster's authorities or the system's.
 
-A private key that comes as text reaches OpenSSL by a pipe, not a file.
+An inline private key is passed to OpenSSL through a pipe, so that it is never written to disk.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ from typing import NamedTuple, NoReturn
 from kubectl_safeapply.errors import ConfigError
 from kubectl_safeapply.kube.objects import holds_values
 
-# Where Go, and so kubectl, looks. It reads the folders whatever SSL_CERT_FILE says.
+# Where Go, and so kubectl, looks for authorities. It reads the folders even with SSL_CERT_FILE.
 _LINUX_FOLDERS = "/etc/ssl/certs:/etc/pki/tls/certs"
 _LINUX_BUNDLES = (
     "/etc/ssl/certs/ca-certificates.crt",
@@ -31,7 +31,7 @@ _CERTIFICATE = r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----"
 
 class _WithoutAlpn:
     def set_alpn_protocols(self, alpn_protocols: Iterable[str]) -> None:
-        """Does nothing. urllib3 calls it per connection, and OpenSSL would free a list in use."""
+        """Ignores urllib3's call for each connection, which would free a list that is in use."""
 
 
 class _Context(_WithoutAlpn, ssl.SSLContext):
@@ -46,7 +46,8 @@ def _context_trusting_nobody() -> ssl.SSLContext:
 
 
 def context_trusting_the_system() -> ssl.SSLContext:
-    """A TLS context with the system's authorities, which a krew archive's OpenSSL can't find."""
+    """Returns a TLS context that trusts the system's certificate authorities."""
+    # The OpenSSL in a krew archive does not know where the system keeps its authorities.
     # truststore allows only one handshake at a time, and on Linux it only looks for a file anyway.
     context = _context_trusting_nobody() if sys.platform == "linux" else _truststore_context()
     context.load_default_certs()  # reads SSL_CERT_FILE and SSL_CERT_DIR
@@ -58,7 +59,7 @@ def context_trusting_the_system() -> ssl.SSLContext:
 
 
 def _certificates_on_linux() -> Iterator[str]:
-    """Go reads every file of a folder. OpenSSL finds only those with a link named by a hash."""
+    """Yields the PEM certificates that Go would find. OpenSSL alone reads only hash-named files."""
     folders = filter(None, (os.environ.get("SSL_CERT_DIR") or _LINUX_FOLDERS).split(":"))
     paths = [path for each in folders for path in glob.glob(f"{glob.escape(each)}/*")]
     if "SSL_CERT_FILE" not in os.environ:
@@ -84,7 +85,7 @@ def _verifying_like_go(context: ssl.SSLContext) -> ssl.SSLContext:
 
 
 class Trust(NamedTuple):
-    """How to check the server."""
+    """How to verify the server's certificate."""
 
     authorities: bytes | None = None  # PEM; None means the system's
     verify: bool = True
@@ -136,6 +137,7 @@ def _refuse_passphrase() -> NoReturn:
 
 @contextlib.contextmanager
 def _as_path(source: bytes | str) -> Iterator[str]:
+    """Yields a path that OpenSSL can read: the given path, or a pipe that carries the bytes."""
     if isinstance(source, str):
         yield source
         return
@@ -147,7 +149,7 @@ def _as_path(source: bytes | str) -> Iterator[str]:
         with contextlib.suppress(BrokenPipeError), open(writing, "wb") as pipe:
             pipe.write(source)
 
-    # A long chain may not fit in the pipe's buffer.
+    # A thread does the writing, as a long chain may not fit in the pipe's buffer.
     threading.Thread(target=feed, daemon=True).start()
     try:
         yield f"/dev/fd/{reading}"

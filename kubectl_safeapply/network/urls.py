@@ -1,4 +1,4 @@
-"""URLs of servers, and the proxy that Go's rules choose for each. Errors never quote a URL."""
+"""Parses URLs, and chooses and connects to proxies by Go's rules. Errors never quote a URL."""
 
 import base64
 import ipaddress
@@ -41,7 +41,7 @@ def _parse_url(text: str, description: str, schemes: tuple[str, ...]) -> SplitRe
 
 
 def origin(url: SplitResult) -> str:
-    """Scheme, host and port, without credentials."""
+    """Returns a URL's scheme, host and port, without credentials."""
     return f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
 
 
@@ -50,7 +50,7 @@ def port_of(url: SplitResult) -> int:
 
 
 def basic(username: str, password: str) -> str:
-    """The value of an `Authorization` header."""
+    """Returns the `Authorization` header's value for basic authentication."""
     pair = f"{username}:{password}".encode(errors="surrogateescape")
     return f"Basic {base64.b64encode(pair).decode()}"
 
@@ -68,7 +68,7 @@ def proxy_from_environment(server: SplitResult) -> SplitResult | None:
     if not url or _is_local(server):
         return None
     entries = _variable("NO_PROXY").lower().split(",")
-    if any(_excludes(entry.strip(), server) for entry in entries):
+    if any(_matches_no_proxy(entry.strip(), server) for entry in entries):
         return None
     return parse_proxy(url, variable)
 
@@ -84,7 +84,7 @@ def _is_local(server: SplitResult) -> bool:
     return server.netloc.rpartition("@")[2].partition(":")[0] == "localhost"
 
 
-def _excludes(entry: str, server: SplitResult) -> bool:
+def _matches_no_proxy(entry: str, server: SplitResult) -> bool:
     host = server.hostname or ""
     address = _address(host)
     if entry == "*":
@@ -118,7 +118,7 @@ def pool_manager(
     proxy_tls: ssl.SSLContext | None = None,
     **settings: Any,
 ) -> urllib3.PoolManager:
-    """Connections with these settings, through the proxy if there is one."""
+    """Returns a urllib3 pool manager with `settings`, which uses the proxy if there is one."""
     if not proxy:
         return urllib3.PoolManager(**settings)
     if proxy.scheme.startswith("socks"):

@@ -1,7 +1,6 @@
-"""A merged object as the server would store it, as far as can be told without asking.
+"""Predicts how the server would store a merged object, so that a diff shows no false changes.
 
-Its purpose is a diff with no false changes. So a default is filled in only where the live object
-has that field, and new content stays as the manifest has it.
+So a default is filled in only where the live object has that field, and not in new content.
 """
 
 import json
@@ -24,7 +23,7 @@ from kubectl_safeapply.merge.normal_forms import (
 )
 from kubectl_safeapply.predict.defaults import JOB_DEFAULTS, KEPT, default_of
 
-# An item that has moved is searched for only in a list that is no longer than this.
+# The search for items that have moved is quadratic, so longer lists are not searched.
 _LONGEST_SEARCH = 50
 _TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
 _ZERO_MEANS_DEFAULT = frozenset(
@@ -40,20 +39,21 @@ _NEED_AN_ADDRESS = (
 )
 _NEED_A_BALANCER = ("allocateLoadBalancerNodePorts", "healthCheckNodePort", "loadBalancerClass")
 _NEED_A_NODE_PORT = ("externalTrafficPolicy", "nodePort", *_NEED_A_BALANCER)
+# The fields that the server drops from a Service when its `type` changes, by the new type.
 _DROPPED_FOR_TYPE = {
     "NodePort": _NEED_A_BALANCER,
     "ClusterIP": _NEED_A_NODE_PORT,
     "ExternalName": _NEED_A_NODE_PORT + _NEED_AN_ADDRESS,
 }
 
-_BY_ALL_PODS = {"type": "Percent", "value": 100, "periodSeconds": 15}
-_SCALING_RULES: dict[str, Object] = {
+_100_PERCENT = {"type": "Percent", "value": 100, "periodSeconds": 15}
+_DEFAULT_SCALING_RULES: dict[str, Object] = {
     "scaleUp": {
         "stabilizationWindowSeconds": 0,
         "selectPolicy": "Max",
-        "policies": [{"type": "Pods", "value": 4, "periodSeconds": 15}, _BY_ALL_PODS],
+        "policies": [{"type": "Pods", "value": 4, "periodSeconds": 15}, _100_PERCENT],
     },
-    "scaleDown": {"selectPolicy": "Max", "policies": [_BY_ALL_PODS]},
+    "scaleDown": {"selectPolicy": "Max", "policies": [_100_PERCENT]},
 }
 # In autoscaling/v1, an autoscaler's `behavior` is JSON in this annotation.
 _BEHAVIOR = "autoscaling.alpha.kubernetes.io/behavior"
@@ -62,7 +62,11 @@ _BEHAVIOR = "autoscaling.alpha.kubernetes.io/behavior"
 def as_stored(
     merged: Object, live: Object | None, last: Object, schema: Schema, *, trusts_last: bool
 ) -> Object:
-    """The object as it would be stored. `trusts_last`: the server added all beyond `last`."""
+    """Returns `merged` as the server would store it.
+
+    `last` is what the last apply declared. `trusts_last` says that whatever else `live` has was
+    added by the server, which would add it again.
+    """
     if live and is_secret(merged):
         merged = merged | {"type": merged.get("type") or "Opaque"}
     kind = ObjectRef.of(merged).group_kind
@@ -73,13 +77,13 @@ def as_stored(
 
 
 def _stored(value: Json, live: Json, last: Json, schema: Schema) -> Json:
-    """One field as stored, given that field in the live object and in a trusted last apply."""
+    """Returns a field's value as stored. `live` and `last` are the same field's earlier values."""
     if value is live or (type(value) is str and value == live):
         return value
     if isinstance(value, dict | list) and same(value, live):
         return value
     if isinstance(value, dict):
-        return _stored_map(value, as_map(live), last, _of_a_map(schema))
+        return _stored_map(value, as_map(live), last, _schema_of_map(schema))
     if isinstance(value, list):
         return _stored_list(value, as_list(live), as_list(last), schema)
     if schema.is_quantity and (amount := parse_quantity(value)) is not None:
@@ -93,7 +97,7 @@ def _stored(value: Json, live: Json, last: Json, schema: Schema) -> Json:
 
 
 def _stored_map(value: Object, live: Object, last: Json, schema: Schema) -> Object:
-    value, live = _rewritten(value, live, schema)
+    value, live = _with_rules_of_type(value, live, schema)
     declared = as_map(last)
     given = {key: child for key, child in value.items() if not _is_unset(key, value, live, schema)}
     stored = {
@@ -107,7 +111,8 @@ def _stored_map(value: Object, live: Object, last: Json, schema: Schema) -> Obje
         elif default is not None:
             stored[key] = _stored(default, live[key], declared.get(key), schema.field(key))
     if isinstance(last, dict) and last.keys().isdisjoint(live.keys() - stored.keys()):
-        # Only what we don't know of is left, such as a newer default or a webhook's addition.
+        # We never applied the live fields that are missing here. They are defaults that we don't
+        # know, or a webhook's additions, so they would come back.
         return live if same(live | stored, live) else stored
     return stored
 
@@ -115,22 +120,23 @@ def _stored_map(value: Object, live: Object, last: Json, schema: Schema) -> Obje
 def _stored_list(items: list[Json], live: list[Json], last: list[Json], schema: Schema) -> Json:
     declared = twins(live, last, schema)
 
-    def beside(item: Json, at: int) -> Json:
+    def stored_against(item: Json, at: int) -> Json:
         return _stored(item, live[at], declared[at], schema.item)
 
     def stored_item(item: Json, at: int | None) -> Json:
-        stored = _stored(item, None, None, schema.item) if at is None else beside(item, at)
+        stored = _stored(item, None, None, schema.item) if at is None else stored_against(item, at)
         may_have_moved = schema.list_keys is None and isinstance(item, dict) and "name" not in item
         if may_have_moved and len(live) <= _LONGEST_SEARCH and stored not in live:
-            equal = (each for at, each in enumerate(live) if same(beside(item, at), each))
-            return next(equal, stored)
+            for index, candidate in enumerate(live):
+                if same(stored_against(item, index), candidate):
+                    return candidate
         return stored
 
     return list(map(stored_item, items, counterparts(items, live, schema)))
 
 
 def _is_unset(key: str, parent: Object, live: Object, schema: Schema) -> bool:
-    """Whether the server takes the field for absent, as it does most false, 0 and empty ones."""
+    """Whether the server treats the field as absent, as it does most false, 0 and empty values."""
     value = parent[key]
     if not schema.built_in or value:
         return False
@@ -141,12 +147,13 @@ def _is_unset(key: str, parent: Object, live: Object, schema: Schema) -> bool:
         return default is not None or is_omitted(key, value, schema)
     if key in _ZERO_MEANS_DEFAULT or (key == "subresources" and key not in live):
         return True
-    # A field that has a default, or that the live object has so, keeps its zero.
+    # A zero is kept if the field has a default, or if the live object has the same zero.
     return default is None and not same(live.get(key), value) and is_omitted(key, value, schema)
 
 
-def _of_a_map(schema: Schema) -> Schema:
-    """The schema for a CRD's `items` or `additionalProperties`, on which OpenAPI is silent."""
+def _schema_of_map(schema: Schema) -> Schema:
+    """Returns a map's schema. OpenAPI has none for a CRD's `items` or `additionalProperties`."""
+    # Their types are unions such as JSONSchemaPropsOrBool, in which a map is a JSONSchemaProps.
     name, is_one_of, _ = schema.type_name.partition("JSONSchemaPropsOr")
     return Schema({"$ref": f"{name}JSONSchemaProps"}, schema.definitions) if is_one_of else schema
 
@@ -160,7 +167,7 @@ def _with_job_defaults(job: Object, live: Object) -> Object:
 
 
 def _with_template_generation(daemon_set: Object, live: Object) -> Object:
-    """A DaemonSet with the annotation in which the server counts its template's changes."""
+    """Returns the DaemonSet with the annotation in which the server counts template changes."""
     count = annotations(live).get(_TEMPLATE_GENERATION)
     if count is None:
         return daemon_set
@@ -168,12 +175,15 @@ def _with_template_generation(daemon_set: Object, live: Object) -> Object:
     return with_annotation(daemon_set, _TEMPLATE_GENERATION, str(int(count) + has_changed))
 
 
-def _rewritten(value: Object, live: Object, schema: Schema) -> tuple[Object, Object]:
-    """`value` and `live` as the server rewrites them, so nothing removed is filled in again."""
+def _with_rules_of_type(value: Object, live: Object, schema: Schema) -> tuple[Object, Object]:
+    """Returns `value` and `live` after the server's special rules for a few types.
+
+    Fields that the server drops are removed from `live` too, or they would be filled in again.
+    """
     match schema.short_name if schema.built_in else None:
         case "ServiceSpec":
             dropped = _dropped_from_service(value, live)
-            return _without_fields(value, dropped), _without_fields(live, dropped)
+            return _without_service_fields(value, dropped), _without_service_fields(live, dropped)
         case "LimitRangeItem" if value.get("type") == "Container":
             default = as_map(value.get("max")) | as_map(value.get("default"))
             request = as_map(value.get("min")) | default | as_map(value.get("defaultRequest"))
@@ -197,7 +207,7 @@ def _dropped_from_service(spec: Object, live: Object) -> set[str]:
     return dropped
 
 
-def _without_fields(spec: Object, dropped: set[str]) -> Object:
+def _without_service_fields(spec: Object, dropped: set[str]) -> Object:
     kept = without(spec, dropped)
     if "ports" in kept:
         kept["ports"] = [without(as_map(port), dropped) for port in as_list(kept["ports"])]
@@ -206,12 +216,13 @@ def _without_fields(spec: Object, dropped: set[str]) -> Object:
 
 def _with_scaling_rules(behavior: Object) -> Object:
     given = as_map(without_nulls(behavior))
-    return {way: rules | as_map(given.get(way)) for way, rules in _SCALING_RULES.items()}
+    return {way: rules | as_map(given.get(way)) for way, rules in _DEFAULT_SCALING_RULES.items()}
 
 
 def _with_behavior_as_stored(meta: Object, live: Object) -> Object:
-    """The metadata with its behavior annotation as stored: with defaults and capitalised keys."""
+    """Returns the metadata with the live `behavior` annotation, if that means the same."""
 
+    # The server stores the annotation with defaults filled in and keys capitalised.
     def meaning(text: Json) -> Object | None:
         def uncapitalised(fields: Object) -> Object:
             return {key[:1].lower() + key[1:]: value for key, value in fields.items()}

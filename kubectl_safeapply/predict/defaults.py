@@ -1,4 +1,4 @@
-"""What the server fills in for built-in kinds. Its OpenAPI documents list hardly any of it."""
+"""The server's defaults for built-in kinds, hardly any of which are in its OpenAPI documents."""
 
 from collections.abc import Callable
 
@@ -6,10 +6,10 @@ from kubectl_safeapply.kube.kinds import RBAC_GROUP
 from kubectl_safeapply.kube.paths import Json, Object
 from kubectl_safeapply.kube.schemas import Schema
 
-# The server chooses such a value once, and keeps it when a write leaves it out.
+# Marks a field, such as `clusterIP`, that the server assigns once and keeps if an update omits it.
 KEPT = object()
 
-_Default = Callable[[Object], Json]  # given the map that lacks the field
+_Default = Callable[[Object], Json]  # computes a default from the field's parent
 
 
 def _pull_policy(container: Object) -> str:
@@ -19,6 +19,7 @@ def _pull_policy(container: Object) -> str:
 
 
 def _if_type(types: tuple[str | None, ...], value: Json) -> _Default:
+    """Returns a default of `value` that applies only if the parent's `type` is among `types`."""
     return lambda parent: value if (parent.get("type") or None) in types else None
 
 
@@ -38,7 +39,7 @@ _CPU_AT_80_PERCENT = {
 _MATCHING = {"matchPolicy": "Equivalent", "namespaceSelector": {}, "objectSelector": {}}
 _WEBHOOK = {**_MATCHING, "failurePolicy": "Fail", "timeoutSeconds": 10}
 
-# By the name of a type in OpenAPI. `{}` stands for a map with only its own defaults in it.
+# By OpenAPI type name. `{}` means that the server creates the struct, and fills in its defaults.
 _DEFAULTS: dict[str, Object] = {
     "Container": {
         "imagePullPolicy": _pull_policy,
@@ -141,7 +142,7 @@ _DEFAULTS: dict[str, Object] = {
         "listKind": lambda names: f"{names.get('kind')}List",
     },
 }
-# These hold for a Job itself, and not for a CronJob's template of one, which has the same type.
+# Not listed under JobSpec, as a CronJob's `jobTemplate` has that type too but does not get them.
 JOB_DEFAULTS = {
     "backoffLimit": 6,
     "completionMode": "NonIndexed",
@@ -151,7 +152,7 @@ JOB_DEFAULTS = {
 
 
 def default_of(key: str, parent: Object, schema: Schema) -> Json:
-    """The server's default for a field, or None if we know of none."""
+    """Returns the server's default for the field `key` of `parent`, or None if we know of none."""
     default = _DEFAULTS.get(schema.short_name, {}).get(key)
     if default is None:
         # OpenAPI gives a field's zero value as its default if the server always prints it.

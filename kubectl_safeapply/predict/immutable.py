@@ -1,4 +1,4 @@
-"""The fields of built-in kinds that the server does not let change."""
+"""The immutable fields of built-in kinds."""
 
 from kubectl_safeapply.kube import kinds
 from kubectl_safeapply.kube.objects import ObjectRef
@@ -11,7 +11,7 @@ def _in_spec(*fields: str) -> list[Path]:
     return [("spec", field) for field in fields]
 
 
-_ALWAYS: dict[tuple[str, str], list[Path]] = {
+_IMMUTABLE: dict[tuple[str, str], list[Path]] = {
     kinds.SECRET: [("type",)],
     **{("apps", kind): _in_spec("selector") for kind in ("Deployment", "DaemonSet", "ReplicaSet")},
     kinds.STATEFUL_SET: _in_spec(
@@ -32,22 +32,22 @@ _ALWAYS: dict[tuple[str, str], list[Path]] = {
     ("networking.k8s.io", "IngressClass"): _in_spec("controller"),
     ("node.k8s.io", "RuntimeClass"): [("handler",)],
 }
-_ONCE_SET: dict[tuple[str, str], list[Path]] = {
+_IMMUTABLE_ONCE_SET: dict[tuple[str, str], list[Path]] = {
     kinds.CLAIM: _in_spec("storageClassName", "volumeName"),
     kinds.SERVICE: _in_spec("clusterIP"),
     kinds.VOLUME: _in_spec("nodeAffinity"),
 }
-# All the rest of a PersistentVolume's spec is its source.
-_BESIDE_THE_SOURCE = {
+# Any other field of a PersistentVolume's spec is taken for its source, which is immutable.
+_NOT_VOLUME_SOURCE = {
     *("accessModes", "capacity", "claimRef", "mountOptions", "nodeAffinity"),
     *("persistentVolumeReclaimPolicy", "storageClassName", "volumeAttributesClassName"),
 }
 _QUOTA = ("", "ResourceQuota")
 _STORAGE: Path = ("spec", "resources", "requests", "storage")
-# The kinds whose defaults and immutable fields the tables have, or that have none.
+# The kinds whose defaults and immutable fields we know, so that their updates can be predicted.
 PREDICTED_KINDS = {
-    *_ALWAYS,
-    *_ONCE_SET,
+    *_IMMUTABLE,
+    *_IMMUTABLE_ONCE_SET,
     *(kinds.ACCOUNT, kinds.CONFIG_MAP, kinds.CRON_JOB, kinds.NAMESPACE, kinds.POD, _QUOTA),
     *((kinds.RBAC_GROUP, kind) for kind in ("Role", "ClusterRole")),
     *(("networking.k8s.io", kind) for kind in ("Ingress", "NetworkPolicy")),
@@ -60,22 +60,26 @@ _IF_MARKED_IMMUTABLE: list[Path] = [("data",), ("binaryData",), ("immutable",)]
 
 
 def changed_immutable_field(live: Object, after: Object) -> Path | None:
-    """An immutable field that the defaulted `after` changes. A Job's or Pod's pod is not judged."""
+    """Returns the path of an immutable field that differs between the objects, or None.
+
+    `after` must have the server's defaults. A Pod's spec and a Job's template are not checked.
+    """
     kind = ObjectRef.of(live).group_kind
-    paths = [*_ALWAYS.get(kind, ())]
+    paths = [*_IMMUTABLE.get(kind, ())]
     if get_at(after, ("spec", "type")) != "ExternalName":
-        paths += [path for path in _ONCE_SET.get(kind, ()) if get_at(live, path) is not None]
+        once_set = _IMMUTABLE_ONCE_SET.get(kind, ())
+        paths += [path for path in once_set if get_at(live, path) is not None]
     if kind in kinds.DATA_KINDS and live.get("immutable"):
         paths += _IF_MARKED_IMMUTABLE
     old, new = as_map(live.get("spec")), as_map(after.get("spec"))
-    paths += _in_spec(*_frozen_in_spec(kind, old, new))
+    paths += _in_spec(*_conditionally_immutable(kind, old, new))
     if kind == kinds.CLAIM and _cannot_be_resized(live, after):
         return _STORAGE
     return next((path for path in paths if not same(get_at(live, path), get_at(after, path))), None)
 
 
-def _frozen_in_spec(kind: tuple[str, str], old: Object, new: Object) -> list[str]:
-    """The fields that may or may not change, depending on the rest of the spec."""
+def _conditionally_immutable(kind: tuple[str, str], old: Object, new: Object) -> list[str]:
+    """Returns the spec fields that are immutable given the rest of the old and new spec."""
     if kind == kinds.JOB:
         in_tandem = new.get("completions") == new.get("parallelism")
         return [] if old.get("completionMode") == "Indexed" and in_tandem else ["completions"]
@@ -83,11 +87,11 @@ def _frozen_in_spec(kind: tuple[str, str], old: Object, new: Object) -> list[str
         return ["loadBalancerClass"]
     if kind == _QUOTA and set(as_list(old.get("scopes"))) != set(as_list(new.get("scopes"))):
         return ["scopes"]
-    return sorted((old | new).keys() - _BESIDE_THE_SOURCE) if kind == kinds.VOLUME else []
+    return sorted((old | new).keys() - _NOT_VOLUME_SOURCE) if kind == kinds.VOLUME else []
 
 
 def _cannot_be_resized(live: Object, after: Object) -> bool:
-    """Whether a resize is refused: the claim is unbound, or would be less than its volume."""
+    """Whether a claim's size changes while it is unbound, or shrinks to its capacity or below."""
     old, new = (parse_quantity(get_at(obj, _STORAGE)) for obj in (live, after))
     if old is None or new is None or old == new:
         return False

@@ -1,7 +1,7 @@
-"""What a server-side apply makes of an object, and where it falls short of what was meant.
+"""Predicts the result of a server-side apply, and whether a patch must correct it.
 
-The server merges the manifest in. Then it removes each field that the manager owned and has
-dropped, with all that is in it, unless another manager owns that field too.
+The server merges the manifest in. Then it removes each field that the manager owned and the
+manifest drops, with all that is in it, unless another manager owns that field too.
 """
 
 from collections.abc import Collection, Iterator
@@ -19,27 +19,30 @@ from kubectl_safeapply.merge.ownership import FieldPath, Locator, keyed_path, pr
 class Ownership(NamedTuple):
     ours: Collection[FieldPath]
     theirs: Collection[FieldPath]
-    # Those of theirs that we may not clear, even to make the object valid.
+    # Other managers' fields that we must not remove, even to make the object valid.
     guarded: Collection[FieldPath]
 
 
 @holds_values
 class Merged(NamedTuple):
     object: Object
-    needs_patch: bool  # an apply would give another result, or be refused
-    removes: bool
+    needs_patch: bool  # an apply alone would give a different object, or be refused
+    removes: bool  # some field of the live object is removed
 
 
 def merge_server_side(
     applied: Object, live: Object, ownership: Ownership, schema: Schema, *, keeps_others: bool
 ) -> Merged:
-    """Predicts a server-side apply. With `keeps_others`, a dropped map keeps others' entries."""
+    """Returns the object that a server-side apply of `applied` should leave.
+
+    With `keeps_others`, a map that the manifest drops keeps other managers' entries.
+    """
     present = Locator(live, finds_nulls=True)
     dropped = _dropped(applied, present, ownership, schema)
     by_server = {path for path in dropped if dropped.isdisjoint(prefixes(path[:-1]))}
     removed = by_server
     if keeps_others:
-        removed = {each for path in by_server for each in _ours_in(live, path, dropped, schema)}
+        removed = {at for path in by_server for at in _paths_to_remove(live, path, dropped, schema)}
     if displaced := set(_displaced(applied, live, schema, ())) - removed:
         guarded = {at for path in present.paths_of(ownership.guarded) for at in prefixes(path)}
         removed = removed | (displaced - guarded)
@@ -50,7 +53,10 @@ def merge_server_side(
 
 
 def overlaid(applied: Json, live: Json, schema: Schema) -> Json:
-    """`applied` laid over `live`. A null is a value here, though it clears no map of others."""
+    """Returns `applied` merged into `live`, without removing the fields that `applied` omits.
+
+    A null replaces the live value, unless that is a map with entries and is not atomic.
+    """
     if same(applied, live):
         return live
     if isinstance(applied, dict | None) and isinstance(live, dict) and not schema.is_owned_whole:
@@ -60,7 +66,7 @@ def overlaid(applied: Json, live: Json, schema: Schema) -> Json:
     if not (isinstance(applied, list) and isinstance(live, list) and schema.list_keys is not None):
         return applied
     wanted, present = by_slot(applied, schema), by_slot(live, schema)
-    # A new item goes just before the next of ours that is there already, or else last.
+    # A new item goes just before the manifest's next item that is already live, or else last.
     order, at = list(present), len(present)
     position = {slot: index for index, slot in enumerate(order)}
     for slot in reversed(wanted):
@@ -76,6 +82,7 @@ def overlaid(applied: Json, live: Json, schema: Schema) -> Json:
 
 
 def _dropped(applied: Object, present: Locator, ownership: Ownership, schema: Schema) -> set[Path]:
+    """Returns the paths of the live fields that only we own and that the manifest omits."""
     wanted = Locator(applied, finds_nulls=True)
     unwanted = {path for path in ownership.ours if path not in wanted}
     if not unwanted:
@@ -85,26 +92,27 @@ def _dropped(applied: Object, present: Locator, ownership: Ownership, schema: Sc
 
 
 def _with_structs(paths: Collection[FieldPath], schema: Schema) -> set[FieldPath]:
-    """The paths, and each field around them that the schema names, which is owned with them."""
+    """Returns the paths plus their parents that the schema names, which count as owned too."""
     around = {prefix for path in paths for prefix in prefixes(path[:-1])}
     return {*paths, *(path for path in around if path[-1] in schema.at(path[:-1]).properties)}
 
 
-def _ours_in(live: Object, path: Path, dropped: set[Path], schema: Schema) -> list[Path]:
-    """A dropped field itself or, if it is a map that has others' entries too, only our own."""
+def _paths_to_remove(live: Object, path: Path, dropped: set[Path], schema: Schema) -> list[Path]:
+    """Returns a dropped field's path or, if it is a map shared with others, our entries' paths."""
     node, field = get_at(live, path), schema.at(path)
     is_shared = isinstance(path[-1], str) and field.is_free_form and not field.is_owned_whole
     entries = [(*path, key) for key in as_map(node)] if is_shared else []
-    ours = [
-        at for each in entries if each in dropped for at in _ours_in(live, each, dropped, schema)
-    ]
+    ours = []
+    for entry in entries:
+        if entry in dropped:
+            ours += _paths_to_remove(live, entry, dropped, schema)
     return [path] if ours == entries else ours
 
 
 def _displaced(applied: Json, live: Json, schema: Schema, path: Path) -> Iterator[Path]:
-    """The other members of a union that changes, such as `rollingUpdate` beside `type: Recreate`.
+    """Yields the live fields that a changed union excludes, as `Recreate` does `rollingUpdate`.
 
-    They may be defaults, which nobody owns, so an apply leaves them and the object is invalid.
+    They may be defaults, which nobody owns, so an apply would leave them in an invalid object.
     """
     if not schema.built_in or type(applied) is not type(live) or applied == live:
         return
@@ -123,10 +131,10 @@ def _displaced(applied: Json, live: Json, schema: Schema, path: Path) -> Iterato
 def _is_emptied(
     live: Object, path: Path, removed: set[Path], applied: Object, schema: Schema
 ) -> bool:
-    """Whether a map or a list loses its last entry, so that the server makes it a null."""
+    """Whether a map or list loses its last entry, which a server-side apply turns into a null."""
     field = schema.at(path)
     if field.built_in and field.is_free_form:
-        return False  # there, null and empty are the same
+        return False  # built-in kinds treat a null map or list as an empty one
     if not all((*path, step) in removed for step, _ in children(get_at(live, path))):
         return False
     found = Locator(applied).find(keyed_path(live, path, schema))

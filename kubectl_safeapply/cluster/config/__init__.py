@@ -1,1 +1,1 @@
-"""From a kubeconfig, flags, a pod or an ApiClient to a connection and its credentials."""
+"""Finds the server and credentials in a kubeconfig, flags, a pod or an ApiClient."""

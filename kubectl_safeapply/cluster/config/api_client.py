@@ -16,7 +16,7 @@ _UNCONFIGURED_HOST = "http://localhost"
 
 
 def connect_api_client(api_client: Any, namespace: str | None = None) -> Connection:
-    """Reaches what the ApiClient reaches, over connections of our own."""
+    """Returns a connection of our own, with the ApiClient's server, credentials and headers."""
     configuration = getattr(api_client, "configuration", None)
     if configuration is None or not hasattr(api_client, "default_headers"):
         raise ConfigError("api_client must be a kubernetes.client.ApiClient")
@@ -24,7 +24,9 @@ def connect_api_client(api_client: Any, namespace: str | None = None) -> Connect
     if api_client.cookie:
         headers["Cookie"] = api_client.cookie
     endpoint = _endpoint(configuration)
-    transport = Transport(endpoint, lambda: _credential(configuration), headers=_checked(headers))
+    transport = Transport(
+        endpoint, lambda: _credential(configuration), headers=_checked_headers(headers)
+    )
     return Connection(transport, endpoint.url, namespace or "default", bool(namespace))
 
 
@@ -41,7 +43,7 @@ def _endpoint(configuration: Any) -> Endpoint:
         parse_server(configuration.host, "the ApiClient's host"),
         trust,
         _proxy(configuration),
-        proxy_headers=_checked(configuration.proxy_headers or {}),
+        proxy_headers=_checked_headers(configuration.proxy_headers or {}),
         proxy_tls=getattr(configuration, "proxy_ssl_context", None),
         assert_hostname=None if name is True else name,
     )
@@ -82,7 +84,7 @@ def _credential(configuration: Any) -> Credential:
     )
 
 
-def _checked(headers: Any) -> Headers:
+def _checked_headers(headers: Any) -> Headers:
     return tuple(
         (name, header_value(str(value), f"the ApiClient's {name} header"))
         for name, value in headers.items()

@@ -1,4 +1,4 @@
-"""From flags and kubeconfig, or from the pod that we run in, to a transport. Nothing is sent."""
+"""Builds a connection from the flags and kubeconfig, or the pod's service account."""
 
 import os
 from collections.abc import Callable
@@ -18,9 +18,9 @@ SERVICE_ACCOUNT_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 class Connection(NamedTuple):
     transport: Transport
-    server: str  # its URL, without credentials
+    server: str  # the URL, without credentials
     namespace: str = "default"  # for objects that name none
-    namespace_is_explicit: bool = False  # it came from the flag, so objects must agree with it
+    namespace_is_explicit: bool = False  # set by `--namespace`, so objects may name no other
 
 
 def connect(
@@ -29,9 +29,10 @@ def connect(
     pool_size: int = DEFAULT_WORKERS,
     trace: Callable[[str], None] | None = None,
 ) -> Connection:
+    """Returns a connection to the cluster that kubectl would use. No request is sent yet."""
     chosen, pod_server = select(options), _pod_server()
     pod_namespace = _pod_namespace() if pod_server else ""
-    # As in kubectl, a pod's namespace holds even when a kubeconfig names the cluster.
+    # As in kubectl, the pod's namespace is the fallback even if a kubeconfig names the cluster.
     namespace = chosen.namespace or pod_namespace or "default"
     headers = impersonation(chosen.user)
     if not chosen.cluster.text("server"):
@@ -50,7 +51,7 @@ def connect(
 
 
 def _pod_server() -> str | None:
-    """The server that Kubernetes names to a pod, or None if we don't run in a pod."""
+    """Returns the API server's URL from the pod's environment, or None outside a pod."""
     host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}") for part in ("HOST", "PORT"))
     if not (host and port and os.path.isfile(_mounted("token"))):
         return None
@@ -71,7 +72,8 @@ def _mounted(name: str) -> str:
 def _in_cluster(
     chosen: ChosenEntries, pod_server: str | None, options: ConnectionOptions
 ) -> ChosenEntries:
-    if chosen.cluster.folder:  # so it is an entry of a file
+    """Returns the pod's own cluster and service account, for when no server is configured."""
+    if chosen.cluster.folder:  # only a cluster from a kubeconfig has a folder
         raise chosen.cluster.error("server is missing")
     if not pod_server:
         raise ConfigError(

@@ -1,4 +1,4 @@
-"""Typed access to a kubeconfig or an exec plugin's answer. Errors name fields, never values."""
+"""Typed access to a kubeconfig, a kuberc or an exec plugin's output. Errors quote no values."""
 
 import base64
 import os
@@ -16,7 +16,7 @@ _FALSE = {"false", "no", "n", "off", ""}
 
 
 class _Unquoted(str):
-    """A scalar that YAML takes for a number or a boolean, as typed: `007` is a fine name."""
+    """The text of a scalar that YAML would read as a number or boolean, such as the name `007`."""
 
 
 class _Loader(yaml.CSafeLoader):
@@ -35,11 +35,11 @@ for _tag in ("timestamp", "value"):
 
 @holds_values
 class Section(NamedTuple):
-    """One map of a document. A null or absent field reads as empty."""
+    """A map in a configuration file. A null or absent field reads as empty."""
 
     fields: Mapping[str, Any] = {}
-    place: str = ""  # how messages name it
-    folder: str = ""  # what its relative paths start from
+    place: str = ""  # names the map in error messages
+    folder: str = ""  # the file's directory, where relative paths start
 
     def text(self, key: str) -> str:
         return str(self._typed(key, str, "a string") or "")
@@ -67,7 +67,7 @@ class Section(NamedTuple):
             raise self.error(f"{key} is not valid base64") from None
 
     def json(self, key: str) -> Any:
-        """A free-form field, with its numbers and booleans."""
+        """Returns a free-form field as JSON, with unquoted numbers and booleans parsed."""
         return _with_types(self.fields.get(key))
 
     def has(self, key: str) -> bool:

@@ -10,7 +10,7 @@ from kubectl_safeapply.kube.objects import holds_values
 
 @holds_values
 class ConnectionOptions(NamedTuple):
-    """Overrides for the kubeconfig. As in kubectl, an empty or false one overrides nothing."""
+    """kubectl's connection flags. An empty or false flag does not override the kubeconfig."""
 
     kubeconfig: str | None = None
     context: str | None = None
@@ -36,7 +36,7 @@ class ConnectionOptions(NamedTuple):
     disable_compression: bool = False
 
 
-# As in kubectl from 1.35 on, a flag also beats the kubeconfig's other way to give the same thing.
+# As in kubectl from 1.35 on, each of these flags also overrides a second field of the kubeconfig.
 _DISPLACED_BY_FLAG = {
     "token": "tokenFile",
     "client-certificate": "client-certificate-data",
@@ -45,7 +45,7 @@ _DISPLACED_BY_FLAG = {
 
 
 class ChosenEntries(NamedTuple):
-    """The chosen entries, with the flags laid over them. Any of them may be empty."""
+    """The selected namespace, cluster and user, with the flags applied. Each may be empty."""
 
     namespace: str
     cluster: Section
@@ -77,7 +77,7 @@ def _paths(explicit: str | None) -> list[str]:
 
 
 def _is_absent(path: str) -> bool:
-    """Whether the file surely is absent. Skipping an unreadable one may pick another cluster."""
+    """Whether the file does not exist. Other errors raise, as skipping it may switch clusters."""
     try:
         os.stat(path)
     except FileNotFoundError:
@@ -96,7 +96,7 @@ def _read(path: str) -> Section:
 
 
 def _entry(files: list[Section], kind: str, name: str, *, required: bool = True) -> Section:
-    """The named entry, taken whole from the first file that has it."""
+    """Returns the named context, cluster or user from the first file that has it."""
     for entries in [_entries(file, kind) for file in files]:
         if name in entries:
             return entries[name]
@@ -161,5 +161,5 @@ def _extras(pairs: tuple[str, ...]) -> dict[str, list[str]]:
 
 
 def _absolute(path: str | None) -> str | None:
-    """A flag's path made absolute, from the working directory and not the kubeconfig's."""
+    """Resolves a flag's path against the working directory, not the kubeconfig's directory."""
     return path and os.path.abspath(path)

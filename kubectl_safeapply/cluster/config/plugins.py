@@ -1,4 +1,4 @@
-"""Credentials that a program renews: an exec plugin, or kubectl for the legacy `oidc` provider."""
+"""Gets credentials from an exec plugin, or from kubectl for the legacy `oidc` auth-provider."""
 
 import base64
 import json
@@ -23,7 +23,7 @@ _V1 = "client.authentication.k8s.io/v1"
 _V1BETA1 = "client.authentication.k8s.io/v1beta1"
 _EXTENSION = "client.authentication.k8s.io/exec"
 
-_MARGIN = 10  # seconds; kubectl refreshes a token this long before it expires, and no earlier
+_MARGIN = 10  # seconds before a token expires; kubectl won't refresh it any earlier
 _REFRESH_TIMEOUT = 60
 
 
@@ -51,7 +51,7 @@ class ExecPlugin:
 
     def run(self) -> Credential:
         try:
-            # It shares our stderr, so that its login instructions reach the user.
+            # The plugin shares our stderr, so that its login instructions reach the user.
             result = subprocess.run(
                 self._command,
                 stdin=None if self._interactive else subprocess.DEVNULL,
@@ -88,7 +88,7 @@ class ExecPlugin:
 
 
 def _allowed_program(program: str, kuberc_flag: str | None) -> str:
-    """The program to run, which under an allow list is the very file that was checked."""
+    """Returns the program to run, or raises if the kuberc's credentialPluginPolicy forbids it."""
     kuberc = plugin_policy(kuberc_flag)
     policy = kuberc.text("credentialPluginPolicy") or "AllowAll"
     # kubectl 1.35 calls the field `name`, and later versions `command`.
@@ -104,7 +104,7 @@ def _allowed_program(program: str, kuberc_flag: str | None) -> str:
         return program
     found = shutil.which(program)
     if found and found in map(shutil.which, listed):
-        return found
+        return found  # the resolved path, so that the file that was checked is the one that runs
     raise kuberc.error(
         f"the credential plugin {program} is not allowed, as credentialPluginPolicy is {policy}"
     )
@@ -138,7 +138,7 @@ def _cluster_info(cluster: Section, trust: Trust) -> dict[str, Any]:
 
 def _expiry(status: Section) -> float:
     text = status.text("expirationTimestamp")
-    # A plugin in Go that sets no time writes the zero one.
+    # A Go plugin that sets no expiry writes Go's zero time.
     if not text or text.startswith("0001-01-01T"):
         return math.inf
     try:
@@ -151,9 +151,10 @@ def _expiry(status: Section) -> float:
 def oidc_source(
     provider: Section, options: ConnectionOptions, key_pair: KeyPair | None
 ) -> CredentialSource:
-    """A refresh token is often good for one use, and its successor is saved under kubectl's lock.
+    """Returns a source of the kubeconfig's id-token, which runs kubectl to refresh it.
 
-    So kubectl does the refreshing, and we read the result from the kubeconfig.
+    A refresh token often works only once, and the next one must be saved under kubectl's lock on
+    the kubeconfig. So kubectl does the refresh, and we read the kubeconfig again.
     """
     if provider.text("name") != "oidc":
         raise provider.error(
@@ -181,7 +182,7 @@ def _id_token(provider: Section) -> str:
 
 
 def _token_expiry(token: str) -> float:
-    """When the token expires, read without verifying it. An unreadable token has expired."""
+    """Returns a JWT's `exp` without verifying it, or 0 (expired) if the token is unreadable."""
     try:
         return float(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"])
     except (LookupError, TypeError, ValueError):
@@ -202,7 +203,7 @@ def _let_kubectl_refresh(options: ConnectionOptions) -> None:
     }
     given = [f"--{name}={value}" for name, value in flags.items() if value]
     try:
-        # Its errors quote the identity provider's answer, so they are not passed on.
+        # kubectl's errors quote the identity provider's answer, so they are not shown.
         run_kubectl(
             ["get", "--raw=/version", *given],
             stdin=subprocess.DEVNULL,

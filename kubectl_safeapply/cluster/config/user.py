@@ -1,4 +1,4 @@
-"""Who a kubeconfig's user is to the server. The precedence of credentials is kubectl's."""
+"""The credentials and impersonation headers of a kubeconfig's user, with kubectl's precedence."""
 
 import os
 import time
@@ -57,7 +57,7 @@ def credential_source(
         from kubectl_safeapply.cluster.config.plugins import ExecPlugin
 
         return ExecPlugin(user.section("exec"), chosen.cluster, endpoint.trust, options.kuberc).run
-    # kubectl would ask for a password here. Going on would be acting as the anonymous user.
+    # kubectl would ask for a password here. Without credentials we would act as the anonymous user.
     raise user.error("no credentials; add some to the kubeconfig, or pass --user or --token")
 
 
@@ -72,6 +72,7 @@ def _key_pair(user: Section) -> KeyPair | None:
 
 
 def _file_or_data(user: Section, key: str) -> bytes | str:
+    """Returns the path in the field `key`, or the content of `key`-data or of a named pipe."""
     path, data = user.path(key), user.data(f"{key}-data")
     if path and data:
         raise user.error(f"both {key} and {key}-data are given; keep one")
@@ -83,7 +84,7 @@ def _file_or_data(user: Section, key: str) -> bytes | str:
 
 
 def _token_file_source(user: Section, key_pair: KeyPair | None) -> CredentialSource:
-    """Reads a token file. As in kubectl, the last good token serves while that fails."""
+    """Returns a source that reads `tokenFile`. As in kubectl, a failed read keeps the old token."""
     path, token = user.path("tokenFile"), user.text("token")
     description = f"the tokenFile of {user.place}"
 
