@@ -5,8 +5,13 @@ from collections.abc import Sequence
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.own_rights import lets_us_delete_it
 from kubectl_safeapply.deletion.gate import Case, Guard, reason_to_spare
-from kubectl_safeapply.deletion.in_use import is_needed, is_still_used, is_superseded
-from kubectl_safeapply.deletion.moved_secrets import is_in_reserve, serves_what_stays
+from kubectl_safeapply.deletion.in_use import (
+    is_in_reserve,
+    is_needed,
+    is_still_used,
+    is_superseded,
+    serves_what_stays,
+)
 from kubectl_safeapply.kube.annotations import KEEP, PART_OF, asks_to_be_kept, mark_to_keep
 from kubectl_safeapply.kube.kinds import (
     CLAIM,
@@ -55,10 +60,8 @@ def _has_left_the_scope(obj: Object, case: Case) -> str | None:
 def _was_applied_again(obj: Object, case: Case) -> str | None:
     def traces(state: Object) -> list[object]:
         managers = (case.context.options.updater, case.context.options.applier)
-        return [
-            record_text(state),
-            *(e for e in raw_entries(state) if e.get("manager") in managers),
-        ]
+        our_entries = [each for each in raw_entries(state) if each.get("manager") in managers]
+        return [record_text(state), *our_entries]
 
     # A new value alone leaves a stripped record as it is, and managedFields has whole seconds.
     old, new = (without(metadata(state), ["resourceVersion"]) for state in (case.chosen, obj))
@@ -145,17 +148,16 @@ def takes_its_claims(obj: Object, case: Case) -> str | None:
 
 def _holds_what_stays(obj: Object, case: Case) -> str | None:
     ref = ObjectRef.of(obj)
-    defined = (
-        case.context.session.discovery.find_by_name(ref.name) if ref.group_kind == CRD else None
-    )
+    if ref.group_kind not in (NAMESPACE, CRD):
+        return None
+    discovery = case.context.session.discovery
+    defined = discovery.find_by_name(ref.name) if ref.group_kind == CRD else None
 
     def goes_with_it(other: ObjectRef) -> bool:
         if ref.group_kind == NAMESPACE:
             return other.namespace == ref.name
         return defined is not None and other.group_kind == defined.group_kind
 
-    if ref.group_kind not in (NAMESPACE, CRD):
-        return None
     if any(map(goes_with_it, case.in_input)):
         return f"the input still has objects {'of its kind' if defined else 'in it'}"
     return next((f"{each} would go with it" for each in case.spared if goes_with_it(each)), None)

@@ -17,15 +17,14 @@ from kubectl_safeapply.deletion.gate import (
     delete_unless_spared,
     reason_to_spare,
 )
-from kubectl_safeapply.deletion.in_use import is_superseded
-from kubectl_safeapply.deletion.moved_secrets import is_in_reserve
+from kubectl_safeapply.deletion.in_use import is_in_reserve, is_superseded
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.kube.kinds import PROTECTED_KINDS, USABLE_KINDS
 from kubectl_safeapply.kube.objects import ObjectRef, holds_values, metadata
 from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.kube.resources import Address, Resource
 from kubectl_safeapply.kube.selectors import parse_selector
-from kubectl_safeapply.options import ApplyOptions, Context, advice_on_rights, is_unknown
+from kubectl_safeapply.options import Context, advice_on_rights, is_unknown
 from kubectl_safeapply.parallel import each_in_parallel, in_parallel
 from kubectl_safeapply.plan.order import deletion_rank
 from kubectl_safeapply.results import Action, Result
@@ -94,12 +93,13 @@ def list_selected(
     options, listed, unseen = context.options, Listed(), []
     # That a type is deprecated is no news to someone who did not name it.
     warns = options.prune and bool(options.prune_allowlist)
+    has_default_kinds = not (options.applyset or options.prune_allowlist)
     listings = list_all(context.session, places, selector=selector, metadata_only=True, warns=warns)
     for (resource, namespace), found in listings.items():
         if isinstance(found, list):
             listed |= {resource.address_of(obj): obj for obj in found}
-        elif found.code == 403 and _is_only_named(resource, options):
-            continue
+        elif found.code == 403 and has_default_kinds and resource.group_kind in PROTECTED_KINDS:
+            continue  # these are never pruned by default, and are listed only for a warning
         elif is_unknown(found, options):
             unseen.append(resource.address(namespace, "*"))
         else:
@@ -112,12 +112,6 @@ def list_selected(
         if selects(obj) and (kind := served.get((ref.group_kind, ref.namespace))):
             listed.setdefault(kind.address_of(obj), obj)
     return listed, unseen
-
-
-def _is_only_named(resource: Resource, options: ApplyOptions) -> bool:
-    """Whether a prune lists this type only to say that it spares its objects."""
-    has_default_kinds = not (options.applyset or options.prune_allowlist)
-    return has_default_kinds and resource.group_kind in PROTECTED_KINDS
 
 
 def each_once(listed: Listed) -> Listed:

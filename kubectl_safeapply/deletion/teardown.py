@@ -17,8 +17,8 @@ from kubectl_safeapply.deletion.removal import (
 )
 from kubectl_safeapply.deletion.ties import Ties
 from kubectl_safeapply.errors import ObjectError
-from kubectl_safeapply.kube.objects import metadata, uid_of
-from kubectl_safeapply.kube.paths import Object
+from kubectl_safeapply.kube.objects import uid_of
+from kubectl_safeapply.kube.workloads import owner_references
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.plan.order import is_foundation
 from kubectl_safeapply.plan.other_writers import was_applied
@@ -110,16 +110,13 @@ class Teardown:
         # Also those that joined late, or have the label from their owner, may have to stay.
         ties = Ties(self._context, {}, {members.parent: members.live_parent or {}, **listed})
         self._case = self._case._replace(ties=ties)
+        # An owned object that nobody applied has inherited the label, and goes with its owner.
         return {
             address: obj
             for address, obj in each_once(listed).items()
-            if address.ref != members.parent.ref and not self._is_a_controllers(obj)
+            if address.ref != members.parent.ref
+            and (not owner_references(obj) or was_applied(obj, self._context.options))
         }
-
-    def _is_a_controllers(self, obj: Object) -> bool:
-        """Whether it has the label only as a copy from its owner, with which it will go."""
-        has_owner = bool(metadata(obj).get("ownerReferences"))
-        return has_owner and not was_applied(obj, self._context.options)
 
     def _delete(self, objects: Listed, guards: Sequence[Guard]) -> bool:
         """Deletes the objects, and tells whether one has failed."""

@@ -173,11 +173,11 @@ def set_records(
             )
             if done is None:
                 raise ObjectError(f"{NOT_FOUND}; apply it first")
-            findings = done.record.findings.of(done.object)
+            findings = done.edit.findings.of(done.object)
             masked = mask_object(findings) if options.with_objects else None
         except ObjectError as error:
             return not_applied(NotApplied.because_of(error, target, options))
-        ours = tuple(f"{target.name}: {text}" for text in done.record.warnings)
+        ours = tuple(f"{target.name}: {text}" for text in done.edit.warnings)
         result = Result(
             target.ref,
             "configured" if done.changed else "unchanged",
@@ -200,9 +200,8 @@ def set_records(
 def _new_record(target: Target, live: Object, *, sealing: Sealing, create: bool) -> RecordEdit:
     findings, old = target.findings_beside(live), read_record(live)
     stripped = findings.as_record()
-    caution = _check_mode(
-        live, is_sensitive=is_stripped(stripped) or is_secret(live), create=create
-    )
+    is_sensitive = is_stripped(stripped) or is_secret(live)
+    caution = _check_may_have_record(live, is_sensitive=is_sensitive, create=create)
     record, warning = sealing.next_record(
         stripped,
         target.recorded,
@@ -219,7 +218,7 @@ def _new_record(target: Target, live: Object, *, sealing: Sealing, create: bool)
     return RecordEdit(record_text(live) if same_record(old, record) else text, findings, warnings)
 
 
-def _check_mode(live: Object, *, is_sensitive: bool, create: bool) -> str | None:
+def _check_may_have_record(live: Object, *, is_sensitive: bool, create: bool) -> str | None:
     """Refuses an object that must get no record. For one that may, returns any warning."""
     if is_applied_by(live, SERVER_SIDE_MANAGER):
         raise ObjectError(

@@ -49,15 +49,15 @@ def scrub_cluster(
 ) -> Coverage:
     """Strips the records that expose values, and reports other annotations that do."""
     session, options, listener = context
-    scan, census, knowledge = Scan(session, selection, listener), Census(), options.knowledge
-    findings_in = live_findings(session, knowledge)
+    scan, census = Scan(session, selection, listener), Census(options.knowledge)
+    findings_in = live_findings(session, options.knowledge)
 
     def has_a_template(resource: Resource) -> bool:
         return history and resource.group_kind in (*WORKLOADS, REVISION)
 
     def look(address: Address, obj: Object) -> Iterator[Address]:
         if history:
-            census.add(Findings.of_live(obj, knowledge, heeds_public=False))
+            census.add(obj)
         if findings_in(address, obj).leaks():
             yield _at_owners_version(session, address, obj)
 
@@ -75,7 +75,7 @@ def scrub_cluster(
     _rewrite_all(session, leaking, decide, options.dry_run, progress, report)
     if history:
         delete_old_revisions(context, census, report)
-    knowledge.warn_of_idle(listener.warn, is_about_records=not history)
+    options.knowledge.warn_of_idle(listener.warn, is_about_records=not history)
     return scan.coverage
 
 
@@ -110,14 +110,10 @@ def _scrubbed(findings: Findings, sealing: Sealing) -> RecordEdit:
 
 
 def _why_left(annotation: str, shown: dict[Path, Sensitive]) -> str:
+    name, holds = f"the annotation {annotation}", "holds" if shown else "may hold"
     if () in shown:
-        return (
-            f"the annotation {annotation} holds a credential; it is left, as something may read it"
-        )
-    return (
-        f"the annotation {annotation} {'holds' if shown else 'may hold'} values; it is another "
-        "tool's, so it is left alone"
-    )
+        return f"{name} holds a credential; it is left, as something may read it"
+    return f"{name} {holds} values; it is another tool's, so it is left alone"
 
 
 def _sealed_if_due(stripped: Object, old: Object, live: Object, sealing: Sealing) -> SealedIfDue:
@@ -174,10 +170,8 @@ def rekey_cluster(
             raise ObjectError("the new envelope would not fit in its annotations")
         return unchanged._replace(text=text)
 
-    progress = partial(listener.progress, "resealing")
-    _rewrite_all(
-        session, scan.visit("looking for envelopes", look), decide, dry_run, progress, report
-    )
+    sealed = scan.visit("looking for envelopes", look)
+    _rewrite_all(session, sealed, decide, dry_run, partial(listener.progress, "resealing"), report)
     return scan.coverage
 
 
@@ -204,15 +198,14 @@ def _rewrite_all(
 
     def rewrite(address: Address) -> None:
         try:
-            done = write_record(session.client, address, lambda obj: decide(address, obj), dry_run)
+            done = write_record(session.client, address, partial(decide, address), dry_run)
         except (ObjectError, EnvelopeError) as error:
             report(Rewrite(address.ref, error=str(error)))
         else:
             if done:
-                outcome = Rewrite(
-                    address.ref, done.changed, done.record.warnings, done.server_warnings
-                )
-                report(outcome._replace(still_leaks=done.record.still_leaks))
+                _, edit, changed, server_warnings = done
+                outcome = Rewrite(address.ref, changed, edit.warnings, server_warnings)
+                report(outcome._replace(still_leaks=edit.still_leaks))
         finished.append(address)
         progress(len(finished), len(addresses))
 

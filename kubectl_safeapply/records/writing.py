@@ -30,7 +30,7 @@ class RecordEdit(NamedTuple):
 @holds_values
 class Written(NamedTuple):
     object: Object
-    record: RecordEdit
+    edit: RecordEdit
     changed: bool
     server_warnings: tuple[str, ...] = ()  # safe to print
 

@@ -2,17 +2,21 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain
 
+from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.own_rights import lets_us_read, rules_in
 from kubectl_safeapply.kube.kinds import SECRET
-from kubectl_safeapply.kube.objects import ObjectRef, is_secret
+from kubectl_safeapply.kube.objects import ObjectRef, is_secret, metadata
 from kubectl_safeapply.kube.paths import Object, format_path
+from kubectl_safeapply.kube.resources import NAMESPACES, Resource
 from kubectl_safeapply.kube.schemas import LazySchema, no_schema
 from kubectl_safeapply.kube.workloads import WORKLOADS, controller_of
 from kubectl_safeapply.manifests.manifest import Manifest
-from kubectl_safeapply.results import Audit, Finding, Listener
+from kubectl_safeapply.parallel import in_parallel
+from kubectl_safeapply.results import Audit, Coverage, Finding, Listener, Unreadable
 from kubectl_safeapply.scan.contents import Census, whole_data_of
 from kubectl_safeapply.scan.export import Export
-from kubectl_safeapply.scan.role import coverage_for_the_role
 from kubectl_safeapply.scan.selection import Scan, learn_flagged_kinds
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
@@ -22,6 +26,10 @@ KINDS_OF_COPIES = {
     "ControllerRevision",
     *(each.resource.kind for each in WORKLOADS.values() if each.is_made_from_template),
 }
+_PARTLY_READABLE = "you may read some of them, but not list all; audit those by name or namespace"
+_NO_NAMESPACES = Unreadable(
+    "the rights in single namespaces", "you may not list namespaces; audit each with -n", False
+)
 
 
 def find_credentials(
@@ -33,13 +41,13 @@ def find_credentials(
     readable: bool = False,
 ) -> Audit:
     """`readable` asks what the role can read, which includes any Secret that it can list."""
-    census = Census()
+    census = Census(knowledge)
 
     def look(obj: Object, manifest: Manifest | None, schema: LazySchema) -> Iterable[Finding]:
         if not contents:
             where = manifest.where() if manifest else ""
             return _in_annotations(Findings.of_live(obj, knowledge, schema), where)
-        census.add(Findings.of_live(obj, knowledge, heeds_public=False), manifest)
+        census.add(obj, manifest)
         is_readable = readable and is_secret(obj)
         return [whole_data_of(ObjectRef.of(obj), "secret", "restrict")] if is_readable else ()
 
@@ -53,7 +61,7 @@ def find_credentials(
             is_late=lambda resource: contents and resource.kind in KINDS_OF_COPIES,
             with_owned=True,
         )
-        coverage = coverage_for_the_role(source) if readable else source.coverage
+        coverage = _coverage_for_the_role(source) if readable else source.coverage
     else:
         manifests = source.objects(listener, for_an_audit=True)
         manifests = _owners_first(manifests) if contents else manifests
@@ -81,3 +89,30 @@ def _in_annotations(findings: Findings, source: str) -> Iterator[Finding]:
         fields = tuple(format_path(path or ("metadata", "annotations", name)) for path in paths)
         rules = tuple(shown[path].detector for path in paths)
         yield Finding(ObjectRef.of(findings.obj), fields, rules, name, source)
+
+
+def _coverage_for_the_role(scan: Scan) -> Coverage:
+    client, coverage = scan.session.client, scan.coverage
+    gaps, closed, namespaces = [], [], [scan.namespace] if scan.namespace else []
+    try:
+        listed = () if namespaces else client.list(NAMESPACES, "", metadata_only=True)
+        namespaces += (metadata(each)["name"] for each in listed)
+    except ApiError:
+        gaps.append(_NO_NAMESPACES)
+    # No namespace can be called "-", so the rules there are those of the whole cluster.
+    everywhere, *local = in_parallel(
+        lambda name: rules_in(name, client), ["-", *namespaces], scan.session.workers
+    )
+
+    def is_partly_readable(resource: Resource) -> bool:
+        rules = chain(everywhere, *(local if resource.namespaced else ()))
+        return any(lets_us_read(rule, resource) for rule in rules)
+
+    for each in coverage.unreadable:
+        if each not in scan.forbidden:
+            gaps.append(each)
+        elif is_partly_readable(scan.forbidden[each]):
+            gaps.append(each._replace(why=_PARTLY_READABLE))
+        else:
+            closed.append(each.what)
+    return coverage._replace(unreadable=tuple(gaps), forbidden=tuple(closed))

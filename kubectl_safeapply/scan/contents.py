@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kubectl_safeapply.kube.kinds import CONFIG_MAP, JOB, POD, REPLICA_SET, SECRET
 from kubectl_safeapply.kube.moved import secret_of
 from kubectl_safeapply.kube.objects import ObjectRef, name_before_hash, uid_of
-from kubectl_safeapply.kube.paths import Path, format_step
+from kubectl_safeapply.kube.paths import Object, Path, format_step
 from kubectl_safeapply.kube.pointers import Matcher, Pointer
 from kubectl_safeapply.kube.references import uses_of
 from kubectl_safeapply.kube.workloads import Owner, controller_of, pod_spec_path
@@ -22,6 +22,7 @@ from kubectl_safeapply.scan.occurrences import (
     template_path,
 )
 from kubectl_safeapply.secrecy.detect.findings import Findings
+from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
 from kubectl_safeapply.secrecy.mask.objects import mask_text
 
 _Key = tuple[Path, tuple[str, int]]  # a field, and a part of it
@@ -42,15 +43,16 @@ class _Seen(NamedTuple):
 class Census:
     """Collects the credentials of many objects. Any thread may add to it."""
 
-    def __init__(self) -> None:
+    def __init__(self, knowledge: Knowledge) -> None:
+        self._knowledge = knowledge
         self._seen: list[_Seen] = []
         self._named: dict[str, set[Pointer]] = {}  # by namespace
         self._used_by_workloads: set[ObjectRef] = set()
         self._used_by_pods: set[ObjectRef] = set()
 
-    def add(self, findings: Findings, manifest: Manifest | None = None) -> None:
+    def add(self, obj: Object, manifest: Manifest | None = None) -> None:
         """`manifest` is given for an object from a file."""
-        obj = findings.obj
+        findings = Findings.of_live(obj, self._knowledge, heeds_public=False)
         ref, owner = ObjectRef.of(obj), controller_of(obj)
         named = self._named.setdefault(ref.namespace, set())
         occurrences = list(occurrences_in(findings, manifest, list(named) if owner else ()))

@@ -139,8 +139,7 @@ def _field_drift(path: FieldPath, state: str, writers: list[Entry]) -> FieldDrif
 def _owned_path(path: FieldPath, schema: Schema) -> FieldPath:
     """The path as managedFields has it, which knows no keys in a map such as `nodeSelector`."""
     for length in range(1, len(path)):
-        parent = schema.at(path[:length])
-        if parent.is_owned_whole:
+        if schema.at(path[:length]).is_owned_whole:
             return path[:length]
     return path
 
@@ -167,12 +166,6 @@ def _is_made_by_cluster(obj: Object) -> bool:
     # Neither of these has a field that a manager could own.
     is_default_account = ref.group_kind == ("", "ServiceAccount") and ref.name == "default"
     is_local_api = ref.kind == "APIService" and not as_map(obj.get("spec")).get("service")
-    is_the_control_planes = bool(entries) and all(
-        entry.manager.startswith(_CONTROL_PLANE) for entry in entries
-    )
-    return (
-        ref.group_kind in _KINDS_OF_STATE
-        or is_default_account
-        or is_local_api
-        or is_the_control_planes
-    )
+    if ref.group_kind in _KINDS_OF_STATE or is_default_account or is_local_api:
+        return True
+    return bool(entries) and all(entry.manager.startswith(_CONTROL_PLANE) for entry in entries)

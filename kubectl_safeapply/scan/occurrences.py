@@ -43,10 +43,10 @@ class Occurrence(NamedTuple):
     path: Path  # the same with positions
     found: Sensitive
     value: str
-    is_in_use: bool
     place: Place
-    writer: str | None
-    source: str
+    is_in_use: bool = False
+    writer: str | None = None
+    source: str = ""
     # In a text with several lines or credentials: the setting, and which of that name it is.
     part: tuple[str, int] = WHOLE
     line: int | None = None
@@ -168,7 +168,7 @@ def _parts(
     is_a_file = len(found.spans) > 1 or bool(found.spans and "\n" in text.strip())
     keys, line, shown_from = Counter[str](), 1, 0
     for start, end in found.spans_in(text):
-        each = Occurrence(field, path, found, text[start:end], False, place, None, "")
+        each = Occurrence(field, path, found, text[start:end], place)
         if is_a_file:
             line += text.count("\n", shown_from, start)
             keys[key := _key_at_the_end_of(text[max(shown_from, start - 200) : start])] += 1
@@ -203,11 +203,8 @@ def _field(obj: Object, path: Path, sensitive: Fields) -> Path:
 
 def is_history(obj: Object) -> bool:
     """Whether it only keeps what once ran. The current revision is known by its owner's field."""
-    kind = obj.get("kind")
-    if kind == "ReplicaSet":
+    if obj.get("kind") == "ReplicaSet":
         return get_at(obj, ("spec", "replicas")) == 0 and bool(controller_of(obj))
-    is_old_release = (
-        labels(obj).get("owner") == "helm" and labels(obj).get("status") == "superseded"
-    )
-    is_old_run = has_ended(obj) and bool(controller_of(obj))
-    return kind == "ControllerRevision" or is_old_release or is_old_run
+    if labels(obj).get("owner") == "helm" and labels(obj).get("status") == "superseded":
+        return True
+    return obj.get("kind") == "ControllerRevision" or (has_ended(obj) and bool(controller_of(obj)))

@@ -30,7 +30,7 @@ NOT_FOUND = "NotFound: there is no such object"
 # Each of the kinds that are read side by side holds one page in memory.
 _PAGE_SIZE = 250
 # The first shows core's events again. The second stores nothing: to list it is to run probes.
-_NO_OBJECTS_OF_THEIR_OWN = ("events.events.k8s.io", "componentstatuses")
+_NEVER_SCANNED = ("events.events.k8s.io", "componentstatuses")
 
 
 @dataclass(frozen=True)
@@ -188,9 +188,8 @@ class Scan:
         unreadable = sorted(
             {each if self._has_read else each._replace(is_error=True) for each in self._unreadable}
         )
-        doubt = doubt_about(
-            self._selection.selector, self._objects, lacks_namespace=self._lacks_namespace
-        )
+        selector = self._selection.selector
+        doubt = doubt_about(selector, self._objects, lacks_namespace=self._lacks_namespace)
         return Coverage(scope, self._objects, tuple(unreadable), doubt)
 
     def _warn_if_namespace_is_absent(self) -> None:
@@ -233,10 +232,8 @@ class Scan:
             self._has_read = True
 
     def _listable(self) -> list[Resource]:
-        resources = self.session.discovery.catalog().resources
-        return [
-            e for e in resources if "list" in e.verbs and str(e) not in _NO_OBJECTS_OF_THEIR_OWN
-        ]
+        served = self.session.discovery.catalog().resources
+        return [each for each in served if "list" in each.verbs and str(each) not in _NEVER_SCANNED]
 
     def _find_sources(self) -> Iterator[_Source]:
         discovery, selector = self.session.discovery, self._selection.selector
