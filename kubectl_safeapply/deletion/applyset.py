@@ -1,4 +1,4 @@
-"""The ApplySet standard: a parent object that lists where its labelled members may be."""
+"""ApplySets: objects with a common label, and a parent that lists their kinds and namespaces."""
 
 import base64
 import hashlib
@@ -25,18 +25,20 @@ _TOOLING = "applyset.kubernetes.io/tooling"
 _KINDS = "applyset.kubernetes.io/contains-group-kinds"
 _RESOURCES = "applyset.kubernetes.io/contains-group-resources"  # kubectl 1.27 wrote this one
 _NAMESPACES = "applyset.kubernetes.io/additional-namespaces"
-# kubectl refuses a set that another tool keeps, and the two must be able to take turns.
+# kubectl refuses an ApplySet that names another tool, and both must be able to apply the same set.
 _TOOL = "kubectl"
 _IS_PARENT_TYPE = "applyset.kubernetes.io/is-parent-type"
 _CRDS = Resource(CRD[0], "v1", CRD[1], "customresourcedefinitions", namespaced=False)
 
 
 class Scope(NamedTuple):
+    """The kinds and namespaces in which a prune or a teardown looks for objects."""
+
     kinds: frozenset[tuple[str, str]] = frozenset()
     namespaces: frozenset[str] = frozenset()
 
     @classmethod
-    def around(cls, refs: Iterable[ObjectRef]) -> "Scope":
+    def covering(cls, refs: Iterable[ObjectRef]) -> "Scope":
         listed = list(refs)
         namespaces = frozenset(ref.namespace for ref in listed if ref.namespace)
         return cls(frozenset(ref.group_kind for ref in listed), namespaces)
@@ -59,11 +61,13 @@ _NOTHING = Scope()
 
 
 class ApplySet:
+    """The ApplySet that `--applyset` names. The constructor reads and checks its parent."""
+
     def __init__(self, context: Context) -> None:
         session, options, listener = context
         self._session = session
         self._options = options
-        self.is_unknown = False  # whether the parent may not be read
+        self.is_unknown = False  # true if a `diff --read-only` is forbidden to read the parent
         type_name, _, name = options.applyset.rpartition("/")
         discovery = session.discovery
         resource = (
@@ -87,11 +91,12 @@ class ApplySet:
         self.live_parent = live = self._read_parent()
         if is_custom and not self.is_unknown:
             self._check_custom_parent(live, listener.warn)
-        self._own = Scope(namespaces=frozenset(filter(None, [ref.namespace])))
-        self.scope = self._scope_of(live)  # as it was when the run began
-        if self.is_unknown and session.stand_ins.known:
+        # The parent's own namespace is always in scope, and is left out of its annotation.
+        self._home = Scope(namespaces=frozenset(filter(None, [ref.namespace])))
+        self.scope = self._scope_of(live)  # as read; `update` does not change it
+        if self.is_unknown and session.stand_ins.known:  # `diff --base` supplies the members
             self.is_unknown = False
-            self.scope = self._own.joined(Scope.around(session.stand_ins.objects))
+            self.scope = self._home.joined(Scope.covering(session.stand_ins.objects))
 
     def refuse_parent_among(self, targets: Sequence[Target]) -> None:
         for target in targets:
@@ -100,15 +105,16 @@ class ApplySet:
                 raise InputError(target.message(why))
 
     def read_again(self) -> None:
-        """Widens the scope by what other runs have added since."""
+        """Reads the parent again, and adds to `scope` what other runs have added since."""
         if live := self._read_parent():
             self.live_parent, self.scope = live, self.scope.joined(self._scope_of(live))
 
     def announce(self, targets: Iterable[Target]) -> None:
-        """Widens the scope before members are written, so that a killed run hides none."""
-        self.update(adding=Scope.around(target.ref for target in targets))
+        """Adds the targets' kinds and namespaces to the parent, so a later prune finds them."""
+        self.update(adding=Scope.covering(target.ref for target in targets))
 
     def places(self, scope: Scope) -> list[Place]:
+        """The types and namespaces to list for a scope. Fails if one of its APIs is unreadable."""
         catalog = self._session.discovery.catalog()
         groups = {group for group, _ in scope.kinds}
         for api_version, error in catalog.unreadable.items():
@@ -117,13 +123,13 @@ class ApplySet:
         return scope.places(each for each in catalog.resources if each.group_kind in scope.kinds)
 
     def update(self, *, adding: Scope, dropping: Scope = _NOTHING) -> tuple[Scope, Scope]:
-        """Changes the scope as it is now, whoever wrote it last. Returns it before and after."""
+        """Changes the scope that the live parent lists. Returns the old scope and the new one."""
 
         def attempt(live: Object | None) -> tuple[Scope, Scope]:
             before = self._scope_of(live)
-            after = self._own.joined(before.without(dropping)).joined(adding)
+            after = self._home.joined(before.without(dropping)).joined(adding)
             if after != before or not live:
-                self._write(after.without(self._own), live)
+                self._write(after.without(self._home), live)
             return before, after
 
         state = ConditionalWriter(self._session.client, self.parent, self._read_parent())
@@ -170,14 +176,15 @@ class ApplySet:
             _NAMESPACES: ",".join(sorted(scope.namespaces)),
         }
         meta = {"name": self.parent.name, "labels": {_ID: self.id}, "annotations": listed}
-        # With a version that no object has, an apply can create the parent but not overwrite one.
+        # No object has resourceVersion 1, so this fails if another run has just created the parent.
         meta["resourceVersion"] = version_of(live) or "1"
         body = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": meta}
         self._session.client.apply(self.parent, body, WriteOptions("kubectl-applyset"), force=True)
 
     def _scope_of(self, parent: Object | None) -> Scope:
+        """The scope that a parent lists. Fails if the object is not this ApplySet's parent."""
         if parent is None:
-            return self._own
+            return self._home
         listed = annotations(parent)
         if str(listed.get(_TOOLING, "")).partition("/")[0] != _TOOL:
             raise InputError(
@@ -193,11 +200,11 @@ class ApplySet:
         kinds = {(group, kind) for kind, _, group in (e.partition(".") for e in entries(_KINDS))}
         older = map(self._session.discovery.find_by_name, entries(_RESOURCES))
         kinds |= {resource.group_kind for resource in older if resource}
-        return self._own.joined(Scope(frozenset(kinds), frozenset(entries(_NAMESPACES))))
+        return self._home.joined(Scope(frozenset(kinds), frozenset(entries(_NAMESPACES))))
 
 
 def name_of_set(session: Session, set_id: str, near: str) -> str:
-    """Its parent's name, or else its id. The namespace `near` is searched first."""
+    """The name of an ApplySet's parent, or else its id. Looks in the namespace `near` first."""
     for namespace in dict.fromkeys([near or session.namespace, session.namespace, ""]):
         places = [(SECRETS, namespace), (CONFIG_MAPS, namespace)]
         found = list_all(session, places, selector=f"{_ID}={set_id}", metadata_only=True).values()

@@ -1,4 +1,7 @@
-"""The one way to delete an object of the user's: past its guards, and only as they saw it."""
+"""Deleting a user's object, but only in a state that its guards have checked.
+
+A guard is a function that returns its reason to spare (not delete) an object, or None.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
@@ -19,23 +22,22 @@ from kubectl_safeapply.options import ApplyOptions, Context
 
 @holds_values
 class Case(NamedTuple):
-    """What the guards know, beside the object's present state."""
+    """What a guard is told about the run, in addition to the object that it checks."""
 
     context: Context
     ties: Ties
-    chosen: Object  # the state in which the object was chosen to be deleted
-    unlocked: Collection[tuple[str, str]] = ()  # the kinds of --prune-allowlist
+    chosen: Object  # the object as it was when the run selected it for deletion
+    unlocked: Collection[tuple[str, str]] = ()  # the kinds that --prune-allowlist names
     in_input: Collection[ObjectRef] = ()
-    spared: Collection[ObjectRef] = ()  # so far in this run
+    spared: Collection[ObjectRef] = ()  # what this run is known to leave in place, so far
     going: Collection[ObjectRef] = ()  # what this run has deleted, or is about to
 
 
-# A guard looks at one state of an object, and gives its reason to spare it, or None.
 Guard = Callable[[Object, Case], str | None]
 
 
 class Spared(NamedTuple):
-    """Why an object is not deleted. Code goes by the guard; the words are for people."""
+    """Why an object is not deleted: the guard that objected, and its message for the user."""
 
     guard: Guard
     why: str
@@ -48,7 +50,7 @@ def reason_to_spare(obj: Object, guards: Sequence[Guard], case: Case) -> Spared 
 def delete_unless_spared(
     address: Address, obj: Object, guards: Sequence[Guard], case: Case
 ) -> Spared | None:
-    """Deletes an object, or returns why it is spared. If it has changed, it is judged again."""
+    """Deletes an object, or returns why it is spared. After a conflict, the guards run again."""
     client, options = case.context.session.client, case.context.options
 
     def attempt(now: Object | None) -> Spared | None:
@@ -57,14 +59,14 @@ def delete_unless_spared(
             return None
         spared = reason_to_spare(now, guards, case)
         if not spared and options.dry_run != "client":
-            client.delete(address, _request(now, options))
+            client.delete(address, _delete_options(now, options))
         return spared
 
-    # After any other refusal, only the caller can tell whether it is safe to go on.
+    # Retry only a conflict. After any other error, the caller must decide whether to go on.
     return ConditionalWriter(client, address, obj).retry(attempt, lambda error: error.code == 409)
 
 
-def _request(obj: Object, options: ApplyOptions) -> Object:
+def _delete_options(obj: Object, options: ApplyOptions) -> Object:
     grace_period = options.deletion.grace_period
     return {
         "preconditions": {"uid": uid_of(obj), "resourceVersion": version_of(obj)},

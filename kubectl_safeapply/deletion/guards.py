@@ -1,4 +1,4 @@
-"""The reasons for `--prune` and `delete` to spare an object, and which of them each must pass."""
+"""The guards that `--prune` and `delete` ask, each with one reason not to delete an object."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from kubectl_safeapply.deletion.in_use import (
     is_needed,
     is_still_used,
     is_superseded,
-    serves_what_stays,
+    source_may_need_it,
 )
 from kubectl_safeapply.kube.annotations import KEEP, PART_OF, asks_to_be_kept, mark_to_keep
 from kubectl_safeapply.kube.kinds import (
@@ -42,7 +42,8 @@ def is_another_object(obj: Object, case: Case) -> str | None:
 
 def has_changed(obj: Object, case: Case) -> str | None:
     if ObjectRef.of(obj).group_kind in DATA_KINDS:
-        # These have no status, and even a change that was undone may have ended their backup.
+        # Secrets and ConfigMaps have no status, so any new version counts. Even a change that was
+        # undone may mean that another run has deleted the backup that `--force` relies on.
         is_same = version_of(obj) == version_of(case.chosen)
     else:
         is_same = same(content(obj), content(case.chosen))
@@ -63,7 +64,8 @@ def _was_applied_again(obj: Object, case: Case) -> str | None:
         our_entries = [each for each in raw_entries(state) if each.get("manager") in managers]
         return [record_text(state), *our_entries]
 
-    # A new value alone leaves a stripped record as it is, and managedFields has whole seconds.
+    # An apply that changes only a value may leave no trace but a new resourceVersion: a stripped
+    # record has no values, and the times in managedFields are whole seconds.
     old, new = (without(metadata(state), ["resourceVersion"]) for state in (case.chosen, obj))
     has_traceless_write = old == new and version_of(obj) != version_of(case.chosen)
     holds_data = ObjectRef.of(obj).group_kind in DATA_KINDS
@@ -77,18 +79,21 @@ def _was_not_applied(obj: Object, case: Case) -> str | None:
     return None if is_ours else "it was not applied, or under another --field-manager"
 
 
-def _is_marked_against(action: str) -> Guard:
+def _is_marked_to_keep(argo_action: str) -> Guard:
+    """Returns a guard that spares objects marked to be kept. `argo_action` is Prune or Delete."""
+
     def guard(obj: Object, case: Case) -> str | None:
-        # A rule also protects an object that has left the input, which no apply can annotate.
+        # Consult the rules file too: an object that has left the input can't get its annotation.
         is_kept = asks_to_be_kept(case.context.options.knowledge.annotated(obj))
-        mark = KEEP if is_kept else mark_to_keep(obj, [action])
+        mark = KEEP if is_kept else mark_to_keep(obj, [argo_action])
         return mark and f"it is marked {mark}"
 
     return guard
 
 
 def _has_an_owner(obj: Object, _case: Case) -> str | None:
-    """Spares an object with any owner that we did not declare, as many leave `controller` unset."""
+    """Spares an object that has a controller, or an owner that its manifest did not name."""
+    # Many operators own objects without setting `controller`.
     declared = owner_references(read_record(obj) or {})
     for owner in owner_references(obj):
         if owner.get("controller") or owner not in declared:
@@ -97,13 +102,13 @@ def _has_an_owner(obj: Object, _case: Case) -> str | None:
 
 
 def owns_what_stays(marks: Sequence[Guard]) -> Guard:
-    """Spares an owner for an object that must stay, as garbage collection would take that along."""
+    """Returns a guard that spares the owner of a needed object, or of one that `marks` spare."""
 
     def why_it_stays(owned: Object, case: Case) -> str | None:
         ref, controller = ObjectRef.of(owned), controller_of(owned)
         if ref in case.in_input:
             return "it is in the input"
-        # A pod's own claim is an ephemeral volume.
+        # A claim that a pod controls is an ephemeral volume, and is meant to go with the pod.
         is_ephemeral = controller and controller.ref.group_kind == POD
         by_kind = () if is_ephemeral else (_is_of_a_protected_kind,)
         spared = reason_to_spare(owned, (*marks, *by_kind, is_needed), case)
@@ -131,12 +136,13 @@ def _is_of_a_protected_kind(obj: Object, case: Case) -> str | None:
 
 
 def takes_its_claims(obj: Object, case: Case) -> str | None:
+    """Spares a StatefulSet whose retention policy would delete its PersistentVolumeClaims."""
     ref, (session, options, _) = ObjectRef.of(obj), case.context
     is_asked_for = CLAIM in case.unlocked or options.deletion.cascade == "orphan"
     if ref.group_kind != STATEFUL_SET or is_asked_for:
         return None
     try:
-        if "spec" not in obj:  # a list brings only metadata
+        if "spec" not in obj:  # the object was listed with only its metadata
             obj = session.client.get(WORKLOADS[STATEFUL_SET].resource.address_of(obj)) or obj
     except ApiError as error:
         if not is_unknown(error, options):
@@ -147,6 +153,7 @@ def takes_its_claims(obj: Object, case: Case) -> str | None:
 
 
 def _holds_what_stays(obj: Object, case: Case) -> str | None:
+    """Spares a Namespace or a CRD if one of its objects is in the input, or is spared."""
     ref = ObjectRef.of(obj)
     if ref.group_kind not in (NAMESPACE, CRD):
         return None
@@ -165,34 +172,34 @@ def _holds_what_stays(obj: Object, case: Case) -> str | None:
 
 def _gives_our_rights(obj: Object, case: Case) -> str | None:
     session, options, _ = case.context
-    can_ask = options.dry_run != "client"  # which sends only GETs
+    can_ask = options.dry_run != "client"  # a client dry run may send only GETs
     if can_ask and ObjectRef.of(obj).group == RBAC_GROUP and lets_us_delete_it(obj, session.client):
         return "it gives you your own rights; use `kubectl delete` if you mean to give those up"
     return None
 
 
-def _is_more_than_a_parent(obj: Object, _case: Case) -> str | None:
+def _parent_has_another_use(obj: Object, _case: Case) -> str | None:
     if ObjectRef.of(obj).group_kind in DATA_KINDS and any(map(obj.get, DATA_SECTIONS)):
         return "it holds data of its own"
     return "it is a member of an ApplySet itself" if PART_OF in labels(obj) else None
 
 
-MARKS_AGAINST_PRUNE = (_is_marked_against("Prune"),)
-MARKS_AGAINST_TEARDOWN = (_is_marked_against("Delete"),)
+MARKS_AGAINST_PRUNE = (_is_marked_to_keep("Prune"),)
+MARKS_AGAINST_TEARDOWN = (_is_marked_to_keep("Delete"),)
 _STILL_OURS = (is_another_object, _has_left_the_scope, _was_applied_again, _was_not_applied)
 
 
-def _against_removal(marks: Sequence[Guard]) -> tuple[Guard, ...]:
+def _guards_with(marks: Sequence[Guard]) -> tuple[Guard, ...]:
     return (
         *(*_STILL_OURS, *marks, _has_an_owner, _is_of_a_protected_kind),
         *(takes_its_claims, _holds_what_stays, owns_what_stays(marks), _gives_our_rights),
-        *(is_in_reserve, is_still_used, serves_what_stays, is_superseded),
+        *(is_in_reserve, is_still_used, source_may_need_it, is_superseded),
     )
 
 
-PRUNE = _against_removal(MARKS_AGAINST_PRUNE)
-TEARDOWN = _against_removal(MARKS_AGAINST_TEARDOWN)
+PRUNE = _guards_with(MARKS_AGAINST_PRUNE)
+TEARDOWN = _guards_with(MARKS_AGAINST_TEARDOWN)
 PARENT = (
     *(has_changed, *MARKS_AGAINST_TEARDOWN),
-    *(_is_more_than_a_parent, owns_what_stays(MARKS_AGAINST_TEARDOWN)),
+    *(_parent_has_another_use, owns_what_stays(MARKS_AGAINST_TEARDOWN)),
 )

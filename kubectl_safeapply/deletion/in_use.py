@@ -1,4 +1,4 @@
-"""The guards that spare a Secret, ConfigMap, account or claim because something uses it."""
+"""The guards that spare a Secret, ConfigMap, ServiceAccount or claim that is still in use."""
 
 import contextlib
 from collections.abc import Iterable, Sequence
@@ -13,18 +13,21 @@ from kubectl_safeapply.kube.workloads import WORKLOADS, workload_of
 
 
 def is_needed(obj: Object, case: Case) -> str | None:
+    """Spares an object that any remaining object uses, even a pod that is being replaced."""
     return _in_use_by(case.ties.users_of(ObjectRef.of(obj), case.going))
 
 
 def is_still_used(obj: Object, case: Case) -> str | None:
+    """Spares an object that is in use, not counting pods that a rollout is about to replace."""
     ref, options = ObjectRef.of(obj), case.context.options
-    # Other kinds that can't be listed are left out. But a wait can be wrong, so after one the pods
-    # must be seen.
+    # A kind that can't be listed is normally skipped. But a wait may have ended too early, so after
+    # a wait the pods must be checked.
     if ref.group_kind in DATA_KINDS and options.waits:
         try:
             case.ties.users.of(ref, [POD])
         except ApiError as error:
             return f"a pod may still read it, and pods can't be listed: {error}"
+    # After a wait the old pods should be gone, so any that remain count as users.
     lasting = [
         user
         for user in case.ties.users_of(ref, case.going)
@@ -36,7 +39,7 @@ def is_still_used(obj: Object, case: Case) -> str | None:
 
 
 def is_superseded(obj: Object, case: Case) -> str | None:
-    """Spares what only pods of an earlier template use. It comes after `is_still_used`."""
+    """Spares an object that only a workload's old pods use. Must run after `is_still_used`."""
     ref = ObjectRef.of(obj)
     users = case.ties.users_of(ref, case.going)
     if case.context.options.wait_ready:  # a dry run assumes that the wait would end those pods
@@ -57,11 +60,12 @@ def _in_use_by(users: Sequence[Object]) -> str | None:
 
 
 def was_named_by(unconfirmed: Iterable[Object]) -> Guard:
-    """A guard for the Secrets and ConfigMaps that the former states of custom resources name.
+    """Returns a guard that spares each Secret and ConfigMap whose name occurs in `unconfirmed`.
 
-    Their controllers may not have seen this run's change.
+    Those are custom resources as they were before this run changed them. Their status does not show
+    that their controllers have seen the change, so the old data may still be in use.
     """
-    # No schema says which fields of a custom resource name data, so any may.
+    # No schema says which fields refer to a Secret or ConfigMap, so every value counts.
     named_by = {
         str(value).rpartition("/")[2]: ObjectRef.of(obj)
         for obj in unconfirmed
@@ -81,25 +85,26 @@ def was_named_by(unconfirmed: Iterable[Object]) -> Guard:
 
 
 def is_in_reserve(obj: Object, case: Case) -> str | None:
-    """Spares a Secret of an object of the input. That is the normal course, and needs no word."""
+    """Spares a `--move-to-secrets` Secret that an input object may need. It gets no warning."""
     if not (source := source_of(obj)) or source not in case.in_input:
         return None
-    # The selector has left the source out, or sops could open only its name.
+    # The source's content is unknown if the selector left it out, or sops could not decrypt it.
     if case.ties.written.get(source, {}).keys() <= {"apiVersion", "kind", "metadata"}:
         return f"it holds the credentials of {source}, which stays"
-    with contextlib.suppress(ApiError):  # the next guard says why
-        return _why_it_is_kept(obj, case)
+    with contextlib.suppress(ApiError):  # `source_may_need_it` runs later, and reports the error
+        return _why_source_needs_it(obj, case)
     return None
 
 
-def serves_what_stays(obj: Object, case: Case) -> str | None:
+def source_may_need_it(obj: Object, case: Case) -> str | None:
+    """Spares a `--move-to-secrets` Secret that its workload or an old revision may still need."""
     try:
-        return _why_it_is_kept(obj, case)
+        return _why_source_needs_it(obj, case)
     except ApiError as error:
         return f"{source_of(obj)} may still need it, which can't be checked: {error}"
 
 
-def _why_it_is_kept(secret: Object, case: Case) -> str | None:
+def _why_source_needs_it(secret: Object, case: Case) -> str | None:
     ref, source, ties = ObjectRef.of(secret), source_of(secret), case.ties
     if not source or source.group_kind not in WORKLOADS or source in case.going:
         return None
@@ -108,7 +113,7 @@ def _why_it_is_kept(secret: Object, case: Case) -> str | None:
     if "spec" not in workload:
         workload = case.context.session.client.get(address) or {}
     named = numbers_in(workload)
-    # Another run may have just made a higher one, and be about to name it.
+    # Keep higher numbers than the one in use too: another run may be about to switch to them.
     if named and (number_of(ref, source) or 0) >= named[0]:
         return f"it holds the credentials of {source}, which stays"
     if workload and ties.revisions_naming(ref, source, case.going):

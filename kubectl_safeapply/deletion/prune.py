@@ -16,8 +16,8 @@ from kubectl_safeapply.deletion.removal import (
     Remover,
     allowed_resources,
     each_once,
-    foreseeing,
     list_selected,
+    predict_deletions,
 )
 from kubectl_safeapply.deletion.ties import Ties
 from kubectl_safeapply.errors import ObjectError
@@ -37,7 +37,7 @@ from kubectl_safeapply.plan.other_writers import was_applied
 from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.secrecy.detect.findings import Findings
 
-# kubectl's default list. The protected kinds in it are listed only to be named.
+# kubectl's default allowlist. Its Namespaces, volumes and claims get a warning, but are not pruned.
 _DEFAULT_KINDS = {
     "v1": [
         *("ConfigMap", "Endpoints", "Namespace", "PersistentVolume", "PersistentVolumeClaim"),
@@ -51,23 +51,24 @@ _DEFAULT_KINDS = {
 
 @holds_values
 class Leftovers(NamedTuple):
-    """The live objects in a prune's scope that the input does not name.
+    """The live objects in a prune's scope that are not in the input.
 
-    In each method, `written` are the input's objects as the run leaves them.
+    The methods' argument `written` has the input's objects as they will be after the run.
     """
 
-    candidates: list[Candidate]  # those that an apply of ours wrote
-    # The others may be members that another field manager applies, and will prune.
-    others: Listed
-    unseen: list[Address]  # where a read-only plan may not look
-    in_scope: Listed  # with those that the input names
+    candidates: list[Candidate]  # the leftovers that this plugin or kubectl has applied
+    others: Listed  # the other leftovers, which may belong to another field manager
+    unseen: list[Address]  # what a `diff --read-only` is forbidden to read
+    in_scope: Listed  # everything that was listed, including the input's objects
     case: Case
     spans_namespaces: bool
 
     def unspared(self, written: Mapping[ObjectRef, Object]) -> Collection[ObjectRef]:
+        """The candidates that the guards would allow to be deleted."""
         return self._case(written, PRUNE).going
 
     def delete(self, written: Mapping[ObjectRef, Object], last: Guard) -> Iterator[Removal]:
+        """Deletes the candidates that pass the usual guards and the extra guard `last`."""
         remover = Remover((*PRUNE, last), "pruned", self.spans_namespaces)
         case = self._case(written, remover.guards)
         yield from remover.delete_in_order(self.candidates, case)
@@ -77,10 +78,14 @@ class Leftovers(NamedTuple):
         others = self.others.items()
         unowned = [at.ref for at, obj in others if "ownerReferences" not in metadata(obj)]
         ties = Ties(self.case.context, written, self.in_scope)
-        return foreseeing(self.candidates, guards, self.case._replace(ties=ties, spared=unowned))
+        return predict_deletions(
+            self.candidates, guards, self.case._replace(ties=ties, spared=unowned)
+        )
 
 
 class Prune:
+    """Finds the objects to prune, in the ApplySet `members` or else by the label selector."""
+
     def __init__(
         self,
         context: Context,
@@ -98,7 +103,7 @@ class Prune:
         self._case = Case(context, Ties(context, {}, {}), {}, unlocked, named)
 
     def read(self, targets: Sequence[Target]) -> Leftovers:
-        """Lists the leftovers, and reads the candidates whole."""
+        """Lists the leftovers, and gets the full content of each candidate."""
         found = self._list(targets)
         session, knowledge = self._context.session, self._context.options.knowledge
         whole = get_all(session, (each.address for each in found.candidates))
@@ -114,7 +119,7 @@ class Prune:
         return found._replace(candidates=list(map(with_content, found.candidates)))
 
     def look_again(self, first: Leftovers, targets: Sequence[Target]) -> Leftovers:
-        """The leftovers as they are now. What another run has applied since `first` is not ours."""
+        """Lists the leftovers again. Only the candidates of `first` can still be candidates."""
         now, earlier = self._list(targets), {each.address.ref: each for each in first.candidates}
         candidates, others = [], dict(now.others)
         for address, state, *_ in now.candidates:
@@ -129,19 +134,19 @@ class Prune:
     def narrow_the_set(
         self, targets: Sequence[Target], found: Leftovers, removals: Iterable[Removal]
     ) -> None:
-        """Takes kinds and namespaces off the parent, unless another run has just used them."""
+        """Removes the kinds and namespaces that have no members left from the ApplySet's parent."""
         if not (members := self._set):
             return
         spared = (each.ref for each in removals if not each.is_deleted)
-        remaining = Scope.around(
+        remaining = Scope.covering(
             [*spared, *(e.ref for e in targets), *(e.ref for e in found.others)]
         )
         emptied = self._scope(targets).without(remaining)
         before, after = members.update(adding=remaining, dropping=emptied)
         if before == after:
             return
-        # The other run writes its member and then reads the parent; we do the reverse. So one of
-        # us sees what the other did.
+        # Another run may be adding a member. It writes the member and then reads the parent, while
+        # we write the parent and then list members. So one of the two runs sees the other's write.
         try:
             kept = set(members.places(after))
             dropped = [place for place in members.places(before) if place not in kept]
@@ -150,14 +155,14 @@ class Prune:
             members.update(adding=before)
             return
         if added := [address.ref for address, obj in listed.items() if not is_being_deleted(obj)]:
-            members.update(adding=Scope.around(added))
+            members.update(adding=Scope.covering(added))
 
     def _scope(self, targets: Sequence[Target]) -> Scope:
-        in_use = Scope.around(target.ref for target in targets)
+        in_use = Scope.covering(target.ref for target in targets)
         return self._set.scope.joined(in_use) if self._set else in_use
 
     def _list(self, targets: Sequence[Target]) -> Leftovers:
-        """Lists all before anything is deleted, so that a list that fails deletes nothing."""
+        """Lists the metadata of all objects in scope. If any list fails, nothing is pruned."""
         scope = self._scope(targets)
         try:
             places = self._places(scope)
@@ -175,8 +180,8 @@ class Prune:
                 others[address] = obj
         unseen += [self._set.parent] if self._set and self._set.is_unknown else []
         if (base := self._context.session.stand_ins).is_partial:
-            told = (at for at in places if (*at[0].group_kind, at[1]) in base.unlistable)
-            unseen += (resource.address(namespace, "*") for resource, namespace in told)
+            from_base = (at for at in places if (*at[0].group_kind, at[1]) in base.unlistable)
+            unseen += (resource.address(namespace, "*") for resource, namespace in from_base)
         unseen.sort(key=lambda each: each.ref)
         return Leftovers(candidates, others, unseen, listed, self._case, len(scope.namespaces) > 1)
 
@@ -186,7 +191,7 @@ class Prune:
             return self._set.places(scope)
         if session.namespace_is_explicit:
             scope = scope.joined(Scope(namespaces=frozenset([session.namespace])))
-        # With `--all`, every Namespace and volume of the cluster would be named.
+        # `--all` skips cluster-scoped kinds, or it would warn of every Namespace and volume.
         usual = (each for each in _default_resources(session) if each.namespaced or self._selector)
         return scope.places(self._allowlist or usual)
 

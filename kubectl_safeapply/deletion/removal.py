@@ -1,4 +1,4 @@
-"""What a prune and a teardown share: finding the candidates, and deleting them in order."""
+"""Listing objects and deleting them in order, for `--prune` and `delete --applyset`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -30,24 +30,26 @@ from kubectl_safeapply.plan.order import deletion_rank
 from kubectl_safeapply.results import Action, Result
 from kubectl_safeapply.secrecy.detect.findings import Findings
 
-Listed = dict[Address, Object]  # an object may be only its metadata
+Listed = dict[Address, Object]  # the objects may have only their metadata
 
 
 @holds_values
 class Candidate(NamedTuple):
+    """An object that will be deleted unless a guard spares it."""
+
     address: Address
-    state: Object  # its latest, which may be only its metadata
-    chosen: Object  # the state in which it was chosen to be deleted
-    findings: Findings | None = None  # for the whole object, if the run has read that
-    refusal: ApiError | None = None  # or else why it could not
+    state: Object  # the object as last read, which may be only its metadata
+    chosen: Object  # the object as it was when the run selected it for deletion
+    findings: Findings | None = None  # set if the run has read the full object
+    refusal: ApiError | None = None  # set if reading the full object failed
 
 
 @holds_values
 class Removal(NamedTuple):
-    """What became of a candidate."""
+    """The outcome for one candidate: it was deleted, it was spared, or the delete failed."""
 
     candidate: Candidate
-    spared: Spared | None = None  # with a whole message
+    spared: Spared | None = None  # its `why` is the full warning, with the object's name
     error: str | None = None
 
     @property
@@ -56,7 +58,7 @@ class Removal(NamedTuple):
 
     @property
     def is_superseded(self) -> bool:
-        """Whether it stays only for pods that are being replaced."""
+        """Whether the object was spared only because pods that are being replaced still use it."""
         return self.spared is not None and self.spared.guard is is_superseded
 
     @property
@@ -73,7 +75,7 @@ class Removal(NamedTuple):
 
 
 def allowed_resources(context: Context) -> list[Resource]:
-    """The types of `--prune-allowlist`."""
+    """The resource types that `--prune-allowlist` names."""
     resources = []
     for entry in context.options.prune_allowlist:
         api_version, _, kind = entry.removeprefix("core/").removeprefix("/").rpartition("/")
@@ -89,9 +91,9 @@ def allowed_resources(context: Context) -> list[Resource]:
 def list_selected(
     context: Context, places: Iterable[Place], selector: str
 ) -> tuple[Listed, list[Address]]:
-    """The selected objects, and where a read-only plan may not look. Other refusals are raised."""
+    """Returns the matching objects, and the places that a `diff --read-only` may not list."""
     options, listed, unseen = context.options, Listed(), []
-    # That a type is deprecated is no news to someone who did not name it.
+    # Pass on deprecation warnings only for types that the user named.
     warns = options.prune and bool(options.prune_allowlist)
     has_default_kinds = not (options.applyset or options.prune_allowlist)
     listings = list_all(context.session, places, selector=selector, metadata_only=True, warns=warns)
@@ -115,12 +117,12 @@ def list_selected(
 
 
 def each_once(listed: Listed) -> Listed:
-    """The objects with one entry for each uid, as two groups can serve one object."""
+    """Keeps one entry for each uid, as two API groups can serve the same object."""
     return dict({metadata(obj)["uid"]: (address, obj) for address, obj in listed.items()}.values())
 
 
-def foreseeing(candidates: Sequence[Candidate], guards: Sequence[Guard], case: Case) -> Case:
-    """The case with the candidates that will go, as those don't count as users of the others."""
+def predict_deletions(candidates: Sequence[Candidate], guards: Sequence[Guard], case: Case) -> Case:
+    """Returns `case` with `going` set to the candidates that no guard will spare."""
 
     def stays(candidate: Candidate, case: Case) -> bool:
         case = case._replace(chosen=candidate.chosen)
@@ -132,7 +134,7 @@ def foreseeing(candidates: Sequence[Candidate], guards: Sequence[Guard], case: C
     used = (each.address for each in candidates if each.address.ref.group_kind in USABLE_KINDS)
     case.ties.users.look_up({address.namespace for address in used}, USER_KINDS)
     going, spared = {each.address.ref: each for each in candidates}, list(case.spared)
-    # What stays may use other candidates, which then stay too.
+    # A spared candidate may use other candidates, so repeat until no more are spared.
     while True:
         now = case._replace(going=set(going), spared=spared)
         if not (staying := [ref for ref, each in going.items() if stays(each, now)]):
@@ -141,13 +143,15 @@ def foreseeing(candidates: Sequence[Candidate], guards: Sequence[Guard], case: C
 
 
 class Remover(NamedTuple):
+    """Deletes candidates that pass its guards, along with any backups that `--force` left."""
+
     guards: Sequence[Guard]
     verb: Literal["pruned", "deleted"]
-    with_namespace: bool  # whether messages name it
+    with_namespace: bool  # whether messages include an object's namespace
     stops_at_an_error: bool = False
 
     def delete_in_order(self, candidates: Iterable[Candidate], case: Case) -> Iterator[Removal]:
-        """Deletes rank by rank. The guards of each rank know what became of the earlier ones."""
+        """Deletes the candidates in the reverse order of an apply, each group in parallel."""
         by_name = sorted(candidates, key=lambda each: each.address.ref)
         ranked = sorted(by_name, key=lambda each: deletion_rank(each.state), reverse=True)
         session, options, listener = context = case.context
@@ -163,7 +167,7 @@ class Remover(NamedTuple):
                 if options.deletion.wait and not options.dry_run:
                     removals = in_parallel(partial(self._await, context), removals, session.workers)
             finally:
-                yield from removals  # also if the wait is cut short, as they have been deleted
+                yield from removals  # report the deletes even if the run is interrupted
             if self.stops_at_an_error and any(each.error for each in removals):
                 return
             case = after_removals(case, removals)
@@ -206,6 +210,7 @@ class Remover(NamedTuple):
 
 
 def after_removals(case: Case, removals: Sequence[Removal]) -> Case:
+    """Returns `case` with the outcomes added to `spared` and `going`, for later guards."""
     staying = [each.ref for each in removals if not each.is_deleted]
     going = {*case.going, *(each.ref for each in removals)}.difference(staying)
     return case._replace(spared=[*case.spared, *staying], going=going)

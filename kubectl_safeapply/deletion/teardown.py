@@ -12,8 +12,8 @@ from kubectl_safeapply.deletion.removal import (
     after_removals,
     allowed_resources,
     each_once,
-    foreseeing,
     list_selected,
+    predict_deletions,
 )
 from kubectl_safeapply.deletion.ties import Ties
 from kubectl_safeapply.errors import ObjectError
@@ -26,11 +26,11 @@ from kubectl_safeapply.results import Result
 
 
 class NoSuchSetError(ObjectError):
-    pass
+    """The ApplySet's parent does not exist."""
 
 
 class Teardown:
-    """Deletes an ApplySet. `report` gets each result as it comes, as that can take minutes."""
+    """Deletes an ApplySet. Calls `report` with each result at once, as a run can take minutes."""
 
     def __init__(self, context: Context, report: Callable[[Result], None]) -> None:
         self._context = context
@@ -38,7 +38,7 @@ class Teardown:
         unlocked = {each.group_kind for each in allowed_resources(context)}
         self._case = Case(context, Ties(context, {}, {}), {}, unlocked)
         self._set = ApplySet(context)
-        self._deleted: set[str | None] = set()  # their uids, as they may still be going
+        self._deleted: set[str | None] = set()  # uids, since terminating objects are still listed
 
     def run(self) -> None:
         parent = self._set.parent.ref
@@ -46,12 +46,12 @@ class Teardown:
             where = parent.describe(with_namespace=True)
             raise NoSuchSetError(f"there is no such ApplySet, as there is no {where}")
         try:
-            members = self._members()
+            members = self._list_members()
         except ObjectError as error:
             raise ObjectError(f"nothing is deleted, as {error}") from None
         ties = self._case.ties
         self._delete_members(members)
-        left_over = self._left() or self._delete_parent()
+        left_over = self._remaining() or self._delete_parent()
         ties.say_what_was_left_out()
         if left_over:
             text = f"the parent {parent} is kept, as the set still has members"
@@ -67,13 +67,13 @@ class Teardown:
             )
 
     def _delete_members(self, members: Listed) -> None:
-        self._case = foreseeing(_as_candidates(members), TEARDOWN, self._case)
+        self._case = predict_deletions(_as_candidates(members), TEARDOWN, self._case)
         foundations = {each: obj for each, obj in members.items() if is_foundation(each.ref)}
         rest = {each: obj for each, obj in members.items() if each not in foundations}
         has_failed = self._delete(rest, TEARDOWN)
         if foundations and not has_failed:
-            # A Namespace or a CRD must take along no member that stays, nor its parent.
-            if left := [each.ref for each in self._left() if not is_foundation(each.ref)]:
+            # Deleting a Namespace or a CRD must not take a remaining member along, or the parent.
+            if left := [each.ref for each in self._remaining() if not is_foundation(each.ref)]:
                 spared = [*self._case.spared, *left, self._set.parent.ref]
                 self._case = self._case._replace(spared=spared)
             has_failed = self._delete(foundations, TEARDOWN)
@@ -84,14 +84,14 @@ class Teardown:
             )
 
     def _delete_parent(self) -> Listed:
-        """Deletes the parent. If members have just joined, makes it again and returns them."""
+        """Deletes the parent. If members were added meanwhile, recreates it and returns them."""
         self._delete({self._set.parent: self._set.live_parent or {}}, PARENT)
         if self._context.options.dry_run:
             return {}
-        # The other run writes its member and then reads the parent; we do the reverse. So one of
-        # us sees what the other did.
+        # Another run may be adding a member. It writes the member and then reads the parent, while
+        # we delete the parent and then list members. So one of the two runs sees the other's write.
         try:
-            late = self._left()
+            late = self._remaining()
         except ObjectError:
             self._set.update(adding=self._set.scope)
             raise
@@ -99,15 +99,15 @@ class Teardown:
             self._set.update(adding=self._set.scope)
         return late
 
-    def _left(self) -> Listed:
+    def _remaining(self) -> Listed:
         self._set.read_again()
-        listed = self._members()
+        listed = self._list_members()
         return {address: obj for address, obj in listed.items() if uid_of(obj) not in self._deleted}
 
-    def _members(self) -> Listed:
+    def _list_members(self) -> Listed:
+        """Lists the set's members, and gives the guards new `Ties` that know them."""
         members = self._set
         listed, _ = list_selected(self._context, members.places(members.scope), members.selector)
-        # Also those that joined late, or have the label from their owner, may have to stay.
         ties = Ties(self._context, {}, {members.parent: members.live_parent or {}, **listed})
         self._case = self._case._replace(ties=ties)
         # An owned object that nobody applied has inherited the label, and goes with its owner.
@@ -119,7 +119,7 @@ class Teardown:
         }
 
     def _delete(self, objects: Listed, guards: Sequence[Guard]) -> bool:
-        """Deletes the objects, and tells whether one has failed."""
+        """Deletes the objects, and returns whether any delete failed."""
         remover = Remover(guards, "deleted", self._spans_namespaces, stops_at_an_error=True)
         removals = []
         for removal in remover.delete_in_order(_as_candidates(objects), self._case):

@@ -1,4 +1,4 @@
-"""What is tied to an object that is to be deleted: its users, and what it owns."""
+"""Finding what a delete would affect: the objects that use an object, and those that it owns."""
 
 import itertools
 from collections.abc import Collection, Mapping
@@ -48,18 +48,18 @@ from kubectl_safeapply.kube.workloads import (
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.parallel import in_parallel
 
-# The kinds that are searched for owned objects, beside those in the input or the prune's scope.
+# Owned objects are looked for among these kinds, and in the input and the prune's scope.
 _OWNED_KINDS = (SECRETS, CONFIG_MAPS, ACCOUNTS, CLAIMS)
-_LONGEST_CHAIN = 10  # of owners, which may form a circle
+_MOST_OWNER_LEVELS = 10  # ownerReferences can form a cycle
 
 
 @holds_values
 class Ties:
-    """Lists what it needs when it is first asked, and never again. Any thread may use it.
+    """Finds the users and the owned objects of an object that may be deleted. Thread-safe.
 
-    `written` are the input's objects as the run leaves them, and `listed` those in the scope of a
-    prune or teardown. A kind that the role may not list is left out. Any other failure to read is
-    an ObjectError.
+    `written` has the input's objects as they will be after the run, and `listed` the objects in the
+    scope of a prune or teardown. Other lists are made on first use, and cached. A kind that the
+    user may not list is skipped. Any other failed read raises ObjectError.
     """
 
     def __init__(
@@ -76,27 +76,27 @@ class Ties:
         self._left_out: set[str] = set()
 
     def users_of(self, used: ObjectRef, going: Collection[ObjectRef]) -> list[Object]:
-        """The objects that need `used`, less those that go when the objects in `going` do."""
+        """The objects that need `used`, except those that deleting `going` would remove."""
         if used.group_kind not in USABLE_KINDS:
             return []
-        # An object that has no namespace may mean a Secret in any.
+        # A cluster-scoped object's reference may lack a namespace. It then counts in all of them.
         refs = (used, used._replace(namespace=""))
-        at_hand = [obj for ref in refs for obj in self._at_hand.get(ref, ()) if _needs(obj, ref)]
-        written = [obj for obj in at_hand if ObjectRef.of(obj) in self.written]
-        others = [obj for obj in at_hand if ObjectRef.of(obj) not in self.written]
+        known = [obj for ref in refs for obj in self._known_users.get(ref, ()) if _needs(obj, ref)]
+        written = [obj for obj in known if ObjectRef.of(obj) in self.written]
+        others = [obj for obj in known if ObjectRef.of(obj) not in self.written]
         others += self._live_users_of(used)
-        return written + [obj for obj in others if not self._goes(obj, going)]
+        return written + [obj for obj in others if not self._will_be_deleted(obj, going)]
 
     def revisions_naming(
         self, used: ObjectRef, workload: ObjectRef, going: Collection[ObjectRef]
     ) -> list[Object]:
-        """The kept revisions of a workload that name an object. A refused list is raised."""
+        """The workload's remaining revisions that refer to `used`. A failed list is raised."""
         kind = REPLICA_SET if workload.group_kind == DEPLOYMENT else REVISION
         revisions = self.users.of(used, [kind]) if workload.group_kind in RESTARTABLE else []
-        return [each for each in revisions if not self._goes(each, going)]
+        return [each for each in revisions if not self._will_be_deleted(each, going)]
 
     def replacer_of(self, user: Object, used: ObjectRef) -> ObjectRef | None:
-        """The input's workload that made this user from an earlier template, and has moved on."""
+        """The input's workload that is replacing `user` with pods that no longer need `used`."""
         makers = {workload_of(user), *map(ObjectRef.of, self._owners.ancestors_of(user))}
         replacers = (
             ref
@@ -108,10 +108,10 @@ class Ties:
         return min(replacers, default=None)
 
     def owned_by(self, owner: Object) -> list[Object]:
-        """The known objects that garbage collection would take with it, also through others."""
+        """The known objects that `owner` owns, directly or through other owners."""
         for (resource, _), found in self._listings.items():
             if isinstance(found, ApiError):
-                self._leave_out(resource, found)
+                self._skip_if_forbidden(resource, found)
         return self._by_ancestor.get(uid_of(owner), [])
 
     def say_what_was_left_out(self) -> None:
@@ -128,26 +128,29 @@ class Ties:
             try:
                 live += self.users.of(used, [kind])
             except ApiError as error:
-                self._leave_out(resource, error)
-        if self._context.options.dry_run:  # no list shows what it would write
+                self._skip_if_forbidden(resource, error)
+        if self._context.options.dry_run:  # nothing was stored, so `written` overrides the lists
             live = [obj for obj in live if ObjectRef.of(obj) not in self.written]
         return [obj for obj in live if _needs(obj, used) and not _is_old_revision(obj)]
 
-    def _leave_out(self, resource: Resource, error: ApiError) -> None:
+    def _skip_if_forbidden(self, resource: Resource, error: ApiError) -> None:
         if error.code != 403:
             raise ObjectError(f"{resource} can't be listed: {error}")
         self._left_out.add(resource.plural)
 
     @cached_property
-    def _at_hand(self) -> dict[ObjectRef, list[Object]]:
-        """The input, and the listed objects of kinds that `Users` lacks, by what they name."""
+    def _known_users(self) -> dict[ObjectRef, list[Object]]:
+        """Maps each referenced object to its users in the input and in the listed scope.
+
+        Listed objects of the kinds in `USER_KINDS` are left to `_find_live_users`.
+        """
         skipped = (*USER_KINDS, *DATA_KINDS, CRD, NAMESPACE)
         wanted = (at for at in self._listed if at.ref.group_kind not in skipped)
         read = get_all(self._context.session, (at for at in wanted if at.ref not in self.written))
         for address, found in read.items():
             if isinstance(found, ApiError):
-                self._leave_out(address.resource, found)
-        # A token's Secret names its account in its metadata, which is all that a list brings.
+                self._skip_if_forbidden(address.resource, found)
+        # A token Secret names its ServiceAccount in an annotation, so its metadata is enough.
         tokens = (
             obj
             for at, obj in self._listed.items()
@@ -178,30 +181,31 @@ class Ties:
                 index.setdefault(uid_of(ancestor), []).append(obj)
         return index
 
-    def _goes(self, obj: Object, going: Collection[ObjectRef], depth: int = 0) -> bool:
+    def _will_be_deleted(self, obj: Object, going: Collection[ObjectRef], depth: int = 0) -> bool:
+        """Whether the object is in `going`, or will go with its Namespace or all of its owners."""
         ref = ObjectRef.of(obj)
         if ref in going or ObjectRef(*NAMESPACE, "", ref.namespace) in going:
             return True
-        if self._context.options.deletion.cascade == "orphan" or depth == _LONGEST_CHAIN:
+        if self._context.options.deletion.cascade == "orphan" or depth == _MOST_OWNER_LEVELS:
             return False
         owners = self._owners.of(obj)
-        # A pod's labels name its Deployment, in case the role may not list ReplicaSets.
+        # This finds a pod's Deployment even if the user may not list ReplicaSets.
         if len(owners) == 1 and workload_of(obj) in going:
             return True
         return bool(owners) and all(
-            self._is_recreated(owner) or self._goes(owner, going, depth + 1) for owner in owners
+            self._is_recreated(owner) or self._will_be_deleted(owner, going, depth + 1)
+            for owner in owners
         )
 
     def _is_recreated(self, obj: Object) -> bool:
+        """Whether this run has replaced the object with a new one of the same name."""
         written = self.written.get(ObjectRef.of(obj))
         return uid_of(written) not in (None, uid_of(obj)) and not is_stand_in(written)
 
 
 def _needs(user: Object, used: ObjectRef) -> bool:
-    """An optional reference counts only while there are pods, which would lose what they have.
-
-    A workload's status tells that too, as a list can fall between an old pod and its successor.
-    """
+    """Whether `user` depends on `used`. An optional reference counts only while pods exist."""
+    # Check the workload's status too: a list of pods can miss both an old pod and its replacement.
     status = as_map(user.get("status"))
     counts_pods = status.get("replicas") or status.get("currentNumberScheduled")
     has_pods = ObjectRef.of(user).group_kind == POD or counts_pods

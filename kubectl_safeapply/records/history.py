@@ -1,4 +1,4 @@
-"""`scrub --history`: deleting the old revisions that hold a credential."""
+"""`scrub --history`: deleting old ReplicaSets and ControllerRevisions that hold a credential."""
 
 from collections.abc import Callable
 
@@ -45,8 +45,8 @@ _BY_HAND = "use `kubectl delete` if it can go"
 def delete_old_revisions(
     context: Context, census: Census, report: Callable[[Rewrite], None]
 ) -> None:
-    """Reports each revision at once, so that a run cut short tells what it did."""
-    # An owner outside the selection may have rules that accept a finding.
+    """Deletes the old revisions in which `census` found a credential, and reports each at once."""
+    # Read owners that are outside the selection too, as they may mark a field as public.
     owners = (ref for ref in census.unread_owners() if ref.group_kind in RESTARTABLE)
     addresses = (WORKLOADS[ref.group_kind].resource.address(*ref[2:]) for ref in owners)
     for owner in get_all(context.session, addresses).values():
@@ -79,7 +79,7 @@ def _has_pods(revision: Object, case: Case) -> str | None:
     ref = ObjectRef.of(revision)
     if any(get_at(revision, (part, "replicas")) for part in ("spec", "status")):
         return "it still has pods"
-    # A DaemonSet's pods have the revision's hash, and a StatefulSet's its name.
+    # This label holds the revision's hash on a DaemonSet's pods, and its name on a StatefulSet's.
     names = {ref.name, labels(revision).get("controller-revision-hash", ref.name)}
     owners = {each.get("uid") for each in owner_references(revision)}
     for pod in case.ties.users.listed(POD, ref.namespace):
@@ -91,8 +91,8 @@ def _has_pods(revision: Object, case: Case) -> str | None:
     return None
 
 
-def _is_not_history(revision: Object, case: Case) -> str | None:
-    """Only the owner can tell that, so it is read anew for each delete."""
+def _may_still_be_needed(revision: Object, case: Case) -> str | None:
+    """Spares a revision unless its workload has moved on from it. Reads the workload each time."""
     controller = controller_of(revision)
     if not controller or controller.ref.group_kind not in RESTARTABLE:
         return f"no Deployment, StatefulSet or DaemonSet says that it is old; {_BY_HAND}"
@@ -110,14 +110,14 @@ def _is_not_history(revision: Object, case: Case) -> str | None:
     wanted = get_at(owner, ("spec", "replicas")) or status.get("desiredNumberScheduled")
     if wanted and not status.get(REPLICA_COUNTS[ref.group_kind][1]):
         return f"{ref} has no available pod, so you may need to roll back"
-    # A Deployment passes its annotations on, but its mark is not meant for its history.
+    # A Deployment copies its annotations to its ReplicaSets. Ignore a keep mark that came that way.
     own, inherited = (reason_to_spare(e, MARKS_AGAINST_TEARDOWN, case) for e in (revision, owner))
     return own.why if own and not inherited else None
 
 
 def _is_current(revision: Object, owner: Object) -> bool:
     status, number = as_map(owner.get("status")), annotations(revision).get(_REVISION_NUMBER)
-    # With OnDelete, a StatefulSet goes on calling a revision current when no pod has it any more.
+    # With OnDelete, a StatefulSet's `currentRevision` stays the same after all pods are updated.
     is_updated = 0 < status.get("updatedReplicas", 0) == get_at(owner, ("spec", "replicas"))
     named = ["updateRevision"] if is_updated else ["updateRevision", "currentRevision"]
     if metadata(revision)["name"] in map(status.get, named):
@@ -128,10 +128,15 @@ def _is_current(revision: Object, owner: Object) -> bool:
 
 
 def _template_of(workload: Object) -> list[Json]:
-    """What a pod's template says, without what a controller adds to its copy."""
+    """The pod template's spec, annotations and labels, without the `pod-template-hash` label."""
     template = as_map(get_at(workload, TEMPLATE))
     own_labels = without(labels(template), ["pod-template-hash"])
     return [template.get("spec"), annotations(template), own_labels]
 
 
-_GUARDS = (is_another_object, _is_not_history, _has_pods, owns_what_stays(MARKS_AGAINST_TEARDOWN))
+_GUARDS = (
+    is_another_object,
+    _may_still_be_needed,
+    _has_pods,
+    owns_what_stays(MARKS_AGAINST_TEARDOWN),
+)

@@ -1,4 +1,4 @@
-"""Showing a record, and writing a manifest's record without applying the manifest."""
+"""`view-last-applied` and `set-last-applied`: showing a record, and writing only the record."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -56,6 +56,8 @@ _Views = tuple[list[LastApplied], Sequence[Unreadable]]
 
 
 class Viewer:
+    """Gets records for `view-last-applied`. They are masked unless `reveals` is set."""
+
     def __init__(
         self, knowledge: Knowledge, listener: Listener, *, reveals: bool, keys: Keyring
     ) -> None:
@@ -75,19 +77,19 @@ class Viewer:
         return scan.visit("reading", look), scan.coverage.unreadable
 
     def of_export(self, export: Export, selection: Selection) -> _Views:
-        """The records in an export. An object with none is skipped, unless it was named."""
+        """The records of objects in files. An object without a record is skipped unless named."""
         views, missing = [], set(selection.pairs)
         for manifest in export.objects(self._listener):
             obj = _with_recorded_identity(manifest.body)
             ref, record = ObjectRef.of(obj), read_record(obj)
-            asking = {
+            matching = {
                 (kind, name)
                 for kind, name in selection.pairs
                 if names_kind(kind.lower(), obj) and name in (None, ref.name)
             }
-            missing -= asking
+            missing -= matching
             is_applied = record_text(obj) and (record is None or is_own_record(record, obj))
-            if (asking or not selection.pairs) and (is_applied or selection.has_names):
+            if (matching or not selection.pairs) and (is_applied or selection.has_names):
                 views.append(self._view(ref, Findings.of_live(obj, self._knowledge)))
         absent = [
             Unreadable("/".join(filter(None, pair)), "the input has no such object", is_error=True)
@@ -130,7 +132,7 @@ class Viewer:
 
 
 def _with_recorded_identity(obj: Object) -> Object:
-    """The object with its record's identity, as an export of metadata may lack the kind."""
+    """Fills in a missing kind or namespace from the record, as exported metadata may lack them."""
     record = read_record(obj) or {}
     if obj["kind"] in ("", "PartialObjectMetadata") and isinstance(record.get("kind"), str):
         obj = obj | {"apiVersion": str(record.get("apiVersion")), "kind": record["kind"]}
@@ -141,10 +143,11 @@ def _with_recorded_identity(obj: Object) -> Object:
 
 
 def _as_applied(record: Object, obj: Object, keys: Keyring) -> Object:
+    """The manifest as it was applied, with its values. Fails if the record can't give it back."""
     if envelope_of(record) is not None:
         return unseal(record, ObjectRef.of(obj), keys)
     if not is_own_record(record, obj):
-        # Piped into an apply, it would overwrite that other object.
+        # If the output were piped into an apply, it would overwrite the other object.
         raise ObjectError(f"{_A_COPY}, so it is not revealed")
     if is_stripped(record):
         raise ObjectError(
@@ -162,6 +165,7 @@ def set_records(
     *,
     create: bool,
 ) -> list[DetailedResult]:
+    """Writes each manifest's record to its live object. `create` allows adding a missing record."""
     if not manifests:
         raise InputError("no objects passed to set-last-applied")
 
@@ -208,7 +212,7 @@ def _new_record(target: Target, live: Object, *, sealing: Sealing, create: bool)
         target.ref,
         old,
         other_annotations=annotations(live),
-        # The manifest may match the object and not the envelope; only the key could tell.
+        # Assume that the sealed values are outdated, even if the manifest matches the live object.
         object_changes=True,
     )
     text = encode_record(record)
@@ -219,7 +223,7 @@ def _new_record(target: Target, live: Object, *, sealing: Sealing, create: bool)
 
 
 def _check_may_have_record(live: Object, *, is_sensitive: bool, create: bool) -> str | None:
-    """Refuses an object that must get no record. For one that may, returns any warning."""
+    """Fails if the object must not get a record. Otherwise returns a warning, if one is due."""
     if is_applied_by(live, SERVER_SIDE_MANAGER):
         raise ObjectError(
             "it is applied server-side, which keeps no record; "

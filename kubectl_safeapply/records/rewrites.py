@@ -1,4 +1,4 @@
-"""`scrub` and `rekey`: taking the values out of many records, or sealing them anew."""
+"""`scrub`, which takes values out of records, and `rekey`, which encrypts them to a new key."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -80,11 +80,12 @@ def scrub_cluster(
 
 
 def _scrubbed(findings: Findings, sealing: Sealing) -> RecordEdit:
+    """Decides what `scrub` writes to one object, and which warnings it gives."""
     live, leaks = findings.obj, findings.leaks()
     exposed = leaks.pop(RECORD, None)
     cause = None
     if leaks.pop(CHANGE_CAUSE, None):
-        # Only people read it, so it can lose its values, which no other annotation can.
+        # Only people read the change-cause, so masking it is safe. Programs may read the others.
         cause = annotations(mask_object(findings))[CHANGE_CAUSE]
     left = [_why_left(name, shown) for name, shown in leaks.items()]
 
@@ -117,6 +118,7 @@ def _why_left(annotation: str, shown: dict[Path, Sensitive]) -> str:
 
 
 def _sealed_if_due(stripped: Object, old: Object, live: Object, sealing: Sealing) -> SealedIfDue:
+    """The record to replace `old`: `stripped`, plus an envelope if one is asked for or existed."""
     if sealing.mode == "strip" or not is_own_record(old, live):
         return SealedIfDue(stripped)
     ref, recorded = ObjectRef.of(live), old
@@ -127,7 +129,7 @@ def _sealed_if_due(stripped: Object, old: Object, live: Object, sealing: Sealing
             advice = "or else drop the sealed values with --secrets strip"
             raise EnvelopeError(f"{error}; {advice}") from None
     elif is_stripped(old):
-        # An envelope must give the whole manifest back.
+        # An envelope must restore the whole manifest, but some values of this one are lost.
         why = "not sealed, as its record had lost other values already; apply it to seal them all"
         return SealedIfDue(stripped, why if sealing.mode else None)
     return sealing.next_record(
@@ -143,7 +145,7 @@ def rekey_cluster(
     listener: Listener,
     report: Callable[[Rewrite], None],
 ) -> Coverage:
-    """Seals each envelope anew and reports it, except controllers' copies on other kinds."""
+    """Re-encrypts sealed records, and reports each. Skips records copied from another kind."""
     keys, sealer = sealing.keys, sealing.sealer
     if not keys or not sealer:
         raise EnvelopeError("rekey must open each envelope; give --key-file or SAFEAPPLY_KEY")
@@ -161,7 +163,7 @@ def rekey_cluster(
         if not is_own_record(record, live):
             why = "its record is a copy of another object's, so no key opens it here"
             return unchanged._replace(warnings=(why,))
-        # Also with the right key id, so that a damaged envelope is never called current.
+        # Decrypt even if the key is already the new one, so that a damaged envelope is reported.
         recorded = unseal(record, address.ref, keys)
         if is_sealed_with(record, sealer):
             return unchanged
@@ -176,7 +178,8 @@ def rekey_cluster(
 
 
 def _at_owners_version(session: Session, address: Address, obj: Object) -> Address:
-    """The address at the record owner's API version, as another version is another owner."""
+    """The object's address in the API version with which its record was last written."""
+    # In managedFields, a write through another version would count as another manager's.
     owner = record_owner(obj)
     version = str(owner.header.get("apiVersion")) if owner else address.resource.api_version
     if version == address.resource.api_version:
@@ -193,7 +196,7 @@ def _rewrite_all(
     progress: Callable[[int, int], None],
     report: Callable[[Rewrite], None],
 ) -> None:
-    """Rewrites records, and reports each at once, so that a run cut short tells what it did."""
+    """Rewrites records in parallel. Reports each at once, in case the run is interrupted."""
     finished: list[Address] = []
 
     def rewrite(address: Address) -> None:

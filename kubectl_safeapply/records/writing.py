@@ -1,4 +1,4 @@
-"""Replacing an object's record, and none of its content, for scrub, rekey and set-last-applied."""
+"""Patching only an object's record and change-cause, for scrub, rekey and set-last-applied."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -20,10 +20,12 @@ from kubectl_safeapply.secrecy.record.format import read_record, record_text
 
 @holds_values
 class RecordEdit(NamedTuple):
-    text: str | None  # None deletes it
+    """The record that an object should get, and what to tell the user about it."""
+
+    text: str | None  # None deletes the record
     findings: Findings
     warnings: tuple[str, ...] = ()
-    change_cause: str | None = None  # a new text for that annotation
+    change_cause: str | None = None  # a new value for kubernetes.io/change-cause
     still_leaks: bool = False
 
 
@@ -42,7 +44,7 @@ def write_record(
     dry_run: DryRun | None,
     manager: str | None = None,
 ) -> Written | None:
-    """Writes the record that `decide` gives, anew after each race. None if there is no object."""
+    """Writes the record that `decide` returns, retrying conflicts. None if there is no object."""
     state = ConditionalWriter(client, address, client.get(address))
     sent: list[tuple[Object, RecordEdit]] = []
 
@@ -58,11 +60,11 @@ def write_record(
             target = with_annotation(target, CHANGE_CAUSE, new.change_cause)
         if dry_run == "client":
             return Written(target, new, changed=True)
-        # kubectl's move to server-side apply takes over the fields of whoever owns the record.
+        # Keep the record's manager: kubectl's switch to server-side apply takes over its fields.
         owner = record_owner(live)
         name = manager or (owner.manager if owner else CLIENT_SIDE_MANAGER)
         sent.append((live, new))
-        # A strict refusal would be about fields that are not ours, and could quote them.
+        # Skip field validation. Its errors would be about other fields, and could quote values.
         reply = state.patch(target, WriteOptions(name, "Ignore", bool(dry_run)))
         if record_text(reply.object) != new.text:
             raise ObjectError("the server stored another record; look for a mutating webhook")

@@ -1,1 +1,1 @@
-"""The commands that only look: `audit`, `drift` and `mask`."""
+"""The commands that change nothing: `audit`, `drift` and `mask`."""

@@ -1,4 +1,4 @@
-"""Finding credentials in a cluster or an export: in annotations, or in all that objects hold."""
+"""`audit`: finding credentials in the annotations or contents of live or exported objects."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -21,7 +21,8 @@ from kubectl_safeapply.scan.selection import Scan, learn_flagged_kinds
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
 
-# These are read last, when it is known which fields their owners have named.
+# Kinds that copy their owner's pod template. They are read last, once the owners have shown which
+# of its fields are sensitive.
 KINDS_OF_COPIES = {
     "ControllerRevision",
     *(each.resource.kind for each in WORKLOADS.values() if each.is_made_from_template),
@@ -40,7 +41,10 @@ def find_credentials(
     contents: bool,
     readable: bool = False,
 ) -> Audit:
-    """`readable` asks what the role can read, which includes any Secret that it can list."""
+    """Audits the annotations of the objects in `source`, or with `contents` all of their fields.
+
+    `readable` audits what the user's role can read, so each Secret that it can list is a finding.
+    """
     census = Census(knowledge)
 
     def look(obj: Object, manifest: Manifest | None, schema: LazySchema) -> Iterable[Finding]:
@@ -92,6 +96,7 @@ def _in_annotations(findings: Findings, source: str) -> Iterator[Finding]:
 
 
 def _coverage_for_the_role(scan: Scan) -> Coverage:
+    """The scan's coverage for `--readable`: a type that the role can't read at all is no gap."""
     client, coverage = scan.session.client, scan.coverage
     gaps, closed, namespaces = [], [], [scan.namespace] if scan.namespace else []
     try:
@@ -99,7 +104,7 @@ def _coverage_for_the_role(scan: Scan) -> Coverage:
         namespaces += (metadata(each)["name"] for each in listed)
     except ApiError:
         gaps.append(_NO_NAMESPACES)
-    # No namespace can be called "-", so the rules there are those of the whole cluster.
+    # No namespace can be called "-", so asking about it returns only the cluster-wide rules.
     everywhere, *local = in_parallel(
         lambda name: rules_in(name, client), ["-", *namespaces], scan.session.workers
     )

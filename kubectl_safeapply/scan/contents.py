@@ -1,4 +1,4 @@
-"""`audit --contents`: each credential with its copies, under the object that people manage."""
+"""`audit --contents`: grouping each credential with its copies, under the top-level owner."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
@@ -25,11 +25,11 @@ from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
 from kubectl_safeapply.secrecy.mask.objects import mask_text
 
-_Key = tuple[Path, tuple[str, int]]  # a field, and a part of it
+_Key = tuple[Path, tuple[str, int]]  # an occurrence's `field` and `part`
 
 
 class _Seen(NamedTuple):
-    """All that is kept of an object, as a cluster's objects would not fit in memory."""
+    """The summary that is kept of each object, as a whole cluster would not fit in memory."""
 
     ref: ObjectRef
     uid: str | None
@@ -37,11 +37,11 @@ class _Seen(NamedTuple):
     template: Path
     public: Sequence[Pointer]
     occurrences: list[Occurrence]
-    named: Collection[Pointer]  # the fields that hold a credential in each of its copies
+    named: Collection[Pointer]  # pod template fields that are also sensitive in revisions and pods
 
 
 class Census:
-    """Collects the credentials of many objects. Any thread may add to it."""
+    """Collects the credentials of many objects, and groups them. Any thread may call `add`."""
 
     def __init__(self, knowledge: Knowledge) -> None:
         self._knowledge = knowledge
@@ -51,7 +51,7 @@ class Census:
         self._used_by_pods: set[ObjectRef] = set()
 
     def add(self, obj: Object, manifest: Manifest | None = None) -> None:
-        """`manifest` is given for an object from a file."""
+        """Searches an object for credentials. Pass `manifest` if the object came from a file."""
         findings = Findings.of_live(obj, self._knowledge, heeds_public=False)
         ref, owner = ObjectRef.of(obj), controller_of(obj)
         named = self._named.setdefault(ref.namespace, set())
@@ -61,18 +61,18 @@ class Census:
         if pod_spec_path(obj) and not is_history(obj):
             is_a_replica = owner and ref.group_kind in (POD, REPLICA_SET, JOB)
             (self._used_by_pods if is_a_replica else self._used_by_workloads).update(uses_of(obj))
-        # A Node stands as the owner of its static pods, but nobody manages those through it.
+        # A Node is the controller of its static pods, but is not where anyone would edit them.
         controller = owner if owner and owner.ref.kind != "Node" else None
         template, public = template_path(obj) or (), findings.clues.public
         self._seen.append(_Seen(ref, uid_of(obj), controller, template, public, occurrences, own))
 
     def unread_owners(self) -> set[ObjectRef]:
-        """The controllers of objects with credentials, as far as they have not been added."""
+        """The controllers that have not been added, but control an object with a credential."""
         owners = {e.controller.ref for e in self._seen if e.controller and e.occurrences}
         return owners.difference(each.ref for each in self._seen)
 
     def findings(self, *, has_all_users: bool = False) -> list[Finding]:
-        """`has_all_users` says that every workload and pod of the namespaces was added."""
+        """One finding per credential. Set `has_all_users` if all workloads and pods were added."""
         by_ref = {each.ref: each for each in self._seen}
         families: dict[int, tuple[_Seen, list[Occurrence]]] = {}
         for seen in sorted((each for each in self._seen if each.occurrences), key=lambda s: s.ref):
@@ -81,19 +81,20 @@ class Census:
                 each._replace(is_public=any(_is_public(one, each) for one in line))
                 for each in seen.occurrences
             )
-        found = [each for top, every in families.values() for each in _joined(top, every)]
-        # The move has found a credential in these, perhaps by what only the manifest says.
+        found = [each for top, every in families.values() for each in _grouped(top, every)]
+        # A ConfigMap that `--move-to-secrets` replaced has a credential, even if we found none.
         unexplained = filter(self._has_moved, by_ref.keys() - {each.ref for each in found})
         found += (whole_data_of(ref, "named", "move") for ref in unexplained)
-        found = list(map(self._unless_left_over, found)) if has_all_users else found
+        found = list(map(self._with_remedy_if_replaced, found)) if has_all_users else found
         return sorted(found, key=lambda e: (e.ref.namespace, str(e.ref), e.fields, e.line or 0))
 
     def _has_moved(self, ref: ObjectRef) -> bool:
+        """Whether workloads use this ConfigMap's `--move-to-secrets` Secret in place of it."""
         used = self._used_by_workloads
         return ref.group_kind == CONFIG_MAP and ref not in used and secret_of(ref) in used
 
-    def _unless_left_over(self, found: Finding) -> Finding:
-        """A ConfigMap needs no move if a Secret or a generator's next version has its place."""
+    def _with_remedy_if_replaced(self, found: Finding) -> Finding:
+        """Advises getting rid of a ConfigMap that a Secret or a newer generated one replaced."""
         ref = found.ref
         is_generated = ref.group_kind == CONFIG_MAP and name_before_hash(ref.name)
         if not (self._has_moved(ref) or (is_generated and ref not in self._used_by_workloads)):
@@ -103,11 +104,12 @@ class Census:
 
 
 def whole_data_of(ref: ObjectRef, rule: str, remedy: Remedy) -> Finding:
+    """A finding for an object's whole `data`, for when no single key is known."""
     return Finding(ref, ("data",), (rule,), "", "", "certain", "in use", (Place(ref, "", remedy),))
 
 
 def _with_controllers(seen: _Seen, by_ref: dict[ObjectRef, _Seen]) -> list[_Seen]:
-    """The object, its controller and so on, as far as those were read."""
+    """The object, followed by its chain of controllers as far as those were read."""
     line = [seen]
     while seen.controller:
         ref, uid = seen.controller
@@ -118,8 +120,8 @@ def _with_controllers(seen: _Seen, by_ref: dict[ObjectRef, _Seen]) -> list[_Seen
     return line
 
 
-def _joined(top: _Seen, every: list[Occurrence]) -> Iterator[Finding]:
-    """A copy belongs to the same field or, if it has moved, to one with the same value."""
+def _grouped(top: _Seen, every: list[Occurrence]) -> Iterator[Finding]:
+    """Makes one finding per credential. Copies are matched by field, or else by value."""
     groups: dict[_Key, list[Occurrence]] = {}
     by_value: dict[str, _Key] = {}
     own = [each for each in every if each.place.ref == top.ref]
@@ -137,6 +139,7 @@ def _joined(top: _Seen, every: list[Occurrence]) -> Iterator[Finding]:
 
 
 def _finding(top: _Seen, field: Path, every: list[Occurrence]) -> Finding:
+    """Makes the finding for one credential. The first of `every` is taken as the original."""
     first = every[0]
     places = [e.place._replace(remedy=None) if e.is_public else e.place for e in every]
     current = next((each for each in every if each.is_in_use), None)
@@ -145,7 +148,7 @@ def _finding(top: _Seen, field: Path, every: list[Occurrence]) -> Finding:
         state = "record" if all(each.annotation for each in places) else "old revision"
     is_own = first.place.ref == top.ref
     if first.is_in_use and is_own:
-        # A workload's pods are replaced anyway once its own field has changed.
+        # Fixing the workload's own field replaces its pods, so those need no advice of their own.
         places = [
             e._replace(remedy=None) if e.remedy == "replace pods" and e.ref != top.ref else e
             for e in places
@@ -170,6 +173,7 @@ def _finding(top: _Seen, field: Path, every: list[Occurrence]) -> Finding:
 
 
 def _in_terms_of(top: _Seen, path: Path) -> Path:
+    """Replaces a leading `IN_TEMPLATE` with the path of the pod template in `top`."""
     return (*top.template, *path[1:]) if path[0] == IN_TEMPLATE else path
 
 
@@ -179,7 +183,7 @@ def _shown(field: Path) -> str:
 
 
 def _is_public(holder: _Seen, seen: Occurrence) -> bool:
-    """Nothing excuses a value in a Secret's annotation."""
+    """Whether `holder` marks the occurrence as public. A Secret's annotations never count."""
     if holder.ref.group_kind == SECRET and seen.place.remedy != "encrypt":
         return False
     return _matches(
@@ -188,7 +192,7 @@ def _is_public(holder: _Seen, seen: Occurrence) -> bool:
 
 
 def _matches(pointers: Collection[Pointer], field: Path, path: Path) -> bool:
-    """`field` has the names of list items, and `path` their positions."""
+    """Whether a pointer covers a field. `field` has list items by name, and `path` by index."""
     matcher = Matcher(list(pointers))
     for steps in zip(field, path, strict=False):
         if (matcher := matcher.step(*map(str, steps))).ended:

@@ -1,4 +1,4 @@
-"""Comparing live objects with their records."""
+"""`drift`: comparing live objects with their last-applied records."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -58,9 +58,9 @@ def find_drift(
 
     def look(address: Address, live: Object) -> list[Drift]:
         drift = compare(address, live)
-        replayed = {field.path: field for field in _replayed_fields(live, address, session)}
-        others = (field for field in drift.fields if field.path not in replayed)
-        return [drift._replace(fields=(*replayed.values(), *others))]
+        redacted = {field.path: field for field in _redacted_fields(live, address, session)}
+        others = (field for field in drift.fields if field.path not in redacted)
+        return [drift._replace(fields=(*redacted.values(), *others))]
 
     def compare(address: Address, live: Object) -> Drift:
         ref, resource, record = address.ref, address.resource, read_record(live)
@@ -71,7 +71,7 @@ def find_drift(
             is_the_clusters = not selection.has_names and _is_made_by_cluster(live)
             return Drift(ref, not_checked=why, is_the_clusters=is_the_clusters)
         if record.get("apiVersion") != resource.api_version:
-            # Fields move between versions, so the object must be read as the record has it.
+            # Fields differ between API versions, so read the object in the record's version.
             if not (served := find_type(str(record.get("apiVersion")), ref.kind)):
                 return Drift(ref, not_checked="record's version is not served")
             resource = served
@@ -92,8 +92,8 @@ def find_drift(
     return found, scan.coverage
 
 
-def _replayed_fields(live: Object, address: Address, session: Session) -> Iterator[FieldDrift]:
-    """Yields live fields that hold the placeholder, because someone has applied a record."""
+def _redacted_fields(live: Object, address: Address, session: Session) -> Iterator[FieldDrift]:
+    """Yields live fields that hold a placeholder, as after applying a stripped record."""
     entries = cache(lambda: read_entries(live, subresource=None))
     for path, value in scalars(without(live, ["status"])):
         if is_secret(live) and path[0] == "data":
@@ -137,7 +137,7 @@ def _field_drift(path: FieldPath, state: str, writers: list[Entry]) -> FieldDrif
 
 
 def _owned_path(path: FieldPath, schema: Schema) -> FieldPath:
-    """The path as managedFields has it, which knows no keys in a map such as `nodeSelector`."""
+    """The path under which managedFields tracks a field. It ends at an atomic map or list."""
     for length in range(1, len(path)):
         if schema.at(path[:length]).is_owned_whole:
             return path[:length]
@@ -145,10 +145,11 @@ def _owned_path(path: FieldPath, schema: Schema) -> FieldPath:
 
 
 def _was_overwritten(path: FieldPath, writers: list[Entry], applier: Entry | None) -> bool:
-    """Whether managedFields shows that someone set this very field after the record was written."""
+    """Whether managedFields shows that another manager set the field after the record's write."""
     if not writers or not applier or any(each.manager == applier.manager for each in writers):
         return False
-    # An apply takes over no field that has the right value already, so its creator keeps that.
+    # A manager that also owns a parent field may just have created it. It keeps the field after
+    # an apply that sets the same value, so that is no sign of a change.
     made_its_parent = any(path[:length] in writers[0].fields for length in range(1, len(path)))
     return path in writers[0].fields and not made_its_parent and writers[0].time >= applier.time
 
@@ -163,7 +164,7 @@ def _is_made_by_cluster(obj: Object) -> bool:
         return True
     if any(entry.is_apply and not entry.manager.startswith(_CONTROL_PLANE) for entry in entries):
         return False
-    # Neither of these has a field that a manager could own.
+    # These two have no managedFields that could show who made them.
     is_default_account = ref.group_kind == ("", "ServiceAccount") and ref.name == "default"
     is_local_api = ref.kind == "APIService" and not as_map(obj.get("spec")).get("service")
     if ref.group_kind in _KINDS_OF_STATE or is_default_account or is_local_api:

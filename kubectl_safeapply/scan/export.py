@@ -1,4 +1,4 @@
-"""A scan of files: an export, a folder of manifests, or a kustomization."""
+"""Reading the objects to scan from files: an export, manifests, or a kustomization."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -21,9 +21,9 @@ _READS_FILES = "a kustomization's generators read other files; give its folder t
 
 
 class Export:
-    """Objects in files. After `objects`, `coverage` tells what was seen.
+    """The selected objects in files. `coverage` is complete once `objects` has been consumed.
 
-    `read` is given `unreadable`, a function to call for each file that it can't read.
+    `read` returns the manifests. It must call its argument `unreadable` for each file that fails.
     """
 
     def __init__(
@@ -38,7 +38,7 @@ class Export:
         self.unreadable: list[Unreadable] = []
 
     def objects(self, listener: Listener, *, for_an_audit: bool = False) -> Iterator[Manifest]:
-        """An audit also gets what the selected objects own, and what kustomizations say."""
+        """Yields the selected objects. An audit also gets what they own, and kustomizations."""
         read, uids, dependents = 0, set(), []
         for each in self._read(unreadable=self._note):
             manifests = [each]
@@ -70,7 +70,7 @@ class Export:
         return Coverage("in the input", self._selected, tuple(self.unreadable), doubt)
 
     def _in_kustomization(self, kustomization: Manifest) -> Iterator[Manifest]:
-        """Each generator's literals as an object, and the rest, such as patches, as another."""
+        """Yields an object for each generator's literals, then the rest of the kustomization."""
         body, reads_files = kustomization.body, False
         for field in _GENERATORS:
             for index, generator in enumerate(map(as_map, as_list(body.get(field)))):
@@ -86,9 +86,10 @@ class Export:
 
 
 def _generated(kustomization: Manifest, field: str, index: int) -> Manifest:
+    """The Secret or ConfigMap that the literals of one kustomize generator would make."""
     generator, (kind, section) = as_map(kustomization.body[field][index]), _GENERATORS[field]
     pairs = [str(each).partition("=") for each in as_list(generator.get("literals"))]
-    # What stands alone may be a value whose key was forgotten.
+    # A literal without "=" may be a bare credential, so treat it as a value and invent its key.
     keys = [key if sign else f"literal-{at}" for at, (key, sign, _) in enumerate(pairs, 1)]
     data = {
         key: value if sign else text for key, (text, sign, value) in zip(keys, pairs, strict=True)

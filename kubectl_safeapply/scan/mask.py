@@ -1,4 +1,4 @@
-"""Masking manifests and exports, with no cluster."""
+"""`mask`: hiding the sensitive values in manifests and exports, without a cluster."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -18,7 +18,7 @@ from kubectl_safeapply.secrecy.record.format import read_record
 
 
 class Masker:
-    """Masks manifests and exports, with no cluster. Making one reads the input."""
+    """Reads the input, and returns its objects masked or lists the fields that would be masked."""
 
     def __init__(
         self,
@@ -59,5 +59,6 @@ def _findings_in(manifest: Manifest, knowledge: Knowledge) -> Findings:
         knowledge.usage.note_misses(manifest.where, flagged, obj)
     annotated = knowledge.annotated(obj)
     findings = Findings.of_manifest(annotated, knowledge, decrypted=manifest.decrypted).of(obj)
-    # In an export, positions are those of the manifest that was applied, and items may have moved.
+    # In an exported object, a pointer's list index refers to the manifest that was applied. The
+    # item may have moved since, so treat the object as a live one too.
     return findings.knowing(annotated) if read_record(obj) or "uid" in metadata(obj) else findings

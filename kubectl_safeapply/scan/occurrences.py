@@ -1,4 +1,4 @@
-"""Each place in one object where a credential stands, and what would take it out."""
+"""Finding each place in one object that holds a credential, and the remedy for that place."""
 
 import re
 from collections import Counter
@@ -31,33 +31,39 @@ from kubectl_safeapply.secrecy.rules.hits import Fields, Sensitive, Span
 from kubectl_safeapply.secrecy.rules.names import Hint, hint_of
 from kubectl_safeapply.secrecy.rules.references import is_unfilled
 
-# Stands for the way to a pod's template, which differs between a workload and its copies.
+# Replaces the path to the pod template, so that a field has one path in a workload and its pods.
 IN_TEMPLATE = "\0template"
-WHOLE = ("", 0)
+WHOLE = ("", 0)  # the `part` of a credential that is not one setting of a config file
 _WORD_AND_SIGN = r"""(?<![\w.])([A-Za-z_][\w.-]*)(["']? ?[:=])?"""
 
 
 @holds_values
 class Occurrence(NamedTuple):
-    field: Path  # with each list item that has a name as `[name=X]`
-    path: Path  # the same with positions
+    """One credential at one place in an object."""
+
+    field: Path  # the path, with `[name=X]` for each list item that has a name
+    path: Path  # the same path, with list indexes
     found: Sensitive
     value: str
     place: Place
     is_in_use: bool = False
     writer: str | None = None
     source: str = ""
-    # In a text with several lines or credentials: the setting, and which of that name it is.
+    # In a config file: the setting's name, and a count that tells settings of that name apart.
     part: tuple[str, int] = WHOLE
     line: int | None = None
-    is_assumed: bool = False  # it counts only if the object's owner has this field named
-    is_public: bool = False  # in its object, or in one that controls that
+    is_assumed: bool = False  # true if it counts only where the field is sensitive in the owner
+    is_public: bool = False  # whether the object, or a controller above it, marks the field public
 
 
 def occurrences_in(
     findings: Findings, manifest: Manifest | None, named: Collection[Pointer]
 ) -> Iterator[Occurrence]:
-    """`named` are what some workload has named in its template, and its copies may hold too."""
+    """Yields the credentials in an object's annotations and fields.
+
+    `named` are pod template fields that are sensitive in some workload, which may own this object.
+    Values in those fields are yielded too, with `is_assumed` set.
+    """
     obj, leaks = findings.obj, findings.leaks()
 
     def at_field(fields: Fields, path: Path) -> Iterator[Occurrence]:
@@ -81,9 +87,9 @@ def occurrences_in(
     fields = findings.exposed()
     for path, found in fields.items():
         is_annotation = path[:2] == ("metadata", "annotations")
-        is_told = is_annotation and (path[2] in leaks or not found.is_guess)
-        is_no_value = found.detector == "secret" and _is_no_clear_value(obj, path)
-        if not (is_told or is_no_value or path[0] == "sops"):
+        is_handled_above = is_annotation and (path[2] in leaks or not found.is_guess)
+        is_no_value = found.detector == "secret" and _is_not_plaintext(obj, path)
+        if not (is_handled_above or is_no_value or path[0] == "sops"):
             yield from at_field(fields, path)
     if named and (root := template_path(obj)) is not None:
         for path in paths_below(obj, [(*map(str, root), *pointer[1:]) for pointer in named]):
@@ -92,8 +98,8 @@ def occurrences_in(
                 yield from (each._replace(is_assumed=True, writer=None) for each in assumed)
 
 
-def _is_no_clear_value(obj: Object, path: Path) -> bool:
-    """Whether a Secret's value is empty, a variable, or what sops has written."""
+def _is_not_plaintext(obj: Object, path: Path) -> bool:
+    """Whether a Secret's value is empty, an unfilled variable, or sops' ciphertext or metadata."""
     text = str(get_at(obj, path) or "")
     text = text_of_base64(text) or text if path[-2:-1] == ("data",) else text
     is_sops_own = str(path[-1]).startswith("sops_") and "sops_mac" in get_at(obj, path[:-1])
@@ -125,11 +131,11 @@ def _remedy(obj: Object, path: Path) -> Remedy:
 
 
 def named_in_template(findings: Findings, found: Iterable[Occurrence]) -> set[Pointer]:
-    """What is sure to be a credential in a workload's copies, even if it has left the workload."""
+    """The pod template fields that are sensitive in a workload's revisions and pods."""
     if (root := template_path(findings.obj)) is None:
         return set()
     fields = [*(e.field for e in found if not e.found.is_guess), *_moved_fields(findings.obj)]
-    # In an old revision, another item may stand at a position.
+    # Skip pointers with a list index, as an old revision may have another item there.
     fields += (
         (IN_TEMPLATE, *pointer[len(root) :])
         for pointer in findings.clues.pointers
@@ -139,7 +145,7 @@ def named_in_template(findings: Findings, found: Iterable[Occurrence]) -> set[Po
 
 
 def _moved_fields(obj: Object) -> Iterator[Path]:
-    """The fields that `--move-to-secrets` has emptied, and that older copies still hold."""
+    """The fields whose values `--move-to-secrets` took out, which old revisions may still hold."""
     if MOVED not in annotations(obj) or (root := template_path(obj)) is None:
         return
     secrets = {secret_of(ObjectRef.of(obj), number).name for number in numbers_in(obj)}
@@ -151,7 +157,7 @@ def _moved_fields(obj: Object) -> Iterator[Path]:
 
 
 def template_path(obj: Object) -> Path | None:
-    """The way to a pod's metadata and spec, in an object that has them."""
+    """The path to an object's pod template: `()` for a Pod, and None if there is no template."""
     if obj.get("kind") == "ControllerRevision":
         return "data", "spec", "template"
     pod = pod_spec_path(obj)
@@ -161,7 +167,7 @@ def template_path(obj: Object) -> Path | None:
 def _parts(
     obj: Object, fields: Fields, path: Path, place: Place
 ) -> Iterator[tuple[Occurrence, Span]]:
-    """An occurrence for each credential in a field, with its place in the field's text."""
+    """Yields an occurrence for each credential in one field, with its span in the field's text."""
     found, field, text = fields[path], _field(obj, path, fields), str(get_at(obj, path))
     if field[0] == IN_TEMPLATE:
         path = (IN_TEMPLATE, *path[len(path) - len(field) + 1 :])
@@ -179,10 +185,10 @@ def _parts(
 
 
 def _key_at_the_end_of(text: str) -> str:
-    """The name of the setting whose value follows. It may be in the line before."""
+    """The name of the setting whose value follows `text`, from its last two lines, or ""."""
     for line in reversed(text.split("\n")[-2:]):
         words: list[tuple[str, str]] = re.findall(_WORD_AND_SIGN, line)
-        # Any other word could be a value that no rule knows.
+        # The name is printed, so accept only words that are surely keys. Others could be secret.
         names = [name for name, sign in words if sign or hint_of(name) == Hint.SURE]
         if names := [name for name in names if name != "value"]:
             return next(filter(hint_of, reversed(names)), names[0])
@@ -190,6 +196,8 @@ def _key_at_the_end_of(text: str) -> str:
 
 
 def _field(obj: Object, path: Path, sensitive: Fields) -> Path:
+    """Converts a path to the form of `Occurrence.field`. An item's sensitive name is not used."""
+
     def step_at(at: int) -> str | int:
         item = as_map(get_at(obj, path[: at + 1])) if isinstance(path[at], int) else {}
         has_name = "name" in item and (*path[: at + 1], "name") not in sensitive
@@ -202,7 +210,10 @@ def _field(obj: Object, path: Path, sensitive: Fields) -> Path:
 
 
 def is_history(obj: Object) -> bool:
-    """Whether it only keeps what once ran. The current revision is known by its owner's field."""
+    """Whether the object is an old revision, an old Helm release or a finished run.
+
+    Every ControllerRevision counts, as the current one's credentials are found in its owner too.
+    """
     if obj.get("kind") == "ReplicaSet":
         return get_at(obj, ("spec", "replicas")) == 0 and bool(controller_of(obj))
     if labels(obj).get("owner") == "helm" and labels(obj).get("status") == "superseded":

@@ -19,7 +19,7 @@ from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.kube.resources import Resource
 from kubectl_safeapply.kube.workloads import WORKLOADS, owner_references
 
-# A custom resource may own objects of any kind.
+# What each workload may own, besides pods, Secrets and ConfigMaps.
 _OWNED_KINDS = {
     DEPLOYMENT: (REPLICA_SET,),
     STATEFUL_SET: (REVISION,),
@@ -29,6 +29,7 @@ _OWNED_KINDS = {
 
 
 def may_own(owner: Resource, other: Resource) -> bool:
+    """Whether an object of type `owner` may own one of type `other`. Custom kinds may own any."""
     if not is_built_in(owner.group):
         return other.namespaced or not owner.namespaced
     kinds = (*_OWNED_KINDS.get(owner.group_kind, ()), POD, *DATA_KINDS)
@@ -36,7 +37,7 @@ def may_own(owner: Resource, other: Resource) -> bool:
 
 
 def owned_among(objects: Iterable[Object], owners: Collection[str | None]) -> set[str | None]:
-    """The uids of the objects that those uids own, directly or through others of the objects."""
+    """The uids of the `objects` that the uids in `owners` own, directly or indirectly."""
     children: dict[str | None, list[str | None]] = {}
     for obj in objects:
         for reference in owner_references(obj):

@@ -1,4 +1,4 @@
-"""A scan of the selected live objects, which notes what it could not read."""
+"""Selecting live objects and visiting each, while noting what could not be read."""
 
 import contextlib
 import threading
@@ -27,9 +27,9 @@ Seen = TypeVar("Seen")
 
 NOT_FOUND = "NotFound: there is no such object"
 
-# Each of the kinds that are read side by side holds one page in memory.
+# Kinds are listed in parallel, and each holds one page in memory.
 _PAGE_SIZE = 250
-# The first shows core's events again. The second stores nothing: to list it is to run probes.
+# The first duplicates the core Events. The second stores nothing, and listing it runs probes.
 _NEVER_SCANNED = ("events.events.k8s.io", "componentstatuses")
 
 
@@ -55,7 +55,7 @@ class Selection:
 
     @property
     def pairs(self) -> list[tuple[str, str | None]]:
-        """Each type, with a name or with None for all of its objects."""
+        """The selection as (type, name) pairs. The name None means all objects of the type."""
         if not self.arguments:
             return []
         first, *names = self.arguments
@@ -70,21 +70,24 @@ class Selection:
 
 
 def doubt_about(selector: str, objects: int, *, lacks_namespace: bool) -> str:
+    """Why a scan's namespace or selector may be a typo, or "" if nothing suggests that."""
     if lacks_namespace:
         return "no such namespace"
     return "the selector matches nothing" if selector and not objects else ""
 
 
 class _Source(NamedTuple):
+    """One read of a scan: a list of a type, or a get of the object `name`."""
+
     resource: Resource
     name: str | None
     selector: str = ""
-    was_asked_for: bool = False
-    may_be_closed: bool = False  # whether it is no gap if the role may not list them
+    was_asked_for: bool = False  # whether the user named the type or its category
+    is_optional: bool = False  # whether a Forbidden is ignored instead of reported
 
 
 class Scan:
-    """A walk over selected live objects. After `visit`, `coverage` tells what was seen."""
+    """Visits the selected live objects. After `visit`, `coverage` tells how much was read."""
 
     def __init__(self, session: Session, selection: Selection, listener: Listener) -> None:
         self.session = session
@@ -95,8 +98,8 @@ class Scan:
         self._objects = 0
         self._has_read = self._saw_namespace = self._lacks_namespace = False
         self._unreadable: list[Unreadable] = []
-        self.forbidden: dict[Unreadable, Resource] = {}  # the gaps that a lack of rights has left
-        self._selected: dict[Resource, set[str | None]] = {}  # the uids
+        self.forbidden: dict[Unreadable, Resource] = {}  # the types that the user may not list
+        self._selected_uids: dict[Resource, set[str | None]] = {}
         self._sources = list(dict.fromkeys(self._find_sources()))
 
     def visit(
@@ -108,10 +111,10 @@ class Scan:
         is_late: Callable[[Resource], bool] = lambda _resource: False,
         with_owned: bool = False,
     ) -> list[Seen]:
-        """All that `look` finds, by type and in the server's order. It runs in many threads.
+        """Calls `look` on each object, in many threads, and returns all that it yields.
 
-        It gets only metadata, unless `reads_contents`. The types of `is_late` come later,
-        and with `with_owned` then come the objects that the selected ones own.
+        `look` gets only metadata, unless `reads_contents` accepts the type. Types that `is_late`
+        accepts are visited after the rest. `with_owned` then visits what the selected objects own.
         """
         with_owned &= bool(self._selection.arguments or self._selection.selector)
 
@@ -129,7 +132,7 @@ class Scan:
                 with self._lock:
                     self._objects += 1
                     if with_owned:
-                        self._selected.setdefault(source.resource, set()).add(uid_of(obj))
+                        self._selected_uids.setdefault(source.resource, set()).add(uid_of(obj))
                     self._saw_namespace |= bool(address.namespace)
                     self._listener.progress(activity, self._objects, None)
             return found
@@ -145,13 +148,13 @@ class Scan:
         return [each for found in walked for each in found]
 
     def _owned(self) -> dict[_Source, set[str | None]]:
-        """By where they are, the uids of the further objects that the selected ones own."""
-        if not (owners := self._selected):
+        """The uids of unselected objects that the selected ones own, by the list that has them."""
+        if not (owners := self._selected_uids):
             return {}
-        # A built-in workload seldom owns a Secret, and a viewer must be able to audit one.
-        is_rare = all(is_built_in(owner.group) for owner in owners)
+        # Built-in workloads seldom own Secrets, and the role `view` must be enough to audit them.
+        all_built_in = all(is_built_in(owner.group) for owner in owners)
         sources = [
-            _Source(resource, None, may_be_closed=is_rare and resource.group_kind == SECRET)
+            _Source(resource, None, is_optional=all_built_in and resource.group_kind == SECRET)
             for resource in self._listable()
             if any(may_own(owner, resource) for owner in owners)
             and _Source(resource, None, "", True) not in self._sources
@@ -171,6 +174,7 @@ class Scan:
 
     @property
     def has_all_workloads(self) -> bool:
+        """Whether the scan has read every workload and pod in its namespaces."""
         closed = {resource.group_kind for resource in self.forbidden.values()}
         is_whole = not (self._selection.arguments or self._selection.selector)
         return is_whole and closed.isdisjoint(WORKLOADS) and not self.coverage.failed
@@ -193,16 +197,16 @@ class Scan:
         return Coverage(scope, self._objects, tuple(unreadable), doubt)
 
     def _warn_if_namespace_is_absent(self) -> None:
-        """Warns of a namespace that does not exist, which the server lists as an empty one."""
+        """Warns if the namespace does not exist, as a list there is empty instead of failing."""
         with contextlib.suppress(ApiError):
             if not self.session.client.get(NAMESPACES.address("", self.namespace)):
                 self._lacks_namespace = True
                 self._listener.warn(f'there is no namespace "{self.namespace}"')
 
     def _read(self, source: _Source, metadata_only: bool) -> Iterator[Object]:
-        resource, name, selector, was_asked_for, may_be_closed = source
+        resource, name, selector, was_asked_for, is_optional = source
         is_large = not metadata_only and resource.group_kind in (CONFIG_MAP, CRD)
-        # That a type is deprecated is no news to someone who did not name it.
+        # Pass on deprecation warnings only for types that the user named.
         client = self.session.client if was_asked_for else self.session.client.without_warnings()
         what = str(resource if name is None else resource.address("", name).ref)
         try:
@@ -222,7 +226,7 @@ class Scan:
                 raise ObjectError(NOT_FOUND)
         except ObjectError as error:
             is_one_of_many = not was_asked_for and isinstance(error, ApiError) and error.code == 403
-            if is_one_of_many and may_be_closed:
+            if is_one_of_many and is_optional:
                 return
             why = "Forbidden: you may not list them" if is_one_of_many else str(error)
             self._unreadable.append(gap := Unreadable(what, why, is_error=not is_one_of_many))
@@ -261,14 +265,14 @@ class Scan:
 
 
 def learn_flagged_kinds(session: Session, knowledge: Knowledge) -> None:
-    """A flag may give a short name of any kind, and a controller copies records to other kinds."""
+    """Looks up the kinds that `--sensitive` flags name, so that their short names match too."""
     for flag in knowledge.flags:
         if resource := session.discovery.find_by_name(flag.kind):
             knowledge.learn_names(resource.group_kind, resource.names)
 
 
 def live_findings(session: Session, knowledge: Knowledge) -> Callable[[Address, Object], Findings]:
-    """A function that gives the findings for a live object."""
+    """Returns a function that finds the sensitive fields of a live object, using its schema."""
     learn_flagged_kinds(session, knowledge)
     return lambda at, obj: Findings.of_live(
         obj, knowledge, partial(session.schemas.of, at.resource)
