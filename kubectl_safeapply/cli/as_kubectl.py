@@ -5,7 +5,7 @@ import os
 from kubectl_safeapply.cli.commands.apply import ApplyFlags
 from kubectl_safeapply.cli.flags.types import flag, switch
 from kubectl_safeapply.cli.parsing import Reader
-from kubectl_safeapply.cluster.config.kuberc import Preset, presets
+from kubectl_safeapply.cluster.config.kuberc import Preset, possible_presets
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.kubectl import kubectl_program
 from kubectl_safeapply.setup.leaking_calls import refuse_exports, refuse_recorded_credentials
@@ -24,6 +24,7 @@ class _KubectlFlags(ApplyFlags):
 
     save_config: bool = switch("--save-config")
     local: bool = switch("--local")
+    help: bool = switch("-h", "--help")
     raw: str = flag("--raw")
     patch: str = flag("-p", "--patch")
     subresource: str = flag("--subresource")
@@ -33,12 +34,13 @@ _READER = Reader(_KubectlFlags)
 
 
 class _Call:
-    """kubectl's arguments. `command` is the first word that is no flag, and `rest` all others."""
+    """kubectl's arguments, in which the command stands at the position `at`."""
 
-    def __init__(self, command: str, rest: list[str]) -> None:
-        self.command, self.rest = command, rest
-        self._read = list(_READER.read(rest))
-        self.words = [command, *(value for _, name, value in self._read if name is None)]
+    def __init__(self, args: list[str], at: int) -> None:
+        self.command, self._before, self._after = args[at], args[:at], args[at + 1 :]
+        self.rest = self._before + self._after
+        self._read = list(_READER.read(self.rest))
+        self.words = [self.command, *(value for _, name, value in self._read if name is None)]
 
     def values(self, name: str) -> list[str]:
         known = _READER.flags_by_name.get(name)
@@ -50,22 +52,20 @@ class _Call:
     def is_on(self, name: str) -> bool:
         return self.value(name).lower() in _TRUE
 
-    def with_kuberc(self) -> "_Call":
+    def with_presets(self, known: list[Preset]) -> "_Call":
         """The call with its alias expanded, or with its command's default flags."""
         # As in kubectl, an alias does not get the defaults of the command that it stands for.
-        call, known = self, presets(self.value("--kuberc"))
-        for preset in known:
-            if preset.alias == self.command and self.command not in _BUILT_IN.split():
-                return self._with(preset, [*preset.command, *preset.args_before])
-        for preset in known:
-            if not preset.alias and self._is_of(preset.command):
-                call = call._with(preset, [self.command])
-        return call
+        for alias in known:
+            if alias.alias == self.command and self.command not in _BUILT_IN.split():
+                own = [*self._before, *alias.args_before, *self._after, *alias.args_after]
+                return _Call([*(alias.command or [""]), *self._missing([alias]), *own], 0)
+        defaults = [each for each in known if not each.alias and self._is_of(each.command)]
+        return _Call([self.command, *self._missing(defaults), *self.rest], 0)
 
-    def _with(self, preset: Preset, words: list[str]) -> "_Call":
-        added = [f"{name}={value}" for name, value in preset.flags.items() if not self.values(name)]
-        command, *before = words or [""]
-        return _Call(command, [*added, *before, *self.rest, *preset.args_after])
+    def _missing(self, known: list[Preset]) -> list[str]:
+        """The presets' flags that the call does not set itself."""
+        flags = (pair for preset in known for pair in preset.flags.items())
+        return [f"{name}={value}" for name, value in flags if not self.values(name)]
 
     def _is_of(self, command: list[str]) -> bool:
         """Whether it calls that command. Defaults for `create` don't reach `create secret`."""
@@ -76,35 +76,38 @@ class _Call:
 
 
 def arguments_for_the_plugin(at: int, args: list[str]) -> list[str]:
-    """The plugin's own arguments for this call. For any other command, it becomes the real kubectl.
+    """Returns the plugin's arguments for `apply` or `diff`. Other calls go to the real kubectl.
 
     `at` is the position of the command among the arguments.
     """
-    call = _Call(args[at], args[:at] + args[at + 1 :])
-    if call.command == "safeapply":
-        return call.rest
-    call = call.with_kuberc()
-    if call.command in ("apply", "diff"):
-        return [call.command, *call.rest]
-    is_dry = call.value("--dry-run").lower() not in ("", "none", "0", "f", "false")
-    # With --raw, kubectl sends the file as it is.
-    if not (is_dry or call.is_on("--local") or call.value("--raw") or call.values("--help")):
-        _refuse_leaks(call, args)
+    typed = _Call(args, at)
+    if typed.command == "safeapply":
+        return typed.rest
+    for known in possible_presets(typed.value("--kuberc")):
+        call = typed.with_presets(known)
+        if call.command in ("apply", "diff"):
+            return [call.command, *call.rest]
+        is_dry = call.value("--dry-run").lower() not in ("", "none", "0", "f", "false")
+        # With --raw, kubectl sends the file as it is.
+        if not (is_dry or call.is_on("--local") or call.is_on("--help") or call.value("--raw")):
+            _refuse_leaks(call)
     return os.execvp(kubectl_program(), ["kubectl", *args])
 
 
-def _refuse_leaks(call: _Call, args: list[str]) -> None:
+def _refuse_leaks(call: _Call) -> None:
     if call.is_on("--save-config"):
         raise InputError(
-            "--save-config would copy all values into the last-applied annotation; pass "
-            "--save-config=false, or add --dry-run=client -o yaml and pipe that to "
-            "`kubectl apply -f -`"
+            "--save-config, typed or from your kuberc, would copy all values into the last-applied "
+            "annotation; pass --save-config=false, or add --dry-run=client -o yaml and pipe that "
+            "to `kubectl apply -f -`"
         )
     files, kustomization = call.values("--filename"), call.value("--kustomize")
     if call.is_on("--record"):
         names_a_secret = any(word.lower().startswith("secret") for word in call.words)
+        # kubectl records each flag by its long name.
+        line = " ".join(["kubectl", call.command, *call.rest, f"--patch={call.value('--patch')}"])
         refuse_recorded_credentials(
-            args, may_be_secret=bool(names_a_secret or files or kustomization)
+            line, may_be_secret=bool(names_a_secret or files or kustomization)
         )
     if call.command in ("create", "replace"):
         refuse_exports(call.command, files, kustomization, recursive=call.is_on("--recursive"))

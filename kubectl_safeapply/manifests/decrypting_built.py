@@ -15,8 +15,8 @@ from kubectl_safeapply.kube.objects import ObjectRef, holds_values, is_secret
 from kubectl_safeapply.kube.paths import Json, Object, Path, as_map, replace_at, scalars, without
 from kubectl_safeapply.manifests import sops
 from kubectl_safeapply.manifests.documents import Refusal
+from kubectl_safeapply.manifests.kustomization_files import KustomizationFiles
 from kubectl_safeapply.manifests.manifest import Manifest
-from kubectl_safeapply.manifests.origins import Origins
 
 # These settings choose the fields to encrypt. All that sops gets from us is encrypted.
 _CHOICE_OF_FIELDS = r"(?:un)?encrypted_\w+"
@@ -26,8 +26,6 @@ _OF_DOTENV = (
 )
 _CHOICE_IN_DOTENV = f"sops_{_CHOICE_OF_FIELDS}"
 
-_SECTIONS = ("data", "binaryData", "stringData")
-_CLEAR_KEY = r"""(?<![\w.-]){}["']?\s*[:=](?!\s*["']?ENC\[)"""
 _ONLY_DATA = r"data: ENC\[.*\s+sops:"
 _FORMS = {
     ".yaml": "yaml",
@@ -51,9 +49,13 @@ class _Part(NamedTuple):
     values: Callable[[bytes], dict[Path, Json]]
 
 
-def decrypt_built(manifests: Sequence[Manifest], origins: Origins, *, may_lack_key: bool) -> None:
+def decrypt_built(
+    manifests: Sequence[Manifest], build: str, sources: KustomizationFiles, *, may_lack_key: bool
+) -> None:
     """Decrypts the objects that kustomize has built, in place."""
-    parts = [(manifest, part) for manifest in manifests for part in _parts_of(manifest, origins)]
+    parts = [
+        (manifest, part) for manifest in manifests for part in _parts_of(manifest, build, sources)
+    ]
     texts = sops.decrypt_all([part.job for _, part in parts], may_lack_key=may_lack_key)
     for (manifest, part), text in zip(parts, texts, strict=True):
         if text is None:
@@ -64,51 +66,24 @@ def decrypt_built(manifests: Sequence[Manifest], origins: Origins, *, may_lack_k
             manifest.decrypted = {*(manifest.decrypted or ()), *values}
 
 
-def _parts_of(manifest: Manifest, origins: Origins) -> Iterator[_Part]:
+def _parts_of(manifest: Manifest, build: str, sources: KustomizationFiles) -> Iterator[_Part]:
     """Takes sops's own entries out of the object, too."""
     body, ref = manifest.body, ObjectRef.of(manifest.body)
-    source = f"{origins.build_name}: {ref}"
-    if mac := sops.mac_of(body):
+    source = f"{build}: {ref}"
+    if sops.mac_of(body):
         manifest.body = _without_comments(without(body, ["sops"]))
-        if ref.group_kind in DATA_KINDS:
-            values = {key: value for at in _SECTIONS for key, value in as_map(body.get(at)).items()}
-            yield from _check_of_clear_values(ref, values, str(mac), origins)
         yield _resource(manifest.body, body["sops"], source)
     elif ref.group_kind in DATA_KINDS and not sops.is_for_an_operator(body):
         entries = _entries(body)
         if "sops_mac" in entries:
             own = [key for key in entries if re.fullmatch(f"{_OF_DOTENV}|{_CHOICE_IN_DOTENV}", key)]
             manifest.body = body | {"data": without(body["data"], own)}
-            yield from _check_of_clear_values(
-                ref, without(entries, own), entries["sops_mac"], origins
-            )
             yield _variables(body, entries, source)
         for key, content in entries.items():
             if is_secret(body) and sops.PREFIX in content and not sops.is_ciphertext(content):
                 yield _file(body, key, content, f"{source}: {key}")
-            elif sops.is_whole_file(content) and origins.may_be_generated(ref):
+            elif sops.is_whole_file(content) and sources.is_file_of_a_config_map(content):
                 raise Refusal(f"{source}: {key}", _FILE_IN_A_CONFIG_MAP)
-
-
-def _check_of_clear_values(
-    ref: ObjectRef, values: Object, mac: str, origins: Origins
-) -> Iterator[_Part]:
-    """Has sops judge the encrypted file itself, if the object has values in the clear.
-
-    Those may come from a patch or a literal. But sops refuses one that was typed into its file.
-    """
-    clear = [key for key, value in values.items() if value and not sops.is_ciphertext(value)]
-    for path, text in origins.texts(ref).items() if clear else ():
-        typed = [key for key in clear if re.search(_CLEAR_KEY.format(re.escape(key)), text)]
-        if typed and mac in text:
-            why = (
-                f"{', '.join(typed)} is not encrypted; take it out, add it again with `sops edit`, "
-                "and change its value if it was committed"
-            )
-            form = "dotenv" if _form_of(text) == "dotenv" else "yaml"
-            yield _Part(
-                sops.Encrypted(path, text.encode(), form, False, if_changed=why), lambda _: {}
-            )
 
 
 def _resource(body: Object, settings: Object, source: str) -> _Part:

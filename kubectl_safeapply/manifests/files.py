@@ -38,6 +38,11 @@ def find_files(name: str, recursive: bool, failed: Callable[[Refusal], None]) ->
             yield match
 
 
+def kustomization_in(directory: str) -> str | None:
+    paths = (os.path.join(directory, name) for name in KUSTOMIZATIONS)
+    return next(filter(os.path.isfile, paths), None)
+
+
 def read_file(path: str) -> bytearray:
     source = printable(path)
     try:

@@ -65,7 +65,7 @@ class Manifest:
         A null counts too, as kustomize and other tools print a blank that way.
         """
         value = as_map(get_at(self.body, path[:-1])).get(str(path[-1]), False)
-        return value is None or (value == "" and self.is_blank_at((*self._prefix, *path)))
+        return value is None or (not value and self.is_blank_at((*self._prefix, *path)))
 
     def lock(self) -> None:
         """Keeps only its identity, or nothing if that is encrypted too."""

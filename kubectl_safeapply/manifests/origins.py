@@ -11,9 +11,8 @@ from functools import cache, partial
 from kubectl_safeapply.errors import printable
 from kubectl_safeapply.kube.encodings import text_of_base64
 from kubectl_safeapply.kube.objects import ObjectRef, annotations
-from kubectl_safeapply.kube.paths import scalars
 from kubectl_safeapply.manifests.documents import Refusal
-from kubectl_safeapply.manifests.files import KUSTOMIZATIONS, read_file
+from kubectl_safeapply.manifests.kustomization_files import text_of
 from kubectl_safeapply.manifests.kustomize import build, source_name
 from kubectl_safeapply.manifests.parsed_file import ParsedFile, decode
 
@@ -28,18 +27,6 @@ class Origins:
     def place_of(self, ref: ObjectRef) -> str:
         """A line of kustomize's output would help nobody, so this names the object's own file."""
         return f"{self.files().get(ref, '')} {self.build_name}".strip()
-
-    def may_be_generated(self, ref: ObjectRef) -> bool:
-        return os.path.basename(self.files().get(ref, KUSTOMIZATIONS[0])) in KUSTOMIZATIONS
-
-    def texts(self, ref: ObjectRef) -> dict[str, str]:
-        """By path, the text of the object's own file, or of the env files of its kustomization."""
-        paths = [path] if (path := self.files().get(ref)) else []
-        if path and self.may_be_generated(ref):
-            settings = ParsedFile(_text_of(path), path, lambda _warning: None).documents[0].value
-            names = (str(name) for at, name in scalars(settings) if {"env", "envs"} & set(at))
-            paths = [os.path.normpath(os.path.join(os.path.dirname(path), name)) for name in names]
-        return {each: _text_of(each) for each in paths}
 
 
 def _files_by_object(directory: str, flags: Sequence[str]) -> dict[ObjectRef, str]:
@@ -77,10 +64,4 @@ def find_text(directory: str, defined_at: str, wanted: str, _earlier: int) -> st
 @cache
 def _texts_in(folder: str) -> dict[str, str]:
     paths = sorted(filter(os.path.isfile, glob.glob(os.path.join(glob.escape(folder), "*"))))
-    return {os.path.normpath(path): _text_of(path) for path in paths}
-
-
-def _text_of(path: str) -> str:
-    with contextlib.suppress(Refusal):
-        return decode(read_file(path), path)
-    return ""
+    return {os.path.normpath(path): text_of(path) for path in paths}

@@ -9,16 +9,17 @@ from typing import NamedTuple
 from kubectl_safeapply.errors import printable
 from kubectl_safeapply.kube.encodings import decode_base64
 from kubectl_safeapply.kube.objects import ObjectRef, annotations, holds_values, is_secret
-from kubectl_safeapply.kube.paths import Json, Object, Path, as_map, scalars
+from kubectl_safeapply.kube.paths import Json, Object, Path, as_map, scalars, without
 from kubectl_safeapply.manifests import programs
 from kubectl_safeapply.manifests.documents import Refusal
 from kubectl_safeapply.parallel import in_parallel
+from kubectl_safeapply.predict.validation import compile_re2
 
 PREFIX = "ENC[AES256_GCM,"
 # Either end is enough, so that a damaged value does not pass for a plain one.
 _CIPHERTEXT = r"ENC\[AES256_GCM,[^\n]*\s*|[^\n]*,iv:[^,\s]+,tag:[^,\s]+,type:\w+\]\s*"
 _IN_A_TEXT = r"ENC\[AES256_GCM,data:[^,\s]*,iv:[^,\s]+,tag:[^,\s]+,type:\w+\]"
-_MAC_IN_A_TEXT = r"""mac["']? ?[:=] ?["']?ENC\["""
+_MAC_IN_A_TEXT = r"""mac["']? *[:=] ?["']?ENC\["""
 _SIDE_BY_SIDE = 8
 
 _CHANGED = "the file was changed after it was encrypted; restore it, and edit it only with sops"
@@ -111,6 +112,26 @@ def is_ciphertext(value: Json) -> bool:
 def mac_of(document: Json) -> Json:
     """sops's checksum of a document, or None unless the document is ours to decrypt."""
     return None if is_for_an_operator(document) else as_map(as_map(document).get("sops")).get("mac")
+
+
+def wrongly_clear(document: Object) -> Iterator[Path]:
+    """Yields the paths of clear values that an encrypted file's own settings say to encrypt."""
+    settings = as_map(document.get("sops"))
+    # Rules that go by comments can't be followed, as our reader drops those.
+    if mac_of(document) and not any(key.endswith("comment_regex") for key in settings):
+        for path, value in scalars(without(document, ["sops"])):
+            if value != "" and not is_ciphertext(value) and _is_to_be_encrypted(path, settings):
+                yield path
+
+
+def _is_to_be_encrypted(path: Path, settings: Object) -> bool:
+    keys = [step for step in path if isinstance(step, str)]
+    for rule in ("encrypted", "unencrypted"):
+        suffix, regex = (str(settings.get(f"{rule}_{way}") or "") for way in ("suffix", "regex"))
+        if suffix or regex:
+            pattern = compile_re2(regex) if regex else re.compile(f"{re.escape(suffix)}$")
+            return bool(pattern) and any(map(pattern.search, keys)) == (rule == "encrypted")
+    return True
 
 
 def is_for_an_operator(document: Json) -> bool:

@@ -11,6 +11,7 @@ from kubectl_safeapply.kube.paths import Object, as_map
 from kubectl_safeapply.manifests import decrypting, files, kustomize, limits, sops
 from kubectl_safeapply.manifests.decrypting_built import decrypt_built
 from kubectl_safeapply.manifests.documents import Refusal, Warn
+from kubectl_safeapply.manifests.kustomization_files import KustomizationFiles
 from kubectl_safeapply.manifests.manifest import (
     Manifest,
     Unpack,
@@ -80,15 +81,10 @@ def read_manifests(
 def read_base(path: str, recursive: bool, kustomize_flags: Sequence[str]) -> list[Manifest]:
     """The objects of a file, a folder or a kustomization, with no warnings and maybe no key."""
     read = partial(read_manifests, warn=lambda _text: None, may_lack_key=True)
-    if _kustomization_in(path):
+    if files.kustomization_in(path):
         return read([], kustomization=path, kustomize_flags=kustomize_flags)
     quoted = path.replace('"', '""')  # as the value of -f is a line of CSV
     return read([f'"{quoted}"'], recursive=recursive)
-
-
-def _kustomization_in(directory: str) -> str | None:
-    paths = (os.path.join(directory, name) for name in files.KUSTOMIZATIONS)
-    return next(filter(os.path.isfile, paths), None)
 
 
 def _files(name: str, recursive: bool, warn: Warn) -> Iterator[ParsedFile]:
@@ -104,13 +100,16 @@ def _built(
     directory: str, flags: Sequence[str], warn: Warn, unpack: Unpack, may_lack_key: bool
 ) -> list[Manifest]:
     built, origins = _build(directory, flags, warn)
-    manifests = list(_manifests(built, unpack))
+    manifests, sources = list(_manifests(built, unpack)), KustomizationFiles(directory)
+    sources.refuse_clear_values()
+    sources.refuse_dropped_values(manifests)
     for manifest in manifests:
+        manifest.is_blank_at = partial(sources.is_blank_at, ObjectRef.of(manifest.body))
         manifest.is_yaml = False  # kustomize prints each key on a line of its own
         manifest.relocate(partial(origins.place_of, ObjectRef.of(manifest.body)))
         if sops.is_ciphertext(manifest.body["kind"]):
             raise Refusal(built.source, _KIND_IS_ENCRYPTED)
-    decrypt_built(manifests, origins, may_lack_key=may_lack_key)
+    decrypt_built(manifests, built.source, sources, may_lack_key=may_lack_key)
     return _without_ciphertext(manifests, built.text, is_built=True)
 
 
@@ -165,7 +164,7 @@ def read_export(
 def read_built_export(directory: str, flags: Sequence[str], warn: Warn) -> Iterator[Manifest]:
     """A kustomization's objects, unchecked and undecrypted. Each is placed in its own file."""
     built, origins = _build(directory, flags, warn)
-    own_file = _kustomization_in(directory) or built.source
+    own_file = files.kustomization_in(directory) or built.source
 
     def place_of(ref: ObjectRef) -> str:
         return f"{origins.files().get(ref, printable(own_file))}:1"

@@ -17,9 +17,10 @@ from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
 _DESCRIPTOR = r"-|/dev/stdin|/(?:dev|proc/self)/fd/(\d+)"
 
 
-def refuse_recorded_credentials(args: Sequence[str], *, may_be_secret: bool) -> None:
+def refuse_recorded_credentials(command_line: str, *, may_be_secret: bool) -> None:
     """`--record` copies the command line into an annotation, so we search it as `audit` would."""
-    cause = {"annotations": {CHANGE_CAUSE: " ".join(["kubectl", *args])}}
+    # The search takes any "data" in a Secret's patch for its values.
+    cause = {"annotations": {CHANGE_CAUSE: command_line.replace("metadata", "meta")}}
     obj = {"apiVersion": "v1", "kind": "Secret" if may_be_secret else "Pod", "metadata": cause}
     if Findings.of_live(obj, Knowledge(rules=load_rules(None, _ignore))).leaks():
         raise InputError(

@@ -41,7 +41,7 @@ done
 
 # The command is the first word that is neither a flag nor a flag's value, as in kubectl.
 shim_command= shim_position=0 shim_flag= shim_files= shim_ask=
-shim_kuberc=${KUBERC:-$HOME/.kube/kuberc}
+shim_kuberc=${KUBERC-}
 for shim_word do
     [ -n "$shim_command" ] || shim_position=$((shim_position + 1))
     case $shim_flag$shim_word in
@@ -64,7 +64,11 @@ done
 case $shim_command:$shim_files in
 apply:* | diff:* | safeapply:* | create:yes | replace:yes) shim_ask=yes ;;
 :* | __complete* | get:* | delete:* | describe:* | logs:* | exec:* | config:*) shim_ask= ;;
-*) [ -f "$shim_kuberc" ] && grep -qsF -e "$shim_command" -- "$shim_kuberc" && shim_ask=yes ;;
+*)
+    for shim_file in "$shim_kuberc" "$HOME/.kube/kuberc"; do
+        [ -f "$shim_file" ] && grep -qsF -e "$shim_command" -- "$shim_file" && shim_ask=yes
+    done
+    ;;
 esac
 [ -n "$shim_ask" ] || exec "$shim_real" "$@"
 command -v kubectl-safeapply >/dev/null || refuse "kubectl-safeapply is not on the PATH"

@@ -47,7 +47,7 @@ _MAY_BE_OUTDATED = Verdict(
     "it was ready before the change, and does not tell if its controller has seen that",
     lapses=True,
 )
-_UNANSWERED = "its controller has not written its status since its spec changed"
+_UNANSWERED = "its controller has not written its status since the last change"
 _SAY_WHEN = (
     f"; if it never will, say what ready means with the annotation {READY_WHEN}, as in `exists`"
 )
@@ -147,10 +147,11 @@ def _unless_outdated(
         return verdict
     # A field that the user has named may stay as it is through a change, as `phase: Running` does.
     is_users_field = demands_of(awaited.state) and not verdict.condition
-    if awaited.holds_up_a_wave and not is_users_field and _status_predates_spec(awaited, obj):
+    is_unanswered = not is_users_field and _status_predates_spec(awaited, obj)
+    if is_unanswered and awaited.holds_up_a_wave:
         return Verdict("waiting", _UNANSWERED + _SAY_WHEN)
     if not awaited.has_new_spec:
-        return verdict
+        return Verdict("unjudged", _UNANSWERED) if is_unanswered else verdict
     earlier = by_status(awaited.state)
     since = {str(each.condition.get("lastTransitionTime")) for each in (earlier, verdict)}
     return _MAY_BE_OUTDATED if earlier.state == "ready" and len(since) == 1 else verdict

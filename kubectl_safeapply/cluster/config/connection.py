@@ -37,7 +37,7 @@ def connect(
     headers = impersonation(chosen.user)
     if not chosen.cluster.text("server"):
         chosen = _in_cluster(chosen, pod_server, options)
-    endpoint = _endpoint(chosen.cluster)
+    endpoint = _endpoint(chosen.cluster, options)
     transport = Transport(
         endpoint,
         credential_source(chosen, endpoint, options),
@@ -94,12 +94,11 @@ def _in_cluster(
     )
 
 
-def _endpoint(cluster: Section) -> Endpoint:
+def _endpoint(cluster: Section, options: ConnectionOptions) -> Endpoint:
     server = parse_server(cluster.text("server"), "the server's address")
     url = cluster.text("proxy-url")
-    proxy = (
-        parse_proxy(url, f"{cluster.place}: proxy-url") if url else proxy_from_environment(server)
-    )
+    place = "--proxy-url" if options.proxy_url else f"{cluster.place}: proxy-url"
+    proxy = parse_proxy(url, place) if url else proxy_from_environment(server)
     return Endpoint(server, _trust(cluster) if server.scheme == "https" else Trust(), proxy)
 
 

@@ -1,12 +1,14 @@
 """kubectl's file of preferences: aliases, default flags, and the policy for exec plugins."""
 
 import os
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from kubectl_safeapply.cluster.config.document import Section, parse_configs, read_config_file
 from kubectl_safeapply.errors import ConfigError
 from kubectl_safeapply.kube.objects import holds_values
 
+_DEFAULT_FILE = "~/.kube/kuberc"
 # By version, the field that lists the commands with defaults, and the one that lists their flags.
 _FIELDS = {
     "kubectl.config.k8s.io/v1beta1": ("defaults", "options"),
@@ -25,8 +27,17 @@ class Preset(NamedTuple):
     args_after: tuple[str, ...]
 
 
-def presets(flag: str | None) -> list[Preset]:
-    """Those of the first document whose version kubectl knows."""
+def possible_presets(flag: str | None) -> Iterator[list[Preset]]:
+    """Yields the presets of the kuberc in force, and then of another that kubectl might read."""
+    yield _presets(flag)
+    # kubectl 1.34 ignores a path in KUBERC, and reads the default file.
+    default = os.path.expanduser(_DEFAULT_FILE)
+    if not flag and os.environ.get("KUBERC", "off") != "off" and os.path.lexists(default):
+        yield _presets(default)
+
+
+def _presets(flag: str | None) -> list[Preset]:
+    """Returns the presets of the file's first document whose version kubectl knows."""
     for document in _documents(flag):
         if document.text("kind") == "Preference" and document.text("apiVersion") in _FIELDS:
             defaults, options = _FIELDS[document.text("apiVersion")]
@@ -56,7 +67,7 @@ def _documents(flag: str | None) -> list[Section]:
         raise ConfigError("KUBERC=off and --kuberc contradict each other; keep one")
     if variable == "off" or os.environ.get("KUBECTL_KUBERC", "").lower() == "false":
         return []
-    default = os.path.expanduser("~/.kube/kuberc")
+    default = os.path.expanduser(_DEFAULT_FILE)
     if not (path := flag or variable or (os.path.lexists(default) and default)):
         return []
     return list(parse_configs(read_config_file(path, "the kuberc"), f"kuberc {path}"))

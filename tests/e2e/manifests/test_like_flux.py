@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -64,9 +65,12 @@ def test_a_file_that_cannot_have_the_format_of_its_key_is_refused():
     )
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_a_generated_config_map_gets_ciphertext_only_on_request(encoding):
-    text = encrypt("a.yaml", f"key: {PASSWORD}")
+@pytest.mark.parametrize(
+    ("encoding", "form"), [("utf-8", "ini"), ("utf-8-sig", "yaml"), ("utf-16", "yaml")]
+)
+def test_a_generated_config_map_gets_ciphertext_only_on_request(encoding, form):
+    clear = f"[a]\nkey = {PASSWORD}" if form == "ini" else f"key: {PASSWORD}"
+    text = encrypt("a.yaml", clear, f"--input-type={form}", f"--output-type={form}")
     Path("a.yaml").write_text(text, encoding)
     generator = {"name": "a", "files": ["a.yaml"]}
     kustomization(configMapGenerator=[generator])
@@ -88,18 +92,71 @@ def test_an_object_with_fluxs_mark_is_left_encrypted():
     assert "".join(by_kind["Secret"]["data"]["w.yaml"].split()) == b64(text)
 
 
-def test_a_clear_key_that_was_typed_into_an_encrypted_file_is_named():
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"resources": ["base"], "namePrefix": "eu-"},
+        {"resources": ["clear.yaml"], "patches": [{"path": "base/db.yaml"}]},
+        {"resources": ["w.yaml"]},
+        {"secretGenerator": [{"name": "a", "envs": ["db.env"], "literals": ["B=1"]}]},
+    ],
+    ids=["base", "patch", "custom resource", "env file"],
+)
+def test_a_clear_key_that_was_typed_into_an_encrypted_file_is_named(fields, monkeypatch):
     Path("base").mkdir()
-    typed = encrypt_db().replace("stringData:\n", f"stringData:\n    typed: {PASSWORD}\n")
-    Path("base/db.yaml").write_text(typed)
     Path("base/kustomization.yaml").write_text("resources: [db.yaml]")
-    kustomization(resources=["base"], namePrefix="eu-")
-    assert refusal(kustomization=".").startswith(
-        "base/db.yaml: sops could not decrypt it: typed is not encrypted;"
+    Path("clear.yaml").write_text(yaml.dump(secret()))
+    gadget = yaml.dump(manifest("a.io/v1", "Widget", "w", spec={"a": PASSWORD}))
+    texts = {
+        "base/db.yaml": encrypt_db(),
+        "w.yaml": encrypt("w.yaml", gadget, "--unencrypted-regex", "^(apiVersion|kind|metadata)$"),
+    }
+    for name, text in texts.items():
+        typed = re.sub("(?m)^(stringData|spec):", rf"\g<0>\n    typed: {PASSWORD}", text)
+        Path(name).write_text(typed)
+    Path("db.env").write_text(encrypt("db.env", f"A={PASSWORD}\n") + f"typed={PASSWORD}\n")
+    kustomization(**fields)
+    monkeypatch.delenv("SOPS_AGE_KEY")
+    assert "typed is not encrypted, so sops refuses" in refusal(
+        kustomization=".", may_lack_key=True
     )
-    Path("base/db.env").write_text(encrypt("db.env", f"A={PASSWORD}\n") + f"TYPED={PASSWORD}\n")
-    kustomization(secretGenerator=[{"name": "a", "envs": ["base/db.env"], "literals": ["B=1"]}])
-    assert "db.env: sops could not decrypt it: TYPED is not" in refusal(kustomization=".")
+
+
+def test_string_data_that_a_merging_generator_would_drop_is_refused():
+    encrypt_db()
+    merging = {"name": "db", "behavior": "merge", "literals": ["region=eu"]}
+    kustomization(resources=["db.yaml"], secretGenerator=[merging])
+    assert "stringData is dropped by kustomize" in refusal(kustomization=".")
+
+
+LABEL = {"patch": json.dumps(secret(labels={"team": "shop"}))}
+
+
+@pytest.mark.parametrize(
+    ("data", "patch", "is_removed"),
+    [
+        ("stringData:\n  user: a\n  password:\n", LABEL, False),
+        ("stringData:\n", LABEL, False),
+        ("stringData:\n  password: |\n", LABEL, False),
+        (
+            "stringData: {password: a}",
+            {"patch": f"{yaml.dump(secret())}stringData:\n  password:"},
+            False,
+        ),
+        (
+            "stringData: {password: a}",
+            {"patch": json.dumps(secret(stringData={"password": None}))},
+            True,
+        ),
+    ],
+    ids=["key", "section", "block", "blank in a patch", "null in a patch"],
+)
+def test_a_blank_that_a_patch_hides_removes_no_value(cluster, data, patch, is_removed):
+    cluster.safeapply(secret("eu-db", stringData={"password": PASSWORD}))
+    Path("db.yaml").write_text(yaml.dump(secret()) + data)
+    kustomization(resources=["db.yaml"], patches=[patch], namePrefix="eu-")
+    cluster.safeapply("-k", ".", code=0 if is_removed else 1)
+    assert cluster.secret_data("eu-db") == ({} if is_removed else {"password": PASSWORD})
 
 
 @pytest.mark.parametrize("others", [[], [{"name": "settings"}]], ids=["alone", "with others"])

@@ -27,12 +27,13 @@ def test_the_result_is_that_of_kubectl(cluster, shim):
     kuberc(
         cluster,
         defaults=[
-            {"command": "apply", "options": flags(server_side="true", dry_run="server")},
-            {"command": "apply", "options": flags(filename="b.yaml")},
+            {"command": "apply", "options": flags(server_side="true", dry_run="client")},
+            {"command": "apply", "options": flags(filename="b.yaml", dry_run="server")},
         ],
         aliases=[
             {"name": "try", "command": "apply", "options": dry, "appendArgs": ["-f", "b.yaml"]},
             {"name": "names", "command": "apply", "options": dry, "prependArgs": ["-oname"]},
+            {"name": "up", "command": "apply", "options": dry, "prependArgs": ["-f"]},
             {"name": "version", "command": "apply"},
             {"name": "cms", "command": "get", "appendArgs": ["configmaps"]},
         ],
@@ -42,6 +43,7 @@ def test_the_result_is_that_of_kubectl(cluster, shim):
         ("apply -f a.yaml --server-side=false", {}),
         ("try -f a.yaml", {}),
         ("names -f a.yaml", {}),
+        ("--v=0 up a.yaml", {}),
         ("version --client", {}),
         ("cms -oname", {}),
         ("apply -f a.yaml --dry-run=client", {"KUBECTL_KUBERC": "false"}),
@@ -72,7 +74,9 @@ def test_a_default_of_save_config_is_refused(cluster, shim, preset, leaking, har
     entries = [preset | {"options": flags(save_config="true")}]
     kuberc(cluster, **{"aliases" if "name" in preset else "defaults": entries})
     db = secret(stringData={"password": canary()})
-    assert "--save-config would copy" in shim(*leaking.split(), stdin=db, code=1).stderr
+    assert "from your kuberc, would copy" in shim(*leaking.split(), stdin=db, code=1).stderr
+    other = {"KUBERC": str(cluster.file("empty", {}))}
+    assert "would copy" in shim(*leaking.split(), stdin=db, env=other, code=1).stderr
     assert shim(*harmless.split(), stdin=db).stdout.endswith(" created\n")
 
 

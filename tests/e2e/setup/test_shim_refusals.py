@@ -39,7 +39,12 @@ def test_an_export_is_refused_however_it_is_written_or_given(cluster, shim):
         (cluster.folder / name).write_text(text)
     (cluster.folder / "wide.yaml").write_text(json.dumps(export), encoding="utf-16")
     for words in (
-        *("replace -f -", "create -f /dev/stdin", "create -Rf app", "create -f app/*/db.y*"),
+        *(
+            "replace -f - --help=false",
+            "create -f /dev/stdin",
+            "create -Rf app",
+            "create -f app/*/db.y*",
+        ),
         *("create -f app,spaced.json", "create -k app/backup", "--filename quoted.yaml create"),
         "--subresource status replace -fwide.yaml",
     ):
@@ -74,10 +79,12 @@ def test_record_is_refused_if_the_command_line_has_a_credential(cluster, shim):
     for words in (
         ["patch", "secret", "db", "-p", patch],
         ["patch", "-f", "db.yaml", f"--patch={patch}"],
+        ["patch", "secret", "db", "-p", "data: {pin: MTIzNA==}"],
         ["run", "a", "--image=a", f"--env=PASSWORD={canary()}"],
         ["label", "secret/db", "a=b", "--token", cluster.plane.tokens["admin"]],
     ):
         assert "pass --record=false" in refused(shim, *words, "--record"), words
     shim("set", "image", "deployment/web", "app=app:2", "--record")
     shim("patch", "deployment/web", "-p", '{"spec": {"replicas": 2}}', "--record")
+    shim("patch", "secret/db", "-p", '{"metadata": {"labels": {"a": "b"}}}', "--record")
     shim("patch", "secret/db", "-p", patch, "--record=False")

@@ -10,7 +10,7 @@ from harness.processes import finished, started
 from kubectl_safeapply.kube.annotations import READY_WHEN, WAVE
 
 READY = {"type": "Ready", "status": "True", "lastTransitionTime": "2026-01-01T00:00:00Z"}
-SILENT = "has not written its status since its spec changed; if it never will, say what ready means"
+SILENT = "has not written its status since the last change; if it never will, say what ready means"
 
 
 def release(cluster, ready_when=None):
@@ -35,6 +35,8 @@ def test_an_old_ready_holds_the_wave_also_on_a_rerun_until_it_is_written(cluster
         stderr = cluster.safeapply(*changed, "--timeout=0.3s", code=1).stderr
         assert f"{SILENT} with the annotation {READY_WHEN}" in stderr
         assert cluster.get(config_map()) is None
+    alone = cluster.safeapply(changed[0], "--wait-ready").stderr
+    assert "cannot tell whether" in alone
     set_status(cluster, refreshTime="now")
     assert "configmap/settings created" in cluster.safeapply(*changed).stdout
 

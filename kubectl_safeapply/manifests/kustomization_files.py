@@ -1,0 +1,154 @@
+"""Checks of a kustomization's own files, for the faults that its build hides.
+
+kustomize drops blank fields when it patches, and mixes clear values with encrypted ones. Only local
+files are checked, and not remote bases.
+"""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from kubectl_safeapply.errors import printable
+from kubectl_safeapply.kube.kinds import DATA_KINDS
+from kubectl_safeapply.kube.objects import ObjectRef, holds_values, is_secret
+from kubectl_safeapply.kube.paths import Object, Path, as_map, get_at, scalars
+from kubectl_safeapply.manifests import files, sops
+from kubectl_safeapply.manifests.documents import Refusal
+from kubectl_safeapply.manifests.manifest import Manifest, unchecked_manifests
+from kubectl_safeapply.manifests.parsed_file import ParsedFile, decode
+from kubectl_safeapply.predict.validation import Problem
+
+_Role = Literal["resource", "patch", "env file", "file of a ConfigMap"]
+
+_IS_TYPED_IN = (
+    "is not encrypted, so sops refuses the file; take it out, add it again with `sops edit`, and "
+    "change its value if it was committed"
+)
+_IS_DROPPED = (
+    "is dropped by kustomize, as a generator with `behavior: merge` keeps only `data`; "
+    "add the generator's keys with a patch"
+)
+
+
+@holds_values
+class _Source(NamedTuple):
+    role: _Role
+    name: str  # for messages
+    text: str
+
+    def manifests(self) -> list[Manifest]:
+        """The objects in the file. kustomize has accepted it, so our stricter reader may pass."""
+        with contextlib.suppress(Refusal):
+            file = ParsedFile(self.text, self.name, lambda _warning: None)
+            every = (file.manifests(doc.value, doc, unchecked_manifests) for doc in file.documents)
+            return [manifest for each in every for manifest in each]
+        return []
+
+
+class KustomizationFiles:
+    """The files that a kustomization names, and those of its bases and components."""
+
+    def __init__(self, directory: str) -> None:
+        self._sources: list[_Source] = []
+        self._merged_secrets: list[str] = []  # the names that generators merge into
+        self._visited: set[str] = set()
+        self._visit(directory)
+
+    def _visit(self, directory: str) -> None:
+        own = files.kustomization_in(directory)
+        if not own or os.path.realpath(own) in self._visited:
+            return
+        self._visited.add(os.path.realpath(own))
+        for settings in _Source("resource", own, text_of(own)).manifests():
+            for at, value in scalars(settings.body):
+                if (at[0], at[-1], value) == ("secretGenerator", "behavior", "merge"):
+                    self._merged_secrets.append(str(get_at(settings.body, (*at[:-1], "name"))))
+                elif role := _role_of(at):
+                    self._add(role, str(value), own)
+
+    def _add(self, role: _Role, entry: str, kustomization: str) -> None:
+        name = entry.rpartition("=")[2] if role == "file of a ConfigMap" else entry
+        path = os.path.normpath(os.path.join(os.path.dirname(kustomization), name))
+        if os.path.isdir(path):
+            self._visit(path)
+        elif os.path.isfile(path):
+            self._sources.append(_Source(role, printable(path), text_of(path)))
+        elif role == "patch":  # it is written into the kustomization
+            self._sources.append(_Source(role, printable(kustomization), entry))
+
+    def is_file_of_a_config_map(self, text: str) -> bool:
+        wanted = ("file of a ConfigMap", text.lstrip("\ufeff"))
+        return any((each.role, each.text) == wanted for each in self._sources)
+
+    def is_blank_at(self, built: ObjectRef, path: Path) -> bool:
+        """Whether a field of a built Secret or ConfigMap has no value in the file that sets it."""
+        return any(
+            # In a patch, `null` is how an overlay drops a key. A patch's `target` may be any name.
+            manifest.is_blank_at(path)
+            if role == "patch"
+            else ref.name in built.name and manifest.is_blank(path)
+            for role, ref, manifest in self._data_objects
+            if ref.kind == built.kind
+        )
+
+    @cached_property
+    def _data_objects(self) -> list[tuple[_Role, ObjectRef, Manifest]]:
+        return [
+            (source.role, ObjectRef(*map(str, ObjectRef.of(manifest.body))), manifest)
+            for source in self._sources
+            if source.role in ("resource", "patch")
+            for manifest in source.manifests()
+            if ObjectRef.of(manifest.body).group_kind in DATA_KINDS
+        ]
+
+    def refuse_dropped_values(self, built: Sequence[Manifest]) -> None:
+        for _, ref, source in self._data_objects if self._merged_secrets else ():
+            if not any(ref.name in name for name in self._merged_secrets):
+                continue
+            results = [each.body for each in built if is_secret(each.body)]
+            results = [obj for obj in results if ref.name in ObjectRef.of(obj).name]
+            keys = as_map(source.body.get("stringData")).keys()
+            if keys and results and all(keys.isdisjoint(_keys_of(obj)) for obj in results):
+                raise Refusal(source.where(("stringData",)), f"stringData {_IS_DROPPED}")
+
+    def refuse_clear_values(self) -> None:
+        """Refuses a value that was typed into an encrypted file. This needs no key."""
+        for source in (each for each in self._sources if sops.PREFIX in each.text):
+            for place, path in _clear_values_in(source):
+                raise Refusal(place, str(Problem(path, _IS_TYPED_IN)))
+
+
+def _role_of(at: Path) -> _Role | None:
+    if at[0] in ("resources", "bases", "components"):
+        return "resource"
+    if at[0] == "patchesStrategicMerge" or (
+        at[0] == "patches" and at[2:] in (("path",), ("patch",))
+    ):
+        return "patch"
+    if at[0] in ("secretGenerator", "configMapGenerator") and at[2:3] in (("env",), ("envs",)):
+        return "env file"
+    return "file of a ConfigMap" if (at[0], *at[2:3]) == ("configMapGenerator", "files") else None
+
+
+def _keys_of(secret: Object) -> set[str]:
+    return {*as_map(secret.get("data")), *as_map(secret.get("stringData"))}
+
+
+def _clear_values_in(source: _Source) -> Iterator[tuple[str, Path]]:
+    if source.role == "env file":
+        lines = dict(re.findall(r"(?m)^[ \t]*([\w.-]+)=(.*?)\r?$", source.text))
+        settings = {key[5:]: value for key, value in lines.items() if key.startswith("sops_")}
+        values = {key: value for key, value in lines.items() if not key.startswith("sops_")}
+        yield from ((source.name, at) for at in sops.wrongly_clear(values | {"sops": settings}))
+    elif source.role != "file of a ConfigMap":
+        for manifest in source.manifests():
+            yield from ((manifest.where(at), at) for at in sops.wrongly_clear(manifest.body))
+
+
+def text_of(path: str) -> str:
+    with contextlib.suppress(Refusal):
+        return decode(files.read_file(path), path)
+    return ""
