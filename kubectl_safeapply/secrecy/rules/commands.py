@@ -1,11 +1,11 @@
-"""Passwords on the command lines of common programs, under flags whose names tell nothing."""
+"""Finds passwords by the syntax of known programs, as in `mysql -px` or `IDENTIFIED BY 'x'`."""
 
 import re
 from collections.abc import Iterator
 
 from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
 from kubectl_safeapply.secrecy.rules import extent
-from kubectl_safeapply.secrecy.rules.hits import Hit, TextRule, compiled, end_of_match
+from kubectl_safeapply.secrecy.rules.hits import Hit, Span, TextRule, compiled, end_of_match
 from kubectl_safeapply.secrecy.rules.names import CUES, Hint, hint_of
 from kubectl_safeapply.secrecy.rules.references import end_of_substitution
 from kubectl_safeapply.secrecy.rules.scripts import is_code
@@ -28,7 +28,7 @@ _HAPROXY_CONDITION = (
     r"\b(?:url_param|urlp|f?hdr|cook)(?:_\w{3})?\((?P<name>[\w-]{1,99})\) +"
     r"(?:-i +|-m \w{3} +|eq +)*(?=[^\s}-])"
 )
-# As in `process.env.PASSWORD || "x"` and `env("PASSWORD", default="x")`.
+# A variable's default, as in `process.env.PASSWORD || "x"` or `env("PASSWORD", default="x")`.
 _FALLBACK = (
     r"""(?<![\w.])(?P<name>[\w.]{2,99})["')\]]{0,3},? """
     r"""(?:\|\||\?\?|or|\| ?default|default=) ?(?=["'])"""
@@ -36,13 +36,16 @@ _FALLBACK = (
 
 
 def _program(names: str, before_password: str, example: str) -> TextRule:
-    """A rule for a program's own password flag. `example` follows the program's name."""
+    """Makes a rule for programs whose password follows the pattern `before_password`.
+
+    `names` lists the programs between commas. `example` is a command line without the program.
+    """
     listed = names.split(", ")
     program = rf"(?<![\w.-])(?:{'|'.join(listed)})(?=[ \t])"
 
     def find(text: str, _lowered: str) -> Iterator[Hit]:
-        ways = rf"\s(?:{before_password})|(?P<end>{_END_OF_COMMAND})|{_QUOTED_OPERATOR}"
-        position, flags = 0, compiled(ways)
+        flag_or_end = rf"\s(?:{before_password})|(?P<end>{_END_OF_COMMAND})|{_QUOTED_OPERATOR}"
+        position, flags = 0, compiled(flag_or_end)
         while name := compiled(program).search(text, position):
             position = name.end()
             while (flag := flags.search(text, position)) and flag["end"] is None:
@@ -52,9 +55,9 @@ def _program(names: str, before_password: str, example: str) -> TextRule:
                 quote = flag.groupdict().get("quote")
                 start, position = _word_at(text, flag.end(), quote)
                 word = text[start:position]
-                is_another_word = start == flag.end() and (is_flag(word) or word.startswith("$("))
-                is_another_word |= "'" not in (quote, text[start - 1]) and is_code(text, "", start)
-                if not is_harmless(word) and not is_another_word:
+                is_shell_code = start == flag.end() and (is_flag(word) or word.startswith("$("))
+                is_shell_code |= "'" not in (quote, text[start - 1]) and is_code(text, "", start)
+                if not is_harmless(word) and not is_shell_code:
                     yield "flag", start, position
             position = max(position, flag.start() if flag else 0)
 
@@ -67,12 +70,15 @@ def _program(names: str, before_password: str, example: str) -> TextRule:
 
 
 def _code(cues: str, before_password: str, example: str, *, is_a_list: bool = False) -> TextRule:
-    """A rule for a place where SQL or other code holds a password, or a list of them."""
+    """Makes a rule for SQL or other code in which a password follows `before_password`.
+
+    With `is_a_list`, several unquoted passwords may follow, between spaces.
+    """
 
     def find(text: str, _lowered: str) -> Iterator[Hit]:
         position = 0
         while match := compiled(before_password).search(text, position):
-            start, position = _word_at(text, match.end(), None)
+            start, position = _word_at(text, match.end())
             name = match.groupdict().get("name", "password")
             if is_a_list and start == match.end():
                 position = end_of_match(r"(?: [^\s}#]+)*", text, position)
@@ -83,7 +89,7 @@ def _code(cues: str, before_password: str, example: str, *, is_a_list: bool = Fa
 
 
 def _find_in_redis_acls(text: str, _lowered: str) -> Iterator[Hit]:
-    """Finds each password of a user, which follows `>`, and each hash, which follows `#`."""
+    """Finds the passwords (`>x`) and their hashes (`#x`) in Redis's `user` lines."""
     for line in compiled(_REDIS_ACL).finditer(text):
         for word in compiled(_IN_AN_ACL).finditer(text, *line.span()):
             if not is_harmless(word[1]):
@@ -102,24 +108,26 @@ def _find_piped_passwords(text: str, _lowered: str) -> Iterator[Hit]:
 
 
 def starts_of_passwords(line: str) -> list[int]:
-    """Where the passwords begin in a command line, by the flags of the programs above."""
+    """Returns the offsets at which the rules in `PROGRAMS` find passwords in a command line."""
     rules = (rule for rule in PROGRAMS if " -" in line and any(map(line.__contains__, rule.cues)))
     return sorted(start for rule in rules for _, start, _ in rule.find(line, ""))
 
 
 def find_recorded_patch(change_cause: str, *, is_secret: bool) -> Iterator[Hit]:
-    """Finds the patch that `kubectl patch --record` wrote, unquoted, into a change cause."""
+    """Finds a sensitive patch that `kubectl patch --record` left in the change-cause annotation."""
     flag = compiled(r"\s(?:--patch[= ]|-p[= ]?(?=['{\[]))").search(change_cause)
     patch = change_cause[flag.end() :].lower() if flag else ""
-    # A JSON Patch names a field by its path, or a variable by its position alone.
-    sets_one = "value" in patch and ("/env/" in patch or compiled(CUES).search(patch))
-    if flag and (sets_one or (is_secret and "data" in patch) or patch.startswith(PLACEHOLDER)):
+    # A JSON Patch addresses a variable by index, not by name, so any value under `/env/` counts.
+    is_suspect = "value" in patch and ("/env/" in patch or compiled(CUES).search(patch))
+    if flag and (is_suspect or (is_secret and "data" in patch) or patch.startswith(PLACEHOLDER)):
+        # The patch is recorded without quotes, so it runs up to any trailing `--flag=value`s.
         flags = compiled(r"(?: --[a-z-]{1,40}=[\w./:-]{0,200}){1,20}\Z")
         later = flags.search(change_cause, max(flag.end(), len(change_cause) - 500))
         yield "change-cause", flag.end(), later.start() if later else len(change_cause)
 
 
-def _word_at(text: str, start: int, open_quote: str | None) -> tuple[int, int]:
+def _word_at(text: str, start: int, open_quote: str | None = None) -> Span:
+    """Returns the span of the shell word at `start`, which may be inside an `open_quote`."""
     if end := extent.placeholder_end(text, start) or end_of_substitution(text, start):
         return start, end
     if open_quote:

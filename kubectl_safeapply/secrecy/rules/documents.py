@@ -1,7 +1,7 @@
-"""YAML or JSON inside a string, read so that each scalar remembers where it stands.
+"""Parses YAML or JSON that is embedded in a string, and keeps each scalar's position.
 
-The reading is forgiving: a template's expressions are blanked, and what precedes a fault is kept.
-A text that is not YAML as a whole, such as a script, is searched for parts that are.
+Parsing is lenient: template expressions are blanked, and everything before a syntax error is kept.
+In a text that is not YAML as a whole, such as a script, `fragments` finds the parts that are.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from kubectl_safeapply.kube.paths import MAX_DEPTH, Json, Path, get_at
 from kubectl_safeapply.secrecy.rules.hits import Hit, Sensitive, Span, compiled, end_of_match
 from kubectl_safeapply.secrecy.rules.references import is_reference
 
-# With aliases expanded. This many take about half a second.
+# Nodes are counted with aliases expanded. Searching this many takes about half a second.
 _MOST_NODES = 60_000
 # libyaml refuses control characters and JSON's surrogate pairs.
 _UNREADABLE = r"[^\t\n\r -~]|(?<=\\u)[dD]"
@@ -25,8 +25,8 @@ _VALUE_KEY = r"""(?x) ["']?\b
 """
 _TAGS_OF_REFERENCES = ("!secret", "!env_var", "!include")
 _MOST_FRAGMENTS = 5000
-_PROPERTIES = r"(?:[&!]\S*\s+)*(?:[|>][^\n]*\n|[\"'])?"
-# By a scalar's style, what is written for each of its characters. White space has no group.
+_BEFORE_SCALAR_TEXT = r"(?:[&!]\S*\s+)*(?:[|>][^\n]*\n|[\"'])?"
+# For each style of quoting, how one character is written. Group 1 is unset for white space.
 _CHARACTERS = {
     '"': r"(?s)\\(?:[ntrfv\s]|(?:u00|x)(?:0[9a-dA-D]|20))|(\\(?:x..|u.{4}|U.{8}|.)|\S)",
     "'": r"(''|\S)",
@@ -45,11 +45,14 @@ class _Place(NamedTuple):
 
 @holds_values
 class Documents:
-    """`roots` has the text's documents. `is_whole` says that they hold all of its values."""
+    """The YAML or JSON documents in a text, parsed into `roots`.
+
+    `is_whole` is false after a syntax error, a duplicate key, or a document that is only a string.
+    """
 
     def __init__(self, text: str) -> None:
         self._text = compiled(_TEMPLATE).sub(_blanked, _readable(text))
-        self._places: dict[tuple[int, str | int], _Place] = {}  # by a collection's id and a step
+        self._places: dict[tuple[int, str | int], _Place] = {}  # by id(parent), and key or index
         self._anchors: dict[str, tuple[Json, _Place | None, int, int]] = {}
         self._nodes = self._deepest = 0
         self.roots: list[Json] = []
@@ -61,15 +64,15 @@ class Documents:
                     self._add(self.roots, len(self.roots), event, 0)
         except (yaml.YAMLError, UnicodeDecodeError):
             self.is_whole = False
-        # The rules that found this text would find a lone scalar again.
+        # A document that is only a string is dropped, as the text rules have searched it already.
         self.is_whole &= not any(isinstance(root, str) and root for root in self.roots)
         self.roots[:] = [None if isinstance(root, str) else root for root in self.roots]
 
     def hits(self, path: Path, found: Sensitive) -> Iterator[Hit]:
-        """Where the sensitive parts of the scalar at a path of `roots` are in the text."""
+        """Yields the positions in the text of the sensitive parts of the scalar at `path`."""
         value = get_at(self.roots, path)
         start, end, style = self._places[id(get_at(self.roots, path[:-1])), path[-1]]
-        opening = compiled(_PROPERTIES).match(self._text, start, end)
+        opening = compiled(_BEFORE_SCALAR_TEXT).match(self._text, start, end)
         start, end = opening.end() if opening else start, end - (style in ("'", '"'))
         raw = self._text[start:end]
         if raw == value and found.spans:
@@ -78,21 +81,21 @@ class Documents:
         # Quoting and indentation change white space and escapes, but not the order of the rest.
         written = compiled(_CHARACTERS.get(style, r"(\S)")).finditer(raw) if found.spans else ()
         spans = [each.span(1) for each in written if each[1]]
-        if not found.spans or len(spans) != _visible(value):
+        if not found.spans or len(spans) != _count_non_blank(value):  # then hide the whole scalar
             yield found.detector, start + len(raw) - len(raw.lstrip()), start + len(raw.rstrip())
             return
         seen = position = 0
         for first, last in found.spans:
-            seen += _visible(value[position:first])
-            if count := _visible(value[first:last]):
+            seen += _count_non_blank(value[position:first])
+            if count := _count_non_blank(value[first:last]):
                 yield found.detector, start + spans[seen][0], start + spans[seen + count - 1][1]
             seen, position = seen + count, last
 
     def _add(self, parent: Any, step: str | int, event: Any, depth: int) -> None:
+        """Adds the node that `event` starts to `parent`, at the key or index `step`."""
         nodes_before, deepest_before, place = self._nodes, self._deepest, None
-        value: Json = {} if type(event) is yaml.MappingStartEvent else []
-        size, height = 1, 0
-        kind = type(event)
+        kind, size, height = type(event), 1, 0
+        value: Json = {} if kind is yaml.MappingStartEvent else []
         if kind is yaml.AliasEvent:
             value, place, size, height = self._anchors.get(event.anchor, (None, None, 1, 0))
         elif kind is yaml.ScalarEvent:
@@ -109,13 +112,13 @@ class Documents:
         if place:
             self._places[id(parent), step] = place
         if isinstance(event, yaml.CollectionStartEvent):
-            self._fill(value, depth + 1)
+            self._add_children(value, depth + 1)
         if event.anchor and kind is not yaml.AliasEvent:
             measures = self._nodes - nodes_before, self._deepest - depth
             self._anchors[event.anchor] = (value, place, *measures)
         self._deepest = max(self._deepest, deepest_before)
 
-    def _fill(self, collection: Any, depth: int) -> None:
+    def _add_children(self, collection: Any, depth: int) -> None:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             if isinstance(collection, list):
                 self._add(collection, len(collection), event, depth)
@@ -124,31 +127,34 @@ class Documents:
             if key is None:
                 raise yaml.YAMLError  # no config file has a map or a list as a key
             self.is_whole &= key not in collection
-            # `if token:` is a line of a script, and no setting.
+            # A key with a space, as in `if token:`, is script code. Rename it, so no rule matches.
             step = f"{event.start_mark.index}" if " " in key else key
             step += f"-{event.start_mark.index}" if step in collection else ""
             self._add(collection, step, next(self._events), depth)
 
 
 def _readable(text: str) -> str:
-    """The text with the same length, in characters that libyaml takes."""
+    """Replaces the characters that libyaml may refuse, and keeps the text's length."""
     return compiled(_UNREADABLE).sub("0", text.replace("\ufeff", "\n", 1))
 
 
 def _blanked(expression: Any) -> str:
-    """A whole line of a template becomes empty, and an expression in a line a plain word."""
+    """Returns filler as long as a template expression: spaces for a whole line, else a word."""
     size = len(expression[0])
     if not expression[1]:
         return " " * size
     return ("$" if is_reference(expression[1]) else "x") + "X" * (size - 1)
 
 
-def _visible(text: str) -> int:
+def _count_non_blank(text: str) -> int:
     return len("".join(text.split()))
 
 
 def fragments(text: str) -> Iterator[Span]:
-    """Where a `value` and its neighbours, or a map of credentials, stand amid other text."""
+    """Yields the parts of a text that are worth parsing as YAML, though the whole text is not.
+
+    Each is a map with a key such as `value`, or a map of credentials such as `secureJsonData`.
+    """
     end = 0
     for number, key in enumerate(compiled(_VALUE_KEY).finditer(text)):
         if number > _MOST_FRAGMENTS:
@@ -157,11 +163,11 @@ def fragments(text: str) -> Iterator[Span]:
             continue
         start = max(text.rfind("\n", end, key.start()) + 1, end)
         if (brace := text.find("{", start, key.start())) >= 0:
-            end = line_end if (line_end := text.find("\n", brace)) >= 0 else len(text)
+            end = end_of_match(r"[^\n]*", text, brace)
             yield brace, text.rfind("}", brace, end) + 1 or end
             continue
         column, floor = key.start() - start, end
-        # Up to the item's dash, or to the key above it.
+        # The value's name may be on an earlier line. Go up to the list item's dash or parent key.
         while not key["parent"] and start > floor and text[start : start + column].isspace():
             start = max(text.rfind("\n", floor, start - 1) + 1, floor)
         indent = min(max(column, 1), 80)

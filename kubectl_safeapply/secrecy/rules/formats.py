@@ -1,6 +1,6 @@
-"""Credentials that their own format gives away, under any name.
+"""Finds credentials by their format, under any name: tokens, private keys and password hashes.
 
-What names the format stays readable, so that masked text is still known for what it is.
+The prefix, such as `ghp_`, stays readable, so that masked text still shows what was there.
 """
 
 import re
@@ -14,14 +14,14 @@ from kubectl_safeapply.secrecy.rules.values import is_harmless, stands_out
 _BREAK = r"(?:\s|\\{1,4}[rn])"
 _KEY_BEGINS = rf"-----BEGIN [A-Z0-9 ]{{0,20}}PRIVATE KEY(?: BLOCK)?-----{_BREAK}*"
 _KEY_ENDS = rf"{_BREAK}{{0,200}}-----END "
-# With no END line: base64 and headers, over any number of lines.
+# The body of a key that has no END line: any number of lines of base64.
 _KEY_CUT_SHORT = rf"(?:{_BREAK}{{0,200}}(?:[A-Za-z0-9+/=]{{16,}}|<redacted>))*"
 _PASSWORD_HASH = r"\$(?:2[aby]|apr1|6|argon2id)\$(<redacted>|[\w./$=,+]{22,})"
 _AUTHORIZATION = r"""\b(Bearer|Basic) +([^\s"'\\,;]{8,})"""
 
 
 def _token(prefixes: str, shortest: int, shape: str = "", example: str = "") -> TextRule:
-    """A format of tokens. At least `shortest` characters follow the prefix, and match `shape`."""
+    """Makes a rule for tokens of a prefix and at least `shortest` characters that match `shape`."""
     listed = prefixes.split()
     pattern = rf"(?<![A-Za-z0-9])(?:{'|'.join(map(re.escape, listed))})(<redacted>|[\w.-]+=*)"
 
@@ -58,7 +58,7 @@ def _find_private_keys(text: str, _lowered: str) -> Iterator[Hit]:
 
 
 def _find_authorizations(text: str, _lowered: str) -> Iterator[Hit]:
-    """Finds HTTP credentials: any value under `Authorization`, and elsewhere what is not prose."""
+    """Finds the credential after `Bearer` or `Basic`, unless the word that follows is prose."""
     for match in compiled(_AUTHORIZATION).finditer(text):
         scheme, value = match.groups()
         if scheme == "Basic":
@@ -115,14 +115,14 @@ RULES = (
         hides=["sends Bearer «copper-falcon-33» along", "Basic «YTpodW50ZXIy»"],
         shows=["Basic authentication and Bearer tokens"],
     ),
-    # Wherever a diff's mark stands, a credential stood. Finding it gets such input refused.
+    # Our diff prints `<redacted> (after)`. A hit here makes the plugin refuse such text as input.
     TextRule(
         _matching("copy", r"(<redacted>) \((?:before|after)\)"),
         cues=["<redacted> ("],
         hides=["run «<redacted>» (after)"],
         shows=["run <redacted> (twice)"],
     ),
-    # `kubectl describe secret` tells the length of each value.
+    # `kubectl describe secret` prints the length of each value, which is hidden too.
     TextRule(
         _matching("manifest", r"(?m)^[\w.-]+: {2,}(\d+|<redacted>) bytes\r?$"),
         cues=["data\n====", "data\r\n===="],

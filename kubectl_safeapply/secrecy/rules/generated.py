@@ -1,56 +1,55 @@
-"""Values that a program made up, which are credentials under any name and in any position."""
+"""Finds randomly generated values, which count as credentials under any name or with no name."""
 
 from collections.abc import Iterator
 
 from kubectl_safeapply.secrecy.rules.hits import Hit, TextRule, compiled, end_of_match
 from kubectl_safeapply.secrecy.rules.names import is_an_id
 
-# Longer ones are certificates and files. This is 96 bytes in base64.
+# 96 bytes in base64. Longer runs of base64 are certificates and files.
 _LONGEST = 128
 _PACKED = ("eyJ", "W3si", "H4sI")  # JSON and gzip in base64, which are unpacked and searched
-# A word between spaces, without a name before it or quotes around it.
+# A word of 20 to 64 characters. The group `value` leaves out a leading `name=` and any quotes.
 _LONG_WORD = (
     r"""(?<!\S)(?=\S{20})((?:-{0,2}[A-Za-z][a-z_.-]{2,40}|[A-Z][A-Z0-9_]{2,40})[=:])?(["']?)"""
     r"(?P<value>[!-~]{20,64}?)\2(?:(?<=[\"'])[,;])?(?!\S)"
 )
 _RUN = r"[\w+/-]{20,}={0,2}"
-# A word, a constant, a number or a digest between the dashes of a name.
+# A part of a dashed name that is not random: a word, a constant, a number or a hex digest.
 _PLAIN_PART = r"[a-z]{3,}\d{0,2}|[A-Z]{3,}|(?:[A-Z][a-z]{3,})+|[0-9a-f]{4,}|[0-9A-F]{4,}"
 _PIECE = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+"
-_WORD = r"(?i)(?=.*[aeiouy])(?!.*[^aeiouy]{5})(?-i:[A-Za-z][a-z]{2,})"
+_PRONOUNCEABLE = r"(?i)(?=.*[aeiouy])(?!.*[^aeiouy]{5})(?-i:[A-Za-z][a-z]{2,})"
 _STEPS_OF_A_PATH = r"/*(?:[a-z][a-z0-9_-]{0,30}/)*"
 _MORE_AFTER_DOTS = r"(?:\.(?![a-z]+\d?\b)[\w-]+)*"
 _SYMBOLS_BEFORE, _SYMBOLS_AFTER = r"[\w+/-]*[!#%^&*~][\w!#$%^&*~+/-]*\Z", r"(?:[!#%^*~]+[\w+/-]*)*"
-# A certificate or the like, and a value that sops has encrypted.
-_BLOCK_OF_NO_SECRET = r"-----BEGIN (?![A-Z0-9 ]*PRIVATE)[A-Z0-9 ]+-----[^-]*|ENC\[[^\s\]]*"
-# These are followed by a digest or a public key, whatever its length.
-_MARK_OF_NO_SECRET = (
+# A PEM block other than a private key, or a value that sops has encrypted.
+_PUBLIC_BLOCK = r"-----BEGIN (?![A-Z0-9 ]*PRIVATE)[A-Z0-9 ]+-----[^-]*|ENC\[[^\s\]]*"
+# What follows such a prefix is a digest, a public key, a file or a cloud id, whatever its length.
+_PREFIX_OF_PUBLIC_DATA = (
     r"(?i)(?:\b(?:sha\d+|md5|h1)[:=]|\b(?:ssh-\w+|ecdsa-sha2-\w+) |[;,]base64,"
     r"|(?:ocid1|\barn:)[^\s,]*)\Z"
 )
-_NAME_OF_NO_SECRET = (
+_NAME_OF_PUBLIC_DATA = (
     r"(?i)(?:pub(?:lic)?[_. -]?key|fingerprint|thumbprint|digest|checksum|integrity|sha\d*|hash)"
     r"""s?[\s"':=]*\Z"""
 )
 _NAME_OF_A_PUBLISHED_KEY = r"""(?i)(?:publishable|site)[_.-]?key[\s"':=]*\Z"""
-_LENGTHS_OF_DIGESTS_AND_KEYS = (24, 28, 43, 44, 64, 88)
-# A path or a URL, and no base64. Only one of its steps can be a credential.
+# Tells a path or a URL from base64 with slashes. A path's segments are judged one by one.
 _PATH = r"/[a-z]{5,}/|\A(?=.*/).*-.*-"
 _SVG_PATH = r"(?i)[mlhvcsqtaz]?(?:[\d.,-]+[mlhvcsqtaz]{1,2}){3,}[\d.,-]*(?:\W|\Z)"
-# A URL, a connection string, a regular expression, markup, a template, or a format of dates.
+# Symbols that belong to a URL, connection string, regular expression, tag, template or date format.
 _SYNTAX = (
     r"\A//|\A\.\.|://|[;&?](?:[A-Z]?[a-z_]{3,}\w*|[A-Z]{3,})=|a-z|A-Z|0-9|\\[dnsw.].*\\[dnsw.]"
     r"|\$[{(](?:\w+[})]|[A-Z_]{4})|\A<.*>\Z|\{\{|ENC\[|%[A-Za-z].*%[A-Za-z].*%[A-Za-z]"
 )
 
 
-def is_random(text: str) -> bool:
-    """Whether it falls into many short pieces, few of which are words. camelCase has long ones."""
+def _is_random(text: str) -> bool:
+    """Whether a text looks random: digits and changes of case split it into short non-words."""
     steps = text.split("/") if compiled(_PATH).search(text) else [text]
-    return any(_is_random(step, has_slashes="/" in text) for step in steps)
+    return any(_is_random_segment(step, has_slashes="/" in text) for step in steps)
 
 
-def _is_random(text: str, *, has_slashes: bool) -> bool:
+def _is_random_segment(text: str, *, has_slashes: bool) -> bool:
     every = compiled(r"[A-Za-z0-9]+").findall(text)
     parts = [part for part in every if not compiled(_PLAIN_PART).fullmatch(part)]
     core, size = "-".join(parts), sum(map(len, parts))
@@ -59,11 +58,14 @@ def _is_random(text: str, *, has_slashes: bool) -> bool:
     if size < 15 or is_a_name or compiled(_SVG_PATH).match(text):
         return False
     if min(sum(map(str.isupper, core)), sum(map(str.islower, core))) < 3:
-        # Ids in paths and host names look the same.
+        # Ids in paths and host names are random in a single case too, and must not count.
         return not has_slashes and len(every) <= 2 and any(map(_is_random_in_one_case, parts))
     pieces = compiled(_PIECE).findall(core)
-    in_words = sum(len(piece) for piece in pieces if compiled(_WORD).fullmatch(piece))
-    return size < 3.3 * len(pieces) and in_words < 0.6 * size
+    return size < 3.3 * len(pieces) and _letters_in_words(pieces) < 0.6 * size
+
+
+def _letters_in_words(pieces: list[str]) -> int:
+    return sum(len(piece) for piece in pieces if compiled(_PRONOUNCEABLE).fullmatch(piece))
 
 
 def _is_random_in_one_case(part: str) -> bool:
@@ -73,23 +75,22 @@ def _is_random_in_one_case(part: str) -> bool:
 
 
 def has_a_random_run(text: str) -> bool:
-    """Whether it has a generated value, or base64."""
+    """Whether a text has a random-looking word, or a long run of base64."""
     runs = set(compiled(_RUN).findall(text))
-    if any(len(run) > _LONGEST or is_random(run) for run in runs):
+    if any(len(run) > _LONGEST or _is_random(run) for run in runs):
         return True
     return any(_is_a_password_with_symbols(each[2]) for each in compiled(_LONG_WORD).findall(text))
 
 
 def is_no_secret(before: str, value: str) -> bool:
-    """Whether it is a digest, a public key or an id. `before` is its name, or the text up to it."""
-    if compiled(_MARK_OF_NO_SECRET).search(before) or compiled(r"sha\d{1,3}-").match(value):
+    """Whether a value is a digest, public key or id, judging by the name or text `before` it."""
+    if compiled(_PREFIX_OF_PUBLIC_DATA).search(before) or compiled(r"sha\d{1,3}-").match(value):
         return True
     if compiled(_NAME_OF_A_PUBLISHED_KEY).search(before) or is_an_id(before):
         return True
-    has_the_length = len(value) in _LENGTHS_OF_DIGESTS_AND_KEYS and value[-1] == "="
-    return (has_the_length or len(value) in (43, 64)) and bool(
-        compiled(_NAME_OF_NO_SECRET).search(before)
-    )
+    # The lengths of common digests and public keys in base64, with padding and without.
+    has_the_length = len(value) in ((24, 28, 43, 44, 64, 88) if value.endswith("=") else (43, 64))
+    return has_the_length and bool(compiled(_NAME_OF_PUBLIC_DATA).search(before))
 
 
 def _find_with_symbols(text: str, _lowered: str) -> Iterator[Hit]:
@@ -100,15 +101,14 @@ def _find_with_symbols(text: str, _lowered: str) -> Iterator[Hit]:
 
 def _find_runs(text: str, _lowered: str) -> Iterator[Hit]:
     position = 0
-    while run := compiled(f"{_BLOCK_OF_NO_SECRET}|({_RUN})").search(text, position):
+    while run := compiled(f"{_PUBLIC_BLOCK}|({_RUN})").search(text, position):
         (start, position), before = run.span(), text[max(0, run.start() - 40) : run.start()]
-        if not run[1] or len(run[1]) > _LONGEST or run[1].startswith(_PACKED):
+        word = run[1]
+        if not word or len(word) > _LONGEST or word.startswith(_PACKED) or not _is_random(word):
             continue
-        if not is_random(run[1]):
-            continue
-        if _is_a_line_of_a_block(text, start, position):
+        if _is_wrapped_base64(text, start, position):
             position = end_of_match(r"(?:\s+[\w+/]{20,}=*)*", text, position)
-        elif not is_no_secret(before, run[1]):
+        elif not is_no_secret(before, word):
             if before.endswith((".", ":")) and "://" in before:
                 start = end_of_match(_STEPS_OF_A_PATH, text, start)
             elif symbols := compiled(_SYMBOLS_BEFORE).search(before):
@@ -123,17 +123,15 @@ def _is_a_password_with_symbols(word: str) -> bool:
     if not symbols or is_mostly_symbols or compiled(_SYNTAX).search(word):
         return False
     pieces = compiled(_PIECE).findall(word)
-    in_words = sum(
-        len(each) for each in pieces if len(each) > 3 and compiled(_WORD).fullmatch(each)
-    )
+    in_words = _letters_in_words([piece for piece in pieces if len(piece) > 3])
     numbers = sum(map(str.isdigit, pieces))
     has_variety = len(symbols) > 2 and numbers + sum(map(str.isupper, pieces)) > 2
     is_jumbled = has_variety and in_words * 3 < len(word) < len(pieces) * 4
-    return is_jumbled or is_random(word)
+    return is_jumbled or _is_random(word)
 
 
-def _is_a_line_of_a_block(text: str, start: int, end: int) -> bool:
-    """Whether it is wrapped base64, which is as long as a file."""
+def _is_wrapped_base64(text: str, start: int, end: int) -> bool:
+    """Whether base64 of the same length follows the span, as in a file that is wrapped in lines."""
     next_line = compiled(r"\s{1,80}([A-Za-z0-9+/]{60,76})\s").match(text, end)
     return bool(next_line and len(next_line[1]) == end - start)
 

@@ -1,73 +1,51 @@
-"""What a rule is, and what it finds: which rule it was, and which parts of a value to hide.
+"""The types that all rules share: a rule, its hits in a text, and a sensitive value.
 
-To add a rule, give it an entry in the `RULES` of its file. The tests run every rule's examples.
-No pattern may take more than linear time: each repetition is bounded, or can start only where a
-word does, or is consumed by the match.
+To add a rule, put it into the `RULES` of its file. The tests run every rule's examples.
+Every pattern must run in linear time. So each repetition is bounded, or can start only at the
+beginning of a word, or is consumed by the match and thus never searched again.
 """
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
-from kubectl_safeapply.kube.encodings import decode_base64, encode_base64
+from kubectl_safeapply.kube.encodings import encode_base64, text_of_base64
 from kubectl_safeapply.kube.paths import Json, Path
 
-# docs/reference/sensitive-values.md explains each. The first five are certain; the others guess.
-Detector = Literal[
-    "secret",
-    "named",
-    "sops",
-    "record",
-    "stored-manifest",
-    "env",
-    "key",
-    "field",
-    "pair",
-    "markup",
-    "flag",
-    "url",
-    "webhook",
-    "header",
-    "private-key",
-    "token",
-    "generated",
-    "manifest",
-    "encoded",
-    "custom",
-    "change-cause",
-    "copy",
-    "checksum",
-    "dense",
-]
-_CERTAIN = frozenset({"secret", "named", "sops", "record", "stored-manifest"})
-_BY_SHAPE_ALONE = frozenset({"generated", "encoded", "copy", "dense"})
+_Certain = Literal["secret", "named", "sops", "record", "stored-manifest"]
+_ByName = Literal["env", "key", "field", "pair", "markup", "flag", "change-cause", "checksum"]
+_ByFormat = Literal["url", "webhook", "header", "private-key", "token", "manifest", "custom"]
+_ByShapeAlone = Literal["generated", "encoded", "copy", "dense"]
+# The name of a rule, as users see it. docs/reference/sensitive-values.md explains each.
+Detector = Literal[_Certain, _ByName, _ByFormat, _ByShapeAlone]
+_CERTAIN = frozenset(get_args(_Certain))
 
-Span = tuple[int, int]  # the start and the end
-Hit = tuple[Detector, int, int]
+Span = tuple[int, int]  # a start and an end in a text
+Hit = tuple[Detector, int, int]  # a rule, and the start and end of the text that it hides
 
 
 class TextRule(NamedTuple):
-    find: Callable[[str, str], Iterator[Hit]]  # given the text, and the same in lower case
-    cues: Sequence[str]  # a text is searched only if it has one of these, in lower case
+    find: Callable[[str, str], Iterator[Hit]]  # takes the text, and the text in lower case
+    cues: Sequence[str]  # `find` runs only if the lower-case text contains one of these
     hides: Sequence[str]  # examples, with what is hidden between « and »
     shows: Sequence[str]  # examples in which nothing is hidden
-    needs_a_name: bool = False  # whether the text must also have a credential's name
+    needs_a_name: bool = False  # `find` runs only if the text has a name such as `password`
 
 
 class OwnFormats(NamedTuple):
-    """The `credentials` of the user's rules file."""
+    """The names and patterns that the user lists under `credentials` in the rules file."""
 
     names: Sequence[str] = ()  # globs
     patterns: Sequence[Callable[[str], Iterable[Span]]] = ()
 
 
 class Sensitive(NamedTuple):
-    """One sensitive scalar."""
+    """Which rule found a scalar to be sensitive, and which parts of the scalar to hide."""
 
     detector: Detector
-    spans: tuple[Span, ...] = ()  # in order and apart; none if the whole value is to be hidden
-    is_for_output_only: bool = False
+    spans: tuple[Span, ...] = ()  # sorted, and not touching; empty to hide the whole value
+    is_for_output_only: bool = False  # hidden in output, but kept in the last-applied record
 
     @property
     def is_guess(self) -> bool:
@@ -77,7 +55,7 @@ class Sensitive(NamedTuple):
     def certainty(self) -> Literal["certain", "likely", "possible"]:
         if not self.is_guess:
             return "certain"
-        return "possible" if self.detector in _BY_SHAPE_ALONE else "likely"
+        return "possible" if self.detector in get_args(_ByShapeAlone) else "likely"
 
     def spans_in(self, text: str) -> tuple[Span, ...]:
         return self.spans or ((0, len(text)),)
@@ -86,7 +64,7 @@ class Sensitive(NamedTuple):
         return [value[start:end] for start, end in self.spans] or [value]
 
     def replaced_in(self, value: Json, placeholders: Iterable[str]) -> str:
-        """The value with a placeholder in place of each sensitive part."""
+        """Returns the value with each sensitive part replaced by the next of the placeholders."""
         pieces, shown_from = [], 0
         for (start, end), placeholder in zip(self.spans, placeholders, strict=False):
             pieces += [value[shown_from:start], placeholder]
@@ -98,7 +76,7 @@ Fields = dict[Path, Sensitive]
 
 
 def joined(spans: Iterable[Span]) -> tuple[Span, ...]:
-    """The spans in order, with those that touch joined into one."""
+    """Sorts the spans, and merges any that overlap or touch."""
     apart: list[Span] = []
     for start, end in sorted(spans):
         if not apart or start > apart[-1][1]:
@@ -109,19 +87,22 @@ def joined(spans: Iterable[Span]) -> tuple[Span, ...]:
 
 
 def for_the_record(found: Fields) -> Fields:
-    """The fields that a record must not show."""
+    """Returns the sensitive fields that must be stripped from the last-applied record."""
     return {path: each for path, each in found.items() if not each.is_for_output_only}
 
 
 def spellings(value: object) -> list[str]:
-    """A value as it is given, in base64 and, if it is base64 itself, as it was typed."""
-    text, decoded = str(value), decode_base64(str(value))
-    encoded = encode_base64(text)
-    return [text, encoded, *([decoded.decode(errors="replace")] if decoded else [])]
+    """Returns the value as text, encoded in base64 and, if it is valid base64, decoded."""
+    text = str(value)
+    decoded = text_of_base64(text)
+    return [text, encode_base64(text), *([decoded] if decoded else [])]
 
 
 def found_from(hits: Iterable[Hit], earlier: Sensitive | None = None) -> Sensitive | None:
-    """The hits in one string as a finding, which is named after the rule that found the first."""
+    """Merges the hits in one string, and an `earlier` finding in it, into one `Sensitive`.
+
+    The result names the rule of `earlier`, or else the rule of the leftmost hit.
+    """
     listed = [hit for hit in hits if hit[1] < hit[2]]
     if not listed or (earlier and not earlier.spans):
         return earlier
@@ -137,6 +118,11 @@ def compiled(pattern: str) -> re.Pattern[str]:
 
 
 def end_of_match(pattern: str, text: str, start: int) -> int:
-    """Where the pattern's match at `start` ends, or `start` if there is none."""
+    """Returns where the pattern's match at `start` ends, or `start` if it doesn't match there."""
     match = compiled(pattern).match(text, start)
     return match.end() if match else start
+
+
+def line_before(text: str, position: int, longest: int) -> str:
+    """Returns the part of the line before `position`, cut to its last `longest` characters."""
+    return text[max(0, position - longest) : position].rpartition("\n")[2]

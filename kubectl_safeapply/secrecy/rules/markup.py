@@ -1,10 +1,10 @@
-"""Text in which a setting's name is itself a value, or a tag: XML, and lists of variables."""
+"""Finds credentials in XML elements, in `name=… value=…` pairs and in Terraform's variables."""
 
 from collections.abc import Iterator
 from functools import partial
 
 from kubectl_safeapply.secrecy.rules import extent
-from kubectl_safeapply.secrecy.rules.hits import Hit, TextRule, compiled
+from kubectl_safeapply.secrecy.rules.hits import Hit, Span, TextRule, compiled
 from kubectl_safeapply.secrecy.rules.names import CUES, Hint, hint_of
 from kubectl_safeapply.secrecy.rules.values import is_credential, length_of_scheme
 
@@ -54,15 +54,15 @@ def find_named_values(pattern: str, text: str, lowered: str) -> Iterator[Hit]:
                 yield "markup", start, end
 
 
-def _value_at(text: str, label: int, start: int) -> tuple[int, int]:
+def _value_at(text: str, label: int, start: int) -> Span:
+    """Returns the span of the value at `start`. Its key, such as `value`, begins at `label`."""
     if header := compiled(r"[|>][+-]?(?=\r?\n)").match(text, start):
         block = extent.indented_block(text, extent.column_of(text, label), header.end())
         return block or (start, start)
-    setting = extent.setting_of(text, label, is_quoted=True)
-    return extent.quoted_value(text, start) or (
-        start,
-        extent.bare_end(text, label, start, setting, is_tight=False),
-    )
+    if quoted := extent.quoted_value(text, start):
+        return quoted
+    syntax = extent.syntax_at(text, label, is_quoted=True)
+    return start, extent.bare_end(text, label, start, syntax, is_tight=False)
 
 
 RULES = (

@@ -1,4 +1,4 @@
-"""How strongly the name of a setting says that its value is a credential."""
+"""Judges the name of a setting, such as `DB_PASSWORD` or `token_ttl`, by its words."""
 
 import re
 from enum import IntEnum
@@ -6,8 +6,10 @@ from functools import lru_cache
 
 
 class Hint(IntEnum):
+    """How strongly a name suggests that its value is a credential."""
+
     NONE = 0
-    ABOUT = 1  # PASSWORD_FILE, which should hold only a fact about a credential
+    ABOUT = 1  # PASSWORD_FILE, which describes a credential and should not hold one
     FAINT = 2  # `key` alone
     VAGUE = 3  # `auth`, `cookie`, `routing_key`
     POSSIBLE = 4  # STRIPE_KEY, but also `time_key`
@@ -15,7 +17,7 @@ class Hint(IntEnum):
     SURE = 6  # `password`, `api_key`
 
 
-# Every name with a hint has one of these in it, in lower case. Most names are spared the rest.
+# A quick first test: a name that doesn't match this pattern has no hint.
 CUES = (
     "pass|pw|psk|pat(?![a-z])|secret|token|cred|key|auth|salt|pepper|cookie|licen[sc]e|sig"
     "|community|encrypt|userlist|secure|sensitive"
@@ -38,7 +40,7 @@ _SHORT_WORDS = _words("PASS PW PSK PAT CREDS SALT PEPPER")
 _VAGUE_WORDS = _words("AUTH COMMUNITY COOKIE ENCRYPT LICENSE LICENCE SIG SIGNATURE")
 _SURE_ENDINGS = (["ERLANG", "COOKIE"], ["REDISCLI", "AUTH"], ["USER", "INFO"], ["KEY", "BASE"])
 
-# What stands before KEY, SECRET or TOKEN decides whether it is one.
+# The word before KEY, SECRET or TOKEN decides the hint: API_KEY is a credential, CACHE_KEY is not.
 _SURE_KEYS = _words(
     """ACCESS ACCOUNT ADMIN API APP APPLICATION AUTH CRYPTO ENCRYPT ENCRYPTION FERNET HMAC INGEST
     INGESTION INSERT INTEGRATION JWT LICENCE LICENSE MASTER PRESHARED SECRET SECURITY SERVICE
@@ -58,7 +60,7 @@ _NAMES_OF_SECRETS = _words(
 )
 _HARMLESS_TOKENS = _words("CANCEL CONTINUATION IDEMPOTENCY NEXT PAGE REQUEST UPDATE")
 
-# After a credential's word, these make the value a fact about the credential, or a file with some.
+# After a word such as PASSWORD, these mean that the value only describes it, or is a whole file.
 _DESCRIPTORS = _words(
     """ACTION AGE ALG ALGORITHM ALIAS ARN ATTR ATTRIBUTE AUDIENCE AUTHENTICATION BACKEND BITS
     BODY CACHE CHECK CHECKSUM CLAIM CLASS CMD COLUMN COMMAND COMPLEXITY CONF CONFIG CONVERTER
@@ -72,17 +74,16 @@ _DESCRIPTORS = _words(
     SOURCE STDIN STORAGE STORE STRATEGY SUFFIX TEMPLATE THUMBPRINT TIME TIMEOUT TOML TPL TTL TYPE
     URI URL USAGE USER USERNAME UUID VALIDITY VAR VERSION VOLUME XML YAML YML"""
 )
-# These can also tell whose credential it is, as in DB_PASSWORD_APP_USER.
+# Descriptors that may instead say whose credential it is, as in DB_PASSWORD_APP_USER.
 _OWNERS = _words(
     """BACKEND CACHE DOMAIN ENGINE ENV HOST MANAGER PLUGIN PROVIDER REGION ROLE SOURCE STORAGE STORE
     USER"""
 )
-# ENABLE_PASSWORD is a switch and MAX_TOKENS a count. NO_REPLY_PASSWORD is neither.
+# These weaken a hint only directly before its word: in ENABLE_PASSWORD, not in NO_REPLY_PASSWORD.
 _SWITCHES = _words("ALLOW ASK DISABLE EMPTY ENABLE NO RANDOM REQUIRE SKIP USE WITH")
 _ACTIONS = _words("DELETE GET LIST PRINT REGENERATE REVOKE ROTATE")  # as in the permission getToken
 _FORMS = _words("B BASE HASH HEADER HEX JSON PEM PLAIN STRING TEXT TXT VALUE")
-_COUNTS = _words("MAX MIN NUM")
-# Maps that hold nothing but credentials, such as Grafana's `secureJsonData`, and maps that may.
+_COUNTS = _words("MAX MIN NUM")  # as in MAX_TOKENS
 _SECURE_MAP = r"(?i)(?:secure|sensitive)[_-]?(?:json[_-]?)?(?:data|settings|values|config)\Z"
 _MAP_OF_CREDENTIALS = (
     r"(?i)(?:passwords|(?:api|access|auth)[_-]?(?:keys|tokens)|secret[_-]?(?:data|values|env))\Z"
@@ -92,13 +93,13 @@ _NO_CREDENTIALS = (["OLDPWD"], ["GOOGLE", "APPLICATION", "CREDENTIALS"])
 
 
 def words_of(name: str) -> list[str]:
-    """The words of a name in capitals, split at punctuation, digits and changes of case."""
+    """Splits a name at punctuation, digits and changes of case, into upper-case words."""
     return [word.upper() for word in _WORD.findall(name)]
 
 
 @lru_cache(maxsize=8192)
 def hint_of(name: str) -> Hint:
-    """The hint of the last word that tells anything."""
+    """Returns a name's hint, from its last word like PASSWORD or KEY and the words around that."""
     if not _CUE.search(name):
         return Hint.NONE
     if holds_only_credentials(name):
@@ -124,9 +125,9 @@ def hint_of(name: str) -> Hint:
         is_an_action = words[:index] == [before] and before in _ACTIONS and not name.isupper()
         if is_an_action or before == "PER":
             return Hint.FAINT
-        # TOKEN_PROD may hold a token, but most names that go on are of something else.
-        goes_on = not _FORMS.issuperset(after) and not re.search("PASS|PW|SECRET", words[index])
-        return min(hint, Hint.POSSIBLE) if goes_on or before in _SWITCHES else hint
+        # TOKEN_PROD may hold a token, but most names with words after TOKEN or KEY do not.
+        has_suffix = not _FORMS.issuperset(after) and not re.search("PASS|PW|SECRET", words[index])
+        return min(hint, Hint.POSSIBLE) if has_suffix or before in _SWITCHES else hint
     return Hint.NONE
 
 
@@ -137,22 +138,23 @@ def strongest_hint_in(text: str) -> Hint:
 
 @lru_cache(maxsize=8192)
 def holds_only_credentials(parent: str) -> bool:
+    """Whether every value in a map of this name is a credential, as in `secureJsonData`."""
     return bool(re.search(_SECURE_MAP, parent))
 
 
 @lru_cache(maxsize=8192)
 def lists_credentials(parent: str) -> bool:
-    """Whether a map's entries are credentials, apart from those whose names say otherwise."""
+    """Whether a map's name, such as `apiKeys`, suggests that its entries are credentials."""
     return bool(re.search(_MAP_OF_CREDENTIALS, parent))
 
 
 def is_an_id(name: str) -> bool:
-    """Whether the name, with which a text may end, is that of an id which is no secret."""
+    """Whether a name, or a text that ends in a name, stands for a public id such as `client_id`."""
     return bool(re.search(_ID, name[-40:]))
 
 
 def _is_described(word: str, hint: Hint, after: list[str]) -> bool:
-    """Whether the words after a credential's word make the value a fact about the credential."""
+    """Whether the words `after` a credential's `word` only describe it, as in TOKEN_TTL."""
     if after[-1:] == ["VALUE"]:
         return False
     descriptors = _DESCRIPTORS & {*after, *(each.removesuffix("S") for each in after)}
@@ -161,6 +163,7 @@ def _is_described(word: str, hint: Hint, after: list[str]) -> bool:
 
 
 def _hint_of_word(word: str, before: str) -> Hint | None:
+    """Returns the hint of one word, given the word `before` it. None for an unrelated word."""
     if word in _SHORT_WORDS:
         return Hint.LIKELY if word in ("PAT", "CREDS") or not before else Hint.SURE
     if word.endswith("PASS") and word not in _NO_PASSWORDS:
@@ -175,7 +178,7 @@ def _hint_of_word(word: str, before: str) -> Hint | None:
             return Hint.POSSIBLE
         if is_plural and before:
             return Hint.LIKELY if before in _SURE_KEYS else Hint.POSSIBLE
-        # A client token makes a request idempotent, but Vault calls its login one too.
+        # A "client token" is often an idempotency key, but in Vault it is the login token.
         return Hint.LIKELY if before == "CLIENT" else Hint.SURE
     if word.endswith("SECRET"):
         qualifier = word.removesuffix("SECRET") or before
@@ -192,7 +195,7 @@ def _hint_of_key(stem: str, before: str) -> Hint | None:
     if qualifier in _SURE_KEYS or stem.endswith(tuple(_SURE_KEYS)) or before.endswith("API"):
         return Hint.SURE
     if qualifier.endswith("PRIVATE"):
-        return Hint.LIKELY  # often the path of one
+        return Hint.LIKELY  # the value is often only the path of the key's file
     if stem:
         return Hint.FAINT  # perhaps MONKEY
     if before in _HARMLESS_KEYS:
@@ -204,7 +207,7 @@ def _hint_of_key(stem: str, before: str) -> Hint | None:
 
 @lru_cache(maxsize=8192)
 def keys_of_its_header(key: str) -> tuple[str, ...]:
-    """For a key such as `httpHeaderValue1`, the keys that could name its header."""
+    """Returns the keys that may hold a header's name: `headerName1` for `headerValue1`, say."""
     if not (word := re.search("(?<=[hH]eader|HEADER)([_.-]?)([vV]alue|VALUE)", key)):
         return ()
     name = {"value": "name", "Value": "Name", "VALUE": "NAME"}[word[2]]

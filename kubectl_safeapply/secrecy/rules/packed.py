@@ -1,4 +1,4 @@
-"""Text in base64, which may also be compressed: other tools' records, Helm's releases, files."""
+"""Decodes base64, and any gzip or zip inside it, as in Helm's releases and embedded files."""
 
 import base64
 import io
@@ -6,38 +6,32 @@ import zlib
 
 _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
 LARGEST_UNPACKED = 2 * 2**20
-# Text shrinks by less than this. Without the limit, a small object could take minutes.
+# Real text compresses by less than this factor. Without a limit, a small object could take minutes.
 _MOST_GROWTH = 50
 
 
 class CannotUnpackError(Exception):
-    """It is too large to look into, or it is a damaged archive."""
+    """The content is too large to unpack, or is a damaged or encrypted zip archive."""
 
 
 def unpacked(encoded: str, largest: int = LARGEST_UNPACKED) -> str | None:
-    """The text that base64 holds. None if it is not base64, or holds no text."""
+    """Returns the text in base64, decompressed if need be. None if it isn't base64 of a text."""
     standard = "".join(encoded.split()).replace("-", "+").replace("_", "/").rstrip("=")
     try:
         content = base64.b64decode(standard + "=" * (-len(standard) % 4), validate=True)
         limit = max(min(largest, _MOST_GROWTH * len(content) + 2**12), 1)
         if content.startswith(_GZIP):
-            content = _within(limit, zlib.decompressobj(wbits=31).decompress(content, limit))
+            content = zlib.decompressobj(wbits=31).decompress(content, limit)
         elif content.startswith(_ZIP):
-            content = _within(limit, _unzipped(content, limit))
-        elif b"\0" in content:
-            return None
+            content = _unzipped(content, limit)
         else:
-            return content.decode()
+            return None if b"\0" in content else content.decode()
     except (ValueError, zlib.error):
         return None
-    # A tar archive has zeros between its files.
-    return content.replace(b"\0", b"\n").decode(errors="replace")
-
-
-def _within(limit: int, content: bytes) -> bytes:
     if len(content) >= limit:
         raise CannotUnpackError
-    return content
+    # A tar archive has zeros between its files.
+    return content.replace(b"\0", b"\n").decode(errors="replace")
 
 
 def _unzipped(content: bytes, limit: int) -> bytes:

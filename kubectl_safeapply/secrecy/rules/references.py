@@ -1,4 +1,4 @@
-"""Values that only say where a credential is: variables, templates, code, and names of Secrets."""
+"""Recognises references: values such as `${PASSWORD}` that only say where a credential is."""
 
 import re
 from collections.abc import Iterable
@@ -9,8 +9,8 @@ from kubectl_safeapply.secrecy.rules.hits import compiled, end_of_match
 from kubectl_safeapply.secrecy.rules.names import Hint, hint_of, strongest_hint_in, words_of
 
 LONGEST_REFERENCE = 500
-# One reference, in the spellings of common tools, with no literal as its default. A `name` counts
-# only if it is a credential's.
+# A variable or template expression of a common tool, unless it has a literal default. What the
+# group `name` matches could also be part of a password, so it counts only if it has a hint.
 _REFERENCE = r"""(?x)
     \$\((?:[^()]|\([^()]*\))*\) | `[^`]*\ [^`]*`      # Kubernetes, and a command's output
   | \$?\{\{(?:[^{}]|\{[^{}]*\})*\}\} | \{%[^{}]*%\} | <%[^<>]*%> | \(\([a-z][\w./-]*\)\)
@@ -22,11 +22,11 @@ _REFERENCE = r"""(?x)
   | %\([\w.]+\)s | %env\([\w:]+\)% | %[A-Z_]+% | __[A-Z][A-Z_]*__ | @[A-Z_]+@ | %(?:\[\d\])?s
   | (?P<name>\$(?:[A-Z0-9]+|[a-zA-Z]+(?:[.:-][a-zA-Z]+)*)(?!\w) | \{[a-z_.()]+(?:\[.\w+.\])?\})
 """
-_GAP = "\0"  # stands for a reference
+_GAP = "\0"  # what `without_references` puts in place of each reference
 _ONLY_REFERENCES = r"""(?:![A-Za-z]+ )?(?:[\s"':@/\\;,$-]|\0(?:[._-][a-z]+\b)*)*"""
-# As in `admin:$PASSWORD`, but not in `$USER:swordfish` or `Top$Secret`.
+# References among plain words, as in `admin:$PASSWORD`, but not `$USER:swordfish` or `Top$Secret`.
 _AMID_WORDS = r"""(?:[\s"'@/;,=._-]|:(?!\w)|\0(?!\w)|(?:[A-Za-z][a-z]+|[A-Z]{2,})\d?(?![\w\0]))*"""
-# As in `$(echo x | base64)`, `{{ "x" | b64enc }}` and `{{ .Values.a | default "x" }}`.
+# A literal in an expression: `$(echo x | base64)`, `{{ "x" | b64enc }}`, `{{ .a | default "x" }}`.
 _LITERAL_INSIDE = (
     r"""\b(?:echo|printf)(?: -[a-z]+| ["']?%s["']?)* +(?!["']?(?:%s|\w+:\$))["']?[^\s$"'-]"""
     r"""|(?:\{\{-? *|\b(?:default|b64enc)[ (] *)["'][^"']"""
@@ -44,7 +44,7 @@ _POINTS_ELSEWHERE = r"""(?x)
 """
 _COMMAND = r'"?(?:\$\(\s{0,80}|`)[a-z_./][\w./-]{1,99}\s'
 
-_SECRET_OF_A_CREDENTIAL = (
+_SETTING_THAT_NAMES_A_SECRET = (
     r"(?:TOKEN|PASSWORD|CREDENTIALS?|CREDS|KEY|SSH|AUTH|CERT)_SECRETS?(?:_KEY)?\Z|_SECRETS\Z"
     r"|(?:K_S|KUBE|KUBERNETES|EXISTING)_SECRET"
 )
@@ -52,11 +52,11 @@ _WORDS_OF_NAMES = frozenset(
     """AUTH CERT CERTIFICATE CERTS CONFIG CREDENTIALS CREDS ENV KEY KEYS NAME PASSWORD SECRET
     SECRETS SSH TLS TOKEN VARS""".split()  # noqa: SIM905
 )
-# People put these into a password that they make up, and not into a Secret's name.
+# Words that are common in made-up passwords, such as `my-top-secret`, and rare in Secrets' names.
 _WORDS_OF_PASSWORDS = frozenset("A CHANGE IS ME MY SOME SUPER TOP VERY YOUR".split())  # noqa: SIM905
 _REFERENCE_WORDS = frozenset({"REF", "REFS", "REFERENCE", "SELECTOR", "NAMES", "KEYS"})
 _ANY_NAME = r"[a-z]+|[A-Z_]+|(?:(?:[a-z]+(?:\d{1,3}[a-z]*)?|\d{1,3})(?:[./_-]|\Z)){2,12}"
-# A setting's value, of letters and digits, that is no host or path.
+# After `:` or `=`, a value of 8 or more characters that has a digit, and doesn't look like a host.
 _PASSWORD_IN_A_FILE = (
     r"""[:=][ \t"']{0,9}(?=\w[A-Za-z_!@#/-]{0,99}\d)[\w!@#/-]{8,200}(?![\w./:-])"""
 )
@@ -71,7 +71,7 @@ def without_references(value: str) -> str:
 
 
 def is_reference(value: str) -> bool:
-    """Whether any credential in it is a variable, a template's expression or a command's output."""
+    """Whether a value only refers to a credential, by a variable, a template or a command."""
     if len(value) > LONGEST_REFERENCE or _GAP not in (rest := without_references(value)):
         return False
     references = " ".join(each[0] for each in compiled(_REFERENCE).finditer(value))
@@ -80,7 +80,7 @@ def is_reference(value: str) -> bool:
 
 
 def _consists_of(pieces: str, text: str) -> bool:
-    """Unlike `fullmatch`, this never tries other ways to split the text, which could take ages."""
+    """Whether the first match covers the whole text. `fullmatch` could backtrack for ages."""
     return end_of_match(pieces, text, 0) == len(text)
 
 
@@ -89,14 +89,14 @@ def holds_a_literal(expression: str) -> bool:
 
 
 def is_a_template(text: str) -> bool:
-    """Whether it is a reference, or a whole file whose credentials are variables."""
+    """Whether a text is a reference, or a file in which every credential is a reference."""
     lines = text.strip().splitlines()
     refers = (
         strongest_hint_in(line) >= Hint.LIKELY and _GAP in without_references(line[:200])
         for line in lines
     )
-    has_its_own = holds_a_literal(text) or may_hold_a_password(without_references(text))
-    return is_reference(text) or (len(lines) > 1 and any(refers) and not has_its_own)
+    has_a_literal = holds_a_literal(text) or may_hold_a_password(without_references(text))
+    return is_reference(text) or (len(lines) > 1 and any(refers) and not has_a_literal)
 
 
 def may_hold_a_password(file: str) -> bool:
@@ -104,12 +104,12 @@ def may_hold_a_password(file: str) -> bool:
 
 
 def points_elsewhere(value: str) -> bool:
-    """Whether it is a URL, a secret injector's reference, or a lookup in a program."""
+    """Whether a value is a URL, a secret injector's reference such as `vault:…`, or code."""
     return bool(compiled(_POINTS_ELSEWHERE).fullmatch(value))
 
 
 def end_of_substitution(text: str, start: int) -> int | None:
-    """Where the shell's `$(command …)` that begins at `start` ends. None if none begins there."""
+    """Returns where the shell's `$(…)` or backticks at `start` end, or None if there are none."""
     if not (opening := compiled(_COMMAND).match(text, start)):
         return None
     depth, marks = 1, compiled("`" if "`" in opening[0] else r"[()]")
@@ -120,25 +120,25 @@ def end_of_substitution(text: str, start: int) -> int | None:
 
 
 def names_a_secret(name: str, hint: Hint, value: str) -> bool:
-    """Whether a setting names a Secret or a key, as `WEBHOOK_SECRET: webhook-cert` does."""
+    """Whether a value is the name of a Secret or its key, as in `WEBHOOK_SECRET: webhook-cert`."""
     own, words = words_of(name[-200:]), set(words_of(value[:200]))
     is_made_up = not words.isdisjoint(_WORDS_OF_PASSWORDS) and "NAME" not in words
     if is_made_up or words.isdisjoint(_WORDS_OF_NAMES):
         return False
-    if compiled(_SECRET_OF_A_CREDENTIAL).search("_".join(own)):
+    if compiled(_SETTING_THAT_NAMES_A_SECRET).search("_".join(own)):
         return bool(compiled(_ANY_NAME).fullmatch(value))
     return hint < Hint.SURE and bool(compiled(NAME_OF_WORDS).fullmatch(value))
 
 
 def is_unfilled(value: Json) -> bool:
-    """Whether a Secret's value is one that a template has yet to fill in."""
+    """Whether a Secret's value is still a template expression, such as `{{ .password }}`."""
     return (
         isinstance(value, str) and value.startswith(("${", "$(", "{{", "<")) and is_reference(value)
     )
 
 
 def may_name_a_key(path: Path, siblings: Iterable[str] = ()) -> bool:
-    """Whether the field tells where a credential is, as `passwordSecretRef.password` does."""
+    """Whether a field's path suggests that it names a Secret's key, like `secretRef.password`."""
     words = words_of(str(path[-1]))
     if words[-2:] == ["SECRET", "KEY"]:
         is_qualified = len(words) > 2 and words[-3] not in ("AWS", "S", "MINIO", "ACCESS", "API")

@@ -1,29 +1,32 @@
-"""In a script, a password's name may be followed by a variable or a call, and by no password."""
+"""Recognises code in scripts, so that `password = get_password()` is not taken for a credential."""
 
 from collections import Counter
 from functools import lru_cache
 
-from kubectl_safeapply.secrecy.rules.hits import compiled
+from kubectl_safeapply.secrecy.rules.hits import compiled, line_before
 
-# Python, JavaScript, Go, Ruby, Lua or Rego. In these, a literal needs quotes.
+# A line of Python, JavaScript, Go, Ruby, Lua or Rego. In these languages, a literal needs quotes.
 _PROGRAM = r"""(?mx) ^[ \t]{0,80} (?:
     \#!.{0,40}(?:python|node|ruby|perl) | import\ [\w."({] | from\ [\w.]+\ import\b
   | package\ [\w.]+$ | (?:def|func|function|local\ function)\ [\w.]+\(\w
   | (?:const|let)\ \w+\ =[ ] | require[(\ ]["']
 )"""
 _SHELL = r"""(?m)^[ \t]{0,80}(?:#!.{0,40}sh\b|set -[a-z]|(?:fi|done|esac)$|echo |\w+="?\$\()"""
-_BOUND = (
+_BINDING = (
     r"(?<![\w.])(\w+)[ \t]{0,9}:?=(?!=)|\b(?:for|as|import) (\w+)"
     r"|\b(?:def|func|function) [\w.]{0,99}\(([^()]{0,300})"
 )
-_WORDS = (
+_IDENTIFIER_OF_WORDS = (
     r"_*(?:[a-z]{2,}|[A-Z][a-z]{2,}|[A-Z]{3,})(?:_[a-zA-Z]+|[A-Z][a-z]{2,}|[A-Z]{2,}|64[a-z]*)*"
 )
 _EXPRESSION = (
     r"(?:await |new |&|(?P<brace>\$?\{))?(?P<root>[A-Za-z_]\w*)(?P<more>(?:\.[A-Za-z_]\w*)*[(\[{]?)"
 )
 _END_OF_EXPRESSION = r"""(?m)[,;)\]}]|[ \t]*(?:\r?$|\#|//)|[ ](?:if|or|and|[+%|?]|= None)"""
-_FORMATTED = r"""[f`]["']?(?:[A-Z]\w+ )?(?:\$?\{[\w.\[\]()"']+\}:?)+["'`]|.[\w ]*\{\w*\}.\.format"""
+_FORMAT_STRING = (
+    r"""[f`]["']?(?:[A-Z]\w+ )?(?:\$?\{[\w.\[\]()"']+\}:?)+["'`]|.[\w ]*\{\w*\}.\.format"""
+)
+_OPEN_F_STRING = r"""\bf(["'])(?:(?!\1).)*\Z"""
 _SHELL_VARIABLE = (
     r"""(?:"'")?(?:"?\$(?:(?:[a-z_]+(?:[A-Z][a-z]{2,})*|[A-Z_]+)\d?|\{[^{}:]*\})"?)+"""
     r"""(?![^\s;&|)`,}/\\'"])|\.\*[/|#]"""
@@ -31,23 +34,21 @@ _SHELL_VARIABLE = (
 
 
 def is_code(text: str, name: str, start: int) -> bool:
-    """Whether the value of `name`, which begins at `start`, is an expression of a script."""
+    """Whether the value of `name`, which begins at `start`, is code rather than a literal."""
     is_a_variable = compiled(_SHELL_VARIABLE).match(text, start) and _is_shell(text)
-    line = text[max(0, start - 200) : start].rpartition("\n")[2]
-    is_a_field = text.startswith("{", start) and compiled(r"""\bf(["'])(?:(?!\1).)*\Z""").search(
-        line
-    )
-    if is_a_variable or is_a_field or compiled(_FORMATTED).match(text, start):
+    line = line_before(text, start, 200)
+    is_in_f_string = text.startswith("{", start) and compiled(_OPEN_F_STRING).search(line)
+    if is_a_variable or is_in_f_string or compiled(_FORMAT_STRING).match(text, start):
         return True
     expression = compiled(_EXPRESSION).match(text, start)
     if not expression or (bound := _bound_in_program(text)) is None:
         return False
     root, more = expression["root"], expression["more"]
-    if not bound[root] and not compiled(_WORDS).fullmatch(root):
+    if not bound[root] and not compiled(_IDENTIFIER_OF_WORDS).fullmatch(root):
         return False
     if more.endswith(("(", "[", "{")) or (expression["brace"] and bound[root]):
         return True
-    # A script can hold a config file, so a lone word must be one of the script's own variables.
+    # A script can embed a config file, so a lone word is code only if it is a variable or a type.
     is_known = bound[root] > (root == name) or root in ("str", "bytes", "string") or "." in more
     return is_known and bool(compiled(_END_OF_EXPRESSION).match(text, expression.end()))
 
@@ -59,8 +60,8 @@ def _is_shell(text: str) -> bool:
 
 @lru_cache(maxsize=8)
 def _bound_in_program(text: str) -> Counter[str] | None:
-    """How often each name is assigned or declared. None if the text is no program."""
+    """Counts how often a program assigns or declares each name. None for any other text."""
     if not compiled(_PROGRAM).search(text):
         return None
-    bindings = " ".join(map("".join, compiled(_BOUND).findall(text)))
+    bindings = " ".join(map("".join, compiled(_BINDING).findall(text)))
     return Counter(compiled(r"\w+").findall(bindings))

@@ -1,4 +1,4 @@
-"""A Secret's manifest in a text that is not YAML as a whole, such as a script."""
+"""Finds the values of Secret manifests in a text that doesn't parse as YAML, such as a script."""
 
 import re
 from collections.abc import Iterator
@@ -7,11 +7,11 @@ from kubectl_safeapply.secrecy.rules import extent
 from kubectl_safeapply.secrecy.rules.hits import Hit, Span, compiled, end_of_match
 from kubectl_safeapply.secrecy.rules.references import is_a_template
 
-# A key of YAML in block or flow style, or of JSON, which may be escaped.
+# A key in YAML, in block or flow style, or in JSON, whose quotes may be escaped.
 _KEY = (
     r"""(?m)(?:(?P<indent>^[ \t-]{0,80})|(?:[{,]|\\n)[ \t]{0,80})\\?["']?(?P<key>%s)\\?["']? *:"""
 )
-# With a name right after it, the kind is part of a reference.
+# `kind: Secret` directly followed by `name` or `namespace` only refers to a Secret.
 _KIND = _KEY % "kind" + r"""\s*\\?["']?Secret(?:List)?\b(?![\\"',\s]{1,99}name(?:space)?\b)"""
 _DATA = _KEY % "data|stringData" + r"[ \t]*"
 _DOCUMENT = r"(?s).+?(?:\n[ \t]{0,80}(?:---|EOF)(?=\s)|\Z)"
@@ -22,7 +22,10 @@ _VARIABLE = r"\$(?:[a-z_]+|[A-Z_]+|[a-z]+(?:[A-Z][a-z]{2,})+)\d?"
 
 
 def find_secret_manifests(text: str, *, only_in_comments: bool) -> Iterator[Hit]:
-    """Finds each map of a Secret's values, unless they are all variables."""
+    """Finds each Secret's `data` and `stringData` map, unless all of its values are variables.
+
+    Also finds the values of entries that are commented out; with `only_in_comments`, only those.
+    """
     position = 0
     for document in compiled(_DOCUMENT).finditer(text) if "Secret" in text else ():
         columns = set(map(_column, compiled(_KIND).finditer(text, *document.span())))
@@ -33,17 +36,17 @@ def find_secret_manifests(text: str, *, only_in_comments: bool) -> Iterator[Hit]
                 (start, position), entries = _map_after(text, data)
                 comments = compiled(_IN_A_COMMENT).finditer(text, data.end(), position)
                 yield from (("manifest", *each.span(1)) for each in comments)
-                if not only_in_comments and any(map(_has_a_value, entries)):
+                if not only_in_comments and any(map(_has_a_literal_value, entries)):
                     yield "manifest", start, position
 
 
 def _column(key: re.Match[str]) -> int | None:
-    """None if the key does not start its line."""
+    """Returns the key's indentation, or None if the key does not start its line."""
     return None if key["indent"] is None else len(key["indent"])
 
 
 def _map_after(text: str, key: re.Match[str]) -> tuple[Span, list[str]]:
-    """Where the map is, and its entries. In doubt, it is the rest of the text."""
+    """Returns the span and the entries of the map after a key. An unclosed `{` takes the rest."""
     start, line_end = key.end(), end_of_match(r"[^\r\n]*", text, key.end())
     flow = compiled(_FLOW_MAP).match(text, start)
     if flow and not text.startswith("{{", start):
@@ -58,6 +61,6 @@ def _map_after(text: str, key: re.Match[str]) -> tuple[Span, list[str]]:
     return (start, end), re.split(rf"\n(?=[ \t]{{0,{indent}}}\S)", text[start:end])
 
 
-def _has_a_value(entry: str) -> bool:
+def _has_a_literal_value(entry: str) -> bool:
     value = entry[end_of_match(_KEY_OF_AN_ENTRY, entry, 0) :].strip(" \t\r\n\\\"'")
     return bool(value) and not is_a_template(value) and not compiled(_VARIABLE).fullmatch(value)

@@ -1,12 +1,13 @@
-"""Credentials in URLs and connection strings. One in a query is a pair like any other."""
+"""Finds credentials in URLs and connection strings. `pairs` finds those in a URL's query."""
 
+import re
 from collections.abc import Iterator
 
 from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
-from kubectl_safeapply.secrecy.rules.hits import Hit, TextRule, compiled
+from kubectl_safeapply.secrecy.rules.hits import Hit, TextRule, compiled, line_before
 from kubectl_safeapply.secrecy.rules.values import is_harmless, stands_out
 
-# Up to the next URL, as several may be listed with commas.
+# The rest of a URL. It stops at the next `://`, as several URLs may be joined by commas.
 _AFTER_SCHEME = r"""://((?:\{\{[^{}\n]{0,99}\}\}|\\"|[^\s":]|:(?!//)|"(?=[^\s",/]{0,99}@))*)"""
 _ONE_URL = r"[a-z][a-z0-9+.:-]{0,40}://[^\s:/@]*:([^\n]*)@[\w.\[\]:,-]+(?:[/?][^\s@]*)?\s*"
 _HOST_AND_PORT = (
@@ -22,7 +23,7 @@ _WITHOUT_SCHEME = (
     r"""(?<![^\s"'=])\w{1,64}/([^\s"'/]{1,200})@(?!sha\d)(?://)?[\w.-]{1,99}:\d+/""",  # Oracle
     r"jdbc:oracle:\w+:\w{1,64}/(\S{1,200})@",
 )
-# Whoever knows such a URL can post to it.
+# Signs of a webhook's URL. Its path is a credential, as anyone who knows it can post there.
 _WEBHOOK_WORDS = (
     r"hook|slack|discord|teams|mattermost|telegram|victorops|pagerduty|opsgenie|hc-ping|heartbeat"
 )
@@ -34,8 +35,11 @@ _DOCUMENTATION = (
 
 
 def find_user_info(text: str, _lowered: str) -> Iterator[Hit]:
-    yield from _without_scheme(text)
-    # A string that is one URL needs no quoting, so its password may hold anything.
+    for pattern in _WITHOUT_SCHEME:
+        for match in compiled(pattern).finditer(text):
+            if not is_harmless(match[1]):
+                yield "url", *match.span(1)
+    # If the whole text is one URL, its password may even contain spaces and quotes.
     if len(text) < 2000 and text.count("://") == 1 and (url := compiled(_ONE_URL).fullmatch(text)):
         if _has_user_info(text.partition("://")[2]) and not is_harmless(url[1]):
             yield "url", *url.span(1)
@@ -52,21 +56,14 @@ def find_user_info(text: str, _lowered: str) -> Iterator[Hit]:
             yield "url", start, start + len(user)
 
 
-def _without_scheme(text: str) -> Iterator[Hit]:
-    for pattern in _WITHOUT_SCHEME:
-        for match in compiled(pattern).finditer(text):
-            if not is_harmless(match[1]):
-                yield "url", *match.span(1)
-
-
 def _user_info(rest: str) -> str:
-    """The user and password: all up to the last `@`, as people leave `@` and `/` unescaped."""
+    """Returns `user:password` from the text after `://`. It may have an unescaped `@` or `/`."""
     host = compiled(r"@[\w.\[\]:,$(){}-]*(?:[/?]|\Z)").search(rest[:2000])
     return rest[: host.start()] if host else rest.rpartition("@")[0]
 
 
 def _has_user_info(rest: str) -> bool:
-    """Whether what follows `://` starts with a user. A password can look like a port and a path."""
+    """Whether the text after `://` starts with `user:password@`, rather than `host:port/path@`."""
     address = compiled(_HOST_AND_PORT).match(rest.partition("@")[0] + "@")
     if not address or not address["more"]:
         return not address
@@ -79,20 +76,21 @@ def _is_token(user: str) -> bool:
 
 def find_webhooks(text: str, lowered: str) -> Iterator[Hit]:
     for url in compiled(_WEBHOOK).finditer(text):
-        line = lowered[max(0, url.start() - 60) : url.start()].rpartition("\n")[2]
+        line = line_before(lowered, url.start(), 60)
         if compiled(_WEBHOOK_WORDS).search(line + url[0][:300].lower()):
-            yield from _secret_path(url[1], url[2], url.start(2))
+            yield from _secret_path(url)
 
 
 def find_webhook_under(name: str, text: str) -> Iterator[Hit]:
-    """Finds the secret path in a field whose value is the URL, by the field's name."""
+    """Finds the secret part of the URL in `text`, if the field's `name` suggests a webhook."""
     url = compiled(_WEBHOOK).match(text)
     if url and compiled(_WEBHOOK_WORDS).search(name.lower()):
-        yield from _secret_path(url[1], url[2], url.start(2))
+        yield from _secret_path(url)
 
 
-def _secret_path(host: str, path: str, start: int) -> Iterator[Hit]:
-    """Finds a path's secret part: from the first step that is no plain word to its end."""
+def _secret_path(url: re.Match[str]) -> Iterator[Hit]:
+    """Finds the secret part of a webhook's path, from the first segment that looks like an id."""
+    host, path, start = url[1], url[2], url.start(2)
     if "." not in host or compiled(_DOCUMENTATION).match(host) or path.startswith("/docs/"):
         return
     for step in compiled(r"[^/]{8,}").finditer(path):

@@ -1,4 +1,4 @@
-"""What a value's own shape tells: that it is harmless, or that a program made it up."""
+"""Judges a value by its shape: whether it is harmless, or looks like a credential."""
 
 import re
 from itertools import pairwise
@@ -16,13 +16,13 @@ from kubectl_safeapply.secrecy.rules.references import (
     without_references,
 )
 
-# Switches, permissions, and the names of types.
-_SETTINGS = frozenset(
+# Values that are never a credential: switches, permissions, a type's name, and empty values.
+_KEYWORDS = frozenset(
     """true false yes no on off none null nil enabled disabled required optional auto always never
     ro rw read write allow deny inherit string
     ~ 0 -1 {} [] "" ''""".split()  # noqa: SIM905
 )
-_NO_VALUE = r"""(?x)
+_HARMLESS_SHAPE = r"""(?x)
     \d{1,4}(?:ms|[smhd]) | 0\.\d+ | \d(?:\.\d+)?e-\d\d?    # a duration, or a fraction
   | 0x[0-9A-F]{16}                                         # a GPG key's id
   | [^\w\s]{1,2} | \[?([*.xX=\#_-])\1{2,}\]?               # an operator, a ruler, or stars
@@ -37,11 +37,11 @@ _PATH = rf"""(?x)
 """
 _COUNT_OR_RELATIVE_PATH = r"-?\d{1,4}(?:\.\d+)?|[a-z]+(?:/[a-z_.-]+\d?){2,}"
 _SCHEME = r"(?i)(?:Bearer|Basic|Token|ApiKey|Api-Key|Splunk|GenieKey|Bot) +(?=\S)"
-# A mix of letters and digits, or capitals amid lower case, in one word that is no host or path.
+# A word of 10 or more characters with letters and digits that is no host or path, or long base64.
 _GENERATED = r"(?=\S*[A-Za-z])(?=\S*\d)[^\s./:]{10,}|[A-Za-z0-9+/]{20,}={0,2}"
 _PHRASE = r"(?=.{18})[a-z]+(?:-[a-z]+){2,}"
 _USER_AND_PASSWORD = r"[\w.@-]+:(?!/|\d+\Z)[^\s:]{4,}|\w+/(?=[^/]*[\d-])[^\s/.$]{8,}"
-# Letters of both cases with digits amid them, or a word with a symbol that no name has.
+# Upper and lower case with digits in between, or letters and digits with one of `!`, `#` and `@`.
 _LIKE_A_PASSWORD = (
     r"(?=.*[a-z])(?=.*[A-Z])(?=(?:.*?[a-z]\d+[A-Za-z]){2})[\w+/=-]{8,200}"
     r"|(?=.*\d)(?=.*[A-Za-z]{2})(?=.*[!#@])\w[\w!#@$%^&*-]{7,63}"
@@ -51,29 +51,32 @@ _FLAG = (
     r"--?(?!(?:\D*\d+[a-z]){2}|.=)[a-z](?:[a-z0-9._-]|[A-Z](?=[a-z]{2}))*(?:=|\Z)"
     r"|-[A-Za-z0-9]{1,3}\Z|--?\Z|-D[a-z]{2,}[\w.-]*(?:=|\Z)|-X(?:X:|m[sx]\d|[a-z]{2,}(?::|\Z))"
 )
-_NO_NAME = r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{20}|.[+=!@#%^&]"
+_UNLIKE_A_NAME = r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{20}|.[+=!@#%^&]"
 
 
 def is_credential(name: str, value: str, hint: Hint, trusted: Hint) -> bool:
-    """Whether a setting is a credential. With a hint below `trusted`, its shape must agree."""
+    """Whether the setting `name` holds a credential. `hint` is how strongly its name suggests so.
+
+    If `hint` is weaker than `trusted`, the value must look like a credential on its own.
+    """
     if value.startswith(PLACEHOLDER):
         return True
     if hint == Hint.ABOUT:
-        looks_so = bool(compiled(_LIKE_A_PASSWORD).fullmatch(value)) and not is_an_id(name)
+        is_suspect = bool(compiled(_LIKE_A_PASSWORD).fullmatch(value)) and not is_an_id(name)
     elif hint <= Hint.POSSIBLE:
-        # Most things that are called a key are the name of something. A header's never is.
+        # A "key" is mostly just the name of something, except in an HTTP header such as `X-Key`.
         shape = r"\S+" if name.startswith("X-") else _LIKE_A_KEY
         is_a_key = hint >= trusted and compiled(shape).fullmatch(value.strip())
         is_a_name = hint != Hint.VAGUE and compiled(NAME_OF_WORDS).fullmatch(value)
-        looks_so = bool(is_a_key or stands_out(value, hint)) and not is_a_name
+        is_suspect = bool(is_a_key or stands_out(value, hint)) and not is_a_name
     else:
-        looks_so = hint >= trusted or stands_out(value, hint)
-        looks_so &= hint == Hint.SURE or not _is_text(value)
-    return looks_so and not is_harmless(value, hint) and not names_a_secret(name, hint, value)
+        is_suspect = hint >= trusted or stands_out(value, hint)
+        is_suspect &= hint == Hint.SURE or not _is_prose_or_harmless_file(value)
+    return is_suspect and not is_harmless(value, hint) and not names_a_secret(name, hint, value)
 
 
-def _is_text(value: str) -> bool:
-    """Whether it is a sentence, or a file that only speaks of credentials."""
+def _is_prose_or_harmless_file(value: str) -> bool:
+    """Whether a value is a sentence, or a file with keys such as `password` but no password."""
     if "\n" in value.strip():
         names = " ".join(compiled(r"""(?m)^[ \t{"']{0,80}([\w.-]+)["']? ?[:=]""").findall(value))
         return strongest_hint_in(names) > Hint.NONE and not may_hold_a_password(value)
@@ -82,13 +85,13 @@ def _is_text(value: str) -> bool:
 
 
 def is_harmless(value: str, hint: Hint = Hint.SURE) -> bool:
-    """Whether it is empty, a switch, a count, a path, or only says where a credential is."""
+    """Whether a value is empty, a switch, a count, a path, encrypted, or only a reference."""
     value = value.strip()
     if value.startswith("ENC[AES256_GCM,"):
-        return True  # sops has encrypted it
+        return True  # encrypted by sops
     if len(value) > LONGEST_REFERENCE:
         return False
-    if not value or value.lower() in _SETTINGS or compiled(_NO_VALUE).fullmatch(value):
+    if not value or value.lower() in _KEYWORDS or compiled(_HARMLESS_SHAPE).fullmatch(value):
         return True
     if value.isalnum() and not value[0].isdigit():
         return False
@@ -100,12 +103,12 @@ def is_harmless(value: str, hint: Hint = Hint.SURE) -> bool:
 
 
 def is_flag(word: str) -> bool:
-    """Whether a word after a flag is the next flag. A generated password can start with a dash."""
+    """Whether a word is a command-line flag, rather than a password that starts with a dash."""
     return bool(compiled(_FLAG).match(word))
 
 
 def stands_out(value: str, hint: Hint = Hint.SURE) -> bool:
-    """Whether it is unlike a word of prose or a name, given what its own name hints at."""
+    """Whether a value looks generated or, if `hint` is above FAINT, like `user:pw` or a phrase."""
     if looks_generated(value):
         return True
     shapes = (_PHRASE, _USER_AND_PASSWORD) if hint > Hint.FAINT and len(value) > 8 else ()
@@ -121,22 +124,22 @@ def looks_generated(value: str) -> bool:
 
 
 def _changes_case_often(letters: str) -> bool:
-    """Whether the case changes more often than in camelCase, whose words have some four letters."""
+    """Whether the case changes at two of five letters or more, which is rare in camelCase."""
     changes = sum(a.isupper() != b.isupper() for a, b in pairwise(letters))
     return changes * 5 >= len(letters) * 2
 
 
 def cannot_be_a_name(value: str) -> bool:
-    """Whether it can't be the name of a Secret, here or in an outside store, nor of a key."""
+    """Whether a word is too random, or has the wrong symbols, to name a Secret or its key."""
     return (
         " " not in value
         and not value.startswith("${")
-        and bool(compiled(_NO_NAME).search(value[:LONGEST_REFERENCE]))
+        and bool(compiled(_UNLIKE_A_NAME).search(value[:LONGEST_REFERENCE]))
     )
 
 
 def length_of_scheme(value: str) -> int:
-    """The length of a scheme such as `Bearer `, which stays readable."""
+    """Returns the length of a leading HTTP authentication scheme such as `Bearer `, or 0."""
     scheme = compiled(_SCHEME).match(value) if " " in value[:9] else None
     return scheme.end() if scheme else 0
 
