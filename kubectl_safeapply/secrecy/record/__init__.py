@@ -1,1 +1,1 @@
-"""The last-applied record: its format, and sealing the values that are stripped from it."""
+"""The record, which is the last-applied annotation: its format, and encryption of its values."""

@@ -1,4 +1,7 @@
-"""The envelope: a record's sensitive values under AES-256-GCM. See docs/reference/formats.md."""
+"""Encrypts and decrypts the envelope, which holds the values that were stripped from a record.
+
+To seal is to encrypt with AES-256-GCM. docs/reference/formats.md defines the format.
+"""
 
 import base64
 import os
@@ -43,18 +46,18 @@ _SMALLEST_PLAINTEXT = 1024
 
 
 class MissingKeyError(EnvelopeError):
-    """The envelope may be sound, but its key is not among ours."""
+    """None of the given keys or age identities is the one that the envelope was sealed for."""
 
 
 @holds_values
 class _Envelope(NamedTuple):
     head: str  # the version, and the id of the key or of the recipients
-    wrapped_key: bytes | None  # in version 2
+    wrapped_key: bytes | None  # in version 2, the payload's key, encrypted to the recipients
     payload: bytes
 
 
 def seal(stripped: Object, recorded: Object, ref: ObjectRef, sealer: Key | Recipients) -> Object:
-    """The stripped record with an envelope, from which `unseal` gives `recorded` back."""
+    """Returns the `stripped` record plus an envelope with its original values from `recorded`."""
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
     paths = redacted_paths(stripped)
@@ -71,7 +74,7 @@ def seal(stripped: Object, recorded: Object, ref: ObjectRef, sealer: Key | Recip
 
 
 def unseal(record: Object, ref: ObjectRef, keys: Keyring) -> Object:
-    """The manifest as it was applied. `ref` is the object that the record was found on."""
+    """Decrypts a record into the manifest that was applied. `ref` is the object that carries it."""
     envelope, stripped = _parse(envelope_of(record)), without_envelope(record)
     material = _key_of(envelope, keys)
 
@@ -116,7 +119,8 @@ def _key_of(envelope: _Envelope, keys: Keyring) -> bytes:
 
 
 def _values_in(plaintext: bytes, stripped: Object) -> dict[Path, Json]:
-    """The values in an envelope. Anyone can seal one, so they may fill only redacted fields."""
+    """Parses a decrypted envelope. Raises ValueError unless it fills just the redacted fields."""
+    # Anyone with the public key can seal an envelope, so it must not set any other field.
     places = {go_json(path): path for path in redacted_paths(stripped)}
     pairs = (parse_json_object(b'{"pairs":%s}' % plaintext) or {}).get("pairs")
     values: dict[Path, Json] = {}

@@ -1,4 +1,4 @@
-"""Keys for the envelope: shared ones, and age's recipients and identities, which `pyrage` uses."""
+"""The keys that seal and open envelopes: shared AES keys, and age's public and private keys."""
 
 import base64
 import hashlib
@@ -10,13 +10,13 @@ from kubectl_safeapply.errors import EnvelopeError
 from kubectl_safeapply.kube.encodings import decode_base64
 
 IDENTITY_PREFIX = "AGE-SECRET-KEY-"
-# pyrage has no post-quantum keys, and we run no plugins of age.
+# pyrage doesn't support post-quantum keys, and we don't run age's plugins.
 UNUSABLE_PREFIXES = ("AGE-SECRET-KEY-PQ-", "AGE-PLUGIN-")
 _KEY_BYTES = 32
 
 
 class Key:
-    """A shared key. It is a class and not a tuple, so that no repr shows it."""
+    """A shared AES-256 key. It is not a NamedTuple, whose `repr` would show the key."""
 
     def __init__(self, material: bytes) -> None:
         self.material = material
@@ -31,10 +31,10 @@ class Key:
 
 
 class Identity:
-    """An age private key. It is a class and not a tuple, so that no repr shows it."""
+    """An age private key. It is not a NamedTuple, whose `repr` would show the key."""
 
     def __init__(self, text: str, place: str) -> None:
-        """Parses the key. Its error names the place, and quotes nothing."""
+        """Parses `text`. An error names only the `place` that it came from, never the text."""
         from pyrage import IdentityError, x25519
 
         try:
@@ -45,7 +45,7 @@ class Identity:
 
 
 class Recipients:
-    """Those who can open an envelope. The id tells whether it was sealed to the same ones."""
+    """The age public keys to seal to. `id` is their hash, which each envelope stores."""
 
     def __init__(self, texts: Iterable[str]) -> None:
         self.texts = sorted(set(texts))
@@ -59,7 +59,7 @@ class Recipients:
 
 
 def unwrap(wrapped: bytes, identities: Sequence[Identity]) -> bytes | None:
-    """The unwrapped key, or None if it is for other identities. ValueError if it is damaged."""
+    """Decrypts an envelope's data key. None if no identity fits; ValueError if it is damaged."""
     if not identities:
         return None
     from pyrage import DecryptError, decrypt
@@ -72,7 +72,7 @@ def unwrap(wrapped: bytes, identities: Sequence[Identity]) -> bytes | None:
         raise ValueError from None
 
 
-# The first shared key seals. All of them open version 1, and the identities version 2.
+# The first shared key seals. Any shared key can open a v1 envelope, and any identity a v2 one.
 Keyring = Sequence[Key | Identity]
 
 
@@ -85,12 +85,12 @@ def identities_in(keys: Keyring) -> list[Identity]:
 
 
 def parse_keys(text: str, origin: str) -> list[Key | Identity]:
-    """Keys in base64 and age identities, one to a line or between commas. `#` starts a comment."""
+    """Parses base64 keys and age identities, split by spaces or commas. `#` starts a comment."""
     return [
         _parse_key(word, f"{origin}: line {number}")
         for number, line in enumerate(text.removeprefix("\ufeff").splitlines(), start=1)
         for word in line.partition("#")[0].replace(",", " ").split()
-        if not word.upper().startswith(UNUSABLE_PREFIXES)  # sops may share the file, and use them
+        if not word.upper().startswith(UNUSABLE_PREFIXES)  # the file may have these for sops
     ]
 
 
@@ -109,7 +109,7 @@ def _parse_key(word: str, place: str) -> Key | Identity:
 
 
 def parse_recipients(texts: Iterable[str], origin: str) -> list[str]:
-    """Parses recipients between commas or spaces. No message quotes one: it may be private."""
+    """Parses age public keys. Errors never quote the input, which could be a private key."""
     words = [word for text in texts for word in text.replace(",", " ").split()]
     if any(IDENTITY_PREFIX in word.upper() for word in words):
         raise EnvelopeError(
@@ -124,7 +124,7 @@ def parse_recipients(texts: Iterable[str], origin: str) -> list[str]:
 def _parse_recipient(word: str, place: str) -> str:
     from pyrage import RecipientError, encrypt, x25519
 
-    # In an ordinary one, no `1` follows the first.
+    # Other types of key read `age1TYPE1…`. An ordinary key has no second `1`.
     if other := re.match(r"age1([a-z][a-z0-9.+-]{1,20})1\w{50}", word):
         sort = "a post-quantum key" if other[1] in ("pq", "tagpq") else "a key of an age plugin"
         raise EnvelopeError(
@@ -133,7 +133,7 @@ def _parse_recipient(word: str, place: str) -> str:
         )
     try:
         recipient = x25519.Recipient.from_str(word)
-        encrypt(b"", [recipient])  # it panics on a key that no identity can have
+        encrypt(b"", [recipient])  # pyrage panics here if no private key can match the public one
     except BaseException as error:
         is_panic = type(error).__name__ == "PanicException"
         if not is_panic and not isinstance(error, RecipientError | UnicodeError):

@@ -1,4 +1,4 @@
-"""Whether a new record gets an envelope, keeps the old one, or loses it."""
+"""Decides whether a new record gets a new envelope of encrypted values, the old one, or none."""
 
 from typing import Literal, NamedTuple
 
@@ -44,15 +44,16 @@ class SealedIfDue(NamedTuple):
 
 
 class Sealing(NamedTuple):
-    """How a run seals records. With no mode, each object stays as it is: sealed or not."""
+    """A run's options for encryption. With no `mode`, only records that are sealed stay sealed."""
 
     mode: SecretsMode | None = None
     keys: Keyring = ()
-    recipients: Recipients | None = None  # they imply the mode `encrypt`
+    recipients: Recipients | None = None  # if set, `mode` is "encrypt"
 
     @property
     def sealer(self) -> Key | Recipients | None:
-        """The recipients or key to seal with. An identity would shut out the other recipients."""
+        """The recipients to seal to, or else the first shared key."""
+        # Never an identity: sealing to it alone would lock out the other recipients.
         return self.recipients or next(iter(shared_keys_in(self.keys)), None)
 
     def next_record(
@@ -65,20 +66,26 @@ class Sealing(NamedTuple):
         other_annotations: Object,
         object_changes: bool,
     ) -> SealedIfDue:
-        """The next record: see docs/reference/formats.md, "What an apply does to an envelope"."""
+        """Returns the record that replaces `old`: `stripped`, with an envelope if it needs one.
+
+        `recorded` has the values. See "What an apply does to an envelope" in the formats reference.
+        """
         was_sealed = envelope_of(old) is not None
         if self.mode == "strip" or not is_stripped(stripped) or not (self.mode or was_sealed):
             return SealedIfDue(stripped)
         if self.mode and not self.sealer:
             raise EnvelopeError("--secrets encrypt needs a key: give --key-file or SAFEAPPLY_KEY")
         old = old or {}
-        held = self._opened(old, ref) if was_sealed else None
-        if self._may_keep(old, held, stripped, recorded, object_changes=object_changes):
+        opened = self._try_to_unseal(old, ref) if was_sealed else None
+        if self._may_keep(old, opened, stripped, recorded, object_changes=object_changes):
             sealed, warning = old, None
-        elif sealer := self._sealer_after(old):
-            sealed, warning = seal(stripped, recorded, ref, sealer), _why_anew(held, sealer)
+        elif sealer := self._sealer_to_replace(old):
+            sealed, warning = (
+                seal(stripped, recorded, ref, sealer),
+                _warning_on_resealing(opened, sealer),
+            )
         else:
-            raise ObjectError(f"its record must be sealed anew, but {held}; or else {_DROP}")
+            raise ObjectError(f"its record must be sealed anew, but {opened}; or else {_DROP}")
         if fits(other_annotations, encode_record(sealed)):
             return SealedIfDue(sealed, warning)
         self.refuse_to_drop(old, "its new envelope would not fit in the annotations")
@@ -86,30 +93,32 @@ class Sealing(NamedTuple):
         return SealedIfDue(stripped, warning)
 
     def refuse_to_drop(self, old: Object | None, why: str) -> None:
-        """Refuses to drop an envelope unasked, as someone other than the writer may need it."""
+        """Raises an error if `old` has an envelope, unless `--secrets strip` allows dropping it."""
         if envelope_of(old) is not None and self.mode != "strip":
             raise ObjectError(f"{why}; {_DROP}")
 
     def _may_keep(
         self,
         old: Object,
-        held: Object | EnvelopeError | None,
+        opened: Object | EnvelopeError | None,
         stripped: Object,
         recorded: Object,
         *,
         object_changes: bool,
     ) -> bool:
-        if held is None or not same_record(without_envelope(old), stripped):
+        """Whether the `old` envelope is still right. `opened` is the result of decrypting it."""
+        if opened is None or not same_record(without_envelope(old), stripped):
             return False
         if self.recipients and not is_sealed_with(old, self.recipients):
             return False
-        if isinstance(held, dict):
-            return same_record(held, recorded)
-        # It can't be opened here, but if the object stays as it is, so do the values.
-        lacks_key = isinstance(held, MissingKeyError) or not (self.keys or self.recipients)
+        if isinstance(opened, dict):
+            return same_record(opened, recorded)
+        # We can't decrypt the envelope. But if the object doesn't change, neither do its values.
+        lacks_key = isinstance(opened, MissingKeyError) or not (self.keys or self.recipients)
         return lacks_key and not object_changes and (not self.mode or is_for_recipients(old))
 
-    def _sealer_after(self, old: Object) -> Key | Recipients | None:
+    def _sealer_to_replace(self, old: Object) -> Key | Recipients | None:
+        """Returns the key or recipients to reseal with. Never drops `old`'s recipients unasked."""
         if self.recipients or not is_for_recipients(old):
             return self.sealer
         for identity in identities_in(self.keys):
@@ -117,17 +126,19 @@ class Sealing(NamedTuple):
                 return only_own
         raise ObjectError(_NEEDS_RECIPIENTS)
 
-    def _opened(self, record: Object, ref: ObjectRef) -> Object | EnvelopeError:
+    def _try_to_unseal(self, record: Object, ref: ObjectRef) -> Object | EnvelopeError:
         try:
             return unseal(record, ref, self.keys)
         except EnvelopeError as error:
             return error
 
 
-def _why_anew(held: Object | EnvelopeError | None, sealer: Key | Recipients) -> str | None:
-    if not isinstance(held, EnvelopeError):
+def _warning_on_resealing(
+    opened: Object | EnvelopeError | None, sealer: Key | Recipients
+) -> str | None:
+    if not isinstance(opened, EnvelopeError):
         return None
     if isinstance(sealer, Key):
-        return f"sealed anew with key {sealer.id}, as {held}"
-    # Writers are not meant to have an identity.
-    return None if isinstance(held, MissingKeyError) else f"sealed anew, as {held}"
+        return f"sealed anew with key {sealer.id}, as {opened}"
+    # With recipients, whoever applies normally has no private key, so that needs no warning.
+    return None if isinstance(opened, MissingKeyError) else f"sealed anew, as {opened}"
