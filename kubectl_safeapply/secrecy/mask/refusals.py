@@ -1,8 +1,8 @@
-"""The server's refusals, made safe for an object that has sensitive values.
+"""Rewrites the API server's error messages so that they can't show a sensitive value.
 
-A refusal can quote values that we never saw, so its text is never passed on. The message is built
-from the status code, the reason, field paths, and phrases that are known to hold no value.
-Only the reason of a webhook or a policy is passed on, through the filter for admission.
+An error can quote values that we never saw, so its text is never passed on. The new message is
+built from the status code, the reason, field paths, and phrases that are known to hold no value.
+Only the reason that a webhook or a policy gives is passed on, through `AdmissionFilter`.
 """
 
 import re
@@ -11,7 +11,7 @@ from kubectl_safeapply.kube.paths import Object, as_list, as_map
 from kubectl_safeapply.predict.validation import looks_like_a_field_name
 from kubectl_safeapply.secrecy.mask.admission import AdmissionFilter
 
-# Not compiled here, as most runs meet no refusal.
+# The patterns are compiled on first use, as most runs get no error from the server.
 _NAME = r"[\w:.@/+-]{0,253}"
 _FIELD = r"[\w.-]+(?:\[[\w./-]{0,253}\][\w.-]*)*"
 _IMMUTABLE = (
@@ -84,6 +84,7 @@ def causes_of(status: Object) -> list[Object]:
 
 def says_immutable(status: Object) -> bool:
     # An admission policy's denial can use the same words, but names no field.
+    """Whether a Status says that the request would change an immutable field."""
     return status.get("reason") == "Invalid" and any(
         cause.get("field") and re.search(_IMMUTABLE, _after_value(str(cause.get("message"))))
         for cause in causes_of(status)
@@ -91,13 +92,13 @@ def says_immutable(status: Object) -> bool:
 
 
 def blames_other_objects(status: Object) -> bool:
-    """Whether admission refused the request, or a port or address that it asks for is not free."""
+    """Whether the error comes from a webhook or a policy, or from a port or IP that is taken."""
     phrases = r"|failed calling webhook|conversion webhook for|failed to allocate|already allocated"
     return bool(re.search(_BY_ADMISSION + phrases, str(status.get("message"))))
 
 
 def causes_in_brief(status: Object) -> str:
-    """Each field with its rule, but not the Go struct or the diff that the server prints of it."""
+    """Lists each cause's field and message, without Go structs and diffs. It may quote values."""
     causes = [(cause.get("field"), str(cause.get("message"))) for cause in causes_of(status)]
     if not all(field for field, _ in causes):
         return ""
@@ -109,18 +110,15 @@ def _in_brief(message: str) -> str:
     return re.sub(r"^[\w ]+: [\w.&\[\]]*[{\[].*[}\]]: ", "", first_line, count=1)
 
 
-def safe_refusal(code: int, status: Object, words: AdmissionFilter | None) -> str:
-    """What to fix. Without a filter for the object's values, admission's reason is left out."""
+def safe_refusal(code: int, status: Object, admission: AdmissionFilter | None) -> str:
+    """Describes an error without any value. The `admission` filter masks a webhook's reason."""
     message = str(status.get("message", ""))[:4096]
-    if words and (denial := re.search(_DENIAL, message)):
-        return f"{denial[1]}: {words(denial[2])}"
-    sentences = re.findall(_KNOWN_SENTENCES, message)
-    parts = [
-        *map(_without_stray_key, sentences),
-        *filter(None, map(_safe_cause, causes_of(status))),
-    ]
-    # A short value, such as a user name, turns up by chance in paths and fixed phrases.
-    long = [value for value in words.values if len(value) >= 12] if words else []
+    if admission and (denial := re.search(_DENIAL, message)):
+        return f"{denial[1]}: {admission(denial[2])}"
+    parts = [_without_stray_key(sentence) for sentence in re.findall(_KNOWN_SENTENCES, message)]
+    parts += filter(None, map(_safe_cause, causes_of(status)))
+    # Drop parts that contain a value. Short values, such as user names, would match by chance.
+    long = [value for value in admission.values if len(value) >= 12] if admission else []
     kept = [part for part in dict.fromkeys(parts) if not any(value in part for value in long)]
     return "; ".join(kept[:10]) or (
         f"the server answered {code}; its message is withheld, as it may quote a sensitive value"
@@ -128,7 +126,7 @@ def safe_refusal(code: int, status: Object, words: AdmissionFilter | None) -> st
 
 
 def _without_stray_key(sentence: str) -> str:
-    """The sentence without an unknown field's name, which may be a piece of an unquoted value."""
+    """Hides an odd name in `unknown field "…"`, as it may be a piece of an unquoted YAML value."""
     match = re.fullmatch(r'unknown field "(?:(.*)\.)?(.*)"', sentence)
     if not match or looks_like_a_field_name(match[2]):
         return sentence
@@ -149,5 +147,5 @@ def _safe_cause(cause: Object) -> str | None:
 
 
 def _after_value(message: str) -> str:
-    """The detail of a cause that reads `Invalid value: VALUE: detail`."""
+    """Returns `detail` from a cause's message of the form `Invalid value: VALUE: detail`."""
     return re.sub(r'^[\w ]+: (?:"(?:[^"\\]|\\.)*"|.*\}): ', "", message, count=1)

@@ -1,4 +1,4 @@
-"""`mask --text`: any text, such as a log or a diff, whose lines may each have a prefix."""
+"""`mask --text`: masks credentials in any text, including logs and diffs with line prefixes."""
 
 import re
 from bisect import bisect
@@ -16,19 +16,19 @@ from kubectl_safeapply.secrecy.rules.hits import Fields, Hit, Span, compiled, fo
 MaskedText = NewType("MaskedText", str)
 
 _LONGEST_PIECE = 2**17
-# Two pieces of one line share this many characters, so that one has each name with its value.
+# The halves of a cut line overlap by up to this much, so that a name stays with its value.
 _OVERLAP = 2**12
-# A colour between a name and its value would keep the two apart.
+# Colour codes are removed, as one between a name and its value would keep the rules from matching.
 _COLOUR = r"\x1b\[[0-9;]*[mK]"
 # A line break that is not inside an indented block, a continued line, or base64.
 _BETWEEN_ENTRIES = r"(?<![\\\r])\r?\n(?![\s#-]|[A-Za-z0-9+/=]+\r?\n)"
-# Times, bracketed sources, levels, a container runtime's and Compose's marks, and then a diff's.
+# A line: log prefixes (time, `[source]`, level, klog, CRI, Compose), a diff's mark, and the rest.
 _LINE = r"""(?x)
     (?: (?: \d[\d:/.,TZ+-]{5,} | \[[^\]\n]{1,200}\] | (?i:trace|debug|info|warn|warning|error):?
           | [IWEF]\d{4}\ [^\]\n]{1,99}\] | std(?:out|err)\ [FP] | [\w.-]{1,99}\ +\| ) [ ] ){0,9}
     (?P<mark>[+<>-](?!--)|[ ])? (?P<rest>.*\n?)
 """
-# A word of any other prefix, or grep's name of a file with the line's number.
+# One field of an unknown prefix: a word, or grep's `file:12:`.
 _FIELD = r"[ \t]{0,9}(?:\S{1,200}?[-:]\d+[-:](?!\d)|\S{1,200}[ \t])"
 _MOST_FIELDS = 12
 _SIDES_OF_A_DIFF = (("-", "<"), ("+", ">"))
@@ -41,7 +41,7 @@ _TOO_LARGE = (
 def mask_texts(
     texts: Sequence[tuple[str, str]], guesser: Guesser, warn: Callable[[str], None]
 ) -> MaskedText:
-    """Masks texts, each after its name, and joins them. A credential of one is hidden in all."""
+    """Masks (name, text) pairs and joins the texts. A credential found in one is hidden in all."""
     plain = [re.sub(_COLOUR, "", text) for _, text in texts]
     found: Fields = {}
     for number, ((name, _), text) in enumerate(zip(texts, plain, strict=True)):
@@ -59,7 +59,7 @@ def mask_texts(
 
 
 def _hits(text: str, guesser: Guesser) -> Iterator[Hit]:
-    """Searches the text as it is, and then each side of a diff without the lines' prefixes."""
+    """Searches the text as it is, and again without line prefixes, once for each side of a diff."""
     yield from _in_pieces(text, 0, guesser)
     starts, views = [0, *(each.end() for each in re.finditer("\n", text))], set()
     for beginnings in (starts, _after_shared_fields(text, starts)):
@@ -72,8 +72,9 @@ def _hits(text: str, guesser: Guesser) -> Iterator[Hit]:
 
 
 def _after_shared_fields(text: str, starts: list[int]) -> list[int]:
-    """Where each line goes on after the fields that a neighbour has too, but for their numbers."""
+    """Returns where each line's prefix ends: the leading fields that an adjacent line has too."""
     fields = [list(islice(_fields_at(text, start), _MOST_FIELDS)) for start in starts]
+    # Times and line numbers differ from line to line, so fields are compared without their digits.
     shapes = [[re.sub(r"[-:]?\d+[-:]?|\s", "", field[0]) for field in each] for each in fields]
     shared = [0, *(_length_in_common(a, b) for a, b in pairwise(shapes)), 0]
     return [
@@ -93,7 +94,7 @@ def _length_in_common(one: list[str], other: list[str]) -> int:
 
 
 def _in_lines(text: str, lines: tuple[Span, ...], guesser: Guesser) -> Iterator[Hit]:
-    """Searches these parts of the text as one."""
+    """Searches the spans `lines` as one joined text, and yields hits at their places in `text`."""
     starts = [0, *accumulate(end - start for start, end in lines)]
 
     def in_text(position: int) -> int:
@@ -105,7 +106,7 @@ def _in_lines(text: str, lines: tuple[Span, ...], guesser: Guesser) -> Iterator[
 
 
 def _in_pieces(text: str, offset: int, guesser: Guesser) -> Iterator[Hit]:
-    """Cuts a text in halves until each can be searched in time."""
+    """Searches a text, cutting it in halves while it is too large. Adds `offset` to each hit."""
     is_large = len(text) > _LONGEST_PIECE or guesser.in_text(text) is DENSE
     if is_large and (cut := _cut(text)):
         yield from _in_pieces(text[: cut[0]], offset, guesser)
@@ -116,7 +117,7 @@ def _in_pieces(text: str, offset: int, guesser: Guesser) -> Iterator[Hit]:
 
 
 def _cut(text: str) -> Span | None:
-    """Where the first half ends and where the second begins."""
+    """Returns where a text's first half ends and its second begins. None if it can't be cut."""
     # A Secret's data must stay with its kind.
     has_a_secret, middle = re.search(r"kind\W+Secret", text), len(text) // 2
     line = re.compile(r"\n(?=---)" if has_a_secret else _BETWEEN_ENTRIES).search(text, middle)
