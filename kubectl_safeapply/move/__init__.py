@@ -1,1 +1,1 @@
-"""`--move-to-secrets`."""
+"""`--move-to-secrets`: moves credentials from workloads and ConfigMaps into Secrets."""

@@ -1,4 +1,4 @@
-"""What earlier moves have left in the cluster."""
+"""Finds out from live objects what earlier runs of `--move-to-secrets` have moved."""
 
 import contextlib
 from collections.abc import Iterable
@@ -23,14 +23,14 @@ _DATA = {SECRET: SECRETS, CONFIG_MAP: CONFIG_MAPS}
 
 @holds_values
 class EarlierMoves:
-    """Reads each Secret and ConfigMap once. `live` has the input's objects, and gains those."""
+    """A cache of live objects: those of the input, and each Secret or ConfigMap read since."""
 
     def __init__(self, session: Session, live: LiveObjects) -> None:
         self._session, self.live, self.users = session, dict(live), Users(session)
         self._by_ref = {address.ref: obj for address, obj in live.items()}
         self._in_input = set(self._by_ref)
         workloads = (obj for obj in map(as_map, live.values()) if MOVED in annotations(obj))
-        self._in_templates = {ref for obj in workloads for ref in uses_of(obj)}
+        self._used_by_moved_workloads = {ref for obj in workloads for ref in uses_of(obj)}
         self.is_moved = cache(self._is_moved)
 
     def read(self, refs: Iterable[ObjectRef]) -> None:
@@ -40,7 +40,7 @@ class EarlierMoves:
             self.live[address] = self._by_ref[address.ref] = obj
 
     def get(self, ref: ObjectRef) -> Object:
-        """The live object. It is empty if there is none, or if the role may not read it."""
+        """Returns the live object, or `{}` if it does not exist or reading it is forbidden."""
         if ref.group_kind in DATA_KINDS and ref not in self._by_ref:
             self.read([ref])
         if (refusal := self.refusal(ref)) and refusal.code != 403:
@@ -51,31 +51,31 @@ class EarlierMoves:
         return found if isinstance(found := self._by_ref.get(ref), ApiError) else None
 
     def _is_moved(self, config_map: ObjectRef) -> bool:
-        """Whether a Secret holds the ConfigMap's present data. Going back takes its mark away."""
+        """Whether an earlier move replaced the ConfigMap with a Secret, and was not undone."""
         ref = secret_of(config_map)
         if secret := self.get(ref):
             return holds_a_config_map(secret) and ref not in self._in_input
         if not self.refusal(ref):
             return False
-        # A role that may not read the Secret can tell from the workloads.
-        for kind in () if ref in self._in_templates else (*RESTARTABLE, CRON_JOB):
+        # Without the right to read the Secret, look for a moved workload that names it.
+        for kind in () if ref in self._used_by_moved_workloads else (*RESTARTABLE, CRON_JOB):
             with contextlib.suppress(ApiError):
                 if any(MOVED in annotations(each) for each in self.users.of(ref, [kind])):
                     return True
-        return ref in self._in_templates
+        return ref in self._used_by_moved_workloads
 
     def readers_of(self, data: ObjectRef) -> list[Object]:
-        return list(filter(is_managed_by_people, self.users.of(data, WORKLOADS)))
+        return list(filter(is_active_top_level, self.users.of(data, WORKLOADS)))
 
     def has_keys_in_a_secret(self, config_map: ObjectRef) -> bool:
-        """Whether it is moved, or an earlier release has taken some of its keys into the Secret."""
+        """Whether the ConfigMap is moved, or an old release moved some of its keys to a Secret."""
         has_secret = source_of(self.get(secret_of(config_map))) == config_map
         is_split = has_secret and MOVED in annotations(self.get(config_map))
         return is_split or self.is_moved(config_map)
 
 
-def is_managed_by_people(obj: Object) -> bool:
-    """What another workload controls is judged through that workload."""
+def is_active_top_level(obj: Object) -> bool:
+    """Whether a workload has not ended, is not being deleted, and has no workload as controller."""
     owner = controller_of(obj)
     is_controlled = owner and owner.ref.group_kind in WORKLOADS
     return not (is_controlled or has_ended(obj) or is_being_deleted(obj))

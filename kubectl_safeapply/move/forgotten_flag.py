@@ -23,11 +23,11 @@ _WAS_MOVED = (
 def refusing_to_move_back(
     context: Context, targets: Sequence[Target], live: LiveObjects
 ) -> list[Target]:
-    """The targets, of which those are made to fail that would undo a move."""
+    """Returns the targets, with those marked to fail that would undo an earlier move."""
     if context.options.move_to_secrets is not None:
         return list(targets)
     states = {address.ref: as_map(obj) for address, obj in live.items()}
-    # An unchanged ConfigMap with no credential is common, and is spared the look for a Secret.
+    # Most ConfigMaps are unchanged and hold no credential. Save the request for their Secrets.
     config_maps = {
         each.ref
         for each in targets
@@ -38,7 +38,8 @@ def refusing_to_move_back(
     earlier.read(map(secret_of, config_maps))
 
     undoing = {e.ref: e.body for e in targets if _drops_its_secrets(e.body, states.get(e.ref, {}))}
-    # A generator gives a changed ConfigMap a new name, for which there is no Secret yet.
+    # kustomize renames a ConfigMap whose data changes, so no Secret shows that it was moved. Refuse
+    # each ConfigMap that a refused workload would begin to read.
     newly_read = {
         used for ref, body in undoing.items() for used in {*uses_of(body)} - {*uses_of(states[ref])}
     }
@@ -46,12 +47,13 @@ def refusing_to_move_back(
     refused = dict.fromkeys(undoing, _WAS_MOVED)
     for ref in config_maps:
         try:
-            refused |= {ref: _WAS_MOVED} if ref in newly_read or earlier.is_moved(ref) else {}
+            if ref in newly_read or earlier.is_moved(ref):
+                refused[ref] = _WAS_MOVED
         except ObjectError as error:
             refused[ref] = str(error)
 
     def checked(target: Target) -> Target:
-        # A new reader would start with the data from before the move.
+        # Also refuse a new workload that reads a refused ConfigMap, as it would get outdated data.
         is_new = states.get(target.ref) == {}
         refs = (target.ref, *(uses_of(target.body) if is_new else ()))
         why = next(filter(None, map(refused.get, refs)), None)
@@ -61,8 +63,9 @@ def refusing_to_move_back(
 
 
 def _drops_its_secrets(manifest: Object, live: Object) -> bool:
-    """An export names its Secrets, and so does a source that `move` has fixed."""
+    """Whether the manifest names none of the Secrets that a move gave the live workload."""
     if MOVED not in annotations(live) or MOVED in annotations(manifest):
         return False
+    # An export does name them, and so does a manifest that the command `move` has rewritten.
     named = {ref.name for ref in uses_of(manifest)}
     return not numbers_in(manifest) and named.isdisjoint(str(annotations(live)[MOVED]).split(","))

@@ -1,4 +1,4 @@
-"""Jobs and Pods that exist. Their pods can't change, and the move must not make them run again."""
+"""Keeps a move from running an existing Job or Pod again, as its pod spec is immutable."""
 
 import json
 from itertools import groupby
@@ -37,8 +37,8 @@ def would_be_recreated(target: Target, live: Object, context: Context) -> bool:
     return False
 
 
-def as_it_runs(manifest: Object, live: Object) -> Object:
-    """The manifest with just those rewrites that the live object has."""
+def with_live_rewrites(manifest: Object, live: Object) -> Object:
+    """Returns the manifest with the variables, arguments and volumes that a past move set."""
     if MOVED not in annotations(live):
         return manifest
     running = {each["name"]: each for each in containers_in(live).values()}
@@ -58,9 +58,10 @@ def as_it_runs(manifest: Object, live: Object) -> Object:
 
 
 def with_plain_references(unmoved: Object, manifest: Object) -> Object:
-    """An earlier release made pods read a ConfigMap and its Secret side by side.
+    """Returns the live workload with its ConfigMap references in the form of the manifest's.
 
-    With both named as the ConfigMap again, this joins them into the manifest's one reference.
+    An old release made pods read a ConfigMap and its Secret side by side. In `unmoved`, both
+    references name the ConfigMap, so this joins them into one.
     """
     changed: dict[Path, Json] = {
         (*path, "envFrom"): [source for source, _ in groupby(container["envFrom"])]
@@ -76,6 +77,7 @@ def with_plain_references(unmoved: Object, manifest: Object) -> Object:
 
 
 def _files(volume: Object) -> set[str]:
+    """Returns the files that a configMap or projected volume mounts, in a comparable form."""
     owner = as_map(volume.get("projected") or volume.get("configMap"))
     sources = [get_at(each, ("configMap",)) or each for each in as_list(owner.get("sources"))]
     return {

@@ -1,7 +1,7 @@
-"""What a manifest inherits from its live object before it is moved.
+"""Applies the protections that compare a manifest with its live object, before the move.
 
-A rewritten manifest keeps its values in other places than the live object does. So the protections
-that compare the two are applied here, to the manifest as it was written.
+These are create-only fields, conflicts and lost values. A plan can't check them after the move, as
+the rewritten manifest has its values in other places than the live object.
 """
 
 from collections.abc import Iterator
@@ -45,7 +45,7 @@ _MOVED_FIELDS = frozenset({"env", "envFrom", "command", "args", "volumes", *DATA
 
 
 def unmoved(manifest: Object, earlier: EarlierMoves) -> Object:
-    """The live object as it would be without the moves. It is empty if there is none."""
+    """Returns the live object with all earlier moves undone, or `{}` if there is no such object."""
     ref = ObjectRef.of(manifest)
     live = earlier.get(ref)
 
@@ -69,13 +69,13 @@ def unmoved(manifest: Object, earlier: EarlierMoves) -> Object:
 
 
 def _own_secret(workload: ObjectRef, reference: Json) -> ObjectRef | None:
-    """The Secret that a `secretKeyRef` names, if that is one with the workload's literals."""
+    """Returns the Secret that a `secretKeyRef` names, if a move made it for this workload."""
     ref = ObjectRef(*SECRET, workload.namespace, str(as_map(reference).get("name")))
     return ref if number_of(ref, workload) is not None else None
 
 
-def with_what_is_live(target: Target, earlier: EarlierMoves, options: ApplyOptions) -> Target:
-    """The target with the live values of its create-only fields, wherever those are now."""
+def with_inherited_values(target: Target, earlier: EarlierMoves, options: ApplyOptions) -> Target:
+    """Returns the target with its live create-only values, and its moved fields as sensitive."""
     if not (current := unmoved(target.body, earlier)):
         return target
     protected = target.annotated(inherited_protections(target.body, current, options))
@@ -84,13 +84,15 @@ def with_what_is_live(target: Target, earlier: EarlierMoves, options: ApplyOptio
         for pointer in protected.create_only
         if any(not _MOVED_FIELDS.isdisjoint(at) for at in paths_below(current, [pointer]))
     ]
-    target = protected if target.ref.group_kind == CONFIG_MAP else target
-    if target.ref.group_kind == CONFIG_MAP and is_left_as_installed(target, options):
-        pointers += [(section,) for section in DATA_SECTIONS]
-    if target.ref.group_kind == CONFIG_MAP and earlier.is_moved(target.ref):
-        _refuse_rival_values(target, current, earlier)
+    if target.ref.group_kind == CONFIG_MAP:
+        target = protected
+        if is_left_as_installed(target, options):
+            pointers += [(section,) for section in DATA_SECTIONS]
+        if earlier.is_moved(target.ref):
+            _refuse_conflicting_values(target, current, earlier)
     target = target.with_live_values(pointers, current)
-    # What was hidden or moved once stays so until it is called public, as a flag may be forgotten.
+    # The flag that named a moved field may be missing from this run. So the field stays sensitive
+    # until it is annotated as public.
     public = paths_below(target.body, annotated_pointers(target.body, PUBLIC))
     paths = set(_moved_before(target, earlier)) - public - target.findings.fields.keys()
     empty = {path for path in paths if not get_at(target.body, path)}
@@ -100,31 +102,37 @@ def with_what_is_live(target: Target, earlier: EarlierMoves, options: ApplyOptio
     return target.naming(paths - empty)
 
 
-def _refuse_rival_values(config_map: Target, held: Object, earlier: EarlierMoves) -> None:
-    """After a run that failed halfway, or an undo, the old ConfigMap may be in use and rotated."""
+def _refuse_conflicting_values(config_map: Target, held: Object, earlier: EarlierMoves) -> None:
+    """Refuses a ConfigMap that is still read, if its Secret has another create-only value.
+
+    After a failed run or a `kubectl rollout undo`, someone may have rotated the ConfigMap's value.
+    """
     ref, live = config_map.ref, earlier.get(config_map.ref)
     pinned = paths_below(live, config_map.create_only)
-    rivals = [
+    changed = [
         at for at in pinned if at[0] in DATA_SECTIONS and get_at(held, at) != get_at(live, at)
     ]
+    if not changed:
+        return
     try:
-        readers = earlier.readers_of(ref) if rivals else []
+        readers = earlier.readers_of(ref)
     except ApiError:
         readers = [obj for obj in map(as_map, earlier.live.values()) if ref in uses_of(obj)]
-    if rivals and readers:
+    if readers:
         text = (
-            f"is still read, and its create-only {format_path(min(rivals))} differs from that of "
+            f"is still read, and its create-only {format_path(min(changed))} differs from that of "
             f"{secret_of(ref)}; give both the value that is right, and run the command again"
         )
         raise InputError(config_map.message(text))
 
 
 def _moved_before(target: Target, earlier: EarlierMoves) -> Iterator[Path]:
+    """Yields the fields of the manifest that an earlier move has treated as credentials."""
     ref, live = target.ref, earlier.get(target.ref)
     if ref.group_kind == CONFIG_MAP and earlier.is_moved(ref):
         secret = earlier.get(secret_of(ref))
         yield from (("data", key) for key in data_of(secret).keys() - shown_keys(secret))
-    # After `kubectl rollout undo`, only the record tells.
+    # After `kubectl rollout undo`, only the last-applied annotation still shows the move.
     for version in (live, target.findings.record_of(live) or {}):
         old = containers_in(version).values() if MOVED in annotations(version) else ()
         for at, container in containers_in(target.body).items():
@@ -134,9 +142,10 @@ def _moved_before(target: Target, earlier: EarlierMoves) -> Iterator[Path]:
 
 
 def credentials_of(target: Target, live: Object) -> Fields:
-    """The credentials to move, with those that only the live object's record remembers."""
+    """Returns the fields to move, including those hidden in the live last-applied annotation."""
     known = target.findings.knowing(live)
-    # A memory can be wider than what was named, so it adds nothing that a move has left.
+    # That annotation can hide more than the user named. So don't add an unchanged field that an
+    # earlier move has left in place.
     has_moved = MOVED in annotations(live)
     remembered = {
         path: found
@@ -146,8 +155,11 @@ def credentials_of(target: Target, live: Object) -> Fields:
     return remembered | target.findings.exposed()
 
 
-def adding_to_its_secret(export: Target, secret: Object) -> Target:
-    """An exported ConfigMap may be outdated or lack keys. So it can only add to its Secret."""
+def with_keys_of_its_secret(export: Target, secret: Object) -> Target:
+    """Returns an exported ConfigMap with the keys added that only its Secret has.
+
+    An export may be outdated, so this refuses one that would change a value in the Secret.
+    """
     held = as_config_map(secret)
     old = data_of(held)
     for key, value in data_of(export.body).items():
@@ -165,8 +177,8 @@ def _with_keys_of(held: Object, config_map: Object) -> Object:
     return config_map | {name: held[name] | as_map(config_map.get(name)) for name in sections}
 
 
-def refusal_of(config_map: Target, live: Object, options: ApplyOptions) -> str | None:
-    """Why an apply of the ConfigMap would be refused. That then holds for its first Secret."""
+def why_apply_would_fail(config_map: Target, live: Object, options: ApplyOptions) -> str | None:
+    """Returns why applying the ConfigMap would fail, as the reason to refuse its new Secret."""
     try:
         plan = trial_plan(config_map, live or None, options)
         refuse_conflicts(plan, options)
@@ -177,10 +189,13 @@ def refusal_of(config_map: Target, live: Object, options: ApplyOptions) -> str |
     return None
 
 
-def refuse_to_forget(
+def refuse_fresh_start(
     workload: Source, secret: Object, earlier: EarlierMoves, context: Context
 ) -> None:
-    """After a `--force` that was killed, a create-only value may be only in an earlier Secret."""
+    """Refuses to create a workload if its earlier Secrets may hold other create-only values.
+
+    A `--force` that was killed after its delete leaves those values only in the Secrets.
+    """
     ref, pinned = workload.ref, paths_below(workload.obj, create_only_pointers(workload.obj))
     is_missing = ref.group_kind in RESTARTABLE and not earlier.get(ref)
     if is_missing and not pinned.isdisjoint(workload.found):
@@ -194,13 +209,15 @@ def refuse_to_forget(
             )
 
 
-def refuse_to_replace_helms(heir: Target, earlier: EarlierMoves, options: ApplyOptions) -> None:
-    """A plan of the rewritten manifest would not see that a credential changes."""
-    current = unmoved(heir.body, earlier) if helms_release(earlier.get(heir.ref), options) else {}
+def refuse_helm_changes(target: Target, earlier: EarlierMoves, options: ApplyOptions) -> None:
+    """Refuses to change a credential that Helm installed, as a run with no move would."""
+    if not helms_release(earlier.get(target.ref), options):
+        return
+    current = unmoved(target.body, earlier)
     try:
-        if current and not (heir.ref.group_kind == CONFIG_MAP and earlier.is_moved(heir.ref)):
-            refuse_to_lose_values(trial_plan(heir, current, options), options)
+        if current and not (target.ref.group_kind == CONFIG_MAP and earlier.is_moved(target.ref)):
+            refuse_to_lose_values(trial_plan(target, current, options), options)
     except LostValuesError as error:
-        raise InputError(heir.message(str(error))) from None
+        raise InputError(target.message(str(error))) from None
     except ObjectError:
         pass  # its own apply meets the same error, and reports it

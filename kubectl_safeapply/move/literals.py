@@ -27,19 +27,23 @@ from kubectl_safeapply.secrecy.rules.hits import Fields
 # An escaped dollar, a reference, or one character.
 _TOKEN = r"(?s)\$\$|\$\(([^)]*)\)|."
 _KEY = r"[-._a-zA-Z0-9]+"
+_ARGV = ("command", "args")
+_PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 
 
 @holds_values
 class Piece(NamedTuple):
+    """A part of a string: plain text, a credential, or `$(VAR)` references."""
+
     text: str  # as the container gets it or, for a reference, as it is written
     is_reference: bool
     is_credential: bool
 
 
 def pieces_of(text: str, spans: Sequence[tuple[int, int]], defined: re.Pattern[str]) -> list[Piece]:
-    """The text, cut where references and credentials begin and end.
+    """Splits the text at its `$(VAR)` references and at the credentials that `spans` locate.
 
-    The kubelet leaves a reference to an unknown variable as it is, so that counts as text.
+    The kubelet doesn't expand a variable that is not `defined`, so that counts as plain text.
     """
     sensitive = {at for start, end in spans for at in range(start, end)}
 
@@ -54,11 +58,12 @@ def pieces_of(text: str, spans: Sequence[tuple[int, int]], defined: re.Pattern[s
                 yield from (Piece(text[at], False, at in sensitive) for at in range(*token.span()))
 
     runs = groupby(tokens(), key=lambda piece: piece[1:])
-    return [Piece("".join(piece.text for piece in run), *sort) for sort, run in runs]
+    return [Piece("".join(piece.text for piece in run), *flags) for flags, run in runs]
 
 
-def _may_be_defined(container: Object) -> re.Pattern[str]:
-    """`envFrom` and Services define variables that we can't see, so any key may be one."""
+def _variable_name_pattern(container: Object) -> re.Pattern[str]:
+    """Returns a pattern for the names of all variables that the container may have."""
+    # `envFrom` and Services define variables that we can't see, so any valid key may be one.
     names = [as_map(each).get("name") for each in as_list(container.get("env"))]
     prefixes = [as_map(each).get("prefix") or "" for each in as_list(container.get("envFrom"))]
     odd = [re.escape(str(name)) for name in names if not re.fullmatch(_KEY, str(name))]
@@ -66,18 +71,14 @@ def _may_be_defined(container: Object) -> re.Pattern[str]:
 
 
 def escaped(literal: str) -> str:
-    """What to write so that the container gets this text, also if a reference follows it."""
+    """Escapes dollars so that the kubelet yields this text, even if a `$(VAR)` follows it."""
     return re.sub(r"\$(?=[$(]|\Z)", "$$", literal)
 
 
-_WORDS = ("command", "args")
-_PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
-
-
 def reason_to_stay(container: Object, path: Path) -> str | None:
-    """Why the credential at a path in the container can't come from a Secret, if it can't."""
+    """Returns why the container's field at `path` can't come from a Secret, or None if it can."""
     is_variable = path[:1] == ("env",) and path[2:] == ("value",)
-    if not is_variable and (len(path) != 2 or path[0] not in _WORDS):
+    if not is_variable and (len(path) != 2 or path[0] not in _ARGV):
         return "the kubelet expands no variable from a Secret there"
     if not isinstance(get_at(container, path), str):
         return "it is not text"
@@ -89,50 +90,49 @@ def reason_to_stay(container: Object, path: Path) -> str | None:
 
 @holds_values
 class Literals:
-    """Rewrites one container, and adds to `data` what it then reads from the Secret."""
+    """Makes one container read its credentials from a Secret, and adds their values to `data`."""
 
     def __init__(self, container: Object, secret_name: str, data: dict[str, str]) -> None:
         self._container, self._secret_name, self._data = container, secret_name, data
         self._written = json.dumps(container)  # a new variable's name must not be in it
-        self._defined = _may_be_defined(container)
+        self._defined = _variable_name_pattern(container)
         self._env: list[Json] = []
 
     def rewritten(self, found: Fields) -> Object:
-        """`found` is by paths in the container, for each of which there is no `reason_to_stay`."""
+        """Returns the container without the credentials in `found`, whose paths start inside it."""
         container = self._container
         for index, variable in enumerate(as_list(container.get("env"))):
             if ("env", index, "value") in found:
                 variable = self._variable(variable, found[("env", index, "value")].spans)
             self._env.append(variable)
         changed: Object = {}
-        for field in _WORDS:
+        for field in _ARGV:
             words = list(as_list(container.get(field)))
             for index, word in enumerate(words):
                 if each := found.get((field, index)):
-                    before = (
-                        str(words[index - 1]) if index and (field, index - 1) not in found else ""
-                    )
-                    words[index] = self._joined(self._pieces(word, each.spans), before, "")
+                    follows_plain_word = index and (field, index - 1) not in found
+                    before = str(words[index - 1]) if follows_plain_word else ""
+                    words[index] = self._with_variables(self._pieces(word, each.spans), before, "")
                     changed[field] = words
         return container | changed | {"env": self._env}
 
     def _variable(self, variable: Object, spans: tuple[tuple[int, int], ...]) -> Object:
         name, pieces = str(variable.get("name")), self._pieces(variable["value"], spans)
         if len(pieces) == 1 and pieces[0].is_credential:
-            # The null also removes a value that no record tells of.
-            return variable | {"value": None, "valueFrom": self._stored(name, pieces[0].text)}
-        return variable | {"value": self._joined(pieces, "", name)}
+            # The null removes the live value even if the last-applied annotation lacks it.
+            return variable | {"value": None, "valueFrom": self._store(name, pieces[0].text)}
+        return variable | {"value": self._with_variables(pieces, "", name)}
 
     def _pieces(self, text: str, spans: tuple[tuple[int, int], ...]) -> list[Piece]:
         return pieces_of(text, spans or [(0, len(text))], self._defined)
 
-    def _joined(self, pieces: list[Piece], before: str, label: str) -> str:
-        """The text with a variable for each credential, which is defined ahead of its use."""
+    def _with_variables(self, pieces: list[Piece], before: str, label: str) -> str:
+        """Joins the pieces with a `$(VAR)` for each credential, and defines those in `env`."""
         text = ""
         for piece in pieces:
             if piece.is_credential:
                 name = self._new_variable(label or _last_word(before))
-                self._env.append({"name": name, "valueFrom": self._stored(name, piece.text)})
+                self._env.append({"name": name, "valueFrom": self._store(name, piece.text)})
                 text += f"$({name})"
             else:
                 text += piece.text if piece.is_reference else escaped(piece.text)
@@ -140,12 +140,12 @@ class Literals:
         return text
 
     def _new_variable(self, label: str) -> str:
-        """It is named after what stands before it, so that it keeps its name when others come."""
+        """Returns an unused variable name, made from `label` so that it is stable across edits."""
         name = _unused(ADDED_PREFIX + re.sub(r"[^A-Z0-9]+", "_", label.upper()), self._written, "_")
         self._written += f" {name}"
         return name
 
-    def _stored(self, variable: str, value: str) -> Object:
+    def _store(self, variable: str, value: str) -> Object:
         readable = re.sub(r"[^-._a-zA-Z0-9]", "_", f"{self._container.get('name')}.{variable}")
         key = _unused(readable[:240], self._data, "-")
         self._data[key] = value
@@ -153,14 +153,15 @@ class Literals:
 
 
 def restored(container: Object, value_of: Callable[[Json], str | None], manifest: Object) -> Object:
-    """A live container with its literals. `value_of` gives that of a `secretKeyRef` of the move's.
+    """Returns a live container with its moved values written back as literals.
 
-    A dollar can be written in two ways, so each text is spelt as the manifest spells it.
+    `value_of` resolves a `secretKeyRef`, or gives None if no move made it. A dollar can be written
+    as `$` or `$$`, so each restored text takes the spelling that it has in the manifest.
     """
-    meaning = partial(pieces_of, spans=(), defined=_may_be_defined(container))
+    meaning = partial(pieces_of, spans=(), defined=_variable_name_pattern(container))
     texts = (text for _, text in scalars(manifest) if "$" in str(text))
     spellings = {tuple(meaning(text)): text for text in texts}
-    # The release before the numbered Secrets counted a Job's changes in a variable.
+    # An old release counted a Job's changes in this variable, which is dropped too.
     added, env = {f"{ADDED_PREFIX}REVISION": ""}, list[Object]()
 
     def literal(text: str, *, was_moved: bool = False) -> str:
@@ -175,12 +176,12 @@ def restored(container: Object, value_of: Callable[[Json], str | None], manifest
         elif name not in added:
             text = text and literal(text, was_moved=value is not None)
             env.append(each if text is None else {"name": name, "value": text})
-    words = {field: list(map(literal, container[field])) for field in _WORDS if field in container}
+    words = {field: list(map(literal, container[field])) for field in _ARGV if field in container}
     return without(container, ["env"]) | words | ({"env": env} if env else {})
 
 
 def moved_before(container: Object, old: Object, is_ours: Callable[[Json], bool]) -> list[Path]:
-    """The fields of a container that an earlier version gets wholly from a Secret of the move's."""
+    """Returns the container's fields whose whole value `old` reads from a Secret made by a move."""
     env = list(map(as_map, as_list(old.get("env"))))
     ours = {e.get("name") for e in env if is_ours(get_at(e, ("valueFrom", "secretKeyRef")))}
     paths: list[Path] = [
@@ -188,7 +189,7 @@ def moved_before(container: Object, old: Object, is_ours: Callable[[Json], bool]
         for index, each in enumerate(map(as_map, as_list(container.get("env"))))
         if each.get("name") in ours and not each.get("valueFrom")
     ]
-    for field in _WORDS:
+    for field in _ARGV:
         words, earlier = as_list(container.get(field)), as_list(old.get(field))
         for index, word in enumerate(map(str, earlier) if len(words) == len(earlier) else ()):
             if word[2:-1] in ours and word.startswith(f"$({ADDED_PREFIX}") and word != words[index]:

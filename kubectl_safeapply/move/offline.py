@@ -1,4 +1,4 @@
-"""The command `move`: the rewritten manifests, with no cluster, for fixing their source once."""
+"""The command `move`: rewrites manifests with no cluster, so that users can fix their files."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -13,7 +13,7 @@ from kubectl_safeapply.kube.workloads import pod_spec_path
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.merge.normal_forms import without_nulls
 from kubectl_safeapply.move.rewrite import Facts, Move, Remark, Source, refuse_to_leave
-from kubectl_safeapply.move.secrets import with_marks_of
+from kubectl_safeapply.move.secrets import with_tool_annotations
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.input_checks import input_problems
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
@@ -24,7 +24,7 @@ from kubectl_safeapply.secrecy.mask.objects import Revealed, reveal
 def moved_manifests(
     manifests: Sequence[Manifest], knowledge: Knowledge, warn: Callable[[str], None], strict: bool
 ) -> list[Revealed]:
-    """Each Secret stands in its ConfigMap's place, or before its workload."""
+    """Returns the new manifests. Each Secret replaces its ConfigMap, or precedes its workload."""
     given = {ObjectRef.of(each.body): each for each in manifests}
     if not manifests or len(given) < len(manifests):
         raise InputError("move needs at least one object, and each object only once")
@@ -43,7 +43,8 @@ def moved_manifests(
             text = f"the input already names {name}; move the credential there yourself"
             raise InputError(worded(Remark(ref, (), text)))
     refuse_to_leave(list(map(worded, move.left)) if strict else (), "--strict")
-    for remark in (*move.left, *(e for ref in sorted(move.replaced) for e in move.hashes(ref))):
+    hashes = [each for ref in sorted(move.replaced) for each in move.hash_warnings(ref)]
+    for remark in (*move.left, *hashes):
         warn(worded(remark))
     for ref in (ref for ref, manifest in given.items() if manifest.decrypted):
         warn(worded(Remark(ref, (), "was encrypted, and is printed in the clear")))
@@ -56,15 +57,16 @@ def _findings_in(manifest: Manifest, knowledge: Knowledge) -> Findings:
     findings = Findings.of_manifest(body, knowledge, decrypted=manifest.decrypted)
     if problem := next(input_problems(manifest.body, findings.fields), None):
         raise InputError(f"{manifest.where(problem.path)}: {ObjectRef.of(body)}: {problem}")
-    return findings.of(with_annotation(body, RECORD, None))  # an export's would show the values
+    # An export's last-applied annotation would still show the moved values.
+    return findings.of(with_annotation(body, RECORD, None))
 
 
 def _rewritten(source: Source, move: Move) -> Iterator[Object]:
     if secret := move.secrets.get(source.ref):
-        yield with_marks_of(source.obj, with_string_data(as_config_map(secret)))
+        yield with_tool_annotations(source.obj, with_string_data(as_config_map(secret)))
     if (body := move.workloads.get(source.ref)) and (root := pod_spec_path(body)):
         body = replace_at(body, {root: without_nulls(get_at(body, root))})
-        # A pointer to a moved value would be warned of for ever.
+        # Drop the pointers to moved values, or each later apply would warn that they match nothing.
         named = (each for each in annotated_pointers(body, SENSITIVE) if paths_below(body, [each]))
         yield with_annotation(body, SENSITIVE, format_pointers(named) or None)
     elif source.ref not in move.replaced:

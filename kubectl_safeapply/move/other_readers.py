@@ -19,7 +19,7 @@ _SETTING = (
 )
 _RELOADS_CONFIG_MAPS = "configmap.reloader.stakater.com/auto"
 # Labels and annotations that describe an object, and that no controller finds ConfigMaps by.
-_INERT = (
+_DESCRIPTIVE = (
     r"(?:app\.kubernetes\.io|(?:meta\.)?helm\.sh|checksum|argocd\.argoproj\.io|kubectl-safeapply"
     r"|(?:kubectl|applyset|(?:internal\.)?config)\.kubernetes\.io|config\.k8s\.io"
     r"|(?:kustomize|helm)\.toolkit\.fluxcd\.io)/.*|kubernetes\.io/(?:change-cause|description)"
@@ -28,7 +28,7 @@ _INERT = (
 
 
 class Mentions:
-    """Finds the first object that names each of some ConfigMaps."""
+    """An index of the objects that name the `wanted` ConfigMaps in a field, variable or flag."""
 
     def __init__(self, objects: Iterable[Object], wanted: Collection[ObjectRef]) -> None:
         names = {ref.name for ref in wanted}
@@ -38,12 +38,12 @@ class Mentions:
             for text in () if ref.group_kind in (CRD, SECRET) else _config_maps_named_in(obj):
                 space, _, name = text.strip().rpartition("/")
                 if name in names:
-                    # Something like `$(POD_NAMESPACE)` stands for the object's own.
+                    # Take a variable such as `$(POD_NAMESPACE)` as the object's own namespace.
                     space = space if re.fullmatch(r"[a-z0-9-]+", space) else ref.namespace
                     self._by_name.setdefault(name, {}).setdefault(space, ref)
 
     def of(self, config_map: ObjectRef) -> ObjectRef | None:
-        """An object with no namespace may be in any, or mean any."""
+        """Returns the first object that names the ConfigMap. An empty namespace matches any."""
         found, namespace = self._by_name.get(config_map.name, {}), config_map.namespace
         in_reach = (
             ref for space, ref in found.items() if not namespace or space in ("", namespace)
@@ -63,11 +63,11 @@ def _config_maps_named_in(obj: Object) -> Iterator[str]:
 
 
 def _words_around(obj: Object, path: Path) -> str:
-    """What tells the meaning of a value: its field, their parent, a kind, a variable or a flag."""
+    """Returns the names that say what a value means: its fields, and a kind, variable or flag."""
     parent, last = get_at(obj, path[:-1]), path[-1]
     fields = [step for step in path if isinstance(step, str)][-2:]
     words: list[Json] = [*fields, as_map(parent).get("kind")]
-    if last == "key":  # it is a key of the ConfigMap beside it
+    if last == "key":  # as in a `configMapKeyRef`, where this is not the ConfigMap's name
         return ""
     if last == "value":
         words.append(parent.get("name"))
@@ -78,16 +78,16 @@ def _words_around(obj: Object, path: Path) -> str:
     return " ".join(map(str, words))
 
 
-def mark_on(config_map: Object, readers: Sequence[Object]) -> str | None:
-    """Says which label or annotation may be meant for a controller, if one may."""
+def sign_of_controller(config_map: Object, readers: Sequence[Object]) -> str | None:
+    """Returns a reason to keep the ConfigMap, if a label or annotation hints at a controller."""
     templates = (get_at(each, (pod_spec_path(each) or ())[:-1]) for each in readers)
-    shared = {name for each in (*readers, *templates) for name in _marks(as_map(each))}
+    shared = {name for each in (*readers, *templates) for name in _metadata_keys(as_map(each))}
     if _RELOADS_CONFIG_MAPS in shared:
         return f"a reader has {_RELOADS_CONFIG_MAPS}, which restarts it for ConfigMaps only"
-    own = (name for name in _marks(config_map) if not re.fullmatch(_INERT, name))
+    own = (name for name in _metadata_keys(config_map) if not re.fullmatch(_DESCRIPTIVE, name))
     mark = next((name for name in own if name not in shared), None)
     return mark and f"a controller may find it by {printable(mark)}, which none of its readers has"
 
 
-def _marks(obj: Object) -> list[str]:
+def _metadata_keys(obj: Object) -> list[str]:
     return sorted(labels(obj) | annotations(obj))

@@ -13,12 +13,13 @@ _FIELDS = {"configMap": "secret", "configMapRef": "secretRef", "configMapKeyRef"
 
 
 def reading_secrets(workload: Object, secrets: Mapping[str, str]) -> Object:
-    """`secrets` gives the name of each Secret by that of the ConfigMap which it replaces."""
+    """Returns the workload reading Secrets. `secrets` maps ConfigMap names to Secret names."""
     changed = {}
     for path, place, field in _places(workload):
         if name := secrets.get(str(get_at(place, (field, "name")))):
-            reference = without(place[field], ["name"]) | {_name_of_secret(path): name}
-            # The null also removes a reference that no record tells of. Other lists go whole.
+            reference = without(place[field], ["name"]) | {_secret_name_field(path): name}
+            # The null removes the live reference even if the last-applied annotation lacks it.
+            # `envFrom` and projected sources need none, as an apply replaces those lists whole.
             gone = {field: None} if "volumes" in path[-2:] or "valueFrom" in path else {}
             changed[path] = without(place, [field]) | gone | {_FIELDS[field]: reference}
     return replace_at(workload, changed)
@@ -28,7 +29,7 @@ def reading_config_maps(workload: Object, config_maps: Mapping[str, str]) -> Obj
     """The reverse of `reading_secrets`."""
     changed = {}
     for path, place, field in _places(workload):
-        secret, key = _FIELDS[field], _name_of_secret(path)
+        secret, key = _FIELDS[field], _secret_name_field(path)
         if name := config_maps.get(str(get_at(place, (secret, key)))):
             reference = without(place[secret], [key]) | {"name": name}
             changed[path] = without(place, [secret]) | {field: reference}
@@ -36,7 +37,7 @@ def reading_config_maps(workload: Object, config_maps: Mapping[str, str]) -> Obj
 
 
 def _places(workload: Object) -> Iterator[tuple[Path, Object, str]]:
-    """Each map that can name a ConfigMap: its path, the map, and the field for that."""
+    """Yields each map that can refer to a ConfigMap, as its path, the map and the field's name."""
 
     def items(path: Path) -> list[Path]:
         return [(*path, index) for index in range(len(as_list(get_at(workload, path))))]
@@ -52,7 +53,7 @@ def _places(workload: Object) -> Iterator[tuple[Path, Object, str]]:
         yield from ((path, as_map(get_at(workload, path)), field) for path in paths)
 
 
-def _name_of_secret(path: Path) -> str:
+def _secret_name_field(path: Path) -> str:
     return "secretName" if path[-2] == "volumes" else "name"
 
 

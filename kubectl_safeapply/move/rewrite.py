@@ -16,7 +16,7 @@ from kubectl_safeapply.kube.references import data_read_by
 from kubectl_safeapply.kube.workloads import containers_in, pod_spec_path
 from kubectl_safeapply.merge.create_only import create_only_pointers
 from kubectl_safeapply.move.literals import Literals, reason_to_stay
-from kubectl_safeapply.move.other_readers import Mentions, mark_on
+from kubectl_safeapply.move.other_readers import Mentions, sign_of_controller
 from kubectl_safeapply.move.references import config_maps_read_by, reading_secrets
 from kubectl_safeapply.move.secrets import (
     is_valid,
@@ -34,6 +34,8 @@ _WOULD_SHIFT = "a pointer counts the variables by position; write [name=…] in 
 
 @holds_values
 class Source(NamedTuple):
+    """An object of the input from which credentials may be moved."""
+
     obj: Object
     findings: Findings
     found: Fields  # the credentials to move
@@ -45,26 +47,28 @@ class Source(NamedTuple):
 
 
 class Remark(NamedTuple):
+    """A warning about one field of an object."""
+
     ref: ObjectRef
     path: Path
     text: str
 
 
 class Facts:
-    """What a cluster tells the move. These are the answers if there is no cluster to ask."""
+    """The move's questions about live objects, with the answers for when there is no cluster."""
 
     knows_live_values = False
 
     def is_moved(self, config_map: ObjectRef) -> bool:
-        """Whether a Secret has taken its place already."""
+        """Whether an earlier move has replaced the ConfigMap with a Secret."""
         return False
 
-    def live_reader(self, config_map: Source, readers: Sequence[Object]) -> str | None:
-        """Why something in the cluster needs the ConfigMap. `readers` are those of the input."""
-        return mark_on(config_map.obj, readers)
+    def why_still_needed(self, config_map: Source, readers: Sequence[Object]) -> str | None:
+        """Returns why anything but `readers`, the input's workloads, may need the ConfigMap."""
+        return sign_of_controller(config_map.obj, readers)
 
-    def old_pods(self, config_map: Source, readers: Sequence[Object]) -> str | None:
-        """Why pods that no rollout replaces need the ConfigMap's new data."""
+    def why_old_pods_need(self, config_map: Source, readers: Sequence[Object]) -> str | None:
+        """Returns why pods that no rollout will replace need the ConfigMap's new data."""
         return None
 
     def name_for(self, workload: ObjectRef, data: Object) -> str:
@@ -73,11 +77,11 @@ class Facts:
 
 @holds_values
 class Move:
-    """Making one does the work."""
+    """The result of moving the sources' credentials. The constructor computes it."""
 
     def __init__(self, sources: Sequence[Source], facts: Facts) -> None:
-        self.workloads: dict[ObjectRef, Object] = {}  # those that are rewritten
-        self.secrets: dict[ObjectRef, Object] = {}  # by their sources
+        self.workloads: dict[ObjectRef, Object] = {}  # only the rewritten ones
+        self.secrets: dict[ObjectRef, Object] = {}  # by their workload or ConfigMap
         self.replaced: set[ObjectRef] = set()  # the ConfigMaps that leave the input
         self.left: list[Remark] = []  # the credentials that stay, each with its reason
         self.readers: dict[ObjectRef, list[Source]] = {}  # by ConfigMap
@@ -87,10 +91,11 @@ class Move:
                 self.readers.setdefault(ref, []).append(source)
         given = [each for each in sources if each.ref.group_kind == CONFIG_MAP]
         due = {each.ref: each for each in given if each.found or facts.is_moved(each.ref)}
-        # A reader's own references don't count, if the move can rewrite them.
+        # Rewrite the references first, so that only those which can't be rewritten count.
         rest = (reading_moved(source, due) for source in sources)
         self._mentions = Mentions(rest, due)
-        # The ConfigMaps whose readers get the Secret. An earlier run may have moved some.
+        # The ConfigMaps whose readers get the Secret. It starts with those outside the input that
+        # an earlier run has moved.
         elsewhere = self.readers.keys() - {each.ref for each in given}
         self.switched = set(filter(facts.is_moved, elsewhere))
         for source in due.values():
@@ -105,10 +110,10 @@ class Move:
         why = why_no_secret_will_do(source.obj, readers)
         if not why and source.may_move:
             why = self._why_it_stays(source, readers)
-            # Once readers have the Secret they keep it, also beside a ConfigMap that must stay.
+            # Readers keep the Secret of an earlier move, even if the ConfigMap must now stay too.
             if not why or facts.is_moved(ref):
                 self.switched.add(ref)
-            if not (why := why or facts.old_pods(source, readers)):
+            if not (why := why or facts.why_old_pods_need(source, readers)):
                 self.replaced.add(ref)
         if why and source.may_move:
             self.leave(source, why)
@@ -121,15 +126,19 @@ class Move:
         is_read = any(keys if each.keys is None else keys & each.keys for each in reads)
         if not (is_read or self._facts.is_moved(ref)):
             return "no workload of the input reads a key that holds a credential"
-        if not self._facts.knows_live_values and paths_below(
-            source.obj, create_only_pointers(source.obj)
-        ):
+        if self._unknown_values(source):
             return _IS_CREATE_ONLY
         if other := self._mentions.of(ref):
             opted_out = [each.ref for each in self.readers.get(ref, ()) if not each.may_move]
             note = f', and has {MAY_MOVE}: "false"' if other in opted_out else ""
             return f"{other} names the ConfigMap{note}"
-        return self._facts.live_reader(source, readers)
+        return self._facts.why_still_needed(source, readers)
+
+    def _unknown_values(self, source: Source) -> Collection[Path]:
+        """Returns the create-only fields, if there is no cluster to tell their live values."""
+        if self._facts.knows_live_values:
+            return ()
+        return paths_below(source.obj, create_only_pointers(source.obj))
 
     def leave(self, source: Source, why: str, paths: Iterable[Path] | None = None) -> None:
         for path in source.found if paths is None else paths:
@@ -155,20 +164,20 @@ class Move:
             self.workloads[source.ref] = obj
 
     def _by_container(self, source: Source) -> dict[Path, Fields]:
-        """What can be moved, by the path of each container."""
+        """Returns the movable credentials by their container's path. The others go into `left`."""
         by_container: dict[Path, Fields] = {}
         containers, depth = containers_in(source.obj), len(pod_spec_path(source.obj) or ()) + 2
         clues, create_only = source.findings.clues, create_only_pointers(source.obj)
         pointers = [*clues.pointers, *clues.public, *create_only]
-        is_counted = any(a == "env" and b.isdigit() for each in pointers for a, b in pairwise(each))
-        pinned = () if self._facts.knows_live_values else paths_below(source.obj, create_only)
+        by_index = any(a == "env" and b.isdigit() for each in pointers for a, b in pairwise(each))
+        unknown = self._unknown_values(source)
         for path, found in source.found.items():
             at, inner = path[:depth], path[depth:]
             why = reason_to_stay(containers[at], inner) if at in containers else _NOT_IN_A_CONTAINER
-            if path in pinned:
+            if path in unknown:
                 why = _IS_CREATE_ONLY
-            if is_counted and inner[:1] == ("env",):
-                # A value that moves whole needs no added variable, which would shift the others.
+            if by_index and inner[:1] == ("env",):
+                # Move the whole value, as adding a variable would shift a pointer like `/env/0`.
                 why = why or (_WOULD_SHIFT if "$(" in str(get_at(source.obj, path)) else None)
                 found = found._replace(spans=())
             if why:
@@ -177,8 +186,8 @@ class Move:
                 by_container.setdefault(at, {})[inner] = found
         return by_container
 
-    def hashes(self, config_map: ObjectRef) -> Iterator[Remark]:
-        """The hashes of a moved ConfigMap that stay readable. A guess can be checked with them."""
+    def hash_warnings(self, config_map: ObjectRef) -> Iterator[Remark]:
+        """Warns of each visible hash of a moved ConfigMap, as it lets viewers test guesses."""
         risk = "with which a viewer can check guesses of the moved credentials"
         if name_before_hash(config_map.name):
             yield Remark(config_map, (), f"its name ends in a hash of its data, {risk}")

@@ -1,4 +1,4 @@
-"""The Secrets that a move makes, and the ConfigMaps that no Secret can stand in for."""
+"""Builds the Secrets of a move, and tells which ConfigMaps can't become a Secret."""
 
 import re
 from collections.abc import Sequence
@@ -17,8 +17,8 @@ from kubectl_safeapply.kube.objects import (
 from kubectl_safeapply.kube.paths import Object, as_map, without
 from kubectl_safeapply.kube.references import data_read_by
 
-# These say when and how a tool is to apply, keep or show an object, and so go with its values.
-_STEERS = (
+# The annotations that tell a tool how to apply, keep or show an object. Its Secret gets them too.
+_COPIED = (
     r"kubectl-safeapply/(keep|recreate|public|sensitive)|argocd\.argoproj\.io/(?!tracking-id).*"
     r"|((meta\.)?helm\.sh|kustomize\.toolkit\.fluxcd\.io)/.*"
 )
@@ -26,7 +26,8 @@ _CONFIG_MAP_FIELDS = {"apiVersion", "kind", "metadata", "immutable", *DATA_SECTI
 
 
 def is_valid(config_map: Object) -> bool:
-    """The server never sees a replaced ConfigMap, and the typo `dta` would empty its Secret."""
+    """Whether the ConfigMap has only known fields, string values, and no key in both sections."""
+    # The server never validates a replaced ConfigMap, so a typo like `dta` would empty its Secret.
     text, binary = sections = [config_map.get(name) or {} for name in DATA_SECTIONS]
     is_text = all(
         type(each) is dict and all(isinstance(value, str | None) for value in each.values())
@@ -50,17 +51,17 @@ def secret_for_config_map(config_map: Object, readers: Sequence[Object] = ()) ->
     text, binary = (as_map(config_map.get(name)) for name in DATA_SECTIONS)
     data = {key: value and encode_base64(value) for key, value in text.items()} | binary
     secret = secret_for(config_map, secret_of(ObjectRef.of(config_map)).name, data, readers)
-    secret = with_marks_of(config_map, secret)
+    secret = with_tool_annotations(config_map, secret)
     if (pointers := annotations(config_map).get(CREATE_ONLY)) is not None:
         in_data = re.sub(r"(?<![^,\s])/binaryData\b", "/data", str(pointers))
         secret = with_annotation(secret, CREATE_ONLY, in_data)
     if not data and config_map.get("data", {}) is None:
-        secret["data"] = None  # a blank stays one, so that it is refused as in any Secret
+        secret["data"] = None  # keep a blank `data:`, so that it is refused as in any Secret
     return secret | {"immutable": True} if config_map.get("immutable") else secret
 
 
 def secret_for(source: Object, name: str, data: Object, readers: Sequence[Object] = ()) -> Object:
-    """It is in the source's wave, or in that of a reader which comes earlier."""
+    """Returns a Secret with the source's labels, in the earliest wave of source and readers."""
     meta = {"name": name, "namespace": ObjectRef.of(source).namespace, "labels": labels(source)}
     filled = {field: value for field, value in meta.items() if value}
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": filled, "data": data}
@@ -68,9 +69,9 @@ def secret_for(source: Object, name: str, data: Object, readers: Sequence[Object
     return with_annotation(secret, WAVE, str(wave) if wave else None)
 
 
-def with_marks_of(source: Object, secret: Object) -> Object:
+def with_tool_annotations(source: Object, secret: Object) -> Object:
     marks = {
-        name: text for name, text in annotations(source).items() if re.fullmatch(_STEERS, name)
+        name: text for name, text in annotations(source).items() if re.fullmatch(_COPIED, name)
     }
     if ObjectRef.of(source).group_kind != CONFIG_MAP:
         marks = without(marks, [PUBLIC, SENSITIVE])  # their pointers lead into the workload

@@ -183,7 +183,7 @@ def test_a_hash_of_what_was_moved_is_named():
         "checksum/secret": "b",
     }
     move = relocated([config_map(name, data=SETTINGS["data"]), web])
-    suffix, checksum = (each.text for each in move.hashes(*move.replaced))
+    suffix, checksum = (each.text for each in move.hash_warnings(*move.replaced))
     assert "its name ends in a hash" in suffix and "checksum/config" in checksum
 
 
