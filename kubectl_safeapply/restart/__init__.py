@@ -1,1 +1,1 @@
-"""`--restart-dependents`."""
+"""`--restart-dependents`: restarts the workloads whose Secrets or ConfigMaps have changed."""

@@ -1,4 +1,4 @@
-"""The pods that still run with old data. They are the evidence of whether a rotation is over."""
+"""Finds the pods that still run with the old data of a changed Secret or ConfigMap."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
@@ -12,12 +12,12 @@ from kubectl_safeapply.kube.objects import ObjectRef, is_being_deleted
 from kubectl_safeapply.kube.workloads import workload_of
 from kubectl_safeapply.restart.changes import Changes
 
-_POLLS_IN_SILENCE = 10  # about two seconds
+_POLLS_BEFORE_NOTE = 10  # about two seconds
 
 
 class StillHeld(NamedTuple):
     text: str
-    is_certain: bool = True
+    is_certain: bool = True  # false if the pods could not be listed
 
 
 class _OldPod(NamedTuple):
@@ -29,36 +29,39 @@ class _OldPod(NamedTuple):
 class OldPods(NamedTuple):
     session: Session
     changes: Changes
-    replaced: Collection[ObjectRef]  # the workloads whose old pods are going
-    excused: Collection[ObjectRef]  # those whose pods don't count
-    # For a workload that this run made, the data that was written before it.
+    replaced: Collection[ObjectRef]  # the workloads whose old pods a rollout or a prune removes
+    excused: Collection[ObjectRef]  # the workloads whose pods are ignored
+    # For each workload that this run gave new pods, the data that had been changed by then.
     newer_than: Mapping[ObjectRef, Collection[ObjectRef]]
 
     def that_will_stay(self) -> dict[ObjectRef, StillHeld]:
-        """The problems, by Secret or ConfigMap, with pods that no rollout is replacing."""
-        pods, unlisted = self._look()
+        """Returns a message for each Secret or ConfigMap with old pods that nothing replaces."""
+        pods, unlisted = self._list()
         return unlisted | _problems([pod for pod in pods if not pod.is_going])
 
     def wait_for_the_last(
         self, timeout: float, note: Callable[[str], None]
     ) -> dict[ObjectRef, StillHeld]:
-        """Waits until the old pods end or one will stay. A terminating pod may use a password."""
+        """Waits for the old pods to end, and returns a message for the data that is still in use.
+
+        Terminating pods count too. The wait stops early if nothing is replacing one of the pods.
+        """
         for attempt, _ in enumerate(polls(timeout)):
-            pods, unlisted = self._look()
+            pods, unlisted = self._list()
             if not pods or not all(pod.is_going for pod in pods):
                 break
-            if attempt == _POLLS_IN_SILENCE:
-                note(f"waiting for the old pods of {_named(pods)} to end")
+            if attempt == _POLLS_BEFORE_NOTE:
+                note(f"waiting for the old pods of {_workload_names(pods)} to end")
         return unlisted | _problems([pod for pod in pods if not pod.is_going] or pods)
 
-    def _look(self) -> tuple[list[_OldPod], dict[ObjectRef, StillHeld]]:
+    def _list(self) -> tuple[list[_OldPod], dict[ObjectRef, StillHeld]]:
         users, old, unlisted = Users(self.session), [], {}
-        for ref in self.changes.refs():
+        for ref, change in self.changes.by_ref.items():
             try:
                 pods = users.of(ref, [POD])
             except ApiError as error:
                 pods, why = [], f"as pods can't be listed: {error}"
-                if ref in self.changes.rotated():
+                if not change.is_creation:
                     unlisted[ref] = StillHeld(f"its old data may still be in use, {why}", False)
             for pod in pods:
                 workload, is_ending = workload_of(pod), is_being_deleted(pod)
@@ -70,13 +73,12 @@ class OldPods(NamedTuple):
 
 
 def _problems(pods: list[_OldPod]) -> dict[ObjectRef, StillHeld]:
-    names = {ref: _named([e for e in pods if e.data == ref]) for ref in {pod.data for pod in pods}}
-    advice = "replace those pods or let them end"
-    return {
-        ref: StillHeld(f"its old data is still in use by {names[ref]}; {advice}")
-        for ref in sorted(names)
-    }
+    problems, advice = {}, "replace those pods or let them end"
+    for ref in sorted({pod.data for pod in pods}):
+        names = _workload_names([pod for pod in pods if pod.data == ref])
+        problems[ref] = StillHeld(f"its old data is still in use by {names}; {advice}")
+    return problems
 
 
-def _named(pods: list[_OldPod]) -> str:
+def _workload_names(pods: list[_OldPod]) -> str:
     return ", ".join(sorted({str(pod.workload) for pod in pods}))

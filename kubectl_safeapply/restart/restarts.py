@@ -1,19 +1,21 @@
-"""Finding and rolling the workloads that read a key which has changed.
+"""Finds and restarts the workloads that read a changed key of a Secret or ConfigMap.
 
 This goes by what the server has stored and not by the plans, as a webhook may alter data.
 """
 
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 
 from kubectl_safeapply.cluster.api_error import ApiError
+from kubectl_safeapply.cluster.client import WriteOptions
 from kubectl_safeapply.cluster.users import Users
 from kubectl_safeapply.deletion.removal import Removal
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.annotations import RESTART_PENDING
 from kubectl_safeapply.kube.kinds import DATA_KINDS
-from kubectl_safeapply.kube.objects import ObjectRef, is_being_deleted
+from kubectl_safeapply.kube.objects import ObjectRef, annotations, is_being_deleted
 from kubectl_safeapply.kube.paths import Object
+from kubectl_safeapply.kube.pointers import format_pointer
 from kubectl_safeapply.kube.resources import Address
 from kubectl_safeapply.kube.workloads import RESTARTABLE, WORKLOADS, what_keeps_old_pods
 from kubectl_safeapply.options import Context
@@ -28,40 +30,39 @@ class Restarts:
     def __init__(self, context: Context, history: History) -> None:
         self._session, self._options, self._listener = context
         self._history = history
-        self._taken_in = 0  # how many of the applied objects
+        self._is_namespace_wide = self._options.restart_dependents == "namespace"
+        self._events_seen = 0  # how many `Applied` events `_read_history` has handled
         self._changes = Changes()
+        self._notes: dict[Address, str] = {}  # the text of each restart-pending annotation
         self._workloads: dict[Address, Object] = {}
-        # For each workload, the time of the last change that this run has dealt with.
-        self._dealt_with: dict[Address, str | None] = {}
-        # For what this run has created or given new pods, the data that it had changed by then.
+        # For each workload, the time of the last change that this run has restarted it for.
+        self._restarted_for: dict[Address, str | None] = {}
+        # For each object that this run created or gave new pods, the data changed by then.
         self._newer_than: dict[ObjectRef, list[ObjectRef]] = {}
         self._left_to_the_prune: list[Object] = []
-        self._owed: set[ObjectRef] = set()  # the data whose note must stay
+        self._owed: set[ObjectRef] = set()  # the data whose restarts are unfinished
 
     def roll_due(self) -> Iterator[Restarted | Failed]:
-        self._catch_up()
+        self._read_history()
         due = [
             (address, stamp)
             for address, workload in self._workloads.items()
             if (stamp := self._changes.stamp_due(workload))
-            and stamp != self._dealt_with.get(address)
+            and stamp != self._restarted_for.get(address)
         ]
         rolled = each_in_parallel(lambda each: self._roll(*each), due, self._session.workers)
         return filter(None, rolled)
 
     def roll_the_rest(self, to_be_pruned: Collection[ObjectRef]) -> Iterator[Restarted | Failed]:
-        """Restarts the remaining workloads after the last wave, with those outside the input."""
-        self._catch_up()
-        is_wide = self._options.restart_dependents == "namespace"
-        # The run that left a note may have had more workloads in its input.
-        data = self._changes.refs() if is_wide else self._changes.inherited()
-        outside, failures = self._readers_outside(data, must_list=is_wide)
+        """Restarts what is due after the last wave, with `=namespace` also outside the input."""
+        self._read_history()
+        outside, failures = self._readers_outside()
         yield from failures
         for address, obj in outside.items():
             is_due = self._changes.stamp_due(obj)
             if address.ref in to_be_pruned:
                 self._left_to_the_prune += [obj] if is_due else []
-            elif is_wide:
+            elif self._is_namespace_wide:
                 self._workloads[address] = obj
                 if not is_due and not what_keeps_old_pods(obj):
                     yield Restarted(address, obj, by_an_earlier_run=True)
@@ -74,54 +75,59 @@ class Restarts:
                 self._listener.warn(f"{name} has pods with the old data, as {why}")
 
     def check_before_prune(self, to_be_pruned: Collection[ObjectRef]) -> Iterator[Failed]:
-        """A rotation that fails must stop the prune. Pods that it takes are checked after it."""
-        is_wide = self._options.restart_dependents == "namespace"
-        if is_wide and self._options.wait_ready and not self._history.failed():
-            self._catch_up()
-            yield from self._name_old_pods(excused=to_be_pruned)
+        """Yields a failure for old data that pods still use, so that the prune does not run.
+
+        Pods of workloads that are about to be pruned are checked after the prune.
+        """
+        if self._is_namespace_wide and self._options.wait_ready and not self._history.failed():
+            self._read_history()
+            yield from self._report_old_pods(excused=to_be_pruned)
 
     def finish(self) -> Iterator[Failed]:
-        """Reports the restarts that are still owed."""
-        self._catch_up()
+        """Reports the restarts that are unfinished, or explains why none was needed."""
+        self._read_history()
         pruned = {each.ref for each in self._history.of(Removal) if each.is_deleted}
-        self._note_what_is_owed(pruned)
-        if self._options.restart_dependents == "namespace":
+        self._find_owed_restarts(pruned)
+        if self._is_namespace_wide:
             if not self._history.is_whole():
-                self._owed.update(self._changes.noted())
+                self._owed.update(address.ref for address in self._notes)
                 return
             is_orphaning = self._options.deletion.cascade == "orphan"
-            yield from self._name_old_pods(going=() if is_orphaning else pruned)
+            yield from self._report_old_pods(going=() if is_orphaning else pruned)
         has_readers = any(map(self._changes.read_by, self._workloads.values()))
         is_idle = not (has_readers or self._owed or self._history.failed())
         if is_idle and self._options.restart_dependents and not self._options.with_changes:
-            self._explain_that_none_was_due()
+            self._explain_no_restart()
             if self._options.restart_dependents == "input" and not self._workloads:
-                # The notes stay, so that a run with `=namespace` can follow.
-                self._owed.update(self._changes.rotated())
+                # Keep the annotations, so that a run with `=namespace` can follow.
+                changes = self._changes.by_ref.items()
+                self._owed.update(ref for ref, change in changes if not change.is_creation)
 
     def remove_notes(self) -> None:
-        """Removes the note from each Secret or ConfigMap whose restarts are done."""
-        done = [ref for ref in self._changes.noted() if ref not in self._owed]
+        """Removes `restart-pending` from each Secret or ConfigMap whose restarts are done."""
+        done = [address for address in self._notes if address.ref not in self._owed]
         in_parallel(self._remove_note, done, self._session.workers)
 
-    def _catch_up(self) -> None:
-        """Takes in what has been applied. Data comes before the workloads of its wave."""
+    def _read_history(self) -> None:
+        """Updates the changes and workloads with the objects applied since the last call."""
         every = self._history.of(Applied)
-        new, self._taken_in = every[self._taken_in :], len(every)
-        for applied in new:
+        new, self._events_seen = every[self._events_seen :], len(every)
+        for applied in new:  # a wave's Secrets and ConfigMaps come before its workloads
             target, before, after = applied.target, applied.before, applied.after
             has_new_pods = applied.action in ("created", "recreated")
             if target.ref.group_kind in DATA_KINDS:
                 if self._options.restart_dependents:
-                    self._changes.note(target.address, before, after)
+                    self._changes.add(target.address, before, after)
+                    if text := annotations(after).get(RESTART_PENDING):
+                        self._notes[target.address] = text
             elif target.ref.group_kind in RESTARTABLE:
                 self._workloads[target.address] = after
                 if has_new_pods := replaces_all_pods(before, after, self._options.deletion.cascade):
-                    self._dealt_with[target.address] = self._changes.stamp_due(after)
+                    self._restarted_for[target.address] = self._changes.stamp_due(after)
             if has_new_pods and target.ref.group_kind not in DATA_KINDS:
-                self._newer_than[target.ref] = self._changes.refs()
+                self._newer_than[target.ref] = list(self._changes.by_ref)
 
-    def _note_what_is_owed(self, pruned: Collection[ObjectRef]) -> None:
+    def _find_owed_restarts(self, pruned: Collection[ObjectRef]) -> None:
         applied, failed = {address.ref for address in self._workloads}, self._history.failed()
         for target in self._history.targets():
             if target.ref.group_kind in RESTARTABLE and target.ref not in applied:
@@ -134,37 +140,38 @@ class Restarts:
             if address.ref in failed:
                 self._owed |= self._changes.read_by(workload).keys()
 
-    def _name_old_pods(
+    def _report_old_pods(
         self, excused: Collection[ObjectRef] = (), going: Collection[ObjectRef] = ()
     ) -> Iterator[Failed]:
-        """Reports each pod with old data, as people revoke the old password if the run succeeds."""
+        """Reports the pods with old data, as users revoke an old password if the run succeeds."""
         rolling = (at.ref for at, obj in self._workloads.items() if not what_keeps_old_pods(obj))
         old = OldPods(self._session, self._changes, {*going, *rolling}, excused, self._newer_than)
         if self._options.waits:
             timeout = 0 if self._history.failed() else self._options.timeout
             for ref, problem in old.wait_for_the_last(timeout, self._listener.note).items():
-                yield self._fail(self._changes.address_of(ref), problem.text, [ref])
+                yield self._fail(self._changes.by_ref[ref].address, problem.text, [ref])
         else:
             for ref, problem in old.that_will_stay().items():
                 self._owed.update([ref] if problem.is_certain else [])
                 self._listener.warn(f"{self._history.name_of(ref)}: {problem.text}")
 
     def _roll(self, address: Address, stamp: str) -> Restarted | Failed | None:
-        self._dealt_with[address] = stamp
-        self._newer_than.pop(address.ref, None)  # its new pods are known by the stamp
+        self._restarted_for[address] = stamp
+        self._newer_than.pop(address.ref, None)  # from now on, the stamp tells new pods from old
         state = self._workloads[address]
         try:
             state = state if self._options.dry_run else roll(self._session.client, address, stamp)
         except ObjectError as error:
             why = f"could not be restarted: {error}"
             return self._fail(address, why, self._changes.read_by(state))
-        # It gets the stamp all the same, so that it rolls when it is let go.
+        # A workload that holds its pods back, such as a paused one, restarts only when released.
         return None if what_keeps_old_pods(state) else Restarted(address, state)
 
-    def _readers_outside(
-        self, data: Sequence[ObjectRef], *, must_list: bool
-    ) -> tuple[dict[Address, Object], list[Failed]]:
-        """The live workloads outside the input that read a changed key of this data."""
+    def _readers_outside(self) -> tuple[dict[Address, Object], list[Failed]]:
+        """Returns the workloads outside the input that read a changed key, and failed listings."""
+        changes = self._changes.by_ref
+        # The run that left a note may have had more workloads in its input than this one.
+        data = [ref for ref in changes if self._is_namespace_wide or changes[ref].had_a_note]
         users, in_input = Users(self._session), {each.ref for each in self._history.targets()}
         users.look_up({ref.namespace for ref in data}, RESTARTABLE)
         readers: dict[Address, Object] = {}
@@ -177,10 +184,9 @@ class Restarts:
                     if is_outside and ref in self._changes.read_by(obj):
                         readers[resource.address_of(obj)] = obj
             except ApiError as error:
-                if must_list or error.code != 403:
+                if self._is_namespace_wide or error.code != 403:
                     why = f"the {resource} that read it could not be listed: {error}"
-                    failure = self._fail(self._changes.address_of(ref), why, [ref])
-                    failures.setdefault(ref.namespace, failure)
+                    failures.setdefault(ref.namespace, self._fail(changes[ref].address, why, [ref]))
         return readers, list(failures.values())
 
     def _fail(self, address: Address, why: str, data: Collection[ObjectRef]) -> Failed:
@@ -195,11 +201,11 @@ class Restarts:
                 f"restarted; the next run with {flag} does that"
             )
 
-    def _explain_that_none_was_due(self) -> None:
+    def _explain_no_restart(self) -> None:
         why = "no workload in the input reads a key that changed; --restart-dependents=namespace"
-        if not self._changes.refs():
+        if not self._changes.by_ref:
             why = "no data has changed"
-        elif self._options.restart_dependents == "namespace":
+        elif self._is_namespace_wide:
             why = "no Deployment, StatefulSet or DaemonSet reads a key that changed"
         elif self._workloads:
             why += " also looks outside the input; this time, use `kubectl rollout restart`"
@@ -207,10 +213,13 @@ class Restarts:
             why += " rolls the live ones, even now"
         self._listener.note(f"note: nothing was restarted, as {why}")
 
-    def _remove_note(self, ref: ObjectRef) -> None:
+    def _remove_note(self, address: Address) -> None:
+        path = format_pointer(("metadata", "annotations", RESTART_PENDING))
+        text = self._notes[address]
+        patch = [{"op": "test", "path": path, "value": text}, {"op": "remove", "path": path}]
         try:
-            self._changes.remove_note(ref, self._session.client, self._options.updater)
+            self._session.client.patch(address, patch, WriteOptions(self._options.updater))
         except ApiError as error:
-            if not error.may_be_stale:  # that would be another run's newer note
-                name = self._history.name_of(ref)
+            if not error.may_be_stale:  # otherwise another run has changed the note
+                name = self._history.name_of(address.ref)
                 self._listener.warn(f"{name}: cannot remove {RESTART_PENDING}: {error}")

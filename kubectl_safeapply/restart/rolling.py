@@ -4,7 +4,7 @@ from datetime import datetime, timezone
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Client, WriteOptions
-from kubectl_safeapply.kube.objects import annotations, metadata
+from kubectl_safeapply.kube.objects import annotations, uid_of
 from kubectl_safeapply.kube.paths import Object, as_map, get_at
 from kubectl_safeapply.kube.resources import Address
 from kubectl_safeapply.kube.workloads import TEMPLATE
@@ -17,9 +17,9 @@ def _restarted_at(workload: Object | None) -> str | None:
 
 
 def is_stamped_since(pod: Object, stamp: str) -> bool:
-    """Whether a pod or a template is from a restart since then, by us or by hand.
+    """Whether the `restartedAt` annotation of a pod or template is at or after `stamp`.
 
-    A time in the future comes from a wrong clock, and proves nothing.
+    A later time that lies in the future comes from a wrong clock, and does not count.
     """
     texts = (stamp, annotations(pod).get(_RESTARTED_AT) or "")
     try:
@@ -30,7 +30,7 @@ def is_stamped_since(pod: Object, stamp: str) -> bool:
 
 
 def has_lost_its_restart(ours: Object, live: Object) -> bool:
-    """Whether a workload has gone back to a template from before the restart that `ours` has."""
+    """Whether the live workload was rolled back to before the restart that `ours` shows."""
     stamp = _restarted_at(ours)
     if not stamp or stamp == _restarted_at(live):
         return False
@@ -38,10 +38,10 @@ def has_lost_its_restart(ours: Object, live: Object) -> bool:
 
 
 def replaces_all_pods(before: Object | None, after: Object, cascade: str) -> bool:
-    """Whether an apply has done a restart's work."""
+    """Whether the apply from `before` to `after` replaces every pod, so no restart is needed."""
     if before is None:
         return True
-    if metadata(before).get("uid") != metadata(after).get("uid") and cascade != "orphan":
+    if uid_of(before) != uid_of(after) and cascade != "orphan":
         return True
     # In the middle of a rollout, the new template may be one that the old pods have already.
     return get_at(before, TEMPLATE) != get_at(after, TEMPLATE) and not is_in_mid_rollout(before)
@@ -55,7 +55,7 @@ def is_in_mid_rollout(workload: Object) -> bool:
 
 
 def roll(client: Client, address: Address, stamp: str) -> Object:
-    """Restarts a workload, and returns its new state. The stamp tells nothing of the data."""
+    """Restarts a workload by setting `restartedAt` to `stamp`, and returns its new state."""
     patch = {"spec": {"template": {"metadata": {"annotations": {_RESTARTED_AT: stamp}}}}}
     try:
         return client.patch(address, patch, WriteOptions("kubectl-rollout")).object
