@@ -1,4 +1,4 @@
-"""Every reason for `--force` not to delete an object. Each text follows the words "but --force"."""
+"""The guards that stop `--force` from deleting an object. Each reason follows "but --force"."""
 
 from kubectl_safeapply.cluster.own_rights import depends_on
 from kubectl_safeapply.deletion.gate import Case
@@ -52,7 +52,7 @@ def _would_lose_what_it_owns(obj: Object, case: Case) -> str | None:
     return why and f"does not recreate it, as {why}"
 
 
-# The object comes back with its marks, its owners and its users, so those don't stop this one.
+# Unlike a prune, these ignore marks to keep, owners and users, as the object is created again.
 RECREATION = (
     *(has_changed, _is_never_recreated, _would_lose_its_claims, _may_linger),
     *(_would_lose_what_it_owns, _may_give_our_rights),

@@ -1,4 +1,4 @@
-"""`--force`: deleting an object whose immutable field must change, and creating it anew."""
+"""The steps of `--force`: check, back up, delete and create, and restore if the create fails."""
 
 import contextlib
 from collections.abc import Callable
@@ -41,27 +41,27 @@ from kubectl_safeapply.recreate.turns import SECONDS_OF_PATIENCE, Turns
 
 
 class Means(NamedTuple):
-    """What it takes to recreate one object."""
+    """The parts of a run that `--force` needs to recreate one object."""
 
     context: Context
     backup: Backup
     turns: Turns
     ties: Ties
 
-    def case_of(self, doomed: Object) -> Case:
-        going = [ObjectRef.of(doomed)]
-        return Case(self.context, self.ties, doomed, in_input=self.ties.written, going=going)
+    def case_of(self, obj: Object) -> Case:
+        going = [ObjectRef.of(obj)]
+        return Case(self.context, self.ties, obj, in_input=self.ties.written, going=going)
 
 
 class Recreated(NamedTuple):
     reply: Reply
-    is_the_replacement: bool = True  # or else the old object again, or another writer's
+    is_the_replacement: bool = True  # false if we restored the old object, or found one there
 
 
 def refuse_to_recreate(replacement: Replacement, means: Means) -> None:
-    """Refuses what no recreation may do, before any write."""
-    _refuse(reason_to_spare(replacement.old, RECREATION, means.case_of(replacement.old)))
-    refuse_unsafe_replacement(replacement.new, replacement.plan, means.context.options)
+    """Raises if `--force` must not recreate the object. It writes nothing."""
+    _raise_if_spared(reason_to_spare(replacement.old, RECREATION, means.case_of(replacement.old)))
+    refuse_unsafe_replacement(replacement, means.context.options)
 
 
 class Recreation:
@@ -75,43 +75,43 @@ class Recreation:
         self._address = self._plan.target.address
         self._write = means.context.write
         self._to_restore = replacement.old
-        self._held = replacement.new  # with all that other writers have put in it
+        self._complete = replacement.new  # gains the keys that other writers add meanwhile
         self._why_not_deleted = "it is still there"
         self._probe = without_held_addresses(replacement.new, replacement.old)
 
     def try_out(self) -> Reply:
-        """Sends each of its writes as a dry run."""
-        self._check()
-        self._save(self._old)
+        """Sends the create, the backup and the delete as dry runs, and returns the new object."""
+        self._check_replacement()
+        self._back_up(self._old)
         self._send_delete(self._old)
         return Reply(self._preview(), ())
 
     def carry_out(self) -> Recreated:
         with self._turns.turn():
-            self._check()
+            self._check_replacement()
             if self._replacement.holds_data:
                 with self._turns.uninterrupted():
                     self._delete_old()
                     return self._finish(self._create_or_restore())
-            # Other kinds can take minutes to go.
+            # Other kinds can take minutes to be deleted, so Ctrl-C may interrupt that wait.
             self._delete_old()
             with self._turns.uninterrupted():
                 return self._finish(self._create_or_restore())
 
     def resume(self, present: Object | None) -> Recreated:
-        """Finishes a run that was cut short after its delete. `present` has the name now."""
+        """Finishes a recreation that was killed after its delete. `present` is the live object."""
         with self._turns.turn(), self._turns.uninterrupted():
             if present and same(self._replacement.completed(present, self._backup.name), present):
                 return self._finish(Recreated(Reply(present, ()), is_the_replacement=False))
             return self._finish(self._create_or_restore())
 
-    def _check(self) -> None:
-        """Refuses unless the server would take the replacement."""
+    def _check_replacement(self) -> None:
+        """Raises unless a dry run shows that the server would accept the replacement."""
         dry_run = self._write._replace(dry_run=True)
         try:
-            self._within_quota(partial(self._client.create, self._address, self._probe, dry_run))
+            self._retry_on_quota(partial(self._client.create, self._address, self._probe, dry_run))
         except ApiError as error:
-            # The name is looked up last, after validation and admission.
+            # AlreadyExists is a pass, as the server checks the name after validation and admission.
             if error.reason != "AlreadyExists":
                 why = self._plan.describe(error)
                 text = f"was kept, as its replacement would be refused: {why}"
@@ -120,11 +120,11 @@ class Recreation:
             refuse_overwrite(replace(self._plan, after=self._preview()), self._options)
 
     def _preview(self) -> Object:
-        with contextlib.suppress(ApiError):  # not every kind can take another name
+        with contextlib.suppress(ApiError):  # some kinds refuse the dry run's random name
             return as_if_created(self._probe, self._address, self._client, self._write)
         return self._replacement.new
 
-    def _within_quota(self, write: Callable[[], Value]) -> Value:
+    def _retry_on_quota(self, write: Callable[[], Value]) -> Value:
         """Retries a write while the quota may still count an object that was just deleted."""
         for _ in polls(SECONDS_OF_PATIENCE if self._turns.has_deleted else 0):
             try:
@@ -135,13 +135,13 @@ class Recreation:
                 refusal = error
         raise refusal
 
-    def _save(self, obj: Object) -> None:
-        if not fields_not_from_manifest(self._held, self._plan):
+    def _back_up(self, obj: Object) -> None:
+        if not fields_not_from_manifest(self._complete, self._plan):
             return
         try:
             if not self._address.namespace:
                 raise ObjectError("it has no namespace")
-            self._within_quota(partial(self._backup.save, obj))
+            self._retry_on_quota(partial(self._backup.save, obj))
         except ObjectError as error:
             raise reworded(
                 error,
@@ -149,24 +149,24 @@ class Recreation:
                 f"hold them meanwhile can't be made: {error}",
             ) from None
 
-    def _save_and_leave_room(self) -> None:
-        """Makes the backup. Under a quota, that may take the place which `_check` found free."""
-        self._save(self._old)
+    def _back_up_within_quota(self) -> None:
+        """Makes the backup, and checks that a quota on Secrets still allows the replacement."""
+        self._back_up(self._old)
         if not (self._backup.exists and is_secret(self._old)):
             return
         try:
             self._client.create(self._address, self._probe, self._write._replace(dry_run=True))
         except ApiError as error:
             if error.exceeds_quota:
-                # The replacement then needs the place of the old Secret. Go on only if the quota's
-                # controller proves, on the backup, that it frees a place in time.
+                # The backup took the last free place, so the replacement needs the old Secret's.
+                # Delete the backup once, to test that the quota frees a place in time.
                 self._backup.discard()
                 self._turns.has_deleted = True
-                self._check()
-                self._save(self._old)
+                self._check_replacement()
+                self._back_up(self._old)
 
     def _delete_old(self) -> None:
-        self._save_and_leave_room()
+        self._back_up_within_quota()
         try:
             timeout = self._delete(self._old)
         except ObjectError:
@@ -174,38 +174,41 @@ class Recreation:
             raise
         self._wait_until_gone(self._old, timeout)
 
-    def _delete(self, doomed: Object) -> float:
-        """Deletes the object, and returns how long to wait. Raises only if it surely stays."""
+    def _delete(self, obj: Object) -> float:
+        """Deletes the object, and returns the seconds to wait for it to go.
+
+        It raises only if the object is sure not to have been deleted.
+        """
         timeout = self._options.timeout
         try:
-            self._send_delete(doomed)
+            self._send_delete(obj)
         except (ApiError, ClusterError, UnconfirmedWriteError) as error:
             if isinstance(error, ApiError) and error.is_the_servers and not error.may_have_acted:
                 raise
-            # The answer leaves it open whether the object has gone. The create finds out.
+            # The delete may or may not have happened. The create that follows will show which.
             timeout, self._why_not_deleted = 0, self._describe(error)
         self._turns.note_deleted(self._plan.target.name)
         return timeout
 
-    def _send_delete(self, doomed: Object) -> None:
+    def _send_delete(self, obj: Object) -> None:
         context, deletion = self._means.context, self._options.deletion
         if self._replacement.holds_data and deletion.cascade == "foreground":
-            # Its readers must not wait for the garbage collector.
+            # Keep a Secret or ConfigMap missing only briefly: don't wait for its dependents.
             context = context.with_options(deletion=deletion._replace(cascade="background"))
-        case = self._means.case_of(doomed)._replace(context=context)
-        _refuse(delete_unless_spared(self._address, doomed, RECREATION, case))
+        case = self._means.case_of(obj)._replace(context=context)
+        _raise_if_spared(delete_unless_spared(self._address, obj, RECREATION, case))
 
-    def _wait_until_gone(self, doomed: Object, timeout: float) -> None:
+    def _wait_until_gone(self, obj: Object, timeout: float) -> None:
         if timeout:
             with contextlib.suppress(ApiError, ClusterError):
-                wait_until_gone(self._client, self._address, metadata(doomed)["uid"], timeout)
+                wait_until_gone(self._client, self._address, metadata(obj)["uid"], timeout)
 
     def _create_or_restore(self) -> Recreated:
         marked = self._backup.marking(self._replacement.new)
         create = partial(self._client.create, self._address, marked, self._write)
         for _ in self._turns.polls(self._options.timeout):
             try:
-                return Recreated(self._within_quota(create))
+                return Recreated(self._retry_on_quota(create))
             except (ApiError, ClusterError) as error:
                 name_is_taken = isinstance(error, ApiError) and error.reason == "AlreadyExists"
                 why = self._describe(error)
@@ -214,10 +217,10 @@ class Recreation:
             with contextlib.suppress(ApiError, ClusterError):
                 if self._client.get(self._address, metadata_only=True):
                     break  # the create took effect after all, or the delete did not
-        return self._put_back(why, name_is_taken=name_is_taken)
+        return self._recover(why, name_is_taken=name_is_taken)
 
-    def _put_back(self, why: str, *, name_is_taken: bool) -> Recreated:
-        """Gets the old object's data back into the cluster, after the create failed for `why`."""
+    def _recover(self, why: str, *, name_is_taken: bool) -> Recreated:
+        """Gets the old object's data back into the cluster. `why` tells why the create failed."""
         problem, present = f"was not recreated, as the delete failed: {self._why_not_deleted}", None
         for _ in polls(SECONDS_OF_PATIENCE):
             try:
@@ -244,10 +247,10 @@ class Recreation:
         return self._client.create(self._address, old, self._write._replace(validation="Ignore"))
 
     def _merge_back(self, present: Object) -> Reply:
-        """Gives an object that another writer has just created the entries that only we hold."""
+        """Adds the old object's entries to `present`, which was created since the delete."""
         if not self._replacement.holds_data or uid_of(present) == uid_of(self._old):
             return Reply(present, ())
-        whole = with_entries_of_others(present, self._held, self._plan)
+        whole = with_entries_of_others(present, self._complete, self._plan)
         if same(whole, present):
             return Reply(present, ())
         try:
@@ -255,23 +258,21 @@ class Recreation:
         except ApiError as error:
             if not error.is_about_immutable_field:
                 raise
-        self._to_restore = self._held = whole
-        self._save(whole)
+        self._to_restore = self._complete = whole
+        self._back_up(whole)
         try:
             self._wait_until_gone(present, self._delete(present))
         except MovedOnError:
-            return self._put_back("its name was taken", name_is_taken=True).reply
+            return self._recover("its name was taken", name_is_taken=True).reply
         return self._restore()
 
     def _finish(self, done: Recreated) -> Recreated:
-        """Returns others' keys to their owners and deletes the backup, once the object is back."""
+        """Gives other managers their keys' ownership back, and deletes the backup."""
         keys = [at for at in self._replacement.irreplaceable if self._replacement.holds_data]
         state = ConditionalWriter(self._client, self._address, done.reply.object)
-        returned = partial(
-            with_former_owners, old=self._old, keys=keys, manager=self._write.manager
-        )
+        amend = partial(with_former_owners, old=self._old, keys=keys, manager=self._write.manager)
         try:
-            self._backup.release(state, returned)
+            self._backup.release(state, amend)
         except ApiError as error:
             raise ObjectError(f"{error}; run the command again to finish") from None
         return done._replace(reply=done.reply._replace(object=state.live or done.reply.object))
@@ -280,7 +281,7 @@ class Recreation:
         return self._plan.describe(error) if isinstance(error, ApiError) else str(error)
 
 
-def _refuse(spared: Spared | None) -> None:
+def _raise_if_spared(spared: Spared | None) -> None:
     if spared and spared.guard is has_changed:
         raise MovedOnError(spared.why)
     if spared:

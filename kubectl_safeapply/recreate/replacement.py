@@ -1,4 +1,4 @@
-"""Objects made fit to be created again, and what the server would make of them."""
+"""Builds the object that `--force` creates, and refuses one that would lose values."""
 
 import json
 import os
@@ -75,7 +75,7 @@ _SHARED_MAPS: list[Path] = [
 
 @holds_values
 class Replacement:
-    """The object that is to take the place of `old`, which is the live one or that in a backup."""
+    """The object that is to replace `old`, which is the live object or comes from a backup."""
 
     def __init__(self, plan: Plan, old: Object, options: ApplyOptions) -> None:
         self.plan, self.old = plan, old
@@ -85,10 +85,10 @@ class Replacement:
         self._may_recreate = options.force
 
     def completed(self, present: Object, backup: str) -> Object:
-        """An object that has taken the name since the delete, with what the backup gives back."""
+        """Returns `present`, created since the delete, plus the entries only the backup has."""
         if is_marked(present):
             return present  # it is the earlier run's replacement
-        self._refuse_rival_values(present, backup)
+        self._refuse_conflicting_values(present, backup)
         if not self.holds_data:
             return present
         whole = with_entries_of_others(present, self.new, self.plan)
@@ -99,13 +99,13 @@ class Replacement:
             )
         return whole
 
-    def _refuse_rival_values(self, present: Object, backup: str) -> None:
-        """Refuses a create-only value that differs now, as it may be a guess or a rotation."""
+    def _refuse_conflicting_values(self, present: Object, backup: str) -> None:
+        """Refuses a create-only value that differs from the backup's, as either may be right."""
         pinned = paths_below(present, self.plan.target.create_only) & set(self.irreplaceable)
-        if rivals := [at for at in pinned if get_at(present, at) not in ("", get_at(self.new, at))]:
+        if paths := [at for at in pinned if get_at(present, at) not in ("", get_at(self.new, at))]:
             raise ObjectError(
                 f"a --force that was cut short left {backup}, which has another value "
-                f"for {', '.join(sorted(map(format_path, rivals)))}; delete that backup to keep "
+                f"for {', '.join(sorted(map(format_path, paths)))}; delete that backup to keep "
                 "the live value, or this object to get the old one back, and run the command again"
             )
 
@@ -114,7 +114,7 @@ def creatable(obj: Object) -> Object:
     obj = without_server_metadata(obj)
     if ObjectRef.of(obj).group_kind == JOB and not get_at(obj, ("spec", "manualSelector")):
         # The server makes these from the uid and the name, and refuses any others.
-        obj = without_path(obj, ("spec", "selector"))
+        obj = without_path(obj, _SELECTOR)
         for label in _JOB_LABELS:
             obj = without_path(obj, ("metadata", "labels", label))
             obj = without_path(obj, ("spec", "template", "metadata", "labels", label))
@@ -122,7 +122,7 @@ def creatable(obj: Object) -> Object:
 
 
 def as_if_created(obj: Object, address: Address, client: Client, options: WriteOptions) -> Object:
-    """The object with the server's defaults, from a dry run under a name that is not in use."""
+    """Returns the object with the server's defaults, from a dry run under an unused name."""
     name = f"dry-run-{os.urandom(8).hex()}"
     probe = with_metadata(creatable(obj), name=name)
     made = client.create(address, probe, options._replace(dry_run=True)).object
@@ -134,12 +134,12 @@ def _replacement_for(plan: Plan, live: Object, options: ApplyOptions) -> Object:
     if plan.target.ref.group_kind in DATA_KINDS:
         return without_server_metadata(plan.after)
     if not was_applied(live, options):
-        # No record tells which of its fields the manifest has dropped, so all of them are kept.
-        # A selector is one field, though a client-side apply merges it.
+        # With no earlier apply, we can't tell which fields the manifest has dropped, so keep all.
+        # But take the manifest's selector whole, although a client-side apply would merge it.
         selector = get_at(plan.target.desired, _SELECTOR)
         whole = replace_at(plan.after, {_SELECTOR: selector} if selector else {})
         return _without_stale_assignments(creatable(whole), plan.target.desired)
-    # The server has filled the live object with values of its own, such as a Job's selector.
+    # Start from the manifest, as the live object has server-set values such as a Job's selector.
     target = plan.target
     wanted = plan.applied if isinstance(plan, HandOver | ApplyServerSide) else target.initial
     desired = with_live_values(wanted, live, target.create_only, target.schema)
@@ -147,7 +147,7 @@ def _replacement_for(plan: Plan, live: Object, options: ApplyOptions) -> Object:
 
 
 def _without_stale_assignments(obj: Object, manifest: Object) -> Object:
-    """Leaves out what the cluster gave to the old object, and is to choose anew for the new one."""
+    """Drops a Pod's `nodeName` or a Service's outdated `clusterIPs`, if the manifest lacks it."""
     kind, spec = ObjectRef.of(obj).group_kind, as_map(obj.get("spec"))
     has_new_address = as_list(spec.get("clusterIPs"))[:1] != [spec.get("clusterIP")]
     field = {POD: "nodeName", SERVICE: "clusterIPs" if has_new_address else ""}.get(kind)
@@ -157,7 +157,7 @@ def _without_stale_assignments(obj: Object, manifest: Object) -> Object:
 
 
 def fields_not_from_manifest(replacement: Object, plan: Plan) -> list[Path]:
-    """The values that would be lost with the replacement: others' keys, and create-only ones."""
+    """Returns the paths of the keys or credentials whose values the manifest can't bring back."""
     target = plan.target
     if target.ref.group_kind in DATA_KINDS:
         paths = [(name, key) for name in DATA_SECTIONS for key in as_map(replacement.get(name))]
@@ -170,21 +170,21 @@ def fields_not_from_manifest(replacement: Object, plan: Plan) -> list[Path]:
     ]
 
 
-def refuse_unsafe_replacement(replacement: Object, plan: Plan, options: ApplyOptions) -> None:
-    """Refuses to lose what a backup can't bring back, or to run a container a second time."""
-    target = plan.target
+def refuse_unsafe_replacement(replacement: Replacement, options: ApplyOptions) -> None:
+    """Refuses to lose what no backup restores, or to rerun a container the manifest lacks."""
+    plan, target, new = replacement.plan, replacement.plan.target, replacement.new
     if _is_only_a_part(plan, options):
         raise ObjectError(
             "was kept, as this --field-manager applies only a part of it; "
             "recreate it from its whole manifest"
         )
-    if target.ref.group_kind in DATA_KINDS:
+    if replacement.holds_data:
         return
-    restorable = credentials_from(replacement, target).values()
+    restorable = _credentials_from(new, target).values()
     updated = without(plan.after, ["status"])
-    # A credential that a webhook has added belongs to no manager, and the replacement gets it too.
+    # Credentials that a webhook added are safe: no manager owns them, and it adds them again.
     at_stake = [
-        *(get_at(replacement, at) for at in fields_not_from_manifest(replacement, plan)),
+        *(get_at(new, at) for at in replacement.irreplaceable),
         *(value for _, value in scalars(_written_by_others(plan, options))),
     ]
     extra = [
@@ -192,10 +192,10 @@ def refuse_unsafe_replacement(replacement: Object, plan: Plan, options: ApplyOpt
         for at in fields_not_from_manifest(updated, plan)
         if get_at(updated, at) in at_stake and get_at(updated, at) not in restorable
     ]
-    if target.ref.group_kind in (JOB, POD) and (pod := pod_spec_path(replacement)):
+    if target.ref.group_kind in (JOB, POD) and (pod := pod_spec_path(new)):
         ours, theirs = (
             {each.get("name") for each in as_list(get_at(obj, (*pod, "containers")))}
-            for obj in (target.desired, replacement)
+            for obj in (target.desired, new)
         )
         extra += [f"the container {name}" for name in sorted(theirs - ours)]
     if extra:
@@ -206,7 +206,7 @@ def refuse_unsafe_replacement(replacement: Object, plan: Plan, options: ApplyOpt
 
 
 def _is_only_a_part(plan: Plan, options: ApplyOptions) -> bool:
-    """Whether the user's own field manager applies less of the object than our usual one did."""
+    """Whether a custom `--field-manager` applies only part of what was applied before."""
     if options.applier == SERVER_SIDE_MANAGER:
         return False
     usual = applied_fields(read_entries(plan.live or {}), SERVER_SIDE_MANAGER)
@@ -215,15 +215,15 @@ def _is_only_a_part(plan: Plan, options: ApplyOptions) -> bool:
 
 
 def _written_by_others(plan: Plan, options: ApplyOptions) -> Object:
-    """The part of the live object that other managers own. With no managedFields, it is all."""
+    """Returns the live fields that other managers own, or all if there are no managedFields."""
     live, us = plan.live or {}, (options.updater, options.applier)
     entries = read_entries(live)
     theirs = {path for entry in entries if entry.manager not in us for path in entry.fields}
     return extract(live, theirs, plan.target.schema) if entries else live
 
 
-def credentials_from(old: Object, target: Target) -> dict[Path, str]:
-    """The old object's values for the manifest's create-only credentials."""
+def _credentials_from(old: Object, target: Target) -> dict[Path, str]:
+    """Returns the manifest's credentials by path, with `old`'s values for the create-only ones."""
     pointers = [*target.create_only, *create_only_pointers(old)]
     pinned = with_live_values(target.recorded, old, pointers, target.schema)
     values = {at: get_at(pinned, at) for at in target.findings.fields}
@@ -231,19 +231,20 @@ def credentials_from(old: Object, target: Target) -> dict[Path, str]:
 
 
 def as_trusted(held: Object, target: Target) -> Object:
-    """What may be taken from a backup. Whoever can write a Secret could have forged it.
+    """Returns the object to restore from `held`, the copy in a backup.
 
-    So restore only data and credentials from it, never a spec.
+    Anyone who can write Secrets can forge a backup. So take only a Secret or ConfigMap whole. For
+    other kinds, take the manifest with the backup's create-only credentials.
     """
     if target.ref.group_kind in DATA_KINDS:
         return held
-    old = target.writable(replace_at(target.recorded, credentials_from(held, target)))
+    old = target.writable(replace_at(target.recorded, _credentials_from(held, target)))
     old = with_annotation(old, CREATE_ONLY, annotations(held).get(CREATE_ONLY))
     return with_metadata(as_map(without_nulls(old)), uid=uid_of(held))
 
 
 def with_former_owners(obj: Object, old: Object, keys: Collection[Path], manager: str) -> Object:
-    """The object with `keys` given back to their managers in `old`, as a create makes all ours."""
+    """Returns the object with `keys` owned by their managers in `old`, and not by `manager`."""
     entries = read_entries(obj, subresource=None)
     former = [entry for entry in read_entries(old) if not entry.fields.isdisjoint(keys)]
     ours = {
@@ -257,13 +258,16 @@ def with_former_owners(obj: Object, old: Object, keys: Collection[Path], manager
 
 
 def with_entries_of_others(present: Object, replacement: Object, plan: Plan) -> Object:
-    """The object with others' entries and old create-only values. The next plan does the rest."""
+    """Returns `present` with what `replacement` has from outside the manifest.
+
+    That is other writers' keys, labels, annotations and owners, and the create-only values.
+    """
     target, whole = plan.target, present
     for path in _SHARED_MAPS:
         ours = [RECORD, *as_map(get_at(target.desired, path))]
         if others := without(as_map(get_at(replacement, path)), ours):
             whole = replace_at(whole, {path: others | as_map(get_at(present, path))})
-    # The old owners come back only if there are no new ones, as one of each could be a controller.
+    # Restore the old owners only if there are no new ones, as an object has at most one controller.
     owners = metadata(replacement).get("ownerReferences")
     if owners and "ownerReferences" not in metadata(present):
         whole = with_metadata(whole, ownerReferences=owners)
@@ -271,7 +275,7 @@ def with_entries_of_others(present: Object, replacement: Object, plan: Plan) -> 
 
 
 def without_held_addresses(replacement: Object, live: Object) -> Object:
-    """The Service without the ports and address that a dry run would find taken by the old one."""
+    """Returns a Service without the live one's node ports and IPs, which would fail a dry run."""
     spec, old = as_map(replacement.get("spec")), as_map(live.get("spec"))
     if ObjectRef.of(live).group_kind != SERVICE or not spec.get("ports"):
         return replacement
@@ -284,6 +288,7 @@ def without_held_addresses(replacement: Object, live: Object) -> Object:
 
 
 def restorable(plan: Plan, live: Object) -> Object:
+    """Returns the live object fit to create again, with its last-applied annotation redacted."""
     old = creatable(live)
     record = read_record(live)
     if not (record and is_stripped(record)):

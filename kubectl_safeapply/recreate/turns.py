@@ -1,4 +1,4 @@
-"""Between `--force`'s delete and its create, an object is missing. That gap must stay short."""
+"""Limits the harm of the gap between `--force`'s delete and its create."""
 
 import contextlib
 import threading
@@ -23,7 +23,7 @@ class Turns:
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
-        """Holds the only turn. In parallel, all could pass their dry runs yet exceed a quota."""
+        """Runs one recreation at a time, as parallel ones could together exceed a quota."""
         with self._turn:
             if self._missing:
                 raise ObjectError(f"was kept, as {self._missing} could not be recreated")
@@ -32,7 +32,7 @@ class Turns:
             self._missing = None
 
     def note_deleted(self, name: str) -> None:
-        """Notes that the object is missing. If this turn now fails, no other object gets one."""
+        """Notes that the object is missing. If this recreation fails, later ones are refused."""
         self._missing, self.has_deleted = name, True
 
     @contextlib.contextmanager
@@ -42,7 +42,7 @@ class Turns:
             yield
 
     def polls(self, timeout: float) -> Iterator[None]:
-        """As `observing.polls`, but a run that is told to stop has only a little patience left."""
+        """Like `observing.polls`, but ends `SECONDS_OF_PATIENCE` after the run is told to stop."""
         for _ in polls(max(timeout, SECONDS_OF_PATIENCE)):
             yield
             if self._is_stopping:
@@ -50,7 +50,7 @@ class Turns:
                 return
 
     def stop(self) -> None:
-        """Waits for what is `uninterrupted`, however often the user presses Ctrl-C."""
+        """Refuses new recreations, and waits for an `uninterrupted` block even through Ctrl-C."""
         self._is_stopping = True
         while True:
             with contextlib.suppress(KeyboardInterrupt), self._uninterrupted:
