@@ -1,7 +1,7 @@
 """Finds out from live objects what earlier runs of `--move-to-secrets` have moved."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 from kubectl_safeapply.cluster.api_error import ApiError
@@ -59,7 +59,7 @@ class EarlierMoves:
             return False
         # Without the right to read the Secret, look for a moved workload that names it.
         for kind in () if ref in self._used_by_moved_workloads else (*RESTARTABLE, CRON_JOB):
-            with contextlib.suppress(ApiError):
+            with unless_forbidden():
                 if any(MOVED in annotations(each) for each in self.users.of(ref, [kind])):
                     return True
         return ref in self._used_by_moved_workloads
@@ -72,6 +72,16 @@ class EarlierMoves:
         has_secret = source_of(self.get(secret_of(config_map))) == config_map
         is_split = has_secret and MOVED in annotations(self.get(config_map))
         return is_split or self.is_moved(config_map)
+
+
+@contextlib.contextmanager
+def unless_forbidden() -> Iterator[None]:
+    """Skips a check that the role has no right to make. Any other refusal is an error."""
+    try:
+        yield
+    except ApiError as error:
+        if error.code != 403:
+            raise ObjectError(f"cannot tell what was moved, as a list failed: {error}") from None
 
 
 def is_active_top_level(obj: Object) -> bool:

@@ -201,6 +201,8 @@ def refuse_fresh_start(
     if is_missing and not pinned.isdisjoint(workload.found):
         place = SECRETS, ref.namespace
         listed = list_all(context.session, [place], metadata_only=True)[place]
+        if isinstance(listed, ApiError) and listed.code != 403:
+            raise ObjectError(f"cannot tell what was moved, as Secrets can't be listed: {listed}")
         old = [ObjectRef.of(each) for each in as_list(listed) if source_of(each) == ref]
         if old and all(data_of(earlier.get(each)) != secret["data"] for each in old):
             raise InputError(

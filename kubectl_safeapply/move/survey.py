@@ -1,6 +1,5 @@
 """Reads what the move needs to know from the cluster. It writes nothing."""
 
-import contextlib
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from itertools import chain, count
@@ -28,7 +27,7 @@ from kubectl_safeapply.kube.workloads import (
     what_keeps_old_pods,
     workload_of,
 )
-from kubectl_safeapply.move.earlier import EarlierMoves, is_active_top_level
+from kubectl_safeapply.move.earlier import EarlierMoves, is_active_top_level, unless_forbidden
 from kubectl_safeapply.move.frozen_pods import with_plain_references, would_be_recreated
 from kubectl_safeapply.move.inheritance import (
     credentials_of,
@@ -190,7 +189,7 @@ class Survey(Facts):
         ref, earlier = config_map.ref, self.earlier
         if data_of(config_map.obj) == data_of(earlier.get(ref)) or not earlier.get(ref):
             return None
-        with contextlib.suppress(ApiError):
+        with unless_forbidden():
             running = set(map(workload_of, earlier.users.of(ref, [POD])))
             for reader in (*readers, *earlier.readers_of(secret_of(ref))):
                 if ObjectRef.of(reader) in running and (why := what_keeps_old_pods(reader)):

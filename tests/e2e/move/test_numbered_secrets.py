@@ -9,7 +9,7 @@ from harness.builders import config_map, cron_job, deployment, job, pod, secret
 from harness.canaries import canary
 from harness.cluster import BOTH_MODES, eventually
 from harness.containers import containers_of
-from harness.faulty_relay import through_relay
+from harness.faulty_relay import Reply, through_relay
 from harness.moving import (
     ALL_OF_CFG,
     BACK,
@@ -209,6 +209,13 @@ def test_a_create_only_value_is_not_replaced_when_a_killed_force_has_taken_its_w
     cluster.kubectl("delete", "deployment/web")
     said = cluster.safeapply(web(annotations=pinned), MOVE, "--force", code=1).stderr
     assert f"secret/{OF_WEB}-1 may hold its create-only values" in said
+
+    def fail_lists(request, forward):
+        return Reply(500) if "/secrets?limit" in request.path else forward()
+
+    with through_relay(cluster, fail_lists):
+        said = cluster.safeapply(web(annotations=pinned), MOVE, code=1).stderr
+    assert "cannot tell what was moved" in said
     assert (
         f"{OF_WEB}-1 unchanged" in cluster.safeapply(web(password, annotations=pinned), MOVE).stdout
     )
