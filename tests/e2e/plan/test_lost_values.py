@@ -55,6 +55,8 @@ def test_a_field_stays_create_only_until_that_is_lifted(cluster, mode):
         ("data:\n", "data has no value, which would remove the keys password, user"),
         ("stringData:\n  user: app\n  password: \n", "stringData.password has no value, which"),
         ("stringData:\n  user: app\n  password: |\n", "would remove the key password"),
+        ("stringData: null\n", "would remove the keys password, user"),
+        ("stringData:\n  user: app\n  password: ~\n", "would remove the key password"),
         ("stringData: {user: app, password: }\n", "would remove the key password"),
         ("stringData:\n  <<: {password: }\n  user: app\n", "would remove the key password"),
     ],
@@ -71,10 +73,8 @@ def test_a_value_that_is_merely_absent_removes_nothing(cluster, mode, body, name
 @pytest.mark.parametrize(
     ("body", "left"),
     [
-        ("stringData: null\n", {}),
         ("stringData: {}\n", {}),
         ("", {}),
-        ("stringData:\n  user: app\n  password: ~\n", {"user": "app"}),
         ("stringData:\n  user: app\n  unset:\n", {"user": "app"}),
     ],
 )
