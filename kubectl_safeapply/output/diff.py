@@ -103,36 +103,38 @@ class _Matcher(difflib.SequenceMatcher[str]):
 
     def __init__(self, old: Sequence[str], new: Sequence[str]) -> None:
         super().__init__()
-        self._runs = [difflib.Match(*run) for run in _runs(_common_lines(old, new))]
+        self._runs = [difflib.Match(0, 0, 0)]
+        for run in _common_runs(old, new):
+            a, b, size = self._runs[-1]
+            if (a + size, b + size) == run[:2]:
+                self._runs[-1] = difflib.Match(a, b, size + run.size)
+            else:
+                self._runs.append(run)
         self._runs.append(difflib.Match(len(old), len(new), 0))
 
     def get_matching_blocks(self) -> list[difflib.Match]:
         return self._runs
 
 
-def _common_lines(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, int]]:
-    """The positions of the lines that stay. Those that only one side has need no search."""
+def _common_runs(old: Sequence[str], new: Sequence[str]) -> Iterator[difflib.Match]:
+    """Yields the runs of lines that both sides have. Lines that only one has need no search."""
     numbers = {line: number for number, line in enumerate(set(old) & set(new))}
     old_at, new_at = (
         [at for at, line in enumerate(side) if line in numbers] for side in (old, new)
     )
     left, right = [numbers[old[at]] for at in old_at], [numbers[new[at]] for at in new_at]
-    if left == right:
-        yield from zip(old_at, new_at, strict=True)
-        return
-    from rapidfuzz.distance import Indel, Levenshtein
+    pending = [(0, 0, len(left))]
+    if left != right:
+        from rapidfuzz.distance import Indel, Levenshtein
 
-    edits = (Indel if len(left) * len(right) < _MOST_PAIRS else Levenshtein).editops(left, right)
-    for run in edits.as_matching_blocks():
-        yield from ((old_at[run.a + step], new_at[run.b + step]) for step in range(run.size))
-
-
-def _runs(pairs: Iterator[tuple[int, int]]) -> list[list[int]]:
-    """The runs of matching lines, each as its old start, its new start and its length."""
-    runs: list[list[int]] = []
-    for old_at, new_at in pairs:
-        if runs and runs[-1][0] + runs[-1][2] == old_at and runs[-1][1] + runs[-1][2] == new_at:
-            runs[-1][2] += 1
-        else:
-            runs.append([old_at, new_at, 1])
-    return runs
+        method = Indel if len(left) * len(right) < _MOST_PAIRS else Levenshtein
+        blocks = method.editops(left, right).as_matching_blocks()
+        pending = [(block.a, block.b, block.size) for block in reversed(blocks)]
+    while pending:
+        a, b, size = pending.pop()
+        last = size - 1
+        if size and old_at[a + last] - old_at[a] == last == new_at[b + last] - new_at[b]:
+            yield difflib.Match(old_at[a], new_at[b], size)
+        elif size:  # a line that was left out of the search interrupts the block
+            half = size // 2
+            pending += [(a + half, b + half, size - half), (a, b, half)]

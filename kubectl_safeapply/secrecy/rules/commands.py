@@ -41,7 +41,8 @@ def _program(names: str, before_password: str, example: str) -> TextRule:
     `names` lists the programs between commas. `example` is a command line without the program.
     """
     listed = names.split(", ")
-    program = rf"(?<![\w.-])(?:{'|'.join(listed)})(?=[ \t])"
+    # Each name comes before its lookbehind, as a search is much faster if it starts with a literal.
+    program = "|".join(rf"{name}(?<![\w.-]{name})(?=[ \t])" for name in listed)
 
     def find(text: str, _lowered: str) -> Iterator[Hit]:
         flag_or_end = rf"\s(?:{before_password})|(?P<end>{_END_OF_COMMAND})|{_QUOTED_OPERATOR}"

@@ -22,7 +22,7 @@ CUES = (
     "pass|pw|psk|pat(?![a-z])|secret|token|cred|key|auth|salt|pepper|cookie|licen[sc]e|sig"
     "|community|encrypt|userlist|secure|sensitive"
 )
-_CUE = re.compile(CUES, re.IGNORECASE)
+_CUE = re.compile(CUES)  # for text in lower case, as IGNORECASE is several times slower
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
@@ -100,7 +100,7 @@ def words_of(name: str) -> list[str]:
 @lru_cache(maxsize=8192)
 def hint_of(name: str) -> Hint:
     """Returns a name's hint, from its last word like PASSWORD or KEY and the words around that."""
-    if not _CUE.search(name):
+    if not _CUE.search(name.lower()):
         return Hint.NONE
     if holds_only_credentials(name):
         return Hint.POSSIBLE
@@ -132,7 +132,7 @@ def hint_of(name: str) -> Hint:
 
 
 def strongest_hint_in(text: str) -> Hint:
-    names = re.findall(r"[\w.-]+", text, re.ASCII) if _CUE.search(text) else ()
+    names = re.findall(r"[\w.-]+", text, re.ASCII) if _CUE.search(text.lower()) else ()
     return max(map(hint_of, set(names)), default=Hint.NONE)
 
 

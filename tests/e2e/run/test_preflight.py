@@ -103,7 +103,7 @@ def test_every_sure_failure_is_named_at_once(cluster):
     causes = [
         "immutable",
         "immutable",
-        "Conflict",
+        "Apply failed with 1 conflict",
         "spec.ports[0].port",
         "no match",
         "spec.replica",
@@ -147,7 +147,7 @@ def test_a_refusal_that_could_be_mended_stops_the_run_only_if_nothing_comes_befo
     user = as_user_who_may(cluster, ["get", "create"], "secrets")
     assert "Forbidden" in stopped(cluster, config_map(), db(), user, "--preflight")
     planned = cluster.safeapply("diff", db(), config_map(), user, code=1).stderr
-    assert f"note: configmap/settings: {DOUBT}: Forbidden" in planned
+    assert f"note: configmap/settings: {DOUBT}: Error from server (Forbidden)" in planned
     result = cluster.safeapply(db(), config_map(), user, "--preflight", code=1)
     assert result.stdout == "secret/db created\n" and "Forbidden" in result.stderr
 
@@ -328,3 +328,11 @@ def test_a_value_is_not_sent_unchecked_if_its_schema_never_comes(cluster):
     ):
         result = cluster.safeapply(gadget, plain, code=1)
     assert "no OpenAPI v3 schema" in result.stderr and result.stdout.endswith("/p created\n")
+
+
+def test_backups_are_looked_for_once_and_before_the_first_write(cluster):
+    cluster.safeapply(db(), config_map(), deployment(), "--preflight")
+    requests = [(event["verb"], event["requestURI"]) for event in cluster.audit_events()]
+    looks = [at for at, (_, path) in enumerate(requests) if "safeapply-backup-" in path]
+    assert len(looks) == 3
+    assert max(looks) < min(at for at, (verb, _) in enumerate(requests) if verb == "create")
