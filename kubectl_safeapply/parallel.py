@@ -1,4 +1,4 @@
-"""Running work side by side, in threads that Ctrl-C does not have to wait for."""
+"""Running work in parallel, in daemon threads so that Ctrl-C does not have to wait for them."""
 
 import threading
 import time
@@ -54,9 +54,10 @@ def each_in_parallel(
     workers: int,
     if_cut_short: Callable[[], None] = lambda: None,
 ) -> Iterator[Value]:
-    """As `in_parallel`, but the values of the work that has ended are yielded before any exception.
+    """Like `in_parallel`, but yields the finished values before it raises an exception.
 
-    So a run that is cut short can still tell what it wrote. `if_cut_short` may let more work end.
+    So an interrupted run can report what it wrote. `if_cut_short` is called on an exception, before
+    the values are collected, and may wait for more work to finish.
     """
     ended: dict[int, Value] = {}
 

@@ -1,7 +1,7 @@
 """The temporary Secret that holds an object while `--force` deletes it and creates it again.
 
-Its name follows from the object's, so the next run finds it. The replacement carries a mark until
-the backup has gone, as a run that finds an object unchanged looks no further without one.
+Its name is derived from the object's, so the next run finds it. Until it is deleted, the new object
+has an annotation, the *mark*, without which no run looks for the backup of an unchanged object.
 See docs/reference/formats.md.
 """
 
@@ -51,7 +51,7 @@ def backup_address(ref: ObjectRef) -> Address:
 
 
 def packed(obj: Object) -> Object:
-    """A backup's `data`. Each key of the object is one of its own, so that people can read it."""
+    """Returns a backup's `data`. The object's data keys stay separate, so people can read them."""
     data: Object = {}
     rest = dict(obj)
     for section in _sections(obj):
@@ -64,7 +64,7 @@ def packed(obj: Object) -> Object:
 
 
 def unpacked(backup: Object) -> Object | None:
-    """The object that a backup holds. None if it is no backup, or a damaged one."""
+    """Returns the object in a backup Secret, or None if the Secret is damaged or is no backup."""
     data = as_map(backup.get("data"))
     obj = parse_json_object(decode_base64(data.get(_OBJECT_KEY, "")) or b"")
     if backup.get("type") != _TYPE or not obj or not uid_of(obj):
@@ -91,9 +91,9 @@ def is_marked(obj: Object | None) -> bool:
 
 
 def held_in_backups(session: Session, namespaces: Iterable[str]) -> Iterator[Object]:
-    """The objects that the namespaces' backups hold, as far as the role may read those.
+    """Yields the objects in the namespaces' backups, skipping backups that RBAC hides.
 
-    Each has its backup's uid, so that a forged backup can't get a real object deleted.
+    Each gets its backup's uid, so that a forged backup can't get a real object deleted.
     """
     places = [(SECRETS, namespace) for namespace in sorted(namespaces)]
     lists = list_all(session, places, fields=f"type={_TYPE}", metadata_only=True).values()
@@ -107,7 +107,7 @@ def held_in_backups(session: Session, namespaces: Iterable[str]) -> Iterator[Obj
 
 
 class Backups:
-    """Finds what earlier runs left behind. Any thread may use it."""
+    """Finds the backups that earlier runs left behind. It is thread-safe."""
 
     def __init__(self, session: Session, refs: Iterable[ObjectRef]) -> None:
         self._session, self.client = session, session.client
@@ -117,17 +117,17 @@ class Backups:
         self._without_backup: set[ObjectRef] = set()
 
     def read_ahead(self, refs: Sequence[ObjectRef]) -> None:
-        """Looks for these objects' backups side by side, so that no write has to wait for that."""
+        """Checks in parallel which objects have no backup, so that their writes needn't ask."""
 
         def look(ref: ObjectRef) -> None:
-            with contextlib.suppress(ApiError):  # `find` meets it again, and fails only that object
+            with contextlib.suppress(ApiError):  # the later `find` will fail just this object
                 if self.find(ref) is None:
                     self._without_backup.add(ref)
 
         in_parallel(look, refs, self._session.workers)
 
     def forget(self, ref: ObjectRef) -> None:
-        """Makes `find` look again, as another run has changed the object since."""
+        """Makes `find` ask the server again, for an object that has changed since `read_ahead`."""
         self._without_backup.discard(ref)
 
     def find(self, ref: ObjectRef) -> Object | None:
@@ -140,11 +140,11 @@ class Backups:
         except ApiError as error:
             if error.code != 403:
                 raise
-        self._names_in[ref.namespace] = set()  # this user could not have made one
+        self._names_in[ref.namespace] = set()  # a user who can't read backups can't have made any
         return None
 
     def _listed_in(self, namespace: str) -> set[str] | None:
-        """The names of a namespace's backups, or None if each must be asked for by its name."""
+        """Returns the names of a namespace's backups, or None if each needs a `get` of its own."""
         with self._locks.setdefault(namespace, threading.Lock()):
             if namespace not in self._names_in:
                 self._names_in[namespace] = None
@@ -157,7 +157,7 @@ class Backups:
 
 @holds_values
 class Backup:
-    """One object's backup, which may not exist."""
+    """Reads, writes and deletes one object's backup Secret."""
 
     def __init__(self, backups: Backups, ref: ObjectRef, write: WriteOptions) -> None:
         self._backups = backups
@@ -175,7 +175,7 @@ class Backup:
         return str(backup_address(self._ref).ref)
 
     def look_up(self) -> Object | None:
-        """The object that the backup holds, if an earlier run left one."""
+        """Returns the backed-up object, if an earlier run left a backup."""
         self._secret = self._backups.find(self._ref)
         if self._secret is None:
             return None
@@ -194,7 +194,7 @@ class Backup:
                 self._secret = None if self._write.dry_run else made
                 return
             except ApiError as error:
-                # It may be our own, whose answer was lost, or that of a run beside this one.
+                # A backup may exist, from our own request whose reply was lost or from another run.
                 is_there = error.reason == "AlreadyExists" or error.may_have_acted
                 found = self._client.get(address) if is_there else None
                 if found is None or uid_of(unpacked(found)) != uid_of(obj):
@@ -208,9 +208,10 @@ class Backup:
         return with_annotation(obj, _MARK, self.name if self.exists else None)
 
     def release(self, state: ConditionalWriter, amend: Callable[[Object], Object]) -> None:
-        """Deletes the backup once the object is whole. `amend` is the last change that needs it.
+        """Deletes the backup and then the mark. `amend` is a last edit to the object before that.
 
-        The mark is set first. That fails the delete of any other run that counts on this backup.
+        The mark is set first. This write makes the conditional delete fail in any other run that is
+        about to recreate the object and relies on this backup.
         """
         if self._write.dry_run or is_being_deleted(state.live or {}):
             return
@@ -229,7 +230,7 @@ class Backup:
         try:
             self._client.delete(backup_address(self._ref), request)
         except ApiError as error:
-            if error.code != 409:  # that one is another run's
+            if error.code != 409:  # a conflict means that the backup there now is another run's
                 raise ObjectError(
                     f"its backup {self.name} could not be deleted: {error}; "
                     "run the command again to finish"

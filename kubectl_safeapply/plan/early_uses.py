@@ -1,4 +1,4 @@
-"""Workloads whose pods would wait for ever, as they need what only a later wave creates."""
+"""Refusing workloads whose pods could never start, as they need what a later wave creates."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ _Later = dict[ObjectRef, tuple[int, Plan]]  # the objects of later waves, each w
 
 
 def refusing_early_uses(waves: dict[int, list[Planned]]) -> dict[int, list[Planned]]:
-    """The waves, with an error in place of the plan of each such workload."""
+    """Returns the waves, with an error as the plan of each workload that needs a later wave."""
     checked, later = dict(waves), _Later()
     for number, wave in reversed(waves.items()):
         checked[number] = [_checked(each, number, later) for each in wave]
@@ -35,7 +35,7 @@ def _checked(planned: Planned, number: int, later: _Later) -> Planned:
 def _lacks(workload: Plan, later: _Later) -> Iterator[str]:
     if not _waits_for_new_pods(workload):
         return
-    # A pod starts without its pull secret, and each namespace gets a default account.
+    # Pull secrets and the `default` ServiceAccount don't count, as no pod has to wait for those.
     reads = [read for read in data_read_by(workload.after) if not read.is_optional]
     reads += [
         Read(ref, None, is_optional=False)
@@ -51,10 +51,11 @@ def _lacks(workload: Plan, later: _Later) -> Iterator[str]:
 
 
 def _waits_for_new_pods(plan: Plan) -> bool:
-    """An unchanged workload may have its pods, as when a killed `--force` has taken its Secret."""
+    """Whether the object's wave will wait for new pods of it to start."""
     kind, after = plan.target.ref.group_kind, plan.after
     if kind not in WORKLOADS or kind == CRON_JOB or get_at(after, ("spec", "replicas")) == 0:
         return False
+    # An unchanged workload may still have running pods, even if its Secret is missing now.
     is_due = (
         plan.live is None or bool(plan.changed_fields) or (kind == JOB and not has_ended(after))
     )

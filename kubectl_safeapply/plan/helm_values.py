@@ -1,4 +1,4 @@
-"""The credentials that Helm has installed. With no cluster to ask, a chart makes up new ones."""
+"""Protects credentials that Helm installed. Rendered offline, a chart generates new ones."""
 
 from collections import Counter
 
@@ -19,7 +19,7 @@ from kubectl_safeapply.secrecy.detect.moved_keys import findings_as_config_map
 
 
 def _replaced(plan: Plan) -> list[str]:
-    """The fields in which the plan puts something else in the place of a credential."""
+    """Returns the fields whose live credential the plan replaces, and does not merely drop."""
     old, new = (plan.findings.of(obj) for obj in (plan.live or {}, plan.after))
     if holds_a_config_map(old.obj):
         old, new = findings_as_config_map(old), findings_as_config_map(new)
@@ -33,7 +33,7 @@ def _replaced(plan: Plan) -> list[str]:
     places = {by_names(new.obj, path) for path, _ in scalars(new.obj)}
 
     def has_a_successor(place: Path) -> bool:
-        """A credential that is only dropped has none. A renamed one may have been made up anew."""
+        """Whether a credential that has gone was replaced, perhaps under another name."""
         in_a_secret = (*place[:-1], "valueFrom", "secretKeyRef", "name")
         is_blank = plan.target.manifest.is_blank(paths[place])
         return has_a_new_one or is_blank or not places.isdisjoint([place, in_a_secret])
@@ -46,7 +46,10 @@ def _replaced(plan: Plan) -> list[str]:
 
 
 def _credentials_of(findings: Findings) -> tuple[Counter[tuple[Path, str]], dict[Path, Path]]:
-    """The credentials with their fields, in which items go by name, and the fields' own paths."""
+    """Counts the credentials by (place, value), and maps each place to its path.
+
+    A *place* is a path with list items' names for their positions, so reordering keeps it the same.
+    """
     obj, credentials, paths = findings.obj, Counter[tuple[Path, str]](), {}
     for path, found in findings.exposed().items():
         if "annotations" not in path:
@@ -57,7 +60,7 @@ def _credentials_of(findings: Findings) -> tuple[Counter[tuple[Path, str]], dict
 
 def why_helms_values_stay(plan: Plan, options: ApplyOptions) -> str | None:
     target, live = plan.target, plan.live or {}
-    # A rewritten manifest has been judged as it was written.
+    # `--move-to-secrets` has already made this check, on the manifest before its rewrite.
     if isinstance(plan, Nothing) or target.as_written or not helms_release(live, options):
         return None
     if is_secret(live) and not holds_a_config_map(live):
@@ -80,7 +83,7 @@ def is_rotated(target: Target, options: ApplyOptions) -> bool:
 
 
 def names_target(typed: str, target: Target) -> bool:
-    """Whether KIND/NAME names it or, for a moved ConfigMap's Secret, that ConfigMap."""
+    """Whether `--rotate`'s KIND/NAME names the target, or the ConfigMap it was moved from."""
     (kind, _, name), source = typed.partition("/"), source_of(target.body)
     if source and name == source.name:
         return kind.lower() in ("cm", "configmap", "configmaps")
@@ -88,7 +91,7 @@ def names_target(typed: str, target: Target) -> bool:
 
 
 def helms_release(live: Object, options: ApplyOptions) -> str | None:
-    """The release that installed it. A hook lacks the annotation, until an apply has added that."""
+    """Returns the Helm release that installed the object. For a hook, that may be "unknown"."""
     is_a_hook = is_helms_hook(live) and any(e.get("manager") == "helm" for e in raw_entries(live))
     by_default = "unknown" if is_a_hook and not was_applied(live, options) else None
     release: str | None = annotations(live).get(HELM_RELEASE, by_default)

@@ -1,4 +1,4 @@
-"""Helm's Jobs that are to run at the install alone, such as one that seeds a database."""
+"""Skipping Helm's hook Jobs that must run only at the install, such as one to seed a database."""
 
 from collections.abc import Callable, Sequence
 
@@ -21,9 +21,9 @@ from kubectl_safeapply.results import folded
 def skipping_install_jobs(
     context: Context, targets: list[Target], manifests: Sequence[Manifest]
 ) -> list[Target]:
-    """The targets, with those Jobs skipped if any object of the release exists, or may exist.
+    """Marks install-only Jobs and Pods as skipped, if the release may be installed already.
 
-    A Job that an apply has created stays a target, so that a rerun still waits for its outcome.
+    A Job that an apply has created is not skipped, so that a rerun still waits for its outcome.
     """
     pods = (each for each in targets if each.ref.group_kind in (JOB, POD) and each.kind.resource)
     if not (jobs := [each for each in pods if is_for_the_install_only(each.body)]):
@@ -46,7 +46,7 @@ def skipping_install_jobs(
 
 
 def _addresses_of_the_release(session: Session, manifests: Sequence[Manifest]) -> list[Address]:
-    """Also those that a selector leaves out. Namespaces, CRDs and hooks outlive a release."""
+    """Returns the input's addresses, except Namespaces, CRDs and hooks, which outlive a release."""
     bodies = [each.body for each in manifests if each.body and not is_helms_hook(each.body)]
     kinds = Kinds(session, bodies)
     kinds.look_up(bodies)

@@ -17,9 +17,9 @@ from kubectl_safeapply.parallel import in_parallel
 class Kind(NamedTuple):
     resource: Resource | None
     schema: LazySchema = no_schema
-    crd: ObjectRef | None = None  # if the input defines it
+    crd: ObjectRef | None = None  # the kind's CRD, if that is in the input
     failure: str = ""  # why there is no resource
-    is_missing: bool = False  # as opposed to unreadable
+    is_missing: bool = False  # whether discovery worked, and the server does not have the kind
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -39,7 +39,7 @@ class Kinds:
         return (obj["apiVersion"], obj["kind"]) in self._kinds
 
     def look_up(self, objects: Iterable[Object]) -> None:
-        """Asks anew for the kinds of these objects."""
+        """Resolves these objects' kinds by the input's CRDs or by discovery, even known ones."""
         asked: dict[str, list[str]] = {}
         for api_version, name in dict.fromkeys((obj["apiVersion"], obj["kind"]) for obj in objects):
             if kind := self._from_input(api_version, name):

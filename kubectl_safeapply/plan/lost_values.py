@@ -1,4 +1,4 @@
-"""Manifests that would take a credential from a live object without having asked for that."""
+"""Refusing plans that would remove or replace a live credential by accident."""
 
 from collections.abc import Iterable
 
@@ -18,11 +18,11 @@ _MOST_KEYS = 20
 
 
 class LostValuesError(ManifestError):
-    """It stops the whole run, as other objects may have the same blank or made-up password."""
+    """A credential would be lost. This stops the run, as other objects may have the same fault."""
 
 
 def keys_left_to_others(desired: Object, live: Object, options: ApplyOptions) -> list[str]:
-    """The keys that the manifest has as "", and that are filled, but not provably by an apply."""
+    """Returns the Secret's keys that are "" in the manifest, but that others may have filled."""
     data = _data(live) if is_secret(live) and not is_stand_in(live) else {}
     filled = [key for key, value in _data(desired).items() if value == "" and data.get(key)]
     if not filled:
@@ -31,7 +31,7 @@ def keys_left_to_others(desired: Object, live: Object, options: ApplyOptions) ->
     us = {options.updater, options.applier, recorder.manager if recorder else STOCK_MANAGER}
 
     def is_ours(key: str) -> bool:
-        # A server-side apply through `stringData` takes nothing from the owner of `data`.
+        # Check both sections, as a server-side apply of `stringData` leaves `data` its old owner.
         writers = [entry for name in _SECTIONS for entry in owners(entries, (name, key))]
         return bool(writers) and all(entry.manager in us for entry in writers)
 
@@ -48,9 +48,9 @@ def refuse_to_lose_values(plan: Plan, options: ApplyOptions) -> None:
 
 
 def _refuse_blanks(target: Target, live: Object, removed: list[str]) -> None:
-    """Refuses blanks over live values, as left by an unset variable or a pipe that was cut."""
+    """Raises if a key is `removed` by a blank in the manifest, as an unset variable leaves one."""
     record, problems = read_record(live) or {}, []
-    # These were plainly dropped, from a section that is still there.
+    # Any of these keys was dropped on purpose, as the manifest still has its recorded section.
     dropped = {
         key
         for section in _SECTIONS

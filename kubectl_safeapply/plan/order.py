@@ -1,7 +1,7 @@
-"""The order of an apply, and its reverse.
+"""The order in which objects are applied and deleted.
 
-Users put objects into waves. Within a wave, stages put each object after those that its admission
-or its pods need. The first stage, the foundations, goes before all waves.
+Users put objects into *waves*. Within a wave, *stages* order the kinds, so that each object follows
+what its admission or its pods need. Namespaces and CRDs, the *foundations*, precede all waves.
 """
 
 from collections.abc import Iterable
@@ -47,7 +47,7 @@ _STAGES = [
         ("networking.k8s.io", "NetworkPolicy"),
     ],
     _EVERYTHING_ELSE,
-    # Until their backends run, these would make the server refuse the rest.
+    # These go last, as until their backends run they would make the server refuse other objects.
     [
         (ADMISSION_GROUP, "MutatingWebhookConfiguration"),
         (ADMISSION_GROUP, "ValidatingWebhookConfiguration"),
@@ -73,7 +73,7 @@ def is_foundation(ref: ObjectRef) -> bool:
 
 
 def in_waves(planned: Iterable[Planned]) -> dict[int, list[Planned]]:
-    """The objects by wave, lowest first, without the foundations. There is at least one wave."""
+    """Groups all objects but Namespaces and CRDs by wave, lowest first. There is always a wave."""
     waves: dict[int, list[Planned]] = {}
     for each in planned:
         if not is_foundation(each.target.ref):
@@ -82,13 +82,13 @@ def in_waves(planned: Iterable[Planned]) -> dict[int, list[Planned]]:
 
 
 def deletion_rank(obj: Object) -> tuple[int, ...]:
-    """Objects of a higher rank are deleted first, and those of one rank side by side."""
+    """Returns a sort key. Higher ranks are deleted first, and equal ranks in parallel."""
     ref = ObjectRef.of(obj)
     return (
         not is_foundation(ref),
         0 if is_foundation(ref) else wave_of(obj),
         _stage_of(ref),
-        # A custom resource's finalizer needs its operator's Deployment.
+        # Custom resources go first, as their finalizers need the operator's Deployment to run.
         not is_built_in(ref.group),
     )
 

@@ -34,19 +34,19 @@ _MOST_FIELDS = 10
 
 
 def conflicts(plan: Plan, options: ApplyOptions) -> dict[FieldPath, str]:
-    """The fields that a server-side apply would have to take from another manager."""
+    """Returns the fields that a server-side apply would take over, each with its manager."""
     return _other_owners(plan, plan.changed_fields, {options.applier}) if plan.live else {}
 
 
 def refuse_conflicts(plan: Plan, options: ApplyOptions) -> None:
-    """Refuses conflicts as the server would, for a plan that it can't be asked about."""
+    """Raises the conflicts of a server-side apply locally, for a plan that is not sent as one."""
     if not options.takes_fields_over and (found := conflicts(plan, options)):
         lead = f"Apply failed with {len(found)} conflict{'s' * (len(found) > 1)}"  # as in kubectl
         raise ObjectError(f"{lead}: {_listed(found)}; pass --force-conflicts to take them over")
 
 
 def refuse_overwrite(plan: Plan, options: ApplyOptions) -> None:
-    """Enforces `--overwrite=false`. Where the record has no value, managedFields decides."""
+    """Enforces `--overwrite=false`: raises if the plan would undo another writer's change."""
     if plan.live is None:
         return
     target, last = plan.target, plan.last
@@ -92,7 +92,7 @@ def _listed(found: dict[FieldPath, str]) -> str:
 
 
 def was_applied(live: Object, options: ApplyOptions) -> bool:
-    """Whether an apply wrote it. A label or annotation is no proof, as controllers copy them."""
+    """Whether kubectl or we applied the object. A record that a controller copied is no proof."""
     record = read_record(live)
     return bool(record and is_own_record(record, live)) or any(
         is_applied_by(live, manager) for manager in (options.applier, STOCK_MANAGER)

@@ -1,7 +1,7 @@
-"""The note on a Secret or ConfigMap that says that its readers have yet to be restarted.
+"""The `restart-pending` annotation, or *note*, on a Secret or ConfigMap whose pods must restart.
 
-It is written in the same request as the data, and removed after the restarts. So whatever ends a
-run in between, the next one finds it. It holds a time and names of keys, and nothing of a value.
+It is written in the same request as the data, and removed after the restarts. So if a run ends in
+between, the next run finds it. It holds times and the names of keys, and nothing of any value.
 """
 
 import json
@@ -26,17 +26,17 @@ _MOST_KEYS = 50
 
 
 class Pending(NamedTuple):
-    since: str  # by the clock of the run that made the change
+    since: str  # when the data changed, by the clock of the run that changed it
     changed: frozenset[str]
     is_creation: bool = False
-    # By the server's clock. managedFields has it, until a later write makes it part of the note.
+    # The same by the server's clock. Read from managedFields, until a later write stores it here.
     written: str | None = None
 
     def concerns(self, keys: Iterable[str] | None) -> bool:
         return keys is None or _ALL in self.changed or not self.changed.isdisjoint(keys)
 
     def encode(self, beside: Object) -> str:
-        """The note's text, with `*` for keys that are many or don't fit `beside` the rest."""
+        """Returns the note's JSON, shortened if needed to fit with the annotations in `beside`."""
         named = [sorted(self.changed)] if len(self.changed) <= _MOST_KEYS else []
         optional = {"created": self.is_creation, "written": self.written}
         more = {name: value for name, value in optional.items() if value}
@@ -63,7 +63,7 @@ def pending_on(obj: Object | None) -> Pending | None:
 
 
 def pending_after(before: Object | None, after: Object) -> Pending | None:
-    """What is owed once `before` has become `after`, with what an earlier run left."""
+    """Returns the restart that the data change calls for, joined with any note on `before`."""
     old, new, earlier = data_of(before or {}), data_of(after), pending_on(before)
     changed = frozenset(key for key in old | new if old.get(key) != new.get(key))
     if not changed:
@@ -73,7 +73,7 @@ def pending_after(before: Object | None, after: Object) -> Pending | None:
 
 
 def with_pending_restart(plan: Plan, options: ApplyOptions) -> Plan:
-    """The plan with its restart note. An earlier one is declared again, or it could be removed."""
+    """Adds the note to the plan. An earlier note is repeated, or the write could remove it."""
     if plan.target.ref.group_kind not in DATA_KINDS or isinstance(plan, Nothing):
         return plan
     earlier = pending_on(plan.live)
@@ -90,7 +90,7 @@ def with_pending_restart(plan: Plan, options: ApplyOptions) -> Plan:
 
 
 def _moves_its_time(plan: Plan, options: ApplyOptions) -> bool:
-    """Whether this write would overwrite the time that managedFields has for the note."""
+    """Whether the write would update the managedFields time that says when the note was written."""
     writer = options.applier if plan.is_server_side else options.updater
     managers = {each.manager for each in owners(read_entries(plan.live or {}), _PATH)}
     return managers == {writer} and bool(plan.changed_fields)

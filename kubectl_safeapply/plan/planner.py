@@ -1,4 +1,4 @@
-"""Planning many objects: all at the start of a run, and again those that have changed since."""
+"""Planning many objects at the start of a run, and planning again those that have changed."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -34,7 +34,7 @@ def read_live(
 
 
 def findings_in_live(targets: Iterable[Target], live: LiveObjects) -> Iterator[Findings]:
-    """The findings for those of the live objects that may hold more than their manifests."""
+    """Yields the findings of each live object that may hold values which its manifest lacks."""
     for target in filter(_can_be_read, targets):
         if isinstance(obj := live[target.address], dict) and (findings := target.findings_in(obj)):
             yield findings
@@ -72,7 +72,7 @@ class Planner(NamedTuple):
         return in_parallel(refresh, pairs, self.context.session.workers)
 
     def knowing(self, planned: Planned, known: KnownValues) -> Planned:
-        """The plan, made again if the run has come to know more credentials since."""
+        """Plans the object again, if its plan was made with an older set of credentials."""
         target, live, plan = planned
         if target.findings.clues.known is known or not isinstance(plan, Plan):
             return planned
@@ -94,7 +94,7 @@ class Planner(NamedTuple):
         try:
             plan = make_plan(target, live, options)
         except ObjectError:
-            # A record that can't be sealed must not hide a lost value, which stops the whole run.
+            # Sealing may have failed. Still check for lost values, as those stop the whole run.
             refuse_to_lose_values(trial_plan(target, live, options), options)
             raise
         refuse_to_lose_values(plan, options)

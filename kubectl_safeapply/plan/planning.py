@@ -1,4 +1,7 @@
-"""The one planning step: it chooses an object's mode, and plans a client-side apply."""
+"""Plans one object: chooses client-side or server-side apply, and plans the client-side one.
+
+The *record* is the last-applied-configuration annotation.
+"""
 
 from dataclasses import replace
 
@@ -89,7 +92,7 @@ def make_plan(
             for name in inherited
             if name in _HOW_TO_LIFT
         ]
-    if is_stand_in(live):  # it has a record of any size, but no managedFields
+    if is_stand_in(live):  # a stand-in has no managedFields, and its record has no size limit
         options = options._replace(server_side=False, sealing=Sealing("strip"))
     if live and _is_plainly_unchanged(target, live, options):
         return Nothing(target, live, target.findings, live, {}, tuple(warnings))
@@ -132,7 +135,7 @@ def make_plan(
 
 
 def trial_plan(target: Target, live: Object | None, options: ApplyOptions) -> Plan:
-    """A plan that is only looked at, so it needs no key to seal its record."""
+    """Returns a plan that won't be written. Its record is not encrypted, so it needs no key."""
     return make_plan(target, live, options._replace(sealing=Sealing("strip")))
 
 
@@ -141,26 +144,26 @@ def is_left_as_installed(target: Target, options: ApplyOptions) -> bool:
 
 
 def inherited_protections(manifest: Object, live: Object, options: ApplyOptions) -> dict[str, str]:
-    """The annotations to set on the manifest, so that it protects all that the live object does.
+    """Returns the live create-only, keep and Helm release annotations to add to the manifest.
 
-    A manifest that lacks them may have got them from a rules file that was forgotten this time.
+    They are inherited as they may come from a rules file that was forgotten this time.
     """
     inherited, given = {}, annotations(manifest)
-    # Declared, it outlasts a recreation, and follows the values when they move.
+    # In the manifest, Helm's annotation survives --force and is copied by --move-to-secrets.
     if HELM_RELEASE not in given and (release := helms_release(live, options)):
         inherited[HELM_RELEASE] = release
     if asks_to_be_kept(live) and KEEP not in given:
         inherited[KEEP] = "true"
     own, earlier = (annotated_pointers(obj, CREATE_ONLY) for obj in (manifest, live))
     if given.get(CREATE_ONLY) != "" and not set(earlier) <= set(own):
-        # The live text is kept where it can be, so that a forgotten flag writes nothing.
+        # Reuse the live annotation's text if possible, so that a forgotten --rules causes no write.
         both = ",".join(map(format_pointer, dict.fromkeys(own + earlier)))
         inherited[CREATE_ONLY] = annotations(live)[CREATE_ONLY] if set(own) < set(earlier) else both
     return inherited
 
 
 def _is_plainly_unchanged(target: Target, live: Object, options: ApplyOptions) -> bool:
-    """Whether the object surely is unchanged. This common case needs no schema and no merge."""
+    """Whether the object is sure to be unchanged. This fast path needs no schema and no merge."""
     return (
         not options.server_side
         and not is_being_deleted(live)
@@ -172,7 +175,7 @@ def _is_plainly_unchanged(target: Target, live: Object, options: ApplyOptions) -
 
 
 def _reserved(target: Target, options: ApplyOptions) -> Object:
-    """Room for the shortest note of a pending restart, which is added after the plan is made."""
+    """Returns a dummy `restart-pending` annotation, to leave room for the one added later."""
     may_get_note = target.ref.group_kind in DATA_KINDS and options.restart_dependents
     return {RESTART_PENDING: " " * 64} if may_get_note else {}
 
@@ -192,7 +195,7 @@ def _plan_client_side(
     stripped_text: str,
     options: ApplyOptions,
 ) -> Plan:
-    # A null set nothing, so what is there now is not ours to remove when its line is dropped.
+    # A recorded null never set its field, so dropping that line must not remove the live value.
     last = target.writable(without_nulls(old or {}))
     if live is None:
         merged = target.initial
@@ -200,7 +203,7 @@ def _plan_client_side(
         desired = with_live_values(target.desired, live, target.create_only, target.schema)
         base = live
         if _is_server_side(live, old):
-            # On the way back, what server-side apply owns stands in for the record.
+            # When going back to client-side apply, our server-side fields count as last applied.
             owned = applied_fields(read_entries(live), SERVER_SIDE_MANAGER)
             entries = to_client_side(live, applier=SERVER_SIDE_MANAGER, updater=options.updater)
             base = with_entries(live, entries)
@@ -222,7 +225,7 @@ def _plan_client_side(
     warnings = tuple(filter(None, [warning]))
     if live is None:
         return Create(target, live, findings, after, last, warnings)
-    # What is taken from a backup has no record either, but nor has it a resourceVersion.
+    # Don't warn of an object that was rebuilt from a backup, which has no resourceVersion.
     if version_of(live) and not record_text(live) and not _is_server_side(live, old):
         warnings += (_ADOPTED,)
     kind = Nothing if is_settled(after, live, target.schema) else Patch

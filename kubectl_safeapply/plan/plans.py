@@ -17,7 +17,7 @@ from kubectl_safeapply.secrecy.mask.admission import AdmissionFilter
 class _Plan:
     target: Target
     live: Object | None
-    findings: Findings  # for the manifest, with what the live object knows
+    findings: Findings  # the manifest's sensitive fields, including those the live object marks
     after: Object  # the object as merged here, before the server's defaults
     last: Object  # what the previous apply declared
     warnings: tuple[str, ...]
@@ -38,7 +38,7 @@ class _Plan:
 
     @property
     def changed_fields(self) -> list[FieldPath]:
-        """What the plan sets to something else or adds, apart from any order and spelling."""
+        """The fields that the plan changes or adds. A mere change of order or spelling is none."""
         return [path for path, _ in differences(self.after, self.live, self.target.schema)]
 
     @property
@@ -54,7 +54,7 @@ class _Plan:
 
 
 class Nothing(_Plan):
-    """The object surely is as the manifest wants it."""
+    """No write is needed, as the live object is sure to match the manifest."""
 
 
 class NothingServerSide(Nothing):
@@ -66,13 +66,13 @@ class Create(_Plan):
 
 
 class Patch(_Plan):
-    """Turn `live` into `after`, record and all."""
+    """Patch `live` into `after`, which includes the new last-applied annotation."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ApplyServerSide(_Plan):
     applied: Object
-    # Whether it could take a value that another writer has set since `live` was read.
+    # Whether the apply could lose a value that another writer has set since `live` was read.
     rests_on_live: bool = False
 
     is_server_side: ClassVar[bool] = True
@@ -80,13 +80,13 @@ class ApplyServerSide(_Plan):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class HandOver(_Plan):
-    """Remove the record and take over its fields, so that the next plan can apply server-side."""
+    """Patch the last-applied annotation and managedFields, so a server-side apply can follow."""
 
     applied: Object
-    handed_over: Object  # the live object as it must be made first
-    # Whether that patch must also make the change itself, as an apply can't reach `after`.
+    handed_over: Object  # the live object with just those two changes
+    # Whether the patch must also make the manifest's changes, as an apply can't produce `after`.
     makes_the_change: bool = False
-    manager: str = ""  # the record's owner, if the patch only strips the record
+    manager: str = ""  # the annotation's owner, to patch as if we only strip values from it
 
     is_server_side: ClassVar[bool] = True
 

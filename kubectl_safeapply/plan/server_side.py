@@ -1,4 +1,4 @@
-"""Planning a server-side apply: the handover of fields, and then what to apply."""
+"""Planning a server-side apply, and the change of managedFields that may have to precede it."""
 
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.annotations import RECORD, SENSITIVE
@@ -50,7 +50,7 @@ def plan_server_side(
     desired = with_only_storable_nulls(target.desired, target.schema)
     desired = _naming_its_sensitive_fields(desired, findings)
     if is_secret(desired):
-        # Without it, dropping our last key would take keys that have no owner along.
+        # Always apply `data`, or dropping our last key would also remove keys that have no owner.
         desired = {"data": {}} | desired
     if options.subresource:
         desired |= {key: value for key, value in target.recorded.items() if key == "status"}
@@ -59,7 +59,7 @@ def plan_server_side(
         return ApplyServerSide(target, live, findings, after, {}, (), desired)
 
     before = read_entries(live, subresource=None)
-    # A guest's apply leaves the record alone, but for stripping one that shows values.
+    # A partial apply keeps the record, and only strips any sensitive values from it.
     is_guest = _is_a_guest(target, live, record, options)
     has_record = record_text(live) is not None and not is_guest
     recorder = record_owner(live) if is_guest else None
@@ -128,10 +128,10 @@ def plan_server_side(
 
 
 def _is_a_guest(target: Target, live: Object, record: Object | None, options: ApplyOptions) -> bool:
-    """Whether a field manager of the user's own must leave the record and others' fields alone.
+    """Whether a custom `--field-manager` must leave the record and the recorded fields alone.
 
-    It may apply just a part of the object. So it inherits a client-side apply's fields only if its
-    manifest has them all, and, as with kubectl, only if there is no conflict.
+    Such a manager may apply just a part of the object. So it takes over from a client-side apply
+    only if its manifest has all recorded fields and, as with kubectl, there is no conflict.
     """
     recorder, schema = record_owner(live), target.schema
     if record is None or options.applier in (SERVER_SIDE_MANAGER, recorder and recorder.manager):
@@ -147,7 +147,7 @@ def _is_a_guest(target: Target, live: Object, record: Object | None, options: Ap
 
 
 def _claimed_by_a_rewrite(target: Target, live: Object, options: ApplyOptions) -> set[FieldPath]:
-    """The server would leave a literal in place for as long as another manager owns it."""
+    """Returns other managers' fields that `--move-to-secrets` must take over to replace them."""
     if target.as_written is None:
         return set()
     replaced = replaced_fields(live, target.as_written, target.desired, options.applier)
@@ -160,7 +160,7 @@ def _claimed_by_a_rewrite(target: Target, live: Object, options: ApplyOptions) -
 
 
 def _naming_its_sensitive_fields(desired: Object, findings: Findings) -> Object:
-    """The manifest with its sensitive fields in the annotation, as no record remembers them."""
+    """Lists the sensitive fields in the `sensitive` annotation, as no record will remember them."""
     declared = set(annotated_pointers(desired, SENSITIVE))
     pointers = declared | findings.lasting_pointers()
     if pointers == declared:
@@ -177,11 +177,11 @@ def _owned(target: Target, live: Object, fields: frozenset[FieldPath]) -> Object
 
 
 def _with_create_only(target: Target, desired: Object, live: Object, owned: Object) -> Object:
-    """The manifest with live values for our create-only fields. Others' are not claimed."""
+    """Gives our create-only fields their live values, and leaves out those that others own."""
     pinned: Object = with_live_values(desired, live, target.create_only, target.schema)
     for path, _ in matches(live, target.create_only):
         parents = (target.schema.at(path[:length]) for length in range(len(path)))
-        # To leave it out of a list, or of a map that is applied whole, would remove it.
+        # A field in a list or an atomic map must be applied, as leaving it out would remove it.
         is_in_a_list = any(isinstance(step, int) for step in path)
         if not is_in_a_list and not any(parent.is_owned_whole for parent in parents):
             is_ours = path[-1] in as_map(get_at(owned, path[:-1]))

@@ -1,4 +1,4 @@
-"""From manifests to checked targets. A fault found here stops the run before any write."""
+"""Turns manifests into validated targets. A fault found here stops the run before any write."""
 
 import copy
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -57,7 +57,7 @@ _MOST_PROBLEMS = 5
 
 
 class ManifestError(ObjectError):
-    """A fault in one manifest. Its path gives the line."""
+    """A fault in one manifest. `path` is the faulty field, from which messages get the line."""
 
     def __init__(self, text: str, path: Path = ()) -> None:
         super().__init__(text)
@@ -70,16 +70,16 @@ class ManifestError(ObjectError):
 
 
 class Target:
-    """One object of the input, in its namespace."""
+    """One object of the input: its manifest, with its namespace, kind and sensitive fields."""
 
     def __init__(self, manifest: Manifest, body: Object, kind: Kind, knowledge: Knowledge) -> None:
         self.manifest = manifest
-        self.body = body  # with its namespace, its set's label and the rules' annotations
+        self.body = body  # the manifest with its namespace, ApplySet label and rules' annotations
         self.kind = kind
         self.ref = ObjectRef.of(body)
         self.name = str(self.ref)  # as messages call it
         self.recorded = as_recorded(body)
-        # As far as the input tells. The live object may know more.
+        # These findings come from the input alone. `findings_beside` adds the live object's.
         in_body = Findings.of_manifest(body, knowledge, kind.schema, manifest.decrypted)
         self.findings = in_body.of(self.recorded)
         self.create_only = create_only_pointers(body)
@@ -87,11 +87,11 @@ class Target:
         self.has_status_subresource = bool(kind.resource and "status" in kind.resource.subresources)
         self._answered: tuple[tuple[object, ...], bool] | None = None
         self.left_keys: Sequence[str] = ()
-        self.as_written: Object | None = None  # the body, if it has been rewritten since
-        self._pinned: Sequence[Pointer] = ()  # create-only fields that have their live values
-        # Gives the reason to refuse a live state, if the target was made for another.
+        self.as_written: Object | None = None  # the body before `moved_to` replaced it
+        self._pinned: Sequence[Pointer] = ()  # create-only fields already set to their live values
+        # Given the live object, returns why the target must not be applied to it, or None.
         self.premise: Callable[[Object | None], str | None] = lambda _live: None
-        self.needs: Sequence[ObjectRef] = ()  # it is not applied if one of these has failed
+        self.needs: Sequence[ObjectRef] = ()  # the target is not applied if one of these fails
         # The manifest as it is to be stored.
         self.desired = self.writable(with_annotation(self.recorded, RECORD, None))
 
@@ -105,7 +105,7 @@ class Target:
         return target
 
     def with_live_values(self, pointers: list[Pointer], live: Object) -> "Target":
-        """The target with these create-only fields settled now, and no longer by each plan."""
+        """Returns a copy with the live values of these create-only fields written into its body."""
         if not pointers:
             return self
         target = self.rewritten(with_live_values(self.body, live, pointers, self.schema))
@@ -124,19 +124,19 @@ class Target:
         return target
 
     def naming(self, paths: Collection[Path]) -> "Target":
-        """The same target, with these fields sensitive too."""
+        """Returns a copy in which these fields are sensitive too."""
         target = copy.copy(self)
         target.findings = self.findings.naming(paths)
         return target
 
     def moved_to(self, body: Object) -> "Target":
-        """A rewrite that takes over the fields which it replaces, whoever owns them."""
+        """Returns a copy with a new body, whose apply takes the replaced fields from any owner."""
         target = self.rewritten(body)
         target.as_written = self.body
         return target
 
     def rewritten(self, body: Object) -> "Target":
-        """The same object with other content. What was named in it is followed there."""
+        """Returns a copy with a new body. Fields that were named as sensitive stay sensitive."""
         target = copy.copy(self)
         target.body, target.recorded = body, as_recorded(body)
         target.findings = self.findings.of(target.recorded)
@@ -144,15 +144,15 @@ class Target:
         return target
 
     def among(self, known: KnownValues) -> "Target":
-        """The same target, with the run's credentials hidden in it too."""
+        """Returns a copy that also hides any of the `known` credentials that occur in it."""
         target = copy.copy(self)
         target.findings = self.findings.among(known)
         return target
 
     def is_plainly_applied_as(self, live: Object) -> bool:
-        """Whether the live object has all of the manifest, and the record that it would get.
+        """Whether the live object has the manifest's values, and the record that we would write.
 
-        The answer is kept, as a run with no changes asks twice and does little else.
+        The answer is cached, as a run with no changes asks twice and does little else.
         """
         question = (self.desired, self.findings.fields, live)
         if not self._answered or any(map(is_not, question, self._answered[0])):
@@ -162,14 +162,14 @@ class Target:
         return self._answered[1]
 
     def findings_in(self, live: Object) -> Findings | None:
-        """The live object's findings, unless it surely holds no value that the manifest lacks."""
+        """Returns the live object's findings, or None if it can only hold the manifest's values."""
         writers = [entry for entry in raw_entries(live) if not entry.get("subresource")]
         if len(writers) == 1 and self.is_plainly_applied_as(live):
             return None
         return self.findings.knowing(live).of(live)
 
     def without_keys(self, keys: Sequence[str]) -> "Target":
-        """A Secret whose record lists these keys, but whose writes leave them alone."""
+        """Returns a copy of a Secret that leaves these keys alone, but still records them."""
         target = copy.copy(self)
         target.left_keys = keys
         target.create_only = [*self.create_only, *(("data", key) for key in keys)]
@@ -177,9 +177,10 @@ class Target:
         return target
 
     def findings_beside(self, live: Object | None, earlier: Findings | None = None) -> Findings:
-        """The manifest's findings, with all that the live object knows.
+        """Returns the manifest's findings, with the fields that `live` marks as sensitive.
 
-        `earlier` are those of the last plan, whose live object may have lost its record since.
+        `earlier` are the previous plan's findings. They count too, as the live object may have lost
+        its last-applied annotation since.
         """
         findings = (earlier or self.findings).of(self.recorded).knowing(live)
         if live:
@@ -203,11 +204,11 @@ class Target:
 
     @property
     def initial(self) -> Object:
-        """The manifest as it is to be created, with the fields that controllers then take over."""
+        """The object to create. Unlike `desired`, it has the placeholders that controllers fill."""
         return as_map(without_nulls(self._storable(with_annotation(self.recorded, RECORD, None))))
 
     def writable(self, obj: Object) -> Object:
-        """The part of a manifest or a record that a write of the object is to change."""
+        """Returns a manifest or record without the fields that an update must leave alone."""
         declared = as_declared(self._storable(obj), self.recorded)
         for key in self.left_keys:
             declared = without_path(declared, ("data", key))
@@ -264,15 +265,15 @@ class TargetMaker:
         body = self._placed(manifest, kind)
         if self._labels:
             body = with_metadata(body, labels=as_map(metadata(body).get("labels")) | self._labels)
-        if RESTART_PENDING in annotations(body):  # as in an export
+        if RESTART_PENDING in annotations(body):  # exported from a live object
             body = with_annotation(body, RESTART_PENDING, None)
-        if SHOWN_KEYS in annotations(body):  # an export's values may have been edited
+        if SHOWN_KEYS in annotations(body):  # show no keys, as an export may have been edited
             body = with_annotation(body, SHOWN_KEYS, "")
         self._knowledge.learn_names(ObjectRef.of(body).group_kind, kind.names)
         body = self._knowledge.annotated(body)
         target = Target(manifest, body, kind, self._knowledge)
         target.name = target.ref.describe(with_namespace=self._with_namespace)
-        if manifest.ciphertext:  # nothing can be told from it
+        if manifest.ciphertext:  # encrypted values can't be validated
             return target
         for annotation in POINTER_ANNOTATIONS:
             try:
@@ -286,7 +287,7 @@ class TargetMaker:
         return target
 
     def made_for(self, source: Target, body: Object) -> Target:
-        """A target for an object that we add for another. The user's rules are not meant for it."""
+        """Returns a target for an object generated from `source`, without applying the rules."""
         if not self._kinds.knows(body):
             self._kinds.look_up([body])
         manifest = Manifest(body, source.manifest.where)
@@ -296,7 +297,7 @@ class TargetMaker:
         return target
 
     def looked_up_again(self, targets: Sequence[Target], known: KnownValues) -> list[Target]:
-        """The targets, made anew where the kind is now served, as only now is their scope known."""
+        """Looks up missing kinds again, and remakes the targets whose kind is now served."""
         self._kinds.look_up(target.recorded for target in targets if target.kind.is_missing)
         return [
             self.make(target.manifest).among(known)

@@ -31,12 +31,14 @@ def act(plan: RunPlan, history: History, after_the_waves: Callable[[], None]) ->
         history.add(restarts.roll_the_rest(plan.to_be_pruned))
     after_the_waves()
     if given.members:
-        given.members.announce(history.targets())  # another run may have narrowed the set meanwhile
+        given.members.announce(
+            history.targets()
+        )  # again, as another run may have dropped our kinds
     if context.options.wait_ready:
         _wait(context, history)
     if given.prune and plan.leftovers:
         history.add(restarts.check_before_prune(plan.to_be_pruned))
-        # After the wait, as the old pods need the old objects until the new pods are ready.
+        # Prune after the wait, as the old pods need the old objects until the new pods are ready.
         if may_prune(context, history):
             found = _still_left_over(given.prune, plan.leftovers, history)
             history.add(prune_leftovers(context, history, found))
@@ -46,7 +48,7 @@ def act(plan: RunPlan, history: History, after_the_waves: Callable[[], None]) ->
 
 
 def _apply_waves(plan: RunPlan, history: History, applier: Applier, restarts: Restarts) -> bool:
-    """Applies each wave once the one before it is ready, and tells whether all had their turn."""
+    """Applies each wave once the previous one is ready. Returns False if a failure skipped any."""
     history.add(applier.apply(plan.waves[min(plan.waves)]))
     for previous, number in pairwise(plan.waves):
         history.add(restarts.roll_due())
@@ -73,11 +75,11 @@ def may_prune(context: Context, history: History) -> bool:
 
 
 def _still_left_over(prune: Prune, first: Leftovers | ObjectError, history: History) -> Leftovers:
-    """The leftovers as they are now, as other writers may have given them dependents since."""
+    """Lists the objects to prune again, as other writers may have given them dependents since."""
     if isinstance(first, Leftovers):
         return prune.look_again(first, history.targets())
-    # The run may have granted the right to list. After a wait that comes too late, as nothing tells
-    # which objects another run has applied meanwhile.
+    # The first list failed, but this run may have granted the right to list since. Don't try again
+    # after a wait, as the list could then include objects that another run has applied meanwhile.
     if history.of(Waited):
         raise first
     return prune.read(history.targets())
@@ -86,9 +88,9 @@ def _still_left_over(prune: Prune, first: Leftovers | ObjectError, history: Hist
 def _freed_secrets(
     session: Session, history: History, written: Mapping[ObjectRef, Object]
 ) -> list[Address]:
-    """Secrets that lose a user, and that a plan can't see and its base lacks.
+    """Returns the Secrets that fall out of use, but that `diff --base` can't list or find.
 
-    An earlier run may have spared one for that user, and this run would then prune it.
+    An earlier prune may have spared such a Secret as still in use. This run would then delete it.
     """
     base = session.stand_ins
     if not base.unlistable:

@@ -1,4 +1,4 @@
-"""`diff --base`: reading the manifests that were applied last, to stand in for live objects."""
+"""`diff --base`: turns the last applied manifests into *stand-ins* for unreadable live objects."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -37,7 +37,7 @@ _ANY_VALUE = encode_base64("?")
 def with_base(
     context: Context, manifests: Sequence[Manifest], bases: Mapping[str, Sequence[Manifest]]
 ) -> Context:
-    """The context in which the bases, given by path, answer for what is closed or encrypted."""
+    """Returns a context whose client uses the base for forbidden or undecryptable objects."""
     base = [manifest for each in bases.values() for manifest in each]
     for path in (path for path in bases if not bases[path]):
         context.listener.warn(f"--base {printable(path)} has no objects")
@@ -57,13 +57,13 @@ def with_base(
     sealed |= {secret_of(ref) for ref in sealed if ref.group_kind == CONFIG_MAP}
     objects = {each.ref: cache(partial(_stand_in, each, bodies)) for each in targets}
     stand_ins = StandIns(objects, knows, sealed)
-    # A failed render leaves no objects, and sops may have encrypted the names of some.
+    # The base may be incomplete if a path is empty, as after a failed render, or hides its names.
     stand_ins.is_partial = not (all(bases.values()) and all(each.body for each in base))
     return context._replace(session=context.session.with_stand_ins(stand_ins))
 
 
 def _as_applied(context: Context, base: Sequence[Manifest]) -> list[Target]:
-    """The base's targets as a run with the same flags has made them."""
+    """Returns the base's targets, as an earlier apply with the same flags would have made them."""
     options = context.options
     quiet = context._replace(listener=Listener()).with_options(
         knowledge=options.knowledge.untracked(),
@@ -74,7 +74,7 @@ def _as_applied(context: Context, base: Sequence[Manifest]) -> list[Target]:
         given = read_input(quiet, base)
     except NoObjectsError:
         return []
-    # The base may have been applied without that flag. Its live workloads tell.
+    # The base may predate --move-to-secrets. Undo each move whose Secret no live workload uses.
     readers = {each: given.read_already.get(each.address) for each in given.targets if each.needs}
     readable = [each for each, live in readers.items() if not isinstance(live, ApiError)]
     unmade = {ref for each in readable for ref in each.needs}
@@ -89,11 +89,11 @@ def _as_applied(context: Context, base: Sequence[Manifest]) -> list[Target]:
 def _stand_in(target: Target, in_input: Mapping[ObjectRef, Object]) -> Object:
     obj, schema = target.initial, target.schema
     if is_secret(obj):
-        # A create-only value may be any by now, so it differs from the input's once that is lifted.
+        # A create-only key can have any live value, so show a change if the input stops marking it.
         pinned = (at for at in paths_below(obj, target.create_only) if at[0] == "data")
         obj = replace_at(obj, dict.fromkeys(pinned, _ANY_VALUE))
     if holds_a_config_map(obj) and (source := source_of(obj)):
-        # A key may have left the input together with the rule that hid it.
+        # Mask the keys that have left the input, as the rule that hid them may have left with them.
         kept = data_of(in_input.get(source, {})).keys() & shown_keys(obj)
         obj = with_annotation(obj, SHOWN_KEYS, ",".join(sorted(kept)))
     obj = with_annotation(obj, RECORD, encode_record(target.findings.as_record()))

@@ -1,4 +1,4 @@
-"""The fourth phase: the preflight before the first write, and the rehearsal of a dry run."""
+"""The fourth phase: the checks before the first write, and the simulated run of a dry run."""
 
 from collections.abc import Callable, Collection
 
@@ -19,7 +19,7 @@ from kubectl_safeapply.write.writers import Prediction, ServerDryRun, Writer
 
 
 def check(plan: RunPlan, history: History) -> None:
-    """Refuses the whole run if a Secret would lose a value unasked, or if its preflight fails."""
+    """Raises if a live credential would be lost by accident, or if the preflight fails."""
     planned = plan.planned()
     if lost := [t.message(str(e), e.path) for t, _, e in planned if isinstance(e, LostValuesError)]:
         more = f" (and {len(lost) - 1} more, which `diff` lists)" if lost[1:] else ""
@@ -33,7 +33,7 @@ def check(plan: RunPlan, history: History) -> None:
 
 
 def _has_preflight(plan: RunPlan) -> bool:
-    """By default it is on if a later step counts on all writes, as half a run then does harm."""
+    """Whether to dry-run all writes first. By default, only if a later step depends on them."""
     options = plan.context.options
     has_later_steps = options.prune or options.wait_ready or options.restart_dependents
     by_default = len(plan.waves) > 1 or bool(has_later_steps)
@@ -41,7 +41,7 @@ def _has_preflight(plan: RunPlan) -> bool:
 
 
 def _preflight(plan: RunPlan, known: KnownValues) -> list[NotApplied]:
-    """The failures of a dry run of the plan. It says nothing else, as the act will."""
+    """Returns the objects that a server dry run of the plan fails. It prints only progress."""
     session, options, listener = plan.context
     context = Context(
         session, options._replace(dry_run="server"), Listener(progress=listener.progress)
@@ -53,7 +53,7 @@ def _preflight(plan: RunPlan, known: KnownValues) -> list[NotApplied]:
 
 
 def rehearse(plan: RunPlan, history: History, after_the_waves: Callable[[], None]) -> None:
-    """Asks the server, or predicts, what the whole run would do. Nothing is stored or awaited."""
+    """Simulates the writes, restarts and prune of a dry run. It stores and waits for nothing."""
     restarts = Restarts(plan.context, history)
     _try_out(plan, history)
     history.add(restarts.roll_the_rest(plan.to_be_pruned))
@@ -76,7 +76,7 @@ def _try_out(plan: RunPlan, history: History) -> None:
 
 
 def _writer(plan: RunPlan, unstored: Collection[ObjectRef]) -> Writer:
-    """`unstored` are the Namespaces and CRDs that exist, or have changed, only in this dry run."""
+    """Picks a dry run's writer. `unstored` are Namespaces and CRDs that only the dry run wrote."""
     session, options, _ = plan.context
     if options.dry_run == "server":
         return ServerDryRun(unstored)
@@ -84,5 +84,5 @@ def _writer(plan: RunPlan, unstored: Collection[ObjectRef]) -> Writer:
     names = {each.target.ref.namespace for each in creations if each.plan} - {""}
     wanted = (NAMESPACES.address("", name) for name in names)
     found = get_all(session, (address for address in wanted if address.ref not in unstored))
-    # A Namespace that this user may not read may well exist.
+    # Only NotFound counts as absent, since a Namespace that the user can't read may exist.
     return Prediction(absent={address.name for address, obj in found.items() if obj is None})

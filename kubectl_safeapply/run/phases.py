@@ -1,4 +1,4 @@
-"""A run knows first, and acts second. This page is the whole of it, for apply and for diff."""
+"""The phases of an apply or a diff, in order. Objects are planned before any is written."""
 
 from collections.abc import Callable, Sequence
 
@@ -16,10 +16,10 @@ from kubectl_safeapply.write.history import History, Indexed
 def run(
     context: Context, manifests: Sequence[Manifest], report: Callable[[list[DetailedResult]], None]
 ) -> None:
-    """Applies the manifests or, in a dry run, tells what that would do.
+    """Applies the manifests or, in a dry run, works out what applying them would do.
 
-    `report` gets all results so far: after the last wave, as a long wait may follow, and at the
-    end. Once the input has been read, it gets them also if the run is cut short.
+    `report` gets all results so far twice: after the last wave, as a long wait may follow, and at
+    the end. If the run fails after the input has been read, the second call is still made.
     """
     given = read_input(context, manifests)
     history = History(given.targets)

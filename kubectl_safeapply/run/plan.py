@@ -28,8 +28,8 @@ class RunPlan(NamedTuple):
     planner: Planner
     foundations: list[Planned]  # Namespaces and CRDs, which go before all waves
     waves: dict[int, list[Planned]]  # lowest first
-    leftovers: Leftovers | ObjectError | None  # as in `Live`
-    # For the restarts. The guards are asked again at each delete, and may spare more by then.
+    leftovers: Leftovers | ObjectError | None  # None without --prune; an error stops only the prune
+    # A forecast for the restarts. The prune checks each object again, and may delete fewer.
     to_be_pruned: Collection[ObjectRef]
     backups: Backups
 
@@ -47,7 +47,7 @@ class RunPlan(NamedTuple):
 
 
 def plan_run(context: Context, given: Input, live: Live, known: KnownValues) -> RunPlan:
-    # A dry run never gets a CRD's new version served, so it goes by the old one.
+    # A dry run doesn't store a CRD's new version, so it uses the objects read at an old version.
     objects = live.objects | (live.at_old_versions if context.options.dry_run else {})
     planner = Planner(context, given.maker)
     planned = planner.plan_all(live.targets, objects, known)
@@ -55,7 +55,7 @@ def plan_run(context: Context, given: Input, live: Live, known: KnownValues) -> 
     to_be_pruned: Collection[ObjectRef] = ()
     if context.options.restart_dependents and isinstance(live.leftovers, Leftovers):
         to_be_pruned = live.leftovers.unspared(_as_merged(planned))
-    # Not earlier, as a rule may be there only to keep an object that has left the input.
+    # Warn of unused rules only now, as a `keep` rule may match just an object that is to be pruned.
     context.options.knowledge.warn_of_idle(context.listener.warn)
     backups = Backups(context.session, (each.ref for each in live.targets))
     plans = (each.plan for each in planned if isinstance(each.plan, Plan))

@@ -1,4 +1,4 @@
-"""The first two phases: reading the input and the cluster, and indexing what was read."""
+"""The first two phases: reading the input and the cluster, and collecting their credentials."""
 
 import contextlib
 from collections.abc import Collection, Sequence
@@ -34,9 +34,9 @@ class NoObjectsError(InputError):
 
 @holds_values
 class Input(NamedTuple):
-    listed: list[Target]  # in the order of the results, with the hooks that are skipped
-    as_written: list[Target]  # the same before `--move-to-secrets`
-    nameless: list[Manifest]  # sops has no key for them, and even their names are encrypted
+    listed: list[Target]  # all input objects in the order of the output, including skipped hooks
+    as_written: list[Target]  # `listed` as it was before `--move-to-secrets` rewrote it
+    nameless: list[Manifest]  # manifests whose names are encrypted, and that sops has no key for
     maker: TargetMaker
     members: ApplySet | None
     prune: Prune | None
@@ -51,15 +51,15 @@ class Input(NamedTuple):
 class Live(NamedTuple):
     targets: list[Target]
     objects: LiveObjects
-    at_old_versions: LiveObjects  # those whose version the input's CRD has yet to add
-    leftovers: Leftovers | ObjectError | None  # None without a prune; an error stops only that
+    at_old_versions: LiveObjects  # custom resources whose apiVersion is not served yet
+    leftovers: Leftovers | ObjectError | None  # None without --prune; an error stops only the prune
 
     def candidates(self) -> list[Candidate]:
         return self.leftovers.candidates if isinstance(self.leftovers, Leftovers) else []
 
 
 def read_input(context: Context, manifests: Sequence[Manifest]) -> Input:
-    """The manifests as checked targets. A fault in any of them is an InputError."""
+    """Turns the manifests into validated targets. Raises InputError if any of them is faulty."""
     session, options, listener = context
     options.check()
     selects = parse_selector(options.selector)
@@ -76,11 +76,11 @@ def read_input(context: Context, manifests: Sequence[Manifest]) -> Input:
     for typed in options.rotate:
         if not any(names_target(typed, each) for each in written):
             listener.warn(f"--rotate={typed} names no object of the input")
-    # Those that the selector leaves out count too, as their live labels may still match it.
+    # A manifest that the selector leaves out must not be pruned, though its live labels may match.
     unselected = set(manifests).difference(chosen)
 
     def with_prune(given: Input) -> Input:
-        # Any live object may be one of those whose names are encrypted.
+        # Prune nothing if a manifest's name is encrypted, as it could be any of the live objects.
         if not options.prune or nameless:
             return given
         named = [*unselected, *(each.manifest for each in given.listed)]
@@ -101,7 +101,7 @@ def _moved(context: Context, given: Input) -> Input:
 
     def to_be_pruned() -> Collection[ObjectRef]:
         written = {each.ref: each.desired for each in given.targets}
-        with contextlib.suppress(ObjectError):  # the prune meets the same error, and reports it
+        with contextlib.suppress(ObjectError):  # the prune will get this error too, and report it
             return given.prune.read(given.targets).unspared(written) if given.prune else ()
         return ()
 
@@ -121,7 +121,7 @@ def read_cluster(context: Context, given: Input) -> Live:
 
 
 def _at_old_versions(session: Session, targets: list[Target], live: LiveObjects) -> LiveObjects:
-    """Reads at a served version the objects whose own version the input's CRD adds."""
+    """Reads custom resources at a served version, if the live CRD does not serve their own yet."""
     crds = {at.ref: obj for at, obj in live.items() if at.ref.group_kind == CRD}
     old: dict[Address, Address] = {}
     for target in targets:
@@ -139,7 +139,7 @@ def _at_old_versions(session: Session, targets: list[Target], live: LiveObjects)
 
 
 def index(given: Input, live: Live) -> KnownValues:
-    """Every credential that the run has read."""
+    """Collects the credentials of the input, its live objects and the objects to prune."""
     return known_values(
         [
             *(target.findings for target in dict.fromkeys([*given.as_written, *given.listed])),

@@ -1,4 +1,4 @@
-"""The last phase: from what a run did, values and all, to results that are safe to print."""
+"""The last phase: turns a run's history, which holds credentials, into printable results."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -42,10 +42,10 @@ class Results:
         self._given, self._history = given, history
         self._session, self._options, _ = context
         self._name_of_set = cache(partial(name_of_set, context.session))
-        self._masked: dict[int, DetailedResult] = {}  # by the id of each event
+        self._masked: dict[int, DetailedResult] = {}  # a cache, by the `id()` of each Applied event
 
     def masked(self) -> list[DetailedResult]:
-        """The input's objects in order, then other restarted workloads, then the pruned."""
+        """Returns results for the input in its order, then other restarted and pruned objects."""
         history, outcomes, known = self._history, self._history.outcomes(), self._history.known()
         listed: list[DetailedResult] = []
         position: dict[ObjectRef, tuple[int, Target]] = {}
@@ -100,7 +100,8 @@ class Results:
     def _pruned(self, known: KnownValues) -> Iterator[DetailedResult]:
         is_diff, removals = self._options.with_changes, self._history.of(Removal)
         applied = self._history.of(Applied) if is_diff and removals else []
-        # A deploy with no wait leaves a generator's former object for the next one to prune.
+        # An apply without --wait-ready leaves a generated Secret's or ConfigMap's old version for
+        # the next run to prune. A diff calls that superseded, so that it is empty after an apply.
         deployed = {
             _generator_of(each.target.ref, each.target.body)
             for each in applied
@@ -124,7 +125,7 @@ class Results:
 
 
 def _generator_of(ref: ObjectRef, obj: Object) -> ObjectRef | None:
-    """What the versions of a Secret or ConfigMap have in common, if each has a name of its own."""
+    """Returns what a hashed or numbered Secret or ConfigMap was generated from, or else None."""
     source = source_of(obj)
     if source and number_of(ref, source):
         return source
@@ -159,7 +160,7 @@ def _unseen(event: Unseen) -> DetailedResult:
 def _amended(
     detail: DetailedResult, event: Restarted | Waited | Failed, message: Callable[[str], str]
 ) -> DetailedResult:
-    """The result with what happened to the object later. It keeps its first error."""
+    """Adds a later restart, wait or failure to an object's result. The first error is kept."""
     if isinstance(event, Restarted):
         return detail._replace(restarted=detail.restarted or not event.by_an_earlier_run)
     if isinstance(event, Waited):
@@ -189,7 +190,7 @@ def _applied(
     change = None
     if options.with_changes and applied.action != "unchanged":
         if before and target.has_status_subresource and "status" in before:
-            after = after | {"status": before["status"]}  # a controller's change is not ours
+            after = after | {"status": before["status"]}  # keep status updates out of the diff
         change = mask_change(
             findings.of(before) if before else None, findings.of(after), in_secrets
         )

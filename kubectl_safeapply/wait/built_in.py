@@ -1,4 +1,4 @@
-"""When Kubernetes's own kinds are ready. The counts are those of `kubectl rollout status`."""
+"""When built-in kinds are ready. Replicas are counted as in `kubectl rollout status`."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ from kubectl_safeapply.kube.paths import Object, as_map, get_at
 from kubectl_safeapply.kube.workloads import REPLICA_COUNTS
 from kubectl_safeapply.wait.verdict import READY, UNSEEN, Verdict, is_behind, observed_generation
 
-# The first is the scheduler's mark on a claim that a pod needs; the second starts a provisioner.
+# Either annotation on a claim shows that it no longer waits for a pod, but for its volume.
 _MARKS_OF_PROVISIONING = (
     "volume.kubernetes.io/selected-node",
     "volume.kubernetes.io/storage-provisioner",
@@ -78,7 +78,7 @@ def judge_pod(obj: Object) -> Verdict:
 
 
 def judge_load_balancer(obj: Object) -> Verdict:
-    """Judges a load balancer. Some never get an address, so one is awaited only on demand."""
+    """Judges a LoadBalancer Service. It is not waited for, as some never get an address."""
     if get_at(obj, ("status", "loadBalancer", "ingress")):
         return READY
     demand = f"{READY_WHEN}: /status/loadBalancer/ingress=*"

@@ -1,6 +1,6 @@
-"""When a custom resource is ready. No standard binds controllers, so these are conventions.
+"""When a custom resource is ready. There is no standard, so this follows common conventions.
 
-Any sign of trouble counts, even beside a sign of health. No rule names a vendor's kind.
+A sign of trouble outweighs a sign of health. No rule is specific to one vendor's kind.
 """
 
 import re
@@ -12,12 +12,12 @@ from kubectl_safeapply.kube.schemas import LazySchema
 from kubectl_safeapply.wait.verdict import READY, UNSEEN, Verdict, is_behind, observed_generation
 
 _GATEWAY = ("gateway.networking.k8s.io", "Gateway")
-# The first of these conditions that an object has must be true, and then makes it ready.
+# The first of these conditions that an object has decides whether it is ready.
 _DECIDING = ("Ready", "Programmed", "Available", "Accepted")
 _UNWELL_IF_FALSE = ("Accepted", "Synced", "Healthy", "Reconciled", "ResolvedRefs", "Valid")
 _UNWELL_IF_TRUE = ("NotReady", "Degraded", "Unhealthy", "Failed", "Error")
-# The rest are weaker signs, which a `Ready` condition overrules: a backup may have failed, or be
-# under way, while its database serves.
+# A true `Ready` condition overrules the weaker signs below. For example, a database can serve while
+# its backup has failed or is still running.
 _UNFINISHED_UNLESS_TRUE = ("Succeeded", "Completed", "Deployed")
 _TROUBLE_IN_A_TYPE = ("error", "errors", "failed", "failure", "invalid", "paused")
 _SUMMARIES = ("phase", "state", "status", "health")
@@ -27,7 +27,7 @@ _TROUBLE_IN_A_SUMMARY = (
     *("creating", "deploying", "initializing", "pending", "progress", "progressing"),
     *("provisioning", "restarting", "starting", "stopping", "updating", "upgrading"),
 )
-# A controller sets these anew for each change of the spec, even if it leaves `Ready` alone.
+# A controller updates these conditions on each change of the spec, even if it leaves `Ready` alone.
 _OF_EVERY_GENERATION = ("Synced", "Reconciled")
 _LISTS_OF_PARTS = ("parents", "ancestors")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -72,7 +72,7 @@ def _deciding_condition(obj: Object) -> Object:
 
 
 def _lacks_a_parent(obj: Object) -> bool:
-    """Whether a route names a parent of which its status says nothing."""
+    """Whether a Gateway API route has a `parentRefs` entry that `status.parents` lacks."""
     if (parts := get_at(obj, ("status", "parents"))) is None:
         return False
     answered = [_parent(get_at(part, ("parentRef",)), obj) for part in as_list(parts)]
@@ -90,7 +90,7 @@ def _if_true(found: Object) -> Object:
 
 
 def _parts(obj: Object) -> list[list[Object]]:
-    """The conditions that the Gateway API keeps for each parent of a route or a policy."""
+    """Returns the conditions of a Gateway API route or policy, as one list for each parent."""
     status = as_map(obj.get("status"))
     named = [_parent(ref, obj) for ref in as_list(get_at(obj, ("spec", "parentRefs")))]
     current: list[tuple[Json, list[Object]]] = []
@@ -101,14 +101,14 @@ def _parts(obj: Object) -> list[list[Object]]:
         ref = as_map(part).get("parentRef")
         is_outdated = any(is_behind(obj, each.get("observedGeneration")) for each in told)
         (outdated if is_outdated else current).append((ref and _parent(ref, obj), told))
-    # A controller may leave an entry behind: beside a newer one, or for a parent that has gone.
+    # Ignore stale entries: those with a newer one for the same parent, or whose parent was removed.
     seen = [name for name, _ in current]
     parts = current + [(name, told) for name, told in outdated if name is None or name not in seen]
     return [told for name, told in parts if not named or name in (*named, None)]
 
 
 def _troubles(obj: Object, parts: list[list[Object]], *, is_ready: bool) -> Iterator[Verdict]:
-    """Yields what the status says is amiss, in our words, as a controller's could quote a value."""
+    """Yields each sign of trouble in the status. It copies no message, which could hold a value."""
     for each in (each for part in parts for each in part if each.get("status") != "True"):
         yield Verdict("waiting", f"its {each['type']} condition is not True for a parent", each)
     for each in conditions(obj):
@@ -137,7 +137,7 @@ def _troubles(obj: Object, parts: list[list[Object]], *, is_ready: bool) -> Iter
 
 
 def _word_in(text: Json, wanted: tuple[str, ...]) -> str | None:
-    """The first wanted word in a text such as `ConfigError`, unless that starts with `No`."""
+    """Returns the first `wanted` word in a text like `ConfigError`, but none for `NoErrors`."""
     words = [word.lower() for word in _WORD.findall(text)] if isinstance(text, str) else []
     if words[:2] == ["not", "ready"]:
         return "NotReady"

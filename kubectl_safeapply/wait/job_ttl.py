@@ -1,4 +1,4 @@
-"""A Job that Kubernetes deletes as soon as it ends leaves no outcome for `get` to find."""
+"""Keeps a Job with a short `ttlSecondsAfterFinished` long enough for the wait to see it end."""
 
 import contextlib
 import math
@@ -23,9 +23,9 @@ def keeping_fleeting_jobs(
     options: ApplyOptions,
     warn: Callable[[str], None],
 ) -> Iterator[None]:
-    """Lengthens, during the wait, the life of each Job that could vanish unwatched.
+    """Raises the TTL of each short-lived Job that we may not watch, and restores it afterwards.
 
-    A finalizer would keep it too, but for ever if this run is killed.
+    A finalizer would keep the Job too, but for ever if this run is killed.
     """
     raised = min(math.ceil(options.timeout), 86_400) + _SECONDS_TO_BE_SEEN
 
@@ -55,7 +55,7 @@ def keeping_fleeting_jobs(
             ):
                 continue
             stack.callback(put_back, each, seconds)
-            # If this fails, the wait reports an outcome that it has missed.
+            # If this fails and the Job vanishes, the wait reports that it missed the outcome.
             with contextlib.suppress(SafeApplyError):
                 set_time_to_live(each, raised)
         yield

@@ -1,4 +1,4 @@
-"""One verdict for an object of any kind, from a sighting and from what this run did to it."""
+"""Judges whether an object of any kind is ready, by its live state and this run's change to it."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -61,13 +61,13 @@ _OUTCOME_UNSEEN = (
 class Awaited(NamedTuple):
     address: Address
     name: str  # as messages call it
-    state: Object  # as this run left it
-    has_new_spec: bool = False  # it existed, and this run changed its generation
+    state: Object  # the object as this run left it
+    has_new_spec: bool = False  # whether this run changed an existing object's generation
     manifest: Object | None = None
     schema: LazySchema = no_schema
-    # The sensitive values, given a later state of the object.
+    # Returns the sensitive values of the manifest and of the given live object.
     values: Callable[[Object], list[str]] = lambda _live: []
-    before: Object | None = None  # its former state, if this run has changed it
+    before: Object | None = None  # the object before this run, if the run has changed it
     holds_up_a_wave: bool = False
 
     @classmethod
@@ -87,7 +87,7 @@ class Awaited(NamedTuple):
 
 
 def has_readiness(awaited: Awaited) -> bool:
-    """Whether the object must be judged. Any other is ready as soon as it exists."""
+    """Whether the object's readiness must be checked. Other objects are ready once they exist."""
     ref, state = awaited.address.ref, awaited.state
     return (
         ref.group_kind in (*KINDS_WITH_PODS, CLAIM, _API_SERVICE)
@@ -98,7 +98,7 @@ def has_readiness(awaited: Awaited) -> bool:
 
 
 def time_to_live(obj: Object) -> int | None:
-    """The seconds after which Kubernetes deletes a Job that has finished."""
+    """Returns a Job's `ttlSecondsAfterFinished`, or None for other kinds."""
     seconds: int | None = get_at(obj, ("spec", "ttlSecondsAfterFinished"))
     return seconds if ObjectRef.of(obj).group_kind == JOB else None
 
@@ -136,16 +136,16 @@ def judge(awaited: Awaited, sighting: Sighting, client: Client) -> Verdict:
 def _unless_outdated(
     awaited: Awaited, obj: Object, by_status: Callable[[Object], Verdict]
 ) -> Verdict:
-    """The verdict, unless the status names no generation and may be about the old spec.
+    """Judges with `by_status`, but withholds "ready" if the status may be about the old spec.
 
-    A wave is a promise of order, so it waits for a silent controller up to the timeout.
+    If a later wave depends on the object, a silent controller is waited for until the timeout.
     """
     verdict = by_status(obj)
     if verdict.lapses and awaited.holds_up_a_wave:
         return Verdict("waiting", verdict.why + _SAY_WHEN)
     if verdict.state != "ready" or tells_of_its_generation(obj, verdict):
         return verdict
-    # A field that the user has named may stay as it is through a change, as `phase: Running` does.
+    # A `ready-when` field such as `phase: Running` can outlast a change, so expect no new status.
     is_users_field = demands_of(awaited.state) and not verdict.condition
     is_unanswered = not is_users_field and _status_predates_spec(awaited, obj)
     if is_unanswered and awaited.holds_up_a_wave:
@@ -160,7 +160,7 @@ def _unless_outdated(
 def _status_predates_spec(awaited: Awaited, obj: Object) -> bool:
     if obj.get("status") != awaited.state.get("status"):
         return False
-    # An earlier run may have changed the spec, and then timed out here.
+    # An earlier run may have changed the spec, and then timed out waiting for the controller.
     found = awaited.before or awaited.state
     spec_time, status_time = (last_written(found, field) for field in ("spec", "status"))
     was_left_waiting = metadata(found).get("generation", 1) > 1 and "" < status_time < spec_time
@@ -168,12 +168,12 @@ def _status_predates_spec(awaited: Awaited, obj: Object) -> bool:
 
 
 def rests_on_an_old_condition(awaited: Awaited, verdict: Verdict) -> bool:
-    """Whether the verdict rests on a condition that the object had when this run applied it."""
+    """Whether the object already had the verdict's condition when this run applied it."""
     return verdict.condition in conditions(awaited.state)
 
 
 def explain(awaited: Awaited, verdict: Verdict, live: Object) -> str:
-    """Why an object is not ready. A controller's reason is left out if it quotes a value."""
+    """Says why an object is not ready. The condition's reason is left out if it quotes a value."""
     reason = verdict.reason
     if reason and not is_built_in(awaited.address.ref.group):
         reason = "" if quotes_any(reason, awaited.values(live)) else reason
@@ -181,7 +181,7 @@ def explain(awaited: Awaited, verdict: Verdict, live: Object) -> str:
 
 
 def _is_superseded(awaited: Awaited, live: Object) -> bool:
-    """Whether our template was undone. What a tool such as a reloader adds does not count."""
+    """Whether another writer has undone our pod template. Additions, as by a reloader, are fine."""
     if has_lost_its_restart(awaited.state, live):
         return True
     declared = (path for path, _ in scalars(get_at(awaited.manifest, TEMPLATE), TEMPLATE))

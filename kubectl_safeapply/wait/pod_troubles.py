@@ -1,4 +1,4 @@
-"""Which pod holds a workload up, and why. A workload's own status has only counts."""
+"""Finds the pod that keeps a workload from being ready. The workload's status has only counts."""
 
 import contextlib
 import re
@@ -16,7 +16,7 @@ from kubectl_safeapply.kube.workloads import container_statuses
 from kubectl_safeapply.wait.verdict import as_reason
 
 _STARTING = ("ContainerCreating", "PodInitializing")
-# The kubelet's sentences for missing data. They hold nothing but names.
+# The kubelet's messages for a missing Secret, ConfigMap or key. They hold only names, so are safe.
 _MISSING_DATA = re.compile(
     r'(?:secret|configmap) "[a-z0-9.-]+" not found'
     r"|couldn't find key [\w.-]+ in (?:Secret|ConfigMap) [a-z0-9./-]+"
@@ -24,7 +24,7 @@ _MISSING_DATA = re.compile(
 
 
 def trouble_with_pods(obj: Object, users: Users, client: Client) -> str:
-    """What is wrong with the pods of a workload, a Job or a pod. Empty if nothing is known."""
+    """Describes what is wrong with a Pod, or with a workload's or Job's pods. "" if unknown."""
     is_pod = ObjectRef.of(obj).group_kind == POD
     try:
         pods = [obj] if is_pod else users.pods_of(ObjectRef.of(obj))
@@ -65,11 +65,11 @@ def trouble_in_status(pod: Object) -> str:
 
 
 def _missing_data(pod: Object, client: Client) -> str:
-    """Names the Secret or ConfigMap that a pod's volume lacks, which its status does not."""
+    """Names a Secret or ConfigMap that the pod needs but lacks. For volumes, its status doesn't."""
     reads = data_read_by(pod)
     for ref in dict.fromkeys(read.ref for read in reads if not read.is_optional):
         resource = SECRETS if ref.group_kind == SECRET else CONFIG_MAPS
-        with contextlib.suppress(ApiError, InputError):  # the name may be one that none can have
+        with contextlib.suppress(ApiError, InputError):  # InputError if the name is invalid
             if not client.get(resource.address(ref.namespace, ref.name), metadata_only=True):
                 return f"it needs {ref}, which does not exist"
     return ""

@@ -117,7 +117,7 @@ class _Wait:
             if not self._has_only_lapsing_left():
                 self._grace_ends = self._elapsed() + _SECONDS_OF_GRACE
             elif self._is_settled():
-                # What was ready early on may have broken since.
+                # Check once more, as an object that was ready early may have broken since.
                 lasting = [each for each in self._verdicts if each.ref.group_kind != JOB]
                 observer.forget(lasting)
                 self._look(observer, lasting)
@@ -133,10 +133,10 @@ class _Wait:
         return self._verdicts[address].state == "waiting" or self._may_yet_clear(address)
 
     def _may_yet_clear(self, address: Address) -> bool:
-        """Whether it is a failure that this run's writes may have mended.
+        """Whether the object's failure predates this run, whose writes may still clear it.
 
-        The Deployment controller answers a rollback with the new generation and the old failure at
-        first, and clears the failure in a later write. A Job's failure is for good.
+        After a rollback, the Deployment controller first reports the new generation with the old
+        failure, and clears the failure in a later write. A Job's failure is final.
         """
         verdict = self._verdicts[address]
         return (
@@ -169,7 +169,7 @@ class _Wait:
             self._verdicts[address] = judge(self._awaited[address], sighting, self._client)
 
     def _fail_in_deleted_namespaces(self) -> None:
-        """Fails the objects in namespaces that are being deleted, which look well until they go."""
+        """Fails the objects in terminating namespaces, as they look healthy until they vanish."""
 
         def is_going(name: str) -> bool:
             with contextlib.suppress(ApiError):
@@ -184,7 +184,7 @@ class _Wait:
                 self._verdicts[address] = Verdict("failed", "its namespace is being deleted")
 
     def _report(self) -> None:
-        """Says what is still awaited, in plain lines, as a CI log shows no progress bar."""
+        """Prints a line for each new reason to wait, as a CI log shows no progress bar."""
         addresses = [each for each in self._open() if self._verdicts[each].state == "waiting"]
         for address, why in self._why_not_ready(addresses).items():
             if self._reported.get(address) != why:

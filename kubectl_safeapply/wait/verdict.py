@@ -1,4 +1,4 @@
-"""What one state of an object says of its readiness."""
+"""The verdict on whether an object is ready, and whether its status is up to date."""
 
 import re
 from typing import Literal, NamedTuple
@@ -12,10 +12,10 @@ _REASON = re.compile(r"[A-Za-z][\w-]{0,63}")
 @holds_values
 class Verdict(NamedTuple):
     state: Literal["ready", "waiting", "failed", "unjudged"]
-    why: str = ""  # in our own words; beside "ready" it is a reservation
-    # The condition that it rests on. Its message is never shown, as it can quote values.
+    why: str = ""  # our own text, never a controller's; with "ready", it is a caveat
+    # The status condition behind the verdict. Its message is never shown, as it can quote values.
     condition: Object = {}  # noqa: RUF012
-    # Beside "waiting": there may be nothing to wait for, so after a while it is "unjudged".
+    # With "waiting": no status update may ever come, so it turns "unjudged" after a grace period.
     lapses: bool = False
 
     @property
@@ -28,7 +28,7 @@ UNSEEN = Verdict("waiting", "its controller has not seen the change")
 
 
 def as_reason(text: Json) -> str:
-    """The text if it is one word, as a reason should be. Anything else is a message."""
+    """Returns the text if it is a single word, or else "", as longer text could quote a value."""
     return text if isinstance(text, str) and _REASON.fullmatch(text) else ""
 
 
@@ -38,13 +38,13 @@ def is_behind(obj: Object, observed_generation: Json) -> bool:
 
 
 def tells_of_its_generation(obj: Object, verdict: Verdict) -> bool:
-    """Whether the status behind a verdict is known to be about the object's present spec."""
+    """Whether the status or the verdict's condition has an up-to-date `observedGeneration`."""
     named = (observed_generation(obj), verdict.condition.get("observedGeneration"))
     return any(type(each) is int and not is_behind(obj, each) for each in named)
 
 
 def observed_generation(obj: Object) -> Json:
-    """The generation that the status is about. Argo Rollouts writes it as text."""
+    """Returns `status.observedGeneration`, also if it is a string, as Argo Rollouts writes it."""
     found = get_at(obj, ("status", "observedGeneration"))
     if isinstance(found, str):
         return int(found) if re.fullmatch(r"[0-9]{1,18}", found) else None

@@ -1,4 +1,4 @@
-"""Carrying out many plans: stage by stage, and side by side within a stage."""
+"""Carrying out many plans: one stage of kinds after another, and in parallel within a stage."""
 
 import itertools
 import time
@@ -28,7 +28,7 @@ from kubectl_safeapply.write.writers import Writer
 
 
 class Applier:
-    """The writer decides whether anything is stored."""
+    """Applies planned objects through a `Writer`, which may be a real one or a dry run."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class Applier:
         self._read_late: list[Findings] = []
 
     def apply(self, planned: Sequence[Planned], *, read_again: bool = False) -> Iterator[Event]:
-        """With `--allow-missing-crds`, the objects of unknown kinds come last."""
+        """Applies the objects. With `--allow-missing-crds`, those of unknown kinds go last."""
         if read_again:
             planned = self._refreshed(planned)
         may_wait = self._context.options.allow_missing_crds
@@ -77,7 +77,7 @@ class Applier:
     def _apply_all(self, planned: Sequence[Planned]) -> Iterator[Event]:
         history = self._history
         for stage in in_stages(planned):
-            # An earlier stage may have granted the right to read these.
+            # Retry the reads that failed, as an earlier stage may have granted the right to read.
             unread = [each for each in stage if isinstance(each.live, ApiError)]
             fresh = {each.target.manifest: each for each in self._refreshed(unread)}
             yield from self._index_what_was_read()
@@ -89,7 +89,7 @@ class Applier:
                 yield from self._index_what_was_read()
 
     def _apply_stage(self, stage: list[Planned]) -> Iterator[Event]:
-        """Applies a stage side by side. What an earlier write may have mended gets a second try."""
+        """Applies a stage in parallel, then retries failures that an earlier write may fix."""
         history, second_writer = self._history, self._writer.for_second_try()
         changed_at = {e.target.ref: e.at for e in history.of(Applied) if e.changes_a_crd}
         ties = self._make_ties()
@@ -105,11 +105,11 @@ class Applier:
         yield from (each for each in outcomes if each.doubt and each.target.manifest not in doubts)
         if doubts and second_writer:
             refused = self._refreshed([each for each in stage if each.target.manifest in doubts])
-            # One by one, as each may need the one before it.
+            # Retry one at a time, as each object may depend on the one before it.
             for outcome in side_by_side(partial(apply, writer=second_writer), refused, 1):
                 if not self._context.options.dry_run:
                     yield outcome
-                elif outcome.doubt:  # it can't even be read before that write
+                elif outcome.doubt:  # even reading the object depends on the earlier write
                     yield NotApplied(outcome.target, "unknown", doubt=outcome.doubt)
                 else:
                     yield outcome._replace(doubt=doubts[outcome.target.manifest])
@@ -125,7 +125,7 @@ class Applier:
         return fresh
 
     def _index_what_was_read(self) -> Iterator[Indexed]:
-        """Between stages, takes in the credentials of states that the first read did not see."""
+        """Yields a larger set of known credentials, if objects read since planning had new ones."""
         late, self._read_late = self._read_late, []
         known = self._history.known()
         if late and (more := known.joined(known_values(late))) is not known:
@@ -167,9 +167,9 @@ class Applier:
 def _worth_a_second_try(
     stage: Sequence[Applied | NotApplied], has_written: bool
 ) -> dict[Manifest, str]:
-    """The doubtful refusals that come after some write. `has_written` tells of earlier stages."""
+    """Returns the `doubt` of each failure after a write. `has_written` covers earlier stages."""
     written = {e.target.ref for e in stage if isinstance(e, Applied) and e.action != "unchanged"}
-    # A Service gets the port that another gives up, whichever of them comes first in the input.
+    # A Service may need a port that another Service frees, even one that is later in the input.
     frees_ports, doubts = any(ref.group_kind == SERVICE for ref in written), {}
     for outcome in stage:
         ref = outcome.target.ref

@@ -1,8 +1,8 @@
-"""Checks that the server would make, made here.
+"""Local versions of the API server's validation.
 
-For an object with sensitive values, because the server quotes what it refuses into its audit log:
-the pod of a Job or a Pod can't change, and the refusal would quote it, `env` and all.
-For any object, when the server can't check a plan yet, or to find the line of a fault.
+They run before an object with sensitive values is sent, as the server quotes what it refuses into
+its audit log. For example, refusing a change to a Job's pod template quotes the whole `env`.
+For any object, they also stand in for a server dry run, and find the line of a fault.
 """
 
 from collections.abc import Callable, Iterator
@@ -35,7 +35,7 @@ from kubectl_safeapply.recreate.replacement import as_if_created, creatable
 
 def manifest_problems(target: Target, validation: str) -> Iterator[Problem]:
     if is_secret(target.desired) or target.manifest.ciphertext:
-        return  # a Secret was checked with the input, and ciphertext has no types
+        return  # Secrets were checked when the input was read, and ciphertext hides the types
     for problem in decoding_problems(target.desired, target.schema):
         if validation == "Strict" or not problem.is_unknown_field:
             yield problem
@@ -68,20 +68,20 @@ def _refuse_what_would_be_quoted(plan: Plan, session: Session, options: WriteOpt
     if plan.live is None and not plan.is_server_side:
         return
     if not is_built_in(plan.target.ref.group):
-        # The schema that we hold may be absent or outdated. A create that fails to decode
-        # echoes nothing, where a patch would echo the whole object.
+        # Our copy of the schema may be missing or outdated, so test with a dry-run create. If that
+        # fails to decode, the server quotes nothing. For a patch, it would quote the whole object.
         probe = without_server_metadata(plan.after)
         try:
             session.client.create(plan.target.address, probe, options._replace(dry_run=True))
         except ApiError as error:
-            if error.code in (400, 502, 503, 504):  # a gateway's answer proves nothing
+            if error.code in (400, 502, 503, 504):  # after a gateway error, the object is untested
                 raise
     defaulted = partial(as_if_created, plan.after, plan.target.address, session.client, options)
     refuse_frozen_change(plan, session, defaulted)
 
 
 def explained(error: ObjectError, plan: Plan, options: ApplyOptions) -> ObjectError:
-    """The error with as much of the server's text as is safe, and with what to do next."""
+    """Returns the error with as much of the server's text as is safe to print, and with advice."""
     text = str(error)
     if isinstance(error, ApiError):
         if error.code in (400, 422, 500) and (problems := _problems_behind(error, plan, options)):
@@ -96,7 +96,7 @@ def explained(error: ObjectError, plan: Plan, options: ApplyOptions) -> ObjectEr
 
 
 def _problems_behind(error: ApiError, plan: Plan, options: ApplyOptions) -> list[Problem]:
-    """The schema's faults behind a refusal. They have a line, which the server can't give."""
+    """Returns the schema violations that may explain a refusal, so the error can name a line."""
     try:
         problems = list(manifest_problems(plan.target, options.validation))
         if plan.is_server_side and error.code == 500:
@@ -108,12 +108,12 @@ def _problems_behind(error: ApiError, plan: Plan, options: ApplyOptions) -> list
 
 _SCHEDULING: list[Path] = [("nodeSelector",), ("affinity", "nodeAffinity")]
 _ADMISSION: list[Path] = [("schedulingGates",), ("tolerations",)]
-# From this version of Kubernetes on, a suspended Job can be resized, even after it has run.
+# From Kubernetes 1.36 on, a suspended Job's resources can change, even after the Job has run.
 _SUSPENDED_JOBS_RESIZE = 36
 
 
 class ImmutableFieldError(ObjectError):
-    """The server would refuse the change."""
+    """The plan changes an immutable field, so the server would refuse it."""
 
     is_about_immutable_field = True
 
@@ -122,9 +122,10 @@ class ImmutableFieldError(ObjectError):
 
 
 def refuse_frozen_change(plan: Plan, session: Session, defaulted: Callable[[], Object]) -> None:
-    """Refuses a change of a frozen pod. As on the server, order counts and defaults don't.
+    """Raises if the plan changes an immutable part of a Pod's spec or of a Job's pod template.
 
-    `defaulted` gives the merged object with the server's defaults.
+    As on the server, list order counts and defaults don't. `defaulted` returns the merged object
+    with the server's defaults.
     """
     target, live = plan.target, plan.live
     if live is None or target.ref.group_kind not in (JOB, POD):
@@ -136,7 +137,7 @@ def refuse_frozen_change(plan: Plan, session: Session, defaulted: Callable[[], O
     try:
         after = _frozen_part(defaulted(), mutable)
     except ApiError as error:
-        # If the server refuses a copy, the change is refused; `--force` could not create it either.
+        # After a 4xx, compare without defaults. `--force` could not create the object either.
         if error.code >= 500:
             raise
     if not same(after, before):
@@ -179,7 +180,7 @@ def _frozen_part(obj: Object, mutable: list[Path]) -> Object:
     pod: Path = ("spec", "template") if obj["kind"] == "Job" else ()
     for path in mutable:
         part = without_path(part, path)
-    # What is left of it may be an empty map on one side, and nothing on the other.
+    # Drop an `affinity` that is now empty, so that it equals a missing one.
     return part if get_at(part, (*pod, *affinity)) else without_path(part, (*pod, *affinity))
 
 

@@ -19,15 +19,15 @@ from kubectl_safeapply.secrecy.detect.copies import KnownValues
 
 @holds_values
 class Applied(NamedTuple):
-    plan: Plan  # the last one
+    plan: Plan  # the last one, if the object was planned more than once
     action: Action
     before: Object | None
     after: Object
     warnings: tuple[str, ...]
     server_warnings: tuple[str, ...]
     checked_locally: bool
-    at: float = 0  # when it was over, by `time.monotonic`
-    doubt: str = ""  # the refusal of its dry run, which an earlier write may mend
+    at: float = 0  # when the apply ended, by `time.monotonic`
+    doubt: str = ""  # the server's refusal of a dry run, if the run's earlier writes may fix it
 
     @property
     def target(self) -> Target:
@@ -42,8 +42,8 @@ class Applied(NamedTuple):
 class NotApplied(NamedTuple):
     target: Target
     action: Literal["failed", "unknown", "deferred"]
-    error: str | None = None  # a whole message
-    doubt: str = ""  # the refusal behind it, if another write may mend that
+    error: str | None = None  # ready to print, with the file and the object's name
+    doubt: str = ""  # the server's refusal, if applying another object first may fix it
 
     @classmethod
     def because_of(cls, error: ObjectError, target: Target, options: ApplyOptions) -> "NotApplied":
@@ -59,33 +59,33 @@ class NotApplied(NamedTuple):
 class Restarted(NamedTuple):
     address: Address
     state: Object
-    by_an_earlier_run: bool = False  # which did not see the rollout through
+    by_an_earlier_run: bool = False  # that run restarted it, but ended before the rollout did
 
 
 @holds_values
 class Waited(NamedTuple):
     address: Address
-    ready: bool | None  # None if that can't be judged, or if to exist is all that it does
-    # The former state of a changed custom resource whose status is not about the change.
+    ready: bool | None  # None if readiness can't be judged, or if the kind has none
+    # A custom resource as it was before this run, if its status doesn't show the change was seen.
     unconfirmed: Object | None = None
     note: str = ""
 
 
 class Failed(NamedTuple):
-    """An object's restart or rollout has failed, after any apply of it."""
+    """An object could not be restarted, or did not become ready."""
 
     address: Address
     error: str  # without the object's name
 
 
 class Unseen(NamedTuple):
-    """Where a read-only plan may not look for objects to prune."""
+    """An object or a kind that a prune might delete, but that `diff --read-only` may not read."""
 
     address: Address
 
 
 class Indexed(NamedTuple):
-    """The run's credentials from here on. There is a new set only if a later read shows more."""
+    """The credentials that the run knows of. Repeated only if a later read finds new ones."""
 
     known: KnownValues
 
@@ -114,11 +114,11 @@ class History:
         return next((each.known for each in self.of(Indexed)[-1:]), KnownValues())
 
     def outcomes(self) -> dict[Manifest, Applied | NotApplied]:
-        """By manifest, as an object's identity is not known until its CRD is served."""
+        """Returns each apply's outcome by manifest, as a ref can change once its CRD is served."""
         return {e.target.manifest: e for e in self.events if isinstance(e, Applied | NotApplied)}
 
     def targets(self) -> list[Target]:
-        """The objects to apply, each as it was last known."""
+        """Returns the latest version of each target that the run is to apply."""
         done = self.outcomes()
         return [done[t.manifest].target if t.manifest in done else t for t in self._targets]
 
@@ -126,7 +126,7 @@ class History:
         return any(each.action != "unchanged" for each in self.of(Applied))
 
     def is_whole(self) -> bool:
-        """Whether every object has had its turn."""
+        """Whether every target has an outcome, be it a success or a failure."""
         return len(self.outcomes()) == len(self._targets)
 
     def failed(self) -> set[ObjectRef]:

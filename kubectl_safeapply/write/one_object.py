@@ -1,4 +1,4 @@
-"""Applying one object: write its plan, and plan again if the object has moved on."""
+"""Applying one object: writes its plan, and plans again if the live object has changed."""
 
 import time
 from collections.abc import Callable
@@ -33,14 +33,14 @@ from kubectl_safeapply.write.checks import explained
 from kubectl_safeapply.write.history import Applied
 from kubectl_safeapply.write.writers import Next, Outcome, Prediction, Writer
 
-# The server takes a moment to follow a changed CRD. Until then, its refusals may be outdated.
+# For a moment after a CRD changes, the server may still refuse objects by the old schema.
 _SECONDS_FOR_CRD_TO_SETTLE, _PAUSE_WHILE_CRD_SETTLES = 3.0, 0.2
 _MOST_WRITES = 8
 _MOST_RECREATIONS = 3
 
 
 def needs_its_backup(plan: Plan, options: ApplyOptions) -> bool:
-    """Whether a backup of the object, left by a killed `--force`, would matter to the plan."""
+    """Whether the apply must first look for a backup that a killed `--force` may have left."""
     target = plan.target
     may_hold_others = target.ref.group_kind in DATA_KINDS or bool(target.create_only)
     is_written = plan.live is None or (may_hold_others and not isinstance(plan, Nothing))
@@ -49,7 +49,7 @@ def needs_its_backup(plan: Plan, options: ApplyOptions) -> bool:
 
 
 class ObjectApply:
-    """`note_read` gets the findings for each further state of the object that it plans for."""
+    """One object's apply. `note_read` gets the findings of each state that it plans again for."""
 
     def __init__(
         self,
@@ -66,10 +66,10 @@ class ObjectApply:
         self._options = means.context.options
         self._state = ConditionalWriter(means.context.session.client, target.address, plan.live)
         self._first_plan: Plan | None = plan  # until it is used
-        self._findings = plan.findings  # they grow with each state that is read
+        self._findings = plan.findings  # each new plan adds what its live object reveals
         self._done: list[Outcome] = []
         self._warnings: list[str] = []
-        self._is_recreated = False  # by finishing an earlier run's work
+        self._is_recreated = False  # whether finishing a killed `--force` has recreated it
         self._patient_until = 0.0
 
     def run(self, crd_changed_at: float | None) -> Applied:
@@ -98,7 +98,7 @@ class ObjectApply:
         )
 
     def _finish_a_recreation(self) -> Outcome | None:
-        """Finishes any `--force` that an earlier run left half done. None if a write is due."""
+        """Finishes a killed `--force`, if any. Returns None if the normal write must follow."""
         target, live, backup = self._target, self._state.live, self._means.backup
         is_needed = self._first_plan and needs_its_backup(self._first_plan, self._options)
         held = backup.look_up() if is_needed else None
@@ -116,12 +116,12 @@ class ObjectApply:
         if not same(whole := outcome.reply.object, live):
             is_new = uid_of(whole) != uid_of(live)
             self._is_recreated = is_new or bool(changed_immutable_field(live, whole))
-            if self._options.dry_run:  # the server has never seen that state
+            if self._options.dry_run:  # the server has not stored the restored object
                 self._writer = Prediction()
         return None
 
     def _plan_and_write(self) -> Outcome:
-        """Plans anew each time that the object turns out to have changed."""
+        """Plans and writes the object, and does both again after each conflict."""
         sent: list[Plan] = []
 
         def attempt(live: Object | None) -> Outcome:
@@ -158,7 +158,7 @@ class ObjectApply:
         self._findings, self._first_plan = plan.findings, None
         if live:
             self._note_read(plan.findings.of(live))
-        if not is_handed_over:  # the record that this goes by has just been removed
+        if not is_handed_over:  # this check needs the record, which the handover has removed
             refuse_to_lose_values(plan, self._options)
         return plan
 
@@ -189,7 +189,7 @@ class ObjectApply:
             refuse_overwrite(plan, self._options)
 
     def _action(self, before: Object | None, after: Object) -> Action:
-        """What happened to the object, judged by content, as its resourceVersion can mislead."""
+        """Returns the action to report. It compares content, as a resourceVersion can mislead."""
         if before and (self._is_recreated or any(each.is_recreated for each in self._done)):
             return "recreated"
         if before is after:

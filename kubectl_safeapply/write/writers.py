@@ -1,4 +1,4 @@
-"""Who carries out a plan: the server, the server's dry run, or a prediction made here."""
+"""The three ways to carry out a plan: a real write, a server dry run, or a local prediction."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -37,14 +37,14 @@ from kubectl_safeapply.write.checks import (
 class Next(Enum):
     """Why another plan must follow a write."""
 
-    APPLY = auto()  # the write has only handed the fields over
-    HAND_OVER = auto()  # a replacement was created, and is to be applied server-side
-    PLAN_AGAIN = auto()  # the object that is there now may be another writer's
+    APPLY = auto()  # the write only prepared the object for the server-side apply
+    HAND_OVER = auto()  # `--force` created the object, and our Apply manager must take its fields
+    PLAN_AGAIN = auto()  # the live object is not our replacement, but a restored or foreign one
 
 
 @holds_values
 class Outcome(NamedTuple):
-    """A plan that was carried out."""
+    """The result of carrying out one plan."""
 
     plan: Plan
     reply: Reply
@@ -59,10 +59,10 @@ class Writer(Protocol):
     def recreate(self, replacement: Replacement, means: Means) -> Outcome: ...
 
     def resume(self, replacement: Replacement, present: Object | None, means: Means) -> Outcome:
-        """Finishes a recreation that an earlier run began. `present` has the object's name now."""
+        """Finishes a `--force` that an earlier run began. `present` is the live object, if any."""
 
     def for_second_try(self) -> "Writer | None":
-        """Who takes a plan again, if a write before it may have mended its refusal."""
+        """Returns the writer that retries refusals which an earlier write may fix, if any does."""
 
 
 class Server:
@@ -88,7 +88,7 @@ class Server:
 
 
 class Prediction:
-    """Sends nothing. `absent` are the namespaces that are known not to exist."""
+    """Predicts each write's result locally. `absent` are namespaces known not to exist."""
 
     def __init__(self, absent: Collection[str] = ()) -> None:
         self._absent = absent
@@ -118,7 +118,7 @@ class Prediction:
 
 
 class ServerDryRun(Prediction):
-    """Sends writes as dry runs. One that needs an `unstored` Namespace or CRD is predicted."""
+    """Sends writes as dry runs, but predicts those whose Namespace or CRD is in `unstored`."""
 
     def __init__(self, unstored: Collection[ObjectRef] = ()) -> None:
         super().__init__()
@@ -145,18 +145,18 @@ class ServerDryRun(Prediction):
 
 
 def _send(plan: Plan, state: ConditionalWriter, context: Context) -> Reply:
-    """Sends a plan as one request. A handover is joined with the apply that would follow it."""
+    """Sends a plan as one request. A dry run's `HandOver` becomes a patch with the final result."""
     client, options, write = context.session.client, context.options, context.write
     if isinstance(plan, Create):
         return client.create(plan.target.address, plan.after, write)
     if not isinstance(plan, ApplyServerSide):
         return state.patch(plan.after, write)
     applied = plan.applied
-    # A conflict on an object that was absent means that another has just made it.
+    # Don't force if the object was absent: a conflict then means another writer has just made it.
     force = plan.live is not None and options.takes_fields_over
     if plan.live and (plan.rests_on_live or not options.overwrite):
-        # What we apply depends on what we read. Unforced, another's write is a conflict,
-        # which guards as well as a resourceVersion and is blind to status.
+        # This apply is only safe on the state that we read. If status updates keep changing the
+        # resourceVersion, apply without force instead, so that another's write is a conflict.
         if state.condition == "content" and not conflicts(plan, options):
             force = False
         else:
@@ -170,11 +170,11 @@ def _hand_over(plan: HandOver, state: ConditionalWriter, context: Context) -> Re
     write = context.write._replace(manager=plan.manager or context.options.updater)
     handed_over = plan.after if plan.makes_the_change else plan.handed_over
     if not same(handed_over, plan.after):
-        # The apply is a second request. If that is refused, the first must not have been sent.
+        # Dry-run the final result first, so that a refused apply leaves the record in place.
         state.patch(plan.after, write._replace(dry_run=True))
     if raw_entries(state.live or {}):
         return state.patch(handed_over, write)
-    # The server tracks an object that has no managedFields only from its first apply on.
+    # If managedFields is empty, the server fills it only on an apply, so send one with no fields.
     write = write._replace(manager=context.options.applier)
     reply = client.apply(plan.target.address, identity_of(handed_over), write, force=False)
     if raw_entries(reply.object):
@@ -184,7 +184,7 @@ def _hand_over(plan: HandOver, state: ConditionalWriter, context: Context) -> Re
 
 
 def predicted(plan: Plan) -> Object:
-    """The object after the plan. If the plan changes nothing, that is the live object itself."""
+    """Returns the object as the server would store it, or `plan.live` itself if nothing changes."""
     schema = plan.target.schema
     merged = plan.after if schema.built_in else as_map(with_defaults(plan.after, schema))
     after = as_stored(merged, plan.live, plan.last, schema, trusts_last=_only_we_wrote(plan))
@@ -192,7 +192,7 @@ def predicted(plan: Plan) -> Object:
 
 
 def _only_we_wrote(plan: Plan) -> bool:
-    """Whether all that the plan would remove is from our last apply, or from the server."""
+    """Whether no manager but the last client-side apply's owns a field that the plan removes."""
     applier = record_owner(plan.live) if plan.live and not plan.is_server_side else None
     if not plan.live or applier is None:
         return False
