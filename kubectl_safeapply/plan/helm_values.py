@@ -18,7 +18,7 @@ from kubectl_safeapply.secrecy.detect.knowledge import names_kind
 from kubectl_safeapply.secrecy.detect.moved_keys import findings_as_config_map
 
 
-def _replaced(plan: Plan) -> list[str]:
+def _replaced_credentials(plan: Plan) -> list[str]:
     """Returns the fields whose live credential the plan replaces, and does not merely drop."""
     old, new = (plan.findings.of(obj) for obj in (plan.live or {}, plan.after))
     if holds_a_config_map(old.obj):
@@ -32,7 +32,7 @@ def _replaced(plan: Plan) -> list[str]:
     has_a_new_one = any(value not in old_text for _, value in after)
     places = {by_names(new.obj, path) for path, _ in scalars(new.obj)}
 
-    def has_a_successor(place: Path) -> bool:
+    def is_replaced(place: Path) -> bool:
         """Whether a credential that has gone was replaced, perhaps under another name."""
         in_a_secret = (*place[:-1], "valueFrom", "secretKeyRef", "name")
         is_blank = plan.target.manifest.is_blank(paths[place])
@@ -41,7 +41,7 @@ def _replaced(plan: Plan) -> list[str]:
     return [
         format_field_path(keyed_path(old.obj, paths[place], plan.target.schema))
         for place, value in before - after
-        if place in gained or (value not in new_text and has_a_successor(place))
+        if place in gained or (value not in new_text and is_replaced(place))
     ]
 
 
@@ -58,7 +58,7 @@ def _credentials_of(findings: Findings) -> tuple[Counter[tuple[Path, str]], dict
     return credentials, paths
 
 
-def why_helms_values_stay(plan: Plan, options: ApplyOptions) -> str | None:
+def why_helm_values_would_be_lost(plan: Plan, options: ApplyOptions) -> str | None:
     target, live = plan.target, plan.live or {}
     # `--move-to-secrets` has already made this check, on the manifest before its rewrite.
     if isinstance(plan, Nothing) or target.as_written or not helms_release(live, options):
@@ -68,7 +68,7 @@ def why_helms_values_stay(plan: Plan, options: ApplyOptions) -> str | None:
         keys = [key for key, value in data_of(live).items() if value and new.get(key) != value]
         changed = f"the key{'s' * (len(keys) > 1)} {first_few(sorted(keys))}" if keys else ""
     else:
-        changed = first_few([*dict.fromkeys(_replaced(plan))])
+        changed = first_few([*dict.fromkeys(_replaced_credentials(plan))])
     if not changed or is_rotated(target, options):
         return None
     return (

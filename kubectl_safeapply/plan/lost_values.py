@@ -7,7 +7,7 @@ from kubectl_safeapply.kube.paths import Object, Path, as_map
 from kubectl_safeapply.merge.handover import STOCK_MANAGER, record_owner
 from kubectl_safeapply.merge.ownership import owners, read_entries
 from kubectl_safeapply.options import ApplyOptions
-from kubectl_safeapply.plan.helm_values import why_helms_values_stay
+from kubectl_safeapply.plan.helm_values import why_helm_values_would_be_lost
 from kubectl_safeapply.plan.plans import Plan
 from kubectl_safeapply.plan.targets import ManifestError, Target
 from kubectl_safeapply.predict.validation import Problem
@@ -43,7 +43,7 @@ def refuse_to_lose_values(plan: Plan, options: ApplyOptions) -> None:
         old, new = _data(live), _data(plan.after)
         if removed := [key for key, value in old.items() if value and not new.get(key)]:
             _refuse_blanks(plan.target, live, removed)
-    if why := why_helms_values_stay(plan, options):
+    if why := why_helm_values_would_be_lost(plan, options):
         raise LostValuesError(why)
 
 

@@ -82,14 +82,14 @@ def with_pending_restart(plan: Plan, options: ApplyOptions) -> Plan:
     if not pending:
         return plan
     text = annotations(plan.live or {}).get(RESTART_PENDING)
-    if pending != earlier or _moves_its_time(plan, options):
+    if pending != earlier or _overwrites_note_time(plan, options):
         text = pending.encode(annotations(plan.after))
     if isinstance(plan, ApplyServerSide | HandOver):
         plan = replace(plan, applied=with_annotation(plan.applied, RESTART_PENDING, text))
     return replace(plan, after=with_annotation(plan.after, RESTART_PENDING, text))
 
 
-def _moves_its_time(plan: Plan, options: ApplyOptions) -> bool:
+def _overwrites_note_time(plan: Plan, options: ApplyOptions) -> bool:
     """Whether the write would update the managedFields time that says when the note was written."""
     writer = options.applier if plan.is_server_side else options.updater
     managers = {each.manager for each in owners(read_entries(plan.live or {}), _PATH)}

@@ -108,9 +108,8 @@ def make_plan(
     if old is None and record_text(live or {}):
         warnings.append("its last-applied annotation is not a JSON object, so nothing is removed")
 
-    is_too_large = not fits(
-        annotations(live or {}) | annotations(target.desired) | _reserved(target, options), text
-    )
+    others = annotations(live or {}) | annotations(target.desired) | _room_for_note(target, options)
+    is_too_large = not fits(others, text)
     stays = options.server_side is None and live is not None and _is_server_side(live, old)
     if options.server_side or (is_too_large and not is_stand_in(live)) or stays:
         if options.server_side is False:
@@ -174,7 +173,7 @@ def _is_plainly_unchanged(target: Target, live: Object, options: ApplyOptions) -
     )
 
 
-def _reserved(target: Target, options: ApplyOptions) -> Object:
+def _room_for_note(target: Target, options: ApplyOptions) -> Object:
     """Returns a dummy `restart-pending` annotation, to leave room for the one added later."""
     may_get_note = target.ref.group_kind in DATA_KINDS and options.restart_dependents
     return {RESTART_PENDING: " " * 64} if may_get_note else {}
@@ -216,7 +215,7 @@ def _plan_client_side(
         target.recorded,
         target.ref,
         old,
-        other_annotations=annotations(merged) | _reserved(target, options),
+        other_annotations=annotations(merged) | _room_for_note(target, options),
         object_changes=envelope_of(old) is None or any(differences(merged, live, target.schema)),
     )
     text = stripped_text if record is stripped else encode_record(record)

@@ -73,7 +73,7 @@ class Patch(_Plan):
 class ApplyServerSide(_Plan):
     applied: Object
     # Whether the apply could lose a value that another writer has set since `live` was read.
-    rests_on_live: bool = False
+    depends_on_live: bool = False
 
     is_server_side: ClassVar[bool] = True
 

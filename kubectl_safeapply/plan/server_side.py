@@ -48,7 +48,7 @@ def plan_server_side(
     options: ApplyOptions,
 ) -> Plan:
     desired = with_only_storable_nulls(target.desired, target.schema)
-    desired = _naming_its_sensitive_fields(desired, findings)
+    desired = _with_sensitive_annotation(desired, findings)
     if is_secret(desired):
         # Always apply `data`, or dropping our last key would also remove keys that have no owner.
         desired = {"data": {}} | desired
@@ -60,9 +60,9 @@ def plan_server_side(
 
     before = read_entries(live, subresource=None)
     # A partial apply keeps the record, and only strips any sensitive values from it.
-    is_guest = _is_a_guest(target, live, record, options)
-    has_record = record_text(live) is not None and not is_guest
-    recorder = record_owner(live) if is_guest else None
+    is_partial = _is_partial_apply(target, live, record, options)
+    has_record = record_text(live) is not None and not is_partial
+    recorder = record_owner(live) if is_partial else None
     must_strip = bool(recorder and findings.of(live).shown_by(RECORD))
     claimed = _claimed_by_a_rewrite(target, live, options)
     if not (has_record or must_strip or claimed or is_applied_by(live, STOCK_MANAGER)):
@@ -77,7 +77,7 @@ def plan_server_side(
 
     force = options.takes_fields_over
     entries = before
-    if not is_guest:
+    if not is_partial:
         entries = to_server_side(
             live,
             target.writable(record or {}),
@@ -120,14 +120,16 @@ def plan_server_side(
         ]
     elif not (has_record or must_strip or has_moved) and same_ownership(entries, before):
         has_empty_value = is_secret(applied) and "" in as_map(applied.get("data")).values()
-        rests_on_live = bool(removes or has_empty_value or target.create_only or target.needs)
-        return ApplyServerSide(target, live, findings, after, last, (), applied, rests_on_live)
+        depends_on_live = bool(removes or has_empty_value or target.create_only or target.needs)
+        return ApplyServerSide(target, live, findings, after, last, (), applied, depends_on_live)
     bare, after = (with_entries(obj, entries) for obj in (bare, after))
     writer = recorder.manager if recorder and must_strip else ""
     return HandOver(target, live, findings, after, last, (), applied, bare, needs_patch, writer)
 
 
-def _is_a_guest(target: Target, live: Object, record: Object | None, options: ApplyOptions) -> bool:
+def _is_partial_apply(
+    target: Target, live: Object, record: Object | None, options: ApplyOptions
+) -> bool:
     """Whether a custom `--field-manager` must leave the record and the recorded fields alone.
 
     Such a manager may apply just a part of the object. So it takes over from a client-side apply
@@ -159,7 +161,7 @@ def _claimed_by_a_rewrite(target: Target, live: Object, options: ApplyOptions) -
     return set(replaced)
 
 
-def _naming_its_sensitive_fields(desired: Object, findings: Findings) -> Object:
+def _with_sensitive_annotation(desired: Object, findings: Findings) -> Object:
     """Lists the sensitive fields in the `sensitive` annotation, as no record will remember them."""
     declared = set(annotated_pointers(desired, SENSITIVE))
     pointers = declared | findings.lasting_pointers()

@@ -85,8 +85,8 @@ class Target:
         self.create_only = create_only_pointers(body)
         self.why_skipped = reason_to_skip(body)
         self.has_status_subresource = bool(kind.resource and "status" in kind.resource.subresources)
-        self._answered: tuple[tuple[object, ...], bool] | None = None
-        self.left_keys: Sequence[str] = ()
+        self._cached: tuple[tuple[object, ...], bool] | None = None
+        self.untouched_keys: Sequence[str] = ()
         self.as_written: Object | None = None  # the body before `moved_to` replaced it
         self._pinned: Sequence[Pointer] = ()  # create-only fields already set to their live values
         # Given the live object, returns why the target must not be applied to it, or None.
@@ -155,11 +155,11 @@ class Target:
         The answer is cached, as a run with no changes asks twice and does little else.
         """
         question = (self.desired, self.findings.fields, live)
-        if not self._answered or any(map(is_not, question, self._answered[0])):
+        if not self._cached or any(map(is_not, question, self._cached[0])):
             text = record_text(live)
             is_held = text is not None and plainly_holds(self.desired, live)
-            self._answered = question, is_held and text == encode_record(self.findings.as_record())
-        return self._answered[1]
+            self._cached = question, is_held and text == encode_record(self.findings.as_record())
+        return self._cached[1]
 
     def findings_in(self, live: Object) -> Findings | None:
         """Returns the live object's findings, or None if it can only hold the manifest's values."""
@@ -171,7 +171,7 @@ class Target:
     def without_keys(self, keys: Sequence[str]) -> "Target":
         """Returns a copy of a Secret that leaves these keys alone, but still records them."""
         target = copy.copy(self)
-        target.left_keys = keys
+        target.untouched_keys = keys
         target.create_only = [*self.create_only, *(("data", key) for key in keys)]
         target.desired = target.writable(self.desired)
         return target
@@ -210,7 +210,7 @@ class Target:
     def writable(self, obj: Object) -> Object:
         """Returns a manifest or record without the fields that an update must leave alone."""
         declared = as_declared(self._storable(obj), self.recorded)
-        for key in self.left_keys:
+        for key in self.untouched_keys:
             declared = without_path(declared, ("data", key))
         return declared
 

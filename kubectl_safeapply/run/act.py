@@ -31,9 +31,8 @@ def act(plan: RunPlan, history: History, after_the_waves: Callable[[], None]) ->
         history.add(restarts.roll_the_rest(plan.to_be_pruned))
     after_the_waves()
     if given.members:
-        given.members.announce(
-            history.targets()
-        )  # again, as another run may have dropped our kinds
+        # Announce again, as another run may have dropped our kinds from the ApplySet meanwhile.
+        given.members.announce(history.targets())
     if context.options.wait_ready:
         _wait(context, history)
     if given.prune and plan.leftovers:

@@ -43,7 +43,7 @@ def with_base(
         context.listener.warn(f"--base {printable(path)} has no objects")
     for manifest in base:
         manifest.use_ciphertext()
-    targets, namespace = _as_applied(context, base), context.session.namespace
+    targets, namespace = _base_targets(context, base), context.session.namespace
     for manifest in manifests:
         manifest.use_ciphertext()
     bodies = {ref: each.body for each in manifests for ref in refs_of([each], namespace)}
@@ -62,7 +62,7 @@ def with_base(
     return context._replace(session=context.session.with_stand_ins(stand_ins))
 
 
-def _as_applied(context: Context, base: Sequence[Manifest]) -> list[Target]:
+def _base_targets(context: Context, base: Sequence[Manifest]) -> list[Target]:
     """Returns the base's targets, as an earlier apply with the same flags would have made them."""
     options = context.options
     quiet = context._replace(listener=Listener()).with_options(

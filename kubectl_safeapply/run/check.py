@@ -7,8 +7,8 @@ from kubectl_safeapply.errors import InputError, PreflightError
 from kubectl_safeapply.kube.objects import ObjectRef
 from kubectl_safeapply.kube.resources import NAMESPACES
 from kubectl_safeapply.options import Context
-from kubectl_safeapply.plan.early_uses import refusing_early_uses
 from kubectl_safeapply.plan.lost_values import LostValuesError
+from kubectl_safeapply.plan.order import refusing_early_uses
 from kubectl_safeapply.restart.restarts import Restarts
 from kubectl_safeapply.results import Listener
 from kubectl_safeapply.run.act import may_prune, prune_leftovers
@@ -48,14 +48,14 @@ def _preflight(plan: RunPlan, known: KnownValues) -> list[NotApplied]:
     )
     trial = History(plan.given.targets)
     trial.add([Indexed(known)])
-    _try_out(plan._replace(planner=plan.planner._replace(context=context)), trial)
+    _dry_run_waves(plan._replace(planner=plan.planner._replace(context=context)), trial)
     return [each for each in trial.of(NotApplied) if each.error]
 
 
 def rehearse(plan: RunPlan, history: History, after_the_waves: Callable[[], None]) -> None:
     """Simulates the writes, restarts and prune of a dry run. It stores and waits for nothing."""
     restarts = Restarts(plan.context, history)
-    _try_out(plan, history)
+    _dry_run_waves(plan, history)
     history.add(restarts.roll_the_rest(plan.to_be_pruned))
     after_the_waves()
     if plan.leftovers and may_prune(plan.context, history):
@@ -63,19 +63,19 @@ def rehearse(plan: RunPlan, history: History, after_the_waves: Callable[[], None
     history.add(restarts.finish())
 
 
-def _try_out(plan: RunPlan, history: History) -> None:
+def _dry_run_waves(plan: RunPlan, history: History) -> None:
     options = plan.context.options
     writer = ServerDryRun() if options.dry_run == "server" else Prediction()
     history.add(plan.applier(history, writer).apply(plan.foundations))
     applied = history.of(Applied)
     unstored = {each.target.ref for each in applied if each.changes_a_crd or not each.before}
-    applier = plan.applier(history, _writer(plan, unstored))
+    applier = plan.applier(history, _dry_run_writer(plan, unstored))
     waves = plan.waves if options.preflight is False else refusing_early_uses(plan.waves)
     for wave in waves.values():
         history.add(applier.apply(wave))
 
 
-def _writer(plan: RunPlan, unstored: Collection[ObjectRef]) -> Writer:
+def _dry_run_writer(plan: RunPlan, unstored: Collection[ObjectRef]) -> Writer:
     """Picks a dry run's writer. `unstored` are Namespaces and CRDs that only the dry run wrote."""
     session, options, _ = plan.context
     if options.dry_run == "server":

@@ -13,7 +13,7 @@ from kubectl_safeapply.kube.moved import number_of, source_of
 from kubectl_safeapply.kube.objects import ObjectRef, annotations, name_before_hash
 from kubectl_safeapply.kube.paths import Object, get_at
 from kubectl_safeapply.manifests.manifest import Manifest
-from kubectl_safeapply.options import ApplyOptions, Context
+from kubectl_safeapply.options import Context
 from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.predict.immutable import PREDICTED_KINDS
 from kubectl_safeapply.results import Action, DetailedResult, Result, Routine
@@ -33,7 +33,6 @@ from kubectl_safeapply.write.history import (
     Waited,
 )
 
-_NameOfSet = Callable[[str, str], str]  # from its id and the namespace of a member
 _NO_KEY = "sops has no key for it here"
 
 
@@ -52,9 +51,9 @@ class Results:
         for target in self._given.listed:
             if outcome := outcomes.get(target.manifest):
                 position[outcome.target.ref] = len(listed), outcome.target
-                listed.append(self._of(outcome, known))
+                listed.append(self._result_of(outcome, known))
             else:
-                detail = _bare(target, "skipped" if target.why_skipped else "unfinished")
+                detail = _plain_result(target, "skipped" if target.why_skipped else "unfinished")
                 listed.append(detail._replace(notes=tuple(filter(None, [target.why_skipped]))))
         others = {each.result.ref: each for each in map(self._nameless, self._given.nameless)}
         for event in history.events:
@@ -73,18 +72,70 @@ class Results:
         from_base = self._session.stand_ins.asked_for
         return [e._replace(is_from_base=True) if e.result.ref in from_base else e for e in every]
 
-    def _of(self, outcome: Applied | NotApplied, known: KnownValues) -> DetailedResult:
+    def _result_of(self, outcome: Applied | NotApplied, known: KnownValues) -> DetailedResult:
         if isinstance(outcome, NotApplied):
             return not_applied(outcome)
         if id(outcome) not in self._masked:
             try:
-                self._masked[id(outcome)] = _applied(
-                    outcome, known, self._options, self._name_of_set, self._in_secrets
-                )
+                self._masked[id(outcome)] = self._applied(outcome, known)
             except (ObjectError, ClusterError) as error:  # masking may need a schema
                 why = outcome.target.message(f"cannot be shown: {error}")
-                self._masked[id(outcome)] = _bare(outcome.target, outcome.action, why)
+                self._masked[id(outcome)] = _plain_result(outcome.target, outcome.action, why)
         return self._masked[id(outcome)]
+
+    def _applied(self, applied: Applied, known: KnownValues) -> DetailedResult:
+        options, in_secrets = self._options, self._in_secrets
+        target, findings = applied.target, applied.plan.findings.among(known)
+        before, after = applied.before, applied.after
+        from_server = tuple(
+            f"{target.name}: {text}" if PLACEHOLDER in text else text
+            for text in safe_warnings(
+                applied.server_warnings, findings, [target.recorded, before, after]
+            )
+        )
+        texts = dict.fromkeys([*applied.warnings, *self._side_effects(applied)])
+        ours = tuple(f"{target.name}: {text}" for text in texts)
+        masked = mask_object(findings.of(after)) if options.with_objects else None
+        change = None
+        if options.with_changes and applied.action != "unchanged":
+            if before and target.has_status_subresource and "status" in before:
+                after = after | {"status": before["status"]}  # keep status updates out of the diff
+            change = mask_change(
+                findings.of(before) if before else None, findings.of(after), in_secrets
+            )
+        result = Result(
+            target.ref,
+            applied.action,
+            target.recorded["apiVersion"],
+            applied.plan.is_server_side,
+            warnings=ours + from_server,
+            object=masked,
+        )
+        is_guessed = options.read_only and applied.action == "configured"
+        is_predicted = not is_guessed or target.ref.group_kind in PREDICTED_KINDS
+        detail = DetailedResult(
+            result, from_server, masked, change, applied.checked_locally, is_predicted
+        )
+        routine = tuple((target.name, text) for text in texts if isinstance(text, Routine))
+        return _with_doubt(detail._replace(routine=routine), applied)
+
+    def _side_effects(self, applied: Applied) -> Iterator[str]:
+        """Yields warnings if the object has left its ApplySet, or if a restart is still due."""
+        old_set, new_set = (
+            get_at(obj, ("metadata", "labels", PART_OF)) for obj in (applied.before, applied.after)
+        )
+        if old_set and new_set != old_set:
+            name = self._name_of_set(old_set, applied.target.ref.namespace)
+            yield Routine(
+                f"is taken from another ApplySet ({name}), whose next apply may take it back"
+                if new_set
+                else f"leaves its ApplySet ({name}), which will neither prune nor delete it; "
+                "apply it with --applyset to keep it in the set"
+            )
+        if RESTART_PENDING in annotations(applied.after) and not self._options.restart_dependents:
+            yield (
+                "its readers may still have old data; apply it with --restart-dependents=namespace"
+            )
 
     @cached_property
     def _in_secrets(self) -> SecretValues | None:
@@ -134,7 +185,7 @@ def _generator_of(ref: ObjectRef, obj: Object) -> ObjectRef | None:
 
 
 def not_applied(outcome: NotApplied) -> DetailedResult:
-    detail = _bare(outcome.target, outcome.action, outcome.error)
+    detail = _plain_result(outcome.target, outcome.action, outcome.error)
     if outcome.action == "unknown":
         detail = _with_doubt(detail, outcome)
     return detail._replace(why_unknown=_NO_KEY) if outcome.target.manifest.is_locked else detail
@@ -148,7 +199,7 @@ def _with_doubt(detail: DetailedResult, outcome: Applied | NotApplied) -> Detail
     return detail._replace(result=result, doubt=doubt, checked_locally=False)
 
 
-def _bare(target: Target, action: Action, error: str | None = None) -> DetailedResult:
+def _plain_result(target: Target, action: Action, error: str | None = None) -> DetailedResult:
     return DetailedResult(Result(target.ref, action, target.recorded["apiVersion"], error=error))
 
 
@@ -167,63 +218,3 @@ def _amended(
         return detail._replace(ready=event.ready, notes=tuple(filter(None, [event.note])))
     error = detail.result.error or message(event.error)
     return detail._replace(result=replace(detail.result, error=error))
-
-
-def _applied(
-    applied: Applied,
-    known: KnownValues,
-    options: ApplyOptions,
-    name_of_set: _NameOfSet,
-    in_secrets: SecretValues | None,
-) -> DetailedResult:
-    target, findings = applied.target, applied.plan.findings.among(known)
-    before, after = applied.before, applied.after
-    from_server = tuple(
-        f"{target.name}: {text}" if PLACEHOLDER in text else text
-        for text in safe_warnings(
-            applied.server_warnings, findings, [target.recorded, before, after]
-        )
-    )
-    texts = dict.fromkeys([*applied.warnings, *_consequences(applied, options, name_of_set)])
-    ours = tuple(f"{target.name}: {text}" for text in texts)
-    masked = mask_object(findings.of(after)) if options.with_objects else None
-    change = None
-    if options.with_changes and applied.action != "unchanged":
-        if before and target.has_status_subresource and "status" in before:
-            after = after | {"status": before["status"]}  # keep status updates out of the diff
-        change = mask_change(
-            findings.of(before) if before else None, findings.of(after), in_secrets
-        )
-    result = Result(
-        target.ref,
-        applied.action,
-        target.recorded["apiVersion"],
-        applied.plan.is_server_side,
-        warnings=ours + from_server,
-        object=masked,
-    )
-    is_guessed = options.read_only and applied.action == "configured"
-    is_predicted = not is_guessed or target.ref.group_kind in PREDICTED_KINDS
-    detail = DetailedResult(
-        result, from_server, masked, change, applied.checked_locally, is_predicted
-    )
-    routine = tuple((target.name, text) for text in texts if isinstance(text, Routine))
-    return _with_doubt(detail._replace(routine=routine), applied)
-
-
-def _consequences(
-    applied: Applied, options: ApplyOptions, name_of_set: _NameOfSet
-) -> Iterator[str]:
-    old_set, new_set = (
-        get_at(obj, ("metadata", "labels", PART_OF)) for obj in (applied.before, applied.after)
-    )
-    if old_set and new_set != old_set:
-        name = name_of_set(old_set, applied.target.ref.namespace)
-        yield Routine(
-            f"is taken from another ApplySet ({name}), whose next apply may take it back"
-            if new_set
-            else f"leaves its ApplySet ({name}), which will neither prune nor delete it; "
-            "apply it with --applyset to keep it in the set"
-        )
-    if RESTART_PENDING in annotations(applied.after) and not options.restart_dependents:
-        yield "its readers may still have old data; apply it with --restart-dependents=namespace"

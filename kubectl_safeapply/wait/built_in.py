@@ -10,7 +10,7 @@ from kubectl_safeapply.kube.workloads import REPLICA_COUNTS
 from kubectl_safeapply.wait.verdict import READY, UNSEEN, Verdict, is_behind, observed_generation
 
 # Either annotation on a claim shows that it no longer waits for a pod, but for its volume.
-_MARKS_OF_PROVISIONING = (
+_PROVISIONING_ANNOTATIONS = (
     "volume.kubernetes.io/selected-node",
     "volume.kubernetes.io/storage-provisioner",
 )
@@ -92,7 +92,7 @@ def judge_claim(obj: Object, read_class: Callable[[str], Object | None]) -> Verd
     if phase == "Lost":
         return Verdict("failed", "it has lost its volume")
     pending, class_name = Verdict("waiting", "it is Pending"), spec.get("storageClassName")
-    is_wanted_now = spec.get("volumeName") or annotations(obj).keys() & _MARKS_OF_PROVISIONING
+    is_wanted_now = spec.get("volumeName") or annotations(obj).keys() & _PROVISIONING_ANNOTATIONS
     if is_wanted_now or not class_name:
         return pending
     try:

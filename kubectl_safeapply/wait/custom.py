@@ -28,8 +28,8 @@ _TROUBLE_IN_A_SUMMARY = (
     *("provisioning", "restarting", "starting", "stopping", "updating", "upgrading"),
 )
 # A controller updates these conditions on each change of the spec, even if it leaves `Ready` alone.
-_OF_EVERY_GENERATION = ("Synced", "Reconciled")
-_LISTS_OF_PARTS = ("parents", "ancestors")
+_UPDATED_ON_EACH_CHANGE = ("Synced", "Reconciled")
+_PARENT_LISTS = ("parents", "ancestors")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _UNJUDGED = Verdict("unjudged", "it has no condition that tells of readiness")
 
@@ -38,15 +38,15 @@ def judge_custom(obj: Object, schema: LazySchema) -> Verdict:
     status = as_map(obj.get("status"))
     # Flux's CRDs fill in an observedGeneration of -1.
     if not any(value and value != -1 for value in status.values()):
-        promised = schema().field("status").properties.keys() & {"conditions", *_LISTS_OF_PARTS}
+        promised = schema().field("status").properties.keys() & {"conditions", *_PARENT_LISTS}
         if promised or any(status.values()):
-            return Verdict("waiting", "no controller has written its status", lapses=True)
+            return Verdict("waiting", "no controller has written its status", waits_briefly=True)
         return _UNJUDGED
-    deciding, parts = _deciding_condition(obj), _parts(obj)
+    deciding, of_parents = _deciding_condition(obj), _conditions_of_parents(obj)
     stalled, reconciling = (_if_true(condition(obj, name)) for name in ("Stalled", "Reconciling"))
-    told = [stalled or reconciling or deciding, *(each for part in parts for each in part)]
-    told += [condition(obj, name) for name in _OF_EVERY_GENERATION]
-    generations = (observed_generation(obj), *(each.get("observedGeneration") for each in told))
+    relevant = [stalled or reconciling or deciding, *of_parents]
+    relevant += [condition(obj, name) for name in _UPDATED_ON_EACH_CHANGE]
+    generations = (observed_generation(obj), *(each.get("observedGeneration") for each in relevant))
     if any(is_behind(obj, each) for each in generations):
         return UNSEEN
     if stalled:
@@ -55,11 +55,11 @@ def judge_custom(obj: Object, schema: LazySchema) -> Verdict:
         return Verdict("waiting", "it is still Reconciling", reconciling)
     if deciding and deciding.get("status") != "True":
         return Verdict("waiting", f"its {deciding['type']} condition is not True", deciding)
-    if trouble := next(_troubles(obj, parts, is_ready=deciding.get("type") == "Ready"), None):
+    if trouble := next(_troubles(obj, of_parents, is_ready=deciding.get("type") == "Ready"), None):
         return trouble
     if _lacks_a_parent(obj):
-        return Verdict("waiting", "not all of its parents have answered", lapses=True)
-    accepted = (each for part in parts for each in part if each["type"] == "Accepted")
+        return Verdict("waiting", "not all of its parents have answered", waits_briefly=True)
+    accepted = (each for each in of_parents if each["type"] == "Accepted")
     if deciding := deciding or next(accepted, {}):
         return Verdict("ready", condition=deciding)
     return READY if get_at(status, ("health", "status")) == "Healthy" else _UNJUDGED
@@ -73,14 +73,14 @@ def _deciding_condition(obj: Object) -> Object:
 
 def _lacks_a_parent(obj: Object) -> bool:
     """Whether a Gateway API route has a `parentRefs` entry that `status.parents` lacks."""
-    if (parts := get_at(obj, ("status", "parents"))) is None:
+    if (parents := get_at(obj, ("status", "parents"))) is None:
         return False
-    answered = [_parent(get_at(part, ("parentRef",)), obj) for part in as_list(parts)]
+    answered = [_parent_key(get_at(parent, ("parentRef",)), obj) for parent in as_list(parents)]
     named = as_list(get_at(obj, ("spec", "parentRefs")))
-    return any(_parent(ref, obj) not in answered for ref in named)
+    return any(_parent_key(ref, obj) not in answered for ref in named)
 
 
-def _parent(ref: Json, route: Object) -> tuple[Json, ...]:
+def _parent_key(ref: Json, route: Object) -> tuple[Json, ...]:
     namespace = as_map(ref).get("namespace") or ObjectRef.of(route).namespace
     return as_map(ref).get("name"), namespace, as_map(ref).get("sectionName")
 
@@ -89,34 +89,33 @@ def _if_true(found: Object) -> Object:
     return found if found.get("status") == "True" else {}
 
 
-def _parts(obj: Object) -> list[list[Object]]:
-    """Returns the conditions of a Gateway API route or policy, as one list for each parent."""
+def _conditions_of_parents(obj: Object) -> list[Object]:
+    """Returns the conditions that a Gateway API route or policy has for each of its parents."""
     status = as_map(obj.get("status"))
-    named = [_parent(ref, obj) for ref in as_list(get_at(obj, ("spec", "parentRefs")))]
+    named = [_parent_key(ref, obj) for ref in as_list(get_at(obj, ("spec", "parentRefs")))]
     current: list[tuple[Json, list[Object]]] = []
     outdated: list[tuple[Json, list[Object]]] = []
-    for part in (part for name in _LISTS_OF_PARTS for part in as_list(status.get(name))):
-        listed = map(as_map, as_list(as_map(part).get("conditions")))
-        told = [each for each in listed if each.get("type") in (*_DECIDING, *_UNWELL_IF_FALSE)]
-        ref = as_map(part).get("parentRef")
-        is_outdated = any(is_behind(obj, each.get("observedGeneration")) for each in told)
-        (outdated if is_outdated else current).append((ref and _parent(ref, obj), told))
+    for parent in (parent for name in _PARENT_LISTS for parent in as_list(status.get(name))):
+        listed = map(as_map, as_list(as_map(parent).get("conditions")))
+        relevant = [each for each in listed if each.get("type") in (*_DECIDING, *_UNWELL_IF_FALSE)]
+        ref = as_map(parent).get("parentRef")
+        is_outdated = any(is_behind(obj, each.get("observedGeneration")) for each in relevant)
+        (outdated if is_outdated else current).append((ref and _parent_key(ref, obj), relevant))
     # Ignore stale entries: those with a newer one for the same parent, or whose parent was removed.
     seen = [name for name, _ in current]
-    parts = current + [(name, told) for name, told in outdated if name is None or name not in seen]
-    return [told for name, told in parts if not named or name in (*named, None)]
+    current += [(name, relevant) for name, relevant in outdated if name is None or name not in seen]
+    kept = (relevant for name, relevant in current if not named or name in (*named, None))
+    return [each for relevant in kept for each in relevant]
 
 
-def _troubles(obj: Object, parts: list[list[Object]], *, is_ready: bool) -> Iterator[Verdict]:
+def _troubles(obj: Object, of_parents: list[Object], *, is_ready: bool) -> Iterator[Verdict]:
     """Yields each sign of trouble in the status. It copies no message, which could hold a value."""
-    for each in (each for part in parts for each in part if each.get("status") != "True"):
+    for each in (each for each in of_parents if each.get("status") != "True"):
         yield Verdict("waiting", f"its {each['type']} condition is not True for a parent", each)
     for each in conditions(obj):
         name, state = each.get("type"), each.get("status", "True")
-        if name in (_UNWELL_IF_TRUE if state == "True" else _UNWELL_IF_FALSE) and state in (
-            "True",
-            "False",
-        ):
+        unwell = _UNWELL_IF_TRUE if state == "True" else _UNWELL_IF_FALSE
+        if name in unwell and state in ("True", "False"):
             yield Verdict("waiting", f"its {name} condition is {state}", each)
         elif not is_ready and name in _UNFINISHED_UNLESS_TRUE and state != "True":
             yield Verdict("waiting", f"its {name} condition is not True", each)

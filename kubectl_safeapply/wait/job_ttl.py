@@ -2,13 +2,13 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from kubectl_safeapply.cluster.client import Client, WriteOptions
 from kubectl_safeapply.cluster.observing import Observer
 from kubectl_safeapply.errors import SafeApplyError
 from kubectl_safeapply.kube.objects import uid_of
-from kubectl_safeapply.options import ApplyOptions
+from kubectl_safeapply.options import Context
 from kubectl_safeapply.wait.judging import Awaited, time_to_live
 
 _SECONDS_TO_BE_SEEN = 10
@@ -16,22 +16,18 @@ _TIME_TO_LIVE = "ttlSecondsAfterFinished"
 
 
 @contextlib.contextmanager
-def keeping_fleeting_jobs(
-    awaited: Iterable[Awaited],
-    observer: Observer,
-    client: Client,
-    options: ApplyOptions,
-    warn: Callable[[str], None],
+def raised_job_ttls(
+    awaited: Iterable[Awaited], observer: Observer, client: Client, context: Context
 ) -> Iterator[None]:
     """Raises the TTL of each short-lived Job that we may not watch, and restores it afterwards.
 
     A finalizer would keep the Job too, but for ever if this run is killed.
     """
-    raised = min(math.ceil(options.timeout), 86_400) + _SECONDS_TO_BE_SEEN
+    raised = min(math.ceil(context.options.timeout), 86_400) + _SECONDS_TO_BE_SEEN
 
     def set_time_to_live(job: Awaited, seconds: int) -> None:
         patch = {"metadata": {"uid": uid_of(job.state)}, "spec": {_TIME_TO_LIVE: seconds}}
-        client.patch(job.address, patch, WriteOptions(options.updater))
+        client.patch(job.address, patch, WriteOptions(context.options.updater))
 
     def put_back(job: Awaited, seconds: int) -> None:
         try:
@@ -40,7 +36,7 @@ def keeping_fleeting_jobs(
             with contextlib.suppress(SafeApplyError):
                 if time_to_live(client.get(job.address) or {}) != raised:
                     return
-            warn(
+            context.listener.warn(
                 f"{job.name}: its {_TIME_TO_LIVE} was raised to {raised} for the wait, and could "
                 f"not be put back to {seconds}: {error}; set it with `kubectl patch`"
             )
@@ -48,14 +44,11 @@ def keeping_fleeting_jobs(
     with contextlib.ExitStack() as stack:
         for each in awaited:
             seconds = time_to_live(each.state)
-            if (
-                seconds is None
-                or seconds >= _SECONDS_TO_BE_SEEN
-                or observer.may_watch(each.address)
-            ):
+            if seconds is None or seconds >= _SECONDS_TO_BE_SEEN:
                 continue
-            stack.callback(put_back, each, seconds)
-            # If this fails and the Job vanishes, the wait reports that it missed the outcome.
-            with contextlib.suppress(SafeApplyError):
-                set_time_to_live(each, raised)
+            if not observer.may_watch(each.address):
+                stack.callback(put_back, each, seconds)
+                # If this fails and the Job vanishes, the wait reports that it missed the outcome.
+                with contextlib.suppress(SafeApplyError):
+                    set_time_to_live(each, raised)
         yield

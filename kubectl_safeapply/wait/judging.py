@@ -31,6 +31,7 @@ from kubectl_safeapply.wait.verdict import (
     READY,
     UNSEEN,
     Verdict,
+    as_reason,
     is_behind,
     observed_generation,
     tells_of_its_generation,
@@ -45,10 +46,10 @@ _SUPERSEDED = Verdict("failed", "another writer has changed its pod template sin
 _MAY_BE_OUTDATED = Verdict(
     "waiting",
     "it was ready before the change, and does not tell if its controller has seen that",
-    lapses=True,
+    waits_briefly=True,
 )
 _UNANSWERED = "its controller has not written its status since the last change"
-_SAY_WHEN = (
+_READY_WHEN_ADVICE = (
     f"; if it never will, say what ready means with the annotation {READY_WHEN}, as in `exists`"
 )
 _OUTCOME_UNSEEN = (
@@ -110,9 +111,9 @@ def judge(awaited: Awaited, sighting: Sighting, client: Client) -> Verdict:
     if uid_of(obj) != uid_of(awaited.state):
         return Verdict("failed", "another writer has deleted it and created it again")
     if sighting.is_gone or is_being_deleted(obj):
-        return _judge_leaving(awaited, obj, is_gone=sighting.is_gone)
+        return _judge_deleted(awaited, obj, is_gone=sighting.is_gone)
     if (demands := demands_of(awaited.state)) is not None:
-        if not rest_on_status(demands):
+        if not demands_need_status(demands):
             return judge_by_demands(obj, demands)
         return _unless_outdated(awaited, obj, lambda state: judge_by_demands(state, demands))
     if kind in REPLICA_COUNTS:
@@ -141,15 +142,15 @@ def _unless_outdated(
     If a later wave depends on the object, a silent controller is waited for until the timeout.
     """
     verdict = by_status(obj)
-    if verdict.lapses and awaited.holds_up_a_wave:
-        return Verdict("waiting", verdict.why + _SAY_WHEN)
+    if verdict.waits_briefly and awaited.holds_up_a_wave:
+        return Verdict("waiting", verdict.why + _READY_WHEN_ADVICE)
     if verdict.state != "ready" or tells_of_its_generation(obj, verdict):
         return verdict
     # A `ready-when` field such as `phase: Running` can outlast a change, so expect no new status.
     is_users_field = demands_of(awaited.state) and not verdict.condition
     is_unanswered = not is_users_field and _status_predates_spec(awaited, obj)
     if is_unanswered and awaited.holds_up_a_wave:
-        return Verdict("waiting", _UNANSWERED + _SAY_WHEN)
+        return Verdict("waiting", _UNANSWERED + _READY_WHEN_ADVICE)
     if not awaited.has_new_spec:
         return Verdict("unjudged", _UNANSWERED) if is_unanswered else verdict
     earlier = by_status(awaited.state)
@@ -174,7 +175,7 @@ def rests_on_an_old_condition(awaited: Awaited, verdict: Verdict) -> bool:
 
 def explain(awaited: Awaited, verdict: Verdict, live: Object) -> str:
     """Says why an object is not ready. The condition's reason is left out if it quotes a value."""
-    reason = verdict.reason
+    reason = as_reason(verdict.condition.get("reason"))
     if reason and not is_built_in(awaited.address.ref.group):
         reason = "" if quotes_any(reason, awaited.values(live)) else reason
     return f"{verdict.why} ({reason})" if reason else verdict.why
@@ -189,7 +190,7 @@ def _is_superseded(awaited: Awaited, live: Object) -> bool:
     return theirs != ours or any(get_at(live, at) != get_at(awaited.state, at) for at in declared)
 
 
-def _judge_leaving(awaited: Awaited, obj: Object, *, is_gone: bool) -> Verdict:
+def _judge_deleted(awaited: Awaited, obj: Object, *, is_gone: bool) -> Verdict:
     if time_to_live(obj) is not None:
         demands = demands_of(awaited.state)
         outcome = built_in.judge_job(obj) if demands is None else judge_by_demands(obj, demands)
@@ -201,7 +202,7 @@ def _judge_leaving(awaited: Awaited, obj: Object, *, is_gone: bool) -> Verdict:
 
 
 def judge_by_demands(obj: Object, demands: Sequence[Demand]) -> Verdict:
-    if rest_on_status(demands) and is_behind(obj, observed_generation(obj)):
+    if demands_need_status(demands) and is_behind(obj, observed_generation(obj)):
         return UNSEEN
     verdict = READY
     for demand in demands:
@@ -224,7 +225,7 @@ def judge_by_demands(obj: Object, demands: Sequence[Demand]) -> Verdict:
     return verdict
 
 
-def rest_on_status(demands: Sequence[Demand]) -> bool:
+def demands_need_status(demands: Sequence[Demand]) -> bool:
     return any(each.subject.startswith("/status/") or each.subject[0] != "/" for each in demands)
 
 

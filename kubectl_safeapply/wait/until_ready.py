@@ -13,7 +13,7 @@ from kubectl_safeapply.kube.resources import NAMESPACES, Address
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.parallel import in_parallel
 from kubectl_safeapply.results import folded
-from kubectl_safeapply.wait.job_ttl import keeping_fleeting_jobs
+from kubectl_safeapply.wait.job_ttl import raised_job_ttls
 from kubectl_safeapply.wait.judging import (
     BEING_DELETED,
     KINDS_WITH_PODS,
@@ -51,9 +51,8 @@ def wait_until_ready(
             due[address] = known._replace(state=state, has_new_spec=True)
         elif isinstance(event, Waited):
             del due[event.address]
-    has_written = any(each.action != "unchanged" for each in history.of(Applied))
     awaited = [each._replace(holds_up_a_wave=before_a_wave) for each in due.values()]
-    return _Wait(awaited, context, is_after_writes=has_written).run()
+    return _Wait(awaited, context, is_after_writes=history.has_written()).run()
 
 
 class _Wait:
@@ -61,6 +60,7 @@ class _Wait:
         self, awaited: Sequence[Awaited], context: Context, *, is_after_writes: bool
     ) -> None:
         self._awaited = {each.address: each for each in awaited}
+        self._context = context
         self._session, self._options, self._listener = context
         self._client = context.session.client.without_warnings()
         self._started = time.monotonic()
@@ -78,17 +78,14 @@ class _Wait:
 
     def run(self) -> Iterator[Waited | Failed]:
         observer = Observer(self._client, self._states, self._session.workers)
-        fleeting = keeping_fleeting_jobs(
-            self._awaited.values(), observer, self._client, self._options, self._listener.warn
-        )
         try:
-            with fleeting:
+            with raised_job_ttls(self._awaited.values(), observer, self._client, self._context):
                 self._follow(observer)
         finally:
             observer.stop()
-        if self._has_only_lapsing_left():
+        if self._has_only_brief_waits():
             self._verdicts |= {
-                each: self._verdicts[each]._replace(state="unjudged") for each in self._open()
+                each: self._verdicts[each]._replace(state="unjudged") for each in self._undecided()
             }
         unready = [at for at, each in self._verdicts.items() if each.state in ("waiting", "failed")]
         for address, why in self._why_not_ready(unready).items():
@@ -100,37 +97,35 @@ class _Wait:
         yield from map(self._conclude, self._awaited)
 
     def _follow(self, observer: Observer) -> None:
-        self._look(observer, self._open())
+        self._update_verdicts(observer, self._undecided())
         self._fail_in_deleted_namespaces()
         if self._is_over():
             return
-        observer.watch(self._open())
+        observer.watch(self._undecided())
         report_at = _FIRST_REPORT
         while not self._is_over():
             total = len(self._verdicts)
-            self._listener.progress("waiting until ready", total - len(self._open()), total)
+            self._listener.progress("waiting until ready", total - len(self._undecided()), total)
             if self._elapsed() >= report_at:
                 self._report()
                 report_at = self._elapsed() + min(self._elapsed(), _LONGEST_BETWEEN_REPORTS)
             time.sleep(_SECONDS_PER_ROUND)
-            self._look(observer, self._open())
-            if not self._has_only_lapsing_left():
+            self._update_verdicts(observer, self._undecided())
+            if not self._has_only_brief_waits():
                 self._grace_ends = self._elapsed() + _SECONDS_OF_GRACE
             elif self._is_settled():
                 # Check once more, as an object that was ready early may have broken since.
                 lasting = [each for each in self._verdicts if each.ref.group_kind != JOB]
                 observer.forget(lasting)
-                self._look(observer, lasting)
+                self._update_verdicts(observer, lasting)
         self._fail_in_deleted_namespaces()
 
     def _elapsed(self) -> float:
         return time.monotonic() - self._started
 
-    def _open(self) -> list[Address]:
-        return [address for address in self._verdicts if self._is_open(address)]
-
-    def _is_open(self, address: Address) -> bool:
-        return self._verdicts[address].state == "waiting" or self._may_yet_clear(address)
+    def _undecided(self) -> list[Address]:
+        verdicts = self._verdicts.items()
+        return [at for at, each in verdicts if each.state == "waiting" or self._may_yet_clear(at)]
 
     def _may_yet_clear(self, address: Address) -> bool:
         """Whether the object's failure predates this run, whose writes may still clear it.
@@ -156,14 +151,16 @@ class _Wait:
     def _is_over(self) -> bool:
         return self._has_failed() or self._is_settled() or self._elapsed() >= self._options.timeout
 
-    def _has_only_lapsing_left(self) -> bool:
-        return not self._has_failed() and all(self._verdicts[each].lapses for each in self._open())
+    def _has_only_brief_waits(self) -> bool:
+        if self._has_failed():
+            return False
+        return all(self._verdicts[each].waits_briefly for each in self._undecided())
 
     def _is_settled(self) -> bool:
-        is_out_of_grace = self._elapsed() >= self._grace_ends and self._has_only_lapsing_left()
-        return is_out_of_grace or not self._open()
+        is_out_of_grace = self._elapsed() >= self._grace_ends and self._has_only_brief_waits()
+        return is_out_of_grace or not self._undecided()
 
-    def _look(self, observer: Observer, addresses: list[Address]) -> None:
+    def _update_verdicts(self, observer: Observer, addresses: list[Address]) -> None:
         for address, sighting in observer.news(addresses).items():
             self._states[address] = sighting.object
             self._verdicts[address] = judge(self._awaited[address], sighting, self._client)
@@ -171,21 +168,22 @@ class _Wait:
     def _fail_in_deleted_namespaces(self) -> None:
         """Fails the objects in terminating namespaces, as they look healthy until they vanish."""
 
-        def is_going(name: str) -> bool:
+        def is_terminating(name: str) -> bool:
             with contextlib.suppress(ApiError):
                 live = self._client.get(NAMESPACES.address("", name), metadata_only=True)
                 return live is None or is_being_deleted(live)
             return False
 
         names = list({address.namespace for address in self._awaited} - {""})
-        going = dict(zip(names, in_parallel(is_going, names, self._session.workers), strict=True))
+        answers = in_parallel(is_terminating, names, self._session.workers)
+        terminating = dict(zip(names, answers, strict=True))
         for address in self._awaited:
-            if going.get(address.namespace):
+            if terminating.get(address.namespace):
                 self._verdicts[address] = Verdict("failed", "its namespace is being deleted")
 
     def _report(self) -> None:
         """Prints a line for each new reason to wait, as a CI log shows no progress bar."""
-        addresses = [each for each in self._open() if self._verdicts[each].state == "waiting"]
+        addresses = [each for each in self._undecided() if self._verdicts[each].state == "waiting"]
         for address, why in self._why_not_ready(addresses).items():
             if self._reported.get(address) != why:
                 self._reported[address] = why

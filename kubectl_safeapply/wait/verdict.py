@@ -16,11 +16,7 @@ class Verdict(NamedTuple):
     # The status condition behind the verdict. Its message is never shown, as it can quote values.
     condition: Object = {}  # noqa: RUF012
     # With "waiting": no status update may ever come, so it turns "unjudged" after a grace period.
-    lapses: bool = False
-
-    @property
-    def reason(self) -> str:
-        return as_reason(self.condition.get("reason"))
+    waits_briefly: bool = False
 
 
 READY = Verdict("ready")

@@ -46,7 +46,7 @@ class Applier:
         self._count = itertools.count(len(history.outcomes()) + 1)
         self._backups = backups
         self._turns = Turns()
-        self._read_late: list[Findings] = []
+        self._unindexed: list[Findings] = []
 
     def apply(self, planned: Sequence[Planned], *, read_again: bool = False) -> Iterator[Event]:
         """Applies the objects. With `--allow-missing-crds`, those of unknown kinds go last."""
@@ -121,12 +121,12 @@ class Applier:
             if live is not old.live:
                 self._backups.forget(target.ref)
                 if isinstance(live, dict):
-                    self._read_late += filter(None, [target.findings_in(live)])
+                    self._unindexed += filter(None, [target.findings_in(live)])
         return fresh
 
     def _index_what_was_read(self) -> Iterator[Indexed]:
         """Yields a larger set of known credentials, if objects read since planning had new ones."""
-        late, self._read_late = self._read_late, []
+        late, self._unindexed = self._unindexed, []
         known = self._history.known()
         if late and (more := known.joined(known_values(late))) is not known:
             yield Indexed(more)
@@ -151,7 +151,7 @@ class Applier:
                 raise planned.plan
             backup = Backup(self._backups, target.ref, context.write)
             means = Means(context, backup, self._turns, ties)
-            one = ObjectApply(target, planned.plan, writer, means, self._read_late.append)
+            one = ObjectApply(target, planned.plan, writer, means, self._unindexed.append)
             applied = one.run(crd_changed_at=changed_at.get(target.kind.crd))
             if applied.changes_a_crd and not context.options.dry_run:
                 wait_until_established(context.session.client, target.address)

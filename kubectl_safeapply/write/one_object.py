@@ -70,12 +70,12 @@ class ObjectApply:
         self._done: list[Outcome] = []
         self._warnings: list[str] = []
         self._is_recreated = False  # whether finishing a killed `--force` has recreated it
-        self._patient_until = 0.0
+        self._retry_until = 0.0
 
     def run(self, crd_changed_at: float | None) -> Applied:
         """Applies the object. The text of an ObjectError is complete, and safe to print."""
         if crd_changed_at is not None:
-            self._patient_until = crd_changed_at + _SECONDS_FOR_CRD_TO_SETTLE
+            self._retry_until = crd_changed_at + _SECONDS_FOR_CRD_TO_SETTLE
         done = self._done
         done.append(self._finish_a_recreation() or self._plan_and_write())
         while done[-1].next:
@@ -134,7 +134,7 @@ class ObjectApply:
                 outcome = self._state.retry(attempt)
             except ObjectError as error:
                 may_be_outdated = isinstance(error, ApiError) and error.code in (400, 404, 422, 500)
-                if not (may_be_outdated and time.monotonic() <= self._patient_until):
+                if not (may_be_outdated and time.monotonic() <= self._retry_until):
                     raise (explained(error, sent[0], self._options) if sent else error) from None
                 time.sleep(_PAUSE_WHILE_CRD_SETTLES)
             else:

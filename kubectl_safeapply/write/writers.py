@@ -154,7 +154,7 @@ def _send(plan: Plan, state: ConditionalWriter, context: Context) -> Reply:
     applied = plan.applied
     # Don't force if the object was absent: a conflict then means another writer has just made it.
     force = plan.live is not None and options.takes_fields_over
-    if plan.live and (plan.rests_on_live or not options.overwrite):
+    if plan.live and (plan.depends_on_live or not options.overwrite):
         # This apply is only safe on the state that we read. If status updates keep changing the
         # resourceVersion, apply without force instead, so that another's write is a conflict.
         if state.condition == "content" and not conflicts(plan, options):
