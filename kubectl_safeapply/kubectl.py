@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import subprocess
 
-# The user's default flags are meant for their own commands, and could break ours.
+# Default flags in the user's kuberc could break the kubectl commands that the plugin runs.
 WITHOUT_KUBERC = {"KUBERC": "off"}
 
 
 def kubectl_program() -> str:
-    """The kubectl that started the plugin if it says where it is, or else the one on the PATH."""
+    """Returns KUBECTL_PATH, which kubectl sets for its plugins, or else just `kubectl`."""
     return os.environ.get("KUBECTL_PATH") or "kubectl"
 
 

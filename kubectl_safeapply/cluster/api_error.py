@@ -1,4 +1,4 @@
-"""A refusal by the API server."""
+"""An error response from the API server, and what it says about the request."""
 
 import re
 
@@ -16,22 +16,22 @@ from kubectl_safeapply.secrecy.mask.refusals import (
 from kubectl_safeapply.secrecy.record.format import parse_json_object
 
 _REASON = r"[A-Za-z]{1,40}"
-_NO_RIGHT = r'" cannot \w+ resource "'
-_NAMES_THE_INVALID = r'^[\w.-]+ "[^"]+" is invalid: '
+_RBAC_DENIAL = r'" cannot \w+ resource "'
+_IS_INVALID_PREFIX = r'^[\w.-]+ "[^"]+" is invalid: '
 _LONGEST_LINE = 300
 _LONGEST_MESSAGE = 1500
 
 
 class ApiError(ObjectError):
-    """A refusal by the server. Its text is safe to print; `in_full` has the server's words."""
+    """An HTTP error response. Its text is safe to print, but `in_full` may quote Secret values."""
 
     def __init__(self, response: Response) -> None:
         self.code = response.status
-        # A gateway, or the server itself, can fail after a write has been stored.
+        # A write may have been stored in spite of a 5xx, or by an attempt before a retry.
         self.may_have_acted = response.repeated or response.status >= 500
         self._status = parse_json_object(response.body) or {}
         self.is_about_immutable_field = says_immutable(self._status)
-        # A gateway that has lost its route answers 404 too, and that says nothing of any object.
+        # A gateway with no route also answers 404, which does not mean that the object is absent.
         self.is_the_servers = response.has_audit_id or self._status.get("kind") == "Status"
         self.is_not_found = self.code == 404 and self.is_the_servers
         self.is_mendable = self.is_the_servers and (
@@ -40,7 +40,7 @@ class ApiError(ObjectError):
         reason = str(self._status.get("reason", ""))
         self.reason = reason if re.fullmatch(_REASON, reason) else f"HTTP {self.code}"
         details = as_map(self._status.get("details"))
-        # Scripts look for these words of kubectl's.
+        # Begin the message as kubectl does, because scripts search for these words.
         self._lead = f"Error from server ({self.reason})"
         if reason == "Invalid" and details.get("kind") and details.get("name"):
             self._lead = is_invalid(details["kind"], details["name"])
@@ -52,12 +52,12 @@ class ApiError(ObjectError):
         return f"{self._lead}: {safe_refusal(self.code, self._status, words)}"
 
     def in_full(self) -> str:
-        """The server's own words. Use them only if nothing about the request is sensitive."""
-        message = re.sub(_NAMES_THE_INVALID, "", str(self._status.get("message") or ""))
+        """Returns the server's message, unmasked. Use it only if the request held no secret."""
+        message = re.sub(_IS_INVALID_PREFIX, "", str(self._status.get("message") or ""))
         if len(message) > _LONGEST_LINE and (causes := causes_in_brief(self._status)):
             message = causes
         if len(message) > _LONGEST_MESSAGE:
-            # The middle of a long one is the object, quoted back.
+            # Cut out the middle, where a long message quotes the whole object.
             half = _LONGEST_MESSAGE // 3
             message = f"{message[:half]} ... {message[-half:]}"
         return f"{self._lead}: {message}" if message else str(self)
@@ -70,7 +70,7 @@ class ApiError(ObjectError):
     @property
     def lacks_right(self) -> bool:
         """Whether RBAC refused the request, and not a quota or admission."""
-        return self.code == 403 and bool(re.search(_NO_RIGHT, str(self._status.get("message"))))
+        return self.code == 403 and bool(re.search(_RBAC_DENIAL, str(self._status.get("message"))))
 
     @property
     def exceeds_quota(self) -> bool:
@@ -78,12 +78,12 @@ class ApiError(ObjectError):
 
     @property
     def may_pass(self) -> bool:
-        """Whether it is a fault of the server or the way there, and no verdict on the request."""
+        """Whether the error may be temporary: a 5xx, a 429, or a 404 from a gateway."""
         return self.code >= 500 or self.code == 429 or (self.code == 404 and not self.is_not_found)
 
     @property
     def may_be_stale(self) -> bool:
-        """Whether a guard may have failed. A JSON Patch that does not apply names no cause."""
-        if self.code == 422:
+        """Whether the write may have failed because the object has changed since it was read."""
+        if self.code == 422:  # a failed JSON Patch lists no causes, unlike a validation error
             return not causes_of(self._status)
         return self.is_not_found or (self.code == 409 and not self.is_field_conflict)

@@ -1,4 +1,4 @@
-"""The API server's verbs, on objects as plain JSON."""
+"""A Kubernetes API client for objects as plain JSON."""
 
 import json
 import re
@@ -15,13 +15,13 @@ from kubectl_safeapply.network.transport import Response, Transport
 from kubectl_safeapply.secrecy.record.format import parse_json_object
 
 _JSON = "application/json"
-# With no plain JSON to fall back on, so that a Secret's data is never sent in its place.
+# These Accept headers offer no fallback to plain JSON, so the server never sends a Secret's data.
 _METADATA = f"{_JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _METADATA_LIST = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _MOST_RESTARTS = 5
-# The server hangs up on a larger one, which would look like a fault of the network.
+# The server drops the connection on a larger request, which would look like a network error.
 _LARGEST_REQUEST = 3 * 2**20
-# The server reads an apply patch as YAML, which refuses these characters or takes them for breaks.
+# The server parses an apply patch as YAML, in which these characters are invalid or break lines.
 _NOT_YAML = re.compile("[\x7f-\x9f\ufeff\ufffe\uffff]")
 
 
@@ -49,7 +49,7 @@ class WatchEvent(NamedTuple):
 
 
 class Client:
-    """The API's verbs. A refusal is an ApiError, and `warn` gets the warnings of reads."""
+    """Sends API requests, and raises ApiError if one is refused. `warn` gets warnings of reads."""
 
     def __init__(self, transport: Transport, warn: Callable[[str], None]) -> None:
         self._transport = transport
@@ -64,21 +64,23 @@ class Client:
             self._warn(warning)
         return self._decode(response)
 
-    def _read_typed(self, path: str, query: dict[str, str] | None, accept: str) -> Object:
-        return self._as_typed(self.read(path, query, accept))
+    def _read_object(self, path: str, query: dict[str, str] | None, accept: str) -> Object:
+        return self._require_api_object(self.read(path, query, accept))
 
     def get(self, address: Address, *, metadata_only: bool = False) -> Object | None:
         try:
-            obj = self._read_typed(address.path, None, _METADATA if metadata_only else _JSON)
+            obj = self._read_object(address.path, None, _METADATA if metadata_only else _JSON)
         except ApiError as error:
             if error.is_not_found:
                 return None
             raise
-        return _typed(obj, address.resource) if metadata_only else obj
+        return _set_type(obj, address.resource) if metadata_only else obj
 
     def count(self, resource: Resource, namespace: str) -> int | None:
-        """How many objects there are, if the server says."""
-        page = self._read_typed(resource.collection_path(namespace), {"limit": "1"}, _METADATA_LIST)
+        """Returns the number of objects in a collection, or None if the server does not tell."""
+        page = self._read_object(
+            resource.collection_path(namespace), {"limit": "1"}, _METADATA_LIST
+        )
         rest = metadata(page).get("remainingItemCount") if metadata(page).get("continue") else 0
         return None if rest is None else len(as_list(page.get("items"))) + int(rest)
 
@@ -92,7 +94,7 @@ class Client:
         metadata_only: bool = False,
         page_size: int = 500,
     ) -> Iterator[Object]:
-        """Yields each object once, a page at a time. No namespace means all of them."""
+        """Yields each object once, fetching page by page. An empty namespace means all of them."""
         path = resource.collection_path(namespace)
         asked = {"limit": str(page_size), "labelSelector": selector, "fieldSelector": fields}
         first = {name: text for name, text in asked.items() if text}
@@ -100,17 +102,17 @@ class Client:
         seen: set[tuple[str, str]] = set()
         while True:
             try:
-                page = self._read_typed(path, query, _METADATA_LIST if metadata_only else _JSON)
+                page = self._read_object(path, query, _METADATA_LIST if metadata_only else _JSON)
             except ApiError as error:
                 if error.code != 410 or restarts == _MOST_RESTARTS:
                     raise
-                query, restarts = first, restarts + 1  # the token has expired
+                query, restarts = first, restarts + 1  # the `continue` token has expired
                 continue
             for item in as_list(page.pop("items", None)):
                 identity = metadata(item).get("namespace", ""), metadata(item).get("name", "")
                 if identity not in seen:
                     seen.add(identity)
-                    yield _typed(item, resource)
+                    yield _set_type(item, resource)
             if not (token := metadata(page).get("continue")):
                 return
             query = first | {"continue": token}
@@ -118,7 +120,7 @@ class Client:
     def watch(
         self, resource: Resource, namespace: str, *, seconds: int, name: str = "", since: str = ""
     ) -> Iterator[WatchEvent]:
-        """The events after the resourceVersion `since`. Without it, present objects come first."""
+        """Streams events after resourceVersion `since`. Without it, existing objects come first."""
         query = {"watch": "true", "timeoutSeconds": str(seconds)}
         if name:
             query["fieldSelector"] = selector_of_name(name)
@@ -138,8 +140,9 @@ class Client:
         return self._write("POST", path, go_json(obj), _JSON, options.query)
 
     def patch(self, address: Address, patch: Json, options: WriteOptions) -> Reply:
-        """Sends a list as a JSON Patch, whose tests compare Go's bytes, a map as a merge patch."""
+        """Sends a list as a JSON Patch, or a dict as a merge patch."""
         content_type = f"application/{'merge' if isinstance(patch, dict) else 'json'}-patch+json"
+        # The server compares a `test` operation's value byte for byte, so encode as Go does.
         return self._write("PATCH", address.path, go_json(patch), content_type, options.query)
 
     def apply(self, address: Address, obj: Object, options: WriteOptions, *, force: bool) -> Reply:
@@ -148,7 +151,7 @@ class Client:
         return self._write("PATCH", address.path, text, "application/apply-patch+yaml", query)
 
     def delete(self, address: Address, options: Object) -> None:
-        """Deletes an object, unless it has gone already. `options` are DeleteOptions with a uid."""
+        """Deletes an object if it exists. `options` are DeleteOptions with a uid precondition."""
         # The server reads `dryRun` from the body, but its audit log shows only the query.
         query = {"dryRun": "All"} if "dryRun" in options else {}
         try:
@@ -174,7 +177,7 @@ class Client:
         response = self._transport.request(
             method, path, query=query, body=body, content_type=content_type
         )
-        return Reply(self._as_typed(self._decode(response)), response.warnings)
+        return Reply(self._require_api_object(self._decode(response)), response.warnings)
 
     def _decode(self, response: Response) -> Object:
         if not 200 <= response.status < 300:
@@ -184,16 +187,16 @@ class Client:
         except (ValueError, RecursionError):
             document = None
         if not isinstance(document, dict):
-            raise self._foreign_answer()
+            raise self._not_the_api_error()
         return document
 
-    def _as_typed(self, document: Object) -> Object:
-        """Refuses a gateway's own JSON, which would pass for an empty list or for a success."""
+    def _require_api_object(self, document: Object) -> Object:
+        """Returns an API object, and refuses a gateway's JSON, which could pass for a success."""
         if not document.keys() & {"kind", "metadata"}:
-            raise self._foreign_answer()
+            raise self._not_the_api_error()
         return document
 
-    def _foreign_answer(self) -> ClusterError:
+    def _not_the_api_error(self) -> ClusterError:
         return ClusterError(
             f"the answer from {self._transport.server} is not the Kubernetes API's; "
             "check the server's address and any proxy"
@@ -204,7 +207,7 @@ def selector_of_name(name: str) -> str:
     return "metadata.name=" + re.sub(r"[\\,=]", r"\\\g<0>", name)
 
 
-def _typed(obj: Object, resource: Resource) -> Object:
-    """The object with its type, which list items and metadata-only objects leave out."""
+def _set_type(obj: Object, resource: Resource) -> Object:
+    """Sets `apiVersion` and `kind` in place, as list items and metadata-only reads lack them."""
     obj.update(apiVersion=resource.api_version, kind=resource.kind)
     return obj

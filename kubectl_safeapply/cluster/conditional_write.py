@@ -1,4 +1,4 @@
-"""Writing only onto the state that was read, and reading again when that has moved on."""
+"""Optimistic concurrency: writes an object only if it is unchanged, and retries on conflicts."""
 
 import random
 import time
@@ -19,15 +19,15 @@ _MOST_CONFLICTS = 30
 
 
 class MovedOnError(ObjectError):
-    """The object has changed since it was read, and so was not written."""
+    """The object was not written, because it has changed since it was read."""
 
 
 class UnconfirmedWriteError(ObjectError):
-    """A write was refused but may have taken effect, and the object can't be read to find out."""
+    """A write failed but may have been stored, and the object can't be read to find out."""
 
 
 class ConditionalWriter:
-    """One object's latest known state. A write that can meet a conflict goes through `retry`."""
+    """Writes one object and tracks its live state. `retry` handles a write's conflicts."""
 
     def __init__(self, client: Client, address: Address, live: Object | None) -> None:
         self._client = client
@@ -36,7 +36,7 @@ class ConditionalWriter:
         self.live = live
         self.original = live  # the last state that was read before any of our writes took effect
         self.may_have_written = False
-        # What a write requires to be unchanged. The version also changes with the status.
+        # What a write requires to be unchanged: the resourceVersion, or everything but the status.
         self.condition: Literal["version", "content"] = "version"
 
     def patch(self, target: Object, options: WriteOptions) -> Reply:
@@ -50,9 +50,9 @@ class ConditionalWriter:
         attempt: Callable[[Object | None], Value],
         after: Callable[[ApiError], bool] = lambda _error: True,
     ) -> Value:
-        """Calls `attempt` with the live object, and again each time that it turns out outdated.
+        """Calls `attempt` with the live object, and after each conflict with a fresh read of it.
 
-        Only the refusals that `after` accepts lead to another attempt.
+        An ApiError for which `after` returns False is raised without a retry.
         """
         while True:
             try:
@@ -60,11 +60,11 @@ class ConditionalWriter:
             except MovedOnError:
                 self._read_again()
             except ApiError as error:
-                if not (after(error) and self._recover(error)):
+                if not (after(error) and self._should_retry(error)):
                     raise
 
     def edit(self, change: Callable[[Object], Object], options: WriteOptions) -> None:
-        """Writes a change, unless the object has gone."""
+        """Patches the object to `change(live)`, with retries. Does nothing if it is absent."""
 
         def attempt(live: Object | None) -> None:
             if live and not same(target := change(live), live):
@@ -75,10 +75,10 @@ class ConditionalWriter:
     def accept(self, reply: Reply) -> None:
         self.live, self.may_have_written = reply.object, True
 
-    def _recover(self, error: ApiError) -> bool:
-        """Reads again, and tells whether the refusal came from a state that had moved on."""
+    def _should_retry(self, error: ApiError) -> bool:
+        """Returns whether to retry a failed write. Reads the object again if it may differ."""
         self.may_have_written |= error.may_have_acted
-        # A server-side apply has no condition on content; its conflicts serve as one.
+        # A server-side apply can't test the content, so a field conflict counts as a failed test.
         relies_on_conflicts = self.live is None or self.condition == "content"
         is_conflict = error.may_be_stale or (error.is_field_conflict and relies_on_conflicts)
         if not (is_conflict or error.is_field_conflict or error.may_have_acted):
@@ -93,7 +93,7 @@ class ConditionalWriter:
         if self.condition == "version" and version_of(before) == version_of(self.live):
             return False
         if before and has_same_content:
-            # The condition failed though only the status moved, so the other one gets a try.
+            # The write failed though only the status has changed, so try the other precondition.
             self.condition = "content" if self.condition == "version" else "version"
         return True
 

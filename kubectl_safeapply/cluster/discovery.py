@@ -1,4 +1,4 @@
-"""Which types the server has and what their schemas are, and the cache that keeps both."""
+"""API discovery and OpenAPI schemas, and the disk cache for both."""
 
 import contextlib
 import hashlib
@@ -28,7 +28,7 @@ _OPENAPI = "/openapi/v3"
 
 
 class Cache:
-    """Discovery and schemas on disk; never object data. A cache that fails is only slower."""
+    """A disk cache for discovery and schemas, never for objects. I/O errors are ignored."""
 
     def __init__(self, folder: str | None = None) -> None:
         default = os.environ.get("KUBECACHEDIR") or os.path.expanduser("~/.kube/cache")
@@ -68,7 +68,7 @@ class Catalog(NamedTuple):
 
 
 class Discovery:
-    """The server's types. Each group is asked on its own, so a broken one blocks no other."""
+    """Finds resource types. Each API group is read separately, so a broken one blocks no other."""
 
     def __init__(self, client: Client, cache: Cache, server: str, workers: int) -> None:
         self._client = client
@@ -81,11 +81,12 @@ class Discovery:
         return self.find_all(api_version, [kind]).get(kind)
 
     def find_all(self, api_version: str, kinds: list[str]) -> dict[str, Resource]:
-        """The resources by kind. Only built-in ones are cached, as a CRD's scope can change."""
+        """Returns an API version's resources by kind. The cache is used if it has all `kinds`."""
         group, slash, version = api_version.rpartition("/")
         if not is_path_step(version) or (slash and not is_path_step(group)):
             return {}
         key = f"discovery {self._server} {api_version}"
+        # Only built-in groups are cached, as a CRD's scope can change.
         if is_built_in(group) and (cached := self._cache.read(key, max_age=_CACHE_SECONDS)):
             known = {resource.kind: resource for resource in _resources(api_version, cached)}
             if known.keys() >= set(kinds):
@@ -101,18 +102,18 @@ class Discovery:
         return self._catalog
 
     def forget_catalog(self) -> None:
-        """Makes the next `catalog` ask the server again, as a CRD has changed."""
+        """Makes the next `catalog` ask the server again. Call it after changing a CRD."""
         self._catalog = None
 
     def find_by_name(self, text: str) -> Resource | None:
-        """The resource that a name such as `deploy` or `deployments.v1.apps` means to kubectl."""
-        # The core group's real names beat all others, so those need no other group to be read.
+        """Resolves a name such as `deploy` or `deployments.v1.apps` as kubectl does."""
+        # A plural or kind of the core group always wins, so try those before reading all groups.
         for resource in self._core:
             if text.lower() in (resource.plural, resource.kind.lower()):
                 return resource
         name, dot, qualifier = text.lower().partition(".")
         resources = self.catalog().resources
-        # A real name beats another type's short name.
+        # A plural or kind wins over another type's short name.
         named = [each for each in resources if name in (each.plural, each.kind.lower())]
         for resource in named + [each for each in resources if name in each.aliases]:
             if not dot or f"{resource.group}.".startswith(f"{qualifier}."):
@@ -183,14 +184,14 @@ def _resources(api_version: str, entries: list[Object]) -> list[Resource]:
 
 
 class Schemas:
-    """Merge schemas from the server's OpenAPI v3 documents, cached under their content hashes."""
+    """Loads each kind's schema from the server's OpenAPI v3 documents, or from the disk cache."""
 
     def __init__(self, client: Client, cache: Cache) -> None:
         self._client = client
         self._cache = cache
         self._schemas: dict[Resource, Schema] = {}
         self._documents: dict[tuple[str, str], Object] = {}
-        self._deadlines: dict[str, float] = {}  # of the wait for each API's document
+        self._deadlines: dict[str, float] = {}  # by API path, when to stop waiting for a schema
         self._locks: dict[tuple[str, str], threading.Lock] = {}
 
     def of(self, resource: Resource) -> Schema:
@@ -215,7 +216,7 @@ class Schemas:
         if compact:
             return Schema.from_compact(compact)
         if is_built_in(resource.group):
-            # Without it, lists would be replaced whole, and other writers' entries lost.
+            # With no schema, lists would be replaced whole, and other writers' entries lost.
             raise ObjectError(
                 f"the server gives no OpenAPI v3 schema for {resource.kind}, which the merge "
                 f"needs; it takes Kubernetes 1.25 or newer and the right to get {_OPENAPI}"
@@ -237,7 +238,7 @@ class Schemas:
         return compact
 
     def _document(self, path: str, content_hash: str = "") -> Object:
-        """An OpenAPI document, or {} if it can't be had. An outdated hash gets a redirect."""
+        """Returns an OpenAPI document, or {} if it is refused or `content_hash` is outdated."""
         with self._locks.setdefault((path, content_hash), threading.Lock()):
             if (document := self._documents.get((path, content_hash))) is None:
                 try:

@@ -1,6 +1,6 @@
-"""Reading many objects side by side, with as few requests as is fair to the server.
+"""Gets or lists many objects in parallel, choosing the requests that cost the server least.
 
-A refusal is returned in place of what was asked for, as each caller judges it differently.
+An ApiError is returned in place of the result, not raised, as each caller handles it differently.
 """
 
 import contextlib
@@ -16,9 +16,9 @@ from kubectl_safeapply.kube.resources import Address, Resource
 from kubectl_safeapply.parallel import Value, in_parallel
 
 FEWEST_TO_LIST = 16
-# A list may bring this many objects for each one that is wanted.
-_MOST_LISTED_PER_NAMED = 3
-# With fewer namespaces, a list of the whole cluster saves little and may bring far more.
+# A list replaces single GETs only if it returns at most this many objects per wanted object.
+_MOST_LISTED_PER_WANTED = 3
+# For fewer namespaces than this, a cluster-wide list saves few requests and may return far more.
 _FEWEST_TO_LIST_ACROSS = 4
 
 Place = tuple[Resource, str]  # a type and a namespace
@@ -35,7 +35,7 @@ def list_all(
     metadata_only: bool = False,
     warns: bool = False,
 ) -> Listings:
-    """The objects in each place. `warns` passes on the server's word that a type is deprecated."""
+    """Lists each type and namespace. With `warns`, the server's deprecation warnings are shown."""
     client = session.client if warns else session.client.without_warnings()
     ask = partial(client.list, selector=selector, fields=fields, metadata_only=metadata_only)
     wanted = list(dict.fromkeys(places))
@@ -48,7 +48,7 @@ def list_all(
     wide = [(resource, "") for resource in spread if spread[resource] >= _FEWEST_TO_LIST_ACROSS]
     across, listings = list_each(wide), Listings()
     for resource, namespace in wanted:
-        # The wide list may have been refused, as a role may allow only some namespaces.
+        # The cluster-wide list may have been refused, as a role may allow only some namespaces.
         if isinstance(every := across.get((resource, "")), list):
             here = [obj for obj in every if metadata(obj).get("namespace") == namespace]
             listings[resource, namespace] = here
@@ -57,7 +57,7 @@ def list_all(
 
 
 def get_all(session: Session, addresses: Iterable[Address]) -> LiveObjects:
-    """The object at each address. A place is listed if a good share of its objects is wanted."""
+    """Reads the object at each address. Lists a collection if enough of its objects are wanted."""
     client, found = session.client, LiveObjects()
     by_place: dict[Place, list[Address]] = {}
     for address in addresses:
@@ -69,7 +69,7 @@ def get_all(session: Session, addresses: Iterable[Address]) -> LiveObjects:
     def list_if_cheap(group: list[Address]) -> None:
         with contextlib.suppress(ApiError):
             total = client.count(*group[0][:2])
-            if total is not None and total <= _MOST_LISTED_PER_NAMED * len(group):
+            if total is not None and total <= _MOST_LISTED_PER_WANTED * len(group):
                 listed = client.list(*group[0][:2]) if total else ()
                 by_name = {metadata(obj)["name"]: obj for obj in listed}
                 found.update({address: by_name.get(address.name) for address in group})

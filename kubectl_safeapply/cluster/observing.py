@@ -1,4 +1,4 @@
-"""Following objects as they change: by a watch where that is allowed, and otherwise by `get`."""
+"""Follows objects as they change: by a watch where that is allowed, and otherwise by polling."""
 
 import contextlib
 import threading
@@ -18,12 +18,12 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 1.0
 _SECONDS_TO_ESTABLISH = 60.0
 _SECONDS_PER_WATCH = 30
 _SECONDS_BEFORE_WATCHING_AGAIN = 1.0
-# A proxy can hold a watch's events back without a sign, so a watched object is read too.
+# A proxy can silently buffer a watch's events, so watched objects are also polled, but less often.
 _PAUSE_WHILE_WATCHED = 5.0
 
 
 def polls(timeout: float) -> Iterator[None]:
-    """Yields at once, then ever less often, and a last time when the time is up."""
+    """Paces a polling loop: yields at once, then after growing pauses, and last at the timeout."""
     deadline, pause = time.monotonic() + timeout, _FIRST_PAUSE
     yield
     while (left := deadline - time.monotonic()) > 0:
@@ -60,7 +60,7 @@ class Sighting(NamedTuple):
 
 
 class Observer:
-    """Follows objects by watches and reads. It reports no state older than that in `known`."""
+    """Watches and polls objects. It never reports a state older than the one given in `known`."""
 
     def __init__(self, client: Client, known: Mapping[Address, Object], workers: int) -> None:
         self._client = client.without_warnings()
@@ -73,8 +73,8 @@ class Observer:
         self._stopped = threading.Event()
 
     def news(self, addresses: Collection[Address]) -> dict[Address, Sighting]:
-        """What watches have told since the last call, and a new read of each that is due one."""
-        found = {each: told for each in addresses if (told := self._told_by_watch(each))}
+        """Returns the states from new watch events, and polls the other objects that are due."""
+        found = {each: reported for each in addresses if (reported := self._pop_watch_event(each))}
         due = [each for each in addresses if each not in found and self._is_due(each)]
         found |= zip(due, in_parallel(self._read, due, self._workers), strict=True)
         self._read_at |= dict.fromkeys(found, time.monotonic())
@@ -82,7 +82,7 @@ class Observer:
         return found
 
     def forget(self, addresses: Collection[Address]) -> None:
-        """Drops what watches have told of these objects, so that each is read again."""
+        """Discards these objects' pending watch events, and makes the next `news` poll them."""
         for address in addresses:
             self._read_at.pop(address, None)
             self._from_watches.pop(address, None)
@@ -105,10 +105,10 @@ class Observer:
     def stop(self) -> None:
         self._stopped.set()
 
-    def _told_by_watch(self, address: Address) -> Sighting | None:
-        """What a watch has told, unless it is older than our write, as a cache may be."""
-        told = self._from_watches.pop(address, None)
-        return told if told and _is_newer(told.object, self._known[address]) else None
+    def _pop_watch_event(self, address: Address) -> Sighting | None:
+        """Pops an object's latest watch event. Returns it only if newer than the known state."""
+        reported = self._from_watches.pop(address, None)
+        return reported if reported and _is_newer(reported.object, self._known[address]) else None
 
     def _is_due(self, address: Address) -> bool:
         now = time.monotonic()
@@ -125,11 +125,11 @@ class Observer:
             known = self._known[address]
             return Sighting(known if _is_newer(known, live) else live)
         last = self._last_state(address)
-        told = self._told_by_watch(address)
-        return told if told and told.is_gone else Sighting(last, is_gone=True)
+        reported = self._pop_watch_event(address)
+        return reported if reported and reported.is_gone else Sighting(last, is_gone=True)
 
     def _last_state(self, address: Address) -> Object:
-        """How a deleted object ended, if a watch finds that in the server's short history."""
+        """Returns a deleted object's final state from a watch, or else its last known state."""
         known = self._known[address]
         with contextlib.suppress(SafeApplyError):
             since = version_of(known) or ""
@@ -141,7 +141,7 @@ class Observer:
         return known
 
     def _keep_watching(self, place: tuple[Resource, str], names: set[str]) -> None:
-        # A role that lists resourceNames allows a watch only if that names its one object.
+        # A role with resourceNames allows only a watch that selects a single object by name.
         name = next(iter(names)) if len(names) == 1 else ""
         while True:
             try:
@@ -162,8 +162,8 @@ class Observer:
 
 
 def _is_newer(obj: Object, than: Object) -> bool:
-    """Whether `obj` is surely newer. An aggregated API's versions need not be numbers."""
+    """Whether `obj` has the higher resourceVersion. False if either version is not a number."""
     try:
         return int(version_of(obj) or "") > int(version_of(than) or "")
-    except ValueError:
+    except ValueError:  # an aggregated API may use any string
         return False

@@ -1,4 +1,4 @@
-"""Who the user is, what they may read, and whether their rights rest on a role or a binding."""
+"""Asks the server who the user is, what they may read, and which role or binding grants a right."""
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Client, WriteOptions
@@ -9,19 +9,19 @@ from kubectl_safeapply.kube.resources import Resource
 
 
 def who_we_are(client: Client) -> Object:
-    """The user's name and groups. Servers before 1.28 tell nothing."""
+    """Returns the user's `userInfo`, with name and groups. It is empty before Kubernetes 1.28."""
     return as_map(_review(client, "authentication", "SelfSubjectReview").get("userInfo"))
 
 
 def rules_in(namespace: str, client: Client) -> list[Object]:
-    """The RBAC rules that hold for the user there. If the server tells none, any might hold."""
+    """Returns the user's RBAC rules in a namespace, or an allow-all rule if the review fails."""
     status = _review(client, "authorization", "SelfSubjectRulesReview", namespace=namespace)
     anything = {"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"]}
     return as_list(status.get("resourceRules")) if status else [anything]
 
 
 def lets_us_read(rule: Object, resource: Resource) -> bool:
-    """Whether a rule opens any object of a type, even a single one by its name."""
+    """Whether an RBAC rule allows reading any object of a type, even just one by name."""
     wanted = {
         "verbs": {"get", "list", "watch"},
         "apiGroups": {resource.group},
@@ -31,31 +31,32 @@ def lets_us_read(rule: Object, resource: Resource) -> bool:
 
 
 def depends_on(binding: Object, client: Client) -> bool:
-    """Whether the binding may name the user, and nothing else surely lets them manage RBAC."""
+    """Whether deleting a binding could cost the user the right to manage RBAC."""
     ref = ObjectRef.of(binding)
     user = who_we_are(client)
     ours = {("User", user.get("username")), *(("Group", e) for e in as_list(user.get("groups")))}
     named = {_as_user(subject, ref.namespace) for subject in as_list(binding.get("subjects"))}
     if user and ours.isdisjoint(named):
         return False
-    answer = _may_we(client, ref.namespace, verb="*", resource="*")
-    return not answer.get("allowed") or _is_the_reason(ref, answer)
+    answer = _review_rbac_access(client, ref.namespace, verb="*", resource="*")
+    return not answer.get("allowed") or _is_granted_by(ref, answer)
 
 
 def lets_us_delete_it(obj: Object, client: Client) -> bool:
-    """Whether the user's right to delete a role or a binding comes from that very object."""
+    """Whether the user's right to delete a role or a binding is granted by that same object."""
     ref = ObjectRef.of(obj)
     asked = {"verb": "delete", "resource": f"{ref.kind.lower()}s", "name": ref.name}
-    return _is_the_reason(ref, _may_we(client, ref.namespace, **asked))
+    return _is_granted_by(ref, _review_rbac_access(client, ref.namespace, **asked))
 
 
-def _may_we(client: Client, namespace: str, **request: str) -> Object:
+def _review_rbac_access(client: Client, namespace: str, **request: str) -> Object:
     asked = {"namespace": namespace, "group": RBAC_GROUP, **request}
     return _review(client, "authorization", "SelfSubjectAccessReview", resourceAttributes=asked)
 
 
-def _is_the_reason(ref: ObjectRef, answer: Object) -> bool:
-    """RBAC names the first match, as in `allowed by RoleBinding "ci/shop" of Role "apply"`."""
+def _is_granted_by(ref: ObjectRef, answer: Object) -> bool:
+    """Whether an access review names this role or binding as the one that grants the right."""
+    # RBAC names only its first match, as in `allowed by RoleBinding "ci/shop" of Role "apply"`.
     spellings = (f' {ref.kind} "{name}"' for name in (ref.name, f"{ref.name}/{ref.namespace}"))
     return any(each in str(answer.get("reason")) for each in spellings)
 
@@ -70,7 +71,7 @@ def _as_user(subject: Object, namespace: str) -> tuple[str, str]:
 
 
 def _review(client: Client, group: str, kind: str, **spec: Json) -> Object:
-    """The status of a review, which stores nothing. It is empty if the server gives none."""
+    """Creates a review, which the server does not store. Returns its status, or {} if refused."""
     resource = Resource(f"{group}.k8s.io", "v1", kind, f"{kind.lower()}s", namespaced=False)
     body: Object = {"apiVersion": resource.api_version, "kind": kind}
     body |= {"spec": spec} if spec else {}

@@ -1,4 +1,4 @@
-"""Following `ownerReferences` upwards, as the garbage collector does."""
+"""Finds an object's owners through `ownerReferences`, as the garbage collector does."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -14,7 +14,7 @@ from kubectl_safeapply.kube.workloads import WORKLOADS, Owner, owner_references
 
 @holds_values
 class Owners:
-    """Reads each owner once. An owner that can't be had is only what its reference tells."""
+    """Reads and caches owners. A missing or forbidden owner is a stub built from its reference."""
 
     def __init__(self, session: Session, users: Users) -> None:
         self._client, self._users = session.client.without_warnings(), users
@@ -22,7 +22,7 @@ class Owners:
         self._by_uid: dict[str | None, Object] = {}
 
     def learn(self, objects: Iterable[Object]) -> None:
-        """Takes these states in place of reading them."""
+        """Adds objects to the cache, so that they need not be read."""
         self._by_uid |= {uid_of(obj): obj for obj in objects if uid_of(obj)}
 
     def of(self, obj: Object) -> list[Object]:
@@ -33,7 +33,7 @@ class Owners:
         return [self._by_uid[reference.get("uid")] for reference in references]
 
     def ancestors_of(self, obj: Object) -> list[Object]:
-        """Its owners, their owners, and so on."""
+        """Returns an object's owners, their owners, and so on."""
         found, pending = dict[str | None, Object](), [obj]
         while pending:
             new = {
@@ -47,7 +47,7 @@ class Owners:
         (ref, uid), live = Owner.of(dependent, reference), None
         api_version = str(reference.get("apiVersion"))
         try:
-            if ref.group_kind in WORKLOADS:  # a role may allow only to list those
+            if ref.group_kind in WORKLOADS:  # a role may allow `list` on workloads, but not `get`
                 live = self._users.find(ref)
             elif is_path_step(ref.name) and (resource := self._find_kind(api_version, ref.kind)):
                 live = self._client.get(
@@ -57,5 +57,5 @@ class Owners:
             if error.code != 403:
                 raise
         meta = {"name": ref.name, "namespace": ref.namespace, "uid": uid}
-        told = {"apiVersion": api_version, "kind": ref.kind, "metadata": meta}
-        return live if live and uid_of(live) == uid else told
+        from_reference = {"apiVersion": api_version, "kind": ref.kind, "metadata": meta}
+        return live if live and uid_of(live) == uid else from_reference

@@ -1,4 +1,4 @@
-"""All that an operation needs of one cluster."""
+"""The client, discovery and schemas for one cluster."""
 
 import copy
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from kubectl_safeapply.cluster.stand_ins import ClientWithStandIns, StandIns
 
 
 class Session:
-    """One run's access to a cluster. `warn` gets the warnings of reads, from any thread."""
+    """One run's access to a cluster. `warn` gets the server's warnings on reads, in any thread."""
 
     def __init__(
         self,

@@ -1,4 +1,7 @@
-"""For `diff --base`: what was applied last stands in for the live objects that can't be read."""
+"""For `diff --base`: a client that answers forbidden reads with stand-ins.
+
+The *base* is the manifests that were applied last. A *stand-in* is an object built from the base.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
@@ -14,10 +17,10 @@ from kubectl_safeapply.network.transport import Transport
 
 @holds_values
 class StandIns:
-    """`objects` makes each of the base's objects on demand. Any thread may use it.
+    """The stand-ins for the base's objects, each built on first use. Any thread may use it.
 
-    The base answers for what `known` accepts, and says that it is absent if it lacks it. It also
-    answers for the `sealed` objects that can be read, as the input has only their ciphertext.
+    A forbidden read of an object that `known` accepts returns its stand-in, or None if it has none.
+    The input has only the ciphertext of `sealed` objects, so those use stand-ins even if readable.
     """
 
     def __init__(
@@ -29,7 +32,7 @@ class StandIns:
         self.objects, self.known, self.sealed = objects or {}, known, sealed
         self.is_partial = False  # whether the base may lack objects that were applied
         self.asked_for: set[ObjectRef] = set()
-        self.unlistable: set[tuple[str, ...]] = set()  # each a group, a kind and a namespace
+        self.unlistable: set[tuple[str, ...]] = set()  # (group, kind, namespace) of forbidden lists
 
     def get(self, ref: ObjectRef) -> Object | None:
         self.asked_for.add(ref)
@@ -41,7 +44,7 @@ class StandIns:
 
 
 class ClientWithStandIns(Client):
-    """A role may be allowed only one of `get` and `list`. The base answers if it has neither."""
+    """A client that tries `list` if `get` is forbidden, and a stand-in if both are."""
 
     def __init__(self, transport: Transport, warn: Callable[[str], None], base: StandIns) -> None:
         super().__init__(transport, warn)
@@ -74,9 +77,9 @@ class ClientWithStandIns(Client):
             return iter([*map(base.in_place_of, super().list(resource, namespace, **how))])
         except ApiError as error:
             wanted = [ref for ref in base.objects if ref[:3] == place and not how.get("fields")]
-            # The base tells what a prune would find, but not which pods or others use an object.
-            is_told = wanted or how.get("metadata_only")
-            if error.code != 403 or not is_told or (resource.namespaced and not namespace):
+            # The base can answer a prune's list, but not a list that looks for an object's users.
+            base_can_answer = wanted or how.get("metadata_only")
+            if error.code != 403 or not base_can_answer or (resource.namespaced and not namespace):
                 raise
         base.unlistable.add(place)
         found = (self.get(resource.address(ref.namespace, ref.name)) for ref in wanted)

@@ -1,4 +1,4 @@
-"""Who uses what: an index of live objects by the objects that they name."""
+"""Finds the live objects, such as pods, that use a Secret, ConfigMap, ServiceAccount or PVC."""
 
 import threading
 from collections.abc import Collection, Iterable
@@ -28,11 +28,11 @@ _Kinds = Collection[tuple[str, str]]
 
 @holds_values
 class Users:
-    """The index at one moment. Any thread may use it.
+    """A cached index of live objects by what they refer to. Any thread may use it.
 
-    It lists a kind in a namespace when that is first asked about, and never again. So a phase
-    shares one index, and a wait makes a new one for each look. Kinds are listed apart, as a role
-    may allow only some. A question raises the ApiError of a list that was refused.
+    Each kind is listed in a namespace once, on first use, so make a new index to see later changes.
+    Kinds are listed separately, as a role may allow only some. A query that needs a refused list
+    raises its ApiError.
     """
 
     def __init__(self, session: Session) -> None:
@@ -42,7 +42,7 @@ class Users:
         self._lock = threading.RLock()
 
     def look_up(self, namespaces: Iterable[str], kinds: _Kinds) -> None:
-        """Lists several namespaces side by side, ahead of the questions about them."""
+        """Fetches in parallel the lists of these kinds and namespaces that are not cached yet."""
         places = [(_RESOURCES[kind], name) for name in namespaces for kind in kinds]
         with self._lock:
             unlisted = [place for place in places if place not in self._listings]
@@ -51,7 +51,7 @@ class Users:
                 self._by_used[place] = {} if isinstance(listed, ApiError) else by_used(listed)
 
     def of(self, used: ObjectRef, kinds: _Kinds) -> list[Object]:
-        """The objects of these kinds that name `used`, less the pods and Jobs that have ended."""
+        """Returns the objects of these kinds that refer to `used`, but no ended Pods or Jobs."""
         self.look_up([used.namespace], kinds)
         users: list[Object] = []
         for kind in kinds:
@@ -64,7 +64,7 @@ class Users:
         return next((obj for obj in listed if metadata(obj).get("name") == ref.name), None)
 
     def pods_of(self, workload: ObjectRef) -> list[Object]:
-        """A workload's pods, also those that have ended."""
+        """Returns a workload's pods, including those that have ended."""
         return [pod for pod in self.listed(POD, workload.namespace) if is_pod_of(pod, workload)]
 
     def listed(self, kind: tuple[str, str], namespace: str) -> list[Object]:
@@ -76,7 +76,7 @@ class Users:
 
 
 def by_used(objects: list[Object]) -> dict[ObjectRef, list[Object]]:
-    """The objects by what they name, less the pods and Jobs that have ended."""
+    """Groups objects by each object that they refer to. Leaves out ended Pods and Jobs."""
     index: dict[ObjectRef, list[Object]] = {}
     for obj in objects:
         for used in () if has_ended(obj) else uses_of(obj):

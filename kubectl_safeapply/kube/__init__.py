@@ -1,1 +1,1 @@
-"""Kubernetes' own notions, as pure code: objects, paths, kinds, annotations and schemas."""
+"""Kubernetes' concepts, with no I/O: objects, paths, kinds, annotations and schemas."""

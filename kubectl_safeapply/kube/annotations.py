@@ -1,4 +1,4 @@
-"""The annotations and labels that the plugin reads, and what those that steer a rollout mean."""
+"""The names of the annotations and labels that the plugin reads, and parsers for their values."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,11 +10,10 @@ from kubectl_safeapply.kube.paths import Object
 RECORD = "kubectl.kubernetes.io/last-applied-configuration"
 CHANGE_CAUSE = "kubernetes.io/change-cause"
 RESTART_PENDING = "kubectl-safeapply/restart-pending"
-# Of `--move-to-secrets`: the user's opt-out, the mark on a source, and the one on its Secret.
-MAY_MOVE = "kubectl-safeapply/move-to-secret"
-MOVED = "kubectl-safeapply/moved"
-MOVED_FROM = "kubectl-safeapply/moved-from"
-SHOWN_KEYS = "kubectl-safeapply/shown-keys"  # of a ConfigMap's Secret, those that a diff may show
+MAY_MOVE = "kubectl-safeapply/move-to-secret"  # "false" exempts an object from --move-to-secrets
+MOVED = "kubectl-safeapply/moved"  # on an object that --move-to-secrets has rewritten
+MOVED_FROM = "kubectl-safeapply/moved-from"  # on a generated Secret: where its values came from
+SHOWN_KEYS = "kubectl-safeapply/shown-keys"  # the keys of a moved ConfigMap that a diff may show
 HELM_RELEASE = "meta.helm.sh/release-name"
 PART_OF = "applyset.kubernetes.io/part-of"  # the label of an ApplySet's members
 
@@ -28,7 +27,7 @@ RECREATE = "kubectl-safeapply/recreate"
 KEEP = "kubectl-safeapply/keep"
 READY_WHEN = "kubectl-safeapply/ready-when"
 
-# Other tools' ways to say `keep`.
+# How Argo CD, Helm and Flux mark an object that must not be deleted.
 _ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
 _MARKS_TO_KEEP = {
     "helm.sh/resource-policy": "keep",
@@ -42,7 +41,7 @@ _CONDITION = r"condition=([\w./-]+)(?:=(true|false|unknown))?"
 _FIELD = r"((?:/(?:\[name=[^/\],]+\]|(?:[^/~=,\s]|~[01])+))+)=([^=,\s][^,\n]*)"
 _DEMAND = rf"(?:exists|{_CONDITION}|{_FIELD})"
 
-# For each annotation, the pattern of its values, and that pattern in words.
+# For each annotation, a pattern for its valid values, and their description for error messages.
 _VALUES = {
     WAVE: (r"[+-]?[0-9]{1,9}", "a whole number, such as -1"),
     RECREATE: (r"true|false", "true or false"),
@@ -57,7 +56,7 @@ _VALUES = {
 
 
 class Demand(NamedTuple):
-    """One part of `ready-when`: a condition's type or a pointer, and the value it must have."""
+    """One requirement in `ready-when`: a condition type or a pointer, and its expected value."""
 
     text: str
     subject: str
@@ -65,26 +64,26 @@ class Demand(NamedTuple):
 
 
 def wave_of(obj: Object) -> int:
-    """An object's wave. A live annotation was never checked, so a bad one gives the default."""
+    """Returns an object's wave, or 0 if the annotation is absent or (on a live object) invalid."""
     text = str(annotations(obj).get(WAVE))
     return 0 if fault_in(WAVE, text) else int(text)
 
 
 def asks_to_be_recreated(obj: Object) -> bool:
-    return _switch(obj, RECREATE, default="false") == "true"
+    return _lowercase_value(obj, RECREATE, default="false") == "true"
 
 
 def may_be_moved(obj: Object) -> bool:
-    return _switch(obj, MAY_MOVE, default="true") != "false"
+    return _lowercase_value(obj, MAY_MOVE, default="true") != "false"
 
 
 def asks_to_be_kept(obj: Object) -> bool:
-    """Whether an object asks to be kept. Any value but a clear `false` counts as yes."""
-    return _switch(obj, KEEP, default="false") != "false"
+    """Whether the `keep` annotation is set. Any value other than `false` counts, even a typo."""
+    return _lowercase_value(obj, KEEP, default="false") != "false"
 
 
 def mark_to_keep(obj: Object, argo_actions: Sequence[str] = ("Prune", "Delete")) -> str | None:
-    """Another tool's label or annotation that says to keep the object."""
+    """Returns the Helm, Flux or Argo CD label or annotation that forbids deletion, or None."""
     for name, word in _MARKS_TO_KEEP.items():
         if word.lower() in (
             str(each.get(name)).strip().lower() for each in (annotations(obj), labels(obj))
@@ -96,7 +95,7 @@ def mark_to_keep(obj: Object, argo_actions: Sequence[str] = ("Prune", "Delete"))
 
 
 def demands_of(obj: Object) -> list[Demand] | None:
-    """The demands of `ready-when`, or None if there is no sound one. `exists` demands nothing."""
+    """Parses `ready-when`. Returns None if it is absent or invalid, and [] for just `exists`."""
     text = str(annotations(obj).get(READY_WHEN))
     if READY_WHEN not in annotations(obj) or fault_in(READY_WHEN, text):
         return None
@@ -112,23 +111,23 @@ def demands_of(obj: Object) -> list[Demand] | None:
 def fault_in(annotation: str, text: str) -> str | None:
     pattern, in_words = _VALUES[annotation]
     parts = listed_parts(text) if annotation == READY_WHEN else [text.strip()]
-    is_sound = parts and all(re.fullmatch(pattern, part, re.IGNORECASE) for part in parts)
-    return None if is_sound else f"must be {in_words}"
+    is_valid = parts and all(re.fullmatch(pattern, part, re.IGNORECASE) for part in parts)
+    return None if is_valid else f"must be {in_words}"
 
 
 def rollout_faults(manifest: Object) -> Iterator[tuple[str, str]]:
-    """Each annotation whose text means nothing, and what it must be."""
+    """Yields each of the plugin's annotations that has an invalid value, with the error message."""
     for annotation, text in annotations(manifest).items():
-        # A null is stored as "". Any other type is left to the check of all annotations.
+        # The server stores null as "". Other non-strings are reported by the general type check.
         is_ours = annotation in _VALUES and isinstance(text, str | None)
         if is_ours and (fault := fault_in(annotation, text or "")):
             yield annotation, fault
 
 
 def listed_parts(text: str) -> list[str]:
-    """The parts of an annotation that is a list, with commas or line breaks between them."""
+    """Splits an annotation's value at commas and line breaks, and drops the empty parts."""
     return [part.strip() for part in re.split("[,\n]", text) if part.strip()]
 
 
-def _switch(obj: Object, annotation: str, *, default: str) -> str:
+def _lowercase_value(obj: Object, annotation: str, *, default: str) -> str:
     return str(annotations(obj).get(annotation, default)).strip().lower()

@@ -37,7 +37,7 @@ def decode_base64(text: str) -> bytes | None:
 
 
 def text_of_base64(encoded: str) -> str:
-    """The text to search, so whatever is not base64 or not UTF-8 is passed over."""
+    """Decodes base64 leniently: invalid base64 gives "", and invalid UTF-8 gives U+FFFD."""
     return (decode_base64(encoded) or b"").decode(errors="replace")
 
 
@@ -46,7 +46,7 @@ def encode_base64(text: str) -> str:
 
 
 def fold_string_data(obj: Object, *, keep: str | None = None) -> Object:
-    """`stringData` moved into `data`, in canonical base64. Values equal to `keep` stay as is."""
+    """Moves a Secret's `stringData` into `data`, as base64. A value equal to `keep` stays plain."""
     if not is_secret(obj) or not obj.keys() & {"data", "stringData"}:
         return obj
     data = {key: _canonical(value) for key, value in as_map(obj.get("data")).items()}

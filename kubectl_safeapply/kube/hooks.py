@@ -8,7 +8,7 @@ _OUTSIDE_A_ROLLOUT = {
     *("test", "test-success", "test-failure"),
     *("pre-delete", "post-delete", "pre-rollback", "post-rollback"),
 }
-# For each tool, its annotation and the events in it that are no part of a rollout.
+# For each tool, its hook annotation, and the events that no install or upgrade triggers.
 _TOOLS = {
     "Helm": (_HELM, _OUTSIDE_A_ROLLOUT),
     "Argo CD": ("argocd.argoproj.io/hook", {"predelete", "postdelete", "syncfail"}),
@@ -16,11 +16,11 @@ _TOOLS = {
 
 
 def reason_to_skip(manifest: Object) -> str | None:
-    """Why a hook is never applied. A `pre-delete` Job could delete what this run installs."""
-    for tool, (annotation, untimely) in _TOOLS.items():
+    """Returns why to skip a hook that no install runs, such as a `pre-delete` Job, or None."""
+    for tool, (annotation, skipped_events) in _TOOLS.items():
         if events := _events(manifest, annotation):
-            is_untimely = untimely.issuperset(map(str.lower, events))
-            return f"it is only a {' and '.join(events)} hook of {tool}" if is_untimely else None
+            is_skipped = skipped_events.issuperset(map(str.lower, events))
+            return f"it is only a {' and '.join(events)} hook of {tool}" if is_skipped else None
     return None
 
 

@@ -1,4 +1,4 @@
-"""The built-in kinds that the plugin must tell apart, each as its group and name."""
+"""The built-in kinds that the plugin treats specially, each as a pair of API group and kind."""
 
 RBAC_GROUP = "rbac.authorization.k8s.io"
 ADMISSION_GROUP = "admissionregistration.k8s.io"
@@ -18,11 +18,11 @@ STATEFUL_SET = ("apps", "StatefulSet")
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
 VOLUME = ("", "PersistentVolume")
 SERVICE = ("", "Service")
-# These hold other writers' values, which exist nowhere else.
+# These kinds can hold keys that others have written, and that no manifest could restore.
 DATA_KINDS = (SECRET, CONFIG_MAP)
-# Other objects name these, and stop working without them.
+# Other objects refer to these kinds by name, and stop working without them.
 USABLE_KINDS = (*DATA_KINDS, ACCOUNT, CLAIM)
-# What these hold goes with them, so they are deleted only on request, and never recreated.
+# Deleting these destroys their contents, so they are deleted only on request, and never recreated.
 PROTECTED_KINDS = (NAMESPACE, CRD, VOLUME, CLAIM)
 DATA_SECTIONS = ("data", "binaryData")
 _BUILT_IN_GROUPS = frozenset(
@@ -36,5 +36,5 @@ _BUILT_IN_GROUPS = frozenset(
 
 
 def is_built_in(group: str) -> bool:
-    # A CRD's group must hold a dot.
+    # A CRD's group must contain a dot, so a group without one is built in.
     return "." not in group or group in _BUILT_IN_GROUPS

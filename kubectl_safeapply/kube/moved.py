@@ -1,4 +1,7 @@
-"""The names and marks of the Secrets that `--move-to-secrets` makes."""
+"""The names and annotations of the Secrets that `--move-to-secrets` generates.
+
+A Secret's *source* is the workload or ConfigMap that its values were moved out of.
+"""
 
 import re
 
@@ -10,7 +13,7 @@ from kubectl_safeapply.kube.paths import Object, without
 from kubectl_safeapply.kube.references import uses_of
 from kubectl_safeapply.kube.workloads import WORKLOADS
 
-# Of the variables that a move adds. No program reads such a name as one of its settings.
+# The prefix of the environment variables that a move adds, so they clash with no program's own.
 ADDED_PREFIX = "SAFEAPPLY_"
 _LONGEST_NAME = 253
 _KINDS = {str(ObjectRef(*kind, "", "")): kind for kind in (*WORKLOADS, ("", "PodTemplate"))}
@@ -24,7 +27,7 @@ def secret_of(source: ObjectRef, number: int = 0) -> ObjectRef:
 
 
 def number_of(secret: ObjectRef, source: ObjectRef) -> int | None:
-    """Which of the source's Secrets it is. That is 0 if it has no number, and None for another."""
+    """Returns N for the Secret `secret_of(source, N)`, or None for any other Secret."""
     digits = re.search(r"-([0-9]{1,9})$", secret.name)
     number = int(digits[1]) if digits else 0
     return number if secret == secret_of(source, number) else None
@@ -41,7 +44,7 @@ def holds_a_config_map(obj: Object) -> bool:
 
 
 def as_config_map(secret: Object) -> Object:
-    """A stored Secret as a ConfigMap with the same metadata. What is not UTF-8 is binaryData."""
+    """Converts a Secret to a ConfigMap. Values that are not UTF-8 go into `binaryData`."""
     secret, texts = fold_string_data(secret), {}
     for key, value in data_of(secret).items():
         content = decode_base64(str(value or "")) or b""
@@ -53,7 +56,7 @@ def as_config_map(secret: Object) -> Object:
 
 
 def numbers_in(workload: Object) -> list[int]:
-    """The numbers of the workload's own Secrets that it names, highest first."""
+    """Returns each N for which the workload uses `secret_of(workload, N)`, highest first."""
     numbers = (number_of(used, ObjectRef.of(workload)) for used in uses_of(workload))
     return sorted((number for number in numbers if number is not None), reverse=True)
 
@@ -63,7 +66,7 @@ def shown_keys(secret: Object) -> list[str]:
 
 
 def with_string_data(config_map: Object) -> Object:
-    """The Secret that `as_config_map` was given, as people would write it."""
+    """Converts a ConfigMap to a Secret, with `data` as `stringData` and `binaryData` as `data`."""
     sections = {"stringData": config_map.get("data"), "data": config_map.get("binaryData")}
     filled = {name: section for name, section in sections.items() if section}
     return without(config_map, DATA_SECTIONS) | {"kind": "Secret"} | filled

@@ -20,19 +20,19 @@ SERVER_METADATA = frozenset(
     }
 )
 
-STAND_IN = "stand-in:"  # the start of its uid
+STAND_IN = "stand-in:"  # the uid prefix of an object that `diff --base` builds from a manifest
 
 _Class = TypeVar("_Class", bound=type)
 
 
 def holds_values(cls: _Class) -> _Class:
-    """Gives a class a `repr` with no fields, as loggers and debuggers print that unasked."""
+    """Makes a class's `repr` show only its name, so that logs and debuggers leak no Secret."""
     setattr(cls, "__repr__", lambda _self: f"<{cls.__name__}>")  # noqa: B010
     return cls
 
 
 class ObjectRef(NamedTuple):
-    """An object's identity. It has no version, as every version shows the same object."""
+    """An object's identity. It omits the API version, as all versions serve the same object."""
 
     group: str
     kind: str
@@ -59,7 +59,7 @@ class ObjectRef(NamedTuple):
 
 
 def span_namespaces(refs: Iterable[ObjectRef]) -> bool:
-    """Whether a message must name the namespace to tell which of these objects it means."""
+    """Whether the objects are in more than one namespace. Cluster-scoped objects don't count."""
     return len({ref.namespace for ref in refs} - {""}) > 1
 
 
@@ -73,7 +73,7 @@ def metadata(obj: Object) -> Object:
 
 
 def annotations(obj: Object) -> Object:
-    # This calls no helper, as a run asks dozens of times for each object.
+    # The helpers are inlined for speed: this runs dozens of times for each object.
     meta = obj.get("metadata")
     found = meta.get("annotations") if isinstance(meta, dict) else None
     return found if isinstance(found, dict) else {}
@@ -84,7 +84,7 @@ def labels(obj: Object) -> Object:
 
 
 def data_of(obj: Object) -> Object:
-    """The entries of a stored Secret or ConfigMap."""
+    """Returns the `data` and `binaryData` of a Secret or ConfigMap as one map."""
     return as_map(obj.get("data")) | as_map(obj.get("binaryData"))
 
 
@@ -124,7 +124,7 @@ def without_server_metadata(obj: Object) -> Object:
 
 
 def with_annotation(obj: Object, name: str, value: str | None) -> Object:
-    """A copy with the annotation set, or removed for None."""
+    """Returns a copy with the annotation set, or removed if `value` is None."""
     changed = without(annotations(obj), [name]) | ({} if value is None else {name: value})
     if changed:
         return with_metadata(obj, annotations=changed)
@@ -132,11 +132,11 @@ def with_annotation(obj: Object, name: str, value: str | None) -> Object:
 
 
 def name_before_hash(name: str) -> str | None:
-    """The name that a Secret or ConfigMap has in its kustomization, if kustomize has hashed it."""
-    match = re.fullmatch(r"(.+)-[2456789bcdfghkmt]{10}", name)  # it replaces five hex digits
+    """Returns a name without kustomize's hash suffix, or None if it has no such suffix."""
+    match = re.fullmatch(r"(.+)-[2456789bcdfghkmt]{10}", name)  # kustomize's hash alphabet
     return match[1] if match else None
 
 
 def is_stand_in(obj: Object | None) -> bool:
-    """Whether `diff --base` has made it from a manifest, in place of the live object."""
+    """Whether `diff --base` built the object from a manifest, in place of the live object."""
     return str(uid_of(obj)).startswith(STAND_IN)

@@ -9,7 +9,7 @@ Json = Any
 Object = dict[str, Any]
 Path = tuple[str | int, ...]
 
-# Our walks are recursive, so nothing deeper is let in.
+# Deeper input is refused, as it could overflow the stack of the recursive functions.
 MAX_DEPTH = 200
 
 _PLAIN_KEY = re.compile(r"[\w-]+", re.ASCII)
@@ -17,7 +17,7 @@ _Node = TypeVar("_Node")
 
 
 class NotJsonError(ValueError):
-    """A value is not JSON. The text follows the name of what was copied, and quotes nothing."""
+    """A value is not JSON. The message quotes no value, and the caller puts a subject before it."""
 
 
 def as_map(value: Json) -> Object:
@@ -36,7 +36,7 @@ def without(mapping: Object, keys: Iterable[str]) -> Object:
 
 
 def without_path(obj: Object, path: Path) -> Object:
-    """A copy without one key of a map, at any depth."""
+    """Returns the object without the map key at `path`. The argument is not changed."""
     parent = get_at(obj, path[:-1])
     if path[-1] not in as_map(parent):
         return obj
@@ -44,7 +44,7 @@ def without_path(obj: Object, path: Path) -> Object:
 
 
 def get_at(node: Json, path: Path) -> Json:
-    """The value at a path, or None."""
+    """Returns the value at a path, or None if there is none."""
     for step in path:
         if isinstance(node, dict):
             node = node.get(step)
@@ -56,7 +56,7 @@ def get_at(node: Json, path: Path) -> Json:
 
 
 def replace_at(node: _Node, values: Mapping[Path, Json]) -> _Node:
-    """A copy with values set at paths whose parents exist. It shares what it leaves alone."""
+    """Returns a copy with values set at paths whose parents exist. Unchanged parts are shared."""
     if () in values:
         return cast(_Node, values[()])
     if not values:
@@ -79,7 +79,7 @@ def children(node: Json) -> Iterable[tuple[Any, Json]]:
 def json_copy(
     node: object, number: Callable[[Any], Json] = lambda value: value, depth: int = 0
 ) -> Json:
-    """Plain JSON in which every map and list has one parent, which `deepcopy` would not give."""
+    """Deep-copies a value as plain JSON. Unlike `deepcopy`, it duplicates aliased containers."""
     if node is None or isinstance(node, bool):
         return node
     if isinstance(node, str):
@@ -101,7 +101,7 @@ def json_copy(
 
 
 def is_too_deep(value: Json) -> bool:
-    """Whether a value is nested too deeply for our recursive walks. This one is a loop."""
+    """Whether a value is nested deeper than MAX_DEPTH. The check itself does not recurse."""
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(MAX_DEPTH):
         if not level:
@@ -125,7 +125,7 @@ def scalars(node: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
 
 
 def by_names(obj: Object, path: Path) -> Path:
-    """The path with each list item's name in place of its position, which can change."""
+    """Returns the path with each list index replaced by the item's `name`, which is more stable."""
     return tuple(
         step if isinstance(step, str) else str(as_map(get_at(obj, path[: at + 1])).get("name"))
         for at, step in enumerate(path)
@@ -133,7 +133,7 @@ def by_names(obj: Object, path: Path) -> Path:
 
 
 def format_path(path: Path) -> str:
-    """A path as text: `spec.containers[0].image`, or `data["tls.key"]` for an unusual key."""
+    """Formats a path as `spec.containers[0].image`, or `data["tls.key"]` for an unusual key."""
     return "".join(map(format_step, path)).removeprefix(".")
 
 

@@ -27,7 +27,7 @@ def format_pointer(pointer: Pointer) -> str:
 
 
 def format_pointers(pointers: Iterable[Pointer]) -> str:
-    """The pointers as an annotation's text. A key that could not be read back becomes `*`."""
+    """Joins pointers for an annotation. A key that is empty or has commas or spaces becomes `*`."""
     widened = (
         tuple(step if re.fullmatch(r"[^,\s]+", step) else "*" for step in pointer)
         for pointer in pointers
@@ -36,10 +36,11 @@ def format_pointers(pointers: Iterable[Pointer]) -> str:
 
 
 def annotated_pointers(obj: Object, annotation: str, *, strict: bool = False) -> list[Pointer]:
-    """The pointers in an annotation. Only input is `strict`, so a live typo blocks no repair."""
+    """Parses the pointers in an annotation. Invalid ones raise if `strict`, or else are skipped."""
     listed = annotations(obj).get(annotation)
     if listed is None:
         return []
+    # Only input is `strict`, so that a typo on a live object can't block the apply that fixes it.
     pointers = [
         parse_pointer(text, f"the annotation {annotation}")
         for text in listed_parts(str(listed))
@@ -51,11 +52,11 @@ def annotated_pointers(obj: Object, annotation: str, *, strict: bool = False) ->
 
 
 class Matcher:
-    """Follows pointers into an object, step by step. Only those that still fit are looked at."""
+    """Tracks which pointers still match while the caller walks down into an object."""
 
     def __init__(self, pointers: Iterable[Pointer], depth: int = 0) -> None:
-        self.ended: list[Pointer] = []  # the pointers that name the field reached so far
-        self.onward: dict[str, list[Pointer]] = {}  # the others, by their next step
+        self.ended: list[Pointer] = []  # the pointers that end at the current field
+        self.onward: dict[str, list[Pointer]] = {}  # the longer pointers, by their next step
         self._depth = depth
         for pointer in pointers:
             if len(pointer) == depth:
@@ -64,7 +65,7 @@ class Matcher:
                 self.onward.setdefault(pointer[depth], []).append(pointer)
 
     def step(self, *spellings: str) -> "Matcher":
-        """The matcher one field further down. A pointer may use any spelling of that step."""
+        """Returns the matcher for a child, which pointers may name by `*` or any of `spellings`."""
         following = (each for way in {"*", *spellings} for each in self.onward.get(way, ()))
         return Matcher(following, self._depth + 1)
 
@@ -80,7 +81,7 @@ def by_name(item: Json) -> str:
 def _named_fields(
     node: Json, matcher: Matcher, path: Path, *, nested: bool
 ) -> Iterator[tuple[list[Pointer], Path, Json]]:
-    """Each field with the pointers that name it. With `nested`, also those inside a named one."""
+    """Yields (pointers, path, value) for each match. With `nested`, it searches inside matches."""
     if matcher.ended:
         yield matcher.ended, path, node
     if matcher.onward and (nested or not matcher.ended):
@@ -89,7 +90,7 @@ def _named_fields(
 
 
 def _candidates(node: Json, matcher: Matcher) -> Iterable[tuple[str | int, Json]]:
-    """The children that the pointers may lead through. One exact step needs only that child."""
+    """Returns the children that could match: all, unless every pointer names the same child."""
     if len(matcher.onward) == 1 and (way := next(iter(matcher.onward))) != "*":
         if isinstance(node, dict):
             return [(way, node[way])] if way in node else []
@@ -99,12 +100,12 @@ def _candidates(node: Json, matcher: Matcher) -> Iterable[tuple[str | int, Json]
 
 
 def matches(node: Json, pointers: Iterable[Pointer]) -> Iterator[tuple[Path, Json]]:
-    """The path and value of each outermost field that a pointer names."""
+    """Yields the path and value of each field that a pointer matches, but none inside a match."""
     return (found[1:] for found in _named_fields(node, Matcher(pointers), (), nested=False))
 
 
 def paths_by_pointer(node: Json, pointers: Iterable[Pointer]) -> dict[Pointer, set[Path]]:
-    """`paths_below` for each pointer, in one walk."""
+    """Returns what `paths_below` would for each pointer alone, but walks the object only once."""
     found: dict[Pointer, set[Path]] = {pointer: set() for pointer in pointers}
     for naming, path, value in _named_fields(node, Matcher(found), (), nested=True):
         for pointer in naming:
@@ -113,17 +114,17 @@ def paths_by_pointer(node: Json, pointers: Iterable[Pointer]) -> dict[Pointer, s
 
 
 def paths_below(node: Json, pointers: Iterable[Pointer]) -> set[Path]:
-    """The paths of the scalars that the pointers name, or whose parents they name."""
+    """Returns the paths of all scalars at or below the fields that the pointers match."""
     return {path for at, found in matches(node, pointers) for path, _ in scalars(found, at)}
 
 
 def has_position(pointer: Pointer, obj: Object) -> bool:
-    """Whether it counts items, as `/env/0/value` does, and so goes wrong when they move."""
+    """Whether a pointer has a list index, as `/env/0/value` does, and so breaks if items move."""
     return _widened(pointer, obj) != pointer
 
 
 def _widened(pointer: Pointer, obj: Object) -> Pointer:
-    """The pointer with `*` for each list position. A number that is a map's key stays."""
+    """Returns the pointer with `*` for each list index. A number that is a map's key stays."""
     steps: Pointer = ()
     for step in pointer:
         is_position = step.isdigit() and any(
@@ -134,9 +135,10 @@ def _widened(pointer: Pointer, obj: Object) -> Pointer:
 
 
 def without_positions(pointers: Sequence[Pointer], obj: Object) -> list[Pointer]:
-    """The pointers with `*` for positions, as the manifest that they count in is unknown.
+    """Replaces list indexes with `*`, for pointers that were written for an unknown manifest.
 
-    One is left out if `lasting_pointer` has made another from it, which tells the item.
+    It drops `/env/0/value` if there is also `/env/[name=X]/value`. `lasting_pointer` derives the
+    second from the first, and it tells which variable was meant.
     """
     by_variable = {(*each[:-2], "*", each[-1]) for each in pointers if _names_a_variable(each)}
     widened = {pointer: _widened(pointer, obj) for pointer in pointers}
@@ -144,9 +146,9 @@ def without_positions(pointers: Sequence[Pointer], obj: Object) -> list[Pointer]
 
 
 def lasting_pointer(obj: Object, path: Path, sensitive: Collection[Path]) -> Pointer:
-    """A pointer that survives moved items. It finds a variable by name; others may be renamed."""
+    """Returns a pointer to `path` with `*` for list indexes, or `[name=X]` for an env variable."""
     steps = [step if isinstance(step, str) else "*" for step in path]
-    if steps[-3:] == ["env", "*", "value"]:
+    if steps[-3:] == ["env", "*", "value"]:  # the items of other lists may get renamed
         name = (*path[:-1], "name")
         if get_at(obj, name) and name not in sensitive:
             steps[-2] = by_name(get_at(obj, path[:-1]))

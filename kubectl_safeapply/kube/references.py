@@ -1,4 +1,4 @@
-"""The objects that an object names, and which keys of Secrets and ConfigMaps a pod reads."""
+"""Finds the objects that an object refers to, and the Secret and ConfigMap keys that pods read."""
 
 import re
 from collections.abc import Iterator
@@ -10,31 +10,31 @@ from kubectl_safeapply.kube.objects import ObjectRef, annotations
 from kubectl_safeapply.kube.paths import Json, Object, as_list, as_map, children, get_at, without
 from kubectl_safeapply.kube.workloads import CONTAINERS, pod_spec_path
 
-# The fields through which a pod reads data. A running pod has no use for a new pull secret.
+# The fields through which a pod reads data. A running pod no longer reads its `imagePullSecrets`.
 _REFERENCES = {
     **dict.fromkeys(["secret", "secretRef", "secretKeyRef"], SECRET),
     **dict.fromkeys(["azureFile", "nodePublishSecretRef"], SECRET),
     **dict.fromkeys(["configMap", "configMapRef", "configMapKeyRef"], CONFIG_MAP),
 }
-# Every field that can name an object, such as `imagePullSecrets` or an Ingress's `secretName`.
+# Patterns for the fields that refer to each kind, such as `imagePullSecrets` or `secretName`.
 _FIELDS = {
     SECRET: r"secret(s|-?name|ref|keyref)?$",
     CONFIG_MAP: r"configmap(s|name|ref|keyref)?$",
     ACCOUNT: r"serviceaccount(name|ref)?$",
     CLAIM: r"^claimname$",
 }
-_BY_NAME = {kind[1]: (kind,) for kind in _FIELDS}
+_BY_KIND_FIELD = {kind[1]: (kind,) for kind in _FIELDS}
 _ACCOUNT_OF_TOKEN = "kubernetes.io/service-account.name"
 
 
 class Read(NamedTuple):
     ref: ObjectRef
-    keys: frozenset[str] | None  # None for all
+    keys: frozenset[str] | None  # None means all keys
     is_optional: bool
 
 
 def data_read_by(obj: Object, *, as_variables: bool = False) -> Iterator[Read]:
-    """What a Pod reads, or the pods of a workload. Nothing for any other kind."""
+    """Yields each Secret and ConfigMap that an object's pods read. `as_variables` skips volumes."""
     if not (path := pod_spec_path(obj)):
         return
     pod_spec, namespace = as_map(get_at(obj, path)), ObjectRef.of(obj).namespace
@@ -48,10 +48,10 @@ def data_read_by(obj: Object, *, as_variables: bool = False) -> Iterator[Read]:
 
 
 def uses_of(obj: Object) -> dict[ObjectRef, bool]:
-    """The Secrets, ConfigMaps, accounts and claims that an object names, and whether it needs each.
+    """Maps each object that `obj` refers to, to whether the reference is required (not optional).
 
-    No schema marks a reference, so this goes by the names of fields, in an object of any kind. If
-    an object that has no namespace names none either, the reference's namespace is empty.
+    It finds Secrets, ConfigMaps, ServiceAccounts and PVCs in any kind, by the names of fields, as
+    schemas don't mark references. The namespace is "" if neither `obj` nor the reference has one.
     """
     ref = ObjectRef.of(obj)
     if account := annotations(obj).get(_ACCOUNT_OF_TOKEN):
@@ -68,11 +68,11 @@ def uses_of(obj: Object) -> dict[ObjectRef, bool]:
 def _named_below(
     node: Json, field: str, namespace: str, *, is_needed: bool
 ) -> Iterator[tuple[ObjectRef, bool]]:
-    """`field` is the key under which the node stands, or under which its list stands."""
+    """Yields (reference, is required) below a node. `field` is the nearest map key above it."""
     kinds, name = _kinds_named_by(field), node
     if isinstance(node, dict):
-        # A name beside a key is the usual way to select a value, under a field of any name.
-        kinds = _BY_NAME.get(str(node.get("kind"))) or kinds or DATA_KINDS * ("key" in node)
+        # Under any field, a map with `name` and `key` may select from a Secret or a ConfigMap.
+        kinds = _BY_KIND_FIELD.get(str(node.get("kind"))) or kinds or DATA_KINDS * ("key" in node)
         name, is_needed = node.get("name"), not node.get("optional")
         namespace = str(node.get("namespace") or namespace)
     if isinstance(name, str):
@@ -110,6 +110,6 @@ def _keys(source: Object, files: set[str] | None) -> frozenset[str] | None:
 
 
 def _first_step(path: Json) -> str:
-    """The first step of a subPath. It is empty for the whole volume, and for `..data`."""
+    """Returns a subPath's first segment, or "" if it is the whole volume or is like `..data`."""
     step = next((step for step in str(path or "").split("/") if step not in ("", ".")), "")
     return "" if step.startswith("..") else step

@@ -1,4 +1,4 @@
-"""The types that a server has, and the URLs of their objects."""
+"""API resource types, and the URL paths of their objects."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -44,7 +44,7 @@ class Resource(NamedTuple):
 
     @property
     def names(self) -> tuple[str, ...]:
-        """All that a user may call it, in lower case."""
+        """The plural, the lower-case kind and the aliases: each name that a user may type."""
         return (self.plural, self.kind.lower(), *self.aliases)
 
     def __str__(self) -> str:
@@ -83,7 +83,7 @@ def group_version_path(api_version: str) -> str:
 
 
 def is_path_step(text: str) -> bool:
-    """Whether the text can be one step of a URL's path, which the server decodes before routing."""
+    """Whether the text is safe as one URL path segment. The server decodes `%` before routing."""
     return text not in ("", ".", "..") and "/" not in text and "%" not in text
 
 

@@ -1,6 +1,6 @@
-"""A view of an OpenAPI v3 schema that answers the merge's questions.
+"""OpenAPI v3 schemas, and what they say about how to merge each field.
 
-A kind's schema is cut from the server's document, read from a CRD, or for a Secret written here.
+A schema comes from the server's OpenAPI document or from a CRD. The Secret's is defined here.
 """
 
 import json
@@ -10,10 +10,10 @@ from functools import cached_property
 from kubectl_safeapply.kube.objects import SERVER_METADATA
 from kubectl_safeapply.kube.paths import Json, Object, as_list, as_map, get_at
 
-# What tells a list's items apart: sorted (field, value) pairs. A set's member has the field "".
+# A list item's merge key, as sorted (field, value) pairs. For a member of a set, the field is "".
 ItemKey = tuple[tuple[str, Json], ...]
 
-# A CRD's schema is named after its group, reversed, which can also start with `io.k8s.`.
+# The prefix `io.k8s.` is not enough: schemas of CRDs in a `*.k8s.io` group start with it too.
 _BUILT_IN_PREFIXES = (
     "io.k8s.api.",
     "io.k8s.apimachinery.",
@@ -76,7 +76,7 @@ class Schema:
 
     @property
     def is_free_form(self) -> bool:
-        """Whether it is a map whose keys users choose, such as `labels`, and not a struct."""
+        """Whether the schema lists no properties, as for `labels`, whose keys the user chooses."""
         return not self.properties
 
     @property
@@ -85,7 +85,7 @@ class Schema:
 
     @property
     def retains_keys(self) -> bool:
-        """Whether it is a union, such as a volume, which loses what the manifest does not name."""
+        """Whether the merge drops all keys that the manifest lacks, as for a volume (a union)."""
         return "retainKeys" in self._strategy
 
     @property
@@ -102,12 +102,12 @@ class Schema:
     @property
     def default(self) -> Json:
         value = self.node.get("default")
-        # Built-in types list Go's zero values as defaults, which say nothing.
+        # Built-in schemas list Go's zero values as defaults, but those only mean "unset".
         return (value or None) if self.built_in else value
 
     @cached_property
     def list_keys(self) -> tuple[str, ...] | None:
-        """The fields that a list merges by: () for a set, None if it is replaced whole."""
+        """A list's merge keys: () for a set, or None if the list is replaced whole."""
         map_keys = tuple(sorted(as_list(self.node.get("x-kubernetes-list-map-keys"))))
         if "merge" in self._strategy:
             merge_key = self.node.get("x-kubernetes-patch-merge-key")
@@ -135,7 +135,7 @@ def member_key(value: Json) -> ItemKey:
 
 
 def compact_schema(openapi: Object, api_version: str, kind: str) -> Object | None:
-    """The part of an OpenAPI document that one kind needs, without its prose."""
+    """Extracts the definitions that a kind needs from an OpenAPI document, without descriptions."""
     group, _, version = api_version.rpartition("/")
     wanted = {"group": group, "version": version, "kind": kind}
     definitions = as_map(as_map(openapi.get("components")).get("schemas"))
@@ -174,7 +174,7 @@ def _referenced_name(node: Object) -> str | None:
 
 
 UNKNOWN = Schema({})
-# Most unchanged objects never need their schema, which takes a request to get.
+# Fetching a schema can take a request, and most unchanged objects never need theirs.
 LazySchema = Callable[[], Schema]
 
 

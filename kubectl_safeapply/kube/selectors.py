@@ -24,7 +24,7 @@ _NAME_RULE = "up to 63 letters, digits, '-', '_' or '.', with a letter or digit 
 
 
 def parse_selector(text: str) -> Callable[[Object], bool]:
-    """A test of an object's labels. The empty selector matches everything."""
+    """Returns a function that tells whether an object matches. An empty selector matches all."""
     requirements: list[_Test] = []
     offset, more = 0, bool(text.strip())
     while more:
@@ -71,7 +71,7 @@ def _comparison(key: str, operator: str, bound: str) -> _Test:
 
 
 def _label(labels: Mapping[str, object], key: str) -> object:
-    """A label's value. The server stores a null label as the empty string."""
+    """Returns a label's value, or None if it is absent. Null gives "", as the server stores it."""
     return "" if key in labels and labels[key] is None else labels.get(key)
 
 

@@ -1,4 +1,4 @@
-"""The kinds that run pods, when a pod ran, and how it leads back to the workload that made it."""
+"""The kinds that run pods, and how to find a pod's containers, start time and workload."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ class WorkloadKind(NamedTuple):
     # The fields of its status that count the updated and the available replicas.
     replica_counts: tuple[str, str] | None = None
     can_restart: bool = False  # whether `kubectl rollout restart` replaces its pods
-    is_made_from_template: bool = False  # whether another workload's controller makes such objects
+    is_made_from_template: bool = False  # whether another workload's controller creates this kind
 
 
 def _v1(group_kind: tuple[str, str]) -> Resource:
@@ -32,7 +32,7 @@ def _v1(group_kind: tuple[str, str]) -> Resource:
 
 TEMPLATE = ("spec", "template")
 _IN_TEMPLATE: Path = (*TEMPLATE, "spec")
-_ROLLING, _PLAIN = ("updatedReplicas", "availableReplicas"), ("replicas", "availableReplicas")
+_ROLLING, _NOT_ROLLING = ("updatedReplicas", "availableReplicas"), ("replicas", "availableReplicas")
 _PER_NODE = ("updatedNumberScheduled", "numberAvailable")
 WORKLOADS = {
     each.resource.group_kind: each
@@ -40,8 +40,8 @@ WORKLOADS = {
         WorkloadKind(_v1(DEPLOYMENT), _IN_TEMPLATE, _ROLLING, can_restart=True),
         WorkloadKind(_v1(STATEFUL_SET), _IN_TEMPLATE, _ROLLING, can_restart=True),
         WorkloadKind(_v1(DAEMON_SET), _IN_TEMPLATE, _PER_NODE, can_restart=True),
-        WorkloadKind(_v1(REPLICA_SET), _IN_TEMPLATE, _PLAIN, is_made_from_template=True),
-        WorkloadKind(_v1(("", "ReplicationController")), _IN_TEMPLATE, _PLAIN),
+        WorkloadKind(_v1(REPLICA_SET), _IN_TEMPLATE, _NOT_ROLLING, is_made_from_template=True),
+        WorkloadKind(_v1(("", "ReplicationController")), _IN_TEMPLATE, _NOT_ROLLING),
         WorkloadKind(_v1(CRON_JOB), ("spec", "jobTemplate", *_IN_TEMPLATE)),
         WorkloadKind(_v1(JOB), _IN_TEMPLATE, is_made_from_template=True),
         WorkloadKind(_v1(POD), ("spec",), is_made_from_template=True),
@@ -61,7 +61,7 @@ def pod_spec_path(obj: Object) -> Path | None:
 
 
 def containers_in(obj: Object) -> dict[Path, Object]:
-    """The containers of a pod or of a workload's template, by their paths."""
+    """Returns the containers and init containers of a Pod or a workload, by their paths."""
     if not (root := pod_spec_path(obj)):
         return {}
     return {
@@ -72,14 +72,14 @@ def containers_in(obj: Object) -> dict[Path, Object]:
 
 
 def has_ended(obj: Object) -> bool:
-    """Whether it is a Pod or a Job that will run no more."""
+    """Whether the object is a Pod or a Job that has succeeded or failed."""
     if ObjectRef.of(obj).group_kind == JOB:
         return any(condition(obj, name).get("status") == "True" for name in ("Complete", "Failed"))
     return obj.get("kind") == "Pod" and get_at(obj, ("status", "phase")) in ("Succeeded", "Failed")
 
 
 class Owner(NamedTuple):
-    ref: ObjectRef  # in the dependent's namespace, as the reference does not tell its scope
+    ref: ObjectRef  # has the dependent's namespace, even if the owner is cluster-scoped
     uid: str | None
 
     @classmethod
@@ -103,7 +103,7 @@ def container_statuses(pod: Object) -> list[Object]:
 
 
 def started_at(pod: Object) -> str | None:
-    """When its first container started, or an earlier time. None if none has."""
+    """Returns a time no later than the start of a pod's first container. None if none started."""
     status, containers = as_map(pod.get("status")), container_statuses(pod)
     created = str(metadata(pod).get("creationTimestamp"))
     if any(each.get("restartCount") for each in containers):
@@ -114,10 +114,10 @@ def started_at(pod: Object) -> str | None:
 
 
 def workload_of(pod: Object) -> ObjectRef:
-    """The object that people manage: the pod's Deployment, its controller, or else the pod."""
+    """Returns the pod's Deployment, or else its controller, or else the pod itself."""
     if not (owner := controller_of(pod)):
         return ObjectRef.of(pod)
-    # A Deployment gives each of its ReplicaSets its own name and this hash.
+    # A Deployment names its ReplicaSets `<deployment>-<pod-template-hash>`.
     name = owner.ref.name.removesuffix(f"-{labels(pod).get('pod-template-hash')}")
     return (
         owner.ref if name == owner.ref.name else ObjectRef(*DEPLOYMENT, owner.ref.namespace, name)
@@ -130,7 +130,7 @@ def is_pod_of(pod: Object, workload: ObjectRef) -> bool:
 
 
 def what_keeps_old_pods(workload: Object) -> str | None:
-    """Why a new template replaces no pods, or not all, and what the user can do about it."""
+    """Returns why a template change would not replace all pods, with advice, or else None."""
     spec = as_map(workload.get("spec"))
     strategy = as_map(spec.get("updateStrategy"))
     if spec.get("paused"):

@@ -1,4 +1,4 @@
-"""Comparing what was asked for with what the server stored, which defaults and normalises."""
+"""Compares desired and live values, allowing for the server's defaults and normalisation."""
 
 import enum
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from kubectl_safeapply.merge.ownership import FieldPath, decode_step, raw_entrie
 _DEFAULTED_WHEN_EMPTY = frozenset(
     {"apiGroup", "caBundle", "clusterIP", "imagePullPolicy", "protocol", "sessionAffinity", "type"}
 )
-# What the server fills in within lists that have no keys. OpenAPI does not list these.
+# Fields that the server defaults in items of lists with no merge key. OpenAPI omits these defaults.
 _DEFAULTED_IN_LISTS = _DEFAULTED_WHEN_EMPTY | {
     *("apiVersion", "divisor", "expirationSeconds", "kind", "port", "scope", "status", "volumeMode")
 }
@@ -26,7 +26,7 @@ class Difference(enum.Enum):
 
 
 def same(left: Json, right: Json) -> bool:
-    """Equality that tells true from 1."""
+    """Whether two JSON values are equal. Unlike `==`, it tells true from 1 and false from 0."""
     return left is right or (left == right and _same_booleans(left, right))
 
 
@@ -40,10 +40,10 @@ def _same_booleans(left: Json, right: Json) -> bool:
 
 
 def plainly_holds(desired: Object, live: Object) -> bool:
-    """Whether the live object surely needs no merge, given that its record is this manifest.
+    """Whether `live` surely matches `desired`, given that `desired` is what was last applied.
 
-    It needs no schema: with one writer, managedFields shows which maps and lists are merged by
-    key, and any extra field in those is a default.
+    This shortcut needs no schema. If the object has one field manager, managedFields shows which
+    maps and lists merge by key, and any extra field in those must be a server default.
     """
     writers = [entry for entry in raw_entries(live) if entry.get("subresource") != "status"]
     fields = as_map(writers[0].get("fieldsV1")) if len(writers) == 1 else {}
@@ -81,7 +81,7 @@ def _item_key(step: str) -> Json:
 
 
 def is_settled(merged: Json, live: Json, schema: Schema) -> bool:
-    """Whether writing `merged` would surely leave `live`. In doubt the server must be asked."""
+    """Whether writing `merged` would surely leave `live` unchanged. False if in doubt."""
     if same(merged, live):
         return True
     if isinstance(merged, dict) and isinstance(live, dict):
@@ -103,7 +103,10 @@ def is_settled(merged: Json, live: Json, schema: Schema) -> bool:
 def differences(
     wanted: Json, live: Json, schema: Schema, *, unknown: str | None = None, path: FieldPath = ()
 ) -> Iterator[tuple[FieldPath, Difference]]:
-    """Where `live` departs from `wanted`. Additions don't count; an `unknown` value may differ."""
+    """Yields each field of `wanted` that is missing or different in `live`.
+
+    A field whose wanted value is the placeholder `unknown` is reported as UNVERIFIED.
+    """
     if wanted is None:
         return
     if isinstance(wanted, dict) and (isinstance(live, dict) or (wanted and schema.is_free_form)):
@@ -135,7 +138,7 @@ def differences(
 
 
 def is_defaulted(path: FieldPath, schema: Schema) -> bool:
-    """Whether the server would fill a list item's field in again."""
+    """Whether the server sets a default for this field of a list item if it is left out."""
     field = schema.at(path)
     return field.default is not None or (field.built_in and path[-1] in _DEFAULTED_IN_LISTS)
 
@@ -148,7 +151,7 @@ def _same_quantity(left: Json, right: Json, schema: Schema) -> bool:
 
 
 def with_defaults(value: Json, schema: Schema) -> Json:
-    """A custom resource as the server would default it."""
+    """Returns a custom resource with its schema's defaults added and invalid nulls dropped."""
     if isinstance(value, list):
         return [with_defaults(item, schema.item) for item in value]
     if not isinstance(value, dict) or not schema.is_known:

@@ -1,8 +1,8 @@
-"""The three-way merge: one pure function of record, manifest, live object and schema.
+"""The three-way merge of the last-applied record, the manifest and the live object.
 
-It reads only the record's keys, never its values, which is why the values can be removed.
+It reads only the record's keys, never its values, which is why the values can be stripped.
 Results share unchanged parts with the arguments, so nothing may be changed in place.
-`three_way_merge` is its form for the library, which checks and copies the arguments first.
+`three_way_merge` is the public form of `merge`, and checks and copies its arguments first.
 """
 
 from kubectl_safeapply.errors import InputError
@@ -29,11 +29,11 @@ from kubectl_safeapply.merge.special_fields import as_declared, with_added_toler
 
 def merge(last: Object, desired: Object, live: Object, schema: Schema) -> Object:
     last, desired = (without_server_metadata(fold_string_data(obj)) for obj in (last, desired))
-    # The record names the namespace even where the manifest leaves it to the context.
+    # The record has a namespace even if the manifest has none. That must not count as a removal.
     last = without_path(last, ("metadata", "namespace"))
     for entry in read_entries(live, subresource="scale"):
         for path in entry.fields:
-            # An autoscaler has taken the count over; removing it would scale to the default.
+            # An autoscaler now owns `replicas`. Removing the field would reset it to the default.
             last = without_path(last, tuple(map(str, path)))
     return _merge_map(last, with_added_tolerations(desired, live, last), live, schema)
 
@@ -69,7 +69,7 @@ def _merge_list(
     recorded, wanted, present = (by_slot(items, schema) for items in (last, desired, live))
     our_keys = {key for key, _ in recorded | wanted}
     others = [slot for slot in present if slot[0] not in our_keys]
-    # In kubectl's order, a new item goes first, but a map that replaces a dropped one goes last.
+    # As in kubectl, a new item goes before other writers' items, unless it replaces a dropped one.
     dropped = len(present.keys() - wanted.keys()) - len(others) if schema.list_keys else 0
     replacements = [slot for slot in wanted if slot not in present][:dropped]
     return [
@@ -81,7 +81,7 @@ def _merge_list(
 
 
 def _others_entries(last: Json, live: Json, schema: Schema) -> Json:
-    """What stays of a field that the manifest drops: nothing, unless it is a shared collection."""
+    """Returns other writers' entries in a map or list that the manifest drops, or else None."""
     if isinstance(live, dict) and schema.is_free_form and not schema.is_replaced_whole:
         return _merge_map(as_map(last), {}, live, schema)
     if isinstance(live, list) and schema.list_keys is not None:
@@ -90,7 +90,7 @@ def _others_entries(last: Json, live: Json, schema: Schema) -> Json:
 
 
 def _with_one_source_each(merged: Json, desired: Json, schema: Schema) -> Json:
-    """The variables with only the manifest's `value` or `valueFrom`, as the server refuses both."""
+    """Keeps only the manifest's choice of `value` or `valueFrom`, as a variable can't have both."""
     if not isinstance(merged, list):
         return merged
     sources = {"value", "valueFrom"}
@@ -105,9 +105,9 @@ def _with_one_source_each(merged: Json, desired: Json, schema: Schema) -> Json:
 def three_way_merge(
     last_applied: Object | None, desired: Object, live: Object, openapi: Object | None = None
 ) -> Object:
-    """The live object with `desired` applied, less what `last_applied` had and `desired` drops.
+    """Returns `live` with `desired` applied, and without the fields that only `last_applied` has.
 
-    `last_applied` is the parsed record, stripped or not, or None if there is none. `openapi` is an
+    `last_applied` is the parsed last-applied annotation, stripped or not, or None. `openapi` is an
     OpenAPI v3 document, in which the schema is found by `desired`'s apiVersion and kind; without
     one, lists are replaced whole. The result shares nothing with the arguments, which stay as they
     are. Raises InputError for an argument that is not a JSON object.
@@ -116,7 +116,7 @@ def three_way_merge(
     desired, live = _copy_of(desired, "desired"), _copy_of(live, "live")
     desired = without_path(desired, ("metadata", "annotations", RECORD))
     for section in ("data", "stringData"):
-        # Folding would read it as empty, and so remove every key.
+        # `fold_string_data` would treat a non-dict as empty, and the merge would remove every key.
         if is_secret(desired) and not isinstance(desired.get(section), dict | None):
             raise InputError(f"desired: a Secret's {section} must be a dict")
     try:

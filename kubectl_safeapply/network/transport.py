@@ -1,4 +1,4 @@
-"""Requests to the API server: where it is, the connections to it, and when to try again."""
+"""HTTP requests to the API server, with connection pools, credentials and retries."""
 
 import contextlib
 import random
@@ -30,7 +30,7 @@ from kubectl_safeapply.parallel import DEFAULT_WORKERS
 _WARNING = re.compile(r'(\d{3}) \S+ "((?:[^"\\]|\\.)*)"')
 
 
-# In seconds. The API server gives up on a request after 60, and its answer says more than ours.
+# In seconds. It outlasts the API server's own 60, whose timeout error is more informative.
 DEFAULT_TIMEOUT = 65.0
 _CONNECT_TIMEOUT = 10.0
 _LONGEST_TIMEOUT = 86_400.0
@@ -39,7 +39,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
 
 _BUSY_RETRIES = 10
 _GATEWAY_FAILURES, _GATEWAY_RETRIES = (502, 503, 504), 4
-# A 500 may be a passing fault of etcd, but is also the server's answer to some bad input.
+# Retry a 500 only once: it may be a brief etcd failure, but some invalid input also causes it.
 _SERVER_ERROR_RETRIES = 1
 _NETWORK_RETRIES = {Stage.HOPELESS: 0, Stage.TIMED_OUT: 2, Stage.DROPPED: 4, Stage.NOT_SENT: 5}
 _ADVICE = {
@@ -54,7 +54,7 @@ class Endpoint(NamedTuple):
     server: SplitResult
     trust: Trust = Trust()
     proxy: SplitResult | None = None
-    # These three can be set on an ApiClient only.
+    # Only a Python caller's ApiClient can set these three; a kubeconfig can't.
     proxy_headers: Headers = ()
     proxy_tls: ssl.SSLContext | None = None
     assert_hostname: str | Literal[False] | None = None
@@ -66,7 +66,7 @@ class Endpoint(NamedTuple):
 
     @property
     def request_prefix(self) -> str:
-        """What goes before an API path in the request line."""
+        """What precedes an API path: the server's base path, or its URL for a forwarding proxy."""
         forwarded = self.proxy and self.server.scheme == "http" and "http" in self.proxy.scheme
         return self.url if forwarded else self._path_prefix
 
@@ -75,7 +75,7 @@ class Endpoint(NamedTuple):
         return quote(self.server.path.rstrip("/"), safe="/%:@!$&'()*+,;=")
 
     def open_pool(self, key_pair: KeyPair | None, size: int) -> urllib3.HTTPConnectionPool:
-        """A pool of connections to the server, which connects when it is first used."""
+        """Returns a pool of connections to the server. It does not connect until first used."""
         settings: dict[str, Any] = {"maxsize": size}
         if self.server.scheme == "https" or (self.proxy and self.proxy.scheme == "https"):
             settings |= {
@@ -104,11 +104,11 @@ class Response(NamedTuple):
     body: bytes
     warnings: tuple[str, ...] = ()
     repeated: bool = False  # an earlier attempt may have taken effect
-    has_audit_id: bool = False  # the API server gives each answer one, and a gateway does not
+    has_audit_id: bool = False  # the API server sends an Audit-Id header, and a gateway does not
 
 
 class Transport:
-    """Sends requests and retries any method, so every write must be safe to repeat."""
+    """Sends requests. It retries every HTTP method, so every write must be safe to repeat."""
 
     def __init__(
         self,
@@ -177,7 +177,7 @@ class Transport:
                 return Response(outcome.status, outcome.data, warnings, repeated, has_audit_id)
 
     def stream(self, path: str, query: Mapping[str, str]) -> Response | Iterator[bytes]:
-        """The lines of a GET's answer as they come, or else its refusal. It is not repeated."""
+        """Sends a GET, with no retry. Returns its lines as they arrive, or the error Response."""
         headers, credential = {"Accept": "application/json"}, self._credential.get()
         url = f"{path}?{urlencode(query)}"
         outcome = self._attempt("GET", url, headers, None, credential, is_stream=True)
@@ -231,7 +231,7 @@ class Transport:
         return outcome
 
     def _pool(self, key_pair: KeyPair | None) -> urllib3.HTTPConnectionPool:
-        """The pool for a client certificate, as a connection keeps the one it was opened with."""
+        """Returns the pool for a client certificate. An open connection can't switch to another."""
         with self._pools_lock:
             if self._closed.is_set():
                 raise ClusterError(f"the connection to {self.server} has been closed")
@@ -240,7 +240,7 @@ class Transport:
             return self._pools[key_pair]
 
     def _retries_after(self, failure: NetworkFailure) -> int:
-        # A server that has answered may be restarting. One that never has is a wrong address.
+        # If the server has never answered, the address is probably wrong, so fail at once.
         if failure.stage is Stage.NOT_SENT and not self._has_answered:
             return 0
         return _NETWORK_RETRIES[failure.stage]
@@ -267,7 +267,7 @@ def _lines(response: urllib3.BaseHTTPResponse) -> Iterator[bytes]:
 
 
 def _warning_texts(values: Iterable[str]) -> tuple[str, ...]:
-    """The texts of the `Warning` headers with code 299, the only one that Kubernetes uses."""
+    """Returns the texts of the `Warning` headers with code 299, the only code Kubernetes uses."""
     return tuple(
         re.sub(r"\\(.)", r"\1", text).encode("latin-1").decode(errors="replace")
         for value in values
@@ -292,5 +292,5 @@ def _retry_after(response: urllib3.BaseHTTPResponse, default: float) -> float:
 
 
 def _back_off(earlier_retries: int) -> float:
-    """The pause before a retry. It is jittered, so that threads don't retry together."""
+    """Returns the seconds to wait before a retry, with jitter so threads don't retry together."""
     return min(_FIRST_PAUSE * 2.0**earlier_retries, _LONGEST_PAUSE) * random.uniform(0.5, 1)

@@ -1,4 +1,4 @@
-"""Masked changes as a unified diff, or through KUBECTL_EXTERNAL_DIFF."""
+"""Prints masked changes as a unified diff, or through KUBECTL_EXTERNAL_DIFF."""
 
 import difflib
 import os
@@ -15,12 +15,12 @@ from kubectl_safeapply.results import Result
 
 _COLOURS = {"diff ": "1", "--- ": "1", "+++ ": "1", "@@": "36", "-": "31", "+": "32"}
 _LONGEST_FILE_NAME = 240
-# Older versions of RapidFuzz keep a bit for each pair of lines to find the longest match.
+# In older RapidFuzz, Indel needs a bit of memory per pair of lines. Above this, use Levenshtein.
 _MOST_PAIRS = 10**9
 
 
 def print_diff(console: Console, entries: Sequence[PlanEntry]) -> bool:
-    """Prints the diff, and tells whether anything differs."""
+    """Prints the diff, and returns whether anything differs."""
     for entry in entries:
         if entry.verb == "deferred":
             console.line(f"{entry.name} deferred: its CRD is not installed yet")
@@ -37,7 +37,7 @@ def print_diff(console: Console, entries: Sequence[PlanEntry]) -> bool:
 
 
 def unified_diff(entry: PlanEntry) -> list[str]:
-    """The lines of one object's diff. The first three name the object."""
+    """Returns the lines of one object's diff. The first three are the header."""
     if not entry.has_diff:
         return []
     name = _file_name(entry.detail.result)
@@ -51,7 +51,7 @@ def _sides(entry: PlanEntry) -> list[str]:
 
 
 def _file_name(result: Result) -> str:
-    """The file name that kubectl's diff uses, such as `apps.v1.Deployment.default.web`."""
+    """Returns the file name that kubectl's diff uses, such as `apps.v1.Deployment.default.web`."""
     ref = result.ref
     name = ".".join([result.api_version, ref.kind, ref.namespace, ref.name])
     return printable(name).replace("/", ".").replace("\\", "_")
@@ -99,7 +99,7 @@ def _range(start: int, end: int) -> str:
 
 
 class _Matcher(difflib.SequenceMatcher[str]):
-    """A matcher with its own search for common lines. difflib groups them into hunks."""
+    """A SequenceMatcher that finds common lines with RapidFuzz, as difflib is quadratic."""
 
     def __init__(self, old: Sequence[str], new: Sequence[str]) -> None:
         super().__init__()
@@ -117,7 +117,8 @@ class _Matcher(difflib.SequenceMatcher[str]):
 
 
 def _common_runs(old: Sequence[str], new: Sequence[str]) -> Iterator[difflib.Match]:
-    """Yields the runs of lines that both sides have. Lines that only one has need no search."""
+    """Yields the runs of lines that both sides share, in order."""
+    # For speed, lines that only one side has are left out of the search.
     numbers = {line: number for number, line in enumerate(set(old) & set(new))}
     old_at, new_at = (
         [at for at, line in enumerate(side) if line in numbers] for side in (old, new)

@@ -1,6 +1,6 @@
-"""Objects as JSON, as YAML that kubectl reads back the same, or through a template of `-o`.
+"""Formats objects as JSON, as YAML that kubectl parses to the same values, or by a template.
 
-A raw object does not fit. kubectl itself renders templates, so the dialect is its own.
+The types accept no raw, unmasked object. kubectl renders the templates, so its syntax applies.
 """
 
 import json
@@ -23,7 +23,7 @@ from kubectl_safeapply.secrecy.mask.objects import (
     without_managed_fields,
 )
 
-# What we put together ourselves from names, paths and fixed text, such as a report.
+# A document that needs no masking, such as a report: it has only names, paths and fixed text.
 OwnDocument = NewType("OwnDocument", Object)
 Printable = Masked | Revealed | OwnDocument
 
@@ -47,7 +47,7 @@ def to_json(document: Printable, indent: int = 4) -> str:
 
 
 def to_yaml(document: Printable) -> str:
-    """The document as YAML. Handing libyaml events takes a third of the time of `yaml.dump`."""
+    """Returns YAML. Passing events to libyaml directly takes a third of `yaml.dump`'s time."""
     events: list[yaml.Event] = [yaml.StreamStartEvent(), yaml.DocumentStartEvent()]
     _add_events(document, events)
     events += [yaml.DocumentEndEvent(), yaml.StreamEndEvent()]
@@ -108,12 +108,12 @@ class Format(NamedTuple):
         )
 
     def check(self) -> None:
-        """Refuses output flags that don't go together, before anything is written."""
+        """Raises InputError for invalid output flags or templates. Call it before any write."""
         if self._is_template:
             try:
                 self._through_kubectl(OwnDocument({"apiVersion": "v1", "kind": "Probe"}))
             except InputError as error:
-                # A sound template may fail on the probe, but only while it is executed.
+                # A valid template can fail to execute on this dummy object, so ignore that.
                 if "executing" not in str(error):
                     raise
         elif self.output not in _PLAIN:
@@ -132,7 +132,7 @@ class Format(NamedTuple):
     def _through_kubectl(self, document: Printable) -> str:
         import tempfile
 
-        # kubectl would take a List apart on reading, so it gets the document as a local patch.
+        # kubectl splits a List that it reads, so pass the document as a patch to an empty object.
         patch = [
             {"op": "add", "path": f"/{key}", "value": value} for key, value in document.items()
         ]
@@ -149,7 +149,7 @@ class Format(NamedTuple):
                 *([f"--template={self.template}"] if self.template else []),
             ]
             empty = json.dumps({"apiVersion": "v1", "kind": "Empty"})
-            env = {"KUBECTL_KYAML": "true"} | os.environ | WITHOUT_KUBERC  # 1.34 needs that switch
+            env = {"KUBECTL_KYAML": "true"} | os.environ | WITHOUT_KUBERC  # opt-in for kubectl 1.34
             try:
                 done = run_kubectl(command, input=empty, encoding="utf-8", env=env)
             except OSError:

@@ -1,6 +1,6 @@
-"""Checks against a schema that the server would make, made here because its refusals quote values.
+"""Validates objects against their schemas locally, because the server's errors quote values.
 
-Problems name a path and a rule, never a value.
+A Problem names a path and a rule, never a value.
 """
 
 import re
@@ -34,9 +34,9 @@ _NOUNS = {
     list: "a list",
 }
 _DATE_TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)"
-# A key that is anything else is most likely a value with a colon or a space missing.
+# Other keys are hidden in messages: a missing colon or space may have turned a value into a key.
 _SHOWABLE_KEY = r"(?a)[\w./-]{1,317}"
-# An unknown field may be a piece of a value that lost its quotes or its indentation.
+# An unknown field is shown only if it looks like a name, as it may be part of a misquoted value.
 _MADE_OF_WORDS = r"[A-Za-z][a-z]*(?:[A-Z][a-z]{2,}|[_-][a-z]+)*(?:[A-Z]{2,4}s?)?|[A-Z]+(?:_[A-Z]+)+"
 _HIDDEN_KEY = "(a key that is not shown)"
 _RULES = {
@@ -59,7 +59,7 @@ class Problem(NamedTuple):
     path: Path
     text: str
     is_unknown_field: bool = False
-    hides_key: bool = False  # the path's last step may be a value
+    hides_key: bool = False  # whether to hide the path's last key, which may be part of a value
 
     def __str__(self) -> str:
         shown = [
@@ -76,7 +76,7 @@ def looks_like_a_field_name(key: str) -> bool:
 
 
 def decoding_problems(value: Json, schema: Schema, path: Path = ()) -> Iterator[Problem]:
-    """Wrong types, malformed values and unknown fields."""
+    """Yields a Problem for each wrong type, malformed value and unknown field."""
     if value is None or not schema.is_known:
         return
     if text := _type_problem(value, schema) or _format_problem(value, schema):
@@ -147,7 +147,7 @@ def _format_problem(value: Json, schema: Schema) -> str | None:
 
 
 def constraint_problems(obj: Object, live: Object | None, schema: Schema) -> Iterator[Problem]:
-    """A custom resource's required fields, enums, bounds and patterns."""
+    """Yields a custom resource's violations of required fields, enums, bounds and patterns."""
     from jsonschema import Draft4Validator, ValidationError, validators
 
     def pattern(_validator: object, rule: str, value: Json, _node: Object) -> Iterator[Exception]:
@@ -163,12 +163,12 @@ def constraint_problems(obj: Object, live: Object | None, schema: Schema) -> Ite
         # The server lets an update keep an invalid value that it does not touch.
         if path[:1] == ("metadata",) or (live and same(get_at(live, path), error.instance)):
             continue
-        # Draft 4 knows no `nullable`, and divides fractions more strictly than the server.
+        # Draft 4 lacks `nullable`, and checks `multipleOf` on floats more strictly than the server.
         is_fraction = float in (type(error.instance), type(error.validator_value))
         if error.instance is None or (error.validator == "multipleOf" and is_fraction):
             continue
         if error.validator == "required":
-            # There is one error for each missing field, and none says which.
+            # jsonschema gives one error per missing field, but no attribute that names the field.
             for name in error.validator_value:
                 if name not in error.instance and (*path, name) not in missing:
                     missing.add((*path, name))
@@ -185,7 +185,7 @@ def _fails(pattern: str, text: str) -> bool:
 
 
 def compile_re2(pattern: str) -> Any:
-    """The pattern in the syntax of the server's Go, or None. An error would quote the pattern."""
+    """Compiles a pattern in the RE2 syntax that the server uses. Returns None if it is invalid."""
     try:
         import re2
     except ImportError:
@@ -194,7 +194,7 @@ def compile_re2(pattern: str) -> Any:
             "it needs glibc 2.28 with libstdc++, or macOS 13"
         ) from None
     options = re2.Options()
-    options.log_errors = False
+    options.log_errors = False  # the log message would quote the pattern
     try:
         return re2.compile(pattern, options)
     except re2.error:
@@ -202,7 +202,7 @@ def compile_re2(pattern: str) -> Any:
 
 
 def duplicate_problems(value: Json, schema: Schema, path: Path = ()) -> Iterator[Problem]:
-    """Items of a keyed list that repeat a key, which server-side apply refuses."""
+    """Yields a Problem for each repeated merge key in a list, which server-side apply refuses."""
     if isinstance(value, list) and schema.list_keys is not None:
         key = " and ".join(schema.list_keys) or "value"
         for index, (_, earlier) in enumerate(by_slot(value, schema)):

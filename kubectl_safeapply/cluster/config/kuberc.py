@@ -9,7 +9,7 @@ from kubectl_safeapply.errors import ConfigError
 from kubectl_safeapply.kube.objects import holds_values
 
 _DEFAULT_FILE = "~/.kube/kuberc"
-# By version, the field that lists the commands with defaults, and the one that lists their flags.
+# For each apiVersion, the names of two fields: the list of command defaults, and each one's flags.
 _FIELDS = {
     "kubectl.config.k8s.io/v1beta1": ("defaults", "options"),
     "kubectl.config.k8s.io/v1alpha1": ("overrides", "flags"),
@@ -22,13 +22,13 @@ class Preset(NamedTuple):
 
     alias: str  # empty for defaults
     command: list[str]
-    flags: dict[str, str]  # by name, with the dashes
+    flags: dict[str, str]  # from `--name` to its value
     args_before: tuple[str, ...]
     args_after: tuple[str, ...]
 
 
 def possible_presets(flag: str | None) -> Iterator[list[Preset]]:
-    """Yields the presets of the kuberc in force, and then of another that kubectl might read."""
+    """Yields the presets of each kuberc that kubectl might read, the configured file first."""
     yield _presets(flag)
     # kubectl 1.34 ignores a path in KUBERC, and reads the default file.
     default = os.path.expanduser(_DEFAULT_FILE)
@@ -55,13 +55,13 @@ def _preset(entry: Section, options: list[Section]) -> Preset:
 
 
 def plugin_policy(flag: str | None) -> Section:
-    # A file may hold one Preference for each version of kubectl. Only newer ones have a policy.
+    # A file may hold a Preference for each kubectl version, so find the first that has a policy.
     policies = ("credentialPluginPolicy", "credentialPluginAllowlist")
     return next((each for each in _documents(flag) if any(map(each.has, policies))), Section())
 
 
 def _documents(flag: str | None) -> list[Section]:
-    """An unreadable file is an error, as it may forbid a plugin or make dry runs the default."""
+    """Returns the kuberc's YAML documents, or [] if there is no kuberc or it is turned off."""
     variable = os.environ.get("KUBERC")
     if variable == "off" and flag:
         raise ConfigError("KUBERC=off and --kuberc contradict each other; keep one")
@@ -70,4 +70,5 @@ def _documents(flag: str | None) -> list[Section]:
     default = os.path.expanduser(_DEFAULT_FILE)
     if not (path := flag or variable or (os.path.lexists(default) and default)):
         return []
+    # An unreadable file is an error, as it may forbid a plugin or make dry runs the default.
     return list(parse_configs(read_config_file(path, "the kuberc"), f"kuberc {path}"))
