@@ -64,10 +64,8 @@ def _is_granted_by(ref: ObjectRef, answer: Object) -> bool:
 def _as_user(subject: Object, namespace: str) -> tuple[str, str]:
     if subject["kind"] != "ServiceAccount":
         return subject["kind"], subject["name"]
-    return (
-        "User",
-        f"system:serviceaccount:{subject.get('namespace') or namespace}:{subject['name']}",
-    )
+    namespace = subject.get("namespace") or namespace
+    return "User", f"system:serviceaccount:{namespace}:{subject['name']}"
 
 
 def _review(client: Client, group: str, kind: str, **spec: Json) -> Object:

@@ -36,9 +36,8 @@ class Owners:
         """Returns an object's owners, their owners, and so on."""
         found, pending = dict[str | None, Object](), [obj]
         while pending:
-            new = {
-                uid_of(each): each for each in self.of(pending.pop()) if uid_of(each) not in found
-            }
+            owners = self.of(pending.pop())
+            new = {uid_of(each): each for each in owners if uid_of(each) not in found}
             found |= new
             pending += new.values()
         return list(found.values())
@@ -50,9 +49,8 @@ class Owners:
             if ref.group_kind in WORKLOADS:  # a role may allow `list` on workloads, but not `get`
                 live = self._users.find(ref)
             elif is_path_step(ref.name) and (resource := self._find_kind(api_version, ref.kind)):
-                live = self._client.get(
-                    resource.address(ref.namespace, ref.name), metadata_only=True
-                )
+                address = resource.address(ref.namespace, ref.name)
+                live = self._client.get(address, metadata_only=True)
         except ApiError as error:
             if error.code != 403:
                 raise

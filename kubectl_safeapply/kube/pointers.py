@@ -140,7 +140,8 @@ def without_positions(pointers: Sequence[Pointer], obj: Object) -> list[Pointer]
     It drops `/env/0/value` if there is also `/env/[name=X]/value`. `lasting_pointer` derives the
     second from the first, and it tells which variable was meant.
     """
-    by_variable = {(*each[:-2], "*", each[-1]) for each in pointers if _names_a_variable(each)}
+    named = (each for each in pointers if len(each) > 2 and each[-2].startswith("[name="))
+    by_variable = {(*each[:-2], "*", each[-1]) for each in named}
     widened = {pointer: _widened(pointer, obj) for pointer in pointers}
     return [new for old, new in widened.items() if new == old or new not in by_variable]
 
@@ -153,7 +154,3 @@ def lasting_pointer(obj: Object, path: Path, sensitive: Collection[Path]) -> Poi
         if get_at(obj, name) and name not in sensitive:
             steps[-2] = by_name(get_at(obj, path[:-1]))
     return tuple(steps)
-
-
-def _names_a_variable(pointer: Pointer) -> bool:
-    return len(pointer) > 2 and pointer[-2].startswith("[name=")

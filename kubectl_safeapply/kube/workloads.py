@@ -119,9 +119,9 @@ def workload_of(pod: Object) -> ObjectRef:
         return ObjectRef.of(pod)
     # A Deployment names its ReplicaSets `<deployment>-<pod-template-hash>`.
     name = owner.ref.name.removesuffix(f"-{labels(pod).get('pod-template-hash')}")
-    return (
-        owner.ref if name == owner.ref.name else ObjectRef(*DEPLOYMENT, owner.ref.namespace, name)
-    )
+    if name == owner.ref.name:
+        return owner.ref
+    return ObjectRef(*DEPLOYMENT, owner.ref.namespace, name)
 
 
 def is_pod_of(pod: Object, workload: ObjectRef) -> bool:

@@ -29,7 +29,6 @@ from kubectl_safeapply.parallel import DEFAULT_WORKERS
 
 _WARNING = re.compile(r'(\d{3}) \S+ "((?:[^"\\]|\\.)*)"')
 
-
 # In seconds. It outlasts the API server's own 60, whose timeout error is more informative.
 DEFAULT_TIMEOUT = 65.0
 _CONNECT_TIMEOUT = 10.0
@@ -85,17 +84,13 @@ class Endpoint(NamedTuple):
                 "assert_hostname": self.assert_hostname,
             }
         if not self.trust.verify:
-            self._silence_insecure_warning()
+            # The user chose to skip verification, and only `output` may print warnings.
+            hosts = (re.escape(url.hostname or "") for url in (self.server, self.proxy) if url)
+            message = f".* host '({'|'.join(hosts)})'"
+            warnings.filterwarnings("ignore", message, urllib3.exceptions.InsecureRequestWarning)
         manager = pool_manager(self.proxy, self.proxy_headers, self.proxy_tls, **settings)
         host = self.server.hostname
         return manager.connection_from_host(host, port_of(self.server), self.server.scheme)
-
-    def _silence_insecure_warning(self) -> None:
-        """Silences urllib3's warning, as the user asked for this and only `output` may print."""
-        hosts = "|".join(re.escape(url.hostname or "") for url in (self.server, self.proxy) if url)
-        warnings.filterwarnings(
-            "ignore", f".* host '({hosts})'", urllib3.exceptions.InsecureRequestWarning
-        )
 
 
 @holds_values

@@ -103,9 +103,7 @@ class Format(NamedTuple):
 
     @property
     def _is_template(self) -> bool:
-        return self.output.partition("=")[0] in _TEMPLATES or (
-            not self.output and self.prints_objects
-        )
+        return self.output.partition("=")[0] in _TEMPLATES if self.output else bool(self.template)
 
     def check(self) -> None:
         """Raises InputError for invalid output flags or templates. Call it before any write."""

@@ -151,7 +151,9 @@ def constraint_problems(obj: Object, live: Object | None, schema: Schema) -> Ite
     from jsonschema import Draft4Validator, ValidationError, validators
 
     def pattern(_validator: object, rule: str, value: Json, _node: Object) -> Iterator[Exception]:
-        if isinstance(value, str) and _fails(rule, value):
+        # The server refuses a CRD whose pattern does not compile, so such a rule is skipped.
+        compiled = compile_re2(rule) if isinstance(value, str) else None
+        if compiled is not None and compiled.search(value) is None:
             yield ValidationError("")
 
     root = {**schema.node, "components": {"schemas": schema.definitions}}
@@ -177,11 +179,6 @@ def constraint_problems(obj: Object, live: Object | None, schema: Schema) -> Ite
             yield Problem(path, _RULES[error.validator].format(error.validator_value))
         else:
             yield Problem(path, f"breaks the schema's {error.validator} rule")
-
-
-def _fails(pattern: str, text: str) -> bool:
-    # The server refuses a CRD with a pattern that does not compile.
-    return (compiled := compile_re2(pattern)) is not None and compiled.search(text) is None
 
 
 def compile_re2(pattern: str) -> Any:
