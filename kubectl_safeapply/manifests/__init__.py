@@ -1,1 +1,1 @@
-"""Files, URLs, kustomize and sops in; objects out."""
+"""Reads Kubernetes objects from files, URLs, kustomize and sops."""

@@ -1,4 +1,4 @@
-"""From the files of `-f` that sops has encrypted to manifests."""
+"""Turns sops-encrypted files that were given to `-f` into manifests."""
 
 from kubectl_safeapply.kube.paths import as_map, get_at, scalars
 from kubectl_safeapply.manifests import sops
@@ -11,7 +11,7 @@ _NOT_BY_PIPE = "give a kustomization to -k, or each file as sops wrote it to -f"
 
 
 def job_for(file: ParsedFile) -> sops.Encrypted | None:
-    """None if there is nothing in it for us to decrypt."""
+    """Returns what sops needs to decrypt the file, or None if it needs no decrypting."""
     if not any(sops.mac_of(each.value) for each in _with_content(file)):
         return None
     is_piped = file.source == STDIN or file.source.startswith("/dev/")
@@ -24,24 +24,25 @@ def job_for(file: ParsedFile) -> sops.Encrypted | None:
     return sops.Encrypted(file.source, file.text.encode(), form, if_changed=if_changed)
 
 
-def opened(written: ParsedFile, clear: ParsedFile, unpack: Unpack) -> list[Manifest]:
-    """Places are those of the file as written, whose fields sops leaves where they are."""
+def decrypted_manifests(written: ParsedFile, clear: ParsedFile, unpack: Unpack) -> list[Manifest]:
+    """Returns the objects of `clear`, with the line numbers of the encrypted file `written`."""
     manifests: list[Manifest] = []
     for original, document in zip(_with_content(written), _with_content(clear), strict=True):
         if sops.is_for_an_operator(document.value):
-            # Decrypted, its values would be stored in an object that is no Secret.
+            # Keep it encrypted, or its values would be stored in the clear outside a Secret.
             manifests += written.manifests(original.value, original, unpack)
             continue
         for manifest in written.manifests(document.value, original, unpack):
             encrypted = manifest.part_of(original.value)
-            # An empty string is one that sops leaves alone.
+            # Only the values that differ were encrypted. sops skips empty strings, for example.
             changed = (at for at, value in scalars(manifest.body) if get_at(encrypted, at) != value)
             manifest.decrypted = set(changed)
             manifests.append(manifest)
     return manifests
 
 
-def locked(file: ParsedFile) -> list[Manifest]:
+def locked_manifests(file: ParsedFile) -> list[Manifest]:
+    """Returns the objects of a file that we have no key for, reduced to their identities."""
     manifests: list[Manifest] = []
     for document in _with_content(file):
         manifests += file.manifests(document.value, document, unchecked_manifests)
@@ -51,5 +52,5 @@ def locked(file: ParsedFile) -> list[Manifest]:
 
 
 def _with_content(file: ParsedFile) -> list[Document]:
-    """sops makes a document of a `---` at the end, which holds only its own settings."""
+    """Returns the documents, except one with only a `sops` key, which a final `---` causes."""
     return [each for each in file.documents if as_map(each.value).keys() - {"sops"}]

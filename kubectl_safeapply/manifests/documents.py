@@ -1,4 +1,4 @@
-"""What the YAML and JSON readers return, and the error for input that they don't take."""
+"""The types that the YAML and JSON readers return, and the errors for invalid input."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,7 +11,7 @@ Warn = Callable[[str], None]
 
 
 class Refusal(InputError):
-    """Input that we don't take. Neither part may quote the input."""
+    """An error in the input, printed as `place: why`. Neither string may quote the input."""
 
     def __init__(self, place: str, why: str) -> None:
         super().__init__(place, why)
@@ -23,7 +23,7 @@ class Refusal(InputError):
 
 
 class BadNode(Exception):
-    """The reason for a refusal, raised by code that doesn't know the place. The reader adds it."""
+    """An invalid value. The reader catches this, and raises a Refusal with the file and line."""
 
 
 @holds_values
@@ -33,13 +33,14 @@ class Document(NamedTuple):
 
 
 class Lines(NamedTuple):
-    """Where a field starts, and the same for each key or item in it."""
+    """The line on which a field starts, with the `Lines` of each of its keys or items."""
 
     line: int
     below: dict[str | int, "Lines"]
     is_blank: bool = False  # nothing is written after its key, or after its `|`
 
     def nearest(self, path: Path) -> int:
+        """Returns the line of the field at `path`, or of its nearest parent that exists."""
         found = self
         for step in path:
             if step not in found.below:
@@ -54,12 +55,12 @@ class Lines(NamedTuple):
 
 
 def place_of(source: str, text: str, offset: int) -> str:
-    """The place of the character at an offset, such as `db.yaml:7:3`."""
+    """Returns the file, line and column of the character at an offset, such as `db.yaml:7:3`."""
     line = text.count("\n", 0, offset) + 1
     column = offset - text.rfind("\n", 0, offset)
     return f"{source}:{line}:{column}"
 
 
 def repeated_key_warning(source: str, line: int) -> str:
-    # The key is not named: a mistyped value can be read as one.
+    # Don't name the key, as a mistyped password can be parsed as a key.
     return f"{source}:{line}: this key is already in its map; the last value wins"

@@ -1,4 +1,4 @@
-"""What `-f` names on this machine: files, directories, globs and standard input."""
+"""Finds and reads the local inputs of `-f`: files, directories, globs and standard input."""
 
 import os
 import re
@@ -20,11 +20,11 @@ _WILDCARD = re.compile(r"[*?[]")
 
 
 class Skipped(Refusal):
-    """What was not read in a folder. That is no fault for an apply, but a gap in an audit."""
+    """A subfolder or kustomization that was not read. Apply ignores this, but audit reports it."""
 
 
 def find_files(name: str, recursive: bool, failed: Callable[[Refusal], None]) -> Iterator[str]:
-    """Yields the files in kubectl's order. A named or globbed one may have any extension."""
+    """Yields the files of a path or glob in kubectl's order. Folders give only YAML and JSON."""
     matches = [name] if os.path.lexists(name) else _glob(name)
     if not matches:
         why = (
@@ -67,7 +67,7 @@ def _read(stream: BinaryIO, source: str) -> bytearray:
     def chunks() -> Iterator[bytes]:
         while chunk := stream.read(limits.CHUNK_BYTES):
             yield chunk
-            # A short read is the end. Asking again would make a terminal want a second Ctrl-D.
+            # On a terminal, a short read means Ctrl-D. Reading again would wait for a second one.
             if len(chunk) < limits.CHUNK_BYTES and stream.isatty():
                 return
 

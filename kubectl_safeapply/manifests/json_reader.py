@@ -1,4 +1,4 @@
-"""JSON and JSON streams, with numbers as kubectl holds them."""
+"""Reads JSON documents and streams of them, and rounds numbers as kubectl does."""
 
 import json
 import re
@@ -49,7 +49,7 @@ def read_json(text: str, source: str, warn: Warn) -> list[Document]:
         nonlocal repeats_keys
         built = dict(pairs)
         if len(built) < len(pairs):
-            # The values that lose are not in the result, where the depth is checked.
+            # The later depth check won't see the values that a repeated key overwrote.
             _check_depth([value for key, value in pairs if value is not built[key]])
             repeats_keys = True
         return built
@@ -97,7 +97,7 @@ def _next_document(text: str, offset: int) -> int:
 
 
 def _integer(digits: str) -> int | float:
-    # Python takes quadratic time over a very long integer, and none of them fits 64 bits.
+    # int() takes quadratic time, and more than 20 digits never fit into 64 bits anyway.
     return go_number(int(digits)) if len(digits) <= 20 else _float(digits)
 
 
@@ -119,7 +119,7 @@ def _explain(problem: str) -> str:
 
 
 def json_lines(text: str, repeated: Callable[[int], None] | None = None) -> list[Lines]:
-    """The lines of the fields of each document, for a text that `read_json` has accepted."""
+    """Returns the line numbers of each document's fields. `read_json` must accept the text."""
     tokens = _tokens(text)
 
     def lines_of(token: str, line: int) -> Lines:

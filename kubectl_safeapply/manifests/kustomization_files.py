@@ -1,4 +1,4 @@
-"""Checks of a kustomization's own files, for the faults that its build hides.
+"""Checks a kustomization's source files for mistakes that can't be seen in its output.
 
 kustomize drops blank fields when it patches, and mixes clear values with encrypted ones. Only local
 files are checked, and not remote bases.
@@ -23,7 +23,7 @@ from kubectl_safeapply.predict.validation import Problem
 
 _Role = Literal["resource", "patch", "env file", "file of a ConfigMap"]
 
-_IS_TYPED_IN = (
+_NOT_ENCRYPTED = (
     "is not encrypted, so sops refuses the file; take it out, add it again with `sops edit`, and "
     "change its value if it was committed"
 )
@@ -40,11 +40,10 @@ class _Source(NamedTuple):
     text: str
 
     def manifests(self) -> list[Manifest]:
-        """The objects in the file. kustomize has accepted it, so our stricter reader may pass."""
+        """Returns the file's objects, or none if our parser, stricter than kustomize's, fails."""
         with contextlib.suppress(Refusal):
             file = ParsedFile(self.text, self.name, lambda _warning: None)
-            every = (file.manifests(doc.value, doc, unchecked_manifests) for doc in file.documents)
-            return [manifest for each in every for manifest in each]
+            return list(file.all_manifests(unchecked_manifests))
         return []
 
 
@@ -53,7 +52,7 @@ class KustomizationFiles:
 
     def __init__(self, directory: str) -> None:
         self._sources: list[_Source] = []
-        self._merged_secrets: list[str] = []  # the names that generators merge into
+        self._merged_secrets: list[str] = []  # names of secretGenerators with `behavior: merge`
         self._visited: set[str] = set()
         self._visit(directory)
 
@@ -76,7 +75,7 @@ class KustomizationFiles:
             self._visit(path)
         elif os.path.isfile(path):
             self._sources.append(_Source(role, printable(path), text_of(path)))
-        elif role == "patch":  # it is written into the kustomization
+        elif role == "patch":  # an inline patch
             self._sources.append(_Source(role, printable(kustomization), entry))
 
     def is_file_of_a_config_map(self, text: str) -> bool:
@@ -86,7 +85,8 @@ class KustomizationFiles:
     def is_blank_at(self, built: ObjectRef, path: Path) -> bool:
         """Whether a field of a built Secret or ConfigMap has no value in the file that sets it."""
         return any(
-            # In a patch, `null` is how an overlay drops a key. A patch's `target` may be any name.
+            # A patch's `null` deletes a key on purpose, so only a true blank counts there.
+            # A patch's name is not compared, as its `target` can select any object.
             manifest.is_blank_at(path)
             if role == "patch"
             else ref.name in built.name and manifest.is_blank(path)
@@ -105,6 +105,7 @@ class KustomizationFiles:
         ]
 
     def refuse_dropped_values(self, built: Sequence[Manifest]) -> None:
+        """Raises an error if a generator's `behavior: merge` dropped a Secret's `stringData`."""
         for _, ref, source in self._data_objects if self._merged_secrets else ():
             if not any(ref.name in name for name in self._merged_secrets):
                 continue
@@ -115,10 +116,10 @@ class KustomizationFiles:
                 raise Refusal(source.where(("stringData",)), f"stringData {_IS_DROPPED}")
 
     def refuse_clear_values(self) -> None:
-        """Refuses a value that was typed into an encrypted file. This needs no key."""
+        """Raises an error if a clear value was added to an encrypted file. This needs no key."""
         for source in (each for each in self._sources if sops.PREFIX in each.text):
             for place, path in _clear_values_in(source):
-                raise Refusal(place, str(Problem(path, _IS_TYPED_IN)))
+                raise Refusal(place, str(Problem(path, _NOT_ENCRYPTED)))
 
 
 def _role_of(at: Path) -> _Role | None:
@@ -142,10 +143,12 @@ def _clear_values_in(source: _Source) -> Iterator[tuple[str, Path]]:
         lines = dict(re.findall(r"(?m)^[ \t]*([\w.-]+)=(.*?)\r?$", source.text))
         settings = {key[5:]: value for key, value in lines.items() if key.startswith("sops_")}
         values = {key: value for key, value in lines.items() if not key.startswith("sops_")}
-        yield from ((source.name, at) for at in sops.wrongly_clear(values | {"sops": settings}))
+        yield from (
+            (source.name, at) for at in sops.wrongly_unencrypted(values | {"sops": settings})
+        )
     elif source.role != "file of a ConfigMap":
         for manifest in source.manifests():
-            yield from ((manifest.where(at), at) for at in sops.wrongly_clear(manifest.body))
+            yield from ((manifest.where(at), at) for at in sops.wrongly_unencrypted(manifest.body))
 
 
 def text_of(path: str) -> str:

@@ -1,7 +1,7 @@
-"""`-k`, through `kubectl kustomize`.
+"""Builds the directory of `-k` by running `kubectl kustomize`.
 
-kustomize's errors quote literals, patches and lines of env files. So we show none of its text:
-only our own words for a phrase that we know, a line number, and the name of a manifest file.
+kustomize's errors quote literals, patches and lines of env files, so they are never printed. We
+print our own explanation of a known phrase, a line number, and the name of a manifest file.
 """
 
 import os
@@ -53,11 +53,6 @@ _DEPRECATED = re.compile(
 )
 
 
-def source_name(directory: str) -> str:
-    """The source's name in messages: the command, in whose output any line number counts."""
-    return f"(kubectl kustomize {shown_name(directory)})"
-
-
 def build(directory: str, flags: Sequence[str], warn: Warn) -> bytes:
     shown = shown_name(directory)
     if not directory:
@@ -68,16 +63,17 @@ def build(directory: str, flags: Sequence[str], warn: Warn) -> bytes:
     done = programs.run(command, shown, purpose="-k")
     see_more = "run `kubectl kustomize` on it for the full text, which may quote secrets"
     if done.code:
-        raise Refusal(shown, f"kustomize failed{_explain(done.complaint)}; {see_more}")
-    deprecated = _DEPRECATED.findall(done.complaint)
+        raise Refusal(shown, f"kustomize failed{_explain(done.stderr)}; {see_more}")
+    deprecated = _DEPRECATED.findall(done.stderr)
     for field in dict.fromkeys(deprecated):
         warn(f"{shown}: the kustomization field {field} is deprecated; run `kustomize edit fix`")
-    if len(done.complaint.strip().splitlines()) > len(deprecated):
+    if len(done.stderr.strip().splitlines()) > len(deprecated):
         warn(f"{shown}: kustomize gave a warning; {see_more}")
     return done.output
 
 
 def shown_name(directory: str) -> str:
+    """Returns the directory or remote address for messages, without credentials or query."""
     if os.path.exists(directory):
         return printable(directory)
     if "://" in directory:
@@ -85,8 +81,8 @@ def shown_name(directory: str) -> str:
     return printable(directory.partition("?")[0].rpartition("@")[2])
 
 
-def _explain(complaint: str) -> str:
-    cause = next((why for phrase, why in _CAUSES.items() if phrase in complaint), None)
-    place = _RESOURCE.findall(complaint)[-1:]
-    place += [f"line {line}" for line in _LINE.findall(complaint)[:1]]
+def _explain(stderr: str) -> str:
+    cause = next((why for phrase, why in _CAUSES.items() if phrase in stderr), None)
+    place = _RESOURCE.findall(stderr)[-1:]
+    place += [f"line {line}" for line in _LINE.findall(stderr)[:1]]
     return (f" at {', '.join(place)}" if place else "") + (f": {cause}" if cause else "")

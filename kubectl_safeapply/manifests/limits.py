@@ -1,4 +1,4 @@
-"""How much input we take. Below these limits, time and memory grow linearly."""
+"""Limits on the size of the input. Below them, time and memory grow linearly."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""A checked object that knows where it was written, and the way from documents to such objects."""
+"""`Manifest`, and the functions that extract manifests from a document and validate them."""
 
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -23,40 +23,43 @@ from kubectl_safeapply.manifests.json_reader import OUT_OF_RANGE, check_characte
 from kubectl_safeapply.manifests.models import is_model, without_models
 from kubectl_safeapply.manifests.yaml_scalars import go_number
 
-Locate = Callable[[Path], str]
+Locate = Callable[[Path], str]  # gives the file and line of a path in a document
 Unpack = Callable[[Json, Locate], Iterator["Manifest"]]
 
 _LIST_FIELDS = frozenset({"apiVersion", "kind", "metadata", "items"})
 
 
 class Manifest:
-    """One object of the input. `body` is plain JSON, and shares no map or list with any other."""
+    """One object of the input, which knows the place (file and line) of each of its fields.
+
+    `body` is plain JSON, and shares no map or list with another manifest.
+    """
 
     def __init__(self, body: Object, locate: Locate, prefix: Path = ()) -> None:
         self.body = body
         self.is_yaml = False
-        self.is_locked = False  # whether it is encrypted, and we have no key
-        self.ciphertext: Object | None = None  # if so, the object as sops wrote it
-        self.decrypted: Collection[Path] | None = None  # in a sops file, the fields that it opened
-        # Whether nothing is written after the key at a path of its document.
+        self.is_locked = False  # whether sops encrypted it and we have no key
+        self.ciphertext: Object | None = None  # the encrypted object, if we have no key
+        self.decrypted: Collection[Path] | None = None  # the fields that sops decrypted
+        # Takes a path from the document's root, and tells if nothing is written after that key.
         self.is_blank_at: Callable[[Path], bool] = lambda _path: False
-        # Gives the place of a text, from that of its key and from how many equal ones come first.
+        # Finds a substring's place. Takes its key's place, the substring, and matches to skip.
         self.find_text: Callable[[str, str, int], str | None] = lambda *_: None
         self._locate = locate
         self._prefix = prefix
 
     def where(self, path: Path = ()) -> str:
-        """A field's place, such as `db.yaml:7`: the line of its key, or of its nearest parent's."""
+        """Returns the place of a field's key, such as `db.yaml:7`, or of its nearest parent."""
         return self._locate((*self._prefix, *path))
 
     def where_in(self, path: Path, start: int, end: int) -> str:
-        """The place of a part of a string, which in a block is some lines below the key."""
+        """Returns the place of `value[start:end]` in a string that may span several lines."""
         value, place = str(get_at(self.body, path)), self.where(path)
         wanted = value[start:end].strip().partition("\n")[0]
         return self.find_text(place, wanted, value[:start].count(wanted)) or place
 
     def relocate(self, locate: Callable[[], str]) -> None:
-        """Gives all of its fields one place, which is worked out only if a message needs it."""
+        """Makes `locate()` the place of every field. It is called only when a place is needed."""
         self._locate = lambda _path: locate()
 
     def is_blank(self, path: Path) -> bool:
@@ -68,7 +71,7 @@ class Manifest:
         return value is None or (not value and self.is_blank_at((*self._prefix, *path)))
 
     def lock(self) -> None:
-        """Keeps only its identity, or nothing if that is encrypted too."""
+        """Notes that we lack the sops key. The body keeps only its identity, if unencrypted."""
         identity = identity_of({"apiVersion": None, "kind": None} | self.body)
         is_readable = all(
             (identity["apiVersion"], identity["kind"], metadata(identity).get("name"))
@@ -79,28 +82,29 @@ class Manifest:
 
     @property
     def hides_labels(self) -> bool:
+        """Whether the labels are unknown for lack of a sops key, so no selector can be tested."""
         return self.is_locked or bool(self.ciphertext and sops.PREFIX in str(labels(self.body)))
 
     def use_ciphertext(self) -> None:
-        """Takes the ciphertext of a locked manifest for its values, to compare it with another."""
+        """Restores a locked manifest's encrypted body, so that `--base` can compare ciphertext."""
         if self.ciphertext and self.body:
             self.body, self.is_locked = self.ciphertext, False
             sealed = (at for at, value in scalars(self.body) if sops.PREFIX in str(value))
             self.decrypted = {*(self.decrypted or ()), *sealed}
 
     def part_of(self, document: Json) -> Json:
-        """The same object in another version of its document."""
+        """Returns this object's counterpart in another version of its document, such as a List."""
         return get_at(document, self._prefix)
 
     def may_be_split(self, path: Path) -> bool:
-        """Whether a key may be a piece of a value, as `two` is in `{password: one,two}`."""
+        """Whether a key may really be part of a value, as `two` is in `{password: one,two}`."""
         neighbours = (key for key in as_map(get_at(self.body, path[:-1])) if key != path[-1])
         line = self.where(path)
         return self.is_yaml and any(self.where((*path[:-1], key)) == line for key in neighbours)
 
 
 def manifests_from_objects(objects: Iterable[object]) -> list[Manifest]:
-    """Checked copies of the dicts or models that a Python caller built."""
+    """Validates and copies the dicts or `kubernetes` models that a Python caller passed."""
     is_single = isinstance(objects, dict | str | bytes) or is_model(objects)
     if is_single or not isinstance(objects, Iterable):
         raise InputError("objects must be a list of objects; put a single one in a list")
@@ -129,7 +133,7 @@ def checked_manifests(document: Json, locate: Locate) -> Iterator[Manifest]:
 
 
 def printable_manifests(document: Json, locate: Locate) -> Iterator[Manifest]:
-    """The objects for `mask`. They need no name, but a kind, by which a Secret is known."""
+    """Yields the objects for `mask`, which needs no name, but a kind to recognize Secrets."""
     for manifest in _objects_in(document, locate):
         _check_text(manifest, ("kind",))
         yield manifest
@@ -147,7 +151,7 @@ def unchecked_manifests(document: Json, locate: Locate) -> Iterator[Manifest]:
 
 
 def exported_manifests(document: Json, locate: Locate) -> Iterator[Manifest]:
-    """Each object of an export that has metadata. Missing parts of its identity become empty."""
+    """Yields each object that has metadata. A missing apiVersion, kind or name becomes empty."""
     roots: Iterable[tuple[Path, Json]] = [((), document)]
     if isinstance(document, list):
         roots = (((index,), item) for index, item in enumerate(document))
@@ -171,7 +175,7 @@ def _flatten(node: Json, path: Path) -> Iterator[tuple[Path, Json]]:
         return
     item_kind = _as_text(node.get("kind")).removesuffix("List")
     for index, item in enumerate(as_list(node.get("items"))):
-        # The server leaves the type out of the items of a typed list.
+        # The server omits apiVersion and kind from the items of a typed list, such as SecretList.
         if item_kind and isinstance(item, dict) and not item.get("kind"):
             item["kind"] = item_kind
             item["apiVersion"] = item.get("apiVersion") or node.get("apiVersion")
@@ -179,13 +183,13 @@ def _flatten(node: Json, path: Path) -> Iterator[tuple[Path, Json]]:
 
 
 def _is_list_object(node: Json) -> bool:
-    """Whether it is a List. A custom resource may have `items`, or a kind such as `AllowList`."""
+    """Whether a node is a List, and not a custom resource with `items` or a kind like AllowList."""
     if not isinstance(node, dict):
         return False
     named_as_list = _as_text(node.get("kind")).endswith("List")
     if isinstance(node.get("items"), list):
         return named_as_list or not metadata(node).get("name")
-    # With any other field, such as a misspelt `items`, there may be objects that would be lost.
+    # An unknown field may be a misspelt `items`. Taking that for an empty List would lose objects.
     is_empty = node.get("items") is None and node.keys() <= _LIST_FIELDS
     return named_as_list and is_empty and (node["kind"] == "List" or not metadata(node).get("name"))
 
@@ -240,6 +244,6 @@ def _type_name(value: Json) -> str:
 
 
 def refs_of(manifests: Iterable[Manifest], namespace: str) -> set[ObjectRef]:
-    """Each manifest's identity with its namespace and with none, as its kind's scope is unknown."""
+    """Returns each manifest's ref with and without a namespace, as its kind's scope is unknown."""
     refs = (ObjectRef.of(manifest.body) for manifest in manifests)
     return {ref._replace(namespace=at) for ref in refs for at in ("", ref.namespace or namespace)}

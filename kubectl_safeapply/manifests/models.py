@@ -1,4 +1,4 @@
-"""The `kubernetes` client's models as plain JSON, read without importing the client."""
+"""Converts the `kubernetes` client's models to plain JSON, without importing the client."""
 
 import datetime
 import re
@@ -8,8 +8,8 @@ from kubectl_safeapply.kube.paths import MAX_DEPTH, Json, Object
 from kubectl_safeapply.manifests import limits
 from kubectl_safeapply.manifests.documents import Refusal
 
-# A model's class names its version and kind, but not its group. Only kinds that are in one group
-# are here, so not Event; the others need `api_version` and `kind`.
+# A class name such as V1Secret lacks the API group. A model whose kind is not listed here, such as
+# Event, which is in two groups, must set `api_version` and `kind` itself.
 _KINDS_BY_GROUP = {
     "": "ConfigMap Endpoints LimitRange Namespace Node PersistentVolume PersistentVolumeClaim Pod "
     "PodTemplate ReplicationController ResourceQuota Secret Service ServiceAccount",
@@ -40,7 +40,7 @@ def is_model(obj: object) -> bool:
 
 
 def without_models(obj: object, place: str) -> Json:
-    """Turns the client's models into JSON. `manifests_from_objects` refuses what else is left."""
+    """Returns a copy with each model turned into a dict. Other non-JSON values are left in."""
 
     def plain(node: Any, depth: int, is_object: bool = False) -> Json:
         if depth > MAX_DEPTH:

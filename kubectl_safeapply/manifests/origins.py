@@ -1,4 +1,4 @@
-"""The file in which an object of a kustomization is defined, for messages."""
+"""Finds the source file of each object that kustomize has built, for messages."""
 
 import contextlib
 import glob
@@ -13,32 +13,32 @@ from kubectl_safeapply.kube.encodings import text_of_base64
 from kubectl_safeapply.kube.objects import ObjectRef, annotations
 from kubectl_safeapply.manifests.documents import Refusal
 from kubectl_safeapply.manifests.kustomization_files import text_of
-from kubectl_safeapply.manifests.kustomize import build, source_name
+from kubectl_safeapply.manifests.kustomize import build, shown_name
 from kubectl_safeapply.manifests.parsed_file import ParsedFile, decode
 
 
 class Origins:
-    """Where a build's objects are defined. Finding out takes a second build, so it is done late."""
+    """The source files of a build's objects. Finding them takes a second build, on first use."""
 
     def __init__(self, directory: str, flags: Sequence[str]) -> None:
-        self.build_name = source_name(directory)
+        self.build_name = f"(kubectl kustomize {shown_name(directory)})"
         self.files = cache(partial(_files_by_object, directory, flags))
 
     def place_of(self, ref: ObjectRef) -> str:
-        """A line of kustomize's output would help nobody, so this names the object's own file."""
+        """Returns the object's source file, if it is known, followed by the name of the build."""
         return f"{self.files().get(ref, '')} {self.build_name}".strip()
 
 
 def _files_by_object(directory: str, flags: Sequence[str]) -> dict[ObjectRef, str]:
-    """kustomize tells the files only in a second build, of a kustomization that asks for them."""
+    """Returns each object's local source file, by building again with `originAnnotations`."""
     import tempfile
 
     found = {}
     with contextlib.suppress(OSError, ValueError, Refusal), tempfile.TemporaryDirectory() as folder:
         folder = os.path.realpath(folder)
-        way = os.path.relpath(os.path.realpath(directory, strict=True), folder)
+        relative = os.path.relpath(os.path.realpath(directory, strict=True), folder)
         with open(os.path.join(folder, "kustomization.yaml"), "w") as file:
-            json.dump({"resources": [way], "buildMetadata": ["originAnnotations"]}, file)
+            json.dump({"resources": [relative], "buildMetadata": ["originAnnotations"]}, file)
         text = decode(build(folder, flags, lambda _warning: None), directory)
         for obj, _line in ParsedFile(text, directory, lambda _warning: None).documents:
             origin = str(annotations(obj).get("config.kubernetes.io/origin"))
@@ -49,7 +49,7 @@ def _files_by_object(directory: str, flags: Sequence[str]) -> dict[ObjectRef, st
 
 
 def find_text(directory: str, defined_at: str, wanted: str, _earlier: int) -> str | None:
-    """The line that a built value stems from. An overlay's files override those of its base."""
+    """Finds a built value's file and line, in `directory` or else in the folder of `defined_at`."""
     origin = defined_at.rpartition(":")[0]
     spellings = [each for each in (wanted, text_of_base64(wanted).strip()) if each]
     alone = "|".join(rf"(?<![\w-]){re.escape(each.splitlines()[0])}(?![\w-])" for each in spellings)

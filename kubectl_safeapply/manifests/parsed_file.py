@@ -1,4 +1,4 @@
-"""A file's bytes as documents, and the way back from a field to its line."""
+"""Parses a file into documents, and finds the line of a field for messages."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from kubectl_safeapply.manifests.json_reader import NotJson, json_lines, read_js
 from kubectl_safeapply.manifests.manifest import Manifest, Unpack
 from kubectl_safeapply.manifests.yaml_reader import read_yaml, yaml_lines
 
-_FARTHEST = 50_000  # lines from a key to the end of its value
+_MAX_VALUE_LINES = 50_000  # how far below a key its value is searched
 _STARTS_WITH_BRACE = re.compile(r"\s*(?:\[\s*)?\{")
 _STARTS_AS_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 
@@ -38,17 +38,21 @@ class ParsedFile:
         return f"{self.source}:{line}"
 
     def manifests(self, value: Json, document: Document, unpack: Unpack) -> Iterator[Manifest]:
-        """The objects in `value`, which is the content of one of the file's documents."""
+        """Yields the objects in `value`, with the line numbers of `document`."""
         for manifest in unpack(value, partial(self.where, document)):
             manifest.is_yaml, manifest.find_text = not self.is_json, self._find_text
             manifest.is_blank_at = partial(self._is_blank_at, document)
             yield manifest
 
+    def all_manifests(self, unpack: Unpack) -> Iterator[Manifest]:
+        for document in self.documents:
+            yield from self.manifests(document.value, document, unpack)
+
     def _find_text(self, key: str, wanted: str, earlier: int) -> str | None:
         first, lines = int(key.rpartition(":")[2]), self._text_lines
-        for number in range(first, min(first + _FARTHEST, len(lines) + 1)):
+        for number in range(first, min(first + _MAX_VALUE_LINES, len(lines) + 1)):
             line = lines[number - 1]
-            # The key itself may have the same text.
+            # Skip the key, which may contain the wanted text too.
             text = line.partition(":")[2] if number == first else line
             if (earlier := earlier - text.count(wanted)) < 0:
                 return f"{self.source}:{number}"
@@ -63,14 +67,14 @@ class ParsedFile:
 
     @cached_property
     def _lines(self) -> dict[int, Lines]:
-        """The lines of each document, by its id. Only messages need this second pass."""
+        """The line numbers in each document, by its `id()`. This parses the text a second time."""
         lines = json_lines(self.text) if self.is_json else yaml_lines(self.text)
         collections = [each for each in self.documents if isinstance(each.value, dict | list)]
         return dict(zip(map(id, collections), lines, strict=True))
 
 
 def _parse(text: str, source: str, warn: Warn) -> tuple[bool, list[Document]]:
-    """Parses as kubectl does: as JSON if it starts like JSON, and else or on failure as YAML."""
+    """Returns whether the text is JSON, and its documents. Like kubectl, it falls back to YAML."""
     json_refusal = None
     if _STARTS_WITH_BRACE.match(text):
         try:

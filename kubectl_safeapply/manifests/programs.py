@@ -1,4 +1,4 @@
-"""Runs the programs that produce manifests. Their output stays in memory."""
+"""Runs programs such as kustomize and sops, and keeps their output in memory."""
 
 from typing import Any, NamedTuple
 
@@ -12,8 +12,7 @@ from kubectl_safeapply.manifests.documents import Refusal
 class Finished(NamedTuple):
     code: int
     output: bytes
-    # It can quote secrets, so it is matched against known phrases and never shown.
-    complaint: str
+    stderr: str  # never print this, as it can quote secrets
 
 
 class MissingProgram(Refusal):

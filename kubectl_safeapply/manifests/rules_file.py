@@ -1,4 +1,4 @@
-"""Reading the file of `--rules`. Any fault is an error, as a skipped rule could leak a value."""
+"""Reads the `--rules` file. Any mistake in it is an error, as a skipped rule could leak."""
 
 import os
 import re
@@ -41,7 +41,7 @@ _EFFECTS = (*_ANNOTATIONS, *_SETTINGS)
 
 
 def load_rules(filename: str | None, warn: Warn) -> Rules:
-    """Reads the rules file that the flag or SAFEAPPLY_RULES names. None is searched for."""
+    """Reads the file that `--rules` or SAFEAPPLY_RULES names. There is no default file."""
     if filename == "":
         raise InputError("--rules has an empty file name; check for an unset variable")
     if not (filename := filename or os.environ.get("SAFEAPPLY_RULES")):
@@ -51,10 +51,10 @@ def load_rules(filename: str | None, warn: Warn) -> Rules:
 
 
 def parse_rules(text: str, source: str, warn: Warn) -> Rules:
-    def refuse_doubts(message: str) -> None:
+    def fail_on_warning(message: str) -> None:
         raise InputError(message)
 
-    file = ParsedFile(text, source, refuse_doubts)
+    file = ParsedFile(text, source, fail_on_warning)
     reader = _Reader(file)
     for document in file.documents:
         reader.read(document)
@@ -166,10 +166,9 @@ class _Reader:
             raise self._fault(path, f"must be a map{f' of {_listed(keys)}' if keys else ''}")
         for key in value:
             if keys and key not in keys:
-                # The wrong file may have been given, whose keys could be anything.
-                name = (
-                    f"the unknown key {key}" if looks_like_a_field_name(key) else "an unknown key"
-                )
+                # If the user named the wrong file, a key could be a secret value.
+                is_safe = looks_like_a_field_name(key)
+                name = f"the unknown key {key}" if is_safe else "an unknown key"
                 close = get_close_matches(key, keys, n=1)
                 advice = f"did you mean {close[0]}?" if close else f"it takes {_listed(keys)}"
                 raise Refusal(self._locate((*path, key)), f"{_name(path)} has {name}; {advice}")

@@ -1,4 +1,4 @@
-"""Running sops. What it decrypts stays in memory, and ciphertext is never applied."""
+"""Runs sops in memory, and detects remaining ciphertext so that it is not applied."""
 
 import contextlib
 import json
@@ -16,11 +16,11 @@ from kubectl_safeapply.parallel import in_parallel
 from kubectl_safeapply.predict.validation import compile_re2
 
 PREFIX = "ENC[AES256_GCM,"
-# Either end is enough, so that a damaged value does not pass for a plain one.
+# Matches by either the start or the end, so that damaged ciphertext is not taken for clear text.
 _CIPHERTEXT = r"ENC\[AES256_GCM,[^\n]*\s*|[^\n]*,iv:[^,\s]+,tag:[^,\s]+,type:\w+\]\s*"
-_IN_A_TEXT = r"ENC\[AES256_GCM,data:[^,\s]*,iv:[^,\s]+,tag:[^,\s]+,type:\w+\]"
-_MAC_IN_A_TEXT = r"""mac["']? *[:=] ?["']?ENC\["""
-_SIDE_BY_SIDE = 8
+_EMBEDDED_CIPHERTEXT = r"ENC\[AES256_GCM,data:[^,\s]*,iv:[^,\s]+,tag:[^,\s]+,type:\w+\]"
+_EMBEDDED_MAC = r"""mac["']? *[:=] ?["']?ENC\["""
+_PARALLEL_RUNS = 8
 
 _CHANGED = "the file was changed after it was encrypted; restore it, and edit it only with sops"
 _CHANGED_BY_A_BUILD = (
@@ -40,19 +40,21 @@ _BY_EXIT_CODE = {
 
 @holds_values
 class Encrypted(NamedTuple):
+    """The input and the settings for one run of `sops --decrypt`."""
+
     source: str
     text: bytes
     form: str  # json, yaml, dotenv, ini or binary
     checks_mac: bool = True
-    output_form: str = ""  # if it is to be converted
-    if_changed: str = ""  # what to say if it is not as sops wrote it
+    output_form: str = ""  # the format to convert to, if any
+    if_changed: str = ""  # replaces the message for a file that was changed after encryption
 
 
 def decrypt_all(jobs: Sequence[Encrypted], *, may_lack_key: bool) -> list[bytes | None]:
-    """The clear texts in order. With `may_lack_key`, None stands for one that we can't open.
+    """Returns each job's clear text or, with `may_lack_key`, None if sops or the key is missing.
 
-    A key may ask for a passphrase. So the first has the terminal to itself, which lets an agent
-    learn it. The others run side by side with no terminal, and those that fail get it in turn.
+    A key may ask for a passphrase, so the first job runs alone on the terminal, and an agent can
+    cache it. The rest run in parallel, and get the terminal in turn only if they find no key.
     """
     if not jobs:
         return []
@@ -63,7 +65,7 @@ def decrypt_all(jobs: Sequence[Encrypted], *, may_lack_key: bool) -> list[bytes 
             return [None] * len(jobs)
         raise
     texts = [_clear_text(jobs[0], first, may_lack_key)]
-    tried = in_parallel(lambda job: _run(job, has_terminal=False), jobs[1:], _SIDE_BY_SIDE)
+    tried = in_parallel(lambda job: _run(job, has_terminal=False), jobs[1:], _PARALLEL_RUNS)
     for job, done in zip(jobs[1:], tried, strict=True):
         again = _run(job, has_terminal=True) if done.code == _NO_KEY and _has_terminal() else done
         texts.append(_clear_text(job, again, may_lack_key))
@@ -77,7 +79,7 @@ def _has_terminal() -> bool:
 
 
 def _run(job: Encrypted, *, has_terminal: bool) -> programs.Finished:
-    # sops ends its lines with LF, and can't read an env file after Windows has changed that.
+    # sops can't read its own env files once Windows has changed their line ends to CRLF.
     text = job.text.replace(b"\r\n", b"\n") if job.text.endswith(b"\r\n") else job.text
     flags = ["--input-type", job.form, "--output-type", job.output_form or job.form]
     return programs.run(
@@ -98,9 +100,8 @@ def _clear_text(job: Encrypted, done: programs.Finished, may_lack_key: bool) -> 
         if why is _CHANGED:
             why = job.if_changed or (why if job.checks_mac else _CHANGED_BY_A_BUILD)
         elif done.code == _CANNOT_CONVERT and job.output_form:
-            why = (
-                f"its content can't be written as {job.output_form}, which the key's name asks for"
-            )
+            form = job.output_form
+            why = f"its content can't be written as {form}, which the key's name asks for"
         raise Refusal(job.source, f"sops could not decrypt it: {why}")
     return done.output
 
@@ -110,14 +111,14 @@ def is_ciphertext(value: Json) -> bool:
 
 
 def mac_of(document: Json) -> Json:
-    """sops's checksum of a document, or None unless the document is ours to decrypt."""
+    """Returns a document's sops checksum, or None if it has none or is for an operator."""
     return None if is_for_an_operator(document) else as_map(as_map(document).get("sops")).get("mac")
 
 
-def wrongly_clear(document: Object) -> Iterator[Path]:
+def wrongly_unencrypted(document: Object) -> Iterator[Path]:
     """Yields the paths of clear values that an encrypted file's own settings say to encrypt."""
     settings = as_map(document.get("sops"))
-    # Rules that go by comments can't be followed, as our reader drops those.
+    # We can't check sops's `*_comment_regex` settings, as our YAML reader drops comments.
     if mac_of(document) and not any(key.endswith("comment_regex") for key in settings):
         for path, value in scalars(without(document, ["sops"])):
             if value != "" and not is_ciphertext(value) and _is_to_be_encrypted(path, settings):
@@ -135,23 +136,23 @@ def _is_to_be_encrypted(path: Path, settings: Object) -> bool:
 
 
 def is_for_an_operator(document: Json) -> bool:
-    """Whether a program in the cluster decrypts it: a SopsSecret, or what has Flux's mark."""
+    """Whether the object must stay encrypted: a SopsSecret, or Flux's `decrypt: disabled`."""
     is_marked = str(annotations(as_map(document)).get(DECRYPT)).lower() == "disabled"
     return is_marked or as_map(document).get("kind") == "SopsSecret"
 
 
 def text_in(encoded: Json) -> str:
-    """The text of a file in base64, whether it was saved with a byte order mark or as UTF-16."""
+    """Decodes a file from base64 to text, even if it is UTF-16 or has a byte order mark."""
     content = decode_base64(str(encoded)) or b""
     return content.decode(json.detect_encoding(content), errors="replace")
 
 
 def is_whole_file(text: str) -> bool:
-    return PREFIX in text and bool(re.search(_MAC_IN_A_TEXT, text))
+    return PREFIX in text and bool(re.search(_EMBEDDED_MAC, text))
 
 
 def may_hold_ciphertext(text: str) -> bool:
-    """Whether the text may be encrypted. This spares most objects, apart from Secrets, a walk."""
+    """A quick test for whether a file's text may hold ciphertext. It can't see into base64."""
     return PREFIX in text or "sops" in text
 
 
@@ -170,12 +171,12 @@ def refuse_encrypted(body: Object, where: Callable[[Path], str], *, is_built: bo
 
 
 def _ciphertexts(body: Object) -> Iterator[Path]:
-    """Only an object that is no Secret may carry a whole sops file, for a program to decrypt."""
+    """Yields the paths that hold ciphertext. A whole sops file is allowed, except in a Secret."""
     in_secret = is_secret(body)
     for path, value in scalars(body):
         text = text_in(value) if in_secret and path[0] == "data" else ""
         text = text or str(value)
         if PREFIX in text or ",tag:" in text:
             is_carried = not in_secret and is_whole_file(text)
-            if is_ciphertext(text) or (re.search(_IN_A_TEXT, text) and not is_carried):
+            if is_ciphertext(text) or (re.search(_EMBEDDED_CIPHERTEXT, text) and not is_carried):
                 yield path

@@ -1,4 +1,4 @@
-"""From the values of `-f` and `-k` to manifests."""
+"""Reads the inputs that `-f` and `-k` name, and returns their manifests."""
 
 import csv
 import os
@@ -45,9 +45,9 @@ def read_manifests(
     will_prune: bool = False,
     may_lack_key: bool = False,
 ) -> list[Manifest]:
-    """Every object of the input, in order. A fault is an InputError.
+    """Returns every object of the input, in order, or raises an InputError.
 
-    With `may_lack_key`, what sops can't open for want of a key is locked, and is no fault.
+    With `may_lack_key`, an object that sops has no key for is no error; see `Manifest.lock`.
     """
     if kustomization is not None:
         if filenames:
@@ -66,12 +66,14 @@ def read_manifests(
     clear, manifests = dict(zip(encrypted, texts, strict=True)), []
     for file in given:
         if file not in clear:
-            in_file = _without_ciphertext(list(_manifests(file, unpack)), file.text)
+            in_file = list(file.all_manifests(unpack))
+            _refuse_ciphertext(in_file, file.text)
         elif (text := clear[file]) is None:
-            in_file = decrypting.locked(file)
+            in_file = decrypting.locked_manifests(file)
         else:
             opened = _parse(f"{file.source} (decrypted)", partial(bytes, text), warn)
-            in_file = _without_ciphertext(decrypting.opened(file, opened, unpack), opened.text)
+            in_file = decrypting.decrypted_manifests(file, opened, unpack)
+            _refuse_ciphertext(in_file, opened.text)
         if will_prune and not in_file:
             raise Refusal(file.source, _EMPTY)
         manifests += in_file
@@ -79,16 +81,16 @@ def read_manifests(
 
 
 def read_base(path: str, recursive: bool, kustomize_flags: Sequence[str]) -> list[Manifest]:
-    """The objects of a file, a folder or a kustomization, with no warnings and maybe no key."""
+    """Reads the file, folder or kustomization of `--base`. It never warns, and needs no key."""
     read = partial(read_manifests, warn=lambda _text: None, may_lack_key=True)
     if files.kustomization_in(path):
         return read([], kustomization=path, kustomize_flags=kustomize_flags)
-    quoted = path.replace('"', '""')  # as the value of -f is a line of CSV
+    quoted = path.replace('"', '""')  # the value of -f is parsed as CSV
     return read([f'"{quoted}"'], recursive=recursive)
 
 
 def _files(name: str, recursive: bool, warn: Warn) -> Iterator[ParsedFile]:
-    for source, fetch in _sources(name, recursive, _raise):
+    for source, fetch in _sources([name], recursive, _raise_if_error):
         if os.path.basename(source) == ".sops.yaml":
             warn(f"{source} is skipped, as it holds the settings of sops and no manifest")
         else:
@@ -100,7 +102,7 @@ def _built(
     directory: str, flags: Sequence[str], warn: Warn, unpack: Unpack, may_lack_key: bool
 ) -> list[Manifest]:
     built, origins = _build(directory, flags, warn)
-    manifests, sources = list(_manifests(built, unpack)), KustomizationFiles(directory)
+    manifests, sources = list(built.all_manifests(unpack)), KustomizationFiles(directory)
     sources.refuse_clear_values()
     sources.refuse_dropped_values(manifests)
     for manifest in manifests:
@@ -110,24 +112,21 @@ def _built(
         if sops.is_ciphertext(manifest.body["kind"]):
             raise Refusal(built.source, _KIND_IS_ENCRYPTED)
     decrypt_built(manifests, built.source, sources, may_lack_key=may_lack_key)
-    return _without_ciphertext(manifests, built.text, is_built=True)
+    _refuse_ciphertext(manifests, built.text, is_built=True)
+    return manifests
 
 
 def _build(directory: str, flags: Sequence[str], warn: Warn) -> tuple[ParsedFile, Origins]:
     origins = Origins(directory, flags)
-    return _parse(
-        origins.build_name, partial(kustomize.build, directory, flags, warn), warn
-    ), origins
+    fetch = partial(kustomize.build, directory, flags, warn)
+    return _parse(origins.build_name, fetch, warn), origins
 
 
-def _without_ciphertext(
-    manifests: list[Manifest], text: str, *, is_built: bool = False
-) -> list[Manifest]:
+def _refuse_ciphertext(manifests: list[Manifest], text: str, *, is_built: bool = False) -> None:
     may_hold_some = sops.may_hold_ciphertext(text)
     for manifest in manifests:
         if may_hold_some or (is_secret(manifest.body) and "data" in manifest.body):
             sops.refuse_encrypted(manifest.body, manifest.where, is_built=is_built)
-    return manifests
 
 
 def read_export(
@@ -137,16 +136,16 @@ def read_export(
     warn: Warn,
     unreadable: Callable[[str, str], None] | None = None,
 ) -> Iterator[Manifest]:
-    """The objects of exports and backups, unchecked and undecrypted, one file at a time.
+    """Yields the objects of exports and backups, file by file, without validating or decrypting.
 
-    Without `unreadable`, a file that can't be read is an error.
+    `unreadable` gets the place and reason for each file that is not read. Without it, a file that
+    can't be read is an error.
     """
 
     def failed(refusal: Refusal) -> None:
-        return unreadable(refusal.place, refusal.why) if unreadable else _raise(refusal)
+        return unreadable(refusal.place, refusal.why) if unreadable else _raise_if_error(refusal)
 
-    sources = (each for name in file_names(filenames) for each in _sources(name, recursive, failed))
-    for source, fetch in sources:
+    for source, fetch in _sources(file_names(filenames), recursive, failed):
         try:
             file = _parse(source, fetch, warn)
         except Refusal as refusal:
@@ -162,27 +161,27 @@ def read_export(
 
 
 def read_built_export(directory: str, flags: Sequence[str], warn: Warn) -> Iterator[Manifest]:
-    """A kustomization's objects, unchecked and undecrypted. Each is placed in its own file."""
+    """Like `read_export`, for a kustomization. An object's place is its source file."""
     built, origins = _build(directory, flags, warn)
     own_file = files.kustomization_in(directory) or built.source
 
     def place_of(ref: ObjectRef) -> str:
         return f"{origins.files().get(ref, printable(own_file))}:1"
 
-    for manifest in _manifests(built, exported_manifests):
+    for manifest in built.all_manifests(exported_manifests):
         manifest.relocate(partial(place_of, ObjectRef.of(manifest.body)))
         manifest.find_text = partial(find_text, directory)
         yield manifest
 
 
 def read_texts(filenames: Sequence[str], *, recursive: bool) -> list[tuple[str, str]]:
-    """Each text after its name. URLs that differ only in their queries have the same name."""
-    sources = (each for name in file_names(filenames) for each in _sources(name, recursive, _raise))
+    """Returns a (name, text) pair for each input. Two URLs can have the same name."""
+    sources = _sources(file_names(filenames), recursive, _raise_if_error)
     return [(source, decode(fetch(), source)) for source, fetch in sources]
 
 
 def _refuse_other_tools_file(file: ParsedFile) -> None:
-    """Refuses another tool's file, as skipping it would apply the folder without its changes."""
+    """Refuses a kustomization or Chart.yaml. Skipping it would apply its folder unrendered."""
     name = os.path.basename(file.source)
     for value in (as_map(document.value) for document in file.documents):
         if _is_a_kustomization(file, value):
@@ -197,7 +196,7 @@ def _is_a_kustomization(file: ParsedFile, value: Object) -> bool:
     return os.path.basename(file.source) in files.KUSTOMIZATIONS
 
 
-def _raise(refusal: Refusal) -> None:
+def _raise_if_error(refusal: Refusal) -> None:
     if not isinstance(refusal, files.Skipped):
         raise refusal from None
 
@@ -210,17 +209,19 @@ def file_names(filenames: Sequence[str]) -> list[str]:
 
 
 def _sources(
-    name: str, recursive: bool, failed: Callable[[Refusal], None]
+    names: Sequence[str], recursive: bool, failed: Callable[[Refusal], None]
 ) -> Iterator[tuple[str, _Fetch]]:
-    if name == "-":
-        yield files.STDIN, files.read_stdin
-    elif name.startswith(("http://", "https://")):
-        from kubectl_safeapply.manifests import urls
+    """Yields each file's or URL's name for messages, and a function that reads its content."""
+    for name in names:
+        if name == "-":
+            yield files.STDIN, files.read_stdin
+        elif name.startswith(("http://", "https://")):
+            from kubectl_safeapply.manifests import urls
 
-        yield urls.source_name(name), partial(urls.download, name)
-    else:
-        for path in files.find_files(name, recursive, failed):
-            yield printable(path), partial(files.read_file, path)
+            yield urls.source_name(name), partial(urls.download, name)
+        else:
+            for path in files.find_files(name, recursive, failed):
+                yield printable(path), partial(files.read_file, path)
 
 
 def _split(value: str) -> list[str]:
@@ -241,10 +242,5 @@ def _parse(source: str, fetch: _Fetch, warn: Warn) -> ParsedFile:
         return ParsedFile(decode(fetch(), source), source, warn)
     except MemoryError:
         pass
-    # Out here the traceback has let go of what filled the memory.
+    # Raised outside the handler, whose traceback keeps the oversized data in memory.
     raise Refusal(source, limits.OUT_OF_MEMORY)
-
-
-def _manifests(file: ParsedFile, unpack: Unpack) -> Iterator[Manifest]:
-    for document in file.documents:
-        yield from file.manifests(document.value, document, unpack)

@@ -1,7 +1,7 @@
-"""`-f URL`. It shares nothing with the cluster's connection, so no credential can cross over."""
+"""Downloads `-f URL`, on a connection of its own that never has the cluster's credentials."""
 
 import threading
-from urllib.parse import SplitResult, urljoin, urlsplit
+from urllib.parse import urljoin, urlsplit
 
 import urllib3
 
@@ -33,10 +33,10 @@ _HINTS = {
 
 
 def source_name(url: str) -> str:
-    """The URL for messages, without the user, the password and the query, where tokens go."""
+    """Returns the URL for messages, without the user, password and query, which may be secret."""
     scheme, _, rest = url.partition("://")
     address = rest.partition("?")[0].partition("#")[0]
-    # A password with a bare /, ? or # ends the host early. Then no part is known to be safe.
+    # An unescaped /, ? or # in a password makes it look like host and path, so show neither.
     host, _, path = address.partition("/")
     if "@" in rest[len(host) :] and not _has_plain_host(url):
         return f"{scheme}://..."
@@ -63,7 +63,7 @@ def download(url: str) -> bytearray:
         except Exception as error:
             outcome.append(error)
 
-    # Socket time-outs don't bound a server that trickles, nor a name lookup.
+    # A thread limits the total time. Socket timeouts miss a slow server and a DNS lookup.
     thread = threading.Thread(target=fetch, daemon=True)
     thread.start()
     thread.join(TOTAL_SECONDS)
@@ -81,10 +81,11 @@ def _follow_redirects(url: str, source: str) -> bytearray:
         if parts.scheme not in ("http", "https"):
             raise Refusal(source, "redirects to an address that is not http or https")
         proxy, authorization = proxy_from_environment(parts), basic_from_url(parts)
+        without_credentials = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
         with pool_manager(proxy, ssl_context=context_trusting_the_system()) as pool:
             response = pool.request(
                 "GET",
-                _without_credentials(parts),
+                without_credentials,
                 headers={"Authorization": authorization} if authorization else {},
                 redirect=False,
                 retries=_RETRIES,
@@ -95,7 +96,7 @@ def _follow_redirects(url: str, source: str) -> bytearray:
                 location = response.get_redirect_location()
                 if not location:
                     return _body(response, source)
-        # A relative address keeps the URL's own credentials. Any other drops them.
+        # A relative redirect keeps the URL's user and password. An absolute one drops them.
         url = urljoin(url, location)
     raise Refusal(source, f"redirects more than {MAX_REDIRECTS} times")
 
@@ -110,10 +111,6 @@ def _body(response: urllib3.BaseHTTPResponse, source: str) -> bytearray:
     if content[:256].lstrip().lower().startswith((b"<!doctype html", b"<html")):
         raise Refusal(source, "is a web page, not a manifest; use the address of the raw file")
     return content
-
-
-def _without_credentials(parts: SplitResult) -> str:
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
 
 def _explain(error: Exception) -> str:

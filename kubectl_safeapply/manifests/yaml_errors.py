@@ -1,4 +1,4 @@
-"""libyaml's errors in our own words. None of its text, nor the file's, is passed on."""
+"""Explains libyaml's errors, without quoting either its message or the file."""
 
 import yaml
 
@@ -12,8 +12,8 @@ _INDENTATION = "the indentation does not match the lines above, or text follows 
 _TAG = f"a value that starts with ! is read as a YAML tag; {_QUOTE_IT}"
 _TEMPLATE = "this line holds {{, as a template does; render it first, or " + _QUOTE_IT
 
-# The first phrase found in libyaml's context and problem decides. True points at where the
-# construct began, because the parser notices only much later that it never ends.
+# (phrase in libyaml's error, whether to report where the construct began, our explanation).
+# The first match wins. libyaml notices an unclosed quote or bracket only long after its start.
 _EXPLANATIONS: list[tuple[str, bool, str]] = [
     ("nesting", False, limits.TOO_DEEP),
     ("tab character", False, _TAB),
@@ -71,7 +71,7 @@ def explain(error: yaml.YAMLError, text: str, source: str) -> Refusal:
 
 
 def _likelier_cause(text: str, number: int, column: int) -> str | None:
-    """The real cause of an error that libyaml reports as something else, often a line late."""
+    """Recognizes common mistakes that libyaml reports as something else, often a line late."""
     line, above = _line(text, number), _line(text, max(number - 1, 0))
     if line[column : column + 1] == "\t":
         return _TAB

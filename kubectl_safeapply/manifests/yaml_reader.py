@@ -1,4 +1,4 @@
-"""kubectl's YAML dialect, built from libyaml's events.
+"""Reads YAML in kubectl's dialect, by building values from libyaml's events.
 
 PyYAML's own loaders read another dialect, are several times slower, quote the file in their errors
 and recurse without a limit.
@@ -33,21 +33,21 @@ _HEADER = ("apiVersion", "kind", "metadata")
 
 
 def read_yaml(text: str, source: str, warn: Warn) -> list[Document]:
-    """The documents that are not empty."""
+    """Returns the documents that are not empty."""
     text = _as_one_stream(text)
     try:
         return list(_Reader(text, source, warn).documents())
     except yaml.YAMLError as error:
         refusal = explain(error, text, source)
     except UnicodeDecodeError:
-        # From the %-escapes of a tag, which libyaml passes on unchecked.
+        # libyaml does not check that the %-escapes in a tag are valid UTF-8.
         refusal = Refusal(source, "a value starts with !, as a YAML tag does; put it in quotes")
-    # Raised out here, so that the parser's exception is not even its context.
+    # Raised outside the handler, so that libyaml's error, which can quote values, is not chained.
     raise refusal
 
 
 def _as_one_stream(text: str) -> str:
-    """The text rewritten so that libyaml sees the documents that kubectl cuts it into."""
+    """Rewrites the text so that libyaml splits it into the same documents as kubectl does."""
     text = text.replace("\n\ufeff", "\n").replace("\n---#", "\n--- #")
     if text.startswith("---#"):
         text = "--- " + text[3:]
@@ -60,7 +60,7 @@ class _Reader:
         self._source = source
         self._warn = warn
         self._aliases = _Aliases(len(text))
-        # Manifests repeat themselves, so most scalars are resolved once and share one string.
+        # Caches of unquoted scalars by their text, as manifests repeat most keys and values.
         self._keys: dict[str, str] = {}
         self._values: dict[str, Json] = {}
         self._empty_anchors: dict[str, Any] = {}
@@ -83,7 +83,7 @@ class _Reader:
                 value = json_copy(value)
             if value is not None:
                 yield Document(value, first.start_mark.line + 1)
-        # Only now, as a refusal would make them noise.
+        # Warn only at the end, so that a file with an error gets no warnings as well.
         for line in self._repeated_lines:
             self._warn(repeated_key_warning(self._source, line))
 
@@ -130,9 +130,9 @@ class _Reader:
             items.append(self._node(event, depth))
 
     def _fill_map(self, mapping: Object, depth: int) -> None:
-        """Reads a map's entries. As the hot loop, it handles known scalars without a call."""
+        """Reads a map's entries. This is the hot loop, so it looks up cached scalars inline."""
         next_event, keys, values = self._parser.get_event, self._keys, self._values
-        # Keys that only `<<` has set. Overriding one is no repetition.
+        # Keys that only `<<` has set. Setting such a key again does not count as a duplicate.
         inherited: set[str] = set()
         repeated: dict[str, Any] = {}
         while type(event := next_event()) is not MappingEndEvent:
@@ -152,7 +152,7 @@ class _Reader:
                 mapping[key] = self._node(event, depth)
 
     def _key(self, event: Any, depth: int) -> str | None:
-        """A map's key as text, or None for the merge key."""
+        """Returns a map's key as text, or None for the merge key `<<`."""
         try:
             if _is_bare(event):
                 if event.value == yaml_scalars.MERGE_KEY:
@@ -166,7 +166,7 @@ class _Reader:
             raise self._refusal(event, str(error)) from None
 
     def _merge(self, mapping: Object, event: Any, depth: int) -> set[str]:
-        """Merges `<<` over the keys above it, as kubectl does. Returns the keys that it adds."""
+        """Applies `<<`, which overwrites earlier keys as in kubectl. Returns the added keys."""
         value = self._node(event, depth)
         added: set[str] = set()
         for other in reversed(value) if isinstance(value, list) else [value]:
@@ -179,7 +179,7 @@ class _Reader:
     def _note_repeat(self, key: str, event: Any, repeated: dict[str, Any], depth: int) -> None:
         repeated.setdefault(key, event)
         self._repeated_lines.append(event.start_mark.line + 1)
-        # Charts do repeat a single key. Only a second object repeats both what and who it is.
+        # Charts often repeat one key. Repeating both metadata and the type means a second object.
         if "metadata" in repeated and ("kind" in repeated or "apiVersion" in repeated):
             separator = "a line with ---" if depth == 1 else "a dash"
             raise self._refusal(
@@ -194,7 +194,7 @@ class _Reader:
 
 
 def _is_bare(event: Any) -> bool:
-    """Whether it is a scalar with no quotes, tag or anchor."""
+    """Whether the event is a scalar with no quotes, tag or anchor."""
     return type(event) is ScalarEvent and not (event.style or event.tag or event.anchor)
 
 
@@ -205,16 +205,16 @@ class _Size(NamedTuple):
 
 
 class _Aliases:
-    """The anchors of the document being read, and what aliases have added to its file.
+    """Tracks the current document's anchors, and limits how far aliases expand the file.
 
-    An alias first shares its anchor's value and is only measured, so a document that would expand
-    to billions of nodes is refused before any of them is made.
+    An alias shares its anchor's value, which is measured but not yet copied. So a document that
+    would expand to billions of nodes is refused before they are allocated.
     """
 
     def __init__(self, file_length: int) -> None:
         self._anchors: dict[str, Json] = {}
         self._unfinished: set[int] = set()
-        # Each entry holds its node, so that the id is not given to another.
+        # By `id()`. Each entry keeps its node alive, so that Python can't reuse the id.
         self._sizes: dict[int, tuple[Json, _Size]] = {}
         self._nodes_in_document = 0
         # Without a budget for the file, many small documents could each go up to the limit.
@@ -253,7 +253,7 @@ class _Aliases:
         return value
 
     def end_document(self) -> bool:
-        """Forgets the anchors. True if the document shares maps or lists between places."""
+        """Forgets the anchors. Returns whether an alias referred to a map or a list."""
         shares = bool(self._sizes)
         self._anchors.clear()
         self._sizes.clear()
@@ -276,7 +276,7 @@ class _Aliases:
 
 
 def yaml_lines(text: str) -> list[Lines]:
-    """The lines of the fields of each document, for a text that `read_yaml` has accepted."""
+    """Returns the line numbers of each document's fields. `read_yaml` must accept the text."""
     parser: Any = yaml.CBaseLoader(_as_one_stream(text))
 
     def lines_of(event: Any, line: int) -> Lines:

@@ -1,4 +1,4 @@
-"""What a YAML scalar means to kubectl.
+"""Converts YAML scalars to the values that kubectl reads them as.
 
 kubectl reads YAML 1.1 with Go's number syntax, writes the result as JSON and reads that again.
 So `y` is true and `0o14` is 12, while dates stay strings and `1.0` ends as an integer.
@@ -35,7 +35,7 @@ _TAGGED_TYPES = {"int": (int,), "float": (int, float), "bool": (bool,), "null": 
 
 
 def go_number(number: int | float) -> int | float:
-    """The number that Go's JSON encoder would print. OverflowError if it has no float64."""
+    """Returns the number as Go's JSON would print it. Raises OverflowError beyond float64."""
     if isinstance(number, int) and number in _INT64:
         return number
     rounded = float(number)
@@ -52,13 +52,13 @@ def go_number(number: int | float) -> int | float:
 
 
 def plain_value(text: str) -> Json:
-    """The meaning of an unquoted scalar."""
+    """Returns the value of an unquoted scalar."""
     value = _resolve(text)
     return go_number(value) if type(value) in (int, float) else value
 
 
 def plain_key(text: str) -> str:
-    """The text of an unquoted key, which is resolved like a value and made a string again."""
+    """Returns an unquoted key as kubectl reads it. For example, `yes` becomes `true`."""
     value = _resolve(text)
     return _float32_text(value) if isinstance(value, float) else key_text(value)
 
@@ -121,7 +121,7 @@ def _resolve(text: str) -> Json:
 
 
 def _float32_text(number: float) -> str:
-    """A fractional key as kubectl prints it: the fewest digits that identify its float32."""
+    """Formats a float key as kubectl does, with the fewest digits that identify its float32."""
     try:
         packed = struct.pack("<f", number)
     except OverflowError:
