@@ -1,4 +1,4 @@
-"""A call of `kubectl` that the shim has handed over, to be run, refused or passed on."""
+"""Handles a `kubectl` call from the shim: runs it in the plugin, refuses it or passes it on."""
 
 import os
 
@@ -20,7 +20,7 @@ _TRUE = ("1", "t", "true")
 
 
 class _KubectlFlags(ApplyFlags):
-    """The flags that matter here. Those of `apply` include most of `create` and `replace`."""
+    """kubectl's flags that the shim must parse. `create` and `replace` share most with `apply`."""
 
     save_config: bool = switch("--save-config")
     local: bool = switch("--local")
@@ -34,7 +34,7 @@ _READER = Reader(_KubectlFlags)
 
 
 class _Call:
-    """kubectl's arguments, in which the command stands at the position `at`."""
+    """A parsed kubectl command line. `args[at]` is the command, such as `create`."""
 
     def __init__(self, args: list[str], at: int) -> None:
         self.command, self._before, self._after = args[at], args[:at], args[at + 1 :]
@@ -53,22 +53,22 @@ class _Call:
         return self.value(name).lower() in _TRUE
 
     def with_presets(self, known: list[Preset]) -> "_Call":
-        """The call with its alias expanded, or with its command's default flags."""
+        """Returns the call with its kuberc alias expanded, or with its default flags added."""
         # As in kubectl, an alias does not get the defaults of the command that it stands for.
         for alias in known:
             if alias.alias == self.command and self.command not in _BUILT_IN.split():
                 own = [*self._before, *alias.args_before, *self._after, *alias.args_after]
-                return _Call([*(alias.command or [""]), *self._missing([alias]), *own], 0)
-        defaults = [each for each in known if not each.alias and self._is_of(each.command)]
-        return _Call([self.command, *self._missing(defaults), *self.rest], 0)
+                return _Call([*(alias.command or [""]), *self._unset_flags([alias]), *own], 0)
+        defaults = [each for each in known if not each.alias and self._calls(each.command)]
+        return _Call([self.command, *self._unset_flags(defaults), *self.rest], 0)
 
-    def _missing(self, known: list[Preset]) -> list[str]:
-        """The presets' flags that the call does not set itself."""
+    def _unset_flags(self, known: list[Preset]) -> list[str]:
+        """Returns the presets' flags that the call does not set itself, as `--name=value`."""
         flags = (pair for preset in known for pair in preset.flags.items())
         return [f"{name}={value}" for name, value in flags if not self.values(name)]
 
-    def _is_of(self, command: list[str]) -> bool:
-        """Whether it calls that command. Defaults for `create` don't reach `create secret`."""
+    def _calls(self, command: list[str]) -> bool:
+        """Whether kuberc defaults for `command` apply. `create` does not cover `create secret`."""
         words, command = ([_SHORT_NAMES.get(w, w) for w in each] for each in (self.words, command))
         if command in (["apply"], ["create"]):
             return words == command
@@ -76,9 +76,9 @@ class _Call:
 
 
 def arguments_for_the_plugin(at: int, args: list[str]) -> list[str]:
-    """Returns the plugin's arguments for `apply` or `diff`. Other calls go to the real kubectl.
+    """Returns the plugin's arguments if `args[at]` is `apply`, `diff` or `safeapply`.
 
-    `at` is the position of the command among the arguments.
+    Any other call is refused if it would leak, or else the real kubectl replaces this process.
     """
     typed = _Call(args, at)
     if typed.command == "safeapply":
@@ -88,7 +88,7 @@ def arguments_for_the_plugin(at: int, args: list[str]) -> list[str]:
         if call.command in ("apply", "diff"):
             return [call.command, *call.rest]
         is_dry = call.value("--dry-run").lower() not in ("", "none", "0", "f", "false")
-        # With --raw, kubectl sends the file as it is.
+        # With --raw, kubectl sends the file unchanged, and so writes no annotation.
         if not (is_dry or call.is_on("--local") or call.is_on("--help") or call.value("--raw")):
             _refuse_leaks(call)
     return os.execvp(kubectl_program(), ["kubectl", *args])
@@ -104,7 +104,7 @@ def _refuse_leaks(call: _Call) -> None:
     files, kustomization = call.values("--filename"), call.value("--kustomize")
     if call.is_on("--record"):
         names_a_secret = any(word.lower().startswith("secret") for word in call.words)
-        # kubectl records each flag by its long name.
+        # kubectl records `-p` as `--patch=`, so the search must see that spelling.
         line = " ".join(["kubectl", call.command, *call.rest, f"--patch={call.value('--patch')}"])
         refuse_recorded_credentials(
             line, may_be_secret=bool(names_a_secret or files or kustomization)

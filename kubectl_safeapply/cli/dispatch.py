@@ -1,4 +1,4 @@
-"""From arguments to a command, and from each way that it can end to a line and an exit code."""
+"""Runs the command that the arguments name, and turns errors into messages and exit codes."""
 
 import contextlib
 import traceback
@@ -19,7 +19,7 @@ def run(args: list[str]) -> int:
         if args[:1] == ["__kubectl"]:
             from kubectl_safeapply.cli.as_kubectl import arguments_for_the_plugin
 
-            # Through the shim, `diff` must not fail with the code that means "differs".
+            # `diff` exits with 2 on an error, as 1 means that there are differences.
             error_code = 2 if args[2 + int(args[1])] == "diff" else 1
             args = arguments_for_the_plugin(int(args[1]), args[2:])
         name, args = _split(args)
@@ -28,13 +28,13 @@ def run(args: list[str]) -> int:
             error_code = command.error_code
             code = _invoke(command, args, console)
         else:
-            console.document(_information(name, args))
+            console.document(_text_of_built_in(name, args))
             code = 0
         console.finish()
     except BrokenPipeError:
         raise
     except (Exception, KeyboardInterrupt) as error:
-        # If stderr can't be written, the exit code must still tell of the error.
+        # Return the error's exit code even if stderr can't be written.
         with contextlib.suppress(OSError):
             _print_failure(console, error)
         if isinstance(error, KeyboardInterrupt):
@@ -53,29 +53,30 @@ def _print_failure(console: Console, error: BaseException) -> None:
     elif isinstance(error, OSError):  # such as a full disk
         console.error(f"input or output failed: {error.strerror or type(error).__name__}")
     else:
-        # Its message could hold a value. Its type and frames can't.
+        # The exception's message could quote a secret, so print only its type and frames.
         console.error(f"internal error, {type(error).__name__}; please report these lines:")
         for frame in traceback.extract_tb(error.__traceback__):
             console.note(f"  {frame.filename}:{frame.lineno} in {frame.name}")
 
 
 def _split(args: list[str]) -> tuple[str, list[str]]:
-    """The command and its arguments. The first that is no flag names it; the default is apply."""
+    """Returns the command's name and its arguments. With only flags, the command is `apply`."""
     if args == ["--version"]:
         return "version", []
     if not args:
         return "help", []
     if args[0] == "apply":
-        name, rest = _after_flags(args[1:])
+        name, rest = _find_command(args[1:])
         return (name, rest) if name.endswith("-last-applied") else ("apply", args[1:])
     if not args[0].startswith("-"):
         return args[0], args[1:]
-    name, rest = _after_flags(args)
+    name, rest = _find_command(args)
     return _split([name, *rest]) if name else ("apply", args)
 
 
-def _after_flags(args: list[str]) -> tuple[str, list[str]]:
-    """A known command that follows flags. Any other word may be a mistyped flag's value."""
+def _find_command(args: list[str]) -> tuple[str, list[str]]:
+    """Returns the first known command among `args`, or "", and the arguments to pass to it."""
+    # Unknown words are skipped, as they may be the values of mistyped flags.
     for position, flag, value in commands.load("apply").read(args):
         if flag is None and value in (*commands.NAMES, "edit-last-applied"):
             return value, args[:position] + args[position + 1 :]
@@ -95,7 +96,7 @@ def _invoke(command: Command, args: list[str], console: Console) -> int:
     return code
 
 
-def _information(name: str, args: list[str]) -> str:
+def _text_of_built_in(name: str, args: list[str]) -> str:
     if name == "version":
         return f"kubectl-safeapply {VERSION}\n"
     if name == "options":

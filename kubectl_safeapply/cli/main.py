@@ -1,4 +1,4 @@
-"""The process: its streams, its signals and its end."""
+"""The entry point, which sets up streams and signals, runs the command and exits."""
 
 import gc
 import io
@@ -12,7 +12,7 @@ _SIGPIPE = 13
 
 
 def main() -> NoReturn:
-    # Manifests are many small containers and no cycles; collecting often would only take time.
+    # Manifests are many small dicts and lists without cycles, so frequent collection wastes time.
     gc.set_threshold(1_000_000)
     # Python sets a stream that was closed to None.
     sys.stdout, sys.stderr = (stream or io.StringIO() for stream in (sys.stdout, sys.stderr))

@@ -1,4 +1,4 @@
-"""A command, which reads its arguments by kubectl's rules. click only converts their values."""
+"""Parses a command's arguments by kubectl's rules. click only converts the flags' values."""
 
 import inspect
 import re
@@ -26,7 +26,7 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class Reader:
-    """Splits arguments into the flags of a group, and their values."""
+    """Splits arguments into flags and values, given the flags that a FlagGroup declares."""
 
     def __init__(self, group: type[FlagGroup]) -> None:
         self._group = group
@@ -34,13 +34,13 @@ class Reader:
         members = {field: each for base in reversed(bases) for field, each in base.items()}
         self._fields = {field: each for field, each in members.items() if isinstance(each, Flag)}
         self._refused = [flag for base in bases for flag in base.get("REFUSED", ())]
-        self.flags = list(self._fields.values())  # without the refused ones, which are never shown
+        self.flags = list(self._fields.values())  # for help, so without the refused flags
         self.flags_by_name = {
             name: flag for flag in (*self.flags, *self._refused) for name in flag.opts
         }
 
     def read(self, args: Sequence[str]) -> Iterator[tuple[int, str | None, str]]:
-        """Yields position, flag and value, as Go's pflag reads them. A positional has no flag."""
+        """Yields (position, flag, value) as Go's pflag parses. A positional's flag is None."""
         pending = iter(enumerate(args))
 
         def value_of(name: str) -> str:
@@ -71,7 +71,7 @@ class Reader:
 
 
 class Command(Reader):
-    """A function as a command. The type of its `flags` says which flags it has."""
+    """A command that calls `run`. The annotation of `run`'s `flags` parameter gives its flags."""
 
     def __init__(self, name: str, usage: str, error_code: int, run: _Run) -> None:
         super().__init__(run.__annotations__["flags"])
@@ -83,7 +83,7 @@ class Command(Reader):
         self.summary = self.help.partition("\n")[0].removesuffix(".")
 
     def parse(self, args: list[str]) -> FlagGroup | None:
-        """The values of the flags, or None if help is wanted."""
+        """Returns the values of the flags, or None for `--help`."""
         given: defaultdict[Flag, list[str]] = defaultdict(list)
         positional = []
         for _, flag_name, value in self.read(args):
@@ -102,7 +102,7 @@ class Command(Reader):
         if any(IDENTITY_PREFIX in text.upper() for text in positional):
             raise click.UsageError("an argument is an age identity, which belongs in a key file")
         if positional and not issubclass(self._group, Arguments):
-            # They are not quoted: one may be a value that has lost its flag.
+            # Don't quote the arguments, as one may be a password whose flag was left out.
             advice = _STRAY_ARGUMENTS if "-f" in self.flags_by_name else f"use {self.usage}"
             raise click.UsageError(f"unexpected arguments; {advice}")
         values = {field: flag.value_from(given[flag]) for field, flag in self._fields.items()}

@@ -1,4 +1,4 @@
-"""The shim's checks of calls in which the real kubectl would copy values into annotations."""
+"""Refuses calls through the shim in which kubectl would copy values into annotations."""
 
 import contextlib
 import os
@@ -18,8 +18,8 @@ _DESCRIPTOR = r"-|/dev/stdin|/(?:dev|proc/self)/fd/(\d+)"
 
 
 def refuse_recorded_credentials(command_line: str, *, may_be_secret: bool) -> None:
-    """`--record` copies the command line into an annotation, so we search it as `audit` would."""
-    # The search takes any "data" in a Secret's patch for its values.
+    """Raises an error if `audit` would find a credential in the command that `--record` stores."""
+    # The search treats "data" in a Secret's patch as its values, and "metadata" would match too.
     cause = {"annotations": {CHANGE_CAUSE: command_line.replace("metadata", "meta")}}
     obj = {"apiVersion": "v1", "kind": "Secret" if may_be_secret else "Pod", "metadata": cause}
     if Findings.of_live(obj, Knowledge(rules=load_rules(None, _ignore))).leaks():
@@ -32,7 +32,7 @@ def refuse_recorded_credentials(command_line: str, *, may_be_secret: bool) -> No
 def refuse_exports(
     command: str, filenames: Sequence[str], kustomization: str, *, recursive: bool
 ) -> None:
-    """If an object has a record, as an export does, `create` and `replace` fill it with values."""
+    """Raises an error if an input has the last-applied annotation, which kubectl would refill."""
     piped = _drain_pipes(file_names(filenames))
     _refill(piped)
     if kustomization:
@@ -50,10 +50,10 @@ def refuse_exports(
 
 
 def _drain_pipes(names: Sequence[str]) -> dict[int, bytes]:
-    """By file descriptor, the content of the inputs that can be read only once."""
+    """Reads the inputs that can be read only once, such as stdin. Returns them by descriptor."""
     piped = {}
     for name in names:
-        with contextlib.suppress(OSError):  # the reader of manifests says what is wrong
+        with contextlib.suppress(OSError):  # `read_export` reports the error later
             if descriptor := re.fullmatch(_DESCRIPTOR, name):
                 with open(int(descriptor[1] or 0), "rb", closefd=False) as stream:
                     piped[stream.fileno()] = stream.read()
@@ -63,7 +63,7 @@ def _drain_pipes(names: Sequence[str]) -> dict[int, bytes]:
 
 
 def _refill(piped: dict[int, bytes]) -> None:
-    """Puts a new pipe with the same content at each descriptor, so that no file is needed."""
+    """Makes each descriptor readable again, as a pipe that a child fills. No file is written."""
     for descriptor, content in piped.items():
         reading, writing = os.pipe()
         if os.fork() == 0:
@@ -77,4 +77,4 @@ def _refill(piped: dict[int, bytes]) -> None:
 
 
 def _ignore(_warning: str) -> None:
-    """Warnings about how the plugin would read a file say nothing about kubectl."""
+    """Drops a warning of our manifest reader, as it is kubectl that will use the input."""

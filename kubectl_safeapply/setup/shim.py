@@ -1,8 +1,8 @@
-"""A `kubectl` that runs the plugin for `apply` and `diff`, and the real one for all else.
+"""Writes the shim: a `kubectl` that sends `apply` and `diff` to the plugin.
 
-It is a shell script, as starting Python would slow every command. It finds both programs on the
-PATH each time, so that it outlives their upgrades. `cli/as_kubectl` takes the calls that need more
-thought than it can give.
+It is a shell script, as starting Python would slow every command. It looks for both programs on the
+PATH each time, so it survives their upgrades. It hands `apply`, `diff` and any call that might leak
+a value to `cli/as_kubectl`.
 """
 
 import os
@@ -18,7 +18,7 @@ refuse() {
     exit 127
 }
 
-# Each shim adds itself to this list, so that two of them never run each other in turns.
+# Each shim adds itself to this list, so that two shims on the PATH can't call each other forever.
 case :${SAFEAPPLY_SHIMS-}: in *:"$0":*) ;; *) SAFEAPPLY_SHIMS=$0:${SAFEAPPLY_SHIMS-} ;; esac
 SAFEAPPLY_SHIM_DEPTH=$((${SAFEAPPLY_SHIM_DEPTH:-0} + 1))
 export SAFEAPPLY_SHIMS SAFEAPPLY_SHIM_DEPTH
@@ -60,7 +60,7 @@ for shim_word do
     esac
 done
 
-# This only picks the calls that the plugin must look at. The plugin decides what becomes of them.
+# Pick the calls to hand to the plugin, which then runs them, refuses them or passes them on.
 case $shim_command:$shim_files in
 apply:* | diff:* | safeapply:* | create:yes | replace:yes) shim_ask=yes ;;
 :* | __complete* | get:* | delete:* | describe:* | logs:* | exec:* | config:*) shim_ask= ;;
@@ -85,7 +85,7 @@ def write_shim(folder: str) -> Path:
         if os.path.lexists(path) and not _is_a_shim(path):
             raise InputError(f"{printable(str(path))} exists and is no shim; name another folder")
         path.parent.mkdir(parents=True, exist_ok=True)
-        # A shell reads a script while it runs, so the old one must stay whole.
+        # Replace the file atomically, as a running shell may still be reading the old script.
         with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
             draft.write(_HEAD + _SCRIPT)
         os.chmod(draft.name, 0o755)
