@@ -13,7 +13,7 @@ from kubectl_safeapply.run.phases import run
 class ApplyFlags(PlanFlags, DryRunFlag, OutputFlags):
     wait: bool = switch("--wait", help="Wait until pruned objects are gone.")
     wait_ready: bool = switch(
-        "--wait-ready", help="Wait until workloads, Jobs, claims and custom resources are ready."
+        "--wait-ready", help="Wait until workloads, Jobs, PVCs and custom resources are ready."
     )
     report: str | None = flag(
         "--report", takes_path=True, help="A file to write each object's outcome to, as JSON."
@@ -34,8 +34,8 @@ class ApplyFlags(PlanFlags, DryRunFlag, OutputFlags):
 def apply(console: Console, flags: ApplyFlags) -> int:
     """Apply manifests, and keep secret values out of the last-applied annotation.
 
-    That annotation is called the record. The plugin takes the flags of `kubectl apply`, written
-    after its name. `completion` and `version` print the completion helper and the version.
+    This help calls that annotation the record. Put the flags of `kubectl apply` after `safeapply`.
+    The commands `completion` and `version` print the completion script and the version.
 
     Examples:
       # Apply a file, or a whole tree
@@ -45,7 +45,7 @@ def apply(console: Console, flags: ApplyFlags) -> int:
       # Keep the values in the record, encrypted
       kubectl safeapply -f secret.yaml --secrets encrypt --key-file safeapply.key
 
-      # Delete what has left the directory, and wait for the rollout
+      # Delete objects that are no longer in the directory, and wait for the rollout
       kubectl safeapply -f manifests/ --prune --applyset shop --wait-ready
     """
     if flags.report in ("-", *flags.filenames):

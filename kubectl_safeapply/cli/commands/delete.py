@@ -13,7 +13,7 @@ from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
 
 class DeleteFlags(DeletionFlags, RulesFlag, DryRunFlag, ClusterFlags):
     applyset: str = flag(
-        "--applyset", default="", help="The set's parent: [RESOURCE[.GROUP]/]NAME."
+        "--applyset", default="", help="The ApplySet's parent: [RESOURCE[.GROUP]/]NAME."
     )
     prune_allowlist: tuple[str, ...] = flag(
         "--prune-allowlist",
@@ -22,10 +22,12 @@ class DeleteFlags(DeletionFlags, RulesFlag, DryRunFlag, ClusterFlags):
         "Repeatable.",
     )
     field_manager: str = flag(
-        "--field-manager", default="", help="The name under which the set was applied server-side."
+        "--field-manager", default="", help="The field manager that applied the set server-side."
     )
     wait: bool = switch(
-        "--wait", default=True, help="Wait until objects are gone before deleting what they need."
+        "--wait",
+        default=True,
+        help="Wait until objects are gone before deleting their dependencies.",
     )
     ignore_not_found: bool = switch("--ignore-not-found", help="Succeed if there is no such set.")
 
@@ -34,14 +36,14 @@ class DeleteFlags(DeletionFlags, RulesFlag, DryRunFlag, ClusterFlags):
 def delete(console: Console, flags: DeleteFlags) -> int:
     """Delete the members of an ApplySet, and then its parent.
 
-    They go in the reverse of the order of an apply. Namespaces, CRDs, volumes and claims stay
-    unless --prune-allowlist names their kind. So does what is marked to be kept, or has an owner.
+    Members are deleted in the reverse order of an apply. Namespaces, CRDs, PVs and PVCs are kept
+    unless --prune-allowlist names their kind. Objects marked to be kept, or with an owner, stay.
 
     Examples:
-      # List what would go
+      # List what would be deleted
       kubectl safeapply delete --applyset preview-42 --dry-run
 
-      # Tear down a preview environment, with its claims
+      # Tear down a preview environment, with its PVCs
       kubectl safeapply delete --applyset preview-42 --prune-allowlist core/v1/PersistentVolumeClaim
     """
     if not flags.applyset:

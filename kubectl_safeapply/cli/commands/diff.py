@@ -19,20 +19,20 @@ from kubectl_safeapply.run.read import NoObjectsError
 
 class DiffFlags(PlanFlags, ManagedFieldsFlag, StrictFlag):
     read_only: bool = switch(
-        "--read-only", help="Plan with only the right to get, and to list for --prune."
+        "--read-only", help="Send no dry runs. It needs only get, and list for --prune."
     )
     base: tuple[str, ...] = flag(
         "--base",
         multiple=True,
         takes_path=True,
-        help="The file, folder or kustomization that was applied last. What can't be read or "
-        "decrypted is compared with that. It implies --read-only. Repeatable.",
+        help="The file, folder or kustomization that was last applied, to compare with if an "
+        "object can't be read or decrypted. It implies --read-only. Repeatable.",
     )
     output: str | None = choice(
         "-o",
         "--output",
         of=["summary", "markdown", "json"],
-        help="In place of the diff: summary, markdown for a pull request, or json.",
+        help="Print a summary, markdown for a pull request, or json instead of the diff.",
     )
 
     REFUSED = (Refused("--show-secrets", "diff never prints a value", unless="false", bare="true"),)
@@ -43,7 +43,7 @@ def diff(console: Console, flags: DiffFlags) -> int:
     """Show what an apply would change, with secret values hidden.
 
     The exit code is 0 if nothing differs, 1 if something does, and 2 on an error.
-    KUBECTL_EXTERNAL_DIFF names a program to compare two directories of masked files with.
+    KUBECTL_EXTERNAL_DIFF can name your own diff program, which gets two folders of masked files.
 
     Examples:
       # Plan a first install, with its Namespace and CRDs

@@ -17,8 +17,8 @@ class MoveFlags(InputFlags, SensitivityFlags, ClusterFlags):
 def move(console: Console, flags: MoveFlags) -> int:
     """Print manifests with their literal credentials moved into Secrets.
 
-    It is for fixing the source once, and needs no cluster. The output holds the values, so encrypt
-    its Secrets before you commit it.
+    Use it once, to fix your source files. It needs no cluster. The output holds the secret values,
+    so encrypt its Secrets before you commit it.
 
     Examples:
       kubectl safeapply move -f app.yaml --reveal > moved.yaml

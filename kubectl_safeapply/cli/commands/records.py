@@ -44,7 +44,7 @@ class ViewFlags(Arguments, InputFlags, SelectorFlag, SensitivityFlags, KeyFlag, 
         "--reveal", help="Print the manifest as it was applied, with its secret values."
     )
     local: bool = switch(
-        "--local", help="Read the records in the export that -f names, with no cluster."
+        "--local", help="Read the objects from the export given to -f, not from a cluster."
     )
     output: str = choice(
         "-o", "--output", of=["yaml", "json"], default="yaml", help="yaml or json."
@@ -100,15 +100,15 @@ def view_last_applied(console: Console, flags: ViewFlags) -> int:
 
 class SetFlags(InputFlags, SensitivityFlags, SealingFlags, DryRunFlag, OutputFlags, ClusterFlags):
     create: bool = switch(
-        "--create-annotation", help="Write a record also where the object has none."
+        "--create-annotation", help="Create the last-applied annotation if it is missing."
     )
 
 
 @command("set-last-applied", usage="set-last-applied (-f FILENAME | -k DIRECTORY) [options]")
 def set_last_applied(console: Console, flags: SetFlags) -> int:
-    """Record manifests as last applied, and change nothing else.
+    """Set objects' last-applied annotations, and change nothing else.
 
-    The record is stripped or encrypted, as an apply would write it.
+    Secret values are left out of the annotation or encrypted, as in an apply.
 
     Examples:
       # Adopt an object that was made by `kubectl create`
@@ -132,7 +132,7 @@ class ScrubFlags(SelectionFlags, SensitivityFlags, SealingFlags, StrictFlag, Dry
     history: bool = switch(
         "--history",
         help="Also delete the old ReplicaSets and ControllerRevisions that hold a credential. "
-        "You can no longer roll back to those.",
+        "You can then no longer roll back to them.",
     )
 
 
@@ -141,15 +141,15 @@ def scrub(console: Console, flags: ScrubFlags) -> int:
     """Take secret values out of last-applied annotations.
 
     It also cleans kubernetes.io/change-cause. Nothing else in an object changes, and no pod
-    restarts. With no type it reads every kind. Rotate the values afterwards, as they may have
-    been read.
+    restarts. Without a TYPE, it reads every kind. Rotate the values afterwards, as someone may
+    have read them.
 
     Examples:
       # See what it would do, and then do it
       kubectl safeapply scrub -A --dry-run
       kubectl safeapply scrub -A
 
-      # Also delete a Deployment's old revisions that hold one
+      # Also delete a Deployment's old revisions that hold a credential
       kubectl safeapply scrub deploy/web --history
 
       # Keep the values in the record, encrypted
@@ -185,16 +185,17 @@ class RekeyFlags(SelectionFlags, RecipientFlags, DryRunFlag):
 
 @command("rekey", usage=f"rekey {SELECTION} [options]")
 def rekey(console: Console, flags: RekeyFlags) -> int:
-    """Seal encrypted records anew, to the recipients or else with the first key.
+    """Re-encrypt the values in last-applied annotations with a new key.
 
-    Nothing else changes. With no type it reads every kind.
+    It encrypts to the age recipients if there are any, or else with the key file's first key.
+    Nothing else changes. Without a TYPE, it reads every kind.
 
     Examples:
-      # Rotate; afterwards the old key's line can be deleted
+      # Rotate the key; afterwards you can delete the old key from the file
       kubectl safeapply keygen --key-file safeapply.key
       kubectl safeapply rekey -A --key-file safeapply.key
 
-      # Seal to the team's public keys; the key file must open the present envelopes
+      # Encrypt to the team's public keys; the key file must decrypt the current values
       kubectl safeapply rekey -A --key-file safeapply.key --recipient age1... --recipient age1...
     """
     selection, dry_run = flags.selection(), flags.dry_run

@@ -35,12 +35,12 @@ from kubectl_safeapply.setup.keys import load_keys
 
 class AuditFlags(SelectionFlags, InputFlags, SensitivityFlags, StrictFlag):
     contents: bool = switch(
-        "--contents", help="Also search all that objects other than Secrets hold."
+        "--contents", help="Also search every field of objects other than Secrets."
     )
     readable: bool = switch(
         "--readable",
-        help="Find all that your role can read: as --contents, but skip the types that you may "
-        "not list, and report each Secret that you may list.",
+        help="Find the credentials that your role can read. Like --contents, but skips the types "
+        "that you may not list, and reports each Secret that you may list.",
     )
     output: str = choice(
         "-o",
@@ -53,19 +53,19 @@ class AuditFlags(SelectionFlags, InputFlags, SensitivityFlags, StrictFlag):
 
 @command("audit", usage=f"audit ({SELECTION} | -f FILENAME | -k DIRECTORY) [options]", error_code=2)
 def audit(console: Console, flags: AuditFlags) -> int:
-    """Find secret values in objects' annotations, or in all that a viewer can read.
+    """Find secret values exposed in annotations, or elsewhere outside Secrets.
 
-    It never reads a Secret's data, and prints where the values are, never the values. With no type
-    it reads every kind. The exit code is 0 if it finds none, 1 if it does, and 2 on an error.
+    It never reads a Secret's data, and prints only where the values are. Without a TYPE, it reads
+    every kind. The exit code is 0 if it finds no values, 1 if it finds some, and 2 on an error.
 
     Examples:
       # The whole cluster
       kubectl safeapply audit -A
 
-      # Also ConfigMaps, variables, arguments and old revisions
+      # Also ConfigMaps, environment variables, arguments and old revisions
       kubectl safeapply audit -A --contents
 
-      # What one role can read
+      # The credentials that one user can read
       kubectl safeapply audit -A --readable --strict --as=jane
 
       # A pull request's manifests, and a backup, with no cluster
@@ -120,11 +120,11 @@ class DriftFlags(SelectionFlags, KeyFlag, StrictFlag):
 
 @command("drift", usage=f"drift {SELECTION} [options]", error_code=2)
 def drift(console: Console, flags: DriftFlags) -> int:
-    """Find fields that have changed since the last apply, with no files.
+    """Find fields that have changed since the last apply, without the manifests.
 
-    Secret values are compared if the record is encrypted and the key is given. With no type it
-    reads every kind. The exit code is 0 if nothing has drifted, 1 if something has, and 2 on an
-    error.
+    It compares live objects with their last-applied annotations. Secret values are compared only
+    if they were applied with --secrets encrypt and you give the key. Without a TYPE, it reads every
+    kind. The exit code is 0 if nothing has drifted, 1 if something has, and 2 on an error.
 
     Examples:
       kubectl safeapply drift deployments,secrets -n shop
@@ -150,14 +150,14 @@ class MaskFlags(InputFlags, SensitivityFlags, ClusterFlags):
         default="yaml",
         help="yaml or json for the masked objects, or fields for what is hidden and why.",
     )
-    text: bool = switch("--text", help="Mask the files of -f as any text, such as a log.")
+    text: bool = switch("--text", help="Treat the input of -f as plain text, such as a log.")
 
 
 @command("mask", usage="mask (-f FILENAME | -k DIRECTORY) [options]")
 def mask(console: Console, flags: MaskFlags) -> int:
     """Print manifests or exports with their credentials hidden.
 
-    It needs no cluster. An object that has lost a value is marked, so that it cannot be applied.
+    It needs no cluster. An object with a hidden value is marked, so that it cannot be applied.
 
     Examples:
       # Show a rendered chart in a CI log
@@ -166,7 +166,7 @@ def mask(console: Console, flags: MaskFlags) -> int:
       # See what would be hidden, and by which rule
       kubectl safeapply mask -R -f manifests/ -o fields
 
-      # Share what a pod says
+      # Mask plain text, such as a pod's description
       kubectl describe pod web | kubectl safeapply mask --text -f -
     """
     if flags.text:

@@ -16,28 +16,28 @@ from kubectl_safeapply.setup.shim import write_shim
 
 class GuardFlags(ClusterFlags):
     deny: bool = switch(
-        "--deny", help="Refuse such writes. A refused stock kubectl prints the Secret's values."
+        "--deny", help="Deny leaking writes. Beware: kubectl's error then prints the values."
     )
     strip: str | None = choice(
         "--strip",
         of=VERSIONS,
         bare="v1",
-        help="Add a policy that strips every writer's record: v1 for Kubernetes 1.36 or newer, "
-        "or v1beta1 for 1.34 and 1.35 with the feature switched on.",
+        help="Add a policy that removes Secrets' values from the last-applied annotation: v1 for "
+        "Kubernetes 1.36 or newer, or v1beta1 for 1.34 and 1.35 with the feature gate on.",
     )
 
 
 @command("guard", usage="guard [--strip[=VERSION]] [--deny]")
 def guard(console: Console, flags: GuardFlags) -> int:
-    """Print admission policies that notice new leaks, or prevent them.
+    """Print admission policies that warn of new leaks, or prevent them.
 
-    The first warns of any write that puts a Secret's values into its last-applied annotation, and
-    marks it in the audit log. It needs Kubernetes 1.30 or newer.
+    The default policy warns of any write that puts a Secret's values into its last-applied
+    annotation, and marks that write in the audit log. It needs Kubernetes 1.30 or newer.
 
     Examples:
       kubectl safeapply guard | kubectl safeapply -f -
 
-      # Also take the values out, whoever writes them
+      # Also remove the values from the annotation, whichever client writes it
       kubectl safeapply guard --strip | kubectl safeapply -f -
     """
     objects = noticing_policy(deny=flags.deny)
@@ -49,7 +49,7 @@ def guard(console: Console, flags: GuardFlags) -> int:
 
 class KeygenFlags(ClusterFlags):
     key_file: str | None = flag(
-        "--key-file", takes_path=True, help="The file to create, or to put the new key first in."
+        "--key-file", takes_path=True, help="The key file to create, or to add the new key to."
     )
 
 
@@ -57,7 +57,8 @@ class KeygenFlags(ClusterFlags):
 def keygen(console: Console, flags: KeygenFlags) -> int:
     """Make a key for --secrets encrypt.
 
-    With no file, the key is printed. A file keeps its older keys, and gets mode 0600.
+    Without --key-file, the key is printed. In a file, the new key goes before any older keys, and
+    the file gets mode 0600.
 
     Examples:
       kubectl safeapply keygen --key-file safeapply.key
@@ -79,7 +80,7 @@ def keygen(console: Console, flags: KeygenFlags) -> int:
 def shim(console: Console, flags: Arguments) -> int:
     """Write a kubectl that runs the plugin for apply and diff.
 
-    It is for scripts and tools that call kubectl themselves. All other commands go to the real one.
+    Use it for scripts and tools that call kubectl. Other commands go to the real kubectl.
 
     Examples:
       kubectl safeapply shim ~/.kube/shim && export PATH=~/.kube/shim:$PATH

@@ -33,18 +33,20 @@ class ClusterFlags(FlagGroup):
     )
     as_uid: str | None = _flag("--as-uid", help="The UID to act as.")
     as_user_extra: tuple[str, ...] = _flag(
-        "--as-user-extra", multiple=True, help="KEY=VALUE of the user to act as. Repeatable."
+        "--as-user-extra",
+        multiple=True,
+        help="An extra KEY=VALUE for the user of --as. Repeatable.",
     )
     cache_dir: str | None = _path(
         "--cache-dir", help="Where discovery and schemas are kept, in place of ~/.kube/cache."
     )
     certificate_authority: str | None = _path(
-        "--certificate-authority", help="A file with the authority that signs for the server."
+        "--certificate-authority", help="A file with the CA certificate to verify the server with."
     )
     client_certificate: str | None = _path(
         "--client-certificate", help="A file with your client certificate."
     )
-    client_key: str | None = _path("--client-key", help="A file with that certificate's key.")
+    client_key: str | None = _path("--client-key", help="A file with your client key.")
     cluster: str | None = _flag("--cluster", help="The kubeconfig's cluster to use.")
     context: str | None = _flag("--context", help="The kubeconfig's context to use.")
     kubeconfig: str | None = _path(
@@ -57,7 +59,7 @@ class ClusterFlags(FlagGroup):
     password: str | None = _flag("--password", help="The password for basic authentication.")
     proxy_url: str | None = _flag("--proxy-url", help="The proxy, in place of the kubeconfig's.")
     request_timeout: float | None = _flag(
-        "--request-timeout", type=Duration(), help="How long the server may stay silent."
+        "--request-timeout", type=Duration(), help="How long to wait for data from the server."
     )
     server: str | None = _flag("-s", "--server", help="The API server's address.")
     tls_server_name: str | None = _flag(
@@ -73,7 +75,7 @@ class ClusterFlags(FlagGroup):
         help="Above 0, log each request's method, path, status and time. Never a body or a token.",
     )
     disable_compression: bool = _switch(
-        "--disable-compression", help="Ask for answers without gzip."
+        "--disable-compression", help="Ask for responses without gzip."
     )
     insecure_skip_tls_verify: bool = _switch(
         "--insecure-skip-tls-verify", help="Trust any server's certificate."
@@ -88,7 +90,7 @@ class ClusterFlags(FlagGroup):
         "--concurrency",
         type=click.IntRange(1, 256),
         default=DEFAULT_WORKERS,
-        help="How many requests to have under way at once.",
+        help="How many requests to send in parallel.",
     )
 
     REFUSED = (

@@ -38,14 +38,15 @@ class PlanFlags(
     server_side: bool | None = switch(
         "--server-side",
         default=None,
-        help="Apply on the server, and keep no record. With =false, bring objects back from "
-        "that. Without the flag, each object is applied server-side only if it must be or was.",
+        help="Use server-side apply, which needs no last-applied annotation. With =false, switch "
+        "objects back to client-side apply. By default, an object is applied server-side only if "
+        "it is too large for the annotation, or was applied server-side before.",
     )
     force_conflicts: bool = switch(
         "--force-conflicts", help="With --server-side, take fields over from other managers."
     )
     field_manager: str = flag(
-        "--field-manager", default="", help="The name under which our fields are tracked."
+        "--field-manager", default="", help="The manager's name to use in managedFields."
     )
     subresource: str = flag(
         "--subresource", default="", help="With --server-side, the subresource to apply to."
@@ -55,15 +56,15 @@ class PlanFlags(
         of=_VALIDATIONS,
         default="strict",
         bare="strict",
-        help="What an unknown field gets: an error (strict), a warning (warn) or nothing (ignore).",
+        help="How to treat an unknown field: strict (an error), warn or ignore.",
     )
     overwrite: bool = switch(
-        "--overwrite", default=True, help="With =false, never undo another writer's change."
+        "--overwrite", default=True, help="With =false, fail rather than undo others' changes."
     )
     force: bool = switch(
         "--force", help="Delete and recreate an object whose immutable field must change."
     )
-    prune: bool = switch("--prune", help="Delete what was applied before and has left the input.")
+    prune: bool = switch("--prune", help="Delete applied objects that the input no longer has.")
     all: bool = switch(
         "--all", help="With --prune, consider every object in the input's namespaces."
     )
@@ -75,23 +76,23 @@ class PlanFlags(
     applyset: str = flag(
         "--applyset",
         default="",
-        help="The set that the objects join, by its parent: [RESOURCE[.GROUP]/]NAME.",
+        help="Add the objects to the ApplySet with this parent: [RESOURCE[.GROUP]/]NAME.",
     )
     allow_missing_crds: bool = switch(
-        "--allow-missing-crds", help="Wait up to --timeout for others to install unknown kinds."
+        "--allow-missing-crds", help="Wait up to --timeout for missing CRDs to be installed."
     )
     preflight: bool | None = switch(
         "--preflight",
         default=None,
-        help="Check every object first, and write nothing if one is sure to fail. It is on with "
-        "several waves, --prune, --wait-ready or --restart-dependents.",
+        help="Dry-run the objects first, and write nothing if one is sure to fail. It is the "
+        "default with several waves, --prune, --wait-ready or --restart-dependents.",
     )
     move_to_secrets: MoveSetting = flag(
         "--move-to-secrets",
         type=Boolean(or_word="strict"),
         bare="true",
-        help="Move literal credentials of workloads and ConfigMaps into Secrets. With =strict, one "
-        "that can't be moved is an error. With =false, put moved ones back. The default is "
+        help="Move literal credentials of workloads and ConfigMaps into Secrets. With =strict, "
+        "fail if a credential can't be moved. With =false, undo earlier moves. The default is "
         "SAFEAPPLY_MOVE_TO_SECRETS.",
     )
     restart_dependents: bool | str = flag(
@@ -99,13 +100,13 @@ class PlanFlags(
         type=Boolean(or_word="namespace"),
         bare="true",
         default=False,
-        help="Roll the input's workloads that read a changed key of a Secret or ConfigMap. With "
-        "=namespace, also the live ones that are not in the input.",
+        help="Restart the input's workloads that read a changed key of a Secret or ConfigMap. With "
+        "=namespace, also restart such workloads that are not in the input.",
     )
     rotate: tuple[str, ...] = flag(
         "--rotate",
         multiple=True,
-        help="KIND/NAME of an object that Helm installed, whose credentials are meant to change. "
+        help="Allow the credentials of this KIND/NAME, which Helm installed, to change. "
         "Repeatable.",
     )
 

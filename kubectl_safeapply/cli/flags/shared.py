@@ -94,8 +94,8 @@ class RulesFlag(FlagGroup):
     rules_file: str | None = flag(
         "--rules",
         takes_path=True,
-        help="A file with rules that annotate manifests, and with recipients, in place of "
-        "SAFEAPPLY_RULES.",
+        help="A file of rules that add the plugin's annotations to matching objects. It can list "
+        "age recipients too. The default is SAFEAPPLY_RULES.",
     )
 
     def rules(self, console: Console) -> Rules:
@@ -109,7 +109,7 @@ class SensitivityFlags(RulesFlag):
     sensitive: tuple[str, ...] = flag(
         "--sensitive",
         multiple=True,
-        help="KIND:POINTER of more fields to protect, as in ConfigMap:/data/license. Repeatable.",
+        help="A field to keep secret, as KIND:POINTER, like ConfigMap:/data/license. Repeatable.",
     )
 
     def knowledge(self, console: Console) -> Knowledge:
@@ -128,8 +128,8 @@ class RecipientFlags(KeyFlag, RulesFlag):
     recipients: tuple[str, ...] = flag(
         "--recipient",
         multiple=True,
-        help="An age public key to seal records to, in place of SAFEAPPLY_RECIPIENTS or the rules "
-        "file's. Repeatable.",
+        help="An age public key to encrypt secret values to. It overrides SAFEAPPLY_RECIPIENTS and "
+        "the rules file's recipients. Repeatable.",
     )
 
     def sealing_for(self, mode: str | None, console: Console) -> Sealing:
@@ -141,8 +141,9 @@ class SealingFlags(RecipientFlags):
     secrets: str | None = choice(
         "--secrets",
         of=["strip", "encrypt"],
-        help="Whether the record loses sensitive values (strip) or keeps them sealed (encrypt). "
-        "Without it or SAFEAPPLY_SECRETS, a sealed record stays sealed and others are stripped.",
+        help="Leave secret values out of the last-applied annotation (strip), or keep them "
+        "encrypted (encrypt). The default is encrypt if there are recipients, or else "
+        "SAFEAPPLY_SECRETS. With neither, encrypted values stay so and others are left out.",
     )
 
     def sealing(self, console: Console) -> Sealing:
@@ -158,13 +159,13 @@ class DeletionFlags(FlagGroup):
         help="What becomes of a deleted object's dependents: background, foreground or orphan.",
     )
     grace_period: int = flag(
-        "--grace-period", default=-1, help="Seconds that a deleted pod gets to end."
+        "--grace-period", default=-1, help="Seconds that a deleted pod gets to shut down."
     )
     timeout: float = flag(
-        "--timeout", type=Duration(), default="0s", help="The limit of each wait; 0s means 5m."
+        "--timeout", type=Duration(), default="0s", help="How long each wait may take; 0s means 5m."
     )
     applyset_namespace: str | None = flag(
-        "--applyset-namespace", help="The namespace of the set's parent, in place of -n."
+        "--applyset-namespace", help="The namespace of the ApplySet's parent, in place of -n."
     )
 
     def deletion(self, *, force: bool = False, wait: bool = False) -> Deletion:
@@ -175,7 +176,7 @@ class DeletionFlags(FlagGroup):
 
 class StrictFlag(FlagGroup):
     strict: bool = switch(
-        "--strict", help="Fail on whatever was unreadable, unverified or not checked."
+        "--strict", help="Fail if anything could not be read, verified or checked."
     )
 
 
@@ -185,7 +186,7 @@ class DryRunFlag(FlagGroup):
         of=["none", "client", "server", "true", "false"],
         default="none",
         bare="client",
-        help="Write nothing, and check the plan here (client) or on the server (server).",
+        help="Write nothing. Check the changes locally (client) or on the API server (server).",
     )
 
     @property
@@ -212,7 +213,7 @@ class OutputFlags(ManagedFieldsFlag):
         "--template", default="", takes_path=True, help="The template, or its file, for -o."
     )
     allow_missing_keys: bool = switch(
-        "--allow-missing-template-keys", default=True, help="Let a template name an absent field."
+        "--allow-missing-template-keys", default=True, help="Ignore missing fields in a template."
     )
 
     def format(self) -> Format:
