@@ -1,1 +1,1 @@
-"""Pure: what is sensitive, masking, the record, the envelope and safe messages."""
+"""Finds sensitive values, and keeps them out of annotations and output. Sends no requests."""

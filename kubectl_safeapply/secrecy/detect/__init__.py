@@ -1,1 +1,1 @@
-"""An object's sensitive values, from the rules, the user's word and what records remember."""
+"""Decides which fields are sensitive, from the rules, the user's pointers and earlier applies."""

@@ -1,4 +1,4 @@
-"""Further copies of a credential, as in a script that repeats a password, or in another object."""
+"""Finds copies: other places where a known credential appears, such as a script that repeats it."""
 
 import re
 import threading
@@ -14,16 +14,17 @@ from kubectl_safeapply.secrecy.rules.references import may_name_a_key
 from kubectl_safeapply.secrecy.rules.values import is_harmless
 
 _LONGEST_WORD = 15
-_NAMES = frozenset({"apiVersion", "kind", "name", "namespace", "image", "selector"})
-_NAMING = frozenset({"secretName", "existingSecret", "mountPath", "subPath"})
-# Wherever a value stands, one of its pieces begins at a multiple of the stride.
+_UNSEARCHED_KEYS = frozenset({"apiVersion", "kind", "name", "namespace", "image", "selector"})
+_REFERENCE_KEYS = frozenset({"secretName", "existingSecret", "mountPath", "subPath"})
+# Each value is indexed by `_STRIDE` substrings ("pieces") that start one character apart. So a
+# search need only look up the piece at every `_STRIDE`th position of a text.
 _PIECE, _STRIDE = 6, 3
 _NO_BLANKS = re.compile(rf"\S{{{SHORTEST_COPY}}}")
 _FEW = 50  # With fewer values than this, a plain search for each is quicker.
 _LONG = 2000
 # Past this many comparisons a text is hidden whole, which bounds the time.
 _MOST_EFFORT = 2_000_000
-# A word or a number between the punctuation of a user, a host, a version or a time zone.
+# One part, between punctuation marks, of a user name, a host, a version or a time zone.
 _ORDINARY = r"(?:[A-Z]?[a-z]{1,20}(?:[A-Z][a-z]{2,})*|[A-Z]{1,15})?\d{0,5}[a-z]?"
 
 
@@ -32,51 +33,54 @@ class TooManyCopiesError(Exception):
 
 
 class Assumed(str):
-    """A whole field that an earlier run hid as a copy, of a credential that this run lacks."""
+    """A field's whole text, treated as a credential only because an earlier run hid the field."""
 
 
 class KnownValues:
-    """Values to be found again in any text, in a time that does not grow with their number.
+    """An immutable, thread-safe set of credentials, indexed to search a text for all at once.
 
-    The set never changes, and any thread may use it. It is read only when there is a text to
-    search, which a run of Secrets alone never has.
+    `values` is consumed on first use, so a run of only Secrets never builds the index.
+    Values shorter than `SHORTEST_COPY` are ignored.
     """
 
     def __init__(self, values: Iterable[str] = ()) -> None:
         self._values: set[str] = set()
-        self._by_piece: dict[str, list[tuple[str, int]]] = {}  # each value, with the offset
-        self._cut_at_blanks: set[str] = set()  # the values whose pieces may have a blank
+        self._by_piece: dict[str, list[tuple[str, int]]] = {}  # values, and the piece's offset
+        self._blank_in_pieces: set[str] = set()  # the values whose pieces may have a blank
         self._unread: Iterable[str] | None = values
         self._lock = threading.Lock()
 
-    def _read(self) -> None:
+    def _build_index(self) -> None:
         with self._lock:
             for value in self._unread or ():
                 if len(value) >= SHORTEST_COPY and value not in self._values:
-                    # Many values share their ends, and most texts are full of blanks.
+                    # Prefer pieces from the middle, as many values share a prefix or suffix, and
+                    # without blanks, so that they can be found in a text's separate words.
                     start = (len(value) - SHORTEST_COPY) // 2
                     if solid := _NO_BLANKS.search(value, start) or _NO_BLANKS.search(value):
                         start = solid.start()
                     else:
-                        self._cut_at_blanks.add(value)
+                        self._blank_in_pieces.add(value)
                     for at in range(start, start + _STRIDE):
                         self._by_piece.setdefault(value[at : at + _PIECE], []).append((value, at))
                     self._values.add(value)
             self._unread = None
 
     def joined(self, other: "KnownValues") -> "KnownValues":
-        """A set with the values of both. It is this very one, if `other` has no new value."""
-        self._read()
-        other._read()
+        """Returns the union of both sets, or `self` if `other` adds nothing."""
+        self._build_index()
+        other._build_index()
         return self if other._values <= self._values else KnownValues(self._values | other._values)
 
     def present_in(self, texts: Sequence[str]) -> set[str]:
+        """Returns the values that occur in the texts, or all values if the search is too costly."""
         try:
             return {value for value, _ in self.occurrences("\0".join(texts))}
         except TooManyCopiesError:
             return set(self._values)
 
     def only_assumes(self, text: str) -> bool:
+        """Whether the text is in the set as an `Assumed` value, not as a detected credential."""
         return any(type(each) is Assumed and each == text for each in self.present_in([text]))
 
     def occurrences(self, text: str) -> Iterator[tuple[str, int]]:
@@ -84,7 +88,7 @@ class KnownValues:
         if not text:
             return
         if self._unread is not None:
-            self._read()
+            self._build_index()
         for effort, (value, start) in enumerate(self._places_to_try(text)):
             if effort >= _MOST_EFFORT:
                 raise TooManyCopiesError
@@ -92,13 +96,14 @@ class KnownValues:
                 yield value, start
 
     def _places_to_try(self, text: str) -> Iterator[tuple[str, int]]:
+        """Yields values with positions where they may start. No real occurrence is left out."""
         likely = self._values
         if len(likely) >= _FEW and len(text) > _LONG:
             # A long text repeats its words, so its distinct words rule out most values quickly.
             words = " ".join(set(text.split()))
             pieces = {words[at : at + _PIECE] for at in range(0, len(words), _STRIDE)}
             found = (self._by_piece[piece] for piece in pieces & self._by_piece.keys())
-            likely = self._cut_at_blanks | {value for each in found for value, _ in each}
+            likely = self._blank_in_pieces | {value for each in found for value, _ in each}
         if len(likely) < _FEW:
             for value in likely:
                 start = -1
@@ -110,11 +115,11 @@ class KnownValues:
             yield from ((value, at - offset) for value, offset in by_piece[text[at : at + _PIECE]])
 
 
-def texts_beside(
+def texts_to_search(
     obj: Object, found: Mapping[Path, Sensitive], shortest: int = SHORTEST_COPY
 ) -> Iterator[tuple[Path, str]]:
-    """The strings that could show a copy."""
-    skipped = _NAMES | skipped_in(obj)
+    """Yields the strings to search for copies: not names, labels or fields hidden whole already."""
+    skipped = _UNSEARCHED_KEYS | skipped_in(obj)
 
     def walk(node: Json, path: Path) -> Iterator[tuple[Path, str]]:
         for step, child in children(node):
@@ -133,11 +138,12 @@ def texts_beside(
 def find_copies(
     obj: Object, values: Iterable[str], found: Mapping[Path, Sensitive]
 ) -> Iterator[tuple[Path, Sensitive]]:
+    """Yields each field that contains one of `values`, merged with its entry in `found`."""
     distinctive = [value for value in values if is_distinctive(value, obj)]
     if not distinctive:
         return
     wanted = KnownValues(distinctive)
-    for path, text in texts_beside(obj, found):
+    for path, text in texts_to_search(obj, found):
         try:
             hits: list[Hit] = [
                 ("copy", at, at + len(each))
@@ -151,19 +157,19 @@ def find_copies(
 
 
 def is_a_name(obj: Object, path: Path, value: str) -> bool:
-    """Whether ordinary words stand where a Secret, its key or its file is named."""
+    """Whether `value` is ordinary words, in a field that names a Secret, a key or a file."""
     name = name_of(obj, path)
     last_word = "".join(words_of(name)[-1:])
     is_in_a_reference = may_name_a_key(path) or path[-3:-2] == ("items",)
     return is_ordinary(value) and (
-        name in _NAMING
+        name in _REFERENCE_KEYS
         or (is_in_a_reference and last_word in ("KEY", "PATH", "NAME"))
         or (hint_of(name) == Hint.ABOUT and last_word == "NAME")
     )
 
 
 def name_of(obj: Object, path: Path) -> str:
-    """What a scalar is called: by its key, by the name beside `value`, or by the flag before it."""
+    """Returns a scalar's key, the `name` beside a `value`, or in a list the preceding item."""
     parent, last = get_at(obj, path[:-1]), path[-1]
     if isinstance(last, int):
         return str(parent[last - 1]) if last else ""
@@ -171,7 +177,7 @@ def name_of(obj: Object, path: Path) -> str:
 
 
 def is_distinctive(value: str, obj: Object) -> bool:
-    """Whether a credential is unlike a word, and unlike the name and the labels of an object."""
+    """Whether a value is unusual enough to search for: no plain word, or name or label of `obj`."""
     is_word = value.isalpha() and value[1:].islower() and len(value) <= _LONGEST_WORD
     if len(value) < SHORTEST_COPY or is_word or PLACEHOLDER in value or is_harmless(value):
         return False
@@ -180,6 +186,6 @@ def is_distinctive(value: str, obj: Object) -> bool:
 
 
 def is_ordinary(value: str) -> bool:
-    """Whether a Secret's value could be a user name or the like, which other objects may show."""
+    """Whether a value has spaces or line breaks, or reads like a user name, host or version."""
     parts = compiled(r"[._:/@,=-]+").split(value[:200])
     return " " in value or "\n" in value or all(map(compiled(_ORDINARY).fullmatch, parts))

@@ -1,4 +1,8 @@
-"""What is sensitive in one object. Its record, its masked copy and its values follow from that."""
+"""Says which fields of an object are sensitive. Stripping and masking both rely on this.
+
+A *version* of an object is one of its states, such as the manifest, the live object or the result
+of a merge. It has nothing to do with `apiVersion`.
+"""
 
 import re
 from collections.abc import Collection
@@ -20,17 +24,19 @@ from kubectl_safeapply.secrecy.detect.copies import KnownValues
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
 from kubectl_safeapply.secrecy.detect.remembered import (
     Decrypted,
-    guesses_of,
     memories_of,
+    memories_of_guesses,
     memory_of,
     stripped,
 )
 from kubectl_safeapply.secrecy.detect.search import (
     Clues,
+    certain_paths,
     copies_in,
     named_values,
     parts_of,
-    with_clues,
+    sensitive_fields,
+    unredacted,
 )
 from kubectl_safeapply.secrecy.detect.stored_manifests import (
     may_hold_values,
@@ -52,13 +58,13 @@ _RECORD_PATH = ("metadata", "annotations", RECORD)
 _STORED_MANIFEST = Sensitive("stored-manifest")
 _VARIABLES = r"(?:\$\([\w.-]+\))+"
 _NO_CLUES = Clues()
-# A manifest that began as an export has copies of its own. Any below those are hidden unread.
+# A manifest in an annotation can have such annotations too. Deeper ones are hidden unsearched.
 _DEEPEST = 2
 
 
 @holds_values
 class _Version:
-    """What is parsed and searched once for a version of an object, whatever the clues are."""
+    """Caches the work on one version that doesn't depend on clues: its parsed record and walk."""
 
     def __init__(self, obj: Object) -> None:
         self.obj = obj
@@ -73,7 +79,7 @@ class _Version:
 
 @holds_values
 class Findings:
-    """The findings for one version of an object. It is searched once, when that is first needed."""
+    """The sensitive fields of one version of an object, searched for once, on first use."""
 
     def __init__(
         self, obj: Object, knowledge: Knowledge | None = None, clues: Clues = _NO_CLUES
@@ -81,9 +87,9 @@ class Findings:
         self.obj = obj
         self.knowledge = knowledge or Knowledge()
         self.clues = clues
-        # Both are by the id of a version. All findings of one object share the first.
+        # Both are keyed by a version's `id()`. All findings of one object share `_versions`.
         self._versions: dict[int, _Version] = {}
-        self._of_others: dict[int, Findings] = {}
+        self._other_findings: dict[int, Findings] = {}
         self._fields: Fields | None = None
         self._stored: dict[str, Fields | None] = {}
 
@@ -95,12 +101,12 @@ class Findings:
         schema: LazySchema = no_schema,
         decrypted: Collection[Path] | None = None,
     ) -> "Findings":
-        """The findings for a manifest with the rules' annotations. sops opened `decrypted`."""
+        """Returns the findings for a manifest. `decrypted` lists the fields that sops decrypted."""
         pointers = annotated_pointers(obj, SENSITIVE) + knowledge.flagged(obj)
-        # An export's record is dropped, but it still tells what is sensitive.
+        # A manifest exported from a cluster has a record, which shows what was sensitive.
         records = [read_record(obj)]
         if any(has_position(pointer, obj) for pointer in pointers):
-            # The positions are the manifest's. In the live object, the items may be elsewhere.
+            # A pointer's list index may be wrong for the live object, so follow items by a memory.
             records.append(cls(as_recorded(obj), clues=Clues(pointers, schema=schema)).as_record())
         public = annotated_pointers(obj, PUBLIC)
         memories = [memory for record in records for memory in memories_of(record)]
@@ -125,29 +131,29 @@ class Findings:
         return cls(obj, knowledge, clues).knowing(annotated, knowledge.flagged(obj))
 
     def of(self, version: Object) -> "Findings":
-        """The findings for another version of the object, by the same clues."""
-        if version is not self.obj and id(version) not in self._of_others:
-            self._of_others[id(version)] = self._derived(version, self.clues)
-        return self._of_others.get(id(version), self)
+        """Returns the findings for another version of the object, using the same clues."""
+        if version is not self.obj and id(version) not in self._other_findings:
+            self._other_findings[id(version)] = self._derived(version, self.clues)
+        return self._other_findings.get(id(version), self)
 
     def among(self, known: KnownValues) -> "Findings":
-        """These findings with the copies of the run's credentials, in any version of the object."""
+        """Returns findings that also hide copies of `known`, the credentials of the whole run."""
         if known is self.clues.known:
             return self
         findings = self._derived(self.obj, self.clues._replace(known=known))
-        # An annotation may hold a manifest in base64, in which no text shows a copy.
+        # Reuse the search if no text has a copy, and no annotation's manifest could encode one.
         holds_manifests = any(map(self.stored_copy, annotations(self.obj).keys() - {RECORD}))
         if not holds_manifests and not known.present_in(self._walk().texts):
             findings._fields = self._fields
         return findings
 
     def naming(self, paths: Collection[Path]) -> "Findings":
-        """These findings with more named fields, which are followed into any other version."""
+        """Returns findings that also hide `paths`, in this and any other version of the object."""
         memories = [*self.clues.memories, *memory_of(self.obj, paths)]
         return self._derived(self.obj, self.clues._replace(memories=memories)) if paths else self
 
     def record_of(self, version: Object | None) -> Object | None:
-        """`read_record`, but parsed once for the whole run."""
+        """Returns the version's record like `read_record`, but parses it only once per run."""
         return self._version(version).record if version else None
 
     def _version(self, obj: Object) -> _Version:
@@ -164,15 +170,15 @@ class Findings:
         return derived
 
     def knowing(self, live: Object | None, flagged: Collection[Pointer] = ()) -> "Findings":
-        """These findings with a live object's clues, so that a forgotten flag leaks nothing."""
+        """Returns findings that also hide what earlier applies marked as sensitive on `live`."""
         live, clues = live or {}, self.clues
         own, record = set(clues.pointers), self.record_of(live)
         added = [*annotated_pointers(live, SENSITIVE), *flagged]
         if record is None:
             added = without_positions([each for each in added if each not in own], live)
         else:
-            # Positions are those of the recorded manifest, from which the items can be followed.
-            # A stripped record shows which they were; for kubectl's, ours are the best guess.
+            # List indexes refer to the recorded manifest, so redact those items in the record. An
+            # unstripped record doesn't show what was named, so try this run's pointers on it too.
             meant = added if is_stripped(record) else [*added, *own]
             if positions := [each for each in meant if has_position(each, record)]:
                 by_position = Clues(positions, schema=clues.schema)
@@ -185,8 +191,8 @@ class Findings:
             clues = clues._replace(memories=[*clues.memories, *clues.decrypted.dropped_from(live)])
         if (clues.pointers or clues.memories) and not is_secret(live):
             clues = clues._replace(values=clues.values | named_values(live, clues))
-        if guesses := guesses_of(self.record_of(live)):
-            # A copy from another object is known only to a run that has that object too.
+        if guesses := memories_of_guesses(self.record_of(live)):
+            # An earlier guess may be a copy from an object that this run lacks, so keep it hidden.
             found = self._derived(live, clues).fields
             unexplained = [
                 at
@@ -194,12 +200,12 @@ class Findings:
                 if at not in found or clues.known.only_assumes(str(get_at(live, at)).strip())
             ]
             clues = clues._replace(unexplained=[*clues.unexplained, *memory_of(live, unexplained)])
-        is_wiser = clues.pointers or clues.memories or clues.unexplained
-        return self._derived(self.obj, clues) if is_wiser else self
+        has_clues = clues.pointers or clues.memories or clues.unexplained
+        return self._derived(self.obj, clues) if has_clues else self
 
     @property
     def fields(self) -> Fields:
-        """All that output hides outside the object's record."""
+        """The fields that output must hide, not counting the last-applied annotation."""
         if self._fields is None:
             self._fields = self._search(self._version(self.obj))
         return self._fields
@@ -209,7 +215,7 @@ class Findings:
             pointers=[*self.clues.pointers, *annotated_pointers(self.obj, SENSITIVE)],
             memories=[*self.clues.memories, *memories_of(version.record)],
         )
-        found = with_clues(version.bare, self._walk(), clues)
+        found = sensitive_fields(version.bare, self._walk(), clues)
         for name, text in annotations(version.bare).items():
             path, shown = ("metadata", "annotations", name), self.shown_by(name)
             if shown is not None and not self._is_hidden_in_place(shown, text, found.get(path)):
@@ -218,30 +224,28 @@ class Findings:
 
     @property
     def sensitive(self) -> Fields:
-        """`fields`, and a record that shows values, with the copies of those in the object."""
+        """`fields`, plus the last-applied annotation if it leaks values, plus copies of those."""
         if RECORD not in annotations(self.obj) or (shown := self.shown_by(RECORD)) is None:
             return self.fields
-        return self.with_copies_of(self.record_of(self.obj), shown) | {
-            _RECORD_PATH: _STORED_MANIFEST
-        }
+        with_copies = self.with_copies_of(self.record_of(self.obj), shown)
+        return with_copies | {_RECORD_PATH: _STORED_MANIFEST}
 
     def with_copies_of(self, version: Object | None, hidden: Fields) -> Fields:
-        """`fields`, and the places that repeat what is `hidden` in another version."""
+        """Returns `fields`, plus the fields that repeat a value `hidden` in another version."""
         values = parts_of(version, hidden) if version else ()
         return self.fields | copies_in(self.obj, self.fields, values, self.clues)
 
     def as_record(self) -> Object:
-        """The object itself as a stripped record."""
+        """Returns the object with its sensitive values stripped, ready to be stored as a record."""
         return stripped(self.obj, self.fields)
 
     def stripped_record(self) -> Object:
-        """The record that the object has, without the values that it shows and any envelope."""
-        return stripped(
-            without_envelope(self.record_of(self.obj) or {}), self.shown_by(RECORD) or {}
-        )
+        """Returns the object's existing record, without its sensitive values or an envelope."""
+        record = without_envelope(self.record_of(self.obj) or {})
+        return stripped(record, self.shown_by(RECORD) or {})
 
     def values(self, *versions: Object | None) -> list[str]:
-        """Each sensitive value of this and other versions of the object, in each spelling."""
+        """Returns the sensitive values of this and the given versions, plain and in base64."""
         return [
             spelling
             for each in (self, *map(self.of, filter(None, versions)))
@@ -251,21 +255,21 @@ class Findings:
         ]
 
     def exposed(self) -> Fields:
-        """The sensitive fields that hold a value: no placeholder, checksum or reference."""
+        """Returns the sensitive fields with a real value: no placeholder, checksum or reference."""
         return {
             at: each
-            for at, each in _readable(self.obj, self.fields).items()
+            for at, each in unredacted(self.obj, self.fields).items()
             if each.detector != "checksum" and not only_refers(at, get_at(self.obj, at))
         }
 
     def leaks(self) -> dict[str, Fields]:
-        """By annotation, the values that it shows: at `()` if it holds no manifest.
+        """Returns, by annotation name, the sensitive fields that can be read in the annotation.
 
-        None are listed for one that should hold a manifest, and can't be read.
+        The paths are as in `shown_by`, or `()` if the annotation's own text is sensitive.
         """
         leaks: dict[str, Fields] = {}
         has_others = bool(annotations(self.obj).keys() - {RECORD})
-        direct = for_the_record(_readable(self.obj, self.sensitive)) if has_others else {}
+        direct = for_the_record(unredacted(self.obj, self.sensitive)) if has_others else {}
         for name in annotations(self.obj):
             shown, found = self.shown_by(name), direct.get(("metadata", "annotations", name))
             if shown is not None and (for_the_record(shown) or not shown):
@@ -275,9 +279,9 @@ class Findings:
         return leaks
 
     def shown_by(self, annotation: str) -> Fields | None:
-        """The values in the manifest that an annotation holds, or None if it shows none.
+        """Returns the sensitive fields readable in the manifest that an annotation stores.
 
-        They are empty if it can't be read as a manifest, but may well hold values.
+        None means there are none. `{}` means the annotation can't be searched, but may have some.
         """
         if annotation not in self._stored:
             text, is_named = annotations(self.obj)[annotation], bool(self.clues.pointers)
@@ -290,12 +294,12 @@ class Findings:
         return self._stored[annotation]
 
     def stored_copy(self, annotation: str) -> Object | None:
-        """The manifest that an annotation holds, if it holds one."""
+        """Returns the manifest that an annotation stores, or None if it stores none."""
         own = annotation == RECORD and self.record_of(self.obj)
         return own or stored_manifest(annotations(self.obj)[annotation])
 
     def _shown_in(self, copy: Object) -> Fields:
-        """The values in a manifest that was found in an annotation of this object."""
+        """Returns the sensitive fields readable in a manifest from this object's annotations."""
         copy, clues = with_type(copy, self.obj), self.clues
         named = annotated_pointers(self.obj, SENSITIVE)
         if copy["kind"] == self.obj.get("kind"):
@@ -309,17 +313,17 @@ class Findings:
             named += annotated_pointers(annotated, SENSITIVE) + self.knowledge.flagged(copy)
             clues = Clues(named, annotated_pointers(annotated, PUBLIC), known=clues.known)
         clues = clues._replace(depth=self.clues.depth + 1)
-        return _readable(copy, Findings(copy, self.knowledge, clues).sensitive)
+        return unredacted(copy, Findings(copy, self.knowledge, clues).sensitive)
 
     def _is_hidden_in_place(self, shown: Fields, text: str, in_text: Sensitive | None) -> bool:
-        """Whether hiding the guesses in the text is enough, as for a setting in JSON."""
+        """Whether masking `in_text` in an annotation's JSON also hides all the `shown` fields."""
         if not shown or not in_text or not all(each.is_guess for each in shown.values()):
             return False
         masked = stored_manifest(in_text.replaced_in(text, repeat(PLACEHOLDER)))
         return not in_text.spans or (masked is not None and not self._shown_in(masked))
 
     def lasting_pointers(self) -> set[Pointer]:
-        """Pointers that find all that is named in a manifest, even after its items have moved."""
+        """Returns pointers to the named and remembered fields, written without list indexes."""
         obj, clues = self.obj, self.clues
         positions = [pointer for pointer in clues.pointers if has_position(pointer, obj)]
         lasting = set(clues.pointers) - set(positions)
@@ -329,24 +333,11 @@ class Findings:
         lasting |= {lasting_pointer(obj, at, sensitive) for at, _ in matches(obj, positions)}
         by_lasting = Clues(list(lasting), schema=clues.schema)
         covered = Findings(with_annotation(obj, SENSITIVE, None), clues=by_lasting).fields
-        inherited = _certain(sensitive) - _certain(covered)
+        inherited = certain_paths(sensitive) - certain_paths(covered)
         return lasting | {lasting_pointer(obj, path, sensitive) for path in inherited}
 
 
 def only_refers(path: Path, value: Json) -> bool:
-    """Whether a container's field merely says where the kubelet is to take a value from."""
+    """Whether a container's field holds only a reference: `valueFrom` or `$(VARIABLE)`."""
     is_expanded = not {"env", "args", "command"}.isdisjoint(path)
     return is_expanded and ("valueFrom" in path or bool(re.fullmatch(_VARIABLES, str(value))))
-
-
-def _certain(found: Fields) -> set[Path]:
-    return {path for path, each in found.items() if not each.is_guess}
-
-
-def _readable(obj: Object, found: Fields) -> Fields:
-    """The fields that the placeholder has not replaced already."""
-    return {
-        path: each
-        for path, each in found.items()
-        if any(part != PLACEHOLDER for part in each.parts_of(get_at(obj, path)))
-    }

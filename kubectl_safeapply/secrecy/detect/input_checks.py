@@ -1,4 +1,4 @@
-"""Mistakes in a manifest that would leak or destroy a value, found before anything is written."""
+"""Checks a manifest, before any write, for mistakes that would leak or destroy a value."""
 
 import json
 import re
@@ -57,6 +57,7 @@ _IS_MASKED = (
     f"has the placeholder {PLACEHOLDER} in place of a credential; apply the original manifest or, "
     f"if the text is meant, list the field in the annotation {PUBLIC}"
 )
+_TOO_LARGE = "is invalid, as it is too large: its values may have 1 MiB in all; split it"
 _USE_THE_SOURCE = "apply the original manifest, or the output of `view-last-applied --reveal`"
 
 
@@ -73,12 +74,12 @@ def input_problems(manifest: Object, sensitive: Mapping[Path, Sensitive]) -> Ite
     for name, fault in rollout_faults(manifest):
         yield Problem(("metadata", "annotations", name), fault)
     yield from _size_problems(manifest)
-    # A generated value is hidden under any name, so these places need no name to be refused.
+    # Masking hides a random value under any name, so refuse the placeholder in any setting.
     if PLACEHOLDER in repr(manifest):
         bare = (at for at, value in _settings(manifest) if value == PLACEHOLDER)
         generated = {at: Sensitive("generated") for at in bare if not _is_public(manifest, at)}
         sensitive = {**generated, **sensitive}
-    # One is enough to tell that this is masked output, which is wrong in other ways too.
+    # A placeholder shows that this is masked output. Further errors would only be noise.
     if placeholder := next(placeholder_problems(manifest, sensitive), None):
         yield placeholder
     elif is_secret(manifest):
@@ -91,7 +92,7 @@ def input_problems(manifest: Object, sensitive: Mapping[Path, Sensitive]) -> Ite
 
 
 def _settings(manifest: Object) -> Iterator[tuple[Path, Json]]:
-    """A ConfigMap's values, and the variables and arguments of containers."""
+    """Yields a ConfigMap's values, and the `env`, `args` and `command` of containers."""
     if ObjectRef.of(manifest).group_kind == CONFIG_MAP:
         yield from scalars(manifest.get("data"), ("data",))
     for path, container in containers_in(manifest).items():
@@ -105,7 +106,7 @@ def placeholder_problems(
     for path in sorted(sensitive, key=str):
         found, value = sensitive[path], get_at(manifest, path)
         if path[-1] == CHANGE_CAUSE:
-            continue  # scrub leaves one there, and nothing reads it
+            continue  # scrub leaves a placeholder there, which does no harm
         if not found.spans and str(value).startswith(PLACEHOLDER):
             yield Problem(path, f"is the placeholder {PLACEHOLDER}, not a value; {_USE_THE_SOURCE}")
             continue
@@ -116,7 +117,7 @@ def placeholder_problems(
 
 
 def masked_over_live(manifest: Findings, live: Findings) -> Iterator[Problem]:
-    """Placeholders that would replace a live credential which no name beside them explains."""
+    """Yields a problem for each field where a placeholder would overwrite a live credential."""
     for path, found in live.fields.items():
         old, new = get_at(live.obj, path), get_at(manifest.obj, path)
         if isinstance(new, str) and new.count(PLACEHOLDER) > str(old).count(PLACEHOLDER):
@@ -131,7 +132,7 @@ def _is_public(manifest: Object, path: Path) -> bool:
 
 
 def is_masked_text(value: Json, found: Sensitive | None = None) -> bool:
-    """Whether the placeholder stands for a credential in it, and is not merely mentioned."""
+    """Whether a text has `<redacted>` in place of a credential, rather than just mentioning it."""
     if not isinstance(value, str) or PLACEHOLDER not in value:
         return False
     # A value that is hidden whole may be a config file that was masked line by line.
@@ -140,7 +141,7 @@ def is_masked_text(value: Json, found: Sensitive | None = None) -> bool:
 
 
 def _size_problems(manifest: Object) -> Iterator[Problem]:
-    """Yields a problem if the values are too large. It omits the size, which may be one value's."""
+    """Yields a problem if the data of a Secret or ConfigMap exceeds 1 MiB."""
     if ObjectRef.of(manifest).group_kind not in DATA_KINDS:
         return
     folded = fold_string_data(manifest)
@@ -148,15 +149,13 @@ def _size_problems(manifest: Object) -> Iterator[Problem]:
     for section in ("data", "binaryData"):
         is_base64 = is_secret(manifest) or section == "binaryData"
         for value in map(str, filter(None, as_map(folded.get(section)).values())):
-            size += (
-                len("".join(value.split()).rstrip("=")) * 3 // 4
-                if is_base64
-                else len(value.encode())
-            )
+            if is_base64:
+                size += len("".join(value.split()).rstrip("=")) * 3 // 4
+            else:
+                size += len(value.encode())
+    # The message omits the size, which could give away the length of a value.
     if size > _LARGEST_DATA:
-        yield Problem(
-            (), "is invalid, as it is too large: its values may have 1 MiB in all; split it"
-        )
+        yield Problem((), _TOO_LARGE)
 
 
 def _secret_problems(secret: Object) -> Iterator[Problem]:
@@ -168,7 +167,7 @@ def _secret_problems(secret: Object) -> Iterator[Problem]:
     )
     for path in bad_keys:
         yield Problem(path, _NOT_A_KEY, hides_key=True)
-    # Also without strict validation: the typo `stringdata` would empty the Secret.
+    # Check even without strict validation, as the typo `stringdata` would empty the Secret.
     for problem in decoding_problems(secret, SECRET_SCHEMA):
         if problem.path in bad_keys:
             continue

@@ -1,4 +1,4 @@
-"""Values that a user moves by hand from an object into a Secret. No rule may know them."""
+"""Hides the old value in a diff when a user moves it into a Secret, even if no rule detects it."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,36 +8,37 @@ from kubectl_safeapply.kube.kinds import CRD
 from kubectl_safeapply.kube.moved import holds_a_config_map
 from kubectl_safeapply.kube.objects import ObjectRef, data_of, holds_values, is_secret
 from kubectl_safeapply.kube.paths import Object, Path, by_names
-from kubectl_safeapply.secrecy.detect.copies import KnownValues, TooManyCopiesError, texts_beside
+from kubectl_safeapply.secrecy.detect.copies import KnownValues, TooManyCopiesError, texts_to_search
 from kubectl_safeapply.secrecy.rules.fields import SHORTEST_COPY
 from kubectl_safeapply.secrecy.rules.hits import Fields, Hit, found_from
 
-_SETTING = r"""(?m)^[^\n:=]{1,200}[:=][ \t]*(["']?)(\S.*?)\1[,;]?[ \t\r]*$"""  # in a Secret's file
-# The ways in which a short value can stand alone in a text.
+# A `key = value` or `key: value` line of a config file in a Secret.
+_SETTING = r"""(?m)^[^\n:=]{1,200}[:=][ \t]*(["']?)(\S.*?)\1[,;]?[ \t\r]*$"""
+# A short value must match a whole word, a whole run between blanks, quotes or `=`, or a whole line.
 _WORDS = (r"[\w.-]+", r"""[^\s="']+""", r"\S(?:.*\S)?")
 
 
 @holds_values
 class SecretValues:
-    """What the run's Secrets hold. Each is given as it is live, and as it will be."""
+    """The values that the run's Secrets will hold. `changes` pairs live objects with manifests."""
 
     def __init__(self, changes: Iterable[tuple[Object | None, Object]]) -> None:
         pairs = [(_values_of(old or {}), _values_of(new)) for old, new in changes]
         self._has_values = any(new for _, new in pairs)
         self._long = KnownValues({value for _, new in pairs for value in new})
-        # A short value turns up by chance, so it counts only in the run in which it is new.
+        # A short value often appears by chance, so it counts only in the run that adds it.
         self._short = {v for old, new in pairs for v in new - old if len(v) < SHORTEST_COPY}
 
     def leaving(self, old: Object, new: Object, found: Fields) -> Fields:
-        """`found`, plus the places where `old` has a Secret's value that `new` no longer has."""
+        """Returns `found`, plus each Secret value in `old` that is gone from its field in `new`."""
         # A CRD is large, and holds no settings.
         if not self._has_values or ObjectRef.of(old).group_kind == CRD:
             return found
         new_texts: dict[Path, list[str]] = {}
-        for path, text in texts_beside(new, {}, shortest=1):
+        for path, text in texts_to_search(new, {}, shortest=1):
             new_texts.setdefault(by_names(new, path), []).append(text)
         more = {}
-        for path, text in texts_beside(old, found, shortest=1):
+        for path, text in texts_to_search(old, found, shortest=1):
             successors = new_texts.get(by_names(old, path), [])
             if text not in successors and (in_old := list(self._occurrences(text))):
                 kept = {value for each in successors for value, _ in self._occurrences(each)}
@@ -57,9 +58,10 @@ class SecretValues:
 
 
 def _values_of(obj: Object) -> set[str]:
-    # A moved ConfigMap's Secret is shown as that ConfigMap, with only its credentials hidden.
-    is_by_hand = is_secret(obj) and not holds_a_config_map(obj)
-    data = data_of(fold_string_data(obj)) if is_by_hand else {}
+    """Returns a Secret's values, encoded and decoded, and the values of the settings in them."""
+    # A Secret made from a ConfigMap also has harmless values, which a diff should show.
+    is_users_secret = is_secret(obj) and not holds_a_config_map(obj)
+    data = data_of(fold_string_data(obj)) if is_users_secret else {}
     encoded = {str(value) for value in data.values() if value}
     texts = {text_of_base64(value).strip() for value in encoded}
     settings = {each[2] for text in texts for each in re.finditer(_SETTING, text)}

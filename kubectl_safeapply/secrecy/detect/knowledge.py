@@ -1,4 +1,4 @@
-"""What a user says by `--sensitive` and in a rules file, and which of it has matched."""
+"""The user's `--sensitive` flags and rules file, and warnings for entries that match nothing."""
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from kubectl_safeapply.errors import InputError
-from kubectl_safeapply.kube.annotations import CREATE_ONLY, SENSITIVE
+from kubectl_safeapply.kube.annotations import CREATE_ONLY, SENSITIVE, listed_parts
 from kubectl_safeapply.kube.encodings import fold_string_data
 from kubectl_safeapply.kube.objects import (
     ObjectRef,
@@ -36,7 +36,7 @@ class SensitiveField(NamedTuple):
 
 
 def names_kind(typed: str, obj: Object, aliases: Iterable[str] = ()) -> bool:
-    """Whether `typed` names the object's kind. `aliases` are its names on the server, if known."""
+    """Whether `typed`, such as `deployments.apps`, is the object's kind or one of its `aliases`."""
     name, _, qualifier = typed.partition(".")
     kind = str(obj.get("kind", "")).lower()
     group, _, version = str(obj.get("apiVersion", "")).rpartition("/")
@@ -59,7 +59,7 @@ def parse_fields(texts: Iterable[str]) -> list[SensitiveField]:
 
 
 class Match(NamedTuple):
-    """Globs, all of which must hold."""
+    """The globs that select the objects for a rule. An object must match all of them."""
 
     kind: str = "*"
     name: str = "*"
@@ -86,14 +86,16 @@ def _has_all(entries: Object, wanted: Mapping[str, str]) -> bool:
 
 
 class Rule(NamedTuple):
-    place: str  # its file and line
+    """One entry of a rules file. It adds the plugin's annotations to the objects that match."""
+
+    place: str  # the file and line of the entry
     match: Match
-    pointers: Mapping[str, Sequence[Pointer]]  # by the annotation that they are added to
-    settings: Mapping[str, str]  # annotations that are set outright
+    pointers: Mapping[str, Sequence[Pointer]]  # pointers to add, by annotation name
+    settings: Mapping[str, str]  # annotations to set, replacing any existing value
 
     def applied_to(self, obj: Object) -> Object:
         if not isinstance(metadata(obj).get("annotations") or {}, dict):
-            return obj  # the input checks name that fault
+            return obj  # the input checks report malformed annotations
         for annotation, pointers in self.pointers.items():
             obj = _with_pointers(obj, annotation, pointers)
         for annotation, text in self.settings.items():
@@ -113,9 +115,8 @@ def _with_pointers(obj: Object, annotation: str, pointers: Sequence[Pointer]) ->
     present = annotations(obj).get(annotation) or ""
     if not isinstance(present, str):
         return obj
-    listed = [text.strip() for text in present.replace("\n", ",").split(",")]
-    texts = dict.fromkeys([*filter(None, listed), *map(format_pointer, pointers)])
-    # An empty `create-only` says something: it lifts what earlier applies asked for.
+    texts = dict.fromkeys([*listed_parts(present), *map(format_pointer, pointers)])
+    # An empty `create-only` is still set, as it cancels the list from earlier applies.
     is_idle = not pointers and annotation != CREATE_ONLY
     return obj if is_idle else with_annotation(obj, annotation, ",".join(texts))
 
@@ -126,11 +127,12 @@ class Usage:
     def __init__(self, flags: Sequence[SensitiveField], rules: Sequence[Rule]) -> None:
         self._flags = flags
         self._rules = rules
-        # By the flag, or the rule's number, that met an object: the pointers that found a field.
+        # For each flag or rule number that has matched an object, its pointers that found a field.
         self._found: dict[SensitiveField | int, set[Pointer]] = {}
         self._misses: list[tuple[str, Pointer]] = []
 
     def note(self, source: SensitiveField | int, pointers: Sequence[Pointer], obj: Object) -> None:
+        """Notes that a flag or rule has matched `obj`, and which of its pointers found a field."""
         found = self._found.setdefault(source, set())
         for pointer in set(pointers) - found:
             versions = (obj, fold_string_data(obj), read_record(obj))
@@ -140,7 +142,7 @@ class Usage:
     def note_misses(
         self, place: Callable[[], str], pointers: Sequence[Pointer], obj: Object
     ) -> None:
-        """Notes those of a manifest's own pointers, and of its kind's flags, that miss it."""
+        """Notes the pointers that match nothing in a manifest, unless it is a Secret."""
         if pointers and not is_secret(obj):
             paths = paths_by_pointer(obj, pointers)
             self._misses += [(place(), each) for each in paths if not paths[each]]
@@ -159,15 +161,14 @@ class Usage:
             if (found := self._found.get(number)) is None:
                 yield f"{rule.place}: the rule matches no object"
             else:
-                idle += [
-                    (rule.place, p) for p in rule.pointers.get(SENSITIVE, ()) if p not in found
-                ]
+                pointers = rule.pointers.get(SENSITIVE, ())
+                idle += [(rule.place, pointer) for pointer in pointers if pointer not in found]
         for place, pointer in idle:
             yield f"{place}: the sensitive field {format_pointer(pointer)} matches nothing"
 
 
 class Knowledge:
-    """The user's flags and rules. `usage` notes what each was needed for."""
+    """What the user has declared in `--sensitive` flags and in a rules file."""
 
     def __init__(self, flags: Sequence[SensitiveField] = (), rules: Rules | None = None) -> None:
         self.flags = flags
@@ -177,17 +178,17 @@ class Knowledge:
         self._names_of_kinds: dict[tuple[str, str], Sequence[str]] = {}
 
     def untracked(self) -> "Knowledge":
-        """The same knowledge, for objects whose matches and misses are not worth a warning."""
+        """Returns a copy whose matches and misses don't affect the warnings of the original."""
         twin = copy.copy(self)
         twin.usage = Usage(self.flags, self._rules)
         return twin
 
     def learn_names(self, group_kind: tuple[str, str], names: Sequence[str]) -> None:
-        """Takes note of a kind's names on the server, as a flag may use a short one."""
+        """Stores a kind's names from discovery, so that a flag may use a short name like `cm`."""
         self._names_of_kinds[group_kind] = names
 
     def annotated(self, obj: Object) -> Object:
-        """The object with the annotations that the rules give it."""
+        """Returns the object with the annotations that the rules file gives it."""
         annotated = obj
         for number, rule in enumerate(self._rules):
             if rule.match.holds_for(obj):
@@ -196,7 +197,7 @@ class Knowledge:
         return annotated
 
     def flagged(self, obj: Object) -> list[Pointer]:
-        """The pointers of the flags that name the object's kind."""
+        """Returns the pointers of the `--sensitive` flags for the object's kind."""
         if not self.flags:
             return []
         names = self._names_of_kinds.get((ObjectRef.of(obj).group, str(obj.get("kind"))), ())
@@ -206,5 +207,6 @@ class Knowledge:
         return [flag.pointer for flag in flags]
 
     def warn_of_idle(self, warn: Callable[[str], None], *, is_about_records: bool = False) -> None:
+        """Warns of each flag, rule and pointer that has matched nothing."""
         for text in self.usage.warnings(is_about_records=is_about_records):
             warn(text)

@@ -1,4 +1,4 @@
-"""The credentials of many objects, to be hidden wherever else they stand."""
+"""Collects the credentials of all objects in a run, so that their copies can be hidden too."""
 
 from collections.abc import Iterator, Sequence
 
@@ -23,8 +23,8 @@ def known_values(every: Sequence[Findings]) -> KnownValues:
     def values() -> Iterator[str]:
         found = credentials(are_copies=False)
         yield from found
-        # A field that an earlier run hid as a copy counts whole, unless it is clear now which part
-        # of it is the credential.
+        # An earlier run may have hidden a field for containing a credential that this run lacks.
+        # The credential could be any part of that field, so its whole text counts as one.
         if unexplained := credentials(are_copies=True):
             explained = KnownValues(found)
             yield from (Assumed(text) for text in unexplained if not explained.present_in([text]))
@@ -33,6 +33,7 @@ def known_values(every: Sequence[Findings]) -> KnownValues:
 
 
 def _sources_in(findings: Findings) -> Iterator[tuple[Object, Fields, Guesser]]:
+    """Yields the object with its sensitive fields, and then its unstripped record, if any."""
     findings = findings_as_config_map(findings) if holds_a_config_map(findings.obj) else findings
     guesser, record = findings.knowledge.guesser, findings.record_of(findings.obj)
     yield findings.obj, findings.fields, guesser

@@ -1,4 +1,4 @@
-"""What is sensitive in a moved ConfigMap's Secret, where some keys hold only settings."""
+"""Decides which keys to show of a Secret that `--move-to-secrets` made from a ConfigMap."""
 
 from kubectl_safeapply.kube.annotations import RECORD, SENSITIVE, SHOWN_KEYS
 from kubectl_safeapply.kube.moved import as_config_map, shown_keys, source_of
@@ -12,9 +12,9 @@ from kubectl_safeapply.secrecy.record.format import is_stripped, read_record
 
 
 def _keys_safe_to_show(secret: Object) -> set[str]:
-    """The keys that the move has listed, and that no other writer has set since.
+    """Returns the keys in the `shown-keys` annotation that no other field manager has set.
 
-    Whoever edits a Secret expects that the value is hidden, whatever it looks like.
+    Anyone else who writes to a Secret expects the value to be hidden, whatever it looks like.
     """
     entries, record = read_entries(secret), read_record(secret)
 
@@ -22,7 +22,7 @@ def _keys_safe_to_show(secret: Object) -> set[str]:
         return {each.manager for path in paths for each in owners(entries, path)}
 
     ours = managers(("metadata", "annotations", SHOWN_KEYS))
-    # Stock kubectl writes under our manager's name, but leaves the values in the record.
+    # kubectl apply uses the same field manager as we do, but leaves an unstripped record.
     if len(ours) > 1 or STOCK_MANAGER in ours or (record and not is_stripped(record)):
         return set()
     return {
@@ -31,7 +31,7 @@ def _keys_safe_to_show(secret: Object) -> set[str]:
 
 
 def findings_as_config_map(secret: Findings) -> Findings:
-    """The findings for a moved ConfigMap's Secret, as if it still were that ConfigMap."""
+    """Returns the findings for a Secret made from a ConfigMap, viewed as that ConfigMap."""
     obj, knowledge, clues = secret.obj, secret.knowledge, secret.clues
     view = with_annotation(as_config_map(obj), RECORD, None)
     named = with_metadata(view, name=(source_of(obj) or ObjectRef.of(view)).name)

@@ -1,10 +1,8 @@
-"""What a stripped record remembers: the fields that were named, but not those that were guessed.
+"""Keeps hiding the fields that the user named, or that sops decrypted, in an earlier apply.
 
-A guess is made anew on each run. If it were remembered, the second diff of a config file would hide
-the whole file. So a record notes which of its placeholders stand for guesses, and all others are
-remembered.
-
-The fields that sops has decrypted are remembered too, and those that a sops file has since lost.
+The placeholders in a stripped record show which fields those were. Guessed fields are listed in the
+record's GUESSED annotation, and are guessed anew on each run. Otherwise the second diff of a config
+file would hide the whole file, not just the password in it.
 """
 
 from collections import Counter, defaultdict
@@ -38,30 +36,32 @@ from kubectl_safeapply.secrecy.rules.hits import Sensitive
 
 @holds_values
 class Memory(NamedTuple):
+    """Fields to hide, with the stripped record that locates them even after list items move."""
+
     record: Object
-    named: set[Path]
-    redacted: set[Path]  # the named fields, the guessed ones and a Secret's values
+    hidden: set[Path]  # the fields to hide, as paths in `record`
+    redacted: set[Path]  # all placeholders in `record`, including `hidden`
 
     def paths_in(self, obj: Object) -> Iterator[Path]:
-        """Where the named fields are in another version of the object."""
-        return _inherited_paths(obj, self.record, self.named, self.redacted)
+        """Yields the paths that the fields to hide have in another version of the object."""
+        return _inherited_paths(obj, self.record, self.hidden, self.redacted)
 
 
 def memories_of(record: Object | None) -> list[Memory]:
-    """One memory, or none if the record names no field."""
-    # In a record with no marker, the placeholder is just what some manifest said.
+    """Returns a memory of the named fields that a record redacts, or `[]` if there are none."""
+    # In a record that was never stripped, `<redacted>` is just text from the manifest.
     if not record or not is_stripped(record):
         return []
     if is_secret(record) and PLACEHOLDER not in repr(without(record, ["data", "stringData"])):
-        return []  # as most are, of which an audit may meet thousands
+        return []  # a shortcut for the usual Secret, as an audit may read thousands
     redacted = set(redacted_paths(record))
-    # A Secret's values are found again in any case, and more exactly.
+    # A Secret's values need no memory, as every search finds them.
     named = {at for at in redacted - _guessed(record, redacted) if not _is_in_a_secret(record, at)}
     return [Memory(record, named, redacted)] if named else []
 
 
-def guesses_of(record: Object | None) -> list[Memory]:
-    """One memory of the fields that the record redacts as guesses, or none."""
+def memories_of_guesses(record: Object | None) -> list[Memory]:
+    """Returns a memory of the guessed fields that a record redacts, or `[]` if it lists none."""
     if not record or not is_stripped(record) or GUESSED not in annotations(record):
         return []
     redacted = set(redacted_paths(record))
@@ -69,12 +69,12 @@ def guesses_of(record: Object | None) -> list[Memory]:
 
 
 def memory_of(obj: Object, paths: Collection[Path]) -> list[Memory]:
-    """One memory by which these fields are found in other versions of the object, or none."""
+    """Returns a memory of the given fields of `obj`, or `[]` if there are none."""
     return [Memory(strip(obj, paths), set(paths), set(paths))] if paths else []
 
 
 def stripped(recorded: Object, found: Mapping[Path, Sensitive]) -> Object:
-    """A manifest as a record keeps it. It may be a record that has lost some values already."""
+    """Strips `found` from a manifest or a record, and lists the guessed fields under GUESSED."""
     paths = [path for path, each in found.items() if not each.is_for_output_only]
     if not paths:
         return recorded
@@ -114,7 +114,7 @@ class Decrypted(NamedTuple):
     paths: Collection[Path]
 
     def dropped_from(self, live: Object) -> list[Memory]:
-        """The fields that the file has lost. Nothing tells which of them were encrypted."""
+        """Returns a memory of the live fields that the sops file once may have had encrypted."""
         record, manifest = read_record(live), self.manifest
         if record and is_stripped(record):
             return []
@@ -125,20 +125,21 @@ class Decrypted(NamedTuple):
             if at not in self.paths
         }
         fields = {field for field, _ in clear} - encrypted
-        # With no record, only their place tells dropped fields from the server's defaults.
-        places = {_steps(at)[:-1] for at in self.paths} | {(name,) for name in DATA_SECTIONS}
+        # Without a record, a field that was removed from the file looks like a server default.
+        # Then only count those in a data section, or beside an encrypted field.
+        places = {_keys_of(at)[:-1] for at in self.paths} | {(name,) for name in DATA_SECTIONS}
         old = record or live
         dropped = [
             at
             for at, value in scalars(without(old, ["metadata", "status"]))
             if (field := by_names(old, at)) not in fields
             and (field, value) not in clear
-            and (record or _steps(at)[:-1] in places)
+            and (record or _keys_of(at)[:-1] in places)
         ]
         return memory_of(old, dropped)
 
 
-def _steps(path: Path) -> Path:
+def _keys_of(path: Path) -> Path:
     return tuple(step for step in path if isinstance(step, str))
 
 
@@ -159,11 +160,11 @@ _Groups = dict[str | _ItemName, list[_Node]]  # a map's children by key, and a l
 def _inherited_paths(
     obj: Object, record: Object, wanted: set[Path], redacted: set[Path]
 ) -> Iterator[Path]:
-    """The scalars that may stem from `wanted`, which are some of the record's `redacted` paths.
+    """Yields the paths in `obj` that may correspond to the `wanted` placeholders of `record`.
 
     Object and record are walked together. A map's children are paired by key, and a list's by name.
-    Items that can't be paired are compared as a group: each new one may stem from any old one. A
-    new value in such a group is redacted unless the record shows that very value there.
+    List items that can't be paired are compared as a group, as any new item may be any old one. A
+    value in such a group is yielded unless the record has the same value there in plain text.
     """
     ancestors = {path[:length] for path in wanted for length in range(len(path) + 1)}
 
@@ -185,7 +186,7 @@ def _inherited_paths(
             elif isinstance(label, _ItemName):
                 unpaired += group
         if unpaired:
-            # Variables have nothing in common but their list, so a new one inherits nothing.
+            # A new name in `env` is a new variable, while other items may have been renamed.
             items = [label for label in old_groups if isinstance(label, _ItemName)]
             origins = [_NAMELESS] if is_env else items
             yield from follow(unpaired, [node for label in origins for node in old_groups[label]])
@@ -194,7 +195,7 @@ def _inherited_paths(
 
 
 def _is_as_recorded(value: Json, old: _Node, redacted: set[Path]) -> bool:
-    """Whether nothing has moved or changed, apart from the values that the record redacts."""
+    """Whether `value` equals the record's node `old`, apart from the redacted values."""
     if old.path in redacted:
         return not isinstance(value, dict | list | None)
     if not isinstance(old.value, dict | list):
@@ -208,8 +209,8 @@ def _is_as_recorded(value: Json, old: _Node, redacted: set[Path]) -> bool:
 
 
 def _not_shown(new: list[_Node], shown: list[Json]) -> Iterator[Path]:
-    """The scalars of the new nodes that the record's readable values don't account for."""
-    # A password may equal the user name beside it, so a shown value accounts for only one new one.
+    """Yields the paths in `new` whose values are not among those `shown` in the record."""
+    # A password may equal the user name beside it, so each shown value excuses only one match.
     surplus = Counter(repr(value) for _, value in new if not isinstance(value, dict | list))
     surplus.subtract(repr(value) for value in shown if not isinstance(value, dict | list))
     shown_types = set(map(type, shown))

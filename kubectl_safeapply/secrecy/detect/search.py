@@ -1,4 +1,4 @@
-"""An object's sensitive values: the certain ones, the guessed ones, and their copies."""
+"""Searches one object for sensitive fields, by combining the rules' guesses with the clues."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -18,9 +18,10 @@ from kubectl_safeapply.secrecy.detect.copies import (
     is_distinctive,
     is_ordinary,
     name_of,
-    texts_beside,
+    texts_to_search,
 )
 from kubectl_safeapply.secrecy.detect.remembered import Decrypted, Memory
+from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
 from kubectl_safeapply.secrecy.rules.fields import OF_A_SECRET, Walk
 from kubectl_safeapply.secrecy.rules.guesser import Guesser
 from kubectl_safeapply.secrecy.rules.hits import Fields, Sensitive
@@ -34,26 +35,25 @@ _NAMED, _REMEMBERED, _COPY = Sensitive("named"), Sensitive("record"), Sensitive(
 
 @holds_values
 class Clues(NamedTuple):
-    """What is known of one object beyond its content. They hold for any version of it."""
+    """What a search knows about an object besides its content. Clues apply to all its versions."""
 
-    pointers: Sequence[Pointer] = ()  # the fields that the user names
-    public: Sequence[Pointer] = ()
-    memories: Sequence[Memory] = ()
-    values: frozenset[str] = frozenset()  # of named fields, which a manifest may have moved
-    unexplained: Sequence[Memory] = ()  # what an earlier run guessed, and this one can't
-    heeds_public: bool = True  # an audit counts what `public` accepts
+    pointers: Sequence[Pointer] = ()  # the "named" fields, which the user has marked sensitive
+    public: Sequence[Pointer] = ()  # the fields in which the user has turned guesses off
+    memories: Sequence[Memory] = ()  # the fields that were named earlier, or decrypted by sops
+    values: frozenset[str] = frozenset()  # named fields' values, hidden under any other key too
+    unexplained: Sequence[Memory] = ()  # fields guessed by an earlier run, but not by this one
+    heeds_public: bool = True  # False in an audit, which also counts the `public` fields
     decrypted: Decrypted | None = None
     schema: LazySchema = no_schema
     known: KnownValues = KnownValues()  # the credentials of the whole run
-    depth: int = 0  # in how many annotations the object is wrapped, as a copy in a copy
+    depth: int = 0  # 1 for a manifest stored in an annotation, 2 for one nested in that, and so on
 
 
-def with_clues(obj: Object, walk: Walk, clues: Clues) -> Fields:
-    """All sensitive fields, given the walk over the object."""
+def sensitive_fields(obj: Object, walk: Walk, clues: Clues) -> Fields:
+    """Returns what the walk found and the clues point to, plus the copies of those values."""
     found = _unless_public(walk.found, obj, clues)
-    found |= {
-        at: each for at, each in _named(obj, clues).items() if found.get(at) is not OF_A_SECRET
-    }
+    named = _named(obj, clues)
+    found |= {at: each for at, each in named.items() if found.get(at) is not OF_A_SECRET}
     values = clues.known.present_in(walk.texts) if walk.texts else set()
     if walk.texts and (found or clues.values):
         values |= KnownValues(chain(clues.values, parts_of(obj, found))).present_in(walk.texts)
@@ -70,14 +70,14 @@ def with_clues(obj: Object, walk: Walk, clues: Clues) -> Fields:
         certain = {at: each for at, each in found.items() if not each.is_guess}
         found |= _unless_public(kept, obj, clues) | certain
     for path, each in found.items():
-        # The server shows such a value in managedFields, so the record gives nothing more away.
+        # The merge needs this value in the record, and the server shows it in managedFields anyway.
         if each.is_guess and _must_stay_readable(path, clues.schema):
             found[path] = each._replace(is_for_output_only=True)
     return found
 
 
 def named_values(obj: Object, clues: Clues) -> set[str]:
-    """The named fields' values that are distinctive enough to be known again in another field."""
+    """Returns the named fields' values that are unusual enough to recognize in another field."""
     values = (get_at(obj, path) for path in _named(obj, clues))
     return {value for value in values if isinstance(value, str) and is_distinctive(value, obj)}
 
@@ -85,23 +85,23 @@ def named_values(obj: Object, clues: Clues) -> set[str]:
 def _named(obj: Object, clues: Clues) -> Fields:
     named = {path: _REMEMBERED for memory in clues.memories for path in memory.paths_in(obj)}
     if clues.values:
-        named |= {at: _REMEMBERED for at, text in texts_beside(obj, {}) if text in clues.values}
+        named |= {at: _REMEMBERED for at, text in texts_to_search(obj, {}) if text in clues.values}
     if clues.pointers:
         named |= dict.fromkeys(paths_below(obj, clues.pointers), _NAMED)
     return {at: each for at, each in named.items() if not _must_stay_readable(at, clues.schema)}
 
 
 def parts_of(obj: Object, found: Fields) -> Iterator[str]:
-    """The values that were found, and for a Secret's `data` also what they decode to."""
+    """Yields the sensitive values to find copies of. A Secret's `data` is also yielded decoded."""
     for path, each in found.items():
-        for part in _sure_parts(obj, path, each):
+        for part in _parts_to_search_for(obj, path, each):
             yield part.strip()
             if each is OF_A_SECRET and path[-2:-1] == ("data",):
-                yield _decoded(part)
+                yield text_of_base64(part).strip()
 
 
-def _sure_parts(obj: Object, path: Path, found: Sensitive) -> Iterator[str]:
-    """The parts whose copies are hidden too. Plain words under a doubtful name are a weak guess."""
+def _parts_to_search_for(obj: Object, path: Path, found: Sensitive) -> Iterator[str]:
+    """Yields a field's sensitive parts, except checksums and plain words under a doubtful name."""
     text = str(get_at(obj, path))
     for start, end in found.spans_in(text) if found.detector != "checksum" else ():
         if found.is_guess and is_only_words(text[start:end]):
@@ -114,17 +114,19 @@ def _sure_parts(obj: Object, path: Path, found: Sensitive) -> Iterator[str]:
 def credentials_in(
     obj: Object, found: Fields, guesser: Guesser, *, are_copies: bool
 ) -> Iterator[str]:
-    """The values to hide in other objects too, which a Secret's user names and hosts are not."""
+    """Yields the values to hide in other objects too. A Secret's user names and hosts are left out.
+
+    `are_copies` selects either the fields that were hidden as copies, or all the other fields.
+    """
     for path, each in found.items():
         is_no_credential = each.is_for_output_only or each.detector in ("dense", "stored-manifest")
         if is_no_credential or (each.detector == "copy") != are_copies:
             continue
-        for part in _sure_parts(obj, path, each):
-            value = (
-                _decoded(part) if each is OF_A_SECRET and path[-2:-1] == ("data",) else part.strip()
-            )
+        for part in _parts_to_search_for(obj, path, each):
+            is_encoded = each is OF_A_SECRET and path[-2:-1] == ("data",)
+            value = (text_of_base64(part) if is_encoded else part).strip()
             is_named = each.is_guess or guesser.hint_of(str(path[-1])) >= Hint.POSSIBLE
-            if is_named or not (is_ordinary(value) or _is_an_address(str(path[-1]))):
+            if is_named or not (is_ordinary(value) or _names_a_user_or_host(str(path[-1]))):
                 yield value
                 if each is OF_A_SECRET:
                     yield encode_base64(value)
@@ -132,43 +134,55 @@ def credentials_in(
                 yield from inside.parts_of(value)
 
 
-def _is_an_address(key: str) -> bool:
+def _names_a_user_or_host(key: str) -> bool:
     return not _ADDRESSES.isdisjoint(words_of(key)[-1:])
-
-
-def _decoded(text: str) -> str:
-    return text_of_base64(text).strip()
 
 
 def copies_in(obj: Object, found: Fields, values: Iterable[str], clues: Clues) -> Fields:
     return _unless_public(dict(find_copies(obj, values, found)), obj, clues)
 
 
+def certain_paths(found: Fields) -> set[Path]:
+    return {path for path, each in found.items() if not each.is_guess}
+
+
+def unredacted(obj: Object, found: Fields) -> Fields:
+    """Returns the found fields whose values are not already replaced by the placeholder."""
+    return {
+        path: each
+        for path, each in found.items()
+        if any(part != PLACEHOLDER for part in each.parts_of(get_at(obj, path)))
+    }
+
+
 def _unless_public(found: Fields, obj: Object, clues: Clues) -> Fields:
+    """Returns `found` without the guesses in fields that the user has declared public."""
     public = [*clues.public, *annotated_pointers(obj, PUBLIC)] if found else []
     shown = paths_below(obj, public) if public and clues.heeds_public else ()
     return {at: each for at, each in found.items() if at not in shown or not each.is_guess}
 
 
 def _must_stay_readable(path: Path, schema: LazySchema) -> bool:
+    """Whether the record must keep a field: an identity, our own annotation or a merge key."""
     is_annotation = path[:-1] == ("metadata", "annotations")
     if path in _IDENTITY or (is_annotation and str(path[-1]).startswith("kubectl-safeapply/")):
         return True
     if _is_in_a_container(path):
-        return False
+        return False  # this avoids downloading the schema
     return any(
-        isinstance(step, int) and _tells_items_apart(path, at, schema())
+        isinstance(step, int) and _identifies_an_item(path, at, schema())
         for at, step in enumerate(path)
     )
 
 
 def _is_in_a_container(path: Path) -> bool:
-    """Whether it is a variable or an argument. Knowing those spares a download of the schema."""
+    """Whether a path is a container's `env` value or argument, which is never a merge key."""
     if path[-3:-2] == ("env",) and path[-1] == "value":
         return True
     return len(path) > 3 and path[-2] in ("args", "command") and path[-4] in CONTAINERS
 
 
-def _tells_items_apart(path: Path, at: int, schema: Schema) -> bool:
+def _identifies_an_item(path: Path, at: int, schema: Schema) -> bool:
+    """Whether the path is a merge key of the list at `path[:at]`, or that list merges as a set."""
     keys, rest = schema.at(path[:at]).list_keys, path[at + 1 :]
     return keys == () or (len(rest) == 1 and rest[0] in (keys or ()))

@@ -1,4 +1,4 @@
-"""The two sides of a diff. A value that changed is marked, so that its line still differs."""
+"""Masks a diff. A changed value becomes `<redacted> (before)` and `<redacted> (after)`."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
@@ -18,45 +18,39 @@ from kubectl_safeapply.kube.paths import (
 from kubectl_safeapply.kube.schemas import UNKNOWN
 from kubectl_safeapply.merge.comparison import same
 from kubectl_safeapply.merge.lists import counterparts
+from kubectl_safeapply.secrecy.detect.search import certain_paths
 from kubectl_safeapply.secrecy.record.format import AFTER, BEFORE, PLACEHOLDER
-from kubectl_safeapply.secrecy.rules.hits import Sensitive
+from kubectl_safeapply.secrecy.rules.hits import Fields, Sensitive
 
 _LONGEST_LABEL = 60
 
 _Twins = dict[Path, Path | None]
 
 
-def marked_sides(
-    old: Object, new: Object, in_old: dict[Path, Sensitive], in_new: dict[Path, Sensitive]
-) -> tuple[Object, Object]:
-    """Both versions with placeholders that show changes. `in_old` and `in_new` are hidden."""
-    old_twins = _twins(old, new, {path for path, each in in_old.items() if not each.is_guess})
-    new_twins = _twins(new, old, {path for path, each in in_new.items() if not each.is_guess})
+def marked_sides(old: Object, new: Object, in_old: Fields, in_new: Fields) -> tuple[Object, Object]:
+    """Returns `old` and `new` with the fields `in_old` and `in_new` replaced by placeholders."""
+    old_twins = _twins(old, new, certain_paths(in_old))
+    new_twins = _twins(new, old, certain_paths(in_new))
     # A field that is certain to be sensitive on one side is hidden on both.
     old_twins |= {twin: path for path, twin in new_twins.items() if twin}
     new_twins |= {twin: path for path, twin in old_twins.items() if twin}
     old_guesses, new_guesses = _Guesses(old, in_old, old_twins), _Guesses(new, in_new, new_twins)
-    return (
-        replace_at(
-            old, _marked(old, new, old_twins, BEFORE) | old_guesses.marked(new_guesses, BEFORE)
-        ),
-        replace_at(
-            new, _marked(new, old, new_twins, AFTER) | new_guesses.marked(old_guesses, AFTER)
-        ),
-    )
+    old_marks = _marked(old, new, old_twins, BEFORE) | old_guesses.marked(new_guesses, BEFORE)
+    new_marks = _marked(new, old, new_twins, AFTER) | new_guesses.marked(old_guesses, AFTER)
+    return replace_at(old, old_marks), replace_at(new, new_marks)
 
 
 def _marked(obj: Object, other: Object, twins: _Twins, if_changed: str) -> dict[Path, str]:
-    return {
-        path: if_changed
-        if twin and not same(get_at(obj, path), get_at(other, twin))
-        else PLACEHOLDER
-        for path, twin in twins.items()
-    }
+    """Returns each field's placeholder: `if_changed` if its twin in `other` has another value."""
+    marks = dict.fromkeys(twins, PLACEHOLDER)
+    for path, twin in twins.items():
+        if twin and not same(get_at(obj, path), get_at(other, twin)):
+            marks[path] = if_changed
+    return marks
 
 
 def _twins(obj: Json, other: Json, paths: Collection[Path]) -> _Twins:
-    """For each path, that of the same field in the other object, whose items may have moved."""
+    """Maps each path to its twin: the same field in `other`, where list items may have moved."""
     ancestors = {path[:length] for path in paths for length in range(len(path))}
     twins: _Twins = dict.fromkeys(paths)
 
@@ -85,11 +79,9 @@ class _Part(NamedTuple):
 
 
 class _Guesses:
-    """Pairs two versions' credentials by what stands before them, as lines and items move."""
+    """One side's guessed credentials, keyed by field and preceding word, as lines can move."""
 
-    def __init__(
-        self, obj: Object, found: dict[Path, Sensitive], skipped: Collection[Path]
-    ) -> None:
+    def __init__(self, obj: Object, found: Fields, skipped: Collection[Path]) -> None:
         self._obj = obj
         self._found = {path: each for path, each in found.items() if path not in skipped}
         self._by_label: dict[tuple[Path, str], list[_Part]] = defaultdict(list)
@@ -100,6 +92,7 @@ class _Guesses:
                 self._by_label[place, label].append(_Part(path, number, value))
 
     def marked(self, other: "_Guesses", if_changed: str) -> dict[Path, str]:
+        """Returns each field's masked text, with `if_changed` for the parts changed in `other`."""
         marks = {path: [PLACEHOLDER] * (len(each.spans) or 1) for path, each in self._found.items()}
         for label, parts in self._by_label.items():
             for part in _changed(parts, other._by_label.get(label, [])):
@@ -111,10 +104,11 @@ class _Guesses:
 
 
 def _labels(text: Json, found: Sensitive) -> Iterator[str]:
+    """Yields the letters of the word before each hidden part, such as `password`."""
     previous_end = 0
     for start, end in found.spans:
         before = text[max(previous_end, start - _LONGEST_LABEL) : start]
-        # The last word alone, so that a change of the user beside a password doesn't hide its own.
+        # Use only the last word, so a password keeps its label if a user name before it changes.
         yield "".join(filter(str.isalpha, (before.replace(",", " ").split() or [""])[-1]))
         previous_end = end
     if not found.spans:
@@ -131,5 +125,5 @@ def _changed(parts: list[_Part], others: list[_Part]) -> Iterator[_Part]:
             spare[repr(part.value)] -= 1
             if spare[repr(part.value)] < 0:
                 unmatched.append(part)
-        # If the other side has none to spare, these were added and nothing has changed.
+        # If every part of the other side has a match, these were added rather than changed.
         yield from unmatched if any(count > 0 for count in spare.values()) else ()

@@ -1,4 +1,4 @@
-"""Objects that are safe to print. Only this file makes the types in which printers take them."""
+"""Masks objects for output. Printers take only `Masked` or `Revealed`, both made only here."""
 
 from itertools import repeat
 from typing import NamedTuple, NewType
@@ -6,7 +6,7 @@ from typing import NamedTuple, NewType
 from kubectl_safeapply.kube.annotations import RECORD
 from kubectl_safeapply.kube.moved import holds_a_config_map, with_string_data
 from kubectl_safeapply.kube.objects import metadata, with_annotation, with_metadata
-from kubectl_safeapply.kube.paths import Object, Path, get_at, replace_at, without, without_path
+from kubectl_safeapply.kube.paths import Object, get_at, replace_at, without, without_path
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.into_secrets import SecretValues
 from kubectl_safeapply.secrecy.detect.moved_keys import findings_as_config_map
@@ -19,7 +19,7 @@ from kubectl_safeapply.secrecy.record.format import (
     without_own_entries,
 )
 from kubectl_safeapply.secrecy.rules.guesser import BUILT_IN
-from kubectl_safeapply.secrecy.rules.hits import Sensitive
+from kubectl_safeapply.secrecy.rules.hits import Fields
 
 Masked = NewType("Masked", Object)
 Revealed = NewType("Revealed", Object)  # a manifest with its values, for `--reveal` alone
@@ -28,7 +28,7 @@ _BOOKKEEPING = ("creationTimestamp", "generation", "resourceVersion", "uid")
 
 
 class MaskedChange(NamedTuple):
-    """Both sides of a diff, without the record or the server's bookkeeping."""
+    """Both sides of a diff, without the record or server-set metadata such as `uid`."""
 
     before: Masked | None
     after: Masked | None
@@ -47,22 +47,22 @@ def mask_object(findings: Findings) -> Masked:
 
 
 def mask_for_good(findings: Findings) -> Masked:
-    """The masked object, with the marker if it has lost a value, so that nothing applies it."""
+    """Masks an object. If that hides a value, adds the marker so the result can't be applied."""
     return Masked(_marked_if_changed(mask_object(findings), findings.obj))
 
 
 def mask_record(findings: Findings) -> Masked | None:
-    """The object's record, whoever wrote it, with no values and no envelope."""
+    """Returns the object's record, with sensitive values masked and without an envelope."""
     if (record := findings.record_of(findings.obj)) is None:
         return None
     masked = _hide(record, findings.shown_by(RECORD) or {})
     if record.get("kind") != findings.obj.get("kind"):
-        # A controller has copied it, so what is named in the object may stem from it.
+        # A controller copied the record from another object, so also apply this object's clues.
         masked = _hide(masked, findings.of(masked).sensitive)
     return Masked(without_own_entries(_marked_if_changed(masked, record)))
 
 
-def _hide(obj: Object, found: dict[Path, Sensitive]) -> Object:
+def _hide(obj: Object, found: Fields) -> Object:
     hidden = {
         at: each.replaced_in(get_at(obj, at), repeat(PLACEHOLDER)) for at, each in found.items()
     }
@@ -84,7 +84,7 @@ def without_managed_fields(obj: Masked) -> Masked:
 def mask_change(
     before: Findings | None, after: Findings | None, in_secrets: SecretValues | None = None
 ) -> MaskedChange:
-    """The two sides, masked so that a changed value still makes a changed line."""
+    """Masks both sides of a diff, so that a changed value still shows as a changed line."""
     if any(side and holds_a_config_map(side.obj) for side in (before, after)):
         old, new = (side and findings_as_config_map(side) for side in (before, after))
         change = _masked_change(old, new, in_secrets)
@@ -100,15 +100,15 @@ def _masked_change(
     in_old = old.with_copies_of(new.obj, new.fields)
     in_old = in_secrets.leaving(old.obj, new.obj, in_old) if in_secrets else in_old
     sides = marked_sides(old.obj, new.obj, in_old, new.with_copies_of(old.obj, old.fields))
-    return MaskedChange(*(_to_compare(side) if side else None for side in sides))
+    return MaskedChange(*(_without_bookkeeping(side) if side else None for side in sides))
 
 
-def _to_compare(side: Object) -> Masked:
+def _without_bookkeeping(side: Object) -> Masked:
     bare = with_annotation(side, RECORD, None)
     return Masked(bare | {"metadata": without(metadata(bare), _BOOKKEEPING)})
 
 
 def mask_text(text: str) -> str:
-    """Masks a line that quotes a part of an object, such as a path with a list's merge keys."""
+    """Masks credentials in a text from an object, such as a field path with merge key values."""
     found = BUILT_IN.in_text(text)
     return found.replaced_in(text, repeat(PLACEHOLDER)) if found else text

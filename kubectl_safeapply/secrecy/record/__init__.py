@@ -1,1 +1,1 @@
-"""The record, which is the last-applied annotation: its format, and encryption of its values."""
+"""The record (the last-applied annotation): its format, and the encryption of its values."""

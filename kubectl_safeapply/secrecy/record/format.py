@@ -1,4 +1,8 @@
-"""The record: kubectl's last-applied annotation, with its sensitive values removed."""
+"""The *record*: the manifest in an object's last-applied annotation, whoever wrote it.
+
+A *stripped* record has the placeholder in place of each sensitive value, and the marker in place of
+its creationTimestamp. It may also have an *envelope*, which holds the removed values encrypted.
+"""
 
 import json
 import math
@@ -30,10 +34,10 @@ PLACEHOLDER = "<redacted>"
 BEFORE, AFTER = f"{PLACEHOLDER} (before)", f"{PLACEHOLDER} (after)"  # in a diff
 PLACEHOLDERS = (PLACEHOLDER, BEFORE, AFTER)
 ENCODED_PLACEHOLDERS = list(map(encode_base64, PLACEHOLDERS))
-# Not a time, so stock kubectl refuses to replay the record over the real values.
+# This is no valid time, so kubectl refuses to apply the record over the real values.
 MARKER = "values removed by kubectl-safeapply; this record cannot be applied"
 MARKER_PATH = ("metadata", "creationTimestamp")
-# These two stand among the annotations inside a record, and never on an object.
+# The envelope and the list of guessed fields. These annotations exist only inside a record.
 SEALED = "kubectl-safeapply/sealed"
 GUESSED = "kubectl-safeapply/guessed"
 ANNOTATION_LIMIT = 262_144
@@ -41,7 +45,7 @@ _ESCAPED_PLACEHOLDER = go_json(PLACEHOLDER)
 
 
 def as_recorded(manifest: Object) -> Object:
-    """A manifest as kubectl records it, values and all."""
+    """Returns a manifest as kubectl would record it, with its sensitive values still in it."""
     kept = without(annotations(manifest), [RECORD])
     filled = {name: "" if value is None else value for name, value in kept.items()}
     return with_metadata(manifest, annotations=filled)
@@ -50,11 +54,8 @@ def as_recorded(manifest: Object) -> Object:
 def strip(recorded: Object, sensitive: Collection[Path]) -> Object:
     if not sensitive:
         return recorded
-    return with_metadata(redact(recorded, sensitive), creationTimestamp=MARKER)
-
-
-def redact(obj: Object, sensitive: Collection[Path]) -> Object:
-    return replace_at(obj, dict.fromkeys(sensitive, PLACEHOLDER))
+    redacted = replace_at(recorded, dict.fromkeys(sensitive, PLACEHOLDER))
+    return with_metadata(redacted, creationTimestamp=MARKER)
 
 
 def redacted_paths(record: Object) -> list[Path]:
@@ -78,7 +79,7 @@ def without_envelope(record: Object) -> Object:
 
 
 def without_own_entries(record: Object) -> Object:
-    """The record with only the annotations that the manifest had."""
+    """Returns the record without the SEALED and GUESSED annotations that the plugin adds."""
     return without_path(without_envelope(record), ("metadata", "annotations", GUESSED))
 
 
@@ -93,7 +94,7 @@ def record_text(obj: Object) -> str | None:
 
 
 def read_record(obj: Object) -> Object | None:
-    """An object's record, or None if it has none that is a JSON object."""
+    """Returns an object's record, or None if the annotation is missing or not a JSON object."""
     text = record_text(obj)
     return _parse_record(text) if text else None
 
@@ -112,7 +113,7 @@ def parse_json_object(text: str | bytes) -> Object | None:
             go_json(document).encode()
     except (ValueError, RecursionError):
         return None
-    # Anyone who can annotate can write a record.
+    # Anyone who can annotate an object could nest its record deeply enough to overflow the stack.
     is_deep = len(text) > 2 * MAX_DEPTH and is_too_deep(document)
     return document if isinstance(document, dict) and not is_deep else None
 
@@ -124,7 +125,7 @@ def _finite(text: str) -> float:
 
 
 def same_record(left: Object | None, right: Object | None) -> bool:
-    """Whether two say the same. Empty `annotations`, or an empty note of guesses, say nothing."""
+    """Whether two records are equal, treating empty `annotations` or GUESSED as absent."""
     if left is None or right is None:
         return left is right
     first, second = (
@@ -135,7 +136,7 @@ def same_record(left: Object | None, right: Object | None) -> bool:
 
 
 def is_own_record(record: Object, obj: Object) -> bool:
-    """Whether the record is this object's, and not a copy that a controller has made."""
+    """Whether the record is this object's, and not copied from another by a controller."""
     recorded, actual = ObjectRef.of(record), ObjectRef.of(obj)
     return (recorded.kind, recorded.name) == (actual.kind, actual.name) and (
         recorded.namespace in ("", actual.namespace) or not actual.namespace
@@ -143,6 +144,7 @@ def is_own_record(record: Object, obj: Object) -> bool:
 
 
 def fits(other_annotations: Object, text: str) -> bool:
+    """Whether the record `text` and the other annotations stay within the server's size limit."""
     return annotations_fit(other_annotations | {RECORD: text})
 
 

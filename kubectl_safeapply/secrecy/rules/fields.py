@@ -1,4 +1,4 @@
-"""Guesses from the structure of an object: the key above a value, or the name or flag beside it."""
+"""Guesses credentials from an object's structure: a value's key, or the name or flag beside it."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -35,15 +35,15 @@ from kubectl_safeapply.secrecy.rules.values import (
 )
 
 OF_A_SECRET = Sensitive("secret")
-# Shorter values turn up by chance.
+# Copies of a shorter credential are not searched for, as they would match by chance.
 SHORTEST_COPY = 8
 
 _NEVER_GUESSED = frozenset({"labels", "matchLabels", "nodeSelector", "managedFields"})
 # A SealedSecret's value is base64 of the length of an RSA block, that block, and the rest.
 _SEALED_SECRETS_VALUE = r"A[QYg][A-Za-z0-9+/\s]{300,}={0,2}\s*"
-# `mask` asks no server, which would refuse the misspelt kinds.
+# Misspelt kinds count too, since the `mask` command has no server to refuse them.
 _SECRET_KINDS = ("Secret", "secret", "SECRET", "Secrets")
-# These take the name that stands beside or above them.
+# The value of such a key is judged by a sibling in `_NAME_KEYS`, or by the parent's key.
 _VALUE_KEYS = frozenset(
     "value default defaultValue stringValue exact plain inlineString inline_string".split()  # noqa: SIM905
 )
@@ -51,25 +51,25 @@ _NAME_KEYS = ("name", "key", "type", "header", "headerName")
 _PROSE = frozenset({"description", "displayName", "help", "summary", "title"})
 _CHECKSUM = Sensitive("checksum", is_for_output_only=True)
 _BARE_FLAG = r"--?[A-Za-z][\w.-]*"
-# With one of these beside it, `secret` is a client's own and not the name of a Secret.
+# Beside one of these keys, `secret` is an OAuth client's secret and not the name of a Secret.
 _BESIDE_A_CREDENTIAL = frozenset({"clientId", "clientID", "client_id", "id", "redirectURIs"})
-# Below these are an application's settings, in which the conventions of Kubernetes don't hold.
+# These hold a chart's values, which don't follow Kubernetes' conventions for field names.
 _HELM_VALUES = frozenset({"values", "valuesObject", "helmValues"})
 _DIGEST = r"(?:sha\d+[:-])?[0-9a-f]{32,}"
 
 
 class TextGuesser(Protocol):
-    """What a walk asks about names and strings. A string may hold a document to walk in turn."""
+    """The part of `Guesser` that `Walk` needs. `Guesser` can't be imported, as it uses `Walk`."""
 
     hint_of: Callable[[str], Hint]
 
     def in_text(self, text: str) -> Sensitive | None: ...
 
-    def wraps_one(self, encoded: str) -> bool: ...
+    def is_encoded_credential(self, encoded: str) -> bool: ...
 
 
 class Walk:
-    """One walk over an object. `found` has its guesses, and the values of Secrets at any depth."""
+    """Walks an object, and collects in `found` the guessed credentials and any Secret's values."""
 
     def __init__(self, guesser: TextGuesser, obj: Object) -> None:
         self.found: dict[Path, Sensitive] = {}
@@ -148,7 +148,7 @@ class Walk:
             self.texts.append(value)
 
     def _command_line(self, node: Object, path: Path) -> None:
-        """Finds a program's own flags, such as `redis-cli -a x`, when each word is an item."""
+        """Finds passwords in `command` and `args` by a program's flags, as in `redis-cli -a x`."""
         words = [
             ((*path, key, index), word)
             for key in ("command", "args")
@@ -171,7 +171,7 @@ class Walk:
             return self._value_of_a_name(parent, path, value)
         key = self._header_or(key, parent)
         if key.isupper():
-            return self._setting("key", key, value, Hint.POSSIBLE)  # a variable, in a map of them
+            return self._setting("key", key, value, Hint.POSSIBLE)  # probably an env variable
         hint = self._hint_of(key)
         if hint == Hint.LIKELY and not _BESIDE_A_CREDENTIAL.isdisjoint(parent):
             return self._setting("field", key, value, Hint.LIKELY)
@@ -193,7 +193,7 @@ class Walk:
                 variables = {str(each.get("name")): each.get("value") for each in items}
                 beside[0] = self._header_or(beside[0], variables)
         for name in filter(self._hint_of, beside):
-            # A tag's `key: customKey` tells less than a variable's name does.
+            # A `key` or `type`, as in a tag's `key: customKey`, is weaker evidence than a `name`.
             trusted = Hint.POSSIBLE if name is parent.get("name") else Hint.LIKELY
             if path[-1] != "value" and self._hint_of(name) < Hint.SURE and not name.isupper():
                 found = self._strict_setting(detector, name, value, self._hint_of(name))
@@ -217,7 +217,7 @@ class Walk:
         return self._strict_setting("field", key, value, hint)
 
     def _header_or(self, key: str, siblings: Object) -> str:
-        """For `headerValue` beside `headerName: Authorization`, that header. Otherwise the key."""
+        """Returns `key`, or the header for a `headerValue` beside `headerName: Authorization`."""
         headers = (str(siblings.get(each)) for each in keys_of_its_header(key))
         return next((each for each in headers if self._hint_of(each) >= Hint.LIKELY), key)
 
@@ -229,7 +229,7 @@ class Walk:
         return None if is_encrypted else self._config_map_entry(path, value)
 
     def _config_map_entry(self, path: Path, value: Json) -> Sensitive | None:
-        if path[-2] == "binaryData" and self._guesser.wraps_one(str(value)):
+        if path[-2] == "binaryData" and self._guesser.is_encoded_credential(str(value)):
             return Sensitive("encoded")
         name = str(path[-1])
         if keys_of_its_header(name):
@@ -254,7 +254,7 @@ class Walk:
     def _strict_setting(
         self, detector: Detector, name: str, value: Json, hint: Hint
     ) -> Sensitive | None:
-        """Judges an object's own field, where `secret` and `key` mostly hold only a name."""
+        """Like `_setting`, but for API fields, where `secret` or `key` usually holds a name."""
         if hint == Hint.SURE or (hint and cannot_be_a_name(str(value))):
             return self._setting(detector, name, value, Hint.FAINT)
         if hint and value == PLACEHOLDER:
@@ -264,6 +264,7 @@ class Walk:
     def _setting(
         self, detector: Detector, name: str, value: Json, trusted: Hint
     ) -> Sensitive | None:
+        """Judges a value by its name. With a hint below `trusted`, it must also look secret."""
         if hint := self._hint_of(name):
             text = str(value)
             start = length_of_scheme(text)
@@ -275,14 +276,11 @@ class Walk:
         if type(value) is not str:
             return None
         found = self._guesser.in_text(value)
-        if (
-            found
-            and found.detector == "generated"
-            and (name == "image" or is_no_secret(name, value))
-        ):
+        is_generated = found and found.detector == "generated"
+        if is_generated and (name == "image" or is_no_secret(name, value)):
             return None
         if found and found.detector in ("pair", "flag") and name in _PROSE:
-            # Prose speaks of passwords all the time, so plain words don't count.
+            # Descriptions often mention passwords, so plain words after `password:` don't count.
             parts = found.parts_of(value)
             return None if all(is_only_words(e) and not stands_out(e) for e in parts) else found
         if value[:4] == "http":
@@ -296,12 +294,12 @@ def _looks_like_a_password(key: str, value: Json) -> bool:
 
 
 def skipped_in(obj: Object) -> frozenset[str]:
-    """The keys below which nothing is guessed. A CRD's descriptions are long, and hold nothing."""
+    """Returns the keys whose content is never searched, such as a CRD's long descriptions."""
     return _NEVER_GUESSED | {"description"} if obj.get("kind") == CRD[1] else _NEVER_GUESSED
 
 
 def _is_checksum(name: str, value: str) -> bool:
-    """Whether it is a chart's hash of its Secrets, against which a guess could be checked."""
+    """Whether a value may be a hash of a Secret, which would let a reader test password guesses."""
     name = name.lower()
     if name.startswith("checksum/"):
         return bool(value)

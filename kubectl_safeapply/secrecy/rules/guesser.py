@@ -1,4 +1,4 @@
-"""All guesses about one string: by patterns, by the documents in it, and by what it wraps."""
+"""Guesses the credentials in a string: by patterns, in embedded YAML or JSON, and inside base64."""
 
 from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator
@@ -24,19 +24,13 @@ from kubectl_safeapply.secrecy.rules.packed import LARGEST_UNPACKED, CannotUnpac
 from kubectl_safeapply.secrecy.rules.references import is_a_template
 from kubectl_safeapply.secrecy.rules.secret_manifests import find_secret_manifests
 
-# Where two find the same value, the first gives it its name.
-RULES = (
-    *formats.RULES,
-    *urls.RULES,
-    *commands.RULES,
-    *markup.RULES,
-    *pairs.RULES,
-)
+# If two rules find the same value, the earlier rule is the one reported.
+RULES = (*formats.RULES, *urls.RULES, *commands.RULES, *markup.RULES, *pairs.RULES)
 DENSE = Sensitive("dense")
 
-# A text with more is hidden whole, which keeps the time for a megabyte at about a second.
+# A text with more hits is hidden whole, which keeps the time for a megabyte at about a second.
 _MOST_HITS = 20_000
-# A document in a document, or in base64. Below this, a text that wraps another is hidden unread.
+# How deep documents and base64 may nest in a text. Anything deeper is hidden unsearched.
 _DEEPEST = 4
 # Short words of lower case and digits between dots and dashes, as most strings of a manifest are.
 _PLAIN_WORDS = r"(?:[a-z0-9]{0,23}[./-])*[a-z0-9]{0,23}(?::[0-9][0-9a-z.-]{0,22})?"
@@ -55,6 +49,8 @@ _APOSTROPHES = ("'\\''", "'\"'\"'")
 
 
 class Guesser:
+    """Applies the built-in rules, and the user's `own` formats, to names and strings."""
+
     def __init__(self, own: OwnFormats, depth: int = 0) -> None:
         self._own = own
         self._globs = [_comparable(glob) for glob in self._own.names]
@@ -68,6 +64,7 @@ class Guesser:
         self._scan_long = lru_cache(maxsize=512)(self._scan)
 
     def in_text(self, text: str) -> Sensitive | None:
+        """Returns the parts of the text to hide, or None if it seems to have no credential."""
         is_plain = len(text) < 4 or (
             compiled(_PLAIN_WORDS).fullmatch(text) and not text.startswith(_TOKEN_PREFIXES)
         )
@@ -75,8 +72,8 @@ class Guesser:
             return None
         return self._scan_long(text) if len(text) > _LONG else self._scan_short(text)
 
-    def wraps_one(self, encoded: str) -> bool:
-        """Whether base64 holds a text with a credential, or one that is too large to look into."""
+    def is_encoded_credential(self, encoded: str) -> bool:
+        """Whether base64 decodes to a text with a credential, or is too large to search."""
         return any(self._in_base64(encoded, r"(?s).+"))
 
     def _own_hint_of(self, name: str) -> Hint:
@@ -93,7 +90,7 @@ class Guesser:
         except TooLargeError:
             return DENSE
         is_dense = len(hits) > _MOST_HITS or any(hit[0] == "dense" for hit in hits)
-        # The guard's policy lists these.
+        # A placeholder in base64 is no credential. The `guard` admission policy contains these.
         hits = [hit for hit in hits if text[hit[1] : hit[2]] not in ENCODED_PLACEHOLDERS]
         return DENSE if is_dense else found_from(hits)
 
@@ -101,9 +98,9 @@ class Guesser:
         for find in self._own.patterns:
             yield from (("custom", *span) for span in find(text))
         plain = self._for_patterns(text)
-        # `lower` alone would change the length of some characters.
+        # Offsets must stay valid, and `lower` changes the length of some non-ASCII characters.
         lowered = plain.encode("ascii", errors="replace").decode().lower()
-        # A long text repeats its words, so they tell much faster which rules can find nothing.
+        # A long text repeats its words, so checking its distinct words rules out most rules faster.
         is_long = len(text) > _LONG
         words = " ".join(set(plain.split())) if is_long else plain
         hint = strongest_hint_in(words)
@@ -120,17 +117,17 @@ class Guesser:
         yield from self._in_base64(text)
         ends = sorted(starts)
         for hit in generated.WITH_SYMBOLS.find(plain, lowered):
-            # A word in which another rule has found something is syntax around that.
+            # If another rule's hit ends inside this word, the rest of the word is only syntax.
             if bisect(ends, hit[1]) == bisect(ends, hit[2]):
                 yield hit
         for hit in generated.RUNS.find(plain, lowered):
-            # Where another rule knows its start, a user's name or a prefix stays readable.
+            # If another rule hides the end of this run, show the user name or prefix before that.
             before = text[hit[1] : starts.get(hit[2], hit[2])]
             if not (before.lower() in _TOKEN_PREFIXES or compiled(r"[a-z/_-]+").fullmatch(before)):
                 yield hit
 
     def _for_patterns(self, text: str) -> str:
-        """The text at the same length, with what the patterns don't know put in their terms."""
+        """Turns escaped apostrophes into `~` and the user's names into `PWD`, keeping offsets."""
         for apostrophe in _APOSTROPHES:
             text = text.replace(apostrophe, "~" * len(apostrophe))
         if not self._globs:
@@ -163,7 +160,7 @@ class Guesser:
                 yield from documents.hits(path, Sensitive("manifest"))
 
     def _in_base64(self, text: str, pattern: str = _BASE64) -> Iterator[Hit]:
-        """Past a budget for the whole text, what is compressed is hidden unread."""
+        """Yields the base64 runs that hold a credential, or unpack beyond the text's size limit."""
         budget = LARGEST_UNPACKED
         for run in compiled(pattern).finditer(text):
             try:
@@ -177,7 +174,7 @@ class Guesser:
 
 
 def _rules_for(words: str, text: str) -> Iterable[TextRule]:
-    """The rules that have a cue in the text. Both arguments are in lower case."""
+    """Returns the rules that have a cue in the text. Both arguments are in lower case."""
     numbers = {number for word, cue, number in _CUES if word in words and cue in text}
     return [RULES[number] for number in sorted(numbers)]
 

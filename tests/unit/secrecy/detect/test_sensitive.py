@@ -7,12 +7,12 @@ from harness.builders import config_map, deployment, secret, widget
 from harness.finding import find_sensitive
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.kube.annotations import SENSITIVE
-from kubectl_safeapply.kube.paths import format_path, scalars
+from kubectl_safeapply.kube.paths import format_path, replace_at, scalars
 from kubectl_safeapply.kube.pointers import annotated_pointers
 from kubectl_safeapply.kube.schemas import Schema
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge, parse_fields
-from kubectl_safeapply.secrecy.record.format import PLACEHOLDER, as_recorded, redact, strip
+from kubectl_safeapply.secrecy.record.format import PLACEHOLDER, as_recorded, strip
 
 
 def thing(spec, **fields):
@@ -136,7 +136,8 @@ def test_what_the_record_redacts_stays_redacted(recorded, spec, redacted):
     old = thing(recorded)
     record = strip(old, [path for path, value in scalars(old) if value == R])
     obj = thing(spec)
-    assert redact(obj, find_sensitive(obj, records=[None, record])) == thing(redacted)
+    found = find_sensitive(obj, records=[None, record])
+    assert replace_at(obj, dict.fromkeys(found, PLACEHOLDER)) == thing(redacted)
 
 
 def test_a_placeholder_in_a_record_with_no_marker_is_plain_text():
