@@ -1,0 +1,4 @@
+resources:
+- banner.yaml
+- db.yaml
+- web.yaml

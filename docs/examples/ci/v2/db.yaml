@@ -1,7 +1,0 @@
-apiVersion: v1
-kind: Secret
-metadata:
-  name: db
-stringData:
-  user: shop
-  password: hunter2
