@@ -32,9 +32,9 @@ class ApiError(ObjectError):
         self._status = parse_json_object(response.body) or {}
         self.is_about_immutable_field = says_immutable(self._status)
         # A gateway with no route also answers 404, which does not mean that the object is absent.
-        self.is_the_servers = response.has_audit_id or self._status.get("kind") == "Status"
-        self.is_not_found = self.code == 404 and self.is_the_servers
-        self.is_mendable = self.is_the_servers and (
+        self.is_from_api_server = response.has_audit_id or self._status.get("kind") == "Status"
+        self.is_not_found = self.code == 404 and self.is_from_api_server
+        self.is_mendable = self.is_from_api_server and (
             self.code in (403, 404) or blames_other_objects(self._status)
         )
         reason = str(self._status.get("reason", ""))
@@ -47,7 +47,7 @@ class ApiError(ObjectError):
         super().__init__(self.without_values(None))
 
     def without_values(self, words: AdmissionFilter | None) -> str:
-        if self.code == 404 and not self.is_the_servers:
+        if self.code == 404 and not self.is_from_api_server:
             return f"{self.reason}: the answer is not the API server's; check any proxy or gateway"
         return f"{self._lead}: {safe_refusal(self.code, self._status, words)}"
 
@@ -77,7 +77,7 @@ class ApiError(ObjectError):
         return self.code == 403 and "exceeded quota: " in str(self._status.get("message"))
 
     @property
-    def may_pass(self) -> bool:
+    def is_transient(self) -> bool:
         """Whether the error may be temporary: a 5xx, a 429, or a 404 from a gateway."""
         return self.code >= 500 or self.code == 429 or (self.code == 404 and not self.is_not_found)
 

@@ -18,7 +18,7 @@ from kubectl_safeapply.parallel import Value
 _MOST_CONFLICTS = 30
 
 
-class MovedOnError(ObjectError):
+class ObjectChangedError(ObjectError):
     """The object was not written, because it has changed since it was read."""
 
 
@@ -57,7 +57,7 @@ class ConditionalWriter:
         while True:
             try:
                 return attempt(self.live)
-            except MovedOnError:
+            except ObjectChangedError:
                 self._read_again()
             except ApiError as error:
                 if not (after(error) and self._should_retry(error)):

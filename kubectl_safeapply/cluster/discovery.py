@@ -245,7 +245,7 @@ class Schemas:
                     query = {"hash": content_hash} if content_hash else None
                     document = self._client.read(path, query)
                 except ApiError as error:
-                    if error.may_pass:
+                    if error.is_transient:
                         raise ObjectError(f"cannot read {path}: {error.in_full()}") from None
                 self._documents[path, content_hash] = document = document or {}
             return document

@@ -72,7 +72,7 @@ class Observer:
         self._watched: set[tuple[Resource, str]] = set()
         self._stopped = threading.Event()
 
-    def news(self, addresses: Collection[Address]) -> dict[Address, Sighting]:
+    def poll(self, addresses: Collection[Address]) -> dict[Address, Sighting]:
         """Returns the states from new watch events, and polls the other objects that are due."""
         found = {each: reported for each in addresses if (reported := self._pop_watch_event(each))}
         due = [each for each in addresses if each not in found and self._is_due(each)]

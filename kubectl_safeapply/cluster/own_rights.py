@@ -42,7 +42,7 @@ def depends_on(binding: Object, client: Client) -> bool:
     return not answer.get("allowed") or _is_granted_by(ref, answer)
 
 
-def lets_us_delete_it(obj: Object, client: Client) -> bool:
+def grants_its_own_deletion(obj: Object, client: Client) -> bool:
     """Whether the user's right to delete a role or a binding is granted by that same object."""
     ref = ObjectRef.of(obj)
     asked = {"verb": "delete", "resource": f"{ref.kind.lower()}s", "name": ref.name}

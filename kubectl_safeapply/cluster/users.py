@@ -48,7 +48,9 @@ class Users:
             unlisted = [place for place in places if place not in self._listings]
             for place, listed in list_all(self._session, unlisted).items() if unlisted else ():
                 self._listings[place] = listed
-                self._by_used[place] = {} if isinstance(listed, ApiError) else by_used(listed)
+                self._by_used[place] = (
+                    {} if isinstance(listed, ApiError) else index_by_reference(listed)
+                )
 
     def of(self, used: ObjectRef, kinds: _Kinds) -> list[Object]:
         """Returns the objects of these kinds that refer to `used`, but no ended Pods or Jobs."""
@@ -75,7 +77,7 @@ class Users:
         return listed
 
 
-def by_used(objects: list[Object]) -> dict[ObjectRef, list[Object]]:
+def index_by_reference(objects: list[Object]) -> dict[ObjectRef, list[Object]]:
     """Groups objects by each object that they refer to. Leaves out ended Pods and Jobs."""
     index: dict[ObjectRef, list[Object]] = {}
     for obj in objects:

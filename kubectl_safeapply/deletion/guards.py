@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kubectl_safeapply.cluster.api_error import ApiError
-from kubectl_safeapply.cluster.own_rights import lets_us_delete_it
+from kubectl_safeapply.cluster.own_rights import grants_its_own_deletion
 from kubectl_safeapply.deletion.gate import Case, Guard, reason_to_spare
 from kubectl_safeapply.deletion.in_use import (
     is_in_reserve,
@@ -173,7 +173,11 @@ def _holds_what_stays(obj: Object, case: Case) -> str | None:
 def _gives_our_rights(obj: Object, case: Case) -> str | None:
     session, options, _ = case.context
     can_ask = options.dry_run != "client"  # a client dry run may send only GETs
-    if can_ask and ObjectRef.of(obj).group == RBAC_GROUP and lets_us_delete_it(obj, session.client):
+    if (
+        can_ask
+        and ObjectRef.of(obj).group == RBAC_GROUP
+        and grants_its_own_deletion(obj, session.client)
+    ):
         return "it gives you your own rights; use `kubectl delete` if you mean to give those up"
     return None
 

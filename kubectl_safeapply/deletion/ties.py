@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.listing import Listings, get_all, list_all
 from kubectl_safeapply.cluster.owners import Owners
-from kubectl_safeapply.cluster.users import USER_KINDS, Users, by_used
+from kubectl_safeapply.cluster.users import USER_KINDS, Users, index_by_reference
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.kinds import (
     CRD,
@@ -157,7 +157,7 @@ class Ties:
             if at.resource.group_kind == SECRET and at.ref not in self.written
         )
         whole = (obj for obj in read.values() if isinstance(obj, dict))
-        return by_used([*self.written.values(), *tokens, *whole])
+        return index_by_reference([*self.written.values(), *tokens, *whole])
 
     @cached_property
     def _listings(self) -> Listings:

@@ -66,7 +66,7 @@ class Demand(NamedTuple):
 def wave_of(obj: Object) -> int:
     """Returns an object's wave, or 0 if the annotation is absent or (on a live object) invalid."""
     text = str(annotations(obj).get(WAVE))
-    return 0 if fault_in(WAVE, text) else int(text)
+    return 0 if why_value_is_invalid(WAVE, text) else int(text)
 
 
 def asks_to_be_recreated(obj: Object) -> bool:
@@ -97,7 +97,7 @@ def mark_to_keep(obj: Object, argo_actions: Sequence[str] = ("Prune", "Delete"))
 def demands_of(obj: Object) -> list[Demand] | None:
     """Parses `ready-when`. Returns None if it is absent or invalid, and [] for just `exists`."""
     text = str(annotations(obj).get(READY_WHEN))
-    if READY_WHEN not in annotations(obj) or fault_in(READY_WHEN, text):
+    if READY_WHEN not in annotations(obj) or why_value_is_invalid(READY_WHEN, text):
         return None
     demands = []
     for part in listed_parts(text):
@@ -108,19 +108,19 @@ def demands_of(obj: Object) -> list[Demand] | None:
     return demands
 
 
-def fault_in(annotation: str, text: str) -> str | None:
+def why_value_is_invalid(annotation: str, text: str) -> str | None:
     pattern, in_words = _VALUES[annotation]
     parts = listed_parts(text) if annotation == READY_WHEN else [text.strip()]
     is_valid = parts and all(re.fullmatch(pattern, part, re.IGNORECASE) for part in parts)
     return None if is_valid else f"must be {in_words}"
 
 
-def rollout_faults(manifest: Object) -> Iterator[tuple[str, str]]:
+def invalid_annotations(manifest: Object) -> Iterator[tuple[str, str]]:
     """Yields each of the plugin's annotations that has an invalid value, with the error message."""
     for annotation, text in annotations(manifest).items():
         # The server stores null as "". Other non-strings are reported by the general type check.
         is_ours = annotation in _VALUES and isinstance(text, str | None)
-        if is_ours and (fault := fault_in(annotation, text or "")):
+        if is_ours and (fault := why_value_is_invalid(annotation, text or "")):
             yield annotation, fault
 
 

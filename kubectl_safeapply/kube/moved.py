@@ -39,7 +39,7 @@ def source_of(secret: Object) -> ObjectRef | None:
     return ObjectRef(*found, ObjectRef.of(secret).namespace, name) if found else None
 
 
-def holds_a_config_map(obj: Object) -> bool:
+def is_moved_config_map(obj: Object) -> bool:
     return SHOWN_KEYS in annotations(obj) and is_secret(obj)
 
 

@@ -58,7 +58,7 @@ def decrypt_built(
     for (manifest, run), text in zip(runs, texts, strict=True):
         if text is None:
             manifest.lock()
-        elif not manifest.is_locked:
+        elif not manifest.lacks_key:
             values = run.values(text)
             manifest.body = replace_at(manifest.body, values)
             manifest.decrypted = {*(manifest.decrypted or ()), *values}

@@ -106,14 +106,16 @@ class KustomizationFiles:
 
     def refuse_dropped_values(self, built: Sequence[Manifest]) -> None:
         """Raises an error if a generator's `behavior: merge` dropped a Secret's `stringData`."""
+        secrets = [
+            (ObjectRef.of(each.body).name, each.body) for each in built if is_secret(each.body)
+        ]
         for _, ref, source in self._data_objects if self._merged_secrets else ():
-            if not any(ref.name in name for name in self._merged_secrets):
-                continue
-            results = [each.body for each in built if is_secret(each.body)]
-            results = [obj for obj in results if ref.name in ObjectRef.of(obj).name]
-            keys = as_map(source.body.get("stringData")).keys()
-            if keys and results and all(keys.isdisjoint(_keys_of(obj)) for obj in results):
-                raise Refusal(source.where(("stringData",)), f"stringData {_IS_DROPPED}")
+            # The build adds the same prefix and suffix to all, so `db` stays shorter than `db-2`.
+            results = [(name, obj) for name, obj in secrets if ref.name in name]
+            if results and any(ref.name in name for name in self._merged_secrets):
+                _, result = min(results, key=lambda each: len(each[0]))
+                if as_map(source.body.get("stringData")).keys() - _keys_of(result):
+                    raise Refusal(source.where(("stringData",)), f"stringData {_IS_DROPPED}")
 
     def refuse_clear_values(self) -> None:
         """Raises an error if a clear value was added to an encrypted file. This needs no key."""

@@ -38,7 +38,7 @@ class Manifest:
     def __init__(self, body: Object, locate: Locate, prefix: Path = ()) -> None:
         self.body = body
         self.is_yaml = False
-        self.is_locked = False  # whether sops encrypted it and we have no key
+        self.lacks_key = False  # whether sops encrypted it and we have no key
         self.ciphertext: Object | None = None  # the encrypted object, if we have no key
         self.decrypted: Collection[Path] | None = None  # the fields that sops decrypted
         # Takes a path from the document's root, and tells if nothing is written after that key.
@@ -78,17 +78,17 @@ class Manifest:
         )
         is_readable &= not any(sops.is_ciphertext(value) for _, value in scalars(identity))
         self.ciphertext = self.ciphertext or without(self.body, ["sops"])
-        self.body, self.is_locked = identity if is_readable else {}, True
+        self.body, self.lacks_key = identity if is_readable else {}, True
 
     @property
-    def hides_labels(self) -> bool:
+    def has_unknown_labels(self) -> bool:
         """Whether the labels are unknown for lack of a sops key, so no selector can be tested."""
-        return self.is_locked or bool(self.ciphertext and sops.PREFIX in str(labels(self.body)))
+        return self.lacks_key or bool(self.ciphertext and sops.PREFIX in str(labels(self.body)))
 
     def use_ciphertext(self) -> None:
         """Restores a locked manifest's encrypted body, so that `--base` can compare ciphertext."""
         if self.ciphertext and self.body:
-            self.body, self.is_locked = self.ciphertext, False
+            self.body, self.lacks_key = self.ciphertext, False
             sealed = (at for at, value in scalars(self.body) if sops.PREFIX in str(value))
             self.decrypted = {*(self.decrypted or ()), *sealed}
 
@@ -96,7 +96,7 @@ class Manifest:
         """Returns this object's counterpart in another version of its document, such as a List."""
         return get_at(document, self._prefix)
 
-    def may_be_split(self, path: Path) -> bool:
+    def key_may_be_a_value(self, path: Path) -> bool:
         """Whether a key may really be part of a value, as `two` is in `{password: one,two}`."""
         neighbours = (key for key in as_map(get_at(self.body, path[:-1])) if key != path[-1])
         line = self.where(path)
@@ -132,7 +132,7 @@ def checked_manifests(document: Json, locate: Locate) -> Iterator[Manifest]:
         yield manifest
 
 
-def printable_manifests(document: Json, locate: Locate) -> Iterator[Manifest]:
+def manifests_to_mask(document: Json, locate: Locate) -> Iterator[Manifest]:
     """Yields the objects for `mask`, which needs no name, but a kind to recognize Secrets."""
     for manifest in _objects_in(document, locate):
         _check_text(manifest, ("kind",))

@@ -16,7 +16,7 @@ from kubectl_safeapply.kube.annotations import (
     RECREATE,
     SENSITIVE,
     WAVE,
-    fault_in,
+    why_value_is_invalid,
 )
 from kubectl_safeapply.kube.paths import Json, Object, Path, format_path
 from kubectl_safeapply.kube.pointers import Pointer, parse_pointer
@@ -127,7 +127,7 @@ class _Reader:
             text = ",".join(self._texts(value, path)).strip()
         else:
             text = str(value).strip().lower()
-        if fault := fault_in(annotation, text):
+        if fault := why_value_is_invalid(annotation, text):
             raise self._fault(path, fault)
         return text
 

@@ -34,7 +34,8 @@ _BY_EXIT_CODE = {
     25: _CHANGED,
     51: _CHANGED,
     52: _CHANGED,
-    _NO_KEY: "none of your keys opens it; set SOPS_AGE_KEY_FILE, or log in to its key service",
+    _NO_KEY: "none of your keys opens it; set SOPS_AGE_KEY or SOPS_AGE_KEY_FILE, or log in to "
+    "its key service",
 }
 
 

@@ -38,17 +38,9 @@ def source_name(url: str) -> str:
     address = rest.partition("?")[0].partition("#")[0]
     # An unescaped /, ? or # in a password makes it look like host and path, so show neither.
     host, _, path = address.partition("/")
-    if "@" in rest[len(host) :] and not _has_plain_host(url):
+    if "@" in rest[len(host) :] and ":" in host:
         return f"{scheme}://..."
     return printable(f"{scheme}://{host.rpartition('@')[2]}{'/' if path else ''}{path}")
-
-
-def _has_plain_host(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return parts.port is not None or not parts.netloc.endswith(":")
-    except ValueError:
-        return False
 
 
 def download(url: str) -> bytearray:

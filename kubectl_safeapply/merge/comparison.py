@@ -39,7 +39,7 @@ def _same_booleans(left: Json, right: Json) -> bool:
     return isinstance(left, bool) == isinstance(right, bool)
 
 
-def plainly_holds(desired: Object, live: Object) -> bool:
+def matches_without_schema(desired: Object, live: Object) -> bool:
     """Whether `live` surely matches `desired`, given that `desired` is what was last applied.
 
     This shortcut needs no schema. If the object has one field manager, managedFields shows which

@@ -11,7 +11,7 @@ from kubectl_safeapply.cluster.users import Users
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.annotations import MOVED
 from kubectl_safeapply.kube.kinds import CONFIG_MAP, CRON_JOB, DATA_KINDS, SECRET
-from kubectl_safeapply.kube.moved import holds_a_config_map, secret_of, source_of
+from kubectl_safeapply.kube.moved import is_moved_config_map, secret_of, source_of
 from kubectl_safeapply.kube.objects import ObjectRef, annotations, holds_values, is_being_deleted
 from kubectl_safeapply.kube.paths import Object, as_map
 from kubectl_safeapply.kube.references import uses_of
@@ -54,7 +54,7 @@ class EarlierMoves:
         """Whether an earlier move replaced the ConfigMap with a Secret, and was not undone."""
         ref = secret_of(config_map)
         if secret := self.get(ref):
-            return holds_a_config_map(secret) and ref not in self._in_input
+            return is_moved_config_map(secret) and ref not in self._in_input
         if not self.refusal(ref):
             return False
         # Without the right to read the Secret, look for a moved workload that names it.

@@ -57,7 +57,7 @@ def refusing_to_move_back(
         is_new = states.get(target.ref) == {}
         refs = (target.ref, *(uses_of(target.body) if is_new else ()))
         why = next(filter(None, map(refused.get, refs)), None)
-        return target.assuming(lambda _live: why) if why else target
+        return target.with_premise(lambda _live: why) if why else target
 
     return list(map(checked, targets) if refused else targets)
 

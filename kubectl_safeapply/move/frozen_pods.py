@@ -22,7 +22,7 @@ from kubectl_safeapply.kube.workloads import containers_in, pod_spec_path
 from kubectl_safeapply.merge.create_only import with_live_values
 from kubectl_safeapply.merge.lists import twins
 from kubectl_safeapply.options import Context
-from kubectl_safeapply.plan.planning import trial_plan
+from kubectl_safeapply.plan.planning import unsealed_plan
 from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.write.checks import refuse_immutable_change
 from kubectl_safeapply.write.writers import predicted
@@ -30,7 +30,7 @@ from kubectl_safeapply.write.writers import predicted
 
 def would_be_recreated(target: Target, live: Object, context: Context) -> bool:
     try:
-        plan = trial_plan(target, live, context.options)
+        plan = unsealed_plan(target, live, context.options)
         refuse_immutable_change(plan, predicted(plan), context.session)
     except ObjectError as error:
         return error.is_about_immutable_field

@@ -99,7 +99,7 @@ class _Targets:
         # Fail if another run switches the workload to other Secrets meanwhile, as that run's prune
         # may delete the Secrets that our template names.
         expected = [annotations(obj).get(MOVED) for obj in (live, final.body)]
-        final = final.assuming(
+        final = final.with_premise(
             lambda now: (
                 _HAS_CHANGED if now and annotations(now).get(MOVED) not in expected else None
             )
@@ -114,7 +114,7 @@ class _Targets:
         literals = (at for at in source.found if get_at(target.body, at) in texts)
         self._move.leave(source, _IS_FROZEN, literals)
         self._move.secrets.pop(target.ref, None)
-        return kept.assuming(lambda now: None if uid_of(now) == uid_of(live) else _HAS_CHANGED)
+        return kept.with_premise(lambda now: None if uid_of(now) == uid_of(live) else _HAS_CHANGED)
 
     def _refuse_outdated_config_maps(self, target: Target, body: Object) -> None:
         had = uses_of(self._earlier.get(target.ref))
@@ -137,7 +137,7 @@ class _Targets:
         if ref.group_kind != CONFIG_MAP:
             refuse_fresh_start(survey.sources[ref], body, earlier, survey.context)
             # A numbered Secret never changes its data, not even with --force.
-            return self._maker.made_for(target, body | {"immutable": True}).assuming(
+            return self._maker.made_for(target, body | {"immutable": True}).with_premise(
                 lambda now: _HAS_CHANGED if now and data_of(now) != body["data"] else None
             )
         if self._loses_last_reader(ref):
@@ -159,7 +159,7 @@ class _Targets:
         secret = self._maker.made_for(target, body)
         refusal = why_apply_would_fail(survey.given[ref], earlier.get(ref), survey.context.options)
         # Take create-only values from the ConfigMap, and not from a Secret that is no longer used.
-        return secret.with_live_values(secret.create_only, {}).assuming(lambda _now: refusal)
+        return secret.with_live_values(secret.create_only, {}).with_premise(lambda _now: refusal)
 
 
 def _keys_to_show(config_map: Source) -> Iterator[str]:
@@ -185,7 +185,7 @@ def _warn_of_what_stays(survey: Survey, move: Move) -> None:
         refuse_to_leave(warnings, "--move-to-secrets=strict")
     for target in (survey.given[ref] for ref in sorted(move.replaced)):
         ref, live = target.ref, earlier.get(target.ref)
-        if live and target.findings.knowing(live).of(live).exposed():
+        if live and target.findings.with_clues_from(live).of(live).exposed():
             text = "the live ConfigMap still holds a credential, until it is pruned or deleted"
             warnings.append(target.message(f"is replaced by {secret_of(ref)}; {text}"))
         if data_of(earlier.get(secret_of(ref))) != data_of(move.secrets[ref]):

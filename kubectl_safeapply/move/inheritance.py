@@ -37,7 +37,11 @@ from kubectl_safeapply.options import ApplyOptions, Context
 from kubectl_safeapply.plan.helm_values import helms_release
 from kubectl_safeapply.plan.lost_values import LostValuesError, refuse_to_lose_values
 from kubectl_safeapply.plan.other_writers import refuse_conflicts, refuse_overwrite
-from kubectl_safeapply.plan.planning import inherited_protections, is_left_as_installed, trial_plan
+from kubectl_safeapply.plan.planning import (
+    inherited_protections,
+    is_left_as_installed,
+    unsealed_plan,
+)
 from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.secrecy.rules.hits import Fields
 
@@ -99,7 +103,7 @@ def with_inherited_values(target: Target, earlier: EarlierMoves, options: ApplyO
     if blanks := [at for at in empty if "env" in at and target.manifest.is_blank(at)]:
         text = 'is blank, but has a moved value; look for an unset variable, or write ""'
         raise InputError(target.message(f"{format_path(min(blanks))} {text}", min(blanks)))
-    return target.naming(paths - empty)
+    return target.with_named(paths - empty)
 
 
 def _refuse_conflicting_values(config_map: Target, held: Object, earlier: EarlierMoves) -> None:
@@ -143,7 +147,7 @@ def _moved_before(target: Target, earlier: EarlierMoves) -> Iterator[Path]:
 
 def credentials_of(target: Target, live: Object) -> Fields:
     """Returns the fields to move, including those hidden in the live last-applied annotation."""
-    known = target.findings.knowing(live)
+    known = target.findings.with_clues_from(live)
     # That annotation can hide more than the user named. So don't add an unchanged field that an
     # earlier move has left in place.
     has_moved = MOVED in annotations(live)
@@ -180,7 +184,7 @@ def _with_keys_of(held: Object, config_map: Object) -> Object:
 def why_apply_would_fail(config_map: Target, live: Object, options: ApplyOptions) -> str | None:
     """Returns why applying the ConfigMap would fail, as the reason to refuse its new Secret."""
     try:
-        plan = trial_plan(config_map, live or None, options)
+        plan = unsealed_plan(config_map, live or None, options)
         refuse_conflicts(plan, options)
         if not options.overwrite:
             refuse_overwrite(plan, options)
@@ -218,7 +222,7 @@ def refuse_helm_changes(target: Target, earlier: EarlierMoves, options: ApplyOpt
     current = unmoved(target.body, earlier)
     try:
         if current and not (target.ref.group_kind == CONFIG_MAP and earlier.is_moved(target.ref)):
-            refuse_to_lose_values(trial_plan(target, current, options), options)
+            refuse_to_lose_values(unsealed_plan(target, current, options), options)
     except LostValuesError as error:
         raise InputError(target.message(str(error))) from None
     except ObjectError:

@@ -34,7 +34,7 @@ def moved_manifests(
 
     alone = [_findings_in(each, knowledge) for each in manifests]
     known = known_values(alone)
-    every = (each.among(known) for each in alone)
+    every = (each.with_known(known) for each in alone)
     sources = [Source(each.obj, each, each.exposed(), may_be_moved(each.obj)) for each in every]
     move = Move([each for each in sources if not is_secret(each.obj)], Facts())
     taken = {*given, *(ref for each in sources for ref in uses_of(each.obj))}
@@ -48,7 +48,7 @@ def moved_manifests(
         warn(worded(remark))
     for ref in (ref for ref, manifest in given.items() if manifest.decrypted):
         warn(worded(Remark(ref, (), "was encrypted, and is printed in the clear")))
-    knowledge.warn_of_idle(warn)
+    knowledge.warn_of_unmatched(warn)
     return [reveal(obj) for source in sources for obj in _rewritten(source, move)]
 
 

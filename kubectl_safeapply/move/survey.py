@@ -41,7 +41,7 @@ from kubectl_safeapply.move.references import config_maps_read_by
 from kubectl_safeapply.move.rewrite import Facts, Source, reading_moved
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.plan.planner import read_live
-from kubectl_safeapply.plan.planning import is_left_as_installed, trial_plan
+from kubectl_safeapply.plan.planning import is_left_as_installed, unsealed_plan
 from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.results import first_few
 from kubectl_safeapply.secrecy.detect.findings import Findings
@@ -66,17 +66,17 @@ class Survey(Facts):
         applied = [each for each in listed if not each.why_skipped]
         self.earlier = EarlierMoves(context.session, read_live(context.session, applied))
         self.in_input = {each.ref for each in applied}
-        given = [each for each in applied if not (each.manifest.is_locked or is_secret(each.body))]
+        given = [each for each in applied if not (each.manifest.lacks_key or is_secret(each.body))]
         given = [each for each in given if not self._is_existing_install_hook(each)]
         workloads = [each for each in given if pod_spec_path(each.body)]
-        locked = [each for each in applied if each.manifest.is_locked]
+        locked = [each for each in applied if each.manifest.lacks_key]
         self.has_locked_workloads = any(pod_spec_path(each.body) for each in locked)
         self._named = {ref for each in workloads for ref in uses_of(each.body)}
         # A literal may have been moved only because it equals a credential of another object. Its
         # Secret keeps the value known when that object is not in this input.
         moved = map(Findings, self._read_moved_secrets(workloads))
         known = known_values([*(each.findings for each in listed), *moved])
-        self.given = {each.ref: each.among(known) for each in given}
+        self.given = {each.ref: each.with_known(known) for each in given}
         # The workloads and ConfigMaps with their live create-only values. `_source` fills this in.
         self.prepared: dict[ObjectRef, Target] = {}
         self.sources = {ref: self._source(target) for ref, target in self.given.items()}
@@ -157,7 +157,7 @@ class Survey(Facts):
         """Returns the live object as applying the target would leave it, or `{}` if that fails."""
         try:
             live = self.earlier.get(target.ref) or None
-            return trial_plan(target, live, self.context.options).after
+            return unsealed_plan(target, live, self.context.options).after
         except ObjectError:
             return {}  # its own apply meets the same error, and reports it
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 from kubectl_safeapply.kube.annotations import HELM_RELEASE
 from kubectl_safeapply.kube.hooks import is_helms_hook
-from kubectl_safeapply.kube.moved import holds_a_config_map, source_of
+from kubectl_safeapply.kube.moved import is_moved_config_map, source_of
 from kubectl_safeapply.kube.objects import annotations, data_of, is_secret
 from kubectl_safeapply.kube.paths import Object, Path, by_names, get_at, scalars, without
 from kubectl_safeapply.merge.ownership import format_field_path, keyed_path, raw_entries
@@ -21,7 +21,7 @@ from kubectl_safeapply.secrecy.detect.moved_keys import findings_as_config_map
 def _replaced_credentials(plan: Plan) -> list[str]:
     """Returns the fields whose live credential the plan replaces, and does not merely drop."""
     old, new = (plan.findings.of(obj) for obj in (plan.live or {}, plan.after))
-    if holds_a_config_map(old.obj):
+    if is_moved_config_map(old.obj):
         old, new = findings_as_config_map(old), findings_as_config_map(new)
     (before, paths), (after, _) = _credentials_of(old), _credentials_of(new)
     old_text, new_text = (
@@ -63,7 +63,7 @@ def why_helm_values_would_be_lost(plan: Plan, options: ApplyOptions) -> str | No
     # `--move-to-secrets` has already made this check, on the manifest before its rewrite.
     if isinstance(plan, Nothing) or target.as_written or not helms_release(live, options):
         return None
-    if is_secret(live) and not holds_a_config_map(live):
+    if is_secret(live) and not is_moved_config_map(live):
         new = data_of(plan.after)
         keys = [key for key, value in data_of(live).items() if value and new.get(key) != value]
         changed = f"the key{'s' * (len(keys) > 1)} {first_few(sorted(keys))}" if keys else ""

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable
 
+from kubectl_safeapply.kube.moved import is_moved_config_map, source_of
 from kubectl_safeapply.kube.objects import is_secret, is_stand_in
-from kubectl_safeapply.kube.paths import Object, Path, as_map
+from kubectl_safeapply.kube.paths import Object, Path, as_list, as_map, get_at
 from kubectl_safeapply.merge.handover import STOCK_MANAGER, record_owner
 from kubectl_safeapply.merge.ownership import owners, read_entries
 from kubectl_safeapply.options import ApplyOptions
-from kubectl_safeapply.plan.helm_values import why_helm_values_would_be_lost
-from kubectl_safeapply.plan.plans import Plan
+from kubectl_safeapply.plan.helm_values import is_rotated, why_helm_values_would_be_lost
+from kubectl_safeapply.plan.plans import Nothing, Plan
 from kubectl_safeapply.plan.targets import ManifestError, Target
 from kubectl_safeapply.predict.validation import Problem
+from kubectl_safeapply.secrecy.detect.moved_keys import findings_as_config_map
 from kubectl_safeapply.secrecy.record.format import read_record
 
 _SECTIONS = ("data", "stringData")
@@ -43,6 +45,8 @@ def refuse_to_lose_values(plan: Plan, options: ApplyOptions) -> None:
         old, new = _data(live), _data(plan.after)
         if removed := [key for key, value in old.items() if value and not new.get(key)]:
             _refuse_blanks(plan.target, live, removed)
+    if live and not isinstance(plan, Nothing) and not is_rotated(plan.target, options):
+        _refuse_emptied_credentials(plan, live)
     if why := why_helm_values_would_be_lost(plan, options):
         raise LostValuesError(why)
 
@@ -70,6 +74,43 @@ def _refuse_blanks(target: Target, live: Object, removed: list[str]) -> None:
                 problems.append(Problem(path, text))
     if problems:
         raise LostValuesError.of(problems)
+
+
+def _refuse_emptied_credentials(plan: Plan, live: Object) -> None:
+    """Raises if a credential gets no value or `""`, as from an unset variable in quotes."""
+    target, findings = plan.target, plan.findings.of(live)
+    if is_moved_config_map(live):
+        findings = findings_as_config_map(findings)
+    for path in findings.exposed():
+        in_manifest, in_result = (
+            _same_field(path, live, obj) for obj in (target.desired, plan.after)
+        )
+        if in_manifest is None or "metadata" in path:
+            continue
+        is_empty = get_at(target.desired, in_manifest) == "" or target.manifest.is_blank(
+            in_manifest
+        )
+        is_replaced = "valueFrom" in as_map(get_at(target.desired, in_manifest[:-1]))
+        is_lost = get_at(live, path) and not (in_result and get_at(plan.after, in_result))
+        if is_empty and is_lost and not is_replaced:
+            text = (
+                "is empty, which would lose its live value; look for an unset variable, or if you "
+                f"mean that, drop the line or pass --rotate={source_of(target.body) or target.ref}"
+            )
+            raise LostValuesError.of([Problem(in_manifest, text)])
+
+
+def _same_field(path: Path, obj: Object, other: Object) -> Path | None:
+    """Returns the path in `other` of a field of `obj`. List items are matched by their names."""
+    found: Path = ()
+    for at, step in enumerate(path):
+        if isinstance(step, int) and (name := as_map(get_at(obj, path[: at + 1])).get("name")):
+            names = [as_map(item).get("name") for item in as_list(get_at(other, found))]
+            if name not in names:
+                return None
+            step = names.index(name)
+        found += (step,)
+    return found
 
 
 def _data(obj: Object) -> Object:

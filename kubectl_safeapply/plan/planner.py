@@ -12,7 +12,7 @@ from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.parallel import in_parallel
 from kubectl_safeapply.plan.lost_values import refuse_to_lose_values
-from kubectl_safeapply.plan.planning import make_plan, trial_plan
+from kubectl_safeapply.plan.planning import make_plan, unsealed_plan
 from kubectl_safeapply.plan.plans import Plan
 from kubectl_safeapply.plan.targets import Target, TargetMaker
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
@@ -36,12 +36,14 @@ def read_live(
 def findings_in_live(targets: Iterable[Target], live: LiveObjects) -> Iterator[Findings]:
     """Yields the findings of each live object that may hold values which its manifest lacks."""
     for target in filter(_can_be_read, targets):
-        if isinstance(obj := live[target.address], dict) and (findings := target.findings_in(obj)):
+        if isinstance(obj := live[target.address], dict) and (
+            findings := target.live_findings(obj)
+        ):
             yield findings
 
 
 def _can_be_read(target: Target) -> bool:
-    return bool(target.kind.resource) and not target.manifest.is_locked
+    return bool(target.kind.resource) and not target.manifest.lacks_key
 
 
 class Planner(NamedTuple):
@@ -53,7 +55,7 @@ class Planner(NamedTuple):
     ) -> list[Planned]:
         # In parallel, as a plan may have to download its kind's schema.
         workers = self.context.session.workers
-        return in_parallel(lambda each: self._plan(each.among(known), live), targets, workers)
+        return in_parallel(lambda each: self._plan(each.with_known(known), live), targets, workers)
 
     def refreshed(self, planned: Sequence[Planned], known: KnownValues) -> list[Planned]:
         """Reads the objects again, and plans again those that have changed or had no plan."""
@@ -71,15 +73,15 @@ class Planner(NamedTuple):
         pairs = list(zip(planned, targets, strict=True))
         return in_parallel(refresh, pairs, self.context.session.workers)
 
-    def knowing(self, planned: Planned, known: KnownValues) -> Planned:
+    def with_index(self, planned: Planned, known: KnownValues) -> Planned:
         """Plans the object again, if its plan was made with an older set of credentials."""
         target, live, plan = planned
         if target.findings.clues.known is known or not isinstance(plan, Plan):
             return planned
-        return self._plan(target.among(known), {target.address: live})
+        return self._plan(target.with_known(known), {target.address: live})
 
     def _plan(self, target: Target, live: LiveObjects) -> Planned:
-        if target.manifest.is_locked:
+        if target.manifest.lacks_key:
             return Planned(target, None, None)
         obj = None
         try:
@@ -95,7 +97,7 @@ class Planner(NamedTuple):
             plan = make_plan(target, live, options)
         except ObjectError:
             # Sealing may have failed. Still check for lost values, as those stop the whole run.
-            refuse_to_lose_values(trial_plan(target, live, options), options)
+            refuse_to_lose_values(unsealed_plan(target, live, options), options)
             raise
         refuse_to_lose_values(plan, options)
         return plan

@@ -81,7 +81,7 @@ def make_plan(
     if why := target.premise(live):
         raise ObjectError(why)
     if live and is_left_as_installed(target, options):
-        return Nothing(target, live, target.findings.knowing(live), live, {}, ())
+        return Nothing(target, live, target.findings.with_clues_from(live), live, {}, ())
     if live and (inherited := inherited_protections(target.body, live, options)):
         target = target.annotated(inherited)
         warnings += [
@@ -100,7 +100,7 @@ def make_plan(
         target = target.without_keys(keys)
 
     old = target.findings.record_of(live)
-    findings = target.findings_beside(live, earlier)
+    findings = target.manifest_findings(live, earlier)
     stripped = findings.as_record()
     text = encode_record(stripped)
     if is_being_deleted(live or {}):
@@ -133,7 +133,7 @@ def make_plan(
     return replace(plan, warnings=(*warnings, *plan.warnings)) if warnings else plan
 
 
-def trial_plan(target: Target, live: Object | None, options: ApplyOptions) -> Plan:
+def unsealed_plan(target: Target, live: Object | None, options: ApplyOptions) -> Plan:
     """Returns a plan that won't be written. Its record is not encrypted, so it needs no key."""
     return make_plan(target, live, options._replace(sealing=Sealing("strip")))
 

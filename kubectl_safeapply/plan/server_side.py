@@ -63,7 +63,7 @@ def plan_server_side(
     is_partial = _is_partial_apply(target, live, record, options)
     has_record = record_text(live) is not None and not is_partial
     recorder = record_owner(live) if is_partial else None
-    must_strip = bool(recorder and findings.of(live).shown_by(RECORD))
+    must_strip = bool(recorder and findings.of(live).leaked_in(RECORD))
     claimed = _claimed_by_a_rewrite(target, live, options)
     if not (has_record or must_strip or claimed or is_applied_by(live, STOCK_MANAGER)):
         owned = _owned(target, live, _fields_of(before, options.applier))

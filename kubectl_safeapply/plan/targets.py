@@ -29,7 +29,7 @@ from kubectl_safeapply.kube.pointers import (
 from kubectl_safeapply.kube.resources import Address
 from kubectl_safeapply.kube.schemas import Schema
 from kubectl_safeapply.manifests.manifest import Manifest
-from kubectl_safeapply.merge.comparison import plainly_holds
+from kubectl_safeapply.merge.comparison import matches_without_schema
 from kubectl_safeapply.merge.create_only import create_only_pointers, with_live_values
 from kubectl_safeapply.merge.normal_forms import without_nulls
 from kubectl_safeapply.merge.ownership import raw_entries
@@ -79,7 +79,7 @@ class Target:
         self.ref = ObjectRef.of(body)
         self.name = str(self.ref)  # as messages call it
         self.recorded = as_recorded(body)
-        # These findings come from the input alone. `findings_beside` adds the live object's.
+        # These findings come from the input alone. `manifest_findings` adds the live object's.
         in_body = Findings.of_manifest(body, knowledge, kind.schema, manifest.decrypted)
         self.findings = in_body.of(self.recorded)
         self.create_only = create_only_pointers(body)
@@ -113,7 +113,7 @@ class Target:
         target.create_only = [each for each in self.create_only if each not in pointers]
         return target
 
-    def assuming(self, premise: Callable[[Object | None], str | None]) -> "Target":
+    def with_premise(self, premise: Callable[[Object | None], str | None]) -> "Target":
         target = copy.copy(self)
         target.premise = premise
         return target
@@ -123,10 +123,10 @@ class Target:
         target.why_skipped = why
         return target
 
-    def naming(self, paths: Collection[Path]) -> "Target":
+    def with_named(self, paths: Collection[Path]) -> "Target":
         """Returns a copy in which these fields are sensitive too."""
         target = copy.copy(self)
-        target.findings = self.findings.naming(paths)
+        target.findings = self.findings.with_named(paths)
         return target
 
     def moved_to(self, body: Object) -> "Target":
@@ -143,10 +143,10 @@ class Target:
         target.desired = target.writable(with_annotation(target.recorded, RECORD, None))
         return target
 
-    def among(self, known: KnownValues) -> "Target":
+    def with_known(self, known: KnownValues) -> "Target":
         """Returns a copy that also hides any of the `known` credentials that occur in it."""
         target = copy.copy(self)
-        target.findings = self.findings.among(known)
+        target.findings = self.findings.with_known(known)
         return target
 
     def is_plainly_applied_as(self, live: Object) -> bool:
@@ -157,16 +157,16 @@ class Target:
         question = (self.desired, self.findings.fields, live)
         if not self._cached or any(map(is_not, question, self._cached[0])):
             text = record_text(live)
-            is_held = text is not None and plainly_holds(self.desired, live)
+            is_held = text is not None and matches_without_schema(self.desired, live)
             self._cached = question, is_held and text == encode_record(self.findings.as_record())
         return self._cached[1]
 
-    def findings_in(self, live: Object) -> Findings | None:
+    def live_findings(self, live: Object) -> Findings | None:
         """Returns the live object's findings, or None if it can only hold the manifest's values."""
         writers = [entry for entry in raw_entries(live) if not entry.get("subresource")]
         if len(writers) == 1 and self.is_plainly_applied_as(live):
             return None
-        return self.findings.knowing(live).of(live)
+        return self.findings.with_clues_from(live).of(live)
 
     def without_keys(self, keys: Sequence[str]) -> "Target":
         """Returns a copy of a Secret that leaves these keys alone, but still records them."""
@@ -176,13 +176,13 @@ class Target:
         target.desired = target.writable(self.desired)
         return target
 
-    def findings_beside(self, live: Object | None, earlier: Findings | None = None) -> Findings:
+    def manifest_findings(self, live: Object | None, earlier: Findings | None = None) -> Findings:
         """Returns the manifest's findings, with the fields that `live` marks as sensitive.
 
         `earlier` are the previous plan's findings. They count too, as the live object may have lost
         its last-applied annotation since.
         """
-        findings = (earlier or self.findings).of(self.recorded).knowing(live)
+        findings = (earlier or self.findings).of(self.recorded).with_clues_from(live)
         if live:
             problems = [
                 *placeholder_problems(self.recorded, findings.fields),
@@ -300,7 +300,7 @@ class TargetMaker:
         """Looks up missing kinds again, and remakes the targets whose kind is now served."""
         self._kinds.look_up(target.recorded for target in targets if target.kind.is_missing)
         return [
-            self.make(target.manifest).among(known)
+            self.make(target.manifest).with_known(known)
             if target.kind.is_missing and self._kinds.of(target.recorded).resource
             else target
             for target in targets
@@ -340,5 +340,7 @@ def _keys_without_values(target: Target) -> Iterator[Problem]:
         for key, value in as_map(target.recorded.get(section)).items():
             if value is None:
                 yield Problem(
-                    (section, key), text, hides_key=target.manifest.may_be_split((section, key))
+                    (section, key),
+                    text,
+                    hides_key=target.manifest.key_may_be_a_value((section, key)),
                 )

@@ -51,6 +51,13 @@ _RULES = {
     "minProperties": "must have at least {} keys",
     "maxProperties": "must have at most {} keys",
     "pattern": "must match {}",
+    "format": "must have the format {}",
+}
+# The formats that a credential may have. Each pattern accepts at least what the server does.
+_FORMATS = {
+    "uuid": r"(?i)[0-9a-f-]{32,36}",
+    "uri": r"(?s)([\w+.-]+:|[/*]).*",
+    "email": r"(?s).*@.*",
 }
 
 
@@ -147,7 +154,7 @@ def _format_problem(value: Json, schema: Schema) -> str | None:
 
 
 def constraint_problems(obj: Object, live: Object | None, schema: Schema) -> Iterator[Problem]:
-    """Yields a custom resource's violations of required fields, enums, bounds and patterns."""
+    """Yields a custom resource's violations of required fields, enums, bounds and formats."""
     from jsonschema import Draft4Validator, ValidationError, validators
 
     def pattern(_validator: object, rule: str, value: Json, _node: Object) -> Iterator[Exception]:
@@ -156,9 +163,14 @@ def constraint_problems(obj: Object, live: Object | None, schema: Schema) -> Ite
         if compiled is not None and compiled.search(value) is None:
             yield ValidationError("")
 
+    def form(_validator: object, name: str, value: Json, _node: Object) -> Iterator[Exception]:
+        rule = _FORMATS.get(str(name).rstrip("345"))
+        if rule and value and isinstance(value, str) and not re.fullmatch(rule, value):
+            yield ValidationError("")
+
     root = {**schema.node, "components": {"schemas": schema.definitions}}
     root.pop("$ref", None)
-    checker = validators.extend(Draft4Validator, {"pattern": pattern})  # type: ignore[no-untyped-call]
+    checker = validators.extend(Draft4Validator, {"pattern": pattern, "format": form})  # type: ignore[no-untyped-call]
     missing: set[Path] = set()
     for error in checker(root).iter_errors(with_defaults(obj, schema)):
         path = tuple(error.absolute_path)

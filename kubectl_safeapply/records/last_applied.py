@@ -105,7 +105,7 @@ class Viewer:
         def look(target: Target) -> LastApplied:
             try:
                 if obj := session.client.get(target.address, metadata_only=True):
-                    findings = findings_in(target.address, obj).knowing(target.recorded)
+                    findings = findings_in(target.address, obj).with_clues_from(target.recorded)
                     return self._view(target.address.ref, findings)
                 return LastApplied(target.ref, error=NOT_FOUND)
             except ObjectError as error:
@@ -195,14 +195,14 @@ def set_records(
     listed = maker.make_all(manifests)
     warn_of_skipped(listed, listener.warn)
     targets = [target for target in listed if not target.why_skipped]
-    options.knowledge.warn_of_idle(listener.warn)
+    options.knowledge.warn_of_unmatched(listener.warn)
     in_live = findings_in_live(targets, read_live(session, targets))
     known = known_values([*(target.findings for target in targets), *in_live])
-    return in_parallel(write, [target.among(known) for target in targets], session.workers)
+    return in_parallel(write, [target.with_known(known) for target in targets], session.workers)
 
 
 def _new_record(target: Target, live: Object, *, sealing: Sealing, create: bool) -> RecordEdit:
-    findings, old = target.findings_beside(live), read_record(live)
+    findings, old = target.manifest_findings(live), read_record(live)
     stripped = findings.as_record()
     is_sensitive = is_stripped(stripped) or is_secret(live)
     caution = _check_may_have_record(live, is_sensitive=is_sensitive, create=create)

@@ -75,7 +75,7 @@ def scrub_cluster(
     _rewrite_all(session, leaking, decide, options.dry_run, progress, report)
     if history:
         delete_old_revisions(context, census, report)
-    options.knowledge.warn_of_idle(listener.warn, is_about_records=not history)
+    options.knowledge.warn_of_unmatched(listener.warn, is_about_records=not history)
     return scan.coverage
 
 

@@ -69,7 +69,7 @@ def write_record(
         if record_text(reply.object) != new.text:
             raise ObjectError("the server stored another record; look for a mutating webhook")
         versions = [live, read_record(live), reply.object]
-        warnings = safe_warnings(reply.warnings, new.findings.knowing(live), versions)
+        warnings = safe_warnings(reply.warnings, new.findings.with_clues_from(live), versions)
         return Written(reply.object, new, changed=True, server_warnings=warnings)
 
     try:
@@ -78,5 +78,5 @@ def write_record(
         if not sent:
             raise
         live, new = sent[-1]
-        words = AdmissionFilter(new.findings.knowing(live), [live, read_record(live)])
+        words = AdmissionFilter(new.findings.with_clues_from(live), [live, read_record(live)])
         raise ObjectError(error.without_values(words)) from None

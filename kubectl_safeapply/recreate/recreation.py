@@ -10,7 +10,7 @@ from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Reply
 from kubectl_safeapply.cluster.conditional_write import (
     ConditionalWriter,
-    MovedOnError,
+    ObjectChangedError,
     UnconfirmedWriteError,
 )
 from kubectl_safeapply.cluster.observing import polls, wait_until_gone
@@ -40,7 +40,7 @@ from kubectl_safeapply.recreate.replacement import (
 from kubectl_safeapply.recreate.turns import SECONDS_OF_PATIENCE, Turns
 
 
-class Means(NamedTuple):
+class RecreationTools(NamedTuple):
     """The parts of a run that `--force` needs to recreate one object."""
 
     context: Context
@@ -58,7 +58,7 @@ class Recreated(NamedTuple):
     is_the_replacement: bool = True  # false if we restored the old object, or found one there
 
 
-def refuse_to_recreate(replacement: Replacement, means: Means) -> None:
+def refuse_to_recreate(replacement: Replacement, means: RecreationTools) -> None:
     """Raises if `--force` must not recreate the object. It writes nothing."""
     _raise_if_spared(reason_to_spare(replacement.old, RECREATION, means.case_of(replacement.old)))
     refuse_unsafe_replacement(replacement, means.context.options)
@@ -67,7 +67,7 @@ def refuse_to_recreate(replacement: Replacement, means: Means) -> None:
 class Recreation:
     """Deletes and recreates one object."""
 
-    def __init__(self, replacement: Replacement, means: Means) -> None:
+    def __init__(self, replacement: Replacement, means: RecreationTools) -> None:
         self._replacement = replacement
         self._plan, self._old = replacement.plan, replacement.old
         self._means, self._backup, self._turns = means, means.backup, means.turns
@@ -183,7 +183,11 @@ class Recreation:
         try:
             self._send_delete(obj)
         except (ApiError, ClusterError, UnconfirmedWriteError) as error:
-            if isinstance(error, ApiError) and error.is_the_servers and not error.may_have_acted:
+            if (
+                isinstance(error, ApiError)
+                and error.is_from_api_server
+                and not error.may_have_acted
+            ):
                 raise
             # The delete may or may not have happened. The create that follows will show which.
             timeout, self._why_not_deleted = 0, self._describe(error)
@@ -212,7 +216,7 @@ class Recreation:
             except (ApiError, ClusterError) as error:
                 name_is_taken = isinstance(error, ApiError) and error.reason == "AlreadyExists"
                 why = self._describe(error)
-                if isinstance(error, ApiError) and not error.may_pass:
+                if isinstance(error, ApiError) and not error.is_transient:
                     break
             with contextlib.suppress(ApiError, ClusterError):
                 if self._client.get(self._address, metadata_only=True):
@@ -262,7 +266,7 @@ class Recreation:
         self._back_up(whole)
         try:
             self._wait_until_gone(present, self._delete(present))
-        except MovedOnError:
+        except ObjectChangedError:
             return self._recover("its name was taken", name_is_taken=True).reply
         return self._restore()
 
@@ -283,6 +287,6 @@ class Recreation:
 
 def _raise_if_spared(spared: Spared | None) -> None:
     if spared and spared.guard is has_changed:
-        raise MovedOnError(spared.why)
+        raise ObjectChangedError(spared.why)
     if spared:
         raise ObjectError(f"an immutable field must change, but --force {spared.why}")

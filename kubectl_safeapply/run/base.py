@@ -10,7 +10,7 @@ from kubectl_safeapply.errors import printable
 from kubectl_safeapply.kube.annotations import RECORD, SHOWN_KEYS
 from kubectl_safeapply.kube.encodings import encode_base64
 from kubectl_safeapply.kube.kinds import CONFIG_MAP
-from kubectl_safeapply.kube.moved import holds_a_config_map, secret_of, shown_keys, source_of
+from kubectl_safeapply.kube.moved import is_moved_config_map, secret_of, shown_keys, source_of
 from kubectl_safeapply.kube.objects import (
     STAND_IN,
     ObjectRef,
@@ -92,7 +92,7 @@ def _stand_in(target: Target, in_input: Mapping[ObjectRef, Object]) -> Object:
         # A create-only key can have any live value, so show a change if the input stops marking it.
         pinned = (at for at in paths_below(obj, target.create_only) if at[0] == "data")
         obj = replace_at(obj, dict.fromkeys(pinned, _ANY_VALUE))
-    if holds_a_config_map(obj) and (source := source_of(obj)):
+    if is_moved_config_map(obj) and (source := source_of(obj)):
         # Mask the keys that have left the input, as the rule that hid them may have left with them.
         kept = data_of(in_input.get(source, {})).keys() & shown_keys(obj)
         obj = with_annotation(obj, SHOWN_KEYS, ",".join(sorted(kept)))

@@ -64,7 +64,9 @@ def read_input(context: Context, manifests: Sequence[Manifest]) -> Input:
     options.check()
     selects = parse_selector(options.selector)
     nameless = [each for each in manifests if not each.body]
-    chosen = [each for each in manifests if each.body and (each.hides_labels or selects(each.body))]
+    chosen = [
+        each for each in manifests if each.body and (each.has_unknown_labels or selects(each.body))
+    ]
     if not chosen and not nameless:
         raise NoObjectsError("no objects passed to apply")
     members = ApplySet(context) if options.applyset else None

@@ -85,7 +85,7 @@ class Results:
 
     def _applied(self, applied: Applied, known: KnownValues) -> DetailedResult:
         options, in_secrets = self._options, self._in_secrets
-        target, findings = applied.target, applied.plan.findings.among(known)
+        target, findings = applied.target, applied.plan.findings.with_known(known)
         before, after = applied.before, applied.after
         from_server = tuple(
             f"{target.name}: {text}" if PLACEHOLDER in text else text
@@ -170,7 +170,9 @@ class Results:
             elif not removal.spared:
                 findings = removal.candidate.findings if is_diff and not removal.error else None
                 change = (
-                    mask_change(findings.among(known), None, self._in_secrets) if findings else None
+                    mask_change(findings.with_known(known), None, self._in_secrets)
+                    if findings
+                    else None
                 )
                 yield DetailedResult(removal.result("pruned"), change=change)
 
@@ -188,7 +190,7 @@ def not_applied(outcome: NotApplied) -> DetailedResult:
     detail = _plain_result(outcome.target, outcome.action, outcome.error)
     if outcome.action == "unknown":
         detail = _with_doubt(detail, outcome)
-    return detail._replace(why_unknown=_NO_KEY) if outcome.target.manifest.is_locked else detail
+    return detail._replace(why_unknown=_NO_KEY) if outcome.target.manifest.lacks_key else detail
 
 
 def _with_doubt(detail: DetailedResult, outcome: Applied | NotApplied) -> DetailedResult:

@@ -72,7 +72,7 @@ def find_credentials(
         every = [found for each in manifests for found in look(each.body, each, no_schema)]
         coverage = source.coverage
     every += census.findings(has_all_users=isinstance(source, Scan) and source.has_all_workloads)
-    knowledge.warn_of_idle(listener.warn, is_about_records=not contents)
+    knowledge.warn_of_unmatched(listener.warn, is_about_records=not contents)
     found = [each for each in every if not each.is_accepted]
     return Audit(found, len(every) - len(found), coverage, contents)
 

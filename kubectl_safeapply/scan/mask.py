@@ -8,12 +8,12 @@ from kubectl_safeapply.kube.annotations import SENSITIVE
 from kubectl_safeapply.kube.objects import ObjectRef, annotations, metadata
 from kubectl_safeapply.kube.paths import format_path
 from kubectl_safeapply.kube.pointers import annotated_pointers
-from kubectl_safeapply.manifests.manifest import Manifest, printable_manifests
+from kubectl_safeapply.manifests.manifest import Manifest, manifests_to_mask
 from kubectl_safeapply.results import HiddenField
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
 from kubectl_safeapply.secrecy.detect.known import known_values
-from kubectl_safeapply.secrecy.mask.objects import Masked, mask_for_good
+from kubectl_safeapply.secrecy.mask.objects import Masked, mask_and_mark
 from kubectl_safeapply.secrecy.record.format import read_record
 
 
@@ -26,16 +26,16 @@ class Masker:
         knowledge: Knowledge,
         warn: Callable[[str], None],
     ) -> None:
-        manifests = read_input(unpack=printable_manifests)
+        manifests = read_input(unpack=manifests_to_mask)
         if not manifests:
             raise InputError("no objects passed to mask")
         alone = {each: _findings_in(each, knowledge) for each in manifests}
         known = known_values(list(alone.values()))
-        self._findings = {each: findings.among(known) for each, findings in alone.items()}
-        knowledge.warn_of_idle(warn)
+        self._findings = {each: findings.with_known(known) for each, findings in alone.items()}
+        knowledge.warn_of_unmatched(warn)
 
     def objects(self) -> list[Masked]:
-        return list(map(mask_for_good, self._findings.values()))
+        return list(map(mask_and_mark, self._findings.values()))
 
     def fields(self) -> Iterator[HiddenField]:
         for manifest, findings in self._findings.items():
@@ -61,4 +61,8 @@ def _findings_in(manifest: Manifest, knowledge: Knowledge) -> Findings:
     findings = Findings.of_manifest(annotated, knowledge, decrypted=manifest.decrypted).of(obj)
     # In an exported object, a pointer's list index refers to the manifest that was applied. The
     # item may have moved since, so treat the object as a live one too.
-    return findings.knowing(annotated) if read_record(obj) or "uid" in metadata(obj) else findings
+    return (
+        findings.with_clues_from(annotated)
+        if read_record(obj) or "uid" in metadata(obj)
+        else findings
+    )

@@ -24,7 +24,7 @@ from kubectl_safeapply.manifests import sops
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.merge.ownership import last_writer
 from kubectl_safeapply.results import Place, Remedy
-from kubectl_safeapply.secrecy.detect.findings import Findings, only_refers
+from kubectl_safeapply.secrecy.detect.findings import Findings, is_env_reference
 from kubectl_safeapply.secrecy.mask.objects import mask_text
 from kubectl_safeapply.secrecy.record.format import PLACEHOLDER, is_own_record
 from kubectl_safeapply.secrecy.rules.hits import Fields, Sensitive, Span
@@ -75,7 +75,7 @@ def occurrences_in(
 
     for name, shown in leaks.items():
         at: Path = ("metadata", "annotations", name)
-        if () in shown or not shown or (copy := findings.stored_copy(name)) is None:
+        if () in shown or not shown or (copy := findings.manifest_in(name)) is None:
             yield from at_field({at: shown.get((), Sensitive("dense"))}, at)
             continue
         place = Place(ObjectRef.of(obj), name, _remedy(obj, at))
@@ -93,7 +93,7 @@ def occurrences_in(
             yield from at_field(fields, path)
     if named and (root := template_path(obj)) is not None:
         for path in paths_below(obj, [(*map(str, root), *pointer[1:]) for pointer in named]):
-            if path not in fields and not only_refers(path, get_at(obj, path)):
+            if path not in fields and not is_env_reference(path, get_at(obj, path)):
                 assumed = at_field({path: Sensitive("named")}, path)
                 yield from (each._replace(is_assumed=True, writer=None) for each in assumed)
 
@@ -152,7 +152,7 @@ def _moved_fields(obj: Object) -> Iterator[Path]:
     for path, value in scalars(get_at(obj, (*root, "spec")), (*root, "spec")):
         if path[-3:] == ("valueFrom", "secretKeyRef", "name") and value in secrets:
             yield *_field(obj, path[:-3], {}), "value"
-        elif only_refers(path, value) and f"$({ADDED_PREFIX}" in str(value):
+        elif is_env_reference(path, value) and f"$({ADDED_PREFIX}" in str(value):
             yield _field(obj, path, {})
 
 

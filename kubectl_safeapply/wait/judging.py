@@ -82,7 +82,7 @@ class Awaited(NamedTuple):
             has_new_spec=len(generations) > 1,
             manifest=target.desired,
             schema=target.kind.schema,
-            values=lambda live: findings.knowing(live).values(live),
+            values=lambda live: findings.with_clues_from(live).values(live),
             before=None if applied.action == "unchanged" else applied.before,
         )
 

@@ -161,7 +161,7 @@ class _Wait:
         return is_out_of_grace or not self._undecided()
 
     def _update_verdicts(self, observer: Observer, addresses: list[Address]) -> None:
-        for address, sighting in observer.news(addresses).items():
+        for address, sighting in observer.poll(addresses).items():
             self._states[address] = sighting.object
             self._verdicts[address] = judge(self._awaited[address], sighting, self._client)
 

@@ -18,7 +18,7 @@ from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.parallel import each_in_parallel
 from kubectl_safeapply.plan.order import in_stages
 from kubectl_safeapply.plan.planner import Planned, Planner
-from kubectl_safeapply.recreate.recreation import Means
+from kubectl_safeapply.recreate.recreation import RecreationTools
 from kubectl_safeapply.recreate.turns import Turns
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.known import known_values
@@ -82,7 +82,7 @@ class Applier:
             fresh = {each.target.manifest: each for each in self._refreshed(unread)}
             yield from self._index_what_was_read()
             known = history.known()
-            due = [self._planner.knowing(fresh.get(e.target.manifest, e), known) for e in stage]
+            due = [self._planner.with_index(fresh.get(e.target.manifest, e), known) for e in stage]
             try:
                 yield from self._apply_stage(due)
             finally:
@@ -121,7 +121,7 @@ class Applier:
             if live is not old.live:
                 self._backups.forget(target.ref)
                 if isinstance(live, dict):
-                    self._unindexed += filter(None, [target.findings_in(live)])
+                    self._unindexed += filter(None, [target.live_findings(live)])
         return fresh
 
     def _index_what_was_read(self) -> Iterator[Indexed]:
@@ -150,7 +150,7 @@ class Applier:
             if isinstance(planned.plan, ObjectError):
                 raise planned.plan
             backup = Backup(self._backups, target.ref, context.write)
-            means = Means(context, backup, self._turns, ties)
+            means = RecreationTools(context, backup, self._turns, ties)
             one = ObjectApply(target, planned.plan, writer, means, self._unindexed.append)
             applied = one.run(crd_changed_at=changed_at.get(target.kind.crd))
             if applied.changes_a_crd and not context.options.dry_run:

@@ -67,7 +67,9 @@ def _refuse_what_would_be_quoted(plan: Plan, session: Session, options: WriteOpt
     check_against_schema(plan, options.validation)
     if plan.live is None and not plan.is_server_side:
         return
-    if not is_built_in(plan.target.ref.group):
+    # An update may keep a live value that the CRD now forbids. A create's refusal would quote it.
+    is_custom, schema = not is_built_in(plan.target.ref.group), plan.target.schema
+    if is_custom and not (schema.is_known and any(constraint_problems(plan.after, None, schema))):
         # Our copy of the schema may be missing or outdated, so test with a dry-run create. If that
         # fails to decode, the server quotes nothing. For a patch, it would quote the whole object.
         probe = without_server_metadata(plan.after)

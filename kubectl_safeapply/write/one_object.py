@@ -25,7 +25,7 @@ from kubectl_safeapply.plan.plans import Nothing, Plan
 from kubectl_safeapply.plan.server_side import plan_server_side
 from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.predict.immutable import changed_immutable_field
-from kubectl_safeapply.recreate.recreation import Means, refuse_to_recreate
+from kubectl_safeapply.recreate.recreation import RecreationTools, refuse_to_recreate
 from kubectl_safeapply.recreate.replacement import Replacement, as_trusted
 from kubectl_safeapply.results import Action
 from kubectl_safeapply.secrecy.detect.findings import Findings
@@ -56,7 +56,7 @@ class ObjectApply:
         target: Target,
         plan: Plan,
         writer: Writer,
-        means: Means,
+        means: RecreationTools,
         note_read: Callable[[Findings], None],
     ) -> None:
         self._note_read = note_read

@@ -25,7 +25,7 @@ from kubectl_safeapply.plan.other_writers import conflicts, refuse_conflicts
 from kubectl_safeapply.plan.plans import ApplyServerSide, Create, HandOver, Plan
 from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.predict.as_stored import as_stored
-from kubectl_safeapply.recreate.recreation import Means, Recreated, Recreation
+from kubectl_safeapply.recreate.recreation import Recreated, Recreation, RecreationTools
 from kubectl_safeapply.recreate.replacement import Replacement
 from kubectl_safeapply.write.checks import (
     check_against_schema,
@@ -56,9 +56,11 @@ class Outcome(NamedTuple):
 class Writer(Protocol):
     def write(self, plan: Plan, state: ConditionalWriter, context: Context) -> Outcome: ...
 
-    def recreate(self, replacement: Replacement, means: Means) -> Outcome: ...
+    def recreate(self, replacement: Replacement, means: RecreationTools) -> Outcome: ...
 
-    def resume(self, replacement: Replacement, present: Object | None, means: Means) -> Outcome:
+    def resume(
+        self, replacement: Replacement, present: Object | None, means: RecreationTools
+    ) -> Outcome:
         """Finishes a `--force` that an earlier run began. `present` is the live object, if any."""
 
     def for_second_try(self) -> "Writer | None":
@@ -72,10 +74,12 @@ class Server:
             return Outcome(plan, _hand_over(plan, state, context), next=Next.APPLY)
         return Outcome(plan, _send(plan, state, context))
 
-    def recreate(self, replacement: Replacement, means: Means) -> Outcome:
+    def recreate(self, replacement: Replacement, means: RecreationTools) -> Outcome:
         return self._outcome(replacement.plan, Recreation(replacement, means).carry_out())
 
-    def resume(self, replacement: Replacement, present: Object | None, means: Means) -> Outcome:
+    def resume(
+        self, replacement: Replacement, present: Object | None, means: RecreationTools
+    ) -> Outcome:
         return self._outcome(replacement.plan, Recreation(replacement, means).resume(present))
 
     def for_second_try(self) -> Writer:
@@ -105,11 +109,13 @@ class Prediction:
             raise ObjectError(f'Error from server (NotFound): namespaces "{namespace}" not found')
         return Outcome(plan, Reply(after, ()), is_predicted=True)
 
-    def recreate(self, replacement: Replacement, means: Means) -> Outcome:
+    def recreate(self, replacement: Replacement, means: RecreationTools) -> Outcome:
         after = predicted(replace(replacement.plan, after=replacement.new))
         return Outcome(replacement.plan, Reply(after, ()), is_recreated=True, is_predicted=True)
 
-    def resume(self, replacement: Replacement, present: Object | None, means: Means) -> Outcome:
+    def resume(
+        self, replacement: Replacement, present: Object | None, means: RecreationTools
+    ) -> Outcome:
         whole = replacement.completed(present, means.backup.name) if present else replacement.new
         return Outcome(replacement.plan, Reply(whole, ()), is_recreated=True)
 
@@ -130,7 +136,7 @@ class ServerDryRun(Prediction):
         check_before_sending(plan, context)
         return Outcome(plan, _send(plan, state, context))
 
-    def recreate(self, replacement: Replacement, means: Means) -> Outcome:
+    def recreate(self, replacement: Replacement, means: RecreationTools) -> Outcome:
         if self._needs_unstored(replacement.plan.target):
             return super().recreate(replacement, means)
         reply = Recreation(replacement, means).try_out()

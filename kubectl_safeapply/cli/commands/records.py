@@ -89,7 +89,7 @@ def view_last_applied(console: Console, flags: ViewFlags) -> int:
         else:
             manifests = flags.reader(console)()
             views, unreadable = viewer.of_manifests(session, manifests, flags.selector), ()
-    knowledge.warn_of_idle(console.warn, is_about_records=True)
+    knowledge.warn_of_unmatched(console.warn, is_about_records=True)
     print_view_problems(console, views, unreadable)
     failed = any(each.is_error for each in unreadable) or any(view.error for view in views)
     # If partial output were piped into an apply with --prune, it would delete the missing objects.

@@ -106,7 +106,7 @@ class PlanFlags(
     rotate: tuple[str, ...] = flag(
         "--rotate",
         multiple=True,
-        help="Allow the credentials of this KIND/NAME, which Helm installed, to change. "
+        help="Allow this KIND/NAME to empty a credential, or to change one that Helm installed. "
         "Repeatable.",
     )
 

@@ -38,11 +38,14 @@ def possible_presets(flag: str | None) -> Iterator[list[Preset]]:
 
 def _presets(flag: str | None) -> list[Preset]:
     """Returns the presets of the file's first document whose version kubectl knows."""
-    for document in _documents(flag):
+    documents = _documents(flag)
+    for document in documents:
         if document.text("kind") == "Preference" and document.text("apiVersion") in _FIELDS:
             defaults, options = _FIELDS[document.text("apiVersion")]
             entries = (*document.sections("aliases"), *document.sections(defaults))
             return [_preset(entry, entry.sections(options)) for entry in entries]
+    if any(each.has(field) for each in documents for field in ("aliases", "defaults", "overrides")):
+        raise documents[0].error(f"it needs kind: Preference and apiVersion: {next(iter(_FIELDS))}")
     return []
 
 

@@ -128,7 +128,7 @@ class Findings:
         annotated = knowledge.annotated(obj)
         public = annotated_pointers(annotated, PUBLIC)
         clues = Clues(public=public, heeds_public=heeds_public, schema=schema)
-        return cls(obj, knowledge, clues).knowing(annotated, knowledge.flagged(obj))
+        return cls(obj, knowledge, clues).with_clues_from(annotated, knowledge.flagged(obj))
 
     def of(self, version: Object) -> "Findings":
         """Returns the findings for another version of the object, using the same clues."""
@@ -136,18 +136,18 @@ class Findings:
             self._other_findings[id(version)] = self._derived(version, self.clues)
         return self._other_findings.get(id(version), self)
 
-    def among(self, known: KnownValues) -> "Findings":
+    def with_known(self, known: KnownValues) -> "Findings":
         """Returns findings that also hide copies of `known`, the credentials of the whole run."""
         if known is self.clues.known:
             return self
         findings = self._derived(self.obj, self.clues._replace(known=known))
         # Reuse the search if no text has a copy, and no annotation's manifest could encode one.
-        holds_manifests = any(map(self.stored_copy, annotations(self.obj).keys() - {RECORD}))
+        holds_manifests = any(map(self.manifest_in, annotations(self.obj).keys() - {RECORD}))
         if not holds_manifests and not known.present_in(self._walk().texts):
             findings._fields = self._fields
         return findings
 
-    def naming(self, paths: Collection[Path]) -> "Findings":
+    def with_named(self, paths: Collection[Path]) -> "Findings":
         """Returns findings that also hide `paths`, in this and any other version of the object."""
         memories = [*self.clues.memories, *memory_of(self.obj, paths)]
         return self._derived(self.obj, self.clues._replace(memories=memories)) if paths else self
@@ -169,7 +169,7 @@ class Findings:
         derived._versions = self._versions
         return derived
 
-    def knowing(self, live: Object | None, flagged: Collection[Pointer] = ()) -> "Findings":
+    def with_clues_from(self, live: Object | None, flagged: Collection[Pointer] = ()) -> "Findings":
         """Returns findings that also hide what earlier applies marked as sensitive on `live`."""
         live, clues = live or {}, self.clues
         own, record = set(clues.pointers), self.record_of(live)
@@ -217,7 +217,7 @@ class Findings:
         )
         found = sensitive_fields(version.bare, self._walk(), clues)
         for name, text in annotations(version.bare).items():
-            path, shown = ("metadata", "annotations", name), self.shown_by(name)
+            path, shown = ("metadata", "annotations", name), self.leaked_in(name)
             if shown is not None and not self._is_hidden_in_place(shown, text, found.get(path)):
                 found[path] = _STORED_MANIFEST
         return found
@@ -225,7 +225,7 @@ class Findings:
     @property
     def sensitive(self) -> Fields:
         """`fields`, plus the last-applied annotation if it leaks values, plus copies of those."""
-        if RECORD not in annotations(self.obj) or (shown := self.shown_by(RECORD)) is None:
+        if RECORD not in annotations(self.obj) or (shown := self.leaked_in(RECORD)) is None:
             return self.fields
         with_copies = self.with_copies_of(self.record_of(self.obj), shown)
         return with_copies | {_RECORD_PATH: _STORED_MANIFEST}
@@ -242,7 +242,7 @@ class Findings:
     def stripped_record(self) -> Object:
         """Returns the object's existing record, without its sensitive values or an envelope."""
         record = without_envelope(self.record_of(self.obj) or {})
-        return stripped(record, self.shown_by(RECORD) or {})
+        return stripped(record, self.leaked_in(RECORD) or {})
 
     def values(self, *versions: Object | None) -> list[str]:
         """Returns the sensitive values of this and the given versions, plain and in base64."""
@@ -259,26 +259,26 @@ class Findings:
         return {
             at: each
             for at, each in unredacted(self.obj, self.fields).items()
-            if each.detector != "checksum" and not only_refers(at, get_at(self.obj, at))
+            if each.detector != "checksum" and not is_env_reference(at, get_at(self.obj, at))
         }
 
     def leaks(self) -> dict[str, Fields]:
         """Returns, by annotation name, the sensitive fields that can be read in the annotation.
 
-        The paths are as in `shown_by`, or `()` if the annotation's own text is sensitive.
+        The paths are as in `leaked_in`, or `()` if the annotation's own text is sensitive.
         """
         leaks: dict[str, Fields] = {}
         has_others = bool(annotations(self.obj).keys() - {RECORD})
         direct = for_the_record(unredacted(self.obj, self.sensitive)) if has_others else {}
         for name in annotations(self.obj):
-            shown, found = self.shown_by(name), direct.get(("metadata", "annotations", name))
+            shown, found = self.leaked_in(name), direct.get(("metadata", "annotations", name))
             if shown is not None and (for_the_record(shown) or not shown):
                 leaks[name] = for_the_record(shown)
             elif found and found is not _STORED_MANIFEST:
                 leaks[name] = {(): found}
         return leaks
 
-    def shown_by(self, annotation: str) -> Fields | None:
+    def leaked_in(self, annotation: str) -> Fields | None:
         """Returns the sensitive fields readable in the manifest that an annotation stores.
 
         None means there are none. `{}` means the annotation can't be searched, but may have some.
@@ -286,14 +286,14 @@ class Findings:
         if annotation not in self._stored:
             text, is_named = annotations(self.obj)[annotation], bool(self.clues.pointers)
             shown: Fields | None = None
-            if copy := self.stored_copy(annotation):
+            if copy := self.manifest_in(annotation):
                 shown = {} if self.clues.depth > _DEEPEST else self._shown_in(copy) or None
             elif text and may_hold_values(annotation, str(text), self.obj, is_named=is_named):
                 shown = {}
             self._stored[annotation] = shown
         return self._stored[annotation]
 
-    def stored_copy(self, annotation: str) -> Object | None:
+    def manifest_in(self, annotation: str) -> Object | None:
         """Returns the manifest that an annotation stores, or None if it stores none."""
         own = annotation == RECORD and self.record_of(self.obj)
         return own or stored_manifest(annotations(self.obj)[annotation])
@@ -337,7 +337,7 @@ class Findings:
         return lasting | {lasting_pointer(obj, path, sensitive) for path in inherited}
 
 
-def only_refers(path: Path, value: Json) -> bool:
+def is_env_reference(path: Path, value: Json) -> bool:
     """Whether a container's field holds only a reference: `valueFrom` or `$(VARIABLE)`."""
     is_expanded = not {"env", "args", "command"}.isdisjoint(path)
     return is_expanded and ("valueFrom" in path or bool(re.fullmatch(_VARIABLES, str(value))))

@@ -18,7 +18,7 @@ from kubectl_safeapply.kube.annotations import (
     SENSITIVE,
     SHOWN_KEYS,
     WAVE,
-    rollout_faults,
+    invalid_annotations,
 )
 from kubectl_safeapply.kube.encodings import decode_base64, fold_string_data, text_of_base64
 from kubectl_safeapply.kube.kinds import CONFIG_MAP, DATA_KINDS
@@ -71,7 +71,7 @@ def input_problems(manifest: Object, sensitive: Mapping[Path, Sensitive]) -> Ite
         elif name.startswith("kubectl-safeapply/") and name not in (*_ANNOTATIONS, *_IN_EXPORTS):
             known = ", ".join(_ANNOTATIONS)
             yield Problem(path, f"is unknown; the plugin's annotations are {known}")
-    for name, fault in rollout_faults(manifest):
+    for name, fault in invalid_annotations(manifest):
         yield Problem(("metadata", "annotations", name), fault)
     yield from _size_problems(manifest)
     # Masking hides a random value under any name, so refuse the placeholder in any setting.

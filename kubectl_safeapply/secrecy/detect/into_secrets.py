@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from kubectl_safeapply.kube.encodings import fold_string_data, text_of_base64
 from kubectl_safeapply.kube.kinds import CRD
-from kubectl_safeapply.kube.moved import holds_a_config_map
+from kubectl_safeapply.kube.moved import is_moved_config_map
 from kubectl_safeapply.kube.objects import ObjectRef, data_of, holds_values, is_secret
 from kubectl_safeapply.kube.paths import Object, Path, by_names
 from kubectl_safeapply.secrecy.detect.copies import KnownValues, TooManyCopiesError, texts_to_search
@@ -29,7 +29,7 @@ class SecretValues:
         # A short value often appears by chance, so it counts only in the run that adds it.
         self._short = {v for old, new in pairs for v in new - old if len(v) < SHORTEST_COPY}
 
-    def leaving(self, old: Object, new: Object, found: Fields) -> Fields:
+    def with_moved_values(self, old: Object, new: Object, found: Fields) -> Fields:
         """Returns `found`, plus each Secret value in `old` that is gone from its field in `new`."""
         # A CRD is large, and holds no settings.
         if not self._has_values or ObjectRef.of(old).group_kind == CRD:
@@ -60,7 +60,7 @@ class SecretValues:
 def _values_of(obj: Object) -> set[str]:
     """Returns a Secret's values, encoded and decoded, and the values of the settings in them."""
     # A Secret made from a ConfigMap also has harmless values, which a diff should show.
-    is_users_secret = is_secret(obj) and not holds_a_config_map(obj)
+    is_users_secret = is_secret(obj) and not is_moved_config_map(obj)
     data = data_of(fold_string_data(obj)) if is_users_secret else {}
     encoded = {str(value) for value in data.values() if value}
     texts = {text_of_base64(value).strip() for value in encoded}

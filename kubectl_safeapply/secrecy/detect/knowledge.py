@@ -206,7 +206,9 @@ class Knowledge:
             self.usage.note(flag, [flag.pointer], obj)
         return [flag.pointer for flag in flags]
 
-    def warn_of_idle(self, warn: Callable[[str], None], *, is_about_records: bool = False) -> None:
+    def warn_of_unmatched(
+        self, warn: Callable[[str], None], *, is_about_records: bool = False
+    ) -> None:
         """Warns of each flag, rule and pointer that has matched nothing."""
         for text in self.usage.warnings(is_about_records=is_about_records):
             warn(text)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from kubectl_safeapply.kube.annotations import RECORD
-from kubectl_safeapply.kube.moved import holds_a_config_map
+from kubectl_safeapply.kube.moved import is_moved_config_map
 from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.secrecy.detect.copies import Assumed, KnownValues
 from kubectl_safeapply.secrecy.detect.findings import Findings
@@ -34,9 +34,9 @@ def known_values(every: Sequence[Findings]) -> KnownValues:
 
 def _sources_in(findings: Findings) -> Iterator[tuple[Object, Fields, Guesser]]:
     """Yields the object with its sensitive fields, and then its unstripped record, if any."""
-    findings = findings_as_config_map(findings) if holds_a_config_map(findings.obj) else findings
+    findings = findings_as_config_map(findings) if is_moved_config_map(findings.obj) else findings
     guesser, record = findings.knowledge.guesser, findings.record_of(findings.obj)
     yield findings.obj, findings.fields, guesser
     # kubectl's record may still hold a password that a patch has replaced since.
     if findings.fields and record and not is_stripped(record):
-        yield record, findings.shown_by(RECORD) or {}, guesser
+        yield record, findings.leaked_in(RECORD) or {}, guesser

@@ -107,7 +107,7 @@ def _quotations(text: str, values: Iterable[str]) -> Iterator[tuple[int, int]]:
         for value in values
         for spelling in (value.strip(), json.dumps(value, ensure_ascii=False)[1:-1])
     }
-    long = "\0".join(each for each in spellings if len(each) >= _SHORTEST_PIECE)
+    long = "\0".join(each for each in sorted(spellings) if len(each) >= _SHORTEST_PIECE)
     for at in range(len(lowered) - _SHORTEST_PIECE + 1):
         if lowered[at : at + _SHORTEST_PIECE] in long:
             yield at, at + _SHORTEST_PIECE

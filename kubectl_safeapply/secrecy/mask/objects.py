@@ -4,7 +4,7 @@ from itertools import repeat
 from typing import NamedTuple, NewType
 
 from kubectl_safeapply.kube.annotations import RECORD
-from kubectl_safeapply.kube.moved import holds_a_config_map, with_string_data
+from kubectl_safeapply.kube.moved import is_moved_config_map, with_string_data
 from kubectl_safeapply.kube.objects import metadata, with_annotation, with_metadata
 from kubectl_safeapply.kube.paths import Object, get_at, replace_at, without, without_path
 from kubectl_safeapply.secrecy.detect.findings import Findings
@@ -46,7 +46,7 @@ def mask_object(findings: Findings) -> Masked:
     return Masked(masked)
 
 
-def mask_for_good(findings: Findings) -> Masked:
+def mask_and_mark(findings: Findings) -> Masked:
     """Masks an object. If that hides a value, adds the marker so the result can't be applied."""
     return Masked(_marked_if_changed(mask_object(findings), findings.obj))
 
@@ -55,7 +55,7 @@ def mask_record(findings: Findings) -> Masked | None:
     """Returns the object's record, with sensitive values masked and without an envelope."""
     if (record := findings.record_of(findings.obj)) is None:
         return None
-    masked = _hide(record, findings.shown_by(RECORD) or {})
+    masked = _hide(record, findings.leaked_in(RECORD) or {})
     if record.get("kind") != findings.obj.get("kind"):
         # A controller copied the record from another object, so also apply this object's clues.
         masked = _hide(masked, findings.of(masked).sensitive)
@@ -85,7 +85,7 @@ def mask_change(
     before: Findings | None, after: Findings | None, in_secrets: SecretValues | None = None
 ) -> MaskedChange:
     """Masks both sides of a diff, so that a changed value still shows as a changed line."""
-    if any(side and holds_a_config_map(side.obj) for side in (before, after)):
+    if any(side and is_moved_config_map(side.obj) for side in (before, after)):
         old, new = (side and findings_as_config_map(side) for side in (before, after))
         change = _masked_change(old, new, in_secrets)
         return MaskedChange(*(side and Masked(with_string_data(side)) for side in change))
@@ -96,9 +96,9 @@ def _masked_change(
     before: Findings | None, after: Findings | None, in_secrets: SecretValues | None
 ) -> MaskedChange:
     old, new = before or Findings({}), after or Findings({})
-    old, new = (side.knowing(old.obj).knowing(new.obj) for side in (old, new))
+    old, new = (side.with_clues_from(old.obj).with_clues_from(new.obj) for side in (old, new))
     in_old = old.with_copies_of(new.obj, new.fields)
-    in_old = in_secrets.leaving(old.obj, new.obj, in_old) if in_secrets else in_old
+    in_old = in_secrets.with_moved_values(old.obj, new.obj, in_old) if in_secrets else in_old
     sides = marked_sides(old.obj, new.obj, in_old, new.with_copies_of(old.obj, old.fields))
     return MaskedChange(*(_without_bookkeeping(side) if side else None for side in sides))
 

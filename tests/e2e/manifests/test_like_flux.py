@@ -11,7 +11,7 @@ import yaml
 from harness.age_keys import IDENTITY
 from harness.builders import config_map, manifest, secret
 from harness.canaries import b64
-from harness.encrypting import PASSWORD, built, encrypt, encrypt_db, refusal
+from harness.encrypting import DB, PASSWORD, built, encrypt, encrypt_db, refusal
 from support.cluster.programs import companion_programs
 
 pytestmark = pytest.mark.usefixtures("programs_and_key")
@@ -124,8 +124,9 @@ def test_a_clear_key_that_was_typed_into_an_encrypted_file_is_named(fields, monk
 
 def test_string_data_that_a_merging_generator_would_drop_is_refused():
     encrypt_db()
-    merging = {"name": "db", "behavior": "merge", "literals": ["region=eu"]}
-    kustomization(resources=["db.yaml"], secretGenerator=[merging])
+    merging = {"name": "db", "behavior": "merge", "literals": ["password=new"]}
+    Path("other.yaml").write_text(json.dumps(DB | {"metadata": {"name": "db-replica"}}))
+    kustomization(resources=["db.yaml", "other.yaml"], secretGenerator=[merging])
     assert "stringData is dropped by kustomize" in refusal(kustomization=".")
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness.builders import claim, secret
+from harness.builders import claim, config_map, deployment, secret
 from harness.canaries import b64, canary
 from harness.cluster import BOTH_MODES
 from harness.faulty_relay import through_relay
@@ -203,3 +203,46 @@ def test_what_the_cluster_fills_into_a_claim_stays(cluster, mode, unset):
         cluster.safeapply(wanted, *flags)
         assert cluster.get(wanted)["spec"].items() >= filled.items()
         assert cluster.safeapply("diff", "--read-only", wanted, *flags).stdout == ""
+
+
+def with_variables(*values):
+    variables = [{"name": name, **value} for name, value in values]
+    return deployment(container={"env": variables})
+
+
+@BOTH_MODES
+@pytest.mark.parametrize(
+    ("make", "empty"),
+    [
+        (lambda value: secret(stringData={"password": value}), ""),
+        (lambda value: config_map(data={"PASSWORD": value}), ""),
+        (lambda value: config_map(data={"PASSWORD": value}), None),
+        (
+            lambda value: with_variables(
+                *[("A", {})] * (not value), ("PASSWORD", {"value": value})
+            ),
+            None,
+        ),
+    ],
+    ids=["Secret", "ConfigMap", "null in a ConfigMap", "variable that has moved"],
+)
+def test_a_credential_is_emptied_only_on_purpose(cluster, mode, make, empty):
+    cluster.safeapply(make(value := canary()), mode)
+    stderr = cluster.safeapply(make(empty), mode, code=1).stderr
+    assert "is empty, which would lose its live value" in stderr
+    before = cluster.get(make(value))
+    cluster.safeapply(make(empty), mode, stderr.split()[-1])
+    assert (
+        cluster.get(make(value))["metadata"]["resourceVersion"]
+        != before["metadata"]["resourceVersion"]
+    )
+
+
+def test_other_values_may_be_emptied_and_a_variable_may_get_a_source(cluster):
+    source = {"value": None, "valueFrom": {"secretKeyRef": {"name": "db", "key": "a"}}}
+    cluster.safeapply(with_variables(("PASSWORD", {"value": canary()})))
+    cluster.safeapply(with_variables(("PASSWORD", source)))
+    data = {"PASSWORD": canary(), "banner": "Sale"}
+    reader = deployment("reader", container={"envFrom": [{"configMapRef": {"name": "settings"}}]})
+    for change, code in (({}, 0), ({"banner": ""}, 0), ({"PASSWORD": ""}, 1)):
+        cluster.safeapply(config_map(data=data | change), reader, "--move-to-secrets", code=code)

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from harness.builders import (
@@ -11,7 +13,7 @@ from harness.builders import (
     service,
     widget,
 )
-from harness.canaries import b64, canary
+from harness.canaries import assert_no_canary, b64, canary
 from harness.cluster import BOTH_MODES
 from harness.comparing import container, version
 from harness.places import DATA
@@ -222,3 +224,19 @@ def test_a_value_that_breaks_a_crds_rule_is_not_echoed(cluster, mode):
     ]:
         result = cluster.safeapply(widget(cluster.group, spec=spec), *flags, code=1)
         assert cause in result.stderr
+
+
+def test_a_crds_format_or_stricter_rule_puts_no_value_into_the_audit_log(cluster):
+    def definition(**rule):
+        fields = {"password": {"type": "string", **rule}, "size": {"type": "integer"}}
+        return crd(cluster.group, {"type": "object", "properties": fields})
+
+    def gadget(name, **spec):
+        return widget(cluster.group, name, spec={"password": password, **spec})
+
+    password = canary()
+    cluster.safeapply(definition(), gadget("old"))
+    objects = definition(format="uuid"), gadget("old", size=2), gadget("new")
+    stderr = cluster.safeapply(*objects, code=1).stderr
+    assert 'The Widget "new" is invalid: spec.password must have the format uuid' in stderr
+    assert_no_canary(json.dumps(cluster.audit_events()), "the audit log")

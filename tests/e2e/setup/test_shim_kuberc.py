@@ -83,3 +83,8 @@ def test_a_default_of_save_config_is_refused(cluster, shim, preset, leaking, har
 def test_defaults_for_other_commands_do_not_reach_the_plugins_own_calls(cluster):
     kuberc(cluster, defaults=[{"command": "patch", "options": flags(patch="{}")}])
     assert cluster.safeapply(config_map(), "-o=jsonpath={.kind}").stdout == "ConfigMap"
+
+
+def test_defaults_in_a_file_with_a_mistyped_version_are_not_ignored(cluster, shim):
+    kuberc(cluster, "v1", defaults=[{"command": "apply", "options": flags(dry_run="server")}])
+    assert "it needs kind: Preference" in shim("apply", "-f-", stdin=config_map(), code=1).stderr

@@ -60,7 +60,7 @@ def test_a_rule_or_a_sensitive_field_that_matches_nothing_gets_a_warning():
     for obj in (config_map(data={"a": "1"}), config_map()):
         given.annotated(obj)
     warnings = []
-    given.warn_of_idle(warnings.append)
+    given.warn_of_unmatched(warnings.append)
     assert warnings == [
         "rules.yaml:2: the rule matches no object",
         "rules.yaml:3: the sensitive field /data/b matches nothing",

@@ -7,7 +7,7 @@ import pytest
 
 from harness.builders import config_map
 from kubectl_safeapply.kube.schemas import Schema, crd_schema
-from kubectl_safeapply.merge.comparison import differences, is_settled, plainly_holds, same
+from kubectl_safeapply.merge.comparison import differences, is_settled, matches_without_schema, same
 from kubectl_safeapply.merge.json_patch import conditional_patch
 from kubectl_safeapply.merge.normal_forms import parse_quantity
 from kubectl_safeapply.merge.ownership import format_field_path
@@ -180,7 +180,9 @@ def test_extra_fields_pass_as_defaults_only_with_one_writer(spec, writers, holds
     fields = {"f:spec": {"f:selector": {}, "f:env": {'k:{"name":"A"}': {".": {}, "f:value": {}}}}}
     live = stored(spec=spec)
     live["metadata"]["managedFields"] = [{"fieldsV1": fields}] * writers
-    assert plainly_holds(config_map(spec={"env": [A], "selector": {"a": "1"}}), live) == holds
+    assert (
+        matches_without_schema(config_map(spec={"env": [A], "selector": {"a": "1"}}), live) == holds
+    )
 
 
 @pytest.mark.parametrize(

@@ -41,8 +41,8 @@ def test_no_version_is_searched_twice(make, searches):
     live = stored(make())
     searches.clear()
     target = target_of(make())
-    known = known_values([target.findings, target.findings_in(live)])
-    plan = make_plan(target.among(known), live, ApplyOptions(Knowledge()))
+    known = known_values([target.findings, target.live_findings(live)])
+    plan = make_plan(target.with_known(known), live, ApplyOptions(Knowledge()))
     assert plan.is_sensitive
     mask_change(plan.findings.of(live), plan.findings.of(plan.after))
     mask_object(plan.findings.of(plan.after))

@@ -6,7 +6,7 @@ import pytest
 from harness.builders import claim, deployment, job, manifest, service, widget
 from harness.public_data import PUBLIC, needs_public_data
 from kubectl_safeapply.cluster.observing import Sighting
-from kubectl_safeapply.kube.annotations import READY_WHEN, fault_in
+from kubectl_safeapply.kube.annotations import READY_WHEN, why_value_is_invalid
 from kubectl_safeapply.kube.objects import ObjectRef
 from kubectl_safeapply.kube.references import data_read_by
 from kubectl_safeapply.kube.resources import Resource
@@ -222,7 +222,7 @@ def test_ready_when_replaces_our_judgement(demand, status, holds):
     ],
 )
 def test_a_malformed_ready_when_is_a_fault(text):
-    assert "condition=TYPE" in fault_in(READY_WHEN, text)
+    assert "condition=TYPE" in why_value_is_invalid(READY_WHEN, text)
 
 
 @needs_public_data

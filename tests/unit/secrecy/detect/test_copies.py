@@ -77,7 +77,7 @@ def test_values_that_leave_a_field_are_found_as_by_a_naive_search(alphabet, coun
         old = text_with(rng, values, planted, length)
         new = rng.choice([old, old[: len(old) // 2], "", text_with(rng, values, planted, length)])
         in_secret = secret(stringData={f"k{at}": value for at, value in enumerate(values)})
-        found = SecretValues([(None, in_secret)]).leaving(
+        found = SecretValues([(None, in_secret)]).with_moved_values(
             config_map(data={"a": old}), config_map(data={"a": new, "b": old}), {}
         )
 
@@ -97,8 +97,8 @@ def test_a_short_value_counts_only_in_the_run_that_adds_it_to_the_secret():
     holder = secret(stringData={"app.ini": "pin = 4711\n"})
     old, new = config_map(data={"a": "--pin=4711"}), config_map(data={"a": ""})
     hidden = {("data", "a"): Sensitive("copy", ((6, 10),))}
-    assert SecretValues([(None, holder)]).leaving(old, new, {}) == hidden
-    assert SecretValues([(holder, holder)]).leaving(old, new, {}) == {}
+    assert SecretValues([(None, holder)]).with_moved_values(old, new, {}) == hidden
+    assert SecretValues([(holder, holder)]).with_moved_values(old, new, {}) == {}
 
 
 def test_a_text_that_is_too_costly_to_search_is_hidden_whole(monkeypatch):
@@ -109,5 +109,5 @@ def test_a_text_that_is_too_costly_to_search_is_hidden_whole(monkeypatch):
         list(known.occurrences(text))
     assert known.present_in([text]) == {value, "not in the text"}
     in_secrets = SecretValues([(None, secret(stringData={"a": value}))])
-    found = in_secrets.leaving(config_map(data={"a": text}), config_map(), {})
+    found = in_secrets.with_moved_values(config_map(data={"a": text}), config_map(), {})
     assert found["data", "a"].parts_of(text) == [text]

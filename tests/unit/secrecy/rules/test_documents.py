@@ -206,4 +206,7 @@ def test_a_document_past_the_limits_is_hidden_whole(text):
 )
 def test_a_secrets_value_is_hidden_in_other_objects_unless_it_is_ordinary(value, is_hidden):
     known = known_values([Findings(secret(stringData={"a": value}))])
-    assert bool(Findings(config_map(data={"name": f"is {value}"})).among(known).fields) == is_hidden
+    assert (
+        bool(Findings(config_map(data={"name": f"is {value}"})).with_known(known).fields)
+        == is_hidden
+    )

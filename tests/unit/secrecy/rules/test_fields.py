@@ -11,7 +11,7 @@ from kubectl_safeapply.kube.schemas import Schema
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.input_checks import input_problems
 from kubectl_safeapply.secrecy.detect.known import known_values
-from kubectl_safeapply.secrecy.mask.objects import mask_for_good, mask_object
+from kubectl_safeapply.secrecy.mask.objects import mask_and_mark, mask_object
 from kubectl_safeapply.secrecy.rules.names import Hint, hint_of
 
 R, P = "<redacted>", "copper-falcon-33"
@@ -137,7 +137,7 @@ def test_a_changed_credential_makes_a_changed_line(around):
     ],
 )
 def test_names_and_references_stay_readable(obj):
-    assert mask_for_good(Findings(obj)) == obj
+    assert mask_and_mark(Findings(obj)) == obj
 
 
 @pytest.mark.parametrize(
@@ -193,8 +193,8 @@ def test_the_name_of_a_secret_or_a_key_is_no_copy_of_the_same_words(value, is_hi
         {"env": [{"name": "SECRET_NAME", "value": value}]},
     ]
     for spec in places:
-        assert bool(Findings(thing(**spec)).among(known).fields) == is_hidden, spec
-    assert Findings(config_map(data={"key": value})).among(known).fields
+        assert bool(Findings(thing(**spec)).with_known(known).fields) == is_hidden, spec
+    assert Findings(config_map(data={"key": value})).with_known(known).fields
 
 
 @pytest.mark.parametrize(
@@ -208,7 +208,7 @@ def test_the_name_of_a_secret_or_a_key_is_no_copy_of_the_same_words(value, is_hi
 )
 def test_a_copy_beside_a_name_or_among_ciphertext_is_hidden(around):
     known = known_values([Findings(secret(stringData={"password": P}))])
-    assert mask_object(Findings(around(P)).among(known)) == around(R)
+    assert mask_object(Findings(around(P)).with_known(known)) == around(R)
 
 
 @pytest.mark.parametrize(
@@ -252,7 +252,7 @@ def test_checksums_and_merge_keys_are_hidden_in_output_and_kept_in_the_record():
 
 def test_an_object_that_has_lost_a_value_gets_the_marker_even_if_only_its_record_had_one():
     recorded = json.dumps(config_map(data={"a": f"user = a\npassword = {P}"}))
-    masked = mask_for_good(Findings(config_map(annotations={RECORD: recorded})))
+    masked = mask_and_mark(Findings(config_map(annotations={RECORD: recorded})))
     assert masked["metadata"]["creationTimestamp"] == MARKER
     assert json.loads(masked["metadata"]["annotations"][RECORD])["data"] == {
         "a": f"user = a\npassword = {R}"
