@@ -123,7 +123,7 @@ class ApplySet:
         return scope.places(each for each in catalog.resources if each.group_kind in scope.kinds)
 
     def update(self, *, adding: Scope, dropping: Scope = _NOTHING) -> tuple[Scope, Scope]:
-        """Changes the scope that the live parent lists. Returns the old scope and the new one."""
+        """Changes the scope in the live parent's annotations. Returns the old and the new scope."""
 
         def attempt(live: Object | None) -> tuple[Scope, Scope]:
             before = self._scope_of(live)
@@ -182,7 +182,7 @@ class ApplySet:
         self._session.client.apply(self.parent, body, WriteOptions("kubectl-applyset"), force=True)
 
     def _scope_of(self, parent: Object | None) -> Scope:
-        """The scope that a parent lists. Fails if the object is not this ApplySet's parent."""
+        """The scope in a parent's annotations. Raises InputError if it is not this set's parent."""
         if parent is None:
             return self._home
         listed = annotations(parent)

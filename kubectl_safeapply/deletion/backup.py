@@ -1,7 +1,7 @@
 """The temporary Secret that holds an object while `--force` deletes it and creates it again.
 
 Its name is derived from the object's, so the next run finds it. Until it is deleted, the new object
-has an annotation, the *mark*, without which no run looks for the backup of an unchanged object.
+has an annotation, the *mark*. A run looks for an unchanged object's backup only if it has the mark.
 See docs/reference/formats.md.
 """
 
@@ -144,7 +144,7 @@ class Backups:
         return None
 
     def _listed_in(self, namespace: str) -> set[str] | None:
-        """Returns the names of a namespace's backups, or None if each needs a `get` of its own."""
+        """Returns the names of a namespace's backups, or None if they were not listed."""
         with self._locks.setdefault(namespace, threading.Lock()):
             if namespace not in self._names_in:
                 self._names_in[namespace] = None
@@ -175,7 +175,7 @@ class Backup:
         return str(backup_address(self._ref).ref)
 
     def look_up(self) -> Object | None:
-        """Returns the backed-up object, if an earlier run left a backup."""
+        """Returns the object in an earlier run's backup, or None. A damaged backup raises."""
         self._secret = self._backups.find(self._ref)
         if self._secret is None:
             return None
@@ -208,10 +208,10 @@ class Backup:
         return with_annotation(obj, _MARK, self.name if self.exists else None)
 
     def release(self, state: ConditionalWriter, amend: Callable[[Object], Object]) -> None:
-        """Deletes the backup and then the mark. `amend` is a last edit to the object before that.
+        """Marks the object, deletes the backup, and then removes the mark.
 
-        The mark is set first. This write makes the conditional delete fail in any other run that is
-        about to recreate the object and relies on this backup.
+        `amend` is an edit to send along with the mark. That write makes the conditional delete fail
+        in any other run that is about to recreate the object and relies on this backup.
         """
         if self._write.dry_run or is_being_deleted(state.live or {}):
             return

@@ -1,7 +1,4 @@
-"""Deleting a user's object, but only in a state that its guards have checked.
-
-A guard is a function that returns its reason to spare (not delete) an object, or None.
-"""
+"""Deleting a user's object, but only in a state that its guards (see `Guard`) have checked."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
@@ -33,6 +30,7 @@ class Case(NamedTuple):
     going: Collection[ObjectRef] = ()  # what this run has deleted, or is about to
 
 
+# A guard returns its reason to spare (not delete) an object, or None if it has no objection.
 Guard = Callable[[Object, Case], str | None]
 
 
@@ -50,7 +48,10 @@ def reason_to_spare(obj: Object, guards: Sequence[Guard], case: Case) -> Spared 
 def delete_unless_spared(
     address: Address, obj: Object, guards: Sequence[Guard], case: Case
 ) -> Spared | None:
-    """Deletes an object, or returns why it is spared. After a conflict, the guards run again."""
+    """Returns why a guard spares the object. Otherwise deletes it, if it is there, and gives None.
+
+    After a conflict, the guards run again on the new state. A dry run only predicts the result.
+    """
     client, options = case.context.session.client, case.context.options
 
     def attempt(now: Object | None) -> Spared | None:

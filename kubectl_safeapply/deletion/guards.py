@@ -1,4 +1,4 @@
-"""The guards that `--prune` and `delete` ask, each with one reason not to delete an object."""
+"""The guards of `--prune` and `delete`. Each returns its reason to spare an object, or None."""
 
 from collections.abc import Sequence
 
@@ -83,7 +83,7 @@ def _is_marked_to_keep(argo_action: str) -> Guard:
     """Returns a guard that spares objects marked to be kept. `argo_action` is Prune or Delete."""
 
     def guard(obj: Object, case: Case) -> str | None:
-        # Consult the rules file too: an object that has left the input can't get its annotation.
+        # Check the rules file too: its `keep` is not written to an object that has left the input.
         is_kept = asks_to_be_kept(case.context.options.knowledge.annotated(obj))
         mark = KEEP if is_kept else mark_to_keep(obj, [argo_action])
         return mark and f"it is marked {mark}"
@@ -92,7 +92,7 @@ def _is_marked_to_keep(argo_action: str) -> Guard:
 
 
 def _has_an_owner(obj: Object, _case: Case) -> str | None:
-    """Spares an object that has a controller, or an owner that its manifest did not name."""
+    """Returns a reason if it has a controller, or an owner that its manifest lacks. Else None."""
     # Many operators own objects without setting `controller`.
     declared = owner_references(read_record(obj) or {})
     for owner in owner_references(obj):
@@ -102,7 +102,10 @@ def _has_an_owner(obj: Object, _case: Case) -> str | None:
 
 
 def owns_what_stays(marks: Sequence[Guard]) -> Guard:
-    """Returns a guard that spares the owner of a needed object, or of one that `marks` spare."""
+    """Returns a guard that spares an owner whose delete would cascade to an object that must stay.
+
+    That is one in the input, in use, of a protected kind, or spared by a guard in `marks`.
+    """
 
     def why_it_stays(owned: Object, case: Case) -> str | None:
         ref, controller = ObjectRef.of(owned), controller_of(owned)
@@ -136,7 +139,7 @@ def _is_of_a_protected_kind(obj: Object, case: Case) -> str | None:
 
 
 def takes_its_claims(obj: Object, case: Case) -> str | None:
-    """Spares a StatefulSet whose retention policy would delete its PersistentVolumeClaims."""
+    """Returns a reason if a StatefulSet's delete would also delete its PVCs unasked, else None."""
     ref, (session, options, _) = ObjectRef.of(obj), case.context
     is_asked_for = CLAIM in case.unlocked or options.deletion.cascade == "orphan"
     if ref.group_kind != STATEFUL_SET or is_asked_for:
@@ -153,7 +156,7 @@ def takes_its_claims(obj: Object, case: Case) -> str | None:
 
 
 def _holds_what_stays(obj: Object, case: Case) -> str | None:
-    """Spares a Namespace or a CRD if one of its objects is in the input, or is spared."""
+    """Returns a reason if a Namespace or CRD has an input object or a spared one, or else None."""
     ref = ObjectRef.of(obj)
     if ref.group_kind not in (NAMESPACE, CRD):
         return None

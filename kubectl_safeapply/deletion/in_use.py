@@ -13,12 +13,15 @@ from kubectl_safeapply.kube.workloads import WORKLOADS, workload_of
 
 
 def is_needed(obj: Object, case: Case) -> str | None:
-    """Spares an object that any remaining object uses, even a pod that is being replaced."""
+    """Returns a reason if the object is in use, even by a pod being replaced, or else None."""
     return _in_use_by(case.ties.users_of(ObjectRef.of(obj), case.going))
 
 
 def is_still_used(obj: Object, case: Case) -> str | None:
-    """Spares an object that is in use, not counting pods that a rollout is about to replace."""
+    """Returns a reason if the object is in use, or else None.
+
+    Pods that a rollout is about to replace count only if the run has waited for that rollout.
+    """
     ref, options = ObjectRef.of(obj), case.context.options
     # A kind that can't be listed is normally skipped. But a wait may have ended too early, so after
     # a wait the pods must be checked.
@@ -39,7 +42,10 @@ def is_still_used(obj: Object, case: Case) -> str | None:
 
 
 def is_superseded(obj: Object, case: Case) -> str | None:
-    """Spares an object that only a workload's old pods use. Must run after `is_still_used`."""
+    """Returns a reason if pods that are being replaced use the object, or else None.
+
+    It must run after `is_still_used`, which spares the object for any other user.
+    """
     ref = ObjectRef.of(obj)
     users = case.ties.users_of(ref, case.going)
     if case.context.options.wait_ready:  # a dry run assumes that the wait would end those pods
@@ -62,8 +68,8 @@ def _in_use_by(users: Sequence[Object]) -> str | None:
 def was_named_by(unconfirmed: Iterable[Object]) -> Guard:
     """Returns a guard that spares each Secret and ConfigMap whose name occurs in `unconfirmed`.
 
-    Those are custom resources as they were before this run changed them. Their status does not show
-    that their controllers have seen the change, so the old data may still be in use.
+    `unconfirmed` has custom resources as they were before this run changed them. Their status does
+    not show that their controllers have seen the change, so the old data may still be in use.
     """
     # No schema says which fields refer to a Secret or ConfigMap, so every value counts.
     named_by = {
@@ -85,7 +91,10 @@ def was_named_by(unconfirmed: Iterable[Object]) -> Guard:
 
 
 def is_in_reserve(obj: Object, case: Case) -> str | None:
-    """Spares a `--move-to-secrets` Secret that an input object may need. It gets no warning."""
+    """Returns a reason if an input object may need this `--move-to-secrets` Secret, or else None.
+
+    The Secret is then spared without a warning.
+    """
     if not (source := source_of(obj)) or source not in case.in_input:
         return None
     # The source's content is unknown if the selector left it out, or sops could not decrypt it.
@@ -97,7 +106,7 @@ def is_in_reserve(obj: Object, case: Case) -> str | None:
 
 
 def source_may_need_it(obj: Object, case: Case) -> str | None:
-    """Spares a `--move-to-secrets` Secret that its workload or an old revision may still need."""
+    """Returns a reason if a workload or its revisions may need its move's Secret, or else None."""
     try:
         return _why_source_needs_it(obj, case)
     except ApiError as error:

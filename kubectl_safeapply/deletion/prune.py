@@ -64,7 +64,7 @@ class Leftovers(NamedTuple):
     spans_namespaces: bool
 
     def unspared(self, written: Mapping[ObjectRef, Object]) -> Collection[ObjectRef]:
-        """The candidates that the guards would allow to be deleted."""
+        """Predicts which candidates the guards will allow to be deleted. Deletes nothing."""
         return self._case(written, PRUNE).going
 
     def delete(self, written: Mapping[ObjectRef, Object], last: Guard) -> Iterator[Removal]:
@@ -119,7 +119,7 @@ class Prune:
         return found._replace(candidates=list(map(with_content, found.candidates)))
 
     def look_again(self, first: Leftovers, targets: Sequence[Target]) -> Leftovers:
-        """Lists the leftovers again. Only the candidates of `first` can still be candidates."""
+        """Lists the leftovers again. An object is a candidate only if it was one in `first`."""
         now, earlier = self._list(targets), {each.address.ref: each for each in first.candidates}
         candidates, others = [], dict(now.others)
         for address, state, *_ in now.candidates:
@@ -134,7 +134,7 @@ class Prune:
     def narrow_the_set(
         self, targets: Sequence[Target], found: Leftovers, removals: Iterable[Removal]
     ) -> None:
-        """Removes the kinds and namespaces that have no members left from the ApplySet's parent."""
+        """Drops from the ApplySet's parent each kind and namespace that has no members left."""
         if not (members := self._set):
             return
         spared = (each.ref for each in removals if not each.is_deleted)
@@ -162,7 +162,7 @@ class Prune:
         return self._set.scope.joined(in_use) if self._set else in_use
 
     def _list(self, targets: Sequence[Target]) -> Leftovers:
-        """Lists the metadata of all objects in scope. If any list fails, nothing is pruned."""
+        """Lists the metadata of all objects in scope. Raises ObjectError if a request fails."""
         scope = self._scope(targets)
         try:
             places = self._places(scope)

@@ -49,7 +49,7 @@ class Removal(NamedTuple):
     """The outcome for one candidate: it was deleted, it was spared, or the delete failed."""
 
     candidate: Candidate
-    spared: Spared | None = None  # its `why` is the full warning, with the object's name
+    spared: Spared | None = None  # its `why` is the full warning, including the object's name
     error: str | None = None
 
     @property
@@ -91,7 +91,10 @@ def allowed_resources(context: Context) -> list[Resource]:
 def list_selected(
     context: Context, places: Iterable[Place], selector: str
 ) -> tuple[Listed, list[Address]]:
-    """Returns the matching objects, and the places that a `diff --read-only` may not list."""
+    """Returns the matching objects, and the places that a `diff --read-only` is forbidden to list.
+
+    Other failed requests raise ObjectError. An object that exists only in a backup is included.
+    """
     options, listed, unseen = context.options, Listed(), []
     # Pass on deprecation warnings only for types that the user named.
     warns = options.prune and bool(options.prune_allowlist)
@@ -117,7 +120,7 @@ def list_selected(
 
 
 def each_once(listed: Listed) -> Listed:
-    """Keeps one entry for each uid, as two API groups can serve the same object."""
+    """Keeps one entry for each uid, because two API groups can serve the same object."""
     return dict({metadata(obj)["uid"]: (address, obj) for address, obj in listed.items()}.values())
 
 

@@ -30,7 +30,7 @@ class NoSuchSetError(ObjectError):
 
 
 class Teardown:
-    """Deletes an ApplySet. Calls `report` with each result at once, as a run can take minutes."""
+    """Deletes an ApplySet. That can take minutes, so `report` gets each result when it is known."""
 
     def __init__(self, context: Context, report: Callable[[Result], None]) -> None:
         self._context = context
@@ -84,7 +84,10 @@ class Teardown:
             )
 
     def _delete_parent(self) -> Listed:
-        """Deletes the parent. If members were added meanwhile, recreates it and returns them."""
+        """Deletes the parent and returns `{}`, or else the members that were added meanwhile.
+
+        In that case it creates the parent again. A guard may also spare the parent.
+        """
         self._delete({self._set.parent: self._set.live_parent or {}}, PARENT)
         if self._context.options.dry_run:
             return {}
@@ -105,7 +108,7 @@ class Teardown:
         return {address: obj for address, obj in listed.items() if uid_of(obj) not in self._deleted}
 
     def _list_members(self) -> Listed:
-        """Lists the set's members, and gives the guards new `Ties` that know them."""
+        """Lists the set's members, and rebuilds the guards' `Ties` from that listing."""
         members = self._set
         listed, _ = list_selected(self._context, members.places(members.scope), members.selector)
         ties = Ties(self._context, {}, {members.parent: members.live_parent or {}, **listed})

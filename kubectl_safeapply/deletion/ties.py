@@ -58,8 +58,8 @@ class Ties:
     """Finds the users and the owned objects of an object that may be deleted. Thread-safe.
 
     `written` has the input's objects as they will be after the run, and `listed` the objects in the
-    scope of a prune or teardown. Other lists are made on first use, and cached. A kind that the
-    user may not list is skipped. Any other failed read raises ObjectError.
+    scope of a prune or teardown. Other objects are requested on first use, and cached. A kind that
+    the user is forbidden to list is skipped. Any other failed read raises ObjectError.
     """
 
     def __init__(
@@ -76,7 +76,7 @@ class Ties:
         self._left_out: set[str] = set()
 
     def users_of(self, used: ObjectRef, going: Collection[ObjectRef]) -> list[Object]:
-        """The objects that need `used`, except those that deleting `going` would remove."""
+        """The objects that need `used` and will outlive `going`, the objects being deleted."""
         if used.group_kind not in USABLE_KINDS:
             return []
         # A cluster-scoped object's reference may lack a namespace. It then counts in all of them.
@@ -90,13 +90,13 @@ class Ties:
     def revisions_naming(
         self, used: ObjectRef, workload: ObjectRef, going: Collection[ObjectRef]
     ) -> list[Object]:
-        """The workload's remaining revisions that refer to `used`. A failed list is raised."""
+        """The revisions that name `used` and outlive `going`. A failed request raises ApiError."""
         kind = REPLICA_SET if workload.group_kind == DEPLOYMENT else REVISION
         revisions = self.users.of(used, [kind]) if workload.group_kind in RESTARTABLE else []
         return [each for each in revisions if not self._will_be_deleted(each, going)]
 
     def replacer_of(self, user: Object, used: ObjectRef) -> ObjectRef | None:
-        """The input's workload that is replacing `user` with pods that no longer need `used`."""
+        """The input's workload that is replacing `user` with pods not needing `used`, or None."""
         makers = {workload_of(user), *map(ObjectRef.of, self._owners.ancestors_of(user))}
         replacers = (
             ref
@@ -204,7 +204,7 @@ class Ties:
 
 
 def _needs(user: Object, used: ObjectRef) -> bool:
-    """Whether `user` depends on `used`. An optional reference counts only while pods exist."""
+    """Whether `user` depends on `used`. An optional reference counts only if `user` has pods."""
     # Check the workload's status too: a list of pods can miss both an old pod and its replacement.
     status = as_map(user.get("status"))
     counts_pods = status.get("replicas") or status.get("currentNumberScheduled")

@@ -40,7 +40,7 @@ class EarlierMoves:
             self.live[address] = self._by_ref[address.ref] = obj
 
     def get(self, ref: ObjectRef) -> Object:
-        """Returns the live object, or `{}` if it does not exist or reading it is forbidden."""
+        """Returns the live object, or `{}` if it is missing or forbidden. Other errors raise."""
         if ref.group_kind in DATA_KINDS and ref not in self._by_ref:
             self.read([ref])
         if (refusal := self.refusal(ref)) and refusal.code != 403:
@@ -76,7 +76,7 @@ class EarlierMoves:
 
 @contextlib.contextmanager
 def unless_forbidden() -> Iterator[None]:
-    """Skips a check that the role has no right to make. Any other refusal is an error."""
+    """Ends the block quietly on a 403. Any other ApiError is raised as an ObjectError."""
     try:
         yield
     except ApiError as error:

@@ -23,11 +23,11 @@ _WAS_MOVED = (
 def refusing_to_move_back(
     context: Context, targets: Sequence[Target], live: LiveObjects
 ) -> list[Target]:
-    """Returns the targets, with those marked to fail that would undo an earlier move."""
+    """Returns all the targets. Each one that would undo an earlier move is marked to fail."""
     if context.options.move_to_secrets is not None:
         return list(targets)
     states = {address.ref: as_map(obj) for address, obj in live.items()}
-    # Most ConfigMaps are unchanged and hold no credential. Save the request for their Secrets.
+    # Most ConfigMaps are unchanged and hold no credential. Skip reading a Secret for those.
     config_maps = {
         each.ref
         for each in targets
@@ -53,7 +53,7 @@ def refusing_to_move_back(
             refused[ref] = str(error)
 
     def checked(target: Target) -> Target:
-        # Also refuse a new workload that reads a refused ConfigMap, as it would get outdated data.
+        # Also refuse a new workload that reads a refused ConfigMap: it would get outdated data.
         is_new = states.get(target.ref) == {}
         refs = (target.ref, *(uses_of(target.body) if is_new else ()))
         why = next(filter(None, map(refused.get, refs)), None)
@@ -63,7 +63,7 @@ def refusing_to_move_back(
 
 
 def _drops_its_secrets(manifest: Object, live: Object) -> bool:
-    """Whether the manifest names none of the Secrets that a move gave the live workload."""
+    """Whether the live workload was moved, and the manifest names none of the move's Secrets."""
     if MOVED not in annotations(live) or MOVED in annotations(manifest):
         return False
     # An export does name them, and so does a manifest that the command `move` has rewritten.

@@ -1,4 +1,4 @@
-"""Keeps a move from running an existing Job or Pod again, as its pod spec is immutable."""
+"""Keeps a move from changing a live Job's or Pod's immutable pod spec, which would run it again."""
 
 import json
 from itertools import groupby
@@ -58,10 +58,10 @@ def with_live_rewrites(manifest: Object, live: Object) -> Object:
 
 
 def with_plain_references(unmoved: Object, manifest: Object) -> Object:
-    """Returns the live workload with its ConfigMap references in the form of the manifest's.
+    """Returns `unmoved` with its ConfigMap references written the way the manifest writes them.
 
-    An old release made pods read a ConfigMap and its Secret side by side. In `unmoved`, both
-    references name the ConfigMap, so this joins them into one.
+    `unmoved` is the live workload with its moves undone. An old release made pods read a ConfigMap
+    and its Secret side by side. Both references now name the ConfigMap, so this joins them.
     """
     changed: dict[Path, Json] = {
         (*path, "envFrom"): [source for source, _ in groupby(container["envFrom"])]

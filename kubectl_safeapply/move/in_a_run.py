@@ -40,7 +40,7 @@ def moved_targets(
     listed: Sequence[Target],
     to_be_pruned: Callable[[], Collection[ObjectRef]],
 ) -> tuple[list[Target], LiveObjects]:
-    """Returns the rewritten targets, followed by their Secrets, and the live objects it read."""
+    """Returns the run's new targets, with the move's Secrets last, and the live objects read."""
     survey = Survey(context, listed, to_be_pruned)
     move = Move(list(survey.sources.values()), survey)
     targets = _Targets(survey, move, maker)
@@ -96,8 +96,8 @@ class _Targets:
         is_frozen = survey.sources[ref].may_move and survey.is_frozen(ref)
         if is_frozen and would_be_recreated(final, live, survey.context):
             return self._keeping_live_pod(target, live)
-        # Fail if another run switches the workload to other Secrets meanwhile, as that run's prune
-        # may delete the Secrets that our template names.
+        # Fail if another run switches the workload to other Secrets meanwhile, because that run's
+        # prune may delete the Secrets that our template names.
         expected = [annotations(obj).get(MOVED) for obj in (live, final.body)]
         final = final.with_premise(
             lambda now: (
@@ -136,7 +136,7 @@ class _Targets:
             raise InputError(target.message(f"{why}; {advice} {MOVED_FROM}={ref}"))
         if ref.group_kind != CONFIG_MAP:
             refuse_fresh_start(survey.sources[ref], body, earlier, survey.context)
-            # A numbered Secret never changes its data, not even with --force.
+            # A workload's Secret keeps its data, even with --force. New data gets a new number.
             return self._maker.made_for(target, body | {"immutable": True}).with_premise(
                 lambda now: _HAS_CHANGED if now and data_of(now) != body["data"] else None
             )
@@ -152,7 +152,7 @@ class _Targets:
         if earlier.is_moved(ref):
             return self._maker.made_for(target, body)
         # If only the live ConfigMap has another tool's mark to keep it, give the Secret our `keep`.
-        # Later applies preserve that annotation, but would drop a copy of the other mark.
+        # Later applies preserve `keep`, but would drop a copy of that tool's mark.
         is_marked = KEEP in annotations(body) or mark_to_keep(target.body)
         if not is_marked and mark_to_keep(survey.merged(target)):
             body = with_annotation(body, KEEP, "true")
@@ -163,9 +163,9 @@ class _Targets:
 
 
 def _keys_to_show(config_map: Source) -> Iterator[str]:
-    """Yields the keys that a diff may show, as it needs no flag to mask their credentials.
+    """Yields the keys that a diff may show: any credential in them is detected without a flag.
 
-    Create-only keys are left out, as their live values may differ from the manifest's.
+    Create-only keys are left out, because their live values may differ from the manifest's.
     """
     obj = config_map.obj
     alone, pinned = Findings(obj).fields, paths_below(obj, create_only_pointers(obj))

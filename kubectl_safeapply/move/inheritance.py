@@ -1,7 +1,7 @@
 """Applies the protections that compare a manifest with its live object, before the move.
 
-These are create-only fields, conflicts and lost values. A plan can't check them after the move, as
-the rewritten manifest has its values in other places than the live object.
+These are create-only fields, conflicts and lost values. A plan can't check them after the move,
+because the rewritten manifest has its values in other places than the live object.
 """
 
 from collections.abc import Iterator
@@ -79,7 +79,10 @@ def _own_secret(workload: ObjectRef, reference: Json) -> ObjectRef | None:
 
 
 def with_inherited_values(target: Target, earlier: EarlierMoves, options: ApplyOptions) -> Target:
-    """Returns the target with its live create-only values, and its moved fields as sensitive."""
+    """Returns the target with its live create-only values, and its moved fields marked sensitive.
+
+    Raises InputError for a blank moved variable, or a create-only value that is in conflict.
+    """
     if not (current := unmoved(target.body, earlier)):
         return target
     protected = target.annotated(inherited_protections(target.body, current, options))
@@ -95,7 +98,7 @@ def with_inherited_values(target: Target, earlier: EarlierMoves, options: ApplyO
         if earlier.is_moved(target.ref):
             _refuse_conflicting_values(target, current, earlier)
     target = target.with_live_values(pointers, current)
-    # The flag that named a moved field may be missing from this run. So the field stays sensitive
+    # This run may lack the --sensitive flag that named a moved field. So the field stays sensitive
     # until it is annotated as public.
     public = paths_below(target.body, annotated_pointers(target.body, PUBLIC))
     paths = set(_moved_before(target, earlier)) - public - target.findings.fields.keys()
@@ -107,7 +110,7 @@ def with_inherited_values(target: Target, earlier: EarlierMoves, options: ApplyO
 
 
 def _refuse_conflicting_values(config_map: Target, held: Object, earlier: EarlierMoves) -> None:
-    """Refuses a ConfigMap that is still read, if its Secret has another create-only value.
+    """Refuses a ConfigMap in use if a create-only value differs in `held`, its Secret's content.
 
     After a failed run or a `kubectl rollout undo`, someone may have rotated the ConfigMap's value.
     """
@@ -148,8 +151,8 @@ def _moved_before(target: Target, earlier: EarlierMoves) -> Iterator[Path]:
 def credentials_of(target: Target, live: Object) -> Fields:
     """Returns the fields to move, including those hidden in the live last-applied annotation."""
     known = target.findings.with_clues_from(live)
-    # That annotation can hide more than the user named. So don't add an unchanged field that an
-    # earlier move has left in place.
+    # The last-applied annotation can hide more fields than the user named. So don't add an
+    # unchanged field that an earlier move has left in place.
     has_moved = MOVED in annotations(live)
     remembered = {
         path: found
@@ -160,7 +163,7 @@ def credentials_of(target: Target, live: Object) -> Fields:
 
 
 def with_keys_of_its_secret(export: Target, secret: Object) -> Target:
-    """Returns an exported ConfigMap with the keys added that only its Secret has.
+    """Returns an exported ConfigMap plus the keys that only its Secret has.
 
     An export may be outdated, so this refuses one that would change a value in the Secret.
     """
@@ -182,7 +185,7 @@ def _with_keys_of(held: Object, config_map: Object) -> Object:
 
 
 def why_apply_would_fail(config_map: Target, live: Object, options: ApplyOptions) -> str | None:
-    """Returns why applying the ConfigMap would fail, as the reason to refuse its new Secret."""
+    """Returns why applying the ConfigMap would fail, as a reason to refuse its Secret, or None."""
     try:
         plan = unsealed_plan(config_map, live or None, options)
         refuse_conflicts(plan, options)
@@ -216,7 +219,7 @@ def refuse_fresh_start(
 
 
 def refuse_helm_changes(target: Target, earlier: EarlierMoves, options: ApplyOptions) -> None:
-    """Refuses to change a credential that Helm installed, as a run with no move would."""
+    """Refuses to change a credential that Helm installed, just like a run without a move."""
     if not helms_release(earlier.get(target.ref), options):
         return
     current = unmoved(target.body, earlier)

@@ -181,7 +181,10 @@ def restored(container: Object, value_of: Callable[[Json], str | None], manifest
 
 
 def moved_before(container: Object, old: Object, is_ours: Callable[[Json], bool]) -> list[Path]:
-    """Returns the container's fields whose whole value `old` reads from a Secret made by a move."""
+    """Returns the container's fields whose whole value came from a move's Secret in `old`.
+
+    `old` is a previous version of the container. `is_ours` tells if a move made a `secretKeyRef`.
+    """
     env = list(map(as_map, as_list(old.get("env"))))
     ours = {e.get("name") for e in env if is_ours(get_at(e, ("valueFrom", "secretKeyRef")))}
     paths: list[Path] = [

@@ -24,7 +24,10 @@ from kubectl_safeapply.secrecy.mask.objects import Revealed, reveal
 def moved_manifests(
     manifests: Sequence[Manifest], knowledge: Knowledge, warn: Callable[[str], None], strict: bool
 ) -> list[Revealed]:
-    """Returns the new manifests. Each Secret replaces its ConfigMap, or precedes its workload."""
+    """Returns the new manifests. Each Secret replaces its ConfigMap, or precedes its workload.
+
+    A credential that can't be moved gets a warning. If `strict` is set, it raises InputError.
+    """
     given = {ObjectRef.of(each.body): each for each in manifests}
     if not manifests or len(given) < len(manifests):
         raise InputError("move needs at least one object, and each object only once")

@@ -43,7 +43,7 @@ class Mentions:
                     self._by_name.setdefault(name, {}).setdefault(space, ref)
 
     def of(self, config_map: ObjectRef) -> ObjectRef | None:
-        """Returns the first object that names the ConfigMap. An empty namespace matches any."""
+        """Returns the first object that names the ConfigMap, or None. Namespace "" matches any."""
         found, namespace = self._by_name.get(config_map.name, {}), config_map.namespace
         in_reach = (
             ref for space, ref in found.items() if not namespace or space in ("", namespace)
@@ -79,7 +79,7 @@ def _words_around(obj: Object, path: Path) -> str:
 
 
 def sign_of_controller(config_map: Object, readers: Sequence[Object]) -> str | None:
-    """Returns a reason to keep the ConfigMap, if a label or annotation hints at a controller."""
+    """Returns why a label or annotation suggests that a controller reads the ConfigMap, or None."""
     templates = (get_at(each, (pod_spec_path(each) or ())[:-1]) for each in readers)
     shared = {name for each in (*readers, *templates) for name in _metadata_keys(as_map(each))}
     if _RELOADS_CONFIG_MAPS in shared:

@@ -64,11 +64,11 @@ class Facts:
         return False
 
     def why_still_needed(self, config_map: Source, readers: Sequence[Object]) -> str | None:
-        """Returns why anything but `readers`, the input's workloads, may need the ConfigMap."""
+        """Returns why something besides the input's `readers` may need the ConfigMap, or None."""
         return sign_of_controller(config_map.obj, readers)
 
     def why_old_pods_need(self, config_map: Source, readers: Sequence[Object]) -> str | None:
-        """Returns why pods that no rollout will replace need the ConfigMap's new data."""
+        """Returns why pods that no rollout will replace need the ConfigMap's new data, or None."""
         return None
 
     def name_for(self, workload: ObjectRef, data: Object) -> str:
@@ -81,17 +81,17 @@ class Move:
 
     def __init__(self, sources: Sequence[Source], facts: Facts) -> None:
         self.workloads: dict[ObjectRef, Object] = {}  # only the rewritten ones
-        self.secrets: dict[ObjectRef, Object] = {}  # by their workload or ConfigMap
+        self.secrets: dict[ObjectRef, Object] = {}  # keyed by their workload or ConfigMap
         self.replaced: set[ObjectRef] = set()  # the ConfigMaps that leave the input
         self.left: list[Remark] = []  # the credentials that stay, each with its reason
-        self.readers: dict[ObjectRef, list[Source]] = {}  # by ConfigMap
+        self.readers: dict[ObjectRef, list[Source]] = {}  # keyed by the ConfigMap that they read
         self._facts = facts
         for source in sources:
             for ref in config_maps_read_by(source.obj):
                 self.readers.setdefault(ref, []).append(source)
         given = [each for each in sources if each.ref.group_kind == CONFIG_MAP]
         due = {each.ref: each for each in given if each.found or facts.is_moved(each.ref)}
-        # Rewrite the references first, so that only those which can't be rewritten count.
+        # Rewrite the references first, so that `Mentions` sees only those that can't be rewritten.
         rest = (reading_moved(source, due) for source in sources)
         self._mentions = Mentions(rest, due)
         # The ConfigMaps whose readers get the Secret. It starts with those outside the input that
@@ -164,7 +164,7 @@ class Move:
             self.workloads[source.ref] = obj
 
     def _by_container(self, source: Source) -> dict[Path, Fields]:
-        """Returns the movable credentials by their container's path. The others go into `left`."""
+        """Returns the movable credentials, keyed by container path. Adds the rest to `left`."""
         by_container: dict[Path, Fields] = {}
         containers, depth = containers_in(source.obj), len(pod_spec_path(source.obj) or ()) + 2
         clues, create_only = source.findings.clues, create_only_pointers(source.obj)
@@ -177,7 +177,7 @@ class Move:
             if path in unknown:
                 why = _IS_CREATE_ONLY
             if by_index and inner[:1] == ("env",):
-                # Move the whole value, as adding a variable would shift a pointer like `/env/0`.
+                # Move the whole value: adding a variable would shift a pointer like `/env/0`.
                 why = why or (_WOULD_SHIFT if "$(" in str(get_at(source.obj, path)) else None)
                 found = found._replace(spans=())
             if why:
@@ -187,7 +187,7 @@ class Move:
         return by_container
 
     def hash_warnings(self, config_map: ObjectRef) -> Iterator[Remark]:
-        """Warns of each visible hash of a moved ConfigMap, as it lets viewers test guesses."""
+        """Yields a warning for each visible hash of a moved ConfigMap: viewers can test guesses."""
         risk = "with which a viewer can check guesses of the moved credentials"
         if name_before_hash(config_map.name):
             yield Remark(config_map, (), f"its name ends in a hash of its data, {risk}")

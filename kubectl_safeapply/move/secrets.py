@@ -74,5 +74,5 @@ def with_tool_annotations(source: Object, secret: Object) -> Object:
         name: text for name, text in annotations(source).items() if re.fullmatch(_COPIED, name)
     }
     if ObjectRef.of(source).group_kind != CONFIG_MAP:
-        marks = without(marks, [PUBLIC, SENSITIVE])  # their pointers lead into the workload
+        marks = without(marks, [PUBLIC, SENSITIVE])  # these two point at the workload's fields
     return with_metadata(secret, annotations=annotations(secret) | marks) if marks else secret

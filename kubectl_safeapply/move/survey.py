@@ -125,7 +125,7 @@ class Survey(Facts):
         return Source(body, target.findings, credentials_of(target, earlier.get(ref)), may_move)
 
     def _is_frozen(self, ref: ObjectRef) -> bool:
-        """Whether the object is a live Job or Pod whose manifest needs no recreation by itself."""
+        """Whether the object is a live Job or Pod that a run without a move would not recreate."""
         if ref.group_kind not in (JOB, POD) or not self.earlier.get(ref):
             return False
         target = self.prepared[ref]
@@ -133,9 +133,11 @@ class Survey(Facts):
         return not would_be_recreated(target, live, self.context)
 
     def _after_the_run(self, workload: Object) -> Object:
-        """Returns a live workload as it would be after moving every candidate ConfigMap.
+        """Predicts a live workload after the move of every candidate ConfigMap, for `Mentions`.
 
-        The result is `{}` if the workload is pruned, or reads all of their Secrets already.
+        It is unchanged if it reads no candidate, or this run can't rewrite it. But a reader gives
+        `{}`, and so keeps no ConfigMap from moving, if it will be pruned, if its apply would fail,
+        or if it is a frozen Job or Pod that also reads the Secret of each candidate that it reads.
         """
         ref, moved = ObjectRef.of(workload), self._candidates
         read = config_maps_read_by(workload) & moved
@@ -225,8 +227,8 @@ class Survey(Facts):
     def name_for(self, workload: ObjectRef, data: Object) -> str:
         """Returns the name of the numbered Secret that is to hold the workload's literals.
 
-        That is the live template's Secret if it has this data. Otherwise it is the next higher one
-        that is free, or that a failed run has left with this data.
+        That is the Secret that the live pod template names, if it holds `data`. Otherwise it is the
+        next higher number that is free, or whose Secret a failed run has left holding `data`.
         """
         named = numbers_in(self.earlier.get(workload))
 

@@ -45,8 +45,8 @@ _BY_HAND = "use `kubectl delete` if it can go"
 def delete_old_revisions(
     context: Context, census: Census, report: Callable[[Rewrite], None]
 ) -> None:
-    """Deletes the old revisions in which `census` found a credential, and reports each at once."""
-    # Read owners that are outside the selection too, as they may mark a field as public.
+    """Deletes each old revision in which `census` found a credential, unless a guard spares it."""
+    # Read owners that are outside the selection too, because they may mark a field as public.
     owners = (ref for ref in census.unread_owners() if ref.group_kind in RESTARTABLE)
     addresses = (WORKLOADS[ref.group_kind].resource.address(*ref[2:]) for ref in owners)
     for owner in get_all(context.session, addresses).values():
@@ -92,7 +92,7 @@ def _has_pods(revision: Object, case: Case) -> str | None:
 
 
 def _may_still_be_needed(revision: Object, case: Case) -> str | None:
-    """Spares a revision unless its workload has moved on from it. Reads the workload each time."""
+    """Returns why to spare the revision, or None if a fresh read of its workload shows it's old."""
     controller = controller_of(revision)
     if not controller or controller.ref.group_kind not in RESTARTABLE:
         return f"no Deployment, StatefulSet or DaemonSet says that it is old; {_BY_HAND}"

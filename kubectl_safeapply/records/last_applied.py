@@ -132,7 +132,7 @@ class Viewer:
 
 
 def _with_recorded_identity(obj: Object) -> Object:
-    """Fills in a missing kind or namespace from the record, as exported metadata may lack them."""
+    """Fills in the kind and namespace from the record, if the exported object lacks them."""
     record = read_record(obj) or {}
     if obj["kind"] in ("", "PartialObjectMetadata") and isinstance(record.get("kind"), str):
         obj = obj | {"apiVersion": str(record.get("apiVersion")), "kind": record["kind"]}
@@ -223,7 +223,7 @@ def _new_record(target: Target, live: Object, *, sealing: Sealing, create: bool)
 
 
 def _check_may_have_record(live: Object, *, is_sensitive: bool, create: bool) -> str | None:
-    """Fails if the object must not get a record. Otherwise returns a warning, if one is due."""
+    """Raises ObjectError if the object must not get a record. Else returns a warning, or None."""
     if is_applied_by(live, SERVER_SIDE_MANAGER):
         raise ObjectError(
             "it is applied server-side, which keeps no record; "

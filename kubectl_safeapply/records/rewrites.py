@@ -47,7 +47,10 @@ _WOULD_BE_REFILLED = (
 def scrub_cluster(
     context: Context, selection: Selection, report: Callable[[Rewrite], None], *, history: bool
 ) -> Coverage:
-    """Strips the records that expose values, and reports other annotations that do."""
+    """Strips records and masks change-causes that expose values. Warns of other annotations.
+
+    If `history` is set, it also deletes the old revisions that hold a credential.
+    """
     session, options, listener = context
     scan, census = Scan(session, selection, listener), Census(options.knowledge)
     findings_in = live_findings(session, options.knowledge)
@@ -85,7 +88,7 @@ def _scrubbed(findings: Findings, sealing: Sealing) -> RecordEdit:
     exposed = leaks.pop(RECORD, None)
     cause = None
     if leaks.pop(CHANGE_CAUSE, None):
-        # Only people read the change-cause, so masking it is safe. Programs may read the others.
+        # Only people read the change-cause, so it can be masked. Programs read other annotations.
         cause = annotations(mask_object(findings))[CHANGE_CAUSE]
     left = [_why_left(name, shown) for name, shown in leaks.items()]
 
@@ -118,7 +121,10 @@ def _why_left(annotation: str, shown: dict[Path, Sensitive]) -> str:
 
 
 def _sealed_if_due(stripped: Object, old: Object, live: Object, sealing: Sealing) -> SealedIfDue:
-    """The record to replace `old`: `stripped`, plus an envelope if one is asked for or existed."""
+    """The record to replace `old`, and any warning: `stripped`, sealed if asked or if `old` was.
+
+    It is never sealed under `--secrets strip`, or if `old` is a copy or has lost values already.
+    """
     if sealing.mode == "strip" or not is_own_record(old, live):
         return SealedIfDue(stripped)
     ref, recorded = ObjectRef.of(live), old
@@ -196,7 +202,7 @@ def _rewrite_all(
     progress: Callable[[int, int], None],
     report: Callable[[Rewrite], None],
 ) -> None:
-    """Rewrites records in parallel. Reports each at once, in case the run is interrupted."""
+    """Rewrites records in parallel. Reports each when it is done, in case of an interrupt."""
     finished: list[Address] = []
 
     def rewrite(address: Address) -> None:

@@ -60,7 +60,7 @@ def write_record(
             target = with_annotation(target, CHANGE_CAUSE, new.change_cause)
         if dry_run == "client":
             return Written(target, new, changed=True)
-        # Keep the record's manager: kubectl's switch to server-side apply takes over its fields.
+        # Write as the record's manager: `kubectl apply --server-side` takes over that one's fields.
         owner = record_owner(live)
         name = manager or (owner.manager if owner else CLIENT_SIDE_MANAGER)
         sent.append((live, new))

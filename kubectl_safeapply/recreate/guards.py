@@ -1,4 +1,4 @@
-"""The guards that stop `--force` from deleting an object. Each reason follows "but --force"."""
+"""The guards of `--force`'s delete. Each returns None, or a reason to print after "but --force"."""
 
 from kubectl_safeapply.cluster.own_rights import depends_on
 from kubectl_safeapply.deletion.gate import Case
@@ -52,7 +52,7 @@ def _would_lose_what_it_owns(obj: Object, case: Case) -> str | None:
     return why and f"does not recreate it, as {why}"
 
 
-# Unlike a prune, these ignore marks to keep, owners and users, as the object is created again.
+# Unlike a prune's guards, these ignore the object's keep marks, owners and users: it comes back.
 RECREATION = (
     *(has_changed, _is_never_recreated, _would_lose_its_claims, _may_linger),
     *(_would_lose_what_it_owns, _may_give_our_rights),

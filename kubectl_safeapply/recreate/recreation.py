@@ -80,7 +80,7 @@ class Recreation:
         self._probe = without_held_addresses(replacement.new, replacement.old)
 
     def try_out(self) -> Reply:
-        """Sends the create, the backup and the delete as dry runs, and returns the new object."""
+        """Sends the create, the backup and the delete as dry runs. Returns the predicted object."""
         self._check_replacement()
         self._back_up(self._old)
         self._send_delete(self._old)
@@ -111,7 +111,7 @@ class Recreation:
         try:
             self._retry_on_quota(partial(self._client.create, self._address, self._probe, dry_run))
         except ApiError as error:
-            # AlreadyExists is a pass, as the server checks the name after validation and admission.
+            # AlreadyExists is a pass: the server checks the name after validation and admission.
             if error.reason != "AlreadyExists":
                 why = self._plan.describe(error)
                 text = f"was kept, as its replacement would be refused: {why}"
@@ -158,8 +158,8 @@ class Recreation:
             self._client.create(self._address, self._probe, self._write._replace(dry_run=True))
         except ApiError as error:
             if error.exceeds_quota:
-                # The backup took the last free place, so the replacement needs the old Secret's.
-                # Delete the backup once, to test that the quota frees a place in time.
+                # The backup filled the quota, so the replacement fits only once the old Secret's
+                # delete is counted. Delete the backup once, to test that this happens in time.
                 self._backup.discard()
                 self._turns.has_deleted = True
                 self._check_replacement()
@@ -224,7 +224,10 @@ class Recreation:
         return self._recover(why, name_is_taken=name_is_taken)
 
     def _recover(self, why: str, *, name_is_taken: bool) -> Recreated:
-        """Gets the old object's data back into the cluster. `why` tells why the create failed."""
+        """Gets the old object's data back into the cluster. `why` tells why the create failed.
+
+        Raises ObjectError if that fails, and also after restoring in place of a refused create.
+        """
         problem, present = f"was not recreated, as the delete failed: {self._why_not_deleted}", None
         for _ in polls(SECONDS_OF_PATIENCE):
             try:
@@ -271,7 +274,7 @@ class Recreation:
         return self._restore()
 
     def _finish(self, done: Recreated) -> Recreated:
-        """Gives other managers their keys' ownership back, and deletes the backup."""
+        """Hands other managers' keys back to them in managedFields, and deletes the backup."""
         keys = [at for at in self._replacement.irreplaceable if self._replacement.holds_data]
         state = ConditionalWriter(self._client, self._address, done.reply.object)
         amend = partial(with_former_owners, old=self._old, keys=keys, manager=self._write.manager)

@@ -85,7 +85,10 @@ class Replacement:
         self._may_recreate = options.force
 
     def completed(self, present: Object, backup: str) -> Object:
-        """Returns `present`, created since the delete, plus the entries only the backup has."""
+        """Returns `present`, created since the delete, plus the entries only the backup has.
+
+        Raises ObjectError if they conflict, or `present` is immutable and --force is not given.
+        """
         if is_marked(present):
             return present  # it is the earlier run's replacement
         self._refuse_conflicting_values(present, backup)
@@ -100,7 +103,7 @@ class Replacement:
         return whole
 
     def _refuse_conflicting_values(self, present: Object, backup: str) -> None:
-        """Refuses a create-only value that differs from the backup's, as either may be right."""
+        """Refuses a create-only value that differs from the backup's: either may be right."""
         pinned = paths_below(present, self.plan.target.create_only) & set(self.irreplaceable)
         if paths := [at for at in pinned if get_at(present, at) not in ("", get_at(self.new, at))]:
             raise ObjectError(
@@ -139,7 +142,7 @@ def _replacement_for(plan: Plan, live: Object, options: ApplyOptions) -> Object:
         selector = get_at(plan.target.desired, _SELECTOR)
         whole = replace_at(plan.after, {_SELECTOR: selector} if selector else {})
         return _without_stale_assignments(creatable(whole), plan.target.desired)
-    # Start from the manifest, as the live object has server-set values such as a Job's selector.
+    # Start from the manifest: the live object has server-set values such as a Job's selector.
     target = plan.target
     wanted = plan.applied if isinstance(plan, HandOver | ApplyServerSide) else target.initial
     desired = with_live_values(wanted, live, target.create_only, target.schema)
@@ -223,7 +226,7 @@ def _written_by_others(plan: Plan, options: ApplyOptions) -> Object:
 
 
 def _credentials_from(old: Object, target: Target) -> dict[Path, str]:
-    """Returns the manifest's credentials by path, with `old`'s values for the create-only ones."""
+    """Returns the manifest's credentials, keyed by path. Create-only ones get `old`'s values."""
     pointers = [*target.create_only, *create_only_pointers(old)]
     pinned = with_live_values(target.recorded, old, pointers, target.schema)
     values = {at: get_at(pinned, at) for at in target.findings.fields}
@@ -234,7 +237,7 @@ def as_trusted(held: Object, target: Target) -> Object:
     """Returns the object to restore from `held`, the copy in a backup.
 
     Anyone who can write Secrets can forge a backup. So take only a Secret or ConfigMap whole. For
-    other kinds, take the manifest with the backup's create-only credentials.
+    other kinds, take the manifest, and from the backup only its create-only credentials.
     """
     if target.ref.group_kind in DATA_KINDS:
         return held
@@ -258,7 +261,7 @@ def with_former_owners(obj: Object, old: Object, keys: Collection[Path], manager
 
 
 def with_entries_of_others(present: Object, replacement: Object, plan: Plan) -> Object:
-    """Returns `present` with what `replacement` has from outside the manifest.
+    """Returns `present` plus what `replacement` has from outside the manifest.
 
     That is other writers' keys, labels, annotations and owners, and the create-only values.
     """
@@ -267,7 +270,7 @@ def with_entries_of_others(present: Object, replacement: Object, plan: Plan) -> 
         ours = [RECORD, *as_map(get_at(target.desired, path))]
         if others := without(as_map(get_at(replacement, path)), ours):
             whole = replace_at(whole, {path: others | as_map(get_at(present, path))})
-    # Restore the old owners only if there are no new ones, as an object has at most one controller.
+    # Restore the old owners only if there are no new ones: an object has at most one controller.
     owners = metadata(replacement).get("ownerReferences")
     if owners and "ownerReferences" not in metadata(present):
         whole = with_metadata(whole, ownerReferences=owners)
@@ -288,7 +291,7 @@ def without_held_addresses(replacement: Object, live: Object) -> Object:
 
 
 def restorable(plan: Plan, live: Object) -> Object:
-    """Returns the live object fit to create again, with its last-applied annotation redacted."""
+    """Returns a copy of the live object to create again, with its record stripped or dropped."""
     old = creatable(live)
     record = read_record(live)
     if not (record and is_stripped(record)):

@@ -23,7 +23,10 @@ class Turns:
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
-        """Runs one recreation at a time, as parallel ones could together exceed a quota."""
+        """Runs one recreation at a time, because parallel ones could together exceed a quota.
+
+        Raises ObjectError if the run is stopping, or an earlier recreation failed after its delete.
+        """
         with self._turn:
             if self._missing:
                 raise ObjectError(f"was kept, as {self._missing} could not be recreated")

@@ -29,7 +29,7 @@ class Changes:
         self.by_ref: dict[ObjectRef, _DataChange] = {}
 
     def add(self, address: Address, before: Object | None, after: Object) -> None:
-        """Adds the change from `before` to `after`, with any that an earlier run left in a note."""
+        """Adds the change from `before` to `after`, plus any that an earlier run left in a note."""
         if pending := pending_after(before, after):
             earlier = pending_on(before)
             # Prefer the stored note, which has the server's time. But a dry run writes no note, so
@@ -56,7 +56,7 @@ class Changes:
     def is_outdated_in(self, pod: Object, ref: ObjectRef, *, wins_a_tie: bool) -> bool:
         """Whether the pod may still have the data that `ref` had before its change.
 
-        Times have whole seconds. With `wins_a_tie`, a pod created in the change's second is new.
+        A pod created in the same second as the change counts as outdated, unless `wins_a_tie`.
         """
         change, started = self.read_by(pod).get(ref), started_at(pod)
         if change is None or started is None or is_stamped_since(pod, change.pending.since):
@@ -67,7 +67,7 @@ class Changes:
         return created < change.written_at or (created == change.written_at and not wins_a_tie)
 
     def stamp_due(self, workload: Object) -> str | None:
-        """Returns the time of the last change that the workload reads, if a restart is due."""
+        """Returns the time of the last change that the workload reads. None: no restart is due."""
         changes = self.read_by(workload).values()
         stamp = max((change.pending.since for change in changes), default=None)
         # Clocks differ between machines, so they are compared only for an earlier run's change.

@@ -31,7 +31,7 @@ class OldPods(NamedTuple):
     changes: Changes
     replaced: Collection[ObjectRef]  # the workloads whose old pods a rollout or a prune removes
     excused: Collection[ObjectRef]  # the workloads whose pods are ignored
-    # For each workload that this run gave new pods, the data that had been changed by then.
+    # For each workload that this run gave new pods, the Secrets and ConfigMaps changed before that.
     newer_than: Mapping[ObjectRef, Collection[ObjectRef]]
 
     def that_will_stay(self) -> dict[ObjectRef, StillHeld]:
@@ -42,9 +42,9 @@ class OldPods(NamedTuple):
     def wait_for_the_last(
         self, timeout: float, note: Callable[[str], None]
     ) -> dict[ObjectRef, StillHeld]:
-        """Waits for the old pods to end, and returns a message for the data that is still in use.
+        """Waits for old pods to end. Returns a message per Secret or ConfigMap that they may hold.
 
-        Terminating pods count too. The wait stops early if nothing is replacing one of the pods.
+        Terminating pods count too. The wait ends at `timeout`, or once a pod is not being replaced.
         """
         for attempt, _ in enumerate(polls(timeout)):
             pods, unlisted = self._list()

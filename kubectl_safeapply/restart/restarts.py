@@ -1,6 +1,6 @@
 """Finds and restarts the workloads that read a changed key of a Secret or ConfigMap.
 
-This goes by what the server has stored and not by the plans, as a webhook may alter data.
+It uses what the server has stored and not the plans, because a webhook may alter data.
 """
 
 import itertools
@@ -37,10 +37,10 @@ class Restarts:
         self._workloads: dict[Address, Object] = {}
         # For each workload, the time of the last change that this run has restarted it for.
         self._restarted_for: dict[Address, str | None] = {}
-        # For each object that this run created or gave new pods, the data changed by then.
+        # For each object created or given new pods, the Secrets and ConfigMaps changed before that.
         self._newer_than: dict[ObjectRef, list[ObjectRef]] = {}
         self._left_to_the_prune: list[Object] = []
-        self._owed: set[ObjectRef] = set()  # the data whose restarts are unfinished
+        self._owed: set[ObjectRef] = set()  # Secrets and ConfigMaps whose restarts are unfinished
 
     def roll_due(self) -> Iterator[Restarted | Failed]:
         self._read_history()
@@ -54,7 +54,7 @@ class Restarts:
         return filter(None, rolled)
 
     def roll_the_rest(self, to_be_pruned: Collection[ObjectRef]) -> Iterator[Restarted | Failed]:
-        """Restarts what is due after the last wave, with `=namespace` also outside the input."""
+        """Does the restarts due after the last wave. `=namespace` adds those outside the input."""
         self._read_history()
         outside, failures = self._readers_outside()
         yield from failures
@@ -77,7 +77,8 @@ class Restarts:
     def check_before_prune(self, to_be_pruned: Collection[ObjectRef]) -> Iterator[Failed]:
         """Yields a failure for old data that pods still use, so that the prune does not run.
 
-        Pods of workloads that are about to be pruned are checked after the prune.
+        Only `=namespace` plus `--wait-ready` checks this, and a dry run only warns. Pods of
+        workloads that are about to be pruned are checked after the prune.
         """
         if self._is_namespace_wide and self._options.wait_ready and not self._history.failed():
             self._read_history()
@@ -135,7 +136,7 @@ class Restarts:
         for workload in self._left_to_the_prune:
             if ObjectRef.of(workload) not in pruned:
                 self._leave_owed(workload, "--restart-dependents=namespace")
-        # A failed workload's old pods still run, and a rollback would go back to them.
+        # A failed workload still needs its restart: its old pods run, and a rollback keeps them.
         for address, workload in self._workloads.items():
             if address.ref in failed:
                 self._owed |= self._changes.read_by(workload).keys()
@@ -143,7 +144,11 @@ class Restarts:
     def _report_old_pods(
         self, excused: Collection[ObjectRef] = (), going: Collection[ObjectRef] = ()
     ) -> Iterator[Failed]:
-        """Reports the pods with old data, as users revoke an old password if the run succeeds."""
+        """Yields a failure per Secret or ConfigMap with old pods, or only warns if we don't wait.
+
+        It is a failure because users revoke the old password once a run succeeds. Pods of the
+        workloads in `excused` are ignored. Those of `going`, the pruned ones, are expected to end.
+        """
         rolling = (at.ref for at, obj in self._workloads.items() if not what_keeps_old_pods(obj))
         old = OldPods(self._session, self._changes, {*going, *rolling}, excused, self._newer_than)
         if self._options.waits:
@@ -168,7 +173,7 @@ class Restarts:
         return None if what_keeps_old_pods(state) else Restarted(address, state)
 
     def _readers_outside(self) -> tuple[dict[Address, Object], list[Failed]]:
-        """Returns the workloads outside the input that read a changed key, and failed listings."""
+        """Returns the workloads outside the input that read a changed key, and any failures."""
         changes = self._changes.by_ref
         # The run that left a note may have had more workloads in its input than this one.
         data = [ref for ref in changes if self._is_namespace_wide or changes[ref].had_a_note]

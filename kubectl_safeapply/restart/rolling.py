@@ -30,7 +30,7 @@ def is_stamped_since(pod: Object, stamp: str) -> bool:
 
 
 def has_lost_its_restart(ours: Object, live: Object) -> bool:
-    """Whether the live workload was rolled back to before the restart that `ours` shows."""
+    """Whether `live` was rolled back to before the restart in `ours`, the state this run left."""
     stamp = _restarted_at(ours)
     if not stamp or stamp == _restarted_at(live):
         return False

@@ -41,7 +41,7 @@ def find_credentials(
     contents: bool,
     readable: bool = False,
 ) -> Audit:
-    """Audits the annotations of the objects in `source`, or with `contents` all of their fields.
+    """Audits the annotations of the objects in `source`, or all their fields if `contents` is set.
 
     `readable` audits what the user's role can read, so each Secret that it can list is a finding.
     """
@@ -96,7 +96,7 @@ def _in_annotations(findings: Findings, source: str) -> Iterator[Finding]:
 
 
 def _coverage_for_the_role(scan: Scan) -> Coverage:
-    """The scan's coverage for `--readable`: a type that the role can't read at all is no gap."""
+    """The coverage for `--readable`, where a wholly forbidden type does not count as unreadable."""
     client, coverage = scan.session.client, scan.coverage
     gaps, closed, namespaces = [], [], [scan.namespace] if scan.namespace else []
     try:

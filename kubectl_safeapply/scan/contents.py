@@ -29,7 +29,7 @@ _Key = tuple[Path, tuple[str, int]]  # an occurrence's `field` and `part`
 
 
 class _Seen(NamedTuple):
-    """The summary that is kept of each object, as a whole cluster would not fit in memory."""
+    """The summary that is kept of each object, because a whole cluster would not fit in memory."""
 
     ref: ObjectRef
     uid: str | None
@@ -46,7 +46,7 @@ class Census:
     def __init__(self, knowledge: Knowledge) -> None:
         self._knowledge = knowledge
         self._seen: list[_Seen] = []
-        self._named: dict[str, set[Pointer]] = {}  # by namespace
+        self._named: dict[str, set[Pointer]] = {}  # `_Seen.named`, keyed by namespace
         self._used_by_workloads: set[ObjectRef] = set()
         self._used_by_pods: set[ObjectRef] = set()
 

@@ -148,14 +148,14 @@ def _was_overwritten(path: FieldPath, writers: list[Entry], applier: Entry | Non
     """Whether managedFields shows that another manager set the field after the record's write."""
     if not writers or not applier or any(each.manager == applier.manager for each in writers):
         return False
-    # A manager that also owns a parent field may just have created it. It keeps the field after
-    # an apply that sets the same value, so that is no sign of a change.
+    # A manager that also owns a parent field may only have created the field. It stays an owner
+    # when a later apply sets the same value, so its ownership is no sign of a change.
     made_its_parent = any(path[:length] in writers[0].fields for length in range(1, len(path)))
     return path in writers[0].fields and not made_its_parent and writers[0].time >= applier.time
 
 
 def _is_made_by_cluster(obj: Object) -> bool:
-    """Whether the cluster made an object that has no record of its own."""
+    """Whether an object that has no record of its own was made by the cluster, not by a user."""
     ref = ObjectRef.of(obj)
     entries = read_entries(obj)
     if any(entry.is_apply and entry.manager.startswith("kubectl") for entry in entries):

@@ -196,7 +196,7 @@ def _key_at_the_end_of(text: str) -> str:
 
 
 def _field(obj: Object, path: Path, sensitive: Fields) -> Path:
-    """Converts a path to the form of `Occurrence.field`. An item's sensitive name is not used."""
+    """Converts a path to an `Occurrence.field`. An item whose name is sensitive keeps its index."""
 
     def step_at(at: int) -> str | int:
         item = as_map(get_at(obj, path[: at + 1])) if isinstance(path[at], int) else {}
@@ -212,7 +212,7 @@ def _field(obj: Object, path: Path, sensitive: Fields) -> Path:
 def is_history(obj: Object) -> bool:
     """Whether the object is an old revision, an old Helm release or a finished run.
 
-    Every ControllerRevision counts, as the current one's credentials are found in its owner too.
+    Even the current ControllerRevision counts, because its credentials are found in its owner too.
     """
     if obj.get("kind") == "ReplicaSet":
         return get_at(obj, ("spec", "replicas")) == 0 and bool(controller_of(obj))

@@ -77,7 +77,7 @@ def doubt_about(selector: str, objects: int, *, lacks_namespace: bool) -> str:
 
 
 class _Source(NamedTuple):
-    """One read of a scan: a list of a type, or a get of the object `name`."""
+    """One read of a scan: a list request for a type, or a get of the object `name`."""
 
     resource: Resource
     name: str | None
@@ -115,6 +115,7 @@ class Scan:
 
         `look` gets only metadata, unless `reads_contents` accepts the type. Types that `is_late`
         accepts are visited after the rest. `with_owned` then visits what the selected objects own.
+        A failed read, or an ObjectError from `look`, is not raised but noted in `coverage`.
         """
         with_owned &= bool(self._selection.arguments or self._selection.selector)
 
@@ -148,10 +149,14 @@ class Scan:
         return [each for found in walked for each in found]
 
     def _owned(self) -> dict[_Source, set[str | None]]:
-        """The uids of unselected objects that the selected ones own, by the list that has them."""
+        """The uids of unselected objects that selected ones own, keyed by the read that finds them.
+
+        It is `{}` if there are none, or if `visit` was not asked for owned objects.
+        """
         if not (owners := self._selected_uids):
             return {}
-        # Built-in workloads seldom own Secrets, and the role `view` must be enough to audit them.
+        # Ignore a 403 on Secrets if all owners are of built-in kinds. Those seldom own Secrets, and
+        # the role `view`, which can't list Secrets, must be enough to audit a workload.
         all_built_in = all(is_built_in(owner.group) for owner in owners)
         sources = [
             _Source(resource, None, is_optional=all_built_in and resource.group_kind == SECRET)
@@ -197,7 +202,7 @@ class Scan:
         return Coverage(scope, self._objects, tuple(unreadable), doubt)
 
     def _warn_if_namespace_is_absent(self) -> None:
-        """Warns if the namespace does not exist, as a list there is empty instead of failing."""
+        """Warns if the namespace does not exist, because listing in it succeeds with no objects."""
         with contextlib.suppress(ApiError):
             if not self.session.client.get(NAMESPACES.address("", self.namespace)):
                 self._lacks_namespace = True
