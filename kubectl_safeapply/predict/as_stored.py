@@ -1,6 +1,6 @@
 """Predicts how the server would store a merged object, so that a diff shows no false changes.
 
-So a default is filled in only where the live object has that field, and not in new content.
+A default is filled in only where the live object has that field, and not in new content.
 """
 
 import json
@@ -62,10 +62,10 @@ _BEHAVIOR = "autoscaling.alpha.kubernetes.io/behavior"
 def as_stored(
     merged: Object, live: Object | None, last: Object, schema: Schema, *, trusts_last: bool
 ) -> Object:
-    """Returns `merged` as the server would store it.
+    """Predicts how the server would store `merged`. `live` is None for a new object.
 
-    `last` is what the last apply declared. `trusts_last` says that whatever else `live` has was
-    added by the server, which would add it again.
+    `last` is what the last apply declared. `trusts_last` says that any field in `live` but not in
+    `last` was added by the server, which would add it again.
     """
     if live and is_secret(merged):
         merged = merged | {"type": merged.get("type") or "Opaque"}
@@ -77,7 +77,11 @@ def as_stored(
 
 
 def _stored(value: Json, live: Json, last: Json, schema: Schema) -> Json:
-    """Returns a field's value as stored. `live` and `last` are the same field's earlier values."""
+    """Predicts how the server would store one field's `value`.
+
+    `live` is that field in the cluster now, and `last` is that field in the last applied manifest.
+    Either is None if it is absent or unknown.
+    """
     if value is live or (type(value) is str and value == live):
         return value
     if isinstance(value, dict | list) and same(value, live):
@@ -111,8 +115,8 @@ def _stored_map(value: Object, live: Object, last: Json, schema: Schema) -> Obje
         elif default is not None:
             stored[key] = _stored(default, live[key], declared.get(key), schema.field(key))
     if isinstance(last, dict) and last.keys().isdisjoint(live.keys() - stored.keys()):
-        # We never applied the live fields that are missing here. They are defaults that we don't
-        # know, or a webhook's additions, so they would come back.
+        # The last apply set none of the live fields that `stored` lacks. They are defaults that
+        # we don't know, or a webhook's additions, so the server would add them again.
         return live if same(live | stored, live) else stored
     return stored
 
@@ -136,7 +140,7 @@ def _stored_list(items: list[Json], live: list[Json], last: list[Json], schema: 
 
 
 def _is_unset(key: str, parent: Object, live: Object, schema: Schema) -> bool:
-    """Whether the server treats the field as absent, as it does most false, 0 and empty values."""
+    """Whether the server treats the field as absent, like most false, 0 and empty values."""
     value = parent[key]
     if not schema.built_in or value:
         return False
@@ -167,7 +171,7 @@ def _with_job_defaults(job: Object, live: Object) -> Object:
 
 
 def _with_template_generation(daemon_set: Object, live: Object) -> Object:
-    """Returns the DaemonSet with the annotation in which the server counts template changes."""
+    """Predicts the annotation in which the server counts a DaemonSet's template changes."""
     count = annotations(live).get(_TEMPLATE_GENERATION)
     if count is None:
         return daemon_set
@@ -220,7 +224,7 @@ def _with_scaling_rules(behavior: Object) -> Object:
 
 
 def _with_behavior_as_stored(meta: Object, live: Object) -> Object:
-    """Returns the metadata with the live `behavior` annotation, if that means the same."""
+    """Returns `meta`, using the live text of the `behavior` annotation if both mean the same."""
 
     # The server stores the annotation with defaults filled in and keys capitalised.
     def meaning(text: Json) -> Object | None:

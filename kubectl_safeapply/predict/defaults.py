@@ -39,7 +39,7 @@ _CPU_AT_80_PERCENT = {
 _MATCHING = {"matchPolicy": "Equivalent", "namespaceSelector": {}, "objectSelector": {}}
 _WEBHOOK = {**_MATCHING, "failurePolicy": "Fail", "timeoutSeconds": 10}
 
-# By OpenAPI type name. `{}` means that the server creates the struct, and fills in its defaults.
+# Keyed by OpenAPI type name. `{}` means that the server creates the struct with its own defaults.
 _DEFAULTS: dict[str, Object] = {
     "Container": {
         "imagePullPolicy": _pull_policy,
@@ -142,7 +142,7 @@ _DEFAULTS: dict[str, Object] = {
         "listKind": lambda names: f"{names.get('kind')}List",
     },
 }
-# Not listed under JobSpec, as a CronJob's `jobTemplate` has that type too but does not get them.
+# Not under JobSpec, because a CronJob's `jobTemplate` has that type too but not these defaults.
 JOB_DEFAULTS = {
     "backoffLimit": 6,
     "completionMode": "NonIndexed",
@@ -152,7 +152,7 @@ JOB_DEFAULTS = {
 
 
 def default_of(key: str, parent: Object, schema: Schema) -> Json:
-    """Returns the server's default for the field `key` of `parent`, or None if we know of none."""
+    """Returns the server's default for `parent[key]`, or KEPT, or None if we know of no default."""
     default = _DEFAULTS.get(schema.short_name, {}).get(key)
     if default is None:
         # OpenAPI gives a field's zero value as its default if the server always prints it.

@@ -37,7 +37,7 @@ _IMMUTABLE_ONCE_SET: dict[tuple[str, str], list[Path]] = {
     kinds.SERVICE: _in_spec("clusterIP"),
     kinds.VOLUME: _in_spec("nodeAffinity"),
 }
-# Any other field of a PersistentVolume's spec is taken for its source, which is immutable.
+# Any other field of a PersistentVolume's spec counts as its volume source, which is immutable.
 _NOT_VOLUME_SOURCE = {
     *("accessModes", "capacity", "claimRef", "mountOptions", "nodeAffinity"),
     *("persistentVolumeReclaimPolicy", "storageClassName", "volumeAttributesClassName"),

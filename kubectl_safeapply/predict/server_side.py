@@ -1,7 +1,7 @@
 """Predicts the result of a server-side apply, and whether a patch must correct it.
 
 The server merges the manifest in. Then it removes each field that the manager owned and the
-manifest drops, with all that is in it, unless another manager owns that field too.
+manifest drops, including its children, unless another manager owns that field too.
 """
 
 from collections.abc import Collection, Iterator
@@ -18,7 +18,7 @@ from kubectl_safeapply.merge.ownership import FieldPath, Locator, keyed_path, pr
 @holds_values
 class Ownership(NamedTuple):
     ours: Collection[FieldPath]
-    theirs: Collection[FieldPath]
+    theirs: Collection[FieldPath]  # the fields that other managers own
     # Other managers' fields that we must not remove, even to make the object valid.
     guarded: Collection[FieldPath]
 
@@ -33,7 +33,7 @@ class Merged(NamedTuple):
 def merge_server_side(
     applied: Object, live: Object, ownership: Ownership, schema: Schema, *, keeps_others: bool
 ) -> Merged:
-    """Returns the object that a server-side apply of `applied` should leave.
+    """Predicts the object after a server-side apply of `applied`, plus any correcting patch.
 
     With `keeps_others`, a map that the manifest drops keeps other managers' entries.
     """
@@ -55,7 +55,7 @@ def merge_server_side(
 def overlaid(applied: Json, live: Json, schema: Schema) -> Json:
     """Returns `applied` merged into `live`, without removing the fields that `applied` omits.
 
-    A null replaces the live value, unless that is a map with entries and is not atomic.
+    A null replaces the live value, unless the live value is a non-empty, non-atomic map.
     """
     if same(applied, live):
         return live
@@ -92,7 +92,7 @@ def _dropped(applied: Object, present: Locator, ownership: Ownership, schema: Sc
 
 
 def _with_structs(paths: Collection[FieldPath], schema: Schema) -> set[FieldPath]:
-    """Returns the paths plus their parents that the schema names, which count as owned too."""
+    """Returns the paths plus each ancestor that is a struct field, which counts as owned too."""
     around = {prefix for path in paths for prefix in prefixes(path[:-1])}
     return {*paths, *(path for path in around if path[-1] in schema.at(path[:-1]).properties)}
 
@@ -110,7 +110,7 @@ def _paths_to_remove(live: Object, path: Path, dropped: set[Path], schema: Schem
 
 
 def _displaced(applied: Json, live: Json, schema: Schema, path: Path) -> Iterator[Path]:
-    """Yields the live fields that a changed union excludes, as `Recreate` does `rollingUpdate`.
+    """Yields the live fields that a new choice rules out, like `rollingUpdate` under `Recreate`.
 
     They may be defaults, which nobody owns, so an apply would leave them in an invalid object.
     """

@@ -36,7 +36,7 @@ _NOUNS = {
 _DATE_TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)"
 # Other keys are hidden in messages: a missing colon or space may have turned a value into a key.
 _SHOWABLE_KEY = r"(?a)[\w./-]{1,317}"
-# An unknown field is shown only if it looks like a name, as it may be part of a misquoted value.
+# An unknown field is shown only if it looks like a name: it may be part of a misquoted value.
 _MADE_OF_WORDS = r"[A-Za-z][a-z]*(?:[A-Z][a-z]{2,}|[_-][a-z]+)*(?:[A-Z]{2,4}s?)?|[A-Z]+(?:_[A-Z]+)+"
 _HIDDEN_KEY = "(a key that is not shown)"
 _RULES = {
@@ -194,7 +194,7 @@ def constraint_problems(obj: Object, live: Object | None, schema: Schema) -> Ite
 
 
 def compile_re2(pattern: str) -> Any:
-    """Compiles a pattern in the RE2 syntax that the server uses. Returns None if it is invalid."""
+    """Compiles a pattern in the server's RE2 syntax. None if invalid; raises if RE2 won't load."""
     try:
         import re2
     except ImportError:

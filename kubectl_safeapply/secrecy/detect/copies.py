@@ -54,8 +54,8 @@ class KnownValues:
         with self._lock:
             for value in self._unread or ():
                 if len(value) >= SHORTEST_COPY and value not in self._values:
-                    # Prefer pieces from the middle, as many values share a prefix or suffix, and
-                    # without blanks, so that they can be found in a text's separate words.
+                    # Prefer pieces from the middle, because many values share a prefix or suffix.
+                    # Avoid blanks, so that a piece can be found in a text's separate words.
                     start = (len(value) - SHORTEST_COPY) // 2
                     if solid := _NO_BLANKS.search(value, start) or _NO_BLANKS.search(value):
                         start = solid.start()
@@ -84,7 +84,7 @@ class KnownValues:
         return any(type(each) is Assumed and each == text for each in self.present_in([text]))
 
     def occurrences(self, text: str) -> Iterator[tuple[str, int]]:
-        """Yields each value that the text contains, with the position of each copy."""
+        """Yields (value, position) for each copy in the text. May raise TooManyCopiesError."""
         if not text:
             return
         if self._unread is not None:
@@ -138,7 +138,7 @@ def texts_to_search(
 def find_copies(
     obj: Object, values: Iterable[str], found: Mapping[Path, Sensitive]
 ) -> Iterator[tuple[Path, Sensitive]]:
-    """Yields each field that contains one of `values`, merged with its entry in `found`."""
+    """Yields each field with a distinctive one of `values`, merged with its entry in `found`."""
     distinctive = [value for value in values if is_distinctive(value, obj)]
     if not distinctive:
         return
@@ -177,7 +177,7 @@ def name_of(obj: Object, path: Path) -> str:
 
 
 def is_distinctive(value: str, obj: Object) -> bool:
-    """Whether a value is unusual enough to search for: no plain word, or name or label of `obj`."""
+    """Whether a value is worth searching for: not short, a word, or in `obj`'s name or labels."""
     is_word = value.isalpha() and value[1:].islower() and len(value) <= _LONGEST_WORD
     if len(value) < SHORTEST_COPY or is_word or PLACEHOLDER in value or is_harmless(value):
         return False

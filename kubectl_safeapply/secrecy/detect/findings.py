@@ -58,7 +58,7 @@ _RECORD_PATH = ("metadata", "annotations", RECORD)
 _STORED_MANIFEST = Sensitive("stored-manifest")
 _VARIABLES = r"(?:\$\([\w.-]+\))+"
 _NO_CLUES = Clues()
-# A manifest in an annotation can have such annotations too. Deeper ones are hidden unsearched.
+# A manifest in an annotation can have such annotations too. Past this depth, hide it unsearched.
 _DEEPEST = 2
 
 
@@ -106,7 +106,7 @@ class Findings:
         # A manifest exported from a cluster has a record, which shows what was sensitive.
         records = [read_record(obj)]
         if any(has_position(pointer, obj) for pointer in pointers):
-            # A pointer's list index may be wrong for the live object, so follow items by a memory.
+            # A pointer's list index may be wrong for the live object, so keep a `Memory` of them.
             records.append(cls(as_recorded(obj), clues=Clues(pointers, schema=schema)).as_record())
         public = annotated_pointers(obj, PUBLIC)
         memories = [memory for record in records for memory in memories_of(record)]
@@ -170,7 +170,7 @@ class Findings:
         return derived
 
     def with_clues_from(self, live: Object | None, flagged: Collection[Pointer] = ()) -> "Findings":
-        """Returns findings that also hide what earlier applies marked as sensitive on `live`."""
+        """Returns findings that also hide `flagged`, and what earlier applies hid on `live`."""
         live, clues = live or {}, self.clues
         own, record = set(clues.pointers), self.record_of(live)
         added = [*annotated_pointers(live, SENSITIVE), *flagged]
@@ -192,7 +192,7 @@ class Findings:
         if (clues.pointers or clues.memories) and not is_secret(live):
             clues = clues._replace(values=clues.values | named_values(live, clues))
         if guesses := memories_of_guesses(self.record_of(live)):
-            # An earlier guess may be a copy from an object that this run lacks, so keep it hidden.
+            # An earlier run may have hidden a copy of a value that this run lacks. Keep it hidden.
             found = self._derived(live, clues).fields
             unexplained = [
                 at
@@ -224,7 +224,7 @@ class Findings:
 
     @property
     def sensitive(self) -> Fields:
-        """`fields`, plus the last-applied annotation if it leaks values, plus copies of those."""
+        """`fields`, plus the record if it leaks values, plus any copies of the leaked values."""
         if RECORD not in annotations(self.obj) or (shown := self.leaked_in(RECORD)) is None:
             return self.fields
         with_copies = self.with_copies_of(self.record_of(self.obj), shown)
@@ -265,7 +265,8 @@ class Findings:
     def leaks(self) -> dict[str, Fields]:
         """Returns, by annotation name, the sensitive fields that can be read in the annotation.
 
-        The paths are as in `leaked_in`, or `()` if the annotation's own text is sensitive.
+        Paths lead into the manifest that the annotation stores; `()` is the annotation's own text.
+        `{}` means that the annotation can't be searched, but may leak.
         """
         leaks: dict[str, Fields] = {}
         has_others = bool(annotations(self.obj).keys() - {RECORD})
@@ -316,14 +317,14 @@ class Findings:
         return unredacted(copy, Findings(copy, self.knowledge, clues).sensitive)
 
     def _is_hidden_in_place(self, shown: Fields, text: str, in_text: Sensitive | None) -> bool:
-        """Whether masking `in_text` in an annotation's JSON also hides all the `shown` fields."""
+        """Whether masking the parts `in_text` of an annotation hides all its leaks, `shown`."""
         if not shown or not in_text or not all(each.is_guess for each in shown.values()):
             return False
         masked = stored_manifest(in_text.replaced_in(text, repeat(PLACEHOLDER)))
         return not in_text.spans or (masked is not None and not self._shown_in(masked))
 
     def lasting_pointers(self) -> set[Pointer]:
-        """Returns pointers to the named and remembered fields, written without list indexes."""
+        """Returns pointers to the named and remembered fields that survive a list's reordering."""
         obj, clues = self.obj, self.clues
         positions = [pointer for pointer in clues.pointers if has_position(pointer, obj)]
         lasting = set(clues.pointers) - set(positions)

@@ -167,7 +167,7 @@ def _secret_problems(secret: Object) -> Iterator[Problem]:
     )
     for path in bad_keys:
         yield Problem(path, _NOT_A_KEY, hides_key=True)
-    # Check even without strict validation, as the typo `stringdata` would empty the Secret.
+    # Check even without strict validation, because the typo `stringdata` would empty the Secret.
     for problem in decoding_problems(secret, SECRET_SCHEMA):
         if problem.path in bad_keys:
             continue

@@ -116,7 +116,7 @@ def _with_pointers(obj: Object, annotation: str, pointers: Sequence[Pointer]) ->
     if not isinstance(present, str):
         return obj
     texts = dict.fromkeys([*listed_parts(present), *map(format_pointer, pointers)])
-    # An empty `create-only` is still set, as it cancels the list from earlier applies.
+    # Set `create-only` even if empty, because that cancels the list from earlier applies.
     is_idle = not pointers and annotation != CREATE_ONLY
     return obj if is_idle else with_annotation(obj, annotation, ",".join(texts))
 
@@ -127,7 +127,7 @@ class Usage:
     def __init__(self, flags: Sequence[SensitiveField], rules: Sequence[Rule]) -> None:
         self._flags = flags
         self._rules = rules
-        # For each flag or rule number that has matched an object, its pointers that found a field.
+        # The pointers that found a field, keyed by the flag or rule number that matched an object.
         self._found: dict[SensitiveField | int, set[Pointer]] = {}
         self._misses: list[tuple[str, Pointer]] = []
 

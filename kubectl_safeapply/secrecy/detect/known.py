@@ -33,7 +33,7 @@ def known_values(every: Sequence[Findings]) -> KnownValues:
 
 
 def _sources_in(findings: Findings) -> Iterator[tuple[Object, Fields, Guesser]]:
-    """Yields the object with its sensitive fields, and then its unstripped record, if any."""
+    """Yields the object and then any unstripped record of it, each with its sensitive fields."""
     findings = findings_as_config_map(findings) if is_moved_config_map(findings.obj) else findings
     guesser, record = findings.knowledge.guesser, findings.record_of(findings.obj)
     yield findings.obj, findings.fields, guesser

@@ -1,4 +1,4 @@
-"""Keeps hiding the fields that the user named, or that sops decrypted, in an earlier apply.
+"""Keeps hiding the fields that the user marked ("named"), or sops decrypted, in an earlier apply.
 
 The placeholders in a stripped record show which fields those were. Guessed fields are listed in the
 record's GUESSED annotation, and are guessed anew on each run. Otherwise the second diff of a config
@@ -53,9 +53,9 @@ def memories_of(record: Object | None) -> list[Memory]:
     if not record or not is_stripped(record):
         return []
     if is_secret(record) and PLACEHOLDER not in repr(without(record, ["data", "stringData"])):
-        return []  # a shortcut for the usual Secret, as an audit may read thousands
+        return []  # a shortcut for the usual Secret, because an audit may read thousands
     redacted = set(redacted_paths(record))
-    # A Secret's values need no memory, as every search finds them.
+    # A Secret's values need no memory, because every search finds them.
     named = {at for at in redacted - _guessed(record, redacted) if not _is_in_a_secret(record, at)}
     return [Memory(record, named, redacted)] if named else []
 
@@ -114,7 +114,7 @@ class Decrypted(NamedTuple):
     paths: Collection[Path]
 
     def dropped_from(self, live: Object) -> list[Memory]:
-        """Returns a memory of the live fields that the sops file once may have had encrypted."""
+        """Returns a memory of the live fields that an older sops file may have had encrypted."""
         record, manifest = read_record(live), self.manifest
         if record and is_stripped(record):
             return []
@@ -126,7 +126,7 @@ class Decrypted(NamedTuple):
         }
         fields = {field for field, _ in clear} - encrypted
         # Without a record, a field that was removed from the file looks like a server default.
-        # Then only count those in a data section, or beside an encrypted field.
+        # So count only the fields in a data section, or beside an encrypted field.
         places = {_keys_of(at)[:-1] for at in self.paths} | {(name,) for name in DATA_SECTIONS}
         old = record or live
         dropped = [
@@ -163,8 +163,8 @@ def _inherited_paths(
     """Yields the paths in `obj` that may correspond to the `wanted` placeholders of `record`.
 
     Object and record are walked together. A map's children are paired by key, and a list's by name.
-    List items that can't be paired are compared as a group, as any new item may be any old one. A
-    value in such a group is yielded unless the record has the same value there in plain text.
+    List items that can't be paired are compared as a group, because any new item may be any old
+    one. A value in such a group is yielded unless the record has it there in plain text.
     """
     ancestors = {path[:length] for path in wanted for length in range(len(path) + 1)}
 
@@ -210,7 +210,7 @@ def _is_as_recorded(value: Json, old: _Node, redacted: set[Path]) -> bool:
 
 def _not_shown(new: list[_Node], shown: list[Json]) -> Iterator[Path]:
     """Yields the paths in `new` whose values are not among those `shown` in the record."""
-    # A password may equal the user name beside it, so each shown value excuses only one match.
+    # A password may equal the user name beside it, so each shown value cancels only one match.
     surplus = Counter(repr(value) for _, value in new if not isinstance(value, dict | list))
     surplus.subtract(repr(value) for value in shown if not isinstance(value, dict | list))
     shown_types = set(map(type, shown))

@@ -35,11 +35,11 @@ _NAMED, _REMEMBERED, _COPY = Sensitive("named"), Sensitive("record"), Sensitive(
 
 @holds_values
 class Clues(NamedTuple):
-    """What a search knows about an object besides its content. Clues apply to all its versions."""
+    """What a search knows about an object besides its content, for the manifest and live alike."""
 
     pointers: Sequence[Pointer] = ()  # the "named" fields, which the user has marked sensitive
     public: Sequence[Pointer] = ()  # the fields in which the user has turned guesses off
-    memories: Sequence[Memory] = ()  # the fields that were named earlier, or decrypted by sops
+    memories: Sequence[Memory] = ()  # the fields named in an earlier apply, or decrypted by sops
     values: frozenset[str] = frozenset()  # named fields' values, hidden under any other key too
     unexplained: Sequence[Memory] = ()  # fields guessed by an earlier run, but not by this one
     heeds_public: bool = True  # False in an audit, which also counts the `public` fields
@@ -101,7 +101,7 @@ def parts_of(obj: Object, found: Fields) -> Iterator[str]:
 
 
 def _parts_to_search_for(obj: Object, path: Path, found: Sensitive) -> Iterator[str]:
-    """Yields a field's sensitive parts, except checksums and plain words under a doubtful name."""
+    """Yields a field's sensitive parts, except checksums, and plain words under a weak `Hint`."""
     text = str(get_at(obj, path))
     for start, end in found.spans_in(text) if found.detector != "checksum" else ():
         if found.is_guess and is_only_words(text[start:end]):
@@ -116,7 +116,7 @@ def credentials_in(
 ) -> Iterator[str]:
     """Yields the values to hide in other objects too. A Secret's user names and hosts are left out.
 
-    `are_copies` selects either the fields that were hidden as copies, or all the other fields.
+    If `are_copies`, reads only the fields that were hidden as copies. If not, reads only the rest.
     """
     for path, each in found.items():
         is_no_credential = each.is_for_output_only or each.detector in ("dense", "stored-manifest")
@@ -163,12 +163,12 @@ def _unless_public(found: Fields, obj: Object, clues: Clues) -> Fields:
 
 
 def _must_stay_readable(path: Path, schema: LazySchema) -> bool:
-    """Whether the record must keep a field: an identity, our own annotation or a merge key."""
+    """Whether the record must keep a field: kind, name and such, our annotation or a merge key."""
     is_annotation = path[:-1] == ("metadata", "annotations")
     if path in _IDENTITY or (is_annotation and str(path[-1]).startswith("kubectl-safeapply/")):
         return True
     if _is_in_a_container(path):
-        return False  # this avoids downloading the schema
+        return False  # never a merge key, so avoid downloading the schema
     return any(
         isinstance(step, int) and _identifies_an_item(path, at, schema())
         for at, step in enumerate(path)

@@ -56,7 +56,7 @@ class AdmissionFilter:
             if not is_safe or not hidden.isdisjoint(positions):
                 hidden.update(positions)
         marked = ["\0" if at in hidden and char != " " else char for at, char in enumerate(text)]
-        # Adjacent hidden words share one placeholder, as their number would hint at a length.
+        # Adjacent hidden words share one placeholder, because a count would hint at a length.
         return " ".join(re.sub(r"\0(?:\W{0,3}\0)*", PLACEHOLDER, "".join(marked)).split())
 
     def _is_safe(self, match: re.Match[str]) -> bool:

@@ -28,7 +28,7 @@ _Twins = dict[Path, Path | None]
 
 
 def marked_sides(old: Object, new: Object, in_old: Fields, in_new: Fields) -> tuple[Object, Object]:
-    """Returns `old` and `new` with the fields `in_old` and `in_new` replaced by placeholders."""
+    """Returns `old` and `new` with their sensitive fields, `in_old` and `in_new`, masked."""
     old_twins = _twins(old, new, certain_paths(in_old))
     new_twins = _twins(new, old, certain_paths(in_new))
     # A field that is certain to be sensitive on one side is hidden on both.
@@ -50,7 +50,7 @@ def _marked(obj: Object, other: Object, twins: _Twins, if_changed: str) -> dict[
 
 
 def _twins(obj: Json, other: Json, paths: Collection[Path]) -> _Twins:
-    """Maps each path to its twin: the same field in `other`, where list items may have moved."""
+    """Maps each path to its twin: that field's path in `other`, where items may move, or None."""
     ancestors = {path[:length] for path in paths for length in range(len(path))}
     twins: _Twins = dict.fromkeys(paths)
 
@@ -79,7 +79,7 @@ class _Part(NamedTuple):
 
 
 class _Guesses:
-    """One side's guessed credentials, keyed by field and preceding word, as lines can move."""
+    """One side's guessed credentials, keyed by field and preceding word, since lines move."""
 
     def __init__(self, obj: Object, found: Fields, skipped: Collection[Path]) -> None:
         self._obj = obj

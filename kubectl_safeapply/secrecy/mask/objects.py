@@ -47,12 +47,12 @@ def mask_object(findings: Findings) -> Masked:
 
 
 def mask_and_mark(findings: Findings) -> Masked:
-    """Masks an object. If that hides a value, adds the marker so the result can't be applied."""
+    """Masks an object. If that hides a value, adds MARKER so that the result can't be applied."""
     return Masked(_marked_if_changed(mask_object(findings), findings.obj))
 
 
 def mask_record(findings: Findings) -> Masked | None:
-    """Returns the object's record, with sensitive values masked and without an envelope."""
+    """Returns the object's record, masked and without an envelope. None if it has no valid one."""
     if (record := findings.record_of(findings.obj)) is None:
         return None
     masked = _hide(record, findings.leaked_in(RECORD) or {})
@@ -109,6 +109,6 @@ def _without_bookkeeping(side: Object) -> Masked:
 
 
 def mask_text(text: str) -> str:
-    """Masks credentials in a text from an object, such as a field path with merge key values."""
+    """Masks what the built-in rules find in a text, such as a field path that quotes list keys."""
     found = BUILT_IN.in_text(text)
     return found.replaced_in(text, repeat(PLACEHOLDER)) if found else text

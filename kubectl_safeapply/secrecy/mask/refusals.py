@@ -11,7 +11,7 @@ from kubectl_safeapply.kube.paths import Object, as_list, as_map
 from kubectl_safeapply.predict.validation import looks_like_a_field_name
 from kubectl_safeapply.secrecy.mask.admission import AdmissionFilter
 
-# The patterns are compiled on first use, as most runs get no error from the server.
+# The patterns are compiled on first use, because most runs get no error from the server.
 _NAME = r"[\w:.@/+-]{0,253}"
 _FIELD = r"[\w.-]+(?:\[[\w./-]{0,253}\][\w.-]*)*"
 _IMMUTABLE = (
@@ -83,8 +83,8 @@ def causes_of(status: Object) -> list[Object]:
 
 
 def says_immutable(status: Object) -> bool:
-    # An admission policy's denial can use the same words, but names no field.
     """Whether a Status says that the request would change an immutable field."""
+    # An admission policy's denial can use the same words, but names no field.
     return status.get("reason") == "Invalid" and any(
         cause.get("field") and re.search(_IMMUTABLE, _after_value(str(cause.get("message"))))
         for cause in causes_of(status)
@@ -98,7 +98,7 @@ def blames_other_objects(status: Object) -> bool:
 
 
 def causes_in_brief(status: Object) -> str:
-    """Lists each cause's field and message, without Go structs and diffs. It may quote values."""
+    """Joins each cause's field and shortened message, unmasked. Empty if a cause has no field."""
     causes = [(cause.get("field"), str(cause.get("message"))) for cause in causes_of(status)]
     if not all(field for field, _ in causes):
         return ""
@@ -126,7 +126,7 @@ def safe_refusal(code: int, status: Object, admission: AdmissionFilter | None) -
 
 
 def _without_stray_key(sentence: str) -> str:
-    """Hides an odd name in `unknown field "…"`, as it may be a piece of an unquoted YAML value."""
+    """Hides an odd name in `unknown field "…"`, because it may be part of an unquoted value."""
     match = re.fullmatch(r'unknown field "(?:(.*)\.)?(.*)"', sentence)
     if not match or looks_like_a_field_name(match[2]):
         return sentence

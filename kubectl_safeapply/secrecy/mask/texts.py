@@ -16,9 +16,9 @@ from kubectl_safeapply.secrecy.rules.hits import Fields, Hit, Span, compiled, fo
 MaskedText = NewType("MaskedText", str)
 
 _LONGEST_PIECE = 2**17
-# The halves of a cut line overlap by up to this much, so that a name stays with its value.
+# The halves of a cut line overlap by about this much, so that a name stays with its value.
 _OVERLAP = 2**12
-# Colour codes are removed, as one between a name and its value would keep the rules from matching.
+# Colour codes are removed, because a code between a name and its value would defeat the rules.
 _COLOUR = r"\x1b\[[0-9;]*[mK]"
 # A line break that is not inside an indented block, a continued line, or base64.
 _BETWEEN_ENTRIES = r"(?<![\\\r])\r?\n(?![\s#-]|[A-Za-z0-9+/=]+\r?\n)"
@@ -41,7 +41,7 @@ _TOO_LARGE = (
 def mask_texts(
     texts: Sequence[tuple[str, str]], guesser: Guesser, warn: Callable[[str], None]
 ) -> MaskedText:
-    """Masks (name, text) pairs and joins the texts. A credential found in one is hidden in all."""
+    """Masks and joins the texts, given as (name, text). A credential in one is hidden in all."""
     plain = [re.sub(_COLOUR, "", text) for _, text in texts]
     found: Fields = {}
     for number, ((name, _), text) in enumerate(zip(texts, plain, strict=True)):
@@ -72,7 +72,7 @@ def _hits(text: str, guesser: Guesser) -> Iterator[Hit]:
 
 
 def _after_shared_fields(text: str, starts: list[int]) -> list[int]:
-    """Returns where each line's prefix ends: the leading fields that an adjacent line has too."""
+    """Returns where each line's prefix ends: the leading words it shares with an adjacent line."""
     fields = [list(islice(_fields_at(text, start), _MOST_FIELDS)) for start in starts]
     # Times and line numbers differ from line to line, so fields are compared without their digits.
     shapes = [[re.sub(r"[-:]?\d+[-:]?|\s", "", field[0]) for field in each] for each in fields]

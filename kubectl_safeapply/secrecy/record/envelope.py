@@ -74,7 +74,7 @@ def seal(stripped: Object, recorded: Object, ref: ObjectRef, sealer: Key | Recip
 
 
 def unseal(record: Object, ref: ObjectRef, keys: Keyring) -> Object:
-    """Decrypts a record into the manifest that was applied. `ref` is the object that carries it."""
+    """Decrypts the record of the object `ref` into its manifest, or raises EnvelopeError."""
     envelope, stripped = _parse(envelope_of(record)), without_envelope(record)
     material = _key_of(envelope, keys)
 
@@ -119,7 +119,7 @@ def _key_of(envelope: _Envelope, keys: Keyring) -> bytes:
 
 
 def _values_in(plaintext: bytes, stripped: Object) -> dict[Path, Json]:
-    """Parses a decrypted envelope. Raises ValueError unless it fills just the redacted fields."""
+    """Parses a decrypted envelope. Raises ValueError unless it sets exactly the stripped fields."""
     # Anyone with the public key can seal an envelope, so it must not set any other field.
     places = {go_json(path): path for path in redacted_paths(stripped)}
     pairs = (parse_json_object(b'{"pairs":%s}' % plaintext) or {}).get("pairs")

@@ -1,7 +1,7 @@
 """The *record*: the manifest in an object's last-applied annotation, whoever wrote it.
 
-A *stripped* record has the placeholder in place of each sensitive value, and the marker in place of
-its creationTimestamp. It may also have an *envelope*, which holds the removed values encrypted.
+A *stripped* record has PLACEHOLDER in place of each sensitive value, and MARKER in place of its
+creationTimestamp. It may also have an *envelope*, which holds the removed values encrypted.
 """
 
 import json
@@ -34,7 +34,7 @@ PLACEHOLDER = "<redacted>"
 BEFORE, AFTER = f"{PLACEHOLDER} (before)", f"{PLACEHOLDER} (after)"  # in a diff
 PLACEHOLDERS = (PLACEHOLDER, BEFORE, AFTER)
 ENCODED_PLACEHOLDERS = list(map(encode_base64, PLACEHOLDERS))
-# This is no valid time, so kubectl refuses to apply the record over the real values.
+# This is not a valid timestamp, so kubectl refuses to apply the record over the real values.
 MARKER = "values removed by kubectl-safeapply; this record cannot be applied"
 MARKER_PATH = ("metadata", "creationTimestamp")
 # The envelope and the list of guessed fields. These annotations exist only inside a record.

@@ -1,4 +1,7 @@
-"""The keys that seal and open envelopes: shared AES keys, and age's public and private keys."""
+"""The keys that seal and open envelopes: shared AES keys, and key pairs of the tool age.
+
+age calls a public key a *recipient*, and a private key an *identity*.
+"""
 
 import base64
 import hashlib
@@ -16,7 +19,7 @@ _KEY_BYTES = 32
 
 
 class Key:
-    """A shared AES-256 key. It is not a NamedTuple, whose `repr` would show the key."""
+    """A shared AES-256 key. Not a NamedTuple, because its `repr` would then show the key."""
 
     def __init__(self, material: bytes) -> None:
         self.material = material
@@ -31,7 +34,7 @@ class Key:
 
 
 class Identity:
-    """An age private key. It is not a NamedTuple, whose `repr` would show the key."""
+    """An age private key. Not a NamedTuple, because its `repr` would then show the key."""
 
     def __init__(self, text: str, place: str) -> None:
         """Parses `text`. An error names only the `place` that it came from, never the text."""
@@ -45,7 +48,7 @@ class Identity:
 
 
 class Recipients:
-    """The age public keys to seal to. `id` is their hash, which each envelope stores."""
+    """The age public keys to seal to. `id` is a hash of the set, which each envelope stores."""
 
     def __init__(self, texts: Iterable[str]) -> None:
         self.texts = sorted(set(texts))
@@ -90,7 +93,7 @@ def parse_keys(text: str, origin: str) -> list[Key | Identity]:
         _parse_key(word, f"{origin}: line {number}")
         for number, line in enumerate(text.removeprefix("\ufeff").splitlines(), start=1)
         for word in line.partition("#")[0].replace(",", " ").split()
-        if not word.upper().startswith(UNUSABLE_PREFIXES)  # the file may have these for sops
+        if not word.upper().startswith(UNUSABLE_PREFIXES)  # sops may use them from the same file
     ]
 
 

@@ -44,7 +44,7 @@ class SealedIfDue(NamedTuple):
 
 
 class Sealing(NamedTuple):
-    """A run's options for encryption. With no `mode`, only records that are sealed stay sealed."""
+    """A run's options for encryption. With no `mode`, a record is sealed only if it was before."""
 
     mode: SecretsMode | None = None
     keys: Keyring = ()
@@ -53,7 +53,7 @@ class Sealing(NamedTuple):
     @property
     def sealer(self) -> Key | Recipients | None:
         """The recipients to seal to, or else the first shared key."""
-        # Never an identity: sealing to it alone would lock out the other recipients.
+        # Never seal to just our own age private key ("identity"): teammates could not decrypt.
         return self.recipients or next(iter(shared_keys_in(self.keys)), None)
 
     def next_record(
@@ -68,7 +68,9 @@ class Sealing(NamedTuple):
     ) -> SealedIfDue:
         """Returns the record that replaces `old`: `stripped`, with an envelope if it needs one.
 
-        `recorded` has the values. See "What an apply does to an envelope" in the formats reference.
+        `recorded` is the manifest before stripping. `object_changes` says that the write changes
+        the object too. Raises an error if a needed key is missing, or if an envelope would be
+        lost unasked. See "What an apply does to an envelope" in docs/reference/formats.md.
         """
         was_sealed = envelope_of(old) is not None
         if self.mode == "strip" or not is_stripped(stripped) or not (self.mode or was_sealed):
@@ -106,7 +108,10 @@ class Sealing(NamedTuple):
         *,
         object_changes: bool,
     ) -> bool:
-        """Whether the `old` envelope is still right. `opened` is the result of decrypting it."""
+        """Whether `old`'s envelope can stay, because its manifest and recipients are unchanged.
+
+        `opened` is `old` decrypted, or the error from trying, or None if `old` has no envelope.
+        """
         if opened is None or not same_record(without_envelope(old), stripped):
             return False
         if self.recipients and not is_sealed_with(old, self.recipients):
@@ -118,7 +123,10 @@ class Sealing(NamedTuple):
         return lacks_key and not object_changes and (not self.mode or is_for_recipients(old))
 
     def _sealer_to_replace(self, old: Object) -> Key | Recipients | None:
-        """Returns the key or recipients to reseal with. Never drops `old`'s recipients unasked."""
+        """Returns the key or recipients to reseal with, or None if there is no key.
+
+        Raises an error if no recipients are given and `old` has any besides our own public key.
+        """
         if self.recipients or not is_for_recipients(old):
             return self.sealer
         for identity in identities_in(self.keys):
@@ -140,5 +148,5 @@ def _warning_on_resealing(
         return None
     if isinstance(sealer, Key):
         return f"sealed anew with key {sealer.id}, as {opened}"
-    # With recipients, whoever applies normally has no private key, so that needs no warning.
+    # Whoever seals to public keys normally lacks the private key, so don't warn of that.
     return None if isinstance(opened, MissingKeyError) else f"sealed anew, as {opened}"

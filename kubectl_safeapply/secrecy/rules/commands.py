@@ -38,10 +38,10 @@ _FALLBACK = (
 def _program(names: str, before_password: str, example: str) -> TextRule:
     """Makes a rule for programs whose password follows the pattern `before_password`.
 
-    `names` lists the programs between commas. `example` is a command line without the program.
+    `names` is a comma-separated string. `example` is a command line without the program.
     """
     listed = names.split(", ")
-    # Each name comes before its lookbehind, as a search is much faster if it starts with a literal.
+    # Each name precedes its lookbehind, because a search that starts with a literal is much faster.
     program = "|".join(rf"{name}(?<![\w.-]{name})(?=[ \t])" for name in listed)
 
     def find(text: str, _lowered: str) -> Iterator[Hit]:
@@ -73,7 +73,7 @@ def _program(names: str, before_password: str, example: str) -> TextRule:
 def _code(cues: str, before_password: str, example: str, *, is_a_list: bool = False) -> TextRule:
     """Makes a rule for SQL or other code in which a password follows `before_password`.
 
-    With `is_a_list`, several unquoted passwords may follow, between spaces.
+    `cues` is comma-separated. If `is_a_list`, several unquoted passwords may follow between spaces.
     """
 
     def find(text: str, _lowered: str) -> Iterator[Hit]:

@@ -64,7 +64,7 @@ class Documents:
                     self._add(self.roots, len(self.roots), event, 0)
         except (yaml.YAMLError, UnicodeDecodeError):
             self.is_whole = False
-        # A document that is only a string is dropped, as the text rules have searched it already.
+        # A document that is only a string is dropped, because the text rules have searched it.
         self.is_whole &= not any(isinstance(root, str) and root for root in self.roots)
         self.roots[:] = [None if isinstance(root, str) else root for root in self.roots]
 

@@ -142,7 +142,7 @@ def flag_end(text: str, name_start: int, start: int, syntax: Syntax) -> int:
 
 
 def end_of_quotes(text: str, start: int, quote: str) -> int:
-    """Returns where a value inside an open string ends, as `x` does in `-H "X-Token: x"`."""
+    """Returns where a value inside an open string ends, such as `x` in `-H "X-Token: x"`."""
     low = max(0, start - _LOOK_BACK)
     is_escaped = text.rfind("\\" + quote, low, start) + 1 == text.rfind(quote, low, start)
     closing = rf"\\{quote}" if is_escaped else rf"(?<!\\){quote}"

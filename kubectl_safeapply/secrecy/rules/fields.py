@@ -35,7 +35,7 @@ from kubectl_safeapply.secrecy.rules.values import (
 )
 
 OF_A_SECRET = Sensitive("secret")
-# Copies of a shorter credential are not searched for, as they would match by chance.
+# Copies of a shorter credential are not searched for, because they would match by chance.
 SHORTEST_COPY = 8
 
 _NEVER_GUESSED = frozenset({"labels", "matchLabels", "nodeSelector", "managedFields"})
@@ -59,7 +59,7 @@ _DIGEST = r"(?:sha\d+[:-])?[0-9a-f]{32,}"
 
 
 class TextGuesser(Protocol):
-    """The part of `Guesser` that `Walk` needs. `Guesser` can't be imported, as it uses `Walk`."""
+    """The part of `Guesser` that `Walk` needs. Importing `Guesser` would make a cycle."""
 
     hint_of: Callable[[str], Hint]
 
@@ -217,7 +217,7 @@ class Walk:
         return self._strict_setting("field", key, value, hint)
 
     def _header_or(self, key: str, siblings: Object) -> str:
-        """Returns `key`, or the header for a `headerValue` beside `headerName: Authorization`."""
+        """Returns the name of the credential header whose value `key` holds, or else `key`."""
         headers = (str(siblings.get(each)) for each in keys_of_its_header(key))
         return next((each for each in headers if self._hint_of(each) >= Hint.LIKELY), key)
 

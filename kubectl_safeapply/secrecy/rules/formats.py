@@ -21,7 +21,7 @@ _AUTHORIZATION = r"""\b(Bearer|Basic) +([^\s"'\\,;]{8,})"""
 
 
 def _token(prefixes: str, shortest: int, shape: str = "", example: str = "") -> TextRule:
-    """Makes a rule for tokens of a prefix and at least `shortest` characters that match `shape`."""
+    """Makes a rule for tokens: a prefix, then at least `shortest` characters that match `shape`."""
     listed = prefixes.split()
     pattern = rf"(?<![A-Za-z0-9])(?:{'|'.join(map(re.escape, listed))})(<redacted>|[\w.-]+=*)"
 

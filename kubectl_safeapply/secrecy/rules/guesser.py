@@ -24,7 +24,7 @@ from kubectl_safeapply.secrecy.rules.packed import LARGEST_UNPACKED, CannotUnpac
 from kubectl_safeapply.secrecy.rules.references import is_a_template
 from kubectl_safeapply.secrecy.rules.secret_manifests import find_secret_manifests
 
-# If two rules find the same value, the earlier rule is the one reported.
+# If two rules find the same value, the rule listed first is reported.
 RULES = (*formats.RULES, *urls.RULES, *commands.RULES, *markup.RULES, *pairs.RULES)
 DENSE = Sensitive("dense")
 
@@ -32,7 +32,7 @@ DENSE = Sensitive("dense")
 _MOST_HITS = 20_000
 # How deep documents and base64 may nest in a text. Anything deeper is hidden unsearched.
 _DEEPEST = 4
-# Short words of lower case and digits between dots and dashes, as most strings of a manifest are.
+# Short lower-case words and digits between dots and dashes, like most strings in a manifest.
 _PLAIN_WORDS = r"(?:[a-z0-9]{0,23}[./-])*[a-z0-9]{0,23}(?::[0-9][0-9a-z.-]{0,22})?"
 _TOKEN_PREFIXES = tuple(cue for rule in formats.TOKENS for cue in rule.cues)
 # Each cue's first word, the cue, and the number of its rule.

@@ -99,7 +99,7 @@ def spellings(value: object) -> list[str]:
 
 
 def found_from(hits: Iterable[Hit], earlier: Sensitive | None = None) -> Sensitive | None:
-    """Merges the hits in one string, and an `earlier` finding in it, into one `Sensitive`.
+    """Merges the hits in one string, plus `earlier`, a prior finding in it. None if both are empty.
 
     The result names the rule of `earlier`, or else the rule of the leftmost hit.
     """

@@ -22,7 +22,7 @@ CUES = (
     "pass|pw|psk|pat(?![a-z])|secret|token|cred|key|auth|salt|pepper|cookie|licen[sc]e|sig"
     "|community|encrypt|userlist|secure|sensitive"
 )
-_CUE = re.compile(CUES)  # for text in lower case, as IGNORECASE is several times slower
+_CUE = re.compile(CUES)  # for text in lower case, because IGNORECASE is several times slower
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
@@ -99,7 +99,7 @@ def words_of(name: str) -> list[str]:
 
 @lru_cache(maxsize=8192)
 def hint_of(name: str) -> Hint:
-    """Returns a name's hint, from its last word like PASSWORD or KEY and the words around that."""
+    """Returns a name's hint, judged by the last PASSWORD, KEY or such and the words nearby."""
     if not _CUE.search(name.lower()):
         return Hint.NONE
     if holds_only_credentials(name):

@@ -15,7 +15,7 @@ class CannotUnpackError(Exception):
 
 
 def unpacked(encoded: str, largest: int = LARGEST_UNPACKED) -> str | None:
-    """Returns the text in base64, decompressed if need be. None if it isn't base64 of a text."""
+    """Decodes base64, and any gzip or zip in it. None if not text. May raise CannotUnpackError."""
     standard = "".join(encoded.split()).replace("-", "+").replace("_", "/").rstrip("=")
     try:
         content = base64.b64decode(standard + "=" * (-len(standard) % 4), validate=True)

@@ -10,7 +10,7 @@ from kubectl_safeapply.secrecy.rules.names import Hint, hint_of, strongest_hint_
 
 LONGEST_REFERENCE = 500
 # A variable or template expression of a common tool, unless it has a literal default. What the
-# group `name` matches could also be part of a password, so it counts only if it has a hint.
+# group `name` matches could also be part of a password, so it needs a word such as TOKEN.
 _REFERENCE = r"""(?x)
     \$\((?:[^()]|\([^()]*\))*\) | `[^`]*\ [^`]*`      # Kubernetes, and a command's output
   | \$?\{\{(?:[^{}]|\{[^{}]*\})*\}\} | \{%[^{}]*%\} | <%[^<>]*%> | \(\([a-z][\w./-]*\)\)
@@ -80,7 +80,7 @@ def is_reference(value: str) -> bool:
 
 
 def _consists_of(pieces: str, text: str) -> bool:
-    """Whether the first match covers the whole text. `fullmatch` could backtrack for ages."""
+    """Whether the pattern `pieces` covers the text. Avoids `fullmatch`, which can be very slow."""
     return end_of_match(pieces, text, 0) == len(text)
 
 

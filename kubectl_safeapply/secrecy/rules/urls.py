@@ -7,7 +7,7 @@ from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
 from kubectl_safeapply.secrecy.rules.hits import Hit, TextRule, compiled, line_before
 from kubectl_safeapply.secrecy.rules.values import is_harmless, stands_out
 
-# The rest of a URL. It stops at the next `://`, as several URLs may be joined by commas.
+# The rest of a URL. It stops at the next `://`, because several URLs may be joined by commas.
 _AFTER_SCHEME = r"""://((?:\{\{[^{}\n]{0,99}\}\}|\\"|[^\s":]|:(?!//)|"(?=[^\s",/]{0,99}@))*)"""
 _ONE_URL = r"[a-z][a-z0-9+.:-]{0,40}://[^\s:/@]*:([^\n]*)@[\w.\[\]:,-]+(?:[/?][^\s@]*)?\s*"
 _HOST_AND_PORT = (
@@ -23,7 +23,7 @@ _WITHOUT_SCHEME = (
     r"""(?<![^\s"'=])\w{1,64}/([^\s"'/]{1,200})@(?!sha\d)(?://)?[\w.-]{1,99}:\d+/""",  # Oracle
     r"jdbc:oracle:\w+:\w{1,64}/(\S{1,200})@",
 )
-# Signs of a webhook's URL. Its path is a credential, as anyone who knows it can post there.
+# Signs of a webhook's URL. Its path is a credential, because anyone who knows it can post there.
 _WEBHOOK_WORDS = (
     r"hook|slack|discord|teams|mattermost|telegram|victorops|pagerduty|opsgenie|hc-ping|heartbeat"
 )

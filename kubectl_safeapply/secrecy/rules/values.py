@@ -85,7 +85,10 @@ def _is_prose_or_harmless_file(value: str) -> bool:
 
 
 def is_harmless(value: str, hint: Hint = Hint.SURE) -> bool:
-    """Whether a value is empty, a switch, a count, a path, encrypted, or only a reference."""
+    """Whether a value is empty, encrypted, a switch, a duration, a path, a URL or a reference.
+
+    If `hint` is below SURE, a small number or a relative path is harmless too.
+    """
     value = value.strip()
     if value.startswith("ENC[AES256_GCM,"):
         return True  # encrypted by sops
@@ -124,7 +127,7 @@ def looks_generated(value: str) -> bool:
 
 
 def _changes_case_often(letters: str) -> bool:
-    """Whether the case changes at two of five letters or more, which is rare in camelCase."""
+    """Whether the case changes at 40% or more of the letters, which is rare in camelCase."""
     changes = sum(a.isupper() != b.isupper() for a, b in pairwise(letters))
     return changes * 5 >= len(letters) * 2
 
