@@ -44,11 +44,12 @@ def apply(
     `api_client` is a `kubernetes.client.ApiClient`; by default the user's kubeconfig is used.
     The other arguments match the flags of the same names. Returns a result for each object, in
     order. If any object fails, raises an ApplyError that holds all the results. The other objects
-    are still applied, unless the preflight check has stopped the run.
+    are still applied, unless the preflight check has stopped the run. A fault that is not one
+    object's raises another SafeApplyError, such as InputError or ClusterError.
     """
     sensitive = _list_of_strings(sensitive, "sensitive must be a list of KIND:POINTER")
     recipients = _list_of_strings(recipients, "recipients must be a list of age public keys")
-    # These errors never quote the argument, as it may hold a secret value or a key by mistake.
+    # These errors never quote the argument, because it may hold a secret value or a key by mistake.
     if namespace is not None and not (isinstance(namespace, str) and namespace.isprintable()):
         raise InputError("namespace must be a string of printable characters")
     if dry_run not in (None, "client", "server"):

@@ -29,7 +29,7 @@ class ObjectError(SafeApplyError):
 
 
 def reworded(error: ObjectError, text: str) -> ObjectError:
-    """Returns an ObjectError with the message `text`, and the `is_mendable` of `error`."""
+    """Returns an ObjectError that has the message `text`, and keeps `error.is_mendable`."""
     new = ObjectError(text)
     new.is_mendable = error.is_mendable
     return new

@@ -17,7 +17,7 @@ def kubectl_program() -> str:
 
 
 def run_kubectl(args: Sequence[str], **settings: Any) -> "subprocess.CompletedProcess[Any]":
-    """Runs kubectl with `subprocess.run`'s settings, and captures its output."""
+    """Runs kubectl and captures its output. `settings` are passed on to `subprocess.run`."""
     import subprocess
 
     # KUBECTL_PATH may name a file such as k3s, which acts as kubectl only if called by that name.

@@ -36,7 +36,7 @@ class ApplyOptions(NamedTuple):
     knowledge: Knowledge
     selector: str = ""
     sealing: Sealing = Sealing()
-    server_side: bool | None = None  # None decides for each object
+    server_side: bool | None = None  # if None, the mode is chosen for each object
     force_conflicts: bool = False
     field_manager: str = ""
     subresource: str = ""
@@ -113,7 +113,7 @@ class Context(NamedTuple):
 
 
 def advice_on_rights(error: ObjectError, options: ApplyOptions) -> str:
-    """Returns a hint to append to the error's message, if RBAC has refused a plain `diff`."""
+    """Returns a hint for the error's message if RBAC has refused a plain `diff`, or else ""."""
     is_plain_diff = options.with_changes and not options.read_only
     if is_plain_diff and isinstance(error, ApiError) and error.lacks_right:
         return "; `diff --read-only` needs no right to write, and passes over what it can't read"

@@ -13,7 +13,7 @@ _SECONDS_TO_FINISH = 1.0
 
 
 def in_parallel(work: Callable[[Item], Value], items: Sequence[Item], workers: int) -> list[Value]:
-    """Runs `work` in threads, and returns its values in order. An exception stops new work."""
+    """Returns `work(item)` for each item, in order. An exception stops new work, and is raised."""
     values: dict[int, Value] = {}
     failures: list[BaseException] = []
     pending = iter(list(enumerate(items)))

@@ -1,4 +1,4 @@
-"""The results of operations. They hold names, paths and masked objects, and no secret values."""
+"""The results of operations. They hold no secret values, except `LastApplied` with `--reveal`."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -54,16 +54,16 @@ class ApplyError(ObjectError):
 
 
 class DetailedResult(NamedTuple):
-    """A Result, with further details that only the command line prints."""
+    """A Result, plus further details that only the command line prints."""
 
     result: Result
     server_warnings: tuple[str, ...] = ()  # those of `result.warnings` that the server sent
     masked: Masked | None = None  # `result.object`, with the type that printers accept
     change: MaskedChange | None = None
-    checked_locally: bool = False  # no server dry run, as its Namespace or CRD is not there yet
+    checked_locally: bool = False  # only predicted: its Namespace or CRD may not be there yet
     is_predicted: bool = True  # False if a read-only diff can't tell if the server would refuse
     why_unknown: str = "you may not read it"
-    hides_deletions: bool = False  # it is unknown, so the diff may miss objects to be pruned
+    hides_deletions: bool = False  # the object is unknown, so the diff may miss some prunes
     doubt: str = ""  # the warning about a refusal that applying an earlier object may fix
     restarted: bool = False
     ready: bool | None = None
@@ -118,7 +118,7 @@ class Coverage(NamedTuple):
     scope: str  # such as `in namespace shop`
     objects: int
     unreadable: tuple[Unreadable, ...]
-    may_be_mistyped: str = ""  # set if the namespace is missing or the selector matches nothing
+    may_be_mistyped: str = ""  # says that the namespace is missing or the selector matches nothing
     forbidden: tuple[str, ...] = ()  # for `--readable`, the types that the role can't read at all
 
     @property
@@ -142,7 +142,7 @@ class Place(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """An audit's finding: all credentials in one annotation or, with `--contents`, just one."""
+    """An audit's finding: all credentials in an annotation or, with `--contents`, a single one."""
 
     ref: ObjectRef
     fields: tuple[str, ...]  # empty if the annotation may hold values, but can't be parsed

@@ -116,7 +116,7 @@ def why_value_is_invalid(annotation: str, text: str) -> str | None:
 
 
 def invalid_annotations(manifest: Object) -> Iterator[tuple[str, str]]:
-    """Yields each of the plugin's annotations that has an invalid value, with the error message."""
+    """Yields (name, error message) for each of the plugin's annotations whose value is invalid."""
     for annotation, text in annotations(manifest).items():
         # The server stores null as "". Other non-strings are reported by the general type check.
         is_ours = annotation in _VALUES and isinstance(text, str | None)

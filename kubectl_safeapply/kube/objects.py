@@ -32,7 +32,7 @@ def holds_values(cls: _Class) -> _Class:
 
 
 class ObjectRef(NamedTuple):
-    """An object's identity. It omits the API version, as all versions serve the same object."""
+    """An object's identity. It omits the API version because all versions serve the same object."""
 
     group: str
     kind: str

@@ -9,7 +9,7 @@ Json = Any
 Object = dict[str, Any]
 Path = tuple[str | int, ...]
 
-# Deeper input is refused, as it could overflow the stack of the recursive functions.
+# Deeper input is refused, because it could overflow the stack of the recursive functions.
 MAX_DEPTH = 200
 
 _PLAIN_KEY = re.compile(r"[\w-]+", re.ASCII)
@@ -125,7 +125,7 @@ def scalars(node: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
 
 
 def by_names(obj: Object, path: Path) -> Path:
-    """Returns the path with each list index replaced by the item's `name`, which is more stable."""
+    """Returns the path with each list index replaced by the item's `name`, or else by "None"."""
     return tuple(
         step if isinstance(step, str) else str(as_map(get_at(obj, path[: at + 1])).get("name"))
         for at, step in enumerate(path)

@@ -56,7 +56,7 @@ class Matcher:
 
     def __init__(self, pointers: Iterable[Pointer], depth: int = 0) -> None:
         self.ended: list[Pointer] = []  # the pointers that end at the current field
-        self.onward: dict[str, list[Pointer]] = {}  # the longer pointers, by their next step
+        self.onward: dict[str, list[Pointer]] = {}  # the longer pointers, keyed by their next step
         self._depth = depth
         for pointer in pointers:
             if len(pointer) == depth:
@@ -137,8 +137,8 @@ def _widened(pointer: Pointer, obj: Object) -> Pointer:
 def without_positions(pointers: Sequence[Pointer], obj: Object) -> list[Pointer]:
     """Replaces list indexes with `*`, for pointers that were written for an unknown manifest.
 
-    It drops `/env/0/value` if there is also `/env/[name=X]/value`. `lasting_pointer` derives the
-    second from the first, and it tells which variable was meant.
+    It drops `/env/0/value` if there is also `/env/[name=X]/value`, which `lasting_pointer` derived
+    from that index, and which tells what variable was meant.
     """
     named = (each for each in pointers if len(each) > 2 and each[-2].startswith("[name="))
     by_variable = {(*each[:-2], "*", each[-1]) for each in named}

@@ -50,8 +50,8 @@ def data_read_by(obj: Object, *, as_variables: bool = False) -> Iterator[Read]:
 def uses_of(obj: Object) -> dict[ObjectRef, bool]:
     """Maps each object that `obj` refers to, to whether the reference is required (not optional).
 
-    It finds Secrets, ConfigMaps, ServiceAccounts and PVCs in any kind, by the names of fields, as
-    schemas don't mark references. The namespace is "" if neither `obj` nor the reference has one.
+    It finds Secrets, ConfigMaps, ServiceAccounts and PVCs in any kind. Schemas don't mark
+    references, so it goes by field names. The namespace is "" if `obj` and the reference name none.
     """
     ref = ObjectRef.of(obj)
     if account := annotations(obj).get(_ACCOUNT_OF_TOKEN):

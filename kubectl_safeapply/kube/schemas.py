@@ -135,7 +135,7 @@ def member_key(value: Json) -> ItemKey:
 
 
 def compact_schema(openapi: Object, api_version: str, kind: str) -> Object | None:
-    """Extracts the definitions that a kind needs from an OpenAPI document, without descriptions."""
+    """Extracts a kind's definitions from an OpenAPI document, minus prose. None if it is absent."""
     group, _, version = api_version.rpartition("/")
     wanted = {"group": group, "version": version, "kind": kind}
     definitions = as_map(as_map(openapi.get("components")).get("schemas"))

@@ -71,7 +71,7 @@ def _comparison(key: str, operator: str, bound: str) -> _Test:
 
 
 def _label(labels: Mapping[str, object], key: str) -> object:
-    """Returns a label's value, or None if it is absent. Null gives "", as the server stores it."""
+    """Returns a label's value, or None if it is absent. A null gives "", like on the server."""
     return "" if key in labels and labels[key] is None else labels.get(key)
 
 

@@ -61,7 +61,7 @@ def pod_spec_path(obj: Object) -> Path | None:
 
 
 def containers_in(obj: Object) -> dict[Path, Object]:
-    """Returns the containers and init containers of a Pod or a workload, by their paths."""
+    """Returns the containers and init containers of a Pod or a workload, keyed by path."""
     if not (root := pod_spec_path(obj)):
         return {}
     return {

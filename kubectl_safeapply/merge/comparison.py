@@ -105,7 +105,7 @@ def differences(
 ) -> Iterator[tuple[FieldPath, Difference]]:
     """Yields each field of `wanted` that is missing or different in `live`.
 
-    A field whose wanted value is the placeholder `unknown` is reported as UNVERIFIED.
+    A field that `live` has is UNVERIFIED if its wanted value equals `unknown`, a placeholder.
     """
     if wanted is None:
         return

@@ -9,7 +9,7 @@ from kubectl_safeapply.merge.special_fields import ACCOUNT_FIELDS
 
 
 def create_only_pointers(obj: Object) -> list[Pointer]:
-    """Returns the annotation's pointers. Naming one service account field names both."""
+    """Returns the annotation's pointers. `serviceAccount` and `serviceAccountName` go together."""
     pointers = annotated_pointers(obj, CREATE_ONLY)
     accounts = [pointer[:-1] for pointer in pointers if pointer[-1] in ACCOUNT_FIELDS]
     return pointers + [(*pod, field) for pod in accounts for field in ACCOUNT_FIELDS]

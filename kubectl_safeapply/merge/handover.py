@@ -32,7 +32,7 @@ _KUBECTL_UPDATERS = frozenset({CLIENT_SIDE_MANAGER, "kubectl-create", "before-fi
 
 
 def record_owner(live: Object) -> Entry | None:
-    """Returns the Update entry that owns the record, which is the last client-side apply's."""
+    """Returns the last client-side apply's entry: the Update that owns the record, or None."""
     updates = (entry for entry in read_entries(live) if not entry.is_apply)
     return next((entry for entry in updates if RECORD_FIELD in entry.fields), None)
 
@@ -56,7 +56,7 @@ def replaced_fields(
     """Returns other managers' fields that `rewritten` changes or removes, compared with `given`.
 
     Each maps to whether it can be taken over without losing a live value. A changed field whose
-    live value is not the given one is left out, as the server reports that conflict itself.
+    live value differs from `given`'s is left out, because the server reports that conflict.
     """
     before, after, present = Locator(given), Locator(rewritten), Locator(live)
     theirs = (entry for entry in read_entries(live) if not _is_applier(entry, manager))
@@ -113,7 +113,7 @@ def to_server_side(
             # A client-side apply also owns the server's defaults, and the manifest may now set one.
             declared |= in_manifest
         elif entry.manager == manager or is_inherited:
-            # It still owns those defaults once the record is gone. Changing one is no conflict.
+            # This entry owns defaults even after the record is gone. Changing one is no conflict.
             declared |= {path for path in in_manifest if not _same_at(path, wanted, present)}
         elif not force and not is_kubectl(entry):
             # A field that another writer has edited stays theirs, so the server reports a conflict.

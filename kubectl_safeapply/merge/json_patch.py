@@ -21,7 +21,7 @@ def content(obj: Object) -> Object:
 def conditional_patch(live: Object, target: Object, *, ignore_status: bool = False) -> list[Object]:
     """Returns a patch from `live` to `target` that requires `live`'s resourceVersion.
 
-    With `ignore_status`, it tests the `content` instead, so that status updates cause no conflict.
+    With `ignore_status`, it tests `content(live)` instead, so a status update is no conflict.
     """
     changes = list(_changes(live, target, ()))
     if not ignore_status:

@@ -22,7 +22,7 @@ def by_slot(items: list[Json], schema: Schema) -> dict[Slot, Json]:
 
 
 def counterparts(items: list[Json], others: list[Json], schema: Schema) -> list[int | None]:
-    """Returns each item's index in `others`, or None. Items match by key, name or else position."""
+    """Returns each item's index in `others`, or None. Matches on merge key, name or position."""
     if schema.list_keys is None:
         if not all("name" in as_map(item) for item in items):
             return [index if index < len(others) else None for index in range(len(items))]
@@ -39,8 +39,8 @@ def twins(items: list[Json], others: list[Json], schema: Schema) -> list[Json]:
 def interleave(ours: list[Slot], others: list[Slot], live: list[Slot]) -> list[Slot]:
     """Returns the order of a merged list, as kubectl would have it.
 
-    Our items keep the manifest's order. Another writer's item stays ahead of those that it
-    precedes in the live list.
+    Our items keep the manifest's order. An item of `others`, which other writers added, stays ahead
+    of the items that it precedes in `live`.
     """
     position = {slot: index for index, slot in enumerate(live)}
     waiting = deque(others)

@@ -8,7 +8,7 @@ from kubectl_safeapply.kube.objects import metadata, with_metadata
 from kubectl_safeapply.kube.paths import Json, Object, Path, as_list, as_map, format_step, get_at
 from kubectl_safeapply.kube.schemas import ItemKey, Schema, member_key
 
-# Like a Path, but an item of a keyed list is named by its merge key, as its index can change.
+# Like a Path, but an item of a keyed list is named by its merge key, because its index can change.
 FieldPath = tuple[str | int | ItemKey, ...]
 
 
@@ -51,7 +51,7 @@ def raw_entries(obj: Object) -> list[Object]:
 
 
 def read_entries(obj: Object, *, subresource: str | None = "") -> list[Entry]:
-    """Returns the managedFields entries of the main resource, of a subresource, or all for None."""
+    """Returns the managedFields entries of `subresource`: "" is the main resource, None is all."""
     return [
         Entry(
             {key: value for key, value in entry.items() if key != "fieldsV1"},
@@ -63,7 +63,7 @@ def read_entries(obj: Object, *, subresource: str | None = "") -> list[Entry]:
 
 
 def joined(entries: Iterable[Entry]) -> list[Entry]:
-    """Merges the entries that have the same owner, as the server would keep only the last one."""
+    """Merges the entries that have the same owner, or the server would keep only the last one."""
     by_owner: dict[tuple[object, ...], Entry] = {}
     for entry in entries:
         owner = (entry.manager, entry.is_apply, entry.version, entry.header.get("subresource"))
@@ -89,9 +89,9 @@ def owners(entries: list[Entry], path: FieldPath) -> list[Entry]:
 
 
 def last_writer(obj: Object, path: Path) -> str | None:
-    """Returns the manager that last set a field. Unlike `owners`, it needs no merge keys."""
+    """Returns the manager that last set a field, or None. `path` has indexes, not merge keys."""
 
-    # This walks the raw entries, as decoding them all would be slow.
+    # This walks the raw entries, because decoding them all would be slow.
     def owns(tree: Object) -> bool:
         for at, step in enumerate(path):
             if not tree:

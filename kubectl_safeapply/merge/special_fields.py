@@ -23,7 +23,7 @@ _CA_BUNDLES: dict[tuple[str, str], Path] = {
     kinds.CRD: ("spec", "conversion", "webhook", "clientConfig", "caBundle"),
     ("apiregistration.k8s.io", "APIService"): ("spec", "caBundle"),
 }
-_EMPTY_CA_BUNDLES = ("", "Cg==")  # `Cg==` is a line break, as older servers needed a value
+_EMPTY_CA_BUNDLES = ("", "Cg==")  # `Cg==` is a line break, because older servers needed a value
 
 # Spec fields that the cluster fills in and that can't be cleared, with the values that mean unset.
 _FILLED_IN_ONCE: dict[tuple[str, str], dict[str, tuple[str | None, ...]]] = {
@@ -74,7 +74,7 @@ def without_fields_of_controllers(obj: Object, manifest: Object) -> Object:
 
 
 def _ca_bundles(obj: Object) -> dict[str, Path]:
-    """Returns each `caBundle`'s path by webhook name, or under "" for a CRD or an APIService."""
+    """Returns each `caBundle`'s path, keyed by webhook name, or by "" for a CRD or APIService."""
     kind = ObjectRef.of(obj).group_kind
     if kind[0] != kinds.ADMISSION_GROUP:
         return {"": _CA_BUNDLES[kind]} if kind in _CA_BUNDLES else {}
@@ -85,7 +85,10 @@ def _ca_bundles(obj: Object) -> dict[str, Path]:
 
 
 def with_added_tolerations(wanted: Object, live: Object, last: Object) -> Object:
-    """Returns a Pod's manifest plus the tolerations that admission added, which must stay."""
+    """Returns a Pod's manifest plus the tolerations that admission added, which must stay.
+
+    `last` is the last-applied manifest. Other kinds are returned unchanged.
+    """
     ours, recorded, present = (as_list(get_at(obj, _TOLERATIONS)) for obj in (wanted, last, live))
     if get_at(wanted, _TOLERATIONS) is None or ObjectRef.of(wanted).group_kind != kinds.POD:
         return wanted

@@ -1,6 +1,6 @@
 """The three-way merge of the last-applied record, the manifest and the live object.
 
-It reads only the record's keys, never its values, which is why the values can be stripped.
+It needs only the record's keys and what identifies list items, so other values can be stripped.
 Results share unchanged parts with the arguments, so nothing may be changed in place.
 `three_way_merge` is the public form of `merge`, and checks and copies its arguments first.
 """
@@ -81,7 +81,7 @@ def _merge_list(
 
 
 def _others_entries(last: Json, live: Json, schema: Schema) -> Json:
-    """Returns other writers' entries in a map or list that the manifest drops, or else None."""
+    """Returns other writers' entries in a map or list that the manifest drops. Falsy if none."""
     if isinstance(live, dict) and schema.is_free_form and not schema.is_replaced_whole:
         return _merge_map(as_map(last), {}, live, schema)
     if isinstance(live, list) and schema.list_keys is not None:

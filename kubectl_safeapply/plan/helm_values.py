@@ -46,9 +46,9 @@ def _replaced_credentials(plan: Plan) -> list[str]:
 
 
 def _credentials_of(findings: Findings) -> tuple[Counter[tuple[Path, str]], dict[Path, Path]]:
-    """Counts the credentials by (place, value), and maps each place to its path.
+    """Counts the credentials per (place, value), and maps each place to its path.
 
-    A *place* is a path with list items' names for their positions, so reordering keeps it the same.
+    A *place* is a path with item names instead of list indexes, so reordering doesn't change it.
     """
     obj, credentials, paths = findings.obj, Counter[tuple[Path, str]](), {}
     for path, found in findings.exposed().items():
@@ -91,7 +91,7 @@ def names_target(typed: str, target: Target) -> bool:
 
 
 def helms_release(live: Object, options: ApplyOptions) -> str | None:
-    """Returns the Helm release that installed the object. For a hook, that may be "unknown"."""
+    """Returns the object's Helm release, or None. For a hook Helm made, it may be "unknown"."""
     is_a_hook = is_helms_hook(live) and any(e.get("manager") == "helm" for e in raw_entries(live))
     by_default = "unknown" if is_a_hook and not was_applied(live, options) else None
     release: str | None = annotations(live).get(HELM_RELEASE, by_default)

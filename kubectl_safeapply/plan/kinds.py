@@ -39,7 +39,7 @@ class Kinds:
         return (obj["apiVersion"], obj["kind"]) in self._kinds
 
     def look_up(self, objects: Iterable[Object]) -> None:
-        """Resolves these objects' kinds by the input's CRDs or by discovery, even known ones."""
+        """Finds the objects' kinds in the input's CRDs or by discovery, even if found before."""
         asked: dict[str, list[str]] = {}
         for api_version, name in dict.fromkeys((obj["apiVersion"], obj["kind"]) for obj in objects):
             if kind := self._from_input(api_version, name):

@@ -33,7 +33,7 @@ def keys_left_to_others(desired: Object, live: Object, options: ApplyOptions) ->
     us = {options.updater, options.applier, recorder.manager if recorder else STOCK_MANAGER}
 
     def is_ours(key: str) -> bool:
-        # Check both sections, as a server-side apply of `stringData` leaves `data` its old owner.
+        # Check both sections, because a server-side apply of `stringData` doesn't own `data`.
         writers = [entry for name in _SECTIONS for entry in owners(entries, (name, key))]
         return bool(writers) and all(entry.manager in us for entry in writers)
 
@@ -52,9 +52,9 @@ def refuse_to_lose_values(plan: Plan, options: ApplyOptions) -> None:
 
 
 def _refuse_blanks(target: Target, live: Object, removed: list[str]) -> None:
-    """Raises if a key is `removed` by a blank in the manifest, as an unset variable leaves one."""
+    """Raises if a blank in the manifest, as from an unset variable, loses a key in `removed`."""
     record, problems = read_record(live) or {}, []
-    # Any of these keys was dropped on purpose, as the manifest still has its recorded section.
+    # If the manifest still has the section that a key was recorded in, dropping it is deliberate.
     dropped = {
         key
         for section in _SECTIONS
@@ -101,7 +101,7 @@ def _refuse_emptied_credentials(plan: Plan, live: Object) -> None:
 
 
 def _same_field(path: Path, obj: Object, other: Object) -> Path | None:
-    """Returns the path in `other` of a field of `obj`. List items are matched by their names."""
+    """Returns the path in `other` of `obj`'s field. None if `other` lacks a named list item."""
     found: Path = ()
     for at, step in enumerate(path):
         if isinstance(step, int) and (name := as_map(get_at(obj, path[: at + 1])).get("name")):

@@ -55,7 +55,7 @@ _STAGES = [
         ("networking.k8s.io", "NetworkPolicy"),
     ],
     _EVERYTHING_ELSE,
-    # These go last, as until their backends run they would make the server refuse other objects.
+    # These go last: until their backends run, they would make the server refuse other objects.
     [
         (ADMISSION_GROUP, "MutatingWebhookConfiguration"),
         (ADMISSION_GROUP, "ValidatingWebhookConfiguration"),
@@ -96,7 +96,7 @@ def deletion_rank(obj: Object) -> tuple[int, ...]:
         not is_foundation(ref),
         0 if is_foundation(ref) else wave_of(obj),
         _stage_of(ref),
-        # Custom resources go first, as their finalizers need the operator's Deployment to run.
+        # Custom resources go first, because their finalizers need the operator's Deployment to run.
         not is_built_in(ref.group),
     )
 
@@ -106,7 +106,7 @@ def _stage_of(ref: ObjectRef) -> int:
 
 
 def refusing_early_uses(waves: dict[int, list[Planned]]) -> dict[int, list[Planned]]:
-    """Returns the waves, with an error as the plan of each workload that needs a later wave."""
+    """Returns the waves. A workload that needs an object of a later wave gets an error as plan."""
     checked, later = dict(waves), _Later()
     for number, wave in reversed(waves.items()):
         checked[number] = [_refusing_early_use(each, number, later) for each in wave]
@@ -141,7 +141,7 @@ def _unmet_needs(workload: Plan, later: _Later) -> Iterator[str]:
 
 
 def _waits_for_new_pods(plan: Plan) -> bool:
-    """Whether the object's wave will wait for new pods of it to start."""
+    """Whether the object's wave will wait for the object to start new pods."""
     kind, after = plan.target.ref.group_kind, plan.after
     if kind not in WORKLOADS or kind == CRON_JOB or get_at(after, ("spec", "replicas")) == 0:
         return False

@@ -34,12 +34,12 @@ _MOST_FIELDS = 10
 
 
 def conflicts(plan: Plan, options: ApplyOptions) -> dict[FieldPath, str]:
-    """Returns the fields that a server-side apply would take over, each with its manager."""
+    """Maps each field that a server-side apply would take over to its manager's name, in quotes."""
     return _other_owners(plan, plan.changed_fields, {options.applier}) if plan.live else {}
 
 
 def refuse_conflicts(plan: Plan, options: ApplyOptions) -> None:
-    """Raises the conflicts of a server-side apply locally, for a plan that is not sent as one."""
+    """Raises the conflicts that a server-side apply would get, unless it is to force them."""
     if not options.takes_fields_over and (found := conflicts(plan, options)):
         lead = f"Apply failed with {len(found)} conflict{'s' * (len(found) > 1)}"  # as in kubectl
         raise ObjectError(f"{lead}: {_listed(found)}; pass --force-conflicts to take them over")

@@ -1,7 +1,7 @@
 """The `restart-pending` annotation, or *note*, on a Secret or ConfigMap whose pods must restart.
 
 It is written in the same request as the data, and removed after the restarts. So if a run ends in
-between, the next run finds it. It holds times and the names of keys, and nothing of any value.
+between, the next run finds it. It holds times and the names of keys, but nothing made from a value.
 """
 
 import json
@@ -29,7 +29,7 @@ class Pending(NamedTuple):
     since: str  # when the data changed, by the clock of the run that changed it
     changed: frozenset[str]
     is_creation: bool = False
-    # The same by the server's clock. Read from managedFields, until a later write stores it here.
+    # `since` on the server's clock. Read from managedFields until a write puts it in the note.
     written: str | None = None
 
     def concerns(self, keys: Iterable[str] | None) -> bool:
@@ -63,7 +63,7 @@ def pending_on(obj: Object | None) -> Pending | None:
 
 
 def pending_after(before: Object | None, after: Object) -> Pending | None:
-    """Returns the restart that the data change calls for, joined with any note on `before`."""
+    """Returns the note for the data change, merged with any on `before`. None if neither exists."""
     old, new, earlier = data_of(before or {}), data_of(after), pending_on(before)
     changed = frozenset(key for key in old | new if old.get(key) != new.get(key))
     if not changed:
@@ -73,7 +73,7 @@ def pending_after(before: Object | None, after: Object) -> Pending | None:
 
 
 def with_pending_restart(plan: Plan, options: ApplyOptions) -> Plan:
-    """Adds the note to the plan. An earlier note is repeated, or the write could remove it."""
+    """Adds the note to the plan, if one is due. A live note is repeated, so the write keeps it."""
     if plan.target.ref.group_kind not in DATA_KINDS or isinstance(plan, Nothing):
         return plan
     earlier = pending_on(plan.live)

@@ -34,7 +34,7 @@ def read_live(
 
 
 def findings_in_live(targets: Iterable[Target], live: LiveObjects) -> Iterator[Findings]:
-    """Yields the findings of each live object that may hold values which its manifest lacks."""
+    """Yields the sensitive fields of each live object that may hold values its manifest lacks."""
     for target in filter(_can_be_read, targets):
         if isinstance(obj := live[target.address], dict) and (
             findings := target.live_findings(obj)
@@ -53,7 +53,7 @@ class Planner(NamedTuple):
     def plan_all(
         self, targets: Sequence[Target], live: LiveObjects, known: KnownValues
     ) -> list[Planned]:
-        # In parallel, as a plan may have to download its kind's schema.
+        # In parallel, because a plan may have to download its kind's schema.
         workers = self.context.session.workers
         return in_parallel(lambda each: self._plan(each.with_known(known), live), targets, workers)
 
@@ -74,7 +74,7 @@ class Planner(NamedTuple):
         return in_parallel(refresh, pairs, self.context.session.workers)
 
     def with_index(self, planned: Planned, known: KnownValues) -> Planned:
-        """Plans the object again, if its plan was made with an older set of credentials."""
+        """Plans the object again, if it was planned with other credentials than `known`."""
         target, live, plan = planned
         if target.findings.clues.known is known or not isinstance(plan, Plan):
             return planned
@@ -96,7 +96,7 @@ class Planner(NamedTuple):
         try:
             plan = make_plan(target, live, options)
         except ObjectError:
-            # Sealing may have failed. Still check for lost values, as those stop the whole run.
+            # Encryption may have failed. Still check for lost values, which stop the run.
             refuse_to_lose_values(unsealed_plan(target, live, options), options)
             raise
         refuse_to_lose_values(plan, options)

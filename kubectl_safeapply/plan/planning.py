@@ -148,7 +148,7 @@ def inherited_protections(manifest: Object, live: Object, options: ApplyOptions)
     They are inherited as they may come from a rules file that was forgotten this time.
     """
     inherited, given = {}, annotations(manifest)
-    # In the manifest, Helm's annotation survives --force and is copied by --move-to-secrets.
+    # Put Helm's annotation into the manifest, so that --force and --move-to-secrets carry it over.
     if HELM_RELEASE not in given and (release := helms_release(live, options)):
         inherited[HELM_RELEASE] = release
     if asks_to_be_kept(live) and KEEP not in given:

@@ -38,7 +38,7 @@ class _Plan:
 
     @property
     def changed_fields(self) -> list[FieldPath]:
-        """The fields that the plan changes or adds. A mere change of order or spelling is none."""
+        """The fields that the plan changes or adds. Reordering or `1000m` for `1` is no change."""
         return [path for path, _ in differences(self.after, self.live, self.target.schema)]
 
     @property
@@ -54,7 +54,7 @@ class _Plan:
 
 
 class Nothing(_Plan):
-    """No write is needed, as the live object is sure to match the manifest."""
+    """No write is needed, because the live object is sure to match the manifest."""
 
 
 class NothingServerSide(Nothing):
@@ -83,10 +83,11 @@ class HandOver(_Plan):
     """Patch the last-applied annotation and managedFields, so a server-side apply can follow."""
 
     applied: Object
-    handed_over: Object  # the live object with just those two changes
+    handed_over: Object  # `live` with only that annotation and managedFields changed
     # Whether the patch must also make the manifest's changes, as an apply can't produce `after`.
     makes_the_change: bool = False
-    manager: str = ""  # the annotation's owner, to patch as if we only strip values from it
+    # If the patch strips the annotation but keeps it: its owner, in whose name the patch is sent.
+    manager: str = ""
 
     is_server_side: ClassVar[bool] = True
 

@@ -149,7 +149,10 @@ def _is_partial_apply(
 
 
 def _claimed_by_a_rewrite(target: Target, live: Object, options: ApplyOptions) -> set[FieldPath]:
-    """Returns other managers' fields that `--move-to-secrets` must take over to replace them."""
+    """Returns other managers' fields that `--move-to-secrets` must take over to replace them.
+
+    Raises ObjectError if that would lose a live value, unless conflicts are forced.
+    """
     if target.as_written is None:
         return set()
     replaced = replaced_fields(live, target.as_written, target.desired, options.applier)
@@ -162,7 +165,7 @@ def _claimed_by_a_rewrite(target: Target, live: Object, options: ApplyOptions) -
 
 
 def _with_sensitive_annotation(desired: Object, findings: Findings) -> Object:
-    """Lists the sensitive fields in the `sensitive` annotation, as no record will remember them."""
+    """Adds the sensitive fields to the `sensitive` annotation, since no record will mark them."""
     declared = set(annotated_pointers(desired, SENSITIVE))
     pointers = declared | findings.lasting_pointers()
     if pointers == declared:
@@ -183,7 +186,7 @@ def _with_create_only(target: Target, desired: Object, live: Object, owned: Obje
     pinned: Object = with_live_values(desired, live, target.create_only, target.schema)
     for path, _ in matches(live, target.create_only):
         parents = (target.schema.at(path[:length]) for length in range(len(path)))
-        # A field in a list or an atomic map must be applied, as leaving it out would remove it.
+        # A field in a list or an atomic map must be applied because leaving it out would remove it.
         is_in_a_list = any(isinstance(step, int) for step in path)
         if not is_in_a_list and not any(parent.is_owned_whole for parent in parents):
             is_ours = path[-1] in as_map(get_at(owned, path[:-1]))

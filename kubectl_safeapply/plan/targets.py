@@ -70,11 +70,11 @@ class ManifestError(ObjectError):
 
 
 class Target:
-    """One object of the input: its manifest, with its namespace, kind and sensitive fields."""
+    """One object of the input: its manifest, plus its namespace, kind and sensitive fields."""
 
     def __init__(self, manifest: Manifest, body: Object, kind: Kind, knowledge: Knowledge) -> None:
         self.manifest = manifest
-        self.body = body  # the manifest with its namespace, ApplySet label and rules' annotations
+        self.body = body  # the manifest plus its namespace, ApplySet label and rules' annotations
         self.kind = kind
         self.ref = ObjectRef.of(body)
         self.name = str(self.ref)  # as messages call it
@@ -152,7 +152,7 @@ class Target:
     def is_plainly_applied_as(self, live: Object) -> bool:
         """Whether the live object has the manifest's values, and the record that we would write.
 
-        The answer is cached, as a run with no changes asks twice and does little else.
+        The answer is cached, because a run with no changes asks twice and does little else.
         """
         question = (self.desired, self.findings.fields, live)
         if not self._cached or any(map(is_not, question, self._cached[0])):
@@ -162,7 +162,7 @@ class Target:
         return self._cached[1]
 
     def live_findings(self, live: Object) -> Findings | None:
-        """Returns the live object's findings, or None if it can only hold the manifest's values."""
+        """Returns `live`'s sensitive fields, or None if it can only hold the manifest's values."""
         writers = [entry for entry in raw_entries(live) if not entry.get("subresource")]
         if len(writers) == 1 and self.is_plainly_applied_as(live):
             return None
@@ -177,10 +177,11 @@ class Target:
         return target
 
     def manifest_findings(self, live: Object | None, earlier: Findings | None = None) -> Findings:
-        """Returns the manifest's findings, with the fields that `live` marks as sensitive.
+        """Returns the manifest's sensitive fields, plus those that `live` marks as sensitive.
 
-        `earlier` are the previous plan's findings. They count too, as the live object may have lost
-        its last-applied annotation since.
+        `earlier` is the result from this run's last plan for the object, which is kept because
+        `live` may have lost its last-applied annotation since. If `live` exists, raises
+        ManifestError for a `<redacted>` placeholder where a credential belongs.
         """
         findings = (earlier or self.findings).of(self.recorded).with_clues_from(live)
         if live:
@@ -267,7 +268,7 @@ class TargetMaker:
             body = with_metadata(body, labels=as_map(metadata(body).get("labels")) | self._labels)
         if RESTART_PENDING in annotations(body):  # exported from a live object
             body = with_annotation(body, RESTART_PENDING, None)
-        if SHOWN_KEYS in annotations(body):  # show no keys, as an export may have been edited
+        if SHOWN_KEYS in annotations(body):  # show no keys, because an export may have been edited
             body = with_annotation(body, SHOWN_KEYS, "")
         self._knowledge.learn_names(ObjectRef.of(body).group_kind, kind.names)
         body = self._knowledge.annotated(body)
@@ -287,7 +288,7 @@ class TargetMaker:
         return target
 
     def made_for(self, source: Target, body: Object) -> Target:
-        """Returns a target for an object generated from `source`, without applying the rules."""
+        """Returns a target for an object generated from `source`. The rules file is not applied."""
         if not self._kinds.knows(body):
             self._kinds.look_up([body])
         manifest = Manifest(body, source.manifest.where)

@@ -31,13 +31,13 @@ def act(plan: RunPlan, history: History, after_the_waves: Callable[[], None]) ->
         history.add(restarts.roll_the_rest(plan.to_be_pruned))
     after_the_waves()
     if given.members:
-        # Announce again, as another run may have dropped our kinds from the ApplySet meanwhile.
+        # Announce again because another run may have dropped our kinds from the ApplySet meanwhile.
         given.members.announce(history.targets())
     if context.options.wait_ready:
         _wait(context, history)
     if given.prune and plan.leftovers:
         history.add(restarts.check_before_prune(plan.to_be_pruned))
-        # Prune after the wait, as the old pods need the old objects until the new pods are ready.
+        # Prune after the wait: the old pods need the old objects until the new pods are ready.
         if may_prune(context, history):
             found = _still_left_over(given.prune, plan.leftovers, history)
             history.add(prune_leftovers(context, history, found))
@@ -74,11 +74,14 @@ def may_prune(context: Context, history: History) -> bool:
 
 
 def _still_left_over(prune: Prune, first: Leftovers | ObjectError, history: History) -> Leftovers:
-    """Lists the objects to prune again, as other writers may have given them dependents since."""
+    """Checks again what to prune, because other writers may have added dependents meanwhile.
+
+    `first` is what was found before the first write, or the error that prevented that.
+    """
     if isinstance(first, Leftovers):
         return prune.look_again(first, history.targets())
-    # The first list failed, but this run may have granted the right to list since. Don't try again
-    # after a wait, as the list could then include objects that another run has applied meanwhile.
+    # The first list request failed, but this run may have granted the right to list. Don't retry
+    # after a wait, because the reply could include objects that another run has applied meanwhile.
     if history.of(Waited):
         raise first
     return prune.read(history.targets())
@@ -89,7 +92,7 @@ def _freed_secrets(
 ) -> list[Address]:
     """Returns the Secrets that fall out of use, but that `diff --base` can't list or find.
 
-    An earlier prune may have spared such a Secret as still in use. This run would then delete it.
+    An earlier prune may have spared such a Secret because it was in use. This run would delete it.
     """
     base = session.stand_ins
     if not base.unlistable:

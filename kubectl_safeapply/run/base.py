@@ -37,7 +37,10 @@ _ANY_VALUE = encode_base64("?")
 def with_base(
     context: Context, manifests: Sequence[Manifest], bases: Mapping[str, Sequence[Manifest]]
 ) -> Context:
-    """Returns a context whose client uses the base for forbidden or undecryptable objects."""
+    """Returns a context whose client uses the base for forbidden or undecryptable objects.
+
+    The *base* is the manifests that were applied last. `bases` has them keyed by `--base` path.
+    """
     base = [manifest for each in bases.values() for manifest in each]
     for path in (path for path in bases if not bases[path]):
         context.listener.warn(f"--base {printable(path)} has no objects")
@@ -57,7 +60,7 @@ def with_base(
     sealed |= {secret_of(ref) for ref in sealed if ref.group_kind == CONFIG_MAP}
     objects = {each.ref: cache(partial(_stand_in, each, bodies)) for each in targets}
     stand_ins = StandIns(objects, knows, sealed)
-    # The base may be incomplete if a path is empty, as after a failed render, or hides its names.
+    # The base may be incomplete if a path has no objects (a failed render) or has encrypted names.
     stand_ins.is_partial = not (all(bases.values()) and all(each.body for each in base))
     return context._replace(session=context.session.with_stand_ins(stand_ins))
 
@@ -93,7 +96,7 @@ def _stand_in(target: Target, in_input: Mapping[ObjectRef, Object]) -> Object:
         pinned = (at for at in paths_below(obj, target.create_only) if at[0] == "data")
         obj = replace_at(obj, dict.fromkeys(pinned, _ANY_VALUE))
     if is_moved_config_map(obj) and (source := source_of(obj)):
-        # Mask the keys that have left the input, as the rule that hid them may have left with them.
+        # Mask the keys that the input has dropped, because it may have dropped their rule too.
         kept = data_of(in_input.get(source, {})).keys() & shown_keys(obj)
         obj = with_annotation(obj, SHOWN_KEYS, ",".join(sorted(kept)))
     obj = with_annotation(obj, RECORD, encode_record(target.findings.as_record()))

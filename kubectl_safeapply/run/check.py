@@ -41,7 +41,7 @@ def _has_preflight(plan: RunPlan) -> bool:
 
 
 def _preflight(plan: RunPlan, known: KnownValues) -> list[NotApplied]:
-    """Returns the objects that a server dry run of the plan fails. It prints only progress."""
+    """Returns the objects that fail in a server dry run of the plan. It prints only progress."""
     session, options, listener = plan.context
     context = Context(
         session, options._replace(dry_run="server"), Listener(progress=listener.progress)
@@ -76,7 +76,11 @@ def _dry_run_waves(plan: RunPlan, history: History) -> None:
 
 
 def _dry_run_writer(plan: RunPlan, unstored: Collection[ObjectRef]) -> Writer:
-    """Picks a dry run's writer. `unstored` are Namespaces and CRDs that only the dry run wrote."""
+    """Picks the writer for a dry run's waves.
+
+    `unstored` are the new Namespaces and the new or changed CRDs. A dry run doesn't store them, so
+    the server can't check the objects that need them.
+    """
     session, options, _ = plan.context
     if options.dry_run == "server":
         return ServerDryRun(unstored)

@@ -18,8 +18,8 @@ def run(
 ) -> None:
     """Applies the manifests or, in a dry run, works out what applying them would do.
 
-    `report` gets all results so far twice: after the last wave, as a long wait may follow, and at
-    the end. If the run fails after the input has been read, the second call is still made.
+    `report` is called twice with all results so far: after the last wave, because a long wait may
+    follow, and at the end. The second call is made even if the run fails after reading the input.
     """
     given = read_input(context, manifests)
     history = History(given.targets)

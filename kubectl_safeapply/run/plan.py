@@ -55,7 +55,7 @@ def plan_run(context: Context, given: Input, live: Live, known: KnownValues) -> 
     to_be_pruned: Collection[ObjectRef] = ()
     if context.options.restart_dependents and isinstance(live.leftovers, Leftovers):
         to_be_pruned = live.leftovers.unspared(_as_merged(planned))
-    # Warn of unused rules only now, as a `keep` rule may match just an object that is to be pruned.
+    # Warn of unused rules only now: a `keep` rule may match just an object that is to be pruned.
     context.options.knowledge.warn_of_unmatched(context.listener.warn)
     backups = Backups(context.session, (each.ref for each in live.targets))
     plans = (each.plan for each in planned if isinstance(each.plan, Plan))

@@ -123,7 +123,7 @@ def read_cluster(context: Context, given: Input) -> Live:
 
 
 def _at_old_versions(session: Session, targets: list[Target], live: LiveObjects) -> LiveObjects:
-    """Reads custom resources at a served version, if the live CRD does not serve their own yet."""
+    """Reads each custom resource whose version is not served yet, at a version that is served."""
     crds = {at.ref: obj for at, obj in live.items() if at.ref.group_kind == CRD}
     old: dict[Address, Address] = {}
     for target in targets:

@@ -44,7 +44,7 @@ class Results:
         self._masked: dict[int, DetailedResult] = {}  # a cache, by the `id()` of each Applied event
 
     def masked(self) -> list[DetailedResult]:
-        """Returns results for the input in its order, then other restarted and pruned objects."""
+        """Returns the input's results in order, then those of other restarted or pruned objects."""
         history, outcomes, known = self._history, self._history.outcomes(), self._history.known()
         listed: list[DetailedResult] = []
         position: dict[ObjectRef, tuple[int, Target]] = {}

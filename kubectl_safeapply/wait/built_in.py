@@ -78,7 +78,7 @@ def judge_pod(obj: Object) -> Verdict:
 
 
 def judge_load_balancer(obj: Object) -> Verdict:
-    """Judges a LoadBalancer Service. It is not waited for, as some never get an address."""
+    """Judges a LoadBalancer Service. With no address it is "unjudged", since some never get one."""
     if get_at(obj, ("status", "loadBalancer", "ingress")):
         return READY
     demand = f"{READY_WHEN}: /status/loadBalancer/ingress=*"

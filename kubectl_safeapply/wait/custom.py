@@ -36,7 +36,7 @@ _UNJUDGED = Verdict("unjudged", "it has no condition that tells of readiness")
 
 def judge_custom(obj: Object, schema: LazySchema) -> Verdict:
     status = as_map(obj.get("status"))
-    # Flux's CRDs fill in an observedGeneration of -1.
+    # Flux's CRDs default observedGeneration to -1, so that value is no sign of a controller.
     if not any(value and value != -1 for value in status.values()):
         promised = schema().field("status").properties.keys() & {"conditions", *_PARENT_LISTS}
         if promised or any(status.values()):
@@ -136,7 +136,10 @@ def _troubles(obj: Object, of_parents: list[Object], *, is_ready: bool) -> Itera
 
 
 def _word_in(text: Json, wanted: tuple[str, ...]) -> str | None:
-    """Returns the first `wanted` word in a text like `ConfigError`, but none for `NoErrors`."""
+    """Returns the first `wanted` word, such as "Error" for `ConfigError`, or else None.
+
+    A negated text such as `NoErrors` gives None, except that `NotReady` always gives "NotReady".
+    """
     words = [word.lower() for word in _WORD.findall(text)] if isinstance(text, str) else []
     if words[:2] == ["not", "ready"]:
         return "NotReady"

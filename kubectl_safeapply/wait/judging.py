@@ -1,4 +1,4 @@
-"""Judges whether an object of any kind is ready, by its live state and this run's change to it."""
+"""Judges whether any object is ready, from its live state and this run's change to it."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -99,7 +99,7 @@ def has_readiness(awaited: Awaited) -> bool:
 
 
 def time_to_live(obj: Object) -> int | None:
-    """Returns a Job's `ttlSecondsAfterFinished`, or None for other kinds."""
+    """Returns a Job's `ttlSecondsAfterFinished`, or None if it is unset or this is not a Job."""
     seconds: int | None = get_at(obj, ("spec", "ttlSecondsAfterFinished"))
     return seconds if ObjectRef.of(obj).group_kind == JOB else None
 
@@ -137,7 +137,7 @@ def judge(awaited: Awaited, sighting: Sighting, client: Client) -> Verdict:
 def _unless_outdated(
     awaited: Awaited, obj: Object, by_status: Callable[[Object], Verdict]
 ) -> Verdict:
-    """Judges with `by_status`, but withholds "ready" if the status may be about the old spec.
+    """Returns `by_status(obj)`, but withholds "ready" if the status may be about the old spec.
 
     If a later wave depends on the object, a silent controller is waited for until the timeout.
     """
@@ -182,7 +182,10 @@ def explain(awaited: Awaited, verdict: Verdict, live: Object) -> str:
 
 
 def _is_superseded(awaited: Awaited, live: Object) -> bool:
-    """Whether another writer has undone our pod template. Additions, as by a reloader, are fine."""
+    """Whether another writer has undone our restart, or changed our pod template's fields.
+
+    An added field, such as a reloader's, counts only if it reads another Secret or ConfigMap.
+    """
     if has_lost_its_restart(awaited.state, live):
         return True
     declared = (path for path, _ in scalars(get_at(awaited.manifest, TEMPLATE), TEMPLATE))

@@ -31,7 +31,7 @@ def trouble_with_pods(obj: Object, users: Users, client: Client) -> str:
     except ApiError as error:
         return "you may not list its pods to see why" if error.code == 403 else ""
     pods = [pod for pod in pods if is_pod or not is_being_deleted(pod)]
-    # The newest come first, as older ones may be those that this rollout replaces.
+    # The newest come first, because older ones may be those that this rollout replaces.
     pods.sort(key=lambda pod: metadata(pod).get("creationTimestamp", ""), reverse=True)
     troubled = [(pod, why) for pod in pods if (why := trouble_in_status(pod))]
     starting = [pod for pod in pods if get_at(pod, ("status", "phase")) == "Pending"]
@@ -65,7 +65,7 @@ def trouble_in_status(pod: Object) -> str:
 
 
 def _missing_data(pod: Object, client: Client) -> str:
-    """Names a Secret or ConfigMap that the pod needs but lacks. For volumes, its status doesn't."""
+    """Names a missing Secret or ConfigMap of the pod, or "". The status omits those of volumes."""
     reads = data_read_by(pod)
     for ref in dict.fromkeys(read.ref for read in reads if not read.is_optional):
         resource = SECRETS if ref.group_kind == SECRET else CONFIG_MAPS

@@ -114,7 +114,7 @@ class _Wait:
             if not self._has_only_brief_waits():
                 self._grace_ends = self._elapsed() + _SECONDS_OF_GRACE
             elif self._is_settled():
-                # Check once more, as an object that was ready early may have broken since.
+                # Check once more, because an object that was ready early may have broken since.
                 lasting = [each for each in self._verdicts if each.ref.group_kind != JOB]
                 observer.forget(lasting)
                 self._update_verdicts(observer, lasting)
@@ -166,7 +166,7 @@ class _Wait:
             self._verdicts[address] = judge(self._awaited[address], sighting, self._client)
 
     def _fail_in_deleted_namespaces(self) -> None:
-        """Fails the objects in terminating namespaces, as they look healthy until they vanish."""
+        """Fails the objects in terminating namespaces, which look healthy until they vanish."""
 
         def is_terminating(name: str) -> bool:
             with contextlib.suppress(ApiError):
@@ -182,7 +182,7 @@ class _Wait:
                 self._verdicts[address] = Verdict("failed", "its namespace is being deleted")
 
     def _report(self) -> None:
-        """Prints a line for each new reason to wait, as a CI log shows no progress bar."""
+        """Prints a line for each new reason to wait, because a CI log shows no progress bar."""
         addresses = [each for each in self._undecided() if self._verdicts[each].state == "waiting"]
         for address, why in self._why_not_ready(addresses).items():
             if self._reported.get(address) != why:

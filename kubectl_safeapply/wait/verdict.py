@@ -13,7 +13,7 @@ _REASON = re.compile(r"[A-Za-z][\w-]{0,63}")
 class Verdict(NamedTuple):
     state: Literal["ready", "waiting", "failed", "unjudged"]
     why: str = ""  # our own text, never a controller's; with "ready", it is a caveat
-    # The status condition behind the verdict. Its message is never shown, as it can quote values.
+    # The status condition behind the verdict. Its message can quote values, so is never shown.
     condition: Object = {}  # noqa: RUF012
     # With "waiting": no status update may ever come, so it turns "unjudged" after a grace period.
     waits_briefly: bool = False
@@ -24,7 +24,7 @@ UNSEEN = Verdict("waiting", "its controller has not seen the change")
 
 
 def as_reason(text: Json) -> str:
-    """Returns the text if it is a single word, or else "", as longer text could quote a value."""
+    """Returns the text if it is a single word, or else "": longer text could quote a value."""
     return text if isinstance(text, str) and _REASON.fullmatch(text) else ""
 
 

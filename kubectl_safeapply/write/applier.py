@@ -105,7 +105,7 @@ class Applier:
         yield from (each for each in outcomes if each.doubt and each.target.manifest not in doubts)
         if doubts and second_writer:
             refused = self._refreshed([each for each in stage if each.target.manifest in doubts])
-            # Retry one at a time, as each object may depend on the one before it.
+            # Retry one at a time, because each object may depend on the one before it.
             for outcome in side_by_side(partial(apply, writer=second_writer), refused, 1):
                 if not self._context.options.dry_run:
                     yield outcome
@@ -167,7 +167,10 @@ class Applier:
 def _worth_a_second_try(
     stage: Sequence[Applied | NotApplied], has_written: bool
 ) -> dict[Manifest, str]:
-    """Returns the `doubt` of each failure after a write. `has_written` covers earlier stages."""
+    """Returns the refusals that a write of this run may have fixed, keyed by manifest.
+
+    `has_written` is whether an earlier stage has changed any object.
+    """
     written = {e.target.ref for e in stage if isinstance(e, Applied) and e.action != "unchanged"}
     # A Service may need a port that another Service frees, even one that is later in the input.
     frees_ports, doubts = any(ref.group_kind == SERVICE for ref in written), {}

@@ -1,7 +1,7 @@
 """Local versions of the API server's validation.
 
-They run before an object with sensitive values is sent, as the server quotes what it refuses into
-its audit log. For example, refusing a change to a Job's pod template quotes the whole `env`.
+They run before an object with sensitive values is sent, because the server quotes what it refuses
+into its audit log. For example, refusing a change to a Job's pod template quotes the whole `env`.
 For any object, they also stand in for a server dry run, and find the line of a fault.
 """
 
@@ -67,7 +67,8 @@ def _refuse_what_would_be_quoted(plan: Plan, session: Session, options: WriteOpt
     check_against_schema(plan, options.validation)
     if plan.live is None and not plan.is_server_side:
         return
-    # An update may keep a live value that the CRD now forbids. A create's refusal would quote it.
+    # An update may keep a live value that the CRD now forbids. If so, skip the dry-run create
+    # below, whose refusal would quote that value.
     is_custom, schema = not is_built_in(plan.target.ref.group), plan.target.schema
     if is_custom and not (schema.is_known and any(constraint_problems(plan.after, None, schema))):
         # Our copy of the schema may be missing or outdated, so test with a dry-run create. If that
@@ -83,7 +84,7 @@ def _refuse_what_would_be_quoted(plan: Plan, session: Session, options: WriteOpt
 
 
 def explained(error: ObjectError, plan: Plan, options: ApplyOptions) -> ObjectError:
-    """Returns the error with as much of the server's text as is safe to print, and with advice."""
+    """Rewords the error to have only the server's text that is safe to print, plus advice."""
     text = str(error)
     if isinstance(error, ApiError):
         if error.code in (400, 422, 500) and (problems := _problems_behind(error, plan, options)):

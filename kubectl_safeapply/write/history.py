@@ -19,14 +19,14 @@ from kubectl_safeapply.secrecy.detect.copies import KnownValues
 
 @holds_values
 class Applied(NamedTuple):
-    plan: Plan  # the last one, if the object was planned more than once
+    plan: Plan  # the last plan, if the object was planned more than once
     action: Action
     before: Object | None
     after: Object
     warnings: tuple[str, ...]
     server_warnings: tuple[str, ...]
     checked_locally: bool
-    at: float = 0  # when the apply ended, by `time.monotonic`
+    at: float = 0  # the `time.monotonic()` at which the apply ended
     doubt: str = ""  # the server's refusal of a dry run, if the run's earlier writes may fix it
 
     @property
@@ -59,13 +59,13 @@ class NotApplied(NamedTuple):
 class Restarted(NamedTuple):
     address: Address
     state: Object
-    by_an_earlier_run: bool = False  # that run restarted it, but ended before the rollout did
+    by_an_earlier_run: bool = False  # an earlier run restarted it, and the rollout outlasted that
 
 
 @holds_values
 class Waited(NamedTuple):
     address: Address
-    ready: bool | None  # None if readiness can't be judged, or if the kind has none
+    ready: bool | None  # None if readiness can't be judged, or doesn't apply to the kind
     # A custom resource as it was before this run, if its status doesn't show the change was seen.
     unconfirmed: Object | None = None
     note: str = ""
@@ -79,7 +79,7 @@ class Failed(NamedTuple):
 
 
 class Unseen(NamedTuple):
-    """An object or a kind that a prune might delete, but that `diff --read-only` may not read."""
+    """An object or a kind that a prune might delete, but that `diff --read-only` can't read."""
 
     address: Address
 
@@ -95,7 +95,7 @@ _Event = TypeVar("_Event")
 
 
 class History:
-    """A run's events, in order. Only `run` adds to it, and no event is ever changed."""
+    """A run's events, in order. Only the `run` package adds events, and none is ever changed."""
 
     def __init__(self, targets: Sequence[Target]) -> None:
         self.events: list[Event] = []
@@ -114,7 +114,7 @@ class History:
         return next((each.known for each in self.of(Indexed)[-1:]), KnownValues())
 
     def outcomes(self) -> dict[Manifest, Applied | NotApplied]:
-        """Returns each apply's outcome by manifest, as a ref can change once its CRD is served."""
+        """Returns the outcomes keyed by manifest, since a ref can change when its CRD is served."""
         return {e.target.manifest: e for e in self.events if isinstance(e, Applied | NotApplied)}
 
     def targets(self) -> list[Target]:

@@ -40,7 +40,7 @@ _MOST_RECREATIONS = 3
 
 
 def needs_its_backup(plan: Plan, options: ApplyOptions) -> bool:
-    """Whether the apply must first look for a backup that a killed `--force` may have left."""
+    """Whether to look first for the backup that a killed `--force` run may have left behind."""
     target = plan.target
     may_hold_others = target.ref.group_kind in DATA_KINDS or bool(target.create_only)
     is_written = plan.live is None or (may_hold_others and not isinstance(plan, Nothing))
@@ -49,7 +49,7 @@ def needs_its_backup(plan: Plan, options: ApplyOptions) -> bool:
 
 
 class ObjectApply:
-    """One object's apply. `note_read` gets the findings of each state that it plans again for."""
+    """One object's apply. On each new plan, `note_read` gets the live object's sensitive fields."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class ObjectApply:
         self._retry_until = 0.0
 
     def run(self, crd_changed_at: float | None) -> Applied:
-        """Applies the object. The text of an ObjectError is complete, and safe to print."""
+        """Applies the object. Raises ObjectError with a text that is complete and safe to print."""
         if crd_changed_at is not None:
             self._retry_until = crd_changed_at + _SECONDS_FOR_CRD_TO_SETTLE
         done = self._done
@@ -189,7 +189,7 @@ class ObjectApply:
             refuse_overwrite(plan, self._options)
 
     def _action(self, before: Object | None, after: Object) -> Action:
-        """Returns the action to report. It compares content, as a resourceVersion can mislead."""
+        """Returns the action to report. It compares content: a resourceVersion can mislead."""
         if before and (self._is_recreated or any(each.is_recreated for each in self._done)):
             return "recreated"
         if before is after:

@@ -64,7 +64,7 @@ class Writer(Protocol):
         """Finishes a `--force` that an earlier run began. `present` is the live object, if any."""
 
     def for_second_try(self) -> "Writer | None":
-        """Returns the writer that retries refusals which an earlier write may fix, if any does."""
+        """Returns the writer to retry refusals that an earlier write may fix. None: no retry."""
 
 
 class Server:
@@ -124,7 +124,10 @@ class Prediction:
 
 
 class ServerDryRun(Prediction):
-    """Sends writes as dry runs, but predicts those whose Namespace or CRD is in `unstored`."""
+    """Sends dry-run writes, but only predicts an object whose Namespace or CRD is `unstored`.
+
+    `unstored` are those that this dry run has created or changed, so the server lacks them.
+    """
 
     def __init__(self, unstored: Collection[ObjectRef] = ()) -> None:
         super().__init__()
@@ -162,7 +165,7 @@ def _send(plan: Plan, state: ConditionalWriter, context: Context) -> Reply:
     force = plan.live is not None and options.takes_fields_over
     if plan.live and (plan.depends_on_live or not options.overwrite):
         # This apply is only safe on the state that we read. If status updates keep changing the
-        # resourceVersion, apply without force instead, so that another's write is a conflict.
+        # resourceVersion, apply without force instead, so that a concurrent write conflicts.
         if state.condition == "content" and not conflicts(plan, options):
             force = False
         else:
@@ -190,7 +193,7 @@ def _hand_over(plan: HandOver, state: ConditionalWriter, context: Context) -> Re
 
 
 def predicted(plan: Plan) -> Object:
-    """Returns the object as the server would store it, or `plan.live` itself if nothing changes."""
+    """Predicts the object that the server would store. Returns `plan.live` itself if unchanged."""
     schema = plan.target.schema
     merged = plan.after if schema.built_in else as_map(with_defaults(plan.after, schema))
     after = as_stored(merged, plan.live, plan.last, schema, trusts_last=_only_we_wrote(plan))
@@ -198,7 +201,10 @@ def predicted(plan: Plan) -> Object:
 
 
 def _only_we_wrote(plan: Plan) -> bool:
-    """Whether no manager but the last client-side apply's owns a field that the plan removes."""
+    """Whether no manager but the last client-side apply's owns a field that the plan removes.
+
+    False if the plan is server-side, or if no client-side apply is known.
+    """
     applier = record_owner(plan.live) if plan.live and not plan.is_server_side else None
     if not plan.live or applier is None:
         return False
