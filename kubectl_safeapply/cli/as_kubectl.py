@@ -53,7 +53,7 @@ class _Call:
         return self.value(name).lower() in _TRUE
 
     def with_presets(self, known: list[Preset]) -> "_Call":
-        """Returns the call with its kuberc alias expanded, or with its default flags added."""
+        """Returns the call with its kuberc alias expanded, or else plus its kuberc defaults."""
         # As in kubectl, an alias does not get the defaults of the command that it stands for.
         for alias in known:
             if alias.alias == self.command and self.command not in _BUILT_IN.split():
@@ -76,9 +76,9 @@ class _Call:
 
 
 def arguments_for_the_plugin(at: int, args: list[str]) -> list[str]:
-    """Returns the plugin's arguments if `args[at]` is `apply`, `diff` or `safeapply`.
+    """Returns the plugin's arguments if `args[at]` is `apply`, `diff`, their alias or `safeapply`.
 
-    Any other call is refused if it would leak, or else the real kubectl replaces this process.
+    Any other call raises InputError if it would leak, or else execs kubectl and never returns.
     """
     typed = _Call(args, at)
     if typed.command == "safeapply":

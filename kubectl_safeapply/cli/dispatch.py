@@ -19,7 +19,7 @@ def run(args: list[str]) -> int:
         if args[:1] == ["__kubectl"]:
             from kubectl_safeapply.cli.as_kubectl import arguments_for_the_plugin
 
-            # `diff` exits with 2 on an error, as 1 means that there are differences.
+            # `diff` exits with 2 on an error, because 1 means that there are differences.
             error_code = 2 if args[2 + int(args[1])] == "diff" else 1
             args = arguments_for_the_plugin(int(args[1]), args[2:])
         name, args = _split(args)
@@ -76,7 +76,7 @@ def _split(args: list[str]) -> tuple[str, list[str]]:
 
 def _find_command(args: list[str]) -> tuple[str, list[str]]:
     """Returns the first known command among `args`, or "", and the arguments to pass to it."""
-    # Unknown words are skipped, as they may be the values of mistyped flags.
+    # Unknown words are skipped, because they may be the values of mistyped flags.
     for position, flag, value in commands.load("apply").read(args):
         if flag is None and value in (*commands.NAMES, "edit-last-applied"):
             return value, args[:position] + args[position + 1 :]

@@ -40,7 +40,7 @@ class Reader:
         }
 
     def read(self, args: Sequence[str]) -> Iterator[tuple[int, str | None, str]]:
-        """Yields (position, flag, value) as Go's pflag parses. A positional's flag is None."""
+        """Yields (position, flag, value), by Go's pflag rules. A positional's flag is None."""
         pending = iter(enumerate(args))
 
         def value_of(name: str) -> str:
@@ -102,7 +102,7 @@ class Command(Reader):
         if any(IDENTITY_PREFIX in text.upper() for text in positional):
             raise click.UsageError("an argument is an age identity, which belongs in a key file")
         if positional and not issubclass(self._group, Arguments):
-            # Don't quote the arguments, as one may be a password whose flag was left out.
+            # Don't quote the arguments, because one may be a password whose flag was left out.
             advice = _STRAY_ARGUMENTS if "-f" in self.flags_by_name else f"use {self.usage}"
             raise click.UsageError(f"unexpected arguments; {advice}")
         values = {field: flag.value_from(given[flag]) for field, flag in self._fields.items()}

@@ -47,6 +47,7 @@ class ApiError(ObjectError):
         super().__init__(self.without_values(None))
 
     def without_values(self, words: AdmissionFilter | None) -> str:
+        """Returns a message that is safe to print. `words` masks a webhook's reason, if given."""
         if self.code == 404 and not self.is_from_api_server:
             return f"{self.reason}: the answer is not the API server's; check any proxy or gateway"
         return f"{self._lead}: {safe_refusal(self.code, self._status, words)}"

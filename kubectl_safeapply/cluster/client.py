@@ -49,7 +49,7 @@ class WatchEvent(NamedTuple):
 
 
 class Client:
-    """Sends API requests, and raises ApiError if one is refused. `warn` gets warnings of reads."""
+    """Sends API requests, and raises ApiError if one is refused. `warn` gets GETs' warnings."""
 
     def __init__(self, transport: Transport, warn: Callable[[str], None]) -> None:
         self._transport = transport
@@ -120,7 +120,7 @@ class Client:
     def watch(
         self, resource: Resource, namespace: str, *, seconds: int, name: str = "", since: str = ""
     ) -> Iterator[WatchEvent]:
-        """Streams events after resourceVersion `since`. Without it, existing objects come first."""
+        """Streams events after resourceVersion `since`, or else starts with existing objects."""
         query = {"watch": "true", "timeoutSeconds": str(seconds)}
         if name:
             query["fieldSelector"] = selector_of_name(name)
@@ -140,7 +140,7 @@ class Client:
         return self._write("POST", path, go_json(obj), _JSON, options.query)
 
     def patch(self, address: Address, patch: Json, options: WriteOptions) -> Reply:
-        """Sends a list as a JSON Patch, or a dict as a merge patch."""
+        """Sends `patch` as a merge patch if it is a dict, and otherwise as a JSON Patch."""
         content_type = f"application/{'merge' if isinstance(patch, dict) else 'json'}-patch+json"
         # The server compares a `test` operation's value byte for byte, so encode as Go does.
         return self._write("PATCH", address.path, go_json(patch), content_type, options.query)
@@ -191,7 +191,7 @@ class Client:
         return document
 
     def _require_api_object(self, document: Object) -> Object:
-        """Returns an API object, and refuses a gateway's JSON, which could pass for a success."""
+        """Returns `document`, or raises if it is a gateway's JSON, which could pass for success."""
         if not document.keys() & {"kind", "metadata"}:
             raise self._not_the_api_error()
         return document
@@ -208,6 +208,6 @@ def selector_of_name(name: str) -> str:
 
 
 def _set_type(obj: Object, resource: Resource) -> Object:
-    """Sets `apiVersion` and `kind` in place, as list items and metadata-only reads lack them."""
+    """Sets `apiVersion` and `kind` in place. List items and metadata-only reads lack real ones."""
     obj.update(apiVersion=resource.api_version, kind=resource.kind)
     return obj

@@ -52,7 +52,8 @@ class ConditionalWriter:
     ) -> Value:
         """Calls `attempt` with the live object, and after each conflict with a fresh read of it.
 
-        An ApiError for which `after` returns False is raised without a retry.
+        An ApiError for which `after` returns False is raised without a retry. Too many conflicts
+        raise ObjectError, and a write whose outcome can't be read raises UnconfirmedWriteError.
         """
         while True:
             try:
@@ -64,7 +65,7 @@ class ConditionalWriter:
                     raise
 
     def edit(self, change: Callable[[Object], Object], options: WriteOptions) -> None:
-        """Patches the object to `change(live)`, with retries. Does nothing if it is absent."""
+        """Patches the object to `change(live)`, with retries. Skips a missing object."""
 
         def attempt(live: Object | None) -> None:
             if live and not same(target := change(live), live):
@@ -76,7 +77,7 @@ class ConditionalWriter:
         self.live, self.may_have_written = reply.object, True
 
     def _should_retry(self, error: ApiError) -> bool:
-        """Returns whether to retry a failed write. Reads the object again if it may differ."""
+        """Returns whether to retry a failed write. Refreshes `live` if it may be outdated."""
         self.may_have_written |= error.may_have_acted
         # A server-side apply can't test the content, so a field conflict counts as a failed test.
         relies_on_conflicts = self.live is None or self.condition == "content"
@@ -93,7 +94,7 @@ class ConditionalWriter:
         if self.condition == "version" and version_of(before) == version_of(self.live):
             return False
         if before and has_same_content:
-            # The write failed though only the status has changed, so try the other precondition.
+            # The write failed though only the status has changed, so switch the precondition.
             self.condition = "content" if self.condition == "version" else "version"
         return True
 

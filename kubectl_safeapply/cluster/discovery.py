@@ -64,7 +64,7 @@ def _digest(key: str, payload: bytes = b"") -> str:
 
 class Catalog(NamedTuple):
     resources: list[Resource]  # each type once, at its preferred version, in the server's order
-    unreadable: dict[str, ApiError]  # by group and version
+    unreadable: dict[str, ApiError]  # keyed by apiVersion
 
 
 class Discovery:
@@ -81,12 +81,13 @@ class Discovery:
         return self.find_all(api_version, [kind]).get(kind)
 
     def find_all(self, api_version: str, kinds: list[str]) -> dict[str, Resource]:
-        """Returns an API version's resources by kind. The cache is used if it has all `kinds`."""
+        """Returns all of an API version's resources, keyed by kind, or {} if it is not served."""
         group, slash, version = api_version.rpartition("/")
         if not is_path_step(version) or (slash and not is_path_step(group)):
             return {}
         key = f"discovery {self._server} {api_version}"
-        # Only built-in groups are cached, as a CRD's scope can change.
+        # Only built-in groups are cached, because a CRD's scope can change.
+        # A cached entry that lacks one of `kinds` is read again.
         if is_built_in(group) and (cached := self._cache.read(key, max_age=_CACHE_SECONDS)):
             known = {resource.kind: resource for resource in _resources(api_version, cached)}
             if known.keys() >= set(kinds):
@@ -125,7 +126,7 @@ class Discovery:
 
     @cached_property
     def minor_version(self) -> int:
-        """The server's minor version: 34 for Kubernetes 1.34. Some providers write `34+`."""
+        """The server's minor version, such as 34 for `1.34` or `1.34+`, or 0 if it gives none."""
         version = self._client.read("/version")
         minor = re.match(r"\d+", str(version.get("emulationMinor") or version.get("minor")))
         return int(minor[0]) if minor else 0
@@ -191,7 +192,7 @@ class Schemas:
         self._cache = cache
         self._schemas: dict[Resource, Schema] = {}
         self._documents: dict[tuple[str, str], Object] = {}
-        self._deadlines: dict[str, float] = {}  # by API path, when to stop waiting for a schema
+        self._deadlines: dict[str, float] = {}  # keyed by API path: when to stop waiting
         self._locks: dict[tuple[str, str], threading.Lock] = {}
 
     def of(self, resource: Resource) -> Schema:
@@ -238,7 +239,10 @@ class Schemas:
         return compact
 
     def _document(self, path: str, content_hash: str = "") -> Object:
-        """Returns an OpenAPI document, or {} if it is refused or `content_hash` is outdated."""
+        """Returns an OpenAPI document, or {} if it is refused or `content_hash` is outdated.
+
+        An error that may be temporary, such as a 5xx, raises ObjectError.
+        """
         with self._locks.setdefault((path, content_hash), threading.Lock()):
             if (document := self._documents.get((path, content_hash))) is None:
                 try:

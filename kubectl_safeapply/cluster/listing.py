@@ -1,6 +1,6 @@
 """Gets or lists many objects in parallel, choosing the requests that cost the server least.
 
-An ApiError is returned in place of the result, not raised, as each caller handles it differently.
+An ApiError is returned in place of the result, not raised: each caller handles it differently.
 """
 
 import contextlib
@@ -16,9 +16,9 @@ from kubectl_safeapply.kube.resources import Address, Resource
 from kubectl_safeapply.parallel import Value, in_parallel
 
 FEWEST_TO_LIST = 16
-# A list replaces single GETs only if it returns at most this many objects per wanted object.
+# A LIST request replaces single GETs only if it returns at most this many objects per one wanted.
 _MOST_LISTED_PER_WANTED = 3
-# For fewer namespaces than this, a cluster-wide list saves few requests and may return far more.
+# For fewer namespaces than this, a cluster-wide LIST saves few requests and may return far more.
 _FEWEST_TO_LIST_ACROSS = 4
 
 Place = tuple[Resource, str]  # a type and a namespace
@@ -35,7 +35,7 @@ def list_all(
     metadata_only: bool = False,
     warns: bool = False,
 ) -> Listings:
-    """Lists each type and namespace. With `warns`, the server's deprecation warnings are shown."""
+    """Lists the objects in each of `places`. With `warns`, the server's warnings are shown."""
     client = session.client if warns else session.client.without_warnings()
     ask = partial(client.list, selector=selector, fields=fields, metadata_only=metadata_only)
     wanted = list(dict.fromkeys(places))
@@ -48,7 +48,7 @@ def list_all(
     wide = [(resource, "") for resource in spread if spread[resource] >= _FEWEST_TO_LIST_ACROSS]
     across, listings = list_each(wide), Listings()
     for resource, namespace in wanted:
-        # The cluster-wide list may have been refused, as a role may allow only some namespaces.
+        # The cluster-wide list may have been refused because a role may allow only some namespaces.
         if isinstance(every := across.get((resource, "")), list):
             here = [obj for obj in every if metadata(obj).get("namespace") == namespace]
             listings[resource, namespace] = here
@@ -57,7 +57,7 @@ def list_all(
 
 
 def get_all(session: Session, addresses: Iterable[Address]) -> LiveObjects:
-    """Reads the object at each address. Lists a collection if enough of its objects are wanted."""
+    """Reads the object at each address, with one LIST if enough of a collection is wanted."""
     client, found = session.client, LiveObjects()
     by_place: dict[Place, list[Address]] = {}
     for address in addresses:

@@ -33,6 +33,7 @@ def polls(timeout: float) -> Iterator[None]:
 
 
 def wait_until_gone(client: Client, address: Address, uid: str, timeout: float) -> None:
+    """Waits until the object with this `uid` is gone. Raises ObjectError at the timeout."""
     meta: Object = {}
     for _ in polls(timeout):
         meta = metadata(client.get(address, metadata_only=True) or {})
@@ -56,7 +57,7 @@ def wait_until_established(client: Client, address: Address) -> None:
 class Sighting(NamedTuple):
     object: Object  # the last state that is known
     is_gone: bool = False
-    error: ApiError | None = None
+    error: ApiError | None = None  # why the latest read failed
 
 
 class Observer:
@@ -73,7 +74,7 @@ class Observer:
         self._stopped = threading.Event()
 
     def poll(self, addresses: Collection[Address]) -> dict[Address, Sighting]:
-        """Returns the states from new watch events, and polls the other objects that are due."""
+        """Returns the objects that have a new watch event or are due for a GET. Omits the rest."""
         found = {each: reported for each in addresses if (reported := self._pop_watch_event(each))}
         due = [each for each in addresses if each not in found and self._is_due(each)]
         found |= zip(due, in_parallel(self._read, due, self._workers), strict=True)
@@ -82,7 +83,7 @@ class Observer:
         return found
 
     def forget(self, addresses: Collection[Address]) -> None:
-        """Discards these objects' pending watch events, and makes the next `news` poll them."""
+        """Discards these objects' pending watch events, so that the next `poll` reads them."""
         for address in addresses:
             self._read_at.pop(address, None)
             self._from_watches.pop(address, None)
@@ -106,7 +107,7 @@ class Observer:
         self._stopped.set()
 
     def _pop_watch_event(self, address: Address) -> Sighting | None:
-        """Pops an object's latest watch event. Returns it only if newer than the known state."""
+        """Pops an object's latest watch event. Returns None if the known state is as new."""
         reported = self._from_watches.pop(address, None)
         return reported if reported and _is_newer(reported.object, self._known[address]) else None
 

@@ -19,8 +19,8 @@ from kubectl_safeapply.network.transport import Transport
 class StandIns:
     """The stand-ins for the base's objects, each built on first use. Any thread may use it.
 
-    A forbidden read of an object that `known` accepts returns its stand-in, or None if it has none.
-    The input has only the ciphertext of `sealed` objects, so those use stand-ins even if readable.
+    If a read is forbidden and `known(ref)` is true, it returns the stand-in, or None without one.
+    `sealed` are the input's objects that sops can't decrypt. They use stand-ins even if readable.
     """
 
     def __init__(
@@ -31,8 +31,8 @@ class StandIns:
     ) -> None:
         self.objects, self.known, self.sealed = objects or {}, known, sealed
         self.is_partial = False  # whether the base may lack objects that were applied
-        self.asked_for: set[ObjectRef] = set()
-        self.unlistable: set[tuple[str, ...]] = set()  # (group, kind, namespace) of forbidden lists
+        self.asked_for: set[ObjectRef] = set()  # the objects that were looked up in the base
+        self.unlistable: set[tuple[str, ...]] = set()  # (group, kind, namespace) of refused LISTs
 
     def get(self, ref: ObjectRef) -> Object | None:
         self.asked_for.add(ref)
@@ -77,7 +77,7 @@ class ClientWithStandIns(Client):
             return iter([*map(base.in_place_of, super().list(resource, namespace, **how))])
         except ApiError as error:
             wanted = [ref for ref in base.objects if ref[:3] == place and not how.get("fields")]
-            # The base can answer a prune's list, but not a list that looks for an object's users.
+            # The base can answer a prune's LIST, but not a search for the pods that use an object.
             base_can_answer = wanted or how.get("metadata_only")
             if error.code != 403 or not base_can_answer or (resource.namespaced and not namespace):
                 raise

@@ -31,8 +31,8 @@ class Users:
     """A cached index of live objects by what they refer to. Any thread may use it.
 
     Each kind is listed in a namespace once, on first use, so make a new index to see later changes.
-    Kinds are listed separately, as a role may allow only some. A query that needs a refused list
-    raises its ApiError.
+    Kinds are listed separately: a role may allow only some. A query that needs a refused LIST
+    raises that request's ApiError.
     """
 
     def __init__(self, session: Session) -> None:
@@ -42,7 +42,7 @@ class Users:
         self._lock = threading.RLock()
 
     def look_up(self, namespaces: Iterable[str], kinds: _Kinds) -> None:
-        """Fetches in parallel the lists of these kinds and namespaces that are not cached yet."""
+        """Lists these kinds in these namespaces, in parallel, unless they are cached already."""
         places = [(_RESOURCES[kind], name) for name in namespaces for kind in kinds]
         with self._lock:
             unlisted = [place for place in places if place not in self._listings]

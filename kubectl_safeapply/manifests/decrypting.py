@@ -42,7 +42,7 @@ def decrypted_manifests(written: ParsedFile, clear: ParsedFile, unpack: Unpack) 
 
 
 def locked_manifests(file: ParsedFile) -> list[Manifest]:
-    """Returns the objects of a file that we have no key for, reduced to their identities."""
+    """Returns the objects of a file that we have no key for, reduced by `Manifest.lock`."""
     manifests: list[Manifest] = []
     for document in _with_content(file):
         manifests += file.manifests(document.value, document, unchecked_manifests)
@@ -52,5 +52,5 @@ def locked_manifests(file: ParsedFile) -> list[Manifest]:
 
 
 def _with_content(file: ParsedFile) -> list[Document]:
-    """Returns the documents, except one with only a `sops` key, which a final `---` causes."""
+    """Returns the documents, minus any with only a `sops` key, which a final `---` leaves."""
     return [each for each in file.documents if as_map(each.value).keys() - {"sops"}]

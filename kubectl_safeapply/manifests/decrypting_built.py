@@ -18,7 +18,7 @@ from kubectl_safeapply.manifests.documents import Refusal
 from kubectl_safeapply.manifests.kustomization_files import KustomizationFiles
 from kubectl_safeapply.manifests.manifest import Manifest
 
-# sops's settings for which fields to encrypt. We drop them, as we send only encrypted fields.
+# sops's settings for which fields to encrypt. Dropped, because we send only encrypted ones.
 _FIELD_SELECTORS = r"(?:un)?encrypted_\w+"
 # The keys under which sops keeps its metadata in an env file.
 _DOTENV_METADATA = (
@@ -43,7 +43,7 @@ _FILE_IN_A_CONFIG_MAP = (
 
 @holds_values
 class _SopsRun(NamedTuple):
-    """The input for one run of sops, and a function that maps its output to fields by path."""
+    """One run of sops: its input, and a function from its output to values keyed by path."""
 
     job: sops.Encrypted
     values: Callable[[bytes], dict[Path, Json]]
@@ -52,7 +52,7 @@ class _SopsRun(NamedTuple):
 def decrypt_built(
     manifests: Sequence[Manifest], build: str, sources: KustomizationFiles, *, may_lack_key: bool
 ) -> None:
-    """Decrypts the objects that kustomize has built, in place."""
+    """Decrypts kustomize's objects in place. For `may_lack_key`, see `sops.decrypt_all`."""
     runs = [(each, run) for each in manifests for run in _runs_for(each, build, sources)]
     texts = sops.decrypt_all([run.job for _, run in runs], may_lack_key=may_lack_key)
     for (manifest, run), text in zip(runs, texts, strict=True):
@@ -154,7 +154,7 @@ def _as_data_value(body: Object, content: bytes) -> str:
 
 
 def _only_ciphertext(node: Json) -> Json:
-    """Returns a copy with only the encrypted values. Their list positions don't matter to sops."""
+    """Returns a copy with only the encrypted values. List items may shift, which sops allows."""
     if isinstance(node, dict):
         return {key: kept for key, child in node.items() if (kept := _only_ciphertext(child))}
     if isinstance(node, list):

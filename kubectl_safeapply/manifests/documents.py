@@ -62,5 +62,5 @@ def place_of(source: str, text: str, offset: int) -> str:
 
 
 def repeated_key_warning(source: str, line: int) -> str:
-    # Don't name the key, as a mistyped password can be parsed as a key.
+    # Don't name the key, because a mistyped password can be parsed as a key.
     return f"{source}:{line}: this key is already in its map; the last value wins"

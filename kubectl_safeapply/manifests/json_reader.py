@@ -49,7 +49,7 @@ def read_json(text: str, source: str, warn: Warn) -> list[Document]:
         nonlocal repeats_keys
         built = dict(pairs)
         if len(built) < len(pairs):
-            # The later depth check won't see the values that a repeated key overwrote.
+            # Check the depth of overwritten values now, because the later check won't see them.
             _check_depth([value for key, value in pairs if value is not built[key]])
             repeats_keys = True
         return built
@@ -119,7 +119,10 @@ def _explain(problem: str) -> str:
 
 
 def json_lines(text: str, repeated: Callable[[int], None] | None = None) -> list[Lines]:
-    """Returns the line numbers of each document's fields. `read_json` must accept the text."""
+    """Returns the line numbers of each document that is a map or list, in valid JSON.
+
+    `repeated` is called with the line of each duplicate key.
+    """
     tokens = _tokens(text)
 
     def lines_of(token: str, line: int) -> Lines:

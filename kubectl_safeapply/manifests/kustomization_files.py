@@ -40,7 +40,7 @@ class _Source(NamedTuple):
     text: str
 
     def manifests(self) -> list[Manifest]:
-        """Returns the file's objects, or none if our parser, stricter than kustomize's, fails."""
+        """Returns the file's objects, or [] if our parser fails; kustomize's is more lenient."""
         with contextlib.suppress(Refusal):
             file = ParsedFile(self.text, self.name, lambda _warning: None)
             return list(file.all_manifests(unchecked_manifests))
@@ -83,10 +83,10 @@ class KustomizationFiles:
         return any((each.role, each.text) == wanted for each in self._sources)
 
     def is_blank_at(self, built: ObjectRef, path: Path) -> bool:
-        """Whether a field of a built Secret or ConfigMap has no value in the file that sets it."""
+        """Whether a built Secret's or ConfigMap's field is blank in any file that may set it."""
         return any(
             # A patch's `null` deletes a key on purpose, so only a true blank counts there.
-            # A patch's name is not compared, as its `target` can select any object.
+            # A patch's name is not compared, because its `target` can select any object.
             manifest.is_blank_at(path)
             if role == "patch"
             else ref.name in built.name and manifest.is_blank(path)
@@ -110,7 +110,7 @@ class KustomizationFiles:
             (ObjectRef.of(each.body).name, each.body) for each in built if is_secret(each.body)
         ]
         for _, ref, source in self._data_objects if self._merged_secrets else ():
-            # The build adds the same prefix and suffix to all, so `db` stays shorter than `db-2`.
+            # The build adds the same prefix and suffix to all, so take the shortest match.
             results = [(name, obj) for name, obj in secrets if ref.name in name]
             if results and any(ref.name in name for name in self._merged_secrets):
                 _, result = min(results, key=lambda each: len(each[0]))
@@ -154,6 +154,7 @@ def _clear_values_in(source: _Source) -> Iterator[tuple[str, Path]]:
 
 
 def text_of(path: str) -> str:
+    """Returns a file's text, or "" if it can't be read or decoded."""
     with contextlib.suppress(Refusal):
         return decode(files.read_file(path), path)
     return ""

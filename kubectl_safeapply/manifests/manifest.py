@@ -43,7 +43,7 @@ class Manifest:
         self.decrypted: Collection[Path] | None = None  # the fields that sops decrypted
         # Takes a path from the document's root, and tells if nothing is written after that key.
         self.is_blank_at: Callable[[Path], bool] = lambda _path: False
-        # Finds a substring's place. Takes its key's place, the substring, and matches to skip.
+        # Takes a key's place, text in its value, and how many matches to skip. Gives file:line.
         self.find_text: Callable[[str, str, int], str | None] = lambda *_: None
         self._locate = locate
         self._prefix = prefix
@@ -65,13 +65,16 @@ class Manifest:
     def is_blank(self, path: Path) -> bool:
         """Whether a field may be empty by accident, as `password:` is after an unset variable.
 
-        A null counts too, as kustomize and other tools print a blank that way.
+        A null counts too, because kustomize and other tools print a blank that way.
         """
         value = as_map(get_at(self.body, path[:-1])).get(str(path[-1]), False)
         return value is None or (not value and self.is_blank_at((*self._prefix, *path)))
 
     def lock(self) -> None:
-        """Notes that we lack the sops key. The body keeps only its identity, if unencrypted."""
+        """Notes that we lack the sops key, and moves the body to `ciphertext`.
+
+        `body` keeps only apiVersion, kind, name and namespace, or is {} if one is unreadable.
+        """
         identity = identity_of({"apiVersion": None, "kind": None} | self.body)
         is_readable = all(
             (identity["apiVersion"], identity["kind"], metadata(identity).get("name"))
@@ -93,7 +96,7 @@ class Manifest:
             self.decrypted = {*(self.decrypted or ()), *sealed}
 
     def part_of(self, document: Json) -> Json:
-        """Returns this object's counterpart in another version of its document, such as a List."""
+        """Returns this object's part of `document`, a copy of the document or List it came from."""
         return get_at(document, self._prefix)
 
     def key_may_be_a_value(self, path: Path) -> bool:
@@ -133,7 +136,7 @@ def checked_manifests(document: Json, locate: Locate) -> Iterator[Manifest]:
 
 
 def manifests_to_mask(document: Json, locate: Locate) -> Iterator[Manifest]:
-    """Yields the objects for `mask`, which needs no name, but a kind to recognize Secrets."""
+    """Yields the objects for `mask`. They need no name, but need a kind to recognize Secrets."""
     for manifest in _objects_in(document, locate):
         _check_text(manifest, ("kind",))
         yield manifest
@@ -244,6 +247,6 @@ def _type_name(value: Json) -> str:
 
 
 def refs_of(manifests: Iterable[Manifest], namespace: str) -> set[ObjectRef]:
-    """Returns each manifest's ref with and without a namespace, as its kind's scope is unknown."""
+    """Returns each ref both with and without a namespace, because the kind's scope is unknown."""
     refs = (ObjectRef.of(manifest.body) for manifest in manifests)
     return {ref._replace(namespace=at) for ref in refs for at in ("", ref.namespace or namespace)}

@@ -49,7 +49,10 @@ def _files_by_object(directory: str, flags: Sequence[str]) -> dict[ObjectRef, st
 
 
 def find_text(directory: str, defined_at: str, wanted: str, _earlier: int) -> str | None:
-    """Finds a built value's file and line, in `directory` or else in the folder of `defined_at`."""
+    """Returns the file:line of `wanted`, a value in kustomize's output, or None if not found.
+
+    It searches `directory`, then the folder of `defined_at`, which is the object's file:line.
+    """
     origin = defined_at.rpartition(":")[0]
     spellings = [each for each in (wanted, text_of_base64(wanted).strip()) if each]
     alone = "|".join(rf"(?<![\w-]){re.escape(each.splitlines()[0])}(?![\w-])" for each in spellings)

@@ -49,6 +49,7 @@ class ParsedFile:
             yield from self.manifests(document.value, document, unpack)
 
     def _find_text(self, key: str, wanted: str, earlier: int) -> str | None:
+        """Returns the file:line of `wanted` from the place `key` on, past `earlier` matches."""
         first, lines = int(key.rpartition(":")[2]), self._text_lines
         for number in range(first, min(first + _MAX_VALUE_LINES, len(lines) + 1)):
             line = lines[number - 1]
@@ -67,7 +68,7 @@ class ParsedFile:
 
     @cached_property
     def _lines(self) -> dict[int, Lines]:
-        """The line numbers in each document, by its `id()`. This parses the text a second time."""
+        """Each document's line numbers, keyed by its `id()`. This parses the text again."""
         lines = json_lines(self.text) if self.is_json else yaml_lines(self.text)
         collections = [each for each in self.documents if isinstance(each.value, dict | list)]
         return dict(zip(map(id, collections), lines, strict=True))

@@ -12,7 +12,7 @@ from kubectl_safeapply.manifests.documents import Refusal
 class Finished(NamedTuple):
     code: int
     output: bytes
-    stderr: str  # never print this, as it can quote secrets
+    stderr: str  # never print this, because it can quote secrets
 
 
 class MissingProgram(Refusal):
@@ -22,6 +22,7 @@ class MissingProgram(Refusal):
 def run(
     command: list[str], source: str, *, purpose: str, stdin: bytes = b"", has_terminal: bool = True
 ) -> Finished:
+    """Runs a program, whatever its exit code. `source` and `purpose` only word the errors."""
     import subprocess
 
     try:

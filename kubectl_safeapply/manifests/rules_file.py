@@ -1,4 +1,4 @@
-"""Reads the `--rules` file. Any mistake in it is an error, as a skipped rule could leak."""
+"""Reads the `--rules` file. Any mistake in it is an error, because a skipped rule could leak."""
 
 import os
 import re

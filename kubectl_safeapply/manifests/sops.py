@@ -55,7 +55,7 @@ def decrypt_all(jobs: Sequence[Encrypted], *, may_lack_key: bool) -> list[bytes 
     """Returns each job's clear text or, with `may_lack_key`, None if sops or the key is missing.
 
     A key may ask for a passphrase, so the first job runs alone on the terminal, and an agent can
-    cache it. The rest run in parallel, and get the terminal in turn only if they find no key.
+    cache the passphrase. The rest run in parallel; any that finds no key reruns on the terminal.
     """
     if not jobs:
         return []
@@ -112,14 +112,14 @@ def is_ciphertext(value: Json) -> bool:
 
 
 def mac_of(document: Json) -> Json:
-    """Returns a document's sops checksum, or None if it has none or is for an operator."""
+    """Returns a document's sops checksum (MAC), or None if it has none or must stay encrypted."""
     return None if is_for_an_operator(document) else as_map(as_map(document).get("sops")).get("mac")
 
 
 def wrongly_unencrypted(document: Object) -> Iterator[Path]:
     """Yields the paths of clear values that an encrypted file's own settings say to encrypt."""
     settings = as_map(document.get("sops"))
-    # We can't check sops's `*_comment_regex` settings, as our YAML reader drops comments.
+    # We can't check sops's `*_comment_regex` settings, because our YAML reader drops comments.
     if mac_of(document) and not any(key.endswith("comment_regex") for key in settings):
         for path, value in scalars(without(document, ["sops"])):
             if value != "" and not is_ciphertext(value) and _is_to_be_encrypted(path, settings):
@@ -149,6 +149,7 @@ def text_in(encoded: Json) -> str:
 
 
 def is_whole_file(text: str) -> bool:
+    """Whether the text is an entire sops file, with its checksum, and not just a value."""
     return PREFIX in text and bool(re.search(_EMBEDDED_MAC, text))
 
 
@@ -172,7 +173,7 @@ def refuse_encrypted(body: Object, where: Callable[[Path], str], *, is_built: bo
 
 
 def _ciphertexts(body: Object) -> Iterator[Path]:
-    """Yields the paths that hold ciphertext. A whole sops file is allowed, except in a Secret."""
+    """Yields the paths that hold ciphertext. Outside a Secret, a whole sops file is skipped."""
     in_secret = is_secret(body)
     for path, value in scalars(body):
         text = text_in(value) if in_secret and path[0] == "data" else ""

@@ -81,7 +81,7 @@ def read_manifests(
 
 
 def read_base(path: str, recursive: bool, kustomize_flags: Sequence[str]) -> list[Manifest]:
-    """Reads the file, folder or kustomization of `--base`. It never warns, and needs no key."""
+    """Reads the file, folder or kustomization of `--base`, with no warnings and `may_lack_key`."""
     read = partial(read_manifests, warn=lambda _text: None, may_lack_key=True)
     if files.kustomization_in(path):
         return read([], kustomization=path, kustomize_flags=kustomize_flags)
@@ -175,7 +175,7 @@ def read_built_export(directory: str, flags: Sequence[str], warn: Warn) -> Itera
 
 
 def read_texts(filenames: Sequence[str], *, recursive: bool) -> list[tuple[str, str]]:
-    """Returns a (name, text) pair for each input. Two URLs can have the same name."""
+    """Returns a (name, text) pair for each input; not a dict, because URLs can share a name."""
     sources = _sources(file_names(filenames), recursive, _raise_if_error)
     return [(source, decode(fetch(), source)) for source, fetch in sources]
 

@@ -60,7 +60,7 @@ class _Reader:
         self._source = source
         self._warn = warn
         self._aliases = _Aliases(len(text))
-        # Caches of unquoted scalars by their text, as manifests repeat most keys and values.
+        # Caches of unquoted scalars, keyed by text, because manifests repeat most keys and values.
         self._keys: dict[str, str] = {}
         self._values: dict[str, Json] = {}
         self._empty_anchors: dict[str, Any] = {}
@@ -166,7 +166,7 @@ class _Reader:
             raise self._refusal(event, str(error)) from None
 
     def _merge(self, mapping: Object, event: Any, depth: int) -> set[str]:
-        """Applies `<<`, which overwrites earlier keys as in kubectl. Returns the added keys."""
+        """Applies `<<`, which overwrites keys above it, as in kubectl. Returns the new keys."""
         value = self._node(event, depth)
         added: set[str] = set()
         for other in reversed(value) if isinstance(value, list) else [value]:
@@ -214,7 +214,7 @@ class _Aliases:
     def __init__(self, file_length: int) -> None:
         self._anchors: dict[str, Json] = {}
         self._unfinished: set[int] = set()
-        # By `id()`. Each entry keeps its node alive, so that Python can't reuse the id.
+        # Keyed by `id()`. Each entry keeps its node alive, so that Python can't reuse the id.
         self._sizes: dict[int, tuple[Json, _Size]] = {}
         self._nodes_in_document = 0
         # Without a budget for the file, many small documents could each go up to the limit.
@@ -276,7 +276,7 @@ class _Aliases:
 
 
 def yaml_lines(text: str) -> list[Lines]:
-    """Returns the line numbers of each document's fields. `read_yaml` must accept the text."""
+    """Returns the line numbers of each document that is a map or list, in valid YAML."""
     parser: Any = yaml.CBaseLoader(_as_one_stream(text))
 
     def lines_of(event: Any, line: int) -> Lines:

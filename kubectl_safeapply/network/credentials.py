@@ -32,7 +32,7 @@ def bearer(token: str, description: str) -> str:
 class Credential(NamedTuple):
     authorization: str | None = None  # the header's value
     key_pair: KeyPair | None = None
-    expires: float = math.inf  # as time.time()
+    expires: float = math.inf  # in seconds since the epoch
 
     def is_same_as(self, other: "Credential") -> bool:
         return (self.authorization, self.key_pair) == (other.authorization, other.key_pair)
@@ -42,7 +42,7 @@ CredentialSource = Callable[[], Credential]
 
 
 class SharedCredential:
-    """A credential that is fetched once for all threads, as its source may prompt the user."""
+    """A credential that is fetched once for all threads, because its source may prompt the user."""
 
     def __init__(self, source: CredentialSource) -> None:
         self._source = source
@@ -51,7 +51,10 @@ class SharedCredential:
         self._failure: str | None = None
 
     def get(self, *, rejected: Credential | None = None) -> Credential:
-        """Returns the credential, fetched again if it has expired or is the `rejected` one."""
+        """Returns the credential, fetched again if it has expired or the server `rejected` it.
+
+        Once a fetch has raised ConfigError, every later call raises it too.
+        """
         with self._lock:
             if self._failure:
                 raise ConfigError(self._failure)

@@ -1,6 +1,6 @@
 """Turns a network exception into a message, and tells whether a retry could help.
 
-A library's own message is never shown, as it can quote a URL's password or what a peer sent.
+A library's own message is never shown, because it can quote a URL's password or what a peer sent.
 """
 
 import re
@@ -24,7 +24,7 @@ class Stage(Enum):
 class NetworkFailure(NamedTuple):
     stage: Stage
     reason: str
-    # The setting that the user should check. Callers word the advice, as their flags differ.
+    # The setting that the user should check. Callers word the advice, because their flags differ.
     setting: Literal["authority", "client certificate", "time limit"] | None = None
 
     def with_advice(self, advice: dict[str, str]) -> str:
@@ -40,7 +40,7 @@ def diagnose(error: Exception) -> NetworkFailure:
             advice = "; check its user name and password" if refusal[1] == "407" else ""
             stage = Stage.NOT_SENT if refusal[1].startswith("5") else Stage.HOPELESS
             return NetworkFailure(stage, f"the proxy answered {refusal[1]}{advice}")
-    # This covers any failure to connect, as NewConnectionError is a ConnectTimeoutError.
+    # This covers any failure to connect, because NewConnectionError is a ConnectTimeoutError.
     if any(isinstance(cause, exceptions.ConnectTimeoutError) for cause in causes):
         return NetworkFailure(Stage.NOT_SENT, f"{_system_reason(causes)}; check host and port")
     if any(isinstance(cause, (exceptions.TimeoutError, TimeoutError)) for cause in causes):

@@ -31,7 +31,7 @@ _CERTIFICATE = r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----"
 
 class _WithoutAlpn:
     def set_alpn_protocols(self, alpn_protocols: Iterable[str]) -> None:
-        """Ignores urllib3's call for each connection, which would free a list that is in use."""
+        """Does nothing. urllib3 calls it per connection, which would free memory still in use."""
 
 
 class _Context(_WithoutAlpn, ssl.SSLContext):
@@ -149,7 +149,7 @@ def _as_path(source: bytes | str) -> Iterator[str]:
         with contextlib.suppress(BrokenPipeError), open(writing, "wb") as pipe:
             pipe.write(source)
 
-    # A thread does the writing, as a long chain may not fit in the pipe's buffer.
+    # A thread does the writing, because a long chain may not fit in the pipe's buffer.
     threading.Thread(target=feed, daemon=True).start()
     try:
         yield f"/dev/fd/{reading}"

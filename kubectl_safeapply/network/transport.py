@@ -29,7 +29,7 @@ from kubectl_safeapply.parallel import DEFAULT_WORKERS
 
 _WARNING = re.compile(r'(\d{3}) \S+ "((?:[^"\\]|\\.)*)"')
 
-# In seconds. It outlasts the API server's own 60, whose timeout error is more informative.
+# In seconds. Above the API server's own limit of 60, so that its clearer error arrives first.
 DEFAULT_TIMEOUT = 65.0
 _CONNECT_TIMEOUT = 10.0
 _LONGEST_TIMEOUT = 86_400.0
@@ -65,7 +65,7 @@ class Endpoint(NamedTuple):
 
     @property
     def request_prefix(self) -> str:
-        """What precedes an API path: the server's base path, or its URL for a forwarding proxy."""
+        """What precedes an API path: the base path, or the whole URL for proxied plain HTTP."""
         forwarded = self.proxy and self.server.scheme == "http" and "http" in self.proxy.scheme
         return self.url if forwarded else self._path_prefix
 
@@ -143,7 +143,10 @@ class Transport:
         content_type: str = "application/json",
         accept: str = "application/json",
     ) -> Response:
-        """Sends a request to a percent-encoded `path`. Redirects are returned, not followed."""
+        """Sends a request to a percent-encoded `path`. Redirects and HTTP errors are returned.
+
+        A 401 or a network failure raises ClusterError, once retries are used up.
+        """
         if query:
             path += f"?{urlencode(query, errors='surrogateescape')}"
         headers = {"Accept": accept} | ({} if body is None else {"Content-Type": content_type})

@@ -63,6 +63,7 @@ def basic_from_url(url: SplitResult) -> str | None:
 
 
 def proxy_from_environment(server: SplitResult) -> SplitResult | None:
+    """Returns the proxy of HTTPS_PROXY or HTTP_PROXY, or None to connect directly."""
     variable = f"{server.scheme.upper()}_PROXY"
     url = _variable(variable)
     if not url or _is_local(server):

@@ -1,1 +1,1 @@
-"""The only code that prints. It takes results, which hold no sensitive value."""
+"""The only code that prints. What it is given holds no sensitive value, except with `--reveal`."""

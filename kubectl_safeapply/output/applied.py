@@ -22,7 +22,7 @@ def print_results(
     server_side: bool | None = None,
     printed: Sequence[DetailedResult] = (),
 ) -> None:
-    """Prints results. For objects that an earlier call `printed`, it prints only new errors."""
+    """Prints results. `printed` is the previous call's `details`, of which only new errors show."""
     for before, after in zip(printed, details, strict=False):
         if after.result.error and not before.result.error:
             console.error(after.result.error)
@@ -71,7 +71,7 @@ def print_deleted(console: Console, result: Result, dry_run: str | None) -> None
 
 
 def print_problems(console: Console, detail: DetailedResult) -> None:
-    """Prints an object's error and warnings, except the Routine warnings that objects share."""
+    """Prints an object's error and warnings, except those that `print_routine_warnings` prints."""
     for text in detail.result.warnings:
         if text == detail.doubt:
             console.note(f"note: {text}")

@@ -1,4 +1,4 @@
-"""Prints to stdout and stderr. Lines are escaped, as names and server messages are untrusted."""
+"""Prints to stdout and stderr. Lines are escaped: names and server messages are untrusted."""
 
 import contextlib
 import os

@@ -99,7 +99,7 @@ def _range(start: int, end: int) -> str:
 
 
 class _Matcher(difflib.SequenceMatcher[str]):
-    """A SequenceMatcher that finds common lines with RapidFuzz, as difflib is quadratic."""
+    """A SequenceMatcher that finds common lines with RapidFuzz, because difflib is quadratic."""
 
     def __init__(self, old: Sequence[str], new: Sequence[str]) -> None:
         super().__init__()

@@ -1,6 +1,7 @@
 """Formats objects as JSON, as YAML that kubectl parses to the same values, or by a template.
 
-The types accept no raw, unmasked object. kubectl renders the templates, so its syntax applies.
+`Printable` makes mypy refuse an object that is neither masked nor revealed on purpose.
+kubectl renders the templates, so its syntax applies.
 """
 
 import json

@@ -82,6 +82,7 @@ def _sections(entries: Sequence[PlanEntry], room: int) -> tuple[str, int, int]:
 
 
 def _shortened(entry: PlanEntry, lines: list[str], share: int) -> str:
+    """Returns the entry's diff section cut to `share` bytes, or "" if no line fits."""
     clipped = [line[:_LONGEST_LINE] + "…" * (len(line) > _LONGEST_LINE) for line in lines]
     ending = f"… shortened; the whole diff has {counted(len(lines), 'line')}"
     kept = _cut_to_fit(clipped, _section(entry, [*clipped, ending]), share)

@@ -33,7 +33,7 @@ class PlanPrinter(NamedTuple):
     def print(
         self, details: Sequence[DetailedResult], failure: BaseException | None = None
     ) -> bool:
-        """Prints the plan, and returns whether anything differs. `failure` cut the run short."""
+        """Prints the plan, and returns whether anything differs. `failure` is the run's error."""
         console = self.console
         entries = entries_of(details, show_managed_fields=self.show_managed_fields)
         differs = any(entry.differs for entry in entries)

@@ -94,7 +94,7 @@ def _physical_location(found: Finding) -> Object:
         inside = os.path.relpath(os.path.realpath(file))
         file = os.path.abspath(file) if inside.startswith("../") else inside
     uri = f"file://{quote(file)}" if file.startswith("/") else quote(file)
-    # The columns are fixed, as the real ones would reveal the value's length.
+    # The columns are fixed, because the real ones would reveal the value's length.
     number = int(line or 1)
     region = {"startLine": number, "startColumn": 1, "endLine": number, "endColumn": 2}
     return {"artifactLocation": {"uri": uri}, "region": region}

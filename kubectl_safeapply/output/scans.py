@@ -29,7 +29,7 @@ def print_table(
 
 
 def print_unreadable(console: Console, unreadable: Sequence[Unreadable]) -> None:
-    """Prints what could not be read, one line per cause, as dozens of types may share one."""
+    """Prints what could not be read, one line per cause, because dozens of types may share one."""
     by_cause: dict[tuple[bool, str], list[str]] = {}
     for each in unreadable:
         by_cause.setdefault((each.is_error, each.why), []).append(each.what)
@@ -58,7 +58,7 @@ def print_json(
 
 
 def fails_strictly(console: Console, coverage: Coverage, gaps: Mapping[str, int]) -> bool:
-    """Whether `--strict` fails the run; if so, prints why. `gaps` counts objects by problem."""
+    """Whether `--strict` fails the run; if so, prints why. `gaps` maps a problem to a count."""
     missed = [f"{counted(count, 'object')} {what}" for what, count in gaps.items() if count]
     if coverage.unreadable:
         missed.append(f"{len(coverage.unreadable):,} unreadable")

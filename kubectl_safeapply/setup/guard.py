@@ -95,7 +95,7 @@ _STRIPPING_VARIABLES = {
     # These two drop the white space between JSON tokens, and unescape `<redacted>`.
     "compact": f"variables.record.findAll(r'({_STRING}|[^\\s\"])+').join('')",
     "before": f"variables.compact.replace(r'{go_json(PLACEHOLDER)}', {_QUOTED_PLACEHOLDER})",
-    # A label or key named `data` does not match, as its value is a string and not a map.
+    # A label or key named `data` does not match, because its value is a string and not a map.
     "maps": f"variables.before.findAll(r'\"(data|stringData)\":{_FLAT_MAP}')",
     # Inside a value each quote is escaped, so only a key can end in `":`. A loop over the keys
     # would cost too much for the largest Secrets.
@@ -107,7 +107,7 @@ _STRIPPING_VARIABLES = {
     # The text from "metadata" through its creationTimestamp, skipping any label of that name.
     "toTime": "variables.before.find("
     f'r\'"metadata":\\{{({_STRING}|{_FLAT_MAP}|[^"{{}}])*?{_TIME}(null|"[^"]*")\')',
-    # The text before the place where a missing creationTimestamp belongs, as kubectl sorts keys.
+    # The text before the place where a missing creationTimestamp belongs: kubectl sorts keys.
     "toGap": f'variables.before.find(r\'"metadata":\\{{("annotations":{_FLAT_MAP},)?\')',
     # The record with creationTimestamp set to our marker, which keeps kubectl from applying it.
     "marked": "variables.toTime != '' ? variables.before.replace(variables.toTime, "
@@ -133,7 +133,7 @@ _PATCH = (
 
 
 def stripping_policy(version: str) -> list[Object]:
-    """Returns a policy that replaces the values in a Secret's record with `<redacted>`."""
+    """Returns a policy that redacts a Secret's record, or removes it if that would be too long."""
     spec = {
         "reinvocationPolicy": "IfNeeded",
         "matchConditions": [

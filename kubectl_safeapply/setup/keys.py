@@ -61,6 +61,7 @@ def load_sealing(
 
 
 def load_keys(key_file: str | None, warn: Callable[[str], None]) -> Keyring:
+    """Returns the keys of `key_file`, SAFEAPPLY_KEY_FILE or SAFEAPPLY_KEY; empty if none is set."""
     path = key_file or os.environ.get("SAFEAPPLY_KEY_FILE")
     if not path:
         return _usable_keys(os.environ.get("SAFEAPPLY_KEY", ""), "SAFEAPPLY_KEY")
@@ -68,7 +69,7 @@ def load_keys(key_file: str | None, warn: Callable[[str], None]) -> Keyring:
         with open(path, "rb") as file:
             content, mode = file.read(_LARGEST_KEY_FILE), os.fstat(file.fileno()).st_mode
     except OSError as error:
-        # The path is not printed, as the user may have passed the key itself by mistake.
+        # The path is not printed, because the user may have passed the key itself by mistake.
         raise EnvelopeError(f"cannot read the key file: {error.strerror}") from None
     if os.name == "posix" and stat.S_ISREG(mode) and mode & (stat.S_IRGRP | stat.S_IROTH):
         warn(f"others can read the key file {path}; run `chmod 600` on it")
@@ -88,7 +89,7 @@ def _usable_keys(text: str, origin: str) -> Keyring:
 
 
 def add_key(name: str) -> list[str]:
-    """Puts a new key at the top of the key file. Returns its id, then those of the older keys."""
+    """Puts a new key first in the key file. Returns the ids of its non-age keys, in order."""
     if not os.path.basename(name):
         raise InputError("--key-file needs the name of a file; check for an unset variable")
     # Resolve symlinks, or the rename would replace the link and not the real file.
@@ -109,7 +110,7 @@ def add_key(name: str) -> list[str]:
 
 @contextlib.contextmanager
 def _locked(folder: Path) -> Iterator[int]:
-    """Locks a folder. The key file can't hold the lock, as it is replaced and may not exist yet."""
+    """Locks a folder. The key file can't hold the lock: it is replaced and may not exist yet."""
     if os.name != "posix":
         raise InputError("here keygen cannot lock a file; leave --key-file out, and save the key")
     import fcntl

@@ -19,7 +19,7 @@ _DESCRIPTOR = r"-|/dev/stdin|/(?:dev|proc/self)/fd/(\d+)"
 
 def refuse_recorded_credentials(command_line: str, *, may_be_secret: bool) -> None:
     """Raises an error if `audit` would find a credential in the command that `--record` stores."""
-    # The search treats "data" in a Secret's patch as its values, and "metadata" would match too.
+    # Shorten "metadata", or the search would take it for the "data" of a Secret's patch.
     cause = {"annotations": {CHANGE_CAUSE: command_line.replace("metadata", "meta")}}
     obj = {"apiVersion": "v1", "kind": "Secret" if may_be_secret else "Pod", "metadata": cause}
     if Findings.of_live(obj, Knowledge(rules=load_rules(None, _ignore))).leaks():
@@ -32,7 +32,7 @@ def refuse_recorded_credentials(command_line: str, *, may_be_secret: bool) -> No
 def refuse_exports(
     command: str, filenames: Sequence[str], kustomization: str, *, recursive: bool
 ) -> None:
-    """Raises an error if an input has the last-applied annotation, which kubectl would refill."""
+    """Raises an error if an input has a last-applied annotation: kubectl would put values in it."""
     piped = _drain_pipes(file_names(filenames))
     _refill(piped)
     if kustomization:
@@ -50,7 +50,7 @@ def refuse_exports(
 
 
 def _drain_pipes(names: Sequence[str]) -> dict[int, bytes]:
-    """Reads the inputs that can be read only once, such as stdin. Returns them by descriptor."""
+    """Reads stdin and /dev/fd inputs, keyed by descriptor. A named pipe raises InputError."""
     piped = {}
     for name in names:
         with contextlib.suppress(OSError):  # `read_export` reports the error later
@@ -63,7 +63,7 @@ def _drain_pipes(names: Sequence[str]) -> dict[int, bytes]:
 
 
 def _refill(piped: dict[int, bytes]) -> None:
-    """Makes each descriptor readable again, as a pipe that a child fills. No file is written."""
+    """Replaces each descriptor with a pipe that a child process fills, so no file is written."""
     for descriptor, content in piped.items():
         reading, writing = os.pipe()
         if os.fork() == 0:
@@ -77,4 +77,4 @@ def _refill(piped: dict[int, bytes]) -> None:
 
 
 def _ignore(_warning: str) -> None:
-    """Drops a warning of our manifest reader, as it is kubectl that will use the input."""
+    """Drops a warning of our manifest reader, because it is kubectl that will use the input."""

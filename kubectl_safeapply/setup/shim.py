@@ -1,6 +1,6 @@
 """Writes the shim: a `kubectl` that sends `apply` and `diff` to the plugin.
 
-It is a shell script, as starting Python would slow every command. It looks for both programs on the
+It is a shell script: starting Python would slow every command. It looks for both programs on the
 PATH each time, so it survives their upgrades. It hands `apply`, `diff` and any call that might leak
 a value to `cli/as_kubectl`.
 """
@@ -85,7 +85,7 @@ def write_shim(folder: str) -> Path:
         if os.path.lexists(path) and not _is_a_shim(path):
             raise InputError(f"{printable(str(path))} exists and is no shim; name another folder")
         path.parent.mkdir(parents=True, exist_ok=True)
-        # Replace the file atomically, as a running shell may still be reading the old script.
+        # Replace the file atomically, because a running shell may still be reading the old script.
         with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
             draft.write(_HEAD + _SCRIPT)
         os.chmod(draft.name, 0o755)

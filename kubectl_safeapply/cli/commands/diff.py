@@ -72,7 +72,7 @@ def diff(console: Console, flags: DiffFlags) -> int:
 
 
 def _plan(console: Console, flags: DiffFlags, details: list[DetailedResult]) -> None:
-    """Plans the apply and puts the results into `details`, even if it then raises an error."""
+    """Plans the apply and fills `details`, so that the caller has the results after an error."""
     dry_run: DryRun = "client" if flags.read_only else "server"
     options = flags.options(console)
     options = options._replace(with_changes=True, read_only=flags.read_only, dry_run=dry_run)
@@ -97,7 +97,7 @@ def _plan(console: Console, flags: DiffFlags, details: list[DetailedResult]) -> 
 
 
 def _with_base(flags: DiffFlags, context: Context, manifests: list[Manifest]) -> Context:
-    """Returns a context in which the manifests of --base replace objects that can't be read."""
+    """Returns a context in which --base replaces unreadable objects. A faulty base only warns."""
     if not flags.base:
         return context
     if not all(map(os.path.exists, flags.base)):
@@ -110,6 +110,6 @@ def _with_base(flags: DiffFlags, context: Context, manifests: list[Manifest]) ->
         )
         return with_base(context, manifests, {path: read(path) for path in flags.base})
     except InputError as error:
-        # Only a warning, as the input may be the very change that fixes the base.
+        # Only a warning, because the input may be the very change that fixes the base.
         context.listener.warn(f"--base is not used, as it has a fault: {error}")
         return context

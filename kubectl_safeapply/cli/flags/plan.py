@@ -1,4 +1,4 @@
-"""The flags that decide what an apply does. `diff` has them too, so that it can predict that."""
+"""The flags that decide what an apply does. `diff` has them too, to predict the same apply."""
 
 from collections.abc import Callable
 from functools import partial

@@ -99,7 +99,7 @@ class RulesFlag(FlagGroup):
     )
 
     def rules(self, console: Console) -> Rules:
-        """Returns the rules of the rules file, which is read only once, as it may be a pipe."""
+        """Returns the rules of --rules. The file is read only once, because it may be a pipe."""
         if not hasattr(self, "_rules"):
             self._rules = load_rules(self.rules_file, console.warn)
         return self._rules
@@ -169,7 +169,7 @@ class DeletionFlags(FlagGroup):
     )
 
     def deletion(self, *, force: bool = False, wait: bool = False) -> Deletion:
-        # As in kubectl, 0 needs --force: it removes a pod before the node has stopped it.
+        # As in kubectl, 0 becomes 1 without --force, because 0 removes a pod that is still running.
         grace_period = 1 if self.grace_period == 0 and not force else self.grace_period
         return Deletion(_CASCADES.get(self.cascade, self.cascade), grace_period, wait)
 

@@ -11,7 +11,7 @@ _PART = rf"(\d+(?:\.\d*)?|\.\d+)({'|'.join(_UNITS)})"
 
 
 class Flag(click.Option):
-    """A command-line flag. If `bare` is set, that is its value when it is given without `=`."""
+    """A command-line flag. `bare`, if set, is the value when the flag is given without `=`."""
 
     def __init__(
         self,
@@ -51,7 +51,7 @@ class Refused(Flag):
 
 
 class Boolean(click.ParamType):  # type: ignore[type-arg]
-    """True, false or, if given, `or_word`. Unlike click's boolean, it refuses an empty value."""
+    """Accepts true, false, or a third value `or_word`. Unlike click's, it refuses an empty one."""
 
     name = "boolean"
 
@@ -83,7 +83,7 @@ class Duration(click.ParamType):  # type: ignore[type-arg]
 class FlagGroup:
     """A group of flags. Class attributes declare the flags, and an instance holds their values.
 
-    It is not a dataclass, as creating one for every group would slow a small apply by a tenth.
+    It is not a dataclass, because creating one for every group would slow a small apply by a tenth.
     """
 
     REFUSED: Sequence[Refused] = ()  # adds to the base classes' REFUSED

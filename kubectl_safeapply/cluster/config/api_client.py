@@ -51,7 +51,7 @@ def _endpoint(configuration: Any) -> Endpoint:
 
 def _authorities(configuration: Any) -> bytes | None:
     path, data = configuration.ssl_ca_cert, getattr(configuration, "ca_cert_data", None)
-    if isinstance(data, bytes):  # `ssl` takes bytes for DER, and text for PEM
+    if isinstance(data, bytes):  # as in `ssl`, bytes mean DER, and text means PEM
         data = ssl.DER_cert_to_PEM_cert(data)
     parts = [read_config_file(path, "the ApiClient's ssl_ca_cert")] if path else []
     parts += [data.encode()] if data else []
@@ -77,7 +77,7 @@ def _credential(configuration: Any) -> Credential:
     certificate = configuration.cert_file
     key = configuration.key_file or certificate
     return Credential(
-        # The client's loaders keep the newline that ends a token file.
+        # Strip it, because the client's loaders keep the newline that ends a token file.
         header_value(token.strip(), "the ApiClient's token") if token else None,
         KeyPair(str(certificate), str(key)) if certificate else None,
         expires=0,  # the hook decides when to refresh, so ask it for every request

@@ -77,7 +77,7 @@ def _paths(explicit: str | None) -> list[str]:
 
 
 def _is_absent(path: str) -> bool:
-    """Whether the file does not exist. Other errors raise, as skipping it may switch clusters."""
+    """Whether the file is missing. Other errors raise: skipping a file could switch clusters."""
     try:
         os.stat(path)
     except FileNotFoundError:
@@ -96,7 +96,10 @@ def _read(path: str) -> Section:
 
 
 def _entry(files: list[Section], kind: str, name: str, *, required: bool = True) -> Section:
-    """Returns the named context, cluster or user from the first file that has it."""
+    """Returns the named context, cluster or user from the first file that has it.
+
+    If none has it, the result is empty, or an error if `name` is given and `required`.
+    """
     for entries in [_entries(file, kind) for file in files]:
         if name in entries:
             return entries[name]

@@ -28,7 +28,7 @@ class Preset(NamedTuple):
 
 
 def possible_presets(flag: str | None) -> Iterator[list[Preset]]:
-    """Yields the presets of each kuberc that kubectl might read, the configured file first."""
+    """Yields the presets of each kuberc that kubectl might read. `flag` is --kuberc's value."""
     yield _presets(flag)
     # kubectl 1.34 ignores a path in KUBERC, and reads the default file.
     default = os.path.expanduser(_DEFAULT_FILE)
@@ -73,5 +73,5 @@ def _documents(flag: str | None) -> list[Section]:
     default = os.path.expanduser(_DEFAULT_FILE)
     if not (path := flag or variable or (os.path.lexists(default) and default)):
         return []
-    # An unreadable file is an error, as it may forbid a plugin or make dry runs the default.
+    # An unreadable file is an error, because it may forbid a plugin or make dry runs the default.
     return list(parse_configs(read_config_file(path, "the kuberc"), f"kuberc {path}"))

@@ -72,7 +72,7 @@ def _key_pair(user: Section) -> KeyPair | None:
 
 
 def _file_or_data(user: Section, key: str) -> bytes | str:
-    """Returns the path in the field `key`, or the content of `key`-data or of a named pipe."""
+    """Returns a file's path as str, or the content of a pipe or of `<key>-data` as bytes."""
     path, data = user.path(key), user.data(f"{key}-data")
     if path and data:
         raise user.error(f"both {key} and {key}-data are given; keep one")
