@@ -20,6 +20,7 @@ from kubectl_safeapply.cluster.conditional_write import ConditionalWriter
 from kubectl_safeapply.cluster.listing import FEWEST_TO_LIST, get_all, list_all
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.kube.annotations import BACKUP
 from kubectl_safeapply.kube.encodings import decode_base64, encode_base64
 from kubectl_safeapply.kube.kinds import DATA_KINDS, DATA_SECTIONS
 from kubectl_safeapply.kube.objects import (
@@ -41,7 +42,6 @@ from kubectl_safeapply.secrecy.record.format import parse_json_object
 
 _TYPE = "kubectl-safeapply/backup"
 _OBJECT_KEY = "kubectl-safeapply.object.json"
-_MARK = "kubectl-safeapply/backup"
 
 
 def backup_address(ref: ObjectRef) -> Address:
@@ -87,7 +87,7 @@ def _sections(obj: Object) -> list[str]:
 
 
 def is_marked(obj: Object | None) -> bool:
-    return _MARK in annotations(obj or {})
+    return BACKUP in annotations(obj or {})
 
 
 def held_in_backups(session: Session, namespaces: Iterable[str]) -> Iterator[Object]:
@@ -205,7 +205,7 @@ class Backup:
             self._secret = self._client.patch(address, patch, self._write).object
 
     def marking(self, obj: Object) -> Object:
-        return with_annotation(obj, _MARK, self.name if self.exists else None)
+        return with_annotation(obj, BACKUP, self.name if self.exists else None)
 
     def release(self, state: ConditionalWriter, amend: Callable[[Object], Object]) -> None:
         """Marks the object, deletes the backup, and then removes the mark.

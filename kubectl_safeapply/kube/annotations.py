@@ -9,6 +9,7 @@ from kubectl_safeapply.kube.paths import Object
 
 RECORD = "kubectl.kubernetes.io/last-applied-configuration"
 CHANGE_CAUSE = "kubernetes.io/change-cause"
+BACKUP = "kubectl-safeapply/backup"
 RESTART_PENDING = "kubectl-safeapply/restart-pending"
 MAY_MOVE = "kubectl-safeapply/move-to-secret"  # "false" exempts an object from --move-to-secrets
 MOVED = "kubectl-safeapply/moved"  # on an object that --move-to-secrets has rewritten

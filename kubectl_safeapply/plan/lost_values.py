@@ -1,9 +1,10 @@
 """Refusing plans that would remove or replace a live credential by accident."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from kubectl_safeapply.kube.moved import is_moved_config_map, source_of
-from kubectl_safeapply.kube.objects import is_secret, is_stand_in
+from kubectl_safeapply.kube.annotations import BACKUP
+from kubectl_safeapply.kube.moved import is_moved_config_map
+from kubectl_safeapply.kube.objects import annotations, is_secret, is_stand_in
 from kubectl_safeapply.kube.paths import Object, Path, as_list, as_map, get_at
 from kubectl_safeapply.merge.handover import STOCK_MANAGER, record_owner
 from kubectl_safeapply.merge.ownership import owners, read_entries
@@ -12,11 +13,14 @@ from kubectl_safeapply.plan.helm_values import is_rotated, why_helm_values_would
 from kubectl_safeapply.plan.plans import Nothing, Plan
 from kubectl_safeapply.plan.targets import ManifestError, Target
 from kubectl_safeapply.predict.validation import Problem
-from kubectl_safeapply.secrecy.detect.moved_keys import findings_as_config_map
 from kubectl_safeapply.secrecy.record.format import read_record
 
 _SECTIONS = ("data", "stringData")
 _MOST_KEYS = 20
+_IS_EMPTY = (
+    "is empty, which would lose its live value; look for an unset variable, or if you mean that, "
+    "drop the line or pass --rotate={}"
+)
 
 
 class LostValuesError(ManifestError):
@@ -41,14 +45,16 @@ def keys_left_to_others(desired: Object, live: Object, options: ApplyOptions) ->
 
 
 def refuse_to_lose_values(plan: Plan, options: ApplyOptions) -> None:
-    if (live := plan.live) and is_secret(live):
-        old, new = _data(live), _data(plan.after)
-        if removed := [key for key, value in old.items() if value and not new.get(key)]:
-            _refuse_blanks(plan.target, live, removed)
-    if live and not isinstance(plan, Nothing) and not is_rotated(plan.target, options):
-        _refuse_emptied_credentials(plan, live)
+    target, live = plan.target, plan.live or {}
+    old, new = (_data(obj) if is_secret(live) else {} for obj in (live, plan.after))
+    if removed := [key for key, value in old.items() if value and not new.get(key)]:
+        _refuse_blanks(target, live, removed)
     if why := why_helm_values_would_be_lost(plan, options):
         raise LostValuesError(why)
+    if live and not isinstance(plan, Nothing) and not is_rotated(target, options):
+        paths = _emptied_keys(plan, removed) if is_secret(live) else _blank_credentials(plan)
+        if problems := [Problem(path, _IS_EMPTY.format(target.ref)) for path in paths]:
+            raise LostValuesError.of(problems)
 
 
 def _refuse_blanks(target: Target, live: Object, removed: list[str]) -> None:
@@ -76,28 +82,27 @@ def _refuse_blanks(target: Target, live: Object, removed: list[str]) -> None:
         raise LostValuesError.of(problems)
 
 
-def _refuse_emptied_credentials(plan: Plan, live: Object) -> None:
-    """Raises if a credential gets no value or `""`, as from an unset variable in quotes."""
-    target, findings = plan.target, plan.findings.of(live)
-    if is_moved_config_map(live):
-        findings = findings_as_config_map(findings)
-    for path in findings.exposed():
-        in_manifest, in_result = (
-            _same_field(path, live, obj) for obj in (target.desired, plan.after)
-        )
-        if in_manifest is None or "metadata" in path:
-            continue
-        is_empty = get_at(target.desired, in_manifest) == "" or target.manifest.is_blank(
-            in_manifest
-        )
-        is_replaced = "valueFrom" in as_map(get_at(target.desired, in_manifest[:-1]))
-        is_lost = get_at(live, path) and not (in_result and get_at(plan.after, in_result))
-        if is_empty and is_lost and not is_replaced:
-            text = (
-                "is empty, which would lose its live value; look for an unset variable, or if you "
-                f"mean that, drop the line or pass --rotate={source_of(target.body) or target.ref}"
-            )
-            raise LostValuesError.of([Problem(in_manifest, text)])
+def _emptied_keys(plan: Plan, removed: list[str]) -> list[Path]:
+    """Returns the paths of a Secret's `removed` keys that get "", as from `"$UNSET"`."""
+    # A moved ConfigMap may have empty settings. After a killed `--force`, managedFields can't tell
+    # whose a key is, so the plan that follows the backup's restore is checked instead.
+    if is_moved_config_map(plan.after) or BACKUP in annotations(plan.live or {}):
+        return []
+    string_data = as_map(plan.target.recorded.get("stringData"))
+    emptied = (key for key in removed if _data(plan.after).get(key) == "")
+    return [("stringData" if key in string_data else "data", key) for key in emptied]
+
+
+def _blank_credentials(plan: Plan) -> Iterator[Path]:
+    """Yields the paths of the manifest's blanks that would remove a credential outside a Secret."""
+    target, live = plan.target, plan.live or {}
+    for path in plan.findings.of(live).exposed():
+        in_manifest, in_result = (_same_field(path, live, obj) for obj in (target.body, plan.after))
+        is_kept = in_result and get_at(plan.after, in_result)
+        if in_manifest and not is_kept and "metadata" not in path:
+            is_replaced = "valueFrom" in as_map(get_at(target.body, in_manifest[:-1]))
+            if target.manifest.is_blank(in_manifest) and not is_replaced:
+                yield in_manifest
 
 
 def _same_field(path: Path, obj: Object, other: Object) -> Path | None:

@@ -127,9 +127,11 @@ def test_an_empty_value_leaves_what_another_applier_has_set_through_string_data(
 
 
 @ALL_MODES
-def test_our_own_value_can_be_emptied(cluster, mode):
+def test_our_own_value_is_emptied_only_on_purpose(cluster, mode):
     flags = in_mode(cluster, mode, secret(stringData={"password": canary()}))
-    cluster.safeapply(secret(stringData={"password": ""}), *flags)
+    stderr = cluster.safeapply(secret(stringData={"password": ""}), *flags, code=1).stderr
+    assert "stringData.password is empty, which would lose its live value" in stderr
+    cluster.safeapply(secret(stringData={"password": ""}), *flags, "--rotate=secret/db")
     assert cluster.secret_data() == {"password": ""}
 
 
@@ -212,30 +214,20 @@ def with_variables(*values):
 
 @BOTH_MODES
 @pytest.mark.parametrize(
-    ("make", "empty"),
+    "make",
     [
-        (lambda value: secret(stringData={"password": value}), ""),
-        (lambda value: config_map(data={"PASSWORD": value}), ""),
-        (lambda value: config_map(data={"PASSWORD": value}), None),
-        (
-            lambda value: with_variables(
-                *[("A", {})] * (not value), ("PASSWORD", {"value": value})
-            ),
-            None,
-        ),
+        lambda value: config_map(data={"PASSWORD": value}),
+        lambda value: with_variables(*[("A", {})] * (not value), ("PASSWORD", {"value": value})),
     ],
-    ids=["Secret", "ConfigMap", "null in a ConfigMap", "variable that has moved"],
+    ids=["ConfigMap", "variable that has moved"],
 )
-def test_a_credential_is_emptied_only_on_purpose(cluster, mode, make, empty):
+def test_a_blank_removes_a_credential_outside_a_secret_only_on_purpose(cluster, mode, make):
     cluster.safeapply(make(value := canary()), mode)
-    stderr = cluster.safeapply(make(empty), mode, code=1).stderr
+    stderr = cluster.safeapply(make(None), mode, code=1).stderr
     assert "is empty, which would lose its live value" in stderr
-    before = cluster.get(make(value))
-    cluster.safeapply(make(empty), mode, stderr.split()[-1])
-    assert (
-        cluster.get(make(value))["metadata"]["resourceVersion"]
-        != before["metadata"]["resourceVersion"]
-    )
+    assert value in str(cluster.get(make(None)))
+    cluster.safeapply(make(None), mode, stderr.split()[-1])
+    assert value not in str(cluster.get(make(None)))
 
 
 def test_other_values_may_be_emptied_and_a_variable_may_get_a_source(cluster):
@@ -244,5 +236,5 @@ def test_other_values_may_be_emptied_and_a_variable_may_get_a_source(cluster):
     cluster.safeapply(with_variables(("PASSWORD", source)))
     data = {"PASSWORD": canary(), "banner": "Sale"}
     reader = deployment("reader", container={"envFrom": [{"configMapRef": {"name": "settings"}}]})
-    for change, code in (({}, 0), ({"banner": ""}, 0), ({"PASSWORD": ""}, 1)):
+    for change, code in (({}, 0), ({"banner": ""}, 0), ({"PASSWORD": None}, 1)):
         cluster.safeapply(config_map(data=data | change), reader, "--move-to-secrets", code=code)
