@@ -9,7 +9,7 @@ class SafeApplyError(Exception):
 
 
 class InputError(SafeApplyError):
-    """A manifest or an option is wrong. Nothing was written."""
+    """A manifest or an option is wrong. Only `-o` and `--report` can raise it after a write."""
 
 
 class ConfigError(SafeApplyError):

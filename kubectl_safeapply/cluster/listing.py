@@ -50,7 +50,7 @@ def list_all(
     for resource, namespace in wanted:
         # The cluster-wide list may have been refused because a role may allow only some namespaces.
         if isinstance(every := across.get((resource, "")), list):
-            here = [obj for obj in every if metadata(obj).get("namespace") == namespace]
+            here = [obj for obj in every if namespace in ("", metadata(obj).get("namespace"))]
             listings[resource, namespace] = here
     listings |= list_each([place for place in wanted if place not in listings])
     return {place: listings[place] for place in wanted}

@@ -15,7 +15,7 @@ class Resource(NamedTuple):
     kind: str
     plural: str
     namespaced: bool
-    aliases: tuple[str, ...] = ()  # the singular and the short names
+    aliases: tuple[str, ...] = ()  # the short names, plus the singular if discovery gave it
     verbs: tuple[str, ...] = ()
     subresources: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()

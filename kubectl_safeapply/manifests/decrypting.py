@@ -1,5 +1,6 @@
 """Turns sops-encrypted files that were given to `-f` into manifests."""
 
+from kubectl_safeapply.kube.objects import is_secret
 from kubectl_safeapply.kube.paths import as_map, get_at, scalars
 from kubectl_safeapply.manifests import sops
 from kubectl_safeapply.manifests.documents import Document, Refusal
@@ -54,3 +55,10 @@ def locked_manifests(file: ParsedFile) -> list[Manifest]:
 def _with_content(file: ParsedFile) -> list[Document]:
     """Returns the documents, minus any with only a `sops` key, which a final `---` leaves."""
     return [each for each in file.documents if as_map(each.value).keys() - {"sops"}]
+
+
+def refuse_ciphertext(manifests: list[Manifest], text: str, *, is_built: bool = False) -> None:
+    may_hold_some = sops.may_hold_ciphertext(text)
+    for manifest in manifests:
+        if may_hold_some or (is_secret(manifest.body) and "data" in manifest.body):
+            sops.refuse_encrypted(manifest.body, manifest.where, is_built=is_built)

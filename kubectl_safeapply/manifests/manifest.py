@@ -53,7 +53,7 @@ class Manifest:
         return self._locate((*self._prefix, *path))
 
     def where_in(self, path: Path, start: int, end: int) -> str:
-        """Returns the place of `value[start:end]` in a string that may span several lines."""
+        """Returns the file and line of the characters `start:end` of the string at `path`."""
         value, place = str(get_at(self.body, path)), self.where(path)
         wanted = value[start:end].strip().partition("\n")[0]
         return self.find_text(place, wanted, value[:start].count(wanted)) or place

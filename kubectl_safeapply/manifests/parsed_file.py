@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 
 from kubectl_safeapply.kube.paths import Json, Path
+from kubectl_safeapply.manifests import limits
 from kubectl_safeapply.manifests.documents import Document, Lines, Refusal, Warn, place_of
 from kubectl_safeapply.manifests.json_reader import NotJson, json_lines, read_json
 from kubectl_safeapply.manifests.manifest import Manifest, Unpack
@@ -88,3 +89,15 @@ def _parse(text: str, source: str, warn: Warn) -> tuple[bool, list[Document]]:
         if json_refusal is None or not _STARTS_AS_JSON.match(text) or "\n---" in text:
             raise
     raise json_refusal
+
+
+Fetch = Callable[[], bytes | bytearray]
+
+
+def parse_source(source: str, fetch: Fetch, warn: Warn) -> ParsedFile:
+    try:
+        return ParsedFile(decode(fetch(), source), source, warn)
+    except MemoryError:
+        pass
+    # Raised outside the handler, whose traceback keeps the oversized data in memory.
+    raise Refusal(source, limits.OUT_OF_MEMORY)

@@ -6,28 +6,19 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from kubectl_safeapply.errors import InputError, printable
-from kubectl_safeapply.kube.objects import ObjectRef, is_secret
 from kubectl_safeapply.kube.paths import Object, as_map
-from kubectl_safeapply.manifests import decrypting, files, kustomize, limits, sops
-from kubectl_safeapply.manifests.decrypting_built import decrypt_built
+from kubectl_safeapply.manifests import decrypting, files, sops
+from kubectl_safeapply.manifests.decrypting import refuse_ciphertext
 from kubectl_safeapply.manifests.documents import Refusal, Warn
-from kubectl_safeapply.manifests.kustomization_files import KustomizationFiles
 from kubectl_safeapply.manifests.manifest import (
     Manifest,
     Unpack,
     checked_manifests,
     exported_manifests,
 )
-from kubectl_safeapply.manifests.origins import Origins, find_text
-from kubectl_safeapply.manifests.parsed_file import ParsedFile, decode
-
-_Fetch = Callable[[], bytes | bytearray]
+from kubectl_safeapply.manifests.parsed_file import Fetch, ParsedFile, decode, parse_source
 
 KUSTOMIZE = "kustomize.config.k8s.io/"
-_KIND_IS_ENCRYPTED = (
-    "a resource's kind is encrypted, so kustomize can't work on it; "
-    "encrypt it with --encrypted-regex '^(data|stringData)$'"
-)
 _EMPTY = (
     "has no objects, so --prune would delete all that it should hold; "
     "check the command that made it, or leave it out of the input"
@@ -54,7 +45,9 @@ def read_manifests(
             raise InputError("only one of -f or -k can be specified")
         if recursive:
             raise InputError("the -k flag can't be used with -f or -R")
-        return _built(kustomization, kustomize_flags, warn, unpack, may_lack_key)
+        from kubectl_safeapply.manifests.built import read_kustomization
+
+        return read_kustomization(kustomization, kustomize_flags, warn, unpack, may_lack_key)
     given = []
     for name in file_names(filenames):
         found = list(_files(name, recursive, warn))
@@ -67,13 +60,13 @@ def read_manifests(
     for file in given:
         if file not in clear:
             in_file = list(file.all_manifests(unpack))
-            _refuse_ciphertext(in_file, file.text)
+            refuse_ciphertext(in_file, file.text)
         elif (text := clear[file]) is None:
             in_file = decrypting.locked_manifests(file)
         else:
-            opened = _parse(f"{file.source} (decrypted)", partial(bytes, text), warn)
+            opened = parse_source(f"{file.source} (decrypted)", partial(bytes, text), warn)
             in_file = decrypting.decrypted_manifests(file, opened, unpack)
-            _refuse_ciphertext(in_file, opened.text)
+            refuse_ciphertext(in_file, opened.text)
         if will_prune and not in_file:
             raise Refusal(file.source, _EMPTY)
         manifests += in_file
@@ -94,39 +87,8 @@ def _files(name: str, recursive: bool, warn: Warn) -> Iterator[ParsedFile]:
         if os.path.basename(source) == ".sops.yaml":
             warn(f"{source} is skipped, as it holds the settings of sops and no manifest")
         else:
-            _refuse_other_tools_file(file := _parse(source, fetch, warn))
+            _refuse_other_tools_file(file := parse_source(source, fetch, warn))
             yield file
-
-
-def _built(
-    directory: str, flags: Sequence[str], warn: Warn, unpack: Unpack, may_lack_key: bool
-) -> list[Manifest]:
-    built, origins = _build(directory, flags, warn)
-    manifests, sources = list(built.all_manifests(unpack)), KustomizationFiles(directory)
-    sources.refuse_clear_values()
-    sources.refuse_dropped_values(manifests)
-    for manifest in manifests:
-        manifest.is_blank_at = partial(sources.is_blank_at, ObjectRef.of(manifest.body))
-        manifest.is_yaml = False  # kustomize prints each key on a line of its own
-        manifest.relocate(partial(origins.place_of, ObjectRef.of(manifest.body)))
-        if sops.is_ciphertext(manifest.body["kind"]):
-            raise Refusal(built.source, _KIND_IS_ENCRYPTED)
-    decrypt_built(manifests, built.source, sources, may_lack_key=may_lack_key)
-    _refuse_ciphertext(manifests, built.text, is_built=True)
-    return manifests
-
-
-def _build(directory: str, flags: Sequence[str], warn: Warn) -> tuple[ParsedFile, Origins]:
-    origins = Origins(directory, flags)
-    fetch = partial(kustomize.build, directory, flags, warn)
-    return _parse(origins.build_name, fetch, warn), origins
-
-
-def _refuse_ciphertext(manifests: list[Manifest], text: str, *, is_built: bool = False) -> None:
-    may_hold_some = sops.may_hold_ciphertext(text)
-    for manifest in manifests:
-        if may_hold_some or (is_secret(manifest.body) and "data" in manifest.body):
-            sops.refuse_encrypted(manifest.body, manifest.where, is_built=is_built)
 
 
 def read_export(
@@ -147,7 +109,7 @@ def read_export(
 
     for source, fetch in _sources(file_names(filenames), recursive, failed):
         try:
-            file = _parse(source, fetch, warn)
+            file = parse_source(source, fetch, warn)
         except Refusal as refusal:
             failed(refusal)
             continue
@@ -158,20 +120,6 @@ def read_export(
                 identity = {"apiVersion": KUSTOMIZE, "kind": "Kustomization"}
                 value = as_map(value) | identity | {"metadata": {"name": name}}
             yield from file.manifests(value, document, exported_manifests)
-
-
-def read_built_export(directory: str, flags: Sequence[str], warn: Warn) -> Iterator[Manifest]:
-    """Like `read_export`, for a kustomization. An object's place is its source file."""
-    built, origins = _build(directory, flags, warn)
-    own_file = files.kustomization_in(directory) or built.source
-
-    def place_of(ref: ObjectRef) -> str:
-        return f"{origins.files().get(ref, printable(own_file))}:1"
-
-    for manifest in built.all_manifests(exported_manifests):
-        manifest.relocate(partial(place_of, ObjectRef.of(manifest.body)))
-        manifest.find_text = partial(find_text, directory)
-        yield manifest
 
 
 def read_texts(filenames: Sequence[str], *, recursive: bool) -> list[tuple[str, str]]:
@@ -210,7 +158,7 @@ def file_names(filenames: Sequence[str]) -> list[str]:
 
 def _sources(
     names: Sequence[str], recursive: bool, failed: Callable[[Refusal], None]
-) -> Iterator[tuple[str, _Fetch]]:
+) -> Iterator[tuple[str, Fetch]]:
     """Yields each file's or URL's name for messages, and a function that reads its content."""
     for name in names:
         if name == "-":
@@ -235,12 +183,3 @@ def _split(value: str) -> list[str]:
     if not names or not all(names):
         raise InputError("-f has an empty file name; check for a stray comma or an unset variable")
     return names
-
-
-def _parse(source: str, fetch: _Fetch, warn: Warn) -> ParsedFile:
-    try:
-        return ParsedFile(decode(fetch(), source), source, warn)
-    except MemoryError:
-        pass
-    # Raised outside the handler, whose traceback keeps the oversized data in memory.
-    raise Refusal(source, limits.OUT_OF_MEMORY)

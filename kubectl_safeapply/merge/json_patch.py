@@ -7,7 +7,8 @@ from kubectl_safeapply.kube.paths import Json, Object, without
 from kubectl_safeapply.kube.pointers import format_pointer
 from kubectl_safeapply.merge.comparison import same
 
-# The server takes at most 10,000 operations, so a map that changes more is sent whole.
+# The server takes at most 10,000 operations in a patch. So a map that needs more than this many is
+# sent whole, unless it is the root or `metadata`.
 _MOST_OPERATIONS_PER_MAP = 200
 _GUARDED_METADATA = ("uid", "labels", "annotations", "finalizers", "ownerReferences")
 

@@ -30,7 +30,7 @@ def is_stamped_since(pod: Object, stamp: str) -> bool:
 
 
 def has_lost_its_restart(ours: Object, live: Object) -> bool:
-    """Whether `live` was rolled back to before the restart in `ours`, the state this run left."""
+    """Whether a rollback has undone our restart. `ours` is the workload as this run left it."""
     stamp = _restarted_at(ours)
     if not stamp or stamp == _restarted_at(live):
         return False

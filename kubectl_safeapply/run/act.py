@@ -42,7 +42,8 @@ def act(plan: RunPlan, history: History, after_the_waves: Callable[[], None]) ->
             found = _still_left_over(given.prune, plan.leftovers, history)
             history.add(prune_leftovers(context, history, found))
             given.prune.narrow_the_set(history.targets(), found, history.of(Removal))
-    history.add(restarts.finish())  # after the prune, which may remove the last old pods
+    # Report unfinished restarts only now, because the prune may remove the last old pods.
+    history.add(restarts.finish())
     restarts.remove_notes()
 
 

@@ -37,8 +37,9 @@ _ANY_VALUE = encode_base64("?")
 def with_base(
     context: Context, manifests: Sequence[Manifest], bases: Mapping[str, Sequence[Manifest]]
 ) -> Context:
-    """Returns a context whose client uses the base for forbidden or undecryptable objects.
+    """Returns a context whose client reads from the base in place of some live objects.
 
+    It does so if the read is forbidden, or if sops can't decrypt the object's manifest.
     The *base* is the manifests that were applied last. `bases` has them keyed by `--base` path.
     """
     base = [manifest for each in bases.values() for manifest in each]

@@ -21,9 +21,10 @@ _READS_FILES = "a kustomization's generators read other files; give its folder t
 
 
 class Export:
-    """The selected objects in files. `coverage` is complete once `objects` has been consumed.
+    """Reads objects from files, and yields those that match the selector and the namespace.
 
-    `read` returns the manifests. It must call its argument `unreadable` for each file that fails.
+    `read(unreadable=f)` returns the manifests, and calls `f(place, why)` for each bad file.
+    `coverage` is complete only after `objects()` has been consumed.
     """
 
     def __init__(

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.kube.annotations import CHANGE_CAUSE, RECORD
 from kubectl_safeapply.kube.objects import annotations
+from kubectl_safeapply.manifests.built import read_built_export
 from kubectl_safeapply.manifests.rules_file import load_rules
-from kubectl_safeapply.manifests.sources import file_names, read_built_export, read_export
+from kubectl_safeapply.manifests.sources import file_names, read_export
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
 

@@ -9,7 +9,7 @@ from kubectl_safeapply.cli.flags.types import Duration, FlagGroup, choice, flag,
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.manifests.rules_file import load_rules
-from kubectl_safeapply.manifests.sources import read_built_export, read_export, read_manifests
+from kubectl_safeapply.manifests.sources import read_export, read_manifests
 from kubectl_safeapply.options import Deletion, DryRun
 from kubectl_safeapply.output.console import Console
 from kubectl_safeapply.output.documents import Format
@@ -64,6 +64,8 @@ class InputFlags(FlagGroup):
         if directory is not None and (self.filenames or self.recursive):
             raise InputError("the -k flag can't be used with -f or -R")
         if directory is not None:
+            from kubectl_safeapply.manifests.built import read_built_export
+
             return lambda **_: read_built_export(directory, flags, console.warn)
         read = partial(read_export, self.filenames, recursive=self.recursive, warn=console.warn)
         return read if self.filenames else None

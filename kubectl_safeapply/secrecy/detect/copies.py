@@ -99,7 +99,7 @@ class KnownValues:
         """Yields values with positions where they may start. No real occurrence is left out."""
         likely = self._values
         if len(likely) >= _FEW and len(text) > _LONG:
-            # A long text repeats its words, so its distinct words rule out most values quickly.
+            # Search the text's distinct words first. That is quicker, and rules out most values.
             words = " ".join(set(text.split()))
             pieces = {words[at : at + _PIECE] for at in range(0, len(words), _STRIDE)}
             found = (self._by_piece[piece] for piece in pieces & self._by_piece.keys())

@@ -87,7 +87,8 @@ class Findings:
         self.obj = obj
         self.knowledge = knowledge or Knowledge()
         self.clues = clues
-        # Both are keyed by a version's `id()`. All findings of one object share `_versions`.
+        # Both are keyed by the `id()` of one state of the object, such as the live one.
+        # A Findings that `_derived` makes shares `_versions` with this one.
         self._versions: dict[int, _Version] = {}
         self._other_findings: dict[int, Findings] = {}
         self._fields: Fields | None = None

@@ -28,7 +28,7 @@ def _token(prefixes: str, shortest: int, shape: str = "", example: str = "") -> 
     def find(text: str, _lowered: str) -> Iterator[Hit]:
         for match in compiled(pattern).finditer(text):
             rest = match[1].rstrip(".")
-            # A name such as npm_config_registry has neither capitals nor digits.
+            # Require a capital or a digit, so that a name like npm_config_registry is no token.
             has_the_shape = len(rest) >= shortest and compiled(shape or r".*[A-Z0-9]").match(rest)
             if has_the_shape or rest == PLACEHOLDER:
                 yield "token", match.start(1), match.start(1) + len(rest)
