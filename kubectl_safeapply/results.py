@@ -25,7 +25,7 @@ Action = Literal[
     "skipped",  # a hook that does not run in this rollout
     "unknown",  # in a read-only diff: the user may not read it, or sops can't decrypt it
     "failed",
-    "unfinished",  # the run ended first
+    "unfinished",  # the run ended before this object's apply had a result
 ]
 
 

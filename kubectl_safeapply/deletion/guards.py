@@ -83,7 +83,7 @@ def _is_marked_to_keep(argo_action: str) -> Guard:
     """Returns a guard that spares objects marked to be kept. `argo_action` is Prune or Delete."""
 
     def guard(obj: Object, case: Case) -> str | None:
-        # Check the rules file too: its `keep` is not written to an object that has left the input.
+        # Check the rules file too: a `keep` rule added after the last apply isn't on the object.
         is_kept = asks_to_be_kept(case.context.options.knowledge.annotated(obj))
         mark = KEEP if is_kept else mark_to_keep(obj, [argo_action])
         return mark and f"it is marked {mark}"

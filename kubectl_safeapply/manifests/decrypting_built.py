@@ -20,7 +20,7 @@ from kubectl_safeapply.manifests.manifest import Manifest
 
 # sops's settings for which fields to encrypt. Dropped, because we send only encrypted ones.
 _FIELD_SELECTORS = r"(?:un)?encrypted_\w+"
-# The keys under which sops keeps its metadata in an env file.
+# The keys of sops's metadata in an env file, except for the `_FIELD_SELECTORS` settings.
 _DOTENV_METADATA = (
     r"sops_(?:\w+__list_\d+.*|mac|mac_only_encrypted|lastmodified|version|shamir_threshold)"
 )

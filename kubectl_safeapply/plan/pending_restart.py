@@ -29,7 +29,7 @@ class Pending(NamedTuple):
     since: str  # when the data changed, by the clock of the run that changed it
     changed: frozenset[str]
     is_creation: bool = False
-    # `since` on the server's clock. Read from managedFields until a write puts it in the note.
+    # When the data changed, by the server's clock. Taken from the note, or else from managedFields.
     written: str | None = None
 
     def concerns(self, keys: Iterable[str] | None) -> bool:
@@ -90,7 +90,7 @@ def with_pending_restart(plan: Plan, options: ApplyOptions) -> Plan:
 
 
 def _overwrites_note_time(plan: Plan, options: ApplyOptions) -> bool:
-    """Whether the write would update the managedFields time that says when the note was written."""
+    """Whether the write would reset the managedFields time that dates `restart-pending`."""
     writer = options.applier if plan.is_server_side else options.updater
     managers = {each.manager for each in owners(read_entries(plan.live or {}), _PATH)}
     return managers == {writer} and bool(plan.changed_fields)

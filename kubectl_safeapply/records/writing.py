@@ -60,7 +60,8 @@ def write_record(
             target = with_annotation(target, CHANGE_CAUSE, new.change_cause)
         if dry_run == "client":
             return Written(target, new, changed=True)
-        # Write as the record's manager: `kubectl apply --server-side` takes over that one's fields.
+        # Keep the record's field manager: `kubectl apply --server-side` takes over the fields of
+        # whichever manager owns the record.
         owner = record_owner(live)
         name = manager or (owner.manager if owner else CLIENT_SIDE_MANAGER)
         sent.append((live, new))

@@ -31,7 +31,7 @@ def act(plan: RunPlan, history: History, after_the_waves: Callable[[], None]) ->
         history.add(restarts.roll_the_rest(plan.to_be_pruned))
     after_the_waves()
     if given.members:
-        # Announce again because another run may have dropped our kinds from the ApplySet meanwhile.
+        # Add our kinds to the ApplySet's parent again: another run may have removed them meanwhile.
         given.members.announce(history.targets())
     if context.options.wait_ready:
         _wait(context, history)

@@ -174,7 +174,7 @@ def rests_on_an_old_condition(awaited: Awaited, verdict: Verdict) -> bool:
 
 
 def explain(awaited: Awaited, verdict: Verdict, live: Object) -> str:
-    """Says why an object is not ready. The condition's reason is left out if it quotes a value."""
+    """Says why an object is not ready. Omits a custom resource's reason if it quotes a secret."""
     reason = as_reason(verdict.condition.get("reason"))
     if reason and not is_built_in(awaited.address.ref.group):
         reason = "" if quotes_any(reason, awaited.values(live)) else reason

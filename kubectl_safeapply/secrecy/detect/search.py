@@ -50,7 +50,7 @@ class Clues(NamedTuple):
 
 
 def sensitive_fields(obj: Object, walk: Walk, clues: Clues) -> Fields:
-    """Returns what the walk found and the clues point to, plus the copies of those values."""
+    """Returns the fields that `walk` found or `clues` marks, and those that repeat a secret."""
     found = _unless_public(walk.found, obj, clues)
     named = _named(obj, clues)
     found |= {at: each for at, each in named.items() if found.get(at) is not OF_A_SECRET}

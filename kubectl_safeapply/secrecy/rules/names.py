@@ -99,7 +99,7 @@ def words_of(name: str) -> list[str]:
 
 @lru_cache(maxsize=8192)
 def hint_of(name: str) -> Hint:
-    """Returns a name's hint, judged by the last PASSWORD, KEY or such and the words nearby."""
+    """Rates how likely a name is to hold a credential, by its last keyword and the words nearby."""
     if not _CUE.search(name.lower()):
         return Hint.NONE
     if holds_only_credentials(name):
