@@ -36,9 +36,8 @@ def read_live(
 def findings_in_live(targets: Iterable[Target], live: LiveObjects) -> Iterator[Findings]:
     """Yields the sensitive fields of each live object that may hold values its manifest lacks."""
     for target in filter(_can_be_read, targets):
-        if isinstance(obj := live[target.address], dict) and (
-            findings := target.live_findings(obj)
-        ):
+        obj = live.get(target.address)
+        if isinstance(obj, dict) and (findings := target.live_findings(obj)):
             yield findings
 
 

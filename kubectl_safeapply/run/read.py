@@ -142,10 +142,12 @@ def _at_old_versions(session: Session, targets: list[Target], live: LiveObjects)
 
 def index(given: Input, live: Live) -> KnownValues:
     """Collects the credentials of the input, its live objects and the objects to prune."""
+    # A ConfigMap that has been moved out of the input counts too, and so does its live object.
+    targets = dict.fromkeys([*given.as_written, *given.listed])
     return known_values(
         [
-            *(target.findings for target in dict.fromkeys([*given.as_written, *given.listed])),
-            *findings_in_live(given.targets, live.objects | live.at_old_versions),
+            *(target.findings for target in targets),
+            *findings_in_live(targets, live.objects | live.at_old_versions),
             *(each.findings for each in live.candidates() if each.findings),
         ]
     )

@@ -208,3 +208,12 @@ def test_a_create_only_value_that_was_rotated_after_a_failed_move_is_not_lost(cl
     cluster.patch(secret(OF_CFG), {"data": {"DB_PASSWORD": b64(rotated)}})
     cluster.safeapply(cfg(), reader(), MOVE)
     assert variables_of(cluster, reader())["DB_PASSWORD"] == rotated
+
+
+def test_the_diff_of_a_first_move_hides_copies_of_the_password_that_it_replaces(cluster):
+    old = "copper-falcon-33"
+    more = {"init.sql": f"CALL login('app', '{old}');"}
+    cluster.safeapply(cfg(old, more), reader())
+    shown = cluster.safeapply("diff", cfg(more=more), reader(), MOVE, code=1).stdout
+    assert old not in shown
+    assert "CALL login('app', '<redacted>" in shown
