@@ -132,6 +132,19 @@ def by_names(obj: Object, path: Path) -> Path:
     )
 
 
+def same_field(path: Path, obj: Object, other: Object) -> Path | None:
+    """Returns the path in `other` of `obj`'s field. None if `other` lacks a named list item."""
+    found: Path = ()
+    for at, step in enumerate(path):
+        if isinstance(step, int) and (name := as_map(get_at(obj, path[: at + 1])).get("name")):
+            names = [as_map(item).get("name") for item in as_list(get_at(other, found))]
+            if name not in names:
+                return None
+            step = names.index(name)
+        found += (step,)
+    return found
+
+
 def format_path(path: Path) -> str:
     """Formats a path as `spec.containers[0].image`, or `data["tls.key"]` for an unusual key."""
     return "".join(map(format_step, path)).removeprefix(".")

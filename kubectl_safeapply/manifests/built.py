@@ -28,7 +28,7 @@ def read_kustomization(
     sources.refuse_clear_values()
     sources.refuse_dropped_values(manifests)
     for manifest in manifests:
-        manifest.is_blank_at = partial(sources.is_blank_at, ObjectRef.of(manifest.body))
+        manifest.is_blank_at = partial(sources.is_blank_at, manifest.body)
         manifest.is_yaml = False  # kustomize prints each key on a line of its own
         manifest.relocate(partial(origins.place_of, ObjectRef.of(manifest.body)))
         if sops.is_ciphertext(manifest.body["kind"]):

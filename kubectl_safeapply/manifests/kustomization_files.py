@@ -12,9 +12,8 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from kubectl_safeapply.errors import printable
-from kubectl_safeapply.kube.kinds import DATA_KINDS
-from kubectl_safeapply.kube.objects import ObjectRef, holds_values, is_secret
-from kubectl_safeapply.kube.paths import Object, Path, as_map, get_at, scalars
+from kubectl_safeapply.kube.objects import ObjectRef, holds_values, is_secret, metadata
+from kubectl_safeapply.kube.paths import Object, Path, as_map, get_at, same_field, scalars
 from kubectl_safeapply.manifests import files, sops
 from kubectl_safeapply.manifests.documents import Refusal
 from kubectl_safeapply.manifests.manifest import Manifest, unchecked_manifests
@@ -62,11 +61,19 @@ class KustomizationFiles:
             return
         self._visited.add(os.path.realpath(own))
         for settings in _Source("resource", own, text_of(own)).manifests():
-            for at, value in scalars(settings.body):
-                if (at[0], at[-1], value) == ("secretGenerator", "behavior", "merge"):
-                    self._merged_secrets.append(str(get_at(settings.body, (*at[:-1], "name"))))
-                elif role := _role_of(at):
-                    self._add(role, str(value), own)
+            self._read_settings(settings.body, own)
+
+    def _read_settings(self, settings: Object, kustomization: str) -> None:
+        for at, value in scalars(settings):
+            if (at[0], at[-1], value) == ("secretGenerator", "behavior", "merge"):
+                self._merged_secrets.append(str(get_at(settings, (*at[:-1], "name"))))
+            elif at[0] in ("generators", "transformers"):
+                path = os.path.join(os.path.dirname(kustomization), str(value))
+                text = text_of(path) if os.path.isfile(path) else str(value)
+                for plugin in _Source("resource", kustomization, text).manifests():
+                    self._read_settings(_as_settings(plugin.body), kustomization)
+            elif role := _role_of(at):
+                self._add(role, str(value), kustomization)
 
     def _add(self, role: _Role, entry: str, kustomization: str) -> None:
         name = entry.rpartition("=")[2] if role == "file of a ConfigMap" else entry
@@ -82,26 +89,26 @@ class KustomizationFiles:
         wanted = ("file of a ConfigMap", text.lstrip("\ufeff"))
         return any((each.role, each.text) == wanted for each in self._sources)
 
-    def is_blank_at(self, built: ObjectRef, path: Path) -> bool:
-        """Whether a built Secret's or ConfigMap's field is blank in any file that may set it."""
+    def is_blank_at(self, built: Object, path: Path) -> bool:
+        """Whether a built object's field is blank in any file that may set it."""
+        built_ref = ObjectRef.of(built)
         return any(
             # A patch's `null` deletes a key on purpose, so only a true blank counts there.
             # A patch's name is not compared, because its `target` can select any object.
-            manifest.is_blank_at(path)
+            manifest.is_blank_at(at)
             if role == "patch"
-            else ref.name in built.name and manifest.is_blank(path)
-            for role, ref, manifest in self._data_objects
-            if ref.kind == built.kind
+            else ref.name in built_ref.name and manifest.is_blank(at)
+            for role, ref, manifest in self._objects
+            if ref.kind == built_ref.kind and (at := same_field(path, built, manifest.body))
         )
 
     @cached_property
-    def _data_objects(self) -> list[tuple[_Role, ObjectRef, Manifest]]:
+    def _objects(self) -> list[tuple[_Role, ObjectRef, Manifest]]:
         return [
             (source.role, ObjectRef(*map(str, ObjectRef.of(manifest.body))), manifest)
             for source in self._sources
             if source.role in ("resource", "patch")
             for manifest in source.manifests()
-            if ObjectRef.of(manifest.body).group_kind in DATA_KINDS
         ]
 
     def refuse_dropped_values(self, built: Sequence[Manifest]) -> None:
@@ -109,10 +116,14 @@ class KustomizationFiles:
         secrets = [
             (ObjectRef.of(each.body).name, each.body) for each in built if is_secret(each.body)
         ]
-        for _, ref, source in self._data_objects if self._merged_secrets else ():
+        for _, ref, source in self._objects if self._merged_secrets else ():
             # The build adds the same prefix and suffix to all, so take the shortest match.
             results = [(name, obj) for name, obj in secrets if ref.name in name]
-            if results and any(ref.name in name for name in self._merged_secrets):
+            if (
+                is_secret(source.body)
+                and results
+                and any(ref.name in name for name in self._merged_secrets)
+            ):
                 _, result = min(results, key=lambda each: len(each[0]))
                 if as_map(source.body.get("stringData")).keys() - _keys_of(result):
                     raise Refusal(source.where(("stringData",)), f"stringData {_IS_DROPPED}")
@@ -122,6 +133,20 @@ class KustomizationFiles:
         for source in (each for each in self._sources if sops.PREFIX in each.text):
             for place, path in _clear_values_in(source):
                 raise Refusal(place, str(Problem(path, _NOT_ENCRYPTED)))
+
+
+def _as_settings(plugin: Object) -> Object:
+    """Returns the kustomization's fields that do the same as a built-in plugin's configuration."""
+    named = [plugin | {"name": metadata(plugin).get("name")}]
+    by_kind: dict[str, Object] = {
+        "SecretGenerator": {"secretGenerator": named},
+        "ConfigMapGenerator": {"configMapGenerator": named},
+        "PatchTransformer": {"patches": named},
+        "PatchStrategicMergeTransformer": {
+            "patchesStrategicMerge": [plugin.get("paths"), plugin.get("patches")]
+        },
+    }
+    return by_kind.get(str(plugin.get("kind")), {})
 
 
 def _role_of(at: Path) -> _Role | None:

@@ -37,6 +37,7 @@ _CAUSES = {
     "no resource matches": "a patch matches no resource",
     "unable to parse SM or JSON patch": "a patch is malformed",
     "operation does not apply": "a JSON patch names a path that does not exist",
+    "unknown shorthand flag: 'c'": "this kubectl can't run Helm 4; name a Helm 3 in --helm-command",
     "--enable-helm": "Helm charts need --enable-helm",
     "external plugins disabled": "plugins need --enable-alpha-plugins",
     "unable to find one of": "a directory has no kustomization.yaml",

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from kubectl_safeapply.kube.annotations import BACKUP
+from kubectl_safeapply.kube.encodings import text_of_base64
 from kubectl_safeapply.kube.moved import is_moved_config_map
 from kubectl_safeapply.kube.objects import annotations, is_secret, is_stand_in
-from kubectl_safeapply.kube.paths import Object, Path, as_list, as_map, get_at
+from kubectl_safeapply.kube.paths import Json, Object, Path, as_map, get_at, same_field
 from kubectl_safeapply.merge.handover import STOCK_MANAGER, record_owner
 from kubectl_safeapply.merge.ownership import owners, read_entries
 from kubectl_safeapply.options import ApplyOptions
@@ -52,7 +53,7 @@ def refuse_to_lose_values(plan: Plan, options: ApplyOptions) -> None:
     if why := why_helm_values_would_be_lost(plan, options):
         raise LostValuesError(why)
     if live and not isinstance(plan, Nothing) and not is_rotated(target, options):
-        paths = _emptied_keys(plan, removed) if is_secret(live) else _blank_credentials(plan)
+        paths = _emptied_keys(plan) if is_secret(live) else _blank_credentials(plan)
         if problems := [Problem(path, _IS_EMPTY.format(target.ref)) for path in paths]:
             raise LostValuesError.of(problems)
 
@@ -82,40 +83,32 @@ def _refuse_blanks(target: Target, live: Object, removed: list[str]) -> None:
         raise LostValuesError.of(problems)
 
 
-def _emptied_keys(plan: Plan, removed: list[str]) -> list[Path]:
-    """Returns the paths of a Secret's `removed` keys that get "", as from `"$UNSET"`."""
+def _emptied_keys(plan: Plan) -> Iterator[Path]:
+    """Yields the paths of a Secret's keys that get "" or white space, as from `echo "$UNSET"`."""
     # A moved ConfigMap may have empty settings. After a killed `--force`, managedFields can't tell
     # whose a key is, so the plan that follows the backup's restore is checked instead.
     if is_moved_config_map(plan.after) or BACKUP in annotations(plan.live or {}):
-        return []
-    string_data = as_map(plan.target.recorded.get("stringData"))
-    emptied = (key for key in removed if _data(plan.after).get(key) == "")
-    return [("stringData" if key in string_data else "data", key) for key in emptied]
+        return
+    old, string_data = _data(plan.live or {}), as_map(plan.target.recorded.get("stringData"))
+    for key, value in _data(plan.after).items():
+        if value != old.get(key, value) and _is_empty(value) and not _is_empty(old[key]):
+            yield "stringData" if key in string_data else "data", key
+
+
+def _is_empty(encoded: Json) -> bool:
+    return not text_of_base64(str(encoded or "")).strip()
 
 
 def _blank_credentials(plan: Plan) -> Iterator[Path]:
     """Yields the paths of the manifest's blanks that would remove a credential outside a Secret."""
     target, live = plan.target, plan.live or {}
     for path in plan.findings.of(live).exposed():
-        in_manifest, in_result = (_same_field(path, live, obj) for obj in (target.body, plan.after))
+        in_manifest, in_result = (same_field(path, live, obj) for obj in (target.body, plan.after))
         is_kept = in_result and get_at(plan.after, in_result)
         if in_manifest and not is_kept and "metadata" not in path:
             is_replaced = "valueFrom" in as_map(get_at(target.body, in_manifest[:-1]))
             if target.manifest.is_blank(in_manifest) and not is_replaced:
                 yield in_manifest
-
-
-def _same_field(path: Path, obj: Object, other: Object) -> Path | None:
-    """Returns the path in `other` of `obj`'s field. None if `other` lacks a named list item."""
-    found: Path = ()
-    for at, step in enumerate(path):
-        if isinstance(step, int) and (name := as_map(get_at(obj, path[: at + 1])).get("name")):
-            names = [as_map(item).get("name") for item in as_list(get_at(other, found))]
-            if name not in names:
-                return None
-            step = names.index(name)
-        found += (step,)
-    return found
 
 
 def _data(obj: Object) -> Object:

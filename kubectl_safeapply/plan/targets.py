@@ -336,7 +336,7 @@ def _keys_without_values(target: Target) -> Iterator[Problem]:
     """Yields keys such as `password:` with no value, which an unset variable leaves behind."""
     if target.ref.group_kind not in DATA_KINDS:
         return
-    text = 'has no value, so the key is left out; look for an unset variable, or write ""'
+    text = "has no value, so the key is left out; look for an unset variable"
     for section in ("data", "stringData", "binaryData"):
         for key, value in as_map(target.recorded.get(section)).items():
             if value is None:

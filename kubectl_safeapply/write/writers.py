@@ -117,7 +117,7 @@ class Prediction:
         self, replacement: Replacement, present: Object | None, means: RecreationTools
     ) -> Outcome:
         whole = replacement.completed(present, means.backup.name) if present else replacement.new
-        return Outcome(replacement.plan, Reply(whole, ()), is_recreated=True, is_predicted=True)
+        return Outcome(replacement.plan, Reply(whole, ()), is_recreated=True)
 
     def for_second_try(self) -> Writer | None:
         return None

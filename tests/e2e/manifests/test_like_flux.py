@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from harness.age_keys import IDENTITY
-from harness.builders import config_map, manifest, secret
+from harness.builders import config_map, deployment, manifest, secret
 from harness.canaries import b64
 from harness.encrypting import DB, PASSWORD, built, encrypt, encrypt_db, refusal
 from support.cluster.programs import companion_programs
@@ -179,3 +179,24 @@ def test_a_blank_that_kustomize_prints_as_null_removes_no_value(cluster, blank):
     assert "null" in piped
     assert "would remove the key password" in cluster.safeapply("-f-", stdin=piped, code=1).stderr
     assert cluster.secret_data() == {"password": PASSWORD}
+
+
+def test_builtin_plugins_and_patched_workloads_are_checked_too(cluster):
+    def plugin(kind, **fields):
+        return json.dumps(manifest("builtin", kind, "db", **fields))
+
+    db = secret(stringData={"password": PASSWORD})
+    cluster.safeapply(db, deployment(env={"DB_PASSWORD": PASSWORD}))
+    Path("db.yaml").write_text(json.dumps(db))
+    Path("blank.yaml").write_text(f"{yaml.dump(secret())}stringData:\n  password:\n")
+    Path("plugin.yaml").write_text(plugin("PatchTransformer", path="blank.yaml"))
+    Path("web.yaml").write_text(json.dumps(deployment(env={"DB_PASSWORD": None})))
+    scaling = {"patch": json.dumps(manifest("apps/v1", "Deployment", "web", spec={"replicas": 2}))}
+    merging = plugin("SecretGenerator", behavior="merge", literals=["a=b"])
+    for fields, cause in [
+        ({"resources": ["db.yaml"], "generators": [merging]}, "stringData is dropped"),
+        ({"resources": ["db.yaml"], "transformers": ["plugin.yaml"]}, "would remove the key"),
+        ({"resources": ["web.yaml"], "patches": [scaling]}, "would lose its live value"),
+    ]:
+        kustomization(**fields)
+        assert cause in cluster.safeapply("-k", ".", code=1).stderr

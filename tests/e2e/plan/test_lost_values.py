@@ -129,8 +129,9 @@ def test_an_empty_value_leaves_what_another_applier_has_set_through_string_data(
 @ALL_MODES
 def test_our_own_value_is_emptied_only_on_purpose(cluster, mode):
     flags = in_mode(cluster, mode, secret(stringData={"password": canary()}))
-    stderr = cluster.safeapply(secret(stringData={"password": ""}), *flags, code=1).stderr
-    assert "stringData.password is empty, which would lose its live value" in stderr
+    for empty in ("", "\n"):
+        stderr = cluster.safeapply(secret(stringData={"password": empty}), *flags, code=1).stderr
+        assert "stringData.password is empty, which would lose its live value" in stderr
     cluster.safeapply(secret(stringData={"password": ""}), *flags, "--rotate=secret/db")
     assert cluster.secret_data() == {"password": ""}
 
