@@ -131,8 +131,8 @@ class KustomizationFiles:
     def refuse_clear_values(self) -> None:
         """Raises an error if a clear value was added to an encrypted file. This needs no key."""
         for source in (each for each in self._sources if sops.PREFIX in each.text):
-            for place, path in _clear_values_in(source):
-                raise Refusal(place, str(Problem(path, _NOT_ENCRYPTED)))
+            for place, problem in _clear_values_in(source):
+                raise Refusal(place, str(problem))
 
 
 def _as_settings(plugin: Object) -> Object:
@@ -165,17 +165,18 @@ def _keys_of(secret: Object) -> set[str]:
     return {*as_map(secret.get("data")), *as_map(secret.get("stringData"))}
 
 
-def _clear_values_in(source: _Source) -> Iterator[tuple[str, Path]]:
+def _clear_values_in(source: _Source) -> Iterator[tuple[str, Problem]]:
     if source.role == "env file":
         lines = dict(re.findall(r"(?m)^[ \t]*([\w.-]+)=(.*?)\r?$", source.text))
         settings = {key[5:]: value for key, value in lines.items() if key.startswith("sops_")}
         values = {key: value for key, value in lines.items() if not key.startswith("sops_")}
-        yield from (
-            (source.name, at) for at in sops.wrongly_unencrypted(values | {"sops": settings})
-        )
+        for at in sops.wrongly_unencrypted(values | {"sops": settings}):
+            # A line of base64 that ends in `==` reads as a key whose value is `=`.
+            yield source.name, Problem(at, _NOT_ENCRYPTED, hides_key=get_at(values, at) == "=")
     elif source.role != "file of a ConfigMap":
         for manifest in source.manifests():
-            yield from ((manifest.where(at), at) for at in sops.wrongly_unencrypted(manifest.body))
+            for at in sops.wrongly_unencrypted(manifest.body):
+                yield manifest.where(at), Problem(at, _NOT_ENCRYPTED)
 
 
 def text_of(path: str) -> str:

@@ -200,3 +200,9 @@ def test_builtin_plugins_and_patched_workloads_are_checked_too(cluster):
     ]:
         kustomization(**fields)
         assert cause in cluster.safeapply("-k", ".", code=1).stderr
+
+
+def test_base64_that_was_pasted_into_an_encrypted_env_file_is_not_named_as_a_key():
+    Path("db.env").write_text(encrypt("db.env", f"A={PASSWORD}\n") + f"{PASSWORD}==\n")
+    kustomization(secretGenerator=[{"name": "a", "envs": ["db.env"]}])
+    assert "(a key that is not shown) is not encrypted" in refusal(kustomization=".")
