@@ -46,6 +46,8 @@ _SVG = r"(?s)\s*(?:<[?!][^<>]*>\s*){0,3}<svg\b.*</svg>\s*\Z"
 _BASE64 = r"[\w+/-]{24,}(?:\r?\n[ \t]*[\w+/-]{24,})*(?:\r?\n[ \t]*[\w+/-]{1,23}(?==|\s*\Z))?={0,2}"
 # The shell's two ways to put an apostrophe into a quoted word.
 _APOSTROPHES = ("'\\''", "'\"'\"'")
+# The inside of a value that sops has encrypted. Its base64 can spell `Pw=` or a token by chance.
+_CIPHERTEXT = r"(?<=ENC\[AES256_GCM,)data:[\w+/=]*,iv:[\w+/=]{44},tag:[\w+/=]{24}(?=,type:)"
 
 
 class Guesser:
@@ -127,7 +129,11 @@ class Guesser:
                 yield hit
 
     def _for_patterns(self, text: str) -> str:
-        """Turns escaped apostrophes into `~` and the user's names into `PWD`, keeping offsets."""
+        """The text for the rules to search, with every offset unchanged.
+
+        Escaped apostrophes and sops's ciphertext become `~`, and the user's own names `PWD`.
+        """
+        text = compiled(_CIPHERTEXT).sub(lambda inside: "~" * len(inside[0]), text)
         for apostrophe in _APOSTROPHES:
             text = text.replace(apostrophe, "~" * len(apostrophe))
         if not self._globs:

@@ -1,5 +1,6 @@
 """Each row is a text as people write it, with what must be hidden between « and »."""
 
+import base64
 import random
 import re
 import string
@@ -304,6 +305,16 @@ def test_in_any_mix_of_lines_a_password_never_shows_and_masking_again_changes_no
         assert password not in once, text
         assert mask_text(once) == once, text
         assert is_refused(once), text
+
+
+@pytest.mark.parametrize("line", ["%s", "password: %s\n", "A=%s\n", '{"token": "%s"}'])
+def test_no_ciphertext_of_sops_passes_for_a_credential_but_one_beside_it_does(line):
+    rng = random.Random(15)
+    for _ in range(600):
+        parts = (base64.b64encode(rng.randbytes(size)).decode() for size in (19, 32, 16))
+        text = line % "ENC[AES256_GCM,data:{},iv:{},tag:{},type:str]".format(*parts)
+        assert mask_text(text) == text
+        assert mask_text(f"{text}\npw=hunter2") == f"{text}\npw=<redacted>"
 
 
 def test_any_mix_of_harmless_lines_is_unchanged():
