@@ -4,6 +4,7 @@ These are create-only fields, conflicts and lost values. A plan can't check them
 because the rewritten manifest has its values in other places than the live object.
 """
 
+import contextlib
 from collections.abc import Iterator
 
 from kubectl_safeapply.cluster.api_error import ApiError
@@ -34,8 +35,12 @@ from kubectl_safeapply.move.literals import moved_before, restored
 from kubectl_safeapply.move.references import config_maps_read_by, reading_config_maps
 from kubectl_safeapply.move.rewrite import Source
 from kubectl_safeapply.options import ApplyOptions, Context
-from kubectl_safeapply.plan.helm_values import helms_release
-from kubectl_safeapply.plan.lost_values import LostValuesError, refuse_to_lose_values
+from kubectl_safeapply.plan.helm_values import helms_release, is_rotated
+from kubectl_safeapply.plan.lost_values import (
+    LostValuesError,
+    refuse_emptied,
+    refuse_to_lose_values,
+)
 from kubectl_safeapply.plan.other_writers import refuse_conflicts, refuse_overwrite
 from kubectl_safeapply.plan.planning import (
     inherited_protections,
@@ -81,7 +86,7 @@ def _own_secret(workload: ObjectRef, reference: Json) -> ObjectRef | None:
 def with_inherited_values(target: Target, earlier: EarlierMoves, options: ApplyOptions) -> Target:
     """Returns the target with its live create-only values, and its moved fields marked sensitive.
 
-    Raises InputError for a blank moved variable, or a create-only value that is in conflict.
+    Raises InputError for a moved variable that is empty, or a conflicting create-only value.
     """
     if not (current := unmoved(target.body, earlier)):
         return target
@@ -102,10 +107,10 @@ def with_inherited_values(target: Target, earlier: EarlierMoves, options: ApplyO
     # until it is annotated as public.
     public = paths_below(target.body, annotated_pointers(target.body, PUBLIC))
     paths = set(_moved_before(target, earlier)) - public - target.findings.fields.keys()
-    empty = {path for path in paths if not get_at(target.body, path)}
-    if blanks := [at for at in empty if "env" in at and target.manifest.is_blank(at)]:
-        text = 'is blank, but has a moved value; look for an unset variable, or write ""'
-        raise InputError(target.message(f"{format_path(min(blanks))} {text}", min(blanks)))
+    empty = {path for path in paths if not str(get_at(target.body, path) or "").strip()}
+    if target.ref.group_kind != CONFIG_MAP and not is_rotated(target, options):
+        with _stopping_the_run(target):
+            refuse_emptied(target, sorted(empty))
     return target.with_named(paths - empty)
 
 
@@ -218,15 +223,23 @@ def refuse_fresh_start(
             )
 
 
-def refuse_helm_changes(target: Target, earlier: EarlierMoves, options: ApplyOptions) -> None:
-    """Refuses to change a credential that Helm installed, just like a run without a move."""
-    if not helms_release(earlier.get(target.ref), options):
-        return
-    current = unmoved(target.body, earlier)
-    try:
-        if current and not (target.ref.group_kind == CONFIG_MAP and earlier.is_moved(target.ref)):
+def refuse_lost_values(target: Target, earlier: EarlierMoves, options: ApplyOptions) -> None:
+    """Refuses what a run without a move would: to empty a credential, or change one of Helm's."""
+    ref = target.ref
+    if ref.group_kind == CONFIG_MAP:
+        is_due = bool(target.findings.fields or helms_release(earlier.get(ref), options))
+        is_due = is_due and not earlier.is_moved(ref)
+    else:
+        is_due = bool(helms_release(earlier.get(ref), options))
+    if is_due and (current := unmoved(target.body, earlier)):
+        # The object's own apply meets any other error too, and reports it.
+        with contextlib.suppress(ObjectError), _stopping_the_run(target):
             refuse_to_lose_values(unsealed_plan(target, current, options), options)
+
+
+@contextlib.contextmanager
+def _stopping_the_run(target: Target) -> Iterator[None]:
+    try:
+        yield
     except LostValuesError as error:
-        raise InputError(target.message(str(error))) from None
-    except ObjectError:
-        pass  # its own apply meets the same error, and reports it
+        raise InputError(target.message(str(error), error.path)) from None

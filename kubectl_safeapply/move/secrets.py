@@ -55,8 +55,8 @@ def secret_for_config_map(config_map: Object, readers: Sequence[Object] = ()) ->
     if (pointers := annotations(config_map).get(CREATE_ONLY)) is not None:
         in_data = re.sub(r"(?<![^,\s])/binaryData\b", "/data", str(pointers))
         secret = with_annotation(secret, CREATE_ONLY, in_data)
-    if not data and config_map.get("data", {}) is None:
-        secret["data"] = None  # keep a blank `data:`, so that it is refused as in any Secret
+    if not data and config_map.get("data") is None:
+        secret["data"] = None  # so that a blank or missing `data` is refused as in any Secret
     return secret | {"immutable": True} if config_map.get("immutable") else secret
 
 

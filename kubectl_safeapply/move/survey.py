@@ -31,7 +31,7 @@ from kubectl_safeapply.move.earlier import EarlierMoves, is_active_top_level, un
 from kubectl_safeapply.move.frozen_pods import with_plain_references, would_be_recreated
 from kubectl_safeapply.move.inheritance import (
     credentials_of,
-    refuse_helm_changes,
+    refuse_lost_values,
     unmoved,
     with_inherited_values,
     with_keys_of_its_secret,
@@ -118,7 +118,7 @@ class Survey(Facts):
             given = with_keys_of_its_secret(given, earlier.get(secret_of(ref)))
         if is_config_map or pod_spec_path(given.body):
             target = self.prepared[ref] = with_inherited_values(given, earlier, options)
-            refuse_helm_changes(target, earlier, options)
+            refuse_lost_values(target, earlier, options)
         may_move = bool(options.move_to_secrets) and may_be_moved(given.body)
         # A moved ConfigMap's create-only values are in its Secret, whose own plan preserves them.
         body = given.body if is_config_map and earlier.is_moved(ref) else target.body

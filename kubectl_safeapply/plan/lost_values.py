@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from kubectl_safeapply.kube.annotations import BACKUP
 from kubectl_safeapply.kube.encodings import text_of_base64
-from kubectl_safeapply.kube.moved import is_moved_config_map
-from kubectl_safeapply.kube.objects import annotations, is_secret, is_stand_in
-from kubectl_safeapply.kube.paths import Json, Object, Path, as_map, get_at, same_field
+from kubectl_safeapply.kube.kinds import DATA_KINDS, DATA_SECTIONS
+from kubectl_safeapply.kube.moved import is_moved_config_map, source_of
+from kubectl_safeapply.kube.objects import annotations, data_of, is_secret, is_stand_in
+from kubectl_safeapply.kube.paths import Json, Object, Path, as_map, children, get_at, same_field
 from kubectl_safeapply.merge.handover import STOCK_MANAGER, record_owner
 from kubectl_safeapply.merge.ownership import owners, read_entries
 from kubectl_safeapply.options import ApplyOptions
@@ -14,14 +15,11 @@ from kubectl_safeapply.plan.helm_values import is_rotated, why_helm_values_would
 from kubectl_safeapply.plan.plans import Nothing, Plan
 from kubectl_safeapply.plan.targets import ManifestError, Target
 from kubectl_safeapply.predict.validation import Problem
+from kubectl_safeapply.secrecy.detect.moved_keys import findings_as_config_map
 from kubectl_safeapply.secrecy.record.format import read_record
 
 _SECTIONS = ("data", "stringData")
 _MOST_KEYS = 20
-_IS_EMPTY = (
-    "is empty, which would lose its live value; look for an unset variable, or if you mean that, "
-    "drop the line or pass --rotate={}"
-)
 
 
 class LostValuesError(ManifestError):
@@ -53,9 +51,35 @@ def refuse_to_lose_values(plan: Plan, options: ApplyOptions) -> None:
     if why := why_helm_values_would_be_lost(plan, options):
         raise LostValuesError(why)
     if live and not isinstance(plan, Nothing) and not is_rotated(target, options):
-        paths = _emptied_keys(plan) if is_secret(live) else _blank_credentials(plan)
-        if problems := [Problem(path, _IS_EMPTY.format(target.ref)) for path in paths]:
-            raise LostValuesError.of(problems)
+        _refuse_no_data(plan, removed)
+        refuse_emptied(target, _emptied_keys(plan) if is_secret(live) else _emptied_fields(plan))
+
+
+def refuse_emptied(target: Target, paths: Iterable[Path]) -> None:
+    """Raises if there are any `paths`, which are empty in the manifest but hold a live value."""
+    text = f"is empty, which would lose its live value; {_advice(target, 'drop the line')}"
+    if problems := [Problem(path, text) for path in dict.fromkeys(paths)]:
+        raise LostValuesError.of(problems)
+
+
+def _refuse_no_data(plan: Plan, removed: list[str]) -> None:
+    """Raises if a Secret or ConfigMap would lose credentials, as its file ends before its data."""
+    target, live = plan.target, plan.live or {}
+    if target.ref.group_kind not in DATA_KINDS or target.body.keys() & {*_SECTIONS, "binaryData"}:
+        return
+    if not is_secret(live):
+        keys = {str(at[1]) for at in plan.findings.of(live).exposed() if at[0] in DATA_SECTIONS}
+        removed = [key for key in keys if key not in data_of(plan.after)]
+    if removed:
+        advice = _advice(target, "write `data: {}`")
+        raise LostValuesError(f"has no data, which would remove {_listed(removed)}; {advice}")
+
+
+def _advice(target: Target, edit: str) -> str:
+    return (
+        f"look for an unset variable or a cut pipe, or if you mean that, {edit} or pass "
+        f"--rotate={source_of(target.body) or target.ref}"
+    )
 
 
 def _refuse_blanks(target: Target, live: Object, removed: list[str]) -> None:
@@ -85,30 +109,45 @@ def _refuse_blanks(target: Target, live: Object, removed: list[str]) -> None:
 
 def _emptied_keys(plan: Plan) -> Iterator[Path]:
     """Yields the paths of a Secret's keys that get "" or white space, as from `echo "$UNSET"`."""
-    # A moved ConfigMap may have empty settings. After a killed `--force`, managedFields can't tell
-    # whose a key is, so the plan that follows the backup's restore is checked instead.
-    if is_moved_config_map(plan.after) or BACKUP in annotations(plan.live or {}):
+    live, string_data = plan.live or {}, as_map(plan.target.recorded.get("stringData"))
+    # After a killed `--force`, managedFields can't tell whose a key is, so the plan that follows
+    # the backup's restore is checked instead.
+    if BACKUP in annotations(live):
         return
-    old, string_data = _data(plan.live or {}), as_map(plan.target.recorded.get("stringData"))
-    for key, value in _data(plan.after).items():
-        if value != old.get(key, value) and _is_empty(value) and not _is_empty(old[key]):
-            yield "stringData" if key in string_data else "data", key
+    for key, old in _data(live).items():
+        new = _data(plan.after).get(key, old)
+        if new != old and _is_empty(_decoded(new)) and not _is_empty(_decoded(old)):
+            # The other keys of a moved ConfigMap are ordinary settings, which may become empty.
+            is_a_setting = is_moved_config_map(live) and (
+                ("data", key) not in findings_as_config_map(plan.findings.of(live)).exposed()
+            )
+            if not is_a_setting:
+                yield "stringData" if key in string_data else "data", key
 
 
-def _is_empty(encoded: Json) -> bool:
-    return not text_of_base64(str(encoded or "")).strip()
-
-
-def _blank_credentials(plan: Plan) -> Iterator[Path]:
-    """Yields the paths of the manifest's blanks that would remove a credential outside a Secret."""
+def _emptied_fields(plan: Plan) -> Iterator[Path]:
+    """Yields the manifest's empty fields that would remove a credential outside a Secret."""
     target, live = plan.target, plan.live or {}
     for path in plan.findings.of(live).exposed():
-        in_manifest, in_result = (same_field(path, live, obj) for obj in (target.body, plan.after))
-        is_kept = in_result and get_at(plan.after, in_result)
-        if in_manifest and not is_kept and "metadata" not in path:
-            is_replaced = "valueFrom" in as_map(get_at(target.body, in_manifest[:-1]))
-            if target.manifest.is_blank(in_manifest) and not is_replaced:
-                yield in_manifest
+        in_result = same_field(path, live, plan.after)
+        if "metadata" in path or not _is_empty(in_result and get_at(plan.after, in_result)):
+            continue
+        parents = (same_field(path[:end], live, target.body) for end in range(1, len(path)))
+        yield from (at for at in parents if at and target.manifest.is_blank(at))
+        if at := same_field(path, live, target.body):
+            siblings = dict(children(get_at(target.body, at[:-1])))
+            # A variable with only a name is an empty variable.
+            is_set = at[-1] in siblings or at[-3:-2] == ("env",) or target.manifest.is_blank(at)
+            if is_set and "valueFrom" not in siblings and _is_empty(siblings.get(at[-1])):
+                yield at
+
+
+def _is_empty(value: Json) -> bool:
+    return value is None or not str(value).strip()
+
+
+def _decoded(encoded: Json) -> str:
+    return text_of_base64(str(encoded or ""))
 
 
 def _data(obj: Object) -> Object:

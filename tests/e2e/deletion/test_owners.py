@@ -65,7 +65,7 @@ def test_the_owner_of_an_owner_stays_too(cluster):
     assert "configmap/top is not pruned, as it owns secret/db" in result.stderr
 
 
-@pytest.mark.parametrize("command", [(secret(), *PRUNE), ("delete", SET)], ids=["prune", "delete"])
+@pytest.mark.parametrize("command", [(db(), *PRUNE), ("delete", SET)], ids=["prune", "delete"])
 def test_the_owner_of_a_protected_claim_stays(cluster, command):
     cluster.safeapply(db(), config_map("owner"), *PRUNE)
     cluster.safeapply(owned(cluster, claim(), "owner"), SET)

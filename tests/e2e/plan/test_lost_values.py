@@ -55,6 +55,8 @@ def test_a_field_stays_create_only_until_that_is_lifted(cluster, mode):
         ("data:\n", "data has no value, which would remove the keys password, user"),
         ("stringData:\n  user: app\n  password: \n", "stringData.password has no value, which"),
         ("stringData:\n  user: app\n  password: |\n", "would remove the key password"),
+        ("", "secret/db: has no data, which would remove the keys password, user"),
+        ("type: Opaque\n", "if you mean that, write `data: {}` or pass --rotate=secret/db"),
         ("stringData: null\n", "would remove the keys password, user"),
         ("stringData:\n  user: app\n  password: ~\n", "would remove the key password"),
         ("stringData: {user: app, password: }\n", "would remove the key password"),
@@ -74,7 +76,7 @@ def test_a_value_that_is_merely_absent_removes_nothing(cluster, mode, body, name
     ("body", "left"),
     [
         ("stringData: {}\n", {}),
-        ("", {}),
+        ("data: {}\n", {}),
         ("stringData:\n  user: app\n  unset:\n", {"user": "app"}),
     ],
 )
@@ -213,28 +215,68 @@ def with_variables(*values):
     return deployment(container={"env": variables})
 
 
+def in_a_config_map(value):
+    return config_map(data={"PASSWORD": value, "TOKEN": "CANARY-t0ken"})
+
+
+def in_a_variable(value):
+    """An emptied variable also changes its place in the list."""
+    return with_variables(*[("A", {})] * (not value), ("PASSWORD", {"value": value}))
+
+
+def in_an_argument(value):
+    return deployment(container={"args": ["--password", value]})
+
+
 @BOTH_MODES
 @pytest.mark.parametrize(
-    "make",
+    ("make", "emptied", "named"),
     [
-        lambda value: config_map(data={"PASSWORD": value}),
-        lambda value: with_variables(*[("A", {})] * (not value), ("PASSWORD", {"value": value})),
+        (in_a_config_map, in_a_config_map(None), "data.PASSWORD is empty"),
+        (in_a_config_map, in_a_config_map(""), "data.PASSWORD is empty"),
+        (in_a_config_map, in_a_config_map("\n"), "data.PASSWORD is empty"),
+        (in_a_config_map, config_map() | {"data": None}, "configmap/settings: data is empty"),
+        (in_a_config_map, config_map(), "has no data, which would remove the keys PASSWORD, TOKEN"),
+        (in_a_variable, in_a_variable(None), "env[1].value is empty"),
+        (in_a_variable, in_a_variable(""), "env[1].value is empty"),
+        (in_a_variable, with_variables(("PASSWORD", {})), "env[0].value is empty"),
+        (in_a_variable, deployment(container={"env": None}), "containers[0].env is empty"),
+        (in_an_argument, in_an_argument(""), "args[1] is empty"),
     ],
-    ids=["ConfigMap", "variable that has moved"],
 )
-def test_a_blank_removes_a_credential_outside_a_secret_only_on_purpose(cluster, mode, make):
+def test_a_credential_outside_a_secret_is_emptied_only_on_purpose(
+    cluster, mode, make, emptied, named
+):
     cluster.safeapply(make(value := canary()), mode)
-    stderr = cluster.safeapply(make(None), mode, code=1).stderr
-    assert "is empty, which would lose its live value" in stderr
-    assert value in str(cluster.get(make(None)))
-    cluster.safeapply(make(None), mode, stderr.split()[-1])
-    assert value not in str(cluster.get(make(None)))
+    stderr = cluster.safeapply(emptied, mode, code=1).stderr
+    assert named in stderr
+    assert value in str(cluster.get(emptied))
+    cluster.safeapply(emptied, mode, stderr.split()[-1])
+    assert value not in str(cluster.get(emptied))
+
+
+@pytest.mark.parametrize("first", ["--move-to-secrets", "--move-to-secrets=false"])
+@pytest.mark.parametrize("make", [in_a_config_map, in_a_variable])
+def test_a_move_empties_a_credential_only_on_purpose(cluster, first, make):
+    reader = deployment("reader", container={"envFrom": [{"configMapRef": {"name": "settings"}}]})
+    cluster.safeapply(make(canary()), reader, first)
+    writes, args = len(cluster.writes()), [make(""), reader, "--move-to-secrets"]
+    stderr = cluster.safeapply(*args, code=1).stderr
+    assert "is empty, which would lose" in stderr
+    assert len(cluster.writes()) == writes
+    cluster.safeapply(*args, stderr.split()[-1])
+    assert len(cluster.writes()) > writes
 
 
 def test_other_values_may_be_emptied_and_a_variable_may_get_a_source(cluster):
     source = {"value": None, "valueFrom": {"secretKeyRef": {"name": "db", "key": "a"}}}
     cluster.safeapply(with_variables(("PASSWORD", {"value": canary()})))
     cluster.safeapply(with_variables(("PASSWORD", source)))
+    for dropped in (with_variables(("A", {})), deployment(), config_map(data={})):
+        make = in_a_variable if dropped["kind"] == "Deployment" else in_a_config_map
+        cluster.safeapply(make(value := canary()))
+        cluster.safeapply(dropped)
+        assert value not in str(cluster.get(dropped))
     data = {"PASSWORD": canary(), "banner": "Sale"}
     reader = deployment("reader", container={"envFrom": [{"configMapRef": {"name": "settings"}}]})
     for change, code in (({}, 0), ({"banner": ""}, 0), ({"PASSWORD": None}, 1)):

@@ -30,7 +30,7 @@ def test_from_any_start_their_key_stays_and_our_dropped_key_goes(cluster, mode):
 
     def ours(starts, *keys):
         return [
-            secret(f"{start}.{field.lower()}", **{field: data} if keys else {})
+            secret(f"{start}.{field.lower()}", **{field: data})
             for start in starts
             for field, encode in (("data", b64), ("stringData", str))
             for data in [{key: encode(values[key]) for key in keys}]
