@@ -13,20 +13,22 @@ _SECONDS_TO_FINISH = 1.0
 
 
 def in_parallel(work: Callable[[Item], Value], items: Sequence[Item], workers: int) -> list[Value]:
-    """Returns `work(item)` for each item, in order. An exception stops new work, and is raised."""
+    """Returns `work(item)` for each item, in order.
+
+    An exception stops new work. If several items fail, the earliest item's exception is raised.
+    """
     values: dict[int, Value] = {}
-    failures: list[BaseException] = []
+    failures: dict[int, BaseException] = {}
     pending = iter(list(enumerate(items)))
     finished = threading.Semaphore(0)
 
     def drain() -> None:
-        try:
-            while not failures and (task := next(pending, None)):
+        while not failures and (task := next(pending, None)):
+            try:
                 values[task[0]] = work(task[1])
-        except BaseException as error:
-            failures.append(error)
-        finally:
-            finished.release()
+            except BaseException as error:
+                failures[task[0]] = error
+        finished.release()
 
     running = 0
     try:
@@ -37,15 +39,19 @@ def in_parallel(work: Callable[[Item], Value], items: Sequence[Item], workers: i
             finished.acquire()
             running -= 1
     except BaseException as interruption:
-        failures.append(interruption)
+        failures[-1] = interruption
         # Most requests in flight end within a moment, and can then be reported.
         deadline = time.monotonic() + _SECONDS_TO_FINISH
         for _ in range(running):
             finished.acquire(timeout=max(deadline - time.monotonic(), 0))
         raise
     if failures:
-        raise failures[0]
+        raise failures[min(failures)]
     return [values[index] for index in range(len(items))]
+
+
+def at_once(*steps: Callable[[], object]) -> None:
+    in_parallel(lambda step: step(), steps, len(steps))
 
 
 def each_in_parallel(

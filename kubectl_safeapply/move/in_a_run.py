@@ -38,10 +38,11 @@ def moved_targets(
     context: Context,
     maker: TargetMaker,
     listed: Sequence[Target],
+    live: LiveObjects,
     to_be_pruned: Callable[[], Collection[ObjectRef]],
 ) -> tuple[list[Target], LiveObjects]:
     """Returns the run's new targets, with the move's Secrets last, and the live objects read."""
-    survey = Survey(context, listed, to_be_pruned)
+    survey = Survey(context, listed, live, to_be_pruned)
     move = Move(list(survey.sources.values()), survey)
     targets = _Targets(survey, move, maker)
     changed = {

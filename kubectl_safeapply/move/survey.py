@@ -5,7 +5,7 @@ from functools import cache
 from itertools import chain, count
 
 from kubectl_safeapply.cluster.api_error import ApiError
-from kubectl_safeapply.cluster.listing import list_all
+from kubectl_safeapply.cluster.listing import LiveObjects, list_all
 from kubectl_safeapply.errors import InputError, ObjectError
 from kubectl_safeapply.kube.annotations import MOVED, may_be_moved
 from kubectl_safeapply.kube.kinds import CONFIG_MAP, JOB, POD, RBAC_GROUP, is_built_in
@@ -40,7 +40,6 @@ from kubectl_safeapply.move.other_readers import Mentions, sign_of_controller
 from kubectl_safeapply.move.references import config_maps_read_by
 from kubectl_safeapply.move.rewrite import Facts, Source, reading_moved
 from kubectl_safeapply.options import Context
-from kubectl_safeapply.plan.planner import read_live
 from kubectl_safeapply.plan.planning import is_left_as_installed, unsealed_plan
 from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.results import first_few
@@ -60,11 +59,12 @@ class Survey(Facts):
         self,
         context: Context,
         listed: Sequence[Target],
+        live: LiveObjects,
         to_be_pruned: Callable[[], Collection[ObjectRef]],
     ) -> None:
         self.context, self._to_be_pruned = context, to_be_pruned
         applied = [each for each in listed if not each.why_skipped]
-        self.earlier = EarlierMoves(context.session, read_live(context.session, applied))
+        self.earlier = EarlierMoves(context.session, live)
         self.in_input = {each.ref for each in applied}
         given = [each for each in applied if not (each.manifest.lacks_key or is_secret(each.body))]
         given = [each for each in given if not self._is_existing_install_hook(each)]

@@ -34,6 +34,7 @@ from kubectl_safeapply.merge.create_only import create_only_pointers, with_live_
 from kubectl_safeapply.merge.normal_forms import without_nulls
 from kubectl_safeapply.merge.ownership import raw_entries
 from kubectl_safeapply.merge.special_fields import as_declared
+from kubectl_safeapply.parallel import at_once
 from kubectl_safeapply.plan.kinds import Kind, Kinds
 from kubectl_safeapply.predict.validation import Problem
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
@@ -241,17 +242,23 @@ class TargetMaker:
         self._labels = labels
         self._with_namespace = False
 
-    def make_all(self, manifests: Sequence[Manifest]) -> list[Target]:
+    def make_all(
+        self, manifests: Sequence[Manifest], meanwhile: Callable[[list[Target]], None] | None = None
+    ) -> list[Target]:
+        """Returns the validated targets. `meanwhile` runs beside the validation, in a thread."""
         self._kinds.look_up(manifest.body for manifest in manifests)
         self._with_namespace = span_namespaces(map(self._ref_of, manifests))
+        made = list(map(self._unchecked, manifests))
         targets: dict[tuple[ObjectRef, str | None], Target] = {}
-        for target in map(self.make, manifests):
+        for target in made:
             # A chart may give a hook the name of an object that is to be applied.
             if earlier := targets.get((target.ref, target.why_skipped)):
                 place = earlier.manifest.where()
                 self._warn(target.message(f"is also given at {place}; the last one wins"))
             targets[target.ref, target.why_skipped] = target
-        for target in targets.values():
+        last = list(targets.values())
+        at_once(lambda: list(map(_checked, made)), lambda: meanwhile and meanwhile(last))
+        for target in last:
             own = annotated_pointers(target.manifest.body, SENSITIVE)
             if own := own + self._knowledge.flagged(target.recorded):
                 self._knowledge.usage.note_misses(target.place, own, target.recorded)
@@ -259,9 +266,9 @@ class TargetMaker:
                 self._warn(target.message(text))
             for problem in _keys_without_values(target):
                 self._warn(target.message(str(problem), problem.path))
-        return list(targets.values())
+        return last
 
-    def make(self, manifest: Manifest) -> Target:
+    def _unchecked(self, manifest: Manifest) -> Target:
         kind = self._kinds.of(manifest.body)
         body = self._placed(manifest, kind)
         if self._labels:
@@ -274,17 +281,6 @@ class TargetMaker:
         body = self._knowledge.annotated(body)
         target = Target(manifest, body, kind, self._knowledge)
         target.name = target.ref.describe(with_namespace=self._with_namespace)
-        if manifest.ciphertext:  # encrypted values can't be validated
-            return target
-        for annotation in POINTER_ANNOTATIONS:
-            try:
-                annotated_pointers(body, annotation, strict=True)
-            except InputError as error:
-                path = ("metadata", "annotations", annotation)
-                raise InputError(target.message(str(error), path)) from None
-        if problems := list(input_problems(manifest.body, target.findings.fields)):
-            fault = ManifestError.of(problems)
-            raise InputError(target.message(str(fault), fault.path))
         return target
 
     def made_for(self, source: Target, body: Object) -> Target:
@@ -301,7 +297,7 @@ class TargetMaker:
         """Looks up missing kinds again, and remakes the targets whose kind is now served."""
         self._kinds.look_up(target.recorded for target in targets if target.kind.is_missing)
         return [
-            self.make(target.manifest).with_known(known)
+            _checked(self._unchecked(target.manifest)).with_known(known)
             if target.kind.is_missing and self._kinds.of(target.recorded).resource
             else target
             for target in targets
@@ -322,6 +318,22 @@ class TargetMaker:
                 f'"{session.namespace}". Change the manifest or --namespace'
             )
         return with_metadata(body, namespace=namespace)
+
+
+def _checked(target: Target) -> Target:
+    """Returns the target, or raises InputError for a fault in its manifest."""
+    if target.manifest.ciphertext:  # encrypted values can't be validated
+        return target
+    for annotation in POINTER_ANNOTATIONS:
+        try:
+            annotated_pointers(target.body, annotation, strict=True)
+        except InputError as error:
+            path = ("metadata", "annotations", annotation)
+            raise InputError(target.message(str(error), path)) from None
+    if problems := list(input_problems(target.manifest.body, target.findings.fields)):
+        fault = ManifestError.of(problems)
+        raise InputError(target.message(str(fault), fault.path))
+    return target
 
 
 def _pointers_to_readable_fields(target: Target) -> Iterator[str]:

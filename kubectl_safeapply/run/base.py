@@ -75,7 +75,7 @@ def _base_targets(context: Context, base: Sequence[Manifest]) -> list[Target]:
         prune=False,
     )
     try:
-        given = read_input(quiet, base)
+        given = read_input(quiet, base, reads_ahead=False)
     except NoObjectsError:
         return []
     # The base may predate --move-to-secrets. Undo each move whose Secret no live workload uses.

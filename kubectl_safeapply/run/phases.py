@@ -21,7 +21,7 @@ def run(
     `report` is called twice with all results so far: after the last wave, because a long wait may
     follow, and at the end. The second call is made even if the run fails after reading the input.
     """
-    given = read_input(context, manifests)
+    given = read_input(context, manifests, reads_ahead=True)
     history = History(given.targets)
     results = Results(given, history, context)
 

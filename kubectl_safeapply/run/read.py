@@ -11,6 +11,7 @@ from kubectl_safeapply.deletion.applyset import ApplySet
 from kubectl_safeapply.deletion.prune import Leftovers, Prune
 from kubectl_safeapply.deletion.removal import Candidate
 from kubectl_safeapply.errors import InputError, ObjectError
+from kubectl_safeapply.kube.hooks import is_helms_hook
 from kubectl_safeapply.kube.kinds import CRD
 from kubectl_safeapply.kube.objects import ObjectRef, holds_values
 from kubectl_safeapply.kube.paths import as_list, get_at
@@ -58,8 +59,11 @@ class Live(NamedTuple):
         return self.leftovers.candidates if isinstance(self.leftovers, Leftovers) else []
 
 
-def read_input(context: Context, manifests: Sequence[Manifest]) -> Input:
-    """Turns the manifests into validated targets. Raises InputError if any of them is faulty."""
+def read_input(context: Context, manifests: Sequence[Manifest], *, reads_ahead: bool) -> Input:
+    """Turns the manifests into validated targets. Raises InputError if any of them is faulty.
+
+    With `reads_ahead`, it reads the live objects meanwhile, as that mostly waits for the network.
+    """
     session, options, listener = context
     options.check()
     selects = parse_selector(options.selector)
@@ -73,7 +77,15 @@ def read_input(context: Context, manifests: Sequence[Manifest]) -> Input:
     kinds = Kinds(session, (manifest.body for manifest in chosen))
     labels = members.member_labels if members else None
     maker = TargetMaker(kinds, options.knowledge, listener.warn, labels)
-    written = skipping_install_jobs(context, maker.make_all(chosen), manifests)
+    live = LiveObjects()
+
+    def read_ahead(targets: list[Target]) -> None:
+        # A hook may turn out to be skipped, so leave hooks to `read_cluster`.
+        due = (each for each in targets if not (each.why_skipped or is_helms_hook(each.body)))
+        live.update(read_live(session, due))
+
+    made = maker.make_all(chosen, read_ahead if reads_ahead else None)
+    written = skipping_install_jobs(context, made, manifests)
     warn_of_skipped(written, listener.warn)
     for typed in options.rotate:
         if not any(names_target(typed, each) for each in written):
@@ -88,7 +100,7 @@ def read_input(context: Context, manifests: Sequence[Manifest]) -> Input:
         named = [*unselected, *(each.manifest for each in given.listed)]
         return given._replace(prune=Prune(context, named, given.targets, members))
 
-    given = with_prune(Input(written, written, nameless, maker, members, None, {}))
+    given = with_prune(Input(written, written, nameless, maker, members, None, live))
     if options.prune and not given.targets and not nameless:
         raise NoObjectsError("no objects passed to apply")
     if options.move_to_secrets is not None:
@@ -107,7 +119,8 @@ def _moved(context: Context, given: Input) -> Input:
             return given.prune.read(given.targets).unspared(written) if given.prune else ()
         return ()
 
-    listed, live = moved_targets(context, given.maker, given.listed, cache(to_be_pruned))
+    live = read_live(context.session, given.targets, given.read_already)
+    listed, live = moved_targets(context, given.maker, given.listed, live, cache(to_be_pruned))
     return given._replace(listed=listed, read_already=live)
 
 

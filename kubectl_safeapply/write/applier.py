@@ -101,7 +101,8 @@ class Applier:
             outcomes.append(outcome)
             if not outcome.doubt:
                 yield outcome
-        doubts = _worth_a_second_try(outcomes, has_written) if second_writer else {}
+        may_retry = second_writer and any(each.doubt for each in outcomes)
+        doubts = _worth_a_second_try(outcomes, has_written) if may_retry else {}
         yield from (each for each in outcomes if each.doubt and each.target.manifest not in doubts)
         if doubts and second_writer:
             refused = self._refreshed([each for each in stage if each.target.manifest in doubts])

@@ -52,18 +52,19 @@ class KnownValues:
 
     def _build_index(self) -> None:
         with self._lock:
-            for value in self._unread or ():
-                if len(value) >= SHORTEST_COPY and value not in self._values:
-                    # Prefer pieces from the middle, because many values share a prefix or suffix.
-                    # Avoid blanks, so that a piece can be found in a text's separate words.
-                    start = (len(value) - SHORTEST_COPY) // 2
-                    if solid := _NO_BLANKS.search(value, start) or _NO_BLANKS.search(value):
-                        start = solid.start()
-                    else:
-                        self._blank_in_pieces.add(value)
-                    for at in range(start, start + _STRIDE):
-                        self._by_piece.setdefault(value[at : at + _PIECE], []).append((value, at))
-                    self._values.add(value)
+            if self._unread is None:
+                return
+            self._values = {value for value in self._unread if len(value) >= SHORTEST_COPY}
+            for value in self._values if len(self._values) >= _FEW else ():
+                # Prefer pieces from the middle, because many values share a prefix or suffix.
+                # Avoid blanks, so that a piece can be found in a text's separate words.
+                start = (len(value) - SHORTEST_COPY) // 2
+                if solid := _NO_BLANKS.search(value, start) or _NO_BLANKS.search(value):
+                    start = solid.start()
+                else:
+                    self._blank_in_pieces.add(value)
+                for at in range(start, start + _STRIDE):
+                    self._by_piece.setdefault(value[at : at + _PIECE], []).append((value, at))
             self._unread = None
 
     def joined(self, other: "KnownValues") -> "KnownValues":

@@ -73,9 +73,11 @@ def input_problems(manifest: Object, sensitive: Mapping[Path, Sensitive]) -> Ite
             yield Problem(path, f"is unknown; the plugin's annotations are {known}")
     for name, fault in invalid_annotations(manifest):
         yield Problem(("metadata", "annotations", name), fault)
-    yield from _size_problems(manifest)
+    text = repr(manifest)
+    if len(text) > _LARGEST_DATA // 4:  # a character takes at most four bytes
+        yield from _size_problems(manifest)
     # Masking hides a random value under any name, so refuse the placeholder in any setting.
-    if PLACEHOLDER in repr(manifest):
+    if PLACEHOLDER in text:
         bare = (at for at, value in _settings(manifest) if value == PLACEHOLDER)
         generated = {at: Sensitive("generated") for at in bare if not _is_public(manifest, at)}
         sensitive = {**generated, **sensitive}
@@ -174,9 +176,8 @@ def _secret_problems(secret: Object) -> Iterator[Problem]:
         if problem.path[0] == "data" and problem.text.endswith("base64"):
             problem = problem._replace(text=f"{problem.text}; encode it, or move it to stringData")
         yield problem
-    key = _JSON_KEYS.get(str(secret.get("type")), "")
-    value = get_at(fold_string_data(secret), ("data", key))
-    if key and isinstance(value, str):
+    key = _JSON_KEYS.get(str(secret.get("type")))
+    if key and isinstance(value := get_at(fold_string_data(secret), ("data", key)), str):
         try:
             json.loads(decode_base64(value) or b"")
         except (ValueError, RecursionError):
