@@ -57,7 +57,7 @@ class KnownValues:
             self._values = {value for value in self._unread if len(value) >= SHORTEST_COPY}
             for value in self._values if len(self._values) >= _FEW else ():
                 # Prefer pieces from the middle, because many values share a prefix or suffix.
-                # Avoid blanks, so that a piece can be found in a text's separate words.
+                # Avoid blanks, because `_places_to_try` looks for pieces in a text's single words.
                 start = (len(value) - SHORTEST_COPY) // 2
                 if solid := _NO_BLANKS.search(value, start) or _NO_BLANKS.search(value):
                     start = solid.start()
@@ -139,7 +139,7 @@ def texts_to_search(
 def find_copies(
     obj: Object, values: Iterable[str], found: Mapping[Path, Sensitive]
 ) -> Iterator[tuple[Path, Sensitive]]:
-    """Yields each field with a distinctive one of `values`, merged with its entry in `found`."""
+    """Yields each field that repeats a distinctive value, merged with its entry in `found`."""
     distinctive = [value for value in values if is_distinctive(value, obj)]
     if not distinctive:
         return
@@ -170,7 +170,7 @@ def is_a_name(obj: Object, path: Path, value: str) -> bool:
 
 
 def name_of(obj: Object, path: Path) -> str:
-    """Returns a scalar's key, the `name` beside a `value`, or in a list the preceding item."""
+    """Returns a scalar's name: its key, the `name` beside a `value`, or the previous list item."""
     parent, last = get_at(obj, path[:-1]), path[-1]
     if isinstance(last, int):
         return str(parent[last - 1]) if last else ""
@@ -178,7 +178,7 @@ def name_of(obj: Object, path: Path) -> str:
 
 
 def is_distinctive(value: str, obj: Object) -> bool:
-    """Whether a value is worth searching for: not short, a word, or in `obj`'s name or labels."""
+    """Whether to search for a value. Not if it is short, a word, or in `obj`'s name or labels."""
     is_word = value.isalpha() and value[1:].islower() and len(value) <= _LONGEST_WORD
     if len(value) < SHORTEST_COPY or is_word or PLACEHOLDER in value or is_harmless(value):
         return False

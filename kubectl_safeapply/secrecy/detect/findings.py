@@ -64,7 +64,7 @@ _DEEPEST = 2
 
 @holds_values
 class _Version:
-    """Caches the work on one version that doesn't depend on clues: its parsed record and walk."""
+    """Caches one version's parsed record and its `Walk`, since neither depends on the `Clues`."""
 
     def __init__(self, obj: Object) -> None:
         self.obj = obj
@@ -107,7 +107,7 @@ class Findings:
         # A manifest exported from a cluster has a record, which shows what was sensitive.
         records = [read_record(obj)]
         if any(has_position(pointer, obj) for pointer in pointers):
-            # A pointer's list index may be wrong for the live object, so keep a `Memory` of them.
+            # A pointer's list index may not fit the live object, so keep a `Memory` of its field.
             records.append(cls(as_recorded(obj), clues=Clues(pointers, schema=schema)).as_record())
         public = annotated_pointers(obj, PUBLIC)
         memories = [memory for record in records for memory in memories_of(record)]
@@ -142,7 +142,7 @@ class Findings:
         if known is self.clues.known:
             return self
         findings = self._derived(self.obj, self.clues._replace(known=known))
-        # Reuse the search if no text has a copy, and no annotation's manifest could encode one.
+        # Reuse `_fields` unless a text has a known value, or an annotation could encode one.
         holds_manifests = any(map(self.manifest_in, annotations(self.obj).keys() - {RECORD}))
         if not holds_manifests and not known.present_in(self._walk().texts):
             findings._fields = self._fields
@@ -178,8 +178,9 @@ class Findings:
         if record is None:
             added = without_positions([each for each in added if each not in own], live)
         else:
-            # List indexes refer to the recorded manifest, so redact those items in the record. An
-            # unstripped record doesn't show what was named, so try this run's pointers on it too.
+            # A pointer's list indexes refer to the recorded manifest, so redact those items in the
+            # record. An unstripped record doesn't show which fields the user had marked sensitive,
+            # so try this run's pointers on that record too.
             meant = added if is_stripped(record) else [*added, *own]
             if positions := [each for each in meant if has_position(each, record)]:
                 by_position = Clues(positions, schema=clues.schema)
@@ -193,7 +194,7 @@ class Findings:
         if (clues.pointers or clues.memories) and not is_secret(live):
             clues = clues._replace(values=clues.values | named_values(live, clues))
         if guesses := memories_of_guesses(self.record_of(live)):
-            # An earlier run may have hidden a copy of a value that this run lacks. Keep it hidden.
+            # Keep hiding fields that an earlier run hid: they may copy a value that this run lacks.
             found = self._derived(live, clues).fields
             unexplained = [
                 at
@@ -232,7 +233,7 @@ class Findings:
         return with_copies | {_RECORD_PATH: _STORED_MANIFEST}
 
     def with_copies_of(self, version: Object | None, hidden: Fields) -> Fields:
-        """Returns `fields`, plus the fields that repeat a value `hidden` in another version."""
+        """Returns `fields`, plus the fields that repeat a value of `version`'s `hidden` fields."""
         values = parts_of(version, hidden) if version else ()
         return self.fields | copies_in(self.obj, self.fields, values, self.clues)
 
@@ -296,7 +297,6 @@ class Findings:
         return self._stored[annotation]
 
     def manifest_in(self, annotation: str) -> Object | None:
-        """Returns the manifest that an annotation stores, or None if it stores none."""
         own = annotation == RECORD and self.record_of(self.obj)
         return own or stored_manifest(annotations(self.obj)[annotation])
 
@@ -318,14 +318,15 @@ class Findings:
         return unredacted(copy, Findings(copy, self.knowledge, clues).sensitive)
 
     def _is_hidden_in_place(self, shown: Fields, text: str, in_text: Sensitive | None) -> bool:
-        """Whether masking the parts `in_text` of an annotation hides all its leaks, `shown`."""
+        """Whether masking `in_text`, the hits in an annotation, hides its leaked fields `shown`."""
         if not shown or not in_text or not all(each.is_guess for each in shown.values()):
             return False
         masked = stored_manifest(in_text.replaced_in(text, repeat(PLACEHOLDER)))
         return not in_text.spans or (masked is not None and not self._shown_in(masked))
 
     def lasting_pointers(self) -> set[Pointer]:
-        """Returns pointers to the named and remembered fields that survive a list's reordering."""
+        """Returns pointers to the fields that the user has marked sensitive or a `Memory` holds."""
+        # The pointers must survive a list's reordering, so those with a list index are rewritten.
         obj, clues = self.obj, self.clues
         positions = [pointer for pointer in clues.pointers if has_position(pointer, obj)]
         lasting = set(clues.pointers) - set(positions)

@@ -137,7 +137,7 @@ def is_masked_text(value: Json, found: Sensitive | None = None) -> bool:
     """Whether a text has `<redacted>` in place of a credential, rather than just mentioning it."""
     if not isinstance(value, str) or PLACEHOLDER not in value:
         return False
-    # A value that is hidden whole may be a config file that was masked line by line.
+    # A value that is sensitive as a whole may be a config file masked line by line, so search it.
     within = found if found and found.is_guess else BUILT_IN.in_text(value)
     return within is not None and any(PLACEHOLDER in part for part in within.parts_of(value))
 

@@ -26,11 +26,11 @@ class SecretValues:
         pairs = [(_values_of(old or {}), _values_of(new)) for old, new in changes]
         self._has_values = any(new for _, new in pairs)
         self._long = KnownValues({value for _, new in pairs for value in new})
-        # A short value often appears by chance, so it counts only in the run that adds it.
+        # A short value often matches by chance, so it counts only if this run adds it to a Secret.
         self._short = {v for old, new in pairs for v in new - old if len(v) < SHORTEST_COPY}
 
     def with_moved_values(self, old: Object, new: Object, found: Fields) -> Fields:
-        """Returns `found`, plus each Secret value in `old` that is gone from its field in `new`."""
+        """Returns `found`, plus the Secrets' values that a field has in `old` but not in `new`."""
         # A CRD is large, and holds no settings.
         if not self._has_values or ObjectRef.of(old).group_kind == CRD:
             return found

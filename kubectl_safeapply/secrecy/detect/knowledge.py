@@ -104,8 +104,6 @@ class Rule(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """The content of a rules file."""
-
     entries: Sequence[Rule] = ()
     recipients: Sequence[str] = ()
     credentials: OwnFormats = OwnFormats()
@@ -142,7 +140,7 @@ class Usage:
     def note_misses(
         self, place: Callable[[], str], pointers: Sequence[Pointer], obj: Object
     ) -> None:
-        """Notes the pointers that match nothing in a manifest, unless it is a Secret."""
+        """Notes the pointers that match nothing in the manifest `obj`. Skips Secrets."""
         if pointers and not is_secret(obj):
             paths = paths_by_pointer(obj, pointers)
             self._misses += [(place(), each) for each in paths if not paths[each]]
@@ -209,6 +207,5 @@ class Knowledge:
     def warn_of_unmatched(
         self, warn: Callable[[str], None], *, is_about_records: bool = False
     ) -> None:
-        """Warns of each flag, rule and pointer that has matched nothing."""
         for text in self.usage.warnings(is_about_records=is_about_records):
             warn(text)

@@ -24,7 +24,7 @@ def known_values(every: Sequence[Findings]) -> KnownValues:
         found = credentials(are_copies=False)
         yield from found
         # An earlier run may have hidden a field for containing a credential that this run lacks.
-        # The credential could be any part of that field, so its whole text counts as one.
+        # The credential could be any part of that field, so treat the whole text as a credential.
         if unexplained := credentials(are_copies=True):
             explained = KnownValues(found)
             yield from (Assumed(text) for text in unexplained if not explained.present_in([text]))

@@ -22,7 +22,7 @@ def _keys_safe_to_show(secret: Object) -> set[str]:
         return {each.manager for path in paths for each in owners(entries, path)}
 
     ours = managers(("metadata", "annotations", SHOWN_KEYS))
-    # kubectl apply can share our field manager, so detect its writes by their unstripped record.
+    # kubectl apply may write under our field manager's name, but it leaves an unstripped record.
     if len(ours) > 1 or STOCK_MANAGER in ours or (record and not is_stripped(record)):
         return set()
     return {

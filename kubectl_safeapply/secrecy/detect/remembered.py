@@ -48,7 +48,7 @@ class Memory(NamedTuple):
 
 
 def memories_of(record: Object | None) -> list[Memory]:
-    """Returns a memory of the named fields that a record redacts, or `[]` if there are none."""
+    """Returns a `Memory` of the fields that a record redacts, except guesses and Secret data."""
     # In a record that was never stripped, `<redacted>` is just text from the manifest.
     if not record or not is_stripped(record):
         return []
@@ -61,7 +61,6 @@ def memories_of(record: Object | None) -> list[Memory]:
 
 
 def memories_of_guesses(record: Object | None) -> list[Memory]:
-    """Returns a memory of the guessed fields that a record redacts, or `[]` if it lists none."""
     if not record or not is_stripped(record) or GUESSED not in annotations(record):
         return []
     redacted = set(redacted_paths(record))
@@ -69,7 +68,6 @@ def memories_of_guesses(record: Object | None) -> list[Memory]:
 
 
 def memory_of(obj: Object, paths: Collection[Path]) -> list[Memory]:
-    """Returns a memory of the given fields of `obj`, or `[]` if there are none."""
     return [Memory(strip(obj, paths), set(paths), set(paths))] if paths else []
 
 
@@ -186,7 +184,7 @@ def _inherited_paths(
             elif isinstance(label, _ItemName):
                 unpaired += group
         if unpaired:
-            # A new name in `env` is a new variable, while other items may have been renamed.
+            # A new name in `env` is a new variable. In other lists, it may be a renamed old item.
             items = [label for label in old_groups if isinstance(label, _ItemName)]
             origins = [_NAMELESS] if is_env else items
             yield from follow(unpaired, [node for label in origins for node in old_groups[label]])

@@ -35,7 +35,7 @@ _NAMED, _REMEMBERED, _COPY = Sensitive("named"), Sensitive("record"), Sensitive(
 
 @holds_values
 class Clues(NamedTuple):
-    """What a search knows about an object besides its content, for the manifest and live alike."""
+    """What a search knows besides an object's content, be it the manifest or the live object."""
 
     pointers: Sequence[Pointer] = ()  # the "named" fields, which the user has marked sensitive
     public: Sequence[Pointer] = ()  # the fields in which the user has turned guesses off
@@ -70,14 +70,14 @@ def sensitive_fields(obj: Object, walk: Walk, clues: Clues) -> Fields:
         certain = {at: each for at, each in found.items() if not each.is_guess}
         found |= _unless_public(kept, obj, clues) | certain
     for path, each in found.items():
-        # The merge needs this value in the record, and the server shows it in managedFields anyway.
+        # The record keeps such a value: the merge needs it, and managedFields shows it anyway.
         if each.is_guess and _must_stay_readable(path, clues.schema):
             found[path] = each._replace(is_for_output_only=True)
     return found
 
 
 def named_values(obj: Object, clues: Clues) -> set[str]:
-    """Returns the named fields' values that are unusual enough to recognize in another field."""
+    """Returns the values of fields marked sensitive, if unusual enough to recognize elsewhere."""
     values = (get_at(obj, path) for path in _named(obj, clues))
     return {value for value in values if isinstance(value, str) and is_distinctive(value, obj)}
 
@@ -101,9 +101,10 @@ def parts_of(obj: Object, found: Fields) -> Iterator[str]:
 
 
 def _parts_to_search_for(obj: Object, path: Path, found: Sensitive) -> Iterator[str]:
-    """Yields a field's sensitive parts, except checksums, and plain words under a weak `Hint`."""
+    """Yields the sensitive parts of a field whose copies are worth finding. Skips checksums."""
     text = str(get_at(obj, path))
     for start, end in found.spans_in(text) if found.detector != "checksum" else ():
+        # Skip plain words under a name like `key` or `secret`, which need not mean a credential.
         if found.is_guess and is_only_words(text[start:end]):
             name = text[max(0, start - 40) : start].rpartition("\n")[2] or name_of(obj, path)
             if Hint.NONE < strongest_hint_in(name) < Hint.SURE:
@@ -163,7 +164,7 @@ def _unless_public(found: Fields, obj: Object, clues: Clues) -> Fields:
 
 
 def _must_stay_readable(path: Path, schema: LazySchema) -> bool:
-    """Whether the record must keep a field: kind, name and such, our annotation or a merge key."""
+    """Whether the record must keep a field: one of `_IDENTITY`, our annotation or a merge key."""
     is_annotation = path[:-1] == ("metadata", "annotations")
     if path in _IDENTITY or (is_annotation and str(path[-1]).startswith("kubectl-safeapply/")):
         return True

@@ -32,7 +32,7 @@ def stored_manifest(text: Json) -> Object | None:
 
 
 def with_type(copy: Object, host: Object) -> Object:
-    """Fills in a stored manifest's missing apiVersion and kind from `host`, which stores it."""
+    """Fills in a stored manifest's missing apiVersion and kind from the annotated object `host`."""
     kind = copy.get("kind")
     has_data = kind != "ConfigMap" and copy.keys() & {"data", "stringData"}
     # On a Secret, a manifest with data counts as a Secret even if its kind is wrong.
@@ -42,7 +42,7 @@ def with_type(copy: Object, host: Object) -> Object:
 
 
 def may_hold_values(name: str, text: str, host: Object, *, is_named: bool) -> bool:
-    """Whether a last-applied annotation of any tool may hold values, though it can't be parsed.
+    """Whether an annotation that can't be parsed may be a tool's saved copy of sensitive values.
 
     `is_named` says that the user has marked fields of `host`, the annotated object, as sensitive.
     """

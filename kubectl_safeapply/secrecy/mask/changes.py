@@ -41,7 +41,7 @@ def marked_sides(old: Object, new: Object, in_old: Fields, in_new: Fields) -> tu
 
 
 def _marked(obj: Object, other: Object, twins: _Twins, if_changed: str) -> dict[Path, str]:
-    """Returns each field's placeholder: `if_changed` if its twin in `other` has another value."""
+    """Returns each field's placeholder: `if_changed` if that field's value differs in `other`."""
     marks = dict.fromkeys(twins, PLACEHOLDER)
     for path, twin in twins.items():
         if twin and not same(get_at(obj, path), get_at(other, twin)):
@@ -50,7 +50,7 @@ def _marked(obj: Object, other: Object, twins: _Twins, if_changed: str) -> dict[
 
 
 def _twins(obj: Json, other: Json, paths: Collection[Path]) -> _Twins:
-    """Maps each path to its twin: that field's path in `other`, where items may move, or None."""
+    """Maps each path to the same field's path in `other`, or None. List items may have moved."""
     ancestors = {path[:length] for path in paths for length in range(len(path))}
     twins: _Twins = dict.fromkeys(paths)
 
@@ -79,11 +79,12 @@ class _Part(NamedTuple):
 
 
 class _Guesses:
-    """One side's guessed credentials, keyed by field and preceding word, since lines move."""
+    """The credentials that the rules have guessed on one side of a diff."""
 
     def __init__(self, obj: Object, found: Fields, skipped: Collection[Path]) -> None:
         self._obj = obj
         self._found = {path: each for path, each in found.items() if path not in skipped}
+        # Keyed by field and preceding word rather than by position, since lines move.
         self._by_label: dict[tuple[Path, str], list[_Part]] = defaultdict(list)
         for path, each in self._found.items():
             text, place = get_at(obj, path), by_names(obj, path)
@@ -125,5 +126,5 @@ def _changed(parts: list[_Part], others: list[_Part]) -> Iterator[_Part]:
             spare[repr(part.value)] -= 1
             if spare[repr(part.value)] < 0:
                 unmatched.append(part)
-        # If every part of the other side has a match, these were added rather than changed.
+        # If every part in `others` has a match, the `unmatched` parts were added, not changed.
         yield from unmatched if any(count > 0 for count in spare.values()) else ()

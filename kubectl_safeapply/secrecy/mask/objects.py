@@ -57,7 +57,7 @@ def mask_record(findings: Findings) -> Masked | None:
         return None
     masked = _hide(record, findings.leaked_in(RECORD) or {})
     if record.get("kind") != findings.obj.get("kind"):
-        # A controller copied the record from another object, so also apply this object's clues.
+        # A controller copied the record from another object, so also apply this object's `Clues`.
         masked = _hide(masked, findings.of(masked).sensitive)
     return Masked(without_own_entries(_marked_if_changed(masked, record)))
 

@@ -84,7 +84,7 @@ def causes_of(status: Object) -> list[Object]:
 
 def says_immutable(status: Object) -> bool:
     """Whether a Status says that the request would change an immutable field."""
-    # An admission policy's denial can use the same words, but names no field.
+    # Require a field: an admission policy's denial can say "immutable" too, but names no field.
     return status.get("reason") == "Invalid" and any(
         cause.get("field") and re.search(_IMMUTABLE, _after_value(str(cause.get("message"))))
         for cause in causes_of(status)
@@ -117,7 +117,7 @@ def safe_refusal(code: int, status: Object, admission: AdmissionFilter | None) -
         return f"{denial[1]}: {admission(denial[2])}"
     parts = [_without_stray_key(sentence) for sentence in re.findall(_KNOWN_SENTENCES, message)]
     parts += filter(None, map(_safe_cause, causes_of(status)))
-    # Drop parts that contain a value. Short values, such as user names, would match by chance.
+    # Drop parts that contain a long value. Short values, like user names, would match by chance.
     long = [value for value in admission.values if len(value) >= 12] if admission else []
     kept = [part for part in dict.fromkeys(parts) if not any(value in part for value in long)]
     return "; ".join(kept[:10]) or (

@@ -118,7 +118,7 @@ def _in_pieces(text: str, offset: int, guesser: Guesser) -> Iterator[Hit]:
 
 def _cut(text: str) -> Span | None:
     """Returns where a text's first half ends and its second begins. None if it can't be cut."""
-    # A Secret's data must stay with its kind.
+    # A Secret's data is recognized by its `kind` line, so cut a text with a Secret only at `---`.
     has_a_secret, middle = re.search(r"kind\W+Secret", text), len(text) // 2
     line = re.compile(r"\n(?=---)" if has_a_secret else _BETWEEN_ENTRIES).search(text, middle)
     if line and line.end() < len(text):

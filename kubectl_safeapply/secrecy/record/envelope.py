@@ -120,7 +120,7 @@ def _key_of(envelope: _Envelope, keys: Keyring) -> bytes:
 
 def _values_in(plaintext: bytes, stripped: Object) -> dict[Path, Json]:
     """Parses a decrypted envelope. Raises ValueError unless it sets exactly the stripped fields."""
-    # Anyone with the public key can seal an envelope, so it must not set any other field.
+    # Anyone with the public key can seal an envelope, so accept only the stripped fields.
     places = {go_json(path): path for path in redacted_paths(stripped)}
     pairs = (parse_json_object(b'{"pairs":%s}' % plaintext) or {}).get("pairs")
     values: dict[Path, Json] = {}

@@ -99,7 +99,7 @@ def read_record(obj: Object) -> Object | None:
     return _parse_record(text) if text else None
 
 
-# One object's plan asks for its record several times.
+# Cached, because planning one object reads its record several times.
 @lru_cache(maxsize=32)
 def _parse_record(text: str) -> Object | None:
     return parse_json_object(text)

@@ -118,14 +118,14 @@ class Sealing(NamedTuple):
             return False
         if isinstance(opened, dict):
             return same_record(opened, recorded)
-        # We can't decrypt the envelope. But if the object doesn't change, neither do its values.
+        # We can't decrypt the envelope, but its values are still right if the object is unchanged.
         lacks_key = isinstance(opened, MissingKeyError) or not (self.keys or self.recipients)
         return lacks_key and not object_changes and (not self.mode or is_for_recipients(old))
 
     def _sealer_to_replace(self, old: Object) -> Key | Recipients | None:
         """Returns the key or recipients to reseal with, or None if there is no key.
 
-        Raises an error if no recipients are given and `old` has any besides our own public key.
+        Raises an error if no recipients are given and `old` is sealed to others' public keys.
         """
         if self.recipients or not is_for_recipients(old):
             return self.sealer

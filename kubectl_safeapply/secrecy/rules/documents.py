@@ -79,6 +79,7 @@ class Documents:
             yield from ((found.detector, start + a, start + b) for a, b in found.spans)
             return
         # Quoting and indentation change white space and escapes, but not the order of the rest.
+        # So find the value's parts in the raw text by counting non-blank characters.
         written = compiled(_CHARACTERS.get(style, r"(\S)")).finditer(raw) if found.spans else ()
         spans = [each.span(1) for each in written if each[1]]
         if not found.spans or len(spans) != _count_non_blank(value):  # then hide the whole scalar

@@ -70,12 +70,10 @@ def syntax_at(text: str, name_start: int, *, is_quoted: bool) -> Syntax:
 
 
 def placeholder_end(text: str, start: int) -> int | None:
-    """Returns where `<redacted>` ends if it begins at `start`, and otherwise None."""
     return start + len(PLACEHOLDER) if text.startswith(PLACEHOLDER, start) else None
 
 
 def quoted_value(text: str, start: int) -> Span | None:
-    """Returns the span of the quoted value at `start`, or None if no quote opens there."""
     opening = compiled(_OPENING_QUOTE).match(text, start)
     if not opening:
         return None
@@ -97,7 +95,7 @@ def _closing_quote(text: str, start: int, quote: str) -> int | None:
     if quote in ("'", '"'):
         end = end_of_match(_IN_SINGLE_QUOTES if quote == "'" else _IN_DOUBLE_QUOTES, text, start)
     else:
-        # In JSON inside a JSON string, only a quote with as many backslashes closes the value.
+        # In JSON inside a string, the closing quote has as many backslashes as the opening quote.
         end = next_match(r"(?<!\\)" + quote.replace("\\", "\\\\") + r"|\n", text, start)
     return end if text.startswith(quote, end) else None
 

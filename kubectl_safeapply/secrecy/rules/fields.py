@@ -88,7 +88,7 @@ class Walk:
                 continue
             if key in ("data", "stringData") and kind in _SECRET_KINDS:
                 values = scalars(child, (*path, key))
-                # A Secret in another object may be a template, which is filled in later.
+                # A Secret nested in another object may be a template, so skip its unfilled values.
                 self.found |= {
                     at: OF_A_SECRET for at, value in values if not (path and is_unfilled(value))
                 }
@@ -217,7 +217,7 @@ class Walk:
         return self._strict_setting("field", key, value, hint)
 
     def _header_or(self, key: str, siblings: Object) -> str:
-        """Returns the name of the credential header whose value `key` holds, or else `key`."""
+        """Returns the header's name if `key` holds a credential header's value, or else `key`."""
         headers = (str(siblings.get(each)) for each in keys_of_its_header(key))
         return next((each for each in headers if self._hint_of(each) >= Hint.LIKELY), key)
 
@@ -245,7 +245,7 @@ class Walk:
         if name == CHANGE_CAUSE and isinstance(value, str):
             is_secret = self._is_secret or "secret" in value
             patch = found_from(commands.find_recorded_patch(value, is_secret=is_secret))
-            # A finding with no spans hides the whole text, and so the patch too.
+            # If `found` has no spans, it hides the whole text, including the patch.
             if patch and found and found.spans:
                 return patch._replace(spans=joined([*patch.spans, *found.spans]))
             return found or patch
@@ -264,7 +264,10 @@ class Walk:
     def _setting(
         self, detector: Detector, name: str, value: Json, trusted: Hint
     ) -> Sensitive | None:
-        """Judges a value by its name. With a hint below `trusted`, it must also look secret."""
+        """Judges a value by its name. If that finds no credential, searches the value's text.
+
+        If the name's `Hint` is weaker than `trusted`, the value itself must look like a credential.
+        """
         if hint := self._hint_of(name):
             text = str(value)
             start = length_of_scheme(text)

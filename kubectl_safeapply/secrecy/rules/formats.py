@@ -92,7 +92,7 @@ TOKENS = (
     _token("NRAK-", 27),  # New Relic
     _token("tskey-", 20),  # Tailscale
     _token("AGE-SECRET-KEY-", 58),
-    # A JSON Web Token. Without dots, it is any JSON in base64.
+    # A JSON Web Token. Require its dots, because other JSON in base64 starts with `eyJ` too.
     _token("eyJ", 30, r"[^.]*(?:\.[^.]*\.[^.]*){1,2}\Z", "hbGciOiJub25lIn0.eyJzdWIiOiJhIn0.c2ln"),
 )
 RULES = (

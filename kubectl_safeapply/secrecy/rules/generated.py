@@ -58,7 +58,7 @@ def _is_random_segment(text: str, *, has_slashes: bool) -> bool:
     if size < 15 or is_a_name or compiled(_SVG_PATH).match(text):
         return False
     if min(sum(map(str.isupper, core)), sum(map(str.islower, core))) < 3:
-        # Ids in paths and host names are random in a single case too, and must not count.
+        # Random text in one letter case doesn't count in a path or host name, where it is an id.
         return not has_slashes and len(every) <= 2 and any(map(_is_random_in_one_case, parts))
     pieces = compiled(_PIECE).findall(core)
     return size < 3.3 * len(pieces) and _letters_in_words(pieces) < 0.6 * size

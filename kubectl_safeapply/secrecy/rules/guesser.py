@@ -61,7 +61,7 @@ class Guesser:
         self.hint_of: Callable[[str], Hint] = (
             lru_cache(maxsize=8192)(self._own_hint_of) if self._globs else hint_of
         )
-        # A run meets the same text in the manifest, the live object and the server's answer.
+        # Cached, as the same text recurs in the manifest, the live object and the server's answer.
         self._scan_short = lru_cache(maxsize=16_384)(self._scan)
         self._scan_long = lru_cache(maxsize=512)(self._scan)
 
@@ -92,7 +92,7 @@ class Guesser:
         except TooLargeError:
             return DENSE
         is_dense = len(hits) > _MOST_HITS or any(hit[0] == "dense" for hit in hits)
-        # A placeholder in base64 is no credential. The `guard` admission policy contains these.
+        # `<redacted>` in base64 is no credential. Our own `guard` admission policy has that text.
         hits = [hit for hit in hits if text[hit[1] : hit[2]] not in ENCODED_PLACEHOLDERS]
         return DENSE if is_dense else found_from(hits)
 
@@ -123,7 +123,7 @@ class Guesser:
             if bisect(ends, hit[1]) == bisect(ends, hit[2]):
                 yield hit
         for hit in generated.RUNS.find(plain, lowered):
-            # If another rule hides the end of this run, show the user name or prefix before that.
+            # If another rule hides this word's end, show a user name or token prefix at its start.
             before = text[hit[1] : starts.get(hit[2], hit[2])]
             if not (before.lower() in _TOKEN_PREFIXES or compiled(r"[a-z/_-]+").fullmatch(before)):
                 yield hit
@@ -131,7 +131,8 @@ class Guesser:
     def _for_patterns(self, text: str) -> str:
         """The text for the rules to search, with every offset unchanged.
 
-        Escaped apostrophes and sops's ciphertext become `~`, and the user's own names `PWD`.
+        Escaped apostrophes and sops's ciphertext become `~`. The credential names from the user's
+        rules file become `PWD`, so that the built-in rules match them.
         """
         text = compiled(_CIPHERTEXT).sub(lambda inside: "~" * len(inside[0]), text)
         for apostrophe in _APOSTROPHES:
@@ -166,7 +167,7 @@ class Guesser:
                 yield from documents.hits(path, Sensitive("manifest"))
 
     def _in_base64(self, text: str, pattern: str = _BASE64) -> Iterator[Hit]:
-        """Yields the base64 runs that hold a credential, or unpack beyond the text's size limit."""
+        """Yields the base64 runs that hold a credential, or are too large or damaged to unpack."""
         budget = LARGEST_UNPACKED
         for run in compiled(pattern).finditer(text):
             try:
@@ -180,7 +181,7 @@ class Guesser:
 
 
 def _rules_for(words: str, text: str) -> Iterable[TextRule]:
-    """Returns the rules that have a cue in the text. Both arguments are in lower case."""
+    """Returns the rules with any of their `cues` in the text. Both arguments are in lower case."""
     numbers = {number for word, cue, number in _CUES if word in words and cue in text}
     return [RULES[number] for number in sorted(numbers)]
 

@@ -124,5 +124,4 @@ def end_of_match(pattern: str, text: str, start: int) -> int:
 
 
 def line_before(text: str, position: int, longest: int) -> str:
-    """Returns the part of the line before `position`, cut to its last `longest` characters."""
     return text[max(0, position - longest) : position].rpartition("\n")[2]

@@ -30,7 +30,7 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# These also count as the end of a longer word, as in PGPASSWORD.
+# Words for a password. They also count at the end of a longer word, as in PGPASSWORD.
 _PASSWORD_ENDINGS = (
     *("PASSWORD", "PASSWD", "PASSPHRASE", "PASSCODE", "AUTHORIZATION", "MASTERAUTH", "SETCOOKIE"),
     *("ADMINPW", "BINDPW", "ROOTPW", "PWD", "USERLIST", "ROCOMMUNITY", "RWCOMMUNITY"),
@@ -79,7 +79,7 @@ _OWNERS = _words(
     """BACKEND CACHE DOMAIN ENGINE ENV HOST MANAGER PLUGIN PROVIDER REGION ROLE SOURCE STORAGE STORE
     USER"""
 )
-# These weaken a hint only directly before its word: in ENABLE_PASSWORD, not in NO_REPLY_PASSWORD.
+# These weaken a `Hint` only right before the keyword: in ENABLE_PASSWORD, not in NO_REPLY_PASSWORD.
 _SWITCHES = _words("ALLOW ASK DISABLE EMPTY ENABLE NO RANDOM REQUIRE SKIP USE WITH")
 _ACTIONS = _words("DELETE GET LIST PRINT REGENERATE REVOKE ROTATE")  # as in the permission getToken
 _FORMS = _words("B BASE HASH HEADER HEX JSON PEM PLAIN STRING TEXT TXT VALUE")

@@ -59,7 +59,7 @@ class _Pair(NamedTuple):
     syntax: extent.Syntax
     is_flag: bool
     is_tight: bool  # written `NAME=value`, as in the shell
-    trusted: Hint  # with a weaker hint than this, the value itself must look like a credential
+    trusted: Hint  # if `hint` is weaker than this, the value itself must look like a credential
 
 
 def find_pairs(text: str, lowered: str) -> Iterator[Hit]:
@@ -134,7 +134,7 @@ def _is_colon_pair(text: str, pair: _Pair, *, stands_out: bool) -> bool:
         has_more_words = compiled(r"[\w.-]+ \w").match(text, pair.start)
         return stands_out or (pair.syntax != "words" and not has_more_words)
     is_a_sentence = compiled(_WORD_OF_PROSE).match(text, pair.start)
-    # In `cannot get token: connection refused`, both the name and the value are plain words.
+    # It is prose if name and value are plain words, as in `cannot get token: connection refused`.
     return pair.syntax != "words" or not (is_a_sentence and len(words_of(pair.name)) == 1)
 
 
@@ -226,7 +226,7 @@ def _are_items_credentials(text: str, pair: _Pair, first_item: int) -> bool:
 
 
 def _starts_harmlessly(text: str, pair: _Pair) -> bool:
-    """Whether the value is a reference or a switch, so that the text after it is no password."""
+    """Whether the value is just `$VAR`, `true` or the like, so the text after it is no password."""
     beginnings = (_REFERENCE_AND_MORE, _WORD_AND_COMMENT, _LITERAL_OF_JSON)
     firsts = (compiled(beginning).match(text, pair.start) for beginning in beginnings)
     return any(first and values.is_harmless(first[1], pair.hint) for first in firsts)

@@ -9,8 +9,8 @@ from kubectl_safeapply.secrecy.rules.hits import compiled, end_of_match
 from kubectl_safeapply.secrecy.rules.names import Hint, hint_of, strongest_hint_in, words_of
 
 LONGEST_REFERENCE = 500
-# A variable or template expression of a common tool, unless it has a literal default. What the
-# group `name` matches could also be part of a password, so it needs a word such as TOKEN.
+# A variable or template expression of a common tool, unless it has a literal default. A match of
+# the group `name` could be part of a password, so it counts only if it has a word such as TOKEN.
 _REFERENCE = r"""(?x)
     \$\((?:[^()]|\([^()]*\))*\) | `[^`]*\ [^`]*`      # Kubernetes, and a command's output
   | \$?\{\{(?:[^{}]|\{[^{}]*\})*\}\} | \{%[^{}]*%\} | <%[^<>]*%> | \(\([a-z][\w./-]*\)\)

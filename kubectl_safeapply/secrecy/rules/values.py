@@ -87,7 +87,7 @@ def _is_prose_or_harmless_file(value: str) -> bool:
 def is_harmless(value: str, hint: Hint = Hint.SURE) -> bool:
     """Whether a value is empty, encrypted, a switch, a duration, a path, a URL or a reference.
 
-    If `hint` is below SURE, a small number or a relative path is harmless too.
+    `hint` rates the value's name. Below SURE, a small number or a relative path is harmless too.
     """
     value = value.strip()
     if value.startswith("ENC[AES256_GCM,"):
