@@ -279,7 +279,8 @@ class Walk:
         if type(value) is not str:
             return None
         found = self._guesser.in_text(value)
-        is_generated = found and found.detector == "generated"
+        # `detector` tells of the first span only, so any further span may be a password.
+        is_generated = found and found.detector == "generated" and len(found.spans) == 1
         if is_generated and (name == "image" or is_no_secret(name, value)):
             return None
         if found and found.detector in ("pair", "flag") and name in _PROSE:

@@ -311,3 +311,11 @@ def test_a_change_cause_that_is_hidden_whole_stays_so_beside_a_recorded_patch():
     for cause in (text, text + ' --patch={"data":{"a":"b"}}'):
         masked = masked_of(deployment(annotations={CHANGE_CAUSE: cause}))
         assert masked["metadata"]["annotations"] == {CHANGE_CAUSE: "<redacted>"}
+
+
+@pytest.mark.parametrize("key", ["client_id", "image"])
+def test_a_random_id_does_not_excuse_a_password_beside_it(key):
+    random_id = "Zq8vLm2xKp4wTr7yHb3nQe5d"
+    assert not find_sensitive(config_map(data={key: random_id}))
+    text = f"{random_id} postgres://app:hunter2x@db/x"
+    assert "hunter2x" in find_sensitive(config_map(data={key: text}))["data", key].parts_of(text)
