@@ -6,8 +6,11 @@ from xml.sax.saxutils import escape
 
 
 class Timing(NamedTuple):
-    seconds: float  # the median
-    runs: int
+    """The medians of several runs."""
+
+    seconds: float
+    cpu: float
+    server_cpu: float
 
     def __str__(self) -> str:
         return f"{self.seconds:.3g} s"
@@ -39,6 +42,14 @@ def table(rows: list[Row]) -> str:
         cells = [f"**{row.ratio:.3g}x** ({row.theirs}, {row.ours})" for row in measured]
         lines.append([workload, f"`{against}`", *cells])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def cpu_table(rows: list[Row]) -> str:
+    lines = ["| workload | plugin | its server | kubectl | its server |", "|---|---|---|---|---|"]
+    for row in rows:
+        seconds = (row.ours.cpu, row.ours.server_cpu, row.theirs.cpu, row.theirs.server_cpu)
+        lines.append(f"| {row.workload} | {' | '.join(f'{each:.2f} s' for each in seconds)} |")
+    return "\n".join(lines)
 
 
 def chart(rows: list[Row]) -> str:

@@ -30,6 +30,8 @@ Verb = tuple[str, ...]
 
 class Run(NamedTuple):
     seconds: float
+    cpu: float
+    server_cpu: float
     megabytes: float
 
 
@@ -81,10 +83,11 @@ class Shell:
         """A run that fails, or that did other work than it should, ends the benchmark."""
         command = list(map(str, (program, *args)))
         with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-            started = time.perf_counter()
+            server_cpu, started = self.plane.cpu_seconds(), time.perf_counter()
             process = subprocess.Popen(command, env=self.env, stdout=output, stderr=errors)
             _, status, usage = os.wait4(process.pid, 0)
             seconds = time.perf_counter() - started
+            server_cpu = self.plane.cpu_seconds() - server_cpu
             process.returncode = os.waitstatus_to_exitcode(status)
             output.seek(0)
             errors.seek(0)
@@ -92,7 +95,7 @@ class Shell:
             did_its_work = all(ends) and lines in (None, len(ends))
             if process.returncode != code or not did_its_work:
                 raise SystemExit(f"{errors.read()}{' '.join(command)} did not do what it should")
-        return Run(seconds, usage.ru_maxrss / 1024)
+        return Run(seconds, usage.ru_utime + usage.ru_stime, server_cpu, usage.ru_maxrss / 1024)
 
     def apply(self, verb: Verb, *args: object, outcome: str) -> Run:
         ending = "serverside-applied" if verb == SERVER_SIDE else outcome
@@ -115,13 +118,21 @@ def new_cluster(plugins: Path) -> Iterator[Shell]:
 
 def timed(*contenders: Callable[[], Run], most_runs: int = MOST_RUNS) -> list[Timing]:
     """They take turns, each until it has had its runs or its time."""
-    times: list[list[float]] = [[] for _ in contenders]
+    done: list[list[Run]] = [[] for _ in contenders]
     for _ in range(most_runs):
-        for run, taken in zip(contenders, times, strict=True):
-            if sum(taken) < _SECONDS_FOR_REPEATS:
-                taken.append(run().seconds)
+        for run, runs in zip(contenders, done, strict=True):
+            if not _has_had_its_time(runs):
+                runs.append(run())
         # Runs that are long after the rivals' would meet another state of the machine.
-        is_over = all(sum(taken) >= _SECONDS_FOR_REPEATS for taken in times[1:])
-        if times[1:] and is_over and len(times[0]) >= _FEWEST_OF_OURS:
+        if done[1:] and all(map(_has_had_its_time, done[1:])) and len(done[0]) >= _FEWEST_OF_OURS:
             break
-    return [Timing(statistics.median(taken), len(taken)) for taken in times]
+    return list(map(_medians, done))
+
+
+def _has_had_its_time(runs: list[Run]) -> bool:
+    return sum(run.seconds for run in runs) >= _SECONDS_FOR_REPEATS
+
+
+def _medians(runs: list[Run]) -> Timing:
+    seconds, cpu, server_cpu, _ = map(statistics.median, zip(*runs, strict=True))
+    return Timing(seconds, cpu, server_cpu)

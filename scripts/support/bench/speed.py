@@ -7,7 +7,7 @@ from support.bench import features, growth
 from support.bench.against_kubectl import generated, kube_prometheus
 from support.bench.detection import detection_table
 from support.bench.policy import policy_table
-from support.bench.report import chart, table
+from support.bench.report import chart, cpu_table, table
 from support.bench.shell import MOST_RUNS, krew_install
 from support.cluster.control_plane import end_cleanly_on_sigterm
 
@@ -53,6 +53,8 @@ def main() -> None:
         # The comparison with --server-side leads, as that is the one that a user would weigh.
         rows.sort(key=lambda row: "--server-side" not in row.against)
         print(table(rows), end="\n\n", flush=True)
+        near = [row for row in rows if row.network == "loopback" and "--server-side" in row.against]
+        print(cpu_table(near), end="\n\n", flush=True)
         if args.chart:
             args.chart.write_text(chart(rows))
         print(growth.with_size(plugins), end="\n\n", flush=True)

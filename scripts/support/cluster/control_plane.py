@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import urllib3
@@ -45,6 +45,7 @@ class ControlPlane:
     folder: Path
     port: int
     tokens: dict[str, str]  # by user: `admin` may do anything, `nobody` nothing
+    processes: list[subprocess.Popen[bytes]] = field(default_factory=list)
 
     @property
     def url(self) -> str:
@@ -77,6 +78,12 @@ class ControlPlane:
         }
         path.write_text(json.dumps(config))
         return path
+
+    def cpu_seconds(self) -> float:
+        """The user and system time that etcd and the API server have used so far."""
+        stats = (Path(f"/proc/{each.pid}/stat").read_text() for each in self.processes)
+        ticks = (int(count) for text in stats for count in text.rpartition(")")[2].split()[11:13])
+        return sum(ticks) / os.sysconf("SC_CLK_TCK")
 
     def minor_version(self) -> int:
         with self.connection_pool() as pool:
@@ -147,8 +154,8 @@ def control_plane(
             *extra_flags,
         ]
         log = folder / "servers.log"
-        processes = [stack.enter_context(_running(command, log)) for command in (etcd, server)]
-        _wait_until_ready(plane, processes, log)
+        plane.processes.extend(stack.enter_context(_running(each, log)) for each in (etcd, server))
+        _wait_until_ready(plane, plane.processes, log)
         yield plane
 
 
