@@ -147,3 +147,14 @@ def test_diff_fails_if_it_cannot_read_what_it_would_prune(cluster):
     with through_relay(cluster, refuse_the_get):
         said = cluster.safeapply("diff", config_map(), *PRUNE, code=2).stderr
     assert "secret/db: cannot be pruned" in said
+
+
+def test_a_fault_in_the_input_is_reported_even_if_the_server_refuses_the_reads(cluster):
+    def refuse_reads(request, forward):
+        return Reply(401) if "/secrets" in request.path else forward()
+
+    good = [secret(f"db-{number}", stringData={"password": canary()}) for number in range(300)]
+    with through_relay(cluster, refuse_reads):
+        stderr = cluster.safeapply(*good, secret(stringData={"port": 1}), code=1).stderr
+    assert "stringData.port is a number" in stderr
+    assert "401" not in stderr
