@@ -31,7 +31,7 @@ def _small_float(match: re.Match[str]) -> str:
 
 
 def decode_base64(text: str) -> bytes | None:
-    """Decodes as the server does, or returns None. It needs padding, and ignores line breaks."""
+    """Decodes like the server, which needs padding and ignores line breaks. None if invalid."""
     text = text.replace("\n", "").replace("\r", "")
     return None if len(text) % 4 or not _BASE64.fullmatch(text) else base64.b64decode(text)
 

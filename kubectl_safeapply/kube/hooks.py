@@ -16,7 +16,7 @@ _TOOLS = {
 
 
 def reason_to_skip(manifest: Object) -> str | None:
-    """Returns why to skip a hook that no install runs, such as a `pre-delete` Job, or None."""
+    """Returns why to skip a hook that no install or upgrade runs (say `pre-delete`), or None."""
     for tool, (annotation, skipped_events) in _TOOLS.items():
         if events := _events(manifest, annotation):
             is_skipped = skipped_events.issuperset(map(str.lower, events))

@@ -13,7 +13,7 @@ from kubectl_safeapply.kube.paths import Object, without
 from kubectl_safeapply.kube.references import uses_of
 from kubectl_safeapply.kube.workloads import WORKLOADS
 
-# The prefix of the environment variables that a move adds, so they clash with no program's own.
+# Starts the name of each env variable that a move adds, to avoid a clash with the program's own.
 ADDED_PREFIX = "SAFEAPPLY_"
 _LONGEST_NAME = 253
 _KINDS = {str(ObjectRef(*kind, "", "")): kind for kind in (*WORKLOADS, ("", "PodTemplate"))}

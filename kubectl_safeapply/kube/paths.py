@@ -17,7 +17,7 @@ _Node = TypeVar("_Node")
 
 
 class NotJsonError(ValueError):
-    """A value is not JSON. The message quotes no value, and the caller puts a subject before it."""
+    """A value is not JSON. The message ("holds ...") quotes no value; callers add a subject."""
 
 
 def as_map(value: Json) -> Object:
@@ -44,7 +44,6 @@ def without_path(obj: Object, path: Path) -> Object:
 
 
 def get_at(node: Json, path: Path) -> Json:
-    """Returns the value at a path, or None if there is none."""
     for step in path:
         if isinstance(node, dict):
             node = node.get(step)
@@ -79,7 +78,7 @@ def children(node: Json) -> Iterable[tuple[Any, Json]]:
 def json_copy(
     node: object, number: Callable[[Any], Json] = lambda value: value, depth: int = 0
 ) -> Json:
-    """Deep-copies a value as plain JSON. Unlike `deepcopy`, it duplicates aliased containers."""
+    """Deep-copies a value as plain JSON. Unlike `deepcopy`, it unshares reused lists and maps."""
     if node is None or isinstance(node, bool):
         return node
     if isinstance(node, str):
@@ -133,7 +132,7 @@ def by_names(obj: Object, path: Path) -> Path:
 
 
 def same_field(path: Path, obj: Object, other: Object) -> Path | None:
-    """Returns the path in `other` of `obj`'s field. None if `other` lacks a named list item."""
+    """Translates a path from `obj` to `other`, matching list items by name. None if no match."""
     found: Path = ()
     for at, step in enumerate(path):
         if isinstance(step, int) and (name := as_map(get_at(obj, path[: at + 1])).get("name")):

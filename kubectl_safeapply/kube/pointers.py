@@ -40,7 +40,7 @@ def annotated_pointers(obj: Object, annotation: str, *, strict: bool = False) ->
     listed = annotations(obj).get(annotation)
     if listed is None:
         return []
-    # Only input is `strict`, so that a typo on a live object can't block the apply that fixes it.
+    # Only manifests are read with `strict`: a typo on a live object must not block its own fix.
     pointers = [
         parse_pointer(text, f"the annotation {annotation}")
         for text in listed_parts(str(listed))
@@ -90,7 +90,7 @@ def _named_fields(
 
 
 def _candidates(node: Json, matcher: Matcher) -> Iterable[tuple[str | int, Json]]:
-    """Returns the children that could match: all, unless every pointer names the same child."""
+    """Returns the children to search: all of them, or just the one that every pointer names."""
     if len(matcher.onward) == 1 and (way := next(iter(matcher.onward))) != "*":
         if isinstance(node, dict):
             return [(way, node[way])] if way in node else []
@@ -100,7 +100,7 @@ def _candidates(node: Json, matcher: Matcher) -> Iterable[tuple[str | int, Json]
 
 
 def matches(node: Json, pointers: Iterable[Pointer]) -> Iterator[tuple[Path, Json]]:
-    """Yields the path and value of each field that a pointer matches, but none inside a match."""
+    """Yields (path, value) for each field that a pointer matches. Nested matches are skipped."""
     return (found[1:] for found in _named_fields(node, Matcher(pointers), (), nested=False))
 
 
@@ -135,10 +135,10 @@ def _widened(pointer: Pointer, obj: Object) -> Pointer:
 
 
 def without_positions(pointers: Sequence[Pointer], obj: Object) -> list[Pointer]:
-    """Replaces list indexes with `*`, for pointers that were written for an unknown manifest.
+    """Replaces list indexes with `*`, for when the manifest that they referred to is unknown.
 
-    It drops `/env/0/value` if there is also `/env/[name=X]/value`, which `lasting_pointer` derived
-    from that index, and which tells what variable was meant.
+    `/env/0/value` is dropped instead if the pointers also have `/env/[name=X]/value`.
+    `lasting_pointer` derived that name from the index, so the name says which variable was meant.
     """
     named = (each for each in pointers if len(each) > 2 and each[-2].startswith("[name="))
     by_variable = {(*each[:-2], "*", each[-1]) for each in named}

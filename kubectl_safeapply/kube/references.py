@@ -10,7 +10,7 @@ from kubectl_safeapply.kube.objects import ObjectRef, annotations
 from kubectl_safeapply.kube.paths import Json, Object, as_list, as_map, children, get_at, without
 from kubectl_safeapply.kube.workloads import CONTAINERS, pod_spec_path
 
-# The fields through which a pod reads data. A running pod no longer reads its `imagePullSecrets`.
+# The fields through which a running pod reads data. `imagePullSecrets` is read only to pull images.
 _REFERENCES = {
     **dict.fromkeys(["secret", "secretRef", "secretKeyRef"], SECRET),
     **dict.fromkeys(["azureFile", "nodePublishSecretRef"], SECRET),
@@ -48,10 +48,10 @@ def data_read_by(obj: Object, *, as_variables: bool = False) -> Iterator[Read]:
 
 
 def uses_of(obj: Object) -> dict[ObjectRef, bool]:
-    """Maps each object that `obj` refers to, to whether the reference is required (not optional).
+    """Returns {referenced object: whether it is required, not `optional`} for `obj` of any kind.
 
-    It finds Secrets, ConfigMaps, ServiceAccounts and PVCs in any kind. Schemas don't mark
-    references, so it goes by field names. The namespace is "" if `obj` and the reference name none.
+    Finds Secrets, ConfigMaps, ServiceAccounts and PVCs by field names, as schemas don't mark
+    references. A result's namespace is "" if neither the reference nor `obj` has a namespace.
     """
     ref = ObjectRef.of(obj)
     if account := annotations(obj).get(_ACCOUNT_OF_TOKEN):
@@ -90,7 +90,10 @@ def _kinds_named_by(field: str) -> tuple[tuple[str, str], ...]:
 
 
 def _reads(node: Json, namespace: str, files: set[str] | None) -> Iterator[Read]:
-    """Yields the data read below a node. `files` are a volume's subPaths, if each mount has one."""
+    """Yields the Secrets and ConfigMaps that a pod reads through the fields below a node.
+
+    If every mount of a volume has a subPath, `files` holds their first segments. Else it is None.
+    """
     for field, child in children(node):
         source = as_map(child)
         if field in _REFERENCES and (name := source.get("name") or source.get("secretName")):
@@ -110,6 +113,6 @@ def _keys(source: Object, files: set[str] | None) -> frozenset[str] | None:
 
 
 def _first_step(path: Json) -> str:
-    """Returns a subPath's first segment, or "" if it is the whole volume or is like `..data`."""
+    """Returns a path's first segment, or "" for a path to all keys, such as `.` or `..data`."""
     step = next((step for step in str(path or "").split("/") if step not in ("", ".")), "")
     return "" if step.startswith("..") else step

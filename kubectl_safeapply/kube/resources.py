@@ -83,9 +83,9 @@ def group_version_path(api_version: str) -> str:
 
 
 def is_path_step(text: str) -> bool:
-    """Whether the text is safe as one URL path segment. If not, it could address another object.
+    """Whether the text can be one URL path segment. Other text could address another object.
 
-    `%` is unsafe too, because the server decodes the path before routing, so `%2F` acts as `/`.
+    `%` is refused too, because the server decodes the path before routing, so `%2F` acts as `/`.
     """
     return text not in ("", ".", "..") and "/" not in text and "%" not in text
 

@@ -135,7 +135,7 @@ def member_key(value: Json) -> ItemKey:
 
 
 def compact_schema(openapi: Object, api_version: str, kind: str) -> Object | None:
-    """Extracts a kind's definitions from an OpenAPI document, minus prose. None if it is absent."""
+    """Extracts a kind's definitions from OpenAPI, minus prose. None if the kind is not there."""
     group, _, version = api_version.rpartition("/")
     wanted = {"group": group, "version": version, "kind": kind}
     definitions = as_map(as_map(openapi.get("components")).get("schemas"))
@@ -174,7 +174,7 @@ def _referenced_name(node: Object) -> str | None:
 
 
 UNKNOWN = Schema({})
-# Fetching a schema can take a request, and most unchanged objects never need theirs.
+# A schema is fetched on demand: that can take a request, and most unchanged objects need no schema.
 LazySchema = Callable[[], Schema]
 
 

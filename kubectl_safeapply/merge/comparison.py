@@ -138,7 +138,7 @@ def differences(
 
 
 def is_defaulted(path: FieldPath, schema: Schema) -> bool:
-    """Whether the server sets a default for this field of a list item if it is left out."""
+    """Whether the server fills in a default for this field when a list item omits the field."""
     field = schema.at(path)
     return field.default is not None or (field.built_in and path[-1] in _DEFAULTED_IN_LISTS)
 

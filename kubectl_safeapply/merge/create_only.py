@@ -9,14 +9,13 @@ from kubectl_safeapply.merge.special_fields import ACCOUNT_FIELDS
 
 
 def create_only_pointers(obj: Object) -> list[Pointer]:
-    """Returns the annotation's pointers. `serviceAccount` and `serviceAccountName` go together."""
+    """Parses `create-only`. A pointer to either service account field covers both fields."""
     pointers = annotated_pointers(obj, CREATE_ONLY)
     accounts = [pointer[:-1] for pointer in pointers if pointer[-1] in ACCOUNT_FIELDS]
     return pointers + [(*pod, field) for pod in accounts for field in ACCOUNT_FIELDS]
 
 
 def with_live_values(desired: Json, live: Json, pointers: list[Pointer], schema: Schema) -> Json:
-    """Returns the manifest with the live value in each field that a pointer matches."""
     return _pinned(desired, live, Matcher(pointers), schema)
 
 

@@ -1,7 +1,4 @@
-"""Rewrites managedFields when an object switches between client-side and server-side apply.
-
-The *record* is the last-applied-configuration annotation.
-"""
+"""Rewrites managedFields when an object switches between client-side and server-side apply."""
 
 from collections.abc import Collection
 
@@ -24,7 +21,7 @@ from kubectl_safeapply.merge.special_fields import ACCOUNT_FIELDS
 
 CLIENT_SIDE_MANAGER = "kubectl-client-side-apply"
 SERVER_SIDE_MANAGER = "kubectl-safeapply"
-# kubectl's server-side manager. On its applies, the server rewrites the record with every value.
+# kubectl's server-side manager. When it applies, the server copies the manifest into the record.
 STOCK_MANAGER = "kubectl"
 
 RECORD_FIELD: FieldPath = ("metadata", "annotations", RECORD)
@@ -53,10 +50,11 @@ def applied_fields(entries: list[Entry], manager: str) -> frozenset[FieldPath]:
 def replaced_fields(
     live: Object, given: Object, rewritten: Object, manager: str
 ) -> dict[FieldPath, bool]:
-    """Returns other managers' fields that `rewritten` changes or removes, compared with `given`.
+    """Returns other managers' fields that `--move-to-secrets` changes or removes.
 
-    Each maps to whether it can be taken over without losing a live value. A changed field whose
-    live value differs from `given`'s is left out, because the server reports that conflict.
+    `given` is the manifest before the move, and `rewritten` after it. A field maps to True if we
+    can take it over without losing a live value. A changed field is left out if its live value
+    differs from `given`'s, because the server then reports the conflict.
     """
     before, after, present = Locator(given), Locator(rewritten), Locator(live)
     theirs = (entry for entry in read_entries(live) if not _is_applier(entry, manager))
@@ -82,15 +80,15 @@ def to_server_side(
 ) -> list[Entry]:
     """Returns managedFields with the fields of earlier applies moved to `manager`'s Apply entry.
 
-    The server then removes those that the manifest drops, and reports no conflict with the earlier
-    applies. The `claimed` fields are taken from every other manager too.
+    The server then removes the fields that the manifest drops, and reports no conflict with the
+    earlier applies. The `claimed` fields are moved too, whichever manager owns them.
     """
     entries = read_entries(live, subresource=None)
     record = fold_string_data(record)
     recorded, present = Locator(record), Locator(live)
     wanted = Locator(desired, finds_nulls=True)
     applied = applied_fields(entries, manager)
-    # The server refills either service account field from the other, so both must go together.
+    # The server refills one service account field from the other, so we must own both to drop them.
     accounts = {(*(pod_spec_path(live) or ()), field) for field in ACCOUNT_FIELDS}
     if any(path in applied for path in accounts) and not any(path in wanted for path in accounts):
         applied |= {path for path in accounts if path in present}
@@ -110,10 +108,11 @@ def to_server_side(
         in_manifest = {path for path in entry.fields if path in wanted}
         is_inherited = entry.manager == CLIENT_SIDE_MANAGER and inherits_from_kubectl
         if RECORD_FIELD in entry.fields:
-            # A client-side apply also owns the server's defaults, and the manifest may now set one.
+            # A client-side apply also owns the server's defaults. Take any that the manifest sets.
             declared |= in_manifest
         elif entry.manager == manager or is_inherited:
-            # This entry owns defaults even after the record is gone. Changing one is no conflict.
+            # Our own Update entry, or kubectl's, still owns defaults once the record is gone. Take
+            # the fields that the manifest changes, or the server would report a conflict.
             declared |= {path for path in in_manifest if not _same_at(path, wanted, present)}
         elif not force and not is_kubectl(entry):
             # A field that another writer has edited stays theirs, so the server reports a conflict.
@@ -143,8 +142,8 @@ def to_server_side(
 def at_version_of(live: Object, entries: list[Entry]) -> list[Entry]:
     """Returns a custom resource's managedFields entries, set to the `apiVersion` of `live`.
 
-    The server reads the object in each entry's version, and fails on a field that the version
-    lacks. An entry keeps its version if one of its fields is not in `live`, as after a rename.
+    The server converts the object to each entry's version, and fails on a field that this version
+    lacks. An entry keeps its version if it owns a field that `live` lacks, such as a renamed field.
     """
     present, version = Locator(live, finds_nulls=True), live["apiVersion"]
     return joined(
@@ -179,7 +178,7 @@ def same_ownership(left: list[Entry], right: list[Entry]) -> bool:
 
 
 def _is_applier(entry: Entry, manager: str) -> bool:
-    """Whether this is `manager`'s Apply entry, or kubectl's that our default manager inherits."""
+    """Whether this is `manager`'s Apply entry. For our default manager, kubectl's counts too."""
     # A manager that the user names may apply just a part of an object, so it inherits nothing.
     is_inherited = manager == SERVER_SIDE_MANAGER and entry.is_apply_by(STOCK_MANAGER)
     return is_inherited or entry.is_apply_by(manager)

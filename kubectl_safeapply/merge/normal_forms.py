@@ -62,7 +62,8 @@ _DECIMAL_UNITS = {
 }
 _UNITS = _BINARY_UNITS | _DECIMAL_UNITS
 
-# The server drops a false or 0 in these fields. Any other field keeps it, as new ones usually do.
+# The server drops a false or 0 in these fields. Unlisted fields are assumed to keep such a value,
+# as newer fields usually do.
 _OMITTED_WHEN_ZERO = frozenset(
     """
     chapAuthDiscovery chapAuthSession clusterScope deprecated exclusiveMaximum exclusiveMinimum

@@ -63,7 +63,7 @@ def read_entries(obj: Object, *, subresource: str | None = "") -> list[Entry]:
 
 
 def joined(entries: Iterable[Entry]) -> list[Entry]:
-    """Merges the entries that have the same owner, or the server would keep only the last one."""
+    """Merges entries that have the same owner, as the server would keep only the last of them."""
     by_owner: dict[tuple[object, ...], Entry] = {}
     for entry in entries:
         owner = (entry.manager, entry.is_apply, entry.version, entry.header.get("subresource"))
@@ -114,7 +114,7 @@ def last_writer(obj: Object, path: Path) -> str | None:
 
 
 def last_written(obj: Object, field: str) -> str:
-    """Returns the latest time of the managers that own part of a top-level field, or "" if none."""
+    """Returns the newest `time` of the entries that own anything in a top-level field, or ""."""
     entries = (each for each in raw_entries(obj) if f"f:{field}" in as_map(each.get("fieldsV1")))
     return max((str(each.get("time", "")) for each in entries), default="")
 
@@ -196,7 +196,6 @@ class Locator:
         return at, node
 
     def paths_of(self, fields: Iterable[FieldPath]) -> list[Path]:
-        """Returns the path with list indexes of each field that the object has."""
         return [found[0] for found in map(self.find, fields) if found]
 
     def _position(self, at: Path, items: list[Json], key: ItemKey) -> int | None:
@@ -206,7 +205,7 @@ class Locator:
                 _key_of_item(item, names): position for position, item in enumerate(items)
             }
         index = self._indexes[at, names]
-        # A manifest may leave out a part of the key that has a default.
+        # A manifest may omit a key field that has a default, so also try the key minus each field.
         partial = (key[:left_out] + key[left_out + 1 :] for left_out in range(len(key)))
         return next((index[each] for each in (key, *partial) if each and each in index), None)
 
@@ -233,7 +232,7 @@ def extract(live: Object, fields: Iterable[FieldPath], schema: Schema) -> Object
 
 
 def _select(node: Json, tree: dict[Json, Json], schema: Schema) -> Json:
-    # Owning a map or list includes its entries only if it is atomic.
+    # The owner of a map or list owns its contents too only if the map or list is atomic.
     if not tree and (schema.is_owned_whole if schema.is_known else isinstance(node, list)):
         return node
     if isinstance(node, dict):

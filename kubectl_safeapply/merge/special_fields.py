@@ -23,7 +23,7 @@ _CA_BUNDLES: dict[tuple[str, str], Path] = {
     kinds.CRD: ("spec", "conversion", "webhook", "clientConfig", "caBundle"),
     ("apiregistration.k8s.io", "APIService"): ("spec", "caBundle"),
 }
-_EMPTY_CA_BUNDLES = ("", "Cg==")  # `Cg==` is a line break, because older servers needed a value
+_EMPTY_CA_BUNDLES = ("", "Cg==")  # `Cg==` is "\n", a filler for old servers that required a value
 
 # Spec fields that the cluster fills in and that can't be cleared, with the values that mean unset.
 _FILLED_IN_ONCE: dict[tuple[str, str], dict[str, tuple[str | None, ...]]] = {
@@ -40,14 +40,14 @@ _SECONDS_TOLERATED_BY_DEFAULT = 300
 def as_declared(obj: Object, manifest: Object | None = None) -> Object:
     """Returns a manifest as it should be applied to an existing object.
 
-    Both service account fields are set, and placeholders for controllers are left out. If `obj` is
-    the last-applied record, pass the current manifest as `manifest`.
+    Sets both service account fields, and omits what a controller fills in, such as an empty
+    `caBundle`. If `obj` is the last-applied record, pass the current manifest as `manifest`.
     """
     return without_fields_of_controllers(_with_both_account_fields(obj), manifest or obj)
 
 
 def _with_both_account_fields(obj: Object) -> Object:
-    """Sets both service account fields, so that one does not undo a change of the other."""
+    """Sets both service account fields, or the stale one would undo a change to the other."""
     path = pod_spec_path(obj)
     pod = as_map(get_at(obj, path)) if path else {}
     named = [pod[field] for field in ACCOUNT_FIELDS if field in pod]

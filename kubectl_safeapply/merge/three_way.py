@@ -29,7 +29,7 @@ from kubectl_safeapply.merge.special_fields import as_declared, with_added_toler
 
 def merge(last: Object, desired: Object, live: Object, schema: Schema) -> Object:
     last, desired = (without_server_metadata(fold_string_data(obj)) for obj in (last, desired))
-    # The record has a namespace even if the manifest has none. That must not count as a removal.
+    # The record has a namespace even if the manifest has none. Don't remove the live namespace.
     last = without_path(last, ("metadata", "namespace"))
     for entry in read_entries(live, subresource="scale"):
         for path in entry.fields:
@@ -69,7 +69,7 @@ def _merge_list(
     recorded, wanted, present = (by_slot(items, schema) for items in (last, desired, live))
     our_keys = {key for key, _ in recorded | wanted}
     others = [slot for slot in present if slot[0] not in our_keys]
-    # As in kubectl, a new item goes before other writers' items, unless it replaces a dropped one.
+    # As in kubectl, a new item goes before others' items, unless it replaces an item that we drop.
     dropped = len(present.keys() - wanted.keys()) - len(others) if schema.list_keys else 0
     replacements = [slot for slot in wanted if slot not in present][:dropped]
     return [

@@ -23,7 +23,7 @@ from kubectl_safeapply.merge.normal_forms import (
 )
 from kubectl_safeapply.predict.defaults import JOB_DEFAULTS, KEPT, default_of
 
-# The search for items that have moved is quadratic, so longer lists are not searched.
+# Looking for a list item at another index is quadratic, so it is skipped for longer lists.
 _LONGEST_SEARCH = 50
 _TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
 _ZERO_MEANS_DEFAULT = frozenset(
@@ -64,8 +64,8 @@ def as_stored(
 ) -> Object:
     """Predicts how the server would store `merged`. `live` is None for a new object.
 
-    `last` is what the last apply declared. `trusts_last` says that any field in `live` but not in
-    `last` was added by the server, which would add it again.
+    `last` is what the last apply declared. Set `trusts_last` to assume that the server added every
+    field that is in `live` but not in `last`, and would add those fields again.
     """
     if live and is_secret(merged):
         merged = merged | {"type": merged.get("type") or "Opaque"}
@@ -91,7 +91,7 @@ def _stored(value: Json, live: Json, last: Json, schema: Schema) -> Json:
     if isinstance(value, list):
         return _stored_list(value, as_list(live), as_list(last), schema)
     if schema.is_quantity and (amount := parse_quantity(value)) is not None:
-        # The server rounds a resource up to a thousandth.
+        # The server rounds a resource quantity up to the next thousandth.
         is_same = parse_quantity(live) in (amount, Decimal(ceil(amount * 1000)) / 1000)
         return live if is_same else canonical_quantity(value)
     if schema.node.get("format") == "byte" and schema.built_in and live:

@@ -142,7 +142,7 @@ _DEFAULTS: dict[str, Object] = {
         "listKind": lambda names: f"{names.get('kind')}List",
     },
 }
-# Not under JobSpec, because a CronJob's `jobTemplate` has that type too but not these defaults.
+# Not in `_DEFAULTS`: a CronJob's `jobTemplate` holds a JobSpec too, but gets none of these.
 JOB_DEFAULTS = {
     "backoffLimit": 6,
     "completionMode": "NonIndexed",
@@ -155,6 +155,6 @@ def default_of(key: str, parent: Object, schema: Schema) -> Json:
     """Returns the server's default for `parent[key]`, or KEPT, or None if we know of no default."""
     default = _DEFAULTS.get(schema.short_name, {}).get(key)
     if default is None:
-        # OpenAPI gives a field's zero value as its default if the server always prints it.
+        # Fall back on OpenAPI, whose default is the zero value for a field that is never omitted.
         return schema.field(key).node.get("default") if key in schema.properties else None
     return default(parent) if callable(default) else default

@@ -79,7 +79,6 @@ def changed_immutable_field(live: Object, after: Object) -> Path | None:
 
 
 def _conditionally_immutable(kind: tuple[str, str], old: Object, new: Object) -> list[str]:
-    """Returns the spec fields that are immutable given the rest of the old and new spec."""
     if kind == kinds.JOB:
         in_tandem = new.get("completions") == new.get("parallelism")
         return [] if old.get("completionMode") == "Indexed" and in_tandem else ["completions"]

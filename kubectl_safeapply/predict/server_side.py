@@ -92,13 +92,13 @@ def _dropped(applied: Object, present: Locator, ownership: Ownership, schema: Sc
 
 
 def _with_structs(paths: Collection[FieldPath], schema: Schema) -> set[FieldPath]:
-    """Returns the paths plus each ancestor that is a struct field, which counts as owned too."""
+    """Adds each path's ancestors that are struct fields, as the server counts those as owned."""
     around = {prefix for path in paths for prefix in prefixes(path[:-1])}
     return {*paths, *(path for path in around if path[-1] in schema.at(path[:-1]).properties)}
 
 
 def _paths_to_remove(live: Object, path: Path, dropped: set[Path], schema: Schema) -> list[Path]:
-    """Returns a dropped field's path or, if it is a map shared with others, our entries' paths."""
+    """Returns [`path`], or just our entries' paths if the map there also has others' entries."""
     node, field = get_at(live, path), schema.at(path)
     is_shared = isinstance(path[-1], str) and field.is_free_form and not field.is_owned_whole
     entries = [(*path, key) for key in as_map(node)] if is_shared else []
@@ -110,9 +110,9 @@ def _paths_to_remove(live: Object, path: Path, dropped: set[Path], schema: Schem
 
 
 def _displaced(applied: Json, live: Json, schema: Schema, path: Path) -> Iterator[Path]:
-    """Yields the live fields that a new choice rules out, like `rollingUpdate` under `Recreate`.
+    """Yields live fields that the manifest rules out, like `rollingUpdate` under `Recreate`.
 
-    They may be defaults, which nobody owns, so an apply would leave them in an invalid object.
+    Such a field may be a default, which nobody owns. An apply would keep it, and be invalid.
     """
     if not schema.built_in or type(applied) is not type(live) or applied == live:
         return

@@ -34,9 +34,9 @@ _NOUNS = {
     list: "a list",
 }
 _DATE_TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)"
-# Other keys are hidden in messages: a missing colon or space may have turned a value into a key.
+# Messages show only keys like this, as a missing colon or space can turn a value into a key.
 _SHOWABLE_KEY = r"(?a)[\w./-]{1,317}"
-# An unknown field is shown only if it looks like a name: it may be part of a misquoted value.
+# An unknown field is shown only if it looks like a name. Other text may be from a misquoted value.
 _MADE_OF_WORDS = r"[A-Za-z][a-z]*(?:[A-Z][a-z]{2,}|[_-][a-z]+)*(?:[A-Z]{2,4}s?)?|[A-Z]+(?:_[A-Z]+)+"
 _HIDDEN_KEY = "(a key that is not shown)"
 _RULES = {
@@ -96,7 +96,7 @@ def decoding_problems(value: Json, schema: Schema, path: Path = ()) -> Iterator[
             if key in schema.properties or _takes_any_key(key, schema):
                 yield from decoding_problems(child, schema.field(key), (*path, key))
             else:
-                # `{password: one,two}` makes the key `two`, with no value.
+                # A key with no value may be part of a value, like `two` in `{password: one,two}`.
                 hides_key = child is None or not looks_like_a_field_name(key)
                 text = _unknown_field(key, schema)
                 yield Problem((*path, key), text, is_unknown_field=True, hides_key=hides_key)
@@ -158,7 +158,7 @@ def constraint_problems(obj: Object, live: Object | None, schema: Schema) -> Ite
     from jsonschema import Draft4Validator, ValidationError, validators
 
     def pattern(_validator: object, rule: str, value: Json, _node: Object) -> Iterator[Exception]:
-        # The server refuses a CRD whose pattern does not compile, so such a rule is skipped.
+        # Skip a pattern that does not compile: the server refuses the CRD that has it anyway.
         compiled = compile_re2(rule) if isinstance(value, str) else None
         if compiled is not None and compiled.search(value) is None:
             yield ValidationError("")

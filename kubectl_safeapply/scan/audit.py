@@ -21,8 +21,8 @@ from kubectl_safeapply.scan.selection import Scan, learn_flagged_kinds
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
 
-# Kinds that copy their owner's pod template. They are read last, once the owners have shown which
-# of its fields are sensitive.
+# Kinds that copy their owner's pod template. They are read last, so that we already know from the
+# owners which fields of the template are sensitive.
 KINDS_OF_COPIES = {
     "ControllerRevision",
     *(each.resource.kind for each in WORKLOADS.values() if each.is_made_from_template),
@@ -43,7 +43,7 @@ def find_credentials(
 ) -> Audit:
     """Audits the annotations of the objects in `source`, or all their fields if `contents` is set.
 
-    `readable` audits what the user's role can read, so each Secret that it can list is a finding.
+    `readable` audits what the user's role can read, so each Secret the role can list is a finding.
     """
     census = Census(knowledge)
 
@@ -96,7 +96,7 @@ def _in_annotations(findings: Findings, source: str) -> Iterator[Finding]:
 
 
 def _coverage_for_the_role(scan: Scan) -> Coverage:
-    """The coverage for `--readable`, where a wholly forbidden type does not count as unreadable."""
+    """The coverage for `--readable`. Types that the role can't read at all are no failure."""
     client, coverage = scan.session.client, scan.coverage
     gaps, closed, namespaces = [], [], [scan.namespace] if scan.namespace else []
     try:

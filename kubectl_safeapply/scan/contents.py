@@ -37,7 +37,7 @@ class _Seen(NamedTuple):
     template: Path
     public: Sequence[Pointer]
     occurrences: list[Occurrence]
-    named: Collection[Pointer]  # pod template fields that are also sensitive in revisions and pods
+    named: Collection[Pointer]  # sensitive pod template fields, to look for in revisions and pods
 
 
 class Census:
@@ -67,7 +67,7 @@ class Census:
         self._seen.append(_Seen(ref, uid_of(obj), controller, template, public, occurrences, own))
 
     def unread_owners(self) -> set[ObjectRef]:
-        """The controllers that have not been added, but control an object with a credential."""
+        """The controllers that `add` has not seen, but that control an object with a credential."""
         owners = {e.controller.ref for e in self._seen if e.controller and e.occurrences}
         return owners.difference(each.ref for each in self._seen)
 
@@ -82,19 +82,20 @@ class Census:
                 for each in seen.occurrences
             )
         found = [each for top, every in families.values() for each in _grouped(top, every)]
-        # A ConfigMap that `--move-to-secrets` replaced has a credential, even if we found none.
+        # `--move-to-secrets` replaces a ConfigMap only if it has a credential. So report each
+        # replaced ConfigMap, even if we found no credential in it.
         unexplained = filter(self._has_moved, by_ref.keys() - {each.ref for each in found})
         found += (whole_data_of(ref, "named", "move") for ref in unexplained)
         found = list(map(self._with_remedy_if_replaced, found)) if has_all_users else found
         return sorted(found, key=lambda e: (e.ref.namespace, str(e.ref), e.fields, e.line or 0))
 
     def _has_moved(self, ref: ObjectRef) -> bool:
-        """Whether workloads use this ConfigMap's `--move-to-secrets` Secret in place of it."""
+        """Whether workloads use the Secret made by `--move-to-secrets`, and not this ConfigMap."""
         used = self._used_by_workloads
         return ref.group_kind == CONFIG_MAP and ref not in used and secret_of(ref) in used
 
     def _with_remedy_if_replaced(self, found: Finding) -> Finding:
-        """Advises getting rid of a ConfigMap that a Secret or a newer generated one replaced."""
+        """Advises removing a ConfigMap that a Secret, or a newer kustomize ConfigMap, replaced."""
         ref = found.ref
         is_generated = ref.group_kind == CONFIG_MAP and name_before_hash(ref.name)
         if not (self._has_moved(ref) or (is_generated and ref not in self._used_by_workloads)):
@@ -183,7 +184,7 @@ def _shown(field: Path) -> str:
 
 
 def _is_public(holder: _Seen, seen: Occurrence) -> bool:
-    """Whether `holder` marks the occurrence as public. A Secret's annotations never count."""
+    """Whether `holder` declares the field public. Always false for a Secret's annotations."""
     if holder.ref.group_kind == SECRET and seen.place.remedy != "encrypt":
         return False
     return _matches(

@@ -93,7 +93,7 @@ def find_drift(
 
 
 def _redacted_fields(live: Object, address: Address, session: Session) -> Iterator[FieldDrift]:
-    """Yields live fields that hold a placeholder, as after applying a stripped record."""
+    """Yields live fields that hold `<redacted>`, as when someone applied a stripped record."""
     entries = cache(lambda: read_entries(live, subresource=None))
     for path, value in scalars(without(live, ["status"])):
         if is_secret(live) and path[0] == "data":
@@ -145,7 +145,7 @@ def _owned_path(path: FieldPath, schema: Schema) -> FieldPath:
 
 
 def _was_overwritten(path: FieldPath, writers: list[Entry], applier: Entry | None) -> bool:
-    """Whether managedFields shows that another manager set the field after the record's write."""
+    """Whether a manager other than `applier`, who wrote the record, has set the field since."""
     if not writers or not applier or any(each.manager == applier.manager for each in writers):
         return False
     # A manager that also owns a parent field may only have created the field. It stays an owner
@@ -164,7 +164,7 @@ def _is_made_by_cluster(obj: Object) -> bool:
         return True
     if any(entry.is_apply and not entry.manager.startswith(_CONTROL_PLANE) for entry in entries):
         return False
-    # These two have no managedFields that could show who made them.
+    # The default ServiceAccount and local APIServices have no managedFields to show who made them.
     is_default_account = ref.group_kind == ("", "ServiceAccount") and ref.name == "default"
     is_local_api = ref.kind == "APIService" and not as_map(obj.get("spec")).get("service")
     if ref.group_kind in _KINDS_OF_STATE or is_default_account or is_local_api:

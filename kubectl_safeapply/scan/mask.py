@@ -18,8 +18,6 @@ from kubectl_safeapply.secrecy.record.format import read_record
 
 
 class Masker:
-    """Reads the input, and returns its objects masked or lists the fields that would be masked."""
-
     def __init__(
         self,
         read_input: Callable[..., list[Manifest]],

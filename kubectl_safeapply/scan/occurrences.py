@@ -52,8 +52,8 @@ class Occurrence(NamedTuple):
     # In a config file: the setting's name, and a count that tells settings of that name apart.
     part: tuple[str, int] = WHOLE
     line: int | None = None
-    is_assumed: bool = False  # true if it counts only where the field is sensitive in the owner
-    is_public: bool = False  # whether the object, or a controller above it, marks the field public
+    is_assumed: bool = False  # a credential only if this field is sensitive in the object's owner
+    is_public: bool = False  # listed in the `public` annotation of the object or of a controller
 
 
 def occurrences_in(
@@ -131,7 +131,7 @@ def _remedy(obj: Object, path: Path) -> Remedy:
 
 
 def named_in_template(findings: Findings, found: Iterable[Occurrence]) -> set[Pointer]:
-    """The pod template fields that are sensitive in a workload's revisions and pods."""
+    """The fields of a workload's pod template to treat as sensitive in its revisions and pods."""
     if (root := template_path(findings.obj)) is None:
         return set()
     fields = [*(e.field for e in found if not e.found.is_guess), *_moved_fields(findings.obj)]
@@ -188,7 +188,7 @@ def _key_at_the_end_of(text: str) -> str:
     """The name of the setting whose value follows `text`, from its last two lines, or ""."""
     for line in reversed(text.split("\n")[-2:]):
         words: list[tuple[str, str]] = re.findall(_WORD_AND_SIGN, line)
-        # The name is printed, so accept only words that are surely keys. Others could be secret.
+        # The name is printed, so accept only words that are surely keys. Other words may be secret.
         names = [name for name, sign in words if sign or hint_of(name) == Hint.SURE]
         if names := [name for name in names if name != "value"]:
             return next(filter(hint_of, reversed(names)), names[0])
@@ -212,7 +212,7 @@ def _field(obj: Object, path: Path, sensitive: Fields) -> Path:
 def is_history(obj: Object) -> bool:
     """Whether the object is an old revision, an old Helm release or a finished run.
 
-    Even the current ControllerRevision counts, because its credentials are found in its owner too.
+    Even the current ControllerRevision counts: the credentials in use are found in its owner.
     """
     if obj.get("kind") == "ReplicaSet":
         return get_at(obj, ("spec", "replicas")) == 0 and bool(controller_of(obj))

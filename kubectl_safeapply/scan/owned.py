@@ -37,7 +37,7 @@ def may_own(owner: Resource, other: Resource) -> bool:
 
 
 def owned_among(objects: Iterable[Object], owners: Collection[str | None]) -> set[str | None]:
-    """The uids of the `objects` that the uids in `owners` own, directly or indirectly."""
+    """The uids of the `objects` that are owned, directly or indirectly, by a uid in `owners`."""
     children: dict[str | None, list[str | None]] = {}
     for obj in objects:
         for reference in owner_references(obj):

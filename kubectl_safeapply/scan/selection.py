@@ -29,7 +29,7 @@ NOT_FOUND = "NotFound: there is no such object"
 
 # Kinds are listed in parallel, and each holds one page in memory.
 _PAGE_SIZE = 250
-# The first duplicates the core Events. The second stores nothing, and listing it runs probes.
+# events.k8s.io duplicates the core Events. ComponentStatuses store nothing; a list runs probes.
 _NEVER_SCANNED = ("events.events.k8s.io", "componentstatuses")
 
 
@@ -151,7 +151,7 @@ class Scan:
     def _owned(self) -> dict[_Source, set[str | None]]:
         """The uids of unselected objects that selected ones own, keyed by the read that finds them.
 
-        It is `{}` if there are none, or if `visit` was not asked for owned objects.
+        Returns `{}` if there are none, or if `visit` was called without `with_owned`.
         """
         if not (owners := self._selected_uids):
             return {}
@@ -202,7 +202,7 @@ class Scan:
         return Coverage(scope, self._objects, tuple(unreadable), doubt)
 
     def _warn_if_namespace_is_absent(self) -> None:
-        """Warns if the namespace does not exist, because listing in it succeeds with no objects."""
+        """Warns if the namespace does not exist, as a list there succeeds with no objects."""
         with contextlib.suppress(ApiError):
             if not self.session.client.get(NAMESPACES.address("", self.namespace)):
                 self._lacks_namespace = True
@@ -270,7 +270,7 @@ class Scan:
 
 
 def learn_flagged_kinds(session: Session, knowledge: Knowledge) -> None:
-    """Looks up the kinds that `--sensitive` flags name, so that their short names match too."""
+    """Looks up each kind in a `--sensitive` flag, so that a flag may use the kind's short name."""
     for flag in knowledge.flags:
         if resource := session.discovery.find_by_name(flag.kind):
             knowledge.learn_names(resource.group_kind, resource.names)
