@@ -93,7 +93,7 @@ class ApplySet:
             self._check_custom_parent(live, listener.warn)
         # The parent's own namespace is always in scope, and is left out of its annotation.
         self._home = Scope(namespaces=frozenset(filter(None, [ref.namespace])))
-        self.scope = self._scope_of(live)  # as read; `update` does not change it
+        self.scope = self._scope_of(live)  # from the parent as read; `update` leaves this alone
         if self.is_unknown and session.stand_ins.known:  # `diff --base` supplies the members
             self.is_unknown = False
             self.scope = self._home.joined(Scope.covering(session.stand_ins.objects))
@@ -105,7 +105,7 @@ class ApplySet:
                 raise InputError(target.message(why))
 
     def read_again(self) -> None:
-        """Reads the parent again, and adds to `scope` what other runs have added since."""
+        """Reads the parent again, and widens `scope` by what other runs have added to it."""
         if live := self._read_parent():
             self.live_parent, self.scope = live, self.scope.joined(self._scope_of(live))
 
@@ -114,7 +114,7 @@ class ApplySet:
         self.update(adding=Scope.covering(target.ref for target in targets))
 
     def places(self, scope: Scope) -> list[Place]:
-        """The types and namespaces to list for a scope. Fails if one of its APIs is unreadable."""
+        """The types and namespaces to list. Fails if discovery failed for a group in `scope`."""
         catalog = self._session.discovery.catalog()
         groups = {group for group, _ in scope.kinds}
         for api_version, error in catalog.unreadable.items():
@@ -182,7 +182,7 @@ class ApplySet:
         self._session.client.apply(self.parent, body, WriteOptions("kubectl-applyset"), force=True)
 
     def _scope_of(self, parent: Object | None) -> Scope:
-        """The scope in a parent's annotations. Raises InputError if it is not this set's parent."""
+        """The scope in `parent`'s annotations. Raises InputError if `parent` is not this set's."""
         if parent is None:
             return self._home
         listed = annotations(parent)

@@ -1,8 +1,8 @@
 """The temporary Secret that holds an object while `--force` deletes it and creates it again.
 
-Its name is derived from the object's, so the next run finds it. Until it is deleted, the new object
-has an annotation, the *mark*. A run looks for an unchanged object's backup only if it has the mark.
-See docs/reference/formats.md.
+The backup's name is derived from the object's, so the next run finds it. Until the backup is
+deleted, the new object has the `BACKUP` annotation, the *mark*. For an unchanged object, a run
+looks for a backup only if the object has the mark. See docs/reference/formats.md.
 """
 
 import base64
@@ -93,7 +93,7 @@ def is_marked(obj: Object | None) -> bool:
 def held_in_backups(session: Session, namespaces: Iterable[str]) -> Iterator[Object]:
     """Yields the objects in the namespaces' backups, skipping backups that RBAC hides.
 
-    Each gets its backup's uid, so that a forged backup can't get a real object deleted.
+    Each object is given its backup's uid, so that a forged backup can't get a real object deleted.
     """
     places = [(SECRETS, namespace) for namespace in sorted(namespaces)]
     lists = list_all(session, places, fields=f"type={_TYPE}", metadata_only=True).values()
@@ -117,7 +117,7 @@ class Backups:
         self._without_backup: set[ObjectRef] = set()
 
     def read_ahead(self, refs: Sequence[ObjectRef]) -> None:
-        """Checks in parallel which objects have no backup, so that their writes needn't ask."""
+        """Learns in parallel which objects have no backup, so `find` needs no request for them."""
 
         def look(ref: ObjectRef) -> None:
             with contextlib.suppress(ApiError):  # the later `find` will fail just this object
@@ -157,8 +157,6 @@ class Backups:
 
 @holds_values
 class Backup:
-    """Reads, writes and deletes one object's backup Secret."""
-
     def __init__(self, backups: Backups, ref: ObjectRef, write: WriteOptions) -> None:
         self._backups = backups
         self._client = backups.client
@@ -208,10 +206,10 @@ class Backup:
         return with_annotation(obj, BACKUP, self.name if self.exists else None)
 
     def release(self, state: ConditionalWriter, amend: Callable[[Object], Object]) -> None:
-        """Marks the object, deletes the backup, and then removes the mark.
+        """Sets the object's `BACKUP` annotation, deletes the backup, and removes the annotation.
 
-        `amend` is an edit to send along with the mark. That write makes the conditional delete fail
-        in any other run that is about to recreate the object and relies on this backup.
+        Annotating changes the resourceVersion. So if another run relies on this backup and is about
+        to delete the object, its delete fails. `amend` is an edit to send with the annotation.
         """
         if self._write.dry_run or is_being_deleted(state.live or {}):
             return

@@ -48,7 +48,7 @@ def reason_to_spare(obj: Object, guards: Sequence[Guard], case: Case) -> Spared 
 def delete_unless_spared(
     address: Address, obj: Object, guards: Sequence[Guard], case: Case
 ) -> Spared | None:
-    """Returns why a guard spares the object. Otherwise deletes it, if it is there, and gives None.
+    """Deletes the object, if it is still there. If a guard objects, returns its reason instead.
 
     After a conflict, the guards run again on the new state. A dry run only predicts the result.
     """

@@ -42,8 +42,8 @@ def is_another_object(obj: Object, case: Case) -> str | None:
 
 def has_changed(obj: Object, case: Case) -> str | None:
     if ObjectRef.of(obj).group_kind in DATA_KINDS:
-        # Secrets and ConfigMaps have no status, so any new version counts. Even a change that was
-        # undone may mean that another run has deleted the backup that `--force` relies on.
+        # Secrets and ConfigMaps have no status, so any new resourceVersion counts. Even with equal
+        # content, another run may have called `Backup.release` on the backup that `--force` needs.
         is_same = version_of(obj) == version_of(case.chosen)
     else:
         is_same = same(content(obj), content(case.chosen))
@@ -80,7 +80,8 @@ def _was_not_applied(obj: Object, case: Case) -> str | None:
 
 
 def _is_marked_to_keep(argo_action: str) -> Guard:
-    """Returns a guard that spares objects marked to be kept. `argo_action` is Prune or Delete."""
+    """Returns a guard that obeys our `keep` annotation, and those of Helm, Flux and Argo CD."""
+    # `argo_action` is the sync option of Argo CD that counts: Prune or Delete.
 
     def guard(obj: Object, case: Case) -> str | None:
         # Check the rules file too: a `keep` rule added after the last apply isn't on the object.
@@ -92,8 +93,8 @@ def _is_marked_to_keep(argo_action: str) -> Guard:
 
 
 def _has_an_owner(obj: Object, _case: Case) -> str | None:
-    """Returns a reason if it has a controller, or an owner that its manifest lacks. Else None."""
-    # Many operators own objects without setting `controller`.
+    """Returns a reason if the object has a controller, or an owner that its record lacks."""
+    # Such an owner counts because many operators own objects without setting `controller`.
     declared = owner_references(read_record(obj) or {})
     for owner in owner_references(obj):
         if owner.get("controller") or owner not in declared:
@@ -104,7 +105,7 @@ def _has_an_owner(obj: Object, _case: Case) -> str | None:
 def owns_what_stays(marks: Sequence[Guard]) -> Guard:
     """Returns a guard that spares an owner whose delete would cascade to an object that must stay.
 
-    That is one in the input, in use, of a protected kind, or spared by a guard in `marks`.
+    An object must stay if it is in the input, in use, in `PROTECTED_KINDS`, or spared by `marks`.
     """
 
     def why_it_stays(owned: Object, case: Case) -> str | None:
@@ -156,7 +157,7 @@ def takes_its_claims(obj: Object, case: Case) -> str | None:
 
 
 def _holds_what_stays(obj: Object, case: Case) -> str | None:
-    """Returns a reason if a Namespace or CRD has an input object or a spared one, or else None."""
+    """Returns a reason if deleting a Namespace or CRD would take an input or spared object too."""
     ref = ObjectRef.of(obj)
     if ref.group_kind not in (NAMESPACE, CRD):
         return None

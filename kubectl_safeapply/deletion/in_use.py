@@ -23,8 +23,8 @@ def is_still_used(obj: Object, case: Case) -> str | None:
     Pods that a rollout is about to replace count only if the run has waited for that rollout.
     """
     ref, options = ObjectRef.of(obj), case.context.options
-    # A kind that can't be listed is normally skipped. But a wait may have ended too early, so after
-    # a wait the pods must be checked.
+    # `Ties` skips a kind that can't be listed. But a wait may end while old pods still run, so
+    # after a wait, spare the object if pods can't be listed.
     if ref.group_kind in DATA_KINDS and options.waits:
         try:
             case.ties.users.of(ref, [POD])
@@ -44,7 +44,7 @@ def is_still_used(obj: Object, case: Case) -> str | None:
 def is_superseded(obj: Object, case: Case) -> str | None:
     """Returns a reason if pods that are being replaced use the object, or else None.
 
-    It must run after `is_still_used`, which spares the object for any other user.
+    This guard must run after `is_still_used`, which spares the object if anything else uses it.
     """
     ref = ObjectRef.of(obj)
     users = case.ties.users_of(ref, case.going)
@@ -91,9 +91,9 @@ def was_named_by(unconfirmed: Iterable[Object]) -> Guard:
 
 
 def is_in_reserve(obj: Object, case: Case) -> str | None:
-    """Returns a reason if an input object may need this `--move-to-secrets` Secret, or else None.
+    """Spares a Secret that `--move-to-secrets` made for an input object that may still need it.
 
-    The Secret is then spared without a warning.
+    Unlike most guards, this one spares without a warning.
     """
     if not (source := source_of(obj)) or source not in case.in_input:
         return None
@@ -106,7 +106,7 @@ def is_in_reserve(obj: Object, case: Case) -> str | None:
 
 
 def source_may_need_it(obj: Object, case: Case) -> str | None:
-    """Returns a reason if a workload or its revisions may need its move's Secret, or else None."""
+    """Spares a `--move-to-secrets` Secret that its workload, or a revision of that, may need."""
     try:
         return _why_source_needs_it(obj, case)
     except ApiError as error:
@@ -122,7 +122,8 @@ def _why_source_needs_it(secret: Object, case: Case) -> str | None:
     if "spec" not in workload:
         workload = case.context.session.client.get(address) or {}
     named = numbers_in(workload)
-    # Keep higher numbers than the one in use too: another run may be about to switch to them.
+    # A workload's generated Secrets are numbered. Keep the highest that it uses, and any above
+    # that: another run may be about to switch the workload to such a Secret.
     if named and (number_of(ref, source) or 0) >= named[0]:
         return f"it holds the credentials of {source}, which stays"
     if workload and ties.revisions_naming(ref, source, case.going):

@@ -37,7 +37,7 @@ from kubectl_safeapply.plan.other_writers import was_applied
 from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.secrecy.detect.findings import Findings
 
-# kubectl's default allowlist. Its Namespaces, volumes and claims get a warning, but are not pruned.
+# kubectl's default allowlist. Unlike kubectl, we only warn of leftover Namespaces, PVs and PVCs.
 _DEFAULT_KINDS = {
     "v1": [
         *("ConfigMap", "Endpoints", "Namespace", "PersistentVolume", "PersistentVolumeClaim"),
@@ -119,7 +119,7 @@ class Prune:
         return found._replace(candidates=list(map(with_content, found.candidates)))
 
     def look_again(self, first: Leftovers, targets: Sequence[Target]) -> Leftovers:
-        """Lists the leftovers again. An object is a candidate only if it was one in `first`."""
+        """Lists the leftovers again. Only the candidates of `first` can still be candidates."""
         now, earlier = self._list(targets), {each.address.ref: each for each in first.candidates}
         candidates, others = [], dict(now.others)
         for address, state, *_ in now.candidates:

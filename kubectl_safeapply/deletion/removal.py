@@ -49,7 +49,7 @@ class Removal(NamedTuple):
     """The outcome for one candidate: it was deleted, it was spared, or the delete failed."""
 
     candidate: Candidate
-    spared: Spared | None = None  # its `why` is the full warning, including the object's name
+    spared: Spared | None = None  # `spared.why` is the full warning, with the object's name
     error: str | None = None
 
     @property
@@ -178,7 +178,7 @@ class Remover(NamedTuple):
     def _remove(self, candidate: Candidate, case: Case, backups: Backups) -> Removal:
         context, (address, state, chosen, _, refusal) = case.context, candidate
         options, case = context.options, case._replace(chosen=chosen)
-        # A `--force` may have left a backup, and its values must not outlive the object.
+        # A `--force` may have left a backup. Delete that too, so no values outlive the object.
         backup = Backup(backups, address.ref, context.write)
         try:
             spared = delete_unless_spared(address, state, self.guards, case)

@@ -84,9 +84,9 @@ class Teardown:
             )
 
     def _delete_parent(self) -> Listed:
-        """Deletes the parent and returns `{}`, or else the members that were added meanwhile.
+        """Deletes the parent, unless a guard spares it. Returns the members added meanwhile.
 
-        In that case it creates the parent again. A guard may also spare the parent.
+        If there are such members, the parent is created again.
         """
         self._delete({self._set.parent: self._set.live_parent or {}}, PARENT)
         if self._context.options.dry_run:
@@ -113,7 +113,7 @@ class Teardown:
         listed, _ = list_selected(self._context, members.places(members.scope), members.selector)
         ties = Ties(self._context, {}, {members.parent: members.live_parent or {}, **listed})
         self._case = self._case._replace(ties=ties)
-        # An owned object that nobody applied has inherited the label, and goes with its owner.
+        # Skip an owned object that nobody applied: it inherited the label, and goes with its owner.
         return {
             address: obj
             for address, obj in each_once(listed).items()

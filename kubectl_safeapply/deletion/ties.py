@@ -79,7 +79,7 @@ class Ties:
         """The objects that need `used` and will outlive `going`, the objects being deleted."""
         if used.group_kind not in USABLE_KINDS:
             return []
-        # A cluster-scoped object's reference may lack a namespace. It then counts in all of them.
+        # A cluster-scoped user may name `used` without a namespace, which matches every namespace.
         refs = (used, used._replace(namespace=""))
         known = [obj for ref in refs for obj in self._known_users.get(ref, ()) if _needs(obj, ref)]
         written = [obj for obj in known if ObjectRef.of(obj) in self.written]
@@ -96,7 +96,7 @@ class Ties:
         return [each for each in revisions if not self._will_be_deleted(each, going)]
 
     def replacer_of(self, user: Object, used: ObjectRef) -> ObjectRef | None:
-        """The input's workload that is replacing `user` with pods not needing `used`, or None."""
+        """The input workload behind `user`, if it is rolling out pods that don't need `used`."""
         makers = {workload_of(user), *map(ObjectRef.of, self._owners.ancestors_of(user))}
         replacers = (
             ref
@@ -182,7 +182,7 @@ class Ties:
         return index
 
     def _will_be_deleted(self, obj: Object, going: Collection[ObjectRef], depth: int = 0) -> bool:
-        """Whether the object is in `going`, or will go with its Namespace or all of its owners."""
+        """Whether the object is in `going`, or will go because its Namespace or all owners do."""
         ref = ObjectRef.of(obj)
         if ref in going or ObjectRef(*NAMESPACE, "", ref.namespace) in going:
             return True

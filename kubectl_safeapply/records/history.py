@@ -46,7 +46,7 @@ def delete_old_revisions(
     context: Context, census: Census, report: Callable[[Rewrite], None]
 ) -> None:
     """Deletes each old revision in which `census` found a credential, unless a guard spares it."""
-    # Read owners that are outside the selection too, because they may mark a field as public.
+    # Also read owners outside the selection: their annotations may declare a field not sensitive.
     owners = (ref for ref in census.unread_owners() if ref.group_kind in RESTARTABLE)
     addresses = (WORKLOADS[ref.group_kind].resource.address(*ref[2:]) for ref in owners)
     for owner in get_all(context.session, addresses).values():
@@ -92,7 +92,7 @@ def _has_pods(revision: Object, case: Case) -> str | None:
 
 
 def _may_still_be_needed(revision: Object, case: Case) -> str | None:
-    """Returns why to spare the revision, or None if a fresh read of its workload shows it's old."""
+    """Reads the revision's workload again. Returns why to spare the revision, or else None."""
     controller = controller_of(revision)
     if not controller or controller.ref.group_kind not in RESTARTABLE:
         return f"no Deployment, StatefulSet or DaemonSet says that it is old; {_BY_HAND}"
@@ -110,14 +110,14 @@ def _may_still_be_needed(revision: Object, case: Case) -> str | None:
     wanted = get_at(owner, ("spec", "replicas")) or status.get("desiredNumberScheduled")
     if wanted and not status.get(REPLICA_COUNTS[ref.group_kind][1]):
         return f"{ref} has no available pod, so you may need to roll back"
-    # A Deployment copies its annotations to its ReplicaSets. Ignore a keep mark that came that way.
+    # A Deployment copies its annotations to its ReplicaSets. So ignore a `keep` that both have.
     own, inherited = (reason_to_spare(e, MARKS_AGAINST_TEARDOWN, case) for e in (revision, owner))
     return own.why if own and not inherited else None
 
 
 def _is_current(revision: Object, owner: Object) -> bool:
     status, number = as_map(owner.get("status")), annotations(revision).get(_REVISION_NUMBER)
-    # With OnDelete, a StatefulSet's `currentRevision` stays the same after all pods are updated.
+    # Ignore `currentRevision` once all pods are updated: an OnDelete StatefulSet never advances it.
     is_updated = 0 < status.get("updatedReplicas", 0) == get_at(owner, ("spec", "replicas"))
     named = ["updateRevision"] if is_updated else ["updateRevision", "currentRevision"]
     if metadata(revision)["name"] in map(status.get, named):

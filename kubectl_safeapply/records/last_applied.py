@@ -147,7 +147,7 @@ def _as_applied(record: Object, obj: Object, keys: Keyring) -> Object:
     if envelope_of(record) is not None:
         return unseal(record, ObjectRef.of(obj), keys)
     if not is_own_record(record, obj):
-        # If the output were piped into an apply, it would overwrite the other object.
+        # The record names the object it was copied from, which applying the output would overwrite.
         raise ObjectError(f"{_A_COPY}, so it is not revealed")
     if is_stripped(record):
         raise ObjectError(

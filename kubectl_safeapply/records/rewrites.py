@@ -83,7 +83,6 @@ def scrub_cluster(
 
 
 def _scrubbed(findings: Findings, sealing: Sealing) -> RecordEdit:
-    """Decides what `scrub` writes to one object, and which warnings it gives."""
     live, leaks = findings.obj, findings.leaks()
     exposed = leaks.pop(RECORD, None)
     cause = None
@@ -121,9 +120,9 @@ def _why_left(annotation: str, shown: dict[Path, Sensitive]) -> str:
 
 
 def _sealed_if_due(stripped: Object, old: Object, live: Object, sealing: Sealing) -> SealedIfDue:
-    """The record to replace `old`, and any warning: `stripped`, sealed if asked or if `old` was.
+    """Returns `stripped` and any warning. Seals it if the user asked, or if `old` was sealed.
 
-    It is never sealed under `--secrets strip`, or if `old` is a copy or has lost values already.
+    Never seals under `--secrets strip`, or if `old` is another object's record or has lost values.
     """
     if sealing.mode == "strip" or not is_own_record(old, live):
         return SealedIfDue(stripped)
@@ -135,7 +134,7 @@ def _sealed_if_due(stripped: Object, old: Object, live: Object, sealing: Sealing
             advice = "or else drop the sealed values with --secrets strip"
             raise EnvelopeError(f"{error}; {advice}") from None
     elif is_stripped(old):
-        # An envelope must restore the whole manifest, but some values of this one are lost.
+        # An envelope must restore the whole manifest, but `old` has lost some of its values.
         why = "not sealed, as its record had lost other values already; apply it to seal them all"
         return SealedIfDue(stripped, why if sealing.mode else None)
     return sealing.next_record(
@@ -151,7 +150,7 @@ def rekey_cluster(
     listener: Listener,
     report: Callable[[Rewrite], None],
 ) -> Coverage:
-    """Re-encrypts sealed records, and reports each. Skips records copied from another kind."""
+    """Re-encrypts and reports sealed records. Skips those copied from an object of another kind."""
     keys, sealer = sealing.keys, sealing.sealer
     if not keys or not sealer:
         raise EnvelopeError("rekey must open each envelope; give --key-file or SAFEAPPLY_KEY")
@@ -185,7 +184,8 @@ def rekey_cluster(
 
 def _at_owners_version(session: Session, address: Address, obj: Object) -> Address:
     """The object's address in the API version with which its record was last written."""
-    # In managedFields, a write through another version would count as another manager's.
+    # managedFields has an Update entry for each manager and API version. A patch in another version
+    # would move the record to a new entry, apart from the other fields that its manager owns.
     owner = record_owner(obj)
     version = str(owner.header.get("apiVersion")) if owner else address.resource.api_version
     if version == address.resource.api_version:

@@ -52,7 +52,7 @@ def _would_lose_what_it_owns(obj: Object, case: Case) -> str | None:
     return why and f"does not recreate it, as {why}"
 
 
-# Unlike a prune's guards, these ignore the object's keep marks, owners and users: it comes back.
+# The object is created again, so these guards ignore its `keep` annotation, owners and users.
 RECREATION = (
     *(has_changed, _is_never_recreated, _would_lose_its_claims, _may_linger),
     *(_would_lose_what_it_owns, _may_give_our_rights),

@@ -41,8 +41,6 @@ from kubectl_safeapply.recreate.turns import SECONDS_OF_PATIENCE, Turns
 
 
 class RecreationTools(NamedTuple):
-    """The parts of a run that `--force` needs to recreate one object."""
-
     context: Context
     backup: Backup
     turns: Turns
@@ -55,7 +53,7 @@ class RecreationTools(NamedTuple):
 
 class Recreated(NamedTuple):
     reply: Reply
-    is_the_replacement: bool = True  # false if we restored the old object, or found one there
+    is_the_replacement: bool = True  # false if the old object was restored, or the name was taken
 
 
 def refuse_to_recreate(replacement: Replacement, means: RecreationTools) -> None:
@@ -65,8 +63,6 @@ def refuse_to_recreate(replacement: Replacement, means: RecreationTools) -> None
 
 
 class Recreation:
-    """Deletes and recreates one object."""
-
     def __init__(self, replacement: Replacement, means: RecreationTools) -> None:
         self._replacement = replacement
         self._plan, self._old = replacement.plan, replacement.old
@@ -158,8 +154,9 @@ class Recreation:
             self._client.create(self._address, self._probe, self._write._replace(dry_run=True))
         except ApiError as error:
             if error.exceeds_quota:
-                # The backup filled the quota, so the replacement fits only once the old Secret's
-                # delete is counted. Delete the backup once, to test that this happens in time.
+                # The backup filled the quota, so the replacement will fit only once the quota has
+                # counted the old Secret's delete. Test that deletes are counted in time: delete the
+                # backup, wait until a dry run of the replacement passes, and back up again.
                 self._backup.discard()
                 self._turns.has_deleted = True
                 self._check_replacement()
@@ -177,7 +174,7 @@ class Recreation:
     def _delete(self, obj: Object) -> float:
         """Deletes the object, and returns the seconds to wait for it to go.
 
-        It raises only if the object is sure not to have been deleted.
+        An error is raised only if it is certain that the object was not deleted.
         """
         timeout = self._options.timeout
         try:
@@ -226,7 +223,7 @@ class Recreation:
     def _recover(self, why: str, *, name_is_taken: bool) -> Recreated:
         """Gets the old object's data back into the cluster. `why` tells why the create failed.
 
-        Raises ObjectError if that fails, and also after restoring in place of a refused create.
+        Raises ObjectError if it can't. If the replacement was refused, it restores and then raises.
         """
         problem, present = f"was not recreated, as the delete failed: {self._why_not_deleted}", None
         for _ in polls(SECONDS_OF_PATIENCE):

@@ -85,12 +85,13 @@ class Replacement:
         self._may_recreate = options.force
 
     def completed(self, present: Object, backup: str) -> Object:
-        """Returns `present`, created since the delete, plus the entries only the backup has.
+        """Returns `present`, an object created since the delete, plus what only the backup has.
 
-        Raises ObjectError if they conflict, or `present` is immutable and --force is not given.
+        Raises ObjectError if a create-only value differs between the two, or if `present` lacks
+        keys but is immutable and --force is not given.
         """
         if is_marked(present):
-            return present  # it is the earlier run's replacement
+            return present  # only the earlier run's replacement has the `BACKUP` annotation
         self._refuse_conflicting_values(present, backup)
         if not self.holds_data:
             return present
@@ -150,7 +151,7 @@ def _replacement_for(plan: Plan, live: Object, options: ApplyOptions) -> Object:
 
 
 def _without_stale_assignments(obj: Object, manifest: Object) -> Object:
-    """Drops a Pod's `nodeName` or a Service's outdated `clusterIPs`, if the manifest lacks it."""
+    """Drops a Pod's `nodeName` or a Service's outdated `clusterIPs`, unless set in `manifest`."""
     kind, spec = ObjectRef.of(obj).group_kind, as_map(obj.get("spec"))
     has_new_address = as_list(spec.get("clusterIPs"))[:1] != [spec.get("clusterIP")]
     field = {POD: "nodeName", SERVICE: "clusterIPs" if has_new_address else ""}.get(kind)
@@ -174,7 +175,7 @@ def fields_not_from_manifest(replacement: Object, plan: Plan) -> list[Path]:
 
 
 def refuse_unsafe_replacement(replacement: Replacement, options: ApplyOptions) -> None:
-    """Refuses to lose what no backup restores, or to rerun a container the manifest lacks."""
+    """Raises if recreating could lose fields for good, or rerun a container the manifest lacks."""
     plan, target, new = replacement.plan, replacement.plan.target, replacement.new
     if _is_only_a_part(plan, options):
         raise ObjectError(
@@ -185,7 +186,8 @@ def refuse_unsafe_replacement(replacement: Replacement, options: ApplyOptions) -
         return
     restorable = _credentials_from(new, target).values()
     updated = without(plan.after, ["status"])
-    # Credentials that a webhook added are safe: no manager owns them, and it adds them again.
+    # A credential that a webhook added can't be lost, as the webhook adds it to the new object too.
+    # No field manager owns such a credential, so `_written_by_others` leaves it out.
     at_stake = [
         *(get_at(new, at) for at in replacement.irreplaceable),
         *(value for _, value in scalars(_written_by_others(plan, options))),
@@ -218,7 +220,7 @@ def _is_only_a_part(plan: Plan, options: ApplyOptions) -> bool:
 
 
 def _written_by_others(plan: Plan, options: ApplyOptions) -> Object:
-    """Returns the live fields that other managers own, or all if there are no managedFields."""
+    """Returns the live fields that other managers own; without managedFields, every field."""
     live, us = plan.live or {}, (options.updater, options.applier)
     entries = read_entries(live)
     theirs = {path for entry in entries if entry.manager not in us for path in entry.fields}
@@ -236,8 +238,8 @@ def _credentials_from(old: Object, target: Target) -> dict[Path, str]:
 def as_trusted(held: Object, target: Target) -> Object:
     """Returns the object to restore from `held`, the copy in a backup.
 
-    Anyone who can write Secrets can forge a backup. So take only a Secret or ConfigMap whole. For
-    other kinds, take the manifest, and from the backup only its create-only credentials.
+    Anyone who can write Secrets can forge a backup. So only a Secret or ConfigMap is restored
+    whole. Any other kind is built from the manifest, plus the backup's create-only credentials.
     """
     if target.ref.group_kind in DATA_KINDS:
         return held
@@ -278,7 +280,7 @@ def with_entries_of_others(present: Object, replacement: Object, plan: Plan) -> 
 
 
 def without_held_addresses(replacement: Object, live: Object) -> Object:
-    """Returns a Service without the live one's node ports and IPs, which would fail a dry run."""
+    """Drops the node ports and IPs that the live Service holds, as a dry run would refuse them."""
     spec, old = as_map(replacement.get("spec")), as_map(live.get("spec"))
     if ObjectRef.of(live).group_kind != SERVICE or not spec.get("ports"):
         return replacement

@@ -12,7 +12,7 @@ SECONDS_OF_PATIENCE = 10.0
 
 
 class Turns:
-    """Lets one object at a time be recreated, and keeps the process alive while one is missing."""
+    """Lets one recreation run at a time, and delays an exit between its delete and its create."""
 
     def __init__(self) -> None:
         self._turn = threading.Lock()

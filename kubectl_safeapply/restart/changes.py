@@ -29,11 +29,11 @@ class Changes:
         self.by_ref: dict[ObjectRef, _DataChange] = {}
 
     def add(self, address: Address, before: Object | None, after: Object) -> None:
-        """Adds the change from `before` to `after`, plus any that an earlier run left in a note."""
+        """Adds the change from `before` to `after`, merged with any in `restart-pending`."""
         if pending := pending_after(before, after):
             earlier = pending_on(before)
-            # Prefer the stored note, which has the server's time. But a dry run writes no note, so
-            # the stored one may be about an earlier change.
+            # Prefer the `restart-pending` annotation on `after`, which has the server's time. But a
+            # dry run doesn't update that annotation, so don't use it if it predates this change.
             stored = pending_on(after)
             facts = stored if stored and (stored != earlier or pending == earlier) else pending
             self.by_ref[address.ref] = _DataChange(
@@ -61,16 +61,17 @@ class Changes:
         change, started = self.read_by(pod).get(ref), started_at(pod)
         if change is None or started is None or is_stamped_since(pod, change.pending.since):
             return False
-        if change.is_creation:  # an older pod has usually waited for the new object to exist
+        if change.is_creation:  # go by the start, as a pod usually waits for a missing `ref`
             return started[:19] < change.written_at
         created = str(metadata(pod).get("creationTimestamp"))[:19]
         return created < change.written_at or (created == change.written_at and not wins_a_tie)
 
     def stamp_due(self, workload: Object) -> str | None:
-        """Returns the time of the last change that the workload reads. None: no restart is due."""
+        """Returns when the workload's data last changed, or None if no restart is due."""
         changes = self.read_by(workload).values()
         stamp = max((change.pending.since for change in changes), default=None)
-        # Clocks differ between machines, so they are compared only for an earlier run's change.
+        # This run's change always needs a restart. Only an earlier run's change is compared with
+        # `restartedAt`, because the two times may come from different machines' clocks.
         if stamp is None or any(change.is_this_runs for change in changes):
             return stamp
         return None if is_stamped_since(as_map(get_at(workload, TEMPLATE)), stamp) else stamp

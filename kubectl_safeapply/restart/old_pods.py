@@ -42,9 +42,9 @@ class OldPods(NamedTuple):
     def wait_for_the_last(
         self, timeout: float, note: Callable[[str], None]
     ) -> dict[ObjectRef, StillHeld]:
-        """Waits for old pods to end. Returns a message per Secret or ConfigMap that they may hold.
+        """Waits for old pods to end. Returns a message for each object whose old data may remain.
 
-        Terminating pods count too. The wait ends at `timeout`, or once a pod is not being replaced.
+        Terminating pods count too. The wait ends at `timeout`, or if nothing replaces an old pod.
         """
         for attempt, _ in enumerate(polls(timeout)):
             pods, unlisted = self._list()

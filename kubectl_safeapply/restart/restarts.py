@@ -54,7 +54,7 @@ class Restarts:
         return filter(None, rolled)
 
     def roll_the_rest(self, to_be_pruned: Collection[ObjectRef]) -> Iterator[Restarted | Failed]:
-        """Does the restarts due after the last wave. `=namespace` adds those outside the input."""
+        """Does the restarts due after the last wave; with `=namespace`, outside the input too."""
         self._read_history()
         outside, failures = self._readers_outside()
         yield from failures
@@ -77,8 +77,8 @@ class Restarts:
     def check_before_prune(self, to_be_pruned: Collection[ObjectRef]) -> Iterator[Failed]:
         """Yields a failure for old data that pods still use, so that the prune does not run.
 
-        Only `=namespace` plus `--wait-ready` checks this, and a dry run only warns. Pods of
-        workloads that are about to be pruned are checked after the prune.
+        This needs `--restart-dependents=namespace` and `--wait-ready`, and a dry run only warns.
+        Pods of workloads that are about to be pruned are checked after the prune.
         """
         if self._is_namespace_wide and self._options.wait_ready and not self._history.failed():
             self._read_history()
@@ -100,7 +100,7 @@ class Restarts:
         if is_idle and self._options.restart_dependents and not self._options.with_changes:
             self._explain_no_restart()
             if self._options.restart_dependents == "input" and not self._workloads:
-                # Keep the annotations, so that a run with `=namespace` can follow.
+                # Keep `restart-pending`, so that a later run with `=namespace` finds the changes.
                 changes = self._changes.by_ref.items()
                 self._owed.update(ref for ref, change in changes if not change.is_creation)
 
@@ -146,8 +146,8 @@ class Restarts:
     ) -> Iterator[Failed]:
         """Yields a failure per Secret or ConfigMap with old pods, or only warns if we don't wait.
 
-        It is a failure because users revoke the old password once a run succeeds. Pods of the
-        workloads in `excused` are ignored. Those of `going`, the pruned ones, are expected to end.
+        Old pods fail the run because users revoke the old password once a run succeeds. Pods of the
+        workloads in `excused` are ignored. Pods of the pruned workloads in `going` should soon end.
         """
         rolling = (at.ref for at, obj in self._workloads.items() if not what_keeps_old_pods(obj))
         old = OldPods(self._session, self._changes, {*going, *rolling}, excused, self._newer_than)
@@ -162,7 +162,7 @@ class Restarts:
 
     def _roll(self, address: Address, stamp: str) -> Restarted | Failed | None:
         self._restarted_for[address] = stamp
-        self._newer_than.pop(address.ref, None)  # from now on, the stamp tells new pods from old
+        self._newer_than.pop(address.ref, None)  # `restartedAt` now tells new pods from old
         state = self._workloads[address]
         try:
             state = state if self._options.dry_run else roll(self._session.client, address, stamp)
@@ -175,7 +175,8 @@ class Restarts:
     def _readers_outside(self) -> tuple[dict[Address, Object], list[Failed]]:
         """Returns the workloads outside the input that read a changed key, and any failures."""
         changes = self._changes.by_ref
-        # The run that left a note may have had more workloads in its input than this one.
+        # Even without `=namespace`, look for readers of an object that had `restart-pending`: the
+        # run that left the annotation may have had more workloads in its input than this run.
         data = [ref for ref in changes if self._is_namespace_wide or changes[ref].had_a_note]
         users, in_input = Users(self._session), {each.ref for each in self._history.targets()}
         users.look_up({ref.namespace for ref in data}, RESTARTABLE)
@@ -225,6 +226,6 @@ class Restarts:
         try:
             self._session.client.patch(address, patch, WriteOptions(self._options.updater))
         except ApiError as error:
-            if not error.may_be_stale:  # otherwise another run has changed the note
+            if not error.may_be_stale:  # otherwise another run has changed the annotation
                 name = self._history.name_of(address.ref)
                 self._listener.warn(f"{name}: cannot remove {RESTART_PENDING}: {error}")

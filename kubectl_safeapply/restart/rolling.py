@@ -19,7 +19,7 @@ def _restarted_at(workload: Object | None) -> str | None:
 def is_stamped_since(pod: Object, stamp: str) -> bool:
     """Whether the `restartedAt` annotation of a pod or template is at or after `stamp`.
 
-    A later time that lies in the future comes from a wrong clock, and does not count.
+    A `restartedAt` in the future comes from a wrong clock, and counts only if it equals `stamp`.
     """
     texts = (stamp, annotations(pod).get(_RESTARTED_AT) or "")
     try:
@@ -43,7 +43,7 @@ def replaces_all_pods(before: Object | None, after: Object, cascade: str) -> boo
         return True
     if uid_of(before) != uid_of(after) and cascade != "orphan":
         return True
-    # In the middle of a rollout, the new template may be one that the old pods have already.
+    # In mid-rollout, the apply may go back to the old pods' template, and those pods then stay.
     return get_at(before, TEMPLATE) != get_at(after, TEMPLATE) and not is_in_mid_rollout(before)
 
 

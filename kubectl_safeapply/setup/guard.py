@@ -49,7 +49,7 @@ _NO_LEAK = {
     # A controller must still be able to update a Secret whose record leaks already.
     "expression": "variables.record == variables.previous || "
     f"!variables.withoutPlaceholders.matches(r'{_NON_EMPTY_VALUE}')",
-    # On Invalid, `kubectl apply --force` deletes the Secret and then fails to create it.
+    # If the reason were Invalid, `kubectl apply --force` would delete the Secret, and so lose it.
     "reason": "Forbidden",
     "message": "this write puts the Secret's values into its last-applied-configuration "
     "annotation; use kubectl safeapply",
@@ -75,7 +75,7 @@ def noticing_policy(*, deny: bool) -> list[Object]:
 # CEL cannot parse JSON, so the record is split by patterns that match each JSON string whole.
 # The server limits each expression's cost, and a search costs the text's length times the
 # pattern's. For the largest records, that allows one pattern of about 150 characters per variable.
-# `contains` has the same cost, but `indexOf` does not.
+# `contains` is charged like such a search, so the record is searched with the cheaper `indexOf`.
 _STRING = r'"(\\.|[^"\\])*"'
 _FLAT_MAP = rf'\{{({_STRING}|[^"{{}}[])*\}}'
 _QUOTED_PLACEHOLDER = f"'\"{PLACEHOLDER}\"'"
@@ -133,7 +133,7 @@ _PATCH = (
 
 
 def stripping_policy(version: str) -> list[Object]:
-    """Returns a policy that redacts a Secret's record, or removes it if that would be too long."""
+    """Returns a policy that strips a Secret's record, or drops the record if it would not fit."""
     spec = {
         "reinvocationPolicy": "IfNeeded",
         "matchConditions": [

@@ -89,7 +89,7 @@ def _usable_keys(text: str, origin: str) -> Keyring:
 
 
 def add_key(name: str) -> list[str]:
-    """Puts a new key first in the key file. Returns the ids of its non-age keys, in order."""
+    """Puts a new key first in the file. Returns the ids of the file's non-age keys, in order."""
     if not os.path.basename(name):
         raise InputError("--key-file needs the name of a file; check for an unset variable")
     # Resolve symlinks, or the rename would replace the link and not the real file.
@@ -110,7 +110,7 @@ def add_key(name: str) -> list[str]:
 
 @contextlib.contextmanager
 def _locked(folder: Path) -> Iterator[int]:
-    """Locks a folder. The key file can't hold the lock: it is replaced and may not exist yet."""
+    """Locks the key file's folder, because the file itself gets replaced and may not exist yet."""
     if os.name != "posix":
         raise InputError("here keygen cannot lock a file; leave --key-file out, and save the key")
     import fcntl

@@ -20,7 +20,7 @@ _DESCRIPTOR = r"-|/dev/stdin|/(?:dev|proc/self)/fd/(\d+)"
 
 def refuse_recorded_credentials(command_line: str, *, may_be_secret: bool) -> None:
     """Raises an error if `audit` would find a credential in the command that `--record` stores."""
-    # Shorten "metadata", or the search would take it for the "data" of a Secret's patch.
+    # Shorten "metadata": it ends in "data", so the search would take it for a Secret's `data` key.
     cause = {"annotations": {CHANGE_CAUSE: command_line.replace("metadata", "meta")}}
     obj = {"apiVersion": "v1", "kind": "Secret" if may_be_secret else "Pod", "metadata": cause}
     if Findings.of_live(obj, Knowledge(rules=load_rules(None, _ignore))).leaks():
@@ -33,7 +33,7 @@ def refuse_recorded_credentials(command_line: str, *, may_be_secret: bool) -> No
 def refuse_exports(
     command: str, filenames: Sequence[str], kustomization: str, *, recursive: bool
 ) -> None:
-    """Raises an error if an input has a last-applied annotation: kubectl would put values in it."""
+    """Refuses an input with a last-applied annotation, which kubectl would fill with all values."""
     piped = _drain_pipes(file_names(filenames))
     _refill(piped)
     if kustomization:
@@ -64,7 +64,7 @@ def _drain_pipes(names: Sequence[str]) -> dict[int, bytes]:
 
 
 def _refill(piped: dict[int, bytes]) -> None:
-    """Replaces each descriptor with a pipe that a child process fills, so no file is written."""
+    """Makes drained inputs readable again, from pipes that child processes fill, not from disk."""
     for descriptor, content in piped.items():
         reading, writing = os.pipe()
         if os.fork() == 0:

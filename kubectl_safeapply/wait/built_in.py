@@ -9,7 +9,7 @@ from kubectl_safeapply.kube.paths import Object, as_map, get_at
 from kubectl_safeapply.kube.workloads import REPLICA_COUNTS
 from kubectl_safeapply.wait.verdict import READY, UNSEEN, Verdict, is_behind, observed_generation
 
-# Either annotation on a claim shows that it no longer waits for a pod, but for its volume.
+# A claim with either annotation is waiting for its volume, and no longer for a pod to use it.
 _PROVISIONING_ANNOTATIONS = (
     "volume.kubernetes.io/selected-node",
     "volume.kubernetes.io/storage-provisioner",

@@ -12,7 +12,7 @@ from kubectl_safeapply.kube.schemas import LazySchema
 from kubectl_safeapply.wait.verdict import READY, UNSEEN, Verdict, is_behind, observed_generation
 
 _GATEWAY = ("gateway.networking.k8s.io", "Gateway")
-# The first of these conditions that an object has decides whether it is ready.
+# Of these conditions, the first that an object has decides whether the object is ready.
 _DECIDING = ("Ready", "Programmed", "Available", "Accepted")
 _UNWELL_IF_FALSE = ("Accepted", "Synced", "Healthy", "Reconciled", "ResolvedRefs", "Valid")
 _UNWELL_IF_TRUE = ("NotReady", "Degraded", "Unhealthy", "Failed", "Error")
@@ -28,6 +28,7 @@ _TROUBLE_IN_A_SUMMARY = (
     *("provisioning", "restarting", "starting", "stopping", "updating", "upgrading"),
 )
 # A controller updates these conditions on each change of the spec, even if it leaves `Ready` alone.
+# So their `observedGeneration` shows whether the controller has seen the change.
 _UPDATED_ON_EACH_CHANGE = ("Synced", "Reconciled")
 _PARENT_LISTS = ("parents", "ancestors")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -101,7 +102,7 @@ def _conditions_of_parents(obj: Object) -> list[Object]:
         ref = as_map(parent).get("parentRef")
         is_outdated = any(is_behind(obj, each.get("observedGeneration")) for each in relevant)
         (outdated if is_outdated else current).append((ref and _parent_key(ref, obj), relevant))
-    # Ignore stale entries: those with a newer one for the same parent, or whose parent was removed.
+    # Ignore an outdated entry if its parent has a current entry too, and any for a removed parent.
     seen = [name for name, _ in current]
     current += [(name, relevant) for name, relevant in outdated if name is None or name not in seen]
     kept = (relevant for name, relevant in current if not named or name in (*named, None))
@@ -109,7 +110,7 @@ def _conditions_of_parents(obj: Object) -> list[Object]:
 
 
 def _troubles(obj: Object, of_parents: list[Object], *, is_ready: bool) -> Iterator[Verdict]:
-    """Yields each sign of trouble in the status. It copies no message, which could hold a value."""
+    """Yields each sign of trouble in the status. Quotes no message, as that could hold a secret."""
     for each in (each for each in of_parents if each.get("status") != "True"):
         yield Verdict("waiting", f"its {each['type']} condition is not True for a parent", each)
     for each in conditions(obj):
@@ -136,7 +137,7 @@ def _troubles(obj: Object, of_parents: list[Object], *, is_ready: bool) -> Itera
 
 
 def _word_in(text: Json, wanted: tuple[str, ...]) -> str | None:
-    """Returns the first `wanted` word, such as "Error" for `ConfigError`, or else None.
+    """Returns the first word of `text` that is in `wanted`: "Error" for `ConfigError`. Else None.
 
     A negated text such as `NoErrors` gives None, except that `NotReady` always gives "NotReady".
     """

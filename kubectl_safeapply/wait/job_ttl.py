@@ -19,7 +19,7 @@ _TIME_TO_LIVE = "ttlSecondsAfterFinished"
 def raised_job_ttls(
     awaited: Iterable[Awaited], observer: Observer, client: Client, context: Context
 ) -> Iterator[None]:
-    """Extends the TTL of each short-lived Job that RBAC forbids us to watch, then restores it.
+    """Raises the short TTL of each Job that RBAC forbids us to watch, and restores it on exit.
 
     A finalizer would keep the Job too, but for ever if this run is killed.
     """

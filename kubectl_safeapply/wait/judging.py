@@ -139,14 +139,15 @@ def _unless_outdated(
 ) -> Verdict:
     """Returns `by_status(obj)`, but withholds "ready" if the status may be about the old spec.
 
-    If a later wave depends on the object, a silent controller is waited for until the timeout.
+    If a later wave depends on the object, a missing or old status is "waiting" until the timeout.
     """
     verdict = by_status(obj)
     if verdict.waits_briefly and awaited.holds_up_a_wave:
         return Verdict("waiting", verdict.why + _READY_WHEN_ADVICE)
     if verdict.state != "ready" or tells_of_its_generation(obj, verdict):
         return verdict
-    # A `ready-when` field such as `phase: Running` can outlast a change, so expect no new status.
+    # If `ready-when` names a field such as `phase: Running`, don't demand a new status: the field
+    # can rightly stay the same through a change of the spec.
     is_users_field = demands_of(awaited.state) and not verdict.condition
     is_unanswered = not is_users_field and _status_predates_spec(awaited, obj)
     if is_unanswered and awaited.holds_up_a_wave:
@@ -174,7 +175,7 @@ def rests_on_an_old_condition(awaited: Awaited, verdict: Verdict) -> bool:
 
 
 def explain(awaited: Awaited, verdict: Verdict, live: Object) -> str:
-    """Says why an object is not ready. Omits a custom resource's reason if it quotes a secret."""
+    """Says why an object is not ready. Omits a custom resource's `reason` that quotes a secret."""
     reason = as_reason(verdict.condition.get("reason"))
     if reason and not is_built_in(awaited.address.ref.group):
         reason = "" if quotes_any(reason, awaited.values(live)) else reason
@@ -184,7 +185,7 @@ def explain(awaited: Awaited, verdict: Verdict, live: Object) -> str:
 def _is_superseded(awaited: Awaited, live: Object) -> bool:
     """Whether another writer has undone our restart, or changed our pod template's fields.
 
-    An added field, such as a reloader's, counts only if it reads another Secret or ConfigMap.
+    A field added by a tool such as a reloader counts only if it names another Secret or ConfigMap.
     """
     if has_lost_its_restart(awaited.state, live):
         return True

@@ -16,7 +16,7 @@ from kubectl_safeapply.kube.workloads import container_statuses
 from kubectl_safeapply.wait.verdict import as_reason
 
 _STARTING = ("ContainerCreating", "PodInitializing")
-# The kubelet's messages for a missing Secret, ConfigMap or key. They hold only names, so are safe.
+# The kubelet's messages for a missing Secret, ConfigMap or key. Printable, as they hold only names.
 _MISSING_DATA = re.compile(
     r'(?:secret|configmap) "[a-z0-9.-]+" not found'
     r"|couldn't find key [\w.-]+ in (?:Secret|ConfigMap) [a-z0-9./-]+"
@@ -31,7 +31,7 @@ def trouble_with_pods(obj: Object, users: Users, client: Client) -> str:
     except ApiError as error:
         return "you may not list its pods to see why" if error.code == 403 else ""
     pods = [pod for pod in pods if is_pod or not is_being_deleted(pod)]
-    # The newest come first, because older ones may be those that this rollout replaces.
+    # Look at the newest pods first, because this rollout may be replacing the older pods.
     pods.sort(key=lambda pod: metadata(pod).get("creationTimestamp", ""), reverse=True)
     troubled = [(pod, why) for pod in pods if (why := trouble_in_status(pod))]
     starting = [pod for pod in pods if get_at(pod, ("status", "phase")) == "Pending"]
@@ -65,7 +65,8 @@ def trouble_in_status(pod: Object) -> str:
 
 
 def _missing_data(pod: Object, client: Client) -> str:
-    """Names a missing Secret or ConfigMap of the pod, or "". The status omits those of volumes."""
+    """Names a Secret or ConfigMap that the pod needs but that is missing. "" if there is none."""
+    # Ask the server, because a pod's status does not say that a volume's source is missing.
     reads = data_read_by(pod)
     for ref in dict.fromkeys(read.ref for read in reads if not read.is_optional):
         resource = SECRETS if ref.group_kind == SECRET else CONFIG_MAPS

@@ -13,9 +13,9 @@ _REASON = re.compile(r"[A-Za-z][\w-]{0,63}")
 class Verdict(NamedTuple):
     state: Literal["ready", "waiting", "failed", "unjudged"]
     why: str = ""  # our own text, never a controller's; with "ready", it is a caveat
-    # The status condition behind the verdict. Its message can quote values, so is never shown.
+    # The status condition behind the verdict. Its message may quote a secret, and is never shown.
     condition: Object = {}  # noqa: RUF012
-    # With "waiting": no status update may ever come, so it turns "unjudged" after a grace period.
+    # True if a status may never come. "waiting" then becomes "unjudged" after a grace period.
     waits_briefly: bool = False
 
 
@@ -40,7 +40,7 @@ def tells_of_its_generation(obj: Object, verdict: Verdict) -> bool:
 
 
 def observed_generation(obj: Object) -> Json:
-    """Returns `status.observedGeneration`, also if it is a string, as Argo Rollouts writes it."""
+    """Returns `status.observedGeneration`. A string, which Argo Rollouts writes, becomes an int."""
     found = get_at(obj, ("status", "observedGeneration"))
     if isinstance(found, str):
         return int(found) if re.fullmatch(r"[0-9]{1,18}", found) else None
