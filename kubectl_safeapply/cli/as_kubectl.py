@@ -53,7 +53,7 @@ class _Call:
         return self.value(name).lower() in _TRUE
 
     def with_presets(self, known: list[Preset]) -> "_Call":
-        """Returns the call with its kuberc alias expanded, or else plus its kuberc defaults."""
+        """Expands the call if it is a kuberc alias, and otherwise adds the kuberc's defaults."""
         # As in kubectl, an alias does not get the defaults of the command that it stands for.
         for alias in known:
             if alias.alias == self.command and self.command not in _BUILT_IN.split():
@@ -68,7 +68,7 @@ class _Call:
         return [f"{name}={value}" for name, value in flags if not self.values(name)]
 
     def _calls(self, command: list[str]) -> bool:
-        """Whether kuberc defaults for `command` apply. `create` does not cover `create secret`."""
+        """Whether this call runs `command`. `create secret` does not count as `create`."""
         words, command = ([_SHORT_NAMES.get(w, w) for w in each] for each in (self.words, command))
         if command in (["apply"], ["create"]):
             return words == command
@@ -76,9 +76,10 @@ class _Call:
 
 
 def arguments_for_the_plugin(at: int, args: list[str]) -> list[str]:
-    """Returns the plugin's arguments if `args[at]` is `apply`, `diff`, their alias or `safeapply`.
+    """Returns the plugin's arguments if `args[at]` is `safeapply`, `apply`, `diff` or an alias.
 
-    Any other call raises InputError if it would leak, or else execs kubectl and never returns.
+    The alias must stand for `apply` or `diff`. Any other call is handed to kubectl by exec, unless
+    kubectl would copy sensitive values into an annotation, which raises InputError.
     """
     typed = _Call(args, at)
     if typed.command == "safeapply":
@@ -104,7 +105,7 @@ def _refuse_leaks(call: _Call) -> None:
     files, kustomization = call.values("--filename"), call.value("--kustomize")
     if call.is_on("--record"):
         names_a_secret = any(word.lower().startswith("secret") for word in call.words)
-        # kubectl records `-p` as `--patch=`, so the search must see that spelling.
+        # kubectl records `-p` as `--patch=`, so check that spelling for credentials too.
         line = " ".join(["kubectl", call.command, *call.rest, f"--patch={call.value('--patch')}"])
         refuse_recorded_credentials(
             line, may_be_secret=bool(names_a_secret or files or kustomization)

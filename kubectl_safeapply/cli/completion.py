@@ -48,7 +48,7 @@ def _candidates(before: list[str], word: str) -> Candidates | None:
     if name in BUILT_IN:
         return _starting_with(word, _summaries()) if before == ["help"] else {}
     command = commands.load(name) if name in commands.NAMES else apply
-    # If the last flag still needs a value, it takes the empty word that is appended here.
+    # Append an empty word: if it is parsed as a flag's value, then `word` is that flag's value.
     flags = [flag for _, flag, _ in command.read([*before, ""])]
     if waiting := flags[-1]:
         return _values(command, waiting, word)

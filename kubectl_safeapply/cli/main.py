@@ -12,9 +12,9 @@ _SIGPIPE = 13
 
 
 def main() -> NoReturn:
-    # Manifests are many small dicts and lists without cycles, so frequent collection wastes time.
+    # Manifests are many small dicts and lists without cycles, so collect garbage only rarely.
     gc.set_threshold(1_000_000)
-    # Python sets a stream that was closed to None.
+    # sys.stdout or sys.stderr is None if the program was started with that stream closed.
     sys.stdout, sys.stderr = (stream or io.StringIO() for stream in (sys.stdout, sys.stderr))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -47,13 +47,13 @@ class ApiError(ObjectError):
         super().__init__(self.without_values(None))
 
     def without_values(self, words: AdmissionFilter | None) -> str:
-        """Returns a message that is safe to print. `words` masks a webhook's reason, if given."""
+        """Returns text that is safe to print. With `words`, it has a webhook's reason, masked."""
         if self.code == 404 and not self.is_from_api_server:
             return f"{self.reason}: the answer is not the API server's; check any proxy or gateway"
         return f"{self._lead}: {safe_refusal(self.code, self._status, words)}"
 
     def in_full(self) -> str:
-        """Returns the server's message, unmasked. Use it only if the request held no secret."""
+        """Returns the server's message, unmasked. Only for requests with no sensitive value."""
         message = re.sub(_IS_INVALID_PREFIX, "", str(self._status.get("message") or ""))
         if len(message) > _LONGEST_LINE and (causes := causes_in_brief(self._status)):
             message = causes
@@ -70,7 +70,7 @@ class ApiError(ObjectError):
 
     @property
     def lacks_right(self) -> bool:
-        """Whether RBAC refused the request, and not a quota or admission."""
+        """Whether the request was refused by RBAC, rather than by a quota or by admission."""
         return self.code == 403 and bool(re.search(_RBAC_DENIAL, str(self._status.get("message"))))
 
     @property

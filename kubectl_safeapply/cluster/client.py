@@ -49,7 +49,7 @@ class WatchEvent(NamedTuple):
 
 
 class Client:
-    """Sends API requests, and raises ApiError if one is refused. `warn` gets GETs' warnings."""
+    """Sends API requests. A refusal raises ApiError. The server's warnings on GETs go to `warn`."""
 
     def __init__(self, transport: Transport, warn: Callable[[str], None]) -> None:
         self._transport = transport
@@ -120,7 +120,7 @@ class Client:
     def watch(
         self, resource: Resource, namespace: str, *, seconds: int, name: str = "", since: str = ""
     ) -> Iterator[WatchEvent]:
-        """Streams events after resourceVersion `since`, or else starts with existing objects."""
+        """Streams events after resourceVersion `since`. By default, existing objects come first."""
         query = {"watch": "true", "timeoutSeconds": str(seconds)}
         if name:
             query["fieldSelector"] = selector_of_name(name)
@@ -191,7 +191,7 @@ class Client:
         return document
 
     def _require_api_object(self, document: Object) -> Object:
-        """Returns `document`, or raises if it is a gateway's JSON, which could pass for success."""
+        """Raises unless `document` is an API object, as a gateway may send other JSON with 200."""
         if not document.keys() & {"kind", "metadata"}:
             raise self._not_the_api_error()
         return document

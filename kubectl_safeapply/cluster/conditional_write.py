@@ -79,7 +79,8 @@ class ConditionalWriter:
     def _should_retry(self, error: ApiError) -> bool:
         """Returns whether to retry a failed write. Refreshes `live` if it may be outdated."""
         self.may_have_written |= error.may_have_acted
-        # A server-side apply can't test the content, so a field conflict counts as a failed test.
+        # A server-side apply can't require that the object is still absent, or has the same
+        # content. In those cases, take a field conflict to mean that the object has changed.
         relies_on_conflicts = self.live is None or self.condition == "content"
         is_conflict = error.may_be_stale or (error.is_field_conflict and relies_on_conflicts)
         if not (is_conflict or error.is_field_conflict or error.may_have_acted):

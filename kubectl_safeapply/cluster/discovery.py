@@ -68,7 +68,7 @@ class Catalog(NamedTuple):
 
 
 class Discovery:
-    """Finds resource types. Each API group is read separately, so a broken one blocks no other."""
+    """Finds resource types. API groups are read separately, so a broken group blocks no others."""
 
     def __init__(self, client: Client, cache: Cache, server: str, workers: int) -> None:
         self._client = client

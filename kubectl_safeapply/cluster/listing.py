@@ -16,7 +16,7 @@ from kubectl_safeapply.kube.resources import Address, Resource
 from kubectl_safeapply.parallel import Value, in_parallel
 
 FEWEST_TO_LIST = 16
-# A LIST request replaces single GETs only if it returns at most this many objects per one wanted.
+# One LIST replaces single GETs only if it returns at most this many times the objects wanted.
 _MOST_LISTED_PER_WANTED = 3
 # For fewer namespaces than this, a cluster-wide LIST saves few requests and may return far more.
 _FEWEST_TO_LIST_ACROSS = 4
@@ -48,7 +48,7 @@ def list_all(
     wide = [(resource, "") for resource in spread if spread[resource] >= _FEWEST_TO_LIST_ACROSS]
     across, listings = list_each(wide), Listings()
     for resource, namespace in wanted:
-        # The cluster-wide list may have been refused because a role may allow only some namespaces.
+        # A role may allow only some namespaces, so a refused cluster-wide LIST is redone for each.
         if isinstance(every := across.get((resource, "")), list):
             here = [obj for obj in every if namespace in ("", metadata(obj).get("namespace"))]
             listings[resource, namespace] = here

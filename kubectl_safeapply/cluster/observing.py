@@ -107,7 +107,7 @@ class Observer:
         self._stopped.set()
 
     def _pop_watch_event(self, address: Address) -> Sighting | None:
-        """Pops an object's latest watch event. Returns None if the known state is as new."""
+        """Pops an object's latest watch event. Returns it only if it is newer than `_known`."""
         reported = self._from_watches.pop(address, None)
         return reported if reported and _is_newer(reported.object, self._known[address]) else None
 

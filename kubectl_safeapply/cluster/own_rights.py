@@ -9,7 +9,7 @@ from kubectl_safeapply.kube.resources import Resource
 
 
 def who_we_are(client: Client) -> Object:
-    """Returns the user's `userInfo`, or {} if the review fails, as before Kubernetes 1.28."""
+    """Returns the user's `userInfo`, or {} if the server refuses, as it does before 1.28."""
     return as_map(_review(client, "authentication", "SelfSubjectReview").get("userInfo"))
 
 
@@ -21,7 +21,7 @@ def rules_in(namespace: str, client: Client) -> list[Object]:
 
 
 def lets_us_read(rule: Object, resource: Resource) -> bool:
-    """Whether an RBAC rule allows reading at least one object of a type, even just by name."""
+    """Whether an RBAC rule allows reading a type, even if only for some `resourceNames`."""
     wanted = {
         "verbs": {"get", "list", "watch"},
         "apiGroups": {resource.group},

@@ -14,7 +14,7 @@ from kubectl_safeapply.kube.workloads import WORKLOADS, Owner, owner_references
 
 @holds_values
 class Owners:
-    """Reads and caches owners. A missing or forbidden owner is a stub built from its reference."""
+    """Reads and caches owners. If an owner is gone or forbidden, a stub with its name is used."""
 
     def __init__(self, session: Session, users: Users) -> None:
         self._client, self._users = session.client.without_warnings(), users
@@ -33,7 +33,6 @@ class Owners:
         return [self._by_uid[reference.get("uid")] for reference in references]
 
     def ancestors_of(self, obj: Object) -> list[Object]:
-        """Returns an object's owners, their owners, and so on."""
         found, pending = dict[str | None, Object](), [obj]
         while pending:
             owners = self.of(pending.pop())

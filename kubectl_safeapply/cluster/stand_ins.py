@@ -19,8 +19,9 @@ from kubectl_safeapply.network.transport import Transport
 class StandIns:
     """The stand-ins for the base's objects, each built on first use. Any thread may use it.
 
-    If a read is forbidden and `known(ref)` is true, it returns the stand-in, or None without one.
-    `sealed` are the input's objects that sops can't decrypt. They use stand-ins even if readable.
+    If a read is forbidden and `known(ref)` is true, the client returns the object's stand-in, or
+    None if the base lacks the object. `sealed` are the input's objects that sops can't decrypt.
+    For those, the client returns the stand-in even if it can read the live object.
     """
 
     def __init__(
@@ -44,7 +45,7 @@ class StandIns:
 
 
 class ClientWithStandIns(Client):
-    """A client that tries `list` if `get` is forbidden, and a stand-in if both are."""
+    """A client that tries `list` if `get` is forbidden. If both are, it answers from `base`."""
 
     def __init__(self, transport: Transport, warn: Callable[[str], None], base: StandIns) -> None:
         super().__init__(transport, warn)

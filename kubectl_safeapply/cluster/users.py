@@ -28,11 +28,11 @@ _Kinds = Collection[tuple[str, str]]
 
 @holds_values
 class Users:
-    """A cached index of live objects by what they refer to. Any thread may use it.
+    """Finds the live objects that refer to a given object. Any thread may use it.
 
-    Each kind is listed in a namespace once, on first use, so make a new index to see later changes.
-    Kinds are listed separately: a role may allow only some. A query that needs a refused LIST
-    raises that request's ApiError.
+    Each kind is listed once per namespace, on first use, so make a new Users to see later changes.
+    Kinds are listed separately, as a role may allow only some. If a kind's LIST was refused, a
+    query for that kind raises the LIST's ApiError.
     """
 
     def __init__(self, session: Session) -> None:

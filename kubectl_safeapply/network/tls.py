@@ -17,7 +17,7 @@ from typing import NamedTuple, NoReturn
 from kubectl_safeapply.errors import ConfigError
 from kubectl_safeapply.kube.objects import holds_values
 
-# Where Go, and so kubectl, looks for authorities. It reads the folders even with SSL_CERT_FILE.
+# Where Go, and so kubectl, looks for authorities. Go reads the folders even with SSL_CERT_FILE.
 _LINUX_FOLDERS = "/etc/ssl/certs:/etc/pki/tls/certs"
 _LINUX_BUNDLES = (
     "/etc/ssl/certs/ca-certificates.crt",
@@ -31,7 +31,8 @@ _CERTIFICATE = r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----"
 
 class _WithoutAlpn:
     def set_alpn_protocols(self, alpn_protocols: Iterable[str]) -> None:
-        """Does nothing. urllib3 calls it per connection, which would free memory still in use."""
+        """Does nothing. urllib3 calls this for each new connection, and the real method would
+        free memory that another thread's connection is still using."""
 
 
 class _Context(_WithoutAlpn, ssl.SSLContext):
@@ -46,9 +47,9 @@ def _context_trusting_nobody() -> ssl.SSLContext:
 
 
 def context_trusting_the_system() -> ssl.SSLContext:
-    """Returns a TLS context that trusts the system's certificate authorities."""
-    # The OpenSSL in a krew archive does not know where the system keeps its authorities.
-    # truststore allows only one handshake at a time, and on Linux it only looks for a file anyway.
+    # The OpenSSL in a krew archive does not know where the system keeps its authorities, so ask
+    # truststore. On Linux, read the files here instead: truststore would only look for a file too,
+    # and it allows only one handshake at a time.
     context = _context_trusting_nobody() if sys.platform == "linux" else _truststore_context()
     context.load_default_certs()  # reads SSL_CERT_FILE and SSL_CERT_DIR
     if sys.platform == "linux":

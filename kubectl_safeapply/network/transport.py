@@ -65,7 +65,7 @@ class Endpoint(NamedTuple):
 
     @property
     def request_prefix(self) -> str:
-        """What precedes an API path: the base path, or the whole URL for proxied plain HTTP."""
+        """What precedes an API path: the server's path, or its full URL for proxied plain HTTP."""
         forwarded = self.proxy and self.server.scheme == "http" and "http" in self.proxy.scheme
         return self.url if forwarded else self._path_prefix
 
@@ -84,7 +84,7 @@ class Endpoint(NamedTuple):
                 "assert_hostname": self.assert_hostname,
             }
         if not self.trust.verify:
-            # The user chose to skip verification, and only `output` may print warnings.
+            # Silence urllib3's warning: the user chose not to verify, and only `output` may print.
             hosts = (re.escape(url.hostname or "") for url in (self.server, self.proxy) if url)
             message = f".* host '({'|'.join(hosts)})'"
             warnings.filterwarnings("ignore", message, urllib3.exceptions.InsecureRequestWarning)
@@ -175,7 +175,7 @@ class Transport:
                 return Response(outcome.status, outcome.data, warnings, repeated, has_audit_id)
 
     def stream(self, path: str, query: Mapping[str, str]) -> Response | Iterator[bytes]:
-        """Sends a GET, with no retry. Returns its lines as they arrive, or the error Response."""
+        """Sends a GET once. Returns the body's lines as they arrive, or an error's Response."""
         headers, credential = {"Accept": "application/json"}, self._credential.get()
         url = f"{path}?{urlencode(query)}"
         outcome = self._attempt("GET", url, headers, None, credential, is_stream=True)
@@ -229,7 +229,7 @@ class Transport:
         return outcome
 
     def _pool(self, key_pair: KeyPair | None) -> urllib3.HTTPConnectionPool:
-        """Returns the pool for a client certificate. An open connection can't switch to another."""
+        """Returns the pool for `key_pair`, as an open connection can't change its certificate."""
         with self._pools_lock:
             if self._closed.is_set():
                 raise ClusterError(f"the connection to {self.server} has been closed")

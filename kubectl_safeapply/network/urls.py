@@ -29,7 +29,7 @@ def _parse_url(text: str, description: str, schemes: tuple[str, ...]) -> SplitRe
     """Parses a URL. As in kubectl, a bare `host:port` is plain HTTP."""
     try:
         url = urlsplit(text if "://" in text else f"http://{text}")
-        # A `/`, `?` or `#` in a password ends the host early, and leaves the `@` behind it.
+        # Refuse an `@` after the host: a `/`, `?` or `#` in a password has ended the host early.
         is_whole = text.isprintable() and "@" not in url.path + url.query + url.fragment
         has_host = _HOST.fullmatch(url.hostname or "") and url.port != 0
         if url.scheme in schemes and is_whole and has_host:
@@ -63,7 +63,6 @@ def basic_from_url(url: SplitResult) -> str | None:
 
 
 def proxy_from_environment(server: SplitResult) -> SplitResult | None:
-    """Returns the proxy of HTTPS_PROXY or HTTP_PROXY, or None to connect directly."""
     variable = f"{server.scheme.upper()}_PROXY"
     url = _variable(variable)
     if not url or _is_local(server):
@@ -81,7 +80,7 @@ def _variable(name: str) -> str:
 def _is_local(server: SplitResult) -> bool:
     if address := _address(server.hostname or ""):
         return address.is_loopback
-    # Go compares the name as it was typed; `hostname` is in lower case.
+    # Use `netloc`, because Go compares the name as it was typed and `hostname` is lowercased.
     return server.netloc.rpartition("@")[2].partition(":")[0] == "localhost"
 
 
@@ -119,7 +118,6 @@ def pool_manager(
     proxy_tls: ssl.SSLContext | None = None,
     **settings: Any,
 ) -> urllib3.PoolManager:
-    """Returns a urllib3 pool manager with `settings`, which uses the proxy if there is one."""
     if not proxy:
         return urllib3.PoolManager(**settings)
     if proxy.scheme.startswith("socks"):

@@ -1,4 +1,4 @@
-"""Finds a command by name. Its module is imported only then, to keep the start quick."""
+"""Finds a command by name. Its module is imported on first use, to keep the start quick."""
 
 from importlib import import_module
 

@@ -97,7 +97,7 @@ def _plan(console: Console, flags: DiffFlags, details: list[DetailedResult]) -> 
 
 
 def _with_base(flags: DiffFlags, context: Context, manifests: list[Manifest]) -> Context:
-    """Returns a context in which --base replaces unreadable objects. A faulty base only warns."""
+    """Returns a context that reads --base in place of unreadable objects, if --base is valid."""
     if not flags.base:
         return context
     if not all(map(os.path.exists, flags.base)):

@@ -92,7 +92,7 @@ def view_last_applied(console: Console, flags: ViewFlags) -> int:
     knowledge.warn_of_unmatched(console.warn, is_about_records=True)
     print_view_problems(console, views, unreadable)
     failed = any(each.is_error for each in unreadable) or any(view.error for view in views)
-    # If partial output were piped into an apply with --prune, it would delete the missing objects.
+    # Reveal all or nothing: piped into `apply --prune`, partial output would delete the rest.
     if not (failed and flags.reveal):
         print_records(console, views, as_json=flags.output == "json")
     return int(failed)

@@ -92,7 +92,7 @@ def audit(console: Console, flags: AuditFlags) -> int:
         with flags.session(console) as session:
             found = find(Scan(session, selection, console.listener))
             user = who_we_are(session.client) if flags.output == "json" else {}
-            # The other fields of the server's answer may identify a token, so they are left out.
+            # Keep only the name and groups, as the rest of `userInfo` may identify a token.
             identity = {"name": user.get("username"), "groups": user.get("groups")}
             when = when._replace(server=session.server, user=identity if user else None)
     print_unreadable(console, found.coverage.unreadable)

@@ -171,7 +171,7 @@ class DeletionFlags(FlagGroup):
     )
 
     def deletion(self, *, force: bool = False, wait: bool = False) -> Deletion:
-        # As in kubectl, 0 becomes 1 without --force, because 0 removes a pod that is still running.
+        # As in kubectl, 0 becomes 1 without --force, as 0 deletes a pod before it has stopped.
         grace_period = 1 if self.grace_period == 0 and not force else self.grace_period
         return Deletion(_CASCADES.get(self.cascade, self.cascade), grace_period, wait)
 

@@ -36,7 +36,7 @@ class Flag(click.Option):
 
 
 class Refused(Flag):
-    """A kubectl flag that we don't support. Using it is an error, unless its value is `unless`."""
+    """A kubectl flag that we don't support. Any value other than `unless` is an error."""
 
     def __init__(
         self, name: str, advice: str, *, unless: str | None = None, bare: str | None = None
@@ -51,7 +51,7 @@ class Refused(Flag):
 
 
 class Boolean(click.ParamType):  # type: ignore[type-arg]
-    """Accepts true, false, or a third value `or_word`. Unlike click's, it refuses an empty one."""
+    """Accepts true, false, or the word `or_word`. Unlike click.BOOL, it refuses an empty string."""
 
     name = "boolean"
 

@@ -77,10 +77,10 @@ def _credential(configuration: Any) -> Credential:
     certificate = configuration.cert_file
     key = configuration.key_file or certificate
     return Credential(
-        # Strip it, because the client's loaders keep the newline that ends a token file.
+        # Strip the token, as the `kubernetes` package keeps the newline that ends a token file.
         header_value(token.strip(), "the ApiClient's token") if token else None,
         KeyPair(str(certificate), str(key)) if certificate else None,
-        expires=0,  # the hook decides when to refresh, so ask it for every request
+        expires=0,  # the refresh hook decides when to renew, so call it before every request
     )
 
 

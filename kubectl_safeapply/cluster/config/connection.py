@@ -19,8 +19,8 @@ SERVICE_ACCOUNT_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount"
 class Connection(NamedTuple):
     transport: Transport
     server: str  # the URL, without credentials
-    namespace: str = "default"  # for objects that name none
-    namespace_is_explicit: bool = False  # set by `--namespace`, so objects may name no other
+    namespace: str = "default"  # for objects without `metadata.namespace`
+    namespace_is_explicit: bool = False  # set by `--namespace`, which objects must then match
 
 
 def connect(

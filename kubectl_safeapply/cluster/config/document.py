@@ -97,7 +97,6 @@ def parse_config(content: bytes, place: str, folder: str = "") -> Section:
 
 
 def parse_configs(content: bytes, place: str, folder: str = "") -> Iterator[Section]:
-    """Yields each document of a configuration file in YAML or JSON."""
     try:
         for fields in yaml.load_all(content, _Loader):
             if fields is not None and not isinstance(fields, dict):
@@ -116,7 +115,7 @@ def read_config_file(path: str, description: str) -> bytes:
         with open(path, "rb") as file:
             return file.read()
     except OSError as error:
-        # People paste a key or a token where its path belongs, so show only what is surely a name.
+        # `path` may be a pasted key or token, so show it only if it exists or has an extension.
         name = f" {path}" if os.path.lexists(path) or re.fullmatch(r".*\.[a-z]{3,5}", path) else ""
         raise ConfigError(f"cannot read {description}{name}: {error.strerror}") from None
 

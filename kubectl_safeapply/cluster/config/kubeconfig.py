@@ -57,7 +57,7 @@ def select(options: ConnectionOptions) -> ChosenEntries:
     current = next(filter(None, (file.text("current-context") for file in files)), "")
     context = _entry(files, "context", options.context or current)
     cluster = _entry(files, "cluster", options.cluster or context.text("cluster"))
-    # A context may name a user that isn't there, as long as flags or plain HTTP make up for it.
+    # The context's user may be missing, as flags can give credentials and plain HTTP needs none.
     user = _entry(files, "user", options.user or context.text("user"), required=bool(options.user))
     return ChosenEntries(
         namespace=options.namespace or context.text("namespace"),
@@ -98,7 +98,7 @@ def _read(path: str) -> Section:
 def _entry(files: list[Section], kind: str, name: str, *, required: bool = True) -> Section:
     """Returns the named context, cluster or user from the first file that has it.
 
-    If none has it, the result is empty, or an error if `name` is given and `required`.
+    A missing entry is an error if `name` is given and `required`, and otherwise an empty Section.
     """
     for entries in [_entries(file, kind) for file in files]:
         if name in entries:

@@ -9,7 +9,7 @@ from kubectl_safeapply.errors import ConfigError
 from kubectl_safeapply.kube.objects import holds_values
 
 _DEFAULT_FILE = "~/.kube/kuberc"
-# For each apiVersion, the names of two fields: the list of command defaults, and each one's flags.
+# Per apiVersion: the field that lists the commands' defaults, and the field for an entry's flags.
 _FIELDS = {
     "kubectl.config.k8s.io/v1beta1": ("defaults", "options"),
     "kubectl.config.k8s.io/v1alpha1": ("overrides", "flags"),
@@ -37,7 +37,7 @@ def possible_presets(flag: str | None) -> Iterator[list[Preset]]:
 
 
 def _presets(flag: str | None) -> list[Preset]:
-    """Returns the presets of the file's first document whose version kubectl knows."""
+    """Returns the presets of the kuberc's first document with an apiVersion that kubectl knows."""
     documents = _documents(flag)
     for document in documents:
         if document.text("kind") == "Preference" and document.text("apiVersion") in _FIELDS:

@@ -23,7 +23,7 @@ _V1 = "client.authentication.k8s.io/v1"
 _V1BETA1 = "client.authentication.k8s.io/v1beta1"
 _EXTENSION = "client.authentication.k8s.io/exec"
 
-_MARGIN = 10  # seconds before a token expires; kubectl won't refresh it any earlier
+_MARGIN = 10  # kubectl refreshes an id-token only within this many seconds of its expiry
 _REFRESH_TIMEOUT = 60
 
 
@@ -151,10 +151,10 @@ def _expiry(status: Section) -> float:
 def oidc_source(
     provider: Section, options: ConnectionOptions, key_pair: KeyPair | None
 ) -> CredentialSource:
-    """Returns a source of the kubeconfig's id-token, which runs kubectl to refresh it.
+    """Returns a function that gives the kubeconfig's id-token, refreshed if it is about to expire.
 
-    A refresh token often works only once, and the next one must be saved under kubectl's lock on
-    the kubeconfig. So kubectl does the refresh, and we read the kubeconfig again.
+    A refresh token often works only once, and its replacement must be saved under kubectl's lock
+    on the kubeconfig. So kubectl does the refresh, and we read the kubeconfig again.
     """
     if provider.text("name") != "oidc":
         raise provider.error(

@@ -57,7 +57,7 @@ def credential_source(
         from kubectl_safeapply.cluster.config.plugins import ExecPlugin
 
         return ExecPlugin(user.section("exec"), chosen.cluster, endpoint.trust, options.kuberc).run
-    # kubectl would ask for a password here. Without credentials we would act as the anonymous user.
+    # kubectl would prompt for a password here. Fail, rather than act as the anonymous user.
     raise user.error("no credentials; add some to the kubeconfig, or pass --user or --token")
 
 
