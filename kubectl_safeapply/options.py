@@ -50,7 +50,7 @@ class ApplyOptions(NamedTuple):
     prune: bool = False
     prune_allowlist: Sequence[str] = ()  # each GROUP/VERSION/KIND
     allow_missing_crds: bool = False
-    preflight: bool | None = None  # None turns it on for several waves, --prune and the like
+    preflight: bool | None = None  # if None, it runs if there are several waves, --prune, etc.
     restart_dependents: RestartScope | None = None
     wait_ready: bool = False
     timeout: float = DEFAULT_TIMEOUT
@@ -82,7 +82,7 @@ class ApplyOptions(NamedTuple):
 
     @property
     def takes_fields_over(self) -> bool:
-        """Whether a server-side apply forces conflicts. Without --server-side, it always does."""
+        """Whether to force conflicts. The automatic fallback to server-side apply always does."""
         return self.force_conflicts or not self.server_side
 
     @property
@@ -113,7 +113,7 @@ class Context(NamedTuple):
 
 
 def advice_on_rights(error: ObjectError, options: ApplyOptions) -> str:
-    """Returns a hint for the error's message if RBAC has refused a plain `diff`, or else ""."""
+    """Returns advice to append to the error if RBAC has refused a plain `diff`, or else ""."""
     is_plain_diff = options.with_changes and not options.read_only
     if is_plain_diff and isinstance(error, ApiError) and error.lacks_right:
         return "; `diff --read-only` needs no right to write, and passes over what it can't read"

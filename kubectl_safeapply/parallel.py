@@ -40,7 +40,7 @@ def in_parallel(work: Callable[[Item], Value], items: Sequence[Item], workers: i
             running -= 1
     except BaseException as interruption:
         failures[-1] = interruption
-        # Most requests in flight end within a moment, and can then be reported.
+        # Wait a moment for the requests in flight, so that their results can be reported.
         deadline = time.monotonic() + _SECONDS_TO_FINISH
         for _ in range(running):
             finished.acquire(timeout=max(deadline - time.monotonic(), 0))

@@ -60,20 +60,20 @@ class DetailedResult(NamedTuple):
     server_warnings: tuple[str, ...] = ()  # those of `result.warnings` that the server sent
     masked: Masked | None = None  # `result.object`, with the type that printers accept
     change: MaskedChange | None = None
-    checked_locally: bool = False  # only predicted: its Namespace or CRD may not be there yet
+    checked_locally: bool = False  # no server dry run, as its Namespace or CRD may be missing
     is_predicted: bool = True  # False if a read-only diff can't tell if the server would refuse
     why_unknown: str = "you may not read it"
-    hides_deletions: bool = False  # the object is unknown, so the diff may miss some prunes
-    doubt: str = ""  # the warning about a refusal that applying an earlier object may fix
+    hides_deletions: bool = False  # the object can't be read, so the diff may miss some prunes
+    doubt: str = ""  # warns that the server refused a dry run, but an earlier write may fix that
     restarted: bool = False
     ready: bool | None = None
-    routine: tuple[tuple[str, str], ...] = ()  # the object's name and the text of each Routine
-    notes: tuple[str, ...] = ()  # for --report; they have been printed already
+    routine: tuple[tuple[str, str], ...] = ()  # (object name, text) for each `Routine` warning
+    notes: tuple[str, ...] = ()  # notes that were printed during the run, kept for --report
     is_from_base: bool = False  # compared with `diff --base`, not with the live object
 
 
 class Routine(str):
-    """A warning that may be printed once for many objects. Never about a value or a deletion."""
+    """A warning printed once for all objects that get it. Never use it for values or deletions."""
 
 
 def folded(remarks: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
@@ -118,7 +118,7 @@ class Coverage(NamedTuple):
     scope: str  # such as `in namespace shop`
     objects: int
     unreadable: tuple[Unreadable, ...]
-    may_be_mistyped: str = ""  # says that the namespace is missing or the selector matches nothing
+    may_be_mistyped: str = ""  # a message, if the namespace is missing or nothing is selected
     forbidden: tuple[str, ...] = ()  # for `--readable`, the types that the role can't read at all
 
     @property
@@ -138,7 +138,7 @@ class Place(NamedTuple):
 
     ref: ObjectRef
     annotation: str  # empty if the credential is in a field
-    remedy: Remedy | None  # None if nothing need be done here, as when fixing the original will do
+    remedy: Remedy | None  # None if this copy needs no action, e.g. a pod that will be replaced
 
 
 class Finding(NamedTuple):
@@ -149,14 +149,14 @@ class Finding(NamedTuple):
     rules: tuple[str, ...]  # for each field, the rule that found it
     annotation: str  # the name of the annotation that holds the credentials, if any
     source: str  # FILE:LINE, if the audit is of files
-    # Only `--contents` sets the rest. It reports copies under their owner, such as a Deployment.
+    # Only `--contents` sets the fields below. A pod's copy goes in the finding of its workload.
     certainty: str = ""
     state: State = "record"
     places: tuple[Place, ...] = ()
-    has_older_values: bool = False  # whether a copy holds another value than the one in use
+    has_older_values: bool = False  # whether any copy differs from the value now in use
     writer: str | None = None
     is_accepted: bool = False  # the user has marked the field as `public`
-    key: str = ""  # if the field is a text such as a config file, the setting in that text
+    key: str = ""  # if the field holds text such as a config file, the name of the setting
     line: int | None = None  # the setting's line in that text
 
 

@@ -45,7 +45,7 @@ def _build(directory: str, flags: Sequence[str], warn: Warn) -> tuple[ParsedFile
 
 
 def read_built_export(directory: str, flags: Sequence[str], warn: Warn) -> Iterator[Manifest]:
-    """Like `read_export`, for a kustomization. An object's place is its source file."""
+    """Like `read_export`, for a kustomization. Each object is located at its file's line 1."""
     built, origins = _build(directory, flags, warn)
     own_file = files.kustomization_in(directory) or built.source
 

@@ -35,7 +35,7 @@ def decrypted_manifests(written: ParsedFile, clear: ParsedFile, unpack: Unpack) 
             continue
         for manifest in written.manifests(document.value, original, unpack):
             encrypted = manifest.part_of(original.value)
-            # Only the values that differ were encrypted. sops skips empty strings, for example.
+            # Compare with the file to learn which values were encrypted: sops skips some, like "".
             changed = (at for at, value in scalars(manifest.body) if get_at(encrypted, at) != value)
             manifest.decrypted = set(changed)
             manifests.append(manifest)
@@ -43,7 +43,7 @@ def decrypted_manifests(written: ParsedFile, clear: ParsedFile, unpack: Unpack) 
 
 
 def locked_manifests(file: ParsedFile) -> list[Manifest]:
-    """Returns the objects of a file that we have no key for, reduced by `Manifest.lock`."""
+    """Returns the objects of a file that we can't decrypt, each cut down by `Manifest.lock`."""
     manifests: list[Manifest] = []
     for document in _with_content(file):
         manifests += file.manifests(document.value, document, unchecked_manifests)
@@ -53,7 +53,7 @@ def locked_manifests(file: ParsedFile) -> list[Manifest]:
 
 
 def _with_content(file: ParsedFile) -> list[Document]:
-    """Returns the documents, minus any with only a `sops` key, which a final `---` leaves."""
+    """Returns the non-empty documents. sops turns a final `---` into one with only `sops:`."""
     return [each for each in file.documents if as_map(each.value).keys() - {"sops"}]
 
 

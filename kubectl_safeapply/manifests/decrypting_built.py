@@ -1,7 +1,7 @@
 """Decrypts the sops-encrypted values in the output of kustomize.
 
-kustomize reorders and adds fields, which breaks sops's checksum of the whole file (its MAC). So
-sops gets only an object's encrypted values and ignores the MAC. It still authenticates each value.
+kustomize reorders and adds fields, which breaks sops's checksum of the whole file (its MAC). So we
+send sops only the encrypted values, with `--ignore-mac`. sops still authenticates each value.
 """
 
 import base64
@@ -18,7 +18,7 @@ from kubectl_safeapply.manifests.documents import Refusal
 from kubectl_safeapply.manifests.kustomization_files import KustomizationFiles
 from kubectl_safeapply.manifests.manifest import Manifest
 
-# sops's settings for which fields to encrypt. Dropped, because we send only encrypted ones.
+# sops's settings for which fields to encrypt. We drop them, as every field we send is encrypted.
 _FIELD_SELECTORS = r"(?:un)?encrypted_\w+"
 # The keys of sops's metadata in an env file, except for the `_FIELD_SELECTORS` settings.
 _DOTENV_METADATA = (
@@ -114,13 +114,13 @@ def _for_env_file(body: Object, entries: dict[str, str], source: str) -> _SopsRu
 def _for_file(body: Object, key: str, content: str, source: str) -> _SopsRun:
     """Prepares the decryption of an entry of a generator's `files`, whose MAC is still valid."""
     form = _form_of(content)
-    # As in Flux, convert to the format of the key's extension, unless it was encrypted as binary.
+    # Like Flux, convert the file to the format of `key`'s extension, unless the file is binary.
     wanted = next((each for end, each in _FORMS.items() if key.endswith(end)), form)
     if form == "yaml" and not key.endswith(tuple(_FORMS)) and re.match(_ONLY_DATA_KEY, content):
         wanted = "binary"
 
     def values(text: bytes) -> dict[Path, Json]:
-        # Encrypted `{"data": ...}` looks like an encrypted binary file, so put the key back.
+        # A JSON file `{"data": ...}` is mistaken for binary, so sops unwraps it. Wrap it again.
         if form == "binary" and key.endswith(".json") and text.lstrip()[:1] not in (b"{", b"["):
             document = json.dumps({"data": text.decode(errors="replace")}, indent="\t")
             text = f"{document}\n".encode()

@@ -37,7 +37,7 @@ class Lines(NamedTuple):
 
     line: int
     below: dict[str | int, "Lines"]
-    is_blank: bool = False  # nothing is written after its key, or after its `|`
+    is_blank: bool = False  # nothing is written after the field's key, or after a `|` or `>`
 
     def nearest(self, path: Path) -> int:
         """Returns the line of the field at `path`, or of its nearest parent that exists."""

@@ -100,7 +100,7 @@ def _walk(folder: str, recursive: bool, failed: Callable[[Refusal], None]) -> It
 
 
 def _glob(pattern: str) -> list[str]:
-    """Expands a glob as Go does, which matches hidden files and negates with `[^`."""
+    """Expands a glob as Go does: wildcards match hidden files, and `[^` negates a class."""
     parent, last = os.path.split(pattern)
     folders = _glob(parent) if parent != pattern and _WILDCARD.search(parent) else [parent]
     matches: list[str] = []

@@ -119,7 +119,7 @@ def _explain(problem: str) -> str:
 
 
 def json_lines(text: str, repeated: Callable[[int], None] | None = None) -> list[Lines]:
-    """Returns the line numbers of each document that is a map or list, in valid JSON.
+    """Returns the line numbers of each document that is a map or list. `text` must be valid JSON.
 
     `repeated` is called with the line of each duplicate key.
     """

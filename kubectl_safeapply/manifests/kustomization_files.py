@@ -93,7 +93,7 @@ class KustomizationFiles:
         """Whether a built object's field is blank in any file that may set it."""
         built_ref = ObjectRef.of(built)
         return any(
-            # A patch's `null` deletes a key on purpose, so only a true blank counts there.
+            # A patch's `null` deletes a key on purpose, so only a key with no text after it counts.
             # A patch's name is not compared, because its `target` can select any object.
             manifest.is_blank_at(at)
             if role == "patch"
@@ -117,7 +117,7 @@ class KustomizationFiles:
             (ObjectRef.of(each.body).name, each.body) for each in built if is_secret(each.body)
         ]
         for _, ref, source in self._objects if self._merged_secrets else ():
-            # The build adds the same prefix and suffix to all, so take the shortest match.
+            # All built names get the same prefix and suffix, so the shortest match is this Secret.
             results = [(name, obj) for name, obj in secrets if ref.name in name]
             if (
                 is_secret(source.body)
@@ -129,14 +129,14 @@ class KustomizationFiles:
                     raise Refusal(source.where(("stringData",)), f"stringData {_IS_DROPPED}")
 
     def refuse_clear_values(self) -> None:
-        """Raises an error if a clear value was added to an encrypted file. This needs no key."""
+        """Raises an error if a clear value was added to an encrypted file. Decrypts nothing."""
         for source in (each for each in self._sources if sops.PREFIX in each.text):
             for place, problem in _clear_values_in(source):
                 raise Refusal(place, str(problem))
 
 
 def _as_settings(plugin: Object) -> Object:
-    """Returns the kustomization's fields that do the same as a built-in plugin's configuration."""
+    """Translates a built-in plugin's configuration into the equivalent kustomization fields."""
     named = [plugin | {"name": metadata(plugin).get("name")}]
     by_kind: dict[str, Object] = {
         "SecretGenerator": {"secretGenerator": named},
@@ -171,7 +171,7 @@ def _clear_values_in(source: _Source) -> Iterator[tuple[str, Problem]]:
         settings = {key[5:]: value for key, value in lines.items() if key.startswith("sops_")}
         values = {key: value for key, value in lines.items() if not key.startswith("sops_")}
         for at in sops.wrongly_unencrypted(values | {"sops": settings}):
-            # A line of base64 that ends in `==` reads as a key whose value is `=`.
+            # A line of base64 that ends in `==` parses as a key with the value `=`. Hide that key.
             yield source.name, Problem(at, _NOT_ENCRYPTED, hides_key=get_at(values, at) == "=")
     elif source.role != "file of a ConfigMap":
         for manifest in source.manifests():

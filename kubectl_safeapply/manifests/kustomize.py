@@ -1,7 +1,7 @@
 """Builds the directory of `-k` by running `kubectl kustomize`.
 
 kustomize's errors quote literals, patches and lines of env files, so they are never printed. We
-print our own explanation of a known phrase, a line number, and the name of a manifest file.
+print only our own explanation of a phrase that we recognize, a line number and a file name.
 """
 
 import os

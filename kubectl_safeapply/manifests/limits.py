@@ -1,4 +1,4 @@
-"""Limits on the size of the input. Below them, time and memory grow linearly."""
+"""Limits on the size of the input. Within them, time and memory are linear in that size."""
 
 from collections.abc import Iterable
 

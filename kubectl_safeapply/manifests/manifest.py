@@ -43,7 +43,8 @@ class Manifest:
         self.decrypted: Collection[Path] | None = None  # the fields that sops decrypted
         # Takes a path from the document's root, and tells if nothing is written after that key.
         self.is_blank_at: Callable[[Path], bool] = lambda _path: False
-        # Takes a key's place, text in its value, and how many matches to skip. Gives file:line.
+        # Finds the file:line of part of a value. Takes the key's file:line, the text to find, and
+        # how many matches to skip.
         self.find_text: Callable[[str, str, int], str | None] = lambda *_: None
         self._locate = locate
         self._prefix = prefix
@@ -59,7 +60,7 @@ class Manifest:
         return self.find_text(place, wanted, value[:start].count(wanted)) or place
 
     def relocate(self, locate: Callable[[], str]) -> None:
-        """Makes `locate()` the place of every field. It is called only when a place is needed."""
+        """Makes `where` return `locate()` for every field. `locate` is not called until then."""
         self._locate = lambda _path: locate()
 
     def is_blank(self, path: Path) -> bool:
@@ -73,7 +74,7 @@ class Manifest:
     def lock(self) -> None:
         """Notes that we lack the sops key, and moves the body to `ciphertext`.
 
-        `body` keeps only apiVersion, kind, name and namespace, or is {} if one is unreadable.
+        `body` keeps only apiVersion, kind, name and namespace, or is {} if any is unreadable.
         """
         identity = identity_of({"apiVersion": None, "kind": None} | self.body)
         is_readable = all(
@@ -89,14 +90,14 @@ class Manifest:
         return self.lacks_key or bool(self.ciphertext and sops.PREFIX in str(labels(self.body)))
 
     def use_ciphertext(self) -> None:
-        """Restores a locked manifest's encrypted body, so that `--base` can compare ciphertext."""
+        """Puts back the encrypted body that `lock` removed, so that `--base` can compare it."""
         if self.ciphertext and self.body:
             self.body, self.lacks_key = self.ciphertext, False
             sealed = (at for at, value in scalars(self.body) if sops.PREFIX in str(value))
             self.decrypted = {*(self.decrypted or ()), *sealed}
 
     def part_of(self, document: Json) -> Json:
-        """Returns this object's part of `document`, a copy of the document or List it came from."""
+        """Returns this object as it is in `document`, another version of its source document."""
         return get_at(document, self._prefix)
 
     def key_may_be_a_value(self, path: Path) -> bool:
@@ -136,7 +137,7 @@ def checked_manifests(document: Json, locate: Locate) -> Iterator[Manifest]:
 
 
 def manifests_to_mask(document: Json, locate: Locate) -> Iterator[Manifest]:
-    """Yields the objects for `mask`. They need no name, but need a kind to recognize Secrets."""
+    """Yields the objects for `mask`. Each needs only a kind, so that we can recognize Secrets."""
     for manifest in _objects_in(document, locate):
         _check_text(manifest, ("kind",))
         yield manifest
@@ -192,7 +193,7 @@ def _is_list_object(node: Json) -> bool:
     named_as_list = _as_text(node.get("kind")).endswith("List")
     if isinstance(node.get("items"), list):
         return named_as_list or not metadata(node).get("name")
-    # An unknown field may be a misspelt `items`. Taking that for an empty List would lose objects.
+    # A List with an unknown field is not taken as empty, as the field may be a misspelt `items`.
     is_empty = node.get("items") is None and node.keys() <= _LIST_FIELDS
     return named_as_list and is_empty and (node["kind"] == "List" or not metadata(node).get("name"))
 
@@ -247,6 +248,6 @@ def _type_name(value: Json) -> str:
 
 
 def refs_of(manifests: Iterable[Manifest], namespace: str) -> set[ObjectRef]:
-    """Returns each ref both with and without a namespace, because the kind's scope is unknown."""
+    """Returns each object's ref with and without a namespace, as it may be cluster-scoped."""
     refs = (ObjectRef.of(manifest.body) for manifest in manifests)
     return {ref._replace(namespace=at) for ref in refs for at in ("", ref.namespace or namespace)}

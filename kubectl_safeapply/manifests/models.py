@@ -70,7 +70,7 @@ def _fields(model: Any) -> Object:
 
 
 def _type_of(model: object) -> Object:
-    # Clients generated for custom resources have classes of the same names, in other groups.
+    # A client generated for a CRD may have its own V1Service, so check the class's package too.
     for base in type(model).__mro__:
         match = re.fullmatch(_CLASS_NAME, base.__name__)
         if match and match[2] in GROUPS and base.__module__.startswith("kubernetes."):

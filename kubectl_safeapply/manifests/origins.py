@@ -49,7 +49,7 @@ def _files_by_object(directory: str, flags: Sequence[str]) -> dict[ObjectRef, st
 
 
 def find_text(directory: str, defined_at: str, wanted: str, _earlier: int) -> str | None:
-    """Returns the file:line of `wanted`, a value in kustomize's output, or None if not found.
+    """Returns the source file:line of `wanted`, a value in kustomize's output, or None.
 
     It searches `directory`, then the folder of `defined_at`, which is the object's file:line.
     """

@@ -12,7 +12,7 @@ from kubectl_safeapply.manifests.json_reader import NotJson, json_lines, read_js
 from kubectl_safeapply.manifests.manifest import Manifest, Unpack
 from kubectl_safeapply.manifests.yaml_reader import read_yaml, yaml_lines
 
-_MAX_VALUE_LINES = 50_000  # how far below a key its value is searched
+_MAX_VALUE_LINES = 50_000  # how many lines below a key `_find_text` searches
 _STARTS_WITH_BRACE = re.compile(r"\s*(?:\[\s*)?\{")
 _STARTS_AS_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 
@@ -50,7 +50,7 @@ class ParsedFile:
             yield from self.manifests(document.value, document, unpack)
 
     def _find_text(self, key: str, wanted: str, earlier: int) -> str | None:
-        """Returns the file:line of `wanted` from the place `key` on, past `earlier` matches."""
+        """Returns the file:line of `wanted`. Starts at file:line `key`; skips `earlier` matches."""
         first, lines = int(key.rpartition(":")[2]), self._text_lines
         for number in range(first, min(first + _MAX_VALUE_LINES, len(lines) + 1)):
             line = lines[number - 1]
@@ -69,7 +69,7 @@ class ParsedFile:
 
     @cached_property
     def _lines(self) -> dict[int, Lines]:
-        """Each document's line numbers, keyed by its `id()`. This parses the text again."""
+        """Each document's line numbers, keyed by `id(document)`. This parses the text again."""
         lines = json_lines(self.text) if self.is_json else yaml_lines(self.text)
         collections = [each for each in self.documents if isinstance(each.value, dict | list)]
         return dict(zip(map(id, collections), lines, strict=True))

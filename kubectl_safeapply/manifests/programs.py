@@ -22,7 +22,7 @@ class MissingProgram(Refusal):
 def run(
     command: list[str], source: str, *, purpose: str, stdin: bytes = b"", has_terminal: bool = True
 ) -> Finished:
-    """Runs a program, whatever its exit code. `source` and `purpose` only word the errors."""
+    """Runs a program; a non-zero exit raises nothing. `source` and `purpose` are for messages."""
     import subprocess
 
     try:

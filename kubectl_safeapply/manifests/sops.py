@@ -16,7 +16,7 @@ from kubectl_safeapply.parallel import in_parallel
 from kubectl_safeapply.predict.validation import compile_re2
 
 PREFIX = "ENC[AES256_GCM,"
-# Matches by either the start or the end, so that damaged ciphertext is not taken for clear text.
+# Either the start or the end of `ENC[...]` is enough, so that damaged ciphertext matches too.
 _CIPHERTEXT = r"ENC\[AES256_GCM,[^\n]*\s*|[^\n]*,iv:[^,\s]+,tag:[^,\s]+,type:\w+\]\s*"
 _EMBEDDED_CIPHERTEXT = r"ENC\[AES256_GCM,data:[^,\s]*,iv:[^,\s]+,tag:[^,\s]+,type:\w+\]"
 _EMBEDDED_MAC = r"""mac["']? *[:=] ?["']?ENC\["""
@@ -54,8 +54,8 @@ class Encrypted(NamedTuple):
 def decrypt_all(jobs: Sequence[Encrypted], *, may_lack_key: bool) -> list[bytes | None]:
     """Returns each job's clear text or, with `may_lack_key`, None if sops or the key is missing.
 
-    A key may ask for a passphrase, so the first job runs alone on the terminal, and an agent can
-    cache the passphrase. The rest run in parallel; any that finds no key reruns on the terminal.
+    The first job runs alone with the terminal, so that sops can ask for a passphrase and an agent
+    can cache it. The rest run in parallel without the terminal, and rerun with it if no key works.
     """
     if not jobs:
         return []
@@ -112,7 +112,7 @@ def is_ciphertext(value: Json) -> bool:
 
 
 def mac_of(document: Json) -> Json:
-    """Returns a document's sops checksum (MAC), or None if it has none or must stay encrypted."""
+    """Returns the sops checksum (MAC), or None if there is none or `is_for_an_operator` holds."""
     return None if is_for_an_operator(document) else as_map(as_map(document).get("sops")).get("mac")
 
 

@@ -38,7 +38,7 @@ def read_manifests(
 ) -> list[Manifest]:
     """Returns every object of the input, in order, or raises an InputError.
 
-    With `may_lack_key`, an object that sops has no key for is no error; see `Manifest.lock`.
+    With `may_lack_key`, an object that can't be decrypted is returned as `Manifest.lock` leaves it.
     """
     if kustomization is not None:
         if filenames:
@@ -74,7 +74,7 @@ def read_manifests(
 
 
 def read_base(path: str, recursive: bool, kustomize_flags: Sequence[str]) -> list[Manifest]:
-    """Reads the file, folder or kustomization of `--base`, with no warnings and `may_lack_key`."""
+    """Reads the file, folder or kustomization of `--base`. It never warns, and needs no key."""
     read = partial(read_manifests, warn=lambda _text: None, may_lack_key=True)
     if files.kustomization_in(path):
         return read([], kustomization=path, kustomize_flags=kustomize_flags)
@@ -100,8 +100,8 @@ def read_export(
 ) -> Iterator[Manifest]:
     """Yields the objects of exports and backups, file by file, without validating or decrypting.
 
-    `unreadable` gets the place and reason for each file that is not read. Without it, a file that
-    can't be read is an error.
+    `unreadable` is called with the place and reason for each file that is not read. If it is None,
+    a file that can't be read raises an error.
     """
 
     def failed(refusal: Refusal) -> None:
@@ -129,7 +129,7 @@ def read_texts(filenames: Sequence[str], *, recursive: bool) -> list[tuple[str, 
 
 
 def _refuse_other_tools_file(file: ParsedFile) -> None:
-    """Refuses a kustomization or Chart.yaml. Skipping it would apply its folder unrendered."""
+    """Refuses a kustomization or Chart.yaml, so that the files beside it aren't applied raw."""
     name = os.path.basename(file.source)
     for value in (as_map(document.value) for document in file.documents):
         if _is_a_kustomization(file, value):

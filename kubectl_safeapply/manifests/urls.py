@@ -36,7 +36,7 @@ def source_name(url: str) -> str:
     """Returns the URL for messages, without the user, password and query, which may be secret."""
     scheme, _, rest = url.partition("://")
     address = rest.partition("?")[0].partition("#")[0]
-    # An unescaped /, ? or # in a password makes it look like host and path, so show neither.
+    # With an unescaped /, ? or #, a password parses as part of host and path, so show neither.
     host, _, path = address.partition("/")
     if "@" in rest[len(host) :] and ":" in host:
         return f"{scheme}://..."

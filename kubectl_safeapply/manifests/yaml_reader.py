@@ -166,7 +166,7 @@ class _Reader:
             raise self._refusal(event, str(error)) from None
 
     def _merge(self, mapping: Object, event: Any, depth: int) -> set[str]:
-        """Applies `<<`, which overwrites keys above it, as in kubectl. Returns the new keys."""
+        """Applies `<<` and returns the keys added. As in kubectl, it overwrites earlier keys."""
         value = self._node(event, depth)
         added: set[str] = set()
         for other in reversed(value) if isinstance(value, list) else [value]:
@@ -179,7 +179,7 @@ class _Reader:
     def _note_repeat(self, key: str, event: Any, repeated: dict[str, Any], depth: int) -> None:
         repeated.setdefault(key, event)
         self._repeated_lines.append(event.start_mark.line + 1)
-        # Charts often repeat one key. Repeating both metadata and the type means a second object.
+        # Charts often repeat one key, so refuse only if metadata and kind or apiVersion repeat.
         if "metadata" in repeated and ("kind" in repeated or "apiVersion" in repeated):
             separator = "a line with ---" if depth == 1 else "a dash"
             raise self._refusal(
@@ -207,8 +207,8 @@ class _Size(NamedTuple):
 class _Aliases:
     """Tracks the current document's anchors, and limits how far aliases expand the file.
 
-    An alias shares its anchor's value, which is measured but not yet copied. So a document that
-    would expand to billions of nodes is refused before they are allocated.
+    An alias's value is only measured here, and is copied when the document ends. So a document
+    that would expand to billions of nodes is refused before they are allocated.
     """
 
     def __init__(self, file_length: int) -> None:
@@ -276,7 +276,7 @@ class _Aliases:
 
 
 def yaml_lines(text: str) -> list[Lines]:
-    """Returns the line numbers of each document that is a map or list, in valid YAML."""
+    """Returns the line numbers of each map or list document. `text` must be valid YAML."""
     parser: Any = yaml.CBaseLoader(_as_one_stream(text))
 
     def lines_of(event: Any, line: int) -> Lines:

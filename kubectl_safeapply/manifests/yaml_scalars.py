@@ -113,7 +113,7 @@ def _resolve(text: str) -> Json:
     if not _FLOAT.fullmatch(digits):
         return text
     try:
-        # After a leading dot Go takes underscores only between digits, as Python does.
+        # After a leading dot, Go allows `_` only between digits. Let float() check that same rule.
         number = float(text if text[0] == "." else digits)
     except ValueError:
         return text

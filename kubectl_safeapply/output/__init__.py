@@ -1,1 +1,1 @@
-"""The only code that prints. What it is given holds no sensitive value, except with `--reveal`."""
+"""The only code that prints. Its input holds no sensitive value, except with `--reveal`."""

@@ -22,7 +22,7 @@ def print_results(
     server_side: bool | None = None,
     printed: Sequence[DetailedResult] = (),
 ) -> None:
-    """Prints results. `printed` is the previous call's `details`, of which only new errors show."""
+    """Prints results. For objects in `printed`, the last call's `details`, only new errors show."""
     for before, after in zip(printed, details, strict=False):
         if after.result.error and not before.result.error:
             console.error(after.result.error)
@@ -59,7 +59,7 @@ def print_results(
         console.note(
             f"note: {unfinished} of {len(details)} objects are not known to be applied; {advice}"
         )
-    console.finish()  # a long wait may follow
+    console.finish()  # flush now, as a long wait may follow
 
 
 def print_deleted(console: Console, result: Result, dry_run: str | None) -> None:

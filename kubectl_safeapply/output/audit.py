@@ -91,8 +91,7 @@ def _print_contents(console: Console, audit: Audit) -> None:
 
 
 def _remedy_label(remedy: Remedy, found: Finding) -> str:
-    """Returns the remedy's name, followed for `delete` by the objects to delete."""
-    # In a CronJob's row, a bare `delete` would not say that only its old Job is meant.
+    """Names the objects after `delete`, as a CronJob's row may mean only its old Job."""
     names = dict.fromkeys(str(each.ref) for each in found.places if each.remedy == remedy)
     return f"delete {first_few(list(names))}" if remedy == "delete" else remedy
 

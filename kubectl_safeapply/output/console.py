@@ -15,7 +15,7 @@ _SECONDS_BEFORE_PROGRESS = 0.5
 
 
 class Console:
-    """Prints `line` and `document` to stdout, and messages to stderr. It is thread-safe."""
+    """Thread-safe output: `line` and `document` write to stdout, and messages go to stderr."""
 
     def __init__(self) -> None:
         self._server_warnings: set[str] = set()

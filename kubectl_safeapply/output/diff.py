@@ -15,7 +15,7 @@ from kubectl_safeapply.results import Result
 
 _COLOURS = {"diff ": "1", "--- ": "1", "+++ ": "1", "@@": "36", "-": "31", "+": "32"}
 _LONGEST_FILE_NAME = 240
-# In older RapidFuzz, Indel needs a bit of memory per pair of lines. Above this, use Levenshtein.
+# In older RapidFuzz, Indel takes one bit per pair of lines. With more pairs, we use Levenshtein.
 _MOST_PAIRS = 10**9
 
 
@@ -117,7 +117,6 @@ class _Matcher(difflib.SequenceMatcher[str]):
 
 
 def _common_runs(old: Sequence[str], new: Sequence[str]) -> Iterator[difflib.Match]:
-    """Yields the runs of lines that both sides share, in order."""
     # For speed, lines that only one side has are left out of the search.
     numbers = {line: number for number, line in enumerate(set(old) & set(new))}
     old_at, new_at = (

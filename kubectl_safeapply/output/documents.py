@@ -1,7 +1,7 @@
 """Formats objects as JSON, as YAML that kubectl parses to the same values, or by a template.
 
 `Printable` makes mypy refuse an object that is neither masked nor revealed on purpose.
-kubectl renders the templates, so its syntax applies.
+Templates are rendered by running kubectl, so they have kubectl's syntax.
 """
 
 import json
@@ -131,7 +131,7 @@ class Format(NamedTuple):
     def _through_kubectl(self, document: Printable) -> str:
         import tempfile
 
-        # kubectl splits a List that it reads, so pass the document as a patch to an empty object.
+        # kubectl would render a List item by item, so pass it as a patch to an empty object.
         patch = [
             {"op": "add", "path": f"/{key}", "value": value} for key, value in document.items()
         ]

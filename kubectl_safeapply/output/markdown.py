@@ -90,7 +90,7 @@ def _shortened(entry: PlanEntry, lines: list[str], share: int) -> str:
 
 
 def _cut_to_fit(lines: list[str], text: str, room: int) -> list[str]:
-    """Drops the last of `lines` until `text`, which contains them, would fit in `room` bytes."""
+    """Drops lines from the end until `text`, which contains `lines`, would fit in `room` bytes."""
     sizes = [_size(line) + 1 for line in lines]
     frame = _size(text) - sum(sizes)
     return lines[: sum(frame + size <= room for size in itertools.accumulate(sizes))]

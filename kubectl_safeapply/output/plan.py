@@ -130,7 +130,7 @@ def entries_of(details: Sequence[DetailedResult], *, show_managed_fields: bool) 
 
 
 def listed(entries: Sequence[PlanEntry]) -> list[PlanEntry]:
-    """Returns an entry for each line of the summary. Unknown objects of one kind share a line."""
+    """Returns an entry for each line of the summary. Unreadable objects are grouped by kind."""
     unknown: dict[object, list[PlanEntry]] = {}
     for entry in (each for each in entries if each.verb == "unknown"):
         detail = entry.detail
@@ -212,7 +212,7 @@ def _changed_paths(before: Json, after: Json, path: str) -> Iterator[str]:
         for changed in _changed_paths(old.get(step), new.get(step), path + step)
     ]
     is_by_position = isinstance(before, list) and "[0]" in old | new
-    # Report the parent itself if only the order has changed, or if unnamed items came or went.
+    # Report the list itself if only its order changed, or if unnamed items were added or removed.
     yield from [path] if not found or (is_by_position and len(old) != len(new)) else found
 
 

@@ -80,7 +80,7 @@ def _result(found: Finding, seen: Counter[str], *, is_of_contents: bool) -> Obje
         # SARIF takes brackets for the start of a link.
         "message": {"text": text.replace("[", "\\[").replace("]", "\\]")},
         "locations": [{"physicalLocation": place, "logicalLocations": [logical]}],
-        # GitHub reads only this key. Without it, the upload would hash the line with the secret.
+        # GitHub reads only this fingerprint, and without it would hash the line holding the secret.
         "partialFingerprints": {"primaryLocationLineHash": f"{digest[:16]}:{seen[digest]}"},
     }
 

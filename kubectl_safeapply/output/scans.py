@@ -38,7 +38,6 @@ def print_unreadable(console: Console, unreadable: Sequence[Unreadable]) -> None
 
 
 def print_summary(console: Console, coverage: Coverage, verdict: str) -> None:
-    """Prints one line with the number of objects read, the verdict, and how much was unreadable."""
     checked = f"Read {counted(coverage.objects, 'object')} {coverage.scope}"
     gaps = f" Incomplete: {len(coverage.unreadable)} unreadable." if coverage.unreadable else ""
     console.line(f"{checked}{f': {verdict}' if coverage.objects else ''}.{gaps}")
