@@ -68,7 +68,7 @@ class EarlierMoves:
         return list(filter(is_active_top_level, self.users.of(data, WORKLOADS)))
 
     def has_keys_in_a_secret(self, config_map: ObjectRef) -> bool:
-        """Whether the ConfigMap is moved, or an old release moved some of its keys to a Secret."""
+        """Whether the ConfigMap is moved, or an old plugin release moved just some of its keys."""
         has_secret = source_of(self.get(secret_of(config_map))) == config_map
         is_split = has_secret and MOVED in annotations(self.get(config_map))
         return is_split or self.is_moved(config_map)

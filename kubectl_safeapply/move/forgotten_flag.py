@@ -23,7 +23,7 @@ _WAS_MOVED = (
 def refusing_to_move_back(
     context: Context, targets: Sequence[Target], live: LiveObjects
 ) -> list[Target]:
-    """Returns all the targets. Each one that would undo an earlier move is marked to fail."""
+    """Returns all the targets. Those that would undo an earlier move will fail when planned."""
     if context.options.move_to_secrets is not None:
         return list(targets)
     states = {address.ref: as_map(obj) for address, obj in live.items()}
@@ -66,6 +66,6 @@ def _drops_its_secrets(manifest: Object, live: Object) -> bool:
     """Whether the live workload was moved, and the manifest names none of the move's Secrets."""
     if MOVED not in annotations(live) or MOVED in annotations(manifest):
         return False
-    # An export does name them, and so does a manifest that the command `move` has rewritten.
+    # An export names those Secrets, and so does a manifest that the command `move` has rewritten.
     named = {ref.name for ref in uses_of(manifest)}
     return not numbers_in(manifest) and named.isdisjoint(str(annotations(live)[MOVED]).split(","))

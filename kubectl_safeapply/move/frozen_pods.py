@@ -60,8 +60,8 @@ def with_live_rewrites(manifest: Object, live: Object) -> Object:
 def with_plain_references(unmoved: Object, manifest: Object) -> Object:
     """Returns `unmoved` with its ConfigMap references written the way the manifest writes them.
 
-    `unmoved` is the live workload with its moves undone. An old release made pods read a ConfigMap
-    and its Secret side by side. Both references now name the ConfigMap, so this joins them.
+    `unmoved` is the live workload with its moves undone. An old plugin release made pods read both
+    a ConfigMap and its Secret. In `unmoved` both references name the ConfigMap, so this joins them.
     """
     changed: dict[Path, Json] = {
         (*path, "envFrom"): [source for source, _ in groupby(container["envFrom"])]

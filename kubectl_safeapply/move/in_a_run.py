@@ -142,8 +142,8 @@ class _Targets:
                 lambda now: _HAS_CHANGED if now and data_of(now) != body["data"] else None
             )
         if self._loses_last_reader(ref):
-            # This write removes the annotation that marks the ConfigMap as moved. So it must wait
-            # until the ConfigMap and its readers have been applied.
+            # Applying this Secret removes its annotation that says the ConfigMap is moved. So apply
+            # the Secret only after the ConfigMap and its readers.
             back = [target.body, *(each.obj for each in self._move.readers.get(ref, ()))]
             body = with_annotation(body, WAVE, str(max(map(wave_of, back))))
             retired = self._maker.made_for(target, body)
@@ -152,8 +152,9 @@ class _Targets:
         body = with_annotation(body, SHOWN_KEYS, ",".join(_keys_to_show(survey.sources[ref])))
         if earlier.is_moved(ref):
             return self._maker.made_for(target, body)
-        # If only the live ConfigMap has another tool's mark to keep it, give the Secret our `keep`.
-        # Later applies preserve `keep`, but would drop a copy of that tool's mark.
+        # If a Helm, Flux or Argo CD annotation or label forbids deleting the ConfigMap, but is only
+        # on the live object, give the Secret our `keep`. Later applies preserve `keep`, but would
+        # drop a copy of the other tool's annotation.
         is_marked = KEEP in annotations(body) or mark_to_keep(target.body)
         if not is_marked and mark_to_keep(survey.merged(target)):
             body = with_annotation(body, KEEP, "true")

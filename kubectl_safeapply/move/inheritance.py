@@ -84,7 +84,7 @@ def _own_secret(workload: ObjectRef, reference: Json) -> ObjectRef | None:
 
 
 def with_inherited_values(target: Target, earlier: EarlierMoves, options: ApplyOptions) -> Target:
-    """Returns the target with its live create-only values, and its moved fields marked sensitive.
+    """Returns the target with its live create-only values. Fields moved before become sensitive.
 
     Raises InputError for a moved variable that is empty, or a conflicting create-only value.
     """
@@ -115,7 +115,7 @@ def with_inherited_values(target: Target, earlier: EarlierMoves, options: ApplyO
 
 
 def _refuse_conflicting_values(config_map: Target, held: Object, earlier: EarlierMoves) -> None:
-    """Refuses a ConfigMap in use if a create-only value differs in `held`, its Secret's content.
+    """Raises if a ConfigMap in use and its Secret's content, `held`, differ in a create-only value.
 
     After a failed run or a `kubectl rollout undo`, someone may have rotated the ConfigMap's value.
     """
@@ -224,7 +224,7 @@ def refuse_fresh_start(
 
 
 def refuse_lost_values(target: Target, earlier: EarlierMoves, options: ApplyOptions) -> None:
-    """Refuses what a run without a move would: to empty a credential, or change one of Helm's."""
+    """Refuses to empty a credential or to change one that Helm installed, as a plain run does."""
     ref = target.ref
     if ref.group_kind == CONFIG_MAP:
         is_due = bool(target.findings.fields or helms_release(earlier.get(ref), options))

@@ -43,7 +43,7 @@ class Piece(NamedTuple):
 def pieces_of(text: str, spans: Sequence[tuple[int, int]], defined: re.Pattern[str]) -> list[Piece]:
     """Splits the text at its `$(VAR)` references and at the credentials that `spans` locate.
 
-    The kubelet doesn't expand a variable that is not `defined`, so that counts as plain text.
+    A `$(VAR)` whose name doesn't match `defined` is plain text, as the kubelet won't expand it.
     """
     sensitive = {at for start, end in spans for at in range(start, end)}
 
@@ -127,7 +127,7 @@ class Literals:
         return pieces_of(text, spans or [(0, len(text))], self._defined)
 
     def _with_variables(self, pieces: list[Piece], before: str, label: str) -> str:
-        """Joins the pieces with a `$(VAR)` for each credential, and defines those in `env`."""
+        """Joins the pieces with a `$(VAR)` for each credential, and adds each `VAR` to `env`."""
         text = ""
         for piece in pieces:
             if piece.is_credential:
@@ -155,13 +155,13 @@ class Literals:
 def restored(container: Object, value_of: Callable[[Json], str | None], manifest: Object) -> Object:
     """Returns a live container with its moved values written back as literals.
 
-    `value_of` resolves a `secretKeyRef`, or gives None if no move made it. A dollar can be written
-    as `$` or `$$`, so each restored text takes the spelling that it has in the manifest.
+    `value_of` resolves a `secretKeyRef`, or gives None if no move made that Secret. A dollar can be
+    written as `$` or `$$`, so each restored text takes the spelling that it has in the manifest.
     """
     meaning = partial(pieces_of, spans=(), defined=_variable_name_pattern(container))
     texts = (text for _, text in scalars(manifest) if "$" in str(text))
     spellings = {tuple(meaning(text)): text for text in texts}
-    # An old release counted a Job's changes in this variable, which is dropped too.
+    # Also drop the variable in which an old release of the plugin counted a Job's changes.
     added, env = {f"{ADDED_PREFIX}REVISION": ""}, list[Object]()
 
     def literal(text: str, *, was_moved: bool = False) -> str:

@@ -8,7 +8,7 @@ from kubectl_safeapply.kube.paths import Object, Path, as_list, as_map, get_at, 
 from kubectl_safeapply.kube.references import data_read_by
 from kubectl_safeapply.kube.workloads import containers_in, pod_spec_path
 
-# Each field that names a ConfigMap, and the one that names a Secret in the same place.
+# Maps each field that names a ConfigMap to the field that names a Secret in the same place.
 _FIELDS = {"configMap": "secret", "configMapRef": "secretRef", "configMapKeyRef": "secretKeyRef"}
 
 
@@ -19,7 +19,7 @@ def reading_secrets(workload: Object, secrets: Mapping[str, str]) -> Object:
         if name := secrets.get(str(get_at(place, (field, "name")))):
             reference = without(place[field], ["name"]) | {_secret_name_field(path): name}
             # The null removes the live reference even if the last-applied annotation lacks it.
-            # `envFrom` and projected sources need none, as an apply replaces those lists whole.
+            # `envFrom` and projected sources need no null, as an apply replaces those lists whole.
             gone = {field: None} if "volumes" in path[-2:] or "valueFrom" in path else {}
             changed[path] = without(place, [field]) | gone | {_FIELDS[field]: reference}
     return replace_at(workload, changed)

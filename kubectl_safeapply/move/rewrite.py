@@ -94,8 +94,8 @@ class Move:
         # Rewrite the references first, so that `Mentions` sees only those that can't be rewritten.
         rest = (reading_moved(source, due) for source in sources)
         self._mentions = Mentions(rest, due)
-        # The ConfigMaps whose readers get the Secret. It starts with those outside the input that
-        # an earlier run has moved.
+        # `switched` has the ConfigMaps whose readers are to read the Secret instead. It starts with
+        # the ConfigMaps outside the input that an earlier run has moved.
         elsewhere = self.readers.keys() - {each.ref for each in given}
         self.switched = set(filter(facts.is_moved, elsewhere))
         for source in due.values():
@@ -187,7 +187,7 @@ class Move:
         return by_container
 
     def hash_warnings(self, config_map: ObjectRef) -> Iterator[Remark]:
-        """Yields a warning for each visible hash of a moved ConfigMap: viewers can test guesses."""
+        """Warns of each visible hash of a moved ConfigMap, as it can confirm a guessed password."""
         risk = "with which a viewer can check guesses of the moved credentials"
         if name_before_hash(config_map.name):
             yield Remark(config_map, (), f"its name ends in a hash of its data, {risk}")

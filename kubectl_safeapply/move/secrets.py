@@ -17,7 +17,7 @@ from kubectl_safeapply.kube.objects import (
 from kubectl_safeapply.kube.paths import Object, as_map, without
 from kubectl_safeapply.kube.references import data_read_by
 
-# The annotations that tell a tool how to apply, keep or show an object. Its Secret gets them too.
+# Annotations that tell a tool how to apply, keep or show an object. The move's Secret copies them.
 _COPIED = (
     r"kubectl-safeapply/(keep|recreate|public|sensitive)|argocd\.argoproj\.io/(?!tracking-id).*"
     r"|((meta\.)?helm\.sh|kustomize\.toolkit\.fluxcd\.io)/.*"

@@ -72,8 +72,8 @@ class Survey(Facts):
         locked = [each for each in applied if each.manifest.lacks_key]
         self.has_locked_workloads = any(pod_spec_path(each.body) for each in locked)
         self._named = {ref for each in workloads for ref in uses_of(each.body)}
-        # A literal may have been moved only because it equals a credential of another object. Its
-        # Secret keeps the value known when that object is not in this input.
+        # A literal may have been moved only because it equals a credential of another object, which
+        # this input may lack. So the values in earlier moves' Secrets count as credentials too.
         moved = map(Findings, self._read_moved_secrets(workloads))
         known = known_values([*(each.findings for each in listed), *moved])
         self.given = {each.ref: each.with_known(known) for each in given}
@@ -135,15 +135,16 @@ class Survey(Facts):
     def _after_the_run(self, workload: Object) -> Object:
         """Predicts a live workload after the move of every candidate ConfigMap, for `Mentions`.
 
-        It is unchanged if it reads no candidate, or this run can't rewrite it. But a reader gives
-        `{}`, and so keeps no ConfigMap from moving, if it will be pruned, if its apply would fail,
-        or if it is a frozen Job or Pod that also reads the Secret of each candidate that it reads.
+        A candidate holds a credential, or is moved already. The workload is unchanged if it reads
+        none, or if this run can't rewrite it. A reader gives `{}`, and so blocks no move, if it
+        will be pruned, if its apply would fail, or if it is a Job or Pod that can't change and
+        already reads those ConfigMaps' Secrets too.
         """
         ref, moved = ObjectRef.of(workload), self._candidates
         read = config_maps_read_by(workload) & moved
         if ref not in self.prepared or not read:
             return {} if read and ref in self._to_be_pruned() else workload
-        if self.is_frozen(ref):  # an old release made pods read a ConfigMap and its Secret
+        if self.is_frozen(ref):  # an old plugin release made pods read both ConfigMap and Secret
             return {} if uses_of(workload).keys() >= set(map(secret_of, read)) else workload
         return self.merged(self.prepared[ref].moved_to(reading_moved(self.sources[ref], moved)))
 
@@ -161,7 +162,7 @@ class Survey(Facts):
             live = self.earlier.get(target.ref) or None
             return unsealed_plan(target, live, self.context.options).after
         except ObjectError:
-            return {}  # its own apply meets the same error, and reports it
+            return {}  # the target's own apply gets the same error, and reports it
 
     def is_moved(self, config_map: ObjectRef) -> bool:
         return self.earlier.is_moved(config_map)

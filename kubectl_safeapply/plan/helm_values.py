@@ -91,7 +91,7 @@ def names_target(typed: str, target: Target) -> bool:
 
 
 def helms_release(live: Object, options: ApplyOptions) -> str | None:
-    """Returns the object's Helm release, or None. For a hook Helm made, it may be "unknown"."""
+    """Returns the object's Helm release or None. A hook that Helm created may give "unknown"."""
     is_a_hook = is_helms_hook(live) and any(e.get("manager") == "helm" for e in raw_entries(live))
     by_default = "unknown" if is_a_hook and not was_applied(live, options) else None
     release: str | None = annotations(live).get(HELM_RELEASE, by_default)

@@ -27,7 +27,7 @@ class LostValuesError(ManifestError):
 
 
 def keys_left_to_others(desired: Object, live: Object, options: ApplyOptions) -> list[str]:
-    """Returns the Secret's keys that are "" in the manifest, but that others may have filled."""
+    """Returns the Secret's keys that are "" in the manifest, but may hold other writers' values."""
     data = _data(live) if is_secret(live) and not is_stand_in(live) else {}
     filled = [key for key, value in _data(desired).items() if value == "" and data.get(key)]
     if not filled:
@@ -56,14 +56,14 @@ def refuse_to_lose_values(plan: Plan, options: ApplyOptions) -> None:
 
 
 def refuse_emptied(target: Target, paths: Iterable[Path]) -> None:
-    """Raises if there are any `paths`, which are empty in the manifest but hold a live value."""
+    """Raises if there are any `paths`: fields that the manifest empties of a live value."""
     text = f"is empty, which would lose its live value; {_advice(target, 'drop the line')}"
     if problems := [Problem(path, text) for path in dict.fromkeys(paths)]:
         raise LostValuesError.of(problems)
 
 
 def _refuse_no_data(plan: Plan, removed: list[str]) -> None:
-    """Raises if a Secret or ConfigMap would lose credentials, as its file ends before its data."""
+    """Raises if a Secret or ConfigMap would lose credentials because its manifest has no `data`."""
     target, live = plan.target, plan.live or {}
     if target.ref.group_kind not in DATA_KINDS or target.body.keys() & {*_SECTIONS, "binaryData"}:
         return
@@ -110,14 +110,14 @@ def _refuse_blanks(target: Target, live: Object, removed: list[str]) -> None:
 def _emptied_keys(plan: Plan) -> Iterator[Path]:
     """Yields the paths of a Secret's keys that get "" or white space, as from `echo "$UNSET"`."""
     live, string_data = plan.live or {}, as_map(plan.target.recorded.get("stringData"))
-    # After a killed `--force`, managedFields can't tell whose a key is, so the plan that follows
-    # the backup's restore is checked instead.
+    # After a killed `--force`, managedFields can't tell who owns a key. So skip this plan: the
+    # object is planned and checked again once its backup has been restored.
     if BACKUP in annotations(live):
         return
     for key, old in _data(live).items():
         new = _data(plan.after).get(key, old)
         if new != old and _is_empty(_decoded(new)) and not _is_empty(_decoded(old)):
-            # The other keys of a moved ConfigMap are ordinary settings, which may become empty.
+            # In a Secret made from a ConfigMap, keys that hold no credential may become empty.
             is_a_setting = is_moved_config_map(live) and (
                 ("data", key) not in findings_as_config_map(plan.findings.of(live)).exposed()
             )
@@ -136,7 +136,7 @@ def _emptied_fields(plan: Plan) -> Iterator[Path]:
         yield from (at for at in parents if at and target.manifest.is_blank(at))
         if at := same_field(path, live, target.body):
             siblings = dict(children(get_at(target.body, at[:-1])))
-            # A variable with only a name is an empty variable.
+            # An `env` entry with only a name sets the variable to "".
             is_set = at[-1] in siblings or at[-3:-2] == ("env",) or target.manifest.is_blank(at)
             if is_set and "valueFrom" not in siblings and _is_empty(siblings.get(at[-1])):
                 yield at

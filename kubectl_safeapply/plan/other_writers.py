@@ -39,7 +39,7 @@ def conflicts(plan: Plan, options: ApplyOptions) -> dict[FieldPath, str]:
 
 
 def refuse_conflicts(plan: Plan, options: ApplyOptions) -> None:
-    """Raises the conflicts that a server-side apply would get, unless it is to force them."""
+    """Raises if a server-side apply would get field conflicts, unless the options force them."""
     if not options.takes_fields_over and (found := conflicts(plan, options)):
         lead = f"Apply failed with {len(found)} conflict{'s' * (len(found) > 1)}"  # as in kubectl
         raise ObjectError(f"{lead}: {_listed(found)}; pass --force-conflicts to take them over")

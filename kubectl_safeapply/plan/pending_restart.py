@@ -63,7 +63,7 @@ def pending_on(obj: Object | None) -> Pending | None:
 
 
 def pending_after(before: Object | None, after: Object) -> Pending | None:
-    """Returns the note for the data change, merged with any on `before`. None if neither exists."""
+    """Returns `before`'s `restart-pending` plus the keys that change. None if there is neither."""
     old, new, earlier = data_of(before or {}), data_of(after), pending_on(before)
     changed = frozenset(key for key in old | new if old.get(key) != new.get(key))
     if not changed:
@@ -73,7 +73,7 @@ def pending_after(before: Object | None, after: Object) -> Pending | None:
 
 
 def with_pending_restart(plan: Plan, options: ApplyOptions) -> Plan:
-    """Adds the note to the plan, if one is due. A live note is repeated, so the write keeps it."""
+    """Adds `restart-pending` to the plan if a restart is due, or if the live object has it."""
     if plan.target.ref.group_kind not in DATA_KINDS or isinstance(plan, Nothing):
         return plan
     earlier = pending_on(plan.live)

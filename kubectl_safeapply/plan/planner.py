@@ -73,7 +73,7 @@ class Planner(NamedTuple):
         return in_parallel(refresh, pairs, self.context.session.workers)
 
     def with_index(self, planned: Planned, known: KnownValues) -> Planned:
-        """Plans the object again, if it was planned with other credentials than `known`."""
+        """Plans the object again, unless its plan already hides the `known` credentials."""
         target, live, plan = planned
         if target.findings.clues.known is known or not isinstance(plan, Plan):
             return planned
@@ -95,7 +95,7 @@ class Planner(NamedTuple):
         try:
             plan = make_plan(target, live, options)
         except ObjectError:
-            # Encryption may have failed. Still check for lost values, which stop the run.
+            # If only encryption failed, still check for lost values, as those stop the whole run.
             refuse_to_lose_values(unsealed_plan(target, live, options), options)
             raise
         refuse_to_lose_values(plan, options)

@@ -92,7 +92,7 @@ def make_plan(
             for name in inherited
             if name in _HOW_TO_LIFT
         ]
-    if is_stand_in(live):  # a stand-in has no managedFields, and its record has no size limit
+    if is_stand_in(live):  # made from `diff --base`: no managedFields, no limit on the record
         options = options._replace(server_side=False, sealing=Sealing("strip"))
     if live and _is_plainly_unchanged(target, live, options):
         return Nothing(target, live, target.findings, live, {}, tuple(warnings))
@@ -145,7 +145,7 @@ def is_left_as_installed(target: Target, options: ApplyOptions) -> bool:
 def inherited_protections(manifest: Object, live: Object, options: ApplyOptions) -> dict[str, str]:
     """Returns the live create-only, keep and Helm release annotations to add to the manifest.
 
-    They are inherited as they may come from a rules file that was forgotten this time.
+    A rules file may have set them, and a run that forgets `--rules` must not remove them.
     """
     inherited, given = {}, annotations(manifest)
     # Put Helm's annotation into the manifest, so that --force and --move-to-secrets carry it over.
@@ -174,7 +174,7 @@ def _is_plainly_unchanged(target: Target, live: Object, options: ApplyOptions) -
 
 
 def _room_for_note(target: Target, options: ApplyOptions) -> Object:
-    """Returns a dummy `restart-pending` annotation, to leave room for the one added later."""
+    """Returns a dummy `restart-pending` annotation, so size checks leave room for the real one."""
     may_get_note = target.ref.group_kind in DATA_KINDS and options.restart_dependents
     return {RESTART_PENDING: " " * 64} if may_get_note else {}
 

@@ -17,7 +17,7 @@ from kubectl_safeapply.secrecy.mask.admission import AdmissionFilter
 class _Plan:
     target: Target
     live: Object | None
-    findings: Findings  # the manifest's sensitive fields, including those the live object marks
+    findings: Findings  # the manifest's sensitive fields, plus those earlier applies have hidden
     after: Object  # the object as merged here, before the server's defaults
     last: Object  # what the previous apply declared
     warnings: tuple[str, ...]
@@ -86,7 +86,7 @@ class HandOver(_Plan):
     handed_over: Object  # `live` with only that annotation and managedFields changed
     # Whether the patch must also make the manifest's changes, as an apply can't produce `after`.
     makes_the_change: bool = False
-    # If the patch strips the annotation but keeps it: its owner, in whose name the patch is sent.
+    # If the patch only redacts that annotation: the annotation's manager, to send the patch as.
     manager: str = ""
 
     is_server_side: ClassVar[bool] = True

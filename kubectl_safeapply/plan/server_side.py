@@ -59,7 +59,7 @@ def plan_server_side(
         return ApplyServerSide(target, live, findings, after, {}, (), desired)
 
     before = read_entries(live, subresource=None)
-    # A partial apply keeps the record, and only strips any sensitive values from it.
+    # An apply of just a part of the object keeps the record, but strips its sensitive values.
     is_partial = _is_partial_apply(target, live, record, options)
     has_record = record_text(live) is not None and not is_partial
     recorder = record_owner(live) if is_partial else None
@@ -165,7 +165,7 @@ def _claimed_by_a_rewrite(target: Target, live: Object, options: ApplyOptions) -
 
 
 def _with_sensitive_annotation(desired: Object, findings: Findings) -> Object:
-    """Adds the sensitive fields to the `sensitive` annotation, since no record will mark them."""
+    """Lists the sensitive fields in the `sensitive` annotation, as no record will remember them."""
     declared = set(annotated_pointers(desired, SENSITIVE))
     pointers = declared | findings.lasting_pointers()
     if pointers == declared:

@@ -90,7 +90,7 @@ class Target:
         self.untouched_keys: Sequence[str] = ()
         self.as_written: Object | None = None  # the body before `moved_to` replaced it
         self._pinned: Sequence[Pointer] = ()  # create-only fields already set to their live values
-        # Given the live object, returns why the target must not be applied to it, or None.
+        # Given the live object, returns why applying this target must fail, or None.
         self.premise: Callable[[Object | None], str | None] = lambda _live: None
         self.needs: Sequence[ObjectRef] = ()  # the target is not applied if one of these fails
         # The manifest as it is to be stored.
@@ -131,7 +131,7 @@ class Target:
         return target
 
     def moved_to(self, body: Object) -> "Target":
-        """Returns a copy with a new body, whose apply takes the replaced fields from any owner."""
+        """Returns a copy with the move's `body`. Its apply takes replaced fields from any owner."""
         target = self.rewritten(body)
         target.as_written = self.body
         return target
@@ -145,7 +145,7 @@ class Target:
         return target
 
     def with_known(self, known: KnownValues) -> "Target":
-        """Returns a copy that also hides any of the `known` credentials that occur in it."""
+        """Returns a copy that also hides the `known` credentials wherever the manifest has them."""
         target = copy.copy(self)
         target.findings = self.findings.with_known(known)
         return target
@@ -178,7 +178,7 @@ class Target:
         return target
 
     def manifest_findings(self, live: Object | None, earlier: Findings | None = None) -> Findings:
-        """Returns the manifest's sensitive fields, plus those that `live` marks as sensitive.
+        """Returns the manifest's sensitive fields, plus those that earlier applies hid on `live`.
 
         `earlier` is the result from this run's last plan for the object, which is kept because
         `live` may have lost its last-applied annotation since. If `live` exists, raises
@@ -206,7 +206,7 @@ class Target:
 
     @property
     def initial(self) -> Object:
-        """The object to create. Unlike `desired`, it has the placeholders that controllers fill."""
+        """The object to create. Unlike `desired`, it keeps the fields that controllers fill in."""
         return as_map(without_nulls(self._storable(with_annotation(self.recorded, RECORD, None))))
 
     def writable(self, obj: Object) -> Object:
@@ -251,7 +251,7 @@ class TargetMaker:
         made = list(map(self._unchecked, manifests))
         targets: dict[tuple[ObjectRef, str | None], Target] = {}
         for target in made:
-            # A chart may give a hook the name of an object that is to be applied.
+            # A skipped Helm hook may have the name of an applied object, and is no duplicate of it.
             if earlier := targets.get((target.ref, target.why_skipped)):
                 place = earlier.manifest.where()
                 self._warn(target.message(f"is also given at {place}; the last one wins"))

@@ -77,7 +77,7 @@ def may_prune(context: Context, history: History) -> bool:
 def _still_left_over(prune: Prune, first: Leftovers | ObjectError, history: History) -> Leftovers:
     """Checks again what to prune, because other writers may have added dependents meanwhile.
 
-    `first` is what was found before the first write, or the error that prevented that.
+    `first` is the prune's list from before the first write, or the error in making that list.
     """
     if isinstance(first, Leftovers):
         return prune.look_again(first, history.targets())

@@ -93,16 +93,17 @@ def _base_targets(context: Context, base: Sequence[Manifest]) -> list[Target]:
 def _stand_in(target: Target, in_input: Mapping[ObjectRef, Object]) -> Object:
     obj, schema = target.initial, target.schema
     if is_secret(obj):
-        # A create-only key can have any live value, so show a change if the input stops marking it.
+        # A create-only key can have any live value. Give it a dummy, so that the diff shows a
+        # change if the input no longer makes the key create-only.
         pinned = (at for at in paths_below(obj, target.create_only) if at[0] == "data")
         obj = replace_at(obj, dict.fromkeys(pinned, _ANY_VALUE))
     if is_moved_config_map(obj) and (source := source_of(obj)):
-        # Mask the keys that the input has dropped, because it may have dropped their rule too.
+        # Mask the keys that the input has dropped: the rule that hid them may be gone too.
         kept = data_of(in_input.get(source, {})).keys() & shown_keys(obj)
         obj = with_annotation(obj, SHOWN_KEYS, ",".join(sorted(kept)))
     obj = with_annotation(obj, RECORD, encode_record(target.findings.as_record()))
     defaulted = obj if schema.built_in else with_defaults(obj, schema)
     created = as_stored(defaulted, None, {}, schema, trusts_last=False)
-    # Some defaults are predicted only for an update.
+    # Predict an update as well, because `as_stored` adds some defaults only then.
     stored = as_stored(created, created, {}, schema, trusts_last=False)
     return with_metadata(stored, uid=f"{STAND_IN}{target.ref.describe(with_namespace=True)}")

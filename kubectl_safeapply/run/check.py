@@ -76,10 +76,9 @@ def _dry_run_waves(plan: RunPlan, history: History) -> None:
 
 
 def _dry_run_writer(plan: RunPlan, unstored: Collection[ObjectRef]) -> Writer:
-    """Picks the writer for a dry run's waves.
+    """Picks the waves' writer. `unstored` are the new Namespaces and the new or changed CRDs.
 
-    `unstored` are the new Namespaces and the new or changed CRDs. A dry run doesn't store them, so
-    the server can't check the objects that need them.
+    A dry run doesn't store those, so the server can't check the objects that need them.
     """
     session, options, _ = plan.context
     if options.dry_run == "server":

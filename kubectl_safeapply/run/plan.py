@@ -29,7 +29,7 @@ class RunPlan(NamedTuple):
     foundations: list[Planned]  # Namespaces and CRDs, which go before all waves
     waves: dict[int, list[Planned]]  # lowest first
     leftovers: Leftovers | ObjectError | None  # None without --prune; an error stops only the prune
-    # A forecast for the restarts. The prune checks each object again, and may delete fewer.
+    # These need no restart. Only a forecast: the prune checks them again, and may delete fewer.
     to_be_pruned: Collection[ObjectRef]
     backups: Backups
 

@@ -62,7 +62,7 @@ class Live(NamedTuple):
 def read_input(context: Context, manifests: Sequence[Manifest], *, reads_ahead: bool) -> Input:
     """Turns the manifests into validated targets. Raises InputError if any of them is faulty.
 
-    With `reads_ahead`, it reads the live objects meanwhile, as that mostly waits for the network.
+    With `reads_ahead`, the live objects are read during validation, as reads mostly just wait.
     """
     session, options, listener = context
     options.check()
@@ -155,7 +155,7 @@ def _at_old_versions(session: Session, targets: list[Target], live: LiveObjects)
 
 def index(given: Input, live: Live) -> KnownValues:
     """Collects the credentials of the input, its live objects and the objects to prune."""
-    # A ConfigMap that has been moved out of the input counts too, and so does its live object.
+    # Include each ConfigMap that `--move-to-secrets` has replaced, and its live object.
     targets = dict.fromkeys([*given.as_written, *given.listed])
     return known_values(
         [

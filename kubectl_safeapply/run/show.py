@@ -152,7 +152,7 @@ class Results:
         is_diff, removals = self._options.with_changes, self._history.of(Removal)
         applied = self._history.of(Applied) if is_diff and removals else []
         # An apply without --wait-ready leaves a generated Secret's or ConfigMap's old version for
-        # the next run to prune. A diff calls that superseded, so that it is empty after an apply.
+        # the next run to prune. Call that version superseded, so a diff after an apply is empty.
         deployed = {
             _generator_of(each.target.ref, each.target.body)
             for each in applied

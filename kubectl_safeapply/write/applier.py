@@ -28,8 +28,6 @@ from kubectl_safeapply.write.writers import Writer
 
 
 class Applier:
-    """Applies planned objects through a `Writer`, which may be a real one or a dry run."""
-
     def __init__(
         self,
         planner: Planner,

@@ -71,8 +71,8 @@ def _refuse_what_would_be_quoted(plan: Plan, session: Session, options: WriteOpt
     # below, whose refusal would quote that value.
     is_custom, schema = not is_built_in(plan.target.ref.group), plan.target.schema
     if is_custom and not (schema.is_known and any(constraint_problems(plan.after, None, schema))):
-        # Our copy of the schema may be missing or outdated, so test with a dry-run create. If that
-        # fails to decode, the server quotes nothing. For a patch, it would quote the whole object.
+        # Our copy of the schema may be missing or outdated, so test with a dry-run create. When the
+        # server can't decode a create, it quotes nothing. For a patch, it quotes the whole object.
         probe = without_server_metadata(plan.after)
         try:
             session.client.create(plan.target.address, probe, options._replace(dry_run=True))
@@ -116,8 +116,6 @@ _SUSPENDED_JOBS_RESIZE = 36
 
 
 class ImmutableFieldError(ObjectError):
-    """The plan changes an immutable field, so the server would refuse it."""
-
     is_about_immutable_field = True
 
     def __init__(self, ref: ObjectRef, field: str) -> None:

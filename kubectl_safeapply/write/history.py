@@ -59,14 +59,14 @@ class NotApplied(NamedTuple):
 class Restarted(NamedTuple):
     address: Address
     state: Object
-    by_an_earlier_run: bool = False  # an earlier run restarted it, and the rollout outlasted that
+    by_an_earlier_run: bool = False  # an earlier run restarted it, but ended before the rollout did
 
 
 @holds_values
 class Waited(NamedTuple):
     address: Address
     ready: bool | None  # None if readiness can't be judged, or doesn't apply to the kind
-    # A custom resource as it was before this run, if its status doesn't show the change was seen.
+    # A custom resource's state before this run, if its controller may not have seen the change yet.
     unconfirmed: Object | None = None
     note: str = ""
 
@@ -85,7 +85,7 @@ class Unseen(NamedTuple):
 
 
 class Indexed(NamedTuple):
-    """The credentials that the run knows of. Repeated only if a later read finds new ones."""
+    """All credentials found so far. The run adds this event again if a later read finds more."""
 
     known: KnownValues
 

@@ -66,7 +66,7 @@ class ObjectApply:
         self._options = means.context.options
         self._state = ConditionalWriter(means.context.session.client, target.address, plan.live)
         self._first_plan: Plan | None = plan  # until it is used
-        self._findings = plan.findings  # each new plan adds what its live object reveals
+        self._findings = plan.findings  # each new plan adds the live object's sensitive fields
         self._done: list[Outcome] = []
         self._warnings: list[str] = []
         self._is_recreated = False  # whether finishing a killed `--force` has recreated it
@@ -189,7 +189,7 @@ class ObjectApply:
             refuse_overwrite(plan, self._options)
 
     def _action(self, before: Object | None, after: Object) -> Action:
-        """Returns the action to report. It compares content: a resourceVersion can mislead."""
+        """Returns the action to report, going by content, since a resourceVersion can mislead."""
         if before and (self._is_recreated or any(each.is_recreated for each in self._done)):
             return "recreated"
         if before is after:

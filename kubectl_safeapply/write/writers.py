@@ -39,13 +39,11 @@ class Next(Enum):
 
     APPLY = auto()  # the write only prepared the object for the server-side apply
     HAND_OVER = auto()  # `--force` created the object, and our Apply manager must take its fields
-    PLAN_AGAIN = auto()  # the live object is not our replacement, but a restored or foreign one
+    PLAN_AGAIN = auto()  # `--force` ended with the old object restored, or with another writer's
 
 
 @holds_values
 class Outcome(NamedTuple):
-    """The result of carrying out one plan."""
-
     plan: Plan
     reply: Reply
     is_recreated: bool = False
@@ -64,7 +62,7 @@ class Writer(Protocol):
         """Finishes a `--force` that an earlier run began. `present` is the live object, if any."""
 
     def for_second_try(self) -> "Writer | None":
-        """Returns the writer to retry refusals that an earlier write may fix. None: no retry."""
+        """Returns the writer that retries refusals which an earlier write may fix, or None."""
 
 
 class Server:
@@ -126,7 +124,7 @@ class Prediction:
 class ServerDryRun(Prediction):
     """Sends dry-run writes, but only predicts an object whose Namespace or CRD is `unstored`.
 
-    `unstored` are those that this dry run has created or changed, so the server lacks them.
+    `unstored` are the Namespaces and CRDs that were created or changed only in this dry run.
     """
 
     def __init__(self, unstored: Collection[ObjectRef] = ()) -> None:
@@ -201,7 +199,7 @@ def predicted(plan: Plan) -> Object:
 
 
 def _only_we_wrote(plan: Plan) -> bool:
-    """Whether no manager but the last client-side apply's owns a field that the plan removes.
+    """Whether the plan removes only fields that have no owner besides the record's manager.
 
     False if the plan is server-side, or if no client-side apply is known.
     """
