@@ -22,6 +22,7 @@ _OVERLAP = 2**12
 _COLOUR = r"\x1b\[[0-9;]*[mK]"
 # A line break that is not inside an indented block, a continued line, or base64.
 _BETWEEN_ENTRIES = r"(?<![\\\r])\r?\n(?![\s#-]|[A-Za-z0-9+/=]+\r?\n)"
+_KIND_SECRET = r"kind\W+Secret"
 # A line: log prefixes (time, `[source]`, level, klog, CRI, Compose), a diff's mark, and the rest.
 _LINE = r"""(?x)
     (?: (?: \d[\d:/.,TZ+-]{5,} | \[[^\]\n]{1,200}\] | (?i:trace|debug|info|warn|warning|error):?
@@ -31,6 +32,8 @@ _LINE = r"""(?x)
 # One field of an unknown prefix: a word, or grep's `file:12:`.
 _FIELD = r"[ \t]{0,9}(?:\S{1,200}?[-:]\d+[-:](?!\d)|\S{1,200}[ \t])"
 _MOST_FIELDS = 12
+# A line that has an escaped quote or line break, and does not end with a closing quote.
+_FOLDED = r"""(?=.*\\["n]).*?(?<![^\\]")(?P<end>\\?\r?\n)(?<![^\\]"\r\n)"""
 _SIDES_OF_A_DIFF = (("-", "<"), ("+", ">"))
 _TOO_LARGE = (
     "{}:{}: {} characters are hidden unread, as they have too many credentials or too deep a "
@@ -67,8 +70,22 @@ def _hits(text: str, guesser: Guesser) -> Iterator[Hit]:
         prefixes = (text[at : line.start("rest")] for at, line in zip(starts, lines, strict=True))
         for dropped in _SIDES_OF_A_DIFF if "".join(prefixes).strip(" ") else ():
             views.add(tuple(line.span("rest") for line in lines if line["mark"] not in dropped))
+    whole = tuple(pairwise([*starts, len(text)]))
+    views |= {_unfolded(text, view) for view in (whole, *views)} - {whole}
     for view in views:
         yield from _in_lines(text, view, guesser)
+
+
+def _unfolded(text: str, lines: tuple[Span, ...]) -> tuple[Span, ...]:
+    """Trims the spans `lines`, so that joining them undoes YAML's folding of quoted strings."""
+    trimmed = list(lines)
+    for number, (line, following) in enumerate(pairwise(lines)):
+        fold = compiled(_FOLDED).fullmatch(text, *line)
+        if fold and (indent := compiled(r" +(\\(?= ))?").match(text, *following)):
+            trimmed[number] = trimmed[number][0], fold.start("end")
+            # A plain line break stands for one space, and one after a backslash for nothing.
+            trimmed[number + 1] = indent.end() - (fold["end"][0] != "\\"), following[1]
+    return tuple(trimmed)
 
 
 def _after_shared_fields(text: str, starts: list[int]) -> list[int]:
@@ -107,8 +124,11 @@ def _in_lines(text: str, lines: tuple[Span, ...], guesser: Guesser) -> Iterator[
 
 def _in_pieces(text: str, offset: int, guesser: Guesser) -> Iterator[Hit]:
     """Searches a text, cutting it in halves while it is too large. Adds `offset` to each hit."""
-    is_large = len(text) > _LONGEST_PIECE or guesser.in_text(text) is DENSE
-    if is_large and (cut := _cut(text)):
+    cut = _cut_between_entries(text) if len(text) > _LONGEST_PIECE else None
+    if not cut and guesser.in_text(text) is DENSE:
+        # A cut inside an entry hides its structure from the rules, so it is the last resort.
+        cut = _cut_between_entries(text) or _cut_between_words(text)
+    if cut:
         yield from _in_pieces(text[: cut[0]], offset, guesser)
         yield from _in_pieces(text[cut[1] :], offset + cut[1], guesser)
     elif found := guesser.in_text(text):
@@ -116,15 +136,18 @@ def _in_pieces(text: str, offset: int, guesser: Guesser) -> Iterator[Hit]:
             yield found.detector, offset + start, offset + end
 
 
-def _cut(text: str) -> Span | None:
+def _cut_between_entries(text: str) -> Span | None:
     """Returns where a text's first half ends and its second begins. None if it can't be cut."""
     # A Secret's data is recognized by its `kind` line, so cut a text with a Secret only at `---`.
-    has_a_secret, middle = re.search(r"kind\W+Secret", text), len(text) // 2
-    line = re.compile(r"\n(?=---)" if has_a_secret else _BETWEEN_ENTRIES).search(text, middle)
-    if line and line.end() < len(text):
-        return line.end(), line.end()
-    if has_a_secret or len(text) < 4 * _OVERLAP:
+    between = r"\n(?=---)" if re.search(_KIND_SECRET, text) else _BETWEEN_ENTRIES
+    line = re.compile(between).search(text, len(text) // 2)
+    return (line.end(), line.end()) if line and line.end() < len(text) else None
+
+
+def _cut_between_words(text: str) -> Span | None:
+    if re.search(_KIND_SECRET, text) or len(text) < 4 * _OVERLAP:
         return None
+    middle = len(text) // 2
     word = re.compile(r"[\s,;]").search
     start, end = word(text, middle - _OVERLAP, middle), word(text, middle, middle + _OVERLAP)
     return (end.end(), start.end()) if start and end else None

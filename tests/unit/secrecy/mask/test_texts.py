@@ -74,3 +74,24 @@ def test_what_cannot_be_searched_is_hidden_with_a_word_of_why():
     warnings = []
     assert masked("token: ''\na: " + "[" * 300, warn=warnings.append) == R
     assert len(warnings) == 1 and warnings[0].startswith("0.log:1: ")
+
+
+@pytest.mark.parametrize("mark", ["", "+"])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [r"    a\",\n\t\"db_password\":", rf"    \"{P}\",\n\t\"z\":"],
+        [r"    a b \npassword", rf"    = {P}\nc d"],
+        [r"    a b \nrun --password", rf"    {P} -v\nc d"],
+        ["    a b \\nrequirepass\\", rf"    \ {P}\nc d"],
+    ],
+)
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_quoted_file_may_be_folded_between_a_name_and_its_value(mark, lines, end):
+    shown = masked("".join(f"{mark}{line}{end}" for line in lines))
+    assert P not in shown and shown.startswith(mark + lines[0])
+
+
+def test_a_large_quoted_file_is_not_cut_apart():
+    filler = "".join(f"- name: host{number}\\n  value: {'x' * 90}\\n" for number in range(1300))
+    check(f'data:\n  env.yaml: "{filler}- name: DB_PASSWORD\\n  value: «{P}»\\n"\n')
