@@ -1,5 +1,6 @@
 """Running work in parallel, in daemon threads so that Ctrl-C does not have to wait for them."""
 
+import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -50,8 +51,22 @@ def in_parallel(work: Callable[[Item], Value], items: Sequence[Item], workers: i
     return [values[index] for index in range(len(items))]
 
 
-def at_once(*steps: Callable[[], object]) -> None:
-    in_parallel(lambda step: step(), steps, len(steps))
+@contextlib.contextmanager
+def in_background(work: Callable[[], None]) -> Iterator[None]:
+    """Runs `work` beside the block, and then waits for it. A block that raises doesn't wait."""
+    failures: list[BaseException] = []
+
+    def run() -> None:
+        try:
+            work()
+        except BaseException as error:
+            failures.append(error)
+
+    (thread := threading.Thread(target=run, daemon=True)).start()
+    yield
+    thread.join()
+    if failures:
+        raise failures[0]
 
 
 def each_in_parallel(

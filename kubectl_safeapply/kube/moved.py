@@ -7,8 +7,14 @@ import re
 
 from kubectl_safeapply.kube.annotations import MOVED_FROM, SHOWN_KEYS, listed_parts
 from kubectl_safeapply.kube.encodings import decode_base64, fold_string_data
-from kubectl_safeapply.kube.kinds import CONFIG_MAP, DATA_SECTIONS, SECRET
-from kubectl_safeapply.kube.objects import ObjectRef, annotations, data_of, is_secret
+from kubectl_safeapply.kube.kinds import CONFIG_MAP, DATA_KINDS, DATA_SECTIONS, SECRET
+from kubectl_safeapply.kube.objects import (
+    ObjectRef,
+    annotations,
+    data_of,
+    is_secret,
+    name_before_hash,
+)
 from kubectl_safeapply.kube.paths import Object, without
 from kubectl_safeapply.kube.references import uses_of
 from kubectl_safeapply.kube.workloads import WORKLOADS
@@ -31,6 +37,12 @@ def number_of(secret: ObjectRef, source: ObjectRef) -> int | None:
     digits = re.search(r"-([0-9]{1,9})$", secret.name)
     number = int(digits[1]) if digits else 0
     return number if secret == secret_of(source, number) else None
+
+
+def ref_before_hash(ref: ObjectRef) -> ObjectRef | None:
+    """Returns a generated ConfigMap's or Secret's ref without kustomize's hash, or else None."""
+    name = name_before_hash(ref.name.removesuffix("-configmap-credentials"))
+    return ref._replace(name=name) if name and ref.group_kind in DATA_KINDS else None
 
 
 def source_of(secret: Object) -> ObjectRef | None:

@@ -69,7 +69,9 @@ class Manifest:
         A null counts too, because kustomize and other tools print a blank that way.
         """
         value = as_map(get_at(self.body, path[:-1])).get(str(path[-1]), False)
-        return value is None or (not value and self.is_blank_at((*self._prefix, *path)))
+        # A patch of kustomize's can add entries to a map or a list that its file left blank.
+        may_be_blank = not value or isinstance(value, dict | list)
+        return value is None or (may_be_blank and self.is_blank_at((*self._prefix, *path)))
 
     def lock(self) -> None:
         """Notes that we lack the sops key, and moves the body to `ciphertext`.

@@ -4,7 +4,6 @@ These are create-only fields, conflicts and lost values. A plan can't check them
 because the rewritten manifest has its values in other places than the live object.
 """
 
-import contextlib
 from collections.abc import Iterator
 
 from kubectl_safeapply.cluster.api_error import ApiError
@@ -86,7 +85,7 @@ def _own_secret(workload: ObjectRef, reference: Json) -> ObjectRef | None:
 def with_inherited_values(target: Target, earlier: EarlierMoves, options: ApplyOptions) -> Target:
     """Returns the target with its live create-only values. Fields moved before become sensitive.
 
-    Raises InputError for a moved variable that is empty, or a conflicting create-only value.
+    Raises InputError for a conflicting create-only value.
     """
     if not (current := unmoved(target.body, earlier)):
         return target
@@ -107,11 +106,7 @@ def with_inherited_values(target: Target, earlier: EarlierMoves, options: ApplyO
     # until it is annotated as public.
     public = paths_below(target.body, annotated_pointers(target.body, PUBLIC))
     paths = set(_moved_before(target, earlier)) - public - target.findings.fields.keys()
-    empty = {path for path in paths if not str(get_at(target.body, path) or "").strip()}
-    if target.ref.group_kind != CONFIG_MAP and not is_rotated(target, options):
-        with _stopping_the_run(target):
-            refuse_emptied(target, sorted(empty))
-    return target.with_named(paths - empty)
+    return target.with_named({path for path in paths if get_at(target.body, path)})
 
 
 def _refuse_conflicting_values(config_map: Target, held: Object, earlier: EarlierMoves) -> None:
@@ -225,21 +220,19 @@ def refuse_fresh_start(
 
 def refuse_lost_values(target: Target, earlier: EarlierMoves, options: ApplyOptions) -> None:
     """Refuses to empty a credential or to change one that Helm installed, as a plain run does."""
-    ref = target.ref
-    if ref.group_kind == CONFIG_MAP:
-        is_due = bool(target.findings.fields or helms_release(earlier.get(ref), options))
-        is_due = is_due and not earlier.is_moved(ref)
-    else:
-        is_due = bool(helms_release(earlier.get(ref), options))
-    if is_due and (current := unmoved(target.body, earlier)):
-        # The object's own apply meets any other error too, and reports it.
-        with contextlib.suppress(ObjectError), _stopping_the_run(target):
-            refuse_to_lose_values(unsealed_plan(target, current, options), options)
-
-
-@contextlib.contextmanager
-def _stopping_the_run(target: Target) -> Iterator[None]:
+    ref, live = target.ref, earlier.get(target.ref)
+    is_config_map = ref.group_kind == CONFIG_MAP
+    if not live or is_rotated(target, options) or (is_config_map and earlier.is_moved(ref)):
+        return  # a moved ConfigMap's values are checked in the plan for its Secret
     try:
-        yield
+        if MOVED in annotations(live) and not is_config_map:
+            old = target.rewritten(unmoved(target.body, earlier))
+            old = old.with_named(set(_moved_before(old, earlier)))
+            refuse_emptied(target, old.findings, target.body)
+        if helms_release(live, options) or (is_config_map and target.findings.fields):
+            current = unmoved(target.body, earlier)
+            refuse_to_lose_values(unsealed_plan(target, current, options), options)
     except LostValuesError as error:
         raise InputError(target.message(str(error), error.path)) from None
+    except ObjectError:
+        pass  # the object's own apply meets the same error, and reports it

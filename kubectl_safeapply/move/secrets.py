@@ -56,7 +56,8 @@ def secret_for_config_map(config_map: Object, readers: Sequence[Object] = ()) ->
         in_data = re.sub(r"(?<![^,\s])/binaryData\b", "/data", str(pointers))
         secret = with_annotation(secret, CREATE_ONLY, in_data)
     if not data and config_map.get("data") is None:
-        secret["data"] = None  # so that a blank or missing `data` is refused as in any Secret
+        # Keep a blank or missing `data` as it is, so that it is refused as in any Secret.
+        secret = without(secret, ["data"]) | ({"data": None} if "data" in config_map else {})
     return secret | {"immutable": True} if config_map.get("immutable") else secret
 
 

@@ -18,9 +18,12 @@ _SMALLEST_SHARE = 600
 _LONGEST_LINE = 300
 
 
-def to_markdown(entries: Sequence[PlanEntry], remarks: Sequence[str]) -> str:
+def to_markdown(
+    entries: Sequence[PlanEntry], remarks: Sequence[str], *, has_failed: bool = False
+) -> str:
     """Returns the plan as Markdown. `remarks` go below the totals, and are not escaped."""
-    head = "".join(f"{text}\n\n" for text in [f"**{totals(entries)}**", *remarks])
+    failure = ["**The run failed, so this plan is incomplete. Its log says why.**"] * has_failed
+    head = "".join(f"{text}\n\n" for text in [*failure, f"**{totals(entries)}**", *remarks])
     room = LIMIT - _ROOM_FOR_NOTES - _size(head)
     summary, unlisted = _summary(listed(entries), room)
     sections, shortened, left_out = _sections(entries, room - _size(summary))

@@ -56,14 +56,14 @@ class PlanPrinter(NamedTuple):
         return differs
 
     def _print_markdown(self, entries: list[PlanEntry], *, differs: bool, has_failed: bool) -> None:
-        remarks = ["**The run failed, so this plan is incomplete. Its log says why.**"] * has_failed
+        remarks = []
         if self.prunes and any(entry.verb == "failed" for entry in entries):
             remarks.append("**Deletions may be missing, as some objects failed.**")
         if not all(entry.is_predicted for entry in entries):
             remarks.append(f"Where a change is not predicted, {WHY_NOT_PREDICTED}.")
         if self.is_read_only and differs:
             remarks.append(f"Note: {_LEFT_TO_THE_SERVER}.")
-        text = to_markdown(entries, remarks)
+        text = to_markdown(entries, remarks, has_failed=has_failed)
         if len(text) >= LIMIT:
             self.console.warn("the deletions alone are too many for one comment")
         self.console.document(text)

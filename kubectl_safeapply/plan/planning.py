@@ -96,7 +96,7 @@ def make_plan(
         options = options._replace(server_side=False, sealing=Sealing("strip"))
     if live and _is_plainly_unchanged(target, live, options):
         return Nothing(target, live, target.findings, live, {}, tuple(warnings))
-    if live and (keys := keys_left_to_others(target.desired, live, options)):
+    if live and (keys := keys_left_to_others(target, live, options)):
         target = target.without_keys(keys)
 
     old = target.findings.record_of(live)

@@ -34,7 +34,7 @@ from kubectl_safeapply.merge.create_only import create_only_pointers, with_live_
 from kubectl_safeapply.merge.normal_forms import without_nulls
 from kubectl_safeapply.merge.ownership import raw_entries
 from kubectl_safeapply.merge.special_fields import as_declared
-from kubectl_safeapply.parallel import at_once
+from kubectl_safeapply.parallel import in_background
 from kubectl_safeapply.plan.kinds import Kind, Kinds
 from kubectl_safeapply.predict.validation import Problem
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
@@ -87,6 +87,7 @@ class Target:
         self.why_skipped = reason_to_skip(body)
         self.has_status_subresource = bool(kind.resource and "status" in kind.resource.subresources)
         self._cached: tuple[tuple[object, ...], bool] | None = None
+        self.predecessor: Object | None = None  # see `with_predecessors`
         self.untouched_keys: Sequence[str] = ()
         self.as_written: Object | None = None  # the body before `moved_to` replaced it
         self._pinned: Sequence[Pointer] = ()  # create-only fields already set to their live values
@@ -117,6 +118,11 @@ class Target:
     def with_premise(self, premise: Callable[[Object | None], str | None]) -> "Target":
         target = copy.copy(self)
         target.premise = premise
+        return target
+
+    def with_predecessor(self, predecessor: Object) -> "Target":
+        target = copy.copy(self)
+        target.predecessor = predecessor
         return target
 
     def skipped(self, why: str) -> "Target":
@@ -170,7 +176,7 @@ class Target:
         return self.findings.with_clues_from(live).of(live)
 
     def without_keys(self, keys: Sequence[str]) -> "Target":
-        """Returns a copy of a Secret that leaves these keys alone, but still records them."""
+        """Returns a copy that leaves these keys of `data` alone, but still records them."""
         target = copy.copy(self)
         target.untouched_keys = keys
         target.create_only = [*self.create_only, *(("data", key) for key in keys)]
@@ -243,7 +249,9 @@ class TargetMaker:
         self._with_namespace = False
 
     def make_all(
-        self, manifests: Sequence[Manifest], meanwhile: Callable[[list[Target]], None] | None = None
+        self,
+        manifests: Sequence[Manifest],
+        meanwhile: Callable[[list[Target]], None] = lambda _: None,
     ) -> list[Target]:
         """Returns the validated targets. `meanwhile` runs beside the validation, in a thread."""
         self._kinds.look_up(manifest.body for manifest in manifests)
@@ -257,7 +265,9 @@ class TargetMaker:
                 self._warn(target.message(f"is also given at {place}; the last one wins"))
             targets[target.ref, target.why_skipped] = target
         last = list(targets.values())
-        at_once(lambda: list(map(_checked, made)), lambda: meanwhile and meanwhile(last))
+        with in_background(lambda: meanwhile(last)):
+            for target in made:
+                _checked(target)
         for target in last:
             own = annotated_pointers(target.manifest.body, SENSITIVE)
             if own := own + self._knowledge.flagged(target.recorded):

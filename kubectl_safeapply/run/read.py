@@ -24,6 +24,7 @@ from kubectl_safeapply.plan.helm_values import names_target
 from kubectl_safeapply.plan.install_hooks import skipping_install_jobs, warn_of_skipped
 from kubectl_safeapply.plan.kinds import Kinds
 from kubectl_safeapply.plan.planner import findings_in_live, read_live
+from kubectl_safeapply.plan.predecessors import with_predecessors
 from kubectl_safeapply.plan.targets import Target, TargetMaker
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
 from kubectl_safeapply.secrecy.detect.known import known_values
@@ -84,7 +85,7 @@ def read_input(context: Context, manifests: Sequence[Manifest], *, reads_ahead: 
         due = (each for each in targets if not (each.why_skipped or is_helms_hook(each.body)))
         live.update(read_live(session, due))
 
-    made = maker.make_all(chosen, read_ahead if reads_ahead else None)
+    made = maker.make_all(chosen, read_ahead) if reads_ahead else maker.make_all(chosen)
     written = skipping_install_jobs(context, made, manifests)
     warn_of_skipped(written, listener.warn)
     for typed in options.rotate:
@@ -128,7 +129,7 @@ def read_cluster(context: Context, given: Input) -> Live:
     targets, session = given.targets, context.session
     live = read_live(session, targets, given.read_already)
     old = _at_old_versions(session, targets, live)
-    targets = refusing_to_move_back(context, targets, live)
+    targets = with_predecessors(session, refusing_to_move_back(context, targets, live), live)
     try:
         return Live(targets, live, old, given.prune.read(targets) if given.prune else None)
     except ObjectError as error:

@@ -8,9 +8,8 @@ from kubectl_safeapply.deletion.applyset import name_of_set
 from kubectl_safeapply.deletion.removal import Removal
 from kubectl_safeapply.errors import ClusterError, ObjectError
 from kubectl_safeapply.kube.annotations import PART_OF, RESTART_PENDING
-from kubectl_safeapply.kube.kinds import DATA_KINDS
-from kubectl_safeapply.kube.moved import number_of, source_of
-from kubectl_safeapply.kube.objects import ObjectRef, annotations, name_before_hash
+from kubectl_safeapply.kube.moved import number_of, ref_before_hash, source_of
+from kubectl_safeapply.kube.objects import ObjectRef, annotations
 from kubectl_safeapply.kube.paths import Object, get_at
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.options import Context
@@ -180,10 +179,7 @@ class Results:
 def _generator_of(ref: ObjectRef, obj: Object) -> ObjectRef | None:
     """Returns what a hashed or numbered Secret or ConfigMap was generated from, or else None."""
     source = source_of(obj)
-    if source and number_of(ref, source):
-        return source
-    name = name_before_hash(ref.name.removesuffix("-configmap-credentials"))
-    return ref._replace(name=name) if name and ref.group_kind in DATA_KINDS else None
+    return source if source and number_of(ref, source) else ref_before_hash(ref)
 
 
 def not_applied(outcome: NotApplied) -> DetailedResult:

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from kubectl_safeapply.parallel import at_once
+from kubectl_safeapply.parallel import in_parallel
 
 
 def test_of_two_failures_the_earlier_steps_is_raised_even_if_it_comes_last():
@@ -20,4 +20,4 @@ def test_of_two_failures_the_earlier_steps_is_raised_even_if_it_comes_last():
         raise ValueError
 
     with pytest.raises(KeyError):
-        at_once(first, second)
+        in_parallel(lambda step: step(), [first, second], 2)

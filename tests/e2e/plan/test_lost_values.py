@@ -55,7 +55,7 @@ def test_a_field_stays_create_only_until_that_is_lifted(cluster, mode):
         ("data:\n", "data has no value, which would remove the keys password, user"),
         ("stringData:\n  user: app\n  password: \n", "stringData.password has no value, which"),
         ("stringData:\n  user: app\n  password: |\n", "would remove the key password"),
-        ("", "secret/db: has no data, which would remove the keys password, user"),
+        ("", "would lose its live value, as the manifest has no data"),
         ("type: Opaque\n", "if you mean that, write `data: {}` or pass --rotate=secret/db"),
         ("stringData: null\n", "would remove the keys password, user"),
         ("stringData:\n  user: app\n  password: ~\n", "would remove the key password"),
@@ -133,7 +133,7 @@ def test_our_own_value_is_emptied_only_on_purpose(cluster, mode):
     flags = in_mode(cluster, mode, secret(stringData={"password": canary()}))
     for empty in ("", "\n"):
         stderr = cluster.safeapply(secret(stringData={"password": empty}), *flags, code=1).stderr
-        assert "stringData.password is empty, which would lose its live value" in stderr
+        assert "stringData.password is empty where the live object has a" in stderr
     cluster.safeapply(secret(stringData={"password": ""}), *flags, "--rotate=secret/db")
     assert cluster.secret_data() == {"password": ""}
 
@@ -224,6 +224,14 @@ def in_a_variable(value):
     return with_variables(*[("A", {})] * (not value), ("PASSWORD", {"value": value}))
 
 
+def in_a_flag(value):
+    return deployment(container={"args": [f"--password={value}", "-v"]})
+
+
+def in_a_file(value):
+    return config_map(data={"app.ini": f"password = {value}\ntoken = CANARY-t0ken\n"})
+
+
 def in_an_argument(value):
     return deployment(container={"args": ["--password", value]})
 
@@ -236,12 +244,14 @@ def in_an_argument(value):
         (in_a_config_map, in_a_config_map(""), "data.PASSWORD is empty"),
         (in_a_config_map, in_a_config_map("\n"), "data.PASSWORD is empty"),
         (in_a_config_map, config_map() | {"data": None}, "configmap/settings: data is empty"),
-        (in_a_config_map, config_map(), "has no data, which would remove the keys PASSWORD, TOKEN"),
+        (in_a_config_map, config_map(), "as the manifest has no data"),
         (in_a_variable, in_a_variable(None), "env[1].value is empty"),
         (in_a_variable, in_a_variable(""), "env[1].value is empty"),
         (in_a_variable, with_variables(("PASSWORD", {})), "env[0].value is empty"),
         (in_a_variable, deployment(container={"env": None}), "containers[0].env is empty"),
         (in_an_argument, in_an_argument(""), "args[1] is empty"),
+        (in_a_flag, in_a_flag(""), "args[0] is empty"),
+        (in_a_file, in_a_file(""), 'data["app.ini"] is empty'),
     ],
 )
 def test_a_credential_outside_a_secret_is_emptied_only_on_purpose(
@@ -256,16 +266,80 @@ def test_a_credential_outside_a_secret_is_emptied_only_on_purpose(
 
 
 @pytest.mark.parametrize("first", ["--move-to-secrets", "--move-to-secrets=false"])
-@pytest.mark.parametrize("make", [in_a_config_map, in_a_variable])
-def test_a_move_empties_a_credential_only_on_purpose(cluster, first, make):
+@pytest.mark.parametrize(
+    ("make", "emptied"),
+    [
+        (in_a_config_map, in_a_config_map("")),
+        (in_a_variable, in_a_variable("")),
+        (in_a_variable, deployment(container={"env": None})),
+        (in_a_flag, in_a_flag("")),
+        (in_a_file, in_a_file("")),
+    ],
+)
+def test_a_move_empties_a_credential_only_on_purpose(cluster, first, make, emptied):
     reader = deployment("reader", container={"envFrom": [{"configMapRef": {"name": "settings"}}]})
     cluster.safeapply(make(canary()), reader, first)
-    writes, args = len(cluster.writes()), [make(""), reader, "--move-to-secrets"]
+    writes, args = len(cluster.writes()), [emptied, reader, "--move-to-secrets"]
     stderr = cluster.safeapply(*args, code=1).stderr
-    assert "is empty, which would lose" in stderr
+    assert "is empty where the live object has a credential" in stderr
     assert len(cluster.writes()) == writes
     cluster.safeapply(*args, stderr.split()[-1])
     assert len(cluster.writes()) > writes
+
+
+@pytest.mark.parametrize("emptied", [config_map(), config_map() | {"data": None}])
+def test_a_moved_config_map_loses_all_its_data_only_on_purpose(cluster, emptied):
+    reader = deployment(container={"envFrom": [{"configMapRef": {"name": "settings"}}]})
+    cluster.safeapply(in_a_config_map(canary()), reader, "--move-to-secrets")
+    stderr = cluster.safeapply(emptied, reader, "--move-to-secrets", code=1).stderr
+    assert stderr.split()[-1] == "--rotate=configmap/settings"
+    cluster.safeapply(emptied, reader, "--move-to-secrets", stderr.split()[-1])
+    assert cluster.secret_data("settings-configmap-credentials") == {}
+
+
+def test_a_password_inside_a_secrets_value_is_emptied_only_on_purpose(cluster):
+    def db(password):
+        return secret(stringData={"url": f"postgres://app:{password}@db/shop"})
+
+    for password, code in ((canary(), 0), (kept := canary(), 0), ("", 1)):
+        stderr = cluster.safeapply(db(password), code=code).stderr
+    assert "stringData.url is empty where" in stderr
+    assert cluster.secret_data() == db(kept)["stringData"]
+
+
+@BOTH_MODES
+def test_an_empty_value_leaves_a_credential_that_another_writer_put_into_a_config_map(
+    cluster, mode
+):
+    cluster.safeapply(first := config_map(data={"API_TOKEN": "", "banner": ""}), mode)
+    cluster.patch(first, {"data": {"API_TOKEN": (theirs := canary()), "banner": "Sale"}})
+    cluster.safeapply(first, mode, *["--force-conflicts"] * ("=" not in mode))
+    assert cluster.get(first)["data"] == {"API_TOKEN": theirs, "banner": ""}
+
+
+def test_a_patch_that_adds_a_key_does_not_hide_a_blank_section(cluster):
+    patch = json.dumps(secret(stringData={"user": "app"}))
+    cluster.file("kustomization.yaml", {"resources": ["db.yaml"], "patches": [{"patch": patch}]})
+    for rest, code in ((f"  password: {canary()}\n", 0), ("", 1)):
+        (cluster.folder / "db.yaml").write_text(f"{HEAD}stringData:\n{rest}")
+        stderr = cluster.safeapply("-k", ".", code=code).stderr
+    assert "stringData has no value, which would remove the key password" in stderr
+
+
+@pytest.mark.parametrize(
+    ("generator", "reference"),
+    [("secretGenerator", "secretRef"), ("configMapGenerator", "configMapRef")],
+)
+def test_a_generated_object_is_compared_with_the_one_it_replaces(cluster, generator, reference):
+    cluster.file("web.yaml", deployment(container={"envFrom": [{reference: {"name": "db"}}]}))
+    generated = {generator: [{"name": "db", "envs": ["db.env"]}]}
+    cluster.file("kustomization.yaml", {"resources": ["web.yaml"], **generated})
+    for password, code in ((canary(), 0), (canary(), 0), ("", 1)):
+        (cluster.folder / "db.env").write_text(f"MODE=fast\nPASSWORD={password}\n")
+        writes = len(cluster.writes())
+        stderr = cluster.safeapply("-k.", "--applyset=shop", "--prune", code=code).stderr
+    assert "data.PASSWORD is empty" in stderr and len(cluster.writes()) == writes
+    cluster.safeapply("-k.", "--applyset=shop", "--prune", stderr.split()[-1])
 
 
 def test_other_values_may_be_emptied_and_a_variable_may_get_a_source(cluster):

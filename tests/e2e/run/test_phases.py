@@ -2,6 +2,7 @@
 
 import json
 import signal
+import threading
 
 from harness.builders import config_map, deployment, pod, secret
 from harness.canaries import canary
@@ -149,12 +150,17 @@ def test_diff_fails_if_it_cannot_read_what_it_would_prune(cluster):
     assert "secret/db: cannot be pruned" in said
 
 
-def test_a_fault_in_the_input_is_reported_even_if_the_server_refuses_the_reads(cluster):
-    def refuse_reads(request, forward):
-        return Reply(401) if "/secrets" in request.path else forward()
+def test_a_fault_in_the_input_is_reported_without_waiting_for_the_reads(cluster):
+    has_ended = threading.Event()
+
+    def stall_reads(request, forward):
+        if "/secrets" not in request.path:
+            return forward()
+        assert has_ended.wait(30)
+        return None
 
     good = [secret(f"db-{number}", stringData={"password": canary()}) for number in range(300)]
-    with through_relay(cluster, refuse_reads):
+    with through_relay(cluster, stall_reads):
         stderr = cluster.safeapply(*good, secret(stringData={"port": 1}), code=1).stderr
+        has_ended.set()
     assert "stringData.port is a number" in stderr
-    assert "401" not in stderr
