@@ -50,7 +50,7 @@ class ApplyOptions(NamedTuple):
     prune: bool = False
     prune_allowlist: Sequence[str] = ()  # each GROUP/VERSION/KIND
     allow_missing_crds: bool = False
-    preflight: bool | None = None  # if None, it runs if there are several waves, --prune, etc.
+    preflight: bool | None = None  # None lets `_has_preflight` in run/check.py decide
     restart_dependents: RestartScope | None = None
     wait_ready: bool = False
     timeout: float = DEFAULT_TIMEOUT

@@ -27,7 +27,7 @@ class UnconfirmedWriteError(ObjectError):
 
 
 class ConditionalWriter:
-    """Writes one object and tracks its live state. `retry` handles a write's conflicts."""
+    """Writes one object. Write inside `retry`, which tries again if the object has changed."""
 
     def __init__(self, client: Client, address: Address, live: Object | None) -> None:
         self._client = client

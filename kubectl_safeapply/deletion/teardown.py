@@ -84,9 +84,10 @@ class Teardown:
             )
 
     def _delete_parent(self) -> Listed:
-        """Deletes the parent, unless a guard spares it. Returns the members added meanwhile.
+        """Deletes the ApplySet's parent, unless a guard spares it.
 
-        If there are such members, the parent is created again.
+        Returns the members that another run has added during the teardown. If there are any, the
+        parent is created again, so that they still belong to a set.
         """
         self._delete({self._set.parent: self._set.live_parent or {}}, PARENT)
         if self._context.options.dry_run:

@@ -23,7 +23,7 @@ _WAS_MOVED = (
 def refusing_to_move_back(
     context: Context, targets: Sequence[Target], live: LiveObjects
 ) -> list[Target]:
-    """Returns all the targets. Those that would undo an earlier move will fail when planned."""
+    """Returns all the targets. Makes those fail that would undo an earlier move to Secrets."""
     if context.options.move_to_secrets is not None:
         return list(targets)
     states = {address.ref: as_map(obj) for address, obj in live.items()}

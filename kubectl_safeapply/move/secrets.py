@@ -62,7 +62,7 @@ def secret_for_config_map(config_map: Object, readers: Sequence[Object] = ()) ->
 
 
 def secret_for(source: Object, name: str, data: Object, readers: Sequence[Object] = ()) -> Object:
-    """Returns a Secret with the source's labels, in the earliest wave of source and readers."""
+    """Returns a Secret with the source's labels. It comes no later than `source` or any reader."""
     meta = {"name": name, "namespace": ObjectRef.of(source).namespace, "labels": labels(source)}
     filled = {field: value for field, value in meta.items() if value}
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": filled, "data": data}

@@ -1,93 +1,152 @@
 """Finds the credentials that a manifest leaves empty, as an unset variable does.
 
-That can be a whole value, as in `password: ""`, or a part of one, as in `postgres://app:@db`.
+That can be a whole value, as in `password: ""`, or a part of one, as in `postgres://app:@db`. Lines
+and list items can move, and some may have been empty all along. So nothing is matched by position:
+a credential counts as emptied if fewer settings like it have a value, and more are empty.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
 from kubectl_safeapply.kube.objects import holds_values
 from kubectl_safeapply.kube.paths import Json, Object, Path, as_list, as_map, get_at
-from kubectl_safeapply.secrecy.rules.hits import Fields
+from kubectl_safeapply.secrecy.rules.hits import Span
 
-_NO_TEXT = r"\A\s*\Z"
-_EMPTY_QUOTES = """(?:""|'')?"""
-_LONGEST_NAME = 40
+# An unset variable can leave quotes, `null` or just a comment, so these count as no text.
+_NOTHING = r"""\\?["']|\bnull\b|[ \t]# .*"""
+_NEW_LINE, _INDENTED_LINE = "\n", "\n>"
+_CONTEXT = 200
 
 # A path with each list index replaced by `(name,)`. All of a list's nameless items share one place.
 _Place = tuple[str | tuple[str], ...]
+_Index = dict[tuple[str, ...], list[tuple[Path, str]]]
 
 
 @holds_values
-class Lost(NamedTuple):
-    """A credential that the new version of an object no longer has in the same place."""
+class _Setting(NamedTuple):
+    """Where a credential is, in a form that survives edits around it."""
 
-    path: Path  # in the old version
     place: _Place
-    gap: str  # a pattern for the text around the credential, with nothing in between
+    flag: Json = None  # the list item before it, if the credential is a whole item
+    name: tuple[str, ...] = ()  # the tokens before it, such as `password` and `=`, if any
+    following: str = ""  # the token after it
 
 
-def lost_credentials(old: Object, found: Iterable[Fields], new: Object) -> Iterator[Lost]:
-    """Yields those of the credentials `found` in `old` that `new` has dropped or changed."""
-
-    @cache
-    def new_text_at(place: _Place) -> str:
-        return "\0".join(str(get_at(new, at) or "") for at in _paths_at(place, new))
-
-    for path, each in (field for fields in found for field in fields.items()):
-        if "metadata" in path or path[0] == "status" or get_at(new, path) == get_at(old, path):
-            continue
-        text, place = str(get_at(old, path)), _place_of(old, path)
-        for start, end in each.spans_in(text):
-            if text[start:end].strip() not in new_text_at(place):
-                before = text[max(0, start - _LONGEST_NAME) : start].rpartition("\n")[2]
-                yield Lost(path, place, _gap_between(before, text[end : end + 1]))
+@holds_values
+class Losses(NamedTuple):
+    gone: list[Path]  # the old object's fields whose credential gives way to no other value
+    empty: list[Path]  # the manifest's fields that are empty in place of those credentials
 
 
-def empty_fields(
-    lost: Iterable[Lost], old: Object, manifest: Object, is_blank: Callable[[Path], bool]
-) -> Iterator[Path]:
-    """Yields the fields of the manifest that are empty where `old` had a `lost` credential."""
-    for place, gap in dict.fromkeys((each.place, each.gap) for each in lost):
-        parents = (at for end in range(1, len(place)) for at in _paths_at(place[:end], manifest))
-        yield from filter(is_blank, parents)
-        # Lines and list items can move, and some may have been empty all along. So count them.
-        before, now = _gaps(old, place, gap, lambda _: False), _gaps(manifest, place, gap, is_blank)
-        if len(now) > len(before):
-            yield next((at for at in now if at not in before), now[0])
+def find_losses(
+    credentials: dict[Path, list[Span]],
+    old: Object,
+    after: Object,
+    manifest: Object,
+    is_blank: Callable[[Path], bool],
+) -> Losses:
+    """Compares `old` with `after`, the result of applying `manifest`.
+
+    `credentials` has the changed sensitive fields of `old`, each with the credentials inside it.
+    """
+    settings = {
+        each: path for path, spans in credentials.items() for each in _settings(old, path, spans)
+    }
+    before, now, given = _Version(old), _Version(after), _Version(manifest, is_blank)
+    losses = Losses([], [])
+    for setting, path in settings.items():
+        filled, were_empty = before.count(setting)
+        if now.count(setting)[0] < max(filled, 1):
+            losses.gone.append(path)
+            for end in range(1, len(setting.place)):
+                losses.empty.extend(filter(is_blank, _paths_at(setting.place[:end], manifest)))
+            if len(empty := given.count(setting)[1]) > len(were_empty):
+                losses.empty.append(next((at for at in empty if at not in were_empty), empty[0]))
+    return losses
 
 
-def _gap_between(before: str, following: str) -> str:
-    """Returns a pattern for a value that is empty, or has nothing after its name such as `pw=`."""
-    # In a URL the user's name precedes the password, and may be empty too.
-    name = re.search(r":\Z" if following == "@" else r"\w+\W*\Z", before)
-    if not name:
-        return _NO_TEXT
-    if following in ("", "\r", "\n"):
-        return rf"{_NO_TEXT}|(?m:{re.escape(name[0].rstrip())}[ \t]*{_EMPTY_QUOTES}[ \t\r]*$)"
-    return f"{_NO_TEXT}|{re.escape(name[0])}{_EMPTY_QUOTES}{re.escape(following)}"
-
-
-def _gaps(obj: Object, place: _Place, gap: str, is_blank: Callable[[Path], bool]) -> list[Path]:
-    """Returns the path of a field at `place` once for each match of the pattern `gap` in it."""
-    paths: list[Path] = []
-    for path in _paths_at(place, obj):
-        parent = get_at(obj, path[:-1])
-        value = get_at(parent, path[-1:])
-        # A variable with only a name is empty. kustomize can drop a blank field altogether.
-        is_set = isinstance(parent, list) or path[-1] in as_map(parent) or path[-3:-2] == ("env",)
-        if (is_set or is_blank(path)) and not as_map(parent).get("valueFrom"):
-            paths += [path] * len(re.findall(gap, "" if value is None else str(value)))
-    return paths
-
-
-def _place_of(obj: Object, path: Path) -> _Place:
-    return tuple(
+def _settings(obj: Object, path: Path, spans: list[Span]) -> Iterator[_Setting]:
+    text = str(get_at(obj, path))
+    place = tuple(
         step if isinstance(step, str) else _name_of(get_at(obj, path[: at + 1]))
         for at, step in enumerate(path)
     )
+    yield _Setting(place, None if spans else _flag_before(obj, path))
+    for start, end in spans:
+        before = _tokens(text[max(0, start - _CONTEXT) : start].rstrip())[:-1]
+        following = _tokens(f"_ {text[end : end + _CONTEXT]}")[2]
+        words = [at for at, token in enumerate(before) if re.search(r"\w", token)]
+        if following == "@":  # in a URL, the user's name may be empty too
+            yield _Setting(place, None, tuple(before[-1:]), following)
+        elif words:
+            # `password:` at the start of a line is not the same setting as one in a comment.
+            first = words[-1] - (before[words[-1] - 1] in (_NEW_LINE, _INDENTED_LINE))
+            *name, following = _unindented([*before[first:], following])
+            yield _Setting(place, None, tuple(name), following)
+
+
+def _unindented(tokens: list[str]) -> list[str]:
+    return [_NEW_LINE if each == _INDENTED_LINE else each for each in tokens]
+
+
+def _tokens(text: str) -> list[str]:
+    """Splits a text into words, signs and line breaks. It starts and ends with a line break."""
+    tokens, indent = [], 0
+    for line in re.sub(_NOTHING, "", text).split("\n"):
+        if found := re.findall(r"[\w.-]+|</|\S", line):
+            above, indent = indent, len(line) - len(line.lstrip(" \t-"))
+            tokens += [_INDENTED_LINE if indent > above else _NEW_LINE, *found]
+    return [*(tokens or [_NEW_LINE]), _NEW_LINE]
+
+
+@holds_values
+class _Version:
+    """One version of an object, in which to count settings."""
+
+    def __init__(self, obj: Object, is_blank: Callable[[Path], bool] = lambda _: False) -> None:
+        self._obj, self._is_blank = obj, is_blank
+        self._texts_at, self._index = cache(self._read_texts), cache(self._make_index)
+
+    def count(self, setting: _Setting) -> tuple[int, list[Path]]:
+        """Returns how often the setting has a value, and a field for each time that it is empty."""
+        if not setting.name:
+            texts = self._texts_at(setting.place)
+            paths = [at for at in texts if setting.flag in (None, _flag_before(self._obj, at))]
+            empty = [at for at in paths if not re.sub(_NOTHING, "", texts[at]).strip()]
+            return len(paths) - len(empty), empty
+        found = self._index(setting.place, len(setting.name))[setting.name]
+        # A key with an indented block below it is not empty, so `_INDENTED_LINE` never matches.
+        empty = [at for at, following in found if following == setting.following]
+        return len(found) - len(empty), empty
+
+    def _read_texts(self, place: _Place) -> dict[Path, str]:
+        texts = {}
+        for path in _paths_at(place, self._obj):
+            parent, value = get_at(self._obj, path[:-1]), get_at(self._obj, path)
+            # A variable with only a name is empty. kustomize can drop a blank field altogether.
+            is_set = isinstance(parent, list) or path[-1] in as_map(parent)
+            is_set = is_set or path[-3:-2] == ("env",) or self._is_blank(path)
+            if is_set and not as_map(parent).get("valueFrom"):
+                texts[path] = "" if value is None else str(value)
+        return texts
+
+    def _make_index(self, place: _Place, size: int) -> _Index:
+        """Maps each run of `size` tokens at a place to its fields, each with the token after it."""
+        index = defaultdict(list)
+        for path, text in self._texts_at(place).items():
+            tokens = _tokens(text)
+            plain = _unindented(tokens)
+            for at in range(len(tokens) - size):
+                index[tuple(plain[at : at + size])].append((path, tokens[at + size]))
+        return index
+
+
+def _flag_before(obj: Object, path: Path) -> Json:
+    item = get_at(obj, (*path[:-1], path[-1] - 1)) if path[-1] and type(path[-1]) is int else None
+    return item if str(item).startswith("-") else None
 
 
 def _paths_at(place: _Place, obj: Object) -> list[Path]:
@@ -96,8 +155,12 @@ def _paths_at(place: _Place, obj: Object) -> list[Path]:
         if isinstance(step, str):
             paths = [(*path, step) for path in paths]
         else:
-            items = ((*at, index) for at in paths for index in range(len(as_list(get_at(obj, at)))))
-            paths = [item for item in items if _name_of(get_at(obj, item)) == step]
+            paths = [
+                (*path, index)
+                for path in paths
+                for index, item in enumerate(as_list(get_at(obj, path)))
+                if _name_of(item) == step
+            ]
     return paths
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from kubectl_safeapply.kube.annotations import HELM_RELEASE
 from kubectl_safeapply.kube.hooks import is_helms_hook
 from kubectl_safeapply.kube.moved import is_moved_config_map, source_of
-from kubectl_safeapply.kube.objects import annotations, data_of, is_secret
+from kubectl_safeapply.kube.objects import annotations, data_of, is_secret, name_before_hash
 from kubectl_safeapply.kube.paths import Object, Path, by_names, get_at, scalars, without
 from kubectl_safeapply.merge.ownership import format_field_path, keyed_path, raw_entries
 from kubectl_safeapply.options import ApplyOptions
@@ -85,9 +85,12 @@ def is_rotated(target: Target, options: ApplyOptions) -> bool:
 def names_target(typed: str, target: Target) -> bool:
     """Whether `--rotate`'s KIND/NAME names the target, or the ConfigMap it was moved from."""
     (kind, _, name), source = typed.partition("/"), source_of(target.body)
-    if source and name == source.name:
+    own = (source or target.ref).name
+    is_named = name in (own, name_before_hash(own))  # a generator's hash may be left out
+    if source and is_named:
         return kind.lower() in ("cm", "configmap", "configmaps")
-    return name == target.ref.name and names_kind(kind.lower(), target.body, target.kind.names)
+    is_named = is_named or name == target.ref.name
+    return is_named and names_kind(kind.lower(), target.body, target.kind.names)
 
 
 def helms_release(live: Object, options: ApplyOptions) -> str | None:

@@ -7,11 +7,11 @@ from kubectl_safeapply.kube.encodings import text_of_base64
 from kubectl_safeapply.kube.kinds import DATA_KINDS
 from kubectl_safeapply.kube.moved import is_moved_config_map, source_of
 from kubectl_safeapply.kube.objects import annotations, is_secret, is_stand_in
-from kubectl_safeapply.kube.paths import Object, Path, as_map, without
+from kubectl_safeapply.kube.paths import Object, Path, as_map, get_at, without
 from kubectl_safeapply.merge.handover import STOCK_MANAGER, record_owner
 from kubectl_safeapply.merge.ownership import owners, read_entries
 from kubectl_safeapply.options import ApplyOptions
-from kubectl_safeapply.plan.emptied import empty_fields, lost_credentials
+from kubectl_safeapply.plan.emptied import Losses, find_losses
 from kubectl_safeapply.plan.helm_values import is_rotated, why_helm_values_would_be_lost
 from kubectl_safeapply.plan.plans import Nothing, Plan
 from kubectl_safeapply.plan.targets import ManifestError, Target
@@ -19,7 +19,7 @@ from kubectl_safeapply.predict.validation import Problem
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.moved_keys import findings_as_config_map
 from kubectl_safeapply.secrecy.record.format import read_record
-from kubectl_safeapply.secrecy.rules.hits import Fields, Sensitive
+from kubectl_safeapply.secrecy.rules.hits import Fields, Sensitive, Span
 
 _SECTIONS = ("data", "stringData")
 _MOST_KEYS = 20
@@ -35,7 +35,9 @@ def keys_left_to_others(target: Target, live: Object, options: ApplyOptions) -> 
     filled = [key for key, value in _data(target.desired).items() if value == "" and data.get(key)]
     if filled and not is_secret(live):
         found = target.findings.with_clues_from(live).of(live).fields
-        filled = [key for key in filled if ("data", key) in found]
+        # A "" that is new in a ConfigMap may be meant to remove the credential, so it is refused.
+        recorded = _data(read_record(live) or {})
+        filled = [key for key in filled if ("data", key) in found and recorded.get(key) == ""]
     if not filled:
         return []
     entries, recorder = read_entries(live), record_owner(live)
@@ -66,40 +68,47 @@ def refuse_to_lose_values(plan: Plan, options: ApplyOptions) -> None:
 def refuse_emptied(target: Target, old: Findings, after: Object) -> None:
     """Raises if `after` lacks a credential of `old`, and the manifest is empty in its place."""
     if is_secret(after):
-        before, found, after = _as_texts(old, after)
-        lost = list(lost_credentials(before, found, after))
-        in_text = as_map(target.body.get("stringData"))
-        empty = [
-            ("stringData", at[1]) if at[1] in in_text else at
-            for at in empty_fields(lost, before, after, lambda _path: False)
-        ]
+        gone, empty = _losses_in_a_secret(target, old, after)
     else:
-        lost = list(lost_credentials(old.obj, [old.exposed()], after))
-        empty = list(empty_fields(lost, old.obj, target.body, target.manifest.is_blank))
+        found = _changed_credentials(old, old.obj, old.exposed(), after)
+        gone, empty = find_losses(found, old.obj, after, target.body, target.manifest.is_blank)
     if empty:
-        problems = [Problem(at, "is empty where the live object has a credential") for at in empty]
-        raise _refusal(target, problems, "remove the whole entry")
+        is_a_parent = isinstance(get_at(old.obj, empty[0]), dict | list)
+        problems = [Problem(path, "leaves a live credential empty") for path in empty]
+        raise _refusal(target, problems, "write {} or []" if is_a_parent else "remove that setting")
     content = without(target.body, ["metadata"]).values()
-    if lost and not any(isinstance(each, dict | list) for each in content):
-        text = f"would lose its live value, as the manifest has no {lost[0].path[0]}"
-        raise _refusal(target, [Problem(lost[0].path, text)], f"write `{lost[0].path[0]}: {{}}`")
+    if gone and not any(isinstance(each, dict | list) for each in content):
+        text = f"would lose its live value, as the manifest has no {gone[0][0]}"
+        raise _refusal(target, [Problem(gone[0], text)], f"write `{gone[0][0]}: {{}}`")
 
 
-def _as_texts(secret: Findings, after: Object) -> tuple[Object, list[Fields], Object]:
-    """Returns a Secret's changed values decoded, their credentials, and the values they become."""
-    old, new = _data(secret.obj), _data(after)
-    changed = [key for key in old if old[key] != new.get(key)]
-    before, now = (
+def _changed_credentials(
+    findings: Findings, old: Object, found: Fields, after: Object
+) -> dict[Path, list[Span]]:
+    """Returns the fields `found` that differ in `after`, each with the credentials inside it."""
+    return {
+        # A field that is sensitive as a whole may be a URL or a file, with a password in it.
+        path: sorted({*each.spans, *findings.guesses_in(str(value))} - {(0, len(str(value)))})
+        for path, each in found.items()
+        if "metadata" not in path and path[0] != "status"
+        if (value := get_at(old, path)) != get_at(after, path) and str(value).strip()
+    }
+
+
+def _losses_in_a_secret(target: Target, secret: Findings, after: Object) -> Losses:
+    changed = [key for key, value in _data(secret.obj).items() if value != _data(after).get(key)]
+    old, new = (
         {"data": {key: text_of_base64(str(data[key] or "")) for key in changed if key in data}}
-        for data in (old, new)
+        for data in map(_data, (secret.obj, after))
     )
-    whole: Fields = {("data", key): Sensitive("secret") for key in changed}
+    found: Fields = {("data", key): Sensitive("secret") for key in changed}
     if is_moved_config_map(secret.obj):  # its ordinary settings may become empty
         credentials = findings_as_config_map(secret).exposed()
-        whole = {path: each for path, each in whole.items() if path in credentials}
-    # A value may also be a URL or a file, with a password in it.
-    inside = Findings({"kind": "ConfigMap"} | before, secret.knowledge).exposed()
-    return before, [whole, inside], now
+        found = {path: each for path, each in found.items() if path in credentials}
+    inside = _changed_credentials(secret, old, found, new)
+    gone, empty = find_losses(inside, old, new, new, lambda _path: False)
+    as_text = as_map(target.body.get("stringData"))
+    return Losses(gone, [("stringData", at[1]) if at[1] in as_text else at for at in empty])
 
 
 def _refusal(target: Target, problems: list[Problem], edit: str) -> ManifestError:

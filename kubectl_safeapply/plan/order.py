@@ -106,7 +106,7 @@ def _stage_of(ref: ObjectRef) -> int:
 
 
 def refusing_early_uses(waves: dict[int, list[Planned]]) -> dict[int, list[Planned]]:
-    """Returns the waves, with an error as the plan of each workload that needs a later wave."""
+    """Returns the waves. If a workload needs an object of a later wave, an error is its plan."""
     checked, later = dict(waves), _Later()
     for number, wave in reversed(waves.items()):
         checked[number] = [_refusing_early_use(each, number, later) for each in wave]

@@ -92,7 +92,7 @@ def _listed(found: dict[FieldPath, str]) -> str:
 
 
 def was_applied(live: Object, options: ApplyOptions) -> bool:
-    """Whether kubectl or we applied the object. A record that a controller copied is no proof."""
+    """Whether kubectl or we applied the object. A record copied from its owner doesn't count."""
     record = read_record(live)
     return bool(record and is_own_record(record, live)) or any(
         is_applied_by(live, manager) for manager in (options.applier, STOCK_MANAGER)

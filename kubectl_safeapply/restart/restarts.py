@@ -105,7 +105,7 @@ class Restarts:
                 self._owed.update(ref for ref, change in changes if not change.is_creation)
 
     def remove_notes(self) -> None:
-        """Removes `restart-pending` from each Secret or ConfigMap whose restarts are done."""
+        """Removes `restart-pending` from each Secret or ConfigMap whose readers have restarted."""
         done = [address for address in self._notes if address.ref not in self._owed]
         in_parallel(self._remove_note, done, self._session.workers)
 

@@ -22,7 +22,7 @@ def check(plan: RunPlan, history: History) -> None:
     """Raises if a live credential would be lost by accident, or if the preflight fails."""
     planned = plan.planned()
     if lost := [t.message(str(e), e.path) for t, _, e in planned if isinstance(e, LostValuesError)]:
-        more = f" (and {len(lost) - 1} more, which `diff` lists)" if lost[1:] else ""
+        more = f". {len(lost)} objects have such a fault, and `diff` lists them" if lost[1:] else ""
         raise InputError(lost[0] + more)
     if _has_preflight(plan) and (failures := _preflight(plan, history.known())):
         history.add(failures)

@@ -66,7 +66,7 @@ class ObjectApply:
         self._options = means.context.options
         self._state = ConditionalWriter(means.context.session.client, target.address, plan.live)
         self._first_plan: Plan | None = plan  # until it is used
-        self._findings = plan.findings  # each new plan adds the live object's sensitive fields
+        self._findings = plan.findings  # the sensitive fields; planning again can add to them
         self._done: list[Outcome] = []
         self._warnings: list[str] = []
         self._is_recreated = False  # whether finishing a killed `--force` has recreated it

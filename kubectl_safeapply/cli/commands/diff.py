@@ -97,7 +97,7 @@ def _plan(console: Console, flags: DiffFlags, details: list[DetailedResult]) -> 
 
 
 def _with_base(flags: DiffFlags, context: Context, manifests: list[Manifest]) -> Context:
-    """Returns a context that reads --base in place of unreadable objects, if --base is valid."""
+    """Returns a context in which --base stands in for objects that we can't read or decrypt."""
     if not flags.base:
         return context
     if not all(map(os.path.exists, flags.base)):

@@ -52,7 +52,7 @@ from kubectl_safeapply.secrecy.record.format import (
 )
 from kubectl_safeapply.secrecy.rules.fields import Walk
 from kubectl_safeapply.secrecy.rules.guesser import Guesser
-from kubectl_safeapply.secrecy.rules.hits import Fields, Sensitive, for_the_record, spellings
+from kubectl_safeapply.secrecy.rules.hits import Fields, Sensitive, Span, for_the_record, spellings
 
 _RECORD_PATH = ("metadata", "annotations", RECORD)
 _STORED_MANIFEST = Sensitive("stored-manifest")
@@ -263,6 +263,11 @@ class Findings:
             for at, each in unredacted(self.obj, self.fields).items()
             if each.detector != "checksum" and not is_env_reference(at, get_at(self.obj, at))
         }
+
+    def guesses_in(self, text: str) -> tuple[Span, ...]:
+        """Returns where the rules find credentials inside a text, whatever field it comes from."""
+        found = self.knowledge.guesser.in_text(text)
+        return found.spans if found else ()
 
     def leaks(self) -> dict[str, Fields]:
         """Returns, by annotation name, the sensitive fields that can be read in the annotation.

@@ -1,4 +1,4 @@
-"""Decides which keys to show of a Secret that `--move-to-secrets` made from a ConfigMap."""
+"""Decides which values may be printed from a Secret that replaces a moved ConfigMap."""
 
 from kubectl_safeapply.kube.annotations import RECORD, SENSITIVE, SHOWN_KEYS
 from kubectl_safeapply.kube.moved import as_config_map, shown_keys, source_of

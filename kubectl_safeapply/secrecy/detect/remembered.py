@@ -112,7 +112,7 @@ class Decrypted(NamedTuple):
     paths: Collection[Path]
 
     def dropped_from(self, live: Object) -> list[Memory]:
-        """Returns a memory of the live fields that an older sops file may have had encrypted."""
+        """Returns the live fields that the sops file has dropped, as they may be secret too."""
         record, manifest = read_record(live), self.manifest
         if record and is_stripped(record):
             return []

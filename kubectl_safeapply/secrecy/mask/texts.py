@@ -63,7 +63,6 @@ def mask_texts(
 
 def _hits(text: str, guesser: Guesser) -> Iterator[Hit]:
     """Searches the text as it is, and again without line prefixes, once for each side of a diff."""
-    yield from _in_pieces(text, 0, guesser)
     starts, views = [0, *(each.end() for each in re.finditer("\n", text))], set()
     for beginnings in (starts, _after_shared_fields(text, starts)):
         lines = [line for at in beginnings if (line := compiled(_LINE).match(text, at))]
@@ -71,7 +70,7 @@ def _hits(text: str, guesser: Guesser) -> Iterator[Hit]:
         for dropped in _SIDES_OF_A_DIFF if "".join(prefixes).strip(" ") else ():
             views.add(tuple(line.span("rest") for line in lines if line["mark"] not in dropped))
     whole = tuple(pairwise([*starts, len(text)]))
-    views |= {_unfolded(text, view) for view in (whole, *views)} - {whole}
+    views |= {_unfolded(text, view) for view in (whole, *views)} | {whole}
     for view in views:
         yield from _in_lines(text, view, guesser)
 
@@ -118,8 +117,11 @@ def _in_lines(text: str, lines: tuple[Span, ...], guesser: Guesser) -> Iterator[
         number = bisect(starts, position) - 1
         return lines[number][0] + position - starts[number]
 
-    for rule, start, end in _in_pieces("".join(text[a:b] for a, b in lines), 0, guesser):
-        yield rule, in_text(start), in_text(end - 1) + 1
+    joined = "".join(text[a:b] for a, b in lines)
+    # A quoted file has `\n` for each line break. CRLF has the same length, so positions hold.
+    for each in dict.fromkeys([joined, joined.replace("\\n", "\r\n")]):
+        for rule, start, end in _in_pieces(each, 0, guesser):
+            yield rule, in_text(start), in_text(end - 1) + 1
 
 
 def _in_pieces(text: str, offset: int, guesser: Guesser) -> Iterator[Hit]:

@@ -79,7 +79,8 @@ _OWNERS = _words(
     """BACKEND CACHE DOMAIN ENGINE ENV HOST MANAGER PLUGIN PROVIDER REGION ROLE SOURCE STORAGE STORE
     USER"""
 )
-# These weaken a `Hint` only right before the keyword: in ENABLE_PASSWORD, not in NO_REPLY_PASSWORD.
+# Directly before a keyword, these words make a credential less likely. So ENABLE_PASSWORD reads as
+# a switch, but NO_REPLY_PASSWORD as a password.
 _SWITCHES = _words("ALLOW ASK DISABLE EMPTY ENABLE NO RANDOM REQUIRE SKIP USE WITH")
 _ACTIONS = _words("DELETE GET LIST PRINT REGENERATE REVOKE ROTATE")  # as in the permission getToken
 _FORMS = _words("B BASE HASH HEADER HEX JSON PEM PLAIN STRING TEXT TXT VALUE")

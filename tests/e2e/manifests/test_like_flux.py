@@ -196,7 +196,7 @@ def test_builtin_plugins_and_patched_workloads_are_checked_too(cluster):
     for fields, cause in [
         ({"resources": ["db.yaml"], "generators": [merging]}, "stringData is dropped"),
         ({"resources": ["db.yaml"], "transformers": ["plugin.yaml"]}, "would remove the key"),
-        ({"resources": ["web.yaml"], "patches": [scaling]}, "would lose its live value"),
+        ({"resources": ["web.yaml"], "patches": [scaling]}, "leaves a live credential"),
     ]:
         kustomization(**fields)
         assert cause in cluster.safeapply("-k", ".", code=1).stderr

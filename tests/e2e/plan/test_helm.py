@@ -112,7 +112,7 @@ def test_the_refusal_outlasts_a_recreation_a_rename_a_move_and_the_apply_of_a_ho
         cfg(),
         token | {"stringData": {"a": canary()}},
     ]
-    assert "(and 2 more, which `diff` lists)" in cluster.safeapply(*changed, code=1).stderr
+    assert "3 objects have such a fault" in cluster.safeapply(*changed, code=1).stderr
 
 
 def test_rotate_updates_an_install_hook_and_says_if_it_names_nothing(cluster):

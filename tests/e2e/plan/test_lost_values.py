@@ -133,7 +133,7 @@ def test_our_own_value_is_emptied_only_on_purpose(cluster, mode):
     flags = in_mode(cluster, mode, secret(stringData={"password": canary()}))
     for empty in ("", "\n"):
         stderr = cluster.safeapply(secret(stringData={"password": empty}), *flags, code=1).stderr
-        assert "stringData.password is empty where the live object has a" in stderr
+        assert "stringData.password leaves a live" in stderr
     cluster.safeapply(secret(stringData={"password": ""}), *flags, "--rotate=secret/db")
     assert cluster.secret_data() == {"password": ""}
 
@@ -240,18 +240,18 @@ def in_an_argument(value):
 @pytest.mark.parametrize(
     ("make", "emptied", "named"),
     [
-        (in_a_config_map, in_a_config_map(None), "data.PASSWORD is empty"),
-        (in_a_config_map, in_a_config_map(""), "data.PASSWORD is empty"),
-        (in_a_config_map, in_a_config_map("\n"), "data.PASSWORD is empty"),
-        (in_a_config_map, config_map() | {"data": None}, "configmap/settings: data is empty"),
+        (in_a_config_map, in_a_config_map(None), "data.PASSWORD leaves"),
+        (in_a_config_map, in_a_config_map(""), "data.PASSWORD leaves"),
+        (in_a_config_map, in_a_config_map("\n"), "data.PASSWORD leaves"),
+        (in_a_config_map, config_map() | {"data": None}, "configmap/settings: data leaves"),
         (in_a_config_map, config_map(), "as the manifest has no data"),
-        (in_a_variable, in_a_variable(None), "env[1].value is empty"),
-        (in_a_variable, in_a_variable(""), "env[1].value is empty"),
-        (in_a_variable, with_variables(("PASSWORD", {})), "env[0].value is empty"),
-        (in_a_variable, deployment(container={"env": None}), "containers[0].env is empty"),
-        (in_an_argument, in_an_argument(""), "args[1] is empty"),
-        (in_a_flag, in_a_flag(""), "args[0] is empty"),
-        (in_a_file, in_a_file(""), 'data["app.ini"] is empty'),
+        (in_a_variable, in_a_variable(None), "env[1].value leaves"),
+        (in_a_variable, in_a_variable(""), "env[1].value leaves"),
+        (in_a_variable, with_variables(("PASSWORD", {})), "env[0].value leaves"),
+        (in_a_variable, deployment(container={"env": None}), "containers[0].env leaves"),
+        (in_an_argument, in_an_argument(""), "args[1] leaves"),
+        (in_a_flag, in_a_flag(""), "args[0] leaves"),
+        (in_a_file, in_a_file(""), 'data["app.ini"] leaves'),
     ],
 )
 def test_a_credential_outside_a_secret_is_emptied_only_on_purpose(
@@ -281,7 +281,7 @@ def test_a_move_empties_a_credential_only_on_purpose(cluster, first, make, empti
     cluster.safeapply(make(canary()), reader, first)
     writes, args = len(cluster.writes()), [emptied, reader, "--move-to-secrets"]
     stderr = cluster.safeapply(*args, code=1).stderr
-    assert "is empty where the live object has a credential" in stderr
+    assert "leaves a live credential empty" in stderr
     assert len(cluster.writes()) == writes
     cluster.safeapply(*args, stderr.split()[-1])
     assert len(cluster.writes()) > writes
@@ -299,22 +299,22 @@ def test_a_moved_config_map_loses_all_its_data_only_on_purpose(cluster, emptied)
 
 def test_a_password_inside_a_secrets_value_is_emptied_only_on_purpose(cluster):
     def db(password):
-        return secret(stringData={"url": f"postgres://app:{password}@db/shop"})
+        return secret(stringData={"credentials": f"postgres://app:{password}@db/shop"})
 
     for password, code in ((canary(), 0), (kept := canary(), 0), ("", 1)):
         stderr = cluster.safeapply(db(password), code=code).stderr
-    assert "stringData.url is empty where" in stderr
+    assert "stringData.credentials leaves" in stderr
     assert cluster.secret_data() == db(kept)["stringData"]
 
 
-@BOTH_MODES
-def test_an_empty_value_leaves_a_credential_that_another_writer_put_into_a_config_map(
-    cluster, mode
-):
-    cluster.safeapply(first := config_map(data={"API_TOKEN": "", "banner": ""}), mode)
-    cluster.patch(first, {"data": {"API_TOKEN": (theirs := canary()), "banner": "Sale"}})
-    cluster.safeapply(first, mode, *["--force-conflicts"] * ("=" not in mode))
-    assert cluster.get(first)["data"] == {"API_TOKEN": theirs, "banner": ""}
+def test_an_empty_value_leaves_a_credential_that_another_writer_put_into_a_config_map(cluster):
+    cluster.safeapply(first := config_map(data={"API_TOKEN": "", "banner": ""}))
+    theirs = {"API_TOKEN": canary(), "PASSWORD": canary()}
+    cluster.patch(first, {"data": theirs | {"banner": "Sale"}})
+    cluster.safeapply(first)
+    assert cluster.get(first)["data"] == theirs | {"banner": ""}
+    second = config_map(data=first["data"] | {"PASSWORD": ""})
+    assert "data.PASSWORD leaves a live" in cluster.safeapply(second, code=1).stderr
 
 
 def test_a_patch_that_adds_a_key_does_not_hide_a_blank_section(cluster):
@@ -327,19 +327,26 @@ def test_a_patch_that_adds_a_key_does_not_hide_a_blank_section(cluster):
 
 
 @pytest.mark.parametrize(
-    ("generator", "reference"),
-    [("secretGenerator", "secretRef"), ("configMapGenerator", "configMapRef")],
+    ("generator", "reference", "moves"),
+    [
+        ("secretGenerator", "secretRef", False),
+        ("configMapGenerator", "configMapRef", False),
+        ("configMapGenerator", "configMapRef", True),
+    ],
 )
-def test_a_generated_object_is_compared_with_the_one_it_replaces(cluster, generator, reference):
+def test_a_generated_object_is_compared_with_the_one_it_replaces(
+    cluster, generator, reference, moves
+):
+    flags = ["-k.", "--applyset=shop", "--prune", *["--move-to-secrets"] * moves]
     cluster.file("web.yaml", deployment(container={"envFrom": [{reference: {"name": "db"}}]}))
     generated = {generator: [{"name": "db", "envs": ["db.env"]}]}
     cluster.file("kustomization.yaml", {"resources": ["web.yaml"], **generated})
     for password, code in ((canary(), 0), (canary(), 0), ("", 1)):
         (cluster.folder / "db.env").write_text(f"MODE=fast\nPASSWORD={password}\n")
         writes = len(cluster.writes())
-        stderr = cluster.safeapply("-k.", "--applyset=shop", "--prune", code=code).stderr
-    assert "data.PASSWORD is empty" in stderr and len(cluster.writes()) == writes
-    cluster.safeapply("-k.", "--applyset=shop", "--prune", stderr.split()[-1])
+        stderr = cluster.safeapply(*flags, code=code).stderr
+    assert "data.PASSWORD leaves" in stderr and len(cluster.writes()) == writes
+    cluster.safeapply(*flags, f"--rotate={generator.removesuffix('Generator')}/db")
 
 
 def test_other_values_may_be_emptied_and_a_variable_may_get_a_source(cluster):
@@ -355,3 +362,12 @@ def test_other_values_may_be_emptied_and_a_variable_may_get_a_source(cluster):
     reader = deployment("reader", container={"envFrom": [{"configMapRef": {"name": "settings"}}]})
     for change, code in (({}, 0), ({"banner": ""}, 0), ({"PASSWORD": None}, 1)):
         cluster.safeapply(config_map(data=data | change), reader, "--move-to-secrets", code=code)
+
+
+def test_a_file_that_is_also_a_secrets_value_is_still_checked_inside(cluster):
+    def both(password):
+        data = {"db.xml": f"<db><password>{password}</password></db>"}
+        return config_map(data=data), secret(stringData=data)
+
+    cluster.safeapply(*(first := both(canary())))
+    assert "leaves a live credential" in cluster.safeapply(both("")[0], first[1], code=1).stderr

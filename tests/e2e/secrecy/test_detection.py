@@ -212,10 +212,9 @@ def test_the_old_side_of_a_move_into_a_secret_and_of_a_rotation_is_hidden(cluste
     cluster.create(config_map(data={"A": moved, "B": old}))
     cluster.create(secret(stringData={"b": old}))
     new = secret(stringData={"a": moved, "b": canary()})
-    assert (
-        f"A: {R}"
-        in cluster.safeapply("diff", config_map(data={"A": "", "B": ""}), new, code=1).stdout
-    )
+    emptied = config_map(data={"A": "", "B": ""})
+    diff = cluster.safeapply("diff", emptied, new, "--rotate=cm/settings", code=1).stdout
+    assert f"A: {R}" in diff
 
 
 def test_a_renamed_variable_stays_out_of_the_record_until_it_is_called_public(cluster):

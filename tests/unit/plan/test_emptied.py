@@ -6,7 +6,7 @@ import pytest
 
 from harness.builders import config_map, deployment, manifest
 from kubectl_safeapply.kube.paths import format_path
-from kubectl_safeapply.plan.emptied import empty_fields, lost_credentials
+from kubectl_safeapply.plan.emptied import find_losses
 from kubectl_safeapply.secrecy.detect.findings import Findings
 
 
@@ -15,10 +15,10 @@ def emptied(old, new):
         json.loads(json.dumps(obj, ensure_ascii=False).replace("§", "copper-falcon-33"))
         for obj in (old, new)
     )
-    found = Findings(old).exposed()
+    found = {path: list(each.spans) for path, each in Findings(old).exposed().items()}
     assert found
-    lost = lost_credentials(old, [found], new)
-    return [format_path(at[-2:]) for at in empty_fields(lost, old, new, lambda _path: False)]
+    losses = find_losses(found, old, new, new, lambda _path: False)
+    return [format_path(at[-2:]) for at in dict.fromkeys(losses.empty)]
 
 
 @pytest.mark.parametrize(
@@ -33,6 +33,21 @@ def emptied(old, new):
         ("postgres://app:§@db/x", " ", True),
         ("Server=db;Password=§;Encrypt=true", "Server=db;Password=;Encrypt=true", True),
         ("run --password § -v", "run --password  -v", True),
+        ('password: "§"\n', "password:\n", True),
+        ('{"password":"§"}', '{"password":null}', True),
+        ("password: § # prod\n", "password:  # prod\n", True),
+        ("password: |\n  §\nuser: a\n", "password: |\nuser: a\n", True),
+        ("- password: §\n  user: a\n", "- password:\n  user: a\n", True),
+        ("run --password § --host db", "run --password --host db", True),
+        ("mysql -u app -p§ shop", "mysql -u app -p shop", True),
+        ("[a]\npassword=§\n[b]\npassword=§\n", "[a]\npassword=\n[b]\npassword=§\n", True),
+        ("db:\n  password: §\n", "db:\n  password:\n    file: /run/db\n", False),
+        ("password: §\n", "# To rotate the password:\npassword: new-1\n", False),
+        ("password = §\n", "password = new-1\nproxy_password =\n", False),
+        ("password = §\n", "password_file = /run/db\n;password =\n", False),
+        ("password = §\n", 'password = """new-1"""\n', False),
+        ("<password>§</password>", "<password><![CDATA[new-1]]></password>", False),
+        ("a=postgres://app:§@db\n", "a=postgres://app:new-1@db\nb=jdbc:oracle:thin:@ora\n", False),
         ("password=§", "password=another-one-1", False),
         ("password = §", "password = ${PASSWORD}", False),
         ("run --password § -v", "run --password another-1 -v", False),
@@ -66,9 +81,11 @@ def variable(**fields):
         (args("--password", "§"), args("-v", "--password", ""), ["args[2]"]),
         (args("--password", "§", "--prefix", ""), args("--prefix", "", "--password", "§"), []),
         (args("--password", "§", "--prefix", ""), args("--prefix", ""), []),
-        (users(a="§"), users(b="new-pass-1", a=""), ["[1].password"]),
+        (users(a="§"), users(b="", a=""), ["[0].password"]),
         (users(a="§", b=""), users(b="", a="§"), []),
-        (users(a="§"), users(b="", a="§"), []),
+        (users(a="§"), users(b="", a="new-pass-1"), []),
+        (args("--requirepass", "§"), args("--requirepass", "$(PW)", "--save", ""), []),
+        (args("--password=§", "--replica-password=§"), args("--password=", "-v"), ["args[0]"]),
         (variable(value="§"), variable(), ["[0].value"]),
         (variable(value="§"), variable(value="", valueFrom=None), ["[0].value"]),
         (variable(value="§"), variable(value="", valueFrom={"secretKeyRef": {}}), []),

@@ -83,6 +83,8 @@ def test_what_cannot_be_searched_is_hidden_with_a_word_of_why():
         [r"    a\",\n\t\"db_password\":", rf"    \"{P}\",\n\t\"z\":"],
         [r"    a b \npassword", rf"    = {P}\nc d"],
         [r"    a b \nrun --password", rf"    {P} -v\nc d"],
+        [r"    a b \nlog level", rf"    is \nmysql -u root -p{P} db\nc d"],
+        [r"    a b \nlog level", rf"    is \npassword: |\n  {P}\nc: d"],
         ["    a b \\nrequirepass\\", rf"    \ {P}\nc d"],
     ],
 )
