@@ -225,14 +225,19 @@ def refuse_lost_values(target: Target, earlier: EarlierMoves, options: ApplyOpti
     if not live or is_rotated(target, options) or (is_config_map and earlier.is_moved(ref)):
         return  # a moved ConfigMap's values are checked in the plan for its Secret
     try:
-        if MOVED in annotations(live) and not is_config_map:
-            old = target.rewritten(unmoved(target.body, earlier))
+        current = unmoved(target.body, earlier)
+        if MOVED in annotations(live) and _movable_fields(current) != _movable_fields(target.body):
+            old = target.rewritten(current)
             old = old.with_named(set(_moved_before(old, earlier)))
             refuse_emptied(target, old.findings, target.body)
         if helms_release(live, options) or (is_config_map and target.findings.fields):
-            current = unmoved(target.body, earlier)
             refuse_to_lose_values(unsealed_plan(target, current, options), options)
     except LostValuesError as error:
         raise InputError(target.message(str(error), error.path)) from None
     except ObjectError:
         pass  # the object's own apply meets the same error, and reports it
+
+
+def _movable_fields(workload: Object) -> list[Json]:
+    containers = containers_in(workload).values()
+    return [each.get(field) for each in containers for field in ("env", "args", "command")]
