@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import random
 import secrets
 import signal
 import socket
@@ -132,7 +133,7 @@ def control_plane(
     programs = control_plane_programs()
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="control-plane-")))
-        client_port, peer_port, port = _free_ports(3)
+        client_port, peer_port, port = (stack.enter_context(_reserved_port()) for _ in range(3))
         tokens = {user: secrets.token_hex(16) for user in ("admin", "nobody")}
         plane = ControlPlane(folder, port, tokens)
         etcd_url, peer_url = f"http://127.0.0.1:{client_port}", f"http://127.0.0.1:{peer_port}"
@@ -218,10 +219,22 @@ def _audit_flags(plane: ControlPlane) -> list[str]:
     ]
 
 
-def _free_ports(count: int) -> list[int]:
-    with contextlib.ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [listener.getsockname()[1] for listener in held]
+@contextlib.contextmanager
+def _reserved_port() -> Iterator[int]:
+    """A free port that stays free until a server binds it.
+
+    Linux hands out only higher ports by itself. Other test processes skip this one for as long as
+    we hold a Unix socket that is named after it.
+    """
+    with socket.socket(socket.AF_UNIX) as claim:
+        for port in random.sample(range(20_000, 32_000), 100):
+            with contextlib.suppress(OSError):
+                socket.create_server(("127.0.0.1", port)).close()
+                claim.bind(f"\0kubectl-safeapply-port-{port}")
+                break
+        else:
+            raise RuntimeError("found no free port")
+        yield port
 
 
 @contextlib.contextmanager
