@@ -109,3 +109,8 @@ CLAIMS = Resource("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims", n
 STORAGE_CLASSES = Resource(
     "storage.k8s.io", "v1", "StorageClass", "storageclasses", namespaced=False
 )
+
+
+def data_address(ref: ObjectRef) -> Address:
+    """Returns the address of a Secret or a ConfigMap."""
+    return (SECRETS if ref.kind == "Secret" else CONFIG_MAPS).address(ref.namespace, ref.name)

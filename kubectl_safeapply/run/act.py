@@ -12,12 +12,13 @@ from kubectl_safeapply.kube.kinds import SECRET
 from kubectl_safeapply.kube.objects import ObjectRef
 from kubectl_safeapply.kube.paths import Object
 from kubectl_safeapply.kube.references import uses_of
-from kubectl_safeapply.kube.resources import SECRETS, Address
+from kubectl_safeapply.kube.resources import Address, data_address
 from kubectl_safeapply.options import Context
 from kubectl_safeapply.restart.restarts import Restarts
 from kubectl_safeapply.run.plan import RunPlan
 from kubectl_safeapply.write.applier import Applier
 from kubectl_safeapply.write.history import Applied, Event, History, Unseen, Waited
+from kubectl_safeapply.write.late_copies import strip_late_copies
 from kubectl_safeapply.write.writers import Server
 
 
@@ -27,7 +28,9 @@ def act(plan: RunPlan, history: History, after_the_waves: Callable[[], None]) ->
     history.add(applier.apply(plan.foundations))
     if given.members:
         given.members.announce(history.targets())
-    if _apply_waves(plan, history, applier, restarts):
+    has_applied_all = _apply_waves(plan, history, applier, restarts)
+    history.add(strip_late_copies(context, history))
+    if has_applied_all:
         history.add(restarts.roll_the_rest(plan.to_be_pruned))
     after_the_waves()
     if given.members:
@@ -102,7 +105,7 @@ def _freed_secrets(
     former += (each.candidate.state for each in history.of(Removal) if each.is_deleted)
     freed = {ref for obj in former for ref in uses_of(obj) if ref.group_kind == SECRET}
     freed -= {*base.objects, *written, *(ref for obj in written.values() for ref in uses_of(obj))}
-    return [SECRETS.address(*ref[2:]) for ref in sorted(freed) if ref[:3] in base.unlistable]
+    return [data_address(ref) for ref in sorted(freed) if ref[:3] in base.unlistable]
 
 
 def prune_leftovers(

@@ -95,7 +95,7 @@ def test_an_old_password_is_hidden_when_its_resource_moves_to_a_new_version(clus
 
 
 @pytest.mark.parametrize("mishap", ["its first read is refused", "it changes before its write"])
-def test_a_password_that_is_read_late_is_hidden_from_then_on(cluster, mishap):
+def test_a_password_that_is_read_late_is_hidden_in_every_record(cluster, mishap):
     cluster.safeapply(db())
     due = [mishap]
 
@@ -112,7 +112,7 @@ def test_a_password_that_is_read_late_is_hidden_from_then_on(cluster, mishap):
     with through_relay(cluster, intercept):
         shown = cluster.safeapply(script(OLD), db(), later, "-oyaml").stdout
     assert not due
-    assert OLD not in shown + cluster.record_text(later)
+    assert OLD not in shown + cluster.record_text(later) + cluster.record_text(script(OLD))
 
 
 @pytest.mark.parametrize("value", [OLD, "swordfish", "4711", "two plain words"])
