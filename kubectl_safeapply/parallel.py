@@ -14,12 +14,9 @@ _SECONDS_TO_FINISH = 1.0
 
 
 def in_parallel(work: Callable[[Item], Value], items: Sequence[Item], workers: int) -> list[Value]:
-    """Returns `work(item)` for each item, in order.
-
-    An exception stops new work. If several items fail, the earliest item's exception is raised.
-    """
+    """Returns `work(item)` for each item, in order. An exception stops new work, and is raised."""
     values: dict[int, Value] = {}
-    failures: dict[int, BaseException] = {}
+    failures: list[BaseException] = []
     pending = iter(list(enumerate(items)))
     finished = threading.Semaphore(0)
 
@@ -28,7 +25,7 @@ def in_parallel(work: Callable[[Item], Value], items: Sequence[Item], workers: i
             try:
                 values[task[0]] = work(task[1])
             except BaseException as error:
-                failures[task[0]] = error
+                failures.append(error)
         finished.release()
 
     running = 0
@@ -40,14 +37,14 @@ def in_parallel(work: Callable[[Item], Value], items: Sequence[Item], workers: i
             finished.acquire()
             running -= 1
     except BaseException as interruption:
-        failures[-1] = interruption
+        failures.append(interruption)
         # Wait a moment for the requests in flight, so that their results can be reported.
         deadline = time.monotonic() + _SECONDS_TO_FINISH
         for _ in range(running):
             finished.acquire(timeout=max(deadline - time.monotonic(), 0))
         raise
     if failures:
-        raise failures[min(failures)]
+        raise failures[0]
     return [values[index] for index in range(len(items))]
 
 

@@ -40,9 +40,14 @@ def number_of(secret: ObjectRef, source: ObjectRef) -> int | None:
 
 
 def ref_before_hash(ref: ObjectRef) -> ObjectRef | None:
-    """Returns a generated ConfigMap's or Secret's ref without kustomize's hash, or else None."""
-    name = name_before_hash(ref.name.removesuffix("-configmap-credentials"))
-    return ref._replace(name=name) if name and ref.group_kind in DATA_KINDS else None
+    """Returns a generated ConfigMap's or Secret's ref without kustomize's hash, or else None.
+
+    The Secret that replaces a moved ConfigMap counts as that ConfigMap.
+    """
+    unmoved = ref.name.removesuffix("-configmap-credentials")
+    if ref.group_kind not in DATA_KINDS or not (name := name_before_hash(unmoved)):
+        return None
+    return ref._replace(name=name, kind=ref.kind if unmoved == ref.name else "ConfigMap")
 
 
 def source_of(secret: Object) -> ObjectRef | None:

@@ -10,15 +10,13 @@ from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.cluster.users import Users
 from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.annotations import MOVED
-from kubectl_safeapply.kube.kinds import CONFIG_MAP, CRON_JOB, DATA_KINDS, SECRET
+from kubectl_safeapply.kube.kinds import CRON_JOB, DATA_KINDS
 from kubectl_safeapply.kube.moved import is_moved_config_map, secret_of, source_of
 from kubectl_safeapply.kube.objects import ObjectRef, annotations, holds_values, is_being_deleted
 from kubectl_safeapply.kube.paths import Object, as_map
 from kubectl_safeapply.kube.references import uses_of
-from kubectl_safeapply.kube.resources import CONFIG_MAPS, SECRETS, is_path_step
+from kubectl_safeapply.kube.resources import data_address, is_path_step
 from kubectl_safeapply.kube.workloads import RESTARTABLE, WORKLOADS, controller_of, has_ended
-
-_DATA = {SECRET: SECRETS, CONFIG_MAP: CONFIG_MAPS}
 
 
 @holds_values
@@ -35,8 +33,7 @@ class EarlierMoves:
 
     def read(self, refs: Iterable[ObjectRef]) -> None:
         unread = {ref for ref in refs if ref not in self._by_ref and is_path_step(ref.name)}
-        wanted = (_DATA[ref.group_kind].address(ref.namespace, ref.name) for ref in unread)
-        for address, obj in get_all(self._session, wanted).items():
+        for address, obj in get_all(self._session, map(data_address, unread)).items():
             self.live[address] = self._by_ref[address.ref] = obj
 
     def get(self, ref: ObjectRef) -> Object:

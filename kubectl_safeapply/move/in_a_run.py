@@ -27,7 +27,8 @@ from kubectl_safeapply.move.rewrite import Move, Remark, Source, refuse_to_leave
 from kubectl_safeapply.move.secrets import is_valid, secret_for_config_map
 from kubectl_safeapply.move.survey import Survey
 from kubectl_safeapply.options import Context
-from kubectl_safeapply.plan.targets import Target, TargetMaker
+from kubectl_safeapply.plan.target_maker import TargetMaker
+from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.secrecy.detect.findings import Findings
 
 _IS_FROZEN = "its pod can't change; delete it, and apply it again"

@@ -8,17 +8,21 @@ a credential counts as emptied if fewer settings like it have a value, and more 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
+from kubectl_safeapply.kube.encodings import go_json
 from kubectl_safeapply.kube.objects import holds_values
-from kubectl_safeapply.kube.paths import Json, Object, Path, as_list, as_map, get_at
-from kubectl_safeapply.secrecy.rules.hits import Span
+from kubectl_safeapply.kube.paths import Json, Object, Path, as_list, as_map, get_at, without
+from kubectl_safeapply.secrecy.rules.hits import Span, end_of_match
 
 # An unset variable can leave quotes, `null` or just a comment, so these count as no text.
 _NOTHING = r"""\\?["']|\bnull\b|[ \t]# .*"""
 _NEW_LINE, _INDENTED_LINE = "\n", "\n>"
-_CONTEXT = 200
+_CONTEXT = 200  # the number of characters around a credential that may name it
+_MOST_TOKENS = 12
+_UP_TO_A_VALUE = r"[^\n:=]{0,200}[:=]"
+_PEM_START, _PEM_END = r"-----BEGIN [A-Z0-9 ]+-----(?:\s|\\[rn])*\Z", r"[^-]*-----END [A-Z0-9 ]+-+"
 
 # A path with each list index replaced by `(name,)`. All of a list's nameless items share one place.
 _Place = tuple[str | tuple[str], ...]
@@ -30,7 +34,7 @@ class _Setting(NamedTuple):
     """Where a credential is, in a form that survives edits around it."""
 
     place: _Place
-    flag: Json = None  # the list item before it, if the credential is a whole item
+    neighbours: str = ""  # if set, only an item with these neighbours counts; see `_neighbours`
     name: tuple[str, ...] = ()  # the tokens before it, such as `password` and `=`, if any
     following: str = ""  # the token after it
 
@@ -55,37 +59,63 @@ def find_losses(
     settings = {
         each: path for path, spans in credentials.items() for each in _settings(old, path, spans)
     }
+    if not settings:
+        return Losses([], [])
     before, now, given = _Version(old), _Version(after), _Version(manifest, is_blank)
-    losses = Losses([], [])
+    gone, blank_parents, empty_fields = [], list[Path](), dict[Path, Path]()
     for setting, path in settings.items():
         filled, were_empty = before.count(setting)
         if now.count(setting)[0] < max(filled, 1):
-            losses.gone.append(path)
+            gone.append(path)
             for end in range(1, len(setting.place)):
-                losses.empty.extend(filter(is_blank, _paths_at(setting.place[:end], manifest)))
+                blank_parents += filter(is_blank, _paths_at(setting.place[:end], manifest))
             if len(empty := given.count(setting)[1]) > len(were_empty):
-                losses.empty.append(next((at for at in empty if at not in were_empty), empty[0]))
-    return losses
+                newly_empty = (at for at in empty if at not in were_empty)
+                empty_fields.setdefault(path, next(newly_empty, empty[0]))
+    return Losses(gone, [*blank_parents, *empty_fields.values()])
 
 
 def _settings(obj: Object, path: Path, spans: list[Span]) -> Iterator[_Setting]:
+    """Yields several descriptions of where a field's credentials are. Any one can show a loss."""
     text = str(get_at(obj, path))
     place = tuple(
         step if isinstance(step, str) else _name_of(get_at(obj, path[: at + 1]))
         for at, step in enumerate(path)
     )
-    yield _Setting(place, None if spans else _flag_before(obj, path))
-    for start, end in spans:
+    yield _Setting(place, _neighbours(obj, path))
+    if spans or not isinstance(path[-1], int):  # only its flag tells one argument from another
+        yield _Setting(place)
+    for start, end in {each for span in spans for each in _possible_variables(text, *span)}:
         before = _tokens(text[max(0, start - _CONTEXT) : start].rstrip())[:-1]
         following = _tokens(f"_ {text[end : end + _CONTEXT]}")[2]
-        words = [at for at, token in enumerate(before) if re.search(r"\w", token)]
-        if following == "@":  # in a URL, the user's name may be empty too
-            yield _Setting(place, None, tuple(before[-1:]), following)
-        elif words:
-            # `password:` at the start of a line is not the same setting as one in a comment.
-            first = words[-1] - (before[words[-1] - 1] in (_NEW_LINE, _INDENTED_LINE))
-            *name, following = _unindented([*before[first:], following])
-            yield _Setting(place, None, tuple(name), following)
+        for first in _starts_of_names(before, following):
+            *name, after = _unindented([*before[first:][-_MOST_TOKENS:], following])
+            yield _Setting(place, "", tuple(name), after)
+
+
+def _possible_variables(text: str, start: int, end: int) -> Iterator[Span]:
+    """Yields the spans that a variable may have filled in, given a credential's span."""
+    yield start, end
+    yield max(start, text.rfind("/", start, end) + 1), end  # the last step of a webhook's URL
+    pem = re.compile(_PEM_START).search(text, max(0, start - _CONTEXT), start)
+    if pem and (last_line := re.compile(_PEM_END).match(text, end)):
+        yield pem.start(), last_line.end()
+    # The line's whole value, such as a URL with a password, or a hash with its readable prefix.
+    if name := re.compile(_UP_TO_A_VALUE).match(text, text.rfind("\n", 0, start) + 1, start):
+        yield name.end(), end_of_match(r"[^\n]*", text, end)
+
+
+def _starts_of_names(before: list[str], following: str) -> list[int]:
+    """Returns where, in the tokens `before` a credential, a name for it may start."""
+    words = [at for at, token in enumerate(before) if re.search(r"\w", token)]
+    breaks = [at for at, token in enumerate(before) if token in (_NEW_LINE, _INDENTED_LINE)]
+    if following == "@":  # in a URL, the user's name may be empty too
+        return [len(before) - 1]
+    if not words:
+        return []
+    # `password:` at the start of a line is not the same setting as one in a comment. The line
+    # above, such as `[db]`, tells it from another `password:` that the same edit fills in.
+    return [words[-1] - (words[-1] - 1 in breaks), *breaks[-2:-1]]
 
 
 def _unindented(tokens: list[str]) -> list[str]:
@@ -109,12 +139,13 @@ class _Version:
     def __init__(self, obj: Object, is_blank: Callable[[Path], bool] = lambda _: False) -> None:
         self._obj, self._is_blank = obj, is_blank
         self._texts_at, self._index = cache(self._read_texts), cache(self._make_index)
+        self._neighbours = cache(partial(_neighbours, obj))
 
     def count(self, setting: _Setting) -> tuple[int, list[Path]]:
         """Returns how often the setting has a value, and a field for each time that it is empty."""
         if not setting.name:
             texts = self._texts_at(setting.place)
-            paths = [at for at in texts if setting.flag in (None, _flag_before(self._obj, at))]
+            paths = [at for at in texts if setting.neighbours in ("", self._neighbours(at))]
             empty = [at for at in paths if not re.sub(_NOTHING, "", texts[at]).strip()]
             return len(paths) - len(empty), empty
         found = self._index(setting.place, len(setting.name))[setting.name]
@@ -144,9 +175,13 @@ class _Version:
         return index
 
 
-def _flag_before(obj: Object, path: Path) -> Json:
-    item = get_at(obj, (*path[:-1], path[-1] - 1)) if path[-1] and type(path[-1]) is int else None
-    return item if str(item).startswith("-") else None
+def _neighbours(obj: Object, path: Path) -> str:
+    """Returns what identifies a list's item: the flag before it, or the item's other fields."""
+    parent, last = get_at(obj, path[:-1]), path[-1]
+    if isinstance(last, int):
+        return str(parent[last - 1]) if last and str(parent[last - 1]).startswith("-") else ""
+    is_in_an_item = len(path) > 1 and isinstance(path[-2], int)
+    return go_json(without(as_map(parent), [last])) if is_in_an_item else ""
 
 
 def _paths_at(place: _Place, obj: Object) -> list[Path]:

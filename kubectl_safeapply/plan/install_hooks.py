@@ -40,7 +40,8 @@ def skipping_install_jobs(
         fact = "can't be read" if isinstance(live[witness], ApiError) else "is there already"
         why = f"it is only an install hook of Helm, and {witness.ref} {fact}"
         first = "delete it, and " if state else ""
-        return job.skipped(f"{why}; to run it all the same, {first}apply it alone, without --prune")
+        advice = f"to run it all the same, {first}apply it alone, without --prune"
+        return job.changed(why_skipped=f"{why}; {advice}")
 
     return [checked(each) if each in jobs else each for each in targets]
 

@@ -141,8 +141,10 @@ def _refuse_blanks(target: Target, secret: Object, after: Object) -> None:
                 text = f"has no value, which would remove {_listed(keys)} from the Secret"
                 problems.append(Problem(path, text))
     if problems:
-        is_a_section = len(problems[0].path) == 1
-        raise _refusal(target, problems, "write {}" if is_a_section else "drop the line")
+        # Deleting a line by hand would damage a file that sops has encrypted.
+        is_encrypted = target.manifest.decrypted is not None
+        removal = "remove it with `sops unset`" if is_encrypted else "drop the line"
+        raise _refusal(target, problems, "write {}" if len(problems[0].path) == 1 else removal)
 
 
 def _data(obj: Object) -> Object:

@@ -14,7 +14,8 @@ from kubectl_safeapply.parallel import in_parallel
 from kubectl_safeapply.plan.lost_values import refuse_to_lose_values
 from kubectl_safeapply.plan.planning import make_plan, unsealed_plan
 from kubectl_safeapply.plan.plans import Plan
-from kubectl_safeapply.plan.targets import Target, TargetMaker
+from kubectl_safeapply.plan.target_maker import TargetMaker
+from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
 from kubectl_safeapply.secrecy.detect.findings import Findings
 

@@ -4,40 +4,64 @@ kustomize renames a generated object whenever its data changes, so the new one h
 Its values are compared with its predecessor's instead, which a prune will delete.
 """
 
+from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.listing import LiveObjects, get_all
-from kubectl_safeapply.cluster.session import Session
-from kubectl_safeapply.kube.annotations import RECORD
-from kubectl_safeapply.kube.kinds import SECRET
-from kubectl_safeapply.kube.moved import as_config_map, ref_before_hash
-from kubectl_safeapply.kube.objects import ObjectRef, is_secret, name_before_hash, with_annotation
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.kube.annotations import RECORD, SHOWN_KEYS
+from kubectl_safeapply.kube.encodings import fold_string_data
+from kubectl_safeapply.kube.moved import as_config_map, ref_before_hash, with_string_data
+from kubectl_safeapply.kube.objects import (
+    data_of,
+    is_secret,
+    with_annotation,
+    without_server_metadata,
+)
 from kubectl_safeapply.kube.paths import Object, as_map
 from kubectl_safeapply.kube.references import uses_of
-from kubectl_safeapply.kube.resources import CONFIG_MAPS, SECRETS
+from kubectl_safeapply.kube.resources import data_address
+from kubectl_safeapply.options import Context, is_unknown
+from kubectl_safeapply.plan.helm_values import is_rotated
 from kubectl_safeapply.plan.targets import Target
 
 
-def with_predecessors(session: Session, targets: list[Target], live: LiveObjects) -> list[Target]:
+def with_predecessors(context: Context, targets: list[Target], live: LiveObjects) -> list[Target]:
     """Gives each new generated object the predecessor that the input's live workloads use."""
     absent = {address.ref for address, obj in live.items() if obj is None}
-    new = {key: each for each in targets if each.ref in absent and (key := _generator(each.ref))}
-    used = {ref for obj in live.values() for ref in uses_of(as_map(obj))} if new else set()
-    successors = {
-        (SECRETS if ref.group_kind == SECRET else CONFIG_MAPS).address(*ref[2:]): new[key]
-        for ref in sorted(used - absent)
-        if (key := _generator(ref)) and key in new
+    new = {
+        generator: each
+        for each in targets
+        if each.ref in absent and (generator := ref_before_hash(each.ref))
+        if not is_rotated(each, context.options)
     }
-    found = {successors[at]: as_map(obj) for at, obj in get_all(session, successors).items()}
-    return [_with_predecessor(each, found.get(each, {})) for each in targets]
+    if not new:
+        return targets
+    used = {ref for obj in live.values() for ref in uses_of(as_map(obj))} - absent
+    successors = {ref: new[key] for ref in sorted(used) if (key := ref_before_hash(ref)) in new}
+    old = get_all(context.session, map(data_address, successors))
+    for address, error in (live | old).items():
+        # The run tries a workload's read again later, and could then go on to prune unchecked.
+        if (
+            isinstance(error, ApiError)
+            and (address in old or error.is_transient)
+            and not is_unknown(error, context.options)
+        ):
+            raise ObjectError(
+                f"nothing was written, as {address.ref} must be read to check that a generated "
+                f"Secret or ConfigMap loses no value: {error}"
+            )
+    found = {successors[at.ref]: obj for at, obj in old.items() if isinstance(obj, dict)}
+    return [
+        each.changed(predecessor=_in_kind_of(each, found[each])) if each in found else each
+        for each in targets
+    ]
 
 
-def _generator(ref: ObjectRef) -> ObjectRef | None:
-    """Returns a ref without its hash. A moved ConfigMap's Secret counts as that ConfigMap."""
-    bare = ref_before_hash(ref)
-    return bare and (bare if name_before_hash(ref.name) else bare._replace(kind="ConfigMap"))
-
-
-def _with_predecessor(target: Target, old: Object) -> Target:
-    if is_secret(old) and not is_secret(target.body):
-        # A ConfigMap whose only credential has become empty is no longer moved.
-        old = with_annotation(as_config_map(old), RECORD, None)
-    return target.with_predecessor(old) if old.get("kind") == target.ref.kind else target
+def _in_kind_of(successor: Target, old: Object) -> Object:
+    """Converts the predecessor, if `--move-to-secrets` has moved just one of the two objects."""
+    if is_secret(old) == is_secret(successor.body):
+        return old
+    old = with_annotation(without_server_metadata(old), RECORD, None)
+    if is_secret(old):
+        return as_config_map(old)
+    secret = fold_string_data(with_string_data(old))
+    return with_annotation(secret, SHOWN_KEYS, ",".join(data_of(secret)))

@@ -1,31 +1,23 @@
-"""Turns manifests into validated targets. A fault found here stops the run before any write."""
+"""A *target*: one object of the input, with all that the run knows of it before planning."""
 
 import copy
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from operator import is_not
+from typing import Any
 
-from kubectl_safeapply.errors import InputError, ObjectError
-from kubectl_safeapply.kube.annotations import RECORD, RESTART_PENDING, SENSITIVE, SHOWN_KEYS
+from kubectl_safeapply.errors import ObjectError
+from kubectl_safeapply.kube.annotations import RECORD
 from kubectl_safeapply.kube.encodings import fold_string_data
 from kubectl_safeapply.kube.hooks import reason_to_skip
-from kubectl_safeapply.kube.kinds import DATA_KINDS
 from kubectl_safeapply.kube.objects import (
     ObjectRef,
     annotations,
-    is_secret,
-    metadata,
-    span_namespaces,
     with_annotation,
     with_metadata,
     without_server_metadata,
 )
 from kubectl_safeapply.kube.paths import Object, Path, as_map, without, without_path
-from kubectl_safeapply.kube.pointers import (
-    Pointer,
-    annotated_pointers,
-    format_pointer,
-    paths_by_pointer,
-)
+from kubectl_safeapply.kube.pointers import Pointer
 from kubectl_safeapply.kube.resources import Address
 from kubectl_safeapply.kube.schemas import Schema
 from kubectl_safeapply.manifests.manifest import Manifest
@@ -34,17 +26,11 @@ from kubectl_safeapply.merge.create_only import create_only_pointers, with_live_
 from kubectl_safeapply.merge.normal_forms import without_nulls
 from kubectl_safeapply.merge.ownership import raw_entries
 from kubectl_safeapply.merge.special_fields import as_declared
-from kubectl_safeapply.parallel import in_background
-from kubectl_safeapply.plan.kinds import Kind, Kinds
+from kubectl_safeapply.plan.kinds import Kind
 from kubectl_safeapply.predict.validation import Problem
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
 from kubectl_safeapply.secrecy.detect.findings import Findings
-from kubectl_safeapply.secrecy.detect.input_checks import (
-    POINTER_ANNOTATIONS,
-    input_problems,
-    masked_over_live,
-    placeholder_problems,
-)
+from kubectl_safeapply.secrecy.detect.input_checks import masked_over_live, placeholder_problems
 from kubectl_safeapply.secrecy.detect.knowledge import Knowledge
 from kubectl_safeapply.secrecy.record.format import (
     PLACEHOLDER,
@@ -52,7 +38,6 @@ from kubectl_safeapply.secrecy.record.format import (
     encode_record,
     record_text,
 )
-from kubectl_safeapply.secrecy.rules.hits import for_the_record
 
 _MOST_PROBLEMS = 5
 
@@ -97,6 +82,12 @@ class Target:
         # The manifest as it is to be stored.
         self.desired = self.writable(with_annotation(self.recorded, RECORD, None))
 
+    def changed(self, **attributes: Any) -> "Target":
+        """Returns a copy with other values for these attributes."""
+        target = copy.copy(self)
+        vars(target).update(attributes)
+        return target
+
     def annotated(self, added: Object) -> "Target":
         if not added:
             return self
@@ -116,45 +107,26 @@ class Target:
         return target
 
     def with_premise(self, premise: Callable[[Object | None], str | None]) -> "Target":
-        target = copy.copy(self)
-        target.premise = premise
-        return target
-
-    def with_predecessor(self, predecessor: Object) -> "Target":
-        target = copy.copy(self)
-        target.predecessor = predecessor
-        return target
-
-    def skipped(self, why: str) -> "Target":
-        target = copy.copy(self)
-        target.why_skipped = why
-        return target
+        return self.changed(premise=premise)
 
     def with_named(self, paths: Collection[Path]) -> "Target":
         """Returns a copy in which these fields are sensitive too."""
-        target = copy.copy(self)
-        target.findings = self.findings.with_named(paths)
-        return target
+        return self.changed(findings=self.findings.with_named(paths))
 
     def moved_to(self, body: Object) -> "Target":
         """Returns a copy with the move's `body`. Its apply takes replaced fields from any owner."""
-        target = self.rewritten(body)
-        target.as_written = self.body
-        return target
+        return self.rewritten(body).changed(as_written=self.body)
 
     def rewritten(self, body: Object) -> "Target":
         """Returns a copy with a new body. Fields that were named as sensitive stay sensitive."""
-        target = copy.copy(self)
-        target.body, target.recorded = body, as_recorded(body)
+        target = self.changed(body=body, recorded=as_recorded(body))
         target.findings = self.findings.of(target.recorded)
         target.desired = target.writable(with_annotation(target.recorded, RECORD, None))
         return target
 
     def with_known(self, known: KnownValues) -> "Target":
         """Returns a copy that also hides the `known` credentials wherever the manifest has them."""
-        target = copy.copy(self)
-        target.findings = self.findings.with_known(known)
-        return target
+        return self.changed(findings=self.findings.with_known(known))
 
     def is_plainly_applied_as(self, live: Object) -> bool:
         """Whether the live object has the manifest's values, and the record that we would write.
@@ -177,8 +149,7 @@ class Target:
 
     def without_keys(self, keys: Sequence[str]) -> "Target":
         """Returns a copy that leaves these keys of `data` alone, but still records them."""
-        target = copy.copy(self)
-        target.untouched_keys = keys
+        target = self.changed(untouched_keys=keys)
         target.create_only = [*self.create_only, *(("data", key) for key in keys)]
         target.desired = target.writable(self.desired)
         return target
@@ -232,138 +203,3 @@ class Target:
 
     def message(self, text: str, path: Path = ()) -> str:
         return f"{self.place(path)}: {text}"
-
-
-class TargetMaker:
-    def __init__(
-        self,
-        kinds: Kinds,
-        knowledge: Knowledge,
-        warn: Callable[[str], None],
-        labels: Object | None = None,
-    ) -> None:
-        self._kinds = kinds
-        self._knowledge = knowledge
-        self._warn = warn
-        self._labels = labels
-        self._with_namespace = False
-
-    def make_all(
-        self,
-        manifests: Sequence[Manifest],
-        meanwhile: Callable[[list[Target]], None] = lambda _: None,
-    ) -> list[Target]:
-        """Returns the validated targets. `meanwhile` runs beside the validation, in a thread."""
-        self._kinds.look_up(manifest.body for manifest in manifests)
-        self._with_namespace = span_namespaces(map(self._ref_of, manifests))
-        made = list(map(self._unchecked, manifests))
-        targets: dict[tuple[ObjectRef, str | None], Target] = {}
-        for target in made:
-            # A skipped Helm hook may have the name of an applied object, and is no duplicate of it.
-            if earlier := targets.get((target.ref, target.why_skipped)):
-                place = earlier.manifest.where()
-                self._warn(target.message(f"is also given at {place}; the last one wins"))
-            targets[target.ref, target.why_skipped] = target
-        last = list(targets.values())
-        with in_background(lambda: meanwhile(last)):
-            for target in made:
-                _checked(target)
-        for target in last:
-            own = annotated_pointers(target.manifest.body, SENSITIVE)
-            if own := own + self._knowledge.flagged(target.recorded):
-                self._knowledge.usage.note_misses(target.place, own, target.recorded)
-            for text in _pointers_to_readable_fields(target):
-                self._warn(target.message(text))
-            for problem in _keys_without_values(target):
-                self._warn(target.message(str(problem), problem.path))
-        return last
-
-    def _unchecked(self, manifest: Manifest) -> Target:
-        kind = self._kinds.of(manifest.body)
-        body = self._placed(manifest, kind)
-        if self._labels:
-            body = with_metadata(body, labels=as_map(metadata(body).get("labels")) | self._labels)
-        if RESTART_PENDING in annotations(body):  # exported from a live object
-            body = with_annotation(body, RESTART_PENDING, None)
-        if SHOWN_KEYS in annotations(body):  # show no keys, because an export may have been edited
-            body = with_annotation(body, SHOWN_KEYS, "")
-        self._knowledge.learn_names(ObjectRef.of(body).group_kind, kind.names)
-        body = self._knowledge.annotated(body)
-        target = Target(manifest, body, kind, self._knowledge)
-        target.name = target.ref.describe(with_namespace=self._with_namespace)
-        return target
-
-    def made_for(self, source: Target, body: Object) -> Target:
-        """Returns a target for an object generated from `source`. The rules file is not applied."""
-        if not self._kinds.knows(body):
-            self._kinds.look_up([body])
-        manifest = Manifest(body, source.manifest.where)
-        manifest.is_blank_at = source.manifest.is_blank
-        target = Target(manifest, body, self._kinds.of(body), self._knowledge)
-        target.name = target.ref.describe(with_namespace=self._with_namespace)
-        return target
-
-    def looked_up_again(self, targets: Sequence[Target], known: KnownValues) -> list[Target]:
-        """Looks up missing kinds again, and remakes the targets whose kind is now served."""
-        self._kinds.look_up(target.recorded for target in targets if target.kind.is_missing)
-        return [
-            _checked(self._unchecked(target.manifest)).with_known(known)
-            if target.kind.is_missing and self._kinds.of(target.recorded).resource
-            else target
-            for target in targets
-        ]
-
-    def _ref_of(self, manifest: Manifest) -> ObjectRef:
-        return ObjectRef.of(self._placed(manifest, self._kinds.of(manifest.body)))
-
-    def _placed(self, manifest: Manifest, kind: Kind) -> Object:
-        body, session = manifest.body, self._kinds.session
-        if kind.resource and not kind.resource.namespaced:
-            return {**body, "metadata": without(metadata(body), ["namespace"])}
-        namespace = metadata(body).get("namespace") or session.namespace
-        if kind.resource and session.namespace_is_explicit and namespace != session.namespace:
-            raise InputError(
-                f"{manifest.where(('metadata', 'namespace'))}: {ObjectRef.of(body)}: the namespace "
-                f'from the provided object "{namespace}" does not match the namespace '
-                f'"{session.namespace}". Change the manifest or --namespace'
-            )
-        return with_metadata(body, namespace=namespace)
-
-
-def _checked(target: Target) -> Target:
-    """Returns the target, or raises InputError for a fault in its manifest."""
-    if target.manifest.ciphertext:  # encrypted values can't be validated
-        return target
-    for annotation in POINTER_ANNOTATIONS:
-        try:
-            annotated_pointers(target.body, annotation, strict=True)
-        except InputError as error:
-            path = ("metadata", "annotations", annotation)
-            raise InputError(target.message(str(error), path)) from None
-    if problems := list(input_problems(target.manifest.body, target.findings.fields)):
-        fault = ManifestError.of(problems)
-        raise InputError(target.message(str(fault), fault.path))
-    return target
-
-
-def _pointers_to_readable_fields(target: Target) -> Iterator[str]:
-    if (pointers := target.findings.clues.pointers) and not is_secret(target.recorded):
-        hidden = for_the_record(target.findings.fields)
-        for pointer, paths in paths_by_pointer(target.recorded, pointers).items():
-            if not paths <= hidden.keys():
-                yield f"{format_pointer(pointer)} covers names or merge keys, which stay readable"
-
-
-def _keys_without_values(target: Target) -> Iterator[Problem]:
-    """Yields keys such as `password:` with no value, which an unset variable leaves behind."""
-    if target.ref.group_kind not in DATA_KINDS:
-        return
-    text = "has no value, so the key is left out; look for an unset variable"
-    for section in ("data", "stringData", "binaryData"):
-        for key, value in as_map(target.recorded.get(section)).items():
-            if value is None:
-                yield Problem(
-                    (section, key),
-                    text,
-                    hides_key=target.manifest.key_may_be_a_value((section, key)),
-                )

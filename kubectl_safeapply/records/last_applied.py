@@ -23,7 +23,8 @@ from kubectl_safeapply.parallel import in_parallel
 from kubectl_safeapply.plan.install_hooks import warn_of_skipped
 from kubectl_safeapply.plan.kinds import Kinds
 from kubectl_safeapply.plan.planner import findings_in_live, read_live
-from kubectl_safeapply.plan.targets import Target, TargetMaker
+from kubectl_safeapply.plan.target_maker import TargetMaker
+from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.records.writing import RecordEdit, write_record
 from kubectl_safeapply.results import DetailedResult, LastApplied, Listener, Result, Unreadable
 from kubectl_safeapply.run.show import not_applied

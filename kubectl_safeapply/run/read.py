@@ -25,7 +25,8 @@ from kubectl_safeapply.plan.install_hooks import skipping_install_jobs, warn_of_
 from kubectl_safeapply.plan.kinds import Kinds
 from kubectl_safeapply.plan.planner import findings_in_live, read_live
 from kubectl_safeapply.plan.predecessors import with_predecessors
-from kubectl_safeapply.plan.targets import Target, TargetMaker
+from kubectl_safeapply.plan.target_maker import TargetMaker
+from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
 from kubectl_safeapply.secrecy.detect.known import known_values
 
@@ -129,7 +130,7 @@ def read_cluster(context: Context, given: Input) -> Live:
     targets, session = given.targets, context.session
     live = read_live(session, targets, given.read_already)
     old = _at_old_versions(session, targets, live)
-    targets = with_predecessors(session, refusing_to_move_back(context, targets, live), live)
+    targets = with_predecessors(context, refusing_to_move_back(context, targets, live), live)
     try:
         return Live(targets, live, old, given.prune.read(targets) if given.prune else None)
     except ObjectError as error:

@@ -7,11 +7,11 @@ from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.client import Client
 from kubectl_safeapply.cluster.users import Users
 from kubectl_safeapply.errors import InputError
-from kubectl_safeapply.kube.kinds import POD, SECRET
+from kubectl_safeapply.kube.kinds import POD
 from kubectl_safeapply.kube.objects import ObjectRef, condition, is_being_deleted, metadata
 from kubectl_safeapply.kube.paths import Object, as_map, get_at
 from kubectl_safeapply.kube.references import data_read_by
-from kubectl_safeapply.kube.resources import CONFIG_MAPS, SECRETS
+from kubectl_safeapply.kube.resources import data_address
 from kubectl_safeapply.kube.workloads import container_statuses
 from kubectl_safeapply.wait.verdict import as_reason
 
@@ -69,8 +69,7 @@ def _missing_data(pod: Object, client: Client) -> str:
     # Ask the server, because a pod's status does not say that a volume's source is missing.
     reads = data_read_by(pod)
     for ref in dict.fromkeys(read.ref for read in reads if not read.is_optional):
-        resource = SECRETS if ref.group_kind == SECRET else CONFIG_MAPS
         with contextlib.suppress(ApiError, InputError):  # InputError if the name is invalid
-            if not client.get(resource.address(ref.namespace, ref.name), metadata_only=True):
+            if not client.get(data_address(ref), metadata_only=True):
                 return f"it needs {ref}, which does not exist"
     return ""

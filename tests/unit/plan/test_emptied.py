@@ -9,6 +9,10 @@ from kubectl_safeapply.kube.paths import format_path
 from kubectl_safeapply.plan.emptied import find_losses
 from kubectl_safeapply.secrecy.detect.findings import Findings
 
+HASH = "$2y$10$abcdefghijklmnopqrstuv"
+PEM = "  -----BEGIN EC PRIVATE KEY-----\n  MHcCAQEE\n  -----END EC PRIVATE KEY-----\n"
+WEBHOOK = "https://hooks.slack.com/services/T0A1B2C3D/B4E5F6G7H/"
+
 
 def emptied(old, new):
     old, new = (
@@ -41,6 +45,18 @@ def emptied(old, new):
         ("run --password § --host db", "run --password --host db", True),
         ("mysql -u app -p§ shop", "mysql -u app -p shop", True),
         ("[a]\npassword=§\n[b]\npassword=§\n", "[a]\npassword=\n[b]\npassword=§\n", True),
+        ("[a]\npassword=§\n[b]\npassword=\n", "[a]\npassword=\n[b]\npassword=new-1\n", True),
+        (f"admin:{HASH}\nbob:{HASH}\n", f"admin:\nbob:{HASH}\n", True),
+        ("dsn: postgres://app:§@db/x\nuser: a\n", "dsn:\nuser: a\n", True),
+        (f"key: |\n{PEM}user: a\n", "key: |\n  \nuser: a\n", True),
+        (f"<ca>\n</ca>\n<key>\n{PEM}</key>\n", "<ca>\n</ca>\n<key>\n\n</key>\n", True),
+        (f"{WEBHOOK}§", WEBHOOK, True),
+        (f"url: {WEBHOOK}§\nuser: a\n", f'url: "{WEBHOOK}"\nuser: a\n', True),
+        (f"url: {WEBHOOK}§\nuser: a\n", "url:\nuser: a\n", True),
+        (f"url: {WEBHOOK}§\n", f"url: {WEBHOOK}new-1\n", False),
+        (f"admin:{HASH}\nbob:{HASH}\n", f"bob:{HASH}\n", False),
+        (f"key: |\n{PEM}user: a\n", "key_file: /run/key\nuser: a\n", False),
+        ("dsn: postgres://app:§@db/x\n", "dsn:\n  host: db\n", False),
         ("db:\n  password: §\n", "db:\n  password:\n    file: /run/db\n", False),
         ("password: §\n", "# To rotate the password:\npassword: new-1\n", False),
         ("password = §\n", "password = new-1\nproxy_password =\n", False),
@@ -81,8 +97,9 @@ def variable(**fields):
         (args("--password", "§"), args("-v", "--password", ""), ["args[2]"]),
         (args("--password", "§", "--prefix", ""), args("--prefix", "", "--password", "§"), []),
         (args("--password", "§", "--prefix", ""), args("--prefix", ""), []),
-        (users(a="§"), users(b="", a=""), ["[0].password"]),
+        (users(a="§"), users(b="", a=""), ["[1].password"]),
         (users(a="§", b=""), users(b="", a="§"), []),
+        (users(a="§", b=""), users(a="", b="new-pass-1"), ["[0].password"]),
         (users(a="§"), users(b="", a="new-pass-1"), []),
         (args("--requirepass", "§"), args("--requirepass", "$(PW)", "--save", ""), []),
         (args("--password=§", "--replica-password=§"), args("--password=", "-v"), ["args[0]"]),
