@@ -141,8 +141,8 @@ def flag_end(text: str, name_start: int, start: int, syntax: Syntax) -> int:
 
 def end_of_quotes(text: str, start: int, quote: str) -> int:
     """Returns where a value inside an open string ends, such as `x` in `-H "X-Token: x"`."""
-    low = max(0, start - _LOOK_BACK)
-    is_escaped = text.rfind("\\" + quote, low, start) + 1 == text.rfind(quote, low, start)
+    before_quote = text[max(0, start - _LOOK_BACK) : start].rpartition(quote)[0]
+    is_escaped = before_quote.endswith("\\")
     closing = rf"\\{quote}" if is_escaped else rf"(?<!\\){quote}"
     return next_match(rf"(?m){closing}(?!\w)|\r?$|{_WELL_KNOWN_PAIR}", text, start)
 
