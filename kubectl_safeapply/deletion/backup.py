@@ -29,6 +29,7 @@ from kubectl_safeapply.kube.objects import (
     holds_values,
     is_being_deleted,
     is_secret,
+    kind_of,
     metadata,
     uid_of,
     with_annotation,
@@ -82,7 +83,7 @@ def unpacked(backup: Object) -> Object | None:
 
 
 def _sections(obj: Object) -> list[str]:
-    holds_data = ObjectRef.of(obj).group_kind in DATA_KINDS
+    holds_data = kind_of(obj) in DATA_KINDS
     return [name for name in DATA_SECTIONS if holds_data and isinstance(obj.get(name), dict)]
 
 

@@ -24,7 +24,7 @@ from kubectl_safeapply.kube.kinds import (
     RBAC_GROUP,
     STATEFUL_SET,
 )
-from kubectl_safeapply.kube.objects import ObjectRef, labels, metadata, uid_of, version_of
+from kubectl_safeapply.kube.objects import ObjectRef, kind_of, labels, metadata, uid_of, version_of
 from kubectl_safeapply.kube.paths import Object, get_at, without
 from kubectl_safeapply.kube.selectors import parse_selector
 from kubectl_safeapply.kube.workloads import WORKLOADS, Owner, controller_of, owner_references
@@ -41,7 +41,7 @@ def is_another_object(obj: Object, case: Case) -> str | None:
 
 
 def has_changed(obj: Object, case: Case) -> str | None:
-    if ObjectRef.of(obj).group_kind in DATA_KINDS:
+    if kind_of(obj) in DATA_KINDS:
         # Secrets and ConfigMaps have no status, so any new resourceVersion counts. Even with equal
         # content, another run may have called `Backup.release` on the backup that `--force` needs.
         is_same = version_of(obj) == version_of(case.chosen)
@@ -68,7 +68,7 @@ def _was_applied_again(obj: Object, case: Case) -> str | None:
     # record has no values, and the times in managedFields are whole seconds.
     old, new = (without(metadata(state), ["resourceVersion"]) for state in (case.chosen, obj))
     has_traceless_write = old == new and version_of(obj) != version_of(case.chosen)
-    holds_data = ObjectRef.of(obj).group_kind in DATA_KINDS
+    holds_data = kind_of(obj) in DATA_KINDS
     if traces(obj) != traces(case.chosen) or (holds_data and has_traceless_write):
         return "another run has applied it since it was listed"
     return None
@@ -133,7 +133,7 @@ def owns_what_stays(marks: Sequence[Guard]) -> Guard:
 
 
 def _is_of_a_protected_kind(obj: Object, case: Case) -> str | None:
-    kind = ObjectRef.of(obj).group_kind
+    kind = kind_of(obj)
     if kind in PROTECTED_KINDS and kind not in case.unlocked:
         return "what it holds would go with it; name its kind in --prune-allowlist"
     return None
@@ -187,7 +187,7 @@ def _gives_our_rights(obj: Object, case: Case) -> str | None:
 
 
 def _parent_has_another_use(obj: Object, _case: Case) -> str | None:
-    if ObjectRef.of(obj).group_kind in DATA_KINDS and any(map(obj.get, DATA_SECTIONS)):
+    if kind_of(obj) in DATA_KINDS and any(map(obj.get, DATA_SECTIONS)):
         return "it holds data of its own"
     return "it is a member of an ApplySet itself" if PART_OF in labels(obj) else None
 

@@ -27,6 +27,7 @@ from kubectl_safeapply.kube.objects import (
     holds_values,
     is_being_deleted,
     is_stand_in,
+    kind_of,
     uid_of,
 )
 from kubectl_safeapply.kube.paths import Object, as_map, get_at
@@ -208,9 +209,9 @@ def _needs(user: Object, used: ObjectRef) -> bool:
     # Check the workload's status too: a list of pods can miss both an old pod and its replacement.
     status = as_map(user.get("status"))
     counts_pods = status.get("replicas") or status.get("currentNumberScheduled")
-    has_pods = ObjectRef.of(user).group_kind == POD or counts_pods
+    has_pods = kind_of(user) == POD or counts_pods
     return bool(has_pods or uses_of(user)[used]) and not is_being_deleted(user)
 
 
 def _is_old_revision(obj: Object) -> bool:
-    return ObjectRef.of(obj).group_kind == REPLICA_SET and not get_at(obj, ("spec", "replicas"))
+    return kind_of(obj) == REPLICA_SET and not get_at(obj, ("spec", "replicas"))

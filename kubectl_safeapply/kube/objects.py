@@ -58,6 +58,11 @@ class ObjectRef(NamedTuple):
         return f"{self} in namespace {self.namespace}" if has_namespace else str(self)
 
 
+def kind_of(obj: Object) -> tuple[str, str]:
+    """Returns the object's API group and kind, to compare with the constants of `kube.kinds`."""
+    return str(obj.get("apiVersion", "")).rpartition("/")[0], obj.get("kind", "")
+
+
 def span_namespaces(refs: Iterable[ObjectRef]) -> bool:
     """Whether the objects are in more than one namespace. Cluster-scoped objects don't count."""
     return len({ref.namespace for ref in refs} - {""}) > 1

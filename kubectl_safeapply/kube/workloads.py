@@ -11,7 +11,7 @@ from kubectl_safeapply.kube.kinds import (
     REPLICA_SET,
     STATEFUL_SET,
 )
-from kubectl_safeapply.kube.objects import ObjectRef, condition, labels, metadata
+from kubectl_safeapply.kube.objects import ObjectRef, condition, kind_of, labels, metadata
 from kubectl_safeapply.kube.paths import Object, Path, as_list, as_map, get_at
 from kubectl_safeapply.kube.resources import Resource
 
@@ -54,7 +54,7 @@ _STARTED = ("running", "terminated")
 
 
 def pod_spec_path(obj: Object) -> Path | None:
-    kind = ObjectRef.of(obj).group_kind
+    kind = kind_of(obj)
     if kind in WORKLOADS:
         return WORKLOADS[kind].pod_spec
     return ("template", "spec") if kind == ("", "PodTemplate") else None
@@ -73,7 +73,7 @@ def containers_in(obj: Object) -> dict[Path, Object]:
 
 def has_ended(obj: Object) -> bool:
     """Whether the object is a Pod or a Job that has succeeded or failed."""
-    if ObjectRef.of(obj).group_kind == JOB:
+    if kind_of(obj) == JOB:
         return any(condition(obj, name).get("status") == "True" for name in ("Complete", "Failed"))
     return obj.get("kind") == "Pod" and get_at(obj, ("status", "phase")) in ("Succeeded", "Failed")
 
@@ -84,7 +84,7 @@ class Owner(NamedTuple):
 
     @classmethod
     def of(cls, dependent: Object, reference: Object) -> "Owner":
-        kind, namespace = ObjectRef.of(reference).group_kind, ObjectRef.of(dependent).namespace
+        kind, namespace = kind_of(reference), ObjectRef.of(dependent).namespace
         return cls(ObjectRef(*kind, namespace, str(reference.get("name"))), reference.get("uid"))
 
 

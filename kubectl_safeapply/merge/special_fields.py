@@ -1,7 +1,7 @@
 """Fields of built-in kinds whose special treatment by the cluster is not in their schema."""
 
 from kubectl_safeapply.kube import kinds
-from kubectl_safeapply.kube.objects import ObjectRef
+from kubectl_safeapply.kube.objects import kind_of
 from kubectl_safeapply.kube.paths import (
     Json,
     Object,
@@ -60,22 +60,23 @@ def _with_both_account_fields(obj: Object) -> Object:
 
 def without_fields_of_controllers(obj: Object, manifest: Object) -> Object:
     """Returns `obj` without placeholders that a controller fills, such as an empty `caBundle`."""
-    kind = ObjectRef.of(obj).group_kind
+    kind = kind_of(obj)
     if kind == _CLUSTER_ROLE and manifest.get("aggregationRule"):
         return without(obj, ["rules"])
     for field, unset in _FILLED_IN_ONCE.get(kind, {}).items():
         if get_at(obj, ("spec", field)) in unset:
             obj = without_path(obj, ("spec", field))
-    wanted = {name: get_at(manifest, path) for name, path in _ca_bundles(manifest).items()}
     for name, path in _ca_bundles(obj).items():
-        if get_at(obj, path) in _EMPTY_CA_BUNDLES or wanted.get(name) in _EMPTY_CA_BUNDLES:
+        in_manifest = _ca_bundles(manifest).get(name)
+        wanted = in_manifest and get_at(manifest, in_manifest)
+        if get_at(obj, path) in _EMPTY_CA_BUNDLES or wanted in _EMPTY_CA_BUNDLES:
             obj = without_path(obj, path)
     return obj
 
 
 def _ca_bundles(obj: Object) -> dict[str, Path]:
     """Returns each `caBundle`'s path, keyed by webhook name, or by "" for a CRD or APIService."""
-    kind = ObjectRef.of(obj).group_kind
+    kind = kind_of(obj)
     if kind[0] != kinds.ADMISSION_GROUP:
         return {"": _CA_BUNDLES[kind]} if kind in _CA_BUNDLES else {}
     return {
@@ -90,7 +91,7 @@ def with_added_tolerations(wanted: Object, live: Object, last: Object) -> Object
     `last` is the last-applied manifest. Other kinds are returned unchanged.
     """
     ours, recorded, present = (as_list(get_at(obj, _TOLERATIONS)) for obj in (wanted, last, live))
-    if get_at(wanted, _TOLERATIONS) is None or ObjectRef.of(wanted).group_kind != kinds.POD:
+    if get_at(wanted, _TOLERATIONS) is None or kind_of(wanted) != kinds.POD:
         return wanted
     in_manifest, in_record = (list(map(_toleration_key, each)) for each in (ours, recorded))
     added = [
@@ -114,6 +115,6 @@ def _is_default_toleration(toleration: Object) -> bool:
 def stays_headless(last: Object, desired: Object, live: Object) -> bool:
     """Whether a Service's manifest drops `clusterIP: None`, which the server keeps anyway."""
     was, wanted, present = (get_at(obj, ("spec", "clusterIP")) for obj in (last, desired, live))
-    is_service = ObjectRef.of(live).group_kind == kinds.SERVICE
+    is_service = kind_of(live) == kinds.SERVICE
     has_address = get_at(desired, ("spec", "type")) != "ExternalName"
     return is_service and has_address and was == present == "None" and not wanted

@@ -10,6 +10,7 @@ from kubectl_safeapply.kube.moved import secret_of
 from kubectl_safeapply.kube.objects import (
     ObjectRef,
     annotations,
+    kind_of,
     labels,
     with_annotation,
     with_metadata,
@@ -74,6 +75,6 @@ def with_tool_annotations(source: Object, secret: Object) -> Object:
     marks = {
         name: text for name, text in annotations(source).items() if re.fullmatch(_COPIED, name)
     }
-    if ObjectRef.of(source).group_kind != CONFIG_MAP:
+    if kind_of(source) != CONFIG_MAP:
         marks = without(marks, [PUBLIC, SENSITIVE])  # these two point at the workload's fields
     return with_metadata(secret, annotations=annotations(secret) | marks) if marks else secret

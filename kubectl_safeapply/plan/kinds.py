@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.cluster.session import Session
 from kubectl_safeapply.kube.kinds import CRD, is_built_in
-from kubectl_safeapply.kube.objects import ObjectRef
+from kubectl_safeapply.kube.objects import ObjectRef, kind_of
 from kubectl_safeapply.kube.paths import Object, get_at
 from kubectl_safeapply.kube.resources import Resource
 from kubectl_safeapply.kube.schemas import LazySchema, crd_schema, no_schema, served_version
@@ -30,7 +30,7 @@ class Kinds:
     def __init__(self, session: Session, objects: Iterable[Object]) -> None:
         self.session = session
         self._kinds: dict[tuple[str, str], Kind] = {}
-        self._crds = {_defined_kind(obj): obj for obj in objects if _is_crd(obj)}
+        self._crds = {_defined_kind(obj): obj for obj in objects if kind_of(obj) == CRD}
 
     def of(self, obj: Object) -> Kind:
         return self._kinds[obj["apiVersion"], obj["kind"]]
@@ -79,10 +79,6 @@ class Kinds:
                 )
                 kind = Kind(None, failure=failure, is_missing=True)
             self._kinds[api_version, name] = kind
-
-
-def _is_crd(obj: Object) -> bool:
-    return obj.get("kind") == CRD[1] and ObjectRef.of(obj).group_kind == CRD
 
 
 def _defined_kind(crd: Object) -> tuple[str, str]:

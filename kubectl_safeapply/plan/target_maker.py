@@ -9,6 +9,7 @@ from kubectl_safeapply.kube.objects import (
     ObjectRef,
     annotations,
     is_secret,
+    kind_of,
     metadata,
     span_namespaces,
     with_annotation,
@@ -48,10 +49,11 @@ class TargetMaker:
     ) -> list[Target]:
         """Returns the validated targets. `meanwhile` runs beside the validation, in a thread."""
         self._kinds.look_up(manifest.body for manifest in manifests)
-        self._with_namespace = span_namespaces(map(self._ref_of, manifests))
         made = list(map(self._unchecked, manifests))
+        self._with_namespace = span_namespaces(target.ref for target in made)
         targets: dict[tuple[ObjectRef, str | None], Target] = {}
         for target in made:
+            target.name = target.ref.describe(with_namespace=self._with_namespace)
             # A skipped Helm hook may have the name of an applied object, and is no duplicate of it.
             if earlier := targets.get((target.ref, target.why_skipped)):
                 place = earlier.manifest.where()
@@ -80,7 +82,7 @@ class TargetMaker:
             body = with_annotation(body, RESTART_PENDING, None)
         if SHOWN_KEYS in annotations(body):  # show no keys, because an export may have been edited
             body = with_annotation(body, SHOWN_KEYS, "")
-        self._knowledge.learn_names(ObjectRef.of(body).group_kind, kind.names)
+        self._knowledge.learn_names(kind_of(body), kind.names)
         body = self._knowledge.annotated(body)
         target = Target(manifest, body, kind, self._knowledge)
         target.name = target.ref.describe(with_namespace=self._with_namespace)
@@ -105,9 +107,6 @@ class TargetMaker:
             else target
             for target in targets
         ]
-
-    def _ref_of(self, manifest: Manifest) -> ObjectRef:
-        return ObjectRef.of(self._placed(manifest, self._kinds.of(manifest.body)))
 
     def _placed(self, manifest: Manifest, kind: Kind) -> Object:
         body, session = manifest.body, self._kinds.session

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
 from operator import is_not
 from typing import Any
 
@@ -171,7 +172,7 @@ class Target:
                 raise ManifestError.of(problems)
         return findings
 
-    @property
+    @cached_property
     def address(self) -> Address:
         if self.kind.resource is None:
             raise ObjectError(self.kind.failure)

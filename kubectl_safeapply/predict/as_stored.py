@@ -9,7 +9,7 @@ from math import ceil
 
 from kubectl_safeapply.kube.encodings import decode_base64
 from kubectl_safeapply.kube.kinds import DAEMON_SET, JOB
-from kubectl_safeapply.kube.objects import ObjectRef, annotations, is_secret, with_annotation
+from kubectl_safeapply.kube.objects import annotations, is_secret, kind_of, with_annotation
 from kubectl_safeapply.kube.paths import Json, Object, as_list, as_map, get_at, without
 from kubectl_safeapply.kube.schemas import Schema
 from kubectl_safeapply.kube.workloads import TEMPLATE
@@ -69,7 +69,7 @@ def as_stored(
     """
     if live and is_secret(merged):
         merged = merged | {"type": merged.get("type") or "Opaque"}
-    kind = ObjectRef.of(merged).group_kind
+    kind = kind_of(merged)
     if live and kind == JOB:
         merged = _with_job_defaults(merged, live)
     stored = as_map(_stored(merged, live, last if trusts_last else None, schema))

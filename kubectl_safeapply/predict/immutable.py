@@ -1,7 +1,7 @@
 """The immutable fields of built-in kinds."""
 
 from kubectl_safeapply.kube import kinds
-from kubectl_safeapply.kube.objects import ObjectRef
+from kubectl_safeapply.kube.objects import kind_of
 from kubectl_safeapply.kube.paths import Object, Path, as_list, as_map, get_at
 from kubectl_safeapply.merge.comparison import same
 from kubectl_safeapply.merge.normal_forms import parse_quantity
@@ -64,7 +64,7 @@ def changed_immutable_field(live: Object, after: Object) -> Path | None:
 
     `after` must have the server's defaults. A Pod's spec and a Job's template are not checked.
     """
-    kind = ObjectRef.of(live).group_kind
+    kind = kind_of(live)
     paths = [*_IMMUTABLE.get(kind, ())]
     if get_at(after, ("spec", "type")) != "ExternalName":
         once_set = _IMMUTABLE_ONCE_SET.get(kind, ())

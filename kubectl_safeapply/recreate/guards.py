@@ -9,7 +9,7 @@ from kubectl_safeapply.deletion.guards import (
     takes_its_claims,
 )
 from kubectl_safeapply.kube.kinds import DATA_KINDS, PROTECTED_KINDS, RBAC_GROUP
-from kubectl_safeapply.kube.objects import ObjectRef, metadata
+from kubectl_safeapply.kube.objects import ObjectRef, kind_of, metadata
 from kubectl_safeapply.kube.paths import Object
 
 
@@ -28,7 +28,7 @@ def _would_lose_its_claims(obj: Object, case: Case) -> str | None:
 
 def _may_linger(obj: Object, case: Case) -> str | None:
     is_held = metadata(obj).get("finalizers") or case.context.options.deletion.cascade == "orphan"
-    if ObjectRef.of(obj).group_kind in DATA_KINDS and is_held:
+    if kind_of(obj) in DATA_KINDS and is_held:
         return (
             "does not recreate it while its finalizers or --cascade=orphan could hold up the "
             "delete until this run is over, as its readers would then be left without it"

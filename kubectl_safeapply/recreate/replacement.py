@@ -10,9 +10,9 @@ from kubectl_safeapply.errors import ObjectError
 from kubectl_safeapply.kube.annotations import CREATE_ONLY, RECORD
 from kubectl_safeapply.kube.kinds import DATA_KINDS, DATA_SECTIONS, JOB, POD, SERVICE
 from kubectl_safeapply.kube.objects import (
-    ObjectRef,
     annotations,
     holds_values,
+    kind_of,
     metadata,
     uid_of,
     with_annotation,
@@ -116,7 +116,7 @@ class Replacement:
 
 def creatable(obj: Object) -> Object:
     obj = without_server_metadata(obj)
-    if ObjectRef.of(obj).group_kind == JOB and not get_at(obj, ("spec", "manualSelector")):
+    if kind_of(obj) == JOB and not get_at(obj, ("spec", "manualSelector")):
         # The server makes these from the uid and the name, and refuses any others.
         obj = without_path(obj, _SELECTOR)
         for label in _JOB_LABELS:
@@ -152,7 +152,7 @@ def _replacement_for(plan: Plan, live: Object, options: ApplyOptions) -> Object:
 
 def _without_stale_assignments(obj: Object, manifest: Object) -> Object:
     """Drops a Pod's `nodeName` or a Service's outdated `clusterIPs`, unless set in `manifest`."""
-    kind, spec = ObjectRef.of(obj).group_kind, as_map(obj.get("spec"))
+    kind, spec = kind_of(obj), as_map(obj.get("spec"))
     has_new_address = as_list(spec.get("clusterIPs"))[:1] != [spec.get("clusterIP")]
     field = {POD: "nodeName", SERVICE: "clusterIPs" if has_new_address else ""}.get(kind)
     if field and get_at(manifest, ("spec", field)) is None:
@@ -282,7 +282,7 @@ def with_entries_of_others(present: Object, replacement: Object, plan: Plan) -> 
 def without_held_addresses(replacement: Object, live: Object) -> Object:
     """Drops the node ports and IPs that the live Service holds, as a dry run would refuse them."""
     spec, old = as_map(replacement.get("spec")), as_map(live.get("spec"))
-    if ObjectRef.of(live).group_kind != SERVICE or not spec.get("ports"):
+    if kind_of(live) != SERVICE or not spec.get("ports"):
         return replacement
     held = {port.get("nodePort") for port in as_list(old.get("ports"))}
     free = [without(p, ["nodePort"]) if p.get("nodePort") in held else p for p in spec["ports"]]

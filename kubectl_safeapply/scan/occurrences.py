@@ -9,7 +9,14 @@ from kubectl_safeapply.kube.annotations import CHANGE_CAUSE, MOVED, RECORD
 from kubectl_safeapply.kube.encodings import text_of_base64
 from kubectl_safeapply.kube.kinds import CONFIG_MAP, REPLICA_SET, REVISION, SECRET
 from kubectl_safeapply.kube.moved import ADDED_PREFIX, numbers_in, secret_of
-from kubectl_safeapply.kube.objects import ObjectRef, annotations, holds_values, is_secret, labels
+from kubectl_safeapply.kube.objects import (
+    ObjectRef,
+    annotations,
+    holds_values,
+    is_secret,
+    kind_of,
+    labels,
+)
 from kubectl_safeapply.kube.paths import Object, Path, as_map, get_at, scalars
 from kubectl_safeapply.kube.pointers import Pointer, by_name, paths_below
 from kubectl_safeapply.kube.workloads import (
@@ -110,7 +117,7 @@ def _is_not_plaintext(obj: Object, path: Path) -> bool:
 
 
 def _remedy(obj: Object, path: Path) -> Remedy:
-    kind, is_annotation = ObjectRef.of(obj).group_kind, path[:2] == ("metadata", "annotations")
+    kind, is_annotation = kind_of(obj), path[:2] == ("metadata", "annotations")
     owner = controller_of(obj)
     if is_annotation and path[2] in (RECORD, CHANGE_CAUSE):
         return "scrub"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from kubectl_safeapply.cluster.api_error import ApiError
 from kubectl_safeapply.kube.annotations import READY_WHEN
-from kubectl_safeapply.kube.objects import ObjectRef, annotations, condition
+from kubectl_safeapply.kube.objects import annotations, condition, kind_of
 from kubectl_safeapply.kube.paths import Object, as_map, get_at
 from kubectl_safeapply.kube.workloads import REPLICA_COUNTS
 from kubectl_safeapply.wait.verdict import READY, UNSEEN, Verdict, is_behind, observed_generation
@@ -20,9 +20,7 @@ def judge_workload(obj: Object) -> Verdict:
     if is_behind(obj, observed_generation(obj) or 0):
         return UNSEEN
     spec, status = as_map(obj.get("spec")), as_map(obj.get("status"))
-    updated, available = (
-        status.get(field, 0) for field in REPLICA_COUNTS[ObjectRef.of(obj).group_kind]
-    )
+    updated, available = (status.get(field, 0) for field in REPLICA_COUNTS[kind_of(obj)])
     wanted = status.get("desiredNumberScheduled", spec.get("replicas")) or 0
     present = status.get("replicas", 0)
     strategy = as_map(spec.get("updateStrategy"))

@@ -6,7 +6,7 @@ A sign of trouble outweighs a sign of health. No rule is specific to one vendor'
 import re
 from collections.abc import Iterator
 
-from kubectl_safeapply.kube.objects import ObjectRef, condition, conditions
+from kubectl_safeapply.kube.objects import ObjectRef, condition, conditions, kind_of
 from kubectl_safeapply.kube.paths import Json, Object, as_list, as_map, get_at
 from kubectl_safeapply.kube.schemas import LazySchema
 from kubectl_safeapply.wait.verdict import READY, UNSEEN, Verdict, is_behind, observed_generation
@@ -67,7 +67,7 @@ def judge_custom(obj: Object, schema: LazySchema) -> Verdict:
 
 
 def _deciding_condition(obj: Object) -> Object:
-    if ObjectRef.of(obj).group_kind == _GATEWAY:
+    if kind_of(obj) == _GATEWAY:
         return condition(obj, "Programmed") or {"type": "Programmed"}
     return next(filter(None, (condition(obj, name) for name in _DECIDING)), {})
 

@@ -9,10 +9,10 @@ from kubectl_safeapply.cluster.observing import Sighting
 from kubectl_safeapply.kube.annotations import READY_WHEN, Demand, demands_of
 from kubectl_safeapply.kube.kinds import CLAIM, JOB, POD, SERVICE, is_built_in
 from kubectl_safeapply.kube.objects import (
-    ObjectRef,
     conditions,
     holds_values,
     is_being_deleted,
+    kind_of,
     metadata,
     uid_of,
 )
@@ -101,7 +101,7 @@ def has_readiness(awaited: Awaited) -> bool:
 def time_to_live(obj: Object) -> int | None:
     """Returns a Job's `ttlSecondsAfterFinished`, or None if it is unset or this is not a Job."""
     seconds: int | None = get_at(obj, ("spec", "ttlSecondsAfterFinished"))
-    return seconds if ObjectRef.of(obj).group_kind == JOB else None
+    return seconds if kind_of(obj) == JOB else None
 
 
 def judge(awaited: Awaited, sighting: Sighting, client: Client) -> Verdict:

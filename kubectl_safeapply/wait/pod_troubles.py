@@ -8,7 +8,7 @@ from kubectl_safeapply.cluster.client import Client
 from kubectl_safeapply.cluster.users import Users
 from kubectl_safeapply.errors import InputError
 from kubectl_safeapply.kube.kinds import POD
-from kubectl_safeapply.kube.objects import ObjectRef, condition, is_being_deleted, metadata
+from kubectl_safeapply.kube.objects import ObjectRef, condition, is_being_deleted, kind_of, metadata
 from kubectl_safeapply.kube.paths import Object, as_map, get_at
 from kubectl_safeapply.kube.references import data_read_by
 from kubectl_safeapply.kube.resources import data_address
@@ -25,7 +25,7 @@ _MISSING_DATA = re.compile(
 
 def trouble_with_pods(obj: Object, users: Users, client: Client) -> str:
     """Describes what is wrong with a Pod, or with a workload's or Job's pods. "" if unknown."""
-    is_pod = ObjectRef.of(obj).group_kind == POD
+    is_pod = kind_of(obj) == POD
     try:
         pods = [obj] if is_pod else users.pods_of(ObjectRef.of(obj))
     except ApiError as error:

@@ -35,8 +35,8 @@ class Applied(NamedTuple):
 
     @property
     def changes_a_crd(self) -> bool:
-        old, new = (get_at(obj, ("spec",)) for obj in (self.before, self.after))
-        return self.target.ref.group_kind == CRD and old != new
+        is_a_crd = self.target.ref.group_kind == CRD
+        return is_a_crd and get_at(self.before, ("spec",)) != self.after.get("spec")
 
 
 class NotApplied(NamedTuple):

@@ -11,12 +11,12 @@ from kubectl_safeapply.options import Context
 from kubectl_safeapply.plan.planning import make_plan
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
 from kubectl_safeapply.secrecy.record.format import record_text
-from kubectl_safeapply.write.history import Applied, Failed, History
+from kubectl_safeapply.write.history import Applied, Failed, History, Indexed
 
 
 def strip_late_copies(context: Context, history: History) -> Iterator[Failed]:
-    known = history.known()
-    for applied in history.of(Applied):
+    known, has_grown = history.known(), len(history.of(Indexed)) > 1
+    for applied in history.of(Applied) if has_grown else ():
         findings = applied.plan.findings
         if record_text(applied.after) and findings.with_known(known).fields != findings.fields:
             try:

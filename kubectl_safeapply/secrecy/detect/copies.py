@@ -7,14 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from kubectl_safeapply.kube.objects import labels, metadata
 from kubectl_safeapply.kube.paths import Json, Object, Path, children, get_at
 from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
-from kubectl_safeapply.secrecy.rules.fields import SHORTEST_COPY, skipped_in
+from kubectl_safeapply.secrecy.rules.fields import KEYS_OF_NAMES, SHORTEST_COPY, skipped_in
 from kubectl_safeapply.secrecy.rules.hits import Hit, Sensitive, compiled, found_from
 from kubectl_safeapply.secrecy.rules.names import Hint, hint_of, words_of
 from kubectl_safeapply.secrecy.rules.references import may_name_a_key
 from kubectl_safeapply.secrecy.rules.values import is_harmless
 
 _LONGEST_WORD = 15
-_UNSEARCHED_KEYS = frozenset({"apiVersion", "kind", "name", "namespace", "image", "selector"})
 _REFERENCE_KEYS = frozenset({"secretName", "existingSecret", "mountPath", "subPath"})
 # Each value is indexed by `_STRIDE` substrings ("pieces") that start one character apart. So a
 # search need only look up the piece at every `_STRIDE`th position of a text.
@@ -76,7 +75,7 @@ class KnownValues:
     def present_in(self, texts: Sequence[str]) -> set[str]:
         """Returns the values that occur in the texts, or all values if the search is too costly."""
         try:
-            return {value for value, _ in self.occurrences("\0".join(texts))}
+            return {value for value, _ in self.occurrences("\0".join(texts))} if texts else set()
         except TooManyCopiesError:
             return set(self._values)
 
@@ -120,7 +119,7 @@ def texts_to_search(
     obj: Object, found: Mapping[Path, Sensitive], shortest: int = SHORTEST_COPY
 ) -> Iterator[tuple[Path, str]]:
     """Yields the strings to search for copies: not names, labels or fields hidden whole already."""
-    skipped = _UNSEARCHED_KEYS | skipped_in(obj)
+    skipped = KEYS_OF_NAMES | skipped_in(obj)
 
     def walk(node: Json, path: Path) -> Iterator[tuple[Path, str]]:
         for step, child in children(node):

@@ -22,7 +22,7 @@ from kubectl_safeapply.kube.annotations import (
 )
 from kubectl_safeapply.kube.encodings import decode_base64, fold_string_data, text_of_base64
 from kubectl_safeapply.kube.kinds import CONFIG_MAP, DATA_KINDS
-from kubectl_safeapply.kube.objects import ObjectRef, annotations, is_secret
+from kubectl_safeapply.kube.objects import annotations, is_secret, kind_of
 from kubectl_safeapply.kube.paths import Json, Object, Path, as_map, get_at, scalars
 from kubectl_safeapply.kube.pointers import annotated_pointers, paths_below
 from kubectl_safeapply.kube.schemas import SECRET_SCHEMA
@@ -95,7 +95,7 @@ def input_problems(manifest: Object, sensitive: Mapping[Path, Sensitive]) -> Ite
 
 def _settings(manifest: Object) -> Iterator[tuple[Path, Json]]:
     """Yields a ConfigMap's values, and the `env`, `args` and `command` of containers."""
-    if ObjectRef.of(manifest).group_kind == CONFIG_MAP:
+    if kind_of(manifest) == CONFIG_MAP:
         yield from scalars(manifest.get("data"), ("data",))
     for path, container in containers_in(manifest).items():
         for field in ("env", "args", "command"):
@@ -144,7 +144,7 @@ def is_masked_text(value: Json, found: Sensitive | None = None) -> bool:
 
 def _size_problems(manifest: Object) -> Iterator[Problem]:
     """Yields a problem if the data of a Secret or ConfigMap exceeds 1 MiB."""
-    if ObjectRef.of(manifest).group_kind not in DATA_KINDS:
+    if kind_of(manifest) not in DATA_KINDS:
         return
     folded = fold_string_data(manifest)
     size = 0

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from kubectl_safeapply.kube.encodings import fold_string_data, text_of_base64
 from kubectl_safeapply.kube.kinds import CRD
 from kubectl_safeapply.kube.moved import is_moved_config_map
-from kubectl_safeapply.kube.objects import ObjectRef, data_of, holds_values, is_secret
+from kubectl_safeapply.kube.objects import data_of, holds_values, is_secret, kind_of
 from kubectl_safeapply.kube.paths import Object, Path, by_names
 from kubectl_safeapply.secrecy.detect.copies import KnownValues, TooManyCopiesError, texts_to_search
 from kubectl_safeapply.secrecy.rules.fields import SHORTEST_COPY
@@ -32,7 +32,7 @@ class SecretValues:
     def with_moved_values(self, old: Object, new: Object, found: Fields) -> Fields:
         """Returns `found`, plus the Secrets' values that a field has in `old` but not in `new`."""
         # A CRD is large, and holds no settings.
-        if not self._has_values or ObjectRef.of(old).group_kind == CRD:
+        if not self._has_values or kind_of(old) == CRD:
             return found
         new_texts: dict[Path, list[str]] = {}
         for path, text in texts_to_search(new, {}, shortest=1):

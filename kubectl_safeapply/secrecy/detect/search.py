@@ -54,7 +54,7 @@ def sensitive_fields(obj: Object, walk: Walk, clues: Clues) -> Fields:
     found = _unless_public(walk.found, obj, clues)
     named = _named(obj, clues)
     found |= {at: each for at, each in named.items() if found.get(at) is not OF_A_SECRET}
-    values = clues.known.present_in(walk.texts) if walk.texts else set()
+    values = clues.known.present_in(walk.texts)
     if walk.texts and (found or clues.values):
         values |= KnownValues(chain(clues.values, parts_of(obj, found))).present_in(walk.texts)
     if values:

@@ -37,6 +37,8 @@ from kubectl_safeapply.secrecy.rules.values import (
 OF_A_SECRET = Sensitive("secret")
 # Copies of a shorter credential are not searched for, because they would match by chance.
 SHORTEST_COPY = 8
+# These fields are not searched for copies, unless they are keys of a ConfigMap's `data`.
+KEYS_OF_NAMES = frozenset({"apiVersion", "kind", "name", "namespace", "image", "selector"})
 
 _NEVER_GUESSED = frozenset({"labels", "matchLabels", "nodeSelector", "managedFields"})
 # A SealedSecret's value is base64 of the length of an RSA block, that block, and the rest.
@@ -144,7 +146,9 @@ class Walk:
     def _note(self, path: Path, value: Json, found: Sensitive | None) -> None:
         if found:
             self.found[path] = found
-        if type(value) is str and len(value) >= SHORTEST_COPY and (not found or found.spans):
+        is_long = type(value) is str and len(value) >= SHORTEST_COPY
+        is_a_name = path[-1] in KEYS_OF_NAMES and path[:-1] != ("data",)
+        if is_long and not is_a_name and (not found or found.spans):
             self.texts.append(value)
 
     def _command_line(self, node: Object, path: Path) -> None:
