@@ -74,7 +74,7 @@ def find_pairs(text: str, lowered: str) -> Iterator[Hit]:
             start, end = value
             start += values.length_of_scheme(text[start : start + 20])
             end = extent.placeholder_end(text, start) or end
-            if values.is_credential(pair.name, text[start:end], pair.hint, pair.trusted):
+            if _is_a_credential(pair, text[start:end]):
                 if pair.is_flag:
                     yield "flag", start, end
                 else:
@@ -83,6 +83,13 @@ def find_pairs(text: str, lowered: str) -> Iterator[Hit]:
             else:
                 # The search goes on inside the value, which may hold a pair: getenv("PASS", "x").
                 effort += (end - start) // 100
+
+
+def _is_a_credential(pair: _Pair, value: str) -> bool:
+    # Under a vague name the value must look like a credential. An indented line below may be
+    # another setting and not a part of the value, so judge the first line alone too.
+    readings = {value, value.partition("\n")[0]} if pair.hint < pair.trusted else {value}
+    return any(values.is_credential(pair.name, each, pair.hint, pair.trusted) for each in readings)
 
 
 def _pair_at(text: str, match: re.Match[str]) -> _Pair | None:

@@ -54,6 +54,7 @@ ROWS = {
         "//registry.example.com/:_authToken=«§»",
         "headers:\n  Authorization: Token «§»\n",
         'curl -H "X-Auth-Token: «§»" http://api',
+        "cloud.auth: «elastic:§\n  stats auth admin:§»",
         '"X-Token: «§»" https://db',
         "password:\n  «§»\nuser: a",
         "api_keys:\n- «§\n- §»\nuser: a",
