@@ -54,7 +54,7 @@ class EarlierMoves:
             return is_moved_config_map(secret) and ref not in self._in_input
         if not self.refusal(ref):
             return False
-        # Without the right to read the Secret, look for a moved workload that names it.
+        # We may not read the Secret, so look for a workload that uses it and is marked `MOVED`.
         for kind in () if ref in self._used_by_moved_workloads else (*RESTARTABLE, CRON_JOB):
             with unless_forbidden():
                 if any(MOVED in annotations(each) for each in self.users.of(ref, [kind])):

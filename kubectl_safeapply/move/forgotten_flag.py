@@ -23,7 +23,7 @@ _WAS_MOVED = (
 def refusing_to_move_back(
     context: Context, targets: Sequence[Target], live: LiveObjects
 ) -> list[Target]:
-    """Returns all the targets. Makes those fail that would undo an earlier move to Secrets."""
+    """Returns all the targets, with those that would undo an earlier move set up to fail."""
     if context.options.move_to_secrets is not None:
         return list(targets)
     states = {address.ref: as_map(obj) for address, obj in live.items()}
@@ -38,8 +38,8 @@ def refusing_to_move_back(
     earlier.read(map(secret_of, config_maps))
 
     undoing = {e.ref: e.body for e in targets if _drops_its_secrets(e.body, states.get(e.ref, {}))}
-    # kustomize renames a ConfigMap whose data changes, so no Secret shows that it was moved. Refuse
-    # each ConfigMap that a refused workload would begin to read.
+    # kustomize renames a ConfigMap whose data changes, and no Secret exists for the new name to
+    # show the move. So also refuse each ConfigMap that a workload in `undoing` would begin to read.
     newly_read = {
         used for ref, body in undoing.items() for used in {*uses_of(body)} - {*uses_of(states[ref])}
     }
@@ -66,6 +66,6 @@ def _drops_its_secrets(manifest: Object, live: Object) -> bool:
     """Whether the live workload was moved, and the manifest names none of the move's Secrets."""
     if MOVED not in annotations(live) or MOVED in annotations(manifest):
         return False
-    # An export names those Secrets, and so does a manifest that the command `move` has rewritten.
+    # A manifest does name those Secrets if it comes from `kubectl get` or `safeapply move`.
     named = {ref.name for ref in uses_of(manifest)}
     return not numbers_in(manifest) and named.isdisjoint(str(annotations(live)[MOVED]).split(","))

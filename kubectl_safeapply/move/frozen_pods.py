@@ -1,4 +1,4 @@
-"""Keeps a move from changing a live Job's or Pod's immutable pod spec, which would run it again."""
+"""Keeps a move from changing a live Job's or Pod's spec, as recreating either would rerun it."""
 
 import json
 from itertools import groupby
@@ -38,7 +38,7 @@ def would_be_recreated(target: Target, live: Object, context: Context) -> bool:
 
 
 def with_live_rewrites(manifest: Object, live: Object) -> Object:
-    """Returns the manifest with the variables, arguments and volumes that a past move set."""
+    """Copies into the manifest the variables, arguments and volumes that a move set on `live`."""
     if MOVED not in annotations(live):
         return manifest
     running = {each["name"]: each for each in containers_in(live).values()}
@@ -47,7 +47,7 @@ def with_live_rewrites(manifest: Object, live: Object) -> Object:
         twin = running.get(container.get("name"), {})
         fields = container.keys() & twin.keys() & {"envFrom", "command", "args"}
         changed |= {(*path, field): twin[field] for field in fields}
-        # A webhook may have added variables, which are not ours to declare.
+        # Copy only the manifest's and the move's variables, and not those that a webhook added.
         names = {as_map(each).get("name") for each in as_list(container.get("env"))}
         env = as_list(twin.get("env"))
         if ours := [e for e in env if e["name"] in names or e["name"].startswith(ADDED_PREFIX)]:
@@ -61,7 +61,7 @@ def with_plain_references(unmoved: Object, manifest: Object) -> Object:
     """Returns `unmoved` with its ConfigMap references written the way the manifest writes them.
 
     `unmoved` is the live workload with its moves undone. An old plugin release made pods read both
-    a ConfigMap and its Secret. In `unmoved` both references name the ConfigMap, so this joins them.
+    a ConfigMap and its Secret, so `unmoved` may name a ConfigMap twice. This merges such a pair.
     """
     changed: dict[Path, Json] = {
         (*path, "envFrom"): [source for source, _ in groupby(container["envFrom"])]

@@ -143,8 +143,9 @@ class _Targets:
                 lambda now: _HAS_CHANGED if now and data_of(now) != body["data"] else None
             )
         if self._loses_last_reader(ref):
-            # Applying this Secret removes its annotation that says the ConfigMap is moved. So apply
-            # the Secret only after the ConfigMap and its readers.
+            # The move is being undone. Applying the Secret removes `SHOWN_KEYS`, the annotation
+            # that marks the ConfigMap as moved. So apply it only after the ConfigMap and its
+            # readers.
             back = [target.body, *(each.obj for each in self._move.readers.get(ref, ()))]
             body = with_annotation(body, WAVE, str(max(map(wave_of, back))))
             retired = self._maker.made_for(target, body)
@@ -153,9 +154,9 @@ class _Targets:
         body = with_annotation(body, SHOWN_KEYS, ",".join(_keys_to_show(survey.sources[ref])))
         if earlier.is_moved(ref):
             return self._maker.made_for(target, body)
-        # If a Helm, Flux or Argo CD annotation or label forbids deleting the ConfigMap, but is only
-        # on the live object, give the Secret our `keep`. Later applies preserve `keep`, but would
-        # drop a copy of the other tool's annotation.
+        # The live ConfigMap may have a Helm, Flux or Argo CD mark against deletion that its
+        # manifest lacks. Then protect the Secret with our `keep` annotation. A copy of the other
+        # tool's mark would not do: later applies would drop it, but they preserve `keep`.
         is_marked = KEEP in annotations(body) or mark_to_keep(target.body)
         if not is_marked and mark_to_keep(survey.merged(target)):
             body = with_annotation(body, KEEP, "true")
@@ -166,9 +167,11 @@ class _Targets:
 
 
 def _keys_to_show(config_map: Source) -> Iterator[str]:
-    """Yields the keys that a diff may show: any credential in them is detected without a flag.
+    """Yields the keys of a moved ConfigMap whose values a diff of its Secret may show.
 
-    Create-only keys are left out, because their live values may differ from the manifest's.
+    A key qualifies if it has no credential, or if the detection rules alone find its credentials,
+    so that any later run masks them. Create-only keys are left out, because their live values may
+    differ from the manifest's.
     """
     obj = config_map.obj
     alone, pinned = Findings(obj).fields, paths_below(obj, create_only_pointers(obj))
@@ -183,7 +186,8 @@ def _warn_of_what_stays(survey: Survey, move: Move) -> None:
         return survey.given[remark.ref].message(remark.text, remark.path)
 
     warnings, earlier = list(map(worded, move.left)), survey.earlier
-    # A workload that sops could not decrypt may be the reader that a ConfigMap needs to be moved.
+    # Don't enforce `strict` if sops could not decrypt a workload. A ConfigMap moves only if a
+    # workload of the input reads it, and the encrypted workload may be that reader.
     if survey.context.options.move_to_secrets == "strict" and not survey.has_locked_workloads:
         refuse_to_leave(warnings, "--move-to-secrets=strict")
     for target in (survey.given[ref] for ref in sorted(move.replaced)):

@@ -1,7 +1,7 @@
-"""Applies the protections that compare a manifest with its live object, before the move.
+"""Compares each manifest with its live object before the move rewrites the manifest.
 
-These are create-only fields, conflicts and lost values. A plan can't check them after the move,
-because the rewritten manifest has its values in other places than the live object.
+This keeps create-only values, and refuses conflicts and lost values. A plan can't do that after the
+move, because the rewritten manifest has its values in other places than the live object.
 """
 
 from collections.abc import Iterator
@@ -102,17 +102,18 @@ def with_inherited_values(target: Target, earlier: EarlierMoves, options: ApplyO
         if earlier.is_moved(target.ref):
             _refuse_conflicting_values(target, current, earlier)
     target = target.with_live_values(pointers, current)
-    # This run may lack the --sensitive flag that named a moved field. So the field stays sensitive
-    # until it is annotated as public.
+    # An earlier run may have moved a field because of a --sensitive flag that this run lacks. So a
+    # moved field stays sensitive until it is annotated as public.
     public = paths_below(target.body, annotated_pointers(target.body, PUBLIC))
     paths = set(_moved_before(target, earlier)) - public - target.findings.fields.keys()
     return target.with_named({path for path in paths if get_at(target.body, path)})
 
 
 def _refuse_conflicting_values(config_map: Target, held: Object, earlier: EarlierMoves) -> None:
-    """Raises if a ConfigMap in use and its Secret's content, `held`, differ in a create-only value.
+    """Raises if a moved ConfigMap is still in use, and a create-only value differs in its Secret.
 
-    After a failed run or a `kubectl rollout undo`, someone may have rotated the ConfigMap's value.
+    `held` is the Secret, converted to a ConfigMap. The values can differ if someone rotated the
+    ConfigMap's value after a failed run or a `kubectl rollout undo`.
     """
     ref, live = config_map.ref, earlier.get(config_map.ref)
     pinned = paths_below(live, config_map.create_only)
@@ -151,8 +152,8 @@ def _moved_before(target: Target, earlier: EarlierMoves) -> Iterator[Path]:
 def credentials_of(target: Target, live: Object) -> Fields:
     """Returns the fields to move, including those hidden in the live last-applied annotation."""
     known = target.findings.with_clues_from(live)
-    # The last-applied annotation can hide more fields than the user named. So don't add an
-    # unchanged field that an earlier move has left in place.
+    # The last-applied annotation can redact more fields than the user marked as sensitive. So skip
+    # a redacted field if an earlier move left it in place and its value has not changed.
     has_moved = MOVED in annotations(live)
     remembered = {
         path: found
@@ -163,9 +164,9 @@ def credentials_of(target: Target, live: Object) -> Fields:
 
 
 def with_keys_of_its_secret(export: Target, secret: Object) -> Target:
-    """Returns an exported ConfigMap plus the keys that only its Secret has.
+    """Returns `export`, a ConfigMap from `kubectl get`, plus the keys that only its Secret has.
 
-    An export may be outdated, so this refuses one that would change a value in the Secret.
+    An export may be outdated, so this raises if it would change a value in the Secret.
     """
     held = as_config_map(secret)
     old = data_of(held)
@@ -185,7 +186,7 @@ def _with_keys_of(held: Object, config_map: Object) -> Object:
 
 
 def why_apply_would_fail(config_map: Target, live: Object, options: ApplyOptions) -> str | None:
-    """Returns why applying the ConfigMap would fail, as a reason to refuse its Secret, or None."""
+    """Returns None, or why applying the ConfigMap would fail. Its Secret then fails instead."""
     try:
         plan = unsealed_plan(config_map, live or None, options)
         refuse_conflicts(plan, options)
@@ -199,9 +200,10 @@ def why_apply_would_fail(config_map: Target, live: Object, options: ApplyOptions
 def refuse_fresh_start(
     workload: Source, secret: Object, earlier: EarlierMoves, context: Context
 ) -> None:
-    """Refuses to create a workload if its earlier Secrets may hold other create-only values.
+    """Refuses to create a workload if Secrets of an earlier move may hold its create-only values.
 
-    A `--force` that was killed after its delete leaves those values only in the Secrets.
+    A `--force` that was killed after its delete leaves those values only in the Secrets. The
+    workload may be created if one of them has the same data as `secret`, the new Secret.
     """
     ref, pinned = workload.ref, paths_below(workload.obj, create_only_pointers(workload.obj))
     is_missing = ref.group_kind in RESTARTABLE and not earlier.get(ref)
@@ -219,7 +221,7 @@ def refuse_fresh_start(
 
 
 def refuse_lost_values(target: Target, earlier: EarlierMoves, options: ApplyOptions) -> None:
-    """Refuses to empty a credential or to change one that Helm installed, as a plain run does."""
+    """Refuses to empty a credential, or to change one that Helm installed, as any apply does."""
     ref, live = target.ref, earlier.get(target.ref)
     is_config_map = ref.group_kind == CONFIG_MAP
     if not live or is_rotated(target, options) or (is_config_map and earlier.is_moved(ref)):

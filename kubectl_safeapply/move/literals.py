@@ -1,4 +1,4 @@
-"""Taking the credentials out of one container's `env`, `args` and `command`, and putting them back.
+"""Moves the credentials in a container's `env`, `args` and `command` to a Secret, and back.
 
 The kubelet expands `$(VAR)` and `$$` in those fields, but not in a Secret's values.
 """
@@ -35,7 +35,7 @@ _PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 class Piece(NamedTuple):
     """A part of a string: plain text, a credential, or `$(VAR)` references."""
 
-    text: str  # as the container gets it or, for a reference, as it is written
+    text: str  # with `$$` unescaped to `$`; a reference stays as `$(VAR)`
     is_reference: bool
     is_credential: bool
 
@@ -71,7 +71,7 @@ def _variable_name_pattern(container: Object) -> re.Pattern[str]:
 
 
 def escaped(literal: str) -> str:
-    """Escapes dollars so that the kubelet yields this text, even if a `$(VAR)` follows it."""
+    """Escapes dollars so that the kubelet leaves the text as is, even with a `$(VAR)` appended."""
     return re.sub(r"\$(?=[$(]|\Z)", "$$", literal)
 
 
@@ -94,12 +94,12 @@ class Literals:
 
     def __init__(self, container: Object, secret_name: str, data: dict[str, str]) -> None:
         self._container, self._secret_name, self._data = container, secret_name, data
-        self._written = json.dumps(container)  # a new variable's name must not be in it
+        self._written = json.dumps(container)  # searched, so that new variables get unused names
         self._defined = _variable_name_pattern(container)
         self._env: list[Json] = []
 
     def rewritten(self, found: Fields) -> Object:
-        """Returns the container without the credentials in `found`, whose paths start inside it."""
+        """Returns the container without the `found` credentials. Paths are relative to it."""
         container = self._container
         for index, variable in enumerate(as_list(container.get("env"))):
             if ("env", index, "value") in found:
@@ -155,13 +155,14 @@ class Literals:
 def restored(container: Object, value_of: Callable[[Json], str | None], manifest: Object) -> Object:
     """Returns a live container with its moved values written back as literals.
 
-    `value_of` resolves a `secretKeyRef`, or gives None if no move made that Secret. A dollar can be
-    written as `$` or `$$`, so each restored text takes the spelling that it has in the manifest.
+    `value_of` returns the value of a `secretKeyRef`, or None if no move made that Secret. A dollar
+    can be written as `$` or `$$`, so each restored text is spelled as it is in the manifest.
     """
     meaning = partial(pieces_of, spans=(), defined=_variable_name_pattern(container))
     texts = (text for _, text in scalars(manifest) if "$" in str(text))
     spellings = {tuple(meaning(text)): text for text in texts}
-    # Also drop the variable in which an old release of the plugin counted a Job's changes.
+    # `added` maps the variables that a move added to their values. They are left out of `env`, and
+    # so is `SAFEAPPLY_REVISION`, in which an old plugin release counted a Job's changes.
     added, env = {f"{ADDED_PREFIX}REVISION": ""}, list[Object]()
 
     def literal(text: str, *, was_moved: bool = False) -> str:

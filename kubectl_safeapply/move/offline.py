@@ -60,7 +60,8 @@ def _findings_in(manifest: Manifest, knowledge: Knowledge) -> Findings:
     findings = Findings.of_manifest(body, knowledge, decrypted=manifest.decrypted)
     if problem := next(input_problems(manifest.body, findings.fields), None):
         raise InputError(f"{manifest.where(problem.path)}: {ObjectRef.of(body)}: {problem}")
-    # An export's last-applied annotation would still show the moved values.
+    # Drop the last-applied annotation, which a manifest from `kubectl get` may have. It would still
+    # show the moved values.
     return findings.of(with_annotation(body, RECORD, None))
 
 

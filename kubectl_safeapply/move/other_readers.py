@@ -18,7 +18,7 @@ _SETTING = (
     r"""(?<![\w.-])([\w.-]{2,80})["']?(?:[ \t]*[=:][ \t]*|[ \t]+)["']?(?=([\w.,/$()-]{1,999}))"""
 )
 _RELOADS_CONFIG_MAPS = "configmap.reloader.stakater.com/auto"
-# Labels and annotations that describe an object, and that no controller finds ConfigMaps by.
+# Labels and annotations that only describe an object. No controller selects ConfigMaps by them.
 _DESCRIPTIVE = (
     r"(?:app\.kubernetes\.io|(?:meta\.)?helm\.sh|checksum|argocd\.argoproj\.io|kubectl-safeapply"
     r"|(?:kubectl|applyset|(?:internal\.)?config)\.kubernetes\.io|config\.k8s\.io"
@@ -32,7 +32,7 @@ class Mentions:
 
     def __init__(self, objects: Iterable[Object], wanted: Collection[ObjectRef]) -> None:
         names = {ref.name for ref in wanted}
-        self._by_name: dict[str, dict[str, ObjectRef]] = {}  # and then by namespace
+        self._by_name: dict[str, dict[str, ObjectRef]] = {}  # ConfigMap name -> namespace -> object
         for obj in objects if names else ():
             ref = ObjectRef.of(obj)
             for text in () if ref.group_kind in (CRD, SECRET) else _config_maps_named_in(obj):
@@ -63,11 +63,15 @@ def _config_maps_named_in(obj: Object) -> Iterator[str]:
 
 
 def _words_around(obj: Object, path: Path) -> str:
-    """Returns the names that say what a value means: its fields, and a kind, variable or flag."""
+    """Returns the words near the value at `path` that may say that it names a ConfigMap.
+
+    They are the last two field names, a sibling `kind`, and the variable's name, the preceding flag
+    or the RBAC rule's `resources`.
+    """
     parent, last = get_at(obj, path[:-1]), path[-1]
     fields = [step for step in path if isinstance(step, str)][-2:]
     words: list[Json] = [*fields, as_map(parent).get("kind")]
-    if last == "key":  # as in a `configMapKeyRef`, where this is not the ConfigMap's name
+    if last == "key":  # a `key`, as in `configMapKeyRef`, is not the ConfigMap's name
         return ""
     if last == "value":
         words.append(parent.get("name"))

@@ -13,7 +13,7 @@ _FIELDS = {"configMap": "secret", "configMapRef": "secretRef", "configMapKeyRef"
 
 
 def reading_secrets(workload: Object, secrets: Mapping[str, str]) -> Object:
-    """Returns the workload reading Secrets. `secrets` maps ConfigMap names to Secret names."""
+    """Makes the workload read Secrets instead. `secrets` maps ConfigMap names to Secret names."""
     changed = {}
     for path, place, field in _places(workload):
         if name := secrets.get(str(get_at(place, (field, "name")))):
@@ -37,7 +37,7 @@ def reading_config_maps(workload: Object, config_maps: Mapping[str, str]) -> Obj
 
 
 def _places(workload: Object) -> Iterator[tuple[Path, Object, str]]:
-    """Yields each map that can refer to a ConfigMap, as its path, the map and the field's name."""
+    """Yields (path, map, field) for each map in which `field` can refer to a ConfigMap."""
 
     def items(path: Path) -> list[Path]:
         return [(*path, index) for index in range(len(as_list(get_at(workload, path))))]

@@ -1,4 +1,4 @@
-"""The move itself: a pure function from manifests, and a few facts, to manifests."""
+"""Rewrites manifests to move their credentials. It learns of the cluster only through `Facts`."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -55,7 +55,7 @@ class Remark(NamedTuple):
 
 
 class Facts:
-    """The move's questions about live objects, with the answers for when there is no cluster."""
+    """What a move asks about live objects. This base class answers as if there were no cluster."""
 
     knows_live_values = False
 
@@ -177,7 +177,8 @@ class Move:
             if path in unknown:
                 why = _IS_CREATE_ONLY
             if by_index and inner[:1] == ("env",):
-                # Move the whole value: adding a variable would shift a pointer like `/env/0`.
+                # Move the whole value. Moving a part adds a variable, which would make a pointer
+                # like `/env/0` point at the wrong one.
                 why = why or (_WOULD_SHIFT if "$(" in str(get_at(source.obj, path)) else None)
                 found = found._replace(spans=())
             if why:

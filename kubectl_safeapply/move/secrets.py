@@ -57,13 +57,14 @@ def secret_for_config_map(config_map: Object, readers: Sequence[Object] = ()) ->
         in_data = re.sub(r"(?<![^,\s])/binaryData\b", "/data", str(pointers))
         secret = with_annotation(secret, CREATE_ONLY, in_data)
     if not data and config_map.get("data") is None:
-        # Keep a blank or missing `data` as it is, so that it is refused as in any Secret.
+        # Leave a blank or missing `data` blank or missing. The check against emptying a live Secret
+        # by accident would take `{}` as deliberate.
         secret = without(secret, ["data"]) | ({"data": None} if "data" in config_map else {})
     return secret | {"immutable": True} if config_map.get("immutable") else secret
 
 
 def secret_for(source: Object, name: str, data: Object, readers: Sequence[Object] = ()) -> Object:
-    """Returns a Secret with the source's labels. It comes no later than `source` or any reader."""
+    """Returns a Secret with the source's labels, in the earliest wave of `source` and `readers`."""
     meta = {"name": name, "namespace": ObjectRef.of(source).namespace, "labels": labels(source)}
     filled = {field: value for field, value in meta.items() if value}
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": filled, "data": data}

@@ -101,7 +101,8 @@ class Survey(Facts):
             likely_new += [secret_of(each.ref, 1)] if each.findings.fields and not numbers else []
         config_maps = [ref for ref in self.in_input | self._named if ref.group_kind == CONFIG_MAP]
         earlier.read([*map(secret_of, config_maps), *numbered, *likely_new])
-        # A write could lose the values of an unreadable object, so only a read-only run goes on.
+        # If we can't read one of these objects, a write could lose its values. So stop, unless the
+        # run is read-only.
         needed = [*(each.ref for each in workloads), *self.in_input.intersection(config_maps)]
         for ref in (*needed, *numbered, *map(secret_of, filter(earlier.is_moved, config_maps))):
             if (refusal := earlier.refusal(ref)) and not self.context.options.read_only:
@@ -125,7 +126,10 @@ class Survey(Facts):
         return Source(body, target.findings, credentials_of(target, earlier.get(ref)), may_move)
 
     def _is_frozen(self, ref: ObjectRef) -> bool:
-        """Whether the object is a live Job or Pod that a run without a move would not recreate."""
+        """Whether the object is a live Job or Pod whose manifest changes no immutable field.
+
+        Such an object would not be recreated without the move, so the move must not change its pod.
+        """
         if ref.group_kind not in (JOB, POD) or not self.earlier.get(ref):
             return False
         target = self.prepared[ref]
@@ -133,12 +137,13 @@ class Survey(Facts):
         return not would_be_recreated(target, live, self.context)
 
     def _after_the_run(self, workload: Object) -> Object:
-        """Predicts a live workload after the move of every candidate ConfigMap, for `Mentions`.
+        """Returns a live workload as it would be if all `_candidates` were moved, for `Mentions`.
 
-        A candidate holds a credential, or is moved already. The workload is unchanged if it reads
-        none, or if this run can't rewrite it. A reader gives `{}`, and so blocks no move, if it
-        will be pruned, if its apply would fail, or if it is a Job or Pod that can't change and
-        already reads those ConfigMaps' Secrets too.
+        A candidate is a ConfigMap that holds a credential or is moved already. The workload is
+        returned unchanged if it reads no candidate, or if this run can't rewrite it.
+
+        The result is `{}`, which blocks no move, for a reader that will be pruned or whose apply
+        would fail. It is also `{}` for a frozen Job or Pod that already reads the Secrets too.
         """
         ref, moved = ObjectRef.of(workload), self._candidates
         read = config_maps_read_by(workload) & moved
@@ -228,8 +233,8 @@ class Survey(Facts):
     def name_for(self, workload: ObjectRef, data: Object) -> str:
         """Returns the name of the numbered Secret that is to hold the workload's literals.
 
-        That is the Secret that the live pod template names, if it holds `data`. Otherwise it is the
-        next higher number that is free, or whose Secret a failed run has left holding `data`.
+        Reuse the Secret that the live pod template names, if it holds `data`. Otherwise count up to
+        the first number that is free, or whose Secret already holds `data` from a failed run.
         """
         named = numbers_in(self.earlier.get(workload))
 

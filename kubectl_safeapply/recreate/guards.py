@@ -1,4 +1,7 @@
-"""The guards of `--force`'s delete. Each returns None, or a reason to print after "but --force"."""
+"""Checks that can forbid `--force` to delete an object.
+
+Each guard returns None to allow the delete, or else a reason to print after "but --force".
+"""
 
 from kubectl_safeapply.cluster.own_rights import depends_on
 from kubectl_safeapply.deletion.gate import Case
@@ -52,7 +55,8 @@ def _would_lose_what_it_owns(obj: Object, case: Case) -> str | None:
     return why and f"does not recreate it, as {why}"
 
 
-# The object is created again, so these guards ignore its `keep` annotation, owners and users.
+# Unlike a prune, `--force` creates the object again. So these guards don't check whether the object
+# has a `keep` annotation, has an owner, or is in use.
 RECREATION = (
     *(has_changed, _is_never_recreated, _would_lose_its_claims, _may_linger),
     *(_would_lose_what_it_owns, _may_give_our_rights),

@@ -53,7 +53,7 @@ class RecreationTools(NamedTuple):
 
 class Recreated(NamedTuple):
     reply: Reply
-    is_the_replacement: bool = True  # false if the old object was restored, or the name was taken
+    is_the_replacement: bool = True  # false if another writer took the name before our create
 
 
 def refuse_to_recreate(replacement: Replacement, means: RecreationTools) -> None:
@@ -146,7 +146,7 @@ class Recreation:
             ) from None
 
     def _back_up_within_quota(self) -> None:
-        """Makes the backup, and checks that a quota on Secrets still allows the replacement."""
+        """Makes the backup, and checks that a quota on Secrets still has room for the new one."""
         self._back_up(self._old)
         if not (self._backup.exists and is_secret(self._old)):
             return
@@ -194,7 +194,8 @@ class Recreation:
     def _send_delete(self, obj: Object) -> None:
         context, deletion = self._means.context, self._options.deletion
         if self._replacement.holds_data and deletion.cascade == "foreground":
-            # Keep a Secret or ConfigMap missing only briefly: don't wait for its dependents.
+            # A foreground delete waits for dependents, which would delay the new Secret or
+            # ConfigMap.
             context = context.with_options(deletion=deletion._replace(cascade="background"))
         case = self._means.case_of(obj)._replace(context=context)
         _raise_if_spared(delete_unless_spared(self._address, obj, RECREATION, case))
@@ -221,9 +222,11 @@ class Recreation:
         return self._recover(why, name_is_taken=name_is_taken)
 
     def _recover(self, why: str, *, name_is_taken: bool) -> Recreated:
-        """Gets the old object's data back into the cluster. `why` tells why the create failed.
+        """Gets the old object's data back into the cluster, after the create failed with `why`.
 
-        Raises ObjectError if it can't. If the replacement was refused, it restores and then raises.
+        If the name is free, this restores the old object. If another object has the name, this adds
+        the old data to that object. It raises ObjectError if neither works, and also after a
+        restore if the server refused the replacement.
         """
         problem, present = f"was not recreated, as the delete failed: {self._why_not_deleted}", None
         for _ in polls(SECONDS_OF_PATIENCE):
@@ -251,7 +254,7 @@ class Recreation:
         return self._client.create(self._address, old, self._write._replace(validation="Ignore"))
 
     def _merge_back(self, present: Object) -> Reply:
-        """Adds the old object's entries to `present`, which was created since the delete."""
+        """Adds the old object's keys and metadata to `present`, created after our delete."""
         if not self._replacement.holds_data or uid_of(present) == uid_of(self._old):
             return Reply(present, ())
         whole = with_entries_of_others(present, self._complete, self._plan)
@@ -271,7 +274,7 @@ class Recreation:
         return self._restore()
 
     def _finish(self, done: Recreated) -> Recreated:
-        """Hands other managers' keys back to them in managedFields, and deletes the backup."""
+        """Gives the restored keys back to their former field managers, and deletes the backup."""
         keys = [at for at in self._replacement.irreplaceable if self._replacement.holds_data]
         state = ConditionalWriter(self._client, self._address, done.reply.object)
         amend = partial(with_former_owners, old=self._old, keys=keys, manager=self._write.manager)

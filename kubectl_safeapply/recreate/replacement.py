@@ -85,13 +85,13 @@ class Replacement:
         self._may_recreate = options.force
 
     def completed(self, present: Object, backup: str) -> Object:
-        """Returns `present`, an object created since the delete, plus what only the backup has.
+        """Returns `present`, which was created after our delete, with the backup's values added.
 
-        Raises ObjectError if a create-only value differs between the two, or if `present` lacks
-        keys but is immutable and --force is not given.
+        `backup` is the backup's name. Raises ObjectError if `present` and the backup differ in a
+        create-only value, or if `present` lacks keys but is immutable and --force is not given.
         """
         if is_marked(present):
-            return present  # only the earlier run's replacement has the `BACKUP` annotation
+            return present  # the `BACKUP` annotation means that an earlier run completed it
         self._refuse_conflicting_values(present, backup)
         if not self.holds_data:
             return present
@@ -117,7 +117,8 @@ class Replacement:
 def creatable(obj: Object) -> Object:
     obj = without_server_metadata(obj)
     if kind_of(obj) == JOB and not get_at(obj, ("spec", "manualSelector")):
-        # The server makes these from the uid and the name, and refuses any others.
+        # The server generates a Job's selector and these labels from the Job's uid and name, and
+        # refuses any other values.
         obj = without_path(obj, _SELECTOR)
         for label in _JOB_LABELS:
             obj = without_path(obj, ("metadata", "labels", label))
@@ -138,8 +139,9 @@ def _replacement_for(plan: Plan, live: Object, options: ApplyOptions) -> Object:
     if plan.target.ref.group_kind in DATA_KINDS:
         return without_server_metadata(plan.after)
     if not was_applied(live, options):
-        # With no earlier apply, we can't tell which fields the manifest has dropped, so keep all.
-        # But take the manifest's selector whole, although a client-side apply would merge it.
+        # With no earlier apply, we can't tell which fields the manifest has dropped, so keep every
+        # live field. The exception is the selector: use the manifest's as it is, although a
+        # client-side apply would merge it with the live selector.
         selector = get_at(plan.target.desired, _SELECTOR)
         whole = replace_at(plan.after, {_SELECTOR: selector} if selector else {})
         return _without_stale_assignments(creatable(whole), plan.target.desired)
@@ -175,7 +177,7 @@ def fields_not_from_manifest(replacement: Object, plan: Plan) -> list[Path]:
 
 
 def refuse_unsafe_replacement(replacement: Replacement, options: ApplyOptions) -> None:
-    """Raises if recreating could lose fields for good, or rerun a container the manifest lacks."""
+    """Raises if recreating could lose fields, or rerun a container that the manifest lacks."""
     plan, target, new = replacement.plan, replacement.plan.target, replacement.new
     if _is_only_a_part(plan, options):
         raise ObjectError(
@@ -211,7 +213,11 @@ def refuse_unsafe_replacement(replacement: Replacement, options: ApplyOptions) -
 
 
 def _is_only_a_part(plan: Plan, options: ApplyOptions) -> bool:
-    """Whether a custom `--field-manager` applies only part of what was applied before."""
+    """Whether a custom `--field-manager` is in use, and its manifest may be only a part.
+
+    That is so if the object keeps a record, or if the default manager has applied a field that this
+    manifest lacks.
+    """
     if options.applier == SERVER_SIDE_MANAGER:
         return False
     usual = applied_fields(read_entries(plan.live or {}), SERVER_SIDE_MANAGER)
@@ -249,7 +255,7 @@ def as_trusted(held: Object, target: Target) -> Object:
 
 
 def with_former_owners(obj: Object, old: Object, keys: Collection[Path], manager: str) -> Object:
-    """Returns the object with `keys` owned by their managers in `old`, and not by `manager`."""
+    """Transfers `keys` in managedFields from `manager` to the managers that had them in `old`."""
     entries = read_entries(obj, subresource=None)
     former = [entry for entry in read_entries(old) if not entry.fields.isdisjoint(keys)]
     ours = {
@@ -263,9 +269,10 @@ def with_former_owners(obj: Object, old: Object, keys: Collection[Path], manager
 
 
 def with_entries_of_others(present: Object, replacement: Object, plan: Plan) -> Object:
-    """Returns `present` plus what `replacement` has from outside the manifest.
+    """Returns `present`, which was created after our delete, with the old object's values added.
 
-    That is other writers' keys, labels, annotations and owners, and the create-only values.
+    The values come from `replacement`. They are the keys, labels, annotations and owners that other
+    writers had set, and the create-only values.
     """
     target, whole = plan.target, present
     for path in _SHARED_MAPS:

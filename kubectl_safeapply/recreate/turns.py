@@ -12,7 +12,7 @@ SECONDS_OF_PATIENCE = 10.0
 
 
 class Turns:
-    """Lets one recreation run at a time, and delays an exit between its delete and its create."""
+    """Runs one recreation at a time, and delays Ctrl-C while a deleted object is still missing."""
 
     def __init__(self) -> None:
         self._turn = threading.Lock()
@@ -35,7 +35,7 @@ class Turns:
             self._missing = None
 
     def note_deleted(self, name: str) -> None:
-        """Notes that the object is missing. If this recreation fails, later ones are refused."""
+        """Marks the object as deleted. If its recreation now fails, `turn` refuses later ones."""
         self._missing, self.has_deleted = name, True
 
     @contextlib.contextmanager
@@ -53,7 +53,7 @@ class Turns:
                 return
 
     def stop(self) -> None:
-        """Refuses new recreations, and waits for an `uninterrupted` block even through Ctrl-C."""
+        """Refuses new recreations, and waits for any `uninterrupted` block, ignoring Ctrl-C."""
         self._is_stopping = True
         while True:
             with contextlib.suppress(KeyboardInterrupt), self._uninterrupted:

@@ -29,11 +29,12 @@ class Changes:
         self.by_ref: dict[ObjectRef, _DataChange] = {}
 
     def add(self, address: Address, before: Object | None, after: Object) -> None:
-        """Adds the change from `before` to `after`, merged with any in `restart-pending`."""
+        """Adds the change from `before` to `after`, plus any change that an earlier run noted."""
         if pending := pending_after(before, after):
             earlier = pending_on(before)
-            # Prefer the `restart-pending` annotation on `after`, which has the server's time. But a
-            # dry run doesn't update that annotation, so don't use it if it predates this change.
+            # Take the time of the change from `stored`, the annotation on `after`, which has the
+            # server's time. But a dry run leaves that annotation as it was. So if `stored` only
+            # describes an earlier change, use `pending`.
             stored = pending_on(after)
             facts = stored if stored and (stored != earlier or pending == earlier) else pending
             self.by_ref[address.ref] = _DataChange(
@@ -61,7 +62,7 @@ class Changes:
         change, started = self.read_by(pod).get(ref), started_at(pod)
         if change is None or started is None or is_stamped_since(pod, change.pending.since):
             return False
-        if change.is_creation:  # go by the start, as a pod usually waits for a missing `ref`
+        if change.is_creation:  # use the start time: a pod usually waits until `ref` exists
             return started[:19] < change.written_at
         created = str(metadata(pod).get("creationTimestamp"))[:19]
         return created < change.written_at or (created == change.written_at and not wins_a_tie)
@@ -70,8 +71,9 @@ class Changes:
         """Returns when the workload's data last changed, or None if no restart is due."""
         changes = self.read_by(workload).values()
         stamp = max((change.pending.since for change in changes), default=None)
-        # This run's change always needs a restart. Only an earlier run's change is compared with
-        # `restartedAt`, because the two times may come from different machines' clocks.
+        # This run's change always needs a restart: don't compare its time with `restartedAt`, which
+        # may come from another machine's clock. An earlier run's change needs a restart only if
+        # `restartedAt` doesn't show that one has happened since.
         if stamp is None or any(change.is_this_runs for change in changes):
             return stamp
         return None if is_stamped_since(as_map(get_at(workload, TEMPLATE)), stamp) else stamp

@@ -31,11 +31,12 @@ class OldPods(NamedTuple):
     changes: Changes
     replaced: Collection[ObjectRef]  # the workloads whose old pods a rollout or a prune removes
     excused: Collection[ObjectRef]  # the workloads whose pods are ignored
-    # For each workload that this run gave new pods, the Secrets and ConfigMaps changed before that.
+    # Maps each workload that this run gave new pods to the Secrets and ConfigMaps that had already
+    # changed by then.
     newer_than: Mapping[ObjectRef, Collection[ObjectRef]]
 
     def that_will_stay(self) -> dict[ObjectRef, StillHeld]:
-        """Returns a message for each Secret or ConfigMap with old pods that nothing replaces."""
+        """Returns a message for each Secret or ConfigMap whose old data will stay in some pod."""
         pods, unlisted = self._list()
         return unlisted | _problems([pod for pod in pods if not pod.is_going])
 
@@ -44,7 +45,8 @@ class OldPods(NamedTuple):
     ) -> dict[ObjectRef, StillHeld]:
         """Waits for old pods to end. Returns a message for each object whose old data may remain.
 
-        Terminating pods count too. The wait ends at `timeout`, or if nothing replaces an old pod.
+        A terminating pod still counts as old. The wait ends at `timeout`, or as soon as it finds an
+        old pod that is neither terminating nor about to be replaced.
         """
         for attempt, _ in enumerate(polls(timeout)):
             pods, unlisted = self._list()

@@ -1,6 +1,6 @@
 """Finds and restarts the workloads that read a changed key of a Secret or ConfigMap.
 
-It uses what the server has stored and not the plans, because a webhook may alter data.
+Changes are taken from the server's replies and not from the plans, as a webhook may alter data.
 """
 
 import itertools
@@ -37,7 +37,8 @@ class Restarts:
         self._workloads: dict[Address, Object] = {}
         # For each workload, the time of the last change that this run has restarted it for.
         self._restarted_for: dict[Address, str | None] = {}
-        # For each object created or given new pods, the Secrets and ConfigMaps changed before that.
+        # Maps each object that this run created or gave new pods to the Secrets and ConfigMaps that
+        # had already changed by then.
         self._newer_than: dict[ObjectRef, list[ObjectRef]] = {}
         self._left_to_the_prune: list[Object] = []
         self._owed: set[ObjectRef] = set()  # Secrets and ConfigMaps whose restarts are unfinished
@@ -54,7 +55,10 @@ class Restarts:
         return filter(None, rolled)
 
     def roll_the_rest(self, to_be_pruned: Collection[ObjectRef]) -> Iterator[Restarted | Failed]:
-        """Does the restarts due after the last wave; with `=namespace`, outside the input too."""
+        """Does the restarts that are still due after the last wave.
+
+        With `--restart-dependents=namespace`, that includes workloads outside the input.
+        """
         self._read_history()
         outside, failures = self._readers_outside()
         yield from failures
@@ -77,8 +81,8 @@ class Restarts:
     def check_before_prune(self, to_be_pruned: Collection[ObjectRef]) -> Iterator[Failed]:
         """Yields a failure for old data that pods still use, so that the prune does not run.
 
-        This needs `--restart-dependents=namespace` and `--wait-ready`, and a dry run only warns.
-        Pods of workloads that are about to be pruned are checked after the prune.
+        This does nothing without both `--restart-dependents=namespace` and `--wait-ready`. Pods of
+        workloads that are about to be pruned are checked after the prune.
         """
         if self._is_namespace_wide and self._options.wait_ready and not self._history.failed():
             self._read_history()
@@ -144,10 +148,11 @@ class Restarts:
     def _report_old_pods(
         self, excused: Collection[ObjectRef] = (), going: Collection[ObjectRef] = ()
     ) -> Iterator[Failed]:
-        """Yields a failure per Secret or ConfigMap with old pods, or only warns if we don't wait.
+        """Yields a failure for each Secret or ConfigMap whose old data is still in use by pods.
 
-        Old pods fail the run because users revoke the old password once a run succeeds. Pods of the
-        workloads in `excused` are ignored. Pods of the pruned workloads in `going` should soon end.
+        That fails the run because users revoke the old password once a run succeeds. A run that
+        doesn't wait only warns. Pods of the workloads in `excused` are ignored. `going` are pruned
+        workloads, whose pods are expected to end soon.
         """
         rolling = (at.ref for at, obj in self._workloads.items() if not what_keeps_old_pods(obj))
         old = OldPods(self._session, self._changes, {*going, *rolling}, excused, self._newer_than)
@@ -169,7 +174,7 @@ class Restarts:
         except ObjectError as error:
             why = f"could not be restarted: {error}"
             return self._fail(address, why, self._changes.read_by(state))
-        # A workload that holds its pods back, such as a paused one, restarts only when released.
+        # Report no restart for a workload that keeps its old pods for now, such as a paused one.
         return None if what_keeps_old_pods(state) else Restarted(address, state)
 
     def _readers_outside(self) -> tuple[dict[Address, Object], list[Failed]]:
@@ -226,6 +231,6 @@ class Restarts:
         try:
             self._session.client.patch(address, patch, WriteOptions(self._options.updater))
         except ApiError as error:
-            if not error.may_be_stale:  # otherwise another run has changed the annotation
+            if not error.may_be_stale:  # a stale patch means that another run changed the note
                 name = self._history.name_of(address.ref)
                 self._listener.warn(f"{name}: cannot remove {RESTART_PENDING}: {error}")

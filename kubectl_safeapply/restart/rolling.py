@@ -43,7 +43,8 @@ def replaces_all_pods(before: Object | None, after: Object, cascade: str) -> boo
         return True
     if uid_of(before) != uid_of(after) and cascade != "orphan":
         return True
-    # In mid-rollout, the apply may go back to the old pods' template, and those pods then stay.
+    # A new template replaces all pods, except during a rollout. There the apply may return to the
+    # template of the old pods, which then keep running.
     return get_at(before, TEMPLATE) != get_at(after, TEMPLATE) and not is_in_mid_rollout(before)
 
 

@@ -1,4 +1,4 @@
-"""Carrying out many plans: one stage of kinds after another, and in parallel within a stage."""
+"""Applies many objects in stages, ordered by kind. The objects of a stage run in parallel."""
 
 import itertools
 import time
@@ -87,7 +87,7 @@ class Applier:
                 yield from self._index_what_was_read()
 
     def _apply_stage(self, stage: list[Planned]) -> Iterator[Event]:
-        """Applies a stage in parallel, then retries failures that an earlier write may fix."""
+        """Applies a stage in parallel, then retries objects that may have needed another first."""
         history, second_writer = self._history, self._writer.for_second_try()
         changed_at = {e.target.ref: e.at for e in history.of(Applied) if e.changes_a_crd}
         ties = self._make_ties()
@@ -108,7 +108,7 @@ class Applier:
             for outcome in side_by_side(partial(apply, writer=second_writer), refused, 1):
                 if not self._context.options.dry_run:
                     yield outcome
-                elif outcome.doubt:  # even reading the object depends on the earlier write
+                elif outcome.doubt:  # even the read is refused until the earlier write is stored
                     yield NotApplied(outcome.target, "unknown", doubt=outcome.doubt)
                 else:
                     yield outcome._replace(doubt=doubts[outcome.target.manifest])
@@ -124,7 +124,7 @@ class Applier:
         return fresh
 
     def _index_what_was_read(self) -> Iterator[Indexed]:
-        """Yields a larger set of known credentials, if objects read since planning had new ones."""
+        """Yields an `Indexed` event if the objects read since planning hold new credentials."""
         late, self._unindexed = self._unindexed, []
         known = self._history.known()
         if late and (more := known.joined(known_values(late))) is not known:
@@ -166,8 +166,9 @@ class Applier:
 def _worth_a_second_try(
     stage: Sequence[Applied | NotApplied], has_written: bool
 ) -> dict[Manifest, str]:
-    """Returns the refusals that a write of this run may have fixed, keyed by manifest.
+    """Returns the server's error, by manifest, for each refused object that is worth a retry.
 
+    A retry may succeed if the run has changed an object that comes before the refused one.
     `has_written` is whether an earlier stage has changed any object.
     """
     written = {e.target.ref for e in stage if isinstance(e, Applied) and e.action != "unchanged"}

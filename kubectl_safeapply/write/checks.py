@@ -2,7 +2,7 @@
 
 They run before an object with sensitive values is sent, because the server quotes what it refuses
 into its audit log. For example, refusing a change to a Job's pod template quotes the whole `env`.
-For any object, they also stand in for a server dry run, and find the line of a fault.
+For any object, they also serve when there is no server dry run, and find an error's manifest line.
 """
 
 from collections.abc import Callable, Iterator
@@ -67,8 +67,8 @@ def _refuse_what_would_be_quoted(plan: Plan, session: Session, options: WriteOpt
     check_against_schema(plan, options.validation)
     if plan.live is None and not plan.is_server_side:
         return
-    # An update may keep a live value that the CRD now forbids. If so, skip the dry-run create
-    # below, whose refusal would quote that value.
+    # An update may keep a live value that the CRD now forbids, but a create may not. If the object
+    # has such a value, skip the dry-run create below, whose refusal would quote the value.
     is_custom, schema = not is_built_in(plan.target.ref.group), plan.target.schema
     if is_custom and not (schema.is_known and any(constraint_problems(plan.after, None, schema))):
         # Our copy of the schema may be missing or outdated, so test with a dry-run create. When the
@@ -125,8 +125,8 @@ class ImmutableFieldError(ObjectError):
 def refuse_frozen_change(plan: Plan, session: Session, defaulted: Callable[[], Object]) -> None:
     """Raises if the plan changes an immutable part of a Pod's spec or of a Job's pod template.
 
-    As on the server, list order counts and defaults don't. `defaulted` returns the merged object
-    with the server's defaults.
+    As on the server, reordering a list is a change, but leaving out a default is not. `defaulted`
+    returns the merged object with the server's defaults.
     """
     target, live = plan.target, plan.live
     if live is None or target.ref.group_kind not in (JOB, POD):
@@ -138,7 +138,8 @@ def refuse_frozen_change(plan: Plan, session: Session, defaulted: Callable[[], O
     try:
         after = _frozen_part(defaulted(), mutable)
     except ApiError as error:
-        # After a 4xx, compare without defaults. `--force` could not create the object either.
+        # If the dry run in `defaulted` got a 4xx, compare without defaults. That may report a false
+        # change, but `--force` won't act on it, as its create would be refused too.
         if error.code >= 500:
             raise
     if not same(after, before):

@@ -27,7 +27,7 @@ class Applied(NamedTuple):
     server_warnings: tuple[str, ...]
     checked_locally: bool
     at: float = 0  # the `time.monotonic()` at which the apply ended
-    doubt: str = ""  # the server's refusal of a dry run, if the run's earlier writes may fix it
+    doubt: str = ""  # a dry run's error, if the real run may avoid it by its earlier writes
 
     @property
     def target(self) -> Target:
@@ -59,7 +59,7 @@ class NotApplied(NamedTuple):
 class Restarted(NamedTuple):
     address: Address
     state: Object
-    by_an_earlier_run: bool = False  # an earlier run restarted it, but ended before the rollout did
+    by_an_earlier_run: bool = False  # an earlier run began the rollout; this run only waits for it
 
 
 @holds_values
@@ -114,7 +114,7 @@ class History:
         return next((each.known for each in self.of(Indexed)[-1:]), KnownValues())
 
     def outcomes(self) -> dict[Manifest, Applied | NotApplied]:
-        """Returns the outcomes keyed by manifest, since a ref can change when its CRD is served."""
+        """Returns the outcomes by manifest, as an object's ref can change once its CRD exists."""
         return {e.target.manifest: e for e in self.events if isinstance(e, Applied | NotApplied)}
 
     def targets(self) -> list[Target]:

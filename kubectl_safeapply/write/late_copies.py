@@ -1,4 +1,7 @@
-"""Strips a credential from the records that the run wrote before it first read that credential."""
+"""Redacts records again if the run learns of a credential only after it has written them.
+
+For example, a Secret that is read late can show that a value in an earlier record is a password.
+"""
 
 from collections.abc import Iterator
 

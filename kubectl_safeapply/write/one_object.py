@@ -49,7 +49,7 @@ def needs_its_backup(plan: Plan, options: ApplyOptions) -> bool:
 
 
 class ObjectApply:
-    """One object's apply. On each new plan, `note_read` gets the live object's sensitive fields."""
+    """Applies one object. After each new plan, passes the live object's findings to `note_read`."""
 
     def __init__(
         self,
@@ -65,11 +65,11 @@ class ObjectApply:
         self._means = means
         self._options = means.context.options
         self._state = ConditionalWriter(means.context.session.client, target.address, plan.live)
-        self._first_plan: Plan | None = plan  # until it is used
+        self._first_plan: Plan | None = plan  # None once it has been used or replaced
         self._findings = plan.findings  # the sensitive fields; planning again can add to them
         self._done: list[Outcome] = []
         self._warnings: list[str] = []
-        self._is_recreated = False  # whether finishing a killed `--force` has recreated it
+        self._is_recreated = False  # true if finishing a killed `--force` recreated the object
         self._retry_until = 0.0
 
     def run(self, crd_changed_at: float | None) -> Applied:
@@ -98,7 +98,7 @@ class ObjectApply:
         )
 
     def _finish_a_recreation(self) -> Outcome | None:
-        """Finishes a killed `--force`, if any. Returns None if the normal write must follow."""
+        """Finishes a killed `--force`, if any. Returns None if the object still needs its apply."""
         target, live, backup = self._target, self._state.live, self._means.backup
         is_needed = self._first_plan and needs_its_backup(self._first_plan, self._options)
         held = backup.look_up() if is_needed else None
@@ -189,7 +189,7 @@ class ObjectApply:
             refuse_overwrite(plan, self._options)
 
     def _action(self, before: Object | None, after: Object) -> Action:
-        """Returns the action to report, going by content, since a resourceVersion can mislead."""
+        """Returns the action to report. It compares content, as a resourceVersion can mislead."""
         if before and (self._is_recreated or any(each.is_recreated for each in self._done)):
             return "recreated"
         if before is after:

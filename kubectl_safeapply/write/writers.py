@@ -39,7 +39,7 @@ class Next(Enum):
 
     APPLY = auto()  # the write only prepared the object for the server-side apply
     HAND_OVER = auto()  # `--force` created the object, and our Apply manager must take its fields
-    PLAN_AGAIN = auto()  # `--force` ended with the old object restored, or with another writer's
+    PLAN_AGAIN = auto()  # `--force` left the old object or another writer's, not the replacement
 
 
 @holds_values
@@ -62,7 +62,7 @@ class Writer(Protocol):
         """Finishes a `--force` that an earlier run began. `present` is the live object, if any."""
 
     def for_second_try(self) -> "Writer | None":
-        """Returns the writer that retries refusals which an earlier write may fix, or None."""
+        """Returns the writer to retry an object that may have needed another first, or None."""
 
 
 class Server:
@@ -122,9 +122,10 @@ class Prediction:
 
 
 class ServerDryRun(Prediction):
-    """Sends dry-run writes, but only predicts an object whose Namespace or CRD is `unstored`.
+    """Sends each write as a server dry run.
 
-    `unstored` are the Namespaces and CRDs that were created or changed only in this dry run.
+    `unstored` are the Namespaces and CRDs that were created or changed only in this dry run. The
+    server can't check an object that needs one of them, so that object's result is predicted.
     """
 
     def __init__(self, unstored: Collection[ObjectRef] = ()) -> None:
@@ -152,7 +153,7 @@ class ServerDryRun(Prediction):
 
 
 def _send(plan: Plan, state: ConditionalWriter, context: Context) -> Reply:
-    """Sends a plan as one request. A dry run's `HandOver` becomes a patch with the final result."""
+    """Sends a plan as one request. For a dry run's `HandOver`, patches straight to the result."""
     client, options, write = context.session.client, context.options, context.write
     if isinstance(plan, Create):
         return client.create(plan.target.address, plan.after, write)
@@ -162,8 +163,9 @@ def _send(plan: Plan, state: ConditionalWriter, context: Context) -> Reply:
     # Don't force if the object was absent: a conflict then means another writer has just made it.
     force = plan.live is not None and options.takes_fields_over
     if plan.live and (plan.depends_on_live or not options.overwrite):
-        # This apply is only safe on the state that we read. If status updates keep changing the
-        # resourceVersion, apply without force instead, so that a concurrent write conflicts.
+        # This apply is safe only if the object is unchanged, so require its resourceVersion. But if
+        # status updates keep changing that version (`state.condition` is then "content"), apply
+        # without force instead, so that a concurrent write causes a field conflict.
         if state.condition == "content" and not conflicts(plan, options):
             force = False
         else:
