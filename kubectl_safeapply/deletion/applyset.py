@@ -25,7 +25,7 @@ _TOOLING = "applyset.kubernetes.io/tooling"
 _KINDS = "applyset.kubernetes.io/contains-group-kinds"
 _RESOURCES = "applyset.kubernetes.io/contains-group-resources"  # kubectl 1.27 wrote this one
 _NAMESPACES = "applyset.kubernetes.io/additional-namespaces"
-# kubectl refuses an ApplySet that names another tool, and both must be able to apply the same set.
+# We name `kubectl` as the tool so that it can apply our sets too: it refuses other tools' sets.
 _TOOL = "kubectl"
 _IS_PARENT_TYPE = "applyset.kubernetes.io/is-parent-type"
 _CRDS = Resource(CRD[0], "v1", CRD[1], "customresourcedefinitions", namespaced=False)
@@ -93,7 +93,7 @@ class ApplySet:
             self._check_custom_parent(live, listener.warn)
         # The parent's own namespace is always in scope, and is left out of its annotation.
         self._home = Scope(namespaces=frozenset(filter(None, [ref.namespace])))
-        self.scope = self._scope_of(live)  # from the parent as read; `update` leaves this alone
+        self.scope = self._scope_of(live)  # as read from the parent; `update` doesn't change it
         if self.is_unknown and session.stand_ins.known:  # `diff --base` supplies the members
             self.is_unknown = False
             self.scope = self._home.joined(Scope.covering(session.stand_ins.objects))
@@ -176,7 +176,8 @@ class ApplySet:
             _NAMESPACES: ",".join(sorted(scope.namespaces)),
         }
         meta = {"name": self.parent.name, "labels": {_ID: self.id}, "annotations": listed}
-        # No object has resourceVersion 1, so this fails if another run has just created the parent.
+        # If we saw no parent, send resourceVersion 1, which no object has. The apply then creates
+        # the parent, but conflicts if another run has just created it.
         meta["resourceVersion"] = version_of(live) or "1"
         body = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": meta}
         self._session.client.apply(self.parent, body, WriteOptions("kubectl-applyset"), force=True)
@@ -204,7 +205,10 @@ class ApplySet:
 
 
 def name_of_set(session: Session, set_id: str, near: str) -> str:
-    """The name of an ApplySet's parent, or else its id. Looks in the namespace `near` first."""
+    """Returns the name of the set's parent, or `set_id` if none is found.
+
+    The namespace `near` is searched first, then the session's namespace, and then all namespaces.
+    """
     for namespace in dict.fromkeys([near or session.namespace, session.namespace, ""]):
         places = [(SECRETS, namespace), (CONFIG_MAPS, namespace)]
         found = list_all(session, places, selector=f"{_ID}={set_id}", metadata_only=True).values()

@@ -1,8 +1,8 @@
 """The temporary Secret that holds an object while `--force` deletes it and creates it again.
 
 The backup's name is derived from the object's, so the next run finds it. Until the backup is
-deleted, the new object has the `BACKUP` annotation, the *mark*. For an unchanged object, a run
-looks for a backup only if the object has the mark. See docs/reference/formats.md.
+deleted, the new object has the `BACKUP` annotation, the *mark*. If an object needs no change, a run
+looks for its backup only if it has the mark. See docs/reference/formats.md.
 """
 
 import base64
@@ -52,7 +52,10 @@ def backup_address(ref: ObjectRef) -> Address:
 
 
 def packed(obj: Object) -> Object:
-    """Returns a backup's `data`. The object's data keys stay separate, so people can read them."""
+    """Returns the `data` of a backup of `obj`: one key for the object's JSON, plus its data keys.
+
+    A Secret's or ConfigMap's values stay out of the JSON, so that people can read them easily.
+    """
     data: Object = {}
     rest = dict(obj)
     for section in _sections(obj):
@@ -94,7 +97,8 @@ def is_marked(obj: Object | None) -> bool:
 def held_in_backups(session: Session, namespaces: Iterable[str]) -> Iterator[Object]:
     """Yields the objects in the namespaces' backups, skipping backups that RBAC hides.
 
-    Each object is given its backup's uid, so that a forged backup can't get a real object deleted.
+    Each object gets its backup Secret's uid. Deletes are conditional on the uid, so a forged backup
+    can't get a real object deleted.
     """
     places = [(SECRETS, namespace) for namespace in sorted(namespaces)]
     lists = list_all(session, places, fields=f"type={_TYPE}", metadata_only=True).values()
@@ -121,7 +125,7 @@ class Backups:
         """Learns in parallel which objects have no backup, so `find` needs no request for them."""
 
         def look(ref: ObjectRef) -> None:
-            with contextlib.suppress(ApiError):  # the later `find` will fail just this object
+            with contextlib.suppress(ApiError):  # `find` will raise it later, for this object only
                 if self.find(ref) is None:
                     self._without_backup.add(ref)
 
@@ -174,7 +178,7 @@ class Backup:
         return str(backup_address(self._ref).ref)
 
     def look_up(self) -> Object | None:
-        """Returns the object in an earlier run's backup, or None. A damaged backup raises."""
+        """Returns the object in an earlier run's backup, or None. Raises if it is damaged."""
         self._secret = self._backups.find(self._ref)
         if self._secret is None:
             return None
@@ -209,8 +213,9 @@ class Backup:
     def release(self, state: ConditionalWriter, amend: Callable[[Object], Object]) -> None:
         """Sets the object's `BACKUP` annotation, deletes the backup, and removes the annotation.
 
-        Annotating changes the resourceVersion. So if another run relies on this backup and is about
-        to delete the object, its delete fails. `amend` is an edit to send with the annotation.
+        Annotating changes the object's resourceVersion. So if another run relies on this backup and
+        is about to delete the object, that delete fails. `amend` makes a further edit to the
+        object, which is sent in the same request as the annotation.
         """
         if self._write.dry_run or is_being_deleted(state.live or {}):
             return

@@ -1,4 +1,4 @@
-"""Deleting a user's object, but only in a state that its guards (see `Guard`) have checked."""
+"""Deletes a user's object, but only if it hasn't changed since each `Guard` checked it."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
@@ -26,7 +26,7 @@ class Case(NamedTuple):
     chosen: Object  # the object as it was when the run selected it for deletion
     unlocked: Collection[tuple[str, str]] = ()  # the kinds that --prune-allowlist names
     in_input: Collection[ObjectRef] = ()
-    spared: Collection[ObjectRef] = ()  # what this run is known to leave in place, so far
+    spared: Collection[ObjectRef] = ()  # the objects that this run has so far decided to keep
     going: Collection[ObjectRef] = ()  # what this run has deleted, or is about to
 
 

@@ -42,8 +42,9 @@ def is_another_object(obj: Object, case: Case) -> str | None:
 
 def has_changed(obj: Object, case: Case) -> str | None:
     if kind_of(obj) in DATA_KINDS:
-        # Secrets and ConfigMaps have no status, so any new resourceVersion counts. Even with equal
-        # content, another run may have called `Backup.release` on the backup that `--force` needs.
+        # Secrets and ConfigMaps have no status, so any new resourceVersion counts as a change, even
+        # with equal content. Another run may have touched the object in `Backup.release`, and
+        # deleted the backup that our `--force` relies on.
         is_same = version_of(obj) == version_of(case.chosen)
     else:
         is_same = same(content(obj), content(case.chosen))
@@ -81,7 +82,7 @@ def _was_not_applied(obj: Object, case: Case) -> str | None:
 
 def _is_marked_to_keep(argo_action: str) -> Guard:
     """Returns a guard that obeys our `keep` annotation, and those of Helm, Flux and Argo CD."""
-    # `argo_action` is the sync option of Argo CD that counts: Prune or Delete.
+    # `argo_action` picks the Argo CD sync option to obey: `Prune=false` or `Delete=false`.
 
     def guard(obj: Object, case: Case) -> str | None:
         # Check the rules file too: a `keep` rule added after the last apply isn't on the object.
@@ -93,8 +94,8 @@ def _is_marked_to_keep(argo_action: str) -> Guard:
 
 
 def _has_an_owner(obj: Object, _case: Case) -> str | None:
-    """Returns a reason if the object has a controller, or an owner that its record lacks."""
-    # Such an owner counts because many operators own objects without setting `controller`.
+    """Returns a reason if the object has a controller, or an owner that was not in its manifest."""
+    # An undeclared owner counts because many operators own objects without setting `controller`.
     declared = owner_references(read_record(obj) or {})
     for owner in owner_references(obj):
         if owner.get("controller") or owner not in declared:
@@ -105,7 +106,8 @@ def _has_an_owner(obj: Object, _case: Case) -> str | None:
 def owns_what_stays(marks: Sequence[Guard]) -> Guard:
     """Returns a guard that spares an owner whose delete would cascade to an object that must stay.
 
-    An object must stay if it is in the input, in use, in `PROTECTED_KINDS`, or spared by `marks`.
+    An object must stay if it is in the input, is in use, or is of a kind in `PROTECTED_KINDS`. It
+    must also stay if one of `marks`, the guards for `keep` and similar annotations, spares it.
     """
 
     def why_it_stays(owned: Object, case: Case) -> str | None:
@@ -140,7 +142,7 @@ def _is_of_a_protected_kind(obj: Object, case: Case) -> str | None:
 
 
 def takes_its_claims(obj: Object, case: Case) -> str | None:
-    """Returns a reason if a StatefulSet's delete would also delete its PVCs unasked, else None."""
+    """Returns a reason if a StatefulSet's PVCs would go with it, unless the user allowed that."""
     ref, (session, options, _) = ObjectRef.of(obj), case.context
     is_asked_for = CLAIM in case.unlocked or options.deletion.cascade == "orphan"
     if ref.group_kind != STATEFUL_SET or is_asked_for:
@@ -157,7 +159,7 @@ def takes_its_claims(obj: Object, case: Case) -> str | None:
 
 
 def _holds_what_stays(obj: Object, case: Case) -> str | None:
-    """Returns a reason if deleting a Namespace or CRD would take an input or spared object too."""
+    """Spares a Namespace or CRD whose delete would also delete an input or spared object."""
     ref = ObjectRef.of(obj)
     if ref.group_kind not in (NAMESPACE, CRD):
         return None

@@ -18,19 +18,17 @@ def is_needed(obj: Object, case: Case) -> str | None:
 
 
 def is_still_used(obj: Object, case: Case) -> str | None:
-    """Returns a reason if the object is in use, or else None.
-
-    Pods that a rollout is about to replace count only if the run has waited for that rollout.
-    """
+    """Returns a reason if the object is in use, or else None."""
     ref, options = ObjectRef.of(obj), case.context.options
-    # `Ties` skips a kind that can't be listed. But a wait may end while old pods still run, so
-    # after a wait, spare the object if pods can't be listed.
+    # `Ties` ignores a kind that the user may not list. That is unsafe for pods after a wait, which
+    # may end while old pods still run. So spare the object if pods can't be listed.
     if ref.group_kind in DATA_KINDS and options.waits:
         try:
             case.ties.users.of(ref, [POD])
         except ApiError as error:
             return f"a pod may still read it, and pods can't be listed: {error}"
-    # After a wait the old pods should be gone, so any that remain count as users.
+    # Ignore pods that a rollout is about to replace. But if the run has already waited for that
+    # rollout, a pod that is still there counts as using the object.
     lasting = [
         user
         for user in case.ties.users_of(ref, case.going)
@@ -68,8 +66,8 @@ def _in_use_by(users: Sequence[Object]) -> str | None:
 def was_named_by(unconfirmed: Iterable[Object]) -> Guard:
     """Returns a guard that spares each Secret and ConfigMap whose name occurs in `unconfirmed`.
 
-    `unconfirmed` has custom resources as they were before this run changed them. Their status does
-    not show that their controllers have seen the change, so the old data may still be in use.
+    `unconfirmed` has the old versions of custom resources that this run changed, but whose status
+    doesn't show that their controllers have seen the change. So the old data may still be in use.
     """
     # No schema says which fields refer to a Secret or ConfigMap, so every value counts.
     named_by = {
@@ -97,7 +95,8 @@ def is_in_reserve(obj: Object, case: Case) -> str | None:
     """
     if not (source := source_of(obj)) or source not in case.in_input:
         return None
-    # The source's content is unknown if the selector left it out, or sops could not decrypt it.
+    # `source` is the workload or ConfigMap that the values were moved out of. Keep the Secret if we
+    # don't know that object's content, because the selector left it out or sops can't decrypt it.
     if case.ties.written.get(source, {}).keys() <= {"apiVersion", "kind", "metadata"}:
         return f"it holds the credentials of {source}, which stays"
     with contextlib.suppress(ApiError):  # `source_may_need_it` runs later, and reports the error
@@ -122,8 +121,8 @@ def _why_source_needs_it(secret: Object, case: Case) -> str | None:
     if "spec" not in workload:
         workload = case.context.session.client.get(address) or {}
     named = numbers_in(workload)
-    # A workload's generated Secrets are numbered. Keep the highest that it uses, and any above
-    # that: another run may be about to switch the workload to such a Secret.
+    # A workload's generated Secrets are numbered. Keep the highest-numbered Secret that it uses.
+    # Keep those with higher numbers too, as another run may be about to switch the workload to one.
     if named and (number_of(ref, source) or 0) >= named[0]:
         return f"it holds the credentials of {source}, which stays"
     if workload and ties.revisions_naming(ref, source, case.going):

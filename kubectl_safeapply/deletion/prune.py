@@ -37,7 +37,8 @@ from kubectl_safeapply.plan.other_writers import was_applied
 from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.secrecy.detect.findings import Findings
 
-# kubectl's default allowlist. Unlike kubectl, we only warn of leftover Namespaces, PVs and PVCs.
+# kubectl's default allowlist. Unlike kubectl, we don't prune the Namespaces, PVs and PVCs on it,
+# but only warn about them.
 _DEFAULT_KINDS = {
     "v1": [
         *("ConfigMap", "Endpoints", "Namespace", "PersistentVolume", "PersistentVolumeClaim"),
@@ -53,7 +54,7 @@ _DEFAULT_KINDS = {
 class Leftovers(NamedTuple):
     """The live objects in a prune's scope that are not in the input.
 
-    The methods' argument `written` has the input's objects as they will be after the run.
+    In the methods, `written` holds the input's objects as they will be after the run.
     """
 
     candidates: list[Candidate]  # the leftovers that this plugin or kubectl has applied
@@ -119,7 +120,7 @@ class Prune:
         return found._replace(candidates=list(map(with_content, found.candidates)))
 
     def look_again(self, first: Leftovers, targets: Sequence[Target]) -> Leftovers:
-        """Lists the leftovers again. Only the candidates of `first` can still be candidates."""
+        """Lists the leftovers again. An object that was no candidate in `first` is not pruned."""
         now, earlier = self._list(targets), {each.address.ref: each for each in first.candidates}
         candidates, others = [], dict(now.others)
         for address, state, *_ in now.candidates:
@@ -191,7 +192,7 @@ class Prune:
             return self._set.places(scope)
         if session.namespace_is_explicit:
             scope = scope.joined(Scope(namespaces=frozenset([session.namespace])))
-        # `--all` skips cluster-scoped kinds, or it would warn of every Namespace and volume.
+        # With `--all`, skip cluster-scoped kinds, or we would warn about every Namespace and PV.
         usual = (each for each in _default_resources(session) if each.namespaced or self._selector)
         return scope.places(self._allowlist or usual)
 

@@ -93,7 +93,8 @@ def list_selected(
 ) -> tuple[Listed, list[Address]]:
     """Returns the matching objects, and the places that a `diff --read-only` is forbidden to list.
 
-    Other failed requests raise ObjectError. An object that exists only in a backup is included.
+    Other failed requests raise ObjectError. The objects include those that a killed `--force` has
+    left only in a backup.
     """
     options, listed, unseen = context.options, Listed(), []
     # Pass on deprecation warnings only for types that the user named.
@@ -110,7 +111,6 @@ def list_selected(
         else:
             advice = advice_on_rights(found, options)
             raise ObjectError(f"{resource} can't be listed: {found}{advice}")
-    # A `--force` that was killed may have left an object only in its backup.
     selects, served = parse_selector(selector), {(r.group_kind, ns): r for r, ns in listings}
     for obj in held_in_backups(context.session, {namespace for _, namespace in listings} - {""}):
         ref = ObjectRef.of(obj)
@@ -137,7 +137,7 @@ def predict_deletions(candidates: Sequence[Candidate], guards: Sequence[Guard], 
     used = (each.address for each in candidates if each.address.ref.group_kind in USABLE_KINDS)
     case.ties.users.look_up({address.namespace for address in used}, USER_KINDS)
     going, spared = {each.address.ref: each for each in candidates}, list(case.spared)
-    # A spared candidate may use other candidates, so repeat until no more are spared.
+    # Sparing a Deployment, say, also spares the Secrets it uses. So repeat until nothing changes.
     while True:
         now = case._replace(going=set(going), spared=spared)
         if not (staying := [ref for ref, each in going.items() if stays(each, now)]):
@@ -183,7 +183,7 @@ class Remover(NamedTuple):
         try:
             spared = delete_unless_spared(address, state, self.guards, case)
             if refusal and not spared and options.with_changes and not is_unknown(refusal, options):
-                raise refusal  # a diff must show what it deletes
+                raise refusal  # a diff fails if it can't read, and so can't show, what it prunes
             backup.look_up()
             if not spared:
                 backup.discard()

@@ -30,7 +30,7 @@ class NoSuchSetError(ObjectError):
 
 
 class Teardown:
-    """Deletes an ApplySet. That can take minutes, so `report` gets each result when it is known."""
+    """Deletes an ApplySet. That can take minutes, so `report` gets each result right away."""
 
     def __init__(self, context: Context, report: Callable[[Result], None]) -> None:
         self._context = context
@@ -38,7 +38,8 @@ class Teardown:
         unlocked = {each.group_kind for each in allowed_resources(context)}
         self._case = Case(context, Ties(context, {}, {}), {}, unlocked)
         self._set = ApplySet(context)
-        self._deleted: set[str | None] = set()  # uids, since terminating objects are still listed
+        # The uids of the objects that we deleted. A list still returns those that are terminating.
+        self._deleted: set[str | None] = set()
 
     def run(self) -> None:
         parent = self._set.parent.ref
@@ -72,7 +73,8 @@ class Teardown:
         rest = {each: obj for each, obj in members.items() if each not in foundations}
         has_failed = self._delete(rest, TEARDOWN)
         if foundations and not has_failed:
-            # Deleting a Namespace or a CRD must not take a remaining member along, or the parent.
+            # If members remain, count them and the parent as spared. The guards then keep any
+            # Namespace or CRD whose delete would take them along.
             if left := [each.ref for each in self._remaining() if not is_foundation(each.ref)]:
                 spared = [*self._case.spared, *left, self._set.parent.ref]
                 self._case = self._case._replace(spared=spared)

@@ -91,13 +91,21 @@ class Ties:
     def revisions_naming(
         self, used: ObjectRef, workload: ObjectRef, going: Collection[ObjectRef]
     ) -> list[Object]:
-        """The revisions that name `used` and outlive `going`. A failed request raises ApiError."""
+        """Returns the ReplicaSets or ControllerRevisions that refer to `used` and outlive `going`.
+
+        The kind of `workload` decides which of the two are searched. A failed request raises
+        ApiError.
+        """
         kind = REPLICA_SET if workload.group_kind == DEPLOYMENT else REVISION
         revisions = self.users.of(used, [kind]) if workload.group_kind in RESTARTABLE else []
         return [each for each in revisions if not self._will_be_deleted(each, going)]
 
     def replacer_of(self, user: Object, used: ObjectRef) -> ObjectRef | None:
-        """The input workload behind `user`, if it is rolling out pods that don't need `used`."""
+        """Returns the input's workload that will replace `user` with pods that don't need `used`.
+
+        That workload is `user` itself or one of its owners. Returns None if there is no such
+        workload.
+        """
         makers = {workload_of(user), *map(ObjectRef.of, self._owners.ancestors_of(user))}
         replacers = (
             ref
@@ -183,7 +191,7 @@ class Ties:
         return index
 
     def _will_be_deleted(self, obj: Object, going: Collection[ObjectRef], depth: int = 0) -> bool:
-        """Whether the object is in `going`, or will go because its Namespace or all owners do."""
+        """Whether the object is in `going`, or will be deleted with its Namespace or its owners."""
         ref = ObjectRef.of(obj)
         if ref in going or ObjectRef(*NAMESPACE, "", ref.namespace) in going:
             return True
@@ -205,8 +213,9 @@ class Ties:
 
 
 def _needs(user: Object, used: ObjectRef) -> bool:
-    """Whether `user` depends on `used`. An optional reference counts only if `user` has pods."""
-    # Check the workload's status too: a list of pods can miss both an old pod and its replacement.
+    """Whether `user` needs `used`. An `optional` reference counts only if `user` has pods."""
+    # Use the workload's status, and not just the listed pods: while a pod is being replaced, a list
+    # can miss both the old pod and the new one.
     status = as_map(user.get("status"))
     counts_pods = status.get("replicas") or status.get("currentNumberScheduled")
     has_pods = kind_of(user) == POD or counts_pods

@@ -1,1 +1,1 @@
-"""From manifests and live objects to plans. Nothing here writes to the cluster."""
+"""Makes plans from manifests and live objects. Nothing here writes to the cluster."""

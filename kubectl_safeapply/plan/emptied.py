@@ -1,8 +1,9 @@
 """Finds the credentials that a manifest leaves empty, as an unset variable does.
 
 That can be a whole value, as in `password: ""`, or a part of one, as in `postgres://app:@db`. Lines
-and list items can move, and some may have been empty all along. So nothing is matched by position:
-a credential counts as emptied if fewer settings like it have a value, and more are empty.
+and list items can move, and some may have been empty all along. So nothing is matched by position.
+Instead, we count the look-alikes of a credential's *setting*, such as each `password=` in a file.
+The credential was emptied if fewer of them have a value than before, and more are empty.
 """
 
 import re
@@ -24,7 +25,8 @@ _MOST_TOKENS = 12
 _UP_TO_A_VALUE = r"[^\n:=]{0,200}[:=]"
 _PEM_START, _PEM_END = r"-----BEGIN [A-Z0-9 ]+-----(?:\s|\\[rn])*\Z", r"[^-]*-----END [A-Z0-9 ]+-+"
 
-# A path with each list index replaced by `(name,)`. All of a list's nameless items share one place.
+# A path with each list index replaced by `(name,)`, the item's `name` field. Items without a name
+# all get the same place, so one place can match several paths.
 _Place = tuple[str | tuple[str], ...]
 _Index = dict[tuple[str, ...], list[tuple[Path, str]]]
 
@@ -35,13 +37,13 @@ class _Setting(NamedTuple):
 
     place: _Place
     neighbours: str = ""  # if set, only an item with these neighbours counts; see `_neighbours`
-    name: tuple[str, ...] = ()  # the tokens before it, such as `password` and `=`, if any
-    following: str = ""  # the token after it
+    name: tuple[str, ...] = ()  # the tokens before the credential, such as `password` and `=`
+    following: str = ""  # the token after the credential
 
 
 @holds_values
 class Losses(NamedTuple):
-    gone: list[Path]  # the old object's fields whose credential gives way to no other value
+    gone: list[Path]  # the old object's fields that lose a credential and get no new one
     empty: list[Path]  # the manifest's fields that are empty in place of those credentials
 
 
@@ -52,9 +54,9 @@ def find_losses(
     manifest: Object,
     is_blank: Callable[[Path], bool],
 ) -> Losses:
-    """Compares `old` with `after`, the result of applying `manifest`.
+    """Returns the credentials of `old` that are lost in `after`, the result of applying `manifest`.
 
-    `credentials` has the changed sensitive fields of `old`, each with the credentials inside it.
+    `credentials` maps each changed sensitive field of `old` to the spans of the credentials in it.
     """
     settings = {
         each: path for path, spans in credentials.items() for each in _settings(old, path, spans)
@@ -83,7 +85,9 @@ def _settings(obj: Object, path: Path, spans: list[Span]) -> Iterator[_Setting]:
         for at, step in enumerate(path)
     )
     yield _Setting(place, _neighbours(obj, path))
-    if spans or not isinstance(path[-1], int):  # only its flag tells one argument from another
+    # Also match by place alone, unless the credential is a whole list item, as in `args`. Only the
+    # flag before such an item tells it from the other items.
+    if spans or not isinstance(path[-1], int):
         yield _Setting(place)
     for start, end in {each for span in spans for each in _possible_variables(text, *span)}:
         before = _tokens(text[max(0, start - _CONTEXT) : start].rstrip())[:-1]
@@ -94,7 +98,7 @@ def _settings(obj: Object, path: Path, spans: list[Span]) -> Iterator[_Setting]:
 
 
 def _possible_variables(text: str, start: int, end: int) -> Iterator[Span]:
-    """Yields the spans that a variable may have filled in, given a credential's span."""
+    """Yields each span that a template variable may have filled in to produce a credential."""
     yield start, end
     yield max(start, text.rfind("/", start, end) + 1), end  # the last step of a webhook's URL
     pem = re.compile(_PEM_START).search(text, max(0, start - _CONTEXT), start)
@@ -106,15 +110,16 @@ def _possible_variables(text: str, start: int, end: int) -> Iterator[Span]:
 
 
 def _starts_of_names(before: list[str], following: str) -> list[int]:
-    """Returns where, in the tokens `before` a credential, a name for it may start."""
+    """Returns the indexes in `before`, the tokens before a credential, where its name may start."""
     words = [at for at, token in enumerate(before) if re.search(r"\w", token)]
     breaks = [at for at, token in enumerate(before) if token in (_NEW_LINE, _INDENTED_LINE)]
-    if following == "@":  # in a URL, the user's name may be empty too
+    if following == "@":  # in `user:password@`, match only the `:`, as `user` may be empty too
         return [len(before) - 1]
     if not words:
         return []
-    # `password:` at the start of a line is not the same setting as one in a comment. The line
-    # above, such as `[db]`, tells it from another `password:` that the same edit fills in.
+    # The short name is the last word, with its line break if it starts a line, so that `password:`
+    # doesn't match the same word in a comment. The long name starts at the line above, such as
+    # `[db]`, to tell this `password:` from another one that the same edit fills in.
     return [words[-1] - (words[-1] - 1 in breaks), *breaks[-2:-1]]
 
 
@@ -123,7 +128,7 @@ def _unindented(tokens: list[str]) -> list[str]:
 
 
 def _tokens(text: str) -> list[str]:
-    """Splits a text into words, signs and line breaks. It starts and ends with a line break."""
+    """Splits a text into words, punctuation and line breaks, with a line break at each end."""
     tokens, indent = [], 0
     for line in re.sub(_NOTHING, "", text).split("\n"):
         if found := re.findall(r"[\w.-]+|</|\S", line):
@@ -142,14 +147,15 @@ class _Version:
         self._neighbours = cache(partial(_neighbours, obj))
 
     def count(self, setting: _Setting) -> tuple[int, list[Path]]:
-        """Returns how often the setting has a value, and a field for each time that it is empty."""
+        """Returns the number of the setting's filled occurrences, and each empty one's field."""
         if not setting.name:
             texts = self._texts_at(setting.place)
             paths = [at for at in texts if setting.neighbours in ("", self._neighbours(at))]
             empty = [at for at in paths if not re.sub(_NOTHING, "", texts[at]).strip()]
             return len(paths) - len(empty), empty
         found = self._index(setting.place, len(setting.name))[setting.name]
-        # A key with an indented block below it is not empty, so `_INDENTED_LINE` never matches.
+        # An occurrence is empty if the token that followed the credential now follows the name.
+        # That token is never `_INDENTED_LINE`, so a key with an indented block below is not empty.
         empty = [at for at, following in found if following == setting.following]
         return len(found) - len(empty), empty
 
@@ -157,7 +163,8 @@ class _Version:
         texts = {}
         for path in _paths_at(place, self._obj):
             parent, value = get_at(self._obj, path[:-1]), get_at(self._obj, path)
-            # A variable with only a name is empty. kustomize can drop a blank field altogether.
+            # An absent field still counts as empty in an `env` item that has only a name, and where
+            # the source file has it blank, since kustomize can drop a blank field altogether.
             is_set = isinstance(parent, list) or path[-1] in as_map(parent)
             is_set = is_set or path[-3:-2] == ("env",) or self._is_blank(path)
             if is_set and not as_map(parent).get("valueFrom"):
@@ -165,7 +172,7 @@ class _Version:
         return texts
 
     def _make_index(self, place: _Place, size: int) -> _Index:
-        """Maps each run of `size` tokens at a place to its fields, each with the token after it."""
+        """Maps each sequence of `size` tokens at `place` to its (field, next token) pairs."""
         index = defaultdict(list)
         for path, text in self._texts_at(place).items():
             tokens = _tokens(text)

@@ -1,4 +1,4 @@
-"""Protects credentials that Helm installed. Rendered offline, a chart generates new ones."""
+"""Protects credentials that Helm installed from the new ones that `helm template` generates."""
 
 from collections import Counter
 
@@ -19,7 +19,7 @@ from kubectl_safeapply.secrecy.detect.moved_keys import findings_as_config_map
 
 
 def _replaced_credentials(plan: Plan) -> list[str]:
-    """Returns the fields whose live credential the plan replaces, and does not merely drop."""
+    """Returns the fields whose live credential the plan replaces. Dropped ones don't count."""
     old, new = (plan.findings.of(obj) for obj in (plan.live or {}, plan.after))
     if is_moved_config_map(old.obj):
         old, new = findings_as_config_map(old), findings_as_config_map(new)
@@ -83,10 +83,10 @@ def is_rotated(target: Target, options: ApplyOptions) -> bool:
 
 
 def names_target(typed: str, target: Target) -> bool:
-    """Whether `--rotate`'s KIND/NAME names the target, or the ConfigMap it was moved from."""
+    """Whether `typed`, a KIND/NAME from `--rotate`, names the target or its source ConfigMap."""
     (kind, _, name), source = typed.partition("/"), source_of(target.body)
     own = (source or target.ref).name
-    is_named = name in (own, name_before_hash(own))  # a generator's hash may be left out
+    is_named = name in (own, name_before_hash(own))  # the user may omit kustomize's hash suffix
     if source and is_named:
         return kind.lower() in ("cm", "configmap", "configmaps")
     is_named = is_named or name == target.ref.name
@@ -94,7 +94,10 @@ def names_target(typed: str, target: Target) -> bool:
 
 
 def helms_release(live: Object, options: ApplyOptions) -> str | None:
-    """Returns the object's Helm release or None. A hook that Helm created may give "unknown"."""
+    """Returns the name of the object's Helm release, or None if Helm didn't install it.
+
+    A hook that Helm created may lack the release annotation. Its release is then "unknown".
+    """
     is_a_hook = is_helms_hook(live) and any(e.get("manager") == "helm" for e in raw_entries(live))
     by_default = "unknown" if is_a_hook and not was_applied(live, options) else None
     release: str | None = annotations(live).get(HELM_RELEASE, by_default)

@@ -47,7 +47,10 @@ def skipping_install_jobs(
 
 
 def _addresses_of_the_release(session: Session, manifests: Sequence[Manifest]) -> list[Address]:
-    """Returns the input's addresses, except Namespaces, CRDs and hooks, which outlive a release."""
+    """Returns the addresses of the input's objects whose existence shows an installed release.
+
+    Namespaces, CRDs and hooks are left out, because they can outlive a release.
+    """
     bodies = [each.body for each in manifests if each.body and not is_helms_hook(each.body)]
     kinds = Kinds(session, bodies)
     kinds.look_up(bodies)

@@ -18,7 +18,7 @@ class Kind(NamedTuple):
     resource: Resource | None
     schema: LazySchema = no_schema
     crd: ObjectRef | None = None  # the kind's CRD, if that is in the input
-    failure: str = ""  # why there is no resource
+    failure: str = ""  # the error message, if `resource` is None
     is_missing: bool = False  # whether discovery worked, and the server does not have the kind
 
     @property
@@ -39,7 +39,7 @@ class Kinds:
         return (obj["apiVersion"], obj["kind"]) in self._kinds
 
     def look_up(self, objects: Iterable[Object]) -> None:
-        """Finds the objects' kinds in the input's CRDs or by discovery, even if found before."""
+        """Finds the objects' kinds in the input's CRDs or by discovery, replacing old results."""
         asked: dict[str, list[str]] = {}
         for api_version, name in dict.fromkeys((obj["apiVersion"], obj["kind"]) for obj in objects):
             if kind := self._from_input(api_version, name):

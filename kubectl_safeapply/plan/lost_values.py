@@ -30,12 +30,16 @@ class LostValuesError(ManifestError):
 
 
 def keys_left_to_others(target: Target, live: Object, options: ApplyOptions) -> list[str]:
-    """Returns the keys that are "" in the manifest, but where others may have put a credential."""
+    """Returns the `data` keys that are "" in the manifest, but that others may have filled in.
+
+    Such a key may hold another writer's credential, so the apply must leave its live value alone.
+    """
     data = _data(live) if target.ref.group_kind in DATA_KINDS and not is_stand_in(live) else {}
     filled = [key for key, value in _data(target.desired).items() if value == "" and data.get(key)]
     if filled and not is_secret(live):
         found = target.findings.with_clues_from(live).of(live).fields
-        # A "" that is new in a ConfigMap may be meant to remove the credential, so it is refused.
+        # In a ConfigMap, leave a key alone only if it was "" in the last apply too. A new "" may be
+        # meant to remove the credential, so `refuse_emptied` must get to refuse it.
         recorded = _data(read_record(live) or {})
         filled = [key for key in filled if ("data", key) in found and recorded.get(key) == ""]
     if not filled:
@@ -59,8 +63,8 @@ def refuse_to_lose_values(plan: Plan, options: ApplyOptions) -> None:
         _refuse_blanks(target, old, plan.after)
     if why := why_helm_values_would_be_lost(plan, options):
         raise LostValuesError(why)
-    # After a killed `--force`, managedFields can't tell whose a key is, so the plan that follows
-    # the backup's restore is checked instead.
+    # Skip an object that a killed `--force` left behind, as its managedFields don't show who owns
+    # each key. It is checked when it is planned again, after its backup has been restored.
     if BACKUP not in annotations(old):
         refuse_emptied(target, plan.findings.of(old), plan.after)
 
@@ -85,7 +89,7 @@ def refuse_emptied(target: Target, old: Findings, after: Object) -> None:
 def _changed_credentials(
     findings: Findings, old: Object, found: Fields, after: Object
 ) -> dict[Path, list[Span]]:
-    """Returns the fields `found` that differ in `after`, each with the credentials inside it."""
+    """Maps each sensitive field in `found` that `after` changes to its credentials' spans."""
     return {
         # A field that is sensitive as a whole may be a URL or a file, with a password in it.
         path: sorted({*each.spans, *findings.guesses_in(str(value))} - {(0, len(str(value)))})
@@ -102,7 +106,7 @@ def _losses_in_a_secret(target: Target, secret: Findings, after: Object) -> Loss
         for data in map(_data, (secret.obj, after))
     )
     found: Fields = {("data", key): Sensitive("secret") for key in changed}
-    if is_moved_config_map(secret.obj):  # its ordinary settings may become empty
+    if is_moved_config_map(secret.obj):  # protect only its credentials, not its other settings
         credentials = findings_as_config_map(secret).exposed()
         found = {path: each for path, each in found.items() if path in credentials}
     inside = _changed_credentials(secret, old, found, new)
@@ -126,7 +130,8 @@ def _refuse_blanks(target: Target, secret: Object, after: Object) -> None:
     if not removed:
         return
     record, problems = read_record(secret) or {}, []
-    # If the manifest still has the section that a key was recorded in, dropping it is deliberate.
+    # A key is dropped on purpose if the section that held it in the last apply is still in the
+    # manifest, and is not blank.
     dropped = {
         key
         for section in _SECTIONS

@@ -1,7 +1,8 @@
 """The order in which objects are applied and deleted.
 
-Users put objects into *waves*. Within a wave, *stages* order the kinds, so that each object follows
-what its admission or its pods need. Namespaces and CRDs, the *foundations*, precede all waves.
+Users put objects into *waves*. Within a wave, *stages* order the kinds: a Secret, for example, goes
+before a Deployment, whose pods may need it. What an object needs to pass admission goes before it
+too. Namespaces and CRDs, the *foundations*, precede all waves.
 """
 
 from collections.abc import Iterable, Iterator
@@ -81,7 +82,7 @@ def is_foundation(ref: ObjectRef) -> bool:
 
 
 def in_waves(planned: Iterable[Planned]) -> dict[int, list[Planned]]:
-    """Groups all objects but Namespaces and CRDs by wave, lowest first. There is always a wave."""
+    """Groups all objects but Namespaces and CRDs by wave, lowest first. If none, `{0: []}`."""
     waves: dict[int, list[Planned]] = {}
     for each in planned:
         if not is_foundation(each.target.ref):
@@ -106,7 +107,7 @@ def _stage_of(ref: ObjectRef) -> int:
 
 
 def refusing_early_uses(waves: dict[int, list[Planned]]) -> dict[int, list[Planned]]:
-    """Returns the waves. If a workload needs an object of a later wave, an error is its plan."""
+    """Returns the waves, with an error as the plan of any workload that needs a later wave."""
     checked, later = dict(waves), _Later()
     for number, wave in reversed(waves.items()):
         checked[number] = [_refusing_early_use(each, number, later) for each in wave]
@@ -145,7 +146,7 @@ def _waits_for_new_pods(plan: Plan) -> bool:
     kind, after = plan.target.ref.group_kind, plan.after
     if kind not in WORKLOADS or kind == CRON_JOB or get_at(after, ("spec", "replicas")) == 0:
         return False
-    # An unchanged workload may still have running pods, even if its Secret is missing now.
+    # Don't count an unchanged workload: its pods may still run even if its Secret is missing now.
     is_due = (
         plan.live is None or bool(plan.changed_fields) or (kind == JOB and not has_ended(after))
     )

@@ -34,7 +34,7 @@ _MOST_FIELDS = 10
 
 
 def conflicts(plan: Plan, options: ApplyOptions) -> dict[FieldPath, str]:
-    """Maps each field that a server-side apply would take over to its manager's name, in quotes."""
+    """Returns {field: its manager's quoted name} for the conflicts of a server-side apply."""
     return _other_owners(plan, plan.changed_fields, {options.applier}) if plan.live else {}
 
 
@@ -92,7 +92,10 @@ def _listed(found: dict[FieldPath, str]) -> str:
 
 
 def was_applied(live: Object, options: ApplyOptions) -> bool:
-    """Whether kubectl or we applied the object. A record copied from its owner doesn't count."""
+    """Whether kubectl or this plugin has applied the object.
+
+    A last-applied annotation that a controller copied from another object doesn't count.
+    """
     record = read_record(live)
     return bool(record and is_own_record(record, live)) or any(
         is_applied_by(live, manager) for manager in (options.applier, STOCK_MANAGER)

@@ -1,7 +1,8 @@
 """The `restart-pending` annotation, or *note*, on a Secret or ConfigMap whose pods must restart.
 
-It is written in the same request as the data, and removed after the restarts. So if a run ends in
-between, the next run finds it. It holds times and the names of keys, but nothing made from a value.
+The note is written in the same request as the data, and removed after the restarts. So if a run
+ends in between, the next run finds the note. It holds only times and the names of changed keys, and
+nothing derived from their values.
 """
 
 import json
@@ -36,7 +37,7 @@ class Pending(NamedTuple):
         return keys is None or _ALL in self.changed or not self.changed.isdisjoint(keys)
 
     def encode(self, beside: Object) -> str:
-        """Returns the note's JSON, shortened if needed to fit with the annotations in `beside`."""
+        """Returns the note's JSON, shortened if the other annotations, `beside`, leave no room."""
         named = [sorted(self.changed)] if len(self.changed) <= _MOST_KEYS else []
         optional = {"created": self.is_creation, "written": self.written}
         more = {name: value for name, value in optional.items() if value}
@@ -63,7 +64,10 @@ def pending_on(obj: Object | None) -> Pending | None:
 
 
 def pending_after(before: Object | None, after: Object) -> Pending | None:
-    """Returns `before`'s `restart-pending` plus the keys that change. None if there is neither."""
+    """Returns the note for `after`: the note on `before`, plus the keys whose values change.
+
+    Returns None if `before` has no note and no key changes.
+    """
     old, new, earlier = data_of(before or {}), data_of(after), pending_on(before)
     changed = frozenset(key for key in old | new if old.get(key) != new.get(key))
     if not changed:
@@ -90,7 +94,10 @@ def with_pending_restart(plan: Plan, options: ApplyOptions) -> Plan:
 
 
 def _overwrites_note_time(plan: Plan, options: ApplyOptions) -> bool:
-    """Whether the write would reset the managedFields time that dates `restart-pending`."""
+    """Whether the write would reset the time of the managedFields entry that owns the note.
+
+    That time says when the data changed, so the caller must then save it in the note itself.
+    """
     writer = options.applier if plan.is_server_side else options.updater
     managers = {each.manager for each in owners(read_entries(plan.live or {}), _PATH)}
     return managers == {writer} and bool(plan.changed_fields)

@@ -24,7 +24,7 @@ from kubectl_safeapply.secrecy.detect.findings import Findings
 class Planned(NamedTuple):
     target: Target
     live: Object | ApiError | None
-    plan: Plan | ObjectError | None  # None if sops has no key for the manifest
+    plan: Plan | ObjectError | None  # None if sops can't decrypt the manifest
 
 
 def read_live(
@@ -96,7 +96,8 @@ class Planner(NamedTuple):
         try:
             plan = make_plan(target, live, options)
         except ObjectError:
-            # If only encryption failed, still check for lost values, as those stop the whole run.
+            # The error may come from encrypting the record. Check an unencrypted plan for lost
+            # credentials, because those must stop the whole run and not just this object.
             refuse_to_lose_values(unsealed_plan(target, live, options), options)
             raise
         refuse_to_lose_values(plan, options)

@@ -92,7 +92,9 @@ def make_plan(
             for name in inherited
             if name in _HOW_TO_LIFT
         ]
-    if is_stand_in(live):  # made from `diff --base`: no managedFields, no limit on the record
+    # An object built from `diff --base` has no managedFields, so plan it client-side, however large
+    # its record is.
+    if is_stand_in(live):
         options = options._replace(server_side=False, sealing=Sealing("strip"))
     if live and _is_plainly_unchanged(target, live, options):
         return Nothing(target, live, target.findings, live, {}, tuple(warnings))
@@ -134,7 +136,7 @@ def make_plan(
 
 
 def unsealed_plan(target: Target, live: Object | None, options: ApplyOptions) -> Plan:
-    """Returns a plan that won't be written. Its record is not encrypted, so it needs no key."""
+    """Returns a plan for checks only. It skips encrypting the record, so it needs no key."""
     return make_plan(target, live, options._replace(sealing=Sealing("strip")))
 
 
@@ -224,7 +226,8 @@ def _plan_client_side(
     warnings = tuple(filter(None, [warning]))
     if live is None:
         return Create(target, live, findings, after, last, warnings)
-    # Don't warn of an object that was rebuilt from a backup, which has no resourceVersion.
+    # Check the resourceVersion so as not to warn about an object rebuilt from a backup: it has
+    # none.
     if version_of(live) and not record_text(live) and not _is_server_side(live, old):
         warnings += (_ADOPTED,)
     kind = Nothing if is_settled(after, live, target.schema) else Patch

@@ -17,7 +17,7 @@ from kubectl_safeapply.secrecy.mask.admission import AdmissionFilter
 class _Plan:
     target: Target
     live: Object | None
-    findings: Findings  # the manifest's sensitive fields, plus those earlier applies have hidden
+    findings: Findings  # the manifest's sensitive fields, plus those hidden by earlier applies
     after: Object  # the object as merged here, before the server's defaults
     last: Object  # what the previous apply declared
     warnings: tuple[str, ...]
@@ -26,7 +26,7 @@ class _Plan:
 
     @property
     def is_sensitive(self) -> bool:
-        # Another writer can put a value into an empty Secret at any moment.
+        # Even an empty Secret is sensitive, as another writer can put a value into it at any time.
         if is_secret(self.target.recorded) or self.findings.fields:
             return True
         return bool(self.live and self.findings.of(self.live).sensitive)
@@ -38,7 +38,7 @@ class _Plan:
 
     @property
     def changed_fields(self) -> list[FieldPath]:
-        """The fields that the plan changes or adds. Reordering or `1000m` for `1` is no change."""
+        """The fields that the plan changes or adds, ignoring order and forms like `1000m` for 1."""
         return [path for path, _ in differences(self.after, self.live, self.target.schema)]
 
     @property
@@ -86,7 +86,8 @@ class HandOver(_Plan):
     handed_over: Object  # `live` with only that annotation and managedFields changed
     # Whether the patch must also make the manifest's changes, as an apply can't produce `after`.
     makes_the_change: bool = False
-    # If the patch only redacts that annotation: the annotation's manager, to send the patch as.
+    # If the patch only strips values from that annotation, it is sent as the annotation's owner,
+    # which this names. Otherwise this is empty.
     manager: str = ""
 
     is_server_side: ClassVar[bool] = True

@@ -1,7 +1,7 @@
 """Finds the Secret or ConfigMap that a generated one replaces, its *predecessor*.
 
 kustomize renames a generated object whenever its data changes, so the new one has no live object.
-Its values are compared with its predecessor's instead, which a prune will delete.
+The check for lost credentials compares it with the predecessor instead, which a prune will delete.
 """
 
 from kubectl_safeapply.cluster.api_error import ApiError
@@ -25,7 +25,10 @@ from kubectl_safeapply.plan.targets import Target
 
 
 def with_predecessors(context: Context, targets: list[Target], live: LiveObjects) -> list[Target]:
-    """Gives each new generated object the predecessor that the input's live workloads use."""
+    """Sets each new generated object's `predecessor` to the version that live workloads use.
+
+    Only the workloads of the input are considered.
+    """
     absent = {address.ref for address, obj in live.items() if obj is None}
     new = {
         generator: each
@@ -39,7 +42,8 @@ def with_predecessors(context: Context, targets: list[Target], live: LiveObjects
     successors = {ref: new[key] for ref in sorted(used) if (key := ref_before_hash(ref)) in new}
     old = get_all(context.session, map(data_address, successors))
     for address, error in (live | old).items():
-        # The run tries a workload's read again later, and could then go on to prune unchecked.
+        # Stop if a predecessor can't be read, or if a workload's read failed transiently. The run
+        # would retry that workload, and could then prune a predecessor that was never checked.
         if (
             isinstance(error, ApiError)
             and (address in old or error.is_transient)
@@ -57,7 +61,7 @@ def with_predecessors(context: Context, targets: list[Target], live: LiveObjects
 
 
 def _in_kind_of(successor: Target, old: Object) -> Object:
-    """Converts the predecessor, if `--move-to-secrets` has moved just one of the two objects."""
+    """Returns `old` as the successor's kind: `--move-to-secrets` may have made one a Secret."""
     if is_secret(old) == is_secret(successor.body):
         return old
     old = with_annotation(without_server_metadata(old), RECORD, None)

@@ -59,7 +59,8 @@ def plan_server_side(
         return ApplyServerSide(target, live, findings, after, {}, (), desired)
 
     before = read_entries(live, subresource=None)
-    # An apply of just a part of the object keeps the record, but strips its sensitive values.
+    # An apply of just a part of the object keeps the last-applied record, but strips any sensitive
+    # values from that record.
     is_partial = _is_partial_apply(target, live, record, options)
     has_record = record_text(live) is not None and not is_partial
     recorder = record_owner(live) if is_partial else None
@@ -112,7 +113,8 @@ def plan_server_side(
         last = target.writable(record)
         after, needs_patch = merge(last, applied, bare, target.schema), False
     if needs_patch:
-        # The patch does all the removing, so the apply that follows must find nothing to remove.
+        # The `HandOver` patch removes the dropped fields. Give up owning all fields that are not in
+        # `applied`, so that the apply after the patch finds nothing more to remove.
         wanted = Locator(applied, finds_nulls=True)
         kept = frozenset(path for path in ours if path in wanted)
         entries = [
@@ -132,8 +134,9 @@ def _is_partial_apply(
 ) -> bool:
     """Whether a custom `--field-manager` must leave the record and the recorded fields alone.
 
-    Such a manager may apply just a part of the object. So it takes over from a client-side apply
-    only if its manifest has all recorded fields and, as with kubectl, there is no conflict.
+    Such a manager may be applying just a part of the object. So it takes over from a client-side
+    apply only if its manifest has all the recorded fields. As with kubectl, the manifest must also
+    not conflict with that apply's values, unless conflicts are forced.
     """
     recorder, schema = record_owner(live), target.schema
     if record is None or options.applier in (SERVER_SIDE_MANAGER, recorder and recorder.manager):
@@ -165,7 +168,10 @@ def _claimed_by_a_rewrite(target: Target, live: Object, options: ApplyOptions) -
 
 
 def _with_sensitive_annotation(desired: Object, findings: Findings) -> Object:
-    """Lists the sensitive fields in the `sensitive` annotation, as no record will remember them."""
+    """Adds the sensitive fields to the `sensitive` annotation, so that later runs know them.
+
+    A server-side apply leaves no record that could tell them.
+    """
     declared = set(annotated_pointers(desired, SENSITIVE))
     pointers = declared | findings.lasting_pointers()
     if pointers == declared:
@@ -182,11 +188,15 @@ def _owned(target: Target, live: Object, fields: frozenset[FieldPath]) -> Object
 
 
 def _with_create_only(target: Target, desired: Object, live: Object, owned: Object) -> Object:
-    """Gives our create-only fields their live values, and leaves out those that others own."""
+    """Gives the create-only fields that we own their live values, and leaves out the rest.
+
+    `owned` is the part of `live` that our field manager owns.
+    """
     pinned: Object = with_live_values(desired, live, target.create_only, target.schema)
     for path, _ in matches(live, target.create_only):
         parents = (target.schema.at(path[:length]) for length in range(len(path)))
-        # A field in a list or an atomic map must be applied because leaving it out would remove it.
+        # Keep a field of a list or an atomic map even if we don't own it, because leaving it out of
+        # the apply would remove it.
         is_in_a_list = any(isinstance(step, int) for step in path)
         if not is_in_a_list and not any(parent.is_owned_whole for parent in parents):
             is_ours = path[-1] in as_map(get_at(owned, path[:-1]))

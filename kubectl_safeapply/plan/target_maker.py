@@ -47,14 +47,14 @@ class TargetMaker:
         manifests: Sequence[Manifest],
         meanwhile: Callable[[list[Target]], None] = lambda _: None,
     ) -> list[Target]:
-        """Returns the validated targets. `meanwhile` runs beside the validation, in a thread."""
+        """Returns the validated targets. During validation, a thread calls `meanwhile` on them."""
         self._kinds.look_up(manifest.body for manifest in manifests)
         made = list(map(self._unchecked, manifests))
         self._with_namespace = span_namespaces(target.ref for target in made)
         targets: dict[tuple[ObjectRef, str | None], Target] = {}
         for target in made:
             target.name = target.ref.describe(with_namespace=self._with_namespace)
-            # A skipped Helm hook may have the name of an applied object, and is no duplicate of it.
+            # The key includes `why_skipped`, as a skipped hook may share an applied object's name.
             if earlier := targets.get((target.ref, target.why_skipped)):
                 place = earlier.manifest.where()
                 self._warn(target.message(f"is also given at {place}; the last one wins"))
@@ -80,7 +80,8 @@ class TargetMaker:
             body = with_metadata(body, labels=as_map(metadata(body).get("labels")) | self._labels)
         if RESTART_PENDING in annotations(body):  # exported from a live object
             body = with_annotation(body, RESTART_PENDING, None)
-        if SHOWN_KEYS in annotations(body):  # show no keys, because an export may have been edited
+        # An export may have been edited since, so don't trust its list of keys to show unmasked.
+        if SHOWN_KEYS in annotations(body):
             body = with_annotation(body, SHOWN_KEYS, "")
         self._knowledge.learn_names(kind_of(body), kind.names)
         body = self._knowledge.annotated(body)

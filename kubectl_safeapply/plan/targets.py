@@ -1,4 +1,4 @@
-"""A *target*: one object of the input, with all that the run knows of it before planning."""
+"""A *target* is one object of the input, with what the run knows about it before planning."""
 
 import copy
 from collections.abc import Callable, Collection, Sequence
@@ -44,7 +44,7 @@ _MOST_PROBLEMS = 5
 
 
 class ManifestError(ObjectError):
-    """A fault in one manifest. `path` is the faulty field, from which messages get the line."""
+    """A fault in one manifest. Messages use `path`, the faulty field, to find the line number."""
 
     def __init__(self, text: str, path: Path = ()) -> None:
         super().__init__(text)
@@ -66,7 +66,8 @@ class Target:
         self.ref = ObjectRef.of(body)
         self.name = str(self.ref)  # as messages call it
         self.recorded = as_recorded(body)
-        # These findings come from the input alone. `manifest_findings` adds the live object's.
+        # `findings` has the sensitive fields that the input alone shows. `manifest_findings` adds
+        # those that the live object shows.
         in_body = Findings.of_manifest(body, knowledge, kind.schema, manifest.decrypted)
         self.findings = in_body.of(self.recorded)
         self.create_only = create_only_pointers(body)
@@ -77,14 +78,13 @@ class Target:
         self.untouched_keys: Sequence[str] = ()
         self.as_written: Object | None = None  # the body before `moved_to` replaced it
         self._pinned: Sequence[Pointer] = ()  # create-only fields already set to their live values
-        # Given the live object, returns why applying this target must fail, or None.
+        # A check that each plan runs on the live object. It returns an error message or None.
         self.premise: Callable[[Object | None], str | None] = lambda _live: None
         self.needs: Sequence[ObjectRef] = ()  # the target is not applied if one of these fails
-        # The manifest as it is to be stored.
+        # The manifest as an update applies it, without the record or fields to be left alone.
         self.desired = self.writable(with_annotation(self.recorded, RECORD, None))
 
     def changed(self, **attributes: Any) -> "Target":
-        """Returns a copy with other values for these attributes."""
         target = copy.copy(self)
         vars(target).update(attributes)
         return target
@@ -115,11 +115,14 @@ class Target:
         return self.changed(findings=self.findings.with_named(paths))
 
     def moved_to(self, body: Object) -> "Target":
-        """Returns a copy with the move's `body`. Its apply takes replaced fields from any owner."""
+        """Returns a copy with `body`, the manifest as `--move-to-secrets` has rewritten it.
+
+        Applying the copy takes over the rewritten fields from any other field manager.
+        """
         return self.rewritten(body).changed(as_written=self.body)
 
     def rewritten(self, body: Object) -> "Target":
-        """Returns a copy with a new body. Fields that were named as sensitive stay sensitive."""
+        """Returns a copy with a new body. Fields that were marked sensitive stay sensitive."""
         target = self.changed(body=body, recorded=as_recorded(body))
         target.findings = self.findings.of(target.recorded)
         target.desired = target.writable(with_annotation(target.recorded, RECORD, None))
@@ -132,7 +135,8 @@ class Target:
     def is_plainly_applied_as(self, live: Object) -> bool:
         """Whether the live object has the manifest's values, and the record that we would write.
 
-        The answer is cached, because a run with no changes asks twice and does little else.
+        The answer is cached: in a run that changes nothing, this is called twice per object and is
+        most of the work.
         """
         question = (self.desired, self.findings.fields, live)
         if not self._cached or any(map(is_not, question, self._cached[0])):
@@ -142,14 +146,14 @@ class Target:
         return self._cached[1]
 
     def live_findings(self, live: Object) -> Findings | None:
-        """Returns `live`'s sensitive fields, or None if it can only hold the manifest's values."""
+        """Returns `live`'s sensitive fields, or None if all its values come from the manifest."""
         writers = [entry for entry in raw_entries(live) if not entry.get("subresource")]
         if len(writers) == 1 and self.is_plainly_applied_as(live):
             return None
         return self.findings.with_clues_from(live).of(live)
 
     def without_keys(self, keys: Sequence[str]) -> "Target":
-        """Returns a copy that leaves these keys of `data` alone, but still records them."""
+        """Returns a copy whose apply won't write these keys of `data`. The record keeps them."""
         target = self.changed(untouched_keys=keys)
         target.create_only = [*self.create_only, *(("data", key) for key in keys)]
         target.desired = target.writable(self.desired)
@@ -158,9 +162,10 @@ class Target:
     def manifest_findings(self, live: Object | None, earlier: Findings | None = None) -> Findings:
         """Returns the manifest's sensitive fields, plus those that earlier applies hid on `live`.
 
-        `earlier` is the result from this run's last plan for the object, which is kept because
-        `live` may have lost its last-applied annotation since. If `live` exists, raises
-        ManifestError for a `<redacted>` placeholder where a credential belongs.
+        `earlier` is what this returned for the run's previous plan of the object. Those fields stay
+        sensitive, because `live` may have lost its last-applied annotation in the meantime. If
+        `live` exists, raises ManifestError where the manifest has `<redacted>` in place of a
+        credential.
         """
         findings = (earlier or self.findings).of(self.recorded).with_clues_from(live)
         if live:

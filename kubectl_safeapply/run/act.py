@@ -78,14 +78,14 @@ def may_prune(context: Context, history: History) -> bool:
 
 
 def _still_left_over(prune: Prune, first: Leftovers | ObjectError, history: History) -> Leftovers:
-    """Checks again what to prune, because other writers may have added dependents meanwhile.
+    """Lists the objects to prune again, as other writers may have added dependents meanwhile.
 
-    `first` is the prune's list from before the first write, or the error in making that list.
+    `first` is the list from before this run's first write, or the error that prevented that list.
     """
     if isinstance(first, Leftovers):
         return prune.look_again(first, history.targets())
-    # The first list request failed, but this run may have granted the right to list. Don't retry
-    # after a wait, because the reply could include objects that another run has applied meanwhile.
+    # The first list failed, so try again: this run may have granted us the right to list. But not
+    # if the run has waited for readiness, as another run may have applied new objects meanwhile.
     if history.of(Waited):
         raise first
     return prune.read(history.targets())
@@ -94,9 +94,10 @@ def _still_left_over(prune: Prune, first: Leftovers | ObjectError, history: Hist
 def _freed_secrets(
     session: Session, history: History, written: Mapping[ObjectRef, Object]
 ) -> list[Address]:
-    """Returns the Secrets that fall out of use, but that `diff --base` can't list or find.
+    """Returns the Secrets that lose their last user in this run, and that `diff --base` can't see.
 
-    An earlier prune may have spared such a Secret because it was in use. This run would delete it.
+    These are not in the base, and the user may not list them. An earlier prune may have spared such
+    a Secret because it was in use. The real run would then delete it.
     """
     base = session.stand_ins
     if not base.unlistable:

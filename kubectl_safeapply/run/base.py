@@ -37,10 +37,10 @@ _ANY_VALUE = encode_base64("?")
 def with_base(
     context: Context, manifests: Sequence[Manifest], bases: Mapping[str, Sequence[Manifest]]
 ) -> Context:
-    """Returns a context whose client reads from the base in place of some live objects.
+    """Returns a context that answers some reads from the *base*, the last applied manifests.
 
-    It does so if the read is forbidden, or if sops can't decrypt the object's manifest.
-    The *base* is the manifests that were applied last. `bases` has them keyed by `--base` path.
+    It does so if a read is forbidden, or if sops can't decrypt the object's manifest.
+    `bases` maps each `--base` path to its manifests.
     """
     base = [manifest for each in bases.values() for manifest in each]
     for path in (path for path in bases if not bases[path]):
@@ -78,7 +78,8 @@ def _base_targets(context: Context, base: Sequence[Manifest]) -> list[Target]:
         given = read_input(quiet, base, reads_ahead=False)
     except NoObjectsError:
         return []
-    # The base may predate --move-to-secrets. Undo each move whose Secret no live workload uses.
+    # The base may have been applied without --move-to-secrets. So if no live workload uses a
+    # generated Secret, drop that Secret and use its source's manifest as it was written.
     readers = {each: given.read_already.get(each.address) for each in given.targets if each.needs}
     readable = [each for each, live in readers.items() if not isinstance(live, ApiError)]
     unmade = {ref for each in readable for ref in each.needs}
@@ -93,17 +94,17 @@ def _base_targets(context: Context, base: Sequence[Manifest]) -> list[Target]:
 def _stand_in(target: Target, in_input: Mapping[ObjectRef, Object]) -> Object:
     obj, schema = target.initial, target.schema
     if is_secret(obj):
-        # A create-only key can have any live value. Give it a dummy, so that the diff shows a
-        # change if the input no longer makes the key create-only.
+        # We can't know a create-only key's live value. Give the key a dummy value, so that the diff
+        # shows a change if the input no longer makes it create-only.
         pinned = (at for at in paths_below(obj, target.create_only) if at[0] == "data")
         obj = replace_at(obj, dict.fromkeys(pinned, _ANY_VALUE))
     if is_moved_config_map(obj) and (source := source_of(obj)):
-        # Mask the keys that the input has dropped: the rule that hid them may be gone too.
+        # Mask the keys that the input has dropped, as a rule that marked them may be gone too.
         kept = data_of(in_input.get(source, {})).keys() & shown_keys(obj)
         obj = with_annotation(obj, SHOWN_KEYS, ",".join(sorted(kept)))
     obj = with_annotation(obj, RECORD, encode_record(target.findings.as_record()))
     defaulted = obj if schema.built_in else with_defaults(obj, schema)
     created = as_stored(defaulted, None, {}, schema, trusts_last=False)
-    # Predict an update as well, because `as_stored` adds some defaults only then.
+    # Call `as_stored` again, as for an update, because it adds some defaults only to updates.
     stored = as_stored(created, created, {}, schema, trusts_last=False)
     return with_metadata(stored, uid=f"{STAND_IN}{target.ref.describe(with_namespace=True)}")

@@ -33,7 +33,7 @@ def check(plan: RunPlan, history: History) -> None:
 
 
 def _has_preflight(plan: RunPlan) -> bool:
-    """Whether to dry-run all writes first. By default, only if a later step depends on them."""
+    """Whether to dry-run all writes first. The default is yes if later steps depend on them."""
     options = plan.context.options
     has_later_steps = options.prune or options.wait_ready or options.restart_dependents
     by_default = len(plan.waves) > 1 or bool(has_later_steps)
@@ -76,9 +76,10 @@ def _dry_run_waves(plan: RunPlan, history: History) -> None:
 
 
 def _dry_run_writer(plan: RunPlan, unstored: Collection[ObjectRef]) -> Writer:
-    """Picks the waves' writer. `unstored` are the new Namespaces and the new or changed CRDs.
+    """Returns the `Writer` that simulates the writes of the waves.
 
-    A dry run doesn't store those, so the server can't check the objects that need them.
+    `unstored` has the input's new Namespaces and its new or changed CRDs. A dry run doesn't store
+    those, so the server can't check the objects that need them.
     """
     session, options, _ = plan.context
     if options.dry_run == "server":

@@ -29,7 +29,8 @@ class RunPlan(NamedTuple):
     foundations: list[Planned]  # Namespaces and CRDs, which go before all waves
     waves: dict[int, list[Planned]]  # lowest first
     leftovers: Leftovers | ObjectError | None  # None without --prune; an error stops only the prune
-    # These need no restart. Only a forecast: the prune checks them again, and may delete fewer.
+    # The objects that the prune is expected to delete, and that therefore need no restart. The
+    # prune checks them again, and may delete fewer. Empty without --restart-dependents.
     to_be_pruned: Collection[ObjectRef]
     backups: Backups
 
@@ -47,7 +48,8 @@ class RunPlan(NamedTuple):
 
 
 def plan_run(context: Context, given: Input, live: Live, known: KnownValues) -> RunPlan:
-    # A dry run doesn't store a CRD's new version, so it uses the objects read at an old version.
+    # A dry run doesn't store a CRD's new version, so the server won't serve custom resources at
+    # that version. Plan against the copies that were read at an old version instead.
     objects = live.objects | (live.at_old_versions if context.options.dry_run else {})
     planner = Planner(context, given.maker)
     planned = planner.plan_all(live.targets, objects, known)

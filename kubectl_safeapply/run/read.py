@@ -39,7 +39,7 @@ class NoObjectsError(InputError):
 class Input(NamedTuple):
     listed: list[Target]  # all input objects in the order of the output, including skipped hooks
     as_written: list[Target]  # `listed` as it was before `--move-to-secrets` rewrote it
-    nameless: list[Manifest]  # manifests whose names are encrypted, and that sops has no key for
+    nameless: list[Manifest]  # manifests that sops can't decrypt, with even their names encrypted
     maker: TargetMaker
     members: ApplySet | None
     prune: Prune | None
@@ -64,7 +64,8 @@ class Live(NamedTuple):
 def read_input(context: Context, manifests: Sequence[Manifest], *, reads_ahead: bool) -> Input:
     """Turns the manifests into validated targets. Raises InputError if any of them is faulty.
 
-    With `reads_ahead`, the live objects are read during validation, as reads mostly just wait.
+    With `reads_ahead`, a thread reads the live objects during validation. That saves time, because
+    the reads mostly wait for the network.
     """
     session, options, listener = context
     options.check()

@@ -150,8 +150,9 @@ class Results:
     def _pruned(self, known: KnownValues) -> Iterator[DetailedResult]:
         is_diff, removals = self._options.with_changes, self._history.of(Removal)
         applied = self._history.of(Applied) if is_diff and removals else []
-        # An apply without --wait-ready leaves a generated Secret's or ConfigMap's old version for
-        # the next run to prune. Call that version superseded, so a diff after an apply is empty.
+        # An apply without --wait-ready leaves the old version of a generated Secret or ConfigMap
+        # for the next run to prune. If the new version is already deployed, a diff reports the old
+        # one as "superseded" and not "pruned", so that a diff right after an apply is empty.
         deployed = {
             _generator_of(each.target.ref, each.target.body)
             for each in applied
@@ -177,7 +178,10 @@ class Results:
 
 
 def _generator_of(ref: ObjectRef, obj: Object) -> ObjectRef | None:
-    """Returns what a hashed or numbered Secret or ConfigMap was generated from, or else None."""
+    """Returns the identity that all versions of a generated Secret or ConfigMap share, or None.
+
+    That is the ref without kustomize's hash or, for `--move-to-secrets`, the source workload's ref.
+    """
     source = source_of(obj)
     return source if source and number_of(ref, source) else ref_before_hash(ref)
 
