@@ -44,8 +44,8 @@ def apply(
     `api_client` is a `kubernetes.client.ApiClient`; by default the user's kubeconfig is used.
     The other arguments match the flags of the same names. Returns a result for each object, in
     order. If any object fails, raises an ApplyError that holds all the results. The other objects
-    are still applied, unless the preflight check has stopped the run. A fault that is not one
-    object's raises another SafeApplyError, such as InputError or ClusterError.
+    are still applied, unless the preflight check has stopped the run. A failure of the whole call
+    raises a different SafeApplyError, such as InputError or ClusterError.
     """
     sensitive = _list_of_strings(sensitive, "sensitive must be a list of KIND:POINTER")
     recipients = _list_of_strings(recipients, "recipients must be a list of age public keys")

@@ -9,7 +9,7 @@ class SafeApplyError(Exception):
 
 
 class InputError(SafeApplyError):
-    """A manifest or an option is wrong. Only `-o` and `--report` can raise it after a write."""
+    """A manifest or option is wrong. Raised before any write, except by `-o` and `--report`."""
 
 
 class ConfigError(SafeApplyError):

@@ -1,4 +1,4 @@
-"""The real kubectl, which we run for kustomize, output templates and OIDC."""
+"""Runs the real kubectl, which the plugin needs for kustomize, output templates and OIDC."""
 
 import os
 from collections.abc import Sequence

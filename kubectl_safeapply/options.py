@@ -50,12 +50,12 @@ class ApplyOptions(NamedTuple):
     prune: bool = False
     prune_allowlist: Sequence[str] = ()  # each GROUP/VERSION/KIND
     allow_missing_crds: bool = False
-    preflight: bool | None = None  # None lets `_has_preflight` in run/check.py decide
+    preflight: bool | None = None  # if None, `_has_preflight` in run/check.py decides
     restart_dependents: RestartScope | None = None
     wait_ready: bool = False
     timeout: float = DEFAULT_TIMEOUT
     move_to_secrets: MoveSetting = None
-    rotate: Sequence[str] = ()  # each KIND/NAME, of objects that Helm installed
+    rotate: Sequence[str] = ()  # KIND/NAME of objects whose credentials may be emptied or changed
     with_objects: bool = False  # whether results include the masked object, as for -o yaml
     with_changes: bool = False  # whether results include the masked change, as for diff
     read_only: bool = False  # `diff --read-only`: predict the server's answers, tolerate a 403
@@ -82,7 +82,7 @@ class ApplyOptions(NamedTuple):
 
     @property
     def takes_fields_over(self) -> bool:
-        """Whether to force conflicts. The automatic fallback to server-side apply always does."""
+        """Whether to force conflicts. The automatic fallback to server-side apply forces them."""
         return self.force_conflicts or not self.server_side
 
     @property
@@ -93,8 +93,8 @@ class ApplyOptions(NamedTuple):
     @property
     def applier(self) -> str:
         """The field manager for server-side applies."""
-        # Without --server-side, --field-manager is ignored here: later runs recognize an object
-        # that fell back to server-side apply by our manager's name.
+        # The automatic fallback to server-side apply ignores --field-manager, because later runs
+        # look for SERVER_SIDE_MANAGER to tell that an object has used the fallback.
         return (self.server_side and self.field_manager) or SERVER_SIDE_MANAGER
 
 
@@ -113,7 +113,7 @@ class Context(NamedTuple):
 
 
 def advice_on_rights(error: ObjectError, options: ApplyOptions) -> str:
-    """Returns advice to append to the error if RBAC has refused a plain `diff`, or else ""."""
+    """Returns a hint to try `--read-only` if RBAC refused a request of `diff`, or else ""."""
     is_plain_diff = options.with_changes and not options.read_only
     if is_plain_diff and isinstance(error, ApiError) and error.lacks_right:
         return "; `diff --read-only` needs no right to write, and passes over what it can't read"
@@ -121,7 +121,7 @@ def advice_on_rights(error: ObjectError, options: ApplyOptions) -> str:
 
 
 def is_unknown(error: ObjectError, options: ApplyOptions) -> bool:
-    """Whether to report the object as unknown, not as failed: a 403 in `diff --read-only`."""
+    """Whether this is a 403 in `diff --read-only`, which marks the object unknown, not failed."""
     return options.read_only and isinstance(error, ApiError) and error.code == 403
 
 

@@ -1,4 +1,4 @@
-"""Running work in parallel, in daemon threads so that Ctrl-C does not have to wait for them."""
+"""Runs work in parallel. The threads are daemons, so that Ctrl-C does not have to wait for them."""
 
 import contextlib
 import threading
@@ -50,7 +50,7 @@ def in_parallel(work: Callable[[Item], Value], items: Sequence[Item], workers: i
 
 @contextlib.contextmanager
 def in_background(work: Callable[[], None]) -> Iterator[None]:
-    """Runs `work` beside the block, and then waits for it. A block that raises doesn't wait."""
+    """Runs `work` in a thread during the `with` block, then joins it unless the block raised."""
     failures: list[BaseException] = []
 
     def run() -> None:
@@ -74,8 +74,8 @@ def each_in_parallel(
 ) -> Iterator[Value]:
     """Like `in_parallel`, but yields the finished values before it raises an exception.
 
-    So an interrupted run can report what it wrote. `if_cut_short` is called on an exception, before
-    the values are collected, and may wait for more work to finish.
+    This lets an interrupted run report what it wrote. On an exception, `if_cut_short` is called
+    before the values are yielded, so it can wait for more work to finish.
     """
     ended: dict[int, Value] = {}
 

@@ -22,7 +22,7 @@ Action = Literal[
     "spared",  # in a diff: no longer in the input, but not pruned
     "deleted",
     "deferred",  # its CRD is not installed yet
-    "skipped",  # a hook that does not run in this rollout
+    "skipped",  # a Helm or Argo CD hook that does not run in this rollout
     "unknown",  # in a read-only diff: the user may not read it, or sops can't decrypt it
     "failed",
     "unfinished",  # the run ended before this object's apply had a result
@@ -57,14 +57,14 @@ class DetailedResult(NamedTuple):
     """A Result, plus further details that only the command line prints."""
 
     result: Result
-    server_warnings: tuple[str, ...] = ()  # those of `result.warnings` that the server sent
+    server_warnings: tuple[str, ...] = ()  # the subset of `result.warnings` that the server sent
     masked: Masked | None = None  # `result.object`, with the type that printers accept
     change: MaskedChange | None = None
-    checked_locally: bool = False  # no server dry run, as its Namespace or CRD may be missing
-    is_predicted: bool = True  # False if a read-only diff can't tell if the server would refuse
+    checked_locally: bool = False  # no server dry run, e.g. as its Namespace or CRD is missing
+    is_predicted: bool = True  # False if `diff --read-only` can't tell whether an update would fail
     why_unknown: str = "you may not read it"
     hides_deletions: bool = False  # the object can't be read, so the diff may miss some prunes
-    doubt: str = ""  # warns that the server refused a dry run, but an earlier write may fix that
+    doubt: str = ""  # a warning: the dry run failed, but may pass once earlier objects are applied
     restarted: bool = False
     ready: bool | None = None
     routine: tuple[tuple[str, str], ...] = ()  # (object name, text) for each `Routine` warning
@@ -73,7 +73,10 @@ class DetailedResult(NamedTuple):
 
 
 class Routine(str):
-    """A warning printed once for all objects that get it. Never use it for values or deletions."""
+    """A warning that is printed once for all objects that get it, and names only the first few.
+
+    Never use it for a warning about secret values or deletions.
+    """
 
 
 def folded(remarks: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
@@ -118,7 +121,7 @@ class Coverage(NamedTuple):
     scope: str  # such as `in namespace shop`
     objects: int
     unreadable: tuple[Unreadable, ...]
-    may_be_mistyped: str = ""  # a message, if the namespace is missing or nothing is selected
+    may_be_mistyped: str = ""  # a hint, set if the namespace is missing or nothing was selected
     forbidden: tuple[str, ...] = ()  # for `--readable`, the types that the role can't read at all
 
     @property
@@ -149,7 +152,8 @@ class Finding(NamedTuple):
     rules: tuple[str, ...]  # for each field, the rule that found it
     annotation: str  # the name of the annotation that holds the credentials, if any
     source: str  # FILE:LINE, if the audit is of files
-    # Only `--contents` sets the fields below. A pod's copy goes in the finding of its workload.
+    # Only `--contents` sets the fields below. If a pod has a copy of its workload's credential, the
+    # pod is listed in the `places` of the workload's finding.
     certainty: str = ""
     state: State = "record"
     places: tuple[Place, ...] = ()
@@ -208,7 +212,7 @@ class Drift(NamedTuple):
     fields: tuple[FieldDrift, ...] = ()
     not_checked: str | None = None  # the reason, if the object could not be compared
     error: str | None = None
-    is_the_clusters: bool = False  # made by a controller or the server, so never applied
+    is_the_clusters: bool = False  # the object was made by a controller or the server, not applied
 
     @property
     def has_drifted(self) -> bool:

@@ -65,7 +65,7 @@ class Demand(NamedTuple):
 
 
 def wave_of(obj: Object) -> int:
-    """Returns an object's wave, or 0 if the annotation is absent or (on a live object) invalid."""
+    """Returns the `wave` annotation, or 0 if it is absent or invalid (as a live one may be)."""
     text = str(annotations(obj).get(WAVE))
     return 0 if why_value_is_invalid(WAVE, text) else int(text)
 

@@ -46,7 +46,10 @@ def encode_base64(text: str) -> str:
 
 
 def fold_string_data(obj: Object, *, keep: str | None = None) -> Object:
-    """Moves a Secret's `stringData` into `data`, as base64. A value equal to `keep` stays plain."""
+    """Moves a Secret's `stringData` into `data`, as base64.
+
+    A value equal to `keep`, such as the `<redacted>` placeholder, is moved without being encoded.
+    """
     if not is_secret(obj) or not obj.keys() & {"data", "stringData"}:
         return obj
     data = {key: _canonical(value) for key, value in as_map(obj.get("data")).items()}

@@ -16,7 +16,7 @@ _TOOLS = {
 
 
 def reason_to_skip(manifest: Object) -> str | None:
-    """Returns why to skip a hook that no install or upgrade runs (say `pre-delete`), or None."""
+    """Returns a reason if this is a hook that no install or upgrade runs, like `pre-delete`."""
     for tool, (annotation, skipped_events) in _TOOLS.items():
         if events := _events(manifest, annotation):
             is_skipped = skipped_events.issuperset(map(str.lower, events))

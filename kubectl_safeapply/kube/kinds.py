@@ -18,7 +18,7 @@ STATEFUL_SET = ("apps", "StatefulSet")
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
 VOLUME = ("", "PersistentVolume")
 SERVICE = ("", "Service")
-# These kinds can hold keys that others have written, and that no manifest could restore.
+# These kinds can hold data keys from other writers, which no manifest could restore.
 DATA_KINDS = (SECRET, CONFIG_MAP)
 # Other objects refer to these kinds by name, and stop working without them.
 USABLE_KINDS = (*DATA_KINDS, ACCOUNT, CLAIM)

@@ -19,7 +19,7 @@ from kubectl_safeapply.kube.paths import Object, without
 from kubectl_safeapply.kube.references import uses_of
 from kubectl_safeapply.kube.workloads import WORKLOADS
 
-# Starts the name of each env variable that a move adds, to avoid a clash with the program's own.
+# The prefix of env variables that a move adds, so that they don't clash with the container's own.
 ADDED_PREFIX = "SAFEAPPLY_"
 _LONGEST_NAME = 253
 _KINDS = {str(ObjectRef(*kind, "", "")): kind for kind in (*WORKLOADS, ("", "PodTemplate"))}
@@ -40,9 +40,9 @@ def number_of(secret: ObjectRef, source: ObjectRef) -> int | None:
 
 
 def ref_before_hash(ref: ObjectRef) -> ObjectRef | None:
-    """Returns a generated ConfigMap's or Secret's ref without kustomize's hash, or else None.
+    """Strips kustomize's hash from a ConfigMap's or Secret's ref. Returns None if there is no hash.
 
-    The Secret that replaces a moved ConfigMap counts as that ConfigMap.
+    The Secret `app-HASH-configmap-credentials`, made by moving a ConfigMap, gives ConfigMap `app`.
     """
     unmoved = ref.name.removesuffix("-configmap-credentials")
     if ref.group_kind not in DATA_KINDS or not (name := name_before_hash(unmoved)):

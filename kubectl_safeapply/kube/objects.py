@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from kubectl_safeapply.kube.paths import Json, Object, as_list, as_map, get_at, without
 
-# Metadata that only the server sets. Exported manifests carry it.
+# Metadata that only the server sets, but that a manifest exported with `kubectl get` has too.
 SERVER_METADATA = frozenset(
     {
         "creationTimestamp",

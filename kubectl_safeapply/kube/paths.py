@@ -17,7 +17,10 @@ _Node = TypeVar("_Node")
 
 
 class NotJsonError(ValueError):
-    """A value is not JSON. The message ("holds ...") quotes no value; callers add a subject."""
+    """A value is not JSON. The message never quotes the value.
+
+    It reads like "holds a key that is not a string", so the caller must put a name in front.
+    """
 
 
 def as_map(value: Json) -> Object:
@@ -55,7 +58,10 @@ def get_at(node: Json, path: Path) -> Json:
 
 
 def replace_at(node: _Node, values: Mapping[Path, Json]) -> _Node:
-    """Returns a copy with values set at paths whose parents exist. Unchanged parts are shared."""
+    """Returns a copy with each path set to its value, sharing the unchanged parts with `node`.
+
+    The parent of each path must exist.
+    """
     if () in values:
         return cast(_Node, values[()])
     if not values:
@@ -78,7 +84,10 @@ def children(node: Json) -> Iterable[tuple[Any, Json]]:
 def json_copy(
     node: object, number: Callable[[Any], Json] = lambda value: value, depth: int = 0
 ) -> Json:
-    """Deep-copies a value as plain JSON. Unlike `deepcopy`, it unshares reused lists and maps."""
+    """Deep-copies a value as plain JSON, passing each int and float through `number`.
+
+    Unlike with `deepcopy`, a list or map that appears twice becomes two separate copies.
+    """
     if node is None or isinstance(node, bool):
         return node
     if isinstance(node, str):

@@ -40,7 +40,7 @@ def annotated_pointers(obj: Object, annotation: str, *, strict: bool = False) ->
     listed = annotations(obj).get(annotation)
     if listed is None:
         return []
-    # Only manifests are read with `strict`: a typo on a live object must not block its own fix.
+    # Live objects are read without `strict`, or a typo there would block the apply that fixes it.
     pointers = [
         parse_pointer(text, f"the annotation {annotation}")
         for text in listed_parts(str(listed))
@@ -65,7 +65,7 @@ class Matcher:
                 self.onward.setdefault(pointer[depth], []).append(pointer)
 
     def step(self, *spellings: str) -> "Matcher":
-        """Returns the matcher for a child, which pointers may name by `*` or any of `spellings`."""
+        """Returns a child's matcher. `spellings` are its names, such as `0` and `[name=app]`."""
         following = (each for way in {"*", *spellings} for each in self.onward.get(way, ()))
         return Matcher(following, self._depth + 1)
 
@@ -90,7 +90,7 @@ def _named_fields(
 
 
 def _candidates(node: Json, matcher: Matcher) -> Iterable[tuple[str | int, Json]]:
-    """Returns the children to search: all of them, or just the one that every pointer names."""
+    """Returns the children to search: just one if all pointers go on to it, or else all."""
     if len(matcher.onward) == 1 and (way := next(iter(matcher.onward))) != "*":
         if isinstance(node, dict):
             return [(way, node[way])] if way in node else []
@@ -105,7 +105,7 @@ def matches(node: Json, pointers: Iterable[Pointer]) -> Iterator[tuple[Path, Jso
 
 
 def paths_by_pointer(node: Json, pointers: Iterable[Pointer]) -> dict[Pointer, set[Path]]:
-    """Returns what `paths_below` would for each pointer alone, but walks the object only once."""
+    """Maps each pointer to `paths_below(node, [pointer])`, but walks the object only once."""
     found: dict[Pointer, set[Path]] = {pointer: set() for pointer in pointers}
     for naming, path, value in _named_fields(node, Matcher(found), (), nested=True):
         for pointer in naming:
@@ -135,10 +135,10 @@ def _widened(pointer: Pointer, obj: Object) -> Pointer:
 
 
 def without_positions(pointers: Sequence[Pointer], obj: Object) -> list[Pointer]:
-    """Replaces list indexes with `*`, for when the manifest that they referred to is unknown.
+    """Replaces list indexes with `*`. Use it if the manifest that they point into is unknown.
 
-    `/env/0/value` is dropped instead if the pointers also have `/env/[name=X]/value`.
-    `lasting_pointer` derived that name from the index, so the name says which variable was meant.
+    If there is both `/env/0/value` and `/env/[name=X]/value`, the first is dropped instead, because
+    `lasting_pointer` made the second from it, and the name already says which variable was meant.
     """
     named = (each for each in pointers if len(each) > 2 and each[-2].startswith("[name="))
     by_variable = {(*each[:-2], "*", each[-1]) for each in named}
@@ -147,9 +147,12 @@ def without_positions(pointers: Sequence[Pointer], obj: Object) -> list[Pointer]
 
 
 def lasting_pointer(obj: Object, path: Path, sensitive: Collection[Path]) -> Pointer:
-    """Returns a pointer to `path` with `*` for list indexes, or `[name=X]` for an env variable."""
+    """Returns a pointer to `path` that still matches after list items are reordered.
+
+    An index becomes `*`, or `[name=X]` for an env variable whose name is not at a `sensitive` path.
+    """
     steps = [step if isinstance(step, str) else "*" for step in path]
-    if steps[-3:] == ["env", "*", "value"]:  # the items of other lists may get renamed
+    if steps[-3:] == ["env", "*", "value"]:  # only `env`: items of other lists may get renamed
         name = (*path[:-1], "name")
         if get_at(obj, name) and name not in sensitive:
             steps[-2] = by_name(get_at(obj, path[:-1]))

@@ -48,10 +48,10 @@ def data_read_by(obj: Object, *, as_variables: bool = False) -> Iterator[Read]:
 
 
 def uses_of(obj: Object) -> dict[ObjectRef, bool]:
-    """Returns {referenced object: whether it is required, not `optional`} for `obj` of any kind.
+    """Returns the Secrets, ConfigMaps, ServiceAccounts and PVCs that `obj`, of any kind, refers to.
 
-    Finds Secrets, ConfigMaps, ServiceAccounts and PVCs by field names, as schemas don't mark
-    references. A result's namespace is "" if neither the reference nor `obj` has a namespace.
+    Each maps to True unless all references to it are `optional`. Schemas don't mark references, so
+    this goes by field names. The namespace is "" if neither the reference nor `obj` has one.
     """
     ref = ObjectRef.of(obj)
     if account := annotations(obj).get(_ACCOUNT_OF_TOKEN):
@@ -71,14 +71,15 @@ def _named_below(
     """Yields (reference, is required) below a node. `field` is the nearest map key above it."""
     kinds, name = _kinds_named_by(field), node
     if isinstance(node, dict):
-        # Under any field, a map with `name` and `key` may select from a Secret or a ConfigMap.
+        # If neither `kind` nor the field's name gives the kind, a map with `name` and `key` may
+        # refer to a Secret or to a ConfigMap, so yield both.
         kinds = _BY_KIND_FIELD.get(str(node.get("kind"))) or kinds or DATA_KINDS * ("key" in node)
         name, is_needed = node.get("name"), not node.get("optional")
         namespace = str(node.get("namespace") or namespace)
     if isinstance(name, str):
         yield from ((ObjectRef(*kind, namespace, name), is_needed) for kind in kinds)
     for key, child in children(node):
-        # A volume's `claimRef` only says which claim it is bound to.
+        # A PersistentVolume is bound to the claim in its `claimRef`, but does not depend on it.
         if key not in ("metadata", "claimRef"):
             below = key if isinstance(key, str) else field
             yield from _named_below(child, below, namespace, is_needed=is_needed)
@@ -92,7 +93,8 @@ def _kinds_named_by(field: str) -> tuple[tuple[str, str], ...]:
 def _reads(node: Json, namespace: str, files: set[str] | None) -> Iterator[Read]:
     """Yields the Secrets and ConfigMaps that a pod reads through the fields below a node.
 
-    If every mount of a volume has a subPath, `files` holds their first segments. Else it is None.
+    `files` holds the first segment of each `subPath` of a volume that is mounted only by `subPath`.
+    It is None if all keys may be read.
     """
     for field, child in children(node):
         source = as_map(child)
@@ -113,6 +115,6 @@ def _keys(source: Object, files: set[str] | None) -> frozenset[str] | None:
 
 
 def _first_step(path: Json) -> str:
-    """Returns a path's first segment, or "" for a path to all keys, such as `.` or `..data`."""
+    """Returns a path's first segment, or "" if it means the whole volume, like `.` or `..data`."""
     step = next((step for step in str(path or "").split("/") if step not in ("", ".")), "")
     return "" if step.startswith("..") else step

@@ -83,7 +83,7 @@ def group_version_path(api_version: str) -> str:
 
 
 def is_path_step(text: str) -> bool:
-    """Whether the text can be one URL path segment. Other text could address another object.
+    """Whether the text is safe as one URL path segment. `..`, say, could reach another object.
 
     `%` is refused too, because the server decodes the path before routing, so `%2F` acts as `/`.
     """

@@ -85,7 +85,7 @@ class Schema:
 
     @property
     def retains_keys(self) -> bool:
-        """Whether the merge drops all keys that the manifest lacks, as for a volume (a union)."""
+        """Whether the merge drops every key that the manifest lacks, as it does in a volume."""
         return "retainKeys" in self._strategy
 
     @property
@@ -135,7 +135,7 @@ def member_key(value: Json) -> ItemKey:
 
 
 def compact_schema(openapi: Object, api_version: str, kind: str) -> Object | None:
-    """Extracts a kind's definitions from OpenAPI, minus prose. None if the kind is not there."""
+    """Returns the OpenAPI definitions that a kind uses, without `_PROSE`. None if not found."""
     group, _, version = api_version.rpartition("/")
     wanted = {"group": group, "version": version, "kind": kind}
     definitions = as_map(as_map(openapi.get("components")).get("schemas"))
@@ -174,7 +174,7 @@ def _referenced_name(node: Object) -> str | None:
 
 
 UNKNOWN = Schema({})
-# A schema is fetched on demand: that can take a request, and most unchanged objects need no schema.
+# Schemas are fetched lazily, as a fetch can cost a request and most unchanged objects need none.
 LazySchema = Callable[[], Schema]
 
 

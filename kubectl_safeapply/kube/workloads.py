@@ -103,7 +103,10 @@ def container_statuses(pod: Object) -> list[Object]:
 
 
 def started_at(pod: Object) -> str | None:
-    """Returns a time no later than the start of a pod's first container. None if none started."""
+    """Returns when a pod's first container started, or None if no container has started.
+
+    If the status doesn't show that time, as after a restart, returns the pod's creation time.
+    """
     status, containers = as_map(pod.get("status")), container_statuses(pod)
     created = str(metadata(pod).get("creationTimestamp"))
     if any(each.get("restartCount") for each in containers):
@@ -130,7 +133,7 @@ def is_pod_of(pod: Object, workload: ObjectRef) -> bool:
 
 
 def what_keeps_old_pods(workload: Object) -> str | None:
-    """Returns why a template change would not replace all pods, with advice, or else None."""
+    """Returns a reason and advice if a template change would leave old pods running."""
     spec = as_map(workload.get("spec"))
     strategy = as_map(spec.get("updateStrategy"))
     if spec.get("paused"):

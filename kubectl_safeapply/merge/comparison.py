@@ -42,8 +42,8 @@ def _same_booleans(left: Json, right: Json) -> bool:
 def matches_without_schema(desired: Object, live: Object) -> bool:
     """Whether `live` surely matches `desired`, given that `desired` is what was last applied.
 
-    This shortcut needs no schema. If the object has one field manager, managedFields shows which
-    maps and lists merge by key, and any extra field in those must be a server default.
+    This shortcut needs no schema. If the object has just one field manager, managedFields shows
+    which maps and lists merge by key. Any field that only `live` has there is a server default.
     """
     writers = [entry for entry in raw_entries(live) if entry.get("subresource") != "status"]
     fields = as_map(writers[0].get("fieldsV1")) if len(writers) == 1 else {}
@@ -57,7 +57,7 @@ def _holds(desired: Json, live: Json, fields: Object) -> bool:
     if isinstance(desired, dict):
         for key, value in desired.items():
             stored = live.get(key)
-            # Most fields are equal strings, and this is the hot loop of a run with no changes.
+            # Fast path: most fields are equal strings, and a run with no changes is mostly here.
             if type(value) is str and value == stored:
                 continue
             if not _holds(value, stored, fields.get(f"f:{key}", {})):
@@ -105,7 +105,8 @@ def differences(
 ) -> Iterator[tuple[FieldPath, Difference]]:
     """Yields each field of `wanted` that is missing or different in `live`.
 
-    A field that `live` has is UNVERIFIED if its wanted value equals `unknown`, a placeholder.
+    `unknown` is a placeholder such as `<redacted>`. A field that has this value in `wanted` can't
+    be compared, so it is UNVERIFIED if `live` has the field.
     """
     if wanted is None:
         return

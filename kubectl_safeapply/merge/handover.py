@@ -21,7 +21,8 @@ from kubectl_safeapply.merge.special_fields import ACCOUNT_FIELDS
 
 CLIENT_SIDE_MANAGER = "kubectl-client-side-apply"
 SERVER_SIDE_MANAGER = "kubectl-safeapply"
-# kubectl's server-side manager. When it applies, the server copies the manifest into the record.
+# kubectl's server-side manager. On an apply by this name, the server copies the manifest into the
+# record (the last-applied annotation).
 STOCK_MANAGER = "kubectl"
 
 RECORD_FIELD: FieldPath = ("metadata", "annotations", RECORD)
@@ -29,7 +30,7 @@ _KUBECTL_UPDATERS = frozenset({CLIENT_SIDE_MANAGER, "kubectl-create", "before-fi
 
 
 def record_owner(live: Object) -> Entry | None:
-    """Returns the last client-side apply's entry: the Update that owns the record, or None."""
+    """Returns the Update entry that owns the record, if any. It is the last client-side apply's."""
     updates = (entry for entry in read_entries(live) if not entry.is_apply)
     return next((entry for entry in updates if RECORD_FIELD in entry.fields), None)
 
@@ -37,7 +38,7 @@ def record_owner(live: Object) -> Entry | None:
 def applied_fields(entries: list[Entry], manager: str) -> frozenset[FieldPath]:
     """Returns the fields of `manager`'s server-side applies, with `stringData` read as `data`.
 
-    Our default manager also gets the fields of `kubectl apply --server-side`.
+    For SERVER_SIDE_MANAGER, the result includes the fields of `kubectl apply --server-side`.
     """
     return frozenset(
         ("data", *path[1:]) if path[0] == "stringData" else path
@@ -52,9 +53,9 @@ def replaced_fields(
 ) -> dict[FieldPath, bool]:
     """Returns other managers' fields that `--move-to-secrets` changes or removes.
 
-    `given` is the manifest before the move, and `rewritten` after it. A field maps to True if we
-    can take it over without losing a live value. A changed field is left out if its live value
-    differs from `given`'s, because the server then reports the conflict.
+    `given` is the manifest before the move, and `rewritten` is the manifest after it. A field maps
+    to True if we can take it over without losing a live value. If the move changes a field whose
+    live value is not the one in `given`, the field is left out, so the server reports a conflict.
     """
     before, after, present = Locator(given), Locator(rewritten), Locator(live)
     theirs = (entry for entry in read_entries(live) if not _is_applier(entry, manager))
@@ -94,13 +95,13 @@ def to_server_side(
         applied |= {path for path in accounts if path in present}
     ours = {*applied, *claimed}
     if is_secret(live):
-        # Keys that were applied through `stringData` have no owner.
+        # Keys that were applied through `stringData` have no owner, so take the recorded ones.
         keys: set[FieldPath] = {("data", key) for key in as_map(record.get("data"))}
         unowned = keys.difference(*(entry.fields for entry in entries))
         ours |= {path for path in unowned if path in recorded and path in present}
 
     inherits_from_kubectl = manager == SERVER_SIDE_MANAGER or bool(applied)
-    taken: dict[int, set[FieldPath]] = {}  # by the position of the entry that loses the fields
+    taken: dict[int, set[FieldPath]] = {}  # index in `entries` -> fields taken from that entry
     for index, entry in enumerate(entries):
         if not _is_updater(entry):
             continue
@@ -111,17 +112,17 @@ def to_server_side(
             # A client-side apply also owns the server's defaults. Take any that the manifest sets.
             declared |= in_manifest
         elif entry.manager == manager or is_inherited:
-            # Our own Update entry, or kubectl's, still owns defaults once the record is gone. Take
+            # Our Update entry, or kubectl's, may own server defaults even without the record. Take
             # the fields that the manifest changes, or the server would report a conflict.
             declared |= {path for path in in_manifest if not _same_at(path, wanted, present)}
         elif not force and not is_kubectl(entry):
-            # A field that another writer has edited stays theirs, so the server reports a conflict.
+            # Don't take a field that another writer has edited, so the server reports a conflict.
             declared -= {path for path in in_manifest if not _same_at(path, recorded, present)}
         taken[index] = declared | (entry.fields & applied)
         ours |= taken[index]
 
-    # When the manifest drops a whole struct, such as a probe, the server's defaults in it must go
-    # too. kubectl's Update entry owns them, so they would stay behind as an invalid probe.
+    # If the manifest drops a whole struct, such as a probe, take the server's defaults in it too.
+    # kubectl's Update entry owns them, so they would otherwise stay behind as an invalid probe.
     dropped = _dropped_structs(ours, wanted, schema)
     for index in taken:
         if dropped and is_kubectl(entries[index]):
@@ -142,8 +143,9 @@ def to_server_side(
 def at_version_of(live: Object, entries: list[Entry]) -> list[Entry]:
     """Returns a custom resource's managedFields entries, set to the `apiVersion` of `live`.
 
-    The server converts the object to each entry's version, and fails on a field that this version
-    lacks. An entry keeps its version if it owns a field that `live` lacks, such as a renamed field.
+    The server converts the object to each entry's version, and fails if the object has a field that
+    is missing from that version. But an entry that owns a field that `live` lacks, such as a field
+    that was renamed between versions, keeps its version.
     """
     present, version = Locator(live, finds_nulls=True), live["apiVersion"]
     return joined(
@@ -179,7 +181,7 @@ def same_ownership(left: list[Entry], right: list[Entry]) -> bool:
 
 def _is_applier(entry: Entry, manager: str) -> bool:
     """Whether this is `manager`'s Apply entry. For our default manager, kubectl's counts too."""
-    # A manager that the user names may apply just a part of an object, so it inherits nothing.
+    # A custom --field-manager may apply just part of an object, so it doesn't get kubectl's fields.
     is_inherited = manager == SERVER_SIDE_MANAGER and entry.is_apply_by(STOCK_MANAGER)
     return is_inherited or entry.is_apply_by(manager)
 

@@ -28,7 +28,7 @@ def conditional_patch(live: Object, target: Object, *, ignore_status: bool = Fal
     if not ignore_status:
         version = metadata(live)["resourceVersion"]
         return [*changes, _operation("add", ("metadata", "resourceVersion"), version)]
-    # A test for null passes on an absent field.
+    # `get` gives None for an absent field, and a JSON Patch `test` for null passes on such a field.
     meta = metadata(live)
     tests = [_operation("test", ("metadata", key), meta.get(key)) for key in _GUARDED_METADATA]
     for key in without(target | live, ["apiVersion", "kind", "metadata", "status"]):

@@ -5,7 +5,7 @@ from collections import Counter, deque
 from kubectl_safeapply.kube.paths import Json, as_map
 from kubectl_safeapply.kube.schemas import ItemKey, Schema
 
-# An item's merge key, and how many earlier items have that key. So duplicates are matched in order.
+# An item's merge key, and how many earlier items have that key. The count tells duplicates apart.
 Slot = tuple[ItemKey, int]
 
 _BY_NAME = Schema({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]})
@@ -39,8 +39,8 @@ def twins(items: list[Json], others: list[Json], schema: Schema) -> list[Json]:
 def interleave(ours: list[Slot], others: list[Slot], live: list[Slot]) -> list[Slot]:
     """Returns the order of a merged list, as kubectl would have it.
 
-    Our items keep the manifest's order. An item of `others`, which other writers added, stays ahead
-    of the items that it precedes in `live`.
+    `ours` are the manifest's items, and keep their order. `others` are other writers' items. Each
+    of those stays ahead of the items that it precedes in `live`.
     """
     position = {slot: index for index, slot in enumerate(live)}
     waiting = deque(others)

@@ -1,6 +1,6 @@
 """How the server normalises values: it drops nulls and most zeros, and rewrites quantities.
 
-OpenAPI describes little of this. The official client's quantity parser is too slow to import.
+OpenAPI describes little of this. We parse quantities here, as the official client imports slowly.
 """
 
 import re
@@ -11,7 +11,6 @@ from kubectl_safeapply.kube.schemas import Schema
 
 
 def without_nulls(value: Json) -> Json:
-    """Returns the value without its null fields, at any depth."""
     if isinstance(value, dict):
         return {key: without_nulls(child) for key, child in value.items() if child is not None}
     if isinstance(value, list):

@@ -51,7 +51,7 @@ def raw_entries(obj: Object) -> list[Object]:
 
 
 def read_entries(obj: Object, *, subresource: str | None = "") -> list[Entry]:
-    """Returns the managedFields entries of `subresource`: "" is the main resource, None is all."""
+    """Returns the entries for `subresource`. Pass "" for the main resource, or None for all."""
     return [
         Entry(
             {key: value for key, value in entry.items() if key != "fieldsV1"},
@@ -77,7 +77,7 @@ def with_entries(obj: Object, entries: list[Entry]) -> Object:
 
 
 def is_applied_by(obj: Object, manager: str) -> bool:
-    # Decoding each entry's fields would be slow, and they are not needed.
+    # Pass no fields to `Entry`, as they are slow to decode and not needed here.
     return any(Entry(header, frozenset()).is_apply_by(manager) for header in raw_entries(obj))
 
 
@@ -135,7 +135,7 @@ def keyed_path(obj: Object, path: Path, schema: Schema) -> FieldPath:
 
 def format_field_path(path: FieldPath) -> str:
     """Formats a path as `spec.containers[name=app].image`. A set's member is shown as `[]`."""
-    # A set's member is a value, which could be sensitive.
+    # Leave out a set's member, because it is a value and could be sensitive.
     steps = (
         "[" + ",".join(f"{name}={value}" for name, value in step if name) + "]"
         if isinstance(step, tuple)
@@ -221,7 +221,7 @@ def _key_of_item(item: Json, names: tuple[str, ...]) -> ItemKey:
 
 
 def extract(live: Object, fields: Iterable[FieldPath], schema: Schema) -> Object:
-    """Returns the part of `live` that the fields cover, for use as a last-applied record."""
+    """Returns `live` cut down to `fields`, for use in place of a last-applied record."""
     locator = Locator(live, finds_nulls=not schema.built_in)
     tree: dict[str | int, Json] = {}
     for path in locator.paths_of(fields):

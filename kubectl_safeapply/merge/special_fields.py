@@ -1,4 +1,4 @@
-"""Fields of built-in kinds whose special treatment by the cluster is not in their schema."""
+"""Fields of built-in kinds that the cluster treats specially, in ways that no schema describes."""
 
 from kubectl_safeapply.kube import kinds
 from kubectl_safeapply.kube.objects import kind_of
@@ -47,11 +47,12 @@ def as_declared(obj: Object, manifest: Object | None = None) -> Object:
 
 
 def _with_both_account_fields(obj: Object) -> Object:
-    """Sets both service account fields, or the stale one would undo a change to the other."""
+    """Sets both service account fields, or the server would refill a removed one from the other."""
     path = pod_spec_path(obj)
     pod = as_map(get_at(obj, path)) if path else {}
     named = [pod[field] for field in ACCOUNT_FIELDS if field in pod]
-    # Dropping `serviceAccountName: default` changes no account, so it must not restart the pods.
+    # Don't copy `default` to the other field. If the manifest later drops that line, both fields
+    # would be removed, which restarts the pods although their account stays the same.
     if not path or named in ([], ["default"]):
         return obj
     account = next(filter(None, named), named[0])
@@ -113,7 +114,7 @@ def _is_default_toleration(toleration: Object) -> bool:
 
 
 def stays_headless(last: Object, desired: Object, live: Object) -> bool:
-    """Whether a Service's manifest drops `clusterIP: None`, which the server keeps anyway."""
+    """Whether a Service's manifest drops `clusterIP: None`. The server keeps that value anyway."""
     was, wanted, present = (get_at(obj, ("spec", "clusterIP")) for obj in (last, desired, live))
     is_service = kind_of(live) == kinds.SERVICE
     has_address = get_at(desired, ("spec", "type")) != "ExternalName"

@@ -1,6 +1,6 @@
 """The three-way merge of the last-applied record, the manifest and the live object.
 
-It needs only the record's keys and what identifies list items, so other values can be stripped.
+From the record it needs only the keys and what identifies list items, so the rest can be redacted.
 Results share unchanged parts with the arguments, so nothing may be changed in place.
 `three_way_merge` is the public form of `merge`, and checks and copies its arguments first.
 """
@@ -69,7 +69,8 @@ def _merge_list(
     recorded, wanted, present = (by_slot(items, schema) for items in (last, desired, live))
     our_keys = {key for key, _ in recorded | wanted}
     others = [slot for slot in present if slot[0] not in our_keys]
-    # As in kubectl, a new item goes before others' items, unless it replaces an item that we drop.
+    # As in kubectl, a new item goes before other writers' items. But for each item that we drop,
+    # one new item counts as its replacement, and is ordered as if it were last in the live list.
     dropped = len(present.keys() - wanted.keys()) - len(others) if schema.list_keys else 0
     replacements = [slot for slot in wanted if slot not in present][:dropped]
     return [
@@ -81,7 +82,7 @@ def _merge_list(
 
 
 def _others_entries(last: Json, live: Json, schema: Schema) -> Json:
-    """Returns other writers' entries in a map or list that the manifest drops. Falsy if none."""
+    """For a map or list that the manifest drops, returns other writers' entries. Falsy if none."""
     if isinstance(live, dict) and schema.is_free_form and not schema.is_replaced_whole:
         return _merge_map(as_map(last), {}, live, schema)
     if isinstance(live, list) and schema.list_keys is not None:

@@ -1,1 +1,1 @@
-"""What the server would store or refuse, worked out without asking it."""
+"""Predicts what the server would store or refuse, without asking it."""

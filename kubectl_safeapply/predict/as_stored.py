@@ -1,6 +1,6 @@
 """Predicts how the server would store a merged object, so that a diff shows no false changes.
 
-A default is filled in only where the live object has that field, and not in new content.
+A default is filled in only if the live object has that field. So a new container, say, gets none.
 """
 
 import json
@@ -23,7 +23,7 @@ from kubectl_safeapply.merge.normal_forms import (
 )
 from kubectl_safeapply.predict.defaults import JOB_DEFAULTS, KEPT, default_of
 
-# Looking for a list item at another index is quadratic, so it is skipped for longer lists.
+# The longest list in which to search for an item that has moved, as that takes quadratic time.
 _LONGEST_SEARCH = 50
 _TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
 _ZERO_MEANS_DEFAULT = frozenset(
@@ -115,8 +115,8 @@ def _stored_map(value: Object, live: Object, last: Json, schema: Schema) -> Obje
         elif default is not None:
             stored[key] = _stored(default, live[key], declared.get(key), schema.field(key))
     if isinstance(last, dict) and last.keys().isdisjoint(live.keys() - stored.keys()):
-        # The last apply set none of the live fields that `stored` lacks. They are defaults that
-        # we don't know, or a webhook's additions, so the server would add them again.
+        # The live fields that `stored` lacks were not set by the last apply. So they are defaults
+        # that we don't know of, or a webhook's additions, and the server would add them again.
         return live if same(live | stored, live) else stored
     return stored
 
@@ -156,8 +156,9 @@ def _is_unset(key: str, parent: Object, live: Object, schema: Schema) -> bool:
 
 
 def _schema_of_map(schema: Schema) -> Schema:
-    """Returns a map's schema. OpenAPI has none for a CRD's `items` or `additionalProperties`."""
-    # Their types are unions such as JSONSchemaPropsOrBool, in which a map is a JSONSchemaProps.
+    """Returns the schema to use when the field's value is a map. That is usually `schema`."""
+    # In a CRD, `items` and `additionalProperties` have union types such as JSONSchemaPropsOrBool,
+    # for which OpenAPI lists no fields. A map there is a JSONSchemaProps.
     name, is_one_of, _ = schema.type_name.partition("JSONSchemaPropsOr")
     return Schema({"$ref": f"{name}JSONSchemaProps"}, schema.definitions) if is_one_of else schema
 
@@ -182,7 +183,7 @@ def _with_template_generation(daemon_set: Object, live: Object) -> Object:
 def _with_rules_of_type(value: Object, live: Object, schema: Schema) -> tuple[Object, Object]:
     """Returns `value` and `live` after the server's special rules for a few types.
 
-    Fields that the server drops are removed from `live` too, or they would be filled in again.
+    Fields that the server drops are removed from `live` too, or `_stored_map` would put them back.
     """
     match schema.short_name if schema.built_in else None:
         case "ServiceSpec":

@@ -155,6 +155,6 @@ def default_of(key: str, parent: Object, schema: Schema) -> Json:
     """Returns the server's default for `parent[key]`, or KEPT, or None if we know of no default."""
     default = _DEFAULTS.get(schema.short_name, {}).get(key)
     if default is None:
-        # Fall back on OpenAPI, whose default is the zero value for a field that is never omitted.
+        # Use OpenAPI's default. For a field that the server never omits, that is Go's zero value.
         return schema.field(key).node.get("default") if key in schema.properties else None
     return default(parent) if callable(default) else default

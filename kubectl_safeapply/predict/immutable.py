@@ -90,7 +90,7 @@ def _conditionally_immutable(kind: tuple[str, str], old: Object, new: Object) ->
 
 
 def _cannot_be_resized(live: Object, after: Object) -> bool:
-    """Whether a claim's size changes while it is unbound, or shrinks to its capacity or below."""
+    """Whether a PVC is resized while unbound, or is shrunk to `status.capacity` or less."""
     old, new = (parse_quantity(get_at(obj, _STORAGE)) for obj in (live, after))
     if old is None or new is None or old == new:
         return False

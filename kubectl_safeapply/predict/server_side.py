@@ -1,7 +1,7 @@
 """Predicts the result of a server-side apply, and whether a patch must correct it.
 
-The server merges the manifest in. Then it removes each field that the manager owned and the
-manifest drops, including its children, unless another manager owns that field too.
+The server merges the manifest in. Then it removes each field that our manager owned and that the
+manifest now omits, unless another manager owns that field too. The field's children go with it.
 """
 
 from collections.abc import Collection, Iterator
@@ -35,7 +35,7 @@ def merge_server_side(
 ) -> Merged:
     """Predicts the object after a server-side apply of `applied`, plus any correcting patch.
 
-    With `keeps_others`, a map that the manifest drops keeps other managers' entries.
+    With `keeps_others`, if the manifest drops a map, other managers' entries in that map are kept.
     """
     present = Locator(live, finds_nulls=True)
     dropped = _dropped(applied, present, ownership, schema)
@@ -92,13 +92,13 @@ def _dropped(applied: Object, present: Locator, ownership: Ownership, schema: Sc
 
 
 def _with_structs(paths: Collection[FieldPath], schema: Schema) -> set[FieldPath]:
-    """Adds each path's ancestors that are struct fields, as the server counts those as owned."""
+    """Returns `paths` plus the struct fields above them, which the server counts as owned too."""
     around = {prefix for path in paths for prefix in prefixes(path[:-1])}
     return {*paths, *(path for path in around if path[-1] in schema.at(path[:-1]).properties)}
 
 
 def _paths_to_remove(live: Object, path: Path, dropped: set[Path], schema: Schema) -> list[Path]:
-    """Returns [`path`], or just our entries' paths if the map there also has others' entries."""
+    """Returns `[path]`, or for a map that we share with other managers, only our entries' paths."""
     node, field = get_at(live, path), schema.at(path)
     is_shared = isinstance(path[-1], str) and field.is_free_form and not field.is_owned_whole
     entries = [(*path, key) for key in as_map(node)] if is_shared else []
@@ -131,7 +131,7 @@ def _displaced(applied: Json, live: Json, schema: Schema, path: Path) -> Iterato
 def _is_emptied(
     live: Object, path: Path, removed: set[Path], applied: Object, schema: Schema
 ) -> bool:
-    """Whether a map or list loses its last entry, which a server-side apply turns into a null."""
+    """Whether a map or list loses all its entries. A server-side apply would then make it null."""
     field = schema.at(path)
     if field.built_in and field.is_free_form:
         return False  # built-in kinds treat a null map or list as an empty one

@@ -34,7 +34,7 @@ _NOUNS = {
     list: "a list",
 }
 _DATE_TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)"
-# Messages show only keys like this, as a missing colon or space can turn a value into a key.
+# Messages show a key only if it matches this, as a missing colon or space can make a value a key.
 _SHOWABLE_KEY = r"(?a)[\w./-]{1,317}"
 # An unknown field is shown only if it looks like a name. Other text may be from a misquoted value.
 _MADE_OF_WORDS = r"[A-Za-z][a-z]*(?:[A-Z][a-z]{2,}|[_-][a-z]+)*(?:[A-Z]{2,4}s?)?|[A-Z]+(?:_[A-Z]+)+"
@@ -53,7 +53,7 @@ _RULES = {
     "pattern": "must match {}",
     "format": "must have the format {}",
 }
-# The formats that a credential may have. Each pattern accepts at least what the server does.
+# Only formats that a credential could have are checked. No pattern is stricter than the server.
 _FORMATS = {
     "uuid": r"(?i)[0-9a-f-]{32,36}",
     "uri": r"(?s)([\w+.-]+:|[/*]).*",
@@ -177,7 +177,8 @@ def constraint_problems(obj: Object, live: Object | None, schema: Schema) -> Ite
         # The server lets an update keep an invalid value that it does not touch.
         if path[:1] == ("metadata",) or (live and same(get_at(live, path), error.instance)):
             continue
-        # Draft 4 lacks `nullable`, and checks `multipleOf` on floats more strictly than the server.
+        # Skip false errors: JSON Schema Draft 4 lacks `nullable`, and is stricter than the server
+        # about `multipleOf` on floats.
         is_fraction = float in (type(error.instance), type(error.validator_value))
         if error.instance is None or (error.validator == "multipleOf" and is_fraction):
             continue
