@@ -24,7 +24,7 @@ class Stage(Enum):
 class NetworkFailure(NamedTuple):
     stage: Stage
     reason: str
-    # The setting that the user should check. Callers word the advice, because their flags differ.
+    # The setting to check. Each caller words its own advice about it, because their flags differ.
     setting: Literal["authority", "client certificate", "time limit"] | None = None
 
     def with_advice(self, advice: dict[str, str]) -> str:

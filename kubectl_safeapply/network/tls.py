@@ -1,4 +1,4 @@
-"""TLS contexts that threads can share, which trust the cluster's authorities or the system's.
+"""Builds TLS contexts that threads can share. They trust the cluster's CAs or the system's.
 
 An inline private key is passed to OpenSSL through a pipe, so that it is never written to disk.
 """
@@ -17,7 +17,7 @@ from typing import NamedTuple, NoReturn
 from kubectl_safeapply.errors import ConfigError
 from kubectl_safeapply.kube.objects import holds_values
 
-# Where Go, and so kubectl, looks for authorities. Go reads the folders even with SSL_CERT_FILE.
+# Where Go, and so kubectl, looks for CAs. Go reads the folders even if SSL_CERT_FILE is set.
 _LINUX_FOLDERS = "/etc/ssl/certs:/etc/pki/tls/certs"
 _LINUX_BUNDLES = (
     "/etc/ssl/certs/ca-certificates.crt",
@@ -40,16 +40,16 @@ class _Context(_WithoutAlpn, ssl.SSLContext):
 
 
 def _context_trusting_nobody() -> ssl.SSLContext:
-    # Not create_default_context: from Python 3.13 on, it refuses CAs that kubectl accepts.
+    # Avoid create_default_context: from Python 3.13 on, it refuses CAs that kubectl accepts.
     context = _Context(ssl.PROTOCOL_TLS_CLIENT)
     ssl.SSLContext.set_alpn_protocols(context, ["http/1.1"])
     return _verifying_like_go(context)
 
 
 def context_trusting_the_system() -> ssl.SSLContext:
-    # The OpenSSL in a krew archive does not know where the system keeps its authorities, so ask
-    # truststore. On Linux, read the files here instead: truststore would only look for a file too,
-    # and it allows only one handshake at a time.
+    # The OpenSSL bundled in our krew archive doesn't know where the system keeps its CAs, so use
+    # the truststore package. On Linux, read the CA files ourselves: there, truststore would only
+    # look for a file too, and it allows only one handshake at a time.
     context = _context_trusting_nobody() if sys.platform == "linux" else _truststore_context()
     context.load_default_certs()  # reads SSL_CERT_FILE and SSL_CERT_DIR
     if sys.platform == "linux":
@@ -60,7 +60,8 @@ def context_trusting_the_system() -> ssl.SSLContext:
 
 
 def _certificates_on_linux() -> Iterator[str]:
-    """Yields the PEM certificates that Go would find. OpenSSL alone reads only hash-named files."""
+    """Yields the CA certificates that Go would find. In a folder, OpenSSL alone would read only the
+    files that are named after a certificate's hash."""
     folders = filter(None, (os.environ.get("SSL_CERT_DIR") or _LINUX_FOLDERS).split(":"))
     paths = [path for each in folders for path in glob.glob(f"{glob.escape(each)}/*")]
     if "SSL_CERT_FILE" not in os.environ:

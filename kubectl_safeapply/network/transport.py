@@ -29,7 +29,7 @@ from kubectl_safeapply.parallel import DEFAULT_WORKERS
 
 _WARNING = re.compile(r'(\d{3}) \S+ "((?:[^"\\]|\\.)*)"')
 
-# In seconds. Above the API server's own limit of 60, so that its clearer error arrives first.
+# In seconds. It exceeds the API server's own limit of 60, so that its clearer error arrives first.
 DEFAULT_TIMEOUT = 65.0
 _CONNECT_TIMEOUT = 10.0
 _LONGEST_TIMEOUT = 86_400.0
@@ -65,7 +65,8 @@ class Endpoint(NamedTuple):
 
     @property
     def request_prefix(self) -> str:
-        """What precedes an API path: the server's path, or its full URL for proxied plain HTTP."""
+        """What precedes an API path: the server URL's path, or the whole URL if plain HTTP is sent
+        through an HTTP proxy."""
         forwarded = self.proxy and self.server.scheme == "http" and "http" in self.proxy.scheme
         return self.url if forwarded else self._path_prefix
 
@@ -84,7 +85,7 @@ class Endpoint(NamedTuple):
                 "assert_hostname": self.assert_hostname,
             }
         if not self.trust.verify:
-            # Silence urllib3's warning: the user chose not to verify, and only `output` may print.
+            # Silence urllib3's warning. The user chose this, and only our `output` may print.
             hosts = (re.escape(url.hostname or "") for url in (self.server, self.proxy) if url)
             message = f".* host '({'|'.join(hosts)})'"
             warnings.filterwarnings("ignore", message, urllib3.exceptions.InsecureRequestWarning)
@@ -98,7 +99,7 @@ class Response(NamedTuple):
     status: int
     body: bytes
     warnings: tuple[str, ...] = ()
-    repeated: bool = False  # an earlier attempt may have taken effect
+    repeated: bool = False  # the request was retried, and an earlier try may have taken effect
     has_audit_id: bool = False  # the API server sends an Audit-Id header, and a gateway does not
 
 
@@ -143,7 +144,7 @@ class Transport:
         content_type: str = "application/json",
         accept: str = "application/json",
     ) -> Response:
-        """Sends a request to a percent-encoded `path`. Redirects and HTTP errors are returned.
+        """Sends a request to a percent-encoded `path`, and returns even a redirect or HTTP error.
 
         A 401 or a network failure raises ClusterError, once retries are used up.
         """
@@ -175,7 +176,7 @@ class Transport:
                 return Response(outcome.status, outcome.data, warnings, repeated, has_audit_id)
 
     def stream(self, path: str, query: Mapping[str, str]) -> Response | Iterator[bytes]:
-        """Sends a GET once. Returns the body's lines as they arrive, or an error's Response."""
+        """Sends a GET with no retry. Returns its lines as they arrive, or a Response if not 200."""
         headers, credential = {"Accept": "application/json"}, self._credential.get()
         url = f"{path}?{urlencode(query)}"
         outcome = self._attempt("GET", url, headers, None, credential, is_stream=True)
@@ -229,7 +230,7 @@ class Transport:
         return outcome
 
     def _pool(self, key_pair: KeyPair | None) -> urllib3.HTTPConnectionPool:
-        """Returns the pool for `key_pair`, as an open connection can't change its certificate."""
+        """Returns `key_pair`'s own pool, because an open connection can't change certificates."""
         with self._pools_lock:
             if self._closed.is_set():
                 raise ClusterError(f"the connection to {self.server} has been closed")

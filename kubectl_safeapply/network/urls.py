@@ -29,7 +29,8 @@ def _parse_url(text: str, description: str, schemes: tuple[str, ...]) -> SplitRe
     """Parses a URL. As in kubectl, a bare `host:port` is plain HTTP."""
     try:
         url = urlsplit(text if "://" in text else f"http://{text}")
-        # Refuse an `@` after the host: a `/`, `?` or `#` in a password has ended the host early.
+        # Refuse an `@` after the host. It means that a password has an unescaped `/`, `?` or `#`,
+        # so the start of the credentials was parsed as the host.
         is_whole = text.isprintable() and "@" not in url.path + url.query + url.fragment
         has_host = _HOST.fullmatch(url.hostname or "") and url.port != 0
         if url.scheme in schemes and is_whole and has_host:

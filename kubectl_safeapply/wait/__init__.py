@@ -1,1 +1,1 @@
-"""`--wait-ready`, and the wait between waves."""
+"""Waits for objects to become ready, for `--wait-ready` and between waves."""

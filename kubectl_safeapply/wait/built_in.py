@@ -1,4 +1,4 @@
-"""When built-in kinds are ready. Replicas are counted as in `kubectl rollout status`."""
+"""Judges whether built-in kinds are ready. Replicas are counted as in `kubectl rollout status`."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ from kubectl_safeapply.kube.paths import Object, as_map, get_at
 from kubectl_safeapply.kube.workloads import REPLICA_COUNTS
 from kubectl_safeapply.wait.verdict import READY, UNSEEN, Verdict, is_behind, observed_generation
 
-# A claim with either annotation is waiting for its volume, and no longer for a pod to use it.
+# With either annotation, provisioning has begun, so the claim is not just waiting for a first pod.
 _PROVISIONING_ANNOTATIONS = (
     "volume.kubernetes.io/selected-node",
     "volume.kubernetes.io/storage-provisioner",
@@ -76,7 +76,7 @@ def judge_pod(obj: Object) -> Verdict:
 
 
 def judge_load_balancer(obj: Object) -> Verdict:
-    """Judges a LoadBalancer Service. With no address it is "unjudged", since some never get one."""
+    """A Service with no address is "unjudged", not "waiting", as some never get an address."""
     if get_at(obj, ("status", "loadBalancer", "ingress")):
         return READY
     demand = f"{READY_WHEN}: /status/loadBalancer/ingress=*"

@@ -1,4 +1,4 @@
-"""When a custom resource is ready. There is no standard, so this follows common conventions.
+"""Judges whether a custom resource is ready, by common conventions, as there is no standard.
 
 A sign of trouble outweighs a sign of health. No rule is specific to one vendor's kind.
 """
@@ -12,7 +12,7 @@ from kubectl_safeapply.kube.schemas import LazySchema
 from kubectl_safeapply.wait.verdict import READY, UNSEEN, Verdict, is_behind, observed_generation
 
 _GATEWAY = ("gateway.networking.k8s.io", "Gateway")
-# Of these conditions, the first that an object has decides whether the object is ready.
+# The first of these conditions that an object has decides whether it is ready.
 _DECIDING = ("Ready", "Programmed", "Available", "Accepted")
 _UNWELL_IF_FALSE = ("Accepted", "Synced", "Healthy", "Reconciled", "ResolvedRefs", "Valid")
 _UNWELL_IF_TRUE = ("NotReady", "Degraded", "Unhealthy", "Failed", "Error")
@@ -102,7 +102,8 @@ def _conditions_of_parents(obj: Object) -> list[Object]:
         ref = as_map(parent).get("parentRef")
         is_outdated = any(is_behind(obj, each.get("observedGeneration")) for each in relevant)
         (outdated if is_outdated else current).append((ref and _parent_key(ref, obj), relevant))
-    # Ignore an outdated entry if its parent has a current entry too, and any for a removed parent.
+    # Keep an outdated status entry only if its parent has no current entry. Then drop the entries
+    # of parents that are no longer in `spec.parentRefs`.
     seen = [name for name, _ in current]
     current += [(name, relevant) for name, relevant in outdated if name is None or name not in seen]
     kept = (relevant for name, relevant in current if not named or name in (*named, None))
@@ -137,7 +138,7 @@ def _troubles(obj: Object, of_parents: list[Object], *, is_ready: bool) -> Itera
 
 
 def _word_in(text: Json, wanted: tuple[str, ...]) -> str | None:
-    """Returns the first word of `text` that is in `wanted`: "Error" for `ConfigError`. Else None.
+    """Returns the first `wanted` word in `text`, such as "Error" for `ConfigError`, or None.
 
     A negated text such as `NoErrors` gives None, except that `NotReady` always gives "NotReady".
     """

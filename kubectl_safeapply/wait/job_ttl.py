@@ -1,4 +1,4 @@
-"""Keeps a Job with a short `ttlSecondsAfterFinished` long enough for the wait to see it end."""
+"""Keeps a Job with a short `ttlSecondsAfterFinished` from vanishing before we see its outcome."""
 
 import contextlib
 import math
@@ -21,7 +21,8 @@ def raised_job_ttls(
 ) -> Iterator[None]:
     """Raises the short TTL of each Job that RBAC forbids us to watch, and restores it on exit.
 
-    A finalizer would keep the Job too, but for ever if this run is killed.
+    Polling could miss the end of such a Job. A finalizer would also keep the Job, but would stay
+    for ever if this run were killed.
     """
     raised = min(math.ceil(context.options.timeout), 86_400) + _SECONDS_TO_BE_SEEN
 
@@ -48,7 +49,7 @@ def raised_job_ttls(
                 continue
             if not observer.may_watch(each.address):
                 stack.callback(put_back, each, seconds)
-                # If this fails and the Job vanishes, the wait reports that it missed the outcome.
+                # Ignore a failure: if the Job then vanishes, we report that we missed its outcome.
                 with contextlib.suppress(SafeApplyError):
                     set_time_to_live(each, raised)
         yield

@@ -61,7 +61,7 @@ _OUTCOME_UNSEEN = (
 @holds_values
 class Awaited(NamedTuple):
     address: Address
-    name: str  # as messages call it
+    name: str  # the object's name in messages
     state: Object  # the object as this run left it
     has_new_spec: bool = False  # whether this run changed an existing object's generation
     manifest: Object | None = None
@@ -139,15 +139,16 @@ def _unless_outdated(
 ) -> Verdict:
     """Returns `by_status(obj)`, but withholds "ready" if the status may be about the old spec.
 
-    If a later wave depends on the object, a missing or old status is "waiting" until the timeout.
+    If a later wave depends on the object, a status that is missing or known to predate the spec
+    stays "waiting" until the timeout, rather than becoming "unjudged".
     """
     verdict = by_status(obj)
     if verdict.waits_briefly and awaited.holds_up_a_wave:
         return Verdict("waiting", verdict.why + _READY_WHEN_ADVICE)
     if verdict.state != "ready" or tells_of_its_generation(obj, verdict):
         return verdict
-    # If `ready-when` names a field such as `phase: Running`, don't demand a new status: the field
-    # can rightly stay the same through a change of the spec.
+    # If the `ready-when` annotation names a field, like `/status/phase=Running`, don't demand a new
+    # status: the field can rightly stay the same when the spec changes.
     is_users_field = demands_of(awaited.state) and not verdict.condition
     is_unanswered = not is_users_field and _status_predates_spec(awaited, obj)
     if is_unanswered and awaited.holds_up_a_wave:
@@ -162,7 +163,8 @@ def _unless_outdated(
 def _status_predates_spec(awaited: Awaited, obj: Object) -> bool:
     if obj.get("status") != awaited.state.get("status"):
         return False
-    # An earlier run may have changed the spec, and then timed out waiting for the controller.
+    # Even if this run left the spec alone, an earlier run may have changed it and then timed out.
+    # The spec was then written later than the status.
     found = awaited.before or awaited.state
     spec_time, status_time = (last_written(found, field) for field in ("spec", "status"))
     was_left_waiting = metadata(found).get("generation", 1) > 1 and "" < status_time < spec_time
@@ -185,7 +187,8 @@ def explain(awaited: Awaited, verdict: Verdict, live: Object) -> str:
 def _is_superseded(awaited: Awaited, live: Object) -> bool:
     """Whether another writer has undone our restart, or changed our pod template's fields.
 
-    A field added by a tool such as a reloader counts only if it names another Secret or ConfigMap.
+    Fields that our manifest doesn't set, such as a reloader's annotation, are ignored unless they
+    change which Secrets and ConfigMaps the pods read.
     """
     if has_lost_its_restart(awaited.state, live):
         return True

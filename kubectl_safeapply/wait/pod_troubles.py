@@ -16,7 +16,7 @@ from kubectl_safeapply.kube.workloads import container_statuses
 from kubectl_safeapply.wait.verdict import as_reason
 
 _STARTING = ("ContainerCreating", "PodInitializing")
-# The kubelet's messages for a missing Secret, ConfigMap or key. Printable, as they hold only names.
+# The kubelet's messages for a missing Secret, ConfigMap or key hold only names, so we print them.
 _MISSING_DATA = re.compile(
     r'(?:secret|configmap) "[a-z0-9.-]+" not found'
     r"|couldn't find key [\w.-]+ in (?:Secret|ConfigMap) [a-z0-9./-]+"
@@ -24,7 +24,7 @@ _MISSING_DATA = re.compile(
 
 
 def trouble_with_pods(obj: Object, users: Users, client: Client) -> str:
-    """Describes what is wrong with a Pod, or with a workload's or Job's pods. "" if unknown."""
+    """Says what is wrong with a Pod, or a workload's or Job's pods. Returns "" if unknown."""
     is_pod = kind_of(obj) == POD
     try:
         pods = [obj] if is_pod else users.pods_of(ObjectRef.of(obj))
@@ -65,7 +65,7 @@ def trouble_in_status(pod: Object) -> str:
 
 
 def _missing_data(pod: Object, client: Client) -> str:
-    """Names a Secret or ConfigMap that the pod needs but that is missing. "" if there is none."""
+    """Names a missing Secret or ConfigMap that the pod needs, or returns "" if there is none."""
     # Ask the server, because a pod's status does not say that a volume's source is missing.
     reads = data_read_by(pod)
     for ref in dict.fromkeys(read.ref for read in reads if not read.is_optional):

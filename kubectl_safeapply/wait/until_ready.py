@@ -1,4 +1,4 @@
-"""Waiting until all objects are ready, one has failed, or the time is up."""
+"""Waits until all objects are ready, one has failed, or the time is up."""
 
 import contextlib
 import time
@@ -40,7 +40,7 @@ _NOTES = {
 def wait_until_ready(
     context: Context, history: History, *, before_a_wave: bool
 ) -> Iterator[Waited | Failed]:
-    """Waits for what the run has applied or restarted since its last wait."""
+    """Waits for the objects that the run has applied or restarted, and not yet waited for."""
     due: dict[Address, Awaited] = {}
     for event in history.events:
         if isinstance(event, Applied):
@@ -72,7 +72,8 @@ class _Wait:
             if is_being_deleted(each.state) and each.address not in self._verdicts
         }
         self._is_after_writes = is_after_writes
-        # Once all else is ready, a controller gets this long to write a first status.
+        # When to stop waiting for a status that may never come, in seconds since the start.
+        # `_follow` keeps postponing this until all other objects are ready.
         self._grace_ends = _SECONDS_OF_GRACE
         self._reported: dict[Address, str] = {}
 
@@ -128,7 +129,7 @@ class _Wait:
         return [at for at, each in verdicts if each.state == "waiting" or self._may_yet_clear(at)]
 
     def _may_yet_clear(self, address: Address) -> bool:
-        """Whether the object's failure predates this run, whose writes may still clear it.
+        """Whether the object failed before this run, and this run's writes may still fix it.
 
         After a rollback, the Deployment controller first reports the new generation with the old
         failure, and clears the failure in a later write. A Job's failure is final.
@@ -204,7 +205,7 @@ class _Wait:
         def why_not_ready(address: Address) -> str:
             verdict, live = self._verdicts[address], self._states[address]
             why = explain(self._awaited[address], verdict, live)
-            # Until the controller has seen the change, all pods are those of the old template.
+            # Skip the pods until the controller has seen the change: they have the old template.
             has_pods = address.ref.group_kind in KINDS_WITH_PODS and verdict is not UNSEEN
             trouble = trouble_with_pods(live, users, self._client) if has_pods else ""
             return f"{why}; {trouble}" if trouble else why

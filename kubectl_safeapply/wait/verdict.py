@@ -12,10 +12,10 @@ _REASON = re.compile(r"[A-Za-z][\w-]{0,63}")
 @holds_values
 class Verdict(NamedTuple):
     state: Literal["ready", "waiting", "failed", "unjudged"]
-    why: str = ""  # our own text, never a controller's; with "ready", it is a caveat
+    why: str = ""  # our own words, never a controller's; if the state is "ready", a caveat
     # The status condition behind the verdict. Its message may quote a secret, and is never shown.
     condition: Object = {}  # noqa: RUF012
-    # True if a status may never come. "waiting" then becomes "unjudged" after a grace period.
+    # True if the awaited status may never come. After a grace period, "waiting" becomes "unjudged".
     waits_briefly: bool = False
 
 
@@ -24,7 +24,7 @@ UNSEEN = Verdict("waiting", "its controller has not seen the change")
 
 
 def as_reason(text: Json) -> str:
-    """Returns the text if it is a single word, or else "": longer text could quote a value."""
+    """Returns the text if it is a single word, or else "", as longer text could quote a secret."""
     return text if isinstance(text, str) and _REASON.fullmatch(text) else ""
 
 

@@ -41,7 +41,7 @@ def _program(names: str, before_password: str, example: str) -> TextRule:
     `names` is a comma-separated string. `example` is a command line without the program.
     """
     listed = names.split(", ")
-    # Each name precedes its lookbehind, because a search that starts with a literal is much faster.
+    # Put the lookbehind after the name, because a pattern that starts with a literal is faster.
     program = "|".join(rf"{name}(?<![\w.-]{name})(?=[ \t])" for name in listed)
 
     def find(text: str, _lowered: str) -> Iterator[Hit]:
@@ -73,7 +73,7 @@ def _program(names: str, before_password: str, example: str) -> TextRule:
 def _code(cues: str, before_password: str, example: str, *, is_a_list: bool = False) -> TextRule:
     """Makes a rule for SQL or other code in which a password follows `before_password`.
 
-    `cues` is comma-separated. If `is_a_list`, several unquoted passwords may follow between spaces.
+    `cues` is comma-separated. With `is_a_list`, several space-separated passwords may follow.
     """
 
     def find(text: str, _lowered: str) -> Iterator[Hit]:
@@ -128,7 +128,7 @@ def find_recorded_patch(change_cause: str, *, is_secret: bool) -> Iterator[Hit]:
 
 
 def _word_at(text: str, start: int, open_quote: str | None = None) -> Span:
-    """Returns the span of the shell word at `start`, which may be inside an `open_quote`."""
+    """Returns the span of the shell word at `start`. `open_quote` is a quote opened before it."""
     if end := extent.placeholder_end(text, start) or end_of_substitution(text, start):
         return start, end
     if open_quote:

@@ -14,7 +14,7 @@ from kubectl_safeapply.kube.paths import MAX_DEPTH, Json, Path, get_at
 from kubectl_safeapply.secrecy.rules.hits import Hit, Sensitive, Span, compiled, end_of_match
 from kubectl_safeapply.secrecy.rules.references import is_reference
 
-# Nodes are counted with aliases expanded. Searching this many takes about half a second.
+# Searching this many nodes takes about half a second. An alias counts as all the nodes it repeats.
 _MOST_NODES = 60_000
 # libyaml refuses control characters and JSON's surrogate pairs.
 _UNREADABLE = r"[^\t\n\r -~]|(?<=\\u)[dD]"
@@ -26,7 +26,7 @@ _VALUE_KEY = r"""(?x) ["']?\b
 _TAGS_OF_REFERENCES = ("!secret", "!env_var", "!include")
 _MOST_FRAGMENTS = 5000
 _BEFORE_SCALAR_TEXT = r"(?:[&!]\S*\s+)*(?:[|>][^\n]*\n|[\"'])?"
-# For each style of quoting, how one character is written. Group 1 is unset for white space.
+# A pattern for one character, escaped or not, in each quoting style. Group 1 omits white space.
 _CHARACTERS = {
     '"': r"(?s)\\(?:[ntrfv\s]|(?:u00|x)(?:0[9a-dA-D]|20))|(\\(?:x..|u.{4}|U.{8}|.)|\S)",
     "'": r"(''|\S)",
@@ -69,7 +69,7 @@ class Documents:
         self.roots[:] = [None if isinstance(root, str) else root for root in self.roots]
 
     def hits(self, path: Path, found: Sensitive) -> Iterator[Hit]:
-        """Yields the positions in the text of the sensitive parts of the scalar at `path`."""
+        """Maps `found`, the sensitive parts of the scalar at `path`, to positions in the text."""
         value = get_at(self.roots, path)
         start, end, style = self._places[id(get_at(self.roots, path[:-1])), path[-1]]
         opening = compiled(_BEFORE_SCALAR_TEXT).match(self._text, start, end)
@@ -140,7 +140,7 @@ def _readable(text: str) -> str:
 
 
 def _blanked(expression: Any) -> str:
-    """Returns filler as long as a template expression: spaces for a whole line, else a word."""
+    """Returns same-length filler for a template expression: spaces if it is a line, else a word."""
     size = len(expression[0])
     if not expression[1]:
         return " " * size
@@ -168,7 +168,7 @@ def fragments(text: str) -> Iterator[Span]:
             yield brace, text.rfind("}", brace, end) + 1 or end
             continue
         column, floor = key.start() - start, end
-        # The value's name may be on an earlier line. Go up to the list item's dash or parent key.
+        # The `name:` for this `value:` may be above. Go up to the list item's dash or parent key.
         while not key["parent"] and start > floor and text[start : start + column].isspace():
             start = max(text.rfind("\n", floor, start - 1) + 1, floor)
         indent = min(max(column, 1), 80)

@@ -1,4 +1,4 @@
-"""Finds where a value ends in a text of unknown format. In doubt, it takes the later end."""
+"""Finds where a value ends in a text of unknown format. When in doubt, it picks the later end."""
 
 from typing import Literal
 
@@ -21,7 +21,7 @@ _IN_SINGLE_QUOTES = (
 )
 _IN_DOUBLE_QUOTES = r'(?s)(?:[^"\\]|\\.|""(?![\s,]|\Z))*'
 _NEXT_PAIR = r"""\s{0,80}\\?["']?[A-Za-z_][\w .-]{0,40}\\?["']?\s?[:=]"""
-# A password may contain `;` or `&`, so these end it only before a well-known key such as `host=`.
+# A password may contain `;` or `&`, so they end a value only before a known key such as `host=`.
 _WELL_KNOWN_PAIR = (
     r"(?i:[;&, ] ?(?:server|host|port|database|dbname|db|user|user ?id|username|uid|ssl|sslmode"
     r"|encrypt|endpoint\w{0,9}|timeout|initial catalog|data source|client_id|grant_type|scope)=)"
@@ -47,7 +47,7 @@ _ANOTHER_SETTING = r"""["']?[\w./-]+["']?[ \t]*[:=]|[#;<\[}-]"""
 
 
 def syntax_at(text: str, name_start: int, *, is_quoted: bool) -> Syntax:
-    """Classifies the text before a name. `is_quoted` says that a quote also follows the name."""
+    """Tells the syntax from the text before a name. `is_quoted` means a quote follows the name."""
     low = max(0, name_start - _LOOK_BACK)
     line_start = text.rfind("\n", low, name_start) + 1
     before = text[line_start or low : name_start]

@@ -37,15 +37,15 @@ from kubectl_safeapply.secrecy.rules.values import (
 OF_A_SECRET = Sensitive("secret")
 # Copies of a shorter credential are not searched for, because they would match by chance.
 SHORTEST_COPY = 8
-# These fields are not searched for copies, unless they are keys of a ConfigMap's `data`.
+# These fields hold names, so they are not searched for copies of credentials, except in `data`.
 KEYS_OF_NAMES = frozenset({"apiVersion", "kind", "name", "namespace", "image", "selector"})
 
 _NEVER_GUESSED = frozenset({"labels", "matchLabels", "nodeSelector", "managedFields"})
-# A SealedSecret's value is base64 of the length of an RSA block, that block, and the rest.
+# A SealedSecret's value is base64 of an RSA block's length, the block, and the ciphertext.
 _SEALED_SECRETS_VALUE = r"A[QYg][A-Za-z0-9+/\s]{300,}={0,2}\s*"
 # Misspelt kinds count too, since the `mask` command has no server to refuse them.
 _SECRET_KINDS = ("Secret", "secret", "SECRET", "Secrets")
-# The value of such a key is judged by a sibling in `_NAME_KEYS`, or by the parent's key.
+# These keys say nothing about their value, so judge it by a `_NAME_KEYS` sibling or the parent key.
 _VALUE_KEYS = frozenset(
     "value default defaultValue stringValue exact plain inlineString inline_string".split()  # noqa: SIM905
 )
@@ -75,7 +75,7 @@ class Walk:
 
     def __init__(self, guesser: TextGuesser, obj: Object) -> None:
         self.found: dict[Path, Sensitive] = {}
-        self.texts: list[str] = []  # the strings that are long enough to repeat a credential
+        self.texts: list[str] = []  # strings to search later for copies of credentials
         self._obj, self._guesser = obj, guesser
         self._hint_of = guesser.hint_of
         self._is_secret = obj.get("kind") == "Secret"
@@ -221,7 +221,8 @@ class Walk:
         return self._strict_setting("field", key, value, hint)
 
     def _header_or(self, key: str, siblings: Object) -> str:
-        """Returns the header's name if `key` holds a credential header's value, or else `key`."""
+        """Returns the name to judge a value by, which is usually `key`. But for `headerValue`
+        beside `headerName: Authorization` or another credential header, it is the header's name."""
         headers = (str(siblings.get(each)) for each in keys_of_its_header(key))
         return next((each for each in headers if self._hint_of(each) >= Hint.LIKELY), key)
 
@@ -270,7 +271,7 @@ class Walk:
     ) -> Sensitive | None:
         """Judges a value by its name. If that finds no credential, searches the value's text.
 
-        If the name's `Hint` is weaker than `trusted`, the value itself must look like a credential.
+        `trusted` is the weakest `Hint` at which the name is evidence enough; see `is_credential`.
         """
         if hint := self._hint_of(name):
             text = str(value)
@@ -283,7 +284,8 @@ class Walk:
         if type(value) is not str:
             return None
         found = self._guesser.in_text(value)
-        # `detector` tells of the first span only, so any further span may be a password.
+        # Show a lone random word that is an image or a public id. With several spans, keep hiding:
+        # `detector` describes only the first span, and a later span may be a password.
         is_generated = found and found.detector == "generated" and len(found.spans) == 1
         if is_generated and (name == "image" or is_no_secret(name, value)):
             return None

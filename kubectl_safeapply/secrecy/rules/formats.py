@@ -115,7 +115,7 @@ RULES = (
         hides=["sends Bearer «copper-falcon-33» along", "Basic «YTpodW50ZXIy»"],
         shows=["Basic authentication and Bearer tokens"],
     ),
-    # Our diff prints `<redacted> (after)`. A hit here makes the plugin refuse such text as input.
+    # Our diff prints `<redacted> (after)`. Flag that text, so that it is refused in a manifest.
     TextRule(
         _matching("copy", r"(<redacted>) \((?:before|after)\)"),
         cues=["<redacted> ("],

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from kubectl_safeapply.secrecy.rules.hits import Hit, TextRule, compiled, end_of_match
 from kubectl_safeapply.secrecy.rules.names import is_an_id
 
-# 96 bytes in base64. Longer runs of base64 are certificates and files.
+# The longest credential: 96 bytes in base64. Longer runs of base64 are certificates and files.
 _LONGEST = 128
-_PACKED = ("eyJ", "W3si", "H4sI")  # JSON and gzip in base64, which are unpacked and searched
+_PACKED = ("eyJ", "W3si", "H4sI")  # how JSON and gzip start in base64; `guesser` unpacks them
 # A word of 20 to 64 characters. The group `value` leaves out a leading `name=` and any quotes.
 _LONG_WORD = (
     r"""(?<!\S)(?=\S{20})((?:-{0,2}[A-Za-z][a-z_.-]{2,40}|[A-Z][A-Z0-9_]{2,40})[=:])?(["']?)"""
@@ -33,7 +33,7 @@ _NAME_OF_PUBLIC_DATA = (
     r"""s?[\s"':=]*\Z"""
 )
 _NAME_OF_A_PUBLISHED_KEY = r"""(?i)(?:publishable|site)[_.-]?key[\s"':=]*\Z"""
-# Tells a path or a URL from base64 with slashes. A path's segments are judged one by one.
+# Matches a path or URL, but not base64 with slashes. A path's segments are judged one by one.
 _PATH = r"/[a-z]{5,}/|\A(?=.*/).*-.*-"
 _SVG_PATH = r"(?i)[mlhvcsqtaz]?(?:[\d.,-]+[mlhvcsqtaz]{1,2}){3,}[\d.,-]*(?:\W|\Z)"
 # Symbols that belong to a URL, connection string, regular expression, tag, template or date format.
@@ -58,7 +58,7 @@ def _is_random_segment(text: str, *, has_slashes: bool) -> bool:
     if size < 15 or is_a_name or compiled(_SVG_PATH).match(text):
         return False
     if min(sum(map(str.isupper, core)), sum(map(str.islower, core))) < 3:
-        # Random text in one letter case doesn't count in a path or host name, where it is an id.
+        # In a path or a host name, random text that is all upper or all lower case is just an id.
         return not has_slashes and len(every) <= 2 and any(map(_is_random_in_one_case, parts))
     pieces = compiled(_PIECE).findall(core)
     return size < 3.3 * len(pieces) and _letters_in_words(pieces) < 0.6 * size
@@ -131,7 +131,7 @@ def _is_a_password_with_symbols(word: str) -> bool:
 
 
 def _is_wrapped_base64(text: str, start: int, end: int) -> bool:
-    """Whether base64 of the same length follows the span, as in a file that is wrapped in lines."""
+    """Whether the span is one line of wrapped base64: another line of the same length follows."""
     next_line = compiled(r"\s{1,80}([A-Za-z0-9+/]{60,76})\s").match(text, end)
     return bool(next_line and len(next_line[1]) == end - start)
 

@@ -32,10 +32,11 @@ DENSE = Sensitive("dense")
 _MOST_HITS = 20_000
 # How deep documents and base64 may nest in a text. Anything deeper is hidden unsearched.
 _DEEPEST = 4
-# Short lower-case words and digits between dots and dashes, like most strings in a manifest.
+# Short lower-case words and digits joined by `.`, `/` or `-`, like most strings in a manifest. The
+# built-in rules skip such a string, unless it starts like a token.
 _PLAIN_WORDS = r"(?:[a-z0-9]{0,23}[./-])*[a-z0-9]{0,23}(?::[0-9][0-9a-z.-]{0,22})?"
 _TOKEN_PREFIXES = tuple(cue for rule in formats.TOKENS for cue in rule.cues)
-# Each cue's first word, the cue, and the number of its rule.
+# For each cue of each rule: the cue's first word, the whole cue, and the rule's index in `RULES`.
 _CUES = [
     ("".join(cue.split()[:1]), cue, number)
     for number, rule in enumerate(RULES)
@@ -119,17 +120,19 @@ class Guesser:
         yield from self._in_base64(text)
         ends = sorted(starts)
         for hit in generated.WITH_SYMBOLS.find(plain, lowered):
-            # If another rule's hit ends inside this word, the rest of the word is only syntax.
+            # Skip a word in which another rule has already found where a credential ends. What
+            # follows is not secret, like the `@host` in `user:password@host`.
             if bisect(ends, hit[1]) == bisect(ends, hit[2]):
                 yield hit
         for hit in generated.RUNS.find(plain, lowered):
-            # If another rule hides this word's end, show a user name or token prefix at its start.
+            # If another rule hides the end of this word, `before` is the part that it leaves
+            # readable. Keep it readable if it is a token's prefix, such as `ghp_`, or a user name.
             before = text[hit[1] : starts.get(hit[2], hit[2])]
             if not (before.lower() in _TOKEN_PREFIXES or compiled(r"[a-z/_-]+").fullmatch(before)):
                 yield hit
 
     def _for_patterns(self, text: str) -> str:
-        """The text for the rules to search, with every offset unchanged.
+        """Prepares the text for the rules to search, and keeps every offset unchanged.
 
         Escaped apostrophes and sops's ciphertext become `~`. The credential names from the user's
         rules file become `PWD`, so that the built-in rules match them.
@@ -181,7 +184,10 @@ class Guesser:
 
 
 def _rules_for(words: str, text: str) -> Iterable[TextRule]:
-    """Returns the rules with any of their `cues` in the text. Both arguments are in lower case."""
+    """Returns the rules that have one of their `cues` in `text`, which is in lower case.
+
+    `words` holds the words of `text`, perhaps without repeats, and is checked first for speed.
+    """
     numbers = {number for word, cue, number in _CUES if word in words and cue in text}
     return [RULES[number] for number in sorted(numbers)]
 

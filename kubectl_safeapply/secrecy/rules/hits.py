@@ -1,8 +1,8 @@
-"""The types that all rules share: a rule, its hits in a text, and a sensitive value.
+"""The types that all rules share. A hit is a part of a text that a rule wants to hide.
 
-To add a rule, put it into the `RULES` of its file. The tests run every rule's examples.
-Every pattern must run in linear time. So each repetition is bounded, or can start only at the
-beginning of a word, or is consumed by the match and thus never searched again.
+To add a rule, put it into the `RULES` of its file. The tests run every rule's examples. Every
+pattern must run in linear time. So each repetition must have a bound, or start only at the
+beginning of a word, or be consumed by the match so that its text is never searched again.
 """
 
 import re
@@ -92,16 +92,17 @@ def for_the_record(found: Fields) -> Fields:
 
 
 def spellings(value: object) -> list[str]:
-    """Returns the value as text, encoded in base64 and, if it is valid base64, decoded."""
+    """Returns the value's forms: as text, base64-encoded, and decoded if it is valid base64."""
     text = str(value)
     decoded = text_of_base64(text)
     return [text, encode_base64(text), *([decoded] if decoded else [])]
 
 
 def found_from(hits: Iterable[Hit], earlier: Sensitive | None = None) -> Sensitive | None:
-    """Merges the hits in one string, plus `earlier`, a prior finding in it. None if both are empty.
+    """Merges a string's hits, and any `earlier` result for that string, into one `Sensitive`.
 
-    The result names the rule of `earlier`, or else the rule of the leftmost hit.
+    The result names the rule of `earlier`, or else the rule of the leftmost hit. Returns None if
+    there is nothing to hide.
     """
     listed = [hit for hit in hits if hit[1] < hit[2]]
     if not listed or (earlier and not earlier.spans):

@@ -18,7 +18,7 @@ _ELEMENTS = (
 _CONTENT = (
     r"\s*(?:<!\[CDATA\[(?P<raw>(?s:.)*?)(?:\]\]>|\Z)|(?P<plain><redacted>|[^<]*)(?P<closed>\s*</)?)"
 )
-# name=DB_PASSWORD value=x, in XML's attributes, HCL, and YAML or JSON amid other text
+# Matches `name=DB_PASSWORD value=x` in XML attributes, HCL, and YAML or JSON amid other text.
 _NAME_THEN_VALUE = (
     rf"""(?:\b(?:name|key|type)|header[_.-]?name)\\?["']? ?[:=] ?\\?["']?{_NAME}\\?["']?"""
     r"""[,\s]{1,200}\\?["']?(?P<label>(?:[\w.-]{0,60}header[_.-]?)?value)\\?["']? ?[:=] ?"""

@@ -60,7 +60,8 @@ _NAMES_OF_SECRETS = _words(
 )
 _HARMLESS_TOKENS = _words("CANCEL CONTINUATION IDEMPOTENCY NEXT PAGE REQUEST UPDATE")
 
-# After a word such as PASSWORD, these mean that the value only describes it, or is a whole file.
+# After a word such as PASSWORD, these words mean that the value is no credential. It describes one
+# (PASSWORD_LENGTH), or is a whole file (PASSWORD_YAML).
 _DESCRIPTORS = _words(
     """ACTION AGE ALG ALGORITHM ALIAS ARN ATTR ATTRIBUTE AUDIENCE AUTHENTICATION BACKEND BITS
     BODY CACHE CHECK CHECKSUM CLAIM CLASS CMD COLUMN COMMAND COMPLEXITY CONF CONFIG CONVERTER
@@ -74,7 +75,7 @@ _DESCRIPTORS = _words(
     SOURCE STDIN STORAGE STORE STRATEGY SUFFIX TEMPLATE THUMBPRINT TIME TIMEOUT TOML TPL TTL TYPE
     URI URL USAGE USER USERNAME UUID VALIDITY VAR VERSION VOLUME XML YAML YML"""
 )
-# Descriptors that may instead say whose credential it is, as in DB_PASSWORD_APP_USER.
+# These descriptors can also say who owns the credential, like USER in DB_PASSWORD_APP_USER.
 _OWNERS = _words(
     """BACKEND CACHE DOMAIN ENGINE ENV HOST MANAGER PLUGIN PROVIDER REGION ROLE SOURCE STORAGE STORE
     USER"""
@@ -100,7 +101,7 @@ def words_of(name: str) -> list[str]:
 
 @lru_cache(maxsize=8192)
 def hint_of(name: str) -> Hint:
-    """Rates how likely a name is to hold a credential, by its last keyword and the words nearby."""
+    """Rates a name by its last keyword, such as PASSWORD or KEY, and the words around that."""
     if not _CUE.search(name.lower()):
         return Hint.NONE
     if holds_only_credentials(name):
@@ -164,7 +165,7 @@ def _is_described(word: str, hint: Hint, after: list[str]) -> bool:
 
 
 def _hint_of_word(word: str, before: str) -> Hint | None:
-    """Returns the hint of one word, given the word `before` it. None for an unrelated word."""
+    """Rates one word of a name, given the word `before` it. Returns None if it is no keyword."""
     if word in _SHORT_WORDS:
         return Hint.LIKELY if word in ("PAT", "CREDS") or not before else Hint.SURE
     if word.endswith("PASS") and word not in _NO_PASSWORDS:
@@ -198,7 +199,7 @@ def _hint_of_key(stem: str, before: str) -> Hint | None:
     if qualifier.endswith("PRIVATE"):
         return Hint.LIKELY  # the value is often only the path of the key's file
     if stem:
-        return Hint.FAINT  # perhaps MONKEY
+        return Hint.FAINT  # the word may only happen to end in KEY, like MONKEY
     if before in _HARMLESS_KEYS:
         return Hint.NONE
     if before in ("ROUTING", "USER"):
@@ -208,7 +209,8 @@ def _hint_of_key(stem: str, before: str) -> Hint | None:
 
 @lru_cache(maxsize=8192)
 def keys_of_its_header(key: str) -> tuple[str, ...]:
-    """Returns the keys that may hold a header's name: `headerName1` for `headerValue1`, say."""
+    """Given a key like `headerValue1`, returns the keys for that header's name: `headerName1` and
+    `header1`. Returns () for any other key."""
     if not (word := re.search("(?<=[hH]eader|HEADER)([_.-]?)([vV]alue|VALUE)", key)):
         return ()
     name = {"value": "name", "Value": "Name", "VALUE": "NAME"}[word[2]]

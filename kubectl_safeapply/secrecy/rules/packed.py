@@ -15,7 +15,10 @@ class CannotUnpackError(Exception):
 
 
 def unpacked(encoded: str, largest: int = LARGEST_UNPACKED) -> str | None:
-    """Decodes base64, and any gzip or zip in it. None if not text. May raise CannotUnpackError."""
+    """Returns the text in base64 data, or None if it isn't text. Also unpacks gzip and zip.
+
+    Raises CannotUnpackError if the content is too large, or is an unreadable zip archive.
+    """
     standard = "".join(encoded.split()).replace("-", "+").replace("_", "/").rstrip("=")
     try:
         content = base64.b64decode(standard + "=" * (-len(standard) % 4), validate=True)

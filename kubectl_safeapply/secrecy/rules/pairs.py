@@ -81,7 +81,8 @@ def find_pairs(text: str, lowered: str) -> Iterator[Hit]:
                     yield "url" if pair.syntax == "query" else "pair", start, end
                 position = max(position, end)
             else:
-                # The search goes on inside the value, which may hold a pair: getenv("PASS", "x").
+                # Don't skip a harmless value, as it may hold a pair itself: getenv("PASS", "x").
+                # Its text is then searched again, which counts as effort.
                 effort += (end - start) // 100
 
 
@@ -93,7 +94,7 @@ def _is_a_credential(pair: _Pair, value: str) -> bool:
 
 
 def _pair_at(text: str, match: re.Match[str]) -> _Pair | None:
-    """Returns the pair at a match of `_PAIR`. None for prose, code or a harmless name."""
+    """Returns the pair that `_PAIR` matched, or None if it is prose, code or a harmless name."""
     name_start, start = match.start(), match.end()
     name = text[name_start : match.end("name")]
     is_flag = name[0] == "-"
@@ -233,7 +234,8 @@ def _are_items_credentials(text: str, pair: _Pair, first_item: int) -> bool:
 
 
 def _starts_harmlessly(text: str, pair: _Pair) -> bool:
-    """Whether the value is just `$VAR`, `true` or the like, so the text after it is no password."""
+    """Whether the value is only `$VAR`, `true` or the like, and the rest of the line is not part of
+    it, as in `password: true  # a comment`."""
     beginnings = (_REFERENCE_AND_MORE, _WORD_AND_COMMENT, _LITERAL_OF_JSON)
     firsts = (compiled(beginning).match(text, pair.start) for beginning in beginnings)
     return any(first and values.is_harmless(first[1], pair.hint) for first in firsts)

@@ -9,8 +9,9 @@ from kubectl_safeapply.secrecy.rules.hits import compiled, end_of_match
 from kubectl_safeapply.secrecy.rules.names import Hint, hint_of, strongest_hint_in, words_of
 
 LONGEST_REFERENCE = 500
-# A variable or template expression of a common tool, unless it has a literal default. A match of
-# the group `name` could be part of a password, so it counts only if it has a word such as TOKEN.
+# A variable or template expression of a common tool, unless it has a literal default. The group
+# `name` matches ambiguous forms like `$word`, which could be part of a password. Those count as
+# references only if they have a word such as TOKEN.
 _REFERENCE = r"""(?x)
     \$\((?:[^()]|\([^()]*\))*\) | `[^`]*\ [^`]*`      # Kubernetes, and a command's output
   | \$?\{\{(?:[^{}]|\{[^{}]*\})*\}\} | \{%[^{}]*%\} | <%[^<>]*%> | \(\([a-z][\w./-]*\)\)
@@ -56,7 +57,7 @@ _WORDS_OF_NAMES = frozenset(
 _WORDS_OF_PASSWORDS = frozenset("A CHANGE IS ME MY SOME SUPER TOP VERY YOUR".split())  # noqa: SIM905
 _REFERENCE_WORDS = frozenset({"REF", "REFS", "REFERENCE", "SELECTOR", "NAMES", "KEYS"})
 _ANY_NAME = r"[a-z]+|[A-Z_]+|(?:(?:[a-z]+(?:\d{1,3}[a-z]*)?|\d{1,3})(?:[./_-]|\Z)){2,12}"
-# After `:` or `=`, a value of 8 or more characters that has a digit, and doesn't look like a host.
+# A likely password after `:` or `=`: 8 or more characters with a digit, and not a host name.
 _PASSWORD_IN_A_FILE = (
     r"""[:=][ \t"']{0,9}(?=\w[A-Za-z_!@#/-]{0,99}\d)[\w!@#/-]{8,200}(?![\w./:-])"""
 )
@@ -80,7 +81,7 @@ def is_reference(value: str) -> bool:
 
 
 def _consists_of(pieces: str, text: str) -> bool:
-    """Whether the pattern `pieces` covers the text. Avoids `fullmatch`, which can be very slow."""
+    """Whether the pattern `pieces` matches the whole text. `fullmatch` could be very slow."""
     return end_of_match(pieces, text, 0) == len(text)
 
 
@@ -138,7 +139,7 @@ def is_unfilled(value: Json) -> bool:
 
 
 def may_name_a_key(path: Path, siblings: Iterable[str] = ()) -> bool:
-    """Whether a field's path suggests that it names a Secret's key, like `secretRef.password`."""
+    """Whether a field, such as `secretRef.password`, probably holds the name of a Secret's key."""
     words = words_of(str(path[-1]))
     if words[-2:] == ["SECRET", "KEY"]:
         is_qualified = len(words) > 2 and words[-3] not in ("AWS", "S", "MINIO", "ACCESS", "API")

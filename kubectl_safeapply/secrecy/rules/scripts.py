@@ -60,7 +60,7 @@ def _is_shell(text: str) -> bool:
 
 @lru_cache(maxsize=8)
 def _bound_in_program(text: str) -> Counter[str] | None:
-    """Counts how often a program assigns or declares each name. None if `text` is no program."""
+    """Counts each name's assignments and declarations, or returns None if `text` is no program."""
     if not compiled(_PROGRAM).search(text):
         return None
     bindings = " ".join(map("".join, compiled(_BINDING).findall(text)))

@@ -46,7 +46,8 @@ def _column(key: re.Match[str]) -> int | None:
 
 
 def _map_after(text: str, key: re.Match[str]) -> tuple[Span, list[str]]:
-    """Returns the span and the entries of the map after a key. An unclosed `{` spans the rest."""
+    """Returns the span and entries of the map after `key`. If a `{` is never closed, the span runs
+    to the end of the text."""
     start, line_end = key.end(), end_of_match(r"[^\r\n]*", text, key.end())
     flow = compiled(_FLOW_MAP).match(text, start)
     if flow and not text.startswith("{{", start):

@@ -57,7 +57,7 @@ def find_user_info(text: str, _lowered: str) -> Iterator[Hit]:
 
 
 def _user_info(rest: str) -> str:
-    """Returns `user:password` from the text after `://`. A password may have a raw `@` or `/`."""
+    """Returns `user:password` from the text after `://`. The password may contain `@` or `/`."""
     host = compiled(r"@[\w.\[\]:,$(){}-]*(?:[/?]|\Z)").search(rest[:2000])
     return rest[: host.start()] if host else rest.rpartition("@")[0]
 

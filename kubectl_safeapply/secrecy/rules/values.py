@@ -57,14 +57,16 @@ _UNLIKE_A_NAME = r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{20}|.[+=!@#%^&]"
 def is_credential(name: str, value: str, hint: Hint, trusted: Hint) -> bool:
     """Whether the setting `name` holds a credential. `hint` is how strongly its name suggests so.
 
-    If `hint` is weaker than `trusted`, the value must look like a credential on its own.
+    `trusted` is the weakest hint at which the name is evidence enough. With a weaker `hint`, the
+    value itself must look like a credential.
     """
     if value.startswith(PLACEHOLDER):
         return True
     if hint == Hint.ABOUT:
         is_suspect = bool(compiled(_LIKE_A_PASSWORD).fullmatch(value)) and not is_an_id(name)
     elif hint <= Hint.POSSIBLE:
-        # A "key" is mostly just the name of something, except in an HTTP header such as `X-Key`.
+        # Most "keys" only name something, so check the shape. In an `X-Key` header, any word
+        # counts.
         shape = r"\S+" if name.startswith("X-") else _LIKE_A_KEY
         is_a_key = hint >= trusted and compiled(shape).fullmatch(value.strip())
         is_a_name = hint != Hint.VAGUE and compiled(NAME_OF_WORDS).fullmatch(value)
@@ -111,7 +113,11 @@ def is_flag(word: str) -> bool:
 
 
 def stands_out(value: str, hint: Hint = Hint.SURE) -> bool:
-    """Whether a value looks generated or, if `hint` is above FAINT, like `user:pw` or a phrase."""
+    """Whether a value looks like a credential by its shape alone.
+
+    A generated value always does. If `hint` is above FAINT, so do `user:password` and a passphrase
+    such as `correct-horse-battery`.
+    """
     if looks_generated(value):
         return True
     shapes = (_PHRASE, _USER_AND_PASSWORD) if hint > Hint.FAINT and len(value) > 8 else ()
