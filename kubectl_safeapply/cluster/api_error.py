@@ -23,11 +23,11 @@ _LONGEST_MESSAGE = 1500
 
 
 class ApiError(ObjectError):
-    """An HTTP error response. Its text is safe to print, but `in_full` may quote Secret values."""
+    """An HTTP error response. `str(error)` is safe to print; `in_full` may quote secrets."""
 
     def __init__(self, response: Response) -> None:
         self.code = response.status
-        # A write may have been stored in spite of a 5xx, or by an attempt before a retry.
+        # The write may still have been stored, if this is a 5xx or the request was sent twice.
         self.may_have_acted = response.repeated or response.status >= 500
         self._status = parse_json_object(response.body) or {}
         self.is_about_immutable_field = says_immutable(self._status)
@@ -47,7 +47,10 @@ class ApiError(ObjectError):
         super().__init__(self.without_values(None))
 
     def without_values(self, words: AdmissionFilter | None) -> str:
-        """Returns text that is safe to print. With `words`, it has a webhook's reason, masked."""
+        """Returns a message that is safe to print.
+
+        If the filter `words` is given, the message includes a webhook's reason, masked by `words`.
+        """
         if self.code == 404 and not self.is_from_api_server:
             return f"{self.reason}: the answer is not the API server's; check any proxy or gateway"
         return f"{self._lead}: {safe_refusal(self.code, self._status, words)}"

@@ -120,7 +120,7 @@ class Client:
     def watch(
         self, resource: Resource, namespace: str, *, seconds: int, name: str = "", since: str = ""
     ) -> Iterator[WatchEvent]:
-        """Streams events after resourceVersion `since`. By default, existing objects come first."""
+        """Streams events after resourceVersion `since`, or else starts with existing objects."""
         query = {"watch": "true", "timeoutSeconds": str(seconds)}
         if name:
             query["fieldSelector"] = selector_of_name(name)
@@ -191,7 +191,7 @@ class Client:
         return document
 
     def _require_api_object(self, document: Object) -> Object:
-        """Raises unless `document` is an API object, as a gateway may send other JSON with 200."""
+        """Raises unless `document` is an API object. A gateway may answer 200 with other JSON."""
         if not document.keys() & {"kind", "metadata"}:
             raise self._not_the_api_error()
         return document
@@ -208,6 +208,9 @@ def selector_of_name(name: str) -> str:
 
 
 def _set_type(obj: Object, resource: Resource) -> Object:
-    """Sets `apiVersion` and `kind` in place. List items and metadata-only reads lack real ones."""
+    """Sets `apiVersion` and `kind` in place.
+
+    List items omit these fields, and a metadata-only read has the kind PartialObjectMetadata.
+    """
     obj.update(apiVersion=resource.api_version, kind=resource.kind)
     return obj

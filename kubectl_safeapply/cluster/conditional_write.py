@@ -23,11 +23,11 @@ class ObjectChangedError(ObjectError):
 
 
 class UnconfirmedWriteError(ObjectError):
-    """A write failed but may have been stored, and the object can't be read to find out."""
+    """A write returned an error but may have been stored, and reading the object failed too."""
 
 
 class ConditionalWriter:
-    """Writes one object. Write inside `retry`, which tries again if the object has changed."""
+    """Writes one object. Pass each write to `retry`, which repeats it if the object has changed."""
 
     def __init__(self, client: Client, address: Address, live: Object | None) -> None:
         self._client = client
@@ -36,7 +36,8 @@ class ConditionalWriter:
         self.live = live
         self.original = live  # the last state that was read before any of our writes took effect
         self.may_have_written = False
-        # What a write requires to be unchanged: the resourceVersion, or everything but the status.
+        # The precondition of each write. "version" requires an unchanged resourceVersion.
+        # "content" requires an unchanged `content(live)`, so a status update is not a conflict.
         self.condition: Literal["version", "content"] = "version"
 
     def patch(self, target: Object, options: WriteOptions) -> Reply:
@@ -50,10 +51,10 @@ class ConditionalWriter:
         attempt: Callable[[Object | None], Value],
         after: Callable[[ApiError], bool] = lambda _error: True,
     ) -> Value:
-        """Calls `attempt` with the live object, and after each conflict with a fresh read of it.
+        """Calls `attempt(live)`. After a conflict, reads the object again and repeats the call.
 
-        An ApiError for which `after` returns False is raised without a retry. Too many conflicts
-        raise ObjectError, and a write whose outcome can't be read raises UnconfirmedWriteError.
+        An ApiError is retried only if `after(error)` is true. Too many conflicts raise ObjectError.
+        If we can't find out whether a failed write was stored, raises UnconfirmedWriteError.
         """
         while True:
             try:
@@ -79,8 +80,8 @@ class ConditionalWriter:
     def _should_retry(self, error: ApiError) -> bool:
         """Returns whether to retry a failed write. Refreshes `live` if it may be outdated."""
         self.may_have_written |= error.may_have_acted
-        # A server-side apply can't require that the object is still absent, or has the same
-        # content. In those cases, take a field conflict to mean that the object has changed.
+        # A server-side apply has no precondition for "still absent" or for "same content". When we
+        # need one of those, treat a field manager conflict as a sign that the object has changed.
         relies_on_conflicts = self.live is None or self.condition == "content"
         is_conflict = error.may_be_stale or (error.is_field_conflict and relies_on_conflicts)
         if not (is_conflict or error.is_field_conflict or error.may_have_acted):
@@ -95,7 +96,7 @@ class ConditionalWriter:
         if self.condition == "version" and version_of(before) == version_of(self.live):
             return False
         if before and has_same_content:
-            # The write failed though only the status has changed, so switch the precondition.
+            # The write failed though at most the status has changed, so try the other precondition.
             self.condition = "content" if self.condition == "version" else "version"
         return True
 

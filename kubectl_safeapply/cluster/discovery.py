@@ -81,13 +81,13 @@ class Discovery:
         return self.find_all(api_version, [kind]).get(kind)
 
     def find_all(self, api_version: str, kinds: list[str]) -> dict[str, Resource]:
-        """Returns all of an API version's resources, keyed by kind, or {} if it is not served."""
+        """Returns all of an API version's resources by kind, or {} if the version is not served."""
         group, slash, version = api_version.rpartition("/")
         if not is_path_step(version) or (slash and not is_path_step(group)):
             return {}
         key = f"discovery {self._server} {api_version}"
         # Only built-in groups are cached, because a CRD's scope can change.
-        # A cached entry that lacks one of `kinds` is read again.
+        # If the cached list lacks any of `kinds`, ask the server again.
         if is_built_in(group) and (cached := self._cache.read(key, max_age=_CACHE_SECONDS)):
             known = {resource.kind: resource for resource in _resources(api_version, cached)}
             if known.keys() >= set(kinds):
@@ -207,7 +207,7 @@ class Schemas:
     def _load(self, resource: Resource) -> Schema:
         path = group_version_path(resource.api_version)
         if not (compact := self._compact(resource)) and not is_built_in(resource.group):
-            # The server publishes a CRD's schema about a second after it has begun to serve it.
+            # A new CRD's schema appears about a second after the CRD is served, so wait for it.
             deadline = self._deadlines.setdefault(path, time.monotonic() + _SECONDS_TO_PUBLISH)
             for _ in polls(deadline - time.monotonic()):
                 for stale in (_OPENAPI, _OPENAPI + path):
@@ -239,7 +239,7 @@ class Schemas:
         return compact
 
     def _document(self, path: str, content_hash: str = "") -> Object:
-        """Returns an OpenAPI document, or {} if it is refused or `content_hash` is outdated.
+        """Returns an OpenAPI document, or {} if the GET is refused or `content_hash` is stale.
 
         An error that may be temporary, such as a 5xx, raises ObjectError.
         """

@@ -16,7 +16,7 @@ from kubectl_safeapply.kube.resources import Address, Resource
 from kubectl_safeapply.parallel import Value, in_parallel
 
 FEWEST_TO_LIST = 16
-# One LIST replaces single GETs only if it returns at most this many times the objects wanted.
+# Use one LIST instead of many GETs only if it returns at most this many objects per wanted object.
 _MOST_LISTED_PER_WANTED = 3
 # For fewer namespaces than this, a cluster-wide LIST saves few requests and may return far more.
 _FEWEST_TO_LIST_ACROSS = 4
@@ -48,7 +48,8 @@ def list_all(
     wide = [(resource, "") for resource in spread if spread[resource] >= _FEWEST_TO_LIST_ACROSS]
     across, listings = list_each(wide), Listings()
     for resource, namespace in wanted:
-        # A role may allow only some namespaces, so a refused cluster-wide LIST is redone for each.
+        # Use the cluster-wide LIST if it succeeded. A role may allow only some namespaces, so if
+        # that LIST was refused, each namespace is listed separately after this loop.
         if isinstance(every := across.get((resource, "")), list):
             here = [obj for obj in every if namespace in ("", metadata(obj).get("namespace"))]
             listings[resource, namespace] = here
@@ -57,7 +58,7 @@ def list_all(
 
 
 def get_all(session: Session, addresses: Iterable[Address]) -> LiveObjects:
-    """Reads the object at each address, with one LIST if enough of a collection is wanted."""
+    """Reads the object at each address. Uses one LIST where much of a collection is wanted."""
     client, found = session.client, LiveObjects()
     by_place: dict[Place, list[Address]] = {}
     for address in addresses:

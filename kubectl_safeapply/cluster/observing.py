@@ -23,7 +23,7 @@ _PAUSE_WHILE_WATCHED = 5.0
 
 
 def polls(timeout: float) -> Iterator[None]:
-    """Paces a polling loop: yields at once, then after growing pauses, and last at the timeout."""
+    """Paces a polling loop: yields at once, and then after growing pauses until the timeout."""
     deadline, pause = time.monotonic() + timeout, _FIRST_PAUSE
     yield
     while (left := deadline - time.monotonic()) > 0:
@@ -74,7 +74,7 @@ class Observer:
         self._stopped = threading.Event()
 
     def poll(self, addresses: Collection[Address]) -> dict[Address, Sighting]:
-        """Returns the objects that have a new watch event or are due for a GET. Omits the rest."""
+        """Returns the latest state of each object that has a new watch event or was due a GET."""
         found = {each: reported for each in addresses if (reported := self._pop_watch_event(each))}
         due = [each for each in addresses if each not in found and self._is_due(each)]
         found |= zip(due, in_parallel(self._read, due, self._workers), strict=True)
@@ -83,7 +83,7 @@ class Observer:
         return found
 
     def forget(self, addresses: Collection[Address]) -> None:
-        """Discards these objects' pending watch events, so that the next `poll` reads them."""
+        """Makes the next `poll` GET these objects, and discards their pending watch events."""
         for address in addresses:
             self._read_at.pop(address, None)
             self._from_watches.pop(address, None)
@@ -107,7 +107,7 @@ class Observer:
         self._stopped.set()
 
     def _pop_watch_event(self, address: Address) -> Sighting | None:
-        """Pops an object's latest watch event. Returns it only if it is newer than `_known`."""
+        """Pops an object's latest watch event. Returns None unless it is newer than `_known`."""
         reported = self._from_watches.pop(address, None)
         return reported if reported and _is_newer(reported.object, self._known[address]) else None
 

@@ -21,7 +21,7 @@ def rules_in(namespace: str, client: Client) -> list[Object]:
 
 
 def lets_us_read(rule: Object, resource: Resource) -> bool:
-    """Whether an RBAC rule allows reading a type, even if only for some `resourceNames`."""
+    """Whether an RBAC rule allows reading a type. A rule limited by `resourceNames` counts too."""
     wanted = {
         "verbs": {"get", "list", "watch"},
         "apiGroups": {resource.group},
@@ -55,7 +55,7 @@ def _review_rbac_access(client: Client, namespace: str, **request: str) -> Objec
 
 
 def _is_granted_by(ref: ObjectRef, answer: Object) -> bool:
-    """Whether an access review names this role or binding as the one that grants the right."""
+    """Whether the access review `answer` says that the role or binding `ref` grants the right."""
     # RBAC names only its first match, as in `allowed by RoleBinding "ci/shop" of Role "apply"`.
     spellings = (f' {ref.kind} "{name}"' for name in (ref.name, f"{ref.name}/{ref.namespace}"))
     return any(each in str(answer.get("reason")) for each in spellings)

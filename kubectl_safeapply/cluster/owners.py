@@ -14,7 +14,7 @@ from kubectl_safeapply.kube.workloads import WORKLOADS, Owner, owner_references
 
 @holds_values
 class Owners:
-    """Reads and caches owners. If an owner is gone or forbidden, a stub with its name is used."""
+    """Reads and caches owners. A deleted or forbidden owner is a stub built from its reference."""
 
     def __init__(self, session: Session, users: Users) -> None:
         self._client, self._users = session.client.without_warnings(), users

@@ -11,7 +11,7 @@ from kubectl_safeapply.cluster.stand_ins import ClientWithStandIns, StandIns
 
 
 class Session:
-    """One run's access to a cluster. `warn` gets the server's warnings on reads, in any thread."""
+    """One run's access to a cluster. Any thread may call `warn` with a warning from a GET."""
 
     def __init__(
         self,

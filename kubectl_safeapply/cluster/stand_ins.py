@@ -1,6 +1,7 @@
 """For `diff --base`: a client that answers forbidden reads with stand-ins.
 
-The *base* is the manifests that were applied last. A *stand-in* is an object built from the base.
+The *base* is the manifests that were applied last. A *stand-in* is an object that is built from its
+manifest in the base, and used in place of the live object.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -19,9 +20,10 @@ from kubectl_safeapply.network.transport import Transport
 class StandIns:
     """The stand-ins for the base's objects, each built on first use. Any thread may use it.
 
-    If a read is forbidden and `known(ref)` is true, the client returns the object's stand-in, or
-    None if the base lacks the object. `sealed` are the input's objects that sops can't decrypt.
-    For those, the client returns the stand-in even if it can read the live object.
+    `known(ref)` tells whether the base or the input accounts for an object. If reading such an
+    object is forbidden, the client returns its stand-in, or None if the base lacks the object.
+    `sealed` lists the input's objects that sops can't decrypt. For those, the client returns the
+    stand-in even if it can read the live object.
     """
 
     def __init__(
@@ -45,7 +47,7 @@ class StandIns:
 
 
 class ClientWithStandIns(Client):
-    """A client that tries `list` if `get` is forbidden. If both are, it answers from `base`."""
+    """A client that tries a LIST if a GET is forbidden, and uses `base` if both are forbidden."""
 
     def __init__(self, transport: Transport, warn: Callable[[str], None], base: StandIns) -> None:
         super().__init__(transport, warn)
@@ -78,7 +80,8 @@ class ClientWithStandIns(Client):
             return iter([*map(base.in_place_of, super().list(resource, namespace, **how))])
         except ApiError as error:
             wanted = [ref for ref in base.objects if ref[:3] == place and not how.get("fields")]
-            # The base can answer a prune's LIST, but not a search for the pods that use an object.
+            # The base can answer if it has objects of this kind here, or for a prune's LIST, which
+            # is metadata-only. It can't answer a search for the pods that use an object.
             base_can_answer = wanted or how.get("metadata_only")
             if error.code != 403 or not base_can_answer or (resource.namespaced and not namespace):
                 raise

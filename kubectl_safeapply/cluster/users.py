@@ -53,7 +53,7 @@ class Users:
                 )
 
     def of(self, used: ObjectRef, kinds: _Kinds) -> list[Object]:
-        """Returns the objects of these kinds that refer to `used`, but no ended Pods or Jobs."""
+        """Returns objects of these kinds that refer to `used`, except finished Pods and Jobs."""
         self.look_up([used.namespace], kinds)
         users: list[Object] = []
         for kind in kinds:
@@ -78,7 +78,7 @@ class Users:
 
 
 def index_by_reference(objects: list[Object]) -> dict[ObjectRef, list[Object]]:
-    """Groups objects by each object that they refer to. Leaves out ended Pods and Jobs."""
+    """Maps each referenced object to the `objects` that use it. Skips finished Pods and Jobs."""
     index: dict[ObjectRef, list[Object]] = {}
     for obj in objects:
         for used in () if has_ended(obj) else uses_of(obj):

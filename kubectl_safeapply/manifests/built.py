@@ -29,7 +29,7 @@ def read_kustomization(
     sources.refuse_dropped_values(manifests)
     for manifest in manifests:
         manifest.is_blank_at = partial(sources.is_blank_at, manifest.body)
-        manifest.is_yaml = False  # kustomize prints each key on a line of its own
+        manifest.is_yaml = False  # no `{a: b,c}` mix-ups: kustomize prints one key per line
         manifest.relocate(partial(origins.place_of, ObjectRef.of(manifest.body)))
         if sops.is_ciphertext(manifest.body["kind"]):
             raise Refusal(built.source, _KIND_IS_ENCRYPTED)
@@ -45,7 +45,7 @@ def _build(directory: str, flags: Sequence[str], warn: Warn) -> tuple[ParsedFile
 
 
 def read_built_export(directory: str, flags: Sequence[str], warn: Warn) -> Iterator[Manifest]:
-    """Like `read_export`, for a kustomization. Each object is located at its file's line 1."""
+    """Like `read_export`, for a kustomization. Messages point to line 1 of each object's file."""
     built, origins = _build(directory, flags, warn)
     own_file = files.kustomization_in(directory) or built.source
 

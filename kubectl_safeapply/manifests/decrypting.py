@@ -26,7 +26,7 @@ def job_for(file: ParsedFile) -> sops.Encrypted | None:
 
 
 def decrypted_manifests(written: ParsedFile, clear: ParsedFile, unpack: Unpack) -> list[Manifest]:
-    """Returns the objects of `clear`, with the line numbers of the encrypted file `written`."""
+    """Returns the decrypted objects in `clear`, with line numbers from the original, `written`."""
     manifests: list[Manifest] = []
     for original, document in zip(_with_content(written), _with_content(clear), strict=True):
         if sops.is_for_an_operator(document.value):
@@ -35,7 +35,8 @@ def decrypted_manifests(written: ParsedFile, clear: ParsedFile, unpack: Unpack) 
             continue
         for manifest in written.manifests(document.value, original, unpack):
             encrypted = manifest.part_of(original.value)
-            # Compare with the file to learn which values were encrypted: sops skips some, like "".
+            # sops leaves some values unencrypted, such as "". So record as decrypted only the
+            # values that differ from the encrypted file.
             changed = (at for at, value in scalars(manifest.body) if get_at(encrypted, at) != value)
             manifest.decrypted = set(changed)
             manifests.append(manifest)
@@ -43,7 +44,7 @@ def decrypted_manifests(written: ParsedFile, clear: ParsedFile, unpack: Unpack) 
 
 
 def locked_manifests(file: ParsedFile) -> list[Manifest]:
-    """Returns the objects of a file that we can't decrypt, each cut down by `Manifest.lock`."""
+    """Returns the objects of a file that we can't decrypt, with only their identifying fields."""
     manifests: list[Manifest] = []
     for document in _with_content(file):
         manifests += file.manifests(document.value, document, unchecked_manifests)
@@ -53,7 +54,10 @@ def locked_manifests(file: ParsedFile) -> list[Manifest]:
 
 
 def _with_content(file: ParsedFile) -> list[Document]:
-    """Returns the non-empty documents. sops turns a final `---` into one with only `sops:`."""
+    """Returns the documents that have a key besides `sops`.
+
+    If a file ends in `---`, sops encrypts the empty last document into one with only that key.
+    """
     return [each for each in file.documents if as_map(each.value).keys() - {"sops"}]
 
 

@@ -43,7 +43,7 @@ _FILE_IN_A_CONFIG_MAP = (
 
 @holds_values
 class _SopsRun(NamedTuple):
-    """One run of sops: its input, and a function from its output to values keyed by path."""
+    """One run of sops. `job` is its input, and `values` turns its output into {path: value}."""
 
     job: sops.Encrypted
     values: Callable[[bytes], dict[Path, Json]]
@@ -52,7 +52,10 @@ class _SopsRun(NamedTuple):
 def decrypt_built(
     manifests: Sequence[Manifest], build: str, sources: KustomizationFiles, *, may_lack_key: bool
 ) -> None:
-    """Decrypts kustomize's objects in place. For `may_lack_key`, see `sops.decrypt_all`."""
+    """Decrypts kustomize's objects in place.
+
+    With `may_lack_key`, a missing key or sops program is no error; see `Manifest.lock`.
+    """
     runs = [(each, run) for each in manifests for run in _runs_for(each, build, sources)]
     texts = sops.decrypt_all([run.job for _, run in runs], may_lack_key=may_lack_key)
     for (manifest, run), text in zip(runs, texts, strict=True):
@@ -112,7 +115,7 @@ def _for_env_file(body: Object, entries: dict[str, str], source: str) -> _SopsRu
 
 
 def _for_file(body: Object, key: str, content: str, source: str) -> _SopsRun:
-    """Prepares the decryption of an entry of a generator's `files`, whose MAC is still valid."""
+    """Prepares the decryption of a file in a generator's `files`. Its MAC is still valid."""
     form = _form_of(content)
     # Like Flux, convert the file to the format of `key`'s extension, unless the file is binary.
     wanted = next((each for end, each in _FORMS.items() if key.endswith(end)), form)
@@ -154,7 +157,7 @@ def _as_data_value(body: Object, content: bytes) -> str:
 
 
 def _only_ciphertext(node: Json) -> Json:
-    """Returns a copy with only the encrypted values. List items may shift, which sops allows."""
+    """Returns a copy with only the encrypted values. List indexes may change; sops ignores them."""
     if isinstance(node, dict):
         return {key: kept for key, child in node.items() if (kept := _only_ciphertext(child))}
     if isinstance(node, list):

@@ -24,9 +24,10 @@ class Skipped(Refusal):
 
 
 def find_files(name: str, recursive: bool, failed: Callable[[Refusal], None]) -> Iterator[str]:
-    """Yields the files of a path or glob in kubectl's order. Folders give only YAML and JSON.
+    """Yields the files of a path or glob in kubectl's order.
 
-    `failed` is called for each path that is missing, unreadable or `Skipped`.
+    Inside a folder, only YAML and JSON files count. `failed` is called for each path that is
+    missing, unreadable or `Skipped`.
     """
     matches = [name] if os.path.lexists(name) else _glob(name)
     if not matches:

@@ -49,7 +49,7 @@ def read_json(text: str, source: str, warn: Warn) -> list[Document]:
         nonlocal repeats_keys
         built = dict(pairs)
         if len(built) < len(pairs):
-            # Check the depth of overwritten values now, because the later check won't see them.
+            # The later depth check won't see values that a repeated key replaced. Check them now.
             _check_depth([value for key, value in pairs if value is not built[key]])
             repeats_keys = True
         return built
@@ -97,7 +97,7 @@ def _next_document(text: str, offset: int) -> int:
 
 
 def _integer(digits: str) -> int | float:
-    # int() takes quadratic time, and more than 20 digits never fit into 64 bits anyway.
+    # Read over 20 digits as a float: they never fit into 64 bits, and int() takes quadratic time.
     return go_number(int(digits)) if len(digits) <= 20 else _float(digits)
 
 

@@ -39,7 +39,7 @@ class _Source(NamedTuple):
     text: str
 
     def manifests(self) -> list[Manifest]:
-        """Returns the file's objects, or [] if our parser fails; kustomize's is more lenient."""
+        """Returns the file's objects, or [] if we can't parse it, as kustomize is more lenient."""
         with contextlib.suppress(Refusal):
             file = ParsedFile(self.text, self.name, lambda _warning: None)
             return list(file.all_manifests(unchecked_manifests))
@@ -93,8 +93,8 @@ class KustomizationFiles:
         """Whether a built object's field is blank in any file that may set it."""
         built_ref = ObjectRef.of(built)
         return any(
-            # A patch's `null` deletes a key on purpose, so only a key with no text after it counts.
-            # A patch's name is not compared, because its `target` can select any object.
+            # In a patch, `key: null` deletes the key on purpose, so only a bare `key:` is blank.
+            # Don't compare a patch's name with the object's, as its `target` can select any object.
             manifest.is_blank_at(at)
             if role == "patch"
             else ref.name in built_ref.name and manifest.is_blank(at)
@@ -117,7 +117,8 @@ class KustomizationFiles:
             (ObjectRef.of(each.body).name, each.body) for each in built if is_secret(each.body)
         ]
         for _, ref, source in self._objects if self._merged_secrets else ():
-            # All built names get the same prefix and suffix, so the shortest match is this Secret.
+            # kustomize may add a prefix and suffix, so find the built Secrets whose names contain
+            # `ref.name`. If all got the same additions, the shortest was built from `source`.
             results = [(name, obj) for name, obj in secrets if ref.name in name]
             if (
                 is_secret(source.body)
@@ -171,7 +172,8 @@ def _clear_values_in(source: _Source) -> Iterator[tuple[str, Problem]]:
         settings = {key[5:]: value for key, value in lines.items() if key.startswith("sops_")}
         values = {key: value for key, value in lines.items() if not key.startswith("sops_")}
         for at in sops.wrongly_unencrypted(values | {"sops": settings}):
-            # A line of base64 that ends in `==` parses as a key with the value `=`. Hide that key.
+            # A stray line of base64 that ends in `==` parses as a key with the value `=`. That key
+            # may be secret, so keep it out of the message.
             yield source.name, Problem(at, _NOT_ENCRYPTED, hides_key=get_at(values, at) == "=")
     elif source.role != "file of a ConfigMap":
         for manifest in source.manifests():

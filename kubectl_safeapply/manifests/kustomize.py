@@ -1,7 +1,7 @@
 """Builds the directory of `-k` by running `kubectl kustomize`.
 
 kustomize's errors quote literals, patches and lines of env files, so they are never printed. We
-print only our own explanation of a phrase that we recognize, a line number and a file name.
+print only a file name, a line number, and our own explanation of any phrase that we recognize.
 """
 
 import os

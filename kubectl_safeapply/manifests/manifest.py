@@ -41,10 +41,11 @@ class Manifest:
         self.lacks_key = False  # whether sops encrypted it and we have no key
         self.ciphertext: Object | None = None  # the encrypted object, if we have no key
         self.decrypted: Collection[Path] | None = None  # the fields that sops decrypted
-        # Takes a path from the document's root, and tells if nothing is written after that key.
+        # `is_blank_at(path)` tells whether nothing is written after a key, as in `password:`.
+        # The path starts at the document's root, which may be a List around this object.
         self.is_blank_at: Callable[[Path], bool] = lambda _path: False
-        # Finds the file:line of part of a value. Takes the key's file:line, the text to find, and
-        # how many matches to skip.
+        # `find_text(place, text, skip)` returns the file:line of `text` inside a value. `place` is
+        # the file:line of the value's key, and `skip` is the number of earlier matches to skip.
         self.find_text: Callable[[str, str, int], str | None] = lambda *_: None
         self._locate = locate
         self._prefix = prefix
@@ -60,23 +61,24 @@ class Manifest:
         return self.find_text(place, wanted, value[:start].count(wanted)) or place
 
     def relocate(self, locate: Callable[[], str]) -> None:
-        """Makes `where` return `locate()` for every field. `locate` is not called until then."""
+        """Makes `where` return `locate()` for every field. `locate` runs only when `where` does."""
         self._locate = lambda _path: locate()
 
     def is_blank(self, path: Path) -> bool:
-        """Whether a field may be empty by accident, as `password:` is after an unset variable.
+        """Whether a field may be empty by accident, as when `password: $UNSET` became `password:`.
 
         A null counts too, because kustomize and other tools print a blank that way.
         """
         value = as_map(get_at(self.body, path[:-1])).get(str(path[-1]), False)
-        # A patch of kustomize's can add entries to a map or a list that its file left blank.
+        # Check non-empty maps and lists too: a kustomize patch may have filled a blank field.
         may_be_blank = not value or isinstance(value, dict | list)
         return value is None or (may_be_blank and self.is_blank_at((*self._prefix, *path)))
 
     def lock(self) -> None:
-        """Notes that we lack the sops key, and moves the body to `ciphertext`.
+        """Marks the object as one that we can't decrypt, and moves its body to `ciphertext`.
 
-        `body` keeps only apiVersion, kind, name and namespace, or is {} if any is unreadable.
+        `body` keeps only apiVersion, kind, name and namespace. It becomes {} if any of these is
+        encrypted, or if any but the namespace is missing.
         """
         identity = identity_of({"apiVersion": None, "kind": None} | self.body)
         is_readable = all(
@@ -99,7 +101,7 @@ class Manifest:
             self.decrypted = {*(self.decrypted or ()), *sealed}
 
     def part_of(self, document: Json) -> Json:
-        """Returns this object as it is in `document`, another version of its source document."""
+        """Returns this object from `document`, a copy of its source such as the encrypted one."""
         return get_at(document, self._prefix)
 
     def key_may_be_a_value(self, path: Path) -> bool:
@@ -189,7 +191,7 @@ def _flatten(node: Json, path: Path) -> Iterator[tuple[Path, Json]]:
 
 
 def _is_list_object(node: Json) -> bool:
-    """Whether a node is a List, and not a custom resource with `items` or a kind like AllowList."""
+    """Whether a node is a List. Custom resources can have `items` too, or kinds like AllowList."""
     if not isinstance(node, dict):
         return False
     named_as_list = _as_text(node.get("kind")).endswith("List")

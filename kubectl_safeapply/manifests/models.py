@@ -40,7 +40,7 @@ def is_model(obj: object) -> bool:
 
 
 def without_models(obj: object, place: str) -> Json:
-    """Returns a copy with each model turned into a dict. Other non-JSON values are left in."""
+    """Returns a copy with each model turned into a dict. Does not check that the rest is JSON."""
 
     def plain(node: Any, depth: int, is_object: bool = False) -> Json:
         if depth > MAX_DEPTH:

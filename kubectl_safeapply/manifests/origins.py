@@ -51,7 +51,8 @@ def _files_by_object(directory: str, flags: Sequence[str]) -> dict[ObjectRef, st
 def find_text(directory: str, defined_at: str, wanted: str, _earlier: int) -> str | None:
     """Returns the source file:line of `wanted`, a value in kustomize's output, or None.
 
-    It searches `directory`, then the folder of `defined_at`, which is the object's file:line.
+    `defined_at` is the object's file:line. Searches the files in `directory` first, and then the
+    files next to the object's file.
     """
     origin = defined_at.rpartition(":")[0]
     spellings = [each for each in (wanted, text_of_base64(wanted).strip()) if each]

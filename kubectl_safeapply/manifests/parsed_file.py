@@ -50,7 +50,10 @@ class ParsedFile:
             yield from self.manifests(document.value, document, unpack)
 
     def _find_text(self, key: str, wanted: str, earlier: int) -> str | None:
-        """Returns the file:line of `wanted`. Starts at file:line `key`; skips `earlier` matches."""
+        """Returns the file:line of the text `wanted` inside a value, or None.
+
+        `key` is the file:line of the value's key. The first `earlier` matches are skipped.
+        """
         first, lines = int(key.rpartition(":")[2]), self._text_lines
         for number in range(first, min(first + _MAX_VALUE_LINES, len(lines) + 1)):
             line = lines[number - 1]
@@ -99,5 +102,5 @@ def parse_source(source: str, fetch: Fetch, warn: Warn) -> ParsedFile:
         return ParsedFile(decode(fetch(), source), source, warn)
     except MemoryError:
         pass
-    # Raised outside the handler, whose traceback keeps the oversized data in memory.
+    # Raise outside the handler, or the chained traceback would keep the oversized data in memory.
     raise Refusal(source, limits.OUT_OF_MEMORY)

@@ -22,7 +22,7 @@ class MissingProgram(Refusal):
 def run(
     command: list[str], source: str, *, purpose: str, stdin: bytes = b"", has_terminal: bool = True
 ) -> Finished:
-    """Runs a program; a non-zero exit raises nothing. `source` and `purpose` are for messages."""
+    """Runs a program, without checking its exit code. `source` and `purpose` are for messages."""
     import subprocess
 
     try:

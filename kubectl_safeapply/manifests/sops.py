@@ -1,4 +1,4 @@
-"""Runs sops in memory, and detects remaining ciphertext so that it is not applied."""
+"""Runs sops without writing files, and detects leftover ciphertext so that it is not applied."""
 
 import contextlib
 import json
@@ -52,10 +52,11 @@ class Encrypted(NamedTuple):
 
 
 def decrypt_all(jobs: Sequence[Encrypted], *, may_lack_key: bool) -> list[bytes | None]:
-    """Returns each job's clear text or, with `may_lack_key`, None if sops or the key is missing.
+    """Returns each job's clear text. With `may_lack_key`, gives None if sops or the key is missing.
 
     The first job runs alone with the terminal, so that sops can ask for a passphrase and an agent
-    can cache it. The rest run in parallel without the terminal, and rerun with it if no key works.
+    can cache the passphrase. The other jobs run in parallel without the terminal. If one of them
+    finds no working key, it runs again with the terminal.
     """
     if not jobs:
         return []
@@ -80,7 +81,7 @@ def _has_terminal() -> bool:
 
 
 def _run(job: Encrypted, *, has_terminal: bool) -> programs.Finished:
-    # sops can't read its own env files once Windows has changed their line ends to CRLF.
+    # Undo Windows line ends, because sops can't read its own env files if they have CRLF.
     text = job.text.replace(b"\r\n", b"\n") if job.text.endswith(b"\r\n") else job.text
     flags = ["--input-type", job.form, "--output-type", job.output_form or job.form]
     return programs.run(
@@ -112,7 +113,7 @@ def is_ciphertext(value: Json) -> bool:
 
 
 def mac_of(document: Json) -> Json:
-    """Returns the sops checksum (MAC), or None if there is none or `is_for_an_operator` holds."""
+    """Returns the sops checksum (MAC), or None if the document has none or must stay encrypted."""
     return None if is_for_an_operator(document) else as_map(as_map(document).get("sops")).get("mac")
 
 
@@ -173,7 +174,10 @@ def refuse_encrypted(body: Object, where: Callable[[Path], str], *, is_built: bo
 
 
 def _ciphertexts(body: Object) -> Iterator[Path]:
-    """Yields the paths that hold ciphertext. Outside a Secret, a whole sops file is skipped."""
+    """Yields the paths that hold ciphertext.
+
+    Objects other than Secrets may carry a whole sops file as a value. Such a value does not count.
+    """
     in_secret = is_secret(body)
     for path, value in scalars(body):
         text = text_in(value) if in_secret and path[0] == "data" else ""

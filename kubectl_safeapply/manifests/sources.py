@@ -38,7 +38,8 @@ def read_manifests(
 ) -> list[Manifest]:
     """Returns every object of the input, in order, or raises an InputError.
 
-    With `may_lack_key`, an object that can't be decrypted is returned as `Manifest.lock` leaves it.
+    With `may_lack_key`, a missing sops key is no error. An object that we can't decrypt is then
+    returned with only its apiVersion, kind, name and namespace; see `Manifest.lock`.
     """
     if kustomization is not None:
         if filenames:
@@ -100,8 +101,8 @@ def read_export(
 ) -> Iterator[Manifest]:
     """Yields the objects of exports and backups, file by file, without validating or decrypting.
 
-    `unreadable` is called with the place and reason for each file that is not read. If it is None,
-    a file that can't be read raises an error.
+    `unreadable(place, why)` is called for each path that is skipped or can't be read. Without that
+    callback, a path that can't be read raises an error.
     """
 
     def failed(refusal: Refusal) -> None:
@@ -123,7 +124,7 @@ def read_export(
 
 
 def read_texts(filenames: Sequence[str], *, recursive: bool) -> list[tuple[str, str]]:
-    """Returns a (name, text) pair for each input; not a dict, because URLs can share a name."""
+    """Returns (name, text) for each input. Two URLs can have the same name, so this is no dict."""
     sources = _sources(file_names(filenames), recursive, _raise_if_error)
     return [(source, decode(fetch(), source)) for source, fetch in sources]
 

@@ -36,7 +36,8 @@ def source_name(url: str) -> str:
     """Returns the URL for messages, without the user, password and query, which may be secret."""
     scheme, _, rest = url.partition("://")
     address = rest.partition("?")[0].partition("#")[0]
-    # With an unescaped /, ? or #, a password parses as part of host and path, so show neither.
+    # A password with an unescaped /, ? or # spills into `host` and `path`, as in
+    # `https://user:pass/word@example.com`. If that may have happened, show neither.
     host, _, path = address.partition("/")
     if "@" in rest[len(host) :] and ":" in host:
         return f"{scheme}://..."
@@ -55,7 +56,8 @@ def download(url: str) -> bytearray:
         except Exception as error:
             outcome.append(error)
 
-    # A thread limits the total time. Socket timeouts miss a slow server and a DNS lookup.
+    # Download in a thread, so that we can limit the total time. A socket timeout would not stop a
+    # slow DNS lookup, or a server that keeps sending a few bytes at a time.
     thread = threading.Thread(target=fetch, daemon=True)
     thread.start()
     thread.join(TOTAL_SECONDS)

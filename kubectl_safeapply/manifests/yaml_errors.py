@@ -12,8 +12,9 @@ _INDENTATION = "the indentation does not match the lines above, or text follows 
 _TAG = f"a value that starts with ! is read as a YAML tag; {_QUOTE_IT}"
 _TEMPLATE = "this line holds {{, as a template does; render it first, or " + _QUOTE_IT
 
-# (phrase in libyaml's error, whether to report where the construct began, our explanation).
-# The first match wins. libyaml notices an unclosed quote or bracket only long after its start.
+# Each entry is (phrase in libyaml's error, `points_at_start`, our explanation). The first match
+# wins. With `points_at_start`, we report where the construct began, because libyaml notices an
+# unclosed quote or bracket only much later.
 _EXPLANATIONS: list[tuple[str, bool, str]] = [
     ("nesting", False, limits.TOO_DEEP),
     ("tab character", False, _TAB),

@@ -166,7 +166,7 @@ class _Reader:
             raise self._refusal(event, str(error)) from None
 
     def _merge(self, mapping: Object, event: Any, depth: int) -> set[str]:
-        """Applies `<<` and returns the keys added. As in kubectl, it overwrites earlier keys."""
+        """Applies `<<` and returns the new keys. As in kubectl, `<<` overwrites keys above it."""
         value = self._node(event, depth)
         added: set[str] = set()
         for other in reversed(value) if isinstance(value, list) else [value]:
@@ -179,7 +179,8 @@ class _Reader:
     def _note_repeat(self, key: str, event: Any, repeated: dict[str, Any], depth: int) -> None:
         repeated.setdefault(key, event)
         self._repeated_lines.append(event.start_mark.line + 1)
-        # Charts often repeat one key, so refuse only if metadata and kind or apiVersion repeat.
+        # Helm charts often repeat a key, so that is only a warning. But if `metadata` repeats along
+        # with `kind` or `apiVersion`, two objects have run together, so refuse the file.
         if "metadata" in repeated and ("kind" in repeated or "apiVersion" in repeated):
             separator = "a line with ---" if depth == 1 else "a dash"
             raise self._refusal(
@@ -217,7 +218,7 @@ class _Aliases:
         # Keyed by `id()`. Each entry keeps its node alive, so that Python can't reuse the id.
         self._sizes: dict[int, tuple[Json, _Size]] = {}
         self._nodes_in_document = 0
-        # Without a budget for the file, many small documents could each go up to the limit.
+        # Limit the whole file too, or many small documents could each expand to the node limit.
         self._nodes_left = limits.MAX_ALIASED_NODES + file_length
         self._characters_left = limits.MAX_BYTES
 

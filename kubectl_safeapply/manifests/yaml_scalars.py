@@ -113,7 +113,8 @@ def _resolve(text: str) -> Json:
     if not _FLOAT.fullmatch(digits):
         return text
     try:
-        # After a leading dot, Go allows `_` only between digits. Let float() check that same rule.
+        # In a number like `.5_0`, Go allows `_` only between digits. float() has the same rule, so
+        # give it `text`, which still has the underscores.
         number = float(text if text[0] == "." else digits)
     except ValueError:
         return text

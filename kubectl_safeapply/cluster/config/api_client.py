@@ -16,7 +16,7 @@ _UNCONFIGURED_HOST = "http://localhost"
 
 
 def connect_api_client(api_client: Any, namespace: str | None = None) -> Connection:
-    """Returns a connection of our own, with the ApiClient's server, credentials and headers."""
+    """Returns a new connection that uses the ApiClient's server, credentials and headers."""
     configuration = getattr(api_client, "configuration", None)
     if configuration is None or not hasattr(api_client, "default_headers"):
         raise ConfigError("api_client must be a kubernetes.client.ApiClient")
@@ -70,7 +70,7 @@ def _proxy(configuration: Any) -> SplitResult | None:
 
 def _credential(configuration: Any) -> Credential:
     try:
-        # This calls the refresh hook, which may change the certificate as well.
+        # `auth_settings` runs the ApiClient's refresh hook, which may also change `cert_file`.
         token = configuration.auth_settings().get("BearerToken", {}).get("value")
     except Exception as error:
         raise ConfigError(f"the ApiClient's token refresh raised {type(error).__name__}") from None

@@ -20,7 +20,7 @@ class Connection(NamedTuple):
     transport: Transport
     server: str  # the URL, without credentials
     namespace: str = "default"  # for objects without `metadata.namespace`
-    namespace_is_explicit: bool = False  # set by `--namespace`, which objects must then match
+    namespace_is_explicit: bool = False  # `--namespace` was given, so objects must match it
 
 
 def connect(
@@ -72,7 +72,7 @@ def _mounted(name: str) -> str:
 def _in_cluster(
     chosen: ChosenEntries, pod_server: str | None, options: ConnectionOptions
 ) -> ChosenEntries:
-    """Returns the pod's own cluster and service account, for when no server is configured."""
+    """Returns the cluster and service account of the pod we run in. Used if no server is set."""
     if chosen.cluster.folder:  # only a cluster from a kubeconfig has a folder
         raise chosen.cluster.error("server is missing")
     if not pod_server:

@@ -36,7 +36,7 @@ class ConnectionOptions(NamedTuple):
     disable_compression: bool = False
 
 
-# As in kubectl from 1.35 on, each of these flags also overrides a second field of the kubeconfig.
+# Each flag (key) also clears a field (value) of the kubeconfig's user, as in kubectl since 1.35.
 _DISPLACED_BY_FLAG = {
     "token": "tokenFile",
     "client-certificate": "client-certificate-data",
@@ -77,7 +77,7 @@ def _paths(explicit: str | None) -> list[str]:
 
 
 def _is_absent(path: str) -> bool:
-    """Whether the file is missing. Other errors raise: skipping a file could switch clusters."""
+    """Whether the file is missing. Raises on other errors, as skipping it could switch clusters."""
     try:
         os.stat(path)
     except FileNotFoundError:
@@ -98,7 +98,7 @@ def _read(path: str) -> Section:
 def _entry(files: list[Section], kind: str, name: str, *, required: bool = True) -> Section:
     """Returns the named context, cluster or user from the first file that has it.
 
-    A missing entry is an error if `name` is given and `required`, and otherwise an empty Section.
+    If no file has it, returns an empty Section, or raises if `name` is set and `required` is true.
     """
     for entries in [_entries(file, kind) for file in files]:
         if name in entries:

@@ -9,7 +9,7 @@ from kubectl_safeapply.errors import ConfigError
 from kubectl_safeapply.kube.objects import holds_values
 
 _DEFAULT_FILE = "~/.kube/kuberc"
-# Per apiVersion: the field that lists the commands' defaults, and the field for an entry's flags.
+# Two fields are named differently in each apiVersion: the list of defaults, and an entry's flags.
 _FIELDS = {
     "kubectl.config.k8s.io/v1beta1": ("defaults", "options"),
     "kubectl.config.k8s.io/v1alpha1": ("overrides", "flags"),
@@ -58,7 +58,7 @@ def _preset(entry: Section, options: list[Section]) -> Preset:
 
 
 def plugin_policy(flag: str | None) -> Section:
-    # A file may hold a Preference for each kubectl version, so find the first that has a policy.
+    # A kuberc may have one document for each kubectl version. Use the first that has a policy.
     policies = ("credentialPluginPolicy", "credentialPluginAllowlist")
     return next((each for each in _documents(flag) if any(map(each.has, policies))), Section())
 

@@ -91,7 +91,7 @@ def _allowed_program(program: str, kuberc_flag: str | None) -> str:
     """Returns the program to run, or raises if the kuberc's credentialPluginPolicy forbids it."""
     kuberc = plugin_policy(kuberc_flag)
     policy = kuberc.text("credentialPluginPolicy") or "AllowAll"
-    # kubectl 1.35 calls the field `name`, and later versions `command`.
+    # An entry's program is in `name` for kubectl 1.35, and in `command` for later versions.
     listed = [
         entry.text("command") or entry.text("name")
         for entry in kuberc.sections("credentialPluginAllowlist")

@@ -72,14 +72,14 @@ def _key_pair(user: Section) -> KeyPair | None:
 
 
 def _file_or_data(user: Section, key: str) -> bytes | str:
-    """Returns a file's path as str, or the content of a pipe or of `<key>-data` as bytes."""
+    """Returns the path (str) if `key` names a regular file, and otherwise the content (bytes)."""
     path, data = user.path(key), user.data(f"{key}-data")
     if path and data:
         raise user.error(f"both {key} and {key}-data are given; keep one")
     if not path:
         return data
     content = read_config_file(path, f"the {key} of {user.place}")
-    # A pipe, as from `<(...)`, can be read only once.
+    # A pipe, as from `<(...)`, can be read only once, so return its content instead of its path.
     return path if os.path.isfile(path) else content
 
 
