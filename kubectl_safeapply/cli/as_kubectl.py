@@ -76,10 +76,11 @@ class _Call:
 
 
 def arguments_for_the_plugin(at: int, args: list[str]) -> list[str]:
-    """Returns the plugin's arguments if `args[at]` is `safeapply`, `apply`, `diff` or an alias.
+    """Handles the call `kubectl ARGS`, whose command is `args[at]`.
 
-    The alias must stand for `apply` or `diff`. Any other call is handed to kubectl by exec, unless
-    kubectl would copy sensitive values into an annotation, which raises InputError.
+    For `safeapply`, `apply`, `diff` or an alias of the last two, returns the plugin's arguments.
+    For any other call, replaces this process with kubectl. But raises InputError if kubectl would
+    copy sensitive values into an annotation.
     """
     typed = _Call(args, at)
     if typed.command == "safeapply":

@@ -1,4 +1,4 @@
-"""Tab completion. kubectl runs `kubectl_complete-safeapply WORDS`, which answers as cobra does."""
+"""Tab completion. kubectl runs `kubectl_complete-safeapply WORDS`, and expects cobra's format."""
 
 from kubectl_safeapply.cli import commands
 from kubectl_safeapply.cli.parsing import PROGRAM, Command

@@ -40,7 +40,7 @@ class Reader:
         }
 
     def read(self, args: Sequence[str]) -> Iterator[tuple[int, str | None, str]]:
-        """Yields (position, flag, value), by Go's pflag rules. A positional's flag is None."""
+        """Yields (position, flag, value) like Go's pflag. Positional arguments have no flag."""
         pending = iter(enumerate(args))
 
         def value_of(name: str) -> str:
@@ -71,7 +71,7 @@ class Reader:
 
 
 class Command(Reader):
-    """A command that calls `run`. The annotation of `run`'s `flags` parameter gives its flags."""
+    """A command that calls `run`. The type of `run`'s `flags` parameter declares its flags."""
 
     def __init__(self, name: str, usage: str, error_code: int, run: _Run) -> None:
         super().__init__(run.__annotations__["flags"])

@@ -22,7 +22,10 @@ def print_results(
     server_side: bool | None = None,
     printed: Sequence[DetailedResult] = (),
 ) -> None:
-    """Prints results. For objects in `printed`, the last call's `details`, only new errors show."""
+    """Prints the results in `details`. A run may call this several times, as the list grows.
+
+    `printed` is the previous call's `details`. For those objects, only a new error is printed.
+    """
     for before, after in zip(printed, details, strict=False):
         if after.result.error and not before.result.error:
             console.error(after.result.error)

@@ -91,7 +91,10 @@ def _print_contents(console: Console, audit: Audit) -> None:
 
 
 def _remedy_label(remedy: Remedy, found: Finding) -> str:
-    """Names the objects after `delete`, as a CronJob's row may mean only its old Job."""
+    """Returns the remedy's name. For `delete`, adds which objects to delete.
+
+    Otherwise a CronJob's row would seem to say "delete the CronJob", when only an old Job must go.
+    """
     names = dict.fromkeys(str(each.ref) for each in found.places if each.remedy == remedy)
     return f"delete {first_few(list(names))}" if remedy == "delete" else remedy
 

@@ -1,4 +1,4 @@
-"""Prints to stdout and stderr. Lines are escaped: names and server messages are untrusted."""
+"""Prints to stdout and stderr. Escapes control characters, as names and messages are untrusted."""
 
 import contextlib
 import os

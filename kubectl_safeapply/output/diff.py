@@ -15,7 +15,8 @@ from kubectl_safeapply.results import Result
 
 _COLOURS = {"diff ": "1", "--- ": "1", "+++ ": "1", "@@": "36", "-": "31", "+": "32"}
 _LONGEST_FILE_NAME = 240
-# In older RapidFuzz, Indel takes one bit per pair of lines. With more pairs, we use Levenshtein.
+# In older RapidFuzz versions, Indel needs one bit of memory per pair of an old and a new line.
+# Above this many pairs, use Levenshtein instead.
 _MOST_PAIRS = 10**9
 
 

@@ -1,7 +1,7 @@
 """Formats objects as JSON, as YAML that kubectl parses to the same values, or by a template.
 
-`Printable` makes mypy refuse an object that is neither masked nor revealed on purpose.
-Templates are rendered by running kubectl, so they have kubectl's syntax.
+The formatters take a `Printable`, so mypy refuses an object unless it was masked or revealed on
+purpose. Templates are rendered by running kubectl, so they have kubectl's syntax.
 """
 
 import json
@@ -131,7 +131,8 @@ class Format(NamedTuple):
     def _through_kubectl(self, document: Printable) -> str:
         import tempfile
 
-        # kubectl would render a List item by item, so pass it as a patch to an empty object.
+        # Given a List as input, kubectl would apply the template to each item separately. So give
+        # it an empty object, and a patch that turns that object into the document.
         patch = [
             {"op": "add", "path": f"/{key}", "value": value} for key, value in document.items()
         ]
@@ -148,7 +149,7 @@ class Format(NamedTuple):
                 *([f"--template={self.template}"] if self.template else []),
             ]
             empty = json.dumps({"apiVersion": "v1", "kind": "Empty"})
-            env = {"KUBECTL_KYAML": "true"} | os.environ | WITHOUT_KUBERC  # opt-in for kubectl 1.34
+            env = {"KUBECTL_KYAML": "true"} | os.environ | WITHOUT_KUBERC  # kyaml is opt-in in 1.34
             try:
                 done = run_kubectl(command, input=empty, encoding="utf-8", env=env)
             except OSError:

@@ -40,7 +40,7 @@ def to_markdown(
 
 
 def _summary(entries: list[PlanEntry], room: int) -> tuple[str, int]:
-    """Returns the summary, and how many of its lines did not fit. Deletions are never left out."""
+    """Returns the summary, and how many lines were cut to fit `room` bytes. No deletion is cut."""
     destroying = [entry.line for entry in entries if entry.destroys]
     if _size("\n".join(destroying)) > room:
         destroying = _one_line_per_kind([entry for entry in entries if entry.destroys])

@@ -17,7 +17,8 @@ from kubectl_safeapply.output.console import Console, counted
 from kubectl_safeapply.results import DetailedResult, first_few, folded
 from kubectl_safeapply.secrecy.mask.objects import MaskedChange, without_managed_fields
 
-# Each verb's sign, in the summary's order. Deletions come last, to be seen next to the totals.
+# The sign that starts a summary line, by verb. Lines are printed in this order, with deletions last
+# so that they are seen next to the totals.
 _SIGNS = {
     "create": "+",
     "change": "~",
@@ -130,7 +131,7 @@ def entries_of(details: Sequence[DetailedResult], *, show_managed_fields: bool) 
 
 
 def listed(entries: Sequence[PlanEntry]) -> list[PlanEntry]:
-    """Returns an entry for each line of the summary. Unreadable objects are grouped by kind."""
+    """Returns an entry for each line of the summary. `unknown` objects of a kind share a line."""
     unknown: dict[object, list[PlanEntry]] = {}
     for entry in (each for each in entries if each.verb == "unknown"):
         detail = entry.detail

@@ -80,7 +80,8 @@ def _result(found: Finding, seen: Counter[str], *, is_of_contents: bool) -> Obje
         # SARIF takes brackets for the start of a link.
         "message": {"text": text.replace("[", "\\[").replace("]", "\\]")},
         "locations": [{"physicalLocation": place, "logicalLocations": [logical]}],
-        # GitHub reads only this fingerprint, and without it would hash the line holding the secret.
+        # GitHub uses no other fingerprint. If this one is missing, it hashes the source line, which
+        # holds the secret.
         "partialFingerprints": {"primaryLocationLineHash": f"{digest[:16]}:{seen[digest]}"},
     }
 

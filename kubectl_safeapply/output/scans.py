@@ -29,7 +29,7 @@ def print_table(
 
 
 def print_unreadable(console: Console, unreadable: Sequence[Unreadable]) -> None:
-    """Prints what could not be read, one line per cause, because dozens of types may share one."""
+    """Prints what could not be read. Dozens of types may share a cause, so group them by cause."""
     by_cause: dict[tuple[bool, str], list[str]] = {}
     for each in unreadable:
         by_cause.setdefault((each.is_error, each.why), []).append(each.what)
@@ -57,7 +57,10 @@ def print_json(
 
 
 def fails_strictly(console: Console, coverage: Coverage, gaps: Mapping[str, int]) -> bool:
-    """Whether `--strict` fails the run; if so, prints why. `gaps` maps a problem to a count."""
+    """Returns whether `--strict` fails the run, and if so prints why.
+
+    `gaps` counts the objects with each further problem, as in `{"not checked": 2}`.
+    """
     missed = [f"{counted(count, 'object')} {what}" for what, count in gaps.items() if count]
     if coverage.unreadable:
         missed.append(f"{len(coverage.unreadable):,} unreadable")

@@ -92,7 +92,7 @@ def _has_pods(revision: Object, case: Case) -> str | None:
 
 
 def _may_still_be_needed(revision: Object, case: Case) -> str | None:
-    """Reads the revision's workload again. Returns why to spare the revision, or else None."""
+    """Returns why the revision must not be deleted, or None. Reads its workload afresh to tell."""
     controller = controller_of(revision)
     if not controller or controller.ref.group_kind not in RESTARTABLE:
         return f"no Deployment, StatefulSet or DaemonSet says that it is old; {_BY_HAND}"
@@ -110,7 +110,8 @@ def _may_still_be_needed(revision: Object, case: Case) -> str | None:
     wanted = get_at(owner, ("spec", "replicas")) or status.get("desiredNumberScheduled")
     if wanted and not status.get(REPLICA_COUNTS[ref.group_kind][1]):
         return f"{ref} has no available pod, so you may need to roll back"
-    # A Deployment copies its annotations to its ReplicaSets. So ignore a `keep` that both have.
+    # Spare a revision that is annotated to be kept, unless its owner has such an annotation too:
+    # a Deployment copies its annotations to its ReplicaSets.
     own, inherited = (reason_to_spare(e, MARKS_AGAINST_TEARDOWN, case) for e in (revision, owner))
     return own.why if own and not inherited else None
 
@@ -128,7 +129,6 @@ def _is_current(revision: Object, owner: Object) -> bool:
 
 
 def _template_of(workload: Object) -> list[Json]:
-    """The pod template's spec, annotations and labels, without the `pod-template-hash` label."""
     template = as_map(get_at(workload, TEMPLATE))
     own_labels = without(labels(template), ["pod-template-hash"])
     return [template.get("spec"), annotations(template), own_labels]

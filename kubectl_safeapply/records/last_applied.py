@@ -78,7 +78,10 @@ class Viewer:
         return scan.visit("reading", look), scan.coverage.unreadable
 
     def of_export(self, export: Export, selection: Selection) -> _Views:
-        """The records of objects in files. An object without a record is skipped unless named."""
+        """Views the records of objects in files.
+
+        An object without a record of its own is skipped, unless the user asked for it by name.
+        """
         views, missing = [], set(selection.pairs)
         for manifest in export.objects(self._listener):
             obj = _with_recorded_identity(manifest.body)
@@ -144,11 +147,11 @@ def _with_recorded_identity(obj: Object) -> Object:
 
 
 def _as_applied(record: Object, obj: Object, keys: Keyring) -> Object:
-    """The manifest as it was applied, with its values. Fails if the record can't give it back."""
+    """Returns the manifest as it was applied, with its values. Raises an error if it can't."""
     if envelope_of(record) is not None:
         return unseal(record, ObjectRef.of(obj), keys)
     if not is_own_record(record, obj):
-        # The record names the object it was copied from, which applying the output would overwrite.
+        # A copied record has the other object's name, so applying it would overwrite that object.
         raise ObjectError(f"{_A_COPY}, so it is not revealed")
     if is_stripped(record):
         raise ObjectError(
@@ -213,7 +216,8 @@ def _new_record(target: Target, live: Object, *, sealing: Sealing, create: bool)
         target.ref,
         old,
         other_annotations=annotations(live),
-        # Assume that the sealed values are outdated, even if the manifest matches the live object.
+        # This command doesn't compare the manifest's values with the live object's. So assume that
+        # they changed, and never keep an old envelope that we can't decrypt to check.
         object_changes=True,
     )
     text = encode_record(record)

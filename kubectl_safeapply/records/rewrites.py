@@ -47,7 +47,7 @@ _WOULD_BE_REFILLED = (
 def scrub_cluster(
     context: Context, selection: Selection, report: Callable[[Rewrite], None], *, history: bool
 ) -> Coverage:
-    """Strips records and masks change-causes that expose values. Warns of other annotations.
+    """Removes exposed values from records and change-causes. Only warns of other annotations.
 
     If `history` is set, it also deletes the old revisions that hold a credential.
     """
@@ -87,7 +87,8 @@ def _scrubbed(findings: Findings, sealing: Sealing) -> RecordEdit:
     exposed = leaks.pop(RECORD, None)
     cause = None
     if leaks.pop(CHANGE_CAUSE, None):
-        # Only people read the change-cause, so it can be masked. Programs read other annotations.
+        # Masking the change-cause is safe, as only people read it. Other annotations are left as
+        # they are, because a program may need their values.
         cause = annotations(mask_object(findings))[CHANGE_CAUSE]
     left = [_why_left(name, shown) for name, shown in leaks.items()]
 
@@ -120,9 +121,10 @@ def _why_left(annotation: str, shown: dict[Path, Sensitive]) -> str:
 
 
 def _sealed_if_due(stripped: Object, old: Object, live: Object, sealing: Sealing) -> SealedIfDue:
-    """Returns `stripped` and any warning. Seals it if the user asked, or if `old` was sealed.
+    """Adds an envelope to `stripped` if the user asked for one, or if the record `old` had one.
 
-    Never seals under `--secrets strip`, or if `old` is another object's record or has lost values.
+    Adds none under `--secrets strip`, if `old` is another object's record, or if `old` was already
+    stripped without an envelope. Returns the record and any warning.
     """
     if sealing.mode == "strip" or not is_own_record(old, live):
         return SealedIfDue(stripped)
@@ -150,7 +152,10 @@ def rekey_cluster(
     listener: Listener,
     report: Callable[[Rewrite], None],
 ) -> Coverage:
-    """Re-encrypts and reports sealed records. Skips those copied from an object of another kind."""
+    """Re-encrypts each sealed record, and calls `report` with the outcome.
+
+    Skips a record that was copied from another kind, as from a Deployment to its ReplicaSet.
+    """
     keys, sealer = sealing.keys, sealing.sealer
     if not keys or not sealer:
         raise EnvelopeError("rekey must open each envelope; give --key-file or SAFEAPPLY_KEY")
@@ -202,7 +207,7 @@ def _rewrite_all(
     progress: Callable[[int, int], None],
     report: Callable[[Rewrite], None],
 ) -> None:
-    """Rewrites records in parallel. Reports each when it is done, in case of an interrupt."""
+    """Rewrites records in parallel. Reports each at once, so an interrupt loses no outcome."""
     finished: list[Address] = []
 
     def rewrite(address: Address) -> None:

@@ -44,7 +44,7 @@ def write_record(
     dry_run: DryRun | None,
     manager: str | None = None,
 ) -> Written | None:
-    """Writes the record that `decide` returns, retrying conflicts. None if there is no object."""
+    """Writes the record `decide(live)`, with retries. Returns None if there is no object."""
     state = ConditionalWriter(client, address, client.get(address))
     sent: list[tuple[Object, RecordEdit]] = []
 

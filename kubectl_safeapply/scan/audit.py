@@ -43,7 +43,8 @@ def find_credentials(
 ) -> Audit:
     """Audits the annotations of the objects in `source`, or all their fields if `contents` is set.
 
-    `readable` audits what the user's role can read, so each Secret the role can list is a finding.
+    `readable` is for `--readable`, which asks what credentials the user's role can read. Each
+    Secret that the role can list is then a finding too.
     """
     census = Census(knowledge)
 
@@ -96,7 +97,10 @@ def _in_annotations(findings: Findings, source: str) -> Iterator[Finding]:
 
 
 def _coverage_for_the_role(scan: Scan) -> Coverage:
-    """The coverage for `--readable`. Types that the role can't read at all are no failure."""
+    """Returns the coverage for `--readable`, where a type that the role can't read is no failure.
+
+    A type is still a gap if the role may read some of its objects, but may not list them all.
+    """
     client, coverage = scan.session.client, scan.coverage
     gaps, closed, namespaces = [], [], [scan.namespace] if scan.namespace else []
     try:

@@ -1,4 +1,4 @@
-"""`audit --contents`: grouping each credential with its copies, under the top-level owner."""
+"""`audit --contents`: reports a credential once, with its copies in pods, revisions and records."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
@@ -46,12 +46,15 @@ class Census:
     def __init__(self, knowledge: Knowledge) -> None:
         self._knowledge = knowledge
         self._seen: list[_Seen] = []
-        self._named: dict[str, set[Pointer]] = {}  # `_Seen.named`, keyed by namespace
+        self._named: dict[str, set[Pointer]] = {}  # the union of `_Seen.named` per namespace
         self._used_by_workloads: set[ObjectRef] = set()
         self._used_by_pods: set[ObjectRef] = set()
 
     def add(self, obj: Object, manifest: Manifest | None = None) -> None:
-        """Searches an object for credentials. Pass `manifest` if the object came from a file."""
+        """Searches an object for credentials. Pass `manifest` if the object came from a file.
+
+        Add a workload before its revisions and pods, as it shows which of their fields to look at.
+        """
         findings = Findings.of_live(obj, self._knowledge, heeds_public=False)
         ref, owner = ObjectRef.of(obj), controller_of(obj)
         named = self._named.setdefault(ref.namespace, set())
@@ -67,7 +70,7 @@ class Census:
         self._seen.append(_Seen(ref, uid_of(obj), controller, template, public, occurrences, own))
 
     def unread_owners(self) -> set[ObjectRef]:
-        """The controllers that `add` has not seen, but that control an object with a credential."""
+        """Returns the controllers of objects with a credential that were not themselves added."""
         owners = {e.controller.ref for e in self._seen if e.controller and e.occurrences}
         return owners.difference(each.ref for each in self._seen)
 
@@ -82,20 +85,23 @@ class Census:
                 for each in seen.occurrences
             )
         found = [each for top, every in families.values() for each in _grouped(top, every)]
-        # `--move-to-secrets` replaces a ConfigMap only if it has a credential. So report each
-        # replaced ConfigMap, even if we found no credential in it.
+        # A ConfigMap that `--move-to-secrets` replaced must have had a credential, or it would not
+        # have been moved. So report it, even if our search found nothing in it.
         unexplained = filter(self._has_moved, by_ref.keys() - {each.ref for each in found})
         found += (whole_data_of(ref, "named", "move") for ref in unexplained)
         found = list(map(self._with_remedy_if_replaced, found)) if has_all_users else found
         return sorted(found, key=lambda e: (e.ref.namespace, str(e.ref), e.fields, e.line or 0))
 
     def _has_moved(self, ref: ObjectRef) -> bool:
-        """Whether workloads use the Secret made by `--move-to-secrets`, and not this ConfigMap."""
+        """Whether `ref` is an unused ConfigMap that `--move-to-secrets` replaced with a Secret."""
         used = self._used_by_workloads
         return ref.group_kind == CONFIG_MAP and ref not in used and secret_of(ref) in used
 
     def _with_remedy_if_replaced(self, found: Finding) -> Finding:
-        """Advises removing a ConfigMap that a Secret, or a newer kustomize ConfigMap, replaced."""
+        """Changes the remedy for a ConfigMap that a Secret or a newer kustomize hash has replaced.
+
+        The remedy becomes to delete the ConfigMap, or to replace the pods that still use it.
+        """
         ref = found.ref
         is_generated = ref.group_kind == CONFIG_MAP and name_before_hash(ref.name)
         if not (self._has_moved(ref) or (is_generated and ref not in self._used_by_workloads)):
@@ -105,7 +111,7 @@ class Census:
 
 
 def whole_data_of(ref: ObjectRef, rule: str, remedy: Remedy) -> Finding:
-    """A finding for an object's whole `data`, for when no single key is known."""
+    """Makes a finding for an object's whole `data`, when we can't name the key that is secret."""
     return Finding(ref, ("data",), (rule,), "", "", "certain", "in use", (Place(ref, "", remedy),))
 
 
@@ -122,7 +128,10 @@ def _with_controllers(seen: _Seen, by_ref: dict[ObjectRef, _Seen]) -> list[_Seen
 
 
 def _grouped(top: _Seen, every: list[Occurrence]) -> Iterator[Finding]:
-    """Makes one finding per credential. Copies are matched by field, or else by value."""
+    """Makes one finding per credential in `every`, the occurrences in `top` and what it controls.
+
+    A copy is grouped with the credential in the same field, or else with one of the same value.
+    """
     groups: dict[_Key, list[Occurrence]] = {}
     by_value: dict[str, _Key] = {}
     own = [each for each in every if each.place.ref == top.ref]
@@ -174,7 +183,6 @@ def _finding(top: _Seen, field: Path, every: list[Occurrence]) -> Finding:
 
 
 def _in_terms_of(top: _Seen, path: Path) -> Path:
-    """Replaces a leading `IN_TEMPLATE` with the path of the pod template in `top`."""
     return (*top.template, *path[1:]) if path[0] == IN_TEMPLATE else path
 
 
@@ -184,7 +192,7 @@ def _shown(field: Path) -> str:
 
 
 def _is_public(holder: _Seen, seen: Occurrence) -> bool:
-    """Whether `holder` declares the field public. Always false for a Secret's annotations."""
+    """Whether `holder` marks the field of `seen` as public. A Secret's annotations never are."""
     if holder.ref.group_kind == SECRET and seen.place.remedy != "encrypt":
         return False
     return _matches(
@@ -193,7 +201,10 @@ def _is_public(holder: _Seen, seen: Occurrence) -> bool:
 
 
 def _matches(pointers: Collection[Pointer], field: Path, path: Path) -> bool:
-    """Whether a pointer covers a field. `field` has list items by name, and `path` by index."""
+    """Whether a pointer matches a field or one of its parents.
+
+    `field` and `path` are the same path, with list items given by name and by index.
+    """
     matcher = Matcher(list(pointers))
     for steps in zip(field, path, strict=False):
         if (matcher := matcher.step(*map(str, steps))).ended:

@@ -125,7 +125,7 @@ def _drifted_fields(record: Object, live: Object, schema: Schema) -> Iterator[Fi
         if state is Difference.MISSING and unknown and value == unknown:
             parent = schema.at(path[:-1])
             if parent.built_in and not parent.is_free_form:
-                state = Difference.UNVERIFIED  # it may have been "", which the server omits
+                state = Difference.UNVERIFIED  # the value may be "", which the server omits
         elif state is Difference.UNVERIFIED and _was_overwritten(path, writers, applier):
             state = Difference.CHANGED
         yield _field_drift(path, state.value, writers)
@@ -137,7 +137,7 @@ def _field_drift(path: FieldPath, state: str, writers: list[Entry]) -> FieldDrif
 
 
 def _owned_path(path: FieldPath, schema: Schema) -> FieldPath:
-    """The path under which managedFields tracks a field. It ends at an atomic map or list."""
+    """Returns the path that managedFields tracks: the field's, or its atomic map's or list's."""
     for length in range(1, len(path)):
         if schema.at(path[:length]).is_owned_whole:
             return path[:length]
@@ -145,10 +145,10 @@ def _owned_path(path: FieldPath, schema: Schema) -> FieldPath:
 
 
 def _was_overwritten(path: FieldPath, writers: list[Entry], applier: Entry | None) -> bool:
-    """Whether a manager other than `applier`, who wrote the record, has set the field since."""
+    """Whether another manager has set the field since `applier` wrote the record."""
     if not writers or not applier or any(each.manager == applier.manager for each in writers):
         return False
-    # A manager that also owns a parent field may only have created the field. It stays an owner
+    # If `writers[0]` also owns a parent field, it may merely have created both. It remains an owner
     # when a later apply sets the same value, so its ownership is no sign of a change.
     made_its_parent = any(path[:length] in writers[0].fields for length in range(1, len(path)))
     return path in writers[0].fields and not made_its_parent and writers[0].time >= applier.time

@@ -39,7 +39,7 @@ class Export:
         self.unreadable: list[Unreadable] = []
 
     def objects(self, listener: Listener, *, for_an_audit: bool = False) -> Iterator[Manifest]:
-        """Yields the selected objects. `for_an_audit` adds their dependents, and kustomizations."""
+        """Yields the selected objects. `for_an_audit` adds what they own, and kustomizations."""
         read, uids, dependents = 0, set(), []
         for each in self._read(unreadable=self._note):
             manifests = [each]

@@ -57,8 +57,8 @@ def _findings_in(manifest: Manifest, knowledge: Knowledge) -> Findings:
         knowledge.usage.note_misses(manifest.where, flagged, obj)
     annotated = knowledge.annotated(obj)
     findings = Findings.of_manifest(annotated, knowledge, decrypted=manifest.decrypted).of(obj)
-    # In an exported object, a pointer's list index refers to the manifest that was applied. The
-    # item may have moved since, so treat the object as a live one too.
+    # If the object was exported from a cluster, a list index in a sensitive pointer refers to the
+    # manifest that was applied. The item may have moved since, so also search it as a live object.
     return (
         findings.with_clues_from(annotated)
         if read_record(obj) or "uid" in metadata(obj)

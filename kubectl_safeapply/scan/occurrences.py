@@ -38,9 +38,10 @@ from kubectl_safeapply.secrecy.rules.hits import Fields, Sensitive, Span
 from kubectl_safeapply.secrecy.rules.names import Hint, hint_of
 from kubectl_safeapply.secrecy.rules.references import is_unfilled
 
-# Replaces the path to the pod template, so that a field has one path in a workload and its pods.
+# A path step that stands for the path to the pod template, such as `spec.template`. With it, a
+# field has the same path in a workload and in its pods.
 IN_TEMPLATE = "\0template"
-WHOLE = ("", 0)  # the `part` of a credential that is not one setting of a config file
+WHOLE = ("", 0)  # the `Occurrence.part` of a credential that is not inside a config file
 _WORD_AND_SIGN = r"""(?<![\w.])([A-Za-z_][\w.-]*)(["']? ?[:=])?"""
 
 
@@ -56,10 +57,10 @@ class Occurrence(NamedTuple):
     is_in_use: bool = False
     writer: str | None = None
     source: str = ""
-    # In a config file: the setting's name, and a count that tells settings of that name apart.
+    # If the field holds a config file: the setting, as ("password", 2) for the second `password`.
     part: tuple[str, int] = WHOLE
     line: int | None = None
-    is_assumed: bool = False  # a credential only if this field is sensitive in the object's owner
+    is_assumed: bool = False  # reported only if the same field is sensitive in the object's owner
     is_public: bool = False  # listed in the `public` annotation of the object or of a controller
 
 
@@ -68,8 +69,8 @@ def occurrences_in(
 ) -> Iterator[Occurrence]:
     """Yields the credentials in an object's annotations and fields.
 
-    `named` are pod template fields that are sensitive in some workload, which may own this object.
-    Values in those fields are yielded too, with `is_assumed` set.
+    `named` lists the pod template fields that are sensitive in workloads that might own this
+    object. This object's values in those fields are yielded too, with `is_assumed` set.
     """
     obj, leaks = findings.obj, findings.leaks()
 
@@ -192,7 +193,7 @@ def _parts(
 
 
 def _key_at_the_end_of(text: str) -> str:
-    """The name of the setting whose value follows `text`, from its last two lines, or ""."""
+    """Returns the name of the setting that `text` ends with, as in `password = `, or else ""."""
     for line in reversed(text.split("\n")[-2:]):
         words: list[tuple[str, str]] = re.findall(_WORD_AND_SIGN, line)
         # The name is printed, so accept only words that are surely keys. Other words may be secret.
@@ -203,7 +204,10 @@ def _key_at_the_end_of(text: str) -> str:
 
 
 def _field(obj: Object, path: Path, sensitive: Fields) -> Path:
-    """Converts a path to an `Occurrence.field`. An item whose name is sensitive keeps its index."""
+    """Converts a path to an `Occurrence.field`: `env[0]` becomes `env[name=TOKEN]`.
+
+    A list item keeps its index if its name is itself sensitive.
+    """
 
     def step_at(at: int) -> str | int:
         item = as_map(get_at(obj, path[: at + 1])) if isinstance(path[at], int) else {}
@@ -217,9 +221,9 @@ def _field(obj: Object, path: Path, sensitive: Fields) -> Path:
 
 
 def is_history(obj: Object) -> bool:
-    """Whether the object is an old revision, an old Helm release or a finished run.
+    """Whether this is an old revision, an old Helm release, or a controller's finished pod or Job.
 
-    Even the current ControllerRevision counts: the credentials in use are found in its owner.
+    The current ControllerRevision counts too, as its workload shows which credentials are in use.
     """
     if obj.get("kind") == "ReplicaSet":
         return get_at(obj, ("spec", "replicas")) == 0 and bool(controller_of(obj))

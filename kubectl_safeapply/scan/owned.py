@@ -29,7 +29,7 @@ _OWNED_KINDS = {
 
 
 def may_own(owner: Resource, other: Resource) -> bool:
-    """Whether an object of type `owner` may own one of type `other`. Custom kinds may own any."""
+    """Whether an `owner` object may own an `other` object. A custom kind may own any kind."""
     if not is_built_in(owner.group):
         return other.namespaced or not owner.namespaced
     kinds = (*_OWNED_KINDS.get(owner.group_kind, ()), POD, *DATA_KINDS)

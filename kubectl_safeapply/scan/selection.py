@@ -27,9 +27,10 @@ Seen = TypeVar("Seen")
 
 NOT_FOUND = "NotFound: there is no such object"
 
-# Kinds are listed in parallel, and each holds one page in memory.
+# Keep pages small: many kinds are listed in parallel, and each list holds a page in memory.
 _PAGE_SIZE = 250
-# events.k8s.io duplicates the core Events. ComponentStatuses store nothing; a list runs probes.
+# events.k8s.io duplicates the core Events. ComponentStatuses store nothing, and listing them makes
+# the server probe the control plane.
 _NEVER_SCANNED = ("events.events.k8s.io", "componentstatuses")
 
 
@@ -113,8 +114,9 @@ class Scan:
     ) -> list[Seen]:
         """Calls `look` on each object, in many threads, and returns all that it yields.
 
-        `look` gets only metadata, unless `reads_contents` accepts the type. Types that `is_late`
-        accepts are visited after the rest. `with_owned` then visits what the selected objects own.
+        `look` gets only an object's metadata, unless `reads_contents` is true for its type. Types
+        for which `is_late` is true are visited after the rest. With `with_owned`, the objects that
+        the selected ones own are visited last.
         A failed read, or an ObjectError from `look`, is not raised but noted in `coverage`.
         """
         with_owned &= bool(self._selection.arguments or self._selection.selector)
@@ -149,9 +151,9 @@ class Scan:
         return [each for found in walked for each in found]
 
     def _owned(self) -> dict[_Source, set[str | None]]:
-        """The uids of unselected objects that selected ones own, keyed by the read that finds them.
+        """Returns the uids of what the selected objects own, keyed by the list request to use.
 
-        Returns `{}` if there are none, or if `visit` was called without `with_owned`.
+        Selected objects are left out. Returns `{}` unless `visit` was called with `with_owned`.
         """
         if not (owners := self._selected_uids):
             return {}
@@ -202,7 +204,7 @@ class Scan:
         return Coverage(scope, self._objects, tuple(unreadable), doubt)
 
     def _warn_if_namespace_is_absent(self) -> None:
-        """Warns if the namespace does not exist, as a list there succeeds with no objects."""
+        """Warns if the namespace is missing, as listing in it gives no error, just no objects."""
         with contextlib.suppress(ApiError):
             if not self.session.client.get(NAMESPACES.address("", self.namespace)):
                 self._lacks_namespace = True

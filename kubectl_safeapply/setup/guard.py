@@ -17,7 +17,7 @@ _RECORD_FIELD = f"metadata.?annotations[?'{RECORD}'].orValue('')"
 def _policy_and_binding(
     kind: str, version: str, name: str, variables: dict[str, str], spec: Object, binding: Object
 ) -> list[Object]:
-    """Returns a policy for writes of Secrets, and its binding. If the CEL fails, a write passes."""
+    """Returns a policy on Secret writes, and its binding. An error in its CEL blocks no write."""
     secrets = {
         "apiGroups": [""],
         "apiVersions": ["v1"],
@@ -65,17 +65,17 @@ _NO_PLACEHOLDER_IN_DATA = {
 
 
 def noticing_policy(*, deny: bool) -> list[Object]:
-    """Returns a policy that warns of, or denies, values in a record and `<redacted>` in data."""
+    """Returns a policy that flags values in a Secret's record, and `<redacted>` in its data."""
     kind, name = "ValidatingAdmissionPolicy", "kubectl-safeapply-guard"
     binding = {"validationActions": ["Deny" if deny else "Warn", "Audit"]}
     spec = {"validations": [_NO_LEAK, _NO_PLACEHOLDER_IN_DATA]}
     return _policy_and_binding(kind, "v1", name, _NOTICING_VARIABLES, spec, binding)
 
 
-# CEL cannot parse JSON, so the record is split by patterns that match each JSON string whole.
+# CEL cannot parse JSON, so the record is taken apart by patterns that match whole JSON strings.
 # The server limits each expression's cost, and a search costs the text's length times the
-# pattern's. For the largest records, that allows one pattern of about 150 characters per variable.
-# `contains` is charged like such a search, so the record is searched with the cheaper `indexOf`.
+# pattern's. For the largest records to pass, each variable may use one pattern of about 150
+# characters. `contains` costs as much as such a search, so use the cheaper `indexOf` on the record.
 _STRING = r'"(\\.|[^"\\])*"'
 _FLAT_MAP = rf'\{{({_STRING}|[^"{{}}[])*\}}'
 _QUOTED_PLACEHOLDER = f"'\"{PLACEHOLDER}\"'"
@@ -85,20 +85,20 @@ _RECORD_PATH = "/metadata/annotations/" + RECORD.replace("/", "~1")
 
 
 def _without_values(text: str, number: int) -> str:
-    """Returns CEL that redacts, in `text`, the data or stringData map with the index `number`."""
+    """Returns CEL that replaces `maps[number]`, in `text`, with its redacted form."""
     found, clean = f"variables.maps[{number}]", f"variables.cleanMaps[{number}]"
     return f"size(variables.maps) > {number} ? {text}.replace({found}, {clean}, 1) : {text}"
 
 
 _STRIPPING_VARIABLES = {
     "record": f"object.{_RECORD_FIELD}",
-    # These two drop the white space between JSON tokens, and unescape `<redacted>`.
+    # `compact` drops the white space between JSON tokens, and `before` unescapes `<redacted>`.
     "compact": f"variables.record.findAll(r'({_STRING}|[^\\s\"])+').join('')",
     "before": f"variables.compact.replace(r'{go_json(PLACEHOLDER)}', {_QUOTED_PLACEHOLDER})",
     # A label or key named `data` does not match, because its value is a string and not a map.
     "maps": f"variables.before.findAll(r'\"(data|stringData)\":{_FLAT_MAP}')",
-    # Inside a value each quote is escaped, so only a key can end in `":`. A loop over the keys
-    # would cost too much for the largest Secrets.
+    # Find each map's keys with one search, as a loop would cost too much for the largest Secrets.
+    # Only a key can end in `":`, because each quote inside a value is escaped.
     "keys": "variables.maps.map(m, "
     "m.substring(m.indexOf('{')).findAll(r'\"[^\"\\\\]*\":(null)?').join(',') + '}')",
     "cleanMaps": "[0, 1].filter(i, i < size(variables.maps)).map(i, "
@@ -107,7 +107,7 @@ _STRIPPING_VARIABLES = {
     # The text from "metadata" through its creationTimestamp, skipping any label of that name.
     "toTime": "variables.before.find("
     f'r\'"metadata":\\{{({_STRING}|{_FLAT_MAP}|[^"{{}}])*?{_TIME}(null|"[^"]*")\')',
-    # The text before the place where a missing creationTimestamp belongs: kubectl sorts keys.
+    # If there is no creationTimestamp, it goes after this text, because kubectl sorts the keys.
     "toGap": f'variables.before.find(r\'"metadata":\\{{("annotations":{_FLAT_MAP},)?\')',
     # The record with creationTimestamp set to our marker, which keeps kubectl from applying it.
     "marked": "variables.toTime != '' ? variables.before.replace(variables.toTime, "

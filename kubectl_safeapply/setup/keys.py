@@ -89,7 +89,7 @@ def _usable_keys(text: str, origin: str) -> Keyring:
 
 
 def add_key(name: str) -> list[str]:
-    """Puts a new key first in the file. Returns the ids of the file's non-age keys, in order."""
+    """Adds a new key at the top of the file. Returns the ids of its non-age keys, newest first."""
     if not os.path.basename(name):
         raise InputError("--key-file needs the name of a file; check for an unset variable")
     # Resolve symlinks, or the rename would replace the link and not the real file.
@@ -130,7 +130,7 @@ def _write_atomically(path: Path, content: bytes) -> None:
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             if path.exists() and os.geteuid() == 0:
-                # Keep the owner, who could otherwise no longer read the file after `sudo`.
+                # Under `sudo`, keep the file's owner, or that user could no longer read the file.
                 os.fchown(file.fileno(), path.stat().st_uid, path.stat().st_gid)
             file.write(content)
             file.flush()

@@ -20,7 +20,8 @@ _DESCRIPTOR = r"-|/dev/stdin|/(?:dev|proc/self)/fd/(\d+)"
 
 def refuse_recorded_credentials(command_line: str, *, may_be_secret: bool) -> None:
     """Raises an error if `audit` would find a credential in the command that `--record` stores."""
-    # Shorten "metadata": it ends in "data", so the search would take it for a Secret's `data` key.
+    # The search takes the text "data" in a patch for a Secret's `data` key. Shorten "metadata", so
+    # that a patch to labels or annotations is not mistaken for one.
     cause = {"annotations": {CHANGE_CAUSE: command_line.replace("metadata", "meta")}}
     obj = {"apiVersion": "v1", "kind": "Secret" if may_be_secret else "Pod", "metadata": cause}
     if Findings.of_live(obj, Knowledge(rules=load_rules(None, _ignore))).leaks():
@@ -33,7 +34,10 @@ def refuse_recorded_credentials(command_line: str, *, may_be_secret: bool) -> No
 def refuse_exports(
     command: str, filenames: Sequence[str], kustomization: str, *, recursive: bool
 ) -> None:
-    """Refuses an input with a last-applied annotation, which kubectl would fill with all values."""
+    """Raises an error if an object for `create` or `replace` has a last-applied annotation.
+
+    kubectl would update that annotation with the whole object, values included.
+    """
     piped = _drain_pipes(file_names(filenames))
     _refill(piped)
     if kustomization:
@@ -51,7 +55,7 @@ def refuse_exports(
 
 
 def _drain_pipes(names: Sequence[str]) -> dict[int, bytes]:
-    """Reads stdin and /dev/fd inputs, keyed by descriptor. A named pipe raises InputError."""
+    """Returns the contents of stdin and /dev/fd inputs, by descriptor. Refuses a named pipe."""
     piped = {}
     for name in names:
         with contextlib.suppress(OSError):  # `read_export` reports the error later
@@ -64,7 +68,10 @@ def _drain_pipes(names: Sequence[str]) -> dict[int, bytes]:
 
 
 def _refill(piped: dict[int, bytes]) -> None:
-    """Makes drained inputs readable again, from pipes that child processes fill, not from disk."""
+    """Lets the inputs that `_drain_pipes` consumed be read again, from the same descriptors.
+
+    Each becomes a new pipe that a child process fills, so that no value is written to disk.
+    """
     for descriptor, content in piped.items():
         reading, writing = os.pipe()
         if os.fork() == 0:
@@ -78,4 +85,4 @@ def _refill(piped: dict[int, bytes]) -> None:
 
 
 def _ignore(_warning: str) -> None:
-    """Drops a warning of our manifest reader, because it is kubectl that will use the input."""
+    """Drops a warning from our manifest reader: we only check the input, and kubectl uses it."""

@@ -1,8 +1,8 @@
 """Writes the shim: a `kubectl` that sends `apply` and `diff` to the plugin.
 
-It is a shell script: starting Python would slow every command. It looks for kubectl and the plugin
-on the PATH each time, so it survives their upgrades. `cli/as_kubectl` gets `apply`, `diff` and any
-call that might leak a value.
+It is a shell script, because starting Python would slow every command. It looks for kubectl and the
+plugin on the PATH each time, so it survives their upgrades. It hands `apply`, `diff` and any call
+that might leak a value to `cli/as_kubectl`, and all other calls to the real kubectl.
 """
 
 import os

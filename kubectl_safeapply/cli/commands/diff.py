@@ -72,7 +72,7 @@ def diff(console: Console, flags: DiffFlags) -> int:
 
 
 def _plan(console: Console, flags: DiffFlags, details: list[DetailedResult]) -> None:
-    """Plans the apply and fills `details`, so that the caller has the results after an error."""
+    """Plans the apply. Results go into `details`, so the caller has them even if this raises."""
     dry_run: DryRun = "client" if flags.read_only else "server"
     options = flags.options(console)
     options = options._replace(with_changes=True, read_only=flags.read_only, dry_run=dry_run)

@@ -171,7 +171,8 @@ class DeletionFlags(FlagGroup):
     )
 
     def deletion(self, *, force: bool = False, wait: bool = False) -> Deletion:
-        # As in kubectl, 0 becomes 1 without --force, as 0 deletes a pod before it has stopped.
+        # A grace period of 0 deletes a pod before it has stopped. So, as kubectl does, use 1
+        # instead unless --force is given.
         grace_period = 1 if self.grace_period == 0 and not force else self.grace_period
         return Deletion(_CASCADES.get(self.cascade, self.cascade), grace_period, wait)
 

@@ -11,7 +11,7 @@ _PART = rf"(\d+(?:\.\d*)?|\.\d+)({'|'.join(_UNITS)})"
 
 
 class Flag(click.Option):
-    """A command-line flag. `bare`, if set, is the value when the flag is given without `=`."""
+    """A command-line flag. `bare` is its value when given alone, like `client` for `--dry-run`."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class Flag(click.Option):
 
 
 class Refused(Flag):
-    """A kubectl flag that we don't support. Any value other than `unless` is an error."""
+    """A kubectl flag that we don't support. Giving it is an error, unless its value is `unless`."""
 
     def __init__(
         self, name: str, advice: str, *, unless: str | None = None, bare: str | None = None
@@ -86,7 +86,7 @@ class FlagGroup:
     It is not a dataclass, because creating one for every group would slow a small apply by a tenth.
     """
 
-    REFUSED: Sequence[Refused] = ()  # adds to the base classes' REFUSED
+    REFUSED: Sequence[Refused] = ()  # a subclass lists only its own; `Reader` combines them
 
     def __init__(self, values: dict[str, Any]) -> None:
         vars(self).update(values)
