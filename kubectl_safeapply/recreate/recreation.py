@@ -53,7 +53,7 @@ class RecreationTools(NamedTuple):
 
 class Recreated(NamedTuple):
     reply: Reply
-    is_the_replacement: bool = True  # false if another writer took the name before our create
+    is_the_replacement: bool = True  # false if `reply` may be the old object or another writer's
 
 
 def refuse_to_recreate(replacement: Replacement, means: RecreationTools) -> None:
