@@ -1,1 +1,1 @@
-"""Decides which fields are sensitive, from the rules, the user's pointers and earlier applies."""
+"""Decides which fields are sensitive, from guesses, the user's declarations and earlier applies."""

@@ -15,15 +15,15 @@ from kubectl_safeapply.secrecy.rules.values import is_harmless
 
 _LONGEST_WORD = 15
 _REFERENCE_KEYS = frozenset({"secretName", "existingSecret", "mountPath", "subPath"})
-# Each value is indexed by `_STRIDE` substrings ("pieces") that start one character apart. So a
-# search need only look up the piece at every `_STRIDE`th position of a text.
+# The index holds `_STRIDE` substrings ("pieces") of each value, each `_PIECE` long, that start at
+# consecutive positions. So looking up every `_STRIDE`th position of a text finds every copy.
 _PIECE, _STRIDE = 6, 3
 _NO_BLANKS = re.compile(rf"\S{{{SHORTEST_COPY}}}")
 _FEW = 50  # With fewer values than this, a plain search for each is quicker.
 _LONG = 2000
-# Past this many comparisons a text is hidden whole, which bounds the time.
+# After this many comparisons the search gives up, to bound its time, and the whole text is hidden.
 _MOST_EFFORT = 2_000_000
-# One part, between punctuation marks, of a user name, a host, a version or a time zone.
+# Matches an ordinary word or number, such as each of `db`, `prod2` and `EU` in `db-prod2.EU`.
 _ORDINARY = r"(?:[A-Z]?[a-z]{1,20}(?:[A-Z][a-z]{2,})*|[A-Z]{1,15})?\d{0,5}[a-z]?"
 
 
@@ -38,13 +38,13 @@ class Assumed(str):
 class KnownValues:
     """An immutable, thread-safe set of credentials, indexed to search a text for all at once.
 
-    `values` is consumed on first use, so a run of only Secrets never builds the index.
+    `values` is not read until the first search, so a run that has only Secrets builds no index.
     Values shorter than `SHORTEST_COPY` are ignored.
     """
 
     def __init__(self, values: Iterable[str] = ()) -> None:
         self._values: set[str] = set()
-        self._by_piece: dict[str, list[tuple[str, int]]] = {}  # values, and the piece's offset
+        self._by_piece: dict[str, list[tuple[str, int]]] = {}  # piece -> [(value, offset in it)]
         self._blank_in_pieces: set[str] = set()  # the values whose pieces may have a blank
         self._unread: Iterable[str] | None = values
         self._lock = threading.Lock()
@@ -118,7 +118,7 @@ class KnownValues:
 def texts_to_search(
     obj: Object, found: Mapping[Path, Sensitive], shortest: int = SHORTEST_COPY
 ) -> Iterator[tuple[Path, str]]:
-    """Yields the strings to search for copies: not names, labels or fields hidden whole already."""
+    """Yields the strings to search for copies. Skips names, labels and what `found` hides whole."""
     skipped = KEYS_OF_NAMES | skipped_in(obj)
 
     def walk(node: Json, path: Path) -> Iterator[tuple[Path, str]]:
@@ -138,7 +138,10 @@ def texts_to_search(
 def find_copies(
     obj: Object, values: Iterable[str], found: Mapping[Path, Sensitive]
 ) -> Iterator[tuple[Path, Sensitive]]:
-    """Yields each field that repeats a distinctive value, merged with its entry in `found`."""
+    """Yields each field that has a copy of one of `values`, with the parts of that field to hide.
+
+    Those parts include the ones that `found`, the sensitive fields known so far, already hides.
+    """
     distinctive = [value for value in values if is_distinctive(value, obj)]
     if not distinctive:
         return
@@ -169,7 +172,7 @@ def is_a_name(obj: Object, path: Path, value: str) -> bool:
 
 
 def name_of(obj: Object, path: Path) -> str:
-    """Returns a scalar's name: its key, the `name` beside a `value`, or the previous list item."""
+    """Returns a scalar's key, its `name` in a name/value pair, or in a list the item before it."""
     parent, last = get_at(obj, path[:-1]), path[-1]
     if isinstance(last, int):
         return str(parent[last - 1]) if last else ""
@@ -177,7 +180,10 @@ def name_of(obj: Object, path: Path) -> str:
 
 
 def is_distinctive(value: str, obj: Object) -> bool:
-    """Whether to search for a value. Not if it is short, a word, or in `obj`'s name or labels."""
+    """Whether a value is unusual enough that its copies should be hidden.
+
+    A short value, a plain word, or a part of `obj`'s name, namespace or labels is not.
+    """
     is_word = value.isalpha() and value[1:].islower() and len(value) <= _LONGEST_WORD
     if len(value) < SHORTEST_COPY or is_word or PLACEHOLDER in value or is_harmless(value):
         return False

@@ -58,13 +58,13 @@ _RECORD_PATH = ("metadata", "annotations", RECORD)
 _STORED_MANIFEST = Sensitive("stored-manifest")
 _VARIABLES = r"(?:\$\([\w.-]+\))+"
 _NO_CLUES = Clues()
-# A manifest in an annotation can have such annotations too. Past this depth, hide it unsearched.
+# A manifest stored in an annotation can itself store one. Deeper than this, hide it unsearched.
 _DEEPEST = 2
 
 
 @holds_values
 class _Version:
-    """Caches one version's parsed record and its `Walk`, since neither depends on the `Clues`."""
+    """Caches one version's parsed record and guesses (`Walk`), which no `Clues` can change."""
 
     def __init__(self, obj: Object) -> None:
         self.obj = obj
@@ -87,8 +87,8 @@ class Findings:
         self.obj = obj
         self.knowledge = knowledge or Knowledge()
         self.clues = clues
-        # Both are keyed by the `id()` of one state of the object, such as the live one.
-        # A Findings that `_derived` makes shares `_versions` with this one.
+        # Both caches are keyed by the `id()` of a version of the object, such as the live one.
+        # `_derived` passes `_versions` on to each Findings that it makes.
         self._versions: dict[int, _Version] = {}
         self._other_findings: dict[int, Findings] = {}
         self._fields: Fields | None = None
@@ -107,7 +107,8 @@ class Findings:
         # A manifest exported from a cluster has a record, which shows what was sensitive.
         records = [read_record(obj)]
         if any(has_position(pointer, obj) for pointer in pointers):
-            # A pointer's list index may not fit the live object, so keep a `Memory` of its field.
+            # The `0` in `/env/0/value` may be another item in the live object. So strip the
+            # manifest, and let a `Memory` of that record find the same item there.
             records.append(cls(as_recorded(obj), clues=Clues(pointers, schema=schema)).as_record())
         public = annotated_pointers(obj, PUBLIC)
         memories = [memory for record in records for memory in memories_of(record)]
@@ -142,7 +143,8 @@ class Findings:
         if known is self.clues.known:
             return self
         findings = self._derived(self.obj, self.clues._replace(known=known))
-        # Reuse `_fields` unless a text has a known value, or an annotation could encode one.
+        # Skip a new search, unless the object has a copy of a known value, or one of its
+        # annotations stores a manifest, in which such a copy could be encoded.
         holds_manifests = any(map(self.manifest_in, annotations(self.obj).keys() - {RECORD}))
         if not holds_manifests and not known.present_in(self._walk().texts):
             findings._fields = self._fields
@@ -178,9 +180,9 @@ class Findings:
         if record is None:
             added = without_positions([each for each in added if each not in own], live)
         else:
-            # A pointer's list indexes refer to the recorded manifest, so redact those items in the
-            # record. An unstripped record doesn't show which fields the user had marked sensitive,
-            # so try this run's pointers on that record too.
+            # A list index, as in `/env/0/value`, refers to the recorded manifest, so redact that
+            # item in the record. An unstripped record doesn't show which fields the user had marked
+            # sensitive, so in that case also apply `own`, the pointers of this run.
             meant = added if is_stripped(record) else [*added, *own]
             if positions := [each for each in meant if has_position(each, record)]:
                 by_position = Clues(positions, schema=clues.schema)
@@ -194,7 +196,8 @@ class Findings:
         if (clues.pointers or clues.memories) and not is_secret(live):
             clues = clues._replace(values=clues.values | named_values(live, clues))
         if guesses := memories_of_guesses(self.record_of(live)):
-            # Keep hiding fields that an earlier run hid: they may copy a value that this run lacks.
+            # Keep hiding the fields that an earlier run guessed, even if this run finds nothing in
+            # them. They may repeat a credential from an object that is not part of this run.
             found = self._derived(live, clues).fields
             unexplained = [
                 at
@@ -226,14 +229,14 @@ class Findings:
 
     @property
     def sensitive(self) -> Fields:
-        """`fields`, plus the record if it leaks values, plus any copies of the leaked values."""
+        """`fields`, plus the record's annotation if it leaks values, plus copies of the values."""
         if RECORD not in annotations(self.obj) or (shown := self.leaked_in(RECORD)) is None:
             return self.fields
         with_copies = self.with_copies_of(self.record_of(self.obj), shown)
         return with_copies | {_RECORD_PATH: _STORED_MANIFEST}
 
     def with_copies_of(self, version: Object | None, hidden: Fields) -> Fields:
-        """Returns `fields`, plus the fields that repeat a value of `version`'s `hidden` fields."""
+        """Returns `fields`, plus any field that repeats a value which is `hidden` in `version`."""
         values = parts_of(version, hidden) if version else ()
         return self.fields | copies_in(self.obj, self.fields, values, self.clues)
 
@@ -257,7 +260,7 @@ class Findings:
         ]
 
     def exposed(self) -> Fields:
-        """Returns the sensitive fields with a real value: no placeholder, checksum or reference."""
+        """Returns the sensitive fields, except for placeholders, checksums and env references."""
         return {
             at: each
             for at, each in unredacted(self.obj, self.fields).items()
@@ -272,8 +275,8 @@ class Findings:
     def leaks(self) -> dict[str, Fields]:
         """Returns, by annotation name, the sensitive fields that can be read in the annotation.
 
-        Paths lead into the manifest that the annotation stores; `()` is the annotation's own text.
-        `{}` means that the annotation can't be searched, but may leak.
+        Each path is within the manifest that the annotation stores. The path `()` means that the
+        annotation's own text is sensitive. An entry `{}` means it can't be searched, but may leak.
         """
         leaks: dict[str, Fields] = {}
         has_others = bool(annotations(self.obj).keys() - {RECORD})
@@ -306,7 +309,7 @@ class Findings:
         return own or stored_manifest(annotations(self.obj)[annotation])
 
     def _shown_in(self, copy: Object) -> Fields:
-        """Returns the sensitive fields readable in a manifest from this object's annotations."""
+        """Returns the sensitive fields readable in `copy`, a manifest stored in an annotation."""
         copy, clues = with_type(copy, self.obj), self.clues
         named = annotated_pointers(self.obj, SENSITIVE)
         if copy["kind"] == self.obj.get("kind"):
@@ -323,15 +326,21 @@ class Findings:
         return unredacted(copy, Findings(copy, self.knowledge, clues).sensitive)
 
     def _is_hidden_in_place(self, shown: Fields, text: str, in_text: Sensitive | None) -> bool:
-        """Whether masking `in_text`, the hits in an annotation, hides its leaked fields `shown`."""
+        """Whether masking parts of an annotation is enough, so that it need not be hidden whole.
+
+        `in_text` is what the rules found in the annotation's `text`. `shown` are the sensitive
+        fields that can be read in the manifest which that text stores.
+        """
         if not shown or not in_text or not all(each.is_guess for each in shown.values()):
             return False
         masked = stored_manifest(in_text.replaced_in(text, repeat(PLACEHOLDER)))
         return not in_text.spans or (masked is not None and not self._shown_in(masked))
 
     def lasting_pointers(self) -> set[Pointer]:
-        """Returns pointers to the fields that the user has marked sensitive or a `Memory` holds."""
-        # The pointers must survive a list's reordering, so those with a list index are rewritten.
+        """Returns pointers to the fields marked sensitive, now or earlier, or decrypted by sops.
+
+        A list index becomes `*` or `[name=X]`, so that the pointer still works if items move.
+        """
         obj, clues = self.obj, self.clues
         positions = [pointer for pointer in clues.pointers if has_position(pointer, obj)]
         lasting = set(clues.pointers) - set(positions)

@@ -74,9 +74,10 @@ def input_problems(manifest: Object, sensitive: Mapping[Path, Sensitive]) -> Ite
     for name, fault in invalid_annotations(manifest):
         yield Problem(("metadata", "annotations", name), fault)
     text = repr(manifest)
-    if len(text) > _LARGEST_DATA // 4:  # a character takes at most four bytes
+    if len(text) > _LARGEST_DATA // 4:  # less can't be too large, even at four bytes a character
         yield from _size_problems(manifest)
-    # Masking hides a random value under any name, so refuse the placeholder in any setting.
+    # Masking also hides random-looking values whose names suggest no credential. So refuse a bare
+    # placeholder in any ConfigMap value, `env`, `args` or `command`, not just in `sensitive`.
     if PLACEHOLDER in text:
         bare = (at for at, value in _settings(manifest) if value == PLACEHOLDER)
         generated = {at: Sensitive("generated") for at in bare if not _is_public(manifest, at)}
@@ -108,7 +109,7 @@ def placeholder_problems(
     for path in sorted(sensitive, key=str):
         found, value = sensitive[path], get_at(manifest, path)
         if path[-1] == CHANGE_CAUSE:
-            continue  # scrub leaves a placeholder there, which does no harm
+            continue  # the `scrub` command leaves a harmless placeholder in this annotation
         if not found.spans and str(value).startswith(PLACEHOLDER):
             yield Problem(path, f"is the placeholder {PLACEHOLDER}, not a value; {_USE_THE_SOURCE}")
             continue
@@ -137,7 +138,8 @@ def is_masked_text(value: Json, found: Sensitive | None = None) -> bool:
     """Whether a text has `<redacted>` in place of a credential, rather than just mentioning it."""
     if not isinstance(value, str) or PLACEHOLDER not in value:
         return False
-    # A value that is sensitive as a whole may be a config file masked line by line, so search it.
+    # Unless `found` is a guess, it covers the whole value. That value may be a config file in which
+    # only the credentials were masked, so let the rules find where those credentials were.
     within = found if found and found.is_guess else BUILT_IN.in_text(value)
     return within is not None and any(PLACEHOLDER in part for part in within.parts_of(value))
 

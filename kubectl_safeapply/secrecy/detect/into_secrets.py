@@ -14,7 +14,8 @@ from kubectl_safeapply.secrecy.rules.hits import Fields, Hit, found_from
 
 # A `key = value` or `key: value` line of a config file in a Secret.
 _SETTING = r"""(?m)^[^\n:=]{1,200}[:=][ \t]*(["']?)(\S.*?)\1[,;]?[ \t\r]*$"""
-# A short value must match a whole word, a whole run between blanks, quotes or `=`, or a whole line.
+# A short value counts as a copy only if it equals a whole match of one of these patterns: a word,
+# the text between blanks, quotes or `=`, or a line.
 _WORDS = (r"[\w.-]+", r"""[^\s="']+""", r"\S(?:.*\S)?")
 
 
@@ -30,7 +31,10 @@ class SecretValues:
         self._short = {v for old, new in pairs for v in new - old if len(v) < SHORTEST_COPY}
 
     def with_moved_values(self, old: Object, new: Object, found: Fields) -> Fields:
-        """Returns `found`, plus the Secrets' values that a field has in `old` but not in `new`."""
+        """Returns `found`, the sensitive fields of `old`, plus the values that moved to a Secret.
+
+        A value has moved if a Secret holds it, and a field has it in `old` but not in `new`.
+        """
         # A CRD is large, and holds no settings.
         if not self._has_values or kind_of(old) == CRD:
             return found
@@ -58,8 +62,8 @@ class SecretValues:
 
 
 def _values_of(obj: Object) -> set[str]:
-    """Returns a Secret's values, encoded and decoded, and the values of the settings in them."""
-    # A Secret made from a ConfigMap also has harmless values, which a diff should show.
+    """Returns a Secret's values, in base64 and decoded, and the `x` of each `key = x` in them."""
+    # Skip a Secret made from a ConfigMap: it also has harmless values, which a diff should show.
     is_users_secret = is_secret(obj) and not is_moved_config_map(obj)
     data = data_of(fold_string_data(obj)) if is_users_secret else {}
     encoded = {str(value) for value in data.values() if value}

@@ -114,7 +114,7 @@ def _with_pointers(obj: Object, annotation: str, pointers: Sequence[Pointer]) ->
     if not isinstance(present, str):
         return obj
     texts = dict.fromkeys([*listed_parts(present), *map(format_pointer, pointers)])
-    # Set `create-only` even if empty, because that cancels the list from earlier applies.
+    # Set `create-only` even with no pointers: an empty value cancels the list of earlier applies.
     is_idle = not pointers and annotation != CREATE_ONLY
     return obj if is_idle else with_annotation(obj, annotation, ",".join(texts))
 
@@ -125,12 +125,13 @@ class Usage:
     def __init__(self, flags: Sequence[SensitiveField], rules: Sequence[Rule]) -> None:
         self._flags = flags
         self._rules = rules
-        # The pointers that found a field, keyed by the flag or rule number that matched an object.
+        # A key is a flag, or a rule's index, that has matched an object. Its value is the set of
+        # that flag's or rule's pointers that have matched a field.
         self._found: dict[SensitiveField | int, set[Pointer]] = {}
         self._misses: list[tuple[str, Pointer]] = []
 
     def note(self, source: SensitiveField | int, pointers: Sequence[Pointer], obj: Object) -> None:
-        """Notes that a flag or rule has matched `obj`, and which of its pointers found a field."""
+        """Stores that `source` has matched `obj`, and which of its `pointers` match a field."""
         found = self._found.setdefault(source, set())
         for pointer in set(pointers) - found:
             versions = (obj, fold_string_data(obj), read_record(obj))
@@ -140,7 +141,7 @@ class Usage:
     def note_misses(
         self, place: Callable[[], str], pointers: Sequence[Pointer], obj: Object
     ) -> None:
-        """Notes the pointers that match nothing in the manifest `obj`. Skips Secrets."""
+        """Saves a warning for each pointer that matches nothing in `obj`, unless it is a Secret."""
         if pointers and not is_secret(obj):
             paths = paths_by_pointer(obj, pointers)
             self._misses += [(place(), each) for each in paths if not paths[each]]

@@ -23,8 +23,8 @@ def known_values(every: Sequence[Findings]) -> KnownValues:
     def values() -> Iterator[str]:
         found = credentials(are_copies=False)
         yield from found
-        # An earlier run may have hidden a field for containing a credential that this run lacks.
-        # The credential could be any part of that field, so treat the whole text as a credential.
+        # An earlier run may have hidden a field for repeating a credential that this run doesn't
+        # know. It could be any part of the field, so treat the field's whole text as a credential.
         if unexplained := credentials(are_copies=True):
             explained = KnownValues(found)
             yield from (Assumed(text) for text in unexplained if not explained.present_in([text]))
@@ -37,6 +37,6 @@ def _sources_in(findings: Findings) -> Iterator[tuple[Object, Fields, Guesser]]:
     findings = findings_as_config_map(findings) if is_moved_config_map(findings.obj) else findings
     guesser, record = findings.knowledge.guesser, findings.record_of(findings.obj)
     yield findings.obj, findings.fields, guesser
-    # kubectl's record may still hold a password that a patch has replaced since.
+    # A record that kubectl wrote may still hold an old password, which a later patch has replaced.
     if findings.fields and record and not is_stripped(record):
         yield record, findings.leaked_in(RECORD) or {}, guesser

@@ -1,4 +1,4 @@
-"""Decides which values may be printed from a Secret that replaces a moved ConfigMap."""
+"""Decides which values to print from a Secret that `--move-to-secrets` made from a ConfigMap."""
 
 from kubectl_safeapply.kube.annotations import RECORD, SENSITIVE, SHOWN_KEYS
 from kubectl_safeapply.kube.moved import as_config_map, shown_keys, source_of
@@ -22,7 +22,8 @@ def _keys_safe_to_show(secret: Object) -> set[str]:
         return {each.manager for path in paths for each in owners(entries, path)}
 
     ours = managers(("metadata", "annotations", SHOWN_KEYS))
-    # kubectl apply may write under our field manager's name, but it leaves an unstripped record.
+    # Show nothing if another tool may have written the annotation. `kubectl apply` may use the
+    # same field manager name as we do, so recognize it by the unstripped record that it leaves.
     if len(ours) > 1 or STOCK_MANAGER in ours or (record and not is_stripped(record)):
         return set()
     return {

@@ -1,8 +1,8 @@
-"""Keeps hiding the fields that the user marked ("named"), or sops decrypted, in an earlier apply.
+"""Keeps hiding the fields that, in an earlier apply, the user marked sensitive or sops decrypted.
 
-The placeholders in a stripped record show which fields those were. Guessed fields are listed in the
-record's GUESSED annotation, and are guessed anew on each run. Otherwise the second diff of a config
-file would hide the whole file, not just the password in it.
+The placeholders in a stripped record show which fields those were. Guessed fields get placeholders
+too, so the record lists them in its GUESSED annotation, and each run guesses them anew. Otherwise,
+after one apply, a diff of a config file would hide the whole file, not just the password in it.
 """
 
 from collections import Counter, defaultdict
@@ -36,7 +36,7 @@ from kubectl_safeapply.secrecy.rules.hits import Sensitive
 
 @holds_values
 class Memory(NamedTuple):
-    """Fields to hide, with the stripped record that locates them even after list items move."""
+    """Fields to hide, and a stripped record by which to find them even if list items have moved."""
 
     record: Object
     hidden: set[Path]  # the fields to hide, as paths in `record`
@@ -72,7 +72,7 @@ def memory_of(obj: Object, paths: Collection[Path]) -> list[Memory]:
 
 
 def stripped(recorded: Object, found: Mapping[Path, Sensitive]) -> Object:
-    """Strips `found` from a manifest or a record, and lists the guessed fields under GUESSED."""
+    """Redacts the fields `found` in a manifest or record, and lists the guesses under GUESSED."""
     paths = [path for path, each in found.items() if not each.is_for_output_only]
     if not paths:
         return recorded
@@ -112,7 +112,7 @@ class Decrypted(NamedTuple):
     paths: Collection[Path]
 
     def dropped_from(self, live: Object) -> list[Memory]:
-        """Returns the live fields that the sops file has dropped, as they may be secret too."""
+        """Returns a `Memory` of the live fields that the sops file lacks, as they may be secret."""
         record, manifest = read_record(live), self.manifest
         if record and is_stripped(record):
             return []
@@ -160,9 +160,10 @@ def _inherited_paths(
 ) -> Iterator[Path]:
     """Yields the paths in `obj` that may correspond to the `wanted` placeholders of `record`.
 
-    Object and record are walked together. A map's children are paired by key, and a list's by name.
-    List items that can't be paired are compared as a group, because any new item may be any old
-    one. A value in such a group is yielded unless the record has it there in plain text.
+    `redacted` has all of the record's placeholders. Object and record are walked together, pairing
+    a map's children by key and a list's items by name. Items that can't be paired are compared as
+    a group, because any new item may be any old one. Each value in such a group is yielded, unless
+    the record shows that value in plain text in the same group.
     """
     ancestors = {path[:length] for path in wanted for length in range(len(path) + 1)}
 
@@ -208,7 +209,8 @@ def _is_as_recorded(value: Json, old: _Node, redacted: set[Path]) -> bool:
 
 def _not_shown(new: list[_Node], shown: list[Json]) -> Iterator[Path]:
     """Yields the paths in `new` whose values are not among those `shown` in the record."""
-    # A password may equal the user name beside it, so each shown value cancels only one match.
+    # Count the values, because a password may equal the user name beside it. If `new` has `admin`
+    # twice and the record shows it only once, both are yielded.
     surplus = Counter(repr(value) for _, value in new if not isinstance(value, dict | list))
     surplus.subtract(repr(value) for value in shown if not isinstance(value, dict | list))
     shown_types = set(map(type, shown))

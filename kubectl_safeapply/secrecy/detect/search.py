@@ -1,4 +1,4 @@
-"""Searches one object for sensitive fields, by combining the rules' guesses with the clues."""
+"""Searches one object for sensitive fields, by combining the rules' guesses with its `Clues`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -35,12 +35,12 @@ _NAMED, _REMEMBERED, _COPY = Sensitive("named"), Sensitive("record"), Sensitive(
 
 @holds_values
 class Clues(NamedTuple):
-    """What a search knows besides an object's content, be it the manifest or the live object."""
+    """What a search knows about an object, apart from the content of the version being searched."""
 
     pointers: Sequence[Pointer] = ()  # the "named" fields, which the user has marked sensitive
     public: Sequence[Pointer] = ()  # the fields in which the user has turned guesses off
     memories: Sequence[Memory] = ()  # the fields named in an earlier apply, or decrypted by sops
-    values: frozenset[str] = frozenset()  # named fields' values, hidden under any other key too
+    values: frozenset[str] = frozenset()  # the named fields' values, to hide in other fields too
     unexplained: Sequence[Memory] = ()  # fields guessed by an earlier run, but not by this one
     heeds_public: bool = True  # False in an audit, which also counts the `public` fields
     decrypted: Decrypted | None = None
@@ -70,7 +70,8 @@ def sensitive_fields(obj: Object, walk: Walk, clues: Clues) -> Fields:
         certain = {at: each for at, each in found.items() if not each.is_guess}
         found |= _unless_public(kept, obj, clues) | certain
     for path, each in found.items():
-        # The record keeps such a value: the merge needs it, and managedFields shows it anyway.
+        # If a guess is a merge key or the object's name, hide it in output only. The merge needs it
+        # in the record, and managedFields shows a merge key anyway.
         if each.is_guess and _must_stay_readable(path, clues.schema):
             found[path] = each._replace(is_for_output_only=True)
     return found
@@ -117,7 +118,7 @@ def credentials_in(
 ) -> Iterator[str]:
     """Yields the values to hide in other objects too. A Secret's user names and hosts are left out.
 
-    If `are_copies`, reads only the fields that were hidden as copies. If not, reads only the rest.
+    With `are_copies`, reads only the fields hidden for repeating a value; without it, only others.
     """
     for path, each in found.items():
         is_no_credential = each.is_for_output_only or each.detector in ("dense", "stored-manifest")
@@ -164,7 +165,7 @@ def _unless_public(found: Fields, obj: Object, clues: Clues) -> Fields:
 
 
 def _must_stay_readable(path: Path, schema: LazySchema) -> bool:
-    """Whether the record must keep a field: one of `_IDENTITY`, our annotation or a merge key."""
+    """Whether a field identifies the object or a list item, or is one of our own annotations."""
     is_annotation = path[:-1] == ("metadata", "annotations")
     if path in _IDENTITY or (is_annotation and str(path[-1]).startswith("kubectl-safeapply/")):
         return True

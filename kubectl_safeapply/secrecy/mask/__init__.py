@@ -1,1 +1,1 @@
-"""Copies of objects and of server messages that are safe to print."""
+"""Masks objects, diffs, texts and server messages, so that they are safe to print."""

@@ -1,7 +1,8 @@
 """Masks the warnings and denials of admission webhooks and policies.
 
 Such a message can quote a value, encode it, or give its length or hash. So a word is shown only if
-it has no piece of a known value, and is an ordinary word or is in the masked object anyway.
+it contains no part of a sensitive value. It must also be an ordinary word, or one that the masked
+object shows anyway.
 """
 
 import json
@@ -18,7 +19,7 @@ from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
 
 _SHORTEST_PIECE = 6
 _LONGEST_TEXT = 2000
-# A word includes most symbols, so that a password, or an abridged one like `hun***`, stays whole.
+# Most symbols count as part of a word, so that a password is not split, even one like `hun***`.
 _WORD = r"""[^\s"'`()\[\]{},;:=]+(?:'(?:t|s)\b(?!'))?"""
 _SHORTENED = r"\*|\.\.|…|(.)\1{3}"
 # Digits that reveal nothing: an API version, a list index, and PodSecurity's `runAsUser=0`.
@@ -33,7 +34,7 @@ _NUMBER_WORD = (
 
 
 class AdmissionFilter:
-    """Masks messages about one object. `versions` are its states that the server may have seen."""
+    """Masks messages about an object. `versions` are what the server may have seen of it."""
 
     def __init__(self, findings: Findings, versions: Sequence[Object | None]) -> None:
         known = [findings.of(with_annotation(obj, RECORD, None)) for obj in versions if obj]

@@ -41,7 +41,7 @@ def marked_sides(old: Object, new: Object, in_old: Fields, in_new: Fields) -> tu
 
 
 def _marked(obj: Object, other: Object, twins: _Twins, if_changed: str) -> dict[Path, str]:
-    """Returns each field's placeholder: `if_changed` if that field's value differs in `other`."""
+    """Maps each field in `twins` to PLACEHOLDER, or to `if_changed` if it differs in `other`."""
     marks = dict.fromkeys(twins, PLACEHOLDER)
     for path, twin in twins.items():
         if twin and not same(get_at(obj, path), get_at(other, twin)):
@@ -50,7 +50,10 @@ def _marked(obj: Object, other: Object, twins: _Twins, if_changed: str) -> dict[
 
 
 def _twins(obj: Json, other: Json, paths: Collection[Path]) -> _Twins:
-    """Maps each path to the same field's path in `other`, or None. List items may have moved."""
+    """Maps each path to its twin: the same field's path in `other`, even if list items have moved.
+
+    The twin is None if `other` lacks the field.
+    """
     ancestors = {path[:length] for path in paths for length in range(len(path))}
     twins: _Twins = dict.fromkeys(paths)
 
@@ -84,7 +87,7 @@ class _Guesses:
     def __init__(self, obj: Object, found: Fields, skipped: Collection[Path]) -> None:
         self._obj = obj
         self._found = {path: each for path, each in found.items() if path not in skipped}
-        # Keyed by field and preceding word rather than by position, since lines move.
+        # Match credentials by field and label (the word before them), because lines can move.
         self._by_label: dict[tuple[Path, str], list[_Part]] = defaultdict(list)
         for path, each in self._found.items():
             text, place = get_at(obj, path), by_names(obj, path)
@@ -93,7 +96,7 @@ class _Guesses:
                 self._by_label[place, label].append(_Part(path, number, value))
 
     def marked(self, other: "_Guesses", if_changed: str) -> dict[Path, str]:
-        """Returns each field's masked text, with `if_changed` for the parts changed in `other`."""
+        """Returns each field's masked text. A part that differs in `other` becomes `if_changed`."""
         marks = {path: [PLACEHOLDER] * (len(each.spans) or 1) for path, each in self._found.items()}
         for label, parts in self._by_label.items():
             for part in _changed(parts, other._by_label.get(label, [])):

@@ -1,4 +1,4 @@
-"""Masks objects for output. Printers take only `Masked` or `Revealed`, both made only here."""
+"""Masks objects for output. Only this module makes `Masked` and `Revealed`, which printers need."""
 
 from itertools import repeat
 from typing import NamedTuple, NewType
@@ -57,7 +57,8 @@ def mask_record(findings: Findings) -> Masked | None:
         return None
     masked = _hide(record, findings.leaked_in(RECORD) or {})
     if record.get("kind") != findings.obj.get("kind"):
-        # A controller copied the record from another object, so also apply this object's `Clues`.
+        # A controller copied this record from an object of another kind. Also hide in the record
+        # the fields that are marked sensitive on this object.
         masked = _hide(masked, findings.of(masked).sensitive)
     return Masked(without_own_entries(_marked_if_changed(masked, record)))
 

@@ -98,7 +98,7 @@ def blames_other_objects(status: Object) -> bool:
 
 
 def causes_in_brief(status: Object) -> str:
-    """Joins each cause's field and shortened message, unmasked. Empty if a cause has no field."""
+    """Returns `field: short message` for each cause, unmasked, or "" if any cause has no field."""
     causes = [(cause.get("field"), str(cause.get("message"))) for cause in causes_of(status)]
     if not all(field for field, _ in causes):
         return ""
@@ -126,7 +126,10 @@ def safe_refusal(code: int, status: Object, admission: AdmissionFilter | None) -
 
 
 def _without_stray_key(sentence: str) -> str:
-    """Hides an odd name in `unknown field "…"`, because it may be part of an unquoted value."""
+    """Hides the name in `unknown field "…"` unless it looks like a field's name.
+
+    YAML can parse part of an unquoted password as a key, like the `x9` in `{password: ab,x9}`.
+    """
     match = re.fullmatch(r'unknown field "(?:(.*)\.)?(.*)"', sentence)
     if not match or looks_like_a_field_name(match[2]):
         return sentence

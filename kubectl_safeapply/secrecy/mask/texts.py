@@ -16,23 +16,24 @@ from kubectl_safeapply.secrecy.rules.hits import Fields, Hit, Span, compiled, fo
 MaskedText = NewType("MaskedText", str)
 
 _LONGEST_PIECE = 2**17
-# The halves of a cut line overlap by about this much, so that a name stays with its value.
+# When a long line is cut in two, the halves overlap by about this much, to keep `name=value` whole.
 _OVERLAP = 2**12
 # Colour codes are removed, because a code between a name and its value would defeat the rules.
 _COLOUR = r"\x1b\[[0-9;]*[mK]"
 # A line break that is not inside an indented block, a continued line, or base64.
 _BETWEEN_ENTRIES = r"(?<![\\\r])\r?\n(?![\s#-]|[A-Za-z0-9+/=]+\r?\n)"
 _KIND_SECRET = r"kind\W+Secret"
-# A line: log prefixes (time, `[source]`, level, klog, CRI, Compose), a diff's mark, and the rest.
+# Splits a line into log prefixes (a time, `[source]`, a level, or the prefix of klog, CRI or Docker
+# Compose), a diff's `mark` such as `+`, and the `rest`.
 _LINE = r"""(?x)
     (?: (?: \d[\d:/.,TZ+-]{5,} | \[[^\]\n]{1,200}\] | (?i:trace|debug|info|warn|warning|error):?
           | [IWEF]\d{4}\ [^\]\n]{1,99}\] | std(?:out|err)\ [FP] | [\w.-]{1,99}\ +\| ) [ ] ){0,9}
     (?P<mark>[+<>-](?!--)|[ ])? (?P<rest>.*\n?)
 """
-# One field of an unknown prefix: a word, or grep's `file:12:`.
+# One part of a line prefix that `_LINE` doesn't know: a word, or grep's `file:12:`.
 _FIELD = r"[ \t]{0,9}(?:\S{1,200}?[-:]\d+[-:](?!\d)|\S{1,200}[ \t])"
 _MOST_FIELDS = 12
-# A line that has an escaped quote or line break, and does not end with a closing quote.
+# A line on which YAML has wrapped a quoted string: it has `\"` or `\n`, and no closing quote.
 _FOLDED = r"""(?=.*\\["n]).*?(?<![^\\]")(?P<end>\\?\r?\n)(?<![^\\]"\r\n)"""
 _SIDES_OF_A_DIFF = (("-", "<"), ("+", ">"))
 _TOO_LARGE = (
@@ -44,7 +45,7 @@ _TOO_LARGE = (
 def mask_texts(
     texts: Sequence[tuple[str, str]], guesser: Guesser, warn: Callable[[str], None]
 ) -> MaskedText:
-    """Masks and joins the texts, given as (name, text). A credential in one is hidden in all."""
+    """Masks and joins the (name, text) pairs. A credential found in one text is hidden in all."""
     plain = [re.sub(_COLOUR, "", text) for _, text in texts]
     found: Fields = {}
     for number, ((name, _), text) in enumerate(zip(texts, plain, strict=True)):
@@ -88,7 +89,10 @@ def _unfolded(text: str, lines: tuple[Span, ...]) -> tuple[Span, ...]:
 
 
 def _after_shared_fields(text: str, starts: list[int]) -> list[int]:
-    """Returns where each line's prefix ends: the leading words it shares with an adjacent line."""
+    """Returns where each line's prefix ends, given the positions `starts` at which lines begin.
+
+    A line's prefix is the leading words that it shares with the previous or the next line.
+    """
     fields = [list(islice(_fields_at(text, start), _MOST_FIELDS)) for start in starts]
     # Times and line numbers differ from line to line, so fields are compared without their digits.
     shapes = [[re.sub(r"[-:]?\d+[-:]?|\s", "", field[0]) for field in each] for each in fields]
@@ -118,7 +122,8 @@ def _in_lines(text: str, lines: tuple[Span, ...], guesser: Guesser) -> Iterator[
         return lines[number][0] + position - starts[number]
 
     joined = "".join(text[a:b] for a, b in lines)
-    # A quoted file has `\n` for each line break. CRLF has the same length, so positions hold.
+    # A file quoted as a string has the two characters `\n` for each line break. Also search with
+    # those turned into a real CRLF, which is two characters too, so that no position shifts.
     for each in dict.fromkeys([joined, joined.replace("\\n", "\r\n")]):
         for rule, start, end in _in_pieces(each, 0, guesser):
             yield rule, in_text(start), in_text(end - 1) + 1

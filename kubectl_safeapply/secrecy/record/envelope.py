@@ -52,12 +52,12 @@ class MissingKeyError(EnvelopeError):
 @holds_values
 class _Envelope(NamedTuple):
     head: str  # the version, and the id of the key or of the recipients
-    wrapped_key: bytes | None  # in version 2, the payload's key, encrypted to the recipients
+    wrapped_key: bytes | None  # version 2 only: the payload's AES key, encrypted to the recipients
     payload: bytes
 
 
 def seal(stripped: Object, recorded: Object, ref: ObjectRef, sealer: Key | Recipients) -> Object:
-    """Returns the `stripped` record plus an envelope with its original values from `recorded`."""
+    """Adds an envelope to the `stripped` record. `recorded` is that record before stripping."""
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
     paths = redacted_paths(stripped)

@@ -108,7 +108,7 @@ def _parse_record(text: str) -> Object | None:
 def parse_json_object(text: str | bytes) -> Object | None:
     try:
         document = json.loads(text, parse_float=_finite, parse_constant=_finite)
-        # A lone surrogate parses, but no later step could write it.
+        # Reject a lone surrogate such as `\ud800`: it parses, but can't be encoded as UTF-8 later.
         if isinstance(text, bytes) or not text.isascii() or "\\ud" in text or "\\uD" in text:
             go_json(document).encode()
     except (ValueError, RecursionError):
@@ -132,7 +132,7 @@ def same_record(left: Object | None, right: Object | None) -> bool:
         as_recorded(with_annotation(each, GUESSED, annotations(each).get(GUESSED) or None))
         for each in (left, right)
     )
-    return first == second and go_json(first) == go_json(second)  # in Python, true equals 1
+    return first == second and go_json(first) == go_json(second)  # `==` alone takes True for 1
 
 
 def is_own_record(record: Object, obj: Object) -> bool:

@@ -62,7 +62,7 @@ class Recipients:
 
 
 def unwrap(wrapped: bytes, identities: Sequence[Identity]) -> bytes | None:
-    """Decrypts an envelope's data key. None if no identity fits; ValueError if it is damaged."""
+    """Decrypts an envelope's key, or returns None if no identity fits. Damage raises ValueError."""
     if not identities:
         return None
     from pyrage import DecryptError, decrypt
@@ -75,7 +75,7 @@ def unwrap(wrapped: bytes, identities: Sequence[Identity]) -> bytes | None:
         raise ValueError from None
 
 
-# The first shared key seals. Any shared key can open a v1 envelope, and any identity a v2 one.
+# The first shared key is used to seal. Shared keys open v1 envelopes, and identities open v2 ones.
 Keyring = Sequence[Key | Identity]
 
 
@@ -127,7 +127,7 @@ def parse_recipients(texts: Iterable[str], origin: str) -> list[str]:
 def _parse_recipient(word: str, place: str) -> str:
     from pyrage import RecipientError, encrypt, x25519
 
-    # Other types of key read `age1TYPE1…`. An ordinary key has no second `1`.
+    # Plugin and post-quantum keys start with `age1TYPE1`. An ordinary key has no second `1`.
     if other := re.match(r"age1([a-z][a-z0-9.+-]{1,20})1\w{50}", word):
         sort = "a post-quantum key" if other[1] in ("pq", "tagpq") else "a key of an age plugin"
         raise EnvelopeError(

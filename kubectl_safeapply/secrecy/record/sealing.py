@@ -53,7 +53,7 @@ class Sealing(NamedTuple):
     @property
     def sealer(self) -> Key | Recipients | None:
         """The recipients to seal to, or else the first shared key."""
-        # Never seal to just our own age private key ("identity"): teammates could not decrypt.
+        # Don't fall back to the public key of our own age identity: teammates could not decrypt.
         return self.recipients or next(iter(shared_keys_in(self.keys)), None)
 
     def next_record(
@@ -69,8 +69,9 @@ class Sealing(NamedTuple):
         """Returns the record that replaces `old`: `stripped`, with an envelope if it needs one.
 
         `recorded` is the manifest before stripping. `object_changes` says that the write changes
-        the object too. Raises an error if a needed key is missing, or if an envelope would be
-        lost unasked. See "What an apply does to an envelope" in docs/reference/formats.md.
+        more than the record. Raises an error if a needed key is missing, or if an envelope would be
+        lost without `--secrets strip`. docs/reference/formats.md has the rules, under "What an
+        apply does to an envelope".
         """
         was_sealed = envelope_of(old) is not None
         if self.mode == "strip" or not is_stripped(stripped) or not (self.mode or was_sealed):
@@ -148,5 +149,5 @@ def _warning_on_resealing(
         return None
     if isinstance(sealer, Key):
         return f"sealed anew with key {sealer.id}, as {opened}"
-    # Whoever seals to public keys normally lacks the private key, so don't warn of that.
+    # A user who seals to public keys normally has no private key, so don't warn of a missing key.
     return None if isinstance(opened, MissingKeyError) else f"sealed anew, as {opened}"
