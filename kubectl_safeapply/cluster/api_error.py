@@ -62,8 +62,8 @@ class ApiError(ObjectError):
             message = causes
         if len(message) > _LONGEST_MESSAGE:
             # Cut out the middle, where a long message quotes the whole object.
-            half = _LONGEST_MESSAGE // 3
-            message = f"{message[:half]} ... {message[-half:]}"
+            kept = _LONGEST_MESSAGE // 3
+            message = f"{message[:kept]} ... {message[-kept:]}"
         return f"{self._lead}: {message}" if message else str(self)
 
     @property

@@ -51,7 +51,7 @@ class KustomizationFiles:
 
     def __init__(self, directory: str) -> None:
         self._sources: list[_Source] = []
-        self._merged_secrets: list[str] = []  # names of secretGenerators with `behavior: merge`
+        self._secret_generators: list[Object] = []
         self._visited: set[str] = set()
         self._visit(directory)
 
@@ -65,8 +65,8 @@ class KustomizationFiles:
 
     def _read_settings(self, settings: Object, kustomization: str) -> None:
         for at, value in scalars(settings):
-            if (at[0], at[-1], value) == ("secretGenerator", "behavior", "merge"):
-                self._merged_secrets.append(str(get_at(settings, (*at[:-1], "name"))))
+            if (at[0], *at[2:]) == ("secretGenerator", "name"):
+                self._secret_generators.append(get_at(settings, at[:2]))
             elif at[0] in ("generators", "transformers"):
                 path = os.path.join(os.path.dirname(kustomization), str(value))
                 text = text_of(path) if os.path.isfile(path) else str(value)
@@ -113,20 +113,22 @@ class KustomizationFiles:
 
     def refuse_dropped_values(self, built: Sequence[Manifest]) -> None:
         """Raises an error if a generator's `behavior: merge` dropped a Secret's `stringData`."""
-        secrets = [
-            (ObjectRef.of(each.body).name, each.body) for each in built if is_secret(each.body)
+        generators = [(str(each["name"]), each.get("behavior")) for each in self._secret_generators]
+        merged = [name for name, behavior in generators if behavior == "merge"]
+        if not merged:
+            return
+        sources = [(ref.name, each) for _, ref, each in self._objects if is_secret(each.body)]
+        names = [name for name, _ in sources] + [
+            name for name, how in generators if how in (None, "create")
         ]
-        for _, ref, source in self._objects if self._merged_secrets else ():
-            # kustomize may add a prefix and suffix, so find the built Secrets whose names contain
-            # `ref.name`. If all got the same additions, the shortest was built from `source`.
-            results = [(name, obj) for name, obj in secrets if ref.name in name]
-            if (
-                is_secret(source.body)
-                and results
-                and any(ref.name in name for name in self._merged_secrets)
-            ):
-                _, result = min(results, key=lambda each: len(each[0]))
-                if as_map(source.body.get("stringData")).keys() - _keys_of(result):
+        for result in (each.body for each in built if is_secret(each.body)):
+            # kustomize may add a prefix and a suffix. So a Secret's original name is taken to be
+            # the longest name in the files that its built name contains.
+            contained = (name for name in names if name in ObjectRef.of(result).name)
+            original = max(contained, key=len, default=None)
+            for name, source in sources:
+                is_merged = name == original and any(name in each for each in merged)
+                if is_merged and as_map(source.body.get("stringData")).keys() - _keys_of(result):
                     raise Refusal(source.where(("stringData",)), f"stringData {_IS_DROPPED}")
 
     def refuse_clear_values(self) -> None:

@@ -1,1 +1,1 @@
-"""The only code that prints. Its input holds no sensitive value, except with `--reveal`."""
+"""The only code that prints. It gets a sensitive value only from `--reveal` and `keygen`."""

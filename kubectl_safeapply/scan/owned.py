@@ -29,7 +29,7 @@ _OWNED_KINDS = {
 
 
 def may_own(owner: Resource, other: Resource) -> bool:
-    """Whether an `owner` object may own an `other` object. A custom kind may own any kind."""
+    """Whether an `owner` may own an `other`. A custom resource may own any kind in its scope."""
     if not is_built_in(owner.group):
         return other.namespaced or not owner.namespaced
     kinds = (*_OWNED_KINDS.get(owner.group_kind, ()), POD, *DATA_KINDS)

@@ -12,6 +12,7 @@ from harness.age_keys import IDENTITY
 from harness.builders import config_map, deployment, manifest, secret
 from harness.canaries import b64
 from harness.encrypting import DB, PASSWORD, built, encrypt, encrypt_db, refusal
+from kubectl_safeapply.manifests.sources import read_manifests
 from support.cluster.programs import companion_programs
 
 pytestmark = pytest.mark.usefixtures("programs_and_key")
@@ -128,6 +129,26 @@ def test_string_data_that_a_merging_generator_would_drop_is_refused():
     Path("other.yaml").write_text(json.dumps(DB | {"metadata": {"name": "db-replica"}}))
     kustomization(resources=["db.yaml", "other.yaml"], secretGenerator=[merging])
     assert "stringData is dropped by kustomize" in refusal(kustomization=".")
+
+
+@pytest.mark.parametrize("is_dropped", [True, False])
+def test_a_merged_secret_is_told_from_others_with_like_names(is_dropped):
+    Path("base").mkdir()
+    Path("base/db.yaml").write_text(json.dumps(secret(stringData={"password": PASSWORD})))
+    merging = {
+        "name": "db",
+        "behavior": "merge",
+        "literals": ["a=b" if is_dropped else "password=b"],
+    }
+    base = {"resources": ["db.yaml"], "namePrefix": "prod-", "secretGenerator": [merging]}
+    Path("base/kustomization.yaml").write_text(json.dumps(base))
+    Path("db2.yaml").write_text(json.dumps(secret("db2", stringData={"password": PASSWORD})))
+    other = {"name": "db-backup", "literals": ["c=d"]}
+    kustomization(resources=["base", "db2.yaml"], secretGenerator=[other])
+    if is_dropped:
+        assert "stringData is dropped by kustomize" in refusal(kustomization=".")
+    else:
+        assert len(read_manifests([], kustomization=".", warn=print)) == 3
 
 
 LABEL = {"patch": json.dumps(secret(labels={"team": "shop"}))}
