@@ -94,7 +94,8 @@ class Literals:
 
     def __init__(self, container: Object, secret_name: str, data: dict[str, str]) -> None:
         self._container, self._secret_name, self._data = container, secret_name, data
-        self._written = json.dumps(container)  # searched, so that new variables get unused names
+        # A new variable's name must not appear anywhere in this text, or it might clash.
+        self._written = json.dumps(container)
         self._defined = _variable_name_pattern(container)
         self._env: list[Json] = []
 

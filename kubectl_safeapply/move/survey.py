@@ -93,7 +93,10 @@ class Survey(Facts):
         return bool(exists) and not self.earlier.is_moved(target.ref)
 
     def _read_moved_secrets(self, workloads: list[Target]) -> list[Object]:
-        """Prefetches the Secrets that the move may need. Returns those that hold literals."""
+        """Prefetches the Secrets that `--move-to-secrets` may need, for workloads and ConfigMaps.
+
+        Returns those that an earlier run made from the workloads' `env`, `args` or `command`.
+        """
         earlier, numbered, likely_new = self.earlier, list[ObjectRef](), list[ObjectRef]()
         for each in workloads:
             numbers = numbers_in(earlier.get(each.ref))

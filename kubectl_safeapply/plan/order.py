@@ -146,7 +146,8 @@ def _waits_for_new_pods(plan: Plan) -> bool:
     kind, after = plan.target.ref.group_kind, plan.after
     if kind not in WORKLOADS or kind == CRON_JOB or get_at(after, ("spec", "replicas")) == 0:
         return False
-    # Don't count an unchanged workload: its pods may still run even if its Secret is missing now.
+    # An unchanged workload needs no new pods. Its current pods keep running, even if a Secret that
+    # they use won't be created until a later wave.
     is_due = (
         plan.live is None or bool(plan.changed_fields) or (kind == JOB and not has_ended(after))
     )

@@ -146,7 +146,7 @@ class Target:
         return self._cached[1]
 
     def live_findings(self, live: Object) -> Findings | None:
-        """Returns `live`'s sensitive fields, or None if all its values come from the manifest."""
+        """Returns `live`'s sensitive fields, or None if `self.findings` covers all its values."""
         writers = [entry for entry in raw_entries(live) if not entry.get("subresource")]
         if len(writers) == 1 and self.is_plainly_applied_as(live):
             return None

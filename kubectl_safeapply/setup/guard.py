@@ -17,7 +17,7 @@ _RECORD_FIELD = f"metadata.?annotations[?'{RECORD}'].orValue('')"
 def _policy_and_binding(
     kind: str, version: str, name: str, variables: dict[str, str], spec: Object, binding: Object
 ) -> list[Object]:
-    """Returns a policy on Secret writes, and its binding. An error in its CEL blocks no write."""
+    """Returns a policy on Secrets, and its binding. A write passes if an expression fails."""
     secrets = {
         "apiGroups": [""],
         "apiVersions": ["v1"],

@@ -43,7 +43,7 @@ class Memory(NamedTuple):
     redacted: set[Path]  # all placeholders in `record`, including `hidden`
 
     def paths_in(self, obj: Object) -> Iterator[Path]:
-        """Yields the paths that the fields to hide have in another version of the object."""
+        """Yields the path of each `hidden` field in `obj`, where list items may have moved."""
         return _inherited_paths(obj, self.record, self.hidden, self.redacted)
 
 

@@ -30,7 +30,8 @@ _LINE = r"""(?x)
           | [IWEF]\d{4}\ [^\]\n]{1,99}\] | std(?:out|err)\ [FP] | [\w.-]{1,99}\ +\| ) [ ] ){0,9}
     (?P<mark>[+<>-](?!--)|[ ])? (?P<rest>.*\n?)
 """
-# One part of a line prefix that `_LINE` doesn't know: a word, or grep's `file:12:`.
+# `_LINE` matches only well-known log prefixes. This matches one piece of any other prefix: a word
+# such as `myhost `, or grep's `file:12:`.
 _FIELD = r"[ \t]{0,9}(?:\S{1,200}?[-:]\d+[-:](?!\d)|\S{1,200}[ \t])"
 _MOST_FIELDS = 12
 # A line on which YAML has wrapped a quoted string: it has `\"` or `\n`, and no closing quote.

@@ -26,7 +26,8 @@ _VALUE_KEY = r"""(?x) ["']?\b
 _TAGS_OF_REFERENCES = ("!secret", "!env_var", "!include")
 _MOST_FRAGMENTS = 5000
 _BEFORE_SCALAR_TEXT = r"(?:[&!]\S*\s+)*(?:[|>][^\n]*\n|[\"'])?"
-# A pattern for one character, escaped or not, in each quoting style. Group 1 omits white space.
+# For each YAML quote style, matches one non-blank character (`a`, `\"`, `''`) in group 1.
+# Escaped white space such as `\n` also matches, but leaves group 1 unset.
 _CHARACTERS = {
     '"': r"(?s)\\(?:[ntrfv\s]|(?:u00|x)(?:0[9a-dA-D]|20))|(\\(?:x..|u.{4}|U.{8}|.)|\S)",
     "'": r"(''|\S)",

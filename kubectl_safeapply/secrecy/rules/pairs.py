@@ -234,8 +234,7 @@ def _are_items_credentials(text: str, pair: _Pair, first_item: int) -> bool:
 
 
 def _starts_harmlessly(text: str, pair: _Pair) -> bool:
-    """Whether the value is only `$VAR`, `true` or the like, and the rest of the line is not part of
-    it, as in `password: true  # a comment`."""
+    """Whether the value is one harmless word before other text, as in `password: $PW  # note`."""
     beginnings = (_REFERENCE_AND_MORE, _WORD_AND_COMMENT, _LITERAL_OF_JSON)
     firsts = (compiled(beginning).match(text, pair.start) for beginning in beginnings)
     return any(first and values.is_harmless(first[1], pair.hint) for first in firsts)
