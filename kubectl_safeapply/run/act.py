@@ -18,7 +18,6 @@ from kubectl_safeapply.restart.restarts import Restarts
 from kubectl_safeapply.run.plan import RunPlan
 from kubectl_safeapply.write.applier import Applier
 from kubectl_safeapply.write.history import Applied, Event, History, Unseen, Waited
-from kubectl_safeapply.write.late_copies import strip_late_copies
 from kubectl_safeapply.write.writers import Server
 
 
@@ -28,9 +27,7 @@ def act(plan: RunPlan, history: History, after_the_waves: Callable[[], None]) ->
     history.add(applier.apply(plan.foundations))
     if given.members:
         given.members.announce(history.targets())
-    has_applied_all = _apply_waves(plan, history, applier, restarts)
-    history.add(strip_late_copies(context, history))
-    if has_applied_all:
+    if _apply_waves(plan, history, applier, restarts):
         history.add(restarts.roll_the_rest(plan.to_be_pruned))
     after_the_waves()
     if given.members:
@@ -87,7 +84,7 @@ def _still_left_over(prune: Prune, first: Leftovers | ObjectError, history: Hist
     # The first list failed, so try again: this run may have granted us the right to list. But not
     # if the run has waited for readiness, as another run may have applied new objects meanwhile.
     if history.of(Waited):
-        raise first
+        raise ObjectError(f"{first}; if this run has granted that right, run the command again")
     return prune.read(history.targets())
 
 

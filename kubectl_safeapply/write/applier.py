@@ -23,6 +23,7 @@ from kubectl_safeapply.recreate.turns import Turns
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.known import known_values
 from kubectl_safeapply.write.history import Applied, Event, History, Indexed, NotApplied
+from kubectl_safeapply.write.late_copies import LateCopies
 from kubectl_safeapply.write.one_object import ObjectApply
 from kubectl_safeapply.write.writers import Writer
 
@@ -44,6 +45,7 @@ class Applier:
         self._count = itertools.count(len(history.outcomes()) + 1)
         self._backups = backups
         self._turns = Turns()
+        self._late_copies = LateCopies(self._context)
         self._unindexed: list[Findings] = []
 
     def apply(self, planned: Sequence[Planned], *, read_again: bool = False) -> Iterator[Event]:
@@ -124,11 +126,13 @@ class Applier:
         return fresh
 
     def _index_what_was_read(self) -> Iterator[Indexed]:
-        """Yields an `Indexed` event if the objects read since planning hold new credentials."""
+        """If objects read since planning hold new credentials, indexes and strips those too."""
         late, self._unindexed = self._unindexed, []
         known = self._history.known()
         if late and (more := known.joined(known_values(late))) is not known:
             yield Indexed(more)
+            if not self._context.options.dry_run:
+                self._late_copies.strip(self._history)
 
     def _apply_one(
         self,

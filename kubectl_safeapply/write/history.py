@@ -72,7 +72,7 @@ class Waited(NamedTuple):
 
 
 class Failed(NamedTuple):
-    """A step after an object's apply has failed, such as its restart or the wait for it."""
+    """An object could not be restarted, or did not become ready."""
 
     address: Address
     error: str  # without the object's name

@@ -115,6 +115,31 @@ def test_a_password_that_is_read_late_is_hidden_in_every_record(cluster, mishap)
     assert OLD not in shown + cluster.record_text(later) + cluster.record_text(script(OLD))
 
 
+@pytest.mark.parametrize("may_patch_the_copy", [True, False])
+def test_a_copy_is_stripped_before_its_late_read_password_is_replaced(cluster, may_patch_the_copy):
+    """Once the Secret has its new password, no run can recognize the old one."""
+    cluster.safeapply(secret(stringData={"password": OLD, "a": canary()}))
+    first, records = config_map(data=script(OLD)["data"], annotations=wave(-1)), []
+
+    def intercept(request, forward):
+        if "/secrets/db" in request.path and not cluster.get(first):
+            return Reply(403)
+        if request.method == "PATCH" and "/secrets/db" in request.path:
+            records.append(cluster.record_text(first))
+        elif request.method == "PATCH" and not may_patch_the_copy:
+            return Reply(403)
+        return forward()
+
+    with through_relay(cluster, intercept):
+        done = cluster.safeapply(first, db(), "--preflight=false", code=int(not may_patch_the_copy))
+    if not may_patch_the_copy:
+        assert "its record repeats a credential in data.start" in done.stderr
+        assert cluster.secret_data()["password"] == OLD
+        cluster.safeapply(first, db())
+        records.append(cluster.record_text(first))
+    assert len(records) == 1 and OLD not in records[0]
+
+
 @pytest.mark.parametrize("value", [OLD, "swordfish", "4711", "two plain words"])
 @pytest.mark.parametrize("file", ["{}", "A=1\nDSN='{}'\n"])
 def test_a_value_that_leaves_an_object_for_a_secret_is_hidden(cluster, value, file):
