@@ -77,7 +77,8 @@ def test_the_roles_and_commands_of_the_guide_work_and_the_apply_needs_each_verb(
 def test_the_guides_kubeconfigs_hold_only_their_own_accounts(cluster):
     (script,) = re.findall(r"```sh\n(.*?)```", (DOCS / "guides/ci.md").read_text(), re.S)
     cluster.kubectl("create", "role", "plan", "--verb=list", "--resource=configmaps")
-    cluster.run(["sh", "-ec", script.replace("shop", cluster.namespace)])
+    for _ in ("create", "renew"):
+        cluster.run(["sh", "-ec", script.replace("shop", cluster.namespace)])
     assert cluster.plane.tokens["admin"] not in (cluster.folder / "plan.kubeconfig").read_text()
     cluster.kubectl("--kubeconfig=plan.kubeconfig", "get", "configmaps")
     refusal = cluster.kubectl("--kubeconfig=apply.kubeconfig", "get", "configmaps", code=1).stderr
