@@ -138,6 +138,7 @@ class Guesser:
         rules file become `PWD`, so that the built-in rules match them.
         """
         text = compiled(_CIPHERTEXT).sub(lambda inside: "~" * len(inside[0]), text)
+        text = text.replace(":\\/\\/", "__://")  # PHP escapes the slashes of a URL in JSON
         for apostrophe in _APOSTROPHES:
             text = text.replace(apostrophe, "~" * len(apostrophe))
         if not self._globs:

@@ -151,6 +151,7 @@ ROWS = {
     ],
     "url": [
         "postgres://shop:«§»@db/shop",
+        r'{"dsn":"postgres:\/\/shop:«§»@db\/shop"}',
         "redis://:«§»@cache:6379",
         "postgres://shop:«p@ss/w:rd x»@db/shop",
         "url = amqp://a:«p@ss»@mq/vhost # the queue",
