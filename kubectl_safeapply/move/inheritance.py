@@ -228,7 +228,7 @@ def refuse_lost_values(target: Target, earlier: EarlierMoves, options: ApplyOpti
         return  # a moved ConfigMap's values are checked in the plan for its Secret
     try:
         current = unmoved(target.body, earlier)
-        if MOVED in annotations(live) and _movable_fields(current) != _movable_fields(target.body):
+        if _movable_fields(current) != _movable_fields(target.body):
             old = target.rewritten(current)
             old = old.with_named(set(_moved_before(old, earlier)))
             refuse_emptied(target, old.findings, target.body)

@@ -4,6 +4,7 @@ That can be a whole value, as in `password: ""`, or a part of one, as in `postgr
 and list items can move, and some may have been empty all along. So nothing is matched by position.
 Instead, we count the look-alikes of a credential's *setting*, such as each `password=` in a file.
 The credential was emptied if fewer of them have a value than before, and more are empty.
+`blanked_lines` has a second test, for credentials whose setting can't be told.
 """
 
 import re
@@ -15,10 +16,11 @@ from typing import NamedTuple
 from kubectl_safeapply.kube.encodings import go_json
 from kubectl_safeapply.kube.objects import holds_values
 from kubectl_safeapply.kube.paths import Json, Object, Path, as_list, as_map, get_at, without
+from kubectl_safeapply.plan.blanked_lines import blanked_line, is_lost
 from kubectl_safeapply.secrecy.rules.hits import Span, end_of_match
 
-# An unset variable can leave quotes, `null` or just a comment, so these count as no text.
-_NOTHING = r"""\\?["']|\bnull\b|[ \t]# .*"""
+# An unset variable can leave quotes, a comment, `null` or Go's words for it. All count as no text.
+_NOTHING = r"""\\?["']|[ \t]# .*|\bnull\b|<no value>|%!s\(<nil>\)|<nil>"""
 _NEW_LINE, _INDENTED_LINE = "\n", "\n>"
 _CONTEXT = 200  # the number of characters around a credential that may name it
 _MOST_TOKENS = 12
@@ -44,7 +46,9 @@ class _Setting(NamedTuple):
 @holds_values
 class Losses(NamedTuple):
     gone: list[Path]  # the old object's fields that lose a credential and get no new one
-    empty: list[Path]  # the manifest's fields that are empty in place of those credentials
+    # The manifest's fields that are empty in place of those credentials. Each has the number of the
+    # line inside its text, if that is known, or else 0.
+    empty: dict[Path, int]
 
 
 def find_losses(
@@ -58,43 +62,65 @@ def find_losses(
 
     `credentials` maps each changed sensitive field of `old` to the spans of the credentials in it.
     """
-    settings = {
-        each: path for path, spans in credentials.items() for each in _settings(old, path, spans)
-    }
-    if not settings:
-        return Losses([], [])
+    if not credentials:
+        return Losses([], {})
     before, now, given = _Version(old), _Version(after), _Version(manifest, is_blank)
-    gone, blank_parents, empty_fields = [], list[Path](), dict[Path, Path]()
-    for setting, path in settings.items():
-        filled, were_empty = before.count(setting)
-        if now.count(setting)[0] < max(filled, 1):
-            gone.append(path)
-            for end in range(1, len(setting.place)):
-                blank_parents += filter(is_blank, _paths_at(setting.place[:end], manifest))
-            if len(empty := given.count(setting)[1]) > len(were_empty):
-                newly_empty = (at for at in empty if at not in were_empty)
-                empty_fields.setdefault(path, next(newly_empty, empty[0]))
-    return Losses(gone, [*blank_parents, *empty_fields.values()])
+    losses, explained = Losses([], {}), set[Path]()
+    # For each place, the values that must not be lost. For each setting, its field and its value.
+    values: dict[_Place, list[str]] = defaultdict(list)
+    settings: dict[_Setting, tuple[Path, str]] = {}
+    for path, spans in credentials.items():
+        text, place = str(get_at(old, path)), _place_of(old, path)
+        values[place] += (text[_start_of_word(text, start) : end] for start, end in spans)
+        settings |= {each: (path, value) for each, value in _settings(old, path, spans)}
+    for place, inside in values.items():
+        line = blanked_line(before.text_at(place), given.text_at(place), inside)
+        if line is not None:
+            losses.empty.update(given.field_with(line, place))
+    for setting, (path, value) in settings.items():
+        (filled, were_empty), place = before.count(setting), setting.place
+        if now.count(setting)[0] >= max(filled, 1):
+            continue
+        losses.gone.append(path)
+        parents = (at for end in range(1, len(place)) for at in _paths_at(place[:end], manifest))
+        losses.empty.update(dict.fromkeys(filter(is_blank, parents), 0))
+        if len(empty := given.count(setting)[1]) > len(were_empty):
+            field = next((at for at in empty if at not in were_empty), empty[0])
+            if path not in explained and is_lost(value, before.text_at(place), now.text_at(place)):
+                explained.add(path)
+                losses.empty.setdefault(field, 0)
+    return losses
 
 
-def _settings(obj: Object, path: Path, spans: list[Span]) -> Iterator[_Setting]:
-    """Yields several descriptions of where a field's credentials are. Any one can show a loss."""
-    text = str(get_at(obj, path))
-    place = tuple(
+def _start_of_word(text: str, start: int) -> int:
+    """Moves `start` back over a credential's readable prefix, such as `ghp_` or `$2y$`."""
+    before = text[max(0, start - _CONTEXT) : start]
+    return start - end_of_match(r"[\w$-]*", before[::-1], 0)
+
+
+def _place_of(obj: Object, path: Path) -> _Place:
+    return tuple(
         step if isinstance(step, str) else _name_of(get_at(obj, path[: at + 1]))
         for at, step in enumerate(path)
     )
-    yield _Setting(place, _neighbours(obj, path))
+
+
+def _settings(obj: Object, path: Path, spans: list[Span]) -> Iterator[tuple[_Setting, str]]:
+    """Yields several settings for each credential in a field, each with that credential."""
+    text, place = str(get_at(obj, path)), _place_of(obj, path)
+    parts = [span for span in spans if span != (0, len(text))]
+    yield _Setting(place, _neighbours(obj, path)), text
     # Also match by place alone, unless the credential is a whole list item, as in `args`. Only the
     # flag before such an item tells it from the other items.
-    if spans or not isinstance(path[-1], int):
-        yield _Setting(place)
-    for start, end in {each for span in spans for each in _possible_variables(text, *span)}:
-        before = _tokens(text[max(0, start - _CONTEXT) : start].rstrip())[:-1]
-        following = _tokens(f"_ {text[end : end + _CONTEXT]}")[2]
-        for first in _starts_of_names(before, following):
-            *name, after = _unindented([*before[first:][-_MOST_TOKENS:], following])
-            yield _Setting(place, "", tuple(name), after)
+    if not isinstance(path[-1], int) or parts:
+        yield _Setting(place), text
+    for part in parts:
+        for start, end in set(_possible_variables(text, *part)):
+            before = _tokens(text[max(0, start - _CONTEXT) : start].rstrip())[:-1]
+            following = _tokens(f"_ {text[end : end + _CONTEXT]}")[2]
+            for first in _starts_of_names(before, following):
+                *name, after = _unindented([*before[first:][-_MOST_TOKENS:], following])
+                yield _Setting(place, "", tuple(name), after), text[slice(*part)]
 
 
 def _possible_variables(text: str, start: int, end: int) -> Iterator[Span]:
@@ -145,6 +171,17 @@ class _Version:
         self._obj, self._is_blank = obj, is_blank
         self._texts_at, self._index = cache(self._read_texts), cache(self._make_index)
         self._neighbours = cache(partial(_neighbours, obj))
+
+    def text_at(self, place: _Place) -> str:
+        return "\n".join(self._texts_at(place).values())
+
+    def field_with(self, line: str, place: _Place) -> dict[Path, int]:
+        """Maps a field that has this line to the line's number, or to 0 if that tells nothing."""
+        for path, text in self._texts_at(place).items():
+            if line in (lines := text.splitlines()):
+                is_clear = len(lines) > 1 and lines.count(line) == 1
+                return {path: lines.index(line) + 1 if is_clear else 0}
+        return {}
 
     def count(self, setting: _Setting) -> tuple[int, list[Path]]:
         """Returns the number of the setting's filled occurrences, and each empty one's field."""

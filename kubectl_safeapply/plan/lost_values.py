@@ -1,5 +1,6 @@
 """Refusing plans that would remove or replace a live credential by accident."""
 
+import re
 from collections.abc import Iterable
 
 from kubectl_safeapply.kube.annotations import BACKUP
@@ -77,10 +78,12 @@ def refuse_emptied(target: Target, old: Findings, after: Object) -> None:
         found = _changed_credentials(old, old.obj, old.exposed(), after)
         gone, empty = find_losses(found, old.obj, after, target.body, target.manifest.is_blank)
     if empty:
-        is_a_parent = isinstance(get_at(old.obj, empty[0]), dict | list)
-        problems = [Problem(path, "leaves a live credential empty") for path in empty]
+        text = "leaves a live credential empty"
+        problems = [Problem(at, text + f" in its line {n}" * bool(n)) for at, n in empty.items()]
+        is_a_parent = isinstance(get_at(old.obj, problems[0].path), dict | list)
         raise _refusal(target, problems, "write {} or []" if is_a_parent else "remove that setting")
     content = without(target.body, ["metadata"]).values()
+    gone = [path for path in gone if path[0] != "metadata"]
     if gone and not any(isinstance(each, dict | list) for each in content):
         text = f"would lose its live value, as the manifest has no {gone[0][0]}"
         raise _refusal(target, [Problem(gone[0], text)], f"write `{gone[0][0]}: {{}}`")
@@ -92,9 +95,9 @@ def _changed_credentials(
     """Maps each sensitive field in `found` that `after` changes to its credentials' spans."""
     return {
         # A field that is sensitive as a whole may be a URL or a file, with a password in it.
-        path: sorted({*each.spans, *findings.guesses_in(str(value))} - {(0, len(str(value)))})
+        path: sorted({*each.spans_in(str(value)), *findings.guesses_in(str(value))})
         for path, each in found.items()
-        if "metadata" not in path and path[0] != "status"
+        if path[0] != "status" and each.detector != "stored-manifest"
         if (value := get_at(old, path)) != get_at(after, path) and str(value).strip()
     }
 
@@ -109,10 +112,16 @@ def _losses_in_a_secret(target: Target, secret: Findings, after: Object) -> Loss
     if is_moved_config_map(secret.obj):  # protect only its credentials, not its other settings
         credentials = findings_as_config_map(secret).exposed()
         found = {path: each for path, each in found.items() if path in credentials}
+    else:
+        # A variable that `envsubst` has not filled in, such as `${PASSWORD}`, counts as empty.
+        for data in (old["data"], new["data"]):
+            data |= {key: "" for key, text in data.items() if re.fullmatch(r"\$\{\w+\}\s*", text)}
     inside = _changed_credentials(secret, old, found, new)
     gone, empty = find_losses(inside, old, new, new, lambda _path: False)
     as_text = as_map(target.body.get("stringData"))
-    return Losses(gone, [("stringData", at[1]) if at[1] in as_text else at for at in empty])
+    return Losses(
+        gone, {("stringData", at[1]) if at[1] in as_text else at: n for at, n in empty.items()}
+    )
 
 
 def _refusal(target: Target, problems: list[Problem], edit: str) -> ManifestError:

@@ -11,26 +11,31 @@ from kubectl_safeapply.kube.annotations import RECORD, SHOWN_KEYS
 from kubectl_safeapply.kube.encodings import fold_string_data
 from kubectl_safeapply.kube.moved import as_config_map, ref_before_hash, with_string_data
 from kubectl_safeapply.kube.objects import (
+    ObjectRef,
     data_of,
     is_secret,
+    metadata,
     with_annotation,
     without_server_metadata,
 )
 from kubectl_safeapply.kube.paths import Object, as_map
 from kubectl_safeapply.kube.references import uses_of
-from kubectl_safeapply.kube.resources import data_address
+from kubectl_safeapply.kube.resources import Address, data_address
 from kubectl_safeapply.options import Context, is_unknown
 from kubectl_safeapply.plan.helm_values import is_rotated
 from kubectl_safeapply.plan.targets import Target
 
 
-def with_predecessors(context: Context, targets: list[Target], live: LiveObjects) -> list[Target]:
-    """Sets each new generated object's `predecessor` to the version that live workloads use.
+def with_predecessors(
+    context: Context, targets: list[Target], live: LiveObjects, leftovers: LiveObjects
+) -> list[Target]:
+    """Sets each new generated object's `predecessor`.
 
-    Only the workloads of the input are considered.
+    That is the version which the input's live workloads use, or else the newest version among
+    `leftovers`, the objects that the run may prune.
     """
     absent = {address.ref for address, obj in live.items() if obj is None}
-    new = {
+    new: dict[ObjectRef | None, Target] = {
         generator: each
         for each in targets
         if each.ref in absent and (generator := ref_before_hash(each.ref))
@@ -39,8 +44,10 @@ def with_predecessors(context: Context, targets: list[Target], live: LiveObjects
     if not new:
         return targets
     used = {ref for obj in live.values() for ref in uses_of(as_map(obj))} - absent
-    successors = {ref: new[key] for ref in sorted(used) if (key := ref_before_hash(ref)) in new}
-    old = get_all(context.session, map(data_address, successors))
+    in_use = get_all(context.session, (data_address(e) for e in used if ref_before_hash(e) in new))
+    # For each generator, the last of these becomes the predecessor.
+    versions = [*sorted(leftovers.items(), key=_creation_time), *sorted(in_use.items())]
+    old = {address: obj for address, obj in versions if ref_before_hash(address.ref) in new}
     for address, error in (live | old).items():
         # Stop if a predecessor can't be read, or if a workload's read failed transiently. The run
         # would retry that workload, and could then prune a predecessor that was never checked.
@@ -53,11 +60,15 @@ def with_predecessors(context: Context, targets: list[Target], live: LiveObjects
                 f"nothing was written, as {address.ref} must be read to check that a generated "
                 f"Secret or ConfigMap loses no value: {error}"
             )
-    found = {successors[at.ref]: obj for at, obj in old.items() if isinstance(obj, dict)}
+    found = {new.get(ref_before_hash(at.ref)): obj for at, obj in versions if isinstance(obj, dict)}
     return [
         each.changed(predecessor=_in_kind_of(each, found[each])) if each in found else each
         for each in targets
     ]
+
+
+def _creation_time(pair: tuple[Address, object]) -> str:
+    return str(metadata(as_map(pair[1])).get("creationTimestamp"))
 
 
 def _in_kind_of(successor: Target, old: Object) -> Object:

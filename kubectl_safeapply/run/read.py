@@ -131,11 +131,13 @@ def read_cluster(context: Context, given: Input) -> Live:
     targets, session = given.targets, context.session
     live = read_live(session, targets, given.read_already)
     old = _at_old_versions(session, targets, live)
-    targets = with_predecessors(context, refusing_to_move_back(context, targets, live), live)
+    targets = refusing_to_move_back(context, targets, live)
     try:
-        return Live(targets, live, old, given.prune.read(targets) if given.prune else None)
+        found = Live(targets, live, old, given.prune.read(targets) if given.prune else None)
     except ObjectError as error:
-        return Live(targets, live, old, error)
+        found = Live(targets, live, old, error)
+    leftovers: LiveObjects = {e.address: e.refusal or e.state for e in found.candidates()}
+    return found._replace(targets=with_predecessors(context, targets, live, leftovers))
 
 
 def _at_old_versions(session: Session, targets: list[Target], live: LiveObjects) -> LiveObjects:

@@ -53,6 +53,7 @@ from kubectl_safeapply.secrecy.record.format import (
 from kubectl_safeapply.secrecy.rules.fields import Walk
 from kubectl_safeapply.secrecy.rules.guesser import Guesser
 from kubectl_safeapply.secrecy.rules.hits import Fields, Sensitive, Span, for_the_record, spellings
+from kubectl_safeapply.secrecy.rules.pieces import hits_in_pieces
 
 _RECORD_PATH = ("metadata", "annotations", RECORD)
 _STORED_MANIFEST = Sensitive("stored-manifest")
@@ -267,10 +268,9 @@ class Findings:
             if each.detector != "checksum" and not is_env_reference(at, get_at(self.obj, at))
         }
 
-    def guesses_in(self, text: str) -> tuple[Span, ...]:
+    def guesses_in(self, text: str) -> list[Span]:
         """Returns where the rules find credentials inside a text, whatever field it comes from."""
-        found = self.knowledge.guesser.in_text(text)
-        return found.spans if found else ()
+        return [hit[1:] for hit in hits_in_pieces(text, self.knowledge.guesser)]
 
     def leaks(self) -> dict[str, Fields]:
         """Returns, by annotation name, the sensitive fields that can be read in the annotation.

@@ -10,19 +10,14 @@ from kubectl_safeapply.kube.paths import Path
 from kubectl_safeapply.secrecy.detect.copies import find_copies
 from kubectl_safeapply.secrecy.detect.search import parts_of
 from kubectl_safeapply.secrecy.record.format import PLACEHOLDER
-from kubectl_safeapply.secrecy.rules.guesser import DENSE, Guesser
+from kubectl_safeapply.secrecy.rules.guesser import Guesser
 from kubectl_safeapply.secrecy.rules.hits import Fields, Hit, Span, compiled, found_from
+from kubectl_safeapply.secrecy.rules.pieces import hits_in_pieces
 
 MaskedText = NewType("MaskedText", str)
 
-_LONGEST_PIECE = 2**17
-# When a long line is cut in two, the halves overlap by about this much, to keep `name=value` whole.
-_OVERLAP = 2**12
 # Colour codes are removed, because a code between a name and its value would defeat the rules.
 _COLOUR = r"\x1b\[[0-9;]*[mK]"
-# A line break that is not inside an indented block, a continued line, or base64.
-_BETWEEN_ENTRIES = r"(?<![\\\r])\r?\n(?![\s#-]|[A-Za-z0-9+/=]+\r?\n)"
-_KIND_SECRET = r"kind\W+Secret"
 # Splits a line into log prefixes (a time, `[source]`, a level, or the prefix of klog, CRI or Docker
 # Compose), a diff's `mark` such as `+`, and the `rest`.
 _LINE = r"""(?x)
@@ -126,36 +121,5 @@ def _in_lines(text: str, lines: tuple[Span, ...], guesser: Guesser) -> Iterator[
     # A file quoted as a string has the two characters `\n` for each line break. Also search with
     # those turned into a real CRLF, which is two characters too, so that no position shifts.
     for each in dict.fromkeys([joined, joined.replace("\\n", "\r\n")]):
-        for rule, start, end in _in_pieces(each, 0, guesser):
+        for rule, start, end in hits_in_pieces(each, guesser):
             yield rule, in_text(start), in_text(end - 1) + 1
-
-
-def _in_pieces(text: str, offset: int, guesser: Guesser) -> Iterator[Hit]:
-    """Searches a text, cutting it in halves while it is too large. Adds `offset` to each hit."""
-    cut = _cut_between_entries(text) if len(text) > _LONGEST_PIECE else None
-    if not cut and guesser.in_text(text) is DENSE:
-        # A cut inside an entry hides its structure from the rules, so it is the last resort.
-        cut = _cut_between_entries(text) or _cut_between_words(text)
-    if cut:
-        yield from _in_pieces(text[: cut[0]], offset, guesser)
-        yield from _in_pieces(text[cut[1] :], offset + cut[1], guesser)
-    elif found := guesser.in_text(text):
-        for start, end in found.spans_in(text):
-            yield found.detector, offset + start, offset + end
-
-
-def _cut_between_entries(text: str) -> Span | None:
-    """Returns where a text's first half ends and its second begins. None if it can't be cut."""
-    # A Secret's data is recognized by its `kind` line, so cut a text with a Secret only at `---`.
-    between = r"\n(?=---)" if re.search(_KIND_SECRET, text) else _BETWEEN_ENTRIES
-    line = re.compile(between).search(text, len(text) // 2)
-    return (line.end(), line.end()) if line and line.end() < len(text) else None
-
-
-def _cut_between_words(text: str) -> Span | None:
-    if re.search(_KIND_SECRET, text) or len(text) < 4 * _OVERLAP:
-        return None
-    middle = len(text) // 2
-    word = re.compile(r"[\s,;]").search
-    start, end = word(text, middle - _OVERLAP, middle), word(text, middle, middle + _OVERLAP)
-    return (end.end(), start.end()) if start and end else None

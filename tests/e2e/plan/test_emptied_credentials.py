@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness.builders import config_map, deployment, secret
+from harness.builders import account, config_map, deployment, secret
 from harness.canaries import canary
 from harness.cluster import BOTH_MODES
 from harness.faulty_relay import Reply, through_relay
@@ -32,6 +32,11 @@ def in_a_flag(value):
 
 def in_a_file(value):
     return config_map(data={"app.ini": f"password = {value}\ntoken = CANARY-t0ken\n"})
+
+
+def in_a_connection_string(value):
+    """Once the password is empty, the rules take the text after it for one."""
+    return with_variables(("DSN", {"value": f"host=db password={value} dbname=shop"}))
 
 
 def in_an_argument(value):
@@ -75,6 +80,7 @@ def test_a_credential_outside_a_secret_is_emptied_only_on_purpose(
         (in_a_variable, in_a_variable("")),
         (in_a_variable, deployment(container={"env": None})),
         (in_a_flag, in_a_flag("")),
+        (in_a_connection_string, in_a_connection_string("")),
         (in_a_file, in_a_file("")),
     ],
 )
@@ -107,6 +113,37 @@ def test_a_password_inside_a_secrets_value_is_emptied_only_on_purpose(cluster):
         stderr = cluster.safeapply(db(password), code=code).stderr
     assert "stringData.credentials leaves" in stderr
     assert cluster.secret_data() == db(kept)["stringData"]
+
+
+USERS = "".join(f'- name: user{number}\n  password: "pw{number}"\n' for number in range(12_000))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        (
+            "db:5432:a:b:x\ndb:5432:shop:app:§\n",
+            "db:5432:a:b:x\ndb:5432:shop:app:\n",
+            " in its line 2",
+        ),
+        ("neo4j/§", "neo4j/", ""),
+        ("§", "${PASSWORD}", ""),
+        (USERS + "# §", USERS.replace("pw7000", "") + "# §", ""),
+    ],
+    ids=["pgpass", "user and password", "not filled in", "too large to search at once"],
+)
+def test_a_secrets_value_in_any_format_is_emptied_only_on_purpose(cluster, old, new, said):
+    password = canary()
+    old, new = (secret(stringData={"file": text.replace("§", password)}) for text in (old, new))
+    cluster.safeapply(old)
+    assert f"file leaves a live credential empty{said};" in cluster.safeapply(new, code=1).stderr
+
+
+def test_a_credential_in_an_annotation_is_emptied_only_on_purpose(cluster):
+    cluster.safeapply(account(annotations={"example.com/api-token": "Zq8vLm2xKp4wTr7y"}))
+    emptied = account(annotations={"example.com/api-token": ""})
+    assert "leaves a live credential empty" in cluster.safeapply(emptied, code=1).stderr
+    cluster.safeapply(account())
 
 
 def test_an_empty_value_leaves_a_credential_that_another_writer_put_into_a_config_map(cluster):
@@ -149,6 +186,14 @@ def test_a_generated_object_is_compared_with_the_one_it_replaces(cluster, genera
         stderr = cluster.safeapply(*flags, code=code).stderr
     assert "data.PASSWORD leaves" in stderr and len(cluster.writes()) == writes
     cluster.safeapply(*flags, f"--rotate={generator.removesuffix('Generator')}/db")
+
+
+def test_a_generated_secret_that_no_workload_uses_is_compared_before_it_is_pruned(cluster):
+    for password, code in ((canary(), 0), (canary(), 0), ("", 1)):
+        flags = generating(cluster, "secretGenerator", password)
+        cluster.file("web.yaml", deployment())
+        stderr = cluster.safeapply(*flags, code=code).stderr
+    assert "data.PASSWORD leaves" in stderr
 
 
 def test_a_generated_config_map_is_compared_in_the_run_that_first_moves_it(cluster):

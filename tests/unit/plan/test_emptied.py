@@ -1,16 +1,18 @@
 """Which edits leave a credential empty. `§` stands for the live credential."""
 
 import json
+from textwrap import dedent
 
 import pytest
 
 from harness.builders import config_map, deployment, manifest
-from kubectl_safeapply.kube.paths import format_path
+from kubectl_safeapply.kube.paths import format_path, get_at
 from kubectl_safeapply.plan.emptied import find_losses
 from kubectl_safeapply.secrecy.detect.findings import Findings
 
-HASH = "$2y$10$abcdefghijklmnopqrstuv"
+HASH = "$2y$10$abcdefgh.ijklmn/opqrstuv"
 PEM = "  -----BEGIN EC PRIVATE KEY-----\n  MHcCAQEE\n  -----END EC PRIVATE KEY-----\n"
+CERTIFICATE = "-----BEGIN CERTIFICATE-----\nMIIB\n-----END CERTIFICATE-----\n"
 WEBHOOK = "https://hooks.slack.com/services/T0A1B2C3D/B4E5F6G7H/"
 
 
@@ -19,7 +21,8 @@ def emptied(old, new):
         json.loads(json.dumps(obj, ensure_ascii=False).replace("§", "copper-falcon-33"))
         for obj in (old, new)
     )
-    found = {path: list(each.spans) for path, each in Findings(old).exposed().items()}
+    fields = Findings(old).exposed().items()
+    found = {path: list(each.spans_in(get_at(old, path))) for path, each in fields}
     assert found
     losses = find_losses(found, old, new, new, lambda _path: False)
     return [format_path(at[-2:]) for at in dict.fromkeys(losses.empty)]
@@ -53,6 +56,30 @@ def emptied(old, new):
         (f"{WEBHOOK}§", WEBHOOK, True),
         (f"url: {WEBHOOK}§\nuser: a\n", f'url: "{WEBHOOK}"\nuser: a\n', True),
         (f"url: {WEBHOOK}§\nuser: a\n", "url:\nuser: a\n", True),
+        (f"admin:{HASH}\nbob:{HASH}0\n", f":\nbob:{HASH}0\n", True),
+        (CERTIFICATE + dedent(PEM), f"{CERTIFICATE}\n", True),
+        (CERTIFICATE + dedent(PEM), CERTIFICATE, False),
+        (PEM, PEM.replace("MHcCAQEE", ""), True),
+        ("password: §\n", "password: <no value>\n", True),
+        ("DB_PASSWORD=§ # from vault\n", "DB_PASSWORD= # from vault\n", True),
+        ("password = § ; from vault\n", "password =  ; from vault\n", True),
+        ("password: &pw §\n", "password: &pw \n", True),
+        ("password: §\n---\na: 1\n", "password: \n---\na: 1\n", True),
+        ("password=§\n  user=b\n", "password=\n  user=b\n", True),
+        ("api-key=§,team=a", "api-key=,team=a", True),
+        ("Authorization=Bearer%20§", "Authorization=Bearer%20", True),
+        ("stats auth admin:§\n", "stats auth admin:\n", True),
+        ("Server=db;Pwd={§};", "Server=db;Pwd={};", True),
+        ('{"auth": "YXBwOng3S2Q5MkxxUHc="}', '{"auth": "YXBwOg=="}', True),
+        ("- --password\n- §\n- --v\n", "- --password\n- \n- --v\n", True),
+        ("API_KEYS=§,silver-heron-71", "API_KEYS=silver-heron-71", False),
+        ("password = §\nhost = db-primary-01\n", "password = §\nhost = \n", False),
+        (
+            "- password: §\n  user: a\n",
+            '- password: ""\n  user: b\n- password: §\n  user: a\n',
+            False,
+        ),
+        ("app --token §\n", "# pass --token\napp --token §\n", False),
         (f"url: {WEBHOOK}§\n", f"url: {WEBHOOK}new-1\n", False),
         (f"admin:{HASH}\nbob:{HASH}\n", f"bob:{HASH}\n", False),
         (f"key: |\n{PEM}user: a\n", "key_file: /run/key\nuser: a\n", False),
