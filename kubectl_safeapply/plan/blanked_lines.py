@@ -25,7 +25,7 @@ def blanked_line(old: str, new: str, credentials: Iterable[str]) -> str | None:
         return key[1]
     old_lines, new_lines = Counter(old.splitlines()), Counter(new.splitlines())
     added = new_lines - old_lines
-    if not added:
+    if not added or "\0" in old:  # a binary file has no lines
         return None
     blanks = [line for line in added if not line.strip()]
     if blanks and new.count("PRIVATE KEY-----") < old.count("PRIVATE KEY-----"):

@@ -18,9 +18,13 @@ from kubectl_safeapply.kube.objects import holds_values
 from kubectl_safeapply.kube.paths import Json, Object, Path, as_list, as_map, get_at, without
 from kubectl_safeapply.plan.blanked_lines import blanked_line, is_lost
 from kubectl_safeapply.secrecy.rules.hits import Span, end_of_match
+from kubectl_safeapply.secrecy.rules.values import stands_out
 
 # An unset variable can leave quotes, a comment, `null` or Go's words for it. All count as no text.
 _NOTHING = r"""\\?["']|[ \t]# .*|\bnull\b|<no value>|%!s\(<nil>\)|<nil>"""
+# These are values, though without quotes they would look like syntax: the first character of a
+# quoted password such as `",x7Kd"`, and a list that was emptied on purpose.
+_SOMETHING = r"""(?<=[:=,( ]["'])[^\w\s"'<%](?=[^\s"']{3})|\[\]"""
 _NEW_LINE, _INDENTED_LINE = "\n", "\n>"
 _CONTEXT = 200  # the number of characters around a credential that may name it
 _MOST_TOKENS = 12
@@ -108,7 +112,8 @@ def _place_of(obj: Object, path: Path) -> _Place:
 def _settings(obj: Object, path: Path, spans: list[Span]) -> Iterator[tuple[_Setting, str]]:
     """Yields several settings for each credential in a field, each with that credential."""
     text, place = str(get_at(obj, path)), _place_of(obj, path)
-    parts = [span for span in spans if span != (0, len(text))]
+    is_binary = "\0" in text
+    parts = [span for span in spans if span != (0, len(text)) and not is_binary]
     yield _Setting(place, _neighbours(obj, path)), text
     # Also match by place alone, unless the credential is a whole list item, as in `args`. Only the
     # flag before such an item tells it from the other items.
@@ -117,7 +122,7 @@ def _settings(obj: Object, path: Path, spans: list[Span]) -> Iterator[tuple[_Set
     for part in parts:
         for start, end in set(_possible_variables(text, *part)):
             before = _tokens(text[max(0, start - _CONTEXT) : start].rstrip())[:-1]
-            following = _tokens(f"_ {text[end : end + _CONTEXT]}")[2]
+            following = _tokens(f"_\t{text[end : end + _CONTEXT]}")[2]
             for first in _starts_of_names(before, following):
                 *name, after = _unindented([*before[first:][-_MOST_TOKENS:], following])
                 yield _Setting(place, "", tuple(name), after), text[slice(*part)]
@@ -141,7 +146,7 @@ def _starts_of_names(before: list[str], following: str) -> list[int]:
     breaks = [at for at, token in enumerate(before) if token in (_NEW_LINE, _INDENTED_LINE)]
     if following == "@":  # in `user:password@`, match only the `:`, as `user` may be empty too
         return [len(before) - 1]
-    if not words:
+    if not words or stands_out(before[-1]):  # in a list of keys, the key before it is no name
         return []
     # The short name is the last word, with its line break if it starts a line, so that `password:`
     # doesn't match the same word in a comment. The long name starts at the line above, such as
@@ -156,7 +161,7 @@ def _unindented(tokens: list[str]) -> list[str]:
 def _tokens(text: str) -> list[str]:
     """Splits a text into words, punctuation and line breaks, with a line break at each end."""
     tokens, indent = [], 0
-    for line in re.sub(_NOTHING, "", text).split("\n"):
+    for line in re.sub(_NOTHING, "", re.sub(_SOMETHING, "_", text)).split("\n"):
         if found := re.findall(r"[\w.-]+|</|\S", line):
             above, indent = indent, len(line) - len(line.lstrip(" \t-"))
             tokens += [_INDENTED_LINE if indent > above else _NEW_LINE, *found]

@@ -1,6 +1,7 @@
 """Which edits leave a credential empty. `§` stands for the live credential."""
 
 import json
+import random
 from textwrap import dedent
 
 import pytest
@@ -13,6 +14,7 @@ from kubectl_safeapply.secrecy.detect.findings import Findings
 HASH = "$2y$10$abcdefgh.ijklmn/opqrstuv"
 PEM = "  -----BEGIN EC PRIVATE KEY-----\n  MHcCAQEE\n  -----END EC PRIVATE KEY-----\n"
 CERTIFICATE = "-----BEGIN CERTIFICATE-----\nMIIB\n-----END CERTIFICATE-----\n"
+KEY = "Xr2mDcaefZUdStLADSw1y9Op"
 WEBHOOK = "https://hooks.slack.com/services/T0A1B2C3D/B4E5F6G7H/"
 
 
@@ -59,6 +61,14 @@ def emptied(old, new):
         (f"admin:{HASH}\nbob:{HASH}0\n", f":\nbob:{HASH}0\n", True),
         (CERTIFICATE + dedent(PEM), f"{CERTIFICATE}\n", True),
         (CERTIFICATE + dedent(PEM), CERTIFICATE, False),
+        ('{"password": "§", "user": "a"}', '{"password": ",x7Kd92", "user": "a"}', False),
+        ("define('PASSWORD', '§');", "define('PASSWORD', ')x7Kd92');", False),
+        ('{"password":"§","user":"a"}', '{"password":"","user":"a"}', True),
+        ('password: "§"', 'password: "<no value>"', True),
+        (f"{KEY} {KEY[::-1]}", f"{KEY}", False),
+        (f"{KEY} {KEY[::-1]}", f"{KEY} ", True),
+        (f'{{"old_keys": ["{KEY}"]}}', '{"old_keys": []}', False),
+        (f'{{"old_keys": ["{KEY}"]}}', '{"old_keys": [""]}', True),
         (PEM, PEM.replace("MHcCAQEE", ""), True),
         ("password: §\n", "password: <no value>\n", True),
         ("DB_PASSWORD=§ # from vault\n", "DB_PASSWORD= # from vault\n", True),
@@ -138,3 +148,11 @@ def variable(**fields):
 )
 def test_an_item_of_a_list(old, new, expected):
     assert emptied(old, new) == expected
+
+
+def test_a_new_binary_file_is_never_taken_for_an_emptied_one():
+    rng = random.Random(1)
+    for _ in range(5):
+        old, new = ({"data": rng.randbytes(100_000).decode(errors="replace")} for _ in "12")
+        spans = [(0, len(old["data"])), *Findings({}).guesses_in(old["data"])]
+        assert not find_losses({("data",): spans}, old, new, new, lambda _path: False).empty
