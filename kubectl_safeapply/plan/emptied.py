@@ -18,6 +18,7 @@ from kubectl_safeapply.kube.objects import holds_values
 from kubectl_safeapply.kube.paths import Json, Object, Path, as_list, as_map, get_at, without
 from kubectl_safeapply.plan.blanked_lines import blanked_line, is_lost
 from kubectl_safeapply.secrecy.rules.hits import Span, end_of_match
+from kubectl_safeapply.secrecy.rules.names import hint_of
 from kubectl_safeapply.secrecy.rules.values import stands_out
 
 # An unset variable can leave quotes, a comment, `null` or Go's words for it. All count as no text.
@@ -27,7 +28,7 @@ _NOTHING = r"""\\?["']|[ \t]# .*|\bnull\b|<no value>|%!s\(<nil>\)|<nil>"""
 _SOMETHING = r"""(?<=[:=,( ]["'])[^\w\s"'<%](?=[^\s"']{3})|\[\]"""
 _NEW_LINE, _INDENTED_LINE = "\n", "\n>"
 _CONTEXT = 200  # the number of characters around a credential that may name it
-_MOST_TOKENS = 12
+_MOST_TOKENS = 12  # in a name; each length of name takes an index of its own
 _UP_TO_A_VALUE = r"[^\n:=]{0,200}[:=]"
 _PEM_START, _PEM_END = r"-----BEGIN [A-Z0-9 ]+-----(?:\s|\\[rn])*\Z", r"[^-]*-----END [A-Z0-9 ]+-+"
 
@@ -146,7 +147,8 @@ def _starts_of_names(before: list[str], following: str) -> list[int]:
     breaks = [at for at, token in enumerate(before) if token in (_NEW_LINE, _INDENTED_LINE)]
     if following == "@":  # in `user:password@`, match only the `:`, as `user` may be empty too
         return [len(before) - 1]
-    if not words or stands_out(before[-1]):  # in a list of keys, the key before it is no name
+    is_in_a_list_of_keys = stands_out(before[-1]) and not hint_of(before[-1])
+    if not words or is_in_a_list_of_keys:
         return []
     # The short name is the last word, with its line break if it starts a line, so that `password:`
     # doesn't match the same word in a comment. The long name starts at the line above, such as

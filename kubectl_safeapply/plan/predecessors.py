@@ -45,8 +45,9 @@ def with_predecessors(
         return targets
     used = {ref for obj in live.values() for ref in uses_of(as_map(obj))} - absent
     in_use = get_all(context.session, (data_address(e) for e in used if ref_before_hash(e) in new))
-    # For each generator, the last of these becomes the predecessor.
-    versions = [*sorted(leftovers.items(), key=_creation_time), *sorted(in_use.items())]
+    # Oldest first, and those in use last, as each generator's last version is its predecessor.
+    unused = sorted((e for e in leftovers.items() if e[0] not in in_use), key=_creation_time)
+    versions = [*unused, *sorted(in_use.items())]
     old = {address: obj for address, obj in versions if ref_before_hash(address.ref) in new}
     for address, error in (live | old).items():
         # Stop if a predecessor can't be read, or if a workload's read failed transiently. The run
@@ -60,7 +61,7 @@ def with_predecessors(
                 f"nothing was written, as {address.ref} must be read to check that a generated "
                 f"Secret or ConfigMap loses no value: {error}"
             )
-    found = {new.get(ref_before_hash(at.ref)): obj for at, obj in versions if isinstance(obj, dict)}
+    found = {new[ref_before_hash(at.ref)]: obj for at, obj in old.items() if isinstance(obj, dict)}
     return [
         each.changed(predecessor=_in_kind_of(each, found[each])) if each in found else each
         for each in targets

@@ -128,7 +128,7 @@ USERS = "".join(f'- name: user{number}\n  password: "pw{number}"\n' for number i
         ),
         ("neo4j/§", "neo4j/", ""),
         ("§", "${PASSWORD}", ""),
-        (USERS + "# §", USERS.replace("pw7000", "") + "# §", ""),
+        (USERS + "# §", USERS.replace("pw7000", "") + "# §", " in its line 14002"),
     ],
     ids=["pgpass", "user and password", "not filled in", "too large to search at once"],
 )

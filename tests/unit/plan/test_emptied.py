@@ -69,6 +69,7 @@ def emptied(old, new):
         (f"{KEY} {KEY[::-1]}", f"{KEY} ", True),
         (f'{{"old_keys": ["{KEY}"]}}', '{"old_keys": []}', False),
         (f'{{"old_keys": ["{KEY}"]}}', '{"old_keys": [""]}', True),
+        ("run --s3-secret-key § -v", "run --s3-secret-key -v -x", True),
         (PEM, PEM.replace("MHcCAQEE", ""), True),
         ("password: §\n", "password: <no value>\n", True),
         ("DB_PASSWORD=§ # from vault\n", "DB_PASSWORD= # from vault\n", True),
