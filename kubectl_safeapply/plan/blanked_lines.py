@@ -44,6 +44,8 @@ def _without_each(line: str, secret_words: Container[str]) -> Iterator[tuple[str
         if word[0] in secret_words:
             before, after = line[: word.start()], line[word.end() :]
             yield word[0], before + after
+            # A token may start with an id, as Telegram's does in `/bot123:x/`.
+            yield word[0], re.sub(r"\d+:\Z", "", before) + after
             # In `$USER:$PASSWORD`, both may be unset. Or the pair may be encoded in base64.
             yield word[0], re.sub(r"[\w.@-]+:\Z", ":", before) + after
             user, colon, _ = text_of_base64(word[0]).partition(":")

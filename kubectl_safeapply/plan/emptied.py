@@ -21,8 +21,9 @@ from kubectl_safeapply.secrecy.rules.hits import Span, end_of_match
 from kubectl_safeapply.secrecy.rules.names import hint_of
 from kubectl_safeapply.secrecy.rules.values import stands_out
 
-# An unset variable can leave quotes, a comment, `null` or Go's words for it. All count as no text.
-_NOTHING = r"""\\?["']|[ \t]# .*|\bnull\b|<no value>|%!s\(<nil>\)|<nil>"""
+# An unset variable can leave quotes, a comment, or a language's word for a missing value. All of
+# these count as no text.
+_NOTHING = r"""\\?["']|[ \t]# .*|\b(?:null|None|undefined)\b|<no value>|%!s\(<nil>\)|<nil>"""
 # These are values, though without quotes they would look like syntax: the first character of a
 # quoted password such as `",x7Kd"`, and a list that was emptied on purpose.
 _SOMETHING = r"""(?<=[:=,( ]["'])[^\w\s"'<%](?=[^\s"']{3})|\[\]"""
@@ -67,8 +68,6 @@ def find_losses(
 
     `credentials` maps each changed sensitive field of `old` to the spans of the credentials in it.
     """
-    if not credentials:
-        return Losses([], {})
     before, now, given = _Version(old), _Version(after), _Version(manifest, is_blank)
     losses, explained = Losses([], {}), set[Path]()
     # For each place, the values that must not be lost. For each setting, its field and its value.

@@ -1,26 +1,24 @@
 """Refusing plans that would remove or replace a live credential by accident."""
 
-import re
 from collections.abc import Iterable
 
 from kubectl_safeapply.kube.annotations import BACKUP
-from kubectl_safeapply.kube.encodings import text_of_base64
 from kubectl_safeapply.kube.kinds import DATA_KINDS
-from kubectl_safeapply.kube.moved import is_moved_config_map, source_of
+from kubectl_safeapply.kube.moved import source_of
 from kubectl_safeapply.kube.objects import annotations, is_secret, is_stand_in
-from kubectl_safeapply.kube.paths import Object, Path, as_map, get_at, without
+from kubectl_safeapply.kube.paths import Object, Path, as_map, format_path, get_at, scalars, without
 from kubectl_safeapply.merge.handover import STOCK_MANAGER, record_owner
 from kubectl_safeapply.merge.ownership import owners, read_entries
 from kubectl_safeapply.options import ApplyOptions
-from kubectl_safeapply.plan.emptied import Losses, find_losses
+from kubectl_safeapply.plan.edits import edit_of, without_unknown_variables
+from kubectl_safeapply.plan.emptied import find_losses
 from kubectl_safeapply.plan.helm_values import is_rotated, why_helm_values_would_be_lost
+from kubectl_safeapply.plan.new_blanks import new_blank_credentials
 from kubectl_safeapply.plan.plans import Nothing, Plan
 from kubectl_safeapply.plan.targets import ManifestError, Target
 from kubectl_safeapply.predict.validation import Problem
 from kubectl_safeapply.secrecy.detect.findings import Findings
-from kubectl_safeapply.secrecy.detect.moved_keys import findings_as_config_map
 from kubectl_safeapply.secrecy.record.format import read_record
-from kubectl_safeapply.secrecy.rules.hits import Fields, Sensitive, Span
 
 _SECTIONS = ("data", "stringData")
 _MOST_KEYS = 20
@@ -71,57 +69,50 @@ def refuse_to_lose_values(plan: Plan, options: ApplyOptions) -> None:
 
 
 def refuse_emptied(target: Target, old: Findings, after: Object) -> None:
-    """Raises if `after` lacks a credential of `old`, and the manifest is empty in its place."""
-    if is_secret(after):
-        gone, empty = _losses_in_a_secret(target, old, after)
-    else:
-        found = _changed_credentials(old, old.obj, old.exposed(), after)
-        gone, empty = find_losses(found, old.obj, after, target.body, target.manifest.is_blank)
+    """Raises if `after` lacks a credential of `old`, and the manifest shows signs of a slip."""
+    edit = edit_of(target, old, after)
+    if not edit.credentials:
+        return
+    gone, empty = find_losses(*edit)
     if empty:
-        text = "leaves a live credential empty"
-        problems = [Problem(at, text + f" in its line {n}" * bool(n)) for at, n in empty.items()]
-        is_a_parent = isinstance(get_at(old.obj, problems[0].path), dict | list)
-        raise _refusal(target, problems, "write {} or []" if is_a_parent else "remove that setting")
+        is_a_parent = isinstance(get_at(old.obj, next(iter(empty))), dict | list)
+        advice = "write {} or []" if is_a_parent else "remove that setting"
+        raise _refusal(target, _problems(target, empty, "leaves a live credential empty"), advice)
+    unfilled = without_unknown_variables(edit, target.input_pods)
+    if unfilled and (empty := find_losses(*unfilled).empty):
+        problems = _problems(target, empty, "has an unknown variable in place of a live credential")
+        raise _refusal(target, problems, "define that variable in the input")
+    if gone := [path for path in gone if path[0] != "metadata"]:
+        _refuse_removals(target, old.obj, after, gone)
+
+
+def _problems(target: Target, lines: dict[Path, int], text: str) -> list[Problem]:
+    as_text = as_map(target.body.get("stringData"))
+    written: dict[Path, Path] = {("data", key): ("stringData", key) for key in as_text}
+    return [
+        Problem(written.get(path, path), text + f" in its line {line}" * bool(line))
+        for path, line in lines.items()
+    ]
+
+
+def _refuse_removals(target: Target, old: Object, after: Object, gone: list[Path]) -> None:
+    """Raises if the manifest seems to have lost the lines of the credentials that are `gone`."""
     content = without(target.body, ["metadata"]).values()
-    gone = [path for path in gone if path[0] != "metadata"]
-    if gone and not any(isinstance(each, dict | list) for each in content):
+    if not any(isinstance(each, dict | list) for each in content):
         text = f"would lose its live value, as the manifest has no {gone[0][0]}"
         raise _refusal(target, [Problem(gone[0], text)], f"write `{gone[0][0]}: {{}}`")
-
-
-def _changed_credentials(
-    findings: Findings, old: Object, found: Fields, after: Object
-) -> dict[Path, list[Span]]:
-    """Maps each sensitive field in `found` that `after` changes to its credentials' spans."""
-    return {
-        # A field that is sensitive as a whole may be a URL or a file, with a password in it.
-        path: sorted({*each.spans_in(str(value)), *findings.guesses_in(str(value))})
-        for path, each in found.items()
-        if path[0] != "status" and each.detector != "stored-manifest"
-        if (value := get_at(old, path)) != get_at(after, path) and str(value).strip()
-    }
-
-
-def _losses_in_a_secret(target: Target, secret: Findings, after: Object) -> Losses:
-    changed = [key for key, value in _data(secret.obj).items() if value != _data(after).get(key)]
-    old, new = (
-        {"data": {key: text_of_base64(str(data[key] or "")) for key in changed if key in data}}
-        for data in map(_data, (secret.obj, after))
-    )
-    found: Fields = {("data", key): Sensitive("secret") for key in changed}
-    if is_moved_config_map(secret.obj):  # protect only its credentials, not its other settings
-        credentials = findings_as_config_map(secret).exposed()
-        found = {path: each for path, each in found.items() if path in credentials}
-    else:
-        # A variable that `envsubst` has not filled in, such as `${PASSWORD}`, counts as empty.
-        for data in (old["data"], new["data"]):
-            data |= {key: "" for key, text in data.items() if re.fullmatch(r"\$\{\w+\}\s*", text)}
-    inside = _changed_credentials(secret, old, found, new)
-    gone, empty = find_losses(inside, old, new, new, lambda _path: False)
-    as_text = as_map(target.body.get("stringData"))
-    return Losses(
-        gone, {("stringData", at[1]) if at[1] in as_text else at: n for at, n in empty.items()}
-    )
+    kept = {value for _, value in scalars(after)}
+    lost = [path for path in gone if get_at(old, path) not in kept]
+    # kustomize drops a blank line when it patches an object, so a key can vanish with no trace.
+    for path in (path for path in lost if get_at(after, path) is None):
+        key = source_of(target.body) or target.ref, str(path[-1])
+        if reader := target.input_pods.readers.get(key):
+            problem = Problem(path, f"would lose its live value, though {reader} still reads it")
+            raise _refusal(target, [problem], "remove that reference too")
+    if lost and (blanks := new_blank_credentials(target.findings, old, after)):
+        text = f"is new and empty, while {format_path(lost[0])} would lose its live value"
+        problem = Problem(blanks[0], text, hides_key=target.manifest.key_may_be_a_value(blanks[0]))
+        raise _refusal(target, [problem], "make those edits in two applies")
 
 
 def _refusal(target: Target, problems: list[Problem], edit: str) -> ManifestError:

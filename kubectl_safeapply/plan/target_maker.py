@@ -19,6 +19,7 @@ from kubectl_safeapply.kube.paths import Object, as_map, without
 from kubectl_safeapply.kube.pointers import annotated_pointers, format_pointer, paths_by_pointer
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.parallel import in_background
+from kubectl_safeapply.plan.input_pods import InputPods
 from kubectl_safeapply.plan.kinds import Kind, Kinds
 from kubectl_safeapply.plan.targets import ManifestError, Target
 from kubectl_safeapply.predict.validation import Problem
@@ -41,6 +42,7 @@ class TargetMaker:
         self._warn = warn
         self._labels = labels
         self._with_namespace = False
+        self._input_pods = InputPods()
 
     def make_all(
         self,
@@ -51,9 +53,9 @@ class TargetMaker:
         self._kinds.look_up(manifest.body for manifest in manifests)
         made = list(map(self._unchecked, manifests))
         self._with_namespace = span_namespaces(target.ref for target in made)
+        self._input_pods = InputPods([target.body for target in made if not target.why_skipped])
         targets: dict[tuple[ObjectRef, str | None], Target] = {}
-        for target in made:
-            target.name = target.ref.describe(with_namespace=self._with_namespace)
+        for target in map(self._in_this_input, made):
             # The key includes `why_skipped`, as a skipped hook may share an applied object's name.
             if earlier := targets.get((target.ref, target.why_skipped)):
                 place = earlier.manifest.where()
@@ -85,8 +87,12 @@ class TargetMaker:
             body = with_annotation(body, SHOWN_KEYS, "")
         self._knowledge.learn_names(kind_of(body), kind.names)
         body = self._knowledge.annotated(body)
-        target = Target(manifest, body, kind, self._knowledge)
+        return self._in_this_input(Target(manifest, body, kind, self._knowledge))
+
+    def _in_this_input(self, target: Target) -> Target:
+        """Sets the attributes that depend on the input's other objects."""
         target.name = target.ref.describe(with_namespace=self._with_namespace)
+        target.input_pods = self._input_pods
         return target
 
     def made_for(self, source: Target, body: Object) -> Target:
@@ -95,9 +101,7 @@ class TargetMaker:
             self._kinds.look_up([body])
         manifest = Manifest(body, source.manifest.where)
         manifest.is_blank_at = source.manifest.is_blank
-        target = Target(manifest, body, self._kinds.of(body), self._knowledge)
-        target.name = target.ref.describe(with_namespace=self._with_namespace)
-        return target
+        return self._in_this_input(Target(manifest, body, self._kinds.of(body), self._knowledge))
 
     def looked_up_again(self, targets: Sequence[Target], known: KnownValues) -> list[Target]:
         """Looks up missing kinds again, and remakes the targets whose kind is now served."""

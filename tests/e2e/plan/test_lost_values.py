@@ -77,7 +77,7 @@ def test_a_value_that_is_merely_absent_removes_nothing(cluster, mode, body, name
     [
         ("stringData: {}\n", {}),
         ("data: {}\n", {}),
-        ("stringData:\n  user: app\n  unset:\n", {"user": "app"}),
+        ("stringData:\n  user: app\n", {"user": "app"}),
     ],
 )
 def test_an_explicit_removal_still_removes(cluster, mode, body, left):

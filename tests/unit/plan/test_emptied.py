@@ -15,6 +15,7 @@ HASH = "$2y$10$abcdefgh.ijklmn/opqrstuv"
 PEM = "  -----BEGIN EC PRIVATE KEY-----\n  MHcCAQEE\n  -----END EC PRIVATE KEY-----\n"
 CERTIFICATE = "-----BEGIN CERTIFICATE-----\nMIIB\n-----END CERTIFICATE-----\n"
 KEY = "Xr2mDcaefZUdStLADSw1y9Op"
+TELEGRAM = "https://api.telegram.org/bot"
 WEBHOOK = "https://hooks.slack.com/services/T0A1B2C3D/B4E5F6G7H/"
 
 
@@ -72,6 +73,10 @@ def emptied(old, new):
         ("run --s3-secret-key § -v", "run --s3-secret-key -v -x", True),
         (PEM, PEM.replace("MHcCAQEE", ""), True),
         ("password: §\n", "password: <no value>\n", True),
+        ("password: §\n", "password: None\n", True),
+        ("postgres://app:§@db/x", "postgres://app:undefined@db/x", True),
+        ("password: §\n", "password: None-of-yours\n", False),
+        (f"url: {TELEGRAM}7012345678:{KEY}/getMe\n", f"url: {TELEGRAM}/getMe\n", True),
         ("DB_PASSWORD=§ # from vault\n", "DB_PASSWORD= # from vault\n", True),
         ("password = § ; from vault\n", "password =  ; from vault\n", True),
         ("password: &pw §\n", "password: &pw \n", True),
