@@ -29,6 +29,7 @@ def read_kustomization(
     sources.refuse_dropped_values(manifests)
     for manifest in manifests:
         manifest.is_blank_at = partial(sources.is_blank_at, manifest.body)
+        manifest.dropped_blanks = partial(sources.dropped_blanks, manifest.body)
         manifest.is_yaml = False  # no `{a: b,c}` mix-ups: kustomize prints one key per line
         manifest.relocate(partial(origins.place_of, ObjectRef.of(manifest.body)))
         if sops.is_ciphertext(manifest.body["kind"]):

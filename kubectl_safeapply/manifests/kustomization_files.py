@@ -102,6 +102,15 @@ class KustomizationFiles:
             if ref.kind == built_ref.kind and (at := same_field(path, built, manifest.body))
         )
 
+    def dropped_blanks(self, built: Object) -> Iterator[tuple[str, str]]:
+        for _, _, manifest in self._objects:
+            for section in ("data", "stringData"):
+                for key in as_map(manifest.body.get(section)).keys() - _keys_of(built):
+                    if manifest.is_blank((section, key)) and self.is_blank_at(
+                        built, (section, key)
+                    ):
+                        yield section, key
+
     @cached_property
     def _objects(self) -> list[tuple[_Role, ObjectRef, Manifest]]:
         return [

@@ -44,6 +44,8 @@ class Manifest:
         # `is_blank_at(path)` tells whether nothing is written after a key, as in `password:`.
         # The path starts at the document's root, which may be a List around this object.
         self.is_blank_at: Callable[[Path], bool] = lambda _path: False
+        # Returns the section and name of each blank data key that kustomize has dropped.
+        self.dropped_blanks: Callable[[], Iterable[tuple[str, str]]] = lambda: ()
         # `find_text(place, text, skip)` returns the file:line of `text` inside a value. `place` is
         # the file:line of the value's key, and `skip` is the number of earlier matches to skip.
         self.find_text: Callable[[str, str, int], str | None] = lambda *_: None

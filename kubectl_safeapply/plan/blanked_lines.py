@@ -49,7 +49,8 @@ def _without_each(line: str, secret_words: Container[str]) -> Iterator[tuple[str
             # In `$USER:$PASSWORD`, both may be unset. Or the pair may be encoded in base64.
             yield word[0], re.sub(r"[\w.@-]+:\Z", ":", before) + after
             user, colon, _ = text_of_base64(word[0]).partition(":")
-            yield word[0], before + encode_base64(user + colon) + after
+            for nothing in ("", "None", "null", "undefined"):
+                yield word[0], before + encode_base64(user + colon + nothing) + after
 
 
 def is_lost(credential: str, old: str, new: str) -> bool:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from kubectl_safeapply.kube.encodings import text_of_base64
 from kubectl_safeapply.kube.moved import is_moved_config_map
 from kubectl_safeapply.kube.objects import holds_values, is_secret
-from kubectl_safeapply.kube.paths import Object, Path, as_map, get_at, replace_at, scalars
-from kubectl_safeapply.plan.input_pods import VARIABLE, InputPods
+from kubectl_safeapply.kube.paths import Json, Object, Path, as_map, get_at
 from kubectl_safeapply.plan.targets import Target
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.detect.moved_keys import findings_as_config_map
 from kubectl_safeapply.secrecy.rules.hits import Fields, Sensitive, Span
+from kubectl_safeapply.secrecy.rules.names import hint_of
 
 
 @holds_values
@@ -24,6 +24,14 @@ class Edit(NamedTuple):
     after: Object
     manifest: Object
     is_blank: Callable[[Path], bool]
+
+    def values_at(self, path: Path) -> list[str]:
+        """Returns the credentials inside an old field, or else its whole value."""
+        text = str(get_at(self.old, path))
+        parts = [
+            text[start:end] for start, end in self.credentials[path] if end - start < len(text)
+        ]
+        return parts or ([] if _is_a_setting(str(path[-1]), text) else [text])
 
 
 def edit_of(target: Target, old: Findings, after: Object) -> Edit:
@@ -37,19 +45,31 @@ def _edit_of_a_secret(secret: Findings, after: Object) -> Edit:
     before, now = (as_map(version.get("data")) for version in (secret.obj, after))
     changed = [key for key, value in before.items() if value != now.get(key)]
     old, new = (
-        {"data": {key: text_of_base64(str(data[key] or "")) for key in changed if key in data}}
-        for data in (before, now)
+        {key: _decoded(data[key]) for key in changed if key in data} for data in (before, now)
     )
-    found: Fields = {("data", key): Sensitive("secret") for key in changed}
+    found: Fields = {
+        ("data", key): Sensitive("secret")
+        for key in changed
+        if not (new.get(key) == "None" and _is_a_setting(key, old[key]))  # as in `SameSite=None`
+    }
     if is_moved_config_map(secret.obj):  # protect only its credentials, not its other settings
         credentials = findings_as_config_map(secret).exposed()
         found = {path: each for path, each in found.items() if path in credentials}
-    else:
-        # A value that is just a variable counts as empty, even if a container has that variable.
-        # The container most likely gets it from this very value.
-        for data in (old["data"], new["data"]):
-            data |= {key: "" for key, text in data.items() if VARIABLE.fullmatch(text.strip())}
-    return Edit(_changed_credentials(secret, old, found, new), old, new, new, lambda _path: False)
+    old_view, new_view = {"data": old}, {"data": new}
+    spans = _changed_credentials(secret, old_view, found, new_view)
+    return Edit(spans, old_view, new_view, new_view, lambda _path: False)
+
+
+def _decoded(value: Json) -> str:
+    """Decodes a value of `data`. `None` and `null` happen to be base64, but mean no value."""
+    return "" if value in (None, "None", "null") else text_of_base64(str(value))
+
+
+def _is_a_setting(key: str, value: str) -> bool:
+    """Whether a value is a short word or number, under a name that suggests no credential."""
+    return (
+        key != "value" and not hint_of(key) and bool(re.fullmatch(r"[A-Za-z]{1,7}|\d{1,5}", value))
+    )
 
 
 def _changed_credentials(
@@ -63,30 +83,3 @@ def _changed_credentials(
         if path[0] != "status" and each.detector != "stored-manifest"
         if (value := get_at(old, path)) != get_at(after, path) and str(value).strip()
     }
-
-
-def without_unknown_variables(edit: Edit, pods: InputPods) -> Edit | None:
-    """Removes each new variable that no container gets. Returns None if there is no such variable.
-
-    No program could fill it in, so it is probably left over from a template that was not rendered.
-    """
-    new = _variables_in(edit.manifest) - _variables_in(edit.old)
-    if not (unknown := new and new - pods.variables):
-        return None
-
-    def unless_unknown(variable: re.Match[str]) -> str:
-        return "" if (variable[1] or variable[2]) in unknown else variable[0]
-
-    after, manifest = (
-        replace_at(obj, {at: VARIABLE.sub(unless_unknown, text) for at, text in _texts(obj)})
-        for obj in (edit.after, edit.manifest)
-    )
-    return edit._replace(after=after, manifest=manifest)
-
-
-def _variables_in(obj: Object) -> set[str]:
-    return {each[1] or each[2] for _, text in _texts(obj) for each in VARIABLE.finditer(text)}
-
-
-def _texts(obj: Object) -> list[tuple[Path, str]]:
-    return [(at, value) for at, value in scalars(obj) if isinstance(value, str) and "$" in value]

@@ -96,6 +96,10 @@ def find_losses(
     return losses
 
 
+def is_nothing(text: str) -> bool:
+    return not re.sub(_NOTHING, "", text).strip()
+
+
 def _start_of_word(text: str, start: int) -> int:
     """Moves `start` back over a credential's readable prefix, such as `ghp_` or `$2y$`."""
     before = text[max(0, start - _CONTEXT) : start]
@@ -194,7 +198,7 @@ class _Version:
         if not setting.name:
             texts = self._texts_at(setting.place)
             paths = [at for at in texts if setting.neighbours in ("", self._neighbours(at))]
-            empty = [at for at in paths if not re.sub(_NOTHING, "", texts[at]).strip()]
+            empty = [at for at in paths if is_nothing(texts[at])]
             return len(paths) - len(empty), empty
         found = self._index(setting.place, len(setting.name))[setting.name]
         # An occurrence is empty if the token that followed the credential now follows the name.

@@ -5,15 +5,16 @@ from collections.abc import Iterable
 from kubectl_safeapply.kube.annotations import BACKUP
 from kubectl_safeapply.kube.kinds import DATA_KINDS
 from kubectl_safeapply.kube.moved import source_of
-from kubectl_safeapply.kube.objects import annotations, is_secret, is_stand_in
-from kubectl_safeapply.kube.paths import Object, Path, as_map, format_path, get_at, scalars, without
+from kubectl_safeapply.kube.objects import annotations, data_of, is_secret, is_stand_in
+from kubectl_safeapply.kube.paths import Object, Path, as_map, get_at, without
 from kubectl_safeapply.merge.handover import STOCK_MANAGER, record_owner
 from kubectl_safeapply.merge.ownership import owners, read_entries
 from kubectl_safeapply.options import ApplyOptions
-from kubectl_safeapply.plan.edits import edit_of, without_unknown_variables
+from kubectl_safeapply.plan.edits import edit_of
 from kubectl_safeapply.plan.emptied import find_losses
 from kubectl_safeapply.plan.helm_values import is_rotated, why_helm_values_would_be_lost
 from kubectl_safeapply.plan.new_blanks import new_blank_credentials
+from kubectl_safeapply.plan.placeholders import Placeholders
 from kubectl_safeapply.plan.plans import Nothing, Plan
 from kubectl_safeapply.plan.targets import ManifestError, Target
 from kubectl_safeapply.predict.validation import Problem
@@ -78,12 +79,19 @@ def refuse_emptied(target: Target, old: Findings, after: Object) -> None:
         is_a_parent = isinstance(get_at(old.obj, next(iter(empty))), dict | list)
         advice = "write {} or []" if is_a_parent else "remove that setting"
         raise _refusal(target, _problems(target, empty, "leaves a live credential empty"), advice)
-    unfilled = without_unknown_variables(edit, target.input_pods)
-    if unfilled and (empty := find_losses(*unfilled).empty):
-        problems = _problems(target, empty, "has an unknown variable in place of a live credential")
-        raise _refusal(target, problems, "define that variable in the input")
-    if gone := [path for path in gone if path[0] != "metadata"]:
-        _refuse_removals(target, old.obj, after, gone)
+    placeholders = Placeholders(target)
+    if (unfilled := placeholders.removed(edit)) and (empty := find_losses(*unfilled).empty):
+        problems = _problems(
+            target, empty, "has an unfilled variable in place of a live credential"
+        )
+        raise _refusal(target, problems, "remove that setting")
+    gone = [path for path in gone if path[0] != "metadata"]
+    content = without(target.body, ["metadata"]).values()
+    if gone and not any(isinstance(each, dict | list) for each in content):
+        text = f"would lose its live value, as the manifest has no {gone[0][0]}"
+        raise _refusal(target, [Problem(gone[0], text)], f"write `{gone[0][0]}: {{}}`")
+    if not all(target.whole_input.holds(value) for path in gone for value in edit.values_at(path)):
+        _refuse_a_doubtful_removal(target, old.obj, after, placeholders)
 
 
 def _problems(target: Target, lines: dict[Path, int], text: str) -> list[Problem]:
@@ -95,24 +103,22 @@ def _problems(target: Target, lines: dict[Path, int], text: str) -> list[Problem
     ]
 
 
-def _refuse_removals(target: Target, old: Object, after: Object, gone: list[Path]) -> None:
-    """Raises if the manifest seems to have lost the lines of the credentials that are `gone`."""
-    content = without(target.body, ["metadata"]).values()
-    if not any(isinstance(each, dict | list) for each in content):
-        text = f"would lose its live value, as the manifest has no {gone[0][0]}"
-        raise _refusal(target, [Problem(gone[0], text)], f"write `{gone[0][0]}: {{}}`")
-    kept = {value for _, value in scalars(after)}
-    lost = [path for path in gone if get_at(old, path) not in kept]
-    # kustomize drops a blank line when it patches an object, so a key can vanish with no trace.
-    for path in (path for path in lost if get_at(after, path) is None):
-        key = source_of(target.body) or target.ref, str(path[-1])
-        if reader := target.input_pods.readers.get(key):
-            problem = Problem(path, f"would lose its live value, though {reader} still reads it")
-            raise _refusal(target, [problem], "remove that reference too")
-    if lost and (blanks := new_blank_credentials(target.findings, old, after)):
-        text = f"is new and empty, while {format_path(lost[0])} would lose its live value"
-        problem = Problem(blanks[0], text, hides_key=target.manifest.key_may_be_a_value(blanks[0]))
+def _refuse_a_doubtful_removal(
+    target: Target, old: Object, after: Object, placeholders: Placeholders
+) -> None:
+    """Raises if an apply that removes a credential also leaves a gap where it may belong."""
+    while_lost = "while this apply removes a live credential"
+    if blanks := new_blank_credentials(target, old, after, placeholders.is_unfilled):
+        hides_key = target.manifest.key_may_be_a_value(blanks[0])
+        problem = Problem(blanks[0], f"has a new blank, {while_lost}", hides_key=hides_key)
         raise _refusal(target, [problem], "make those edits in two applies")
+    # kustomize drops a blank line when it patches an object, so a key can vanish with no trace.
+    for key, user in target.whole_input.needed_keys(source_of(target.body) or target.ref):
+        if key not in data_of(after):
+            # Name only a key that has existed. Any other may be a password in the wrong field.
+            named = f"the key {key}" if key in data_of(old) else "a key"
+            problem = Problem((), f"lacks {named} that {user} reads, {while_lost}")
+            raise _refusal(target, [problem], "remove that reference")
 
 
 def _refusal(target: Target, problems: list[Problem], edit: str) -> ManifestError:

@@ -19,9 +19,9 @@ from kubectl_safeapply.kube.paths import Object, as_map, without
 from kubectl_safeapply.kube.pointers import annotated_pointers, format_pointer, paths_by_pointer
 from kubectl_safeapply.manifests.manifest import Manifest
 from kubectl_safeapply.parallel import in_background
-from kubectl_safeapply.plan.input_pods import InputPods
 from kubectl_safeapply.plan.kinds import Kind, Kinds
 from kubectl_safeapply.plan.targets import ManifestError, Target
+from kubectl_safeapply.plan.whole_input import WholeInput
 from kubectl_safeapply.predict.validation import Problem
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
 from kubectl_safeapply.secrecy.detect.input_checks import POINTER_ANNOTATIONS, input_problems
@@ -36,13 +36,14 @@ class TargetMaker:
         knowledge: Knowledge,
         warn: Callable[[str], None],
         labels: Object | None = None,
+        whole_input: WholeInput | None = None,
     ) -> None:
         self._kinds = kinds
         self._knowledge = knowledge
         self._warn = warn
         self._labels = labels
+        self._whole_input = whole_input or WholeInput()
         self._with_namespace = False
-        self._input_pods = InputPods()
 
     def make_all(
         self,
@@ -53,9 +54,9 @@ class TargetMaker:
         self._kinds.look_up(manifest.body for manifest in manifests)
         made = list(map(self._unchecked, manifests))
         self._with_namespace = span_namespaces(target.ref for target in made)
-        self._input_pods = InputPods([target.body for target in made if not target.why_skipped])
         targets: dict[tuple[ObjectRef, str | None], Target] = {}
-        for target in map(self._in_this_input, made):
+        for target in made:
+            target.name = target.ref.describe(with_namespace=self._with_namespace)
             # The key includes `why_skipped`, as a skipped hook may share an applied object's name.
             if earlier := targets.get((target.ref, target.why_skipped)):
                 place = earlier.manifest.where()
@@ -87,12 +88,12 @@ class TargetMaker:
             body = with_annotation(body, SHOWN_KEYS, "")
         self._knowledge.learn_names(kind_of(body), kind.names)
         body = self._knowledge.annotated(body)
-        return self._in_this_input(Target(manifest, body, kind, self._knowledge))
+        return self._target(manifest, body, kind)
 
-    def _in_this_input(self, target: Target) -> Target:
-        """Sets the attributes that depend on the input's other objects."""
+    def _target(self, manifest: Manifest, body: Object, kind: Kind) -> Target:
+        target = Target(manifest, body, kind, self._knowledge)
         target.name = target.ref.describe(with_namespace=self._with_namespace)
-        target.input_pods = self._input_pods
+        target.whole_input = self._whole_input
         return target
 
     def made_for(self, source: Target, body: Object) -> Target:
@@ -101,7 +102,8 @@ class TargetMaker:
             self._kinds.look_up([body])
         manifest = Manifest(body, source.manifest.where)
         manifest.is_blank_at = source.manifest.is_blank
-        return self._in_this_input(Target(manifest, body, self._kinds.of(body), self._knowledge))
+        manifest.dropped_blanks = source.manifest.dropped_blanks
+        return self._target(manifest, body, self._kinds.of(body))
 
     def looked_up_again(self, targets: Sequence[Target], known: KnownValues) -> list[Target]:
         """Looks up missing kinds again, and remakes the targets whose kind is now served."""

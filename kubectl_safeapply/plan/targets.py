@@ -27,8 +27,8 @@ from kubectl_safeapply.merge.create_only import create_only_pointers, with_live_
 from kubectl_safeapply.merge.normal_forms import without_nulls
 from kubectl_safeapply.merge.ownership import raw_entries
 from kubectl_safeapply.merge.special_fields import as_declared
-from kubectl_safeapply.plan.input_pods import InputPods
 from kubectl_safeapply.plan.kinds import Kind
+from kubectl_safeapply.plan.whole_input import WholeInput
 from kubectl_safeapply.predict.validation import Problem
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
 from kubectl_safeapply.secrecy.detect.findings import Findings
@@ -76,7 +76,7 @@ class Target:
         self.has_status_subresource = bool(kind.resource and "status" in kind.resource.subresources)
         self._cached: tuple[tuple[object, ...], bool] | None = None
         self.predecessor: Object | None = None  # see `with_predecessors`
-        self.input_pods = InputPods()  # `TargetMaker` sets the one that all targets share
+        self.whole_input = WholeInput()  # `TargetMaker` sets the one that all targets share
         self.untouched_keys: Sequence[str] = ()
         self.as_written: Object | None = None  # the body before `moved_to` replaced it
         self._pinned: Sequence[Pointer] = ()  # create-only fields already set to their live values

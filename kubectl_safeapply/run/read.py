@@ -27,6 +27,7 @@ from kubectl_safeapply.plan.planner import findings_in_live, read_live
 from kubectl_safeapply.plan.predecessors import with_predecessors
 from kubectl_safeapply.plan.target_maker import TargetMaker
 from kubectl_safeapply.plan.targets import Target
+from kubectl_safeapply.plan.whole_input import WholeInput
 from kubectl_safeapply.secrecy.detect.copies import KnownValues
 from kubectl_safeapply.secrecy.detect.known import known_values
 
@@ -79,7 +80,8 @@ def read_input(context: Context, manifests: Sequence[Manifest], *, reads_ahead: 
     members = ApplySet(context) if options.applyset else None
     kinds = Kinds(session, (manifest.body for manifest in chosen))
     labels = members.member_labels if members else None
-    maker = TargetMaker(kinds, options.knowledge, listener.warn, labels)
+    whole = WholeInput([each.body for each in manifests if each.body], session.namespace)
+    maker = TargetMaker(kinds, options.knowledge, listener.warn, labels, whole)
     live = LiveObjects()
 
     def read_ahead(targets: list[Target]) -> None:

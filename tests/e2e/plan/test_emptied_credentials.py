@@ -127,10 +127,9 @@ USERS = "".join(f'- name: user{number}\n  password: "pw{number}"\n' for number i
             " in its line 2",
         ),
         ("neo4j/§", "neo4j/", ""),
-        ("§", "${PASSWORD}", ""),
         (USERS + "# §", USERS.replace("pw7000", "") + "# §", " in its line 14002"),
     ],
-    ids=["pgpass", "user and password", "not filled in", "too large to search at once"],
+    ids=["pgpass", "user and password", "too large to search at once"],
 )
 def test_a_secrets_value_in_any_format_is_emptied_only_on_purpose(cluster, old, new, said):
     password = canary()

@@ -1,0 +1,118 @@
+"""Looks at the input's other objects, to tell a slip in one manifest from an edit that is meant."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from kubectl_safeapply.kube.encodings import text_of_base64
+from kubectl_safeapply.kube.kinds import CONFIG_MAP, SECRET
+from kubectl_safeapply.kube.objects import ObjectRef, holds_values, is_secret, with_metadata
+from kubectl_safeapply.kube.paths import (
+    Json,
+    Object,
+    Path,
+    as_list,
+    as_map,
+    children,
+    get_at,
+    scalars,
+)
+from kubectl_safeapply.kube.references import data_read_by, uses_of
+from kubectl_safeapply.kube.workloads import pod_spec_path
+from kubectl_safeapply.secrecy.rules.values import stands_out
+
+# `${name}`, `${name:-default}` or `$NAME`, as envsubst, Flux and many programs write a variable.
+VARIABLE = re.compile(r"\$\{(\w+)(?::[-=?][^{}]*)?\}|\$([A-Z]{2,}|[A-Z][A-Z0-9]*_[A-Z0-9_]+)\b")
+# A script sets a variable with `NAME=value` or `read NAME`. `NAME=$NAME` doesn't count.
+_ASSIGNMENT = r"""(?<![\w.-])(\w{1,80})=(?!["']?\$\{?\1\b)\S|\bread (?:-\w )*(\w+)"""
+_SOURCES = {"secretRef": SECRET, "configMapRef": CONFIG_MAP}
+
+
+def texts_in(obj: Object) -> dict[Path, str]:
+    """Returns an object's strings, with a Secret's `data` decoded."""
+    return {
+        path: text_of_base64(value) if path[0] == "data" and is_secret(obj) else value
+        for path, value in scalars(obj)
+        if isinstance(value, str)
+    }
+
+
+@holds_values
+class WholeInput:
+    """All manifests, even those that `-l` leaves out. They are indexed only when first needed."""
+
+    def __init__(self, bodies: Sequence[Object] = (), default_namespace: str = "") -> None:
+        self._bodies, self._namespace = bodies, default_namespace
+
+    def holds(self, credential: str) -> bool:
+        """Whether a manifest has this value. A plain word counts only as a field's whole value."""
+        return credential in self._texts or (stands_out(credential) and credential in self._joined)
+
+    def needed_keys(self, ref: ObjectRef) -> Iterator[tuple[str, ObjectRef]]:
+        """Yields each key of a Secret or ConfigMap that some object needs, with that object."""
+        for user in self._users[ref]:
+            reads = (
+                read for read in data_read_by(user) if read.ref == ref and not read.is_optional
+            )
+            keys = [key for read in reads for key in read.keys or ()]
+            if not pod_spec_path(user):
+                named = (each for each in _maps_in(user) if each.get("name") == ref.name)
+                keys = [str(e["key"]) for e in named if "key" in e and not e.get("optional")]
+            yield from ((key, ObjectRef.of(user)) for key in sorted(keys))
+
+    def variables_for(self, ref: ObjectRef, body: Object) -> set[str]:
+        """Returns the names of the variables that a program may have when it reads this object."""
+        objects = [self._objects.get(ref, body), *self._users[ref]]
+        names = {name for each in objects for name in self._variables_of(each)}
+        scripts = "\n".join(text for each in objects for text in texts_in(each).values())
+        return names | {each[1] or each[2] for each in re.finditer(_ASSIGNMENT, scripts)}
+
+    def _variables_of(self, obj: Object) -> Iterator[str]:
+        """Yields the names from each `env` and `envFrom`, which custom resources may have too."""
+        values: dict[str, str] = {}
+        for node in _maps_in(obj):
+            for item in map(as_map, as_list(node.get("envFrom"))):
+                for field, kind in _SOURCES.items():
+                    data = self._data_of(kind, obj, item.get(field))
+                    values |= {f"{item.get('prefix') or ''}{key}": data[key] for key in data}
+            for item in map(as_map, as_list(node.get("env"))):
+                from_a_secret = get_at(item, ("valueFrom", "secretKeyRef"))
+                values[str(item.get("name"))] = str(item.get("value") or from_a_secret or "")
+        return (name for name, value in values.items() if value and not VARIABLE.fullmatch(value))
+
+    def _data_of(self, kind: tuple[str, str], user: Object, reference: Json) -> dict[str, str]:
+        ref = ObjectRef(*kind, ObjectRef.of(user).namespace, str(as_map(reference).get("name")))
+        texts = texts_in(self._objects.get(ref, {}))
+        return {str(at[-1]): text for at, text in texts.items() if at[0] in ("data", "stringData")}
+
+    @cached_property
+    def _objects(self) -> dict[ObjectRef, Object]:
+        placed = (
+            with_metadata(body, namespace=ObjectRef.of(body).namespace or self._namespace)
+            for body in self._bodies
+        )
+        return {ObjectRef.of(body): body for body in placed}
+
+    @cached_property
+    def _users(self) -> dict[ObjectRef, list[Object]]:
+        users = defaultdict(list)
+        for obj in self._objects.values():
+            for used in uses_of(obj):
+                users[used].append(obj)
+        return users
+
+    @cached_property
+    def _texts(self) -> set[str]:
+        return {text for body in self._bodies for text in texts_in(body).values()}
+
+    @cached_property
+    def _joined(self) -> str:
+        return "\n".join(self._texts)
+
+
+def _maps_in(node: Json) -> Iterator[Object]:
+    if isinstance(node, dict):
+        yield node
+    for _, child in children(node):
+        yield from _maps_in(child)
