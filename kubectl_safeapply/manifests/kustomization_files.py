@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import product
 from typing import Literal, NamedTuple
 
 from kubectl_safeapply.errors import printable
@@ -103,13 +104,11 @@ class KustomizationFiles:
         )
 
     def dropped_blanks(self, built: Object) -> Iterator[tuple[str, str]]:
-        for _, _, manifest in self._objects:
-            for section in ("data", "stringData"):
-                for key in as_map(manifest.body.get(section)).keys() - _keys_of(built):
-                    if manifest.is_blank((section, key)) and self.is_blank_at(
-                        built, (section, key)
-                    ):
-                        yield section, key
+        """Yields (section, key) for each data key that is blank in a file, and not in `built`."""
+        for (_, _, manifest), section in product(self._objects, ("data", "stringData")):
+            for key in as_map(manifest.body.get(section)).keys() - _keys_of(built):
+                if manifest.is_blank((section, key)) and self.is_blank_at(built, (section, key)):
+                    yield section, key
 
     @cached_property
     def _objects(self) -> list[tuple[_Role, ObjectRef, Manifest]]:

@@ -1,4 +1,4 @@
-"""Puts an apply's changes to an object's credentials into the form that `emptied` compares."""
+"""An *edit* is one object before and after an apply, with the credentials that change."""
 
 import re
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from kubectl_safeapply.secrecy.rules.names import hint_of
 
 @holds_values
 class Edit(NamedTuple):
-    """The arguments of `find_losses`. Of a Secret it has only the changed keys, decoded."""
+    """The arguments of `find_losses`. For a Secret, each version is its changed keys, decoded."""
 
     credentials: dict[Path, list[Span]]
     old: Object
@@ -61,7 +61,7 @@ def _edit_of_a_secret(secret: Findings, after: Object) -> Edit:
 
 
 def _decoded(value: Json) -> str:
-    """Decodes a value of `data`. `None` and `null` happen to be base64, but mean no value."""
+    """Decodes a `data` value. `None` and `null` are valid base64, but count as empty."""
     return "" if value in (None, "None", "null") else text_of_base64(str(value))
 
 

@@ -96,8 +96,9 @@ def find_losses(
     return losses
 
 
-def is_nothing(text: str) -> bool:
-    return not re.sub(_NOTHING, "", text).strip()
+def without_filler(text: str) -> str:
+    """Removes what an unset variable can leave in place of a value, such as `""` or `null`."""
+    return re.sub(_NOTHING, "", text)
 
 
 def _start_of_word(text: str, start: int) -> int:
@@ -166,7 +167,7 @@ def _unindented(tokens: list[str]) -> list[str]:
 def _tokens(text: str) -> list[str]:
     """Splits a text into words, punctuation and line breaks, with a line break at each end."""
     tokens, indent = [], 0
-    for line in re.sub(_NOTHING, "", re.sub(_SOMETHING, "_", text)).split("\n"):
+    for line in without_filler(re.sub(_SOMETHING, "_", text)).split("\n"):
         if found := re.findall(r"[\w.-]+|</|\S", line):
             above, indent = indent, len(line) - len(line.lstrip(" \t-"))
             tokens += [_INDENTED_LINE if indent > above else _NEW_LINE, *found]
@@ -198,7 +199,7 @@ class _Version:
         if not setting.name:
             texts = self._texts_at(setting.place)
             paths = [at for at in texts if setting.neighbours in ("", self._neighbours(at))]
-            empty = [at for at in paths if is_nothing(texts[at])]
+            empty = [at for at in paths if not without_filler(texts[at]).strip()]
             return len(paths) - len(empty), empty
         found = self._index(setting.place, len(setting.name))[setting.name]
         # An occurrence is empty if the token that followed the credential now follows the name.

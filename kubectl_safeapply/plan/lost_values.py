@@ -20,13 +20,14 @@ from kubectl_safeapply.plan.targets import ManifestError, Target
 from kubectl_safeapply.predict.validation import Problem
 from kubectl_safeapply.secrecy.detect.findings import Findings
 from kubectl_safeapply.secrecy.record.format import read_record
+from kubectl_safeapply.secrecy.rules.names import hint_of
 
 _SECTIONS = ("data", "stringData")
 _MOST_KEYS = 20
 
 
 class LostValuesError(ManifestError):
-    """A credential would be lost. This stops the run, as other objects may have the same fault."""
+    """A credential would be lost. That stops the run, as an unset variable may affect others."""
 
 
 def keys_left_to_others(target: Target, live: Object, options: ApplyOptions) -> list[str]:
@@ -80,18 +81,23 @@ def refuse_emptied(target: Target, old: Findings, after: Object) -> None:
         advice = "write {} or []" if is_a_parent else "remove that setting"
         raise _refusal(target, _problems(target, empty, "leaves a live credential empty"), advice)
     placeholders = Placeholders(target)
-    if (unfilled := placeholders.removed(edit)) and (empty := find_losses(*unfilled).empty):
-        problems = _problems(
-            target, empty, "has an unfilled variable in place of a live credential"
-        )
-        raise _refusal(target, problems, "remove that setting")
+    if (unfilled := placeholders.erased_from(edit)) and (empty := find_losses(*unfilled).empty):
+        text = "has an unfilled variable in place of a live credential"
+        raise _refusal(target, _problems(target, empty, text), "remove that setting")
     gone = [path for path in gone if path[0] != "metadata"]
     content = without(target.body, ["metadata"]).values()
     if gone and not any(isinstance(each, dict | list) for each in content):
         text = f"would lose its live value, as the manifest has no {gone[0][0]}"
         raise _refusal(target, [Problem(gone[0], text)], f"write `{gone[0][0]}: {{}}`")
-    if not all(target.whole_input.holds(value) for path in gone for value in edit.values_at(path)):
-        _refuse_a_doubtful_removal(target, old.obj, after, placeholders)
+    is_lost = not all(target.whole_input.holds(e) for path in gone for e in edit.values_at(path))
+    if is_lost and (blanks := new_blank_credentials(target, old.obj, after, placeholders)):
+        # A Secret's new key may be the end of a password, as `two` is in `{password: one,two}`.
+        hides_key = is_secret(after) or target.manifest.key_may_be_a_value(blanks[0])
+        text = "has a new blank, while this apply removes a live credential"
+        problem = Problem(blanks[0], text, hides_key=hides_key)
+        raise _refusal(target, [problem], "make those edits in two applies")
+    if gone:
+        _refuse_missing_keys(target, gone, after, loses_a_credential=is_lost)
 
 
 def _problems(target: Target, lines: dict[Path, int], text: str) -> list[Problem]:
@@ -103,22 +109,20 @@ def _problems(target: Target, lines: dict[Path, int], text: str) -> list[Problem
     ]
 
 
-def _refuse_a_doubtful_removal(
-    target: Target, old: Object, after: Object, placeholders: Placeholders
+def _refuse_missing_keys(
+    target: Target, gone: list[Path], after: Object, *, loses_a_credential: bool
 ) -> None:
-    """Raises if an apply that removes a credential also leaves a gap where it may belong."""
-    while_lost = "while this apply removes a live credential"
-    if blanks := new_blank_credentials(target, old, after, placeholders.is_unfilled):
-        hides_key = target.manifest.key_may_be_a_value(blanks[0])
-        problem = Problem(blanks[0], f"has a new blank, {while_lost}", hides_key=hides_key)
-        raise _refusal(target, [problem], "make those edits in two applies")
-    # kustomize drops a blank line when it patches an object, so a key can vanish with no trace.
+    """Raises if a key that another object reads is missing, as when kustomize drops a blank."""
     for key, user in target.whole_input.needed_keys(source_of(target.body) or target.ref):
-        if key not in data_of(after):
-            # Name only a key that has existed. Any other may be a password in the wrong field.
-            named = f"the key {key}" if key in data_of(old) else "a key"
-            problem = Problem((), f"lacks {named} that {user} reads, {while_lost}")
-            raise _refusal(target, [problem], "remove that reference")
+        if key in data_of(after):
+            continue
+        if ("data", key) in gone:
+            problem = Problem((), f"would lose the key {key}, which {user} reads")
+        elif loses_a_credential and hint_of(key):  # the credential may have been renamed
+            problem = Problem((), f"would lose a credential, and lacks a key that {user} reads")
+        else:
+            continue
+        raise _refusal(target, [problem], "remove that reference")
 
 
 def _refusal(target: Target, problems: list[Problem], edit: str) -> ManifestError:
@@ -136,8 +140,8 @@ def _refuse_blanks(target: Target, secret: Object, after: Object) -> None:
     if not removed:
         return
     record, problems = read_record(secret) or {}, []
-    # A key is dropped on purpose if the section that held it in the last apply is still in the
-    # manifest, and is not blank.
+    # A blank `data:` is not to blame for a key that the last apply had in `stringData`, if the
+    # manifest still has that section. The same goes the other way round.
     dropped = {
         key
         for section in _SECTIONS

@@ -23,9 +23,13 @@ from kubectl_safeapply.kube.workloads import pod_spec_path
 from kubectl_safeapply.secrecy.rules.values import stands_out
 
 # `${name}`, `${name:-default}` or `$NAME`, as envsubst, Flux and many programs write a variable.
-VARIABLE = re.compile(r"\$\{(\w+)(?::[-=?][^{}]*)?\}|\$([A-Z]{2,}|[A-Z][A-Z0-9]*_[A-Z0-9_]+)\b")
-# A script sets a variable with `NAME=value` or `read NAME`. `NAME=$NAME` doesn't count.
-_ASSIGNMENT = r"""(?<![\w.-])(\w{1,80})=(?!["']?\$\{?\1\b)\S|\bread (?:-\w )*(\w+)"""
+# A bare name with scattered digits, such as `$K7QX2M9`, is taken for a password.
+VARIABLE = re.compile(
+    r"\$\{([\w.]+)(?::?[-=?][^{}]*)?\}"
+    r"|\$(?=\w\w)([A-Z]{1,40}(?:\d+[A-Z]*)?|[A-Z][A-Z0-9]*_[A-Z0-9_]+)\b"
+)
+# A script fetches a value with `NAME=$(command)`, with backticks or with `read NAME`.
+_ASSIGNMENT = r"""(?<![\w.-])(\w{1,80})="?(?:\$\(|`)|\bread (?:-\w )*(\w+)"""
 _SOURCES = {"secretRef": SECRET, "configMapRef": CONFIG_MAP}
 
 
@@ -46,8 +50,8 @@ class WholeInput:
         self._bodies, self._namespace = bodies, default_namespace
 
     def holds(self, credential: str) -> bool:
-        """Whether a manifest has this value. A plain word counts only as a field's whole value."""
-        return credential in self._texts or (stands_out(credential) and credential in self._joined)
+        """Whether a credential is still in the input. A plain word may be there by chance."""
+        return stands_out(credential) and credential in self._text
 
     def needed_keys(self, ref: ObjectRef) -> Iterator[tuple[str, ObjectRef]]:
         """Yields each key of a Secret or ConfigMap that some object needs, with that object."""
@@ -57,29 +61,35 @@ class WholeInput:
             )
             keys = [key for read in reads for key in read.keys or ()]
             if not pod_spec_path(user):
-                named = (each for each in _maps_in(user) if each.get("name") == ref.name)
+                local = (e for e in _maps_in(user) if e.get("namespace") in (None, ref.namespace))
+                named = (each for each in local if each.get("name") == ref.name)
                 keys = [str(e["key"]) for e in named if "key" in e and not e.get("optional")]
             yield from ((key, ObjectRef.of(user)) for key in sorted(keys))
 
     def variables_for(self, ref: ObjectRef, body: Object) -> set[str]:
-        """Returns the names of the variables that a program may have when it reads this object."""
+        """Returns the variables that an object or its users set by `env`, `envFrom` or a script."""
         objects = [self._objects.get(ref, body), *self._users[ref]]
         names = {name for each in objects for name in self._variables_of(each)}
         scripts = "\n".join(text for each in objects for text in texts_in(each).values())
         return names | {each[1] or each[2] for each in re.finditer(_ASSIGNMENT, scripts)}
 
     def _variables_of(self, obj: Object) -> Iterator[str]:
-        """Yields the names from each `env` and `envFrom`, which custom resources may have too."""
-        values: dict[str, str] = {}
+        """Yields each variable that gets a real value from an `env` or `envFrom`, at any depth."""
+        values: list[tuple[str, str]] = []
         for node in _maps_in(obj):
             for item in map(as_map, as_list(node.get("envFrom"))):
                 for field, kind in _SOURCES.items():
                     data = self._data_of(kind, obj, item.get(field))
-                    values |= {f"{item.get('prefix') or ''}{key}": data[key] for key in data}
+                    values += ((f"{item.get('prefix') or ''}{key}", data[key]) for key in data)
             for item in map(as_map, as_list(node.get("env"))):
-                from_a_secret = get_at(item, ("valueFrom", "secretKeyRef"))
-                values[str(item.get("name"))] = str(item.get("value") or from_a_secret or "")
-        return (name for name, value in values.items() if value and not VARIABLE.fullmatch(value))
+                # A ConfigMap's key may itself be unfilled. A Secret's would be refused for that.
+                selector = as_map(get_at(item, ("valueFrom", "configMapKeyRef")))
+                in_the_input = self._data_of(CONFIG_MAP, obj, selector).get(
+                    str(selector.get("key"))
+                )
+                value = item.get("value") or in_the_input or item.get("valueFrom") or ""
+                values.append((str(item.get("name")), str(value)))
+        return (name for name, value in values if value and not VARIABLE.fullmatch(value))
 
     def _data_of(self, kind: tuple[str, str], user: Object, reference: Json) -> dict[str, str]:
         ref = ObjectRef(*kind, ObjectRef.of(user).namespace, str(as_map(reference).get("name")))
@@ -103,12 +113,8 @@ class WholeInput:
         return users
 
     @cached_property
-    def _texts(self) -> set[str]:
-        return {text for body in self._bodies for text in texts_in(body).values()}
-
-    @cached_property
-    def _joined(self) -> str:
-        return "\n".join(self._texts)
+    def _text(self) -> str:
+        return "\n".join(text for body in self._bodies for text in texts_in(body).values())
 
 
 def _maps_in(node: Json) -> Iterator[Object]:

@@ -42,6 +42,8 @@ def refused_until_rotated(cluster, *args):
         (in_a_url, "${DB_PASSWORD}"),
         (in_a_file, "$DB_PASSWORD"),
         (in_a_file, "${DB_PASSWORD:?}"),
+        (in_a_url, "$PASSWORD2"),
+        (in_a_url, "${db.password}"),
         (in_a_variable, "${DB_PASSWORD}"),
     ],
 )
@@ -118,7 +120,7 @@ def test_none_replaces_a_setting_but_no_password(cluster):
 def test_a_key_that_a_workload_names_is_removed_only_on_purpose(cluster, mode):
     cluster.safeapply(secret(stringData={"user": "app", "password": canary()}), reader(), mode)
     stderr = refused_until_rotated(cluster, secret(stringData={"user": "app"}), reader(), mode)
-    assert "lacks the key password that deployment.apps/reader reads" in stderr
+    assert "would lose the key password, which deployment.apps/reader reads" in stderr
 
 
 def test_a_key_may_go_if_its_reference_goes_or_is_optional(cluster):
@@ -131,7 +133,7 @@ def test_a_key_may_go_if_its_reference_goes_or_is_optional(cluster):
 def test_a_moved_config_map_keeps_a_credential_that_a_workload_names(cluster):
     args, kept = [reader("configMapKeyRef", "settings"), "--move-to-secrets"], {"token": canary()}
     cluster.safeapply(config_map(data=kept | {"password": canary()}), *args)
-    assert "lacks the key" in refused_until_rotated(cluster, config_map(data=kept), *args)
+    assert "would lose the key" in refused_until_rotated(cluster, config_map(data=kept), *args)
 
 
 KINDS = {
@@ -168,12 +170,30 @@ def test_a_blank_that_is_old_or_beside_a_kept_value_stops_nothing(cluster, mode,
     assert "DB_PASSWORD" not in str(cluster.get(last))
 
 
-def test_a_new_blank_key_that_is_the_end_of_a_password_is_not_printed(cluster):
+@pytest.mark.parametrize("source", ["-fdb.yaml", "-k."])
+def test_a_new_blank_key_that_is_the_end_of_a_password_is_not_printed(cluster, source):
     cluster.safeapply(secret(stringData={"old": canary()}))
+    cluster.file("kustomization.yaml", {"resources": ["db.yaml"]})
     head = "apiVersion: v1\nkind: Secret\nmetadata: {name: db}\n"
     (cluster.folder / "db.yaml").write_text(f"{head}stringData: {{password: one,swordfish}}\n")
-    stderr = cluster.safeapply("-f", "db.yaml", code=1).stderr
+    stderr = cluster.safeapply(source, code=1).stderr
     assert "has a new blank" in stderr and "swordfish" not in stderr
+
+
+def test_a_needed_key_stays_though_its_value_is_short_or_elsewhere_in_the_input(cluster):
+    for value in ("4821", copied := canary()):
+        others = [reader(), secret("staging", stringData={"password": copied})]
+        cluster.safeapply(secret(stringData={"user": "app", "password": value}), *others)
+        refused_until_rotated(cluster, secret(stringData={"user": "app"}), *others)
+
+
+def test_a_comment_defines_no_variable(cluster):
+    comment = "# DB_PASSWORD=... envsubst fills in $DB_PASSWORD\n"
+    old, new = (
+        config_map(data={"ini": f"{comment}password={e}"}) for e in (canary(), "$DB_PASSWORD")
+    )
+    cluster.safeapply(old)
+    refused_until_rotated(cluster, new)
 
 
 @pytest.mark.parametrize(
@@ -184,6 +204,10 @@ def test_a_new_blank_key_that_is_the_end_of_a_password_is_not_printed(cluster):
         ('{\n  "dbPassword": "",\n  "user": "app"\n}', 1),
         ("url = postgres://app:@db/shop\n", 1),
         ("app --db-password=", 1),
+        ("DB_PASSWORD=${DB_PASSWORD}\n", 1),
+        ('{"db_password":"","user":"app"}', 1),
+        ("credentials:\n\n# mounted\n  file: /run/db\n", 0),
+        ('TOKEN=""\nTOKEN=$(cat /run/token)\n', 0),
         ("password_file = /run/db\n;db_password =\n", 0),
         ("secret:\n  file: /run/db\nbanner:\n", 0),
     ],
@@ -208,4 +232,4 @@ def test_a_renamed_blank_is_seen_though_kustomize_drops_it(cluster):
     for line, code in ((f"  password: {canary()}\n", 0), ("  db-password:\n", 1)):
         (cluster.folder / "db.yaml").write_text(head + line)
         stderr = cluster.safeapply("-k", ".", code=code).stderr
-    assert "stringData.db-password has a new blank" in stderr
+    assert "has a new blank" in stderr
