@@ -67,9 +67,8 @@ def _decoded(value: Json) -> str:
 
 def _is_a_setting(key: str, value: str) -> bool:
     """Whether a value is a short word or number, under a name that suggests no credential."""
-    return (
-        key != "value" and not hint_of(key) and bool(re.fullmatch(r"[A-Za-z]{1,7}|\d{1,5}", value))
-    )
+    may_be_a_credential = hint_of(key) or key == "value"  # as in `{name: PIN, value: "1234"}`
+    return not may_be_a_credential and bool(re.fullmatch(r"[A-Za-z]{1,7}|\d{1,5}", value))
 
 
 def _changed_credentials(

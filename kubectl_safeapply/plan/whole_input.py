@@ -56,11 +56,10 @@ class WholeInput:
     def needed_keys(self, ref: ObjectRef) -> Iterator[tuple[str, ObjectRef]]:
         """Yields each key of a Secret or ConfigMap that some object needs, with that object."""
         for user in self._users[ref]:
-            reads = (
-                read for read in data_read_by(user) if read.ref == ref and not read.is_optional
-            )
-            keys = [key for read in reads for key in read.keys or ()]
-            if not pod_spec_path(user):
+            if pod_spec_path(user):
+                reads = (e for e in data_read_by(user) if e.ref == ref and not e.is_optional)
+                keys = [key for read in reads for key in read.keys or ()]
+            else:  # a custom resource selects a key with `{name: db, key: password}`
                 local = (e for e in _maps_in(user) if e.get("namespace") in (None, ref.namespace))
                 named = (each for each in local if each.get("name") == ref.name)
                 keys = [str(e["key"]) for e in named if "key" in e and not e.get("optional")]
@@ -84,10 +83,8 @@ class WholeInput:
             for item in map(as_map, as_list(node.get("env"))):
                 # A ConfigMap's key may itself be unfilled. A Secret's would be refused for that.
                 selector = as_map(get_at(item, ("valueFrom", "configMapKeyRef")))
-                in_the_input = self._data_of(CONFIG_MAP, obj, selector).get(
-                    str(selector.get("key"))
-                )
-                value = item.get("value") or in_the_input or item.get("valueFrom") or ""
+                given = self._data_of(CONFIG_MAP, obj, selector).get(str(selector.get("key")))
+                value = item.get("value") or given or item.get("valueFrom") or ""
                 values.append((str(item.get("name")), str(value)))
         return (name for name, value in values if value and not VARIABLE.fullmatch(value))
 
