@@ -43,13 +43,16 @@ class LateCopies:
     def _rewrite(self, target: Target, as_applied: Object) -> None:
         session, options, _ = self._context
         ours = self._rewritten.get(target.ref, as_applied)
+        new_records: list[str | None] = []
 
         def with_new_record(live: Object) -> Object:
             if record_text(live) != record_text(ours):
                 return live  # another run has applied the object since
-            plan = make_plan(target, live, options)
-            return with_annotation(live, RECORD, record_text(plan.after))
+            new_records.append(record_text(make_plan(target, live, options).after))
+            return with_annotation(live, RECORD, new_records[-1])
 
         writer = ConditionalWriter(session.client, target.address, ours)
         writer.edit(with_new_record, self._context.write)
-        self._rewritten[target.ref] = writer.live or ours
+        # Never remember another run's record as ours, or the next call would overwrite it.
+        if writer.live and record_text(writer.live) in new_records:
+            self._rewritten[target.ref] = writer.live

@@ -140,6 +140,27 @@ def test_a_copy_is_stripped_before_its_late_read_password_is_replaced(cluster, m
     assert len(records) == 1 and OLD not in records[0]
 
 
+def test_late_reads_leave_a_record_that_another_run_has_written_since(cluster):
+    def secrets(first, second):
+        later = secret("later", stringData={"password": second}, annotations=wave(1))
+        return secret(stringData={"password": first}), later
+
+    cluster.safeapply(*secrets(OLD, canary()))
+    ours = config_map(data=script(OLD)["data"], annotations=wave(-1))
+    theirs = [config_map(data={"theirs": "1"}, annotations=wave(-1))]
+
+    def intercept(request, forward):
+        if "/secrets" in request.path and not cluster.get(ours):
+            return Reply(403)
+        if "/secrets" in request.path and theirs:
+            cluster.safeapply(theirs.pop(), "--rotate=configmap/settings")
+        return forward()
+
+    with through_relay(cluster, intercept):
+        cluster.safeapply(ours, *secrets(canary(), canary()), "--preflight=false")
+    assert not theirs and "theirs" in cluster.record_text(ours)
+
+
 @pytest.mark.parametrize("value", [OLD, "swordfish", "4711", "two plain words"])
 @pytest.mark.parametrize("file", ["{}", "A=1\nDSN='{}'\n"])
 def test_a_value_that_leaves_an_object_for_a_secret_is_hidden(cluster, value, file):
