@@ -42,8 +42,7 @@ class ObjectRef(NamedTuple):
     @classmethod
     def of(cls, obj: Object) -> "ObjectRef":
         meta = metadata(obj)
-        group = str(obj.get("apiVersion", "")).rpartition("/")[0]
-        return cls(group, obj.get("kind", ""), meta.get("namespace") or "", meta.get("name", ""))
+        return cls(*kind_of(obj), meta.get("namespace") or "", meta.get("name", ""))
 
     @property
     def group_kind(self) -> tuple[str, str]:

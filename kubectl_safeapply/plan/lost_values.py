@@ -84,7 +84,7 @@ def refuse_emptied(target: Target, old: Findings, after: Object) -> None:
     if (unfilled := placeholders.erased_from(edit)) and (empty := find_losses(*unfilled).empty):
         text = "has an unfilled variable in place of a live credential"
         raise _refusal(target, _problems(target, empty, text), "remove that setting")
-    gone = [path for path in gone if path[0] != "metadata"]
+    gone = [path for path in dict.fromkeys(gone) if path[0] != "metadata"]
     content = without(target.body, ["metadata"]).values()
     if gone and not any(isinstance(each, dict | list) for each in content):
         text = f"would lose its live value, as the manifest has no {gone[0][0]}"

@@ -30,7 +30,7 @@ class Placeholders:
         """Returns the edit as if each new placeholder were empty, or None if there is none."""
         old = texts_in(edit.old)
         uncommented = re.sub(r"(?m)^[ \t]*#.*", "", "\n".join(old.values()))
-        names = {each[1] or each[2] for each in VARIABLE.finditer(uncommented)}
+        names = {each[1] or each[2] for each in re.finditer(VARIABLE, uncommented)}
         after, manifest = (
             replace_at(obj, {at: self.erased(text, names) for at, text in texts_in(obj).items()})
             for obj in (edit.after, edit.manifest)
@@ -55,7 +55,7 @@ class Placeholders:
             )
             return variable[0] if is_known else ""
 
-        return VARIABLE.sub(unless_unknown, text)
+        return re.sub(VARIABLE, unless_unknown, text)
 
 
 def _is_a_placeholder(text: str) -> bool:

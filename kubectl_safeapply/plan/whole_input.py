@@ -24,7 +24,7 @@ from kubectl_safeapply.secrecy.rules.values import stands_out
 
 # `${name}`, `${name:-default}` or `$NAME`, as envsubst, Flux and many programs write a variable.
 # A bare name with scattered digits, such as `$K7QX2M9`, is taken for a password.
-VARIABLE = re.compile(
+VARIABLE = (
     r"\$\{([\w.]+)(?::?[-=?][^{}]*)?\}"
     r"|\$(?=\w\w)([A-Z]{1,40}(?:\d+[A-Z]*)?|[A-Z][A-Z0-9]*_[A-Z0-9_]+)\b"
 )
@@ -86,7 +86,7 @@ class WholeInput:
                 given = self._data_of(CONFIG_MAP, obj, selector).get(str(selector.get("key")))
                 value = item.get("value") or given or item.get("valueFrom") or ""
                 values.append((str(item.get("name")), str(value)))
-        return (name for name, value in values if value and not VARIABLE.fullmatch(value))
+        return (name for name, value in values if value and not re.fullmatch(VARIABLE, value))
 
     def _data_of(self, kind: tuple[str, str], user: Object, reference: Json) -> dict[str, str]:
         ref = ObjectRef(*kind, ObjectRef.of(user).namespace, str(as_map(reference).get("name")))
